@@ -1,0 +1,1 @@
+//! The numerics that covalue's method crates share.

@@ -1,0 +1,1 @@
+//! Neural networks as controlled systems, trained by adjoints and the maximum principle.

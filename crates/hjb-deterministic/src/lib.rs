@@ -1,0 +1,1 @@
+//! Riccati and Hamilton-Jacobi-Bellman equations: linear and nonlinear feedback laws.

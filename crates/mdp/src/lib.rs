@@ -1,0 +1,1 @@
+//! Markov decision processes: exact solution with error bounds, approximation and learning.

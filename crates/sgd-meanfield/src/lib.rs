@@ -1,0 +1,1 @@
+//! Stochastic gradient descent as a controlled diffusion.

@@ -1,0 +1,1 @@
+//! Kernel and parametric regression that tunes itself.
