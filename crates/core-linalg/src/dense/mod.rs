@@ -1,0 +1,38 @@
+//! Dense products and checked factorisations.
+//!
+//! faer does the arithmetic. This module adds what it leaves to the caller: a factorisation fails
+//! instead of returning infinities, and large work is cut into tiles by its shape alone, so that
+//! results do not depend on the number of threads. Shapes that do not fit are a bug in the calling
+//! crate, and panic.
+
+mod cholesky;
+mod lu;
+mod product;
+mod spectrum;
+mod triangular;
+
+pub use cholesky::Cholesky;
+pub use lu::Lu;
+pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
+pub use spectrum::{
+    Svd, SymmetricEigen, eigenvalues, eigenvectors, singular_values, spectral_norm,
+    symmetric_eigenvalues,
+};
+pub use triangular::{solve_lower, solve_upper};
+
+/// Why a factorisation does not exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FactorError {
+    /// A pivot is zero.
+    #[error("the matrix is singular")]
+    Singular,
+    /// A pivot of the Cholesky factorisation is not positive.
+    #[error("the matrix is not positive definite")]
+    NotPositiveDefinite,
+    /// The matrix holds NaN or an infinity.
+    #[error("the matrix is not finite")]
+    NotFinite,
+    /// The iteration for eigenvalues or singular values did not converge.
+    #[error("the eigenvalue iteration did not converge")]
+    NotConverged,
+}
