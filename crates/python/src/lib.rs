@@ -1,1 +1,28 @@
-//! The native half of the Python package covalue.
+//! The native half of the Python package `covalue`. It converts, and computes nothing.
+
+#![allow(dead_code, unused_imports, reason = "scaffolding")]
+
+mod bridge;
+
+use pyo3::prelude::*;
+
+/// The module `covalue._native`, with a submodule for each subject.
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    // deep
+
+    // hjb
+
+    // kernel
+
+    // mdp
+
+    // riccati
+
+    // sgd
+
+    // trace
+
+    Ok(())
+}

@@ -1,0 +1,33 @@
+"""Methods that join machine learning and optimal control, with evidence for every answer."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ._errors import ConvergenceError, Error, InputError, NoSolutionError
+from ._native import __version__
+from ._progress import Progress, progress
+
+__all__ = [
+    "ConvergenceError",
+    "Error",
+    "InputError",
+    "NoSolutionError",
+    "Progress",
+    "__version__",
+    "progress",
+]
+
+_SUBJECTS = ("deep", "hjb", "kernel", "mdp", "riccati", "sgd")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        # Subjects load on first use, so that only the estimators pay for scikit-learn.
+        if name in _SUBJECTS:
+            return import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBJECTS]

@@ -1,0 +1,30 @@
+"""The errors that covalue raises."""
+
+from typing import Any
+
+
+class Error(Exception):
+    """The base of every error that covalue raises."""
+
+
+class InputError(Error, ValueError):
+    """An argument cannot be used. The message names it, the cause and the place."""
+
+
+class NoSolutionError(InputError):
+    """The problem is well formed but has no solution.
+
+    `cause` is a short name for the reason, which the function that raises it documents.
+    """
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class ConvergenceError(Error):
+    """A method stopped short of its tolerance. `last` is its last iterate, if it had one."""
+
+    def __init__(self, message: str, last: Any = None) -> None:
+        super().__init__(message)
+        self.last = last

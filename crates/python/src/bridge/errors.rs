@@ -1,0 +1,44 @@
+//! The Python exception for each error of the crates.
+
+use core_linalg::{check, progress};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(covalue._errors, Error);
+import_exception!(covalue._errors, InputError);
+import_exception!(covalue._errors, NoSolutionError);
+import_exception!(covalue._errors, ConvergenceError);
+
+/// An error that has a Python counterpart.
+pub trait Raise {
+    fn raise(self, py: Python) -> PyErr;
+}
+
+impl Raise for check::InputError {
+    fn raise(self, _: Python) -> PyErr {
+        InputError::new_err(self.to_string())
+    }
+}
+
+impl Raise for progress::Cancelled {
+    fn raise(self, _: Python) -> PyErr {
+        Error::new_err(self.to_string())
+    }
+}
+
+impl Raise for PyErr {
+    fn raise(self, _: Python) -> PyErr {
+        self
+    }
+}
+
+/// Turns a crate's result into Python's.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python) -> PyResult<T>;
+}
+
+impl<T, E: Raise> OrRaise<T> for Result<T, E> {
+    fn or_raise(self, py: Python) -> PyResult<T> {
+        self.map_err(|error| error.raise(py))
+    }
+}

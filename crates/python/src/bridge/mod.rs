@@ -1,0 +1,9 @@
+//! What every subject's binding shares: arguments in, arrays and errors out, and a way to run.
+
+mod convert;
+mod errors;
+mod run;
+
+pub use convert::{Matrix, Vector, array, count, number, seed};
+pub use errors::{ConvergenceError, Error, InputError, NoSolutionError, OrRaise, Raise};
+pub use run::run;
