@@ -1,3 +1,30 @@
-//! The project's commands.
+//! The project's commands. Run them as `cargo xtask COMMAND`.
 
-fn main() {}
+#![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is the command line")]
+#![allow(dead_code, unused_imports, reason = "scaffolding")]
+
+mod ci;
+mod claims;
+mod reproduce;
+mod shell;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Command {
+    /// Run the papers' claims as experiments, and write a report in target/reproduce
+    Reproduce {
+        /// Run only the claims of this section (such as 7 or 7.5), or with these words in them
+        filter: Option<String>,
+    },
+    /// Run the linters, the tests in both languages, and the claims
+    Ci,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Reproduce { filter } => reproduce::run(filter.as_deref()),
+        Command::Ci => ci::run(),
+    }
+}

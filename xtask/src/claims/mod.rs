@@ -1,0 +1,38 @@
+//! The papers' claims, each an experiment on the public API.
+//!
+//! To add one, write a file with a `pub const CLAIM` in its subject's folder, and list it in that
+//! folder's `mod.rs`.
+
+// deep
+
+// feedback
+
+// hjb
+
+// kernel
+
+// mdp
+
+// riccati
+
+// sgd
+
+use crate::reproduce::Claim;
+
+/// Every claim. The report sorts them by section, and keeps this order within one.
+pub const ALL: &[&[Claim]] = &[
+    // mdp
+
+    // kernel
+
+    // deep
+
+    // sgd
+
+    // feedback
+
+    // hjb
+
+    // riccati
+
+];
