@@ -4,7 +4,10 @@
 
 pub mod check;
 pub mod dense;
+pub mod ode;
+pub mod optimize;
 pub mod parallel;
 pub mod progress;
+pub mod simd;
 
 pub use faer;

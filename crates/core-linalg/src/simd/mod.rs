@@ -1,0 +1,52 @@
+//! Arithmetic and elementary functions on the widest registers that the processor has.
+//!
+//! A kernel is an `#[inline(always)]` function, generic over the instruction set, that works on
+//! [`Lanes`]. [`dispatch!`] compiles it once for each set and picks one at run time. Whatever the
+//! kernel calls, closures included, must be `#[inline(always)]` too: code left out of line is
+//! compiled without the wide instructions and runs many times slower.
+//!
+//! ```
+//! use core_linalg::simd;
+//!
+//! let mut values = [0.0, 1.0, f64::INFINITY];
+//! simd::dispatch!(|simd| simd::map(simd, &mut values, #[inline(always)] |x| (-x * x).exp()));
+//! assert_eq!([values[0], values[2]], [1.0, 0.0]);
+//! ```
+
+mod aligned;
+mod elementary;
+mod lanes;
+mod real;
+mod slices;
+
+pub use aligned::Aligned;
+pub use lanes::{Lanes, Mask};
+pub use pulp::{self, Simd};
+pub use real::Real;
+pub use slices::{axpy, cos, cosh, dot, exp, exp_m1, ln, ln_1p, map, map_into, sin, sinh, tanh};
+
+#[doc(inline)]
+pub use crate::__simd_dispatch as dispatch;
+
+/// Evaluates `|simd| body` with the best instruction set of this processor.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __simd_dispatch {
+    (|$simd:ident| $body:expr) => {
+        match $crate::simd::pulp::Arch::new() {
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            $crate::simd::pulp::Arch::V4($simd) => $crate::simd::dispatch!(@with $simd, $body),
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            $crate::simd::pulp::Arch::V3($simd) => $crate::simd::dispatch!(@with $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::pulp::Arch::Neon($simd) => $crate::simd::dispatch!(@with $simd, $body),
+            _ => {
+                let $simd = $crate::simd::pulp::Scalar::new();
+                $crate::simd::dispatch!(@with $simd, $body)
+            }
+        }
+    };
+    (@with $simd:ident, $body:expr) => {
+        $crate::simd::Simd::vectorize($simd, #[inline(always)] || $body)
+    };
+}

@@ -1,0 +1,5 @@
+//! Elementary functions, minimisers and Runge-Kutta steps against `std` and closed forms.
+
+mod ode;
+mod optimize;
+mod simd;
