@@ -8,6 +8,7 @@ pub mod ode;
 pub mod optimize;
 pub mod parallel;
 pub mod progress;
+pub mod save;
 pub mod simd;
 
 pub use faer;
