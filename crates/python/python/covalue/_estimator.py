@@ -1,0 +1,189 @@
+"""What covalue's scikit-learn estimators share: validation, labels, seeds and errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Array, real
+from ._errors import Error, InputError
+
+try:
+    from sklearn import base, exceptions
+    from sklearn.utils import check_random_state
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import validate_data
+except ImportError as error:
+    raise ImportError("the estimators need scikit-learn: install covalue[estimators]") from error
+
+RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+
+_DENSE_LIMIT = 2**31
+"""The most entries of a sparse matrix that are made dense: 16 GiB."""
+
+
+class NotFittedError(Error, exceptions.NotFittedError):  # type: ignore[misc]
+    """An estimator was used before `fit`."""
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument has the wrong type, which scikit-learn's users catch as `TypeError`."""
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError) as error:
+        raise InputError(str(error)) from error
+    except TypeError as error:
+        raise InputTypeError(str(error)) from error
+
+
+def _is_plain(value: Any, *axes: int) -> bool:
+    """Whether scikit-learn's validation, which is slower than a small fit, has nothing to do."""
+    return (
+        type(value) is np.ndarray
+        and value.ndim in axes
+        and value.size > 0
+        and value.dtype.kind in "biuf"
+    )
+
+
+def _finite(name: str, value: Any) -> Array:
+    if hasattr(value, "toarray") and value.shape[0] * value.shape[1] > _DENSE_LIMIT:
+        raise InputError(f"{name} is sparse with shape {value.shape}, too large to make dense")
+    array = real(name, value)
+    finite = np.isfinite(array)
+    if not finite.all():
+        place = np.argwhere(~finite)[0].tolist()
+        found = str(array[tuple(place)]).replace("nan", "NaN")
+        raise InputError(f"{name} holds {found} at {place}, but must be finite")
+    return array
+
+
+def _unmasked(name: str, value: Any) -> None:
+    # scikit-learn would drop the mask and read whatever lies under it.
+    if isinstance(value, np.ma.MaskedArray):
+        real(name, value)
+
+
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = _finite("sample_weight", sample_weight)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but must have shape ({rows},)")
+    if weights.min() < 0:
+        place = int(weights.argmin())
+        raise InputError(f"sample_weight holds {weights[place]} at {place}, which is negative")
+    if not weights.any():
+        raise InputError("every sample weight is zero")
+    return weights
+
+
+class Estimator(base.BaseEstimator):  # type: ignore[misc]
+    """The base of `Regressor` and `Classifier`."""
+
+    n_features_in_: int
+    random_state: RandomState
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _seed(self) -> int:
+        """A seed from `random_state`. `None` is seed zero, so that fits repeat by default."""
+        state = self.random_state
+        if state is None:
+            return 0
+        if isinstance(state, Integral) and 0 <= int(state) < 2**64:
+            return int(state)
+        if isinstance(state, np.random.Generator):
+            return int(state.integers(2**63))
+        with _as_input_errors():
+            return int(check_random_state(state).randint(2**31))
+
+    def _validated(self, X: Any, y: Any, reset: bool, **rules: bool) -> tuple[Array, NDArray[Any]]:
+        """`X` as finite f64 and `y` as an array. `reset` records the columns of `X`."""
+        axes = (1, 2) if rules.get("multi_output") else (1,)
+        if reset and _is_plain(X, 2) and _is_plain(y, *axes) and len(X) == len(y):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            _unmasked("X", X)
+            _unmasked("y", y)
+            with _as_input_errors():
+                X, y = validate_data(
+                    self, X, y, reset=reset, accept_sparse=True, ensure_all_finite=False, **rules
+                )
+        return _finite("X", X), y
+
+    def _require_fitted(self) -> None:
+        fitted = getattr(self, "__sklearn_is_fitted__", lambda: hasattr(self, "n_features_in_"))
+        if not fitted():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+
+    def _inputs(self, X: Any) -> Array:
+        """`X` as finite f64, with the columns that `fit` saw."""
+        self._require_fitted()
+        unnamed = not hasattr(self, "feature_names_in_")
+        if not (unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_):
+            _unmasked("X", X)
+            with _as_input_errors():
+                X = validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite=False)
+        return _finite("X", X)
+
+
+class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]
+    """An estimator of one or several real outputs."""
+
+    _flat: bool
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any = None, *, reset: bool = True
+    ) -> tuple[Array, Array, Array | None]:
+        """The inputs, the targets with a column per output, and the weights."""
+        x, y = self._validated(X, y, reset, multi_output=True, y_numeric=True)
+        targets = _finite("y", y)
+        if reset:
+            self._flat = targets.ndim == 1
+        return x, targets.reshape(len(x), -1), _weights(sample_weight, len(x))
+
+    def _shaped(self, results: Array) -> Array:
+        """`results` without their axis of outputs, if `y` had none."""
+        return results[:, 0] if self._flat else results
+
+
+class Classifier(base.ClassifierMixin, Estimator):  # type: ignore[misc]
+    """An estimator of one label per row."""
+
+    classes_: NDArray[Any]
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> tuple[Array, NDArray[np.intp], Array | None]:
+        """The inputs, each label's place in `classes_`, and the weights."""
+        x, y = self._validated(X, y, reset=True)
+        if y.dtype.kind == "f":
+            _finite("y", y)
+        with _as_input_errors():
+            check_classification_targets(y)
+            self.classes_, places = np.unique(y, return_inverse=True)
+        return x, places, _weights(sample_weight, len(x))
+
+    def _labels(self, scores: Array) -> NDArray[Any]:
+        """The class with the highest score in each row."""
+        labels: NDArray[Any] = self.classes_[scores.argmax(axis=1)]
+        return labels
