@@ -40,6 +40,8 @@ pub enum Fault {
     Singular,
     #[error("must be positive definite")]
     NotPositiveDefinite,
+    #[error("must be positive semidefinite")]
+    NotPositiveSemidefinite,
     #[error("is {found:?}, but must be one of {choices:?}")]
     UnknownName { found: String, choices: Vec<&'static str> },
     #[error("needs {:.3e} GiB of memory; the limit is {} GiB, or what the system grants", bytes / GIB, MEMORY_LIMIT / GIB)]

@@ -4,6 +4,9 @@
 
 mod bridge;
 
+#[cfg(feature = "hjb")]
+mod riccati;
+
 use pyo3::prelude::*;
 
 /// The module `covalue._native`, with a submodule for each subject.
@@ -18,7 +21,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
 
     // mdp
 
-    // riccati
+    #[cfg(feature = "hjb")]
+    riccati::register(module)?;
 
     // sgd
 

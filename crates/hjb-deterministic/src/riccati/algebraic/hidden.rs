@@ -1,0 +1,92 @@
+//! The modes of a plant that an output does not see, or, by duality, that no input reaches.
+
+use core_linalg::dense::{self, product};
+
+use faer::{Mat, MatRef, c64};
+
+use crate::riccati::matrix::{add, arbitrary};
+use crate::riccati::{Error, Time};
+
+/// A unit eigenvector with a smaller output than this is hidden.
+const UNSEEN: f64 = 1e-9;
+
+/// The rounding in a hidden mode, relative to the plant.
+const ROUNDING: f64 = 1e-12;
+
+/// The largest Jordan block that is recognised on the boundary.
+const LARGEST_BLOCK: usize = 8;
+
+pub struct Hidden {
+    time: Time,
+    modes: Vec<c64>,
+    size: f64,
+}
+
+impl Hidden {
+    /// The modes of `a` that the rows of `output` do not see. Each row is measured against the same
+    /// row of `sizes`, so that its units do not matter.
+    ///
+    /// Feeding the output back at random moves every other mode, so a hidden one is left with an
+    /// eigenvector of its own, even where it shared an eigenvalue with a seen one.
+    pub fn new(
+        time: Time,
+        a: MatRef<f64>,
+        output: MatRef<f64>,
+        sizes: MatRef<f64>,
+    ) -> Result<Self, Error> {
+        let n = a.nrows();
+        let norms: Vec<f64> =
+            sizes.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
+        let output = Mat::from_fn(output.nrows(), n, |i, j| output[(i, j)] / norms[i]);
+        let size = match (time, a.norm_max()) {
+            (Time::Continuous, size) if size > 0.0 => size,
+            (_, size) => size.max(1.0),
+        };
+        let injection = arbitrary(n, output.nrows());
+        let mut moved = a.to_owned();
+        let strength = size / (output.nrows() as f64).sqrt();
+        add(&mut moved, strength, product(injection.as_ref(), output.as_ref()).as_ref());
+
+        let (all, vectors) = dense::eigenvectors(moved.as_ref())?;
+        let seen = product(output.as_ref(), vectors.as_ref());
+        let (mut modes, mut first) = (Vec::new(), 0);
+        while first < n {
+            let count = if all[first].im == 0.0 { 1 } else { 2.min(n - first) };
+            let norm = |m: &Mat<f64>| m.subcols(first, count).norm_l2();
+            // Only a hidden mode can stay defective, which may leave its vector undefined.
+            let share = norm(&seen) / norm(&vectors);
+            if share <= UNSEEN || share.is_nan() {
+                modes.extend(&all[first..first + count]);
+            }
+            first += count;
+        }
+        Ok(Self { time, modes, size })
+    }
+
+    /// A hidden mode on the stability boundary.
+    ///
+    /// Rounding scatters a Jordan block of order `p` as far as its `p`-th root, but leaves the
+    /// first `p` power sums of the scatter at rounding level.
+    pub fn on_boundary(&self) -> Option<c64> {
+        let near = |mode: &&c64| self.time.growth(**mode).abs() <= 0.05 * self.size;
+        let mut cluster: Vec<c64> = self.modes.iter().filter(near).copied().collect();
+        self.modes.iter().filter(near).find_map(|mode| {
+            cluster.sort_by(|p, q| (p - mode).norm_sqr().total_cmp(&(q - mode).norm_sqr()));
+            (1..=cluster.len().min(LARGEST_BLOCK)).rev().find_map(|order| {
+                let block = &cluster[..order];
+                let centre = self.time.onto_boundary(block.iter().sum::<c64>() / order as f64);
+                let offsets = || block.iter().map(|mode| (mode - centre) / self.size);
+                let sum = |power| offsets().map(|offset| offset.powu(power)).sum::<c64>().norm();
+                let tidy = |part: f64| if part.abs() <= ROUNDING * self.size { 0.0 } else { part };
+                let scattered = (1..=order as u32).all(|power| sum(power) <= ROUNDING);
+                scattered.then(|| c64::new(tidy(centre.re), tidy(centre.im)))
+            })
+        })
+    }
+
+    /// A hidden mode that does not decay.
+    pub fn undamped(&self) -> Option<c64> {
+        let growing = || self.modes.iter().copied().find(|&mode| self.time.growth(mode) >= 0.0);
+        self.on_boundary().or_else(growing)
+    }
+}

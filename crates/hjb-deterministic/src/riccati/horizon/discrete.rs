@@ -1,0 +1,76 @@
+//! The Riccati recursion.
+
+use core_linalg::dense::{self, Cholesky, product};
+use core_linalg::{check, progress};
+use faer::{Accum, Mat, MatRef};
+
+use super::Schedule;
+use crate::riccati::equation::Equation;
+use crate::riccati::matrix::{multiply_symmetric, symmetric_part};
+use crate::riccati::{Error, Regulator, Time};
+
+impl Regulator<'_> {
+    /// The optimal law for `steps` steps of a discrete plant, with the final cost `xᵀ terminal x`.
+    pub fn over_steps(&self, steps: usize, terminal: MatRef<f64>) -> Result<Schedule, Error> {
+        self.require(Time::Discrete)?;
+        let mut schedule = start(self, steps, terminal)?;
+        let equation = Equation::new(self)?;
+        (0..steps).rev().try_for_each(|index| step_back(&mut schedule, &equation, index, steps))?;
+        Ok(schedule.reversed())
+    }
+}
+
+/// The optimal law when step `k` has the discrete plant and cost `stages[k]`, and the final cost is
+/// `xᵀ terminal x`. The number of inputs may change from step to step.
+pub fn time_varying(stages: &[Regulator], terminal: MatRef<f64>) -> Result<Schedule, Error> {
+    check::not_empty("stages", stages.len())?;
+    let mut schedule = start(&stages[0], stages.len(), terminal)?;
+    for (index, stage) in stages.iter().enumerate().rev() {
+        let equation = stage
+            .require(Time::Discrete)
+            .and_then(|()| check::shape("A", stage.a, terminal.nrows(), terminal.nrows()))
+            .and_then(|()| Equation::new(stage))
+            .map_err(|error| error.fault.of(format!("{} at step {index}", error.name)))?;
+        step_back(&mut schedule, &equation, index, stages.len())?;
+    }
+    Ok(schedule.reversed())
+}
+
+fn start(stage: &Regulator, steps: usize, terminal: MatRef<f64>) -> Result<Schedule, Error> {
+    check::symmetric("terminal", terminal, stage.states())?;
+    let mut schedule =
+        Schedule::with_room(steps.saturating_add(1), stage.states(), stage.inputs())?;
+    schedule.x.push(symmetric_part(terminal));
+    Ok(schedule)
+}
+
+/// Adds the point before the schedule's latest.
+fn step_back(
+    schedule: &mut Schedule,
+    stage: &Equation,
+    index: usize,
+    steps: usize,
+) -> Result<(), Error> {
+    progress::report("Riccati recursion", steps - 1 - index, Some(steps))?;
+    let next = schedule.x[schedule.x.len() - 1].as_ref();
+    let weight = stage.input_weight(Some(next));
+    if !weight.is_all_finite() {
+        return Err(Error::Overflow);
+    }
+    let weight = Cholesky::new(weight).map_err(|_| Error::NoMinimum { index })?;
+    let mut gain = stage.cross.clone().unwrap_or_else(|| Mat::zeros(stage.b.ncols(), next.nrows()));
+    let pull = product(stage.b.transpose(), next);
+    dense::multiply(gain.as_mut(), Accum::Add, pull.as_ref(), stage.a.as_ref(), 1.0);
+    weight.solve_in_place(gain.as_mut());
+    // Joseph's form adds only semidefinite terms, so a huge terminal cost cancels nothing.
+    let (closed_loop, mut x) =
+        (stage.closed_loop(gain.as_ref()), stage.running_cost(gain.as_ref()));
+    let carried = product(next, closed_loop.as_ref());
+    multiply_symmetric(&mut x, Accum::Add, closed_loop.transpose(), carried.as_ref());
+    if !x.is_all_finite() {
+        return Err(Error::Overflow);
+    }
+    schedule.x.push(x);
+    schedule.gains.push(gain);
+    Ok(())
+}

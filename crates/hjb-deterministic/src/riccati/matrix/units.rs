@@ -1,0 +1,127 @@
+//! Balancing: units for the states in which no entry of a problem dwarfs the others.
+
+use std::sync::Arc;
+
+use core_linalg::simd::dot;
+use faer::{Mat, MatRef};
+
+const SWEEPS: usize = 50;
+
+/// Beyond this factor, the square of a unit would leave the range of `f64`.
+const WIDEST: f64 = 1e150;
+
+/// A change of coordinates `x = D z`. `D` is diagonal with powers of two, so it rounds nothing.
+#[derive(Clone, Debug)]
+pub struct Units {
+    forward: Arc<[f64]>,
+    backward: Arc<[f64]>,
+}
+
+/// The power of two that best shrinks `up(f) + down(1 / f)`, where each is `linear · f + square · f²`.
+/// A gain that is small beside `fixed` is not worth taking.
+fn best_factor(up: [f64; 2], down: [f64; 2], fixed: f64, unit: f64) -> f64 {
+    let size = |f: f64| fixed + (up[0] + up[1] * f) * f + (down[0] + down[1] / f) / f;
+    let mut factor = 1.0;
+    if fixed > 0.0 || (up != [0.0; 2] && down != [0.0; 2]) {
+        for step in [2.0, 0.5] {
+            let allowed = |f: f64| (1.0 / WIDEST..WIDEST).contains(&(f * unit));
+            while size(factor * step) < 0.9 * size(factor) && allowed(factor * step) {
+                factor *= step;
+            }
+        }
+    }
+    factor
+}
+
+impl Units {
+    /// The caller's own units.
+    pub fn unit(states: usize) -> Self {
+        let ones: Arc<[f64]> = std::iter::repeat_n(1.0, states).collect();
+        Self { forward: ones.clone(), backward: ones }
+    }
+
+    /// The units that balance the rows of `a` against its columns.
+    pub fn of(a: MatRef<f64>) -> Self {
+        let none = vec![0.0; a.nrows()];
+        Self::balancing(a, &none, &none)
+    }
+
+    /// The units that roughly minimise the sum of the Hamiltonian matrix's entries. `reach` and
+    /// `weight` are the sizes of the diagonals of `B R⁻¹ Bᵀ` and of `Q`.
+    pub fn balancing(a: MatRef<f64>, reach: &[f64], weight: &[f64]) -> Self {
+        let n = a.nrows();
+        let (mut d, mut inverse) = (vec![1.0; n], vec![1.0; n]);
+        // For each state, the sizes of its column of `a` and then of its row.
+        let mut couplings = vec![0.0; 2 * n * n];
+        for (i, lines) in couplings.chunks_exact_mut(2 * n).enumerate() {
+            let entries = a.col(i).iter().chain(a.row(i).iter());
+            lines.iter_mut().zip(entries).for_each(|(size, entry)| *size = entry.abs());
+            (lines[i], lines[n + i]) = (0.0, 0.0);
+        }
+        for _ in 0..SWEEPS {
+            // One state at a time cannot trade all of Q against all of B R⁻¹ Bᵀ.
+            let total = |sizes: &[f64], d: &[f64]| -> f64 {
+                sizes.iter().zip(d).map(|(size, d)| size * d * d).sum()
+            };
+            let common =
+                best_factor([0.0, total(weight, &d)], [0.0, total(reach, &inverse)], 0.0, d[0]);
+            d.iter_mut().for_each(|d| *d *= common);
+            inverse.iter_mut().for_each(|inverse| *inverse /= common);
+            let mut settled = true;
+            for (i, lines) in couplings.chunks_exact(2 * n).enumerate() {
+                let (column, row) = (dot(&lines[..n], &inverse), dot(&lines[n..], &d));
+                let up = [column * d[i], weight[i] * d[i] * d[i]];
+                let down = [row * inverse[i], reach[i] * inverse[i] * inverse[i]];
+                let factor = best_factor(up, down, a[(i, i)].abs(), d[i]);
+                d[i] *= factor;
+                inverse[i] /= factor;
+                settled &= factor == 1.0;
+            }
+            if settled {
+                break;
+            }
+        }
+        Self { forward: d.into(), backward: inverse.into() }
+    }
+
+    /// The change back.
+    pub fn reversed(&self) -> Self {
+        Self { forward: self.backward.clone(), backward: self.forward.clone() }
+    }
+
+    /// Whether all states share one unit, so that ratios of norms do not change.
+    pub fn is_uniform(&self) -> bool {
+        self.forward.iter().all(|&d| d == self.forward[0])
+    }
+
+    /// `D⁻¹ A D`.
+    pub fn dynamics(&self, a: Mat<f64>) -> Mat<f64> {
+        rescale(a, Some(&self.backward), Some(&self.forward))
+    }
+
+    /// `D⁻¹ B`, for a matrix that acts on the state.
+    pub fn input(&self, b: Mat<f64>) -> Mat<f64> {
+        rescale(b, Some(&self.backward), None)
+    }
+
+    /// `K D`, for a matrix that reads the state.
+    pub fn output(&self, k: Mat<f64>) -> Mat<f64> {
+        rescale(k, None, Some(&self.forward))
+    }
+
+    /// `D X D`, for a quadratic form in the state.
+    pub fn form(&self, x: Mat<f64>) -> Mat<f64> {
+        rescale(x, Some(&self.forward), Some(&self.forward))
+    }
+}
+
+fn rescale(mut a: Mat<f64>, rows: Option<&[f64]>, columns: Option<&[f64]>) -> Mat<f64> {
+    for j in 0..a.ncols() {
+        let (column, factor) = (a.col_as_slice_mut(j), columns.map_or(1.0, |factors| factors[j]));
+        match rows {
+            Some(rows) => column.iter_mut().zip(rows).for_each(|(a, row)| *a *= row * factor),
+            None => column.iter_mut().for_each(|a| *a *= factor),
+        }
+    }
+    a
+}

@@ -1,0 +1,38 @@
+"""Linear-quadratic control: Riccati and Lyapunov equations, and what is built on them.
+
+The plant is `E x' = A x + B u`, or `E x[k+1] = A x[k] + B u[k]`. Its running cost is
+`x'Qx + 2 x'Su + u'Ru`, and the optimal law is `u = -K x`. A scalar is a 1 x 1 matrix, and a vector
+given as `B` or `S` is one column.
+"""
+
+from ._algebraic import Solution, care, dare
+from ._horizon import Schedule, over_steps, over_times
+from ._paper import Contraction, Iteration, contraction
+from ._systems import (
+    KalmanGain,
+    LyapunovSolution,
+    Sampled,
+    kalman,
+    lyapunov_cost,
+    lyapunov_covariance,
+    zero_order_hold,
+)
+
+__all__ = [
+    "Contraction",
+    "Iteration",
+    "KalmanGain",
+    "LyapunovSolution",
+    "Sampled",
+    "Schedule",
+    "Solution",
+    "care",
+    "contraction",
+    "dare",
+    "kalman",
+    "lyapunov_cost",
+    "lyapunov_covariance",
+    "over_steps",
+    "over_times",
+    "zero_order_hold",
+]

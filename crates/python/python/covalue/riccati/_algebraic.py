@@ -1,0 +1,73 @@
+"""The infinite horizon."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The stabilising solution of an algebraic Riccati equation."""
+
+    X: Array
+    """The symmetric solution. The optimal cost from `x` is `x'E'XEx`."""
+    K: Array
+    """The gain of the optimal law `u = -K x`."""
+    closed_loop: Array = field(repr=False)
+    """`inv(E) (A - BK)`."""
+    residual: float
+    """The norm of the equation's residual over the sum of its terms' norms."""
+
+    @cached_property
+    def poles(self) -> NDArray[np.complex128]:
+        """The closed loop's eigenvalues, sorted. They are computed on first use."""
+        poles: NDArray[np.complex128] = np.sort_complex(np.linalg.eigvals(self.closed_loop))
+        return poles
+
+
+def care(
+    A: ArrayLike,
+    B: ArrayLike,
+    Q: ArrayLike,
+    R: ArrayLike,
+    S: ArrayLike | None = None,
+    E: ArrayLike | None = None,
+    *,
+    discount_rate: float = 0.0,
+    guess: ArrayLike | None = None,
+) -> Solution:
+    """Solve `A'XE + E'XA - (E'XB + S) inv(R) (B'XE + S') + Q = discount_rate E'XE`.
+
+    Every pole of the solution has a real part below `discount_rate / 2`. `Q` and `R` are symmetric
+    and need not be definite; `R` and `E` are nonsingular. `guess` is the `X` of a plant that
+    differs slightly: it can save time, and never changes the answer.
+
+    Raises:
+        NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
+        ConvergenceError: the problem is too ill-conditioned for double precision.
+    """
+    return Solution(*_native.riccati.solve((False, A, B, Q, R, S, E, discount_rate), guess))
+
+
+def dare(
+    A: ArrayLike,
+    B: ArrayLike,
+    Q: ArrayLike,
+    R: ArrayLike,
+    S: ArrayLike | None = None,
+    E: ArrayLike | None = None,
+    *,
+    discount: float = 1.0,
+    guess: ArrayLike | None = None,
+) -> Solution:
+    """Solve `d A'XA - (d A'XB + S) inv(R + d B'XB) (d B'XA + S') + Q = E'XE`, with `d = discount`.
+
+    Every pole of the solution has a modulus below `1 / sqrt(discount)`. `R` may be singular; all
+    else is as in `care`.
+    """
+    return Solution(*_native.riccati.solve((True, A, B, Q, R, S, E, discount), guess))

@@ -1,0 +1,79 @@
+"""Finite horizons."""
+
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The optimal law over a finite horizon. The first axis of each array is time."""
+
+    X: Array
+    """The cost still to come from `x` at point `k` is `x' X[k] x`, discounted from that point."""
+    K: Array
+    """The law at point `k` is `u = -K[k] x`. The end of a discrete horizon has none."""
+
+
+def over_steps(
+    A: ArrayLike,
+    B: ArrayLike,
+    Q: ArrayLike,
+    R: ArrayLike,
+    S: ArrayLike | None = None,
+    E: ArrayLike | None = None,
+    *,
+    steps: int | None = None,
+    terminal: ArrayLike | None = None,
+    discount: float = 1.0,
+) -> Schedule:
+    """The optimal law for `steps` steps of a discrete plant, with the final cost `x' terminal x`.
+
+    A matrix that varies in time is a stack with one layer a step; `steps` may then be left out.
+
+    Raises:
+        NoSolutionError: with the cause "no_minimum", if the cost is not strictly convex in an input.
+    """
+    given = dict(zip("ABQRSE", (A, B, Q, R, S, E), strict=True))
+    arrays = {name: real(name, value) for name, value in given.items() if value is not None}
+    stacks = {name: array for name, array in arrays.items() if array.ndim == 3}
+    if not stacks:
+        problem = (True, *map(arrays.get, given), discount)
+        return Schedule(*_native.riccati.over_steps(problem, steps, terminal))
+    for name, stack in stacks.items():
+        steps = len(stack) if steps is None else steps
+        if len(stack) != steps:
+            raise InputError(f"{name} has {len(stack)} layers, but there are {steps} steps")
+    stages = [
+        (True, *map((arrays | dict(zip(stacks, layers, strict=True))).get, given), discount)
+        for layers in zip(*stacks.values(), strict=True)
+    ]
+    return Schedule(*_native.riccati.time_varying(stages, terminal))
+
+
+def over_times(
+    A: ArrayLike,
+    B: ArrayLike,
+    Q: ArrayLike,
+    R: ArrayLike,
+    S: ArrayLike | None = None,
+    E: ArrayLike | None = None,
+    *,
+    times: ArrayLike,
+    terminal: ArrayLike | None = None,
+    discount_rate: float = 0.0,
+) -> Schedule:
+    """The optimal law of a continuous plant at each of `times`, which increase.
+
+    The horizon ends at the last, with the cost `x' terminal x`. There is no step size: the values
+    are exact up to rounding, however far apart the times are. `R` is positive definite.
+
+    Raises:
+        NoSolutionError: with the cause "no_minimum", if an indefinite cost escapes to infinity.
+    """
+    problem = (False, A, B, Q, R, S, E, discount_rate)
+    return Schedule(*_native.riccati.over_times(problem, times, terminal))

@@ -1,0 +1,84 @@
+"""Lyapunov equations, the Kalman gain, and sampling."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class LyapunovSolution:
+    """The unique solution of a Lyapunov equation."""
+
+    X: Array
+    """The symmetric solution."""
+    residual: float
+    """The norm of the equation's residual over the sum of its terms' norms."""
+    stable: bool
+    """Whether `A` is stable. Only then is `X` a cost or a covariance."""
+
+
+def lyapunov_cost(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
+    """Solve `A'X + XA + Q = 0`, or `A'XA - X + Q = 0`: `x'Xx` is the total of `x'Qx` from `x`.
+
+    Raises:
+        NoSolutionError: with the cause "no_unique_solution", if two eigenvalues of `A` mirror each
+            other in the stability boundary.
+    """
+    return LyapunovSolution(*_native.riccati.lyapunov(bool(discrete), A, Q, False))
+
+
+def lyapunov_covariance(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
+    """Solve `AX + XA' + Q = 0`, or `AXA' - X + Q = 0`: the state's covariance under the noise `Q`.
+
+    It fails as `lyapunov_cost` does.
+    """
+    return LyapunovSolution(*_native.riccati.lyapunov(bool(discrete), A, Q, True))
+
+
+@dataclass(frozen=True, eq=False)
+class KalmanGain:
+    """The stationary Kalman filter."""
+
+    L: Array
+    """The gain in the estimate's equation, whose right side is `A x + L (y - C x)`."""
+    M: Array | None
+    """In discrete time, `x + M (y - C x)` is the estimate given this step's measurement too."""
+    P: Array
+    """The covariance of the estimate's error; in discrete time, before the step's measurement."""
+    residual: float
+    """The relative residual of the Riccati equation."""
+
+
+def kalman(
+    A: ArrayLike,
+    C: ArrayLike,
+    W: ArrayLike,
+    V: ArrayLike,
+    N: ArrayLike | None = None,
+    *,
+    discrete: bool = False,
+) -> KalmanGain:
+    """The stationary filter for the plant `A x + w`, measured as `y = C x + v`.
+
+    `W` and `V` are the covariances of the white noises `w` and `v`, and `N` is the mean of `w v'`.
+
+    Raises:
+        NoSolutionError: its `cause` is "not_detectable" or "unexcited_mode".
+    """
+    return KalmanGain(*_native.riccati.kalman(bool(discrete), A, C, W, V, N))
+
+
+class Sampled(NamedTuple):
+    """The plant `x[k+1] = A x[k] + B u[k]`."""
+
+    A: Array
+    B: Array
+
+
+def zero_order_hold(A: ArrayLike, B: ArrayLike, period: float) -> Sampled:
+    """The plant `x' = A x + B u`, seen every `period` with the input held in between."""
+    return Sampled(*_native.riccati.zero_order_hold(A, B, period))
