@@ -46,6 +46,8 @@ pub enum Fault {
     UnknownName { found: String, choices: Vec<&'static str> },
     #[error("needs {:.3e} GiB of memory; the limit is {} GiB, or what the system grants", bytes / GIB, MEMORY_LIMIT / GIB)]
     TooLarge { bytes: f64 },
+    #[error("{0}")]
+    Untraceable(crate::trace::TraceError),
 }
 
 impl Fault {

@@ -8,7 +8,9 @@ pub mod ode;
 pub mod optimize;
 pub mod parallel;
 pub mod progress;
+pub mod random;
 pub mod save;
 pub mod simd;
+pub mod trace;
 
 pub use faer;

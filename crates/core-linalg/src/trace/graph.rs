@@ -1,0 +1,205 @@
+//! The graph that a thread records into while it traces.
+//!
+//! It is ambient so that [`Expr`] can be `Copy` and free of lifetimes. Nested traces share it, and
+//! the outermost one clears it. A symbol carries the epoch of its graph, so one that is kept past
+//! its trace, or sent to another thread, is recognised.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::TraceError;
+use super::expr::{Expr, Value};
+use super::node::{Bits, Id, Node};
+
+/// The most operations that a trace may record, derivatives included: about 1 GB of memory.
+pub const MAX_OPERATIONS: usize = 1 << 24;
+
+/// No graph has this epoch. Arithmetic on a stray symbol gives another, and the trace then fails.
+const STRAY: Expr = Expr(Value::Symbol { epoch: u64::MAX, id: 0 });
+
+#[derive(Default)]
+pub(super) struct Graph {
+    /// Zero when nothing is being traced.
+    epoch: u64,
+    nodes: Vec<Node>,
+    known: HashMap<Node, Id>,
+    fault: Option<TraceError>,
+}
+
+thread_local! {
+    static GRAPH: RefCell<Graph> = RefCell::default();
+}
+
+pub(super) fn with<T>(job: impl FnOnce(&mut Graph) -> T) -> T {
+    GRAPH.with_borrow_mut(job)
+}
+
+/// Records the node that `make` builds on these operands, unless the graph has it already.
+pub(super) fn record<const N: usize>(
+    operands: [Expr; N],
+    make: impl FnOnce([Id; N]) -> Node,
+) -> Expr {
+    with(|graph| {
+        let mut ids = [0; N];
+        for (id, operand) in ids.iter_mut().zip(operands) {
+            *id = graph.place(operand)?;
+        }
+        graph.intern(make(ids)).map(|id| graph.expr(id))
+    })
+    .unwrap_or(STRAY)
+}
+
+/// New independent variables.
+pub(super) fn inputs(count: usize) -> Vec<Expr> {
+    with(|graph| {
+        let mut input = || {
+            let id = graph.push(Node::Input(graph.nodes.len() as Id));
+            id.map_or(STRAY, |id| graph.expr(id))
+        };
+        (0..count).map(|_| input()).collect()
+    })
+}
+
+/// Makes the current trace fail, and returns `count` placeholders for the results.
+pub(super) fn misuse(cause: String, count: usize) -> Vec<Expr> {
+    with(|graph| {
+        if graph.epoch != 0 {
+            graph.fault.get_or_insert(TraceError::Misuse(cause));
+        }
+    });
+    vec![STRAY; count]
+}
+
+impl Graph {
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn expr(&self, id: Id) -> Expr {
+        match self.nodes[id as usize] {
+            Node::Constant(value) => value.get().into(),
+            _ => Expr(Value::Symbol { epoch: self.epoch, id }),
+        }
+    }
+
+    /// The place of a symbol of this graph.
+    pub fn id(&self, expr: Expr) -> Option<Id> {
+        match expr.0 {
+            Value::Symbol { epoch, id } if epoch == self.epoch => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Like `id`, but gives a constant a place too.
+    fn place(&mut self, expr: Expr) -> Option<Id> {
+        match expr.0 {
+            Value::Constant(value) => self.intern(Node::Constant(Bits::of(value))),
+            Value::Symbol { .. } => self.id(expr),
+        }
+    }
+
+    fn intern(&mut self, node: Node) -> Option<Id> {
+        if let Some(&id) = self.known.get(&node) {
+            return Some(id);
+        }
+        let id = self.push(node)?;
+        self.known.insert(node, id);
+        Some(id)
+    }
+
+    fn push(&mut self, node: Node) -> Option<Id> {
+        if self.nodes.len() == MAX_OPERATIONS {
+            self.fault.get_or_insert(TraceError::TooLarge);
+            return None;
+        }
+        (self.epoch != 0).then(|| {
+            self.nodes.push(node);
+            self.nodes.len() as Id - 1
+        })
+    }
+
+    /// The inputs, then the nodes that the outputs need, renumbered; and the outputs' new places.
+    pub fn extract(
+        &mut self,
+        inputs: &[Expr],
+        outputs: &[Expr],
+    ) -> Result<(Vec<Node>, Vec<Id>), TraceError> {
+        let mut places = |exprs: &[Expr]| -> Option<Vec<Id>> {
+            exprs.iter().map(|&expr| self.place(expr)).collect()
+        };
+        let ends = places(inputs).zip(places(outputs));
+        if let Some(fault) = self.fault.clone() {
+            return Err(fault);
+        }
+        let (inputs, outputs) = ends.ok_or(TraceError::ForeignSymbol)?;
+
+        let mut needed = Cone::new(&self.nodes).of(&outputs);
+        needed.sort_unstable();
+        let mut new = vec![None; self.nodes.len()];
+        let mut nodes = Vec::with_capacity(inputs.len() + needed.len());
+        for (rank, id) in inputs.iter().copied().chain(needed).enumerate() {
+            let node = self.nodes[id as usize];
+            if new[id as usize].is_some() {
+                continue;
+            }
+            if rank >= inputs.len() && matches!(node, Node::Input(_)) {
+                return Err(TraceError::ForeignSymbol);
+            }
+            new[id as usize] = Some(nodes.len() as Id);
+            nodes.push(node.renumbered(|old| new[old as usize].expect("operands come first")));
+        }
+        Ok((nodes, outputs.iter().filter_map(|&id| new[id as usize]).collect()))
+    }
+}
+
+/// Keeps this thread's graph open, and clears it at the end of the outermost trace.
+pub(super) struct Recording {
+    outermost: bool,
+}
+
+impl Recording {
+    pub fn start() -> Self {
+        static EPOCHS: AtomicU64 = AtomicU64::new(1);
+        with(|graph| {
+            let outermost = graph.epoch == 0;
+            if outermost {
+                graph.epoch = EPOCHS.fetch_add(1, Ordering::Relaxed);
+            }
+            Self { outermost }
+        })
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if self.outermost {
+            with(|graph| *graph = Graph::default());
+        }
+    }
+}
+
+/// Finds the nodes that given ones depend on, in time proportional to their number.
+pub(super) struct Cone<'a> {
+    nodes: &'a [Node],
+    seen: Vec<bool>,
+}
+
+impl<'a> Cone<'a> {
+    pub fn new(nodes: &'a [Node]) -> Self {
+        Self { nodes, seen: vec![false; nodes.len()] }
+    }
+
+    /// The roots and all their ancestors, in no order.
+    pub fn of(&mut self, roots: &[Id]) -> Vec<Id> {
+        let (mut found, mut pending) = (Vec::new(), roots.to_vec());
+        while let Some(id) = pending.pop() {
+            if !std::mem::replace(&mut self.seen[id as usize], true) {
+                found.push(id);
+                pending.extend(self.nodes[id as usize].operands());
+            }
+        }
+        found.iter().for_each(|&id| self.seen[id as usize] = false);
+        found
+    }
+}
