@@ -4,6 +4,7 @@
 
 pub mod check;
 pub mod dense;
+pub mod kernel;
 pub mod ode;
 pub mod optimize;
 pub mod parallel;

@@ -1,0 +1,175 @@
+//! A fitted function.
+
+use faer::{Accum, Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::basis::Terms;
+use super::data::column_blocks;
+use super::{Basis, RidgeError, finite};
+use crate::check::{self, InputError};
+use crate::simd::{self, Aligned};
+use crate::{dense, parallel, progress};
+
+/// Entries of a block of terms that stays in the second-level cache between passes.
+const BLOCK: usize = 16_384;
+
+/// The function `x ↦ intercept + Σⱼ coefficientⱼ φⱼ(x)`, with any number of outputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Parts")]
+pub struct Expansion {
+    terms: Terms,
+    #[serde(with = "crate::save::matrix")]
+    coefficients: Mat<f64>,
+    intercept: Vec<f64>,
+}
+
+/// An expansion whose shapes are yet to be checked.
+#[derive(Deserialize)]
+pub(super) struct Parts {
+    pub terms: Terms,
+    #[serde(with = "crate::save::matrix")]
+    pub coefficients: Mat<f64>,
+    pub intercept: Vec<f64>,
+}
+
+impl TryFrom<Parts> for Expansion {
+    type Error = InputError;
+
+    fn try_from(Parts { terms, coefficients, intercept }: Parts) -> Result<Self, InputError> {
+        check::at_least("the number of outputs", intercept.len(), 1)?;
+        check::matrix("coefficients", coefficients.as_ref(), terms.count(), intercept.len())?;
+        check::finite_slice("intercept", &intercept)?;
+        Ok(Self { terms, coefficients, intercept })
+    }
+}
+
+impl Parts {
+    /// The expansion that a solve gave.
+    pub fn solved(mut self) -> Result<Expansion, RidgeError> {
+        self.coefficients = finite("the fitted coefficients", self.coefficients)?;
+        Ok(self.try_into()?)
+    }
+}
+
+impl Expansion {
+    /// An expansion in any basis but [`Basis::Kernel`], which has no centres yet.
+    pub fn new(
+        basis: Basis,
+        coefficients: Mat<f64>,
+        intercept: Vec<f64>,
+    ) -> Result<Self, InputError> {
+        Parts { terms: Terms::new(basis, false)?, coefficients, intercept }.try_into()
+    }
+
+    /// Another combination of the same terms.
+    pub fn with_coefficients(
+        &self,
+        coefficients: Mat<f64>,
+        intercept: Vec<f64>,
+    ) -> Result<Self, InputError> {
+        Parts { terms: self.terms.clone(), coefficients, intercept }.try_into()
+    }
+
+    /// The basis. That of an exact fit is [`Basis::Nystrom`], with the samples as centres.
+    pub fn basis(&self) -> &Basis {
+        &self.terms.basis
+    }
+
+    /// A row per term and a column per output.
+    ///
+    /// An exact fit to gradients has a term for each centre, and then one for each centre's
+    /// derivative in the first input, and so on.
+    pub fn coefficients(&self) -> MatRef<'_, f64> {
+        self.coefficients.as_ref()
+    }
+
+    /// The constant of each output.
+    pub fn intercept(&self) -> &[f64] {
+        &self.intercept
+    }
+
+    /// The number of inputs.
+    pub fn inputs(&self) -> usize {
+        self.terms.inputs()
+    }
+
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.intercept.len()
+    }
+
+    /// The function at each row of `x`, with a column per output.
+    pub fn predict(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        let mut values = self.combine(x, false)?;
+        for (output, constant) in self.intercept.iter().enumerate() {
+            values.col_as_slice_mut(output).iter_mut().for_each(|value| *value += constant);
+        }
+        finite("the predictions", values)
+    }
+
+    /// The gradients at each row of `x`: output `o` in input `a` is in column `o · inputs + a`.
+    pub fn gradients(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        finite("the gradients", self.combine(x, true)?)
+    }
+
+    /// The terms at each row of `x`, so that predictions are `design · coefficients + intercept`.
+    pub fn design(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        self.terms.check_inputs(x)?;
+        let (count, rows) = (self.terms.count(), x.nrows());
+        check::memory("the design matrix", 8.0 * count as f64 * rows as f64)?;
+        let mut design = Mat::zeros(rows, count);
+        let blocks = column_blocks(design.as_mut().transpose_mut(), 16);
+        let (work, scratch) = (self.terms.cost() * rows as f64, || vec![0.0; 16 * count]);
+        parallel::for_each_with(blocks, work, scratch, |buffer, (rows, mut block)| {
+            block.copy_from(self.terms.columns(x.get(rows, ..), buffer));
+        });
+        finite("the features", design)
+    }
+
+    /// The coefficients times the terms, or times their gradients, a block of rows at a time.
+    fn combine(&self, x: MatRef<f64>, gradients: bool) -> Result<Mat<f64>, RidgeError> {
+        self.terms.check_inputs(x)?;
+        let (count, outputs, total) = (self.terms.count(), self.outputs(), x.nrows());
+        let kinds = if gradients { self.inputs() } else { 1 };
+        check::memory("the result", 8.0 * total as f64 * (kinds * outputs) as f64)?;
+        // Many inputs or outputs need more rows to pay for each pass over centres or coefficients.
+        let least = if gradients { 1 } else { self.inputs().max(outputs).clamp(4, 64) };
+        let size = (BLOCK / (count * kinds)).clamp(least, 256);
+        let size = if gradients { size } else { size.next_multiple_of(4) };
+        let scratch = || {
+            let lines = size.min(total) * kinds;
+            (Aligned::zeros(lines * count), Mat::zeros(lines, outputs))
+        };
+        let work = (self.terms.cost() + 0.1 * (count * outputs) as f64) * (kinds * total) as f64;
+        let mut result = Mat::zeros(total, kinds * outputs);
+        let blocks = column_blocks(result.as_mut().transpose_mut(), size);
+        parallel::try_for_each_with(blocks, work, scratch, |(terms, sums), (rows, mut block)| {
+            progress::report("predicting", rows.start, Some(total))?;
+            let (lines, x) = (rows.len() * kinds, x.get(rows, ..));
+            let terms = &mut terms[..lines * count];
+            if gradients {
+                self.terms.gradients(x, terms)?;
+            } else {
+                self.terms.values(x, terms);
+            }
+            if outputs < 4 {
+                for (line, terms) in terms.chunks_exact(count).enumerate() {
+                    for o in 0..outputs {
+                        sums[(line, o)] = simd::dot(terms, self.coefficients.col_as_slice(o));
+                    }
+                }
+            } else {
+                let terms = MatRef::from_row_major_slice(terms, lines, count);
+                let sums = sums.get_mut(..lines, ..);
+                dense::multiply(sums, Accum::Replace, terms, self.coefficients(), 1.0);
+            }
+            for line in 0..lines {
+                for o in 0..outputs {
+                    block[(o * kinds + line % kinds, line / kinds)] = sums[(line, o)];
+                }
+            }
+            Ok::<(), RidgeError>(())
+        })?;
+        Ok(result)
+    }
+}

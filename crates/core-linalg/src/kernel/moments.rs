@@ -1,0 +1,111 @@
+//! The normal equations, summed over blocks of rows in memory that does not grow with their number.
+
+use faer::{Accum, Mat};
+use serde::{Deserialize, Serialize};
+
+use super::design::{Design, Projections};
+use super::{Data, NormalEquations, Ridge, RidgeError, blocks};
+use crate::check::{self, InputError};
+use crate::simd::Aligned;
+use crate::{dense, parallel, progress};
+
+/// With more terms than this, threads share each block. With fewer, each takes its own blocks.
+const WIDE: usize = 512;
+
+/// The running sums of a fit in a finite basis.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Moments {
+    design: Design,
+    levels: Vec<f64>,
+    /// The lower triangle of the sum of the terms' products.
+    #[serde(with = "crate::save::matrix")]
+    gram: Mat<f64>,
+    projections: Projections,
+}
+
+impl Moments {
+    /// Empty sums for data like `pilot`, which is not added. The ridge is chosen later.
+    pub fn new(settings: &Ridge, pilot: &Data) -> Result<Self, RidgeError> {
+        settings.check_data(pilot)?;
+        let design = Design::new(settings, pilot.x, pilot.weights)?;
+        let (count, levels) = (design.terms().count(), pilot.levels(design.intercept));
+        let projections = Projections::zeros(count, levels.len());
+        Ok(Self { design, levels, gram: Mat::zeros(count, count), projections })
+    }
+
+    /// Halves the work on Nyström centres where that is safe, given all the data's size and the
+    /// least ridge that will be used. It has no effect once rows have been added.
+    ///
+    /// Whitening the sums, and not each row, magnifies their rounding. That is allowed while the
+    /// predictions move by less than about a thousandth of the fit's own residual.
+    pub fn expecting(mut self, rows: usize, total_weight: f64, ridge: f64) -> Self {
+        let large = rows as f64 * (self.gram.nrows() as f64).powi(2) > 2e9;
+        if large && self.projections.totals[0] == 0.0 && self.design.kinds.len() == 1 {
+            let error = total_weight * self.design.whitening.magnified_rounding();
+            self.design.whiten_lines = error > 5e-3 * ridge;
+        }
+        self
+    }
+
+    /// Adds rows. After an error the sums are as they were.
+    pub fn add(&mut self, data: &Data) -> Result<(), RidgeError> {
+        self.check()?;
+        data.check()?;
+        let Self { design, levels, .. } = &*self;
+        let (rows, count, kinds) = (data.x.nrows(), design.terms().count(), design.kinds.len());
+        check::shape("x", data.x, rows, design.terms().inputs())?;
+        check::shape("y", data.y, rows, levels.len())?;
+        super::ridge::check_gradients(data, kinds > 1)?;
+        let (most, lines) = if count > WIDE { (1, 1536usize) } else { (16, 256) };
+        let size = lines.div_ceil(kinds);
+        // The shares depend on the sizes alone, so the order of addition is that of any pool.
+        let used = rows.div_ceil(8 * size).clamp(1, most);
+        let empty = |_| (Mat::zeros(count, count), Projections::zeros(count, levels.len()));
+        let mut shares: Vec<_> = (0..used).map(empty).collect();
+        let cost = design.terms().cost() + (count * count) as f64 / 80.0 + 20.0;
+        // In rounds, so that every share stops soon after a cancellation.
+        for round in blocks(rows, 32 * size * used) {
+            let (part, work) = (data.rows(round.clone()), cost * (round.len() * kinds) as f64);
+            let items = shares.iter_mut().enumerate();
+            parallel::try_for_each_with(items, work, Aligned::default, |buffer, (share, sums)| {
+                for block in blocks(round.len(), size).skip(share).step_by(used) {
+                    progress::report("summing rows", round.start, Some(rows))?;
+                    let block = part.rows(block);
+                    let lines = design.lines(block.x, block.weights, buffer)?;
+                    let gram = sums.0.as_mut();
+                    dense::multiply_lower(gram, Accum::Add, lines, lines.transpose(), 1.0);
+                    sums.1.add(lines, &design.targets(&block, levels));
+                }
+                Ok::<(), RidgeError>(())
+            })?;
+        }
+        if !shares.iter().all(|share| share.0.diagonal().column_vector().is_all_finite()) {
+            return Err(super::regularized::OVERFLOW);
+        }
+        for (gram, projections) in &shares {
+            self.gram += gram;
+            self.projections.merge(projections);
+        }
+        Ok(())
+    }
+
+    /// The normal equations of the rows so far.
+    pub fn equations(&self) -> Result<NormalEquations, RidgeError> {
+        self.check()?;
+        let Self { design, levels, gram, projections } = self.clone();
+        NormalEquations::new(design, gram, projections, levels)
+    }
+
+    /// Requires shapes that agree, which those from a file need not.
+    fn check(&self) -> Result<(), InputError> {
+        let (Projections { cross, totals, squares }, design) = (&self.projections, &self.design);
+        let (count, columns) = (design.terms().count(), 1 + self.levels.len());
+        design.whitening.check()?;
+        let kinds = if design.kinds.len() == 1 { 1 } else { 1 + design.terms().inputs() };
+        check::length("the kinds of line", design.kinds.len(), kinds)?;
+        check::length("the shift", design.shift.len(), count)?;
+        check::shape("the sums", self.gram.as_ref(), count, count)?;
+        check::shape("the sums", cross.as_ref(), count, columns)?;
+        [totals, squares].iter().try_for_each(|sums| check::length("the sums", sums.len(), columns))
+    }
+}

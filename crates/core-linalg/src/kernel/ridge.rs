@@ -1,0 +1,195 @@
+//! The ridge fit: once, or factored for many right-hand sides.
+
+use faer::{Accum, Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::data::check_weights;
+use super::design::{Design, Projections};
+use super::dual::Dual;
+use super::{Basis, Data, DualFactor, Expansion, Moments, NormalEquations, Observed, Posterior};
+use super::{RidgeError, finite};
+use crate::check::{self, Fault, InputError};
+use crate::dense;
+use crate::simd::Aligned;
+
+/// Minimises `Σ wᵢ |f(xᵢ) − yᵢ|² + ridge ‖f‖²`, plus the like terms of any observed gradients.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ridge {
+    /// Where `f` is sought.
+    pub basis: Basis,
+    /// Not negative. One below the rounding of the system acts as that rounding.
+    pub ridge: f64,
+    /// Whether `f` has a constant that is not penalised.
+    pub intercept: bool,
+    /// Values, gradients or both.
+    pub observed: Observed,
+}
+
+impl Ridge {
+    /// A fit to values, with an intercept.
+    pub fn new(basis: impl Into<Basis>, ridge: f64) -> Self {
+        Self { basis: basis.into(), ridge, intercept: true, observed: Observed::Values }
+    }
+
+    /// Fits once. It is quicker than [`Self::factor`] on large data, and needs less memory.
+    pub fn fit(&self, data: &Data) -> Result<Expansion, RidgeError> {
+        self.check_data(data)?;
+        if let Basis::Kernel(kernel) = &self.basis {
+            return Dual::new(self, kernel, data.x, data.weights)?.fit(data);
+        }
+        let (rows, weight) = (data.x.nrows(), data.total_weight());
+        let mut moments = Moments::new(self, data)?.expecting(rows, weight, self.ridge);
+        moments.add(data)?;
+        Ok(moments.equations()?.solve(self.ridge)?.expansion)
+    }
+
+    /// Factors the system at the rows of `x`, after which each fit there is cheap.
+    pub fn factor(
+        &self,
+        x: MatRef<f64>,
+        weights: Option<&[f64]>,
+    ) -> Result<RidgeFactor, RidgeError> {
+        self.check_points(x, weights)?;
+        let system = if let Basis::Kernel(kernel) = &self.basis {
+            System::Dual(DualFactor::new(Dual::new(self, kernel, x, weights)?)?)
+        } else {
+            System::Primal(Box::new(Primal::new(self, x, weights)?))
+        };
+        let (x, weights) = (x.to_owned(), weights.map(Vec::from));
+        Ok(RidgeFactor { system, x, weights, observed: self.observed.clone() })
+    }
+
+    pub(super) fn has_intercept(&self) -> bool {
+        self.intercept && self.observed != Observed::Gradients
+    }
+
+    fn check_points(&self, x: MatRef<f64>, weights: Option<&[f64]>) -> Result<(), InputError> {
+        check::non_negative("ridge", self.ridge)?;
+        check::not_empty("x", x.nrows())?;
+        check_weights(weights, x.nrows())?;
+        check::positive("the sum of the weights", weights.map_or(1.0, |all| all.iter().sum()))
+    }
+
+    pub(super) fn check_data(&self, data: &Data) -> Result<(), InputError> {
+        self.check_points(data.x, data.weights)?;
+        check_gradients(data, self.observed != Observed::Values)?;
+        data.check()
+    }
+}
+
+/// Requires gradients exactly when the fit observes them.
+pub(super) fn check_gradients(data: &Data, observed: bool) -> Result<(), InputError> {
+    let expected = if observed { data.x.ncols() * data.y.ncols() } else { 0 };
+    let found = data.gradients.map_or(0, |gradients| gradients.ncols());
+    check::length("each row of gradients", found, expected)
+}
+
+/// A factored [`Ridge`], which fits any targets at its points.
+#[derive(Clone, Debug)]
+pub struct RidgeFactor {
+    system: System,
+    x: Mat<f64>,
+    weights: Option<Vec<f64>>,
+    observed: Observed,
+}
+
+#[derive(Clone, Debug)]
+enum System {
+    Dual(DualFactor),
+    Primal(Box<Primal>),
+}
+
+/// Factored normal equations that keep their lines.
+#[derive(Clone, Debug)]
+struct Primal {
+    design: Design,
+    lines: Aligned,
+    posterior: Posterior,
+}
+
+impl Primal {
+    fn new(settings: &Ridge, x: MatRef<f64>, weights: Option<&[f64]>) -> Result<Self, RidgeError> {
+        let design = Design::new(settings, x, weights)?;
+        let count = design.terms().count();
+        check::memory("x", 8.0 * (count * design.kinds.len()) as f64 * x.nrows() as f64)?;
+        let (mut buffer, mut gram) = (Aligned::default(), Mat::zeros(count, count));
+        let lines = design.lines(x, weights, &mut buffer)?;
+        dense::multiply_lower(gram.as_mut(), Accum::Replace, lines, lines.transpose(), 1.0);
+        let mut sums = Projections::zeros(count, 0);
+        sums.add(lines, &design.targets(&Data { weights, ..Data::new(x, x) }, &[]));
+        let equations = NormalEquations::new(design.clone(), gram, sums, Vec::new())?;
+        Ok(Self { posterior: equations.factor(settings.ridge)?, design, lines: buffer })
+    }
+
+    fn fit(&self, data: &Data) -> Result<Expansion, RidgeError> {
+        let (count, levels) = (self.design.terms().count(), data.levels(self.design.intercept));
+        let lines = MatRef::from_column_major_slice(&self.lines, count, self.lines.len() / count);
+        let mut sums = Projections::zeros(count, levels.len());
+        sums.add(lines, &self.design.targets(data, &levels));
+        Ok(self.posterior.fit(&self.design, &sums, &levels)?.0)
+    }
+}
+
+impl RidgeFactor {
+    /// The fit to `values`, which have a column per output.
+    pub fn fit(&self, values: MatRef<f64>) -> Result<Expansion, RidgeError> {
+        self.solve(&self.data(values, None)?)
+    }
+
+    /// The fit to gradients, laid out as in [`Data`], and to values unless only gradients count.
+    pub fn fit_gradients(
+        &self,
+        values: Option<MatRef<f64>>,
+        gradients: MatRef<f64>,
+    ) -> Result<Expansion, RidgeError> {
+        if values.is_none() && self.observed != Observed::Gradients {
+            return Err(Fault::Empty.of("values").into());
+        }
+        let zeros = Mat::zeros(self.x.nrows(), gradients.ncols().div_ceil(self.x.ncols()));
+        self.solve(&self.data(values.unwrap_or(zeros.as_ref()), Some(gradients))?)
+    }
+
+    /// Each value less its prediction by the fit to all the others, without refitting.
+    pub fn leave_one_out(&self, values: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        let data = self.data(values, None)?;
+        let mut residuals = values - self.solve(&data)?.predict(data.x)?;
+        let (rows, outputs) = residuals.shape();
+        match &self.system {
+            System::Dual(factor) => {
+                let (z, precisions) = (factor.solution(&data), factor.precisions()?);
+                for i in (0..rows).filter(|&i| data.weight(i) > 0.0) {
+                    let divisor = precisions[i] * data.weight(i).sqrt();
+                    (0..outputs).for_each(|o| residuals[(i, o)] = z[(i, o)] / divisor);
+                }
+            }
+            System::Primal(primal) => {
+                for (i, leverage) in primal.posterior.leverage(data.x)?.iter().enumerate() {
+                    (0..outputs).for_each(|o| residuals[(i, o)] /= 1.0 - data.weight(i) * leverage);
+                }
+            }
+        }
+        finite("the leave-one-out residuals", residuals)
+    }
+
+    /// The factor of an exact kernel fit, or `None` for a finite basis.
+    pub fn into_dual(self) -> Option<DualFactor> {
+        if let System::Dual(factor) = self.system { Some(factor) } else { None }
+    }
+
+    fn data<'a>(
+        &'a self,
+        y: MatRef<'a, f64>,
+        gradients: Option<MatRef<'a, f64>>,
+    ) -> Result<Data<'a>, InputError> {
+        let data = Data { x: self.x.as_ref(), y, gradients, weights: self.weights.as_deref() };
+        check_gradients(&data, self.observed != Observed::Values)?;
+        data.check().map(|()| data)
+    }
+
+    fn solve(&self, data: &Data) -> Result<Expansion, RidgeError> {
+        match &self.system {
+            System::Dual(factor) => factor.fit(data),
+            System::Primal(primal) => primal.fit(data),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Derivatives of a kernel, at one point against all the centres.
+//!
+//! The metric is a sum of one term `t(xₐ, yₐ)` per input, so with the profile `f`,
+//! `∂k/∂xₐ = f′ tₓ` and `∂²k/∂xₐ∂y_b = f″ tₓ(a) t_y(b) + [a = b] f′ t_xy`.
+
+use std::f64::consts::TAU;
+
+use super::centers::{Centers, PANEL};
+use super::family::{Metric, Order};
+use super::{Family, NoGradient};
+use crate::simd;
+
+/// A derivative of one input's term: in the point, in the centre, or in both.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Partial {
+    X,
+    Y,
+    Both,
+}
+
+/// The profile's derivatives at one point.
+pub(super) struct Section<'a> {
+    centers: &'a Centers,
+    point: &'a [f64],
+    metrics: Vec<f64>,
+    slope: Vec<f64>,
+}
+
+impl Centers {
+    pub(super) fn section<'a>(&'a self, point: &'a [f64]) -> Section<'a> {
+        let mut metrics = vec![0.0; self.len];
+        self.metrics(point, 0..self.len, &mut metrics);
+        let mut slope = metrics.clone();
+        self.family.apply(Order::Slope, &mut slope);
+        Section { centers: self, point, metrics, slope }
+    }
+
+    /// Writes the gradient of every function at a point, as `out[input][function]`.
+    pub(super) fn slopes_at(&self, point: &[f64], out: &mut [f64]) -> Result<(), NoGradient> {
+        if let Family::Custom(kernel) = &self.family {
+            let mut gradient = vec![0.0; self.width];
+            for j in 0..self.len {
+                kernel.gradient(point, self.points(j..j + 1), &mut gradient)?;
+                for (a, axis) in self.axes.iter().enumerate() {
+                    out[a * self.len + j] = gradient[a] * axis.weight;
+                }
+            }
+        } else {
+            let (section, count) = (self.section(point), out.len() / self.axes.len());
+            out.chunks_exact_mut(count).enumerate().for_each(|(a, row)| section.along(a, row));
+        }
+        Ok(())
+    }
+}
+
+impl Section<'_> {
+    /// Writes every function's value.
+    pub fn values(&self, out: &mut [f64]) {
+        let (values, slopes) = out.split_at_mut(self.centers.len);
+        values.copy_from_slice(&self.metrics);
+        self.centers.family.apply(Order::Value, values);
+        for (b, row) in slopes.chunks_exact_mut(values.len()).enumerate() {
+            self.times(b, Partial::Y, &self.slope, row);
+        }
+    }
+
+    /// Writes every function's derivative in the input `a`.
+    pub fn along(&self, a: usize, out: &mut [f64]) {
+        let len = self.centers.len;
+        let (values, slopes) = out.split_at_mut(len);
+        self.times(a, Partial::X, &self.slope, values);
+        if slopes.is_empty() {
+            return;
+        }
+        let (mut spare, mut bend) = (self.metrics.clone(), vec![0.0; len]);
+        self.centers.family.apply(Order::Curvature, &mut spare);
+        self.times(a, Partial::X, &spare, &mut bend);
+        for (b, row) in slopes.chunks_exact_mut(len).enumerate() {
+            self.times(b, Partial::Y, &bend, row);
+        }
+        self.times(a, Partial::Both, &self.slope, &mut spare);
+        simd::axpy(&mut slopes[a * len..][..len], 1.0, &spare);
+    }
+
+    /// Sets `out` to `factors` times a derivative of the term of one input.
+    fn times(&self, input: usize, partial: Partial, factors: &[f64], out: &mut [f64]) {
+        let axis = self.centers.axes[input];
+        let (w, x, last) = (axis.weight, &self.point[axis.place..], axis.period.is_some());
+        let sign = if partial == Partial::Y { -1.0 } else { 1.0 };
+        let metric = self.centers.family.metric();
+        // But for the sign of the absolute metric, each is p (y − shift) + q y₂ + constant.
+        let (p, shift, q, constant) = match (axis.period.map(|p| TAU / p), metric, partial) {
+            (Some(f), _, Partial::Both) => (-2.0 * f * f * x[0], 0.0, -2.0 * f * f * x[1], 0.0),
+            (Some(f), _, _) => (2.0 * f * sign * x[1], 0.0, -2.0 * f * sign * x[0], 0.0),
+            (_, Metric::Product, Partial::X) => (w, 0.0, 0.0, 0.0),
+            (_, Metric::Product, Partial::Y) => (0.0, 0.0, 0.0, w * x[0]),
+            (_, Metric::Product, Partial::Both) => (0.0, 0.0, 0.0, w * w),
+            (_, _, Partial::Both) => (0.0, 0.0, 0.0, -2.0 * w * w),
+            _ => (-2.0 * w * sign, x[0], 0.0, 0.0),
+        };
+        let (first, second) = (axis.place, axis.place + usize::from(last));
+        let panels = self.centers.coordinate(first).zip(self.centers.coordinate(second));
+        let chunks = out.chunks_mut(PANEL).zip(factors.chunks(PANEL)).zip(panels);
+        simd::dispatch!(|_simd| for ((out, factors), (y, y2)) in chunks {
+            for (((to, factor), y), y2) in out.iter_mut().zip(factors).zip(y).zip(y2) {
+                let term = p * (y - shift) + q * y2 + constant;
+                let side = f64::from(term > 0.0) - f64::from(term < 0.0);
+                *to = factor * if metric == Metric::Absolute { w * side } else { term };
+            }
+        });
+    }
+}

@@ -1,0 +1,130 @@
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use core_linalg::faer::Mat;
+use core_linalg::kernel::{Basis, Data, Expansion, Family, Kernel, Observed, Polynomial, Ridge};
+use core_linalg::{progress, save};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use crate::{differences, distance, families, uniform};
+
+fn weights(rows: usize, seed: u64) -> Vec<f64> {
+    uniform(rows, 1, seed).col(0).iter().map(|u| (2.0 * u).exp()).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 32, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn leaving_one_out_equals_refitting(
+        rows in 3..14usize, family in 0..8usize, power in -4.0..1.0, intercept: bool, seed: u64,
+    ) {
+        let (x, y, mut w) = (uniform(rows, 2, seed), uniform(rows, 2, !seed), weights(rows, seed));
+        w[0] = 0.0;
+        let kernel = Kernel::new(families()[family].clone(), &[0.8])?;
+        let nystrom = Basis::Nystrom { kernel: kernel.clone(), centers: uniform(5, 2, 1) };
+        for basis in [kernel.into(), nystrom, Polynomial::new(2, 1..=2)?.into()] {
+            let ridge = Ridge { intercept, ..Ridge::new(basis, 10f64.powf(power)) };
+            let found = ridge.factor(x.as_ref(), Some(&w))?.leave_one_out(y.as_ref())?;
+            for i in 0..rows {
+                let mut others = w.clone();
+                others[i] = 0.0;
+                let f = ridge.fit(&Data::new(x.as_ref(), y.as_ref()).with_weights(&others))?;
+                let expected = &y - f.predict(x.as_ref())?;
+                prop_assert!((found.row(i) - expected.row(i)).norm_max() < 1e-7);
+            }
+        }
+    }
+
+    #[test]
+    fn nystrom_with_every_centre_equals_the_exact_fit(
+        rows in 1..70usize, family in 0..8usize, scale in 0.3..5.0, intercept: bool, seed: u64,
+    ) {
+        let (x, y, w) = (uniform(rows, 2, seed), uniform(rows, 3, !seed), weights(rows, seed));
+        let (data, test) = (Data::new(x.as_ref(), y.as_ref()).with_weights(&w), uniform(9, 2, 7));
+        let kernel = Kernel::new(families()[family].clone(), &[scale])?;
+        let predict = |basis: Basis| {
+            Ridge { intercept, ..Ridge::new(basis, 0.01) }.fit(&data)?.predict(test.as_ref())
+        };
+        let nystrom = predict(Basis::Nystrom { kernel: kernel.clone(), centers: x.clone() })?;
+        prop_assert!(distance(&nystrom, &predict(kernel.into())?) < 1e-6);
+    }
+}
+
+#[test]
+fn the_exact_fit_interpolates_values_and_gradients() {
+    let (x, y, g, test) = (uniform(7, 2, 1), uniform(7, 2, 2), uniform(7, 4, 3), uniform(5, 2, 4));
+    for family in &families()[..4] {
+        let kernel = Kernel::new(family.clone(), &[0.3, 0.4]).unwrap();
+        let observed = Observed::Both { gradient_weight: 0.5 };
+        let factor =
+            Ridge { observed, ..Ridge::new(kernel, 0.0) }.factor(x.as_ref(), None).unwrap();
+        let f = factor.fit_gradients(Some(y.as_ref()), g.as_ref()).unwrap();
+        assert!(distance(&f.predict(x.as_ref()).unwrap(), &y) < 1e-8, "{family:?}");
+        assert!(distance(&f.gradients(x.as_ref()).unwrap(), &g) < 1e-8, "{family:?}");
+        let expected = differences(&test, |x| f.predict(x).unwrap());
+        assert!(distance(&f.gradients(test.as_ref()).unwrap(), &expected) < 1e-4, "{family:?}");
+        assert!(factor.fit(y.as_ref()).is_err());
+    }
+}
+
+#[test]
+fn a_cubic_is_recovered_from_gradients_in_each_basis_that_holds_it() {
+    let cubics = Polynomial::new(2, 0..=3).unwrap();
+    let truth = Expansion::new(cubics.clone().into(), uniform(10, 2, 1), vec![50.0, 0.0]).unwrap();
+    let (x, test) = (uniform(6, 2, 2), uniform(9, 2, 3));
+    let (y, g) = (truth.predict(x.as_ref()).unwrap(), truth.gradients(x.as_ref()).unwrap());
+    let kernel = Kernel::new(families()[4].clone(), &[0.9, 1.2]).unwrap();
+    let nystrom = Basis::Nystrom { kernel: kernel.clone(), centers: uniform(15, 2, 4) };
+    for basis in [cubics.into(), kernel.into(), nystrom] {
+        let observed = Observed::PerInput { gradient_weights: vec![0.1, 3.0] };
+        let mut ridge = Ridge { observed, ..Ridge::new(basis, 0.0) };
+        let f = ridge.fit(&Data::new(x.as_ref(), y.as_ref()).with_gradients(g.as_ref())).unwrap();
+        let expected = truth.predict(test.as_ref()).unwrap();
+        assert!(distance(&f.predict(test.as_ref()).unwrap(), &expected) < 1e-6, "{ridge:?}");
+
+        ridge.observed = Observed::Gradients;
+        let f = ridge.factor(x.as_ref(), None).unwrap().fit_gradients(None, g.as_ref()).unwrap();
+        let expected = truth.gradients(test.as_ref()).unwrap();
+        assert!(distance(&f.gradients(test.as_ref()).unwrap(), &expected) < 1e-6, "{ridge:?}");
+    }
+}
+
+#[test]
+fn iteration_agrees_with_the_factorisation_however_ill_conditioned() {
+    let (x, y, w, test) =
+        (uniform(1500, 3, 1), uniform(1500, 1, 2), weights(1500, 3), uniform(50, 3, 4));
+    let tasks = Rc::new(RefCell::new(Vec::new()));
+    let cases = [(Family::Gaussian, 1e-2), (Family::Gaussian, 1e-7), (Family::Matern12, 1e-2)];
+    for (family, gamma) in cases {
+        let ridge = Ridge::new(Kernel::new(family, &[1.0]).unwrap(), gamma);
+        let heard = Rc::clone(&tasks);
+        let observer = move |now: progress::Progress| {
+            heard.borrow_mut().push(now.task);
+            ControlFlow::Continue(())
+        };
+        let data = Data::new(x.as_ref(), y.as_ref()).with_weights(&w);
+        let fast = progress::observe(observer, || ridge.fit(&data)).unwrap();
+        let plain = ridge.factor(x.as_ref(), Some(&w)).unwrap().fit(y.as_ref()).unwrap();
+        let [fast, plain] = [fast, plain].map(|f| f.predict(test.as_ref()).unwrap());
+        assert!(distance(&fast, &plain) < 1e-8 + 1e-12 / gamma, "{gamma}");
+    }
+    assert!(tasks.borrow().contains(&"iterating"));
+}
+
+#[test]
+fn a_saved_expansion_predicts_the_same() {
+    let (x, y) = (uniform(12, 2, 1), uniform(12, 1, 2));
+    let format = save::Format { kind: "expansion", version: 1 };
+    let kernel = Kernel::for_points(families()[3].clone(), x.as_ref(), 0.5).unwrap();
+    let ridge =
+        Ridge { observed: Observed::Both { gradient_weight: 1.0 }, ..Ridge::new(kernel, 0.1) };
+    let f = ridge.fit(&Data::new(x.as_ref(), y.as_ref()).with_gradients(x.as_ref())).unwrap();
+    let loaded: Expansion = format.from_bytes(&format.to_bytes(&f).unwrap()).unwrap();
+    let test: Mat<f64> = uniform(4, 2, 3);
+    assert_eq!(loaded.predict(test.as_ref()), f.predict(test.as_ref()));
+}
