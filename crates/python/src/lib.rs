@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "scaffolding")]
 
 mod bridge;
+mod trace;
 
 #[cfg(feature = "hjb")]
 mod riccati;
@@ -26,7 +27,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
 
     // sgd
 
-    // trace
+    trace::register(module)?;
 
     Ok(())
 }

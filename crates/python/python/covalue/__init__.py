@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ._errors import ConvergenceError, Error, InputError, NoSolutionError
 from ._native import __version__
 from ._progress import Progress, progress
+from ._symbol import maximum, minimum, where
 
 __all__ = [
     "ConvergenceError",
@@ -15,7 +16,10 @@ __all__ = [
     "NoSolutionError",
     "Progress",
     "__version__",
+    "maximum",
+    "minimum",
     "progress",
+    "where",
 ]
 
 _SUBJECTS = ("deep", "hjb", "kernel", "mdp", "riccati", "sgd")

@@ -1,0 +1,143 @@
+use std::process::Command;
+
+use core_linalg::save::Format;
+use core_linalg::trace::{Expr, Function, Workspace};
+use proptest::prelude::*;
+
+use crate::assert_close;
+use crate::recipes::{INPUTS, OUTPUTS, config, point, recipe};
+
+fn transposed(data: &[f64], columns: usize) -> Vec<f64> {
+    (0..columns).flat_map(|j| data.iter().skip(j).step_by(columns).copied()).collect()
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn every_evaluation_equals_plain_arithmetic(
+        recipe in recipe(),
+        points in prop::collection::vec(point(), 0..70),
+    ) {
+        let (f, count, rows) = (recipe.traced(), points.len(), points.concat());
+        let expected: Vec<f64> = points.iter().flat_map(|x| recipe.on_numbers(x)).collect();
+        let singly: Vec<f64> = points.iter().flat_map(|x| f.at(&[x])).collect();
+        assert_close(&singly, &expected, 1e-11);
+
+        let (workspace, mut out) = (&mut Workspace::default(), vec![0.0; count * OUTPUTS]);
+        f.eval_rows(workspace, count, &[&rows], &mut out);
+        assert_close(&out, &expected, 1e-11);
+        f.eval_block(workspace, count, &[&transposed(&rows, INPUTS)], &mut out);
+        assert_close(&out, &transposed(&expected, OUTPUTS), 1e-11);
+    }
+
+    /// Whatever a changed file holds, it is refused or runs safely.
+    #[test]
+    fn altered_definitions_are_refused_or_harmless(recipe in recipe(), at: usize, digit in 0..10u8) {
+        let mut text = serde_json::to_vec(&recipe.traced()).unwrap();
+        let digits: Vec<_> = (0..text.len()).filter(|&i| text[i].is_ascii_digit()).collect();
+        text[digits[at % digits.len()]] = b'0' + digit;
+        if let Ok(f) = serde_json::from_slice::<Function>(&text) {
+            prop_assert_eq!(f.at(&[&[0.5; INPUTS]]).len(), OUTPUTS);
+        }
+    }
+}
+
+/// Every operation, on arguments `[a, b]`.
+fn everything() -> Function {
+    #[rustfmt::skip]
+    let unary = [
+        Expr::abs, Expr::sign, Expr::floor, Expr::sqrt, Expr::cbrt, Expr::exp, Expr::exp_m1,
+        Expr::ln, Expr::ln_1p, Expr::sin, Expr::cos, Expr::tan, Expr::asin, Expr::acos, Expr::atan,
+        Expr::sinh, Expr::cosh, Expr::tanh, Expr::asinh, Expr::acosh, Expr::atanh, Expr::sigmoid,
+        Expr::softplus,
+    ];
+    let traced = Function::trace([1, 1], |[a, b]| {
+        let (a, b) = (a[0], b[0]);
+        let binary = [a / b, a.powf(b), a.atan2(b), a.min(b), a.max(b), a.lt(b), a.le(b)];
+        let others =
+            [a.equals(b), a.select(b, f64::NEG_INFINITY), 1e-7 - a - 2.0 * a * b, a, 0.0.into()];
+        unary.map(|op| op(a)).into_iter().chain(binary).chain(others)
+    });
+    traced.unwrap()
+}
+
+fn awkward_pairs() -> Vec<[f64; 2]> {
+    let values = [0.0, 1.0, -1.0, 0.3, -2.5, 3.0, 700.0, -800.0, 1e-200, f64::INFINITY, f64::NAN];
+    values.iter().flat_map(|&a| values.map(|b| [a, b])).collect()
+}
+
+#[test]
+fn blocks_and_points_agree_on_awkward_numbers() {
+    let (f, pairs) = (everything(), awkward_pairs());
+    let [a, b] = [0, 1].map(|k| pairs.iter().map(|pair| pair[k]).collect::<Vec<_>>());
+    let mut out = vec![0.0; pairs.len() * f.outputs()];
+    f.eval_rows(&mut Workspace::default(), pairs.len(), &[&a, &b], &mut out);
+    let expected: Vec<f64> = pairs.iter().flat_map(|&[a, b]| f.at(&[&[a], &[b]])).collect();
+    assert_close(&out, &expected, 1e-12);
+}
+
+#[test]
+fn the_c_source_computes_the_same() {
+    let (f, pairs) = (everything(), awkward_pairs());
+    let literals = format!("{:?}", pairs.concat()).replace("inf", "INFINITY").replace("NaN", "NAN");
+    let program = format!(
+        "#include <math.h>\n#include <stdio.h>\n{}
+        int main(void) {{
+            const double x[] = {{{}}};
+            double y[{outputs}];
+            for (int i = 0; i < {}; i++) {{
+                model(x + 2 * i, x + 2 * i + 1, y);
+                for (int k = 0; k < {outputs}; k++) printf(\"%.17g\\n\", y[k]);
+            }}
+        }}\n",
+        f.to_c("model").unwrap(),
+        literals.trim_matches(['[', ']']),
+        pairs.len(),
+        outputs = f.outputs(),
+    );
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("main.c"), program).unwrap();
+    let flags = "-std=c99 -pedantic -Wall -Wextra -Werror main.c -o main -lm".split(' ');
+    assert!(Command::new("cc").args(flags).current_dir(&folder).status().unwrap().success());
+    let printed = Command::new(folder.path().join("main")).output().unwrap().stdout;
+    let found: Vec<f64> =
+        String::from_utf8(printed).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    let expected: Vec<f64> = pairs.iter().flat_map(|&[a, b]| f.at(&[&[a], &[b]])).collect();
+    assert_close(&found, &expected, 1e-12);
+
+    for name in ["", "1st", "double", "sin", "f(void){} void g"] {
+        assert!(f.to_c(name).is_err(), "{name}");
+    }
+}
+
+#[test]
+fn a_saved_function_comes_back_exactly() {
+    let format = Format { kind: "function", version: 1 };
+    let bytes = format.to_bytes(&everything()).unwrap();
+    assert_eq!(format.from_bytes::<Function>(&bytes).unwrap(), everything());
+
+    let cyclic = r#"{"arguments":[1],"nodes":[{"Input":0},{"Add":[0,1]}],"outputs":[1]}"#;
+    let error = serde_json::from_str::<Function>(cyclic).unwrap_err();
+    assert!(error.to_string().contains("out of order"));
+}
+
+#[test]
+fn an_argument_of_one_point_is_shared() {
+    let f = Function::trace([1, 2], |[x, line]| [line[0] * x[0] + line[1]]).unwrap();
+    let mut out = [0.0; 3];
+    f.eval_block(&mut Workspace::default(), 3, &[&[0.0, 1.0, 2.0], &[2.0, 5.0]], &mut out);
+    assert_eq!(out, [5.0, 7.0, 9.0]);
+}
+
+#[test]
+fn a_scaled_difference_keeps_its_digits() {
+    let f = Function::trace([2], |[x]| [0.1 * (x[0] - x[1])]).unwrap();
+    assert_eq!(f.at(&[&[1e15 + 1.0, 1e15]]), [0.1]);
+}
+
+#[test]
+fn a_long_chain_needs_no_stack() {
+    let f = Function::trace([1], |[x]| [(0..100_000).fold(x[0], |y, _| (y + x[0]).abs())]).unwrap();
+    assert_eq!(f.at(&[&[1.0]]), [100_001.0]);
+}

@@ -1,0 +1,126 @@
+"""A function gives the same on symbols as on numbers, or says why it cannot be traced."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+from scipy import special
+
+import covalue as cv
+from covalue._trace import trace
+
+A = np.random.default_rng(0).standard_normal((3, 3))
+POINTS = np.random.default_rng(1).uniform(-0.9, 0.9, (40, 3))
+
+
+def filled(x):
+    out = np.zeros_like(x)
+    out[0] = x[1]
+    out[1:] += np.sin(x[:2])
+    out *= 2
+    return np.cos(out)
+
+
+def mass_matrix(x):
+    return np.linalg.solve(np.array([[0, 2 + x[0]], [3, np.cos(x[1])]]), x[1:])
+
+
+MODELS = {
+    "arithmetic": lambda x: [1 + x[0], 2 - x[1], 3 * x[2], 4 / (2 + x[0]), 2 ** x[1], -x[2], 7],
+    "numpy scalars": lambda x: [np.float32(2) * x[0], x[1] ** np.int64(3), A[0, 0] - x[2]],
+    "powers": lambda x: [x**2, (x + 2) ** -1, (x + 2) ** 0.5, (x + 2) ** 1.7, (x + 2) ** x],
+    "products": lambda x: [A @ x, x @ A, np.dot(A, x), A.dot(x), x[0] * A[0], A[1] * x[0]],
+    "forms": lambda x: [x @ A @ x, np.outer(x, x).sum(), np.trace(np.diag(x) @ A), x.dot(x)],
+    "einsum": lambda x: np.einsum("ij,j->i", A, x),
+    "shapes": lambda x: np.maximum(np.concatenate([np.roll(x, 1), np.diff(x), [0.5]]), 0),
+    "stack": lambda x: np.sin(np.hstack([x[0], 1.0, np.stack([x[1], x[2]])])),
+    "cross": lambda x: np.cross(x, A @ x),
+    "reductions": lambda x: [x.sum(), np.mean(x), x.prod(), x.max(), np.min(x), sum(x), np.var(x)],
+    "cumulative": lambda x: np.cumsum(x),
+    "norms": lambda x: [np.linalg.norm(x, order) for order in (None, 1, 3, np.inf)],
+    "bounds": lambda x: [np.clip(x, -0.2, 0.3), x.clip(0), np.minimum(x, 0), abs(x), np.sign(x)],
+    "scalar bounds": lambda x: [np.clip(x[0], -0.2, 0.3), np.maximum(0, x[1]), np.abs(x[2])],
+    "where": lambda x: np.where((x > 0) & ~(x >= 0.5) | (x < -0.5), x**2, 1),
+    "scalar where": lambda x: [np.where(x[0] < x[1], x[2], 0), (x[0] > 0) * x[1], x[0] != 0],
+    "select": lambda x: np.select([x < -0.3, x < 0.3], [-x, x * x], 2.0),
+    "ours": lambda x: cv.where(x > 0, cv.maximum([x[0], 0, 1], 0.1), cv.minimum(np.array(x), 0)),
+    "ordinary array": lambda x: np.tanh(np.array([x[0], x[1] * x[2]])) + np.exp(np.array(x[:2])),
+    "wrapping": lambda x: [(x + np.pi) % 0.7, x // 0.3, np.floor(3 * x), np.ceil(3 * x)],
+    "logistic": lambda x: [special.expit(x), np.logaddexp(0, x), np.logaddexp(900 * x, x[0])],
+    "table": lambda x: np.interp(x, [-0.5, 0, 0.5], [1, 3, 2]),
+    "inverse": lambda x: np.linalg.inv(np.diag(x + 3) + A) @ np.linalg.solve(A, x),
+    "two arguments": lambda x: [np.arctan2(x, x[0]), np.hypot(x, 2), np.heaviside(x, 0.5)],
+    "mixed parts": lambda x: [x[0], x[1:2] * 2, 0],
+    "filled": filled,
+    "mass matrix": mass_matrix,
+    "circular": lambda x: [f(x) for f in (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan)],
+    "hyperbolic": lambda x: [f(x) for f in (np.sinh, np.cosh, np.tanh, np.arcsinh, np.arctanh)],
+    "exponential": lambda x: [f(x) for f in (np.exp, np.expm1, np.exp2, np.square, np.deg2rad)],
+    "logarithms": lambda x: [f(x + 2) for f in (np.log, np.log1p, np.log2, np.log10, np.arccosh)],
+    "roots": lambda x: [f(x + 2) for f in (np.sqrt, np.cbrt, np.reciprocal)],
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_symbols_agree_with_numbers(name):
+    def flat(result):
+        return np.hstack([np.ravel(part) for part in result])
+
+    found = trace(MODELS[name], 3, name=name)(POINTS).reshape(len(POINTS), -1)
+    expected = [flat(MODELS[name](x)) for x in POINTS]
+    np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
+
+
+def into_floats(x):
+    out = np.zeros(2)
+    out[0] = x[0]
+    return out
+
+
+def added_to_floats(x):
+    out = np.zeros(2)
+    out += x
+    return out
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x if x[0] > 0 else -x, "branches on a symbol.*covalue.where"),
+        (lambda x: [max(x[0], 0), 0], "branches on a symbol"),
+        (lambda x: [math.sin(x[0]), 0], "not the math module's"),
+        (into_floats, "zeros_like"),
+        (added_to_floats, "zeros_like"),
+        (lambda x: [x[0]], "length 1, but must return a sequence of length 2"),
+        (lambda x: None, "gives None"),
+        (lambda x: x * 1j, "real number"),
+        (lambda x: x * np.nan, "NaN"),
+        (lambda x: x[2], "IndexError"),
+        (lambda x: special.gamma(x), "calls gamma"),
+        (lambda x: np.sin(np.array([x[0], 1.0])), "np.hstack"),
+        (lambda x, u: x, "must take 1 argument"),
+        (3.0, "must be a function"),
+    ],
+)
+def test_errors_name_the_function_and_the_remedy(function, message):
+    with pytest.raises(cv.InputError, match=f"^drift .*{message}"):
+        trace(function, 2, name="drift", shape=(2,))
+
+
+def test_a_symbol_kept_from_another_trace_is_refused():
+    kept = []
+    trace(lambda x: kept.append(x) or x, 1, name="first")
+    with pytest.raises(cv.InputError, match="second uses a symbol from another"):
+        trace(lambda x: x + kept[0], 1, name="second")
+
+
+def test_scalar_and_matrix_arguments_and_pickling():
+    traced = trace(lambda m, x, t: t * m @ x, (3, 3), 3, (), name="f", shape=(3,))
+    copy = pickle.loads(pickle.dumps(traced))
+    np.testing.assert_allclose(copy(A, POINTS, 2.0), 2 * POINTS @ A.T, atol=1e-14)
+
+
+def test_helpers_work_on_numbers_too():
+    assert cv.maximum([1, -1], 0).tolist() == [1, 0]
+    assert cv.where([True, False], 1.0, 2.0).dtype == np.float64
