@@ -12,14 +12,13 @@
 //! mode; and dropping `G₀` is Newton's method. Every solver here starts from an [`Expansion`].
 
 use core_linalg::check::{Fault, InputError};
-use core_linalg::dense::{self, product};
-use faer::{Accum, Mat, MatRef, c64};
+use core_linalg::dense::{self, Lu, product};
+use faer::{Accum, Mat, MatRef};
 
 use super::matrix::{
     self, Units, add, congruence, norm, regular_inverse, scaled, symmetric_product,
 };
 use super::regulator::Discount;
-use super::solution::poles;
 use super::{Error, Regulator, Solution, Time};
 
 /// A regulator without discount or descriptor, in the coordinates `units`.
@@ -56,13 +55,11 @@ impl Equation {
         let Regulator { time, a, b, q, r, s, e, discount } = *regulator;
         let invert = |name, m| regular_inverse(m).ok_or_else(|| Fault::Singular.of(name));
         let descriptor_inverse = e.map(|e| invert("E", e)).transpose()?;
-        let reduce = |m: MatRef<f64>| match (e, &descriptor_inverse) {
-            (Some(e), Some(inverse)) => {
-                scaled(solve(e, inverse.as_ref(), m).as_ref(), discount.factor)
-            }
-            _ => scaled(m, discount.factor),
+        let reduce = |m| match e {
+            Some(e) => solve(e, m).map(|m| scaled(m.as_ref(), discount.factor)),
+            None => Some(scaled(m, discount.factor)),
         };
-        let (mut a, b) = (reduce(a), reduce(b));
+        let (mut a, b) = reduce(a).zip(reduce(b)).ok_or_else(|| Fault::Singular.of("E"))?;
         matrix::shift(&mut a, -discount.shift);
         let (q, r) = (matrix::symmetric_part(q), matrix::symmetric_part(r));
         if time == Time::Continuous {
@@ -112,6 +109,11 @@ impl Equation {
         self.a.nrows()
     }
 
+    /// How fast the plant moves: rounding its entries moves its modes in proportion.
+    pub fn rate(&self) -> f64 {
+        if self.time == Time::Discrete { self.a.norm_max().max(1.0) } else { self.a.norm_max() }
+    }
+
     /// `level · I`.
     pub fn uniform(&self, level: f64) -> Mat<f64> {
         let mut x = Mat::zeros(self.states(), self.states());
@@ -133,14 +135,6 @@ impl Equation {
         let mut closed_loop = self.a.clone();
         dense::multiply(closed_loop.as_mut(), Accum::Add, self.b.as_ref(), gain, -1.0);
         closed_loop
-    }
-
-    /// The caller's pole that grows fastest in this closed loop, if it does not decay.
-    pub fn unstable_pole(&self, closed_loop: MatRef<f64>) -> Result<Option<c64>, Error> {
-        let growth = |pole: &c64| self.time.growth(*pole);
-        let fastest =
-            poles(closed_loop)?.into_iter().max_by(|p, q| growth(p).total_cmp(&growth(q)));
-        Ok(fastest.filter(|pole| growth(pole) >= 0.0).map(|pole| self.discount.restore(pole)))
     }
 
     /// The running cost of the law `u = −K x`, as a form in the state.
@@ -184,7 +178,7 @@ impl Equation {
                 }
             }
         }
-        let gain = solve(weight.as_ref(), weight_inverse.as_ref(), pull.as_ref());
+        let gain = solve(weight.as_ref(), pull.as_ref())?;
         include(-1.0, &symmetric_product(pull.transpose(), gain.as_ref()));
         dense::symmetrize(defect.as_mut());
 
@@ -230,13 +224,11 @@ impl Equation {
     }
 }
 
-/// `a⁻¹b`. One step of refinement makes an explicit inverse as accurate as substitution.
-fn solve(a: MatRef<f64>, inverse: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
-    let mut x = product(inverse, b);
-    if a.nrows() > 1 {
-        let mut rest = b.to_owned();
-        dense::multiply(rest.as_mut(), Accum::Add, a, x.as_ref(), -1.0);
-        dense::multiply(x.as_mut(), Accum::Add, inverse, rest.as_ref(), 1.0);
+/// `a⁻¹b`. Unlike a product with the explicit inverse, substitution leaves a small residual however
+/// ill-conditioned `a` is.
+fn solve(a: MatRef<f64>, b: MatRef<f64>) -> Option<Mat<f64>> {
+    match a.nrows() {
+        1 => Some(scaled(b, a[(0, 0)].recip())),
+        _ => Some(Lu::new(a.to_owned()).ok()?.solve(b)),
     }
-    x
 }

@@ -1,10 +1,9 @@
 //! The map from a terminal cost to the optimal cost some time earlier, and its doubling.
 //!
 //! Over any horizon that map is `X ↦ H + Aᵀ X (I + G X)⁻¹ A`. Composed with itself it has the same
-//! form, so `k` doublings cover `2ᵏ` horizons: structure-preserving doubling (Chu, Fan and Lin,
-//! *A structure-preserving doubling algorithm for continuous-time algebraic Riccati equations*).
+//! form, so `k` doublings cover `2ᵏ` horizons. This is known as structure-preserving doubling.
 
-use core_linalg::dense::{Lu, product, symmetrize};
+use core_linalg::dense::{product, symmetrize};
 use faer::{Accum, Mat, MatRef};
 
 use super::Time;
@@ -21,9 +20,9 @@ pub struct Flow {
 
 /// What a doubling led to.
 pub enum Doubling {
-    /// `reach` is the size of the open and the closed loop's controllability Gramians so far.
+    /// The norm of the closed loop's controllability Gramian so far, `(I + G H)⁻¹ G`.
     Moving {
-        reach: f64,
+        gramian: f64,
     },
     /// The terminal cost is forgotten: `H` is the stabilising fixed point.
     Settled,
@@ -53,14 +52,24 @@ impl Flow {
         whole
     }
 
-    /// A map whose fixed points are the roots of the equation with these coefficients. In
-    /// continuous time it is the Cayley transform, which turns a mode `μ` into `(μ + γ)/(μ − γ)`.
-    pub fn stepping(mut self, time: Time) -> Option<Self> {
+    /// A map whose fixed points are the roots of the equation with these coefficients, and the
+    /// stiffness that it hides. In continuous time it is a Cayley transform, which turns a mode `μ`
+    /// into `(μ + γ)/(μ − γ)`.
+    pub fn stepping(mut self, time: Time) -> Option<(Self, f64)> {
         if time == Time::Discrete {
-            return Some(self);
+            return Some((self, 1.0));
         }
-        let (n, gamma) = (self.a.nrows(), cayley_shift(self.hamiltonian())?);
-        let mut whole = self.hamiltonian();
+        // The inverse that finds the rate also makes a step of Newton's iteration for the sign
+        // function, which keeps the roots and does the work of one doubling.
+        let (n, mut whole) = (self.a.nrows(), self.hamiltonian());
+        let (inverse, rate) = middle_rate(&whole)?;
+        let stiffness = norm(&whole) * norm(&inverse) / (2 * n) as f64;
+        faer::zip!(&mut whole, &inverse).for_each(|faer::unzip!(whole, inverse)| {
+            *whole = 0.5 / rate * *whole + 0.5 * rate * inverse;
+        });
+        drop(inverse);
+        // Real modes now range upwards from one. The odd factor keeps the shift off a lone one.
+        let gamma = 1.09 * (norm(&whole) / (2.0 * n as f64).sqrt()).max(1.0).sqrt();
         (0..2 * n).for_each(|i| whole[(i, i)] -= if i < n { gamma } else { -gamma });
         invert(&mut whole);
         let (a, g, h, _) = whole.as_ref().split_at(n, n);
@@ -72,7 +81,7 @@ impl Flow {
         matrix::shift(&mut self.a, 1.0);
         symmetrize(self.g.as_mut());
         symmetrize(self.h.as_mut());
-        Some(self)
+        Some((self, stiffness))
     }
 
     /// Sets `coupling` to `I + G x`. The optimum over the horizon exists while that is regular.
@@ -112,9 +121,9 @@ impl Flow {
         set_product(w, self.a.as_ref(), u.as_ref());
         multiply_symmetric(&mut self.g, Accum::Add, w.as_ref(), self.a.transpose());
         std::mem::swap(&mut self.a, t);
-        let reach = norm(u) + norm(&self.g);
-        if (remaining + reach).is_finite() {
-            Doubling::Moving { reach }
+        let gramian = norm(u);
+        if (remaining + gramian).is_finite() {
+            Doubling::Moving { gramian }
         } else {
             Doubling::Overflowed
         }
@@ -126,31 +135,11 @@ impl Flow {
     }
 }
 
-/// The growth per step of a vector under `apply`: an estimate of the spectral radius. Steps are
-/// taken in pairs, since a Hamiltonian matrix has each eigenvalue with both signs.
-fn radius(order: usize, mut apply: impl FnMut(&mut Mat<f64>)) -> f64 {
-    let mut vector = matrix::arbitrary(order, 1);
-    let mut roots = [0.0; 2];
-    for step in 0..4 {
-        apply(&mut vector);
-        let growth = norm(&vector);
-        vector.col_as_slice_mut(0).iter_mut().for_each(|entry| *entry /= growth);
-        roots[step % 2] = growth.sqrt();
-    }
-    roots[0] * roots[1]
-}
-
-/// The shift at which the Cayley transform damps the fastest and the slowest mode of `a` alike.
-/// It halves the doublings of a stiff problem. A singular matrix has none.
-pub fn cayley_shift(a: Mat<f64>) -> Option<f64> {
-    let order = a.nrows();
-    let mut image = Mat::zeros(order, 1);
-    let fastest = radius(order, |vector| {
-        set_product(&mut image, a.as_ref(), vector.as_ref());
-        std::mem::swap(vector, &mut image);
-    });
-    let factors = Lu::new(a).ok()?;
-    let slowest = radius(order, |vector| factors.solve_in_place(vector.as_mut())).recip();
-    // The odd factor keeps the shift off the eigenvalue of a plant that has only one.
-    Some(1.09 * fastest.sqrt() * slowest.sqrt()).filter(|shift| shift.is_normal())
+/// The inverse of `a`, and a rate between those of its fastest and its slowest mode, at which a
+/// Cayley transform damps both alike. A singular matrix has none.
+pub fn middle_rate(a: &Mat<f64>) -> Option<(Mat<f64>, f64)> {
+    let mut inverse = a.clone();
+    invert(&mut inverse);
+    let rate = norm(a).sqrt() / norm(&inverse).sqrt();
+    rate.is_normal().then_some((inverse, rate))
 }

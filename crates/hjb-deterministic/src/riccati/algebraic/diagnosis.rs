@@ -7,19 +7,19 @@ use core_linalg::dense::{self, Lu};
 use core_linalg::progress;
 use faer::{Mat, c64};
 
-use super::hidden::Hidden;
+use super::hidden::{Hidden, hidden_mode};
 use super::likely_size;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, is_definite, is_semidefinite};
 use crate::riccati::{Error, Time};
 
-/// A closed loop that decays within this many doublings has no mode that rounding moved off the
-/// boundary, even from a Jordan block of order four.
-const CLEARLY_DAMPED: usize = 6;
+/// A closed loop that decays within this time, in units of the plant's own, has no mode that
+/// rounding moved off the boundary, even from a Jordan block of order four.
+const CLEARLY_DAMPED: f64 = 3e2;
 
-/// A mode that no input reaches is not moved by the gain, so it needs more doublings than this.
-const BARELY_DAMPED: usize = 20;
+/// A mode on the boundary that no input reaches is not moved by the gain, and takes longer still.
+const BARELY_DAMPED: f64 = 1e6;
 
 /// Fails with the reason that there is no stabilising solution, if one can be found.
 pub fn explain_failure(equation: &Equation) -> Result<(), Error> {
@@ -27,18 +27,17 @@ pub fn explain_failure(equation: &Equation) -> Result<(), Error> {
     ignored(equation)
 }
 
-/// Fails if a closed loop that took `doublings` to decay does so only by rounding.
-pub fn exclude_marginal(equation: &Equation, doublings: usize) -> Result<(), Error> {
-    if doublings > BARELY_DAMPED {
+/// Fails if a closed loop that took the time `decay` to settle does so only by rounding.
+pub fn exclude_marginal(equation: &Equation, decay: f64) -> Result<(), Error> {
+    if decay > BARELY_DAMPED {
         unreachable(equation, Hidden::on_boundary)?;
     }
-    if doublings > CLEARLY_DAMPED { ignored(equation) } else { Ok(()) }
+    if decay > CLEARLY_DAMPED { ignored(equation) } else { Ok(()) }
 }
 
 fn unreachable(equation: &Equation, pick: fn(&Hidden) -> Option<c64>) -> Result<(), Error> {
-    progress::report("diagnosis", 0, Some(3))?;
     let inputs = equation.b.transpose();
-    let mode = pick(&Hidden::new(equation.time, equation.a.transpose(), inputs, inputs)?);
+    let mode = hidden_mode(equation.time, equation.a.transpose(), inputs, inputs, pick)?;
     mode.map_or(Ok(()), |mode| {
         Err(Error::NotStabilizable { mode: equation.discount.restore(mode) })
     })
@@ -46,7 +45,6 @@ fn unreachable(equation: &Equation, pick: fn(&Hidden) -> Option<c64>) -> Result<
 
 /// Fails if the cost does not push some motion on the boundary towards stability.
 fn ignored(equation: &Equation) -> Result<(), Error> {
-    progress::report("diagnosis", 1, Some(3))?;
     let (q, r) = (equation.q.as_ref(), equation.r.as_ref());
     let restore = |mode| equation.discount.restore(mode);
     if let Some(free) = equation.expand(None) {
@@ -55,7 +53,7 @@ fn ignored(equation: &Equation) -> Result<(), Error> {
         if priced && is_definite(cost, q, -1e-10) {
             return Ok(());
         }
-        if let Some(mode) = Hidden::new(equation.time, plant, cost, q)?.on_boundary() {
+        if let Some(mode) = hidden_mode(equation.time, plant, cost, q, Hidden::on_boundary)? {
             return Err(Error::BoundaryMode { mode: restore(mode) });
         }
         if priced && is_semidefinite(cost, q) {
@@ -73,7 +71,7 @@ fn ignored(equation: &Equation) -> Result<(), Error> {
 /// An eigenvalue of the Hamiltonian that lies on the boundary, once `Q` has moved by a little more
 /// than rounding in the direction `sign`.
 fn boundary_eigenvalue(equation: &Equation, sign: f64) -> Result<Option<c64>, Error> {
-    progress::report("diagnosis", 2, Some(3))?;
+    progress::report("diagnosis", 0, None)?;
     let (time, size) = (equation.time, likely_size(equation));
     // Every expansion has the same spectrum, and this one exists when R is singular.
     let origin = (time == Time::Discrete).then(|| equation.uniform(size));

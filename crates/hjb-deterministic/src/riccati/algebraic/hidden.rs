@@ -2,6 +2,7 @@
 
 use core_linalg::dense::{self, product};
 
+use core_linalg::progress;
 use faer::{Mat, MatRef, c64};
 
 use crate::riccati::matrix::{add, arbitrary};
@@ -13,62 +14,75 @@ const UNSEEN: f64 = 1e-9;
 /// The rounding in a hidden mode, relative to the plant.
 const ROUNDING: f64 = 1e-12;
 
-/// The largest Jordan block that is recognised on the boundary.
+/// The largest Jordan block that is recognised on the boundary, and how far rounding scatters it.
 const LARGEST_BLOCK: usize = 8;
+const NEAR: f64 = 0.03;
 
+/// The hidden modes that one attempt found.
 pub struct Hidden {
     time: Time,
     modes: Vec<c64>,
     size: f64,
 }
 
-impl Hidden {
-    /// The modes of `a` that the rows of `output` do not see. Each row is measured against the same
-    /// row of `sizes`, so that its units do not matter.
-    ///
-    /// Feeding the output back at random moves every other mode, so a hidden one is left with an
-    /// eigenvector of its own, even where it shared an eigenvalue with a seen one.
-    pub fn new(
-        time: Time,
-        a: MatRef<f64>,
-        output: MatRef<f64>,
-        sizes: MatRef<f64>,
-    ) -> Result<Self, Error> {
-        let n = a.nrows();
-        let norms: Vec<f64> =
-            sizes.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
-        let output = Mat::from_fn(output.nrows(), n, |i, j| output[(i, j)] / norms[i]);
-        let size = match (time, a.norm_max()) {
-            (Time::Continuous, size) if size > 0.0 => size,
-            (_, size) => size.max(1.0),
-        };
-        let injection = arbitrary(n, output.nrows());
+/// The mode that `pick` chooses among those of `a` that the rows of `output` do not see. Each row
+/// is measured against the same row of `sizes`, so that its units do not matter.
+///
+/// Feeding the output back arbitrarily moves every other mode, so a hidden one is left with an
+/// eigenvector of its own, even where it shared an eigenvalue with a seen one.
+pub fn hidden_mode(
+    time: Time,
+    a: MatRef<f64>,
+    output: MatRef<f64>,
+    sizes: MatRef<f64>,
+    pick: fn(&Hidden) -> Option<c64>,
+) -> Result<Option<c64>, Error> {
+    let n = a.nrows();
+    let norms: Vec<f64> =
+        sizes.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
+    let output = Mat::from_fn(output.nrows(), n, |i, j| output[(i, j)] / norms[i]);
+    let size = match (time, a.norm_max()) {
+        (Time::Continuous, size) if size > 0.0 => size,
+        (_, size) => size.max(1.0),
+    };
+    let injection = product(arbitrary(n, output.nrows()).as_ref(), output.as_ref());
+    // A seen mode that lands beside a hidden one blurs it. Another strength sends it elsewhere.
+    for strength in [1.0, -0.37, 2.9] {
+        progress::report("diagnosis", 0, None)?;
         let mut moved = a.to_owned();
-        let strength = size / (output.nrows() as f64).sqrt();
-        add(&mut moved, strength, product(injection.as_ref(), output.as_ref()).as_ref());
-
-        let (all, vectors) = dense::eigenvectors(moved.as_ref())?;
-        let seen = product(output.as_ref(), vectors.as_ref());
-        let (mut modes, mut first) = (Vec::new(), 0);
-        while first < n {
-            let count = if all[first].im == 0.0 { 1 } else { 2.min(n - first) };
-            let norm = |m: &Mat<f64>| m.subcols(first, count).norm_l2();
-            // Only a hidden mode can stay defective, which may leave its vector undefined.
-            let share = norm(&seen) / norm(&vectors);
-            if share <= UNSEEN || share.is_nan() {
-                modes.extend(&all[first..first + count]);
-            }
-            first += count;
+        add(&mut moved, strength * size / (output.nrows() as f64).sqrt(), injection.as_ref());
+        let shares = seen_shares(moved.as_ref(), output.as_ref())?;
+        let below = |limit| shares.iter().filter(move |seen| seen.1 <= limit).map(|seen| seen.0);
+        let mode = pick(&Hidden { time, modes: below(UNSEEN).collect(), size });
+        let blurred = |mode| time.growth(mode) >= -NEAR * size;
+        if mode.is_some() || !below(UNSEEN.sqrt()).any(blurred) {
+            return Ok(mode);
         }
-        Ok(Self { time, modes, size })
     }
+    Ok(None)
+}
 
+/// Each mode of `a`, with the output of its unit eigenvector.
+fn seen_shares(a: MatRef<f64>, output: MatRef<f64>) -> Result<Vec<(c64, f64)>, Error> {
+    let (modes, vectors) = dense::eigenvectors(a)?;
+    let (seen, mut shares) = (product(output, vectors.as_ref()), Vec::new());
+    while let Some(mode) = modes.get(shares.len()) {
+        let (first, count) = (shares.len(), if mode.im == 0.0 { 1 } else { 2 });
+        let norm = |m: &Mat<f64>| m.subcols(first, count).norm_l2();
+        // Only a hidden mode can stay defective, which may leave its vector NaN: `max` makes it zero.
+        let share = (norm(&seen) / norm(&vectors)).max(0.0);
+        shares.extend(modes[first..first + count].iter().map(|&mode| (mode, share)));
+    }
+    Ok(shares)
+}
+
+impl Hidden {
     /// A hidden mode on the stability boundary.
     ///
     /// Rounding scatters a Jordan block of order `p` as far as its `p`-th root, but leaves the
     /// first `p` power sums of the scatter at rounding level.
     pub fn on_boundary(&self) -> Option<c64> {
-        let near = |mode: &&c64| self.time.growth(**mode).abs() <= 0.05 * self.size;
+        let near = |mode: &&c64| self.time.growth(**mode).abs() <= NEAR * self.size;
         let mut cluster: Vec<c64> = self.modes.iter().filter(near).copied().collect();
         self.modes.iter().filter(near).find_map(|mode| {
             cluster.sort_by(|p, q| (p - mode).norm_sqr().total_cmp(&(q - mode).norm_sqr()));

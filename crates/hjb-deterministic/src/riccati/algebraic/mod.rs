@@ -30,6 +30,10 @@ const ORIGINS: [f64; 5] = [0.0, 1.0, -0.61, 1e-5, 1e5];
 /// How often a root that is not good enough is solved again in its own eigenbasis.
 const ROTATIONS: usize = 3;
 
+/// Doubling that leaves a larger residual has met an ill-conditioned root. Newton's method would
+/// suffer from that too, so the root goes straight to its eigenbasis.
+const NEAR: f64 = 1e-9;
+
 /// The largest residual that is left to the rounding of an accurate, ill-conditioned `X`.
 const ROUNDED: f64 = 1e-7;
 
@@ -55,7 +59,7 @@ impl Regulator<'_> {
         let start = Candidate::new(&equation, equation.units.form(guess));
         if let Some(start) = start.filter(|start| start.expansion.residual <= WARM) {
             let root = start.polish(&equation)?;
-            if root.is_polished() && is_stabilizing(&equation, &root)? {
+            if root.polished && is_stabilizing(&equation, &root)? {
                 return equation.solution(root.x, root.expansion);
             }
         }
@@ -73,7 +77,7 @@ pub fn climb(equation: &Equation) -> Result<Solution, Error> {
         let origin = (index > 0).then(|| equation.uniform(factor * likely_size(equation)));
         let mut attempt = root_about(equation, origin)?;
         if let Some((root, stabilizing)) = &mut attempt {
-            *stabilizing = root.is_polished() && (*stabilizing || is_stabilizing(equation, root)?);
+            *stabilizing = root.polished && (*stabilizing || is_stabilizing(equation, root)?);
         }
         for rotation in 0..=ROTATIONS {
             let Some((Candidate { x, expansion, .. }, found)) = attempt.take() else { break };
@@ -114,8 +118,8 @@ fn root_about(
 ) -> Result<Option<(Candidate, bool)>, Error> {
     let Some((x, proven)) = double_about(equation, origin)? else { return Ok(None) };
     let Some(root) = Candidate::new(equation, x) else { return Ok(None) };
-    let proven = proven && root.expansion.residual <= 1e-9;
-    Ok(Some((root.polish(equation)?, proven)))
+    let near = root.expansion.residual <= NEAR;
+    Ok(Some((if near || proven { root.polish(equation)? } else { root }, near && proven)))
 }
 
 fn double_about(
@@ -124,23 +128,29 @@ fn double_about(
 ) -> Result<Option<(Mat<f64>, bool)>, Cancelled> {
     let expansion = equation.expand(origin.as_ref());
     let flow = expansion.and_then(|e| Flow::coefficients(equation, e).stepping(equation.time));
-    let Some(mut flow) = flow else { return Ok(None) };
+    let Some((mut flow, stiffness)) = flow else { return Ok(None) };
     let mut workspace = flow.workspace();
-    let mut widest = norm(&flow.g);
+    let (mut open, mut closed) = (norm(&flow.g), norm(&flow.g));
     for step in 1..=MOST_DOUBLINGS {
         progress::report("doubling", step - 1, None)?;
         match flow.double(&mut workspace) {
-            Doubling::Moving { reach } => widest = widest.max(reach),
+            Doubling::Moving { gramian } => {
+                (open, closed) = (open.max(norm(&flow.g)), closed.max(gramian));
+            }
             Doubling::Overflowed => break,
             Doubling::Settled => {
-                // Rounding can split a mode on the boundary into a slow stable one and its mirror
-                // image. Kantorovich's quantity, estimated here, is then of order one.
-                let size = norm(&flow.h) + origin.as_ref().map_or(0.0, norm);
-                let fragility = f64::EPSILON * size * widest * (1u64 << step) as f64;
+                let rounding = f64::EPSILON * (norm(&flow.h) + origin.as_ref().map_or(0.0, norm));
+                let horizon = (1u64 << step) as f64;
+                // The proof fails if I + G H lost its identity to rounding. And rounding can split
+                // a mode on the boundary into a slow stable one and its mirror image, which makes
+                // Kantorovich's quantity, the last product, of order one.
+                let proven = horizon.max(stiffness) <= 1e7
+                    && rounding * open <= 1e-4
+                    && rounding * closed * horizon * stiffness <= 1e-5;
                 if let Some(origin) = origin {
                     add(&mut flow.h, 1.0, origin.as_ref());
                 }
-                return Ok(Some((flow.h, step <= 24 && fragility <= 1e-6)));
+                return Ok(Some((flow.h, proven)));
             }
         }
     }
@@ -158,18 +168,20 @@ fn in_eigenbasis(equation: &Equation, x: &Mat<f64>) -> Result<Option<(Candidate,
     let inverse = Mat::from_fn(n, n, |i, j| roots[i] * vectors[(j, i)]);
     let basis = Mat::from_fn(n, n, |i, j| vectors[(i, j)] / roots[j]);
     let rotated = equation.in_basis(basis.as_ref(), inverse.as_ref());
-    drop((vectors, basis));
+    drop(vectors);
 
     let Some((inner, _)) = root_about(&rotated, Some(rotated.uniform(1.0)))? else {
         return Ok(None);
     };
-    drop(rotated);
+
     let x = congruence(inner.x.as_ref(), inverse.as_ref());
     let Some(mut root) = Candidate::new(equation, x) else { return Ok(None) };
     // The caller may take a gain from the rounded X, so that one must stabilise too.
-    let found = inner.is_polished()
+    let rounded =
+        rotated.closed_loop(product(root.expansion.gain.as_ref(), basis.as_ref()).as_ref());
+    let found = inner.polished
         && is_stabilizing(equation, &inner)?
-        && equation.unstable_pole(root.expansion.closed_loop.as_ref())?.is_none();
+        && sum_series(equation.time, rounded.as_ref(), None, 0.25)?.is_some();
     root.expansion.gain = product(inner.expansion.gain.as_ref(), inverse.as_ref());
     root.expansion.closed_loop = equation.closed_loop(root.expansion.gain.as_ref());
     Ok(Some((root, found)))
@@ -178,8 +190,8 @@ fn in_eigenbasis(equation: &Equation, x: &Mat<f64>) -> Result<Option<(Candidate,
 /// Whether the closed loop of a root decays. It is an error if it does so only by rounding.
 fn is_stabilizing(equation: &Equation, root: &Candidate) -> Result<bool, Error> {
     let closed_loop = root.expansion.closed_loop.as_ref();
-    let Some(doublings) = sum_series(equation.time, closed_loop, None, 0.25)? else {
+    let Some(decay) = sum_series(equation.time, closed_loop, None, 0.25)? else {
         return Ok(false);
     };
-    diagnosis::exclude_marginal(equation, doublings).map(|()| true)
+    diagnosis::exclude_marginal(equation, decay * equation.rate()).map(|()| true)
 }

@@ -5,12 +5,12 @@ use faer::Mat;
 use super::sum_series;
 use crate::riccati::Error;
 use crate::riccati::equation::{Equation, Expansion};
-use crate::riccati::matrix::add;
+use crate::riccati::matrix::{add, norm};
 
 /// No step is taken below this residual.
 const POLISHED: f64 = 8e-14;
 
-/// Where rounding keeps the residual higher, a root is polished if its error is below this.
+/// Where rounding keeps the residual higher, a root is polished once its error is below this.
 const STALLED: f64 = 1e-10;
 
 const MOST_STEPS: usize = 12;
@@ -19,17 +19,23 @@ const MOST_STEPS: usize = 12;
 pub struct Candidate {
     pub x: Mat<f64>,
     pub expansion: Expansion,
-    /// The relative size of a step that failed to improve it, which estimates its error.
-    pub error: Option<f64>,
+    /// Whether it is as near as double precision allows.
+    pub polished: bool,
+}
+
+/// The size of the rounding in `X A`, which a stiff plant makes far larger than the product.
+fn rounding(equation: &Equation, x: &Mat<f64>) -> f64 {
+    let sizes = x.col_iter().zip(equation.a.row_iter()).map(|(x, a)| x.norm_l2() * a.norm_l2());
+    f64::EPSILON * sizes.fold(0.0, f64::hypot)
 }
 
 impl Candidate {
     pub fn new(equation: &Equation, x: Mat<f64>) -> Option<Self> {
-        Some(Self { expansion: equation.expand(Some(&x))?, x, error: None })
-    }
-
-    pub fn is_polished(&self) -> bool {
-        self.expansion.residual <= POLISHED || self.error.is_some_and(|error| error <= STALLED)
+        let expansion = equation.expand(Some(&x))?;
+        let Expansion { residual, ref defect, .. } = expansion;
+        let polished = residual <= POLISHED
+            || (residual <= STALLED && norm(defect) <= 8.0 * rounding(equation, &x));
+        Some(Self { x, expansion, polished })
     }
 
     /// Adds the steps that `correct` makes from each expansion, while they halve the residual.
@@ -39,11 +45,11 @@ impl Candidate {
         mut correct: impl FnMut(&Expansion) -> Result<Option<Mat<f64>>, Error>,
     ) -> Result<Self, Error> {
         for _ in 0..MOST_STEPS {
-            if self.expansion.residual <= POLISHED {
+            if self.polished {
                 break;
             }
             let Some(mut x) = correct(&self.expansion)? else { break };
-            let error = Some(x.norm_l2() / self.x.norm_l2());
+            let negligible = norm(&x) <= STALLED * norm(&self.x);
             add(&mut x, 1.0, self.x.as_ref());
             let Some(next) = Self::new(equation, x) else { break };
             let (before, after) = (self.expansion.residual, next.expansion.residual);
@@ -51,7 +57,7 @@ impl Candidate {
                 self = next;
             }
             if after > 0.5 * before {
-                self.error = error;
+                self.polished |= negligible;
                 break;
             }
         }

@@ -11,8 +11,9 @@ use super::regulator::{Discount, check_order};
 use super::{Error, Regulator, Time};
 use substitution::Substitution;
 
-/// A system that takes more squarings than this may be singular, which its Schur form shows.
-const SLOW: usize = 30;
+/// A system that takes longer than this to decay, in units of its own time, may make the equation
+/// singular. Its Schur form shows whether it does.
+const SLOW: f64 = 1e11;
 
 /// A linear system `A` and a symmetric matrix `Q`, which make two equations:
 ///
@@ -78,10 +79,12 @@ impl<'a> Lyapunov<'a> {
 /// The quick way, for a system that is clearly stable.
 fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
     let mut x = equation.q.clone();
-    let squarings = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
-    let root = squarings.filter(|&count| count <= SLOW).and_then(|_| Candidate::new(equation, x));
+    let decay = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
+    let root = decay
+        .filter(|decay| decay * equation.rate() <= SLOW)
+        .and_then(|_| Candidate::new(equation, x));
     let root = root.map(|root| root.polish(equation)).transpose()?;
-    Ok(root.filter(Candidate::is_polished))
+    Ok(root.filter(|root| root.polished))
 }
 
 /// The solution for any system, and whether the system is stable.

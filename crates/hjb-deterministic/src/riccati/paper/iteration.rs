@@ -2,7 +2,7 @@
 
 use core_linalg::dense::{self, product};
 use core_linalg::{check, progress};
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatRef, c64};
 
 use super::Contraction;
 use crate::riccati::algebraic::climb;
@@ -10,6 +10,7 @@ use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, add, scaled};
 
+use crate::riccati::solution::poles;
 use crate::riccati::{Error, Lyapunov, Regulator, Solution, Time};
 
 #[derive(Clone)]
@@ -31,13 +32,20 @@ pub struct Iteration {
     current: Mat<f64>,
 }
 
+/// The caller's pole that grows fastest in this closed loop, if it does not decay.
+fn unstable_pole(equation: &Equation, closed_loop: MatRef<f64>) -> Result<Option<c64>, Error> {
+    let growth = |pole: &c64| equation.time.growth(*pole);
+    let fastest = poles(closed_loop)?.into_iter().max_by(|p, q| growth(p).total_cmp(&growth(q)));
+    Ok(fastest.filter(|pole| growth(pole) >= 0.0).map(|pole| equation.discount.restore(pole)))
+}
+
 /// The cost of the law `u = −K x`: equation 6.6 for a linear plant.
 fn evaluate(equation: &Equation, gain: MatRef<f64>) -> Result<Mat<f64>, Error> {
     let (closed_loop, cost) = (equation.closed_loop(gain), equation.running_cost(gain));
     let lyapunov = Lyapunov::new(equation.time, closed_loop.as_ref(), cost.as_ref());
     let value = lyapunov.map_err(|_| Error::Overflow)?.cost();
     if !value.as_ref().is_ok_and(|value| value.stable)
-        && let Some(mode) = equation.unstable_pole(closed_loop.as_ref())?
+        && let Some(mode) = unstable_pole(equation, closed_loop.as_ref())?
     {
         return Err(Error::UnstableGain { mode });
     }
@@ -143,7 +151,7 @@ impl Iteration {
             let expansion = self.equation.expand(Some(&x)).ok_or_else(|| self.stopped())?;
             let wrong = || Error::WrongRoot { last: self.current.clone() };
             if expansion.residual <= tolerance {
-                return match self.equation.unstable_pole(expansion.closed_loop.as_ref())? {
+                return match unstable_pole(&self.equation, expansion.closed_loop.as_ref())? {
                     Some(_) => Err(wrong()),
                     None => self.equation.solution(x, expansion),
                 };
