@@ -28,6 +28,14 @@ pub use slices::{axpy, cos, cosh, dot, exp, exp_m1, ln, ln_1p, map, map_into, si
 #[doc(inline)]
 pub use crate::__simd_dispatch as dispatch;
 
+/// Runs `job` with the instructions of `simd`. The bound makes a closure written in the call a
+/// plain `FnOnce`; any other kind is called through a shim that stays out of line.
+#[doc(hidden)]
+#[inline(always)]
+pub fn compiled_for<R>(simd: impl Simd, job: impl FnOnce() -> R) -> R {
+    simd.vectorize(job)
+}
+
 /// Evaluates `|simd| body` with the best instruction set of this processor.
 #[doc(hidden)]
 #[macro_export]
@@ -47,6 +55,6 @@ macro_rules! __simd_dispatch {
         }
     };
     (@with $simd:ident, $body:expr) => {
-        $crate::simd::Simd::vectorize($simd, #[inline(always)] || $body)
+        $crate::simd::compiled_for($simd, #[inline(always)] || $body)
     };
 }
