@@ -2,7 +2,7 @@
 //!
 //! The reductions rely on fused multiply-adds, so the scalar instruction set calls `std` instead.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
 
 use bytemuck::cast;
 use pulp::Simd;
@@ -44,10 +44,16 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         if S::IS_SCALAR {
             return self.each(f64::tanh);
         }
-        let size = self.abs().min(self.constant(SATURATION));
-        let (excess, power) = (size + size).split_exp();
-        let grown = excess.join_exp_m1(power);
-        (grown / (grown + T::of(2.0))).binary(Binary::Or, self.sign_bit())
+        // x = r + power ln(2)/2. Both terms have a tanh that is a quotient, so the addition theorem
+        // needs a single division.
+        let x = self.within(SATURATION);
+        let power = x.nearest_multiple(2.0 * LOG2_E);
+        let r = power.mul_add(self.constant(-LN_2 / 2.0), x);
+        let [above, below] = T::CONSTANTS.tanh;
+        let (odd, even) = (r * (r * r).polynomial(above), (r * r).polynomial(below));
+        let scale = power.power_of_two();
+        let (minus, plus) = (self.constant(1.0) - scale, scale + T::ONE);
+        (-minus).mul_add(even, plus * odd) / plus.mul_add(even, -minus * odd)
     }
 
     /// The hyperbolic sine.
@@ -230,6 +236,9 @@ impl<S: Simd, T: Real> Lanes<S, T> {
     #[inline(always)]
     fn power_of_two(self) -> Self {
         let simd = self.simd;
+        if let Some(scaled) = T::v_scale(simd, [self.constant(1.0).raw(), self.raw()]) {
+            return Self::from_raw(simd, scaled);
+        }
         let biased = self + T::of(f64::from(1u32 << T::TOP_FRACTION_BITS) + T::EXPONENT_BIAS);
         let shift = simd.splat_u32s(T::TOP_FRACTION_BITS);
         Self::from_raw(simd, cast(simd.wrapping_dyn_shl_u32s(cast(biased.raw()), shift)))

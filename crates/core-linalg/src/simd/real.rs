@@ -98,6 +98,8 @@ pub struct Constants {
     pub sin: &'static [f64],
     /// `(cos r - 1 + r²/2) / r⁴` likewise.
     pub cos: &'static [f64],
+    /// The numerator and denominator of `tanh r / r` in `r²`, for `|r| ≤ ln 2 / 4`.
+    pub tanh: [&'static [f64]; 2],
     /// `ln 2` as a sum of numbers of the format.
     pub ln_2: [f64; 2],
     /// `π/2` likewise.
@@ -146,6 +148,10 @@ const DOUBLE: Constants = Constants {
         -0.0013888888888887389,
         0.041666666666666664,
     ],
+    tanh: [
+        &[0.0010574777304479296, 0.11110025419702514, 1.0],
+        &[0.015868673575199447, 0.44443358753035556, 1.0],
+    ],
     ln_2: [LN_2, 2.3190468138462996e-17],
     half_pi: [FRAC_PI_2, 6.123233995736766e-17, -1.4973849048591698e-33],
     exp_limit: 750.0,
@@ -157,6 +163,7 @@ const SINGLE: Constants = Constants {
     ln: &[0.29580986, 0.3998876, 0.66666687],
     sin: &[-0.00019587639, 0.008332747, -0.16666664],
     cos: &[2.454769e-05, -0.0013888301, 0.041666664],
+    tanh: [&[0.06659509, 1.0], &[0.39992824, 1.0]],
     ln_2: [LN_2, -1.9046542e-09],
     half_pi: [FRAC_PI_2, -4.371139e-08, -1.7151245e-15],
     exp_limit: 105.0,
