@@ -8,12 +8,14 @@
 mod cholesky;
 mod lu;
 mod product;
+mod rows;
 mod spectrum;
 mod triangular;
 
 pub use cholesky::Cholesky;
 pub use lu::Lu;
 pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
+pub use rows::row_major;
 pub use spectrum::{
     Svd, SymmetricEigen, eigenvalues, eigenvectors, singular_values, spectral_norm,
     symmetric_eigenvalues,
