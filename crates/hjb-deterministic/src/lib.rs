@@ -1,9 +1,28 @@
 //! Riccati and Hamilton-Jacobi-Bellman equations: linear and nonlinear feedback laws.
+//!
+//! This crate implements sections 5 to 8 of *Machine Learning and Control Theory* by Bensoussan,
+//! Li, Nguyen, Tran, Yam and Zhou ("the survey"), whose equation numbers it uses.
+//!
+//! # Batches
+//!
+//! The inner loops take many samples in one flat slice, component by component: component `i` of
+//! sample `s` is `batch[i * count + s]`. A batch of one is a plain vector.
 
+mod batch;
+mod c_source;
+mod error;
+pub mod grid;
+mod hamiltonian;
+pub mod iteration;
+mod problem;
 pub mod riccati;
+pub mod splitting;
+pub mod theorem;
 
-pub use core_linalg::{
-    check::{Fault, InputError},
-    progress,
-};
-pub use faer;
+pub use core_linalg::check::{Fault, InputError};
+pub use core_linalg::trace::{self, Expr};
+pub use core_linalg::{faer, kernel, progress};
+
+pub use error::Error;
+pub use hamiltonian::{Minimizer, MinimizerWorkspace};
+pub use problem::{Evaluator, Linearization, Model, Noise, Problem, ProblemBuilder, Region};

@@ -1,0 +1,121 @@
+//! Why a nonlinear problem could not be stated or solved.
+
+use core_linalg::check::InputError;
+use core_linalg::kernel::RidgeError;
+use core_linalg::progress::Cancelled;
+use core_linalg::trace::TraceError;
+
+use crate::grid::GridSolution;
+use crate::iteration::Iterate;
+use crate::splitting::SplittingSolution;
+use crate::theorem::Hypothesis;
+
+/// An error of the nonlinear methods.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument cannot be used.
+    #[error(transparent)]
+    Input(#[from] InputError),
+    /// The observer asked the job to stop.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+    /// A function could not be traced.
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+    /// The model gives NaN or an infinity inside the region.
+    #[error("{output} is {value} at state {state:?} and control {control:?}, inside the region")]
+    NotFinite {
+        /// The cost, or an entry of the dynamics.
+        output: String,
+        /// What it came to.
+        value: f64,
+        /// The state at which it did.
+        state: Vec<f64>,
+        /// The control at which it did.
+        control: Vec<f64>,
+    },
+    /// Some control lowers `cost + costate · dynamics` without end.
+    #[error(
+        "the Hamiltonian has no minimum over the controls at state {state:?}: \
+         bound the controls, or make the cost grow faster in them than the dynamics do"
+    )]
+    NoMinimum {
+        /// A state at which it has none.
+        state: Vec<f64>,
+    },
+    /// No state was found at which it is optimal to rest.
+    #[error("no equilibrium was found: if there is one, give a state near it as `equilibrium`")]
+    NoEquilibrium,
+    /// The problem linearised at its equilibrium has no optimal regulator.
+    #[error("the linearisation at the equilibrium {state:?} has no regulator: {cause}")]
+    NoRegulator {
+        /// The equilibrium.
+        state: Vec<f64>,
+        /// What the Riccati solver found.
+        cause: String,
+    },
+    /// Without a discount, the cost of every law is infinite.
+    #[error("the undiscounted cost is infinite, because {0}: give a positive discount_rate")]
+    InfiniteCost(String),
+    /// The grid's value was still changing when the iterations ran out.
+    #[error(
+        "the grid's value still changed by {:.1e} of itself after {} policy iterations: \
+         the optimal cost may be infinite over much of the region",
+        last.iteration_change,
+        last.iterations
+    )]
+    GridNotConverged {
+        /// The last iterate.
+        last: Box<GridSolution>,
+    },
+    /// An iteration of section 6.1 did not reach a fixed point.
+    #[error(
+        "the iterate still changed by {:.1e} of itself after {} iterations",
+        last.change(),
+        last.iterations()
+    )]
+    IterationNotConverged {
+        /// The last iterate.
+        last: Box<Iterate>,
+    },
+    /// An integral along the paths of an iterate's law does not converge.
+    #[error(
+        "the paths of iterate {} have no finite discounted integral: its law loses some state. \
+         Try a smaller region, damping, or a start of finite cost",
+        last.iterations()
+    )]
+    IterateDiverged {
+        /// That iterate.
+        last: Box<Iterate>,
+    },
+    /// The splitting method diverged, or ran out of iterations.
+    #[error(
+        "the splitting method's error bound is {:.1e} after {} iterations",
+        last.error_bound,
+        last.iterations
+    )]
+    SplittingNotConverged {
+        /// The last iterate.
+        last: Box<SplittingSolution>,
+    },
+    /// Theorem 2 does not apply.
+    #[error(transparent)]
+    Hypothesis(#[from] Hypothesis),
+    /// A function could not be fitted.
+    #[error(transparent)]
+    Fit(RidgeError),
+    /// The method does not apply to this problem.
+    #[error("{0}")]
+    Unsupported(String),
+}
+
+impl From<RidgeError> for Error {
+    fn from(error: RidgeError) -> Self {
+        match error {
+            RidgeError::Input(input) => input.into(),
+            RidgeError::Cancelled(cancelled) => cancelled.into(),
+            other => Self::Fit(other),
+        }
+    }
+}

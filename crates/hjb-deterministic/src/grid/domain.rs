@@ -1,0 +1,174 @@
+//! The box that a mesh covers: the region, the paths from it, and a margin.
+
+use std::array::from_fn;
+
+use core_linalg::random::Stream;
+
+use super::level::Level;
+use super::mesh::{Axis, Mesh};
+use super::setting::Setting;
+use crate::batch;
+
+const PATHS: usize = 192;
+/// A path that comes within this share of the mesh's width from a wall has felt it.
+const CLEARANCE: f64 = 0.03;
+
+/// The low and the high end along each axis.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extent<const D: usize>([[f64; 2]; D]);
+
+impl<const D: usize> Extent<D> {
+    /// The region and the equilibrium.
+    pub fn core(setting: &Setting<D>) -> Self {
+        let (region, scales) = (setting.problem.region(), setting.problem.region().scales());
+        let mut core = Self(from_fn(|k| [region.low()[k], region.high()[k]]));
+        core.include(setting.quadratic.state);
+        for (ends, scale) in core.0.iter_mut().zip(scales).filter(|(ends, _)| ends[0] == ends[1]) {
+            *ends = [ends[0] - 0.5 * scale, ends[1] + 0.5 * scale];
+        }
+        core
+    }
+
+    fn include(&mut self, state: [f64; D]) {
+        self.0 = from_fn(|k| [self.0[k][0].min(state[k]), self.0[k][1].max(state[k])]);
+    }
+
+    fn join(&mut self, other: &Self) {
+        (0..2).for_each(|side| self.include(other.0.map(|ends| ends[side])));
+    }
+}
+
+/// An extent with its margin, as far as the model is defined.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Domain<const D: usize> {
+    extent: Extent<D>,
+    /// The sides beyond which the model gives no number.
+    closed: [[bool; 2]; D],
+}
+
+/// Whether the model is finite where state `k` of the region's samples is moved to `value`.
+fn defined<const D: usize>(setting: &Setting<D>, k: usize, value: f64) -> bool {
+    const COUNT: usize = 16;
+    let problem = setting.problem;
+    let control = setting.linearization.map_or(problem.reference_control(), |at| &at.control);
+    let (mut x, mut out) = (problem.region().sample(COUNT, 0), vec![0.0; (D + 1) * COUNT]);
+    x[k * COUNT..][..COUNT].fill(value);
+    problem.evaluator().evaluate(&x, &batch::repeat(control, COUNT), &mut out);
+    (0..COUNT).any(|s| batch::sample(&out, COUNT, s).all(f64::is_finite))
+}
+
+impl<const D: usize> Domain<D> {
+    pub fn around(setting: &Setting<D>, mut extent: Extent<D>) -> Self {
+        let (core, mut closed) = (Extent::core(setting), [[false; 2]; D]);
+        for (k, closed) in closed.iter_mut().enumerate() {
+            let margin = 0.12 * (extent.0[k][1] - extent.0[k][0]);
+            for (side, sign) in [-1.0, 1.0].into_iter().enumerate() {
+                let (inner, outer) = (core.0[k][side], extent.0[k][side] + sign * margin);
+                let mut tries =
+                    (0..20).map(|halvings| inner + (outer - inner) * 0.5f64.powi(halvings));
+                extent.0[k][side] = tries.find(|&end| defined(setting, k, end)).unwrap_or(inner);
+                closed[side] = !defined(setting, k, outer);
+            }
+        }
+        Self { extent, closed }
+    }
+
+    /// A mesh of about `cells` along each axis, with the equilibrium on a node.
+    pub fn mesh(&self, setting: &Setting<D>, cells: [usize; D]) -> Mesh<D> {
+        Mesh::new(from_fn(|k| {
+            let (anchor, cells) = (setting.quadratic.state[k], cells[k]);
+            if let Some(period) = setting.problem.periods()[k] {
+                let (cells, spacing) =
+                    (cells.next_multiple_of(2), period / cells.next_multiple_of(2) as f64);
+                return Axis { low: anchor - 0.5 * period, spacing, cells, periodic: true };
+            }
+            let [low, high] = self.extent.0[k];
+            let spacing = (high - low) / cells as f64;
+            let [below, above] = [0, 1].map(|side| {
+                let count = (self.extent.0[k][side] - anchor).abs() / spacing;
+                if self.closed[k][side] { count.floor() } else { count.round() }
+            });
+            Axis {
+                low: anchor - below * spacing,
+                spacing,
+                cells: (below + above) as usize,
+                periodic: false,
+            }
+        }))
+    }
+}
+
+/// Where the law of a level takes the states of the region.
+pub(super) struct Survey<const D: usize> {
+    /// The share of the paths that come to a wall.
+    pub escaped: f64,
+    /// The core and the other paths.
+    pub held: Extent<D>,
+    /// The core and all paths.
+    pub all: Extent<D>,
+    /// The walls that are reached.
+    walls: [[bool; 2]; D],
+}
+
+/// The corners of a box, and then states from within the region.
+fn starts<const D: usize>(setting: &Setting<D>) -> Vec<[f64; D]> {
+    let (region, x) = (setting.problem.region(), setting.problem.region().sample(PATHS, 2));
+    let corner = |s: usize| from_fn(|k| [region.low(), region.high()][s >> k & 1][k]);
+    let corners = if region.points().is_none() { 1 << D } else { 0 };
+    (0..PATHS)
+        .map(|s| if s < corners { corner(s) } else { from_fn(|k| x[k * PATHS + s]) })
+        .collect()
+}
+
+impl<const D: usize> Survey<D> {
+    /// Follows the moves of the nearest nodes, until the discount leaves little of the cost.
+    pub fn new(level: &Level<D>, domain: &Domain<D>) -> Self {
+        let (setting, mesh) = (level.scheme.setting, &level.scheme.mesh);
+        let core = Extent::core(setting);
+        let mut survey = Self { escaped: 0.0, held: core, all: core, walls: [[false; 2]; D] };
+        let mut stream = Stream::new(0, 0);
+        let steps = 20 * mesh.axes.iter().map(|axis| axis.cells).max().unwrap_or(0).min(50);
+        for start in starts(setting) {
+            let (mut position, mut weight) = (mesh.fold(mesh.position(&start)), 1.0);
+            let (mut path, mut escaped) = (core, false);
+            for _ in 0..steps {
+                let step = &level.moves[mesh.nearest(position)];
+                weight *= 1.0 - setting.discount_rate * step.duration;
+                if step.duration == 0.0 || weight < 0.03 || escaped {
+                    break;
+                }
+                position = from_fn(|k| position[k] + step.shift[k]);
+                for column in setting.problem.noise().iter().flat_map(|noise| noise.col_iter()) {
+                    let kick = step.duration.sqrt() * stream.normal();
+                    position = from_fn(|k| position[k] + kick * column[k] / mesh.axes[k].spacing);
+                }
+                position = mesh.fold(position);
+                path.include(mesh.state(position));
+                for k in (0..D).filter(|&k| !mesh.axes[k].periodic) {
+                    let share = position[k] / mesh.axes[k].cells as f64;
+                    for (side, room) in [share, 1.0 - share].into_iter().enumerate() {
+                        let hit = room < CLEARANCE && !domain.closed[k][side];
+                        survey.walls[k][side] |= hit;
+                        escaped |= hit;
+                    }
+                }
+            }
+            survey.all.join(&path);
+            if escaped {
+                survey.escaped += 1.0 / PATHS as f64;
+            } else {
+                survey.held.join(&path);
+            }
+        }
+        survey
+    }
+
+    /// The paths' extent, with half as much again beyond each wall that they reach.
+    pub fn widened(&self) -> Extent<D> {
+        Extent(from_fn(|k| {
+            let [low, high] = self.all.0[k];
+            let more = self.walls[k].map(|hit| if hit { 0.3 * (high - low) } else { 0.0 });
+            [low - more[0], high + more[1]]
+        }))
+    }
+}

@@ -1,0 +1,155 @@
+//! Checks of a new model on states drawn from its region.
+
+use core_linalg::check;
+use core_linalg::random::Stream;
+
+use super::model::{Equations, Scratch};
+use super::{Problem, Region};
+use crate::{Error, batch};
+
+const PROBES: usize = 256;
+
+/// A control at which the model is finite over as much of the region as can be found.
+///
+/// Zero will not do for a cost such as `−ln a`, so a state is an error only if every try fails.
+pub(super) fn finite_control(
+    equations: &Equations,
+    region: &Region,
+    [low, high]: [&[f64]; 2],
+    given: Option<Vec<f64>>,
+) -> Result<Vec<f64>, Error> {
+    let within = |pick: &dyn Fn(usize) -> f64| -> Vec<f64> {
+        (0..low.len()).map(|j| pick(j).clamp(low[j], high[j])).collect()
+    };
+    let inside = |share: f64| {
+        within(&|j| match (low[j].is_finite(), high[j].is_finite()) {
+            (true, true) => low[j] + share * (high[j] - low[j]),
+            (true, false) => low[j] + share,
+            (false, true) => high[j] - share,
+            (false, false) => 2.0 * share,
+        })
+    };
+    let preferred = within(&|j| given.as_ref().map_or(0.0, |given| given[j]));
+    let tries = [preferred, inside(0.5), inside(0.01), inside(0.99), within(&|_| -1.0)];
+
+    let (states, x) = (region.states(), region.sample(PROBES, 0));
+    let mut out = vec![0.0; (states + 1) * PROBES];
+    let mut faults = Vec::new();
+    for control in &tries {
+        equations.evaluate(&mut Default::default(), &x, &batch::repeat(control, PROBES), &mut out);
+        let fault = |s| batch::sample(&out, PROBES, s).enumerate().find(|out| !out.1.is_finite());
+        let found: Vec<_> = (0..PROBES).map(fault).collect();
+        if found.iter().all(Option::is_none) {
+            return Ok(control.clone());
+        }
+        faults.push(found);
+    }
+    let best = (0..tries.len()).min_by_key(|&k| faults[k].iter().flatten().count()).unwrap_or(0);
+    for (s, fault) in faults[best].iter().enumerate() {
+        if let Some((i, value)) = *fault
+            && faults.iter().all(|found| found[s].is_some())
+        {
+            let output = if i < states { format!("dynamics[{i}]") } else { "the cost".into() };
+            let state = batch::sample(&x, PROBES, s).collect();
+            return Err(Error::NotFinite { output, value, state, control: tries[best].clone() });
+        }
+    }
+    Ok(tries[best].clone())
+}
+
+/// The typical size of each control: the change in it that alters the cost, or one of the
+/// velocities, as much as the state does across the region. It is at most half the control's range.
+pub(super) fn control_scales(
+    equations: &Equations,
+    region: &Region,
+    [low, high]: [&[f64]; 2],
+    reference: &[f64],
+) -> Vec<f64> {
+    const COUNT: usize = 8;
+    let (x, rows) = (region.sample(COUNT, 0), region.states() + 1);
+    let mut scratch = Scratch::default();
+    let mut evaluate = |control: &[f64]| {
+        let mut out = vec![0.0; rows * COUNT];
+        equations.evaluate(&mut scratch, &x, &batch::repeat(control, COUNT), &mut out);
+        out
+    };
+    let base = evaluate(reference);
+    let spread =
+        |row: &[f64]| row.iter().copied().fold(0.0, |most, value| (value - row[0]).abs().max(most));
+    let spreads: Vec<f64> = base.chunks(COUNT).map(spread).collect();
+    let scale = |j: usize| {
+        let sign = if high[j] - reference[j] >= reference[j] - low[j] { 1.0 } else { -1.0 };
+        let mut matters = |exponent: i32| {
+            let mut control = reference.to_vec();
+            control[j] += sign * 4f64.powi(exponent);
+            let changes = |(k, moved): (usize, &f64)| {
+                let spread = spreads[k / COUNT];
+                base[k].is_finite()
+                    && (moved.is_nan() || (spread > 0.0 && (moved - base[k]).abs() >= spread))
+            };
+            evaluate(&control).iter().enumerate().any(changes)
+        };
+        // Outwards from one, as most models are near that, and a saturating one may never matter.
+        let exponent = if matters(0) {
+            (-40..0).rev().find(|&exponent| !matters(exponent)).map(|exponent| exponent + 1)
+        } else {
+            (1..40).find(|&exponent| matters(exponent))
+        };
+        let half_range = if high[j] > low[j] { 0.5 * (high[j] - low[j]) } else { f64::INFINITY };
+        (0.5 * 4f64.powi(exponent.unwrap_or(0))).min(half_range)
+    };
+    (0..low.len()).map(scale).collect()
+}
+
+/// Requires the dynamics to agree at the two ends of each period.
+pub(super) fn periodicity(problem: &Problem) -> Result<(), Error> {
+    for (i, period) in problem.periods().iter().enumerate() {
+        let Some(period) = *period else { continue };
+        let (states, center) = (problem.states(), problem.region().center()[i]);
+        let a = batch::repeat(problem.reference_control(), PROBES);
+        let mut x = problem.region().sample(PROBES, 0);
+        let [inside, start, end] = [None, Some(-0.5), Some(0.5)].map(|place| {
+            if let Some(place) = place {
+                x[i * PROBES..][..PROBES].fill(center + place * period);
+            }
+            let mut out = vec![0.0; (states + 1) * PROBES];
+            problem.evaluator().evaluate(&x, &a, &mut out);
+            out
+        });
+        // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
+        let differs = (0..states).any(|k| {
+            let row = k * PROBES..(k + 1) * PROBES;
+            let size = inside[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
+            row.into_iter().any(|s| (start[s] - end[s]).abs() > 0.01 * size)
+        });
+        let name = format!("the period of state {i}");
+        check::range(&name, period, !differs, "one after which the dynamics repeat")?;
+    }
+    Ok(())
+}
+
+/// Requires the Hamiltonian to have a minimum for some costate. It need not for all: with a cost
+/// `−ln a`, only costates of one sign occur.
+pub(super) fn minimum(problem: &Problem) -> Result<(), Error> {
+    const COUNT: usize = 32;
+    let x = problem.region().sample(COUNT, 0);
+    let (mut costate, mut a) = (vec![0.0; x.len()], vec![0.0; problem.controls() * COUNT]);
+    let (mut evaluator, mut stream) = (problem.evaluator(), Stream::new(0, 1));
+    let mut found = [false; COUNT];
+    for attempt in 0..32 {
+        stream.fill_normal(&mut costate);
+        let size = [1.0, 1e-3, 1e3, 1e-6][attempt / 8];
+        for p in &mut costate {
+            *p = size * [p.abs(), -p.abs(), *p, *p][attempt % 4];
+        }
+        evaluator.minimize(&x, &costate, &mut a);
+        for (s, found) in found.iter_mut().enumerate() {
+            *found |= batch::sample(&a, COUNT, s).all(f64::is_finite);
+        }
+        if !found.contains(&false) {
+            return Ok(());
+        }
+    }
+    let s = found.iter().position(|&found| !found).unwrap_or(0);
+    Err(Error::NoMinimum { state: batch::sample(&x, COUNT, s).collect() })
+}

@@ -1,0 +1,157 @@
+//! The survey's parallel splitting-up method for the linear equation `αλ − Dλ·G = F` (6.13).
+//!
+//! Derivatives are upwind differences on a uniform grid, which read `λ` one node further along
+//! the flow. Where the flow leaves the grid, that derivative is taken as zero. Each iteration
+//! solves one tridiagonal system for each line of the grid, and the lines run on threads.
+//!
+//! ```
+//! use hjb_deterministic::splitting::{Splitting, Transport};
+//! use hjb_deterministic::Region;
+//!
+//! // With G = −x and F = x₀, the solution is x₀ / (α + 1).
+//! let region = Region::between(&[-1.0, -1.0], &[1.0, 1.0])?;
+//! let equation = Transport::from_fn(&region, &[21, 21], 2.0, |x, velocity| {
+//!     velocity.copy_from_slice(&[-x[0], -x[1]]);
+//!     x[0]
+//! })?;
+//! let solution = Splitting::default().solve(&equation)?;
+//! assert!((solution.values[0] + 1.0 / 3.0).abs() <= solution.error_bound);
+//! # Ok::<(), hjb_deterministic::Error>(())
+//! ```
+
+mod lines;
+mod transport;
+
+use core_linalg::{check, parallel, progress};
+
+pub use transport::Transport;
+
+use crate::Error;
+use lines::Lines;
+
+/// How the other directions enter a line's equation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Variant {
+    /// Equations 6.14 and 6.15 as printed. They diverge once α is below about `|G| / h`, so a
+    /// fine enough grid always breaks them.
+    Printed,
+    /// Keeps the node's own share of the other directions' differences on the left. It has the
+    /// same fixed point, and contracts for every α > 0.
+    #[default]
+    Repaired,
+    /// The repaired line solves, one direction after another, each used at once instead of being
+    /// averaged. It needs a half to a quarter of the iterations.
+    Sequential,
+}
+
+/// The method's settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Splitting {
+    /// The default is [`Variant::Repaired`].
+    pub variant: Variant,
+    /// The error allowed, relative to the solution's largest magnitude. The default is `1e-8`.
+    pub tolerance: f64,
+    /// The default is 100,000.
+    pub max_iterations: usize,
+}
+
+impl Default for Splitting {
+    fn default() -> Self {
+        Self { variant: Variant::default(), tolerance: 1e-8, max_iterations: 100_000 }
+    }
+}
+
+/// An iterate, and its distance from the solution.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SplittingSolution {
+    /// `λ` at each node. The last axis varies fastest.
+    pub values: Vec<f64>,
+    /// No value is further than this from the solution of the difference equations.
+    pub error_bound: f64,
+    /// The iterations made.
+    pub iterations: usize,
+}
+
+/// The iteration, step by step, from zero.
+#[derive(Clone, Debug)]
+pub struct SplittingSteps {
+    equation: Transport,
+    variant: Variant,
+    directions: Vec<Lines>,
+    /// `F − αλ + Dλ·G`, for the present values.
+    residual: Vec<f64>,
+    iterate: SplittingSolution,
+}
+
+impl SplittingSteps {
+    /// Factors every line's system.
+    pub fn new(equation: &Transport, variant: Variant) -> Self {
+        let work = 10.0 * (equation.len() * equation.shape().len()) as f64;
+        let factor = |axis| Lines::new(equation, axis, variant != Variant::Printed);
+        let mut steps = Self {
+            equation: equation.clone(),
+            variant,
+            directions: parallel::map(0..equation.shape().len(), work, factor),
+            residual: vec![0.0; equation.len()],
+            iterate: SplittingSolution {
+                values: vec![0.0; equation.len()],
+                error_bound: 0.0,
+                iterations: 0,
+            },
+        };
+        steps.measure();
+        steps
+    }
+
+    fn measure(&mut self) {
+        let largest = self.equation.residual(&self.iterate.values, &mut self.residual);
+        self.iterate.error_bound = largest / self.equation.discount_rate();
+    }
+
+    /// The present iterate.
+    pub fn iterate(&self) -> &SplittingSolution {
+        &self.iterate
+    }
+
+    /// Makes one iteration. A divergent one ends in values that are not finite.
+    ///
+    /// Equation 6.14 is solved for the change in `λ`, whose source is the residual.
+    pub fn step(&mut self) -> &SplittingSolution {
+        let d = self.directions.len();
+        let together = if self.variant == Variant::Sequential { 1 } else { d };
+        for first in (0..d).step_by(together) {
+            let directions = &mut self.directions[first..first + together];
+            lines::solve(directions, &self.residual);
+            lines::add_mean(directions, &mut self.iterate.values);
+            self.measure();
+        }
+        self.iterate.iterations += 1;
+        &self.iterate
+    }
+}
+
+impl Splitting {
+    /// Iterates until the error bound meets the tolerance.
+    pub fn solve(&self, equation: &Transport) -> Result<SplittingSolution, Error> {
+        check::positive("tolerance", self.tolerance)?;
+        let mut steps = SplittingSteps::new(equation, self.variant);
+        let first_bound = steps.iterate.error_bound;
+        loop {
+            let SplittingSolution { values, error_bound, iterations } = &steps.iterate;
+            // The solution is at most the first bound, which spares most iterations the scan.
+            let size = || values.iter().fold(0.0, |size, value| value.abs().max(size));
+            if *error_bound <= self.tolerance * first_bound
+                && *error_bound <= self.tolerance * size()
+            {
+                return Ok(steps.iterate);
+            }
+            let diverged = error_bound.is_nan() || *error_bound > 1e30 * first_bound;
+            if diverged || *iterations >= self.max_iterations {
+                return Err(Error::SplittingNotConverged { last: Box::new(steps.iterate) });
+            }
+            progress::report("splitting", *iterations, None)?;
+            steps.step();
+        }
+    }
+}
