@@ -3,6 +3,8 @@
 #![allow(dead_code, unused_imports, reason = "scaffolding")]
 
 mod bridge;
+#[cfg(feature = "hjb")]
+mod hjb;
 mod trace;
 
 #[cfg(feature = "hjb")]
@@ -16,7 +18,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     // deep
 
-    // hjb
+    #[cfg(feature = "hjb")]
+    hjb::register(module)?;
 
     // kernel
 

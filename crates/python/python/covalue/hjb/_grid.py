@@ -1,0 +1,77 @@
+"""The grid solver."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array
+from ._problem import Problem, expect, last_iterate, like
+
+
+class GridSolution:
+    """A value function on a grid, its law, and the evidence for it.
+
+    The methods take one state or rows. Relative changes are means over the region.
+
+    Attributes:
+        axes: The nodes along each state.
+        values: The value at each node.
+        refinement_change: The value's relative change from the grid before, which estimates its
+            error.
+        iteration_change: Its relative change in the last policy iteration.
+        escaped: The share of the paths from the region that no grid could hold. The value is
+            unreliable where they start.
+        iterations: The policy iterations on the last grid.
+        sweeps: The Gauss-Seidel sweeps on it.
+    """
+
+    refinement_change: float
+    iteration_change: float
+    escaped: float
+    iterations: int
+    sweeps: int
+
+    def __init__(self, problem: Problem, native: Any) -> None:
+        self._problem, self._native = problem, native
+        self.axes: list[Array] = [np.linspace(*axis) for axis in native.axes()]
+        self.values: Array = native.values().reshape([len(axis) for axis in self.axes])
+        self.refinement_change, self.iteration_change, self.escaped, *counts = native.evidence()
+        self.iterations, self.sweeps = counts
+
+    def __repr__(self) -> str:
+        evidence = f"refinement_change={self.refinement_change:.2g}, escaped={self.escaped:.2g}"
+        return f"GridSolution(shape={self.values.shape}, {evidence})"
+
+    def value(self, x: ArrayLike) -> Array:
+        """The optimal cost."""
+        return like(x, self._native.evaluate(x, False))
+
+    def gradient(self, x: ArrayLike) -> Array:
+        """The gradient of the optimal cost."""
+        return like(x, self._native.evaluate(x, True).reshape(-1, len(self.axes)))
+
+    def control(self, x: ArrayLike) -> Array:
+        """The optimal control."""
+        return self._problem.best_control(x, self.gradient(x))
+
+
+def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = True) -> GridSolution:
+    """Solves a problem of up to four states on a grid, and finds the global optimum.
+
+    `solve` calls this where it is the best method, and adds a report, saving and export.
+
+    Args:
+        problem: The problem.
+        effort: Scales the most nodes that may be used, and the accuracy sought.
+        second_order: Whether to correct the interpolation. Without, the scheme is strictly
+            monotone but of first order.
+
+    Raises:
+        NoSolutionError: Resting has a cost and there is no discount (`cause` is "infinite_cost").
+        ConvergenceError: The value kept changing. `last` is a `GridSolution`.
+    """
+    native = expect("problem", problem, Problem)._native
+    with last_iterate(lambda last: GridSolution(problem, last)):
+        return GridSolution(problem, _native.hjb.Grid(native, effort, bool(second_order)))

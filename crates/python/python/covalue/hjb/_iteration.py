@@ -1,0 +1,135 @@
+"""The iterations of section 6.1 of Bensoussan et al., *Machine Learning and Control Theory*."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array
+from .._errors import InputError
+from .._trace import trace
+from ._problem import Problem, expect, last_iterate, like
+
+
+@dataclass(frozen=True)
+class Polynomials:
+    """Polynomials in the state. `degree` is that of the value's gradient.
+
+    By default it is the highest up to 7 that has at most 150 terms.
+    """
+
+    degree: int | None = None
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """A Gaussian kernel at each sample state. A `width` of 1 is smooth, and 0.3 is local."""
+
+    width: float = 0.6
+
+
+class Iterate:
+    """The gradient, law and value of one iteration. The methods take one state or rows.
+
+    Attributes:
+        iterations: The iterations that led here.
+        change: The relative change from the iterate before.
+        gradient_error: For the result of `Iteration.solve`, the relative distance on fresh states
+            between `gradient` and the gradient of `value`. It is large where the approximator is
+            too poor or the fixed point is spurious.
+    """
+
+    iterations: int
+    change: float
+
+    def __init__(self, native: Any, gradient_error: float | None = None) -> None:
+        self._native, self.gradient_error = native, gradient_error
+        self.iterations, self.change = native.progress()
+
+    def __repr__(self) -> str:
+        return f"Iterate(iterations={self.iterations}, change={self.change:.2g})"
+
+    def _evaluate(self, name: str, x: ArrayLike) -> Array:
+        with last_iterate(Iterate):
+            rows: Array = self._native.evaluate(name, x)
+        return rows
+
+    def gradient(self, x: ArrayLike) -> Array:
+        """The iterate's gradient of the value."""
+        return like(x, self._evaluate("gradient", x))
+
+    def control(self, x: ArrayLike) -> Array:
+        """Its law."""
+        return like(x, self._evaluate("control", x))
+
+    def value(self, x: ArrayLike) -> Array:
+        """The cost of that law, integrated along its paths."""
+        return like(x, self._evaluate("value", x)[:, 0])
+
+    def printed_value(self, x: ArrayLike) -> Array:
+        """The value by equation 6.2, which magnifies the gradient's error. Prefer `value`."""
+        return like(x, self._evaluate("printed_value", x)[:, 0])
+
+    def mapped_gradient(self, x: ArrayLike) -> Array:
+        """The map 7.14 of Theorem 2 applied to `gradient`, before any fit."""
+        return like(x, self._evaluate("mapped_gradient", x))
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """An iteration that solves a linear equation along the law's paths, and fits the result.
+
+    These methods are local: they need a start of finite cost and a smooth value.
+
+    Attributes:
+        method: "value_gradient" is equations 6.3 and 7.23, and needs a large discount rate.
+            "policy" is 6.5 to 6.8. "policy_gradient" is that with a fit of the cost's gradient.
+        control_update: "minimize" (6.8), or one "gradient_step" with a line search (6.10 to 6.12).
+        approximator: `Polynomials`, `Gaussians`, or a NumPy function from a state to its features.
+        damping: The share of the old iterate that is kept, from 0 to below 1.
+        start: The first gradient: "regulator", "zero", or a NumPy function of the state.
+        samples: The number of sample states. By default it suits the approximator.
+        seed: The seed that draws them.
+        tol: The relative change that ends `solve`.
+        max_iterations: The most that `solve` makes.
+    """
+
+    method: Literal["policy_gradient", "policy", "value_gradient"] = "policy_gradient"
+    control_update: Literal["minimize", "gradient_step"] = "minimize"
+    approximator: Polynomials | Gaussians | Callable[[Any], Any] = Polynomials()
+    damping: float = 0.0
+    start: Literal["regulator", "zero"] | Callable[[Any], Any] = "regulator"
+    samples: int | None = None
+    seed: int = 0
+    tol: float = 1e-6
+    max_iterations: int = 200
+
+    def _convert(self, problem: Problem) -> Any:
+        states, settings = expect("problem", problem, Problem).states, dict(vars(self))
+        if callable(self.start):
+            settings["start"] = trace(self.start, states, name="start", shape=(states,)).native
+        if callable(self.approximator):
+            features = trace(self.approximator, states, name="approximator", shape=None)
+            settings["approximator"] = features.native
+        elif not isinstance(self.approximator, Polynomials | Gaussians):
+            raise InputError("approximator must be Polynomials, Gaussians or a function")
+        return _native.hjb.Iteration(settings)
+
+    def solve(self, problem: Problem) -> Iterate:
+        """Iterates to a fixed point.
+
+        Raises:
+            ConvergenceError: It diverged or ran out of iterations. `last` is an `Iterate`.
+        """
+        with last_iterate(Iterate):
+            return Iterate(*self._convert(problem).solve(problem._native))
+
+    def steps(self, problem: Problem) -> Iterator[Iterate]:
+        """The start, and then each iterate, without end."""
+        steps = self._convert(problem).steps(problem._native)
+        while True:
+            yield Iterate(steps.iterate())
+            with last_iterate(Iterate):
+                steps.step()

@@ -1,0 +1,38 @@
+//! The Python exception for each error of the nonlinear methods.
+
+use hjb_deterministic::Error;
+use hjb_deterministic::theorem::Hypothesis;
+use pyo3::prelude::*;
+
+use super::grid::PyGrid;
+use super::iteration::PyIterate;
+use super::paper::splitting_fields;
+use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise};
+
+impl Raise for Error {
+    fn raise(self, py: Python) -> PyErr {
+        let message = self.to_string();
+        let cause = match self {
+            Self::Input(_) | Self::Trace(_) | Self::NotFinite { .. } | Self::Unsupported(_) => {
+                return InputError::new_err(message);
+            }
+            Self::GridNotConverged { last } => {
+                return ConvergenceError::new_err((message, PyGrid(*last)));
+            }
+            Self::IterationNotConverged { last } | Self::IterateDiverged { last } => {
+                return ConvergenceError::new_err((message, PyIterate(*last)));
+            }
+            Self::SplittingNotConverged { last } => {
+                return ConvergenceError::new_err((message, splitting_fields(py, *last)));
+            }
+            Self::NoMinimum { .. } => "no_minimum",
+            Self::NoEquilibrium => "no_equilibrium",
+            Self::NoRegulator { .. } => "no_regulator",
+            Self::InfiniteCost(_) => "infinite_cost",
+            Self::Hypothesis(Hypothesis::Discount { .. }) => "discount",
+            Self::Hypothesis(Hypothesis::Curvature { .. }) => "curvature",
+            _ => return bridge::Error::new_err(message),
+        };
+        NoSolutionError::new_err((message, cause))
+    }
+}

@@ -1,0 +1,130 @@
+//! The iterations of the survey's section 6.1.
+
+use core_linalg::check;
+use faer::{Mat, MatRef};
+use hjb_deterministic::Error;
+use hjb_deterministic::iteration::{
+    Approximator, ControlUpdate, Iterate, Iteration, IterationSteps, Method, Start,
+};
+use numpy::PyArray2;
+use pyo3::prelude::*;
+
+use super::problem::PyProblem;
+use crate::bridge::{self, Matrix, OrRaise, array};
+use crate::trace::PyFunction;
+
+const METHODS: [(&str, Method); 3] = [
+    ("policy_gradient", Method::PolicyGradient),
+    ("policy", Method::Policy),
+    ("value_gradient", Method::ValueGradient),
+];
+const UPDATES: [(&str, ControlUpdate); 2] =
+    [("minimize", ControlUpdate::Minimize), ("gradient_step", ControlUpdate::GradientStep)];
+
+fn choose<T: Clone>(
+    name: &str,
+    value: &Bound<PyAny>,
+    choices: &[(&'static str, T)],
+) -> PyResult<T> {
+    check::choice(name, &value.to_string(), choices).or_raise(value.py())
+}
+
+fn approximator(value: &Bound<PyAny>) -> PyResult<Approximator> {
+    if let Ok(features) = value.cast::<PyFunction>() {
+        return Ok(Approximator::Features(features.get().0.clone()));
+    }
+    if let Ok(width) = value.getattr("width") {
+        return Ok(Approximator::Gaussian { width: bridge::number("width", &width)? });
+    }
+    let degree = optional_count("degree", &value.getattr("degree")?)?;
+    Ok(Approximator::Polynomial {
+        degree: degree.map(|degree| degree.try_into().unwrap_or(u32::MAX)),
+    })
+}
+
+fn optional_count(name: &str, value: &Bound<PyAny>) -> PyResult<Option<usize>> {
+    (!value.is_none()).then(|| bridge::count(name, value)).transpose()
+}
+
+#[pyclass(frozen, name = "Iteration")]
+pub struct PyIteration(Iteration);
+
+#[pymethods]
+impl PyIteration {
+    #[new]
+    fn new(settings: &Bound<PyAny>) -> PyResult<Self> {
+        let get = |name| settings.get_item(name);
+        let start = get("start")?;
+        let start = match start.cast::<PyFunction>() {
+            Ok(function) => Start::Function(function.get().0.clone()),
+            Err(_) => {
+                choose("start", &start, &[("regulator", Start::Regulator), ("zero", Start::Zero)])?
+            }
+        };
+        Ok(Self(Iteration {
+            method: choose("method", &get("method")?, &METHODS)?,
+            control_update: choose("control_update", &get("control_update")?, &UPDATES)?,
+            damping: bridge::number("damping", &get("damping")?)?,
+            start,
+            approximator: approximator(&get("approximator")?)?,
+            samples: optional_count("samples", &get("samples")?)?,
+            seed: bridge::seed("seed", &get("seed")?)?,
+            tolerance: bridge::number("tol", &get("tol")?)?,
+            max_iterations: bridge::count("max_iterations", &get("max_iterations")?)?,
+        }))
+    }
+
+    fn solve(&self, py: Python, problem: &PyProblem) -> PyResult<(PyIterate, f64)> {
+        let solution = bridge::run(py, || self.0.solve(&problem.0))?;
+        Ok((PyIterate(solution.iterate), solution.gradient_error))
+    }
+
+    fn steps(&self, py: Python, problem: &PyProblem) -> PyResult<PySteps> {
+        bridge::run(py, || self.0.steps(&problem.0)).map(PySteps)
+    }
+}
+
+#[pyclass(name = "IterationSteps")]
+struct PySteps(IterationSteps);
+
+#[pymethods]
+impl PySteps {
+    fn iterate(&self) -> PyIterate {
+        PyIterate(self.0.iterate().clone())
+    }
+
+    fn step(&mut self, py: Python) -> PyResult<()> {
+        bridge::run(py, || self.0.step().map(drop))
+    }
+}
+
+#[pyclass(frozen, name = "Iterate")]
+pub struct PyIterate(pub Iterate);
+
+fn column(values: Vec<f64>) -> Mat<f64> {
+    MatRef::from_column_major_slice(&values, values.len(), 1).to_owned()
+}
+
+#[pymethods]
+impl PyIterate {
+    fn progress(&self) -> (usize, f64) {
+        (self.0.iterations(), self.0.change())
+    }
+
+    fn evaluate<'py>(
+        &self,
+        name: &str,
+        x: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (py, rows, iterate) = (x.py(), Matrix::new("x", x)?, &self.0);
+        let rows = rows.view();
+        let out = bridge::run::<_, Error>(py, || match name {
+            "gradient" => iterate.gradient(rows),
+            "control" => iterate.control(rows),
+            "value" => iterate.value(rows).map(column),
+            "printed_value" => iterate.printed_value(rows).map(column),
+            _ => iterate.mapped_gradient(rows),
+        })?;
+        Ok(array(py, out.as_ref()))
+    }
+}
