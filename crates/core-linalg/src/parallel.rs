@@ -8,10 +8,15 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 /// Below this many nanoseconds, waking a thread costs more than it saves.
 const WORTH_A_THREAD: f64 = 100_000.0;
+
+/// How long the calling thread spins for its helpers before it sleeps.
+const PATIENCE: Duration = Duration::from_micros(60);
 
 thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
@@ -46,9 +51,20 @@ fn share(helpers: usize, worker: &(dyn Fn() + Sync)) {
     if helpers == 0 {
         return worker();
     }
+    let working = AtomicUsize::new(helpers);
     rayon::in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| marked()));
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                marked();
+                working.fetch_sub(1, Ordering::Relaxed);
+            });
+        }
         marked();
+        // The scope would put this thread to sleep, and waking takes longer than most waits.
+        let idle = Instant::now();
+        while working.load(Ordering::Relaxed) > 0 && idle.elapsed() < PATIENCE {
+            std::hint::spin_loop();
+        }
     });
 }
 

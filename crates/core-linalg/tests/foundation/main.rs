@@ -1,0 +1,5 @@
+//! Validation, threads and dense factorisations.
+
+mod check;
+mod dense;
+mod parallel;
