@@ -13,7 +13,8 @@
 
 // mdp
 
-// riccati
+#[cfg(feature = "hjb")]
+mod riccati;
 
 // sgd
 
@@ -32,7 +33,6 @@ pub const ALL: &[&[Claim]] = &[
     // feedback
 
     // hjb
-
-    // riccati
-
+    #[cfg(feature = "hjb")]
+    riccati::CLAIMS,
 ];
