@@ -9,21 +9,23 @@ use super::Schedule;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::{Doubling, Flow};
 use crate::riccati::matrix::{
-    self, add, exponential, is_definite, is_semidefinite, symmetric_product,
+    self, add, exponential, is_definite, is_semidefinite, norm, symmetric_product,
 };
 use crate::riccati::{Error, Regulator, Time};
 
-/// A flow is not doubled past this gain, unless it must be: its rounding grows with the square.
+/// A flow is not doubled past this gain, since its rounding grows with the square. It is repeated.
 const STEEP: f64 = 1e2;
 
-/// The most times that a flow is applied to cover one interval.
-const MOST_REPEATS: f64 = 4096.0;
+/// The most repeats in one interval. Any more must find the cost already stationary.
+const MOST_REPEATS: usize = 1 << 16;
 
 /// The flow over one interval, as a shorter flow and a number of repeats.
 struct Leap {
     interval: f64,
     flow: Flow,
     repeats: usize,
+    /// Whether the cost is sure to stay bounded below.
+    convex: bool,
 }
 
 /// Whether the cost stays bounded below over the flow's horizon, ending in the cost `x`. The flow
@@ -52,7 +54,7 @@ impl Leap {
         h *= -1.0;
         let mut flow = Flow { a, g, h };
         let mut workspace = flow.workspace();
-        while repeats > 1.0 && (repeats > MOST_REPEATS || flow.a.norm_max() <= STEEP) {
+        while repeats > 1.0 && flow.a.norm_max() <= STEEP {
             progress::report("doubling", 0, None)?;
             if !convex && !is_bounded(&flow, flow.h.as_ref())? {
                 return Err(Error::NoMinimum { index });
@@ -63,7 +65,30 @@ impl Leap {
                 _ => repeats / 2.0,
             };
         }
-        Ok(Self { interval, flow, repeats: repeats as usize })
+        Ok(Self { interval, flow, repeats: repeats as usize, convex })
+    }
+
+    /// The cost at point `index`, from the cost `x` one interval later.
+    fn back(&self, mut x: Mat<f64>, index: usize) -> Result<Mat<f64>, Error> {
+        let mut change = 0.0;
+        for done in 0..self.repeats.min(MOST_REPEATS) {
+            progress::report("Riccati flow", done, Some(self.repeats))?;
+            if !self.convex && !is_bounded(&self.flow, x.as_ref())? {
+                return Err(Error::NoMinimum { index });
+            }
+            let image = self.flow.apply(x.as_ref());
+            add(&mut x, -1.0, image.as_ref());
+            (change, x) = (norm(&x), image);
+            match change {
+                0.0 => break,
+                _ if change.is_nan() => return Err(Error::Overflow),
+                _ => {}
+            }
+        }
+        let reached = self.repeats <= MOST_REPEATS || change <= 1e-12 * norm(&x);
+        let requirement = "shorter, or the plant's growing modes weighted in Q";
+        check::range("an interval of times", self.interval, reached, requirement)?;
+        Ok(x)
     }
 }
 
@@ -103,16 +128,7 @@ impl Regulator<'_> {
                     leap.take().filter(|leap| (leap.interval - interval).abs() <= rounding);
                 let current =
                     reused.map_or_else(|| Leap::new(&coefficients, interval, convex, index), Ok)?;
-                for _ in 0..current.repeats {
-                    progress::report("Riccati flow", times.len() - 1 - index, Some(times.len()))?;
-                    if !convex && !is_bounded(&current.flow, x.as_ref())? {
-                        return Err(Error::NoMinimum { index });
-                    }
-                    x = current.flow.apply(x.as_ref());
-                    if !x.is_all_finite() {
-                        return Err(Error::Overflow);
-                    }
-                }
+                x = current.back(x, index)?;
                 leap = Some(current);
             }
             let mut gain = product(slope.as_ref(), x.as_ref());

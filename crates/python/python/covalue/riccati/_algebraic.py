@@ -26,8 +26,7 @@ class Solution:
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
         """The closed loop's eigenvalues, sorted. They are computed on first use."""
-        poles: NDArray[np.complex128] = np.sort_complex(np.linalg.eigvals(self.closed_loop))
-        return poles
+        return np.sort(np.linalg.eigvals(self.closed_loop).astype(np.complex128))
 
 
 def care(

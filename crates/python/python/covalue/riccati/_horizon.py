@@ -36,7 +36,7 @@ def over_steps(
     A matrix that varies in time is a stack with one layer a step; `steps` may then be left out.
 
     Raises:
-        NoSolutionError: with the cause "no_minimum", if the cost is not strictly convex in an input.
+        NoSolutionError: with the cause "no_minimum", if an input has no unique best value.
     """
     given = dict(zip("ABQRSE", (A, B, Q, R, S, E), strict=True))
     arrays = {name: real(name, value) for name, value in given.items() if value is not None}

@@ -1,0 +1,8 @@
+//! Linear-quadratic control, against closed forms, theorems and independent computations.
+
+mod algebraic;
+mod failures;
+mod horizon;
+mod plants;
+mod systems;
+mod theorems;
