@@ -3,6 +3,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is the command line")]
 #![allow(dead_code, unused_imports, reason = "scaffolding")]
 
+mod bench;
 mod ci;
 mod claims;
 mod reproduce;
@@ -18,6 +19,15 @@ enum Command {
         /// Run only the claims of this section (such as 7 or 7.5), or with these words in them
         filter: Option<String>,
     },
+    /// Time the solvers with criterion
+    Bench {
+        /// Compare the Python package with other libraries instead
+        #[arg(long)]
+        peers: bool,
+        /// For criterion, a filter; with --peers, [SUITE ...] [--only REGEX] [--seed N]
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run the linters, the tests in both languages, and the claims
     Ci,
 }
@@ -25,6 +35,7 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Reproduce { filter } => reproduce::run(filter.as_deref()),
+        Command::Bench { peers, arguments } => bench::run(peers, &arguments),
         Command::Ci => ci::run(),
     }
 }

@@ -35,9 +35,13 @@ impl Axis {
 
     fn tick(&self, place: f64) -> String {
         let value = if self.log { 10f64.powf(place) } else { place };
-        // Linear ticks are sums of steps, so zero may arrive as rounding noise.
-        let noise = !self.log && place.abs() < 1e-15;
-        figure(if noise { 0.0 } else { format!("{value:.2e}").parse().unwrap_or(value) })
+        let value: f64 = format!("{value:.2e}").parse().unwrap_or(value);
+        match value.abs() {
+            // Linear ticks are sums of steps, so zero may arrive as rounding noise.
+            ..1e-15 if !self.log => "0".into(),
+            1e5.. => format!("{value:e}"),
+            _ => figure(value),
+        }
     }
 }
 

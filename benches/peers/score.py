@@ -1,0 +1,17 @@
+"""Score covalue beside its peers: same input, same accuracy, same run, default settings."""
+
+import argparse
+import importlib
+import sys
+
+from harness import report
+
+SUITES = ["riccati", "mdp", "hjb", "kernel", "deep", "sgd"]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+parser.add_argument("--only", default="", help="run the cases whose name matches")
+parser.add_argument("--seed", type=int, default=0)
+args = parser.parse_args()
+modules = (importlib.import_module(f"score_{suite}") for suite in args.suites or SUITES)
+sys.exit(report((case for module in modules for case in module.cases(args.seed)), args.only))
