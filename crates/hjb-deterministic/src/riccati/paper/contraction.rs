@@ -5,8 +5,9 @@ use core_linalg::dense::spectral_norm;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::{Error, Regulator, Time, matrix};
+use crate::theorem::Constants;
 
-/// The constants of the survey's theorem for a continuous regulator. Norms are spectral, and are
+/// [Theorem 2](crate::theorem) for a continuous regulator. Norms are spectral, and are
 /// taken once the descriptor and the cross term are absorbed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -27,11 +28,17 @@ impl Contraction {
         let mut flow = Flow::coefficients(&equation, equation.expand(None).ok_or(Error::Overflow)?);
         matrix::shift(&mut flow.a, equation.discount.shift);
         let [gamma, s, m] = [&flow.a, &flow.g, &flow.h].map(|m| spectral_norm(m.as_ref()));
-        let (gamma, s, m, alpha) = (gamma?, s?, m?, 2.0 * equation.discount.shift);
-        let (r, edge) = (alpha - 2.0 * gamma, 2.0 * m.sqrt() * s.sqrt());
-        // As printed, 7.28 subtracts two nearly equal numbers when the discount is large.
-        let radius = (r > edge).then(|| 2.0 * m / (r + (r - edge).sqrt() * (r + edge).sqrt()));
-        let factor = radius.map(|varpi| (gamma + s * varpi) / (alpha - gamma - s * varpi));
-        Ok(Self { threshold: 2.0 * gamma + edge, radius, factor })
+        let constants = Constants {
+            drift_slope: gamma?,
+            drift_curvature: 0.0,
+            cost_curvature: m?,
+            authority: s?,
+        };
+        let certificate = constants.certify(2.0 * equation.discount.shift).ok();
+        Ok(Self {
+            threshold: constants.least_discount_rate()?,
+            radius: certificate.map(|certificate| certificate.growth),
+            factor: certificate.map(|certificate| certificate.contraction),
+        })
     }
 }
