@@ -189,8 +189,11 @@ impl Job<'_> {
             let (panel, within) = (panel.as_chunks::<PANEL>().0, first % PANEL);
             for top in (0..count).step_by(GROUP) {
                 // A short last group repeats its last point.
-                let rows: [usize; GROUP] = std::array::from_fn(|i| (top + i).min(count - 1));
-                let points = rows.map(|row| &self.points[row * width..][..panel.len()]);
+                let (mut rows, mut points) = ([0; GROUP], [self.points; GROUP]);
+                for i in 0..GROUP {
+                    rows[i] = (top + i).min(count - 1);
+                    points[i] = &self.points[rows[i] * width..][..panel.len()];
+                }
                 let mut sums = [[Lanes::splat(simd, 0.0); 3]; GROUP];
                 for (a, coordinates) in panel.iter().enumerate() {
                     let y = &coordinates[within..][..3 * lanes];

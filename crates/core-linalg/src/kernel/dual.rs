@@ -12,9 +12,10 @@ use super::basis::Terms;
 use super::centers::{Centers, PANEL};
 use super::data::column_blocks;
 use super::expansion::Parts;
+use super::regularized::Lower;
 use super::{Basis, Data, Expansion, Features, Kernel, NoGradient, Ridge, RidgeError};
 use super::{blocks, finite, iterative, regularized};
-use crate::dense::{self, Cholesky};
+use crate::dense;
 use crate::simd::{self, Aligned};
 use crate::{check, parallel, progress};
 
@@ -51,16 +52,16 @@ impl Dual {
     }
 
     /// The lower triangle of `S K S`, with each entry passed through `convert`.
-    pub fn matrix<T: dense::Real>(
+    pub fn matrix<T: simd::Real + dense::Real>(
         &self,
         convert: impl Fn(f64) -> T + Sync,
-    ) -> Result<Mat<T>, RidgeError> {
+    ) -> Result<Lower<T>, RidgeError> {
         let (centers, order) = (&*self.centers, self.roots.len());
         let bytes = size_of::<T>() as f64 * (order as f64).powi(2);
         check::memory("the exact fit (fewer centres would need less)", bytes)?;
-        let mut matrix = Mat::zeros(order, order);
+        let mut matrix = Lower::zeros(order);
         let work = 0.5 * (order as f64).powi(2) * (centers.entry_cost() + 0.2);
-        let strips = column_blocks(matrix.as_mut(), PANEL);
+        let strips = column_blocks(matrix.view_mut(), PANEL);
         let scratch = || Aligned::zeros(PANEL * order);
         parallel::try_for_each_with(strips, work, scratch, |buffer, (columns, mut strip)| {
             progress::report("forming the kernel matrix", columns.start, Some(order))?;
@@ -166,7 +167,7 @@ impl Response {
 #[derive(Clone, Debug)]
 pub struct DualFactor {
     dual: Dual,
-    cholesky: Cholesky,
+    cholesky: Lower,
     response: Response,
 }
 
@@ -204,7 +205,7 @@ impl DualFactor {
 
     /// The diagonal of `P`.
     pub fn precisions(&self) -> Result<Vec<f64>, RidgeError> {
-        let mut diagonal = regularized::inverse_diagonal(self.cholesky.lower())?;
+        let mut diagonal = self.cholesky.inverse_diagonal()?;
         for (entry, solved) in diagonal.iter_mut().zip(&self.response.solved) {
             *entry -= solved * solved * self.response.variance;
         }
@@ -218,7 +219,7 @@ impl DualFactor {
         let work = (order as f64).powi(3) / 100.0;
         parallel::for_each(column_blocks(inverse.as_mut(), 96), work, |(range, block)| {
             // The trailing corner of the factor gives the same corner of the inverse.
-            let corner = self.cholesky.lower().get(range.start.., range.start..);
+            let corner = self.cholesky.view().get(range.start.., range.start..);
             let mut block = block.get_mut(range.start.., ..);
             dense::solve_lower(corner, block.as_mut());
             dense::solve_upper(corner.transpose(), block);
@@ -248,7 +249,7 @@ impl DualFactor {
             }
             let k_matrix =
                 faer::MatMut::from_column_major_slice_mut(&mut k, roots.len(), x.nrows());
-            dense::solve_lower(self.cholesky.lower(), k_matrix);
+            dense::solve_lower(self.cholesky.view(), k_matrix);
             for (variance, k) in variances.iter_mut().zip(k.chunks_exact(roots.len())) {
                 *variance -= simd::dot(k, k);
             }

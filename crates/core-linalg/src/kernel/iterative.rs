@@ -9,7 +9,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use super::centers::{Centers, PANEL};
 use super::data::column_blocks;
 use super::dual::Dual;
-use super::{Basis, RidgeError, blocks, regularized};
+use super::{Basis, RidgeError, blocks};
 use crate::dense::{self, Cholesky};
 use crate::random::Stream;
 use crate::simd::{self, Aligned};
@@ -32,7 +32,7 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
     }
     let n = order as f64;
     let product = 0.5 * n * n * (dual.centers.entry_cost() + 0.1 * sides.ncols() as f64);
-    let double = n * n * n / 6.0 / RATE + 0.5 * n * n * (dual.centers.entry_cost() + 10.0);
+    let double = n * n * n / 6.0 / RATE + 0.5 * n * n * (dual.centers.entry_cost() + 4.0);
     let single = 0.5 * double + 6.0 * (product + 0.3 * n * n * sides.ncols() as f64);
     let diagonal = dual.diagonal();
     let largest = diagonal.iter().copied().fold(0.0, f64::max);
@@ -48,14 +48,16 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
     }
     // Entries that no longer matter are cut to zero, as subnormal numbers are slow.
     let scale = (largest + dual.ridge).recip();
-    let mut a =
+    let mut lower =
         dual.matrix(|v| if (v * scale).abs() < 1e-12 { 0.0 } else { (v * scale) as f32 })?;
-    (0..order).for_each(|i| a[(i, i)] += (dual.ridge * scale) as f32);
-    let Ok(cholesky) = Cholesky::new(a) else { return Ok(None) };
+    (0..order).for_each(|i| lower.view_mut()[(i, i)] += (dual.ridge * scale) as f32);
+    if !lower.factor()? {
+        return Ok(None);
+    }
     conjugate_gradients(dual, sides, 30, &|r| {
         let sizes: Vec<f64> = r.col_iter().map(|r| r.norm_max().max(f64::MIN_POSITIVE)).collect();
         let mut z = Mat::from_fn(order, r.ncols(), |i, j| (r[(i, j)] / sizes[j]) as f32);
-        cholesky.solve_in_place(z.as_mut());
+        lower.solve_in_place(z.as_mut());
         Mat::from_fn(order, r.ncols(), |i, j| f64::from(z[(i, j)]) * sizes[j])
     })
 }
@@ -173,16 +175,15 @@ impl LowRank {
         let mut shuffled: Vec<usize> = (0..order).collect();
         Stream::new(0, 0).shuffle(&mut shuffled);
         let marks = Mat::from_fn(most + SPARE, x.ncols(), |i, a| x[(shuffled[i], a)]);
-        let gram = || Ok(kernel.matrix(marks.as_ref(), marks.as_ref())?);
-        let cholesky = regularized::factor(&gram, 0.0, &[])?;
-        let lower = cholesky.lower();
+        let cholesky = kernel.factor(marks.as_ref())?;
+        let lower = cholesky.view();
 
         // A column of the factor samples what the landmarks before it leave of the kernel.
         let weight = simd::dot(&dual.roots, &dual.roots);
         let plan = |rank: usize| {
             let left = lower.get(rank + 16.., rank..rank + 16);
             let mean_square = left.squared_norm_l2() / (left.nrows() * left.ncols()) as f64;
-            let root = (1.0 + 4.0 * weight * mean_square / dual.ridge).sqrt();
+            let root = (1.0 + 2.5 * weight * mean_square / dual.ridge).sqrt();
             let steps = 3.0 + (2.0 / TOLERANCE).ln() / ((root + 1.0) / (root - 1.0)).ln();
             let size = n * rank as f64;
             (size * (rank as f64 / RATE + 4.0) + steps * (product + 0.5 * size), steps, rank)

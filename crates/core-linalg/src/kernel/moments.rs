@@ -9,8 +9,9 @@ use crate::check::{self, InputError};
 use crate::simd::Aligned;
 use crate::{dense, parallel, progress};
 
-/// With more terms than this, threads share each block. With fewer, each takes its own blocks.
-const WIDE: usize = 512;
+/// The entries that all the partial sums may have. Each thread works on one that is its own, but if
+/// there is room for only a few, threads share each block of a single one.
+const SHARES: usize = 1 << 23;
 
 /// The running sums of a fit in a finite basis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,12 +57,14 @@ impl Moments {
         check::shape("x", data.x, rows, design.terms().inputs())?;
         check::shape("y", data.y, rows, levels.len())?;
         super::ridge::check_gradients(data, kinds > 1)?;
-        let (most, lines) = if count > WIDE { (1, 1536usize) } else { (16, 256) };
+        let room = (SHARES / (count * count)).min(16);
+        let (most, lines) =
+            if room < 4 { (1, 1536) } else { (1 << room.ilog2(), count.clamp(256, 512)) };
         let size = lines.div_ceil(kinds);
         // The shares depend on the sizes alone, so the order of addition is that of any pool.
-        let used = rows.div_ceil(8 * size).clamp(1, most);
+        let used = rows.div_ceil(8 * size).next_power_of_two().min(most);
         let empty = |_| (Mat::zeros(count, count), Projections::zeros(count, levels.len()));
-        let mut shares: Vec<_> = (0..used).map(empty).collect();
+        let mut shares = parallel::map(0..used, (used * count * count) as f64, empty);
         let cost = design.terms().cost() + (count * count) as f64 / 80.0 + 20.0;
         // In rounds, so that every share stops soon after a cancellation.
         for round in blocks(rows, 32 * size * used) {

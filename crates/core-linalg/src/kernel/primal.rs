@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::basis::Terms;
 use super::design::{Design, Projections};
 use super::expansion::Parts;
+use super::regularized::Lower;
 use super::{Basis, Expansion, Kernel, RidgeError, blocks, regularized};
 use crate::check::{self, InputError};
 use crate::{dense, parallel, progress, simd};
@@ -32,8 +33,7 @@ impl Whitening {
     pub(super) fn of(terms: Terms) -> Result<Self, RidgeError> {
         let mut lower = Mat::new();
         if let Basis::Nystrom { kernel, centers } = &*terms.basis {
-            let gram = || Ok(kernel.matrix(centers.as_ref(), centers.as_ref())?);
-            lower = regularized::factor(&gram, 0.0, &[])?.lower().to_owned();
+            lower = kernel.factor(centers.as_ref())?.view().to_owned();
         }
         Ok(Self { terms, lower })
     }
@@ -178,8 +178,8 @@ impl NormalEquations {
         let common = if whitening.terms.centers.is_some() { self.scale() } else { 0.0 };
         let floor = |mean: &f64| common + f64::EPSILON * weight * mean * mean;
         let floors: Vec<f64> = mean.iter().map(floor).collect();
-        let cholesky = regularized::factor(&|| Ok(self.gram.clone()), ridge, &floors)?;
-        let lower = cholesky.lower().to_owned();
+        let cholesky = regularized::factor(&|| Ok(Lower::of(self.gram.as_ref())), ridge, &floors)?;
+        let lower = cholesky.view().to_owned();
         let ridge = ridge.max(Posterior::LEAST_RIDGE);
         Ok(Posterior { whitening: whitening.clone(), lower, mean, share, ridge })
     }
