@@ -1,0 +1,47 @@
+//! Nyström centres, drawn in rounds where the earlier ones explain least.
+//!
+//! This is randomly pivoted Cholesky in blocks (Chen, Epperly, Tropp and Webber). Unlike a uniform
+//! draw it reaches small clusters, and it knows when the kernel has nothing left to explain.
+
+use core_linalg::kernel::{Data, Kernel, Whitening};
+use core_linalg::random::Stream;
+use faer::Mat;
+
+use crate::Error;
+use crate::table::first;
+
+/// Candidates for each centre.
+pub const POOL: usize = 4;
+
+/// Up to `most` of the first rows of a sample. It stops early if the mean variance that is left
+/// unexplained falls below `enough` times the number of centres.
+pub fn choose(
+    kernel: &Kernel,
+    sample: &Data,
+    most: usize,
+    enough: Option<f64>,
+    seed: u64,
+) -> Result<Mat<f64>, Error> {
+    let pool = first(sample, most.saturating_mul(POOL).max(2000));
+    let most = most.min(pool.x.nrows());
+    let rounding = 1e-12 * crate::tune::prior_variance(kernel, &pool)?;
+    let mut order: Vec<usize> = (0..pool.x.nrows()).collect();
+    let (mut count, mut stream) = (most.min(16), Stream::new(seed, 1));
+    loop {
+        let centers = Mat::from_fn(count, pool.x.ncols(), |j, a| pool.x[(order[j], a)]);
+        if count == most {
+            return Ok(centers);
+        }
+        let left = Whitening::new(kernel, centers.as_ref())?.unexplained(pool.x)?;
+        let rest = &mut order[count..];
+        let mean = rest.iter().map(|&row| left[row]).sum::<f64>() / rest.len() as f64;
+        if enough.is_some_and(|enough| mean <= rounding.max(enough * count as f64)) {
+            return Ok(centers);
+        }
+        // Sorting exponential clocks draws without replacement, in proportion to their rates.
+        let clock = |left: &f64| -(-stream.uniform()).ln_1p() / (left + rounding);
+        let clocks: Vec<f64> = left.iter().map(clock).collect();
+        rest.sort_by(|&a, &b| clocks[a].total_cmp(&clocks[b]));
+        count = most.min(count * if enough.is_some() { 3 } else { 4 } / 2);
+    }
+}

@@ -1,0 +1,150 @@
+//! Classification by regression on each class's indicator.
+
+use std::path::Path;
+
+use core_linalg::check;
+use core_linalg::kernel::Data;
+use core_linalg::save::{self, Format};
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::held_out::PROBES;
+use crate::learner::Learner;
+use crate::model::damaged;
+use crate::tune::Ladder;
+use crate::{Error, Model};
+
+const FORMAT: Format = Format { kind: "classifier", version: 1 };
+
+/// A regression on targets that are 1 in a class and −1 outside it.
+///
+/// Probabilities are a softmax of its scores, whose sharpness is fitted to leave-one-out scores.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Classifier {
+    model: Model,
+    classes: usize,
+    sharpness: f64,
+}
+
+/// Two classes need one output: that of the second, of which the first's is the negative.
+fn outputs(classes: usize) -> usize {
+    if classes == 2 { 1 } else { classes }
+}
+
+fn per_class(outputs: Mat<f64>, classes: usize) -> Mat<f64> {
+    let signed = |i, class| if class == 0 { -outputs[(i, 0)] } else { outputs[(i, 0)] };
+    if classes == 2 { Mat::from_fn(outputs.nrows(), 2, signed) } else { outputs }
+}
+
+fn softmax(mut scores: Mat<f64>, sharpness: f64) -> Mat<f64> {
+    for mut row in scores.row_iter_mut() {
+        let top = row.as_ref().iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        row.as_mut().iter_mut().for_each(|score| *score = (sharpness * (*score - top)).exp());
+        let total = row.as_ref().sum();
+        row.iter_mut().for_each(|score| *score /= total);
+    }
+    scores
+}
+
+impl Classifier {
+    pub(crate) fn fit(
+        learner: &Learner,
+        x: MatRef<f64>,
+        labels: &[usize],
+        weights: Option<&[f64]>,
+    ) -> Result<Self, Error> {
+        check::length("labels", labels.len(), x.nrows())?;
+        let classes = labels.iter().max().map_or(1, |last| last.saturating_add(1));
+        check::memory("the largest label", 32.0 * labels.len() as f64 * classes as f64)?;
+        let code =
+            |i: usize, o| if labels[i] == o + usize::from(classes == 2) { 1.0 } else { -1.0 };
+        let y = Mat::from_fn(labels.len(), outputs(classes), code);
+        let model = learner.fit(&Data { weights, ..Data::new(x, y.as_ref()) })?;
+
+        let (rows, held, _) = model.held_out(PROBES)?;
+        let data = rows.data();
+        let score = |i, o| data.y[(i, o)] - held.residuals[(i, o)] / data.weight(i).sqrt();
+        let scores = per_class(Mat::from_fn(rows.len(), data.y.ncols(), score), classes);
+        let codes = per_class(data.y.to_owned(), classes);
+        // As in Platt's scaling, a little doubt in each label keeps separable data from certainty.
+        let doubt = (rows.len() as f64 + 2.0).recip();
+        let entropy = |sharpness| {
+            let chances = softmax(scores.clone(), sharpness);
+            let term = |i: usize, class| {
+                let share =
+                    (1.0 - doubt) * (codes[(i, class)] + 1.0) / 2.0 + doubt / classes as f64;
+                -data.weight(i) * share * chances[(i, class)].max(1e-300).ln()
+            };
+            Ok(Mat::from_fn(rows.len(), classes, term).sum())
+        };
+        // A large ridge shrinks the scores, so the ladder goes far up.
+        let (sharpness, loss) =
+            Ladder::geometric(1.0, 1.05, -48..=240, 16).minimize(None, 1, entropy)?;
+        Ok(Self { model, classes, sharpness: if loss.is_finite() { sharpness } else { 1.0 } })
+    }
+
+    /// The likeliest class of each row.
+    pub fn predict(&self, x: MatRef<f64>) -> Result<Vec<usize>, Error> {
+        let best = |row: faer::RowRef<f64>| {
+            (1..self.classes)
+                .fold(0, |best, class| if row[class] > row[best] { class } else { best })
+        };
+        Ok(self.scores(x)?.row_iter().map(best).collect())
+    }
+
+    /// A score for each class of each row: near 1 in the class, and near −1 outside it.
+    pub fn scores(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        Ok(per_class(self.model.predict(x)?, self.classes))
+    }
+
+    /// The probability of each class of each row.
+    pub fn probabilities(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        Ok(softmax(self.scores(x)?, self.sharpness))
+    }
+
+    /// The number of classes.
+    pub fn classes(&self) -> usize {
+        self.classes
+    }
+
+    /// The regression, which has an output per class, or one for the second of two.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The contents of a saved file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.to_bytes_with_note("")
+    }
+
+    /// The same, with a text of the caller's, such as the names of the classes.
+    pub fn to_bytes_with_note(&self, note: &str) -> Result<Vec<u8>, Error> {
+        Ok(FORMAT.to_bytes(&(self, note))?)
+    }
+
+    /// The classifier in the contents of a saved file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(Self::from_bytes_with_note(bytes)?.0)
+    }
+
+    /// The same, with its note.
+    pub fn from_bytes_with_note(bytes: &[u8]) -> Result<(Self, String), Error> {
+        let (loaded, note): (Self, String) = FORMAT.from_bytes(bytes)?;
+        let (model, expected) = (&loaded.model, outputs(loaded.classes));
+        model
+            .check()
+            .and(check::length("the outputs", model.outputs(), expected))
+            .map_err(damaged)?;
+        Ok((loaded, note))
+    }
+
+    /// Saves the classifier. A file already at `path` is replaced whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Ok(save::write_atomically(path, &self.to_bytes()?)?)
+    }
+
+    /// Loads a saved classifier.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_bytes(&save::read_bytes(path)?)
+    }
+}

@@ -1,0 +1,257 @@
+//! The course of a fit: sample the rows, settle the basis on the sample, and solve on them all.
+
+use core_linalg::check::{self, InputError};
+use core_linalg::kernel::{Basis, Data, Family, Fourier, Kernel, Moments, Observed, Polynomial};
+use core_linalg::kernel::{Columns, Ridge, Traced};
+use serde::{Deserialize, Serialize};
+
+use crate::sample::{Sample, without_repeats};
+use crate::table::{Table, kinds};
+use crate::tune::{self, Tuner};
+use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, Sink, centers};
+
+/// The most observations that are fitted exactly unless the user asks.
+const EXACT: usize = 10_000;
+
+/// The most centres unless the user asks.
+const MOST_CENTERS: usize = 2000;
+
+/// The distinct rows that are kept for tuning.
+const SAMPLE: usize = 20_000;
+
+/// Where the function is sought.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Space {
+    Kernel { family: Family, length_scale: LengthScale, centers: Centers },
+    Features(FeatureMap),
+}
+
+/// The settings of either fit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Learner {
+    pub space: Space,
+    pub ridge: Penalty,
+    pub intercept: bool,
+    pub gradient_weight: Option<f64>,
+    pub seed: u64,
+}
+
+impl Learner {
+    pub fn fit(&self, data: &Data) -> Result<Model, Error> {
+        self.check()?;
+        check::not_empty("x", data.x.nrows())?;
+        if let Space::Kernel { length_scale: LengthScale::Fixed(_), family, .. } = &self.space
+            && let Penalty::Fixed(ridge) = self.ridge
+            && self.is_exact(data)
+        {
+            // Nothing is to be chosen, so nothing is sampled.
+            data.check()?;
+            let kernel = self.kernel(family, data)?.0;
+            return Model::exact(self.settings(kernel.into(), ridge, data)?, Table::of(data));
+        }
+        self.fit_chunks(|sink| sink(data))
+    }
+
+    pub fn fit_chunks<E: From<Error>>(
+        &self,
+        mut read: impl FnMut(&mut Sink) -> Result<(), E>,
+    ) -> Result<Model, E> {
+        self.check().map_err(Error::from)?;
+        let mut sample = None;
+        read(&mut |chunk| Ok(sample.get_or_insert_with(|| self.sample(chunk)).add(chunk)?))?;
+        let mut sample = sample.ok_or_else(no_rows)?;
+        sample.settle();
+        if sample.is_complete() {
+            return Ok(self.fit_sample(&sample)?);
+        }
+        let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
+        let mut second = 0;
+        read(&mut |chunk| {
+            second += chunk.x.nrows();
+            Ok(moments.add(chunk)?)
+        })?;
+        if second != sample.rows {
+            return Err(Error::ChunksChanged { first: sample.rows, second }.into());
+        }
+        Ok(self.finish(ridge, &moments, &sample)?)
+    }
+
+    /// An empty sample, large enough for these settings.
+    pub fn sample(&self, like: &Data) -> Sample {
+        let capacity = match &self.space {
+            Space::Kernel { centers: Centers::All, .. } => usize::MAX,
+            Space::Kernel { centers: Centers::Count(count), .. } => {
+                SAMPLE.max(count.saturating_mul(centers::POOL))
+            }
+            _ => SAMPLE,
+        };
+        Sample::new(like, capacity, self.seed)
+    }
+
+    /// The fit to a settled sample that holds every row.
+    pub fn fit_sample(&self, sample: &Sample) -> Result<Model, Error> {
+        let sample = &sample.reshuffled();
+        let data = sample.table().data();
+        check::at_least("the number of rows", sample.rows, 1)?;
+        check::positive("the sum of the weights", sample.weight)?;
+        if let Space::Kernel { family, .. } = &self.space
+            && self.is_exact(&data)
+        {
+            let (kernel, guess) = self.kernel(family, &data)?;
+            let ridge = self.tune(&data, |tuner| tuner.exact_ridge(&kernel, guess))?;
+            return Model::exact(
+                self.settings(kernel.into(), ridge, &data)?,
+                sample.table().clone(),
+            );
+        }
+        let (ridge, mut moments) = self.begin(sample, sample.weight)?;
+        moments.add(&data)?;
+        self.finish(ridge, &moments, sample)
+    }
+
+    /// A finite basis with a first guess at the ridge, and its empty sums, for rows of total
+    /// weight `weight` of which `sample` is a settled sample.
+    pub fn begin(&self, sample: &Sample, weight: f64) -> Result<(Ridge, Moments), Error> {
+        let data = sample.table().data();
+        let (basis, guess) = match &self.space {
+            Space::Features(features) => (self.features(features, &data)?, 0.0),
+            Space::Kernel { family, centers, .. } => {
+                let (kernel, guess) = self.kernel(family, &data)?;
+                let guess = match guess {
+                    Some(guess) => guess,
+                    None => self.tune(&data, |tuner| tuner.rough_ridge(&kernel))?,
+                };
+                let choose =
+                    |most, enough| centers::choose(&kernel, &data, most, enough, self.seed);
+                let centers = match centers {
+                    Centers::Given(centers) => {
+                        check::not_empty("centers", centers.nrows())?;
+                        check::matrix(
+                            "centers",
+                            centers.as_ref(),
+                            centers.nrows(),
+                            data.x.ncols(),
+                        )?;
+                        centers.clone()
+                    }
+                    Centers::Count(count) => {
+                        let bytes = 40.0 * (data.x.nrows().min(*count) as f64).powi(2);
+                        check::memory("centers", bytes)?;
+                        choose(*count, None)?
+                    }
+                    _ => choose(MOST_CENTERS, Some(tune::negligible(guess, weight)))?,
+                };
+                (Basis::Nystrom { kernel, centers }, guess)
+            }
+        };
+        let ridge = self.settings(basis, guess, &data)?;
+        let least = match &self.ridge {
+            Penalty::Auto => 0.0,
+            Penalty::Fixed(ridge) => *ridge,
+            Penalty::Among(ridges) => ridges.iter().copied().fold(f64::INFINITY, f64::min),
+        };
+        let moments = Moments::new(&ridge, &data)?.expecting(sample.rows, weight, least);
+        Ok((ridge, moments))
+    }
+
+    /// The model of the rows in `moments`, with the ridge chosen on them all.
+    pub fn finish(&self, ridge: Ridge, moments: &Moments, sample: &Sample) -> Result<Model, Error> {
+        let data = sample.table().data();
+        let tuner =
+            Tuner::new(&data, &self.ridge, self.intercept, ridge.observed.clone(), self.seed)?;
+        let equations = moments.equations()?;
+        let (chosen, _) = tuner.finite_ridge(&ridge, &equations, sample.weight, false)?;
+        Ok(Model::finite(equations.solve(chosen)?, chosen, &data))
+    }
+
+    pub fn check(&self) -> Result<(), InputError> {
+        match &self.ridge {
+            Penalty::Auto => {}
+            Penalty::Fixed(ridge) => check::non_negative("ridge", *ridge)?,
+            Penalty::Among(ridges) => {
+                check::not_empty("ridge", ridges.len())?;
+                ridges.iter().try_for_each(|&ridge| check::non_negative("ridge", ridge))?;
+            }
+        }
+        if let Space::Kernel { centers: Centers::Count(count), .. } = self.space {
+            check::at_least("centers", count, 1)?;
+        }
+        self.gradient_weight.map_or(Ok(()), |weight| check::non_negative("gradient_weight", weight))
+    }
+
+    fn is_exact(&self, data: &Data) -> bool {
+        let Space::Kernel { centers, .. } = &self.space else { return false };
+        match centers {
+            Centers::Auto => data.x.nrows() * kinds(data) <= EXACT,
+            Centers::All => true,
+            Centers::Count(count) => *count >= data.x.nrows() && kinds(data) == 1,
+            Centers::Given(_) => false,
+        }
+    }
+
+    fn tune<T>(
+        &self,
+        data: &Data,
+        job: impl FnOnce(&Tuner) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (rows, observed) = (without_repeats(data)?, self.observed(data)?);
+        job(&Tuner::new(&rows.data(), &self.ridge, self.intercept, observed, self.seed)?)
+    }
+
+    fn settings(&self, basis: Basis, ridge: f64, data: &Data) -> Result<Ridge, InputError> {
+        Ok(Ridge { basis, ridge, intercept: self.intercept, observed: self.observed(data)? })
+    }
+
+    fn observed(&self, data: &Data) -> Result<Observed, InputError> {
+        Ok(match (data.gradients, self.gradient_weight) {
+            (None, _) => Observed::Values,
+            (_, Some(gradient_weight)) => Observed::Both { gradient_weight },
+            (Some(_), None) => {
+                let lengths = tune::gradient_lengths(data)?;
+                Observed::PerInput { gradient_weights: lengths.iter().map(|l| l * l).collect() }
+            }
+        })
+    }
+
+    /// The kernel with its length scales, and the ridge that went with them if they were tuned.
+    fn kernel(&self, family: &Family, data: &Data) -> Result<(Kernel, Option<f64>), Error> {
+        let length_scale = match &self.space {
+            Space::Kernel { length_scale, .. }
+            | Space::Features(FeatureMap::Fourier { length_scale, .. }) => length_scale,
+            Space::Features(_) => unreachable!("these features have no kernel"),
+        };
+        let LengthScale::Fixed(scales) = length_scale else {
+            let per_input = matches!(length_scale, LengthScale::Auto);
+            let (kernel, ridge) = self.tune(data, |tuner| tuner.kernel(family, per_input))?;
+            return Ok((kernel, Some(ridge)));
+        };
+        let mut kernel = Kernel::new(family.clone(), scales)?;
+        kernel.check(data.x.ncols())?;
+        if self.intercept && matches!(family, Family::Linear) {
+            // The intercept takes up the change, and an offset then costs no digits.
+            kernel = kernel.centered_at(&Columns::of(data.x, data.weights)?.means)?;
+        }
+        Ok((kernel, None))
+    }
+
+    fn features(&self, features: &FeatureMap, data: &Data) -> Result<Basis, Error> {
+        let (Columns { means, .. }, inputs) = (Columns::of(data.x, data.weights)?, data.x.ncols());
+        Ok(match features {
+            FeatureMap::Polynomial { degree } => {
+                check::at_least("degree", *degree as usize, 1)?;
+                let monomials = Polynomial::new(inputs, u32::from(self.intercept)..=*degree)?;
+                monomials.scaled(&means, &tune::spreads(data)?)?.into()
+            }
+            FeatureMap::Fourier { kernel, count, .. } => {
+                let kernel = self.kernel(kernel, data)?.0.centered_at(&means)?;
+                Fourier::new(&kernel, inputs, *count, self.seed)?.into()
+            }
+            FeatureMap::Traced(function) => Basis::Traced(Traced::new(function.clone())?),
+            FeatureMap::Custom(features) => Basis::Custom(features.clone()),
+        })
+    }
+}
+
+pub fn no_rows() -> Error {
+    check::Fault::Empty.of("x").into()
+}

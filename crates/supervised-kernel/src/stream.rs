@@ -1,0 +1,131 @@
+//! A fit to rows that are read once.
+
+use core_linalg::kernel::{Basis, Data, Moments, Ridge, Whitening};
+use core_linalg::save::Format;
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use crate::learner::{Learner, Space, no_rows};
+use crate::model::damaged;
+use crate::sample::Sample;
+use crate::{Centers, Error, Model};
+
+const FORMAT: Format = Format { kind: "regression-stream", version: 1 };
+
+/// A stream's centres are chosen for this many times the rows that it has seen by then.
+const GROWTH: f64 = 100.0;
+
+/// The share of the rows that may lie away from the centres.
+const STRAYS: f64 = 0.05;
+
+/// A fit that takes rows as they come, in bounded memory, and gives a model whenever asked.
+///
+/// It keeps the first 20,000 distinct rows, and until then its model is that of `fit`. At that
+/// point it fixes the length scales and the centres, and keeps only sums. The ridge is chosen
+/// anew for each model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stream {
+    learner: Learner,
+    sample: Option<Sample>,
+    sums: Option<(Ridge, Moments)>,
+    coverage: Option<Coverage>,
+}
+
+/// Watches for rows that the centres cannot represent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Coverage {
+    whitening: Whitening,
+    /// A row strays if the centres leave more of its variance than this.
+    limit: f64,
+    strays: f64,
+}
+
+impl Coverage {
+    fn new(settings: &Ridge, x: MatRef<f64>) -> Result<Option<Self>, Error> {
+        let Basis::Nystrom { kernel, centers } = &settings.basis else { return Ok(None) };
+        let whitening = Whitening::new(kernel, centers.as_ref())?;
+        // Centres are drawn from the sample's first rows, so its last rows are typical of new ones.
+        let mut left = whitening.unexplained(x.get(x.nrows().saturating_sub(500).., ..))?;
+        left.sort_by(f64::total_cmp);
+        let usual = left[left.len() * 19 / 20];
+        let limit = (10.0 * usual).max(0.1 * settings.ridge).max(1e-9).min(usual + 0.3);
+        Ok(Some(Self { whitening, limit, strays: 0.0 }))
+    }
+
+    /// An estimate of the strays, with those among `x`.
+    fn strays_with(&self, x: MatRef<f64>) -> Result<f64, Error> {
+        let (rows, count) = (x.nrows(), x.nrows().min(64));
+        let probes = Mat::from_fn(count, x.ncols(), |i, a| x[(i * rows / count, a)]);
+        let left = self.whitening.unexplained(probes.as_ref())?;
+        let found = left.iter().filter(|&&left| left > self.limit).count();
+        Ok(self.strays + (found * rows) as f64 / count.max(1) as f64)
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(learner: Learner) -> Self {
+        Self { learner, sample: None, sums: None, coverage: None }
+    }
+
+    /// Adds rows. After an error the stream is as it was.
+    pub fn push(&mut self, chunk: &Data) -> Result<(), Error> {
+        self.learner.check()?;
+        chunk.check()?;
+        let sample = self.sample.get_or_insert_with(|| self.learner.sample(chunk));
+        sample.table().check_like(chunk)?;
+        if let Some((_, moments)) = &mut self.sums {
+            let strays = self.coverage.as_ref().map(|c| c.strays_with(chunk.x)).transpose()?;
+            if strays.is_some_and(|count| count > STRAYS * (sample.rows + chunk.x.nrows()) as f64) {
+                return Err(Error::Uncovered);
+            }
+            moments.add(chunk)?;
+            self.coverage.iter_mut().zip(strays).for_each(|(seen, count)| seen.strays = count);
+            return Ok(sample.add(chunk)?);
+        }
+        if sample.has_room(chunk.x.nrows()) {
+            return Ok(sample.add(chunk)?);
+        }
+        let mut grown = sample.clone();
+        grown.add(chunk)?;
+        grown.settle();
+        if !grown.is_complete() {
+            let (settings, mut moments) = self.learner.begin(&grown, GROWTH * grown.weight)?;
+            moments.add(&sample.table().data())?;
+            moments.add(chunk)?;
+            if !matches!(self.learner.space, Space::Kernel { centers: Centers::Given(_), .. }) {
+                self.coverage = Coverage::new(&settings, grown.table().data().x)?;
+            }
+            self.sums = Some((settings, moments));
+        }
+        *sample = grown;
+        Ok(())
+    }
+
+    /// The number of rows so far.
+    pub fn rows(&self) -> usize {
+        self.sample.as_ref().map_or(0, |sample| sample.rows)
+    }
+
+    /// The fit to the rows so far.
+    pub fn model(&self) -> Result<Model, Error> {
+        let mut sample = self.sample.clone().ok_or_else(no_rows)?;
+        sample.settle();
+        match &self.sums {
+            Some((settings, moments)) => self.learner.finish(settings.clone(), moments, &sample),
+            None => self.learner.fit_sample(&sample),
+        }
+    }
+
+    /// The stream's state, from which it can go on later.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(FORMAT.to_bytes(self)?)
+    }
+
+    /// The stream in bytes from [`Self::to_bytes`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let stream: Self = FORMAT.from_bytes(bytes)?;
+        stream.learner.check().map_err(damaged)?;
+        stream.sample.as_ref().map_or(Ok(()), Sample::check).map_err(damaged)?;
+        Ok(stream)
+    }
+}

@@ -1,0 +1,206 @@
+//! A length scale for each input, by gradient descent on the leave-one-out error.
+//!
+//! With `P` the inverse of the system and `z = P y`, the residuals are `eᵢ = zᵢ / Pᵢᵢ`. A change
+//! `dA` of the system changes `Σ eᵢ²` by `Σᵢⱼ Zᵢⱼ dAᵢⱼ`, where `Z = 2 P diag(e²/Pᵢᵢ) P − u zᵀ − z uᵀ`
+//! and `u = P (e / Pᵢᵢ)`.
+
+use core_linalg::kernel::{Columns, Data, Family, Features, Kernel};
+use core_linalg::optimize::Lbfgs;
+use core_linalg::{dense, parallel, progress, simd};
+use faer::{Accum, Mat};
+
+use super::Tuner;
+use super::width::Shape;
+use crate::Error;
+use crate::held_out::dual_factor;
+use crate::table::first;
+
+/// The prior standard deviation of the logarithm of a scale about their mean.
+const PRIOR: f64 = 1.0;
+
+const STEPS: usize = 25;
+
+/// The standard errors by which the rows held back must gain.
+const EVIDENCE: f64 = 2.0;
+
+/// Better length scales and their ridge, if there are any. Those of `shape` are `width` times the
+/// columns' own units.
+///
+/// So many numbers can overfit even the leave-one-out error. So they are first tuned on part of the
+/// rows, and only if the others clearly gain by that, on them all.
+pub(super) fn improve(
+    tuner: &Tuner,
+    shape: &Shape,
+    width: f64,
+    ridge: f64,
+    rows: &Data,
+) -> Result<Option<(Vec<f64>, f64)>, Error> {
+    let active: Vec<usize> =
+        (0..shape.units.len()).filter(|&a| shape.units[a].is_finite()).collect();
+    let (count, n) = (active.len(), rows.x.nrows());
+    let suits = shape.family.is_stationary() && !matches!(shape.family, Family::Periodic { .. });
+    if !suits || rows.gradients.is_some() || count < 2 || n < 30.max(4 * count) {
+        return Ok(None);
+    }
+    let bounds = tuner.ridges(&shape.at(1.0)?)?.bounds();
+    let search = Search { tuner, shape, active, ridge: ridge.max(f64::MIN_POSITIVE), bounds };
+    let seen = n * 3 / 5;
+    // Where the kernel is nearly flat no input's scale matters by itself, and descent would stall.
+    let (part, narrower) = (first(rows, seen), width.recip().min(1.0));
+    let kernel = shape.at(narrower)?;
+    let score = |ridge| tuner.score(&kernel, ridge, &part);
+    let mut start = vec![narrower.ln(); count];
+    start.push(
+        (tuner.ridges(&kernel)?.minimize(None, 4, score)?.0 / search.ridge).ln().clamp(-29.0, 29.0),
+    );
+    let trial = search.descend(start, &part)?;
+    let (before, after) =
+        (tuner.squares(&shape.at(1.0)?, ridge, rows)?, search.squares(&trial, rows)?);
+    let gains = Mat::from_fn(n - seen, 1, |i, _| before[seen + i] - after[seen + i]);
+    let Ok(Columns { means, spreads, .. }) = Columns::of(gains.as_ref(), None) else {
+        return Ok(None);
+    };
+    if means[0] <= EVIDENCE * spreads[0] / ((n - seen) as f64).sqrt() {
+        return Ok(None);
+    }
+    Ok(Some(search.settings(&search.descend(trial, rows)?)))
+}
+
+/// Its variables are the logarithms of the changes: of each active input's scale, and of the ridge.
+struct Search<'a> {
+    tuner: &'a Tuner<'a>,
+    shape: &'a Shape<'a>,
+    active: Vec<usize>,
+    ridge: f64,
+    bounds: (f64, f64),
+}
+
+impl Search<'_> {
+    fn settings(&self, point: &[f64]) -> (Vec<f64>, f64) {
+        let mut units = self.shape.units.clone();
+        self.active.iter().zip(point).for_each(|(&a, change)| units[a] *= change.exp());
+        (units, (self.ridge * point[self.active.len()].exp()).clamp(self.bounds.0, self.bounds.1))
+    }
+
+    fn kernel(&self, point: &[f64]) -> Result<(Kernel, f64), Error> {
+        let (units, ridge) = self.settings(point);
+        Ok((Shape { units, ..self.shape.clone() }.at(1.0)?, ridge))
+    }
+
+    fn squares(&self, point: &[f64], rows: &Data) -> Result<Vec<f64>, Error> {
+        let (kernel, ridge) = self.kernel(point)?;
+        self.tuner.squares(&kernel, ridge, rows)
+    }
+
+    /// The negative logarithm of a posterior density, in which the residuals are taken as normal.
+    fn objective(&self, point: &[f64], gradient: &mut [f64], rows: &Data) -> Result<f64, Error> {
+        if !point.iter().all(|change| change.abs() < 30.0) {
+            return Ok(f64::INFINITY);
+        }
+        let ((kernel, ridge), (lowest, highest)) = (self.kernel(point)?, self.bounds);
+        let (count, half) = (self.active.len(), 0.5 * rows.x.nrows() as f64);
+        let (loss, by_scale, by_ridge) =
+            loss_and_gradient(self.tuner, &kernel, ridge, self.shape.origin, rows)?;
+        let (charge, slope) = self.tuner.charge(ridge, highest);
+        let (mut value, by_ridge) = (half * loss.ln() + charge, half * by_ridge / loss + slope);
+        let mean = point[..count].iter().sum::<f64>() / count as f64;
+        for (place, &a) in self.active.iter().enumerate() {
+            let deviation = (point[place] - mean) / PRIOR;
+            value += 0.5 * deviation * deviation;
+            gradient[place] = half * by_scale[a] / loss + deviation / PRIOR;
+        }
+        let held = if by_ridge > 0.0 { ridge <= lowest } else { ridge >= highest };
+        gradient[count] = if held { 0.0 } else { by_ridge };
+        Ok(if value.is_finite() { value } else { f64::INFINITY })
+    }
+
+    fn descend(&self, start: Vec<f64>, rows: &Data) -> Result<Vec<f64>, Error> {
+        let mut objective =
+            |point: &[f64], gradient: &mut [f64]| self.objective(point, gradient, rows);
+        let (mut descent, mut idle) = (Lbfgs::start(start, &mut objective)?, 0);
+        for step in 0..STEPS {
+            progress::report("tuning each input", step, Some(STEPS))?;
+            let before = descent.value();
+            if idle == 2 || !before.is_finite() || !descent.step(&mut objective)? {
+                break;
+            }
+            let worthwhile = 0.1 + 0.002 * rows.x.nrows() as f64;
+            idle = if before - descent.value() < worthwhile { idle + 1 } else { 0 };
+        }
+        Ok(descent.point().into())
+    }
+}
+
+/// `Σ e²`, and its derivatives in the logarithm of each length scale and of the ridge.
+fn loss_and_gradient(
+    tuner: &Tuner,
+    kernel: &Kernel,
+    ridge: f64,
+    origin: &[f64],
+    rows: &Data,
+) -> Result<(f64, Vec<f64>, f64), Error> {
+    let factor = dual_factor(&tuner.settings(kernel.clone().into(), ridge), rows)?;
+    let (mut p, z, (n, inputs)) =
+        (factor.precision_matrix(), factor.solution(rows), rows.x.shape());
+    let z = Mat::from_fn(n, z.ncols(), |i, o| z[(i, o)] / tuner.sizes[o]);
+    let e = Mat::from_fn(n, z.ncols(), |i, o| z[(i, o)] / p[(i, i)]);
+    let scaled = Mat::from_fn(n, z.ncols(), |i, o| e[(i, o)] / p[(i, i)]);
+    let u = dense::product(p.as_ref(), scaled.as_ref());
+    for j in 0..n {
+        let root = e.row(j).norm_l2() / p[(j, j)].sqrt();
+        p.col_as_slice_mut(j).iter_mut().for_each(|entry| *entry *= root);
+    }
+    let mut change = Mat::zeros(n, n);
+    dense::multiply_lower(change.as_mut(), Accum::Replace, p.as_ref(), p.transpose(), 2.0);
+    dense::multiply_lower(change.as_mut(), Accum::Add, u.as_ref(), z.transpose(), -1.0);
+    dense::multiply_lower(change.as_mut(), Accum::Add, z.as_ref(), u.transpose(), -1.0);
+    dense::mirror_lower(change.as_mut());
+
+    // For a stationary kernel, ∂k/∂ln ℓₐ = −(xₐ − yₐ) ∂k/∂xₐ, whose two halves sum alike.
+    let sections = kernel.sections(rows.x)?;
+    let roots: Vec<f64> = (0..n).map(|i| rows.weight(i).sqrt()).collect();
+    let parts = parallel::try_map((0..n).step_by(32), (n * n * inputs) as f64, |top| {
+        let (mut sums, mut slopes) = (vec![0.0; inputs], vec![0.0; inputs * n]);
+        for i in top..n.min(top + 32) {
+            sections.gradients(rows.x.subrows(i, 1), &mut slopes)?;
+            let weights: Vec<f64> =
+                change.col_as_slice(i).iter().zip(&roots).map(|(z, s)| z * s).collect();
+            for (a, slopes) in slopes.chunks_exact(n).enumerate() {
+                sums[a] -=
+                    2.0 * roots[i] * (rows.x[(i, a)] - origin[a]) * simd::dot(slopes, &weights);
+            }
+        }
+        Ok::<_, Error>(sums)
+    })?;
+    let by_scale = (0..inputs).map(|a| parts.iter().map(|sums| sums[a]).sum()).collect();
+    Ok((e.squared_norm_l2(), by_scale, ridge * change.diagonal().column_vector().sum()))
+}
+
+#[cfg(test)]
+mod tests {
+    use core_linalg::kernel::Observed;
+    use core_linalg::random::Stream;
+
+    use super::*;
+    use crate::Penalty;
+
+    #[test]
+    fn the_gradient_equals_differences_of_the_loss() {
+        let mut stream = Stream::new(0, 0);
+        let [x, y] = [(); 2].map(|()| Mat::from_fn(15, 2, |_, _| stream.normal()));
+        let weights: Vec<f64> = (0..15).map(|_| stream.between(0.5, 2.0)).collect();
+        let rows = Data::new(x.as_ref(), y.as_ref()).with_weights(&weights);
+        let tuner = Tuner::new(&rows, &Penalty::Auto, true, Observed::Values, 0).unwrap();
+        for family in [Family::Gaussian, Family::Matern12, Family::Laplacian] {
+            let kernel = |scale: f64| Kernel::new(family.clone(), &[0.8, scale]).unwrap();
+            let loss = |scale: f64, ridge: f64| {
+                let loss = tuner.loss(&kernel(1.5 * scale.exp()), 0.1 * ridge.exp(), &rows);
+                loss.unwrap() * rows.total_weight()
+            };
+            let found = loss_and_gradient(&tuner, &kernel(1.5), 0.1, &[0.3, 0.1], &rows).unwrap();
+            assert!((found.0 - loss(0.0, 0.0)).abs() < 1e-9);
+            assert!((found.1[1] - (loss(1e-5, 0.0) - loss(-1e-5, 0.0)) / 2e-5).abs() < 1e-6);
+            assert!((found.2 - (loss(0.0, 1e-5) - loss(0.0, -1e-5)) / 2e-5).abs() < 1e-6);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+use std::sync::Arc;
+
+use supervised_kernel::faer::{Mat, mat};
+use supervised_kernel::{Classifier, CustomKernel, Error, Family, FeatureMap, FeatureRidge};
+use supervised_kernel::{KernelRidge, LengthScale, Model};
+
+use crate::{data, gap, root_mean_square, surface, test_error, uniform};
+
+#[test]
+fn units_offsets_order_duplicates_and_constant_columns_change_nothing() {
+    let x = uniform(80, 2, 1);
+    let (y, test) = (surface(&x, 0.1), uniform(20, 2, 2));
+    let clean = KernelRidge::default().fit(&data(&x, &y)).unwrap();
+    assert!(test_error(&clean) < 0.1);
+
+    let raw = |x: &Mat<f64>, i: usize, a: usize| [1e-6 * x[(i, 0)], 1e3 * x[(i, 1)] + 1e9, 0.1][a];
+    let raw_x = Mat::from_fn(160, 3, |i, a| raw(&x, 79 - i % 80, a));
+    let raw_y = Mat::from_fn(160, 1, |i, _| 1e4 * y[(79 - i % 80, 0)] - 1e7);
+    let model = KernelRidge::default().fit(&data(&raw_x, &raw_y)).unwrap();
+    let found = model.predict(Mat::from_fn(20, 3, |i, a| raw(&test, i, a)).as_ref()).unwrap();
+    let found = Mat::from_fn(20, 1, |i, _| (found[(i, 0)] + 1e7) / 1e4);
+    assert!((found - clean.predict(test.as_ref()).unwrap()).norm_max() < 1e-5);
+}
+
+#[test]
+fn constants_and_single_samples_are_predicted() {
+    let at = mat![[0.5], [40.0]];
+    let cases = [(mat![[0.0], [1.0], [2.0]], 3), (mat![[7.0]], 1), (mat![[7.0], [7.0]], 2)];
+    for (x, rows) in cases {
+        let y = Mat::full(rows, 1, 100.0);
+        let models =
+            [KernelRidge::default().fit(&data(&x, &y)), FeatureRidge::default().fit(&data(&x, &y))];
+        for model in models {
+            assert_eq!(model.unwrap().predict(at.as_ref()).unwrap(), mat![[100.0], [100.0]]);
+        }
+    }
+}
+
+#[test]
+fn inputs_that_do_not_matter_get_long_scales() {
+    let x = uniform(150, 6, 3);
+    let y = surface(&x, 0.05);
+    let each = KernelRidge::default().fit(&data(&x, &y)).unwrap();
+    let settings = KernelRidge { length_scale: LengthScale::Shared, ..KernelRidge::default() };
+    assert!(test_error(&each) < 0.3 * test_error(&settings.fit(&data(&x, &y)).unwrap()));
+    let kernel = each.kernel().unwrap();
+    assert!((2..6).all(|input| kernel.length_scale(input) > 5.0 * kernel.length_scale(0)));
+}
+
+#[test]
+fn records_repeated_in_single_precision_do_not_mislead_the_tuning() {
+    let x = uniform(80, 2, 1);
+    let y = surface(&x, 0.1);
+    let rounded = |i, a| if i < 80 { x[(i, a)] } else { f64::from(x[(i - 80, a)] as f32) };
+    let (twice_x, twice_y) =
+        (Mat::from_fn(160, 2, rounded), Mat::from_fn(160, 1, |i, _| y[(i % 80, 0)]));
+    let twice = KernelRidge::default().fit(&data(&twice_x, &twice_y)).unwrap();
+    assert!(gap(&twice, &KernelRidge::default().fit(&data(&x, &y)).unwrap()) < 1e-4);
+}
+
+#[test]
+fn one_wild_input_does_not_hide_its_column() {
+    let mut x = uniform(120, 2, 4);
+    let y = surface(&x, 0.05);
+    x[(5, 0)] = -1e9;
+    assert!(test_error(&KernelRidge::default().fit(&data(&x, &y)).unwrap()) < 0.1);
+}
+
+#[test]
+fn gradients_sharpen_a_fit_to_few_points() {
+    let x = uniform(14, 2, 5);
+    let y = surface(&x, 0.0);
+    let slopes = |i: usize, a: usize| [3.0 * (3.0 * x[(i, 0)]).cos() + x[(i, 1)], x[(i, 0)]][a];
+    let gradients = Mat::from_fn(14, 2, slopes);
+    let both = data(&x, &y).with_gradients(gradients.as_ref());
+    let values = test_error(&KernelRidge::default().fit(&data(&x, &y)).unwrap());
+    assert!(test_error(&KernelRidge::default().fit(&both).unwrap()) < 0.2 * values);
+    let quintic =
+        FeatureRidge { features: FeatureMap::Polynomial { degree: 5 }, ..Default::default() };
+    let values = test_error(&quintic.fit(&data(&x, &y)).unwrap());
+    assert!(test_error(&quintic.fit(&both).unwrap()) < 0.5 * values);
+}
+
+#[test]
+fn the_variance_has_the_size_of_the_errors() {
+    let (x, test) = (uniform(300, 2, 6), uniform(400, 2, 7));
+    let y = surface(&x, 0.2);
+    let fourier = FeatureMap::Fourier {
+        kernel: Family::Gaussian,
+        length_scale: LengthScale::Auto,
+        count: 100,
+    };
+    let features = FeatureRidge { features: fourier, ..FeatureRidge::default() };
+    for model in [KernelRidge::default().fit(&data(&x, &y)), features.fit(&data(&x, &y))] {
+        let model = model.unwrap();
+        assert!((model.diagnostics().unwrap().noise_variance[0].sqrt() - 0.2).abs() < 0.02);
+        let errors = model.predict(test.as_ref()).unwrap() - surface(&test, 0.0);
+        let variance = model.variance(test.as_ref()).unwrap();
+        let standard = Mat::from_fn(400, 1, |i, _| errors[(i, 0)] / variance[(i, 0)].sqrt());
+        assert!((0.5..1.6).contains(&root_mean_square(standard.as_ref())));
+    }
+}
+
+#[derive(Debug)]
+struct Bell;
+
+impl CustomKernel for Bell {
+    fn value(&self, x: &[f64], y: &[f64]) -> f64 {
+        x.iter().zip(y).map(|(x, y)| -(x - y).powi(2) / 2.0).sum::<f64>().exp()
+    }
+}
+
+#[test]
+fn a_kernel_of_the_users_own_is_tuned_like_the_rest() {
+    let x = uniform(40, 2, 8);
+    let (y, length_scale) = (surface(&x, 0.1), LengthScale::Shared);
+    let gaussian = KernelRidge { length_scale, ..KernelRidge::default() };
+    let own = KernelRidge { kernel: Family::Custom(Arc::new(Bell)), ..gaussian.clone() };
+    let model = own.fit(&data(&x, &y)).unwrap();
+    assert!(gap(&model, &gaussian.fit(&data(&x, &y)).unwrap()) < 1e-8);
+    assert!(matches!(model.gradients(x.as_ref()), Err(Error::NoGradient(_))));
+    assert!(matches!(model.to_bytes(), Err(Error::Save(_))));
+}
+
+#[test]
+fn rings_are_classified_and_the_models_survive_a_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (x, test, path) = (uniform(400, 2, 9), uniform(500, 2, 10), folder.path().join("rings"));
+    for classes in [2, 3] {
+        let labels = |x: &Mat<f64>| -> Vec<usize> {
+            x.row_iter().map(|row| ((2.0 * row.norm_l2()) as usize).min(classes - 1)).collect()
+        };
+        let fitted = KernelRidge::default().classify(x.as_ref(), &labels(&x), None).unwrap();
+        fitted.save(&path).unwrap();
+        assert!(matches!(Model::load(&path), Err(Error::Save(_))));
+        let loaded = Classifier::load(&path).unwrap();
+        let (found, chances) =
+            (loaded.predict(test.as_ref()).unwrap(), loaded.probabilities(test.as_ref()).unwrap());
+        assert_eq!(chances, fitted.probabilities(test.as_ref()).unwrap());
+        let right = found.iter().zip(labels(&test)).filter(|(a, b)| *a == b).count() as f64 / 500.0;
+        let confidence = (0..500).map(|i| chances[(i, found[i])]).sum::<f64>() / 500.0;
+        assert!(right > 0.92 && (confidence - right).abs() < 0.04, "{right} {confidence}");
+
+        fitted.model().save(&path).unwrap();
+        let variance = Model::load(&path).unwrap().variance(test.as_ref()).unwrap();
+        assert_eq!(variance, fitted.model().variance(test.as_ref()).unwrap());
+    }
+}
