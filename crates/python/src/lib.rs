@@ -10,6 +10,9 @@ mod trace;
 #[cfg(feature = "hjb")]
 mod riccati;
 
+#[cfg(feature = "kernel")]
+mod kernel;
+
 use pyo3::prelude::*;
 
 /// The module `covalue._native`, with a submodule for each subject.
@@ -21,7 +24,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     #[cfg(feature = "hjb")]
     hjb::register(module)?;
 
-    // kernel
+    #[cfg(feature = "kernel")]
+    kernel::register(module)?;
 
     // mdp
 

@@ -1,0 +1,171 @@
+"""Fitting and predicting, alike for kernels and for features."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._arrays import Array, real
+from .._errors import InputError
+from .._estimator import Classifier, Regressor
+from ._fitted import Fitted
+
+Chunks = Iterable[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What leaving out each row in turn says of a model. Each entry is shaped like a row of `y`."""
+
+    leave_one_out_error: float | Array
+    """The root mean square error on the row left out: an estimate of that on new data."""
+    noise_variance: float | Array
+    """The variance of the noise in an observation of unit weight."""
+    signal_variance: float | Array
+    """The factor on the prior that gives those errors the variance that the model expects."""
+
+
+class Regression(Regressor, Fitted):
+    """The methods of `KernelRidge` and `FeatureRidge`."""
+
+    def _chunk(
+        self, first: bool, X: Any, y: Any, sample_weight: Any = None, gradients: Any = None
+    ) -> tuple[Array, Array, Array | None, Array | None]:
+        x, targets, weights = self._training_data(X, y, sample_weight, reset=first)
+        if gradients is None:
+            return x, targets, weights, None
+        slopes = real("gradients", gradients)
+        shape = x.shape if self._flat else (*targets.shape, x.shape[1])
+        if slopes.shape != shape:
+            raise InputError(f"gradients has shape {slopes.shape}, but must have shape {shape}")
+        return x, targets, weights, slopes.reshape(len(x), -1)
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        gradients: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the rows of `X` to `y`, which has one output or a column for each.
+
+        A weight of two counts as the row given twice. `gradients`, shaped like the result of
+        `predict_gradient`, are fitted together with the values.
+        """
+        self._forget()
+        chunk = self._chunk(True, X, y, sample_weight, gradients)
+        self._model = self._learner(self.n_features_in_).fit(chunk)
+        return self
+
+    def fit_chunks(self, chunks: Chunks | Callable[[], Chunks]) -> Self:
+        """Fit rows that do not fit in memory, as tuples of the arguments of `fit`.
+
+        `chunks` is a collection, or a function that returns an iterator. It is read twice, and the
+        model is that of `fit` on all the rows, whatever their order. An iterator, which can be read
+        only once, goes through `partial_fit` instead.
+        """
+        self._forget()
+
+        def read(source: Chunks, first: bool) -> Iterator[Any]:
+            for place, chunk in enumerate(source):
+                if not (isinstance(chunk, tuple | list) and 2 <= len(chunk) <= 4):
+                    raise InputError(f"chunk {place} must be (X, y[, sample_weight[, gradients]])")
+                yield self._chunk(first and place == 0, *chunk)
+
+        def source() -> Chunks:
+            found = chunks() if callable(chunks) else chunks
+            if not isinstance(found, Iterable):
+                raise InputError(f"chunks must be iterable, but is a {type(found).__name__}")
+            return found
+
+        begun = read(source(), first=True)
+        head = next(begun, None)
+        if head is None:
+            raise InputError("chunks is empty")
+        learner, readings = self._learner(self.n_features_in_), [chain([head], begun)]
+        if isinstance(chunks, Iterator):
+            stream = learner.stream(None)
+            for chunk in readings.pop():
+                stream.push(chunk)
+            self._model, self._stream = stream.model(), stream
+        else:
+            self._model = learner.fit_chunks(
+                lambda: readings.pop() if readings else read(source(), first=False)
+            )
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        gradients: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows to those fitted so far. The model is solved for when it is next used.
+
+        Up to 20,000 distinct rows it is that of `fit` on them all. Those rows then fix the length
+        scales and the centres. Later rows that lie away from the centres are refused, so shuffle
+        sorted data, or use `fit_chunks`.
+        """
+        chunk = self._chunk(not self.__sklearn_is_fitted__(), X, y, sample_weight, gradients)
+        stream = self._stream or self._learner(self.n_features_in_).stream(self._model)
+        stream.push(chunk)
+        self._model, self._stream = None, stream
+        return self
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The function at each row of `X`, and with `return_std` the root of `predict_variance`."""
+        x = self._inputs(X)
+        values = self._shaped(self._fitted().predict(x))
+        return (values, np.sqrt(self._shaped(self._fitted().variance(x)))) if return_std else values
+
+    def predict_gradient(self, X: ArrayLike) -> Array:
+        """The function's gradient at each row: (rows, inputs), or (rows, outputs, inputs)."""
+        x = self._inputs(X)
+        return self._shaped(self._fitted().gradients(x).reshape(len(x), -1, x.shape[1]))
+
+    def predict_variance(self, X: ArrayLike) -> Array:
+        """The variance of the function at each row, in the squared units of `y`.
+
+        It is that of the Gaussian process whose mean is this model, scaled to the leave-one-out
+        errors. A new observation has `diagnostics().noise_variance` on top.
+        """
+        x = self._inputs(X)
+        return self._shaped(self._fitted().variance(x))
+
+    def diagnostics(self) -> Diagnostics:
+        """The leave-one-out error, and the noise that it implies."""
+        return Diagnostics(*map(self._per_output, np.array(self._fitted().diagnostics())))
+
+
+class Classification(Classifier, Fitted):
+    """The methods of `KernelRidgeClassifier` and `FeatureRidgeClassifier`."""
+
+    _classifies = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit each class's indicator, coded as 1 and -1, to the rows of `X`."""
+        self._forget()
+        x, places, weights = self._training_data(X, y, sample_weight)
+        self._model = self._learner(x.shape[1]).classify(x, places, weights)
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest class of each row."""
+        x = self._inputs(X)
+        return self._labels(self._model.predict(x))
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """A score per class of each row, or for two classes that of the second."""
+        x = self._inputs(X)
+        scores: Array = self._model.predict(x)
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Each class's probability: a softmax of the scores, calibrated by leave-one-out."""
+        x = self._inputs(X)
+        probabilities: Array = self._model.probabilities(x)
+        return probabilities

@@ -1,0 +1,79 @@
+"""Ridge regression on features."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array
+from .._estimator import RandomState
+from .._trace import trace
+from ._base import Classification, Regression
+from ._fitted import Fitted
+
+
+class _Features(Fitted):
+    def __init__(
+        self,
+        features: str | Callable[[Any], Any] = "polynomial",
+        ridge: str | ArrayLike = "auto",
+        fit_intercept: bool = True,
+        random_state: RandomState = None,
+        *,
+        degree: int = 2,
+        n_components: int = 500,
+        kernel: str = "rbf",
+        length_scale: str | ArrayLike = "auto",
+        gradient_weight: str | float = "auto",
+    ) -> None:
+        self.features = features
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.random_state = random_state
+        self.degree = degree
+        self.n_components = n_components
+        self.kernel = kernel
+        self.length_scale = length_scale
+        self.gradient_weight = gradient_weight
+
+    def _learner(self, inputs: int) -> Any:
+        own = self.features
+        traced = trace(own, inputs, name="features", shape=None).native if callable(own) else None
+        return _native.kernel.Learner.features(self, self._seed(), traced)
+
+    @property
+    def coef_(self) -> Array:
+        """The coefficient of each feature: (features,), or (outputs, features)."""
+        return np.asarray(self._per_output(self._fitted().coefficients())).T
+
+
+class FeatureRidge(Regression, _Features):
+    """Ridge regression on features, in memory that does not grow with the number of rows.
+
+    Parameters
+    ----------
+    features
+        "polynomial": the monomials of the standardised inputs, by rising degree. "fourier": random
+        Fourier features. Or a function from one row to a sequence of features, written with NumPy,
+        such as `lambda x: [x[0], np.sin(x[1])]`. It is traced once, not called for each row.
+    ridge
+        The factor on the sum of the squared coefficients: a number, candidates to choose from by
+        leave-one-out, or "auto".
+    fit_intercept
+        Whether the model has a constant that is not penalised.
+    random_state
+        Decides the Fourier features, and the subsample of large data. `None` is seed zero.
+    degree
+        The highest total degree of the monomials.
+    n_components, kernel, length_scale
+        The number of Fourier features, and the kernel that they approximate: "rbf", a Matern one or
+        "laplacian", with a length scale as in `KernelRidge`.
+    gradient_weight
+        As in `KernelRidge`.
+    """
+
+
+class FeatureRidgeClassifier(Classification, _Features):
+    """Classification by ridge regression on features, with the parameters of `FeatureRidge`."""

@@ -1,0 +1,106 @@
+"""What every estimator here does with its fitted model: attributes, pickles and files."""
+
+import json
+import os
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .. import _native
+from .._arrays import Array
+from .._estimator import Estimator
+
+_KEPT = ("classes_", "feature_names_in_")
+"""The fitted arrays that only Python knows, and that a file therefore holds in its note."""
+
+
+def _plain(value: Any) -> Any:
+    """What JSON holds of a parameter or a label. Functions and generators become `None`."""
+    if hasattr(value, "__array__") or isinstance(value, range):
+        return np.asarray(value).tolist()
+    return value.isoformat() if hasattr(value, "isoformat") else None
+
+
+class Fitted(Estimator):
+    """An estimator whose fit is a native model, or a native stream that gives one when asked."""
+
+    _classifies: ClassVar[bool] = False
+    _model: Any = None
+    _stream: Any = None
+
+    def _learner(self, inputs: int) -> Any:
+        """The native settings, for rows of this width."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None or self._stream is not None
+
+    def _forget(self) -> None:
+        self._model = self._stream = None
+
+    def _fitted(self) -> Any:
+        self._require_fitted()
+        if self._model is None:
+            self._model = self._stream.model()
+        return self._model
+
+    def _per_output(self, values: Array) -> Any:
+        """`values`, whose last axis is the outputs, without that axis if `y` had none."""
+        return values[..., 0][()] if getattr(self, "_flat", False) else values
+
+    @property
+    def ridge_(self) -> float:
+        """The ridge that was given or chosen."""
+        return float(self._fitted().ridge())
+
+    @property
+    def intercept_(self) -> Any:
+        """The constant of each output."""
+        return self._per_output(np.array(self._fitted().intercept()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        for name in ("_model", "_stream"):
+            if state.get(name) is not None:
+                state[name] = state[name].to_bytes()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._model is not None:
+            self._model = _native.kernel.Fitted.from_bytes(self._model, self._classifies)
+        if self._stream is not None:
+            self._stream = _native.kernel.Stream.from_bytes(self._stream)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file that `load` and the Rust crate read.
+
+        The file has a format version and a checksum, and holds no code. One that is already at
+        `path` is replaced whole or not at all.
+        """
+        arrays = {name: getattr(self, name) for name in _KEPT if hasattr(self, name)}
+        note = {
+            "parameters": self.get_params(deep=False),
+            "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
+            "flat": getattr(self, "_flat", False),
+        }
+        self._fitted().save(path, json.dumps(note, default=_plain))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The fitted estimator in a file that `save` or the Rust crate wrote."""
+        model, text = _native.kernel.Fitted.load(path, cls._classifies)
+        note = json.loads(text or "{}")
+        estimator = cls()
+        known = estimator.get_params(deep=False)
+        estimator.set_params(**{k: v for k, v in note.get("parameters", {}).items() if k in known})
+        estimator._model = model
+        estimator.n_features_in_, outputs = model.shape()
+        if cls._classifies:
+            estimator.classes_ = np.arange(outputs)
+        else:
+            estimator._flat = note.get("flat", outputs == 1)
+        for name, (values, dtype) in note.get("arrays", {}).items():
+            if name in _KEPT:
+                setattr(estimator, name, np.array(values, dtype))
+        return estimator
