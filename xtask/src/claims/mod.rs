@@ -9,7 +9,8 @@
 
 // hjb
 
-// kernel
+#[cfg(feature = "kernel")]
+mod kernel;
 
 // mdp
 
@@ -24,7 +25,8 @@ use crate::reproduce::Claim;
 pub const ALL: &[&[Claim]] = &[
     // mdp
 
-    // kernel
+    #[cfg(feature = "kernel")]
+    kernel::CLAIMS,
 
     // deep
 
