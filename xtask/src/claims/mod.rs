@@ -24,10 +24,8 @@ use crate::reproduce::Claim;
 /// Every claim. The report sorts them by section, and keeps this order within one.
 pub const ALL: &[&[Claim]] = &[
     // mdp
-
     #[cfg(feature = "kernel")]
     kernel::CLAIMS,
-
     // deep
 
     // sgd
