@@ -18,6 +18,7 @@ mod elementary;
 mod lanes;
 mod real;
 mod slices;
+mod sums;
 
 pub use aligned::Aligned;
 pub use lanes::{Lanes, Mask};

@@ -52,6 +52,10 @@ fn check<S: Simd, T: Real>(simd: S) {
         exp: exp, exp_m1: exp_m1, ln: ln, ln_1p: ln_1p, sin: sin, cos: cos,
         tanh: tanh, sinh: sinh, cosh: cosh, round: round_ties_even, abs: abs
     }
+    let count = Lanes::<S, T>::COUNT;
+    let integers: Vec<T> = (0..256).map(|k| T::of(f64::from(k * k))).collect();
+    let registers: [_; 16] = std::array::from_fn(|k| Lanes::load(simd, &integers[k * count..]));
+    assert_eq!(Lanes::sums(registers), registers.map(Lanes::sum));
     let (nan, one) = (Lanes::splat(simd, T::of(f64::NAN)), Lanes::splat(simd, T::ONE));
     assert!(nan.min(one).sum().to_f64().is_nan() && nan.max(one).sum().to_f64().is_nan());
 }
