@@ -1,0 +1,52 @@
+//! Working memory that outlives a call, so that the next one finds it mapped and cached.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use core_linalg::simd::Aligned;
+
+use super::Number;
+
+/// A thread does not keep a buffer of more numbers than this: 64 MiB.
+const KEPT: usize = 1 << 23;
+
+thread_local! {
+    static BUFFERS: RefCell<Vec<Aligned>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Runs `job` on `len` numbers of unspecified value that start on a cache line.
+pub(super) fn with_scratch<T: Number, R>(len: usize, job: impl FnOnce(&mut [T]) -> R) -> R {
+    let mut buffer = BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
+    buffer.resize((len * size_of::<T>()).div_ceil(size_of::<f64>()));
+    let result = job(&mut bytemuck::cast_slice_mut(&mut buffer)[..len]);
+    if buffer.len() > KEPT {
+        buffer = Aligned::default();
+    }
+    BUFFERS.with_borrow_mut(|buffers| buffers.push(buffer));
+    result
+}
+
+/// Splits the first `len` numbers off `space`.
+pub(super) fn take<'a, T>(space: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+    space.split_off_mut(..len).expect("the space was sized for its parts")
+}
+
+/// `values` for a user's function, which works in `f64`.
+pub(super) fn widen<T: Number>(values: &[T]) -> Cow<'_, [f64]> {
+    if size_of::<T>() == size_of::<f64>() {
+        Cow::Borrowed(bytemuck::cast_slice(values))
+    } else {
+        values.iter().map(|value| value.to_f64()).collect()
+    }
+}
+
+/// Lets a user's function, which works in `f64`, overwrite `values`.
+pub(super) fn fill_wide<T: Number>(values: &mut [T], fill: impl FnOnce(&mut [f64])) {
+    if size_of::<T>() == size_of::<f64>() {
+        return fill(bytemuck::cast_slice_mut(values));
+    }
+    with_scratch(values.len(), |wide| {
+        fill(wide);
+        values.iter_mut().zip(wide).for_each(|(value, wide)| *value = T::of(*wide));
+    });
+}

@@ -1,0 +1,30 @@
+//! The state equation and its adjoint, on blocks of samples.
+//!
+//! A block of `n` samples is a matrix with a row for each unit and the samples along the row, so
+//! that a register holds one unit of several samples and any width fills it. `n` is a whole number
+//! of cache lines. The forward pass writes each layer's states one after another on a tape, which
+//! the adjoint reads backwards while it is still in the cache.
+
+mod block;
+mod evaluator;
+mod loss;
+mod memory;
+mod pointwise;
+mod product;
+mod step;
+mod trajectory;
+
+pub(crate) use block::Samples;
+pub(crate) use evaluator::{Evaluator, Weights, predict};
+pub(crate) use trajectory::{Probe, Trajectory};
+
+use core_linalg::{dense, simd};
+
+/// `f64` or `f32`.
+trait Number: simd::Real + dense::Real {
+    /// The samples in a cache line, which is also the widest register.
+    const LINE: usize = 64 / size_of::<Self>();
+}
+
+impl Number for f64 {}
+impl Number for f32 {}

@@ -1,0 +1,225 @@
+//! One layer and its exact adjoint.
+//!
+//! A layer's part of the tape starts with its input and ends with its output. Between them, a
+//! Runge-Kutta step keeps the first slope, and then the point and the slope of each later stage.
+
+use core_linalg::simd::axpy;
+
+use super::Number;
+use super::memory::{fill_wide, take, widen};
+use super::pointwise::{Advance, Term, activate, combine, deactivate, total};
+use super::product::{Matrix, Start, add_outer, multiply};
+use crate::model::Layer;
+use crate::{Activation, Field, Flow, Stage};
+
+/// A layer with its parameters, on blocks of `n` samples.
+pub(super) struct Step<'a, T> {
+    pub layer: &'a Layer<'a>,
+    pub theta: &'a [T],
+    pub n: usize,
+}
+
+/// The rows of scratch space that a layer needs.
+pub(super) fn scratch_rows(layer: &Layer) -> usize {
+    let Some(flow) = layer.stage.flow() else { return layer.outputs };
+    let pulled_back = match flow.field {
+        Field::Neural(_) => 0,
+        Field::Custom(_) => layer.inputs + layer.parameters.len(),
+    };
+    layer.inputs * flow.scheme.stages().len() + pulled_back
+}
+
+impl<T: Number> Step<'_, T> {
+    /// Fills the tape from the input at its start.
+    pub fn forward(&self, tape: &mut [T], scratch: &mut [T]) {
+        let (input, rest) = tape.split_at_mut(self.layer.inputs * self.n);
+        match self.layer.stage {
+            Stage::Dense { activation, outputs } => {
+                self.dense(*activation, input, &mut rest[..outputs * self.n], None);
+            }
+            Stage::Resize { outputs } => {
+                let (kept, padding) = rest[..outputs * self.n].split_at_mut(self.kept());
+                kept.copy_from_slice(&input[..kept.len()]);
+                padding.fill(T::ZERO);
+            }
+            Stage::Flow(flow) => self.advance(flow, tape, scratch),
+        }
+    }
+
+    /// Takes `costate` from the layer's output to its input, unless no one needs it there, and adds
+    /// the gradient in the parameters to `gradient`.
+    pub fn backward(
+        &self,
+        tape: &[T],
+        costate: &mut [T],
+        needed: bool,
+        scratch: &mut [T],
+        gradient: &mut [T],
+    ) {
+        let (input, rest) = tape.split_at(self.layer.inputs * self.n);
+        match self.layer.stage {
+            Stage::Dense { activation, outputs } => {
+                let (output, delta) = (&rest[..outputs * self.n], &mut scratch[..outputs * self.n]);
+                self.dense_gradient(
+                    *activation,
+                    [input, output],
+                    ((1.0, costate), None),
+                    delta,
+                    gradient,
+                );
+                if needed {
+                    multiply::<T, true>(self.weights(), delta, self.n, Start::Zero, costate);
+                }
+            }
+            Stage::Resize { .. } => costate[self.kept()..input.len()].fill(T::ZERO),
+            Stage::Flow(flow) => {
+                self.retreat(flow, tape, &mut costate[..input.len()], scratch, gradient)
+            }
+        }
+    }
+
+    fn advance(&self, flow: &Flow, tape: &mut [T], scratch: &mut [T]) {
+        let (size, h, stages) =
+            (self.layer.inputs * self.n, self.layer.duration(), flow.scheme.stages());
+        for (i, stage) in stages.iter().enumerate() {
+            let (past, mut rest) = tape.split_at_mut((2 * i + 1) * size);
+            let (slope, output) = (take(&mut rest, size), take(&mut rest, size));
+            let part = |k: usize| &past[k * size..][..size];
+            let advance = match stages.get(i + 1) {
+                Some(next) => Advance { base: part(0), factor: h * next.offset, output },
+                None => {
+                    let (start, term) =
+                        ((1.0, part(0)), |j: usize| (h * stages[j].weight, part(2 * j + 1)));
+                    let base = &mut scratch[..size];
+                    match i {
+                        0 => {}
+                        1 => combine(base, [start, term(0)]),
+                        _ => combine(base, [start, term(0), term(1), term(2)]),
+                    }
+                    Advance {
+                        base: if i == 0 { part(0) } else { base },
+                        factor: h * stage.weight,
+                        output,
+                    }
+                }
+            };
+            match &flow.field {
+                Field::Neural(activation) => {
+                    self.dense(*activation, part(2 * i), slope, Some(advance))
+                }
+                Field::Custom(dynamics) => {
+                    let (point, time) = (widen(part(2 * i)), self.layer.time() + stage.offset * h);
+                    fill_wide(slope, |slope| {
+                        dynamics.evaluate(&point, &widen(self.theta), time, slope)
+                    });
+                    activate(Activation::Identity, slope, Some(advance));
+                }
+            }
+        }
+    }
+
+    /// The stages of [`Self::advance`] in reverse. A slope feeds the step's result and the next
+    /// stage's point, so its costate is a sum of their two.
+    fn retreat(
+        &self,
+        flow: &Flow,
+        tape: &[T],
+        costate: &mut [T],
+        mut scratch: &mut [T],
+        gradient: &mut [T],
+    ) {
+        let (size, h, stages) = (costate.len(), self.layer.duration(), flow.scheme.stages());
+        let delta = take(&mut scratch, size);
+        let of_points = take(&mut scratch, (stages.len() - 1) * size);
+        for (i, stage) in stages.iter().enumerate().rev() {
+            let (point, slope) =
+                (&tape[2 * i * size..][..size], &tape[(2 * i + 1) * size..][..size]);
+            let (earlier, later) = of_points.split_at_mut(i * size);
+            let from_result = (h * stage.weight, &*costate);
+            let from_next = stages.get(i + 1).map(|next| (h * next.offset, &later[..size]));
+            // The first stage's point is the state itself.
+            let of_point = i.checked_sub(1).map(|before| &mut earlier[before * size..]);
+            match &flow.field {
+                Field::Neural(activation) => {
+                    self.dense_gradient(
+                        *activation,
+                        [point, slope],
+                        (from_result, from_next),
+                        delta,
+                        gradient,
+                    );
+                    let start = if i == 0 { Start::Output } else { Start::Zero };
+                    multiply::<T, true>(
+                        self.weights(),
+                        delta,
+                        self.n,
+                        start,
+                        of_point.unwrap_or(costate),
+                    );
+                }
+                Field::Custom(dynamics) => {
+                    combine(delta, [from_result, from_next.unwrap_or((0.0, costate))]);
+                    let time = self.layer.time() + stage.offset * h;
+                    let pulled = &mut scratch[..size + gradient.len() * self.n];
+                    fill_wide(pulled, |pulled| {
+                        dynamics.pull_back(
+                            &widen(point),
+                            &widen(self.theta),
+                            time,
+                            &widen(delta),
+                            pulled,
+                        );
+                    });
+                    let (in_state, in_theta) = pulled.split_at(size);
+                    for (entry, row) in gradient.iter_mut().zip(in_theta.chunks_exact(self.n)) {
+                        *entry += total(row);
+                    }
+                    match of_point {
+                        Some(of_point) => of_point.copy_from_slice(in_state),
+                        None => axpy(costate, T::ONE, in_state),
+                    }
+                }
+            }
+        }
+        of_points.chunks_exact(size).for_each(|of_point| axpy(costate, T::ONE, of_point));
+    }
+
+    /// `output = σ(W input + b)`.
+    fn dense(
+        &self,
+        activation: Activation,
+        input: &[T],
+        output: &mut [T],
+        advance: Option<Advance<T>>,
+    ) {
+        let bias = &self.theta[self.layer.outputs * self.layer.inputs..];
+        multiply::<T, false>(self.weights(), input, self.n, Start::Bias(bias), output);
+        if activation != Activation::Identity || advance.is_some() {
+            activate(activation, output, advance);
+        }
+    }
+
+    /// Turns the costate of `σ(W input + b)` into `delta`, that of `W input + b`, and adds the
+    /// gradient in `W` and `b`.
+    fn dense_gradient(
+        &self,
+        activation: Activation,
+        [input, output]: [&[T]; 2],
+        costate: (Term<T>, Option<Term<T>>),
+        delta: &mut [T],
+        gradient: &mut [T],
+    ) {
+        let (in_weights, in_bias) = gradient.split_at_mut(self.layer.outputs * self.layer.inputs);
+        deactivate(activation, output, costate, delta, in_bias);
+        add_outer(delta, input, self.n, in_weights);
+    }
+
+    fn weights(&self) -> Matrix<'_, T> {
+        Matrix { entries: self.theta, rows: self.layer.outputs, columns: self.layer.inputs }
+    }
+
+    /// The entries that a change of width passes on.
+    fn kept(&self) -> usize {
+        self.layer.inputs.min(self.layer.outputs) * self.n
+    }
+}

@@ -1,0 +1,62 @@
+//! What can go wrong.
+
+use core_linalg::check::InputError;
+use core_linalg::progress::Cancelled;
+use core_linalg::save::SaveError;
+use core_linalg::trace::TraceError;
+
+use crate::Fit;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument cannot be used.
+    #[error(transparent)]
+    Input(#[from] InputError),
+    /// The observer stopped the job.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+    /// A network could not be saved or loaded.
+    #[error(transparent)]
+    Save(#[from] SaveError),
+    /// The parameters and the data are finite, but what follows from them is not.
+    #[error("{what} is not finite: the state overflows or leaves the domain of a function")]
+    NotFinite {
+        /// The quantity, with its place if it has one.
+        what: String,
+    },
+    /// Training moved away from a minimum.
+    #[error(
+        "{} diverged after {} iterations: lower its learning rate, or choose another method",
+        best.method.name(),
+        best.iterations()
+    )]
+    Diverged {
+        /// The best network that was met, and the whole history.
+        best: Box<Fit>,
+    },
+    /// Training was still gaining when it reached its limit of iterations.
+    #[error(
+        "{} was still gaining after {} iterations: continue from its last network, or raise the \
+         tolerance or the weight decay",
+        last.method.name(),
+        last.iterations()
+    )]
+    NotConverged {
+        /// The best network that was met, and the whole history.
+        last: Box<Fit>,
+    },
+    /// No Lipschitz constant is known for a user's vector field.
+    #[error("stage {stage} has a user's vector field, whose Lipschitz constant is not known")]
+    NoLipschitzBound {
+        /// The index of the stage.
+        stage: usize,
+    },
+}
+
+impl From<TraceError> for Error {
+    fn from(error: TraceError) -> Self {
+        Self::Input(error.into())
+    }
+}

@@ -1,0 +1,18 @@
+//! What a network is: its shape, its parameters, and what follows from them without any data.
+
+mod activation;
+mod architecture;
+mod field;
+mod layer;
+mod lipschitz;
+mod network;
+mod save;
+mod scaling;
+
+pub use activation::Activation;
+pub use architecture::{Architecture, Flow, Precision, Stage};
+pub(crate) use field::evaluate_traced;
+pub use field::{Dynamics, Field};
+pub(crate) use layer::Layer;
+pub use network::Network;
+pub use scaling::Scaling;

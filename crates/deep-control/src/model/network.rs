@@ -1,0 +1,162 @@
+//! An architecture with its parameters.
+
+use std::sync::OnceLock;
+
+use core_linalg::check;
+use core_linalg::random::Stream;
+use faer::{Mat, MatRef};
+
+use crate::engine::{self, Weights};
+use crate::problem::finite_rows;
+use crate::{Activation, Architecture, Error, Field, Flow, Scaling, Stage};
+
+/// A function from inputs to outputs: an [`Architecture`], its parameters and its units.
+#[derive(Clone, Debug)]
+pub struct Network {
+    architecture: Architecture,
+    parameters: Vec<f64>,
+    /// The parameters in single precision, once they have been needed.
+    rounded: OnceLock<Vec<f32>>,
+    pub(crate) input_scaling: Scaling,
+    pub(crate) output_scaling: Scaling,
+    notes: String,
+}
+
+impl Network {
+    /// The network with these parameters, stage after stage, which scales nothing.
+    pub fn new(architecture: &Architecture, parameters: Vec<f64>) -> Result<Self, Error> {
+        check::length("parameters", parameters.len(), architecture.parameters())?;
+        check::finite_slice("parameters", &parameters)?;
+        Ok(Self::unscaled(architecture, parameters))
+    }
+
+    /// A network to start training from: random weights, and the guess of a user's field.
+    pub fn random(architecture: &Architecture, seed: u64) -> Self {
+        let mut parameters = vec![0.0; architecture.parameters()];
+        let mut stream = Stream::new(seed, 0);
+        let layers = architecture.layers();
+        for layer in layers.iter().filter(|layer| layer.varies() || layer.index == 0) {
+            let theta = &mut parameters[layer.parameters.clone()];
+            let (activation, size) = match layer.stage {
+                Stage::Dense { activation, .. } => (*activation, 1.0),
+                // Over a long horizon, weights of the usual size would blow the state up.
+                Stage::Flow(Flow { field: Field::Neural(activation), horizon, .. }) => {
+                    (*activation, horizon.max(1.0).recip())
+                }
+                Stage::Flow(Flow { field: Field::Custom(dynamics), .. }) => {
+                    theta.copy_from_slice(dynamics.guess());
+                    continue;
+                }
+                Stage::Resize { .. } => continue,
+            };
+            stream.fill_normal(theta);
+            let (weights, biases) = theta.split_at_mut(layer.inputs * layer.outputs);
+            let spread = size * activation.gain() / (layer.inputs as f64).sqrt();
+            weights.iter_mut().for_each(|weight| *weight *= spread);
+            let spread = if activation == Activation::Identity { 0.0 } else { 0.5 * spread };
+            biases.iter_mut().for_each(|bias| *bias *= spread);
+        }
+        Self::unscaled(architecture, parameters)
+    }
+
+    fn unscaled(architecture: &Architecture, parameters: Vec<f64>) -> Self {
+        Self {
+            architecture: architecture.clone(),
+            parameters,
+            rounded: OnceLock::new(),
+            input_scaling: Scaling::identity(architecture.inputs()),
+            output_scaling: Scaling::identity(architecture.outputs()),
+            notes: String::new(),
+        }
+    }
+
+    /// This network's shape and units with other parameters.
+    pub fn with_parameters(&self, parameters: Vec<f64>) -> Result<Self, Error> {
+        Ok(self.lend_units(Self::new(&self.architecture, parameters)?))
+    }
+
+    fn lend_units(&self, other: Self) -> Self {
+        let (input_scaling, output_scaling) =
+            (self.input_scaling.clone(), self.output_scaling.clone());
+        Self { input_scaling, output_scaling, notes: self.notes.clone(), ..other }
+    }
+
+    /// Attaches text of the caller's, such as the names of classes, which is saved with the network.
+    pub fn with_notes(self, notes: impl Into<String>) -> Self {
+        Self { notes: notes.into(), ..self }
+    }
+
+    /// The text from [`with_notes`](Self::with_notes).
+    pub fn notes(&self) -> &str {
+        &self.notes
+    }
+
+    /// The shape.
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
+    }
+
+    /// The parameters, stage after stage: see [`Architecture::parameters_of`].
+    pub fn parameters(&self) -> &[f64] {
+        &self.parameters
+    }
+
+    /// The units of the inputs.
+    pub fn input_scaling(&self) -> &Scaling {
+        &self.input_scaling
+    }
+
+    /// The units of the outputs.
+    pub fn output_scaling(&self) -> &Scaling {
+        &self.output_scaling
+    }
+
+    pub(crate) fn weights(&self) -> Weights<'_> {
+        Weights { exact: &self.parameters, rounded: &self.rounded }
+    }
+
+    /// The output for each row of `x`. After training on the cross-entropy these are logits.
+    pub fn predict(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        let outputs = engine::predict(self, &finite_rows("x", x, self.architecture.inputs())?)?;
+        let width = self.architecture.outputs();
+        match outputs.iter().position(|output| !output.is_finite()) {
+            Some(at) => {
+                Err(Error::NotFinite { what: format!("the output for row {}", at / width) })
+            }
+            None => Ok(MatRef::from_row_major_slice(&outputs, x.nrows(), width).to_owned()),
+        }
+    }
+
+    /// The softmax of the output for each row of `x`: the probability of each class.
+    pub fn probabilities(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        let mut odds = self.predict(x)?;
+        for mut row in odds.row_iter_mut() {
+            let top = row.as_ref().max().unwrap_or_default();
+            row.as_mut().iter_mut().for_each(|logit| *logit = (*logit - top).exp());
+            let total = row.as_ref().sum();
+            row.iter_mut().for_each(|odds| *odds /= total);
+        }
+        Ok(odds)
+    }
+
+    /// The network with each step of each flow cut into `factor` steps that keep its parameters.
+    ///
+    /// It follows the same differential equation more closely, and is a start for more training.
+    pub fn refine(&self, factor: usize) -> Result<Self, Error> {
+        check::at_least("factor", factor, 1)?;
+        let old = &self.architecture;
+        let stages = old.stages().iter().map(|stage| match stage {
+            Stage::Flow(flow) => {
+                Stage::Flow(Flow { layers: flow.layers.saturating_mul(factor), ..flow.clone() })
+            }
+            other => other.clone(),
+        });
+        let architecture = Architecture::new(old.inputs(), stages)?.with_precision(old.precision());
+        let mut parameters = Vec::with_capacity(architecture.parameters());
+        for layer in old.layers() {
+            let copies = if layer.varies() { factor } else { usize::from(layer.index == 0) };
+            (0..copies).for_each(|_| parameters.extend(&self.parameters[layer.parameters.clone()]));
+        }
+        Ok(self.lend_units(Self::unscaled(&architecture, parameters)))
+    }
+}

@@ -1,0 +1,170 @@
+//! Data, and the objective on it.
+
+use std::borrow::Cow;
+
+use core_linalg::check::{self, InputError};
+use core_linalg::dense;
+use core_linalg::simd::dot;
+use core_linalg::trace::{self, Function};
+use faer::MatRef;
+
+use crate::engine::{Evaluator, Samples};
+use crate::objective::Penalty;
+use crate::{Architecture, Error, Loss, Network, Objective};
+
+/// Inputs, their targets and an [`Objective`]: the control problem that a network solves.
+#[derive(Clone, Debug)]
+pub struct Problem<'a> {
+    pub(crate) x: Cow<'a, [f64]>,
+    pub(crate) y: Cow<'a, [f64]>,
+    pub(crate) inputs: usize,
+    pub(crate) outputs: usize,
+    pub(crate) objective: Objective,
+    /// The running cost, followed by its gradient in the state.
+    pub(crate) running_cost: Option<Function>,
+}
+
+impl<'a> Problem<'a> {
+    /// Least squares, with a sample in each row of `x` and its target in the same row of `y`.
+    pub fn new(x: MatRef<'a, f64>, y: MatRef<'a, f64>) -> Result<Self, Error> {
+        check::not_empty("x", x.nrows() * x.ncols())?;
+        check::not_empty("y", y.nrows() * y.ncols())?;
+        check::shape("y", y, x.nrows(), y.ncols())?;
+        let (inputs, outputs) = (x.ncols(), y.ncols());
+        let (x, y) = (finite_rows("x", x, inputs)?, finite_rows("y", y, outputs)?);
+        Ok(Self { x, y, inputs, outputs, objective: Objective::default(), running_cost: None })
+    }
+
+    /// The cross-entropy, with a class for each row of `x`. Classes count from zero.
+    pub fn classification(x: MatRef<'a, f64>, classes: &[usize]) -> Result<Self, Error> {
+        check::not_empty("x", x.nrows() * x.ncols())?;
+        check::length("classes", classes.len(), x.nrows())?;
+        let outputs = classes.iter().fold(2, |most, class| class.saturating_add(1).max(most));
+        check::memory("a column for each class", 8.0 * outputs as f64 * classes.len() as f64)?;
+        let mut y = vec![0.0; outputs * classes.len()];
+        y.chunks_exact_mut(outputs).zip(classes).for_each(|(row, &class)| row[class] = 1.0);
+        let objective = Objective { loss: Loss::CrossEntropy, ..Objective::default() };
+        let (inputs, x) = (x.ncols(), finite_rows("x", x, x.ncols())?);
+        Ok(Self { x, y: y.into(), inputs, outputs, objective, running_cost: None })
+    }
+
+    /// The same data under another objective.
+    pub fn with_objective(self, objective: Objective) -> Result<Self, Error> {
+        check::non_negative("weight_decay", objective.weight_decay.unwrap_or(0.0))?;
+        check::non_negative("smoothness", objective.smoothness)?;
+        check::non_negative("state_cost", objective.state_cost)?;
+        if objective.loss == Loss::CrossEntropy {
+            self.check_probabilities()?;
+        }
+        let running_cost = objective.running_cost.as_ref().map(|cost| self.with_gradient(cost));
+        Ok(Self { running_cost: running_cost.transpose()?, objective, ..self })
+    }
+
+    /// The objective.
+    pub fn objective(&self) -> &Objective {
+        &self.objective
+    }
+
+    /// The number of samples.
+    pub fn samples(&self) -> usize {
+        self.x.len() / self.inputs
+    }
+
+    /// The objective at `network`.
+    pub fn value(&self, network: &Network) -> Result<f64, Error> {
+        let value = Evaluator::new(self, network)?.evaluate(network.weights(), self.all(), None)?;
+        finite("the objective", value)
+    }
+
+    /// The objective at `network`, and its exact gradient in [`Network::parameters`] by the
+    /// discrete adjoint.
+    pub fn value_and_gradient(&self, network: &Network) -> Result<(f64, Vec<f64>), Error> {
+        let evaluator = Evaluator::new(self, network)?;
+        let mut gradient = vec![0.0; network.parameters().len()];
+        let value = evaluator.evaluate(network.weights(), self.all(), Some(&mut gradient))?;
+        finite("the objective", value)?;
+        if !all_finite(&gradient) {
+            return Err(Error::NotFinite { what: "the gradient".into() });
+        }
+        Ok((value, gradient))
+    }
+
+    pub(crate) fn all(&self) -> Samples<'static> {
+        Samples::Range(0, self.samples())
+    }
+
+    pub(crate) fn penalty(&self) -> Penalty {
+        let Objective { weight_decay, smoothness, .. } = self.objective;
+        Penalty { weight_decay: weight_decay.unwrap_or(0.0), smoothness }
+    }
+
+    /// Requires that `architecture` takes these inputs, gives these outputs and can pay these costs.
+    pub(crate) fn check(&self, architecture: &Architecture) -> Result<(), InputError> {
+        check::length("each row of x", self.inputs, architecture.inputs())?;
+        check::length("each row of y", self.outputs, architecture.outputs())?;
+        let stages = architecture.stages().iter().enumerate();
+        let mut flows = stages.filter(|(_, stage)| stage.flow().is_some()).map(|(index, _)| index);
+        if self.objective.state_cost > 0.0 || self.running_cost.is_some() {
+            check::at_least(
+                "the number of flows, along which running costs are paid,",
+                flows.clone().count(),
+                1,
+            )?;
+        }
+        let Some(cost) = &self.running_cost else { return Ok(()) };
+        flows.try_for_each(|index| {
+            check::length(
+                "the running cost's state",
+                cost.arguments()[0],
+                architecture.width_before(index),
+            )
+        })
+    }
+
+    fn with_gradient(&self, cost: &Function) -> Result<Function, Error> {
+        let arguments = cost.arguments();
+        check::length("the running cost's list of arguments", arguments.len(), 3)?;
+        check::length("the running cost's target", arguments[1], self.outputs)?;
+        check::length("the running cost's time", arguments[2], 1)?;
+        check::length("the running cost's result", cost.outputs(), 1)?;
+        Ok(Function::trace([arguments[0], self.outputs, 1], |[x, y, t]| {
+            let value = cost.call(&[x, y, t])[0];
+            [vec![value], trace::gradient(value, x)].concat()
+        })?)
+    }
+
+    fn check_probabilities(&self) -> Result<(), InputError> {
+        check::at_least("the number of classes", self.outputs, 2)?;
+        for (i, row) in self.y.chunks_exact(self.outputs).enumerate() {
+            let (least, sum) = (row.iter().copied().fold(0.0, f64::min), row.iter().sum::<f64>());
+            if least < 0.0 || (sum - 1.0).abs() > 1e-5 {
+                check::non_negative(&format!("a probability in row {i} of y"), least)?;
+                check::range(&format!("the sum of row {i} of y"), sum, false, "1")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The entries of a matrix with `width` columns, row by row, once they are known to be finite.
+pub(crate) fn finite_rows<'a>(
+    name: &str,
+    a: MatRef<'a, f64>,
+    width: usize,
+) -> Result<Cow<'a, [f64]>, InputError> {
+    check::shape(name, a, a.nrows(), width)?;
+    let rows = dense::row_major(a);
+    if !all_finite(&rows) {
+        check::finite(name, a)?;
+    }
+    Ok(rows)
+}
+
+/// A finite sum of squares settles it at the speed of memory.
+pub(crate) fn all_finite(values: &[f64]) -> bool {
+    dot(values, values).is_finite() || values.iter().all(|value| value.is_finite())
+}
+
+pub(crate) fn finite(what: &str, value: f64) -> Result<f64, Error> {
+    if value.is_finite() { Ok(value) } else { Err(Error::NotFinite { what: what.into() }) }
+}

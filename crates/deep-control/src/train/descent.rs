@@ -1,0 +1,66 @@
+//! The loop around every method that works on all samples at once.
+
+use core_linalg::progress;
+use core_linalg::simd::dot;
+
+use super::fit::{Run, has_exploded};
+use crate::problem::finite;
+use crate::{Error, Record, Stop, Trainer};
+
+/// The iterations over which the gain is measured.
+const WINDOW: usize = 20;
+
+/// The most iterations of a method that is to stop by itself.
+const LIMIT: usize = 50_000;
+
+/// An objective below this share of its first value counts as zero in the test of the gain.
+const NEGLIGIBLE: f64 = 1e-5;
+
+/// A method at its current iterate.
+pub(super) trait Iteration {
+    /// Moves on, or returns `false` if no step lowers the objective.
+    fn advance(&mut self) -> Result<bool, Error>;
+    fn point(&self) -> &[f64];
+    fn value(&self) -> f64;
+    fn gradient(&self) -> &[f64];
+    /// The work so far, in gradients on all samples.
+    fn passes(&self) -> f64;
+
+    fn record(&self) -> Record {
+        let gradient_norm = Some(dot(self.gradient(), self.gradient()).sqrt());
+        Record { objective: self.value(), gradient_norm, validation: None, passes: self.passes() }
+    }
+}
+
+pub(super) fn run(mut iteration: impl Iteration, trainer: &Trainer) -> Result<Run, Error> {
+    let first = finite("the objective at the start", iteration.value())?;
+    let mut history = vec![iteration.record()];
+    finite("the gradient at the start", history[0].gradient_norm.unwrap_or_default())?;
+    let (mut parameters, mut lowest) = (iteration.point().to_vec(), vec![first]);
+    let margin = |value: f64| trainer.tolerance * (value.abs() + NEGLIGIBLE * first.abs());
+    let stop = loop {
+        let (done, best) = (history.len() - 1, lowest[history.len() - 1]);
+        // Only the basic method of successive approximations can end above its best.
+        let astray = iteration.value() > best + margin(best).max(1e-9 * first.abs());
+        match trainer.iterations {
+            _ if has_exploded(iteration.value(), first) => break Stop::Diverged,
+            Some(wanted) if done == wanted => {
+                break if astray { Stop::Diverged } else { Stop::Completed };
+            }
+            None if done >= WINDOW && lowest[done - WINDOW] - best <= margin(best) => {
+                break if astray { Stop::Diverged } else { Stop::Stalled };
+            }
+            None if done == LIMIT => break Stop::Exhausted,
+            _ => progress::report("iterations", done, trainer.iterations)?,
+        }
+        if !iteration.advance()? {
+            break if astray { Stop::Diverged } else { Stop::Stationary };
+        }
+        history.push(iteration.record());
+        if iteration.value() <= best && iteration.value().is_finite() {
+            parameters.copy_from_slice(iteration.point());
+        }
+        lowest.push(best.min(iteration.value()));
+    };
+    Ok(Run { parameters, history, stop })
+}

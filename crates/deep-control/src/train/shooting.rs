@@ -1,0 +1,206 @@
+//! The slides' shooting method on the optimality system.
+//!
+//! A shot guesses the costates at the start of each flow and marches states and costates forward
+//! together, taking at each layer the control that makes the Hamiltonian stationary. Newton's method
+//! corrects the guess until the costates meet their end condition. Parameters that are constant in
+//! time join the unknowns, and their gradient the conditions.
+//!
+//! Shooting converges only from nearby, and to saddles as readily as to minima. So each iteration
+//! shoots on the objective plus `damping ∫|θ - θ_old|² dt` and is kept only if the objective falls.
+//! The damping shrinks while that succeeds.
+
+use std::cell::Cell;
+
+use core_linalg::simd::{Aligned, axpy};
+use core_linalg::{check, progress};
+
+use super::descent::Iteration;
+use super::newton::{Newton, norm};
+use super::successive::difference;
+use crate::Error;
+use crate::engine::{Evaluator, Probe, Trajectory};
+use crate::model::Layer;
+use crate::problem::all_finite;
+
+const DIRECTIONS: usize = 80;
+const LARGEST_DAMPING: f64 = 1e12;
+
+pub(super) struct Shooting<'a> {
+    evaluator: &'a Evaluator<'a>,
+    point: Vec<f64>,
+    path: Trajectory,
+    /// The penalty's gradient at `point`.
+    pull: Vec<f64>,
+    damping: f64,
+    passes: Cell<f64>,
+}
+
+impl<'a> Shooting<'a> {
+    pub fn new(evaluator: &'a Evaluator<'a>) -> Result<Self, Error> {
+        let point = evaluator.network().parameters().to_vec();
+        let path = Trajectory::new(evaluator, &point)?;
+        let method =
+            Self { evaluator, point, path, pull: Vec::new(), damping: 1.0, passes: Cell::new(1.0) };
+        check::memory("shooting", 32.0 * (DIRECTIONS * method.guess().len()) as f64)?;
+        Ok(method)
+    }
+
+    /// The unknowns as they stand, stage by stage. Costates are per sample, and so of order one.
+    fn guess(&self) -> Vec<f64> {
+        let mut unknowns = Vec::new();
+        for (k, layer) in self.first_layers() {
+            if layer.varies() {
+                unknowns.extend(self.path.costates[k].iter().map(|p| p / self.path.shares[0]));
+            } else {
+                unknowns.extend(&self.point[layer.parameters.clone()]);
+            }
+        }
+        unknowns
+    }
+
+    fn first_layers(&self) -> impl Iterator<Item = (usize, &'a Layer<'a>)> + use<'a> {
+        self.evaluator.layers().iter().enumerate().filter(|(_, layer)| layer.index == 0)
+    }
+
+    /// Marches from `unknowns`. `controls` holds the last shot's, to start from, and gets this one's.
+    /// Returns the miss of each end condition, or `None` if some layer has no control nearby.
+    fn shoot(&self, mut unknowns: &[f64], controls: &mut [f64]) -> Result<Option<Vec<f64>>, Error> {
+        let (layers, n) = (self.evaluator.layers(), self.path.shares.len());
+        let (mut state, mut costate, mut ends) =
+            (self.path.states[0].clone(), Vec::new(), Vec::new());
+        for (k, layer) in layers.iter().enumerate() {
+            progress::report("shooting", k, Some(layers.len()))?;
+            let (mut probe, theta) =
+                (Probe::new(layer, n), &mut controls[layer.parameters.clone()]);
+            if layer.index == 0 {
+                let own;
+                (own, unknowns) =
+                    unknowns.split_at(if layer.varies() { state.len() } else { theta.len() });
+                if layer.varies() { costate = own.to_vec() } else { theta.copy_from_slice(own) }
+            }
+            if layer.varies() && !self.cross(layer, &mut probe, &state, &mut costate, theta)? {
+                return Ok(None);
+            }
+            state = Aligned::from(probe.forward(theta, &state));
+            if layer.ends_stage() {
+                ends.push(std::mem::take(&mut costate));
+            }
+        }
+        let path = Trajectory::new(self.evaluator, controls)?;
+        self.passes.set(self.passes.get() + 1.5);
+        let mut misses = Vec::new();
+        for ((k, layer), end) in self.first_layers().zip(ends) {
+            if layer.varies() {
+                let wanted = path.costates[k + layer.stage.layers()].iter();
+                misses.extend(
+                    end.iter().zip(wanted).map(|(found, wanted)| found - wanted / path.shares[0]),
+                );
+            } else {
+                let damping = self.damping * layer.duration() * layer.stage.layers() as f64;
+                misses.extend(layer.parameters.clone().map(|i| {
+                    (path.gradient[i] + 2.0 * damping * (controls[i] - self.point[i]))
+                        / (1.0 + 2.0 * damping)
+                }));
+            }
+        }
+        Ok(Some(misses))
+    }
+
+    /// Takes the costate across a layer. The adjoint equation is implicit in this direction, so the
+    /// next costate and the control are found together.
+    fn cross(
+        &self,
+        layer: &Layer,
+        probe: &mut Probe,
+        state: &[f64],
+        costate: &mut Vec<f64>,
+        theta: &mut [f64],
+    ) -> Result<bool, Error> {
+        let (share, place) = (self.path.shares[0], layer.parameters.clone());
+        let stiffness =
+            2.0 * (self.evaluator.penalty.curvature(layer) + self.damping * layer.duration());
+        let mut running = vec![0.0; state.len()];
+        self.path.running_cost(self.evaluator, layer, state, &mut running);
+        axpy(costate, -1.0 / share, &running);
+        let mut equations = |unknowns: &[f64]| {
+            self.passes.set(self.passes.get() + layer.cost() / self.evaluator.cost());
+            let (next, theta) = unknowns.split_at(state.len());
+            let mut slope = vec![0.0; theta.len()];
+            probe.forward(theta, state);
+            let mut misses = difference(probe.backward(theta, next, &mut slope), costate);
+            misses.extend(place.clone().zip(theta).zip(slope).map(|((i, theta), slope)| {
+                theta - self.point[i] + (share * slope + self.pull[i]) / stiffness
+            }));
+            Ok(Some(misses))
+        };
+        let mut unknowns = [costate, &*theta].concat();
+        let size = 1.0 + norm(&unknowns);
+        let newton = Newton {
+            tolerance: 1e-14 * size,
+            forcing: 1e-5,
+            nudge: 1e-8 * size,
+            steps: 8,
+            directions: 40,
+        };
+        let solved = newton.solve(&mut equations, &mut unknowns)? <= 1e-11 * size;
+        if solved {
+            theta.copy_from_slice(&unknowns.split_off(state.len()));
+            *costate = unknowns;
+        }
+        Ok(solved)
+    }
+
+    /// The controls that solve the damped optimality system, if Newton's method finds them.
+    fn aim(&self) -> Result<Option<Vec<f64>>, Error> {
+        let (mut unknowns, mut controls) = (self.guess(), self.point.clone());
+        let Some(first) = self.shoot(&unknowns, &mut controls)?.as_deref().map(norm) else {
+            return Ok(None);
+        };
+        let size = 1.0 + norm(&unknowns);
+        let tolerance = (1e-3 * first).max(1e-12 * size);
+        let newton = Newton {
+            tolerance,
+            forcing: 1e-2,
+            nudge: 1e-7 * size,
+            steps: 5,
+            directions: DIRECTIONS,
+        };
+        newton.solve(&mut |unknowns| self.shoot(unknowns, &mut controls), &mut unknowns)?;
+        Ok(self.shoot(&unknowns, &mut controls)?.map(|_| controls))
+    }
+}
+
+impl Iteration for Shooting<'_> {
+    fn advance(&mut self) -> Result<bool, Error> {
+        self.pull = vec![0.0; self.point.len()];
+        self.evaluator.penalty.add(self.evaluator.layers(), &self.point, Some(&mut self.pull));
+        while self.damping < LARGEST_DAMPING {
+            if let Some(point) = self.aim()? {
+                let path = Trajectory::new(self.evaluator, &point)?;
+                if path.value < self.path.value && all_finite(&path.gradient) {
+                    (self.point, self.path) = (point, path);
+                    self.damping = (self.damping / 2.0).max(1e-12);
+                    return Ok(true);
+                }
+            }
+            self.damping *= 4.0;
+        }
+        Ok(false)
+    }
+
+    fn point(&self) -> &[f64] {
+        &self.point
+    }
+
+    fn value(&self) -> f64 {
+        self.path.value
+    }
+
+    fn gradient(&self) -> &[f64] {
+        &self.path.gradient
+    }
+
+    fn passes(&self) -> f64 {
+        self.passes.get()
+    }
+}

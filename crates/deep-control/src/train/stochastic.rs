@@ -1,0 +1,159 @@
+//! SGD and Adam on shuffled batches.
+
+use core_linalg::optimize::Adam;
+use core_linalg::progress;
+use core_linalg::random::Stream;
+use core_linalg::simd::Aligned;
+
+use super::fit::{Run, has_exploded};
+use super::holdout::{hold_out, unpenalised};
+use crate::engine::{Evaluator, Samples};
+use crate::problem::finite;
+use crate::{Error, Method, Record, Stop, Trainer};
+
+const MOMENTUM: f64 = 0.9;
+
+/// Without a set number of epochs, the rate is cut this many times by `CUT`, each time that the
+/// score has not improved for `PATIENCE` steps.
+const CUTS: i32 = 4;
+const CUT: f64 = 0.3;
+const PATIENCE: usize = 400;
+
+/// The most epochs of a run that is to stop by itself.
+const LIMIT: usize = 20_000;
+
+/// The training samples on which an epoch is scored when none are held out.
+const PROBE: usize = 512;
+
+enum Optimizer {
+    Momentum(Vec<f64>),
+    Adam(Adam),
+}
+
+impl Optimizer {
+    fn step(&mut self, rate: f64, parameters: &mut [f64], gradient: &[f64]) {
+        match self {
+            Self::Adam(adam) => adam.step(rate, parameters, gradient),
+            Self::Momentum(velocity) => {
+                for ((parameter, velocity), slope) in
+                    parameters.iter_mut().zip(velocity).zip(gradient)
+                {
+                    *velocity = MOMENTUM * *velocity + slope;
+                    *parameter -= rate * *velocity;
+                }
+            }
+        }
+    }
+}
+
+/// Tells when the score has stopped improving.
+struct Plateau {
+    reference: f64,
+    idle: usize,
+    cuts: i32,
+}
+
+impl Plateau {
+    fn observe(&mut self, score: f64, margin: f64, patience: usize) {
+        self.idle += 1;
+        if score < self.reference - margin {
+            (self.reference, self.idle) = (score, 0);
+        } else if self.idle >= patience {
+            (self.cuts, self.idle) = (self.cuts + 1, 0);
+        }
+    }
+}
+
+pub(super) fn train(
+    evaluator: &Evaluator,
+    method: Method,
+    trainer: &Trainer,
+) -> Result<Run, Error> {
+    let (count, len) = (evaluator.problem.samples(), evaluator.network().parameters().len());
+    let mut stream = Stream::new(trainer.seed, 1);
+    let validated = trainer.iterations.is_none() && count >= 200;
+    let (mut order, judge, probe) = if validated {
+        let (kept, held) = hold_out(evaluator.problem, (count / 10_000).max(10), 0, &mut stream);
+        (kept, unpenalised(evaluator), held)
+    } else {
+        let probed = count.min(PROBE);
+        ((0..count).collect(), evaluator.clone(), (0..probed).map(|k| k * count / probed).collect())
+    };
+    let share_trained = order.len() as f64 / count as f64;
+    let batch = trainer
+        .batch_size
+        .unwrap_or((count / 32).next_power_of_two().clamp(32, 256))
+        .min(order.len());
+    let batches = order.len().div_ceil(batch);
+    let (mut optimizer, usual_rate) = match method {
+        Method::Sgd => (Optimizer::Momentum(vec![0.0; len]), 2.0 * usual_rate(evaluator, batch)),
+        _ => (Optimizer::Adam(Adam::new(len)), usual_rate(evaluator, batch)),
+    };
+    let top_rate = trainer.learning_rate.unwrap_or(usual_rate);
+
+    let (mut parameters, mut gradient) =
+        (Aligned::from(evaluator.network().parameters()), Aligned::zeros(len));
+    let score = |parameters: &[f64]| judge.at(parameters, Samples::Listed(&probe), None);
+    let first = finite("the objective at the start", score(&parameters)?)?;
+    let record = |objective, score, epochs: usize| {
+        let passes = epochs as f64 * share_trained;
+        Record { objective, gradient_norm: None, validation: validated.then_some(score), passes }
+    };
+    let mut history = vec![record(first, first, 0)];
+    let (mut best, mut lowest) = (parameters.to_vec(), first);
+    let mut plateau = Plateau { reference: first, idle: 0, cuts: 0 };
+    let stop = loop {
+        let epoch = history.len() - 1;
+        stream.shuffle(&mut order);
+        let mut mean = 0.0;
+        for (index, samples) in order.chunks(batch).enumerate() {
+            progress::report("epochs", epoch, trainer.iterations)?;
+            let value = evaluator.at(&parameters, Samples::Listed(samples), Some(&mut gradient))?;
+            mean += value * samples.len() as f64 / order.len() as f64;
+            let steps = (epoch * batches + index) as f64;
+            let decay = match trainer.iterations {
+                Some(epochs) => (2.0 * (1.0 - steps / (epochs as f64 * batches as f64))).min(1.0),
+                None => CUT.powi(plateau.cuts),
+            };
+            // A short last batch has a noisier gradient, and gets a shorter step.
+            let share = samples.len() as f64 / batch as f64;
+            if share < 1.0 {
+                gradient.iter_mut().for_each(|slope| *slope *= share);
+            }
+            optimizer.step(top_rate * decay, &mut parameters, &gradient);
+            if !value.is_finite() {
+                break;
+            }
+        }
+        let now = score(&parameters)?;
+        history.push(record(mean, now, epoch + 1));
+        if has_exploded(now, first) || !mean.is_finite() || !crate::problem::all_finite(&parameters)
+        {
+            break Stop::Diverged;
+        }
+        let margin = trainer.tolerance * (lowest.abs() + 1e-3 * first.abs());
+        plateau.observe(now, margin, PATIENCE.div_ceil(batches).max(3));
+        let finished = match trainer.iterations {
+            Some(epochs) => (epoch + 1 == epochs).then_some(Stop::Completed),
+            None if plateau.cuts < CUTS => (epoch + 1 == LIMIT).then_some(Stop::Exhausted),
+            None => Some(if validated { Stop::Validated } else { Stop::Stalled }),
+        };
+        let astray = now > first + first.abs().max(1e-3);
+        // A set number of epochs ends at a vanishing rate, with parameters better than a score on
+        // a few samples can tell.
+        if now <= lowest || (finished == Some(Stop::Completed) && !astray) {
+            best.copy_from_slice(&parameters);
+            lowest = now;
+        }
+        if let Some(stop) = finished {
+            break if astray && stop == Stop::Completed { Stop::Diverged } else { stop };
+        }
+    };
+    Ok(Run { parameters: best, history, stop })
+}
+
+/// A rate under which a step changes each layer's output by about as much at any width.
+fn usual_rate(evaluator: &Evaluator, batch: usize) -> f64 {
+    let widest = evaluator.layers().iter().map(|layer| layer.inputs).fold(16, usize::max);
+    0.08 / (widest as f64).sqrt() * (batch as f64 / 256.0).sqrt().min(1.0)
+}

@@ -1,0 +1,194 @@
+//! The method of successive approximations (the survey's equations 3.11 and 3.12).
+//!
+//! An iteration solves the state and adjoint equations, and then minimises each layer's Hamiltonian
+//! with both frozen. The extended form of Li, Chen, Tai and E adds `(ρ/2)(|Δf|² + |Δ∇ₓH|²)` to the
+//! Hamiltonian, which keeps the frozen state and costate nearly true.
+
+use std::ops::Range;
+
+use core_linalg::optimize::Lbfgs;
+use core_linalg::simd::{Aligned, axpy, dot};
+use core_linalg::{check, parallel, progress};
+
+use super::descent::Iteration;
+use crate::engine::{Evaluator, Probe, Trajectory};
+use crate::problem::{all_finite, finite};
+use crate::{Error, Network, Problem};
+
+/// The most steps of L-BFGS on one Hamiltonian.
+const INNER_STEPS: usize = 10;
+
+/// A `ρ` so large that a step is lost in rounding.
+const LARGEST_RHO: f64 = 1e12;
+
+impl Problem<'_> {
+    /// One iteration of successive approximations with a fixed `rho`, whatever it does to the
+    /// objective. With `rho = 0` it is the survey's equation 3.12.
+    pub fn successive_approximation(&self, network: &Network, rho: f64) -> Result<Network, Error> {
+        check::non_negative("rho", rho)?;
+        let evaluator = Evaluator::new(self, network)?;
+        let mut method = Successive::new(&evaluator, false)?;
+        finite("the objective", method.value())?;
+        network.with_parameters(method.minimise_hamiltonians(rho)?)
+    }
+}
+
+pub(super) struct Successive<'a> {
+    evaluator: &'a Evaluator<'a>,
+    point: Vec<f64>,
+    path: Trajectory,
+    /// The current `ρ` of the extended form.
+    rho: Option<f64>,
+    passes: f64,
+}
+
+impl<'a> Successive<'a> {
+    pub fn new(evaluator: &'a Evaluator<'a>, extended: bool) -> Result<Self, Error> {
+        let point = evaluator.network().parameters().to_vec();
+        let path = Trajectory::new(evaluator, &point)?;
+        Ok(Self { evaluator, point, path, rho: extended.then_some(1.0), passes: 1.0 })
+    }
+
+    /// Equation 3.12 for each control. Layers that share one minimise the sum of their Hamiltonians.
+    fn minimise_hamiltonians(&mut self, rho: f64) -> Result<Vec<f64>, Error> {
+        let (evaluator, layers) = (self.evaluator, self.evaluator.layers());
+        let mut pull = vec![0.0; self.point.len()];
+        evaluator.penalty.add(layers, &self.point, Some(&mut pull));
+        let controls = layers.iter().enumerate().filter_map(|(k, layer)| {
+            let sharers = if layer.varies() { 1 } else { layer.stage.layers() };
+            ((layer.varies() || layer.index == 0) && !layer.parameters.is_empty())
+                .then_some(k..k + sharers)
+        });
+        let work = 30.0 * evaluator.cost() * self.path.shares.len() as f64;
+        let minima = parallel::try_map(controls, work, |sharers| {
+            let place = layers[sharers.start].parameters.clone();
+            let (old, pull) = (&self.point[place.clone()], &pull[place]);
+            Hamiltonian { evaluator, path: &self.path, sharers, old, pull, rho }.minimise()
+        })?;
+        self.passes += minima.iter().map(|(_, cost)| cost / evaluator.cost()).sum::<f64>();
+        Ok(minima.into_iter().flat_map(|(theta, _)| theta).collect())
+    }
+}
+
+impl Iteration for Successive<'_> {
+    fn advance(&mut self) -> Result<bool, Error> {
+        loop {
+            let point = self.minimise_hamiltonians(self.rho.unwrap_or(0.0))?;
+            if point == self.point {
+                return Ok(false);
+            }
+            let path = Trajectory::new(self.evaluator, &point)?;
+            self.passes += 1.0;
+            let falls = path.value < self.path.value && all_finite(&path.gradient);
+            self.rho = self.rho.map(|rho| rho * if falls { 0.7 } else { 3.0 });
+            match self.rho {
+                Some(rho) if !falls && rho > LARGEST_RHO => return Ok(false),
+                Some(rho) if !falls => self.rho = Some(rho.max(1e-6)),
+                _ => {
+                    (self.point, self.path) = (point, path);
+                    return Ok(true);
+                }
+            }
+        }
+    }
+
+    fn point(&self) -> &[f64] {
+        &self.point
+    }
+
+    fn value(&self) -> f64 {
+        self.path.value
+    }
+
+    fn gradient(&self) -> &[f64] {
+        &self.path.gradient
+    }
+
+    fn passes(&self) -> f64 {
+        self.passes
+    }
+}
+
+/// The extended Hamiltonian of one control, times the step, less its value at the old control.
+struct Hamiltonian<'a> {
+    evaluator: &'a Evaluator<'a>,
+    path: &'a Trajectory,
+    /// The layers that the control drives.
+    sharers: Range<usize>,
+    old: &'a [f64],
+    /// The penalty's gradient at the old control.
+    pull: &'a [f64],
+    rho: f64,
+}
+
+impl Hamiltonian<'_> {
+    /// The minimiser, and the work that it took in the units of [`Evaluator::cost`].
+    fn minimise(&self) -> Result<(Vec<f64>, f64), Error> {
+        let layers = &self.evaluator.layers()[self.sharers.clone()];
+        let curvature: f64 =
+            layers.iter().map(|layer| self.evaluator.penalty.curvature(layer)).sum();
+        let mut sweeps = 0;
+        let mut objective = |theta: &[f64], gradient: &mut [f64]| {
+            progress::report(
+                "hamiltonians",
+                self.sharers.start,
+                Some(self.evaluator.layers().len()),
+            )?;
+            let change = difference(theta, self.old);
+            gradient.copy_from_slice(self.pull);
+            axpy(gradient, 2.0 * curvature, &change);
+            let penalty = dot(self.pull, &change) + curvature * dot(&change, &change);
+            let terms = self.sharers.clone().map(|k| self.layer_term(k, theta, gradient));
+            sweeps += if self.rho > 0.0 { 4 } else { 1 };
+            Ok::<_, Error>(penalty + terms.sum::<f64>())
+        };
+        let mut lbfgs = Lbfgs::start(self.old.to_vec(), &mut objective)?;
+        let first = dot(lbfgs.gradient(), lbfgs.gradient());
+        for _ in 0..INNER_STEPS {
+            if !lbfgs.step(&mut objective)?
+                || dot(lbfgs.gradient(), lbfgs.gradient()) < 1e-12 * first
+            {
+                break;
+            }
+        }
+        Ok((lbfgs.point().to_vec(), f64::from(sweeps) * layers.len() as f64 * layers[0].cost()))
+    }
+
+    /// The part of layer `k`. Its gradient is added to `gradient`.
+    fn layer_term(&self, k: usize, theta: &[f64], gradient: &mut [f64]) -> f64 {
+        let (layer, path) = (&self.evaluator.layers()[k], self.path);
+        let (state, costate) = (&path.states[k], &path.costates[k + 1]);
+        let mut probe = Probe::new(layer, path.shares.len());
+        let moved = difference(probe.forward(theta, state), &path.states[k + 1]);
+        let mut turned = difference(probe.backward(theta, costate, gradient), &path.costates[k]);
+        if self.rho == 0.0 {
+            return dot(costate, &moved);
+        }
+        let weight = self.rho / layer.duration();
+        let shares = path.shares.iter().cycle();
+        let drag: Vec<f64> =
+            moved.iter().zip(shares).map(|(moved, share)| weight * share * moved).collect();
+        probe.backward(theta, &drag, gradient);
+
+        // The old costate also holds the running cost's gradient, which no control changes.
+        path.running_cost(self.evaluator, layer, state, &mut turned);
+        let per_sample = weight / path.shares[0];
+        let size = |values: &[f64]| (dot(values, values) / values.len() as f64).sqrt();
+        let nudge = 1e-5 * (1.0 + size(state)) / size(&turned);
+        if nudge.is_finite() {
+            // The gradient of |Δ∇ₓH|²/2 in θ is the derivative of ∇_θ H along Δ∇ₓH.
+            for sign in [1.0, -1.0] {
+                let (mut nudged, mut slope) = (Aligned::clone(state), vec![0.0; theta.len()]);
+                axpy(&mut nudged, sign * nudge, &turned);
+                probe.forward(theta, &nudged);
+                probe.backward(theta, costate, &mut slope);
+                axpy(gradient, sign * per_sample / (2.0 * nudge), &slope);
+            }
+        }
+        dot(costate, &moved) + (dot(&drag, &moved) + per_sample * dot(&turned, &turned)) / 2.0
+    }
+}
+
+pub(super) fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a - b).collect()
+}
