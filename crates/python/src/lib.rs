@@ -3,6 +3,8 @@
 #![allow(dead_code, unused_imports, reason = "scaffolding")]
 
 mod bridge;
+#[cfg(feature = "deep")]
+mod deep;
 #[cfg(feature = "hjb")]
 mod hjb;
 mod trace;
@@ -19,7 +21,8 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    // deep
+    #[cfg(feature = "deep")]
+    deep::register(module)?;
 
     #[cfg(feature = "hjb")]
     hjb::register(module)?;

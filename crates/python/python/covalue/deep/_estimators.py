@@ -1,0 +1,326 @@
+"""Networks behind scikit-learn's interface."""
+
+import copy
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._arrays import Array
+from .._errors import ConvergenceError, InputError
+from .._estimator import Classifier, Estimator, RandomState, Regressor
+from ._network import Network
+from ._objective import Objective
+from ._stages import Dense, Flow, Stage
+from ._training import Fit, train
+
+
+def _widths(widths: int | Iterable[int] | None, x: Array, outputs: int) -> list[int]:
+    """`widths` as a list. `None` grows with the inputs, the outputs and the samples."""
+    if widths is None:
+        needed = max(x.shape[1], outputs, math.sqrt(len(x)) / 2)
+        return [min(max(8 * math.ceil(needed / 8), 16), 128)]
+    return list(widths) if isinstance(widths, Iterable) else [widths]
+
+
+def _plain(value: Any) -> Any:
+    """`value` as JSON holds it. A random generator has no such form, and becomes `None`."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    return list(value) if isinstance(value, Iterable) else None
+
+
+class _Trained(Estimator):
+    """What the four estimators share.
+
+    Attributes:
+        network_: The trained `Network`, which takes and gives the data's units.
+        history_: The `History` of training.
+        n_iter_: The epochs or iterations that ran.
+        optimizer_: The method that ran.
+        weight_decay_: The weight decay that was given or chosen.
+    """
+
+    activation: str
+    optimizer: str
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    weight_decay: float | None
+    tol: float
+    dtype: DTypeLike
+    warm_start: bool
+    network_: Network
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _stages(self, x: Array, outputs: int) -> list[Stage]:
+        raise NotImplementedError
+
+    def _activation(self) -> str:
+        usual = "relu" if isinstance(self, Classifier) else "tanh"
+        return usual if self.activation == "auto" else self.activation
+
+    def _objective(self, loss: str) -> Objective:
+        return Objective(loss, self.weight_decay)
+
+    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
+        """The inputs, the targets, the number of outputs and the loss."""
+        raise NotImplementedError
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Trains on the rows of `X`. If that fails, the estimator is left as it was.
+
+        Raises:
+            ConvergenceError: If training diverges. Its `last` is the best estimator so far.
+        """
+        new = copy.copy(self)
+        x, targets, outputs, loss = new._data(X, y)
+        model: Network | list[Stage] = self._stages(x, outputs)
+        objective = self._objective(loss)
+        if self.warm_start and self.__sklearn_is_fitted__():
+            if not np.array_equal(getattr(self, "classes_", 0), getattr(new, "classes_", 0)):
+                raise InputError("y must hold the classes of the last fit, as warm_start is set")
+            model = self.network_
+            if self.weight_decay is None:
+                objective = replace(objective, weight_decay=self.weight_decay_)
+        try:
+            fit = train(
+                model,
+                x,
+                targets,
+                objective,
+                method=self.optimizer,
+                iterations=self.epochs,
+                batch_size=self.batch_size,
+                learning_rate=self.learning_rate,
+                tolerance=self.tol,
+                dtype=self.dtype,
+                seed=self._seed(),
+            )
+        except ConvergenceError as error:
+            error.last = new._record(error.last)
+            raise
+        except InputError as error:
+            # `train` knows two of the settings by other names.
+            name, _, fault = str(error).partition(" ")
+            ours = {"method": "optimizer", "iterations": "epochs", "tolerance": "tol"}
+            error.args = (f"{ours.get(name, name)} {fault}", *error.args[1:])
+            raise
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(new._record(fit).__dict__)
+        return self
+
+    def _record(self, fit: Fit) -> Self:
+        self.network_, self.history_, self.n_iter_ = fit.network, fit.history, fit.iterations
+        self.optimizer_: str = fit.method
+        self.weight_decay_: float = fit.weight_decay
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the network as a safetensors file, with the settings and the labels."""
+        self._require_fitted()
+        fitted = {name: value for name, value in vars(self).items() if name in _SAVED}
+        labels = getattr(self, "classes_", np.array([]))
+        if labels.dtype.kind in "mM":
+            fitted["classes_"] = labels.view(np.int64)
+        notes = {
+            "estimator": type(self).__name__,
+            "settings": self.get_params(),
+            "fitted": fitted,
+            "labels": labels.dtype.str,
+        }
+        self.network_._native.with_notes(json.dumps(notes, default=_plain)).save(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a file that `save` wrote. `history_` is not in it."""
+        network = Network.load(path)
+        try:
+            notes = json.loads(network._native.notes())
+            found = notes["estimator"]
+        except (ValueError, KeyError, TypeError):
+            found = "bare network"
+        if found != cls.__name__:
+            raise InputError(f"expected a saved {cls.__name__}, but the file holds a {found}")
+        model = cls(**notes["settings"])
+        kinds = {"classes_": notes["labels"], "feature_names_in_": object}
+        for name in _SAVED & notes["fitted"].keys():
+            value = notes["fitted"][name]
+            setattr(model, name, np.array(value, kinds[name]) if name in kinds else value)
+        model.network_ = network
+        return model
+
+
+_SAVED = {
+    *("classes_", "feature_names_in_", "n_features_in_", "_flat"),
+    *("n_iter_", "optimizer_", "weight_decay_"),
+}
+
+
+class _Regression(_Trained, Regressor):
+    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
+        x, targets, _ = self._training_data(X, y)
+        return x, targets, targets.shape[1], "squared"
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The prediction for each row of `X`."""
+        x = self._inputs(X)
+        return self._shaped(self.network_.predict(x))
+
+
+class _Classification(_Trained, Classifier):
+    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
+        x, classes, _ = self._training_data(X, y)
+        if len(self.classes_) < 2:
+            raise InputError("y holds one class, but must hold at least two")
+        return x, classes, len(self.classes_), "cross_entropy"
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The likeliest class for each row of `X`."""
+        x = self._inputs(X)
+        return self._labels(self.network_.predict(x))
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The probability of each of `classes_` for each row of `X`."""
+        x = self._inputs(X)
+        return self.network_.probabilities(x)
+
+
+class _Plain(_Trained):
+    def __init__(
+        self,
+        hidden: int | Sequence[int] | None = None,
+        activation: str = "auto",
+        *,
+        optimizer: str = "auto",
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        tol: float = 1e-3,
+        dtype: DTypeLike = "float64",
+        warm_start: bool = False,
+        random_state: RandomState = None,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.tol = tol
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def _stages(self, x: Array, outputs: int) -> list[Stage]:
+        widths = _widths(self.hidden, x, outputs) * (2 if self.hidden is None else 1)
+        return [*(Dense(width, self._activation()) for width in widths), Dense(outputs)]
+
+
+class _Residual(_Trained):
+    def __init__(
+        self,
+        width: int | Sequence[int] | None = None,
+        layers: int = 3,
+        activation: str = "auto",
+        *,
+        horizon: float = 2.0,
+        scheme: str = "euler",
+        shared: bool = False,
+        optimizer: str = "auto",
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        smoothness: float = 0.0,
+        state_cost: float = 0.0,
+        tol: float = 1e-3,
+        dtype: DTypeLike = "float64",
+        warm_start: bool = False,
+        random_state: RandomState = None,
+    ) -> None:
+        self.width = width
+        self.layers = layers
+        self.activation = activation
+        self.horizon = horizon
+        self.scheme = scheme
+        self.shared = shared
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.smoothness = smoothness
+        self.state_cost = state_cost
+        self.tol = tol
+        self.dtype = dtype
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def _stages(self, x: Array, outputs: int) -> list[Stage]:
+        steps: dict[str, Any] = {"horizon": self.horizon, "scheme": self.scheme}
+        flow = Flow(self.layers, self._activation(), shared=self.shared, **steps)
+        # A linear lift lets a regression keep a trend. Classes gain more from a nonlinear one.
+        lift = flow.activation if isinstance(self, Classifier) else "identity"
+        stages: list[Stage] = []
+        for width in _widths(self.width, x, outputs):
+            stages += [Dense(width, lift), flow]
+        return [*stages, Dense(outputs)]
+
+    def _objective(self, loss: str) -> Objective:
+        return Objective(loss, self.weight_decay, self.smoothness, self.state_cost)
+
+
+class NetworkRegressor(_Plain, _Regression):
+    """A plain network fitted by least squares, on data in any units.
+
+    Args:
+        hidden: The width of each hidden layer. `None` is two layers that suit the data.
+        activation: "tanh", "sigmoid", "relu" or "softplus". "auto" is tanh for a regression, and
+            ReLU for classes.
+        optimizer: A method of `train`. "auto" picks L-BFGS or Adam by the number of samples.
+        epochs: The epochs or iterations, run in full. With `None`, training stops by itself.
+        batch_size: The samples in a step of SGD or Adam.
+        learning_rate: Their first rate.
+        weight_decay: The penalty on the squared parameters, beside the mean loss on standardised
+            data. `None` chooses it, unless `epochs` is given.
+        tol: The share of the objective below which a gain does not count.
+        dtype: "float64", or "float32" for speed.
+        warm_start: Whether `fit` trains on from the last network.
+        random_state: The seed. `None` is seed zero.
+    """
+
+
+class NetworkClassifier(_Plain, _Classification):
+    """A plain network fitted by the cross-entropy. Its settings are `NetworkRegressor`'s."""
+
+
+class ResNetRegressor(_Residual, _Regression):
+    """A lift, a flow and a read-out, fitted by least squares on data in any units.
+
+    Args:
+        width: The length of the state; several give a lift and a flow each. `None` suits the data.
+        layers: The steps of each flow.
+        horizon: The time that each flow runs for.
+        scheme: "euler", "heun" or "rk4".
+        shared: Whether the layers of a flow have the same weights, as in a neural ODE.
+        smoothness: The penalty on the weights' variation in time.
+        state_cost: The penalty on the size of the state along the flow.
+
+    The other settings are `NetworkRegressor`'s.
+    """
+
+
+class ResNetClassifier(_Residual, _Classification):
+    """A ResNet fitted by the cross-entropy. Its settings are `ResNetRegressor`'s."""

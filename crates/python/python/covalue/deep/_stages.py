@@ -1,0 +1,93 @@
+"""The parts of a network."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import real
+from .._errors import InputError
+from .._trace import trace
+
+
+@dataclass(frozen=True)
+class Dense:
+    """`activation(W x + b)`: a layer of a plain network, a lift or a read-out.
+
+    `activation` is "identity", "tanh", "sigmoid", "relu" or "softplus".
+    """
+
+    width: int
+    activation: str = "identity"
+
+
+@dataclass(frozen=True)
+class Resize:
+    """Pads the state with zeros, or keeps its first `width` components."""
+
+    width: int
+
+
+@dataclass(frozen=True)
+class Flow:
+    """`x' = activation(W(t) x + b(t))` up to `horizon`, in `layers` steps.
+
+    `scheme` is "euler" (a ResNet), "heun" or "rk4". With `shared`, every layer has the same
+    weights, as in a neural ODE.
+    """
+
+    layers: int
+    activation: str = "tanh"
+    _: KW_ONLY
+    horizon: float = 1.0
+    scheme: str = "euler"
+    shared: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """`x' = field(x, theta, t)` up to `horizon`, in `layers` steps.
+
+    `field` is written with NumPy and is traced once. `theta` starts at `guess`, whose sizes also
+    set the scale of training's steps. Without `shared`, each layer has a `theta` of its own.
+    """
+
+    field: Callable[[Any, Any, Any], Any]
+    guess: ArrayLike
+    _: KW_ONLY
+    horizon: float = 1.0
+    layers: int = 20
+    scheme: str = "rk4"
+    shared: bool = True
+
+
+Stage: TypeAlias = Dense | Resize | Flow | Equation
+
+
+def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
+    """The stages as the native module takes them, with each equation traced at its width."""
+    if not isinstance(stages, Iterable):
+        raise InputError(f"stages is {stages!r}, but must be a list of stages")
+    converted, width, make = [], inputs, _native.deep.Stage
+    for stage in stages:
+        if isinstance(stage, Dense):
+            converted.append(make.dense(width := stage.width, stage.activation))
+        elif isinstance(stage, Resize):
+            converted.append(make.resize(width := stage.width))
+        elif isinstance(stage, Flow | Equation):
+            steps = stage.layers, stage.horizon, stage.scheme, bool(stage.shared)
+            converted.append(make.flow(*_field(stage, width), *steps))
+        else:
+            raise InputError(f"a stage is {stage!r}, but must be Dense, Resize, Flow or Equation")
+    return converted
+
+
+def _field(stage: Flow | Equation, width: int) -> tuple[Any, Any]:
+    if isinstance(stage, Flow):
+        return stage.activation, None
+    guess = real("guess", stage.guess)
+    shape = guess.shape or (1,)
+    traced = trace(stage.field, width, shape, (), name="field", shape=(width,))
+    return traced.native, guess.ravel()

@@ -1,0 +1,107 @@
+"""Training a network on data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from ._network import Network
+from ._objective import Objective, native_data
+from ._stages import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The start of training, and then each iteration or epoch.
+
+    Attributes:
+        objective: The objective. For SGD and Adam, its mean over the epoch's batches.
+        gradient_norm: The length of the gradient, for the methods that take it on all samples.
+        validation: The objective without penalties on held-out samples, if SGD or Adam had some.
+        passes: The work so far, in gradients on all samples.
+    """
+
+    objective: Array
+    gradient_norm: Array | None
+    validation: Array | None
+    passes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A trained network, and how it was reached.
+
+    Attributes:
+        network: The best network that training met.
+        method: The method that ran.
+        weight_decay: The weight decay that was given or chosen.
+        stop: Why training ended: "completed", "stationary", "stalled" or "validated"; or, in a
+            `ConvergenceError`, "diverged" or "exhausted".
+        history: The objective and the work along the way.
+    """
+
+    network: Network
+    method: str
+    weight_decay: float
+    stop: str
+    history: History = field(repr=False)
+
+    @property
+    def iterations(self) -> int:
+        """The number of iterations or epochs that ran."""
+        return len(self.history.objective) - 1
+
+
+def assemble(network: Any, method: str, decay: float, stop: str, history: Any) -> Fit:
+    """The native module's way to make a `Fit`."""
+    return Fit(Network._wrap(network), method, decay, stop, History(*history))
+
+
+def train(
+    model: Network | Iterable[Stage],
+    x: ArrayLike,
+    y: ArrayLike,
+    objective: Objective | None = None,
+    *,
+    method: str = "auto",
+    iterations: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    tolerance: float = 1e-3,
+    dtype: DTypeLike | None = None,
+    seed: int = 0,
+) -> Fit:
+    """Minimises `objective` (least squares unless given) over a network's parameters.
+
+    Args:
+        model: A list of stages, to start from random weights with standardised data; or a
+            `Network`, to train on from it in its own units.
+        method: "lbfgs", "adam", "sgd", "msa" (successive approximations), "extended_msa" or
+            "shooting". "auto" is L-BFGS on small data or with an `Equation`, and Adam on large
+            data or when `batch_size` or `learning_rate` is given.
+        iterations: The epochs of SGD or Adam, or the iterations of another method, which are then
+            run in full unless no step lowers the objective. With `None`, training stops by itself.
+        batch_size: The samples in a step of SGD or Adam.
+        learning_rate: Their first rate, which falls as training goes on.
+        tolerance: Training stops once twenty iterations, or a few epochs, gain less than this
+            share of the objective.
+        dtype: "float64" (the default) or "float32", for a list of stages.
+
+    Raises:
+        ConvergenceError: If training diverges or does not stop. Its `last` is the best `Fit`.
+    """
+    resume = isinstance(model, Network)
+    if not isinstance(model, Network):
+        x = real("x", x)
+        inputs = x.shape[1] if x.ndim > 1 else 1
+        model = Network(inputs, model, dtype="float64" if dtype is None else dtype)
+    elif dtype is not None and model.dtype != dtype:
+        raise InputError(f"dtype is {dtype!r}, but the network computes in {model.dtype}")
+    data = native_data(model._layout, x, y, objective)
+    settings = method, iterations, batch_size, learning_rate, tolerance, seed
+    fit: Fit = _native.deep.train(model._native, resume, data, settings)
+    return fit

@@ -1,0 +1,53 @@
+//! The native half of `covalue.deep`.
+
+mod model;
+mod training;
+
+use deep_control::{Error, SaveError};
+use pyo3::prelude::*;
+
+use crate::bridge::{self, ConvergenceError, NoSolutionError, Raise};
+
+pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
+    let module = PyModule::new(parent.py(), "deep")?;
+    module.add_class::<model::PyStage>()?;
+    module.add_class::<model::PyNetwork>()?;
+    module.add_class::<training::PyObjective>()?;
+    module.add_function(wrap_pyfunction!(training::value, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::value_and_gradient, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::inspect, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::successive_approximation, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::train, &module)?)?;
+    parent.add_submodule(&module)
+}
+
+impl Raise for Error {
+    fn raise(self, py: Python) -> PyErr {
+        let message = self.to_string();
+        match self {
+            Error::Input(error) => error.raise(py),
+            Error::Save(SaveError::Io { .. }) => bridge::Error::new_err(message),
+            Error::Save(_) => bridge::InputError::new_err(message),
+            Error::NotFinite { .. } => NoSolutionError::new_err((message, "not_finite")),
+            Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
+            Error::Diverged { best: fit } | Error::NotConverged { last: fit } => training::fit(
+                py, *fit,
+            )
+            .map_or_else(|error| error, |fit| ConvergenceError::new_err((message, fit.unbind()))),
+            _ => bridge::Error::new_err(message),
+        }
+    }
+}
+
+/// The one of `all` that `value` names.
+fn named<T: Copy>(
+    argument: &str,
+    value: &Bound<PyAny>,
+    all: &[T],
+    name: fn(T) -> &'static str,
+) -> PyResult<T> {
+    let choices: Vec<_> = all.iter().map(|&choice| (name(choice), choice)).collect();
+    let found = value.str()?;
+    core_linalg::check::choice(argument, &found.to_cow()?, &choices)
+        .map_err(|error| error.raise(value.py()))
+}

@@ -1,0 +1,175 @@
+//! Stages and networks.
+
+use std::path::PathBuf;
+
+use deep_control::{Activation, Architecture, Field, Flow, Network, Precision, Scheme, Stage};
+use numpy::{PyArray1, PyArray2};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::named;
+use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number, run};
+use crate::trace::PyFunction;
+
+type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+type Rows<'py> = Bound<'py, PyArray2<f64>>;
+
+fn activation(value: Any) -> PyResult<Activation> {
+    named("activation", value, &Activation::ALL, Activation::name)
+}
+
+#[pyclass(frozen, name = "Stage")]
+pub struct PyStage(Stage);
+
+#[pymethods]
+impl PyStage {
+    #[staticmethod]
+    fn dense(outputs: Any, function: Any) -> PyResult<Self> {
+        Ok(Self(Stage::Dense {
+            outputs: count("width", outputs)?,
+            activation: activation(function)?,
+        }))
+    }
+
+    #[staticmethod]
+    fn resize(outputs: Any) -> PyResult<Self> {
+        Ok(Self(Stage::Resize { outputs: count("width", outputs)? }))
+    }
+
+    /// `field` is a traced function if there is a `guess`, and otherwise names an activation.
+    #[staticmethod]
+    fn flow(
+        field: Any,
+        guess: Any,
+        layers: Any,
+        horizon: Any,
+        scheme: Any,
+        shared: bool,
+    ) -> PyResult<Self> {
+        let field = match Vector::optional("guess", guess)? {
+            Some(guess) => {
+                let function = field.cast::<PyFunction>()?.get().0.clone();
+                Field::from_function(function, guess.view()).or_raise(field.py())?
+            }
+            None => Field::Neural(activation(field)?),
+        };
+        let (layers, horizon) = (count("layers", layers)?, number("horizon", horizon)?);
+        let scheme = named("scheme", scheme, &Scheme::ALL, Scheme::name)?;
+        Ok(Self(Stage::Flow(Flow { field, layers, horizon, scheme, shared })))
+    }
+}
+
+#[pyclass(frozen, name = "Network")]
+pub struct PyNetwork(pub Network);
+
+/// A stage's kind, the range of its parameters, its inputs and outputs, and a flow's controls.
+type Layout = (&'static str, usize, usize, usize, usize, Option<usize>);
+
+#[pymethods]
+impl PyNetwork {
+    #[new]
+    fn new(
+        inputs: Any,
+        stages: Vec<PyRef<PyStage>>,
+        parameters: Any,
+        single: bool,
+        seed: Any,
+    ) -> PyResult<Self> {
+        let (py, stages) = (inputs.py(), stages.iter().map(|stage| stage.0.clone()));
+        let precision = if single { Precision::Single } else { Precision::Double };
+        let architecture = Architecture::new(count("inputs", inputs)?, stages)
+            .or_raise(py)?
+            .with_precision(precision);
+        Ok(Self(match Vector::optional("parameters", parameters)? {
+            Some(parameters) => {
+                Network::new(&architecture, parameters.view().to_vec()).or_raise(py)?
+            }
+            None => Network::random(&architecture, bridge::seed("seed", seed)?),
+        }))
+    }
+
+    fn layout(&self) -> Vec<Layout> {
+        let architecture = self.0.architecture();
+        let describe = |(index, stage): (usize, &Stage)| {
+            let (kind, controls) = match stage {
+                Stage::Dense { .. } => ("dense", None),
+                Stage::Resize { .. } => ("resize", None),
+                Stage::Flow(flow @ Flow { field: Field::Neural(_), .. }) => {
+                    ("flow", Some(flow.controls()))
+                }
+                Stage::Flow(flow) => ("equation", Some(flow.controls())),
+            };
+            let range = architecture.parameters_of(index);
+            let [inputs, outputs] =
+                [index, index + 1].map(|index| architecture.width_before(index));
+            (kind, range.start, range.end, inputs, outputs, controls)
+        };
+        architecture.stages().iter().enumerate().map(describe).collect()
+    }
+
+    fn is_single(&self) -> bool {
+        self.0.architecture().precision() == Precision::Single
+    }
+
+    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, self.0.parameters())
+    }
+
+    fn scalings(&self) -> [[&[f64]; 2]; 2] {
+        [self.0.input_scaling(), self.0.output_scaling()]
+            .map(|units| [units.offset(), units.spread()])
+    }
+
+    fn with_parameters(&self, parameters: Any) -> PyResult<Self> {
+        let values = Vector::new("parameters", parameters)?.view().to_vec();
+        self.0.with_parameters(values).map(Self).or_raise(parameters.py())
+    }
+
+    fn predict<'py>(&self, x: Any<'_, 'py>, softmax: bool) -> PyResult<Rows<'py>> {
+        let (py, x) = (x.py(), Matrix::new("x", x)?);
+        let x = x.view();
+        let outputs =
+            run(py, || if softmax { self.0.probabilities(x) } else { self.0.predict(x) })?;
+        Ok(array(py, outputs.as_ref()))
+    }
+
+    fn states<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Rows<'py>>> {
+        let (py, x) = (x.py(), Matrix::new("x", x)?);
+        let x = x.view();
+        Ok(run(py, || self.0.states(x))?.iter().map(|state| array(py, state.as_ref())).collect())
+    }
+
+    fn refine(&self, factor: Any) -> PyResult<Self> {
+        self.0.refine(count("factor", factor)?).map(Self).or_raise(factor.py())
+    }
+
+    fn lipschitz_bound(&self, py: Python) -> PyResult<f64> {
+        run(py, || self.0.lipschitz_bound())
+    }
+
+    fn notes(&self) -> &str {
+        self.0.notes()
+    }
+
+    fn with_notes(&self, notes: String) -> Self {
+        Self(self.0.clone().with_notes(notes))
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        run(py, || self.0.save(path))
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
+        run(py, || Network::load(path)).map(Self)
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.0.to_bytes().or_raise(py)?))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Network::from_bytes(bytes).map(Self).or_raise(py)
+    }
+}

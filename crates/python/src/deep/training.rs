@@ -1,0 +1,130 @@
+//! Objectives, and what is computed from data.
+
+use deep_control::{Error, Fit, Loss, Method, Objective, Problem, Record, Trainer};
+use faer::Mat;
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::model::PyNetwork;
+use super::named;
+use crate::bridge::{self, Matrix, array, count, number, run};
+use crate::trace::PyFunction;
+
+type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+
+fn optional<T>(
+    name: &str,
+    value: Any,
+    convert: fn(&str, Any) -> PyResult<T>,
+) -> PyResult<Option<T>> {
+    (!value.is_none()).then(|| convert(name, value)).transpose()
+}
+
+#[pyclass(frozen, name = "Objective")]
+pub struct PyObjective(Objective);
+
+#[pymethods]
+impl PyObjective {
+    #[new]
+    fn new(
+        loss: Any,
+        weight_decay: Any,
+        smoothness: Any,
+        state_cost: Any,
+        running_cost: Option<&PyFunction>,
+    ) -> PyResult<Self> {
+        Ok(Self(Objective {
+            loss: named("loss", loss, &Loss::ALL, Loss::name)?,
+            weight_decay: optional("weight_decay", weight_decay, number)?,
+            smoothness: number("smoothness", smoothness)?,
+            state_cost: number("state_cost", state_cost)?,
+            running_cost: running_cost.map(|cost| cost.0.clone()),
+        }))
+    }
+}
+
+/// The samples, their targets and the objective, which is least squares if there is none.
+type Data<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>, Option<PyRef<'py, PyObjective>>);
+
+fn on_problem<T: Send>(
+    (x, y, objective): &Data,
+    job: impl FnOnce(&Problem) -> Result<T, Error> + Send,
+) -> PyResult<T> {
+    let (py, x, y) = (x.py(), Matrix::new("x", x)?, Matrix::new("y", y)?);
+    let (x, y) = (x.view(), y.view());
+    let objective = objective.as_ref().map(|objective| objective.0.clone()).unwrap_or_default();
+    run(py, || job(&Problem::new(x, y)?.with_objective(objective)?))
+}
+
+#[pyfunction]
+pub fn value(network: &PyNetwork, data: Data) -> PyResult<f64> {
+    on_problem(&data, |problem| problem.value(&network.0))
+}
+
+#[pyfunction]
+pub fn value_and_gradient<'py>(
+    network: &PyNetwork,
+    data: Data<'py>,
+) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
+    let (value, gradient) = on_problem(&data, |problem| problem.value_and_gradient(&network.0))?;
+    Ok((value, gradient.into_pyarray(data.0.py())))
+}
+
+#[pyfunction]
+pub fn inspect<'py>(network: &PyNetwork, data: Data<'py>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, found) = (data.0.py(), on_problem(&data, |problem| problem.inspect(&network.0))?);
+    let arrays =
+        |matrices: &[Mat<f64>]| matrices.iter().map(|a| array(py, a.as_ref())).collect::<Vec<_>>();
+    let (states, costates) = (arrays(&found.states), arrays(&found.costates));
+    let (hamiltonians, residuals) =
+        (found.hamiltonians.into_pyarray(py), found.residuals.into_pyarray(py));
+    let module = py.import("covalue.deep._objective")?;
+    module.call_method1("Inspection", (found.objective, states, costates, hamiltonians, residuals))
+}
+
+#[pyfunction]
+pub fn successive_approximation(network: &PyNetwork, data: Data, rho: Any) -> PyResult<PyNetwork> {
+    let rho = number("rho", rho)?;
+    on_problem(&data, |problem| problem.successive_approximation(&network.0, rho)).map(PyNetwork)
+}
+
+/// Trains on from `network` if `resume`, and otherwise uses only its architecture.
+#[pyfunction]
+pub fn train<'py>(
+    network: &PyNetwork,
+    resume: bool,
+    data: Data<'py>,
+    settings: [Bound<'py, PyAny>; 6],
+) -> PyResult<Bound<'py, PyAny>> {
+    let [method, iterations, batch_size, learning_rate, tolerance, seed] = &settings;
+    let trainer = Trainer {
+        method: named("method", method, &Method::ALL, Method::name)?,
+        iterations: optional("iterations", iterations, count)?,
+        batch_size: optional("batch_size", batch_size, count)?,
+        learning_rate: optional("learning_rate", learning_rate, number)?,
+        tolerance: number("tolerance", tolerance)?,
+        seed: bridge::seed("seed", seed)?,
+    };
+    let found = on_problem(&data, |problem| match resume {
+        true => trainer.resume(&network.0, problem),
+        false => trainer.fit(network.0.architecture(), problem),
+    });
+    fit(method.py(), found?)
+}
+
+/// The Python `Fit`.
+pub fn fit(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyAny>> {
+    let column = |entry: fn(&Record) -> Option<f64>| {
+        let entries: Option<Vec<f64>> = fit.history.iter().map(entry).collect();
+        entries.map(|entries| entries.into_pyarray(py))
+    };
+    let history = (
+        column(|record| Some(record.objective)),
+        column(|record| record.gradient_norm),
+        column(|record| record.validation),
+        column(|record| Some(record.passes)),
+    );
+    let parts =
+        (PyNetwork(fit.network), fit.method.name(), fit.weight_decay, fit.stop.name(), history);
+    py.import("covalue.deep._training")?.call_method1("assemble", parts)
+}
