@@ -3,7 +3,8 @@
 //! To add one, write a file with a `pub const CLAIM` in its subject's folder, and list it in that
 //! folder's `mod.rs`.
 
-// deep
+#[cfg(feature = "deep")]
+mod deep;
 
 // feedback
 
@@ -26,8 +27,8 @@ pub const ALL: &[&[Claim]] = &[
     // mdp
     #[cfg(feature = "kernel")]
     kernel::CLAIMS,
-    // deep
-
+    #[cfg(feature = "deep")]
+    deep::CLAIMS,
     // sgd
 
     // feedback
