@@ -26,3 +26,7 @@ pub use core_linalg::{faer, kernel, progress};
 pub use error::Error;
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
 pub use problem::{Evaluator, Linearization, Model, Noise, Problem, ProblemBuilder, Region};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/hjb.md")]
+struct HjbManual;

@@ -7,9 +7,12 @@ use core_linalg::random::Stream;
 use super::level::Level;
 use super::mesh::{Axis, Mesh};
 use super::setting::Setting;
+
 use crate::batch;
 
 const PATHS: usize = 192;
+/// The room beyond the paths on each side, as a share of their extent.
+const MARGIN: f64 = 0.12;
 /// A path that comes within this share of the mesh's width from a wall has felt it.
 const CLEARANCE: f64 = 0.03;
 
@@ -43,7 +46,7 @@ impl<const D: usize> Extent<D> {
 pub(super) struct Domain<const D: usize> {
     extent: Extent<D>,
     /// The sides beyond which the model gives no number.
-    closed: [[bool; 2]; D],
+    pub closed: [[bool; 2]; D],
 }
 
 /// Whether the model is finite where state `k` of the region's samples is moved to `value`.
@@ -57,17 +60,26 @@ fn defined<const D: usize>(setting: &Setting<D>, k: usize, value: f64) -> bool {
     (0..COUNT).any(|s| batch::sample(&out, COUNT, s).all(f64::is_finite))
 }
 
+/// A little short of where the model stops being defined, on the way from `inner` to `outer`.
+fn edge<const D: usize>(setting: &Setting<D>, k: usize, inner: f64, mut outer: f64) -> f64 {
+    let mut last = inner;
+    for _ in 0..24 {
+        let middle = 0.5 * (last + outer);
+        *(if defined(setting, k, middle) { &mut last } else { &mut outer }) = middle;
+    }
+    inner + 0.97 * (last - inner)
+}
+
 impl<const D: usize> Domain<D> {
     pub fn around(setting: &Setting<D>, mut extent: Extent<D>) -> Self {
         let (core, mut closed) = (Extent::core(setting), [[false; 2]; D]);
         for (k, closed) in closed.iter_mut().enumerate() {
-            let margin = 0.12 * (extent.0[k][1] - extent.0[k][0]);
+            let margin = MARGIN * (extent.0[k][1] - extent.0[k][0]);
             for (side, sign) in [-1.0, 1.0].into_iter().enumerate() {
                 let (inner, outer) = (core.0[k][side], extent.0[k][side] + sign * margin);
-                let mut tries =
-                    (0..20).map(|halvings| inner + (outer - inner) * 0.5f64.powi(halvings));
-                extent.0[k][side] = tries.find(|&end| defined(setting, k, end)).unwrap_or(inner);
                 closed[side] = !defined(setting, k, outer);
+                extent.0[k][side] =
+                    if closed[side] { edge(setting, k, inner, outer) } else { outer };
             }
         }
         Self { extent, closed }
@@ -163,7 +175,7 @@ impl<const D: usize> Survey<D> {
         survey
     }
 
-    /// The paths' extent, with half as much again beyond each wall that they reach.
+    /// The paths' extent, with more room beyond each wall that they reach.
     pub fn widened(&self) -> Extent<D> {
         Extent(from_fn(|k| {
             let [low, high] = self.all.0[k];

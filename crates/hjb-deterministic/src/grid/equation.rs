@@ -10,6 +10,7 @@ use std::array::from_fn;
 use super::flow::Move;
 use super::mesh::{Cell, Mesh};
 use super::setting::Setting;
+use crate::Linearization;
 
 /// `u = source + keep · u(end) + duration · diffusion of u`.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +36,7 @@ pub(super) struct Known<'a, const D: usize> {
     pub values: &'a [f64],
     pub slopes: &'a [[f64; D]],
     pub bends: &'a [[f64; D]],
+    pub ceiling: f64,
 }
 
 /// The scheme on one mesh.
@@ -42,23 +44,39 @@ pub(super) struct Known<'a, const D: usize> {
 pub(super) struct Scheme<'a, const D: usize> {
     pub setting: &'a Setting<'a, D>,
     pub mesh: Mesh<D>,
+    /// The position of the quadratic's centre.
+    pub anchor: [f64; D],
+    /// The positions that no move may pass, as the model is undefined not far beyond.
+    limits: [[f64; 2]; D],
     /// Half the noise's covariance, in cells.
     diffusion: Option<[[f64; D]; D]>,
-    /// Without a discount, a state that idles at a running cost below this has come to an
+    /// Without a discount, a state that idles at a running cost below this has come to some other
     /// equilibrium between the nodes, and must not pay for that for ever.
     idle_cost: f64,
 }
 
 impl<'a, const D: usize> Scheme<'a, D> {
-    pub fn new(setting: &'a Setting<'a, D>, mesh: Mesh<D>) -> Self {
+    pub fn new(setting: &'a Setting<'a, D>, mesh: Mesh<D>, closed: [[bool; 2]; D]) -> Self {
         let area = |k: usize, j: usize| mesh.axes[k].spacing * mesh.axes[j].spacing;
         let diffusion =
             setting.diffusion.map(|half| from_fn(|k| from_fn(|j| half[k][j] / area(k, j))));
         let undiscounted = setting.problem.discount_rate() == 0.0;
         let cell_area = mesh.axes.iter().map(|axis| (axis.cells as f64).powi(-2)).sum::<f64>();
-        let idle_cost =
-            if undiscounted { 16.0 * cell_area * setting.typical_cost } else { f64::NEG_INFINITY };
-        Self { setting, mesh, diffusion, idle_cost }
+        let one_cell =
+            |at: &Linearization| (0..D).map(|k| at.q[(k, k)].abs() * area(k, k)).sum::<f64>();
+        let idle_cost = if undiscounted {
+            64.0 * cell_area * setting.typical_cost + setting.linearization.map_or(0.0, one_cell)
+        } else {
+            f64::NEG_INFINITY
+        };
+        let anchor = mesh.fold(mesh.position(&setting.quadratic.state));
+        let wall = |k: usize, side: usize, at: f64, open: f64| {
+            if closed[k][side] && !mesh.axes[k].periodic { at } else { open }
+        };
+        let limits = from_fn(|k| {
+            [wall(k, 0, 0.0, f64::MIN), wall(k, 1, mesh.axes[k].cells as f64, f64::MAX)]
+        });
+        Self { setting, mesh, anchor, limits, diffusion, idle_cost }
     }
 
     /// The longest step over which the noise at the start stands for that along the way.
@@ -96,7 +114,17 @@ impl<'a, const D: usize> Scheme<'a, D> {
         (own, known)
     }
 
-    /// The equation of a node under a sound move.
+    /// Whether a node may make this move.
+    #[inline(always)]
+    pub fn allows(&self, index: [usize; D], step: &Move<D>) -> bool {
+        let within = |k: usize| {
+            (self.limits[k][0]..=self.limits[k][1])
+                .contains(&(index[k] as i32 as f64 + step.shift[k]))
+        };
+        step.cost < f64::INFINITY && (0..D).all(within)
+    }
+
+    /// The equation of a node under a move that it may make.
     #[inline(always)]
     pub fn equation(
         &self,
@@ -111,7 +139,10 @@ impl<'a, const D: usize> Scheme<'a, D> {
         let end = mesh.fold(free);
         let (mut rate, mut rest) = (setting.discount_rate, 0.0);
         let slow = |shift: &f64| shift.abs() <= setting.slowest_rate * step.duration;
-        if step.cost <= self.idle_cost * step.duration && step.shift.iter().all(slow) {
+        let elsewhere =
+            || !setting.can_rest || (0..D).any(|k| (start[k] - self.anchor[k]).abs() > 6.0);
+        if step.cost <= self.idle_cost * step.duration && step.shift.iter().all(slow) && elsewhere()
+        {
             rate = setting.slowest_rate;
         }
         if (0..D).any(|k| end[k] != free[k] && !mesh.axes[k].periodic) {

@@ -9,6 +9,7 @@ use super::equation::{Equation, Scheme};
 
 /// The law will change again, so its equations are solved only to this share of their residual.
 const REDUCTION: f64 = 0.05;
+const MAX_CYCLES: usize = 8;
 
 pub(super) struct Evaluation<'a, const D: usize> {
     pub scheme: &'a Scheme<'a, D>,
@@ -70,7 +71,7 @@ impl<const D: usize> Evaluation<'_, D> {
             return self.accelerate(values);
         }
         let mut first = None;
-        for _ in 0..8 {
+        for _ in 0..MAX_CYCLES {
             let change = self.cycle(*self.sweeps / 2, 1.0, values)?;
             if change <= REDUCTION * *first.get_or_insert(change) {
                 break;

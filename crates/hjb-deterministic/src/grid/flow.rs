@@ -2,15 +2,19 @@
 
 use std::array::from_fn;
 
-use core_linalg::ode::Scheme;
-use core_linalg::simd;
+use core_linalg::{ode, simd};
 
+use super::equation::Scheme;
 use super::mesh::Mesh;
 use super::setting::Setting;
+
 use crate::Evaluator;
 
+/// A short step's share of a long one.
+const SHORT: f64 = 0.28;
+
 /// Where a node goes in one step, and at what cost.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Move<const D: usize> {
     /// In cells.
     pub shift: [f64; D],
@@ -18,10 +22,23 @@ pub(super) struct Move<const D: usize> {
     pub cost: f64,
     /// The integral of the discount factor over the step.
     pub duration: f64,
+    /// Whether the step is short, or the longest allowed.
+    pub short: bool,
 }
 
 impl<const D: usize> Move<D> {
-    pub const NONE: Self = Self { shift: [0.0; D], cost: f64::INFINITY, duration: 0.0 };
+    pub const NONE: Self =
+        Self { shift: [0.0; D], cost: f64::INFINITY, duration: 0.0, short: false };
+
+    /// The step's share of the longest.
+    pub fn share(&self) -> f64 {
+        if self.short { SHORT } else { 1.0 }
+    }
+
+    /// One over that.
+    pub fn stretch(&self) -> f64 {
+        if self.short { 1.0 / SHORT } else { 1.0 }
+    }
 }
 
 /// One thread's buffers. All are batches.
@@ -29,6 +46,12 @@ pub(super) struct Flow<'a, const D: usize> {
     pub evaluator: Evaluator<'a>,
     setting: &'a Setting<'a, D>,
     mesh: &'a Mesh<D>,
+    /// The most cells that a step may cross.
+    reach: f64,
+    /// The longest step, times the fastest rate of the dynamics.
+    turn: f64,
+    /// The longest step that the noise allows.
+    longest: f64,
     /// The states of the nodes.
     pub start: Vec<f64>,
     stage: Vec<f64>,
@@ -40,12 +63,20 @@ pub(super) struct Flow<'a, const D: usize> {
 }
 
 impl<'a, const D: usize> Flow<'a, D> {
-    pub fn new(setting: &'a Setting<'a, D>, mesh: &'a Mesh<D>) -> Self {
+    pub fn new(scheme: &'a Scheme<'a, D>) -> Self {
+        let (setting, mesh) = (scheme.setting, &scheme.mesh);
+        // Steps shrink more slowly than cells, so that both sources of error vanish.
+        let cells = (mesh.nodes as f64).powf(1.0 / D as f64);
+        let (reach, turn) =
+            (cells.sqrt(), 0.7 * (32.0 / cells.max(16.0)).powf(if D == 1 { 0.5 } else { 0.25 }));
         let [start, stage, slope, sum, time, decay] = Default::default();
         Self {
             evaluator: setting.problem.evaluator(),
             setting,
             mesh,
+            reach,
+            turn,
+            longest: scheme.diffusion_time(),
             start,
             stage,
             slope,
@@ -84,8 +115,7 @@ impl<'a, const D: usize> Flow<'a, D> {
     }
 
     /// The longest step that the local dynamics allow from each node.
-    pub fn longest_times(&mut self, controls: &[f64], most: f64, times: &mut [f64]) {
-        let share = 0.6 * (self.mesh.nodes as f64).powf(-0.25 / D as f64) * 32f64.powf(0.25);
+    pub fn longest_times(&mut self, controls: &[f64], times: &mut [f64]) {
         let count = times.len();
         self.evaluator.evaluate(&self.start, controls, &mut self.sum);
         let columns: [Vec<f64>; D] = from_fn(|j| {
@@ -102,20 +132,15 @@ impl<'a, const D: usize> Flow<'a, D> {
             let rate = (0..D).map(|i| (0..D).map(|j| pair(i, j)).sum::<f64>());
             let fastest =
                 rate.filter(|rate| rate.is_finite()).fold(self.setting.fastest_rate, f64::max);
-            *time = most.min(share / fastest);
+            *time = self.longest.min(self.turn / fastest);
         }
     }
 
-    /// One Runge-Kutta step from each node, of at most its longest time and `reach` cells.
+    /// One Runge-Kutta step from each node. It takes the move's share of the longest step, which
+    /// is within the node's longest time and the reach.
     #[inline(always)]
-    pub fn advance(
-        &mut self,
-        controls: &[f64],
-        longest: &[f64],
-        reach: f64,
-        moves: &mut [Move<D>],
-    ) {
-        let (count, alpha) = (longest.len(), self.setting.discount_rate);
+    pub fn advance(&mut self, controls: &[f64], longest: &[f64], moves: &mut [Move<D>]) {
+        let (count, alpha, reach) = (longest.len(), self.setting.discount_rate, self.reach);
         let per_cell: [f64; D] = from_fn(|k| 1.0 / self.mesh.axes[k].spacing);
         self.evaluator.evaluate(&self.start, controls, &mut self.slope);
         self.time.iter_mut().zip(longest).for_each(|(pace, longest)| *pace = 1.0 / longest);
@@ -123,14 +148,14 @@ impl<'a, const D: usize> Flow<'a, D> {
             let scale = per_cell / reach;
             self.time.iter_mut().zip(row).for_each(|(pace, g)| *pace = pace.max(g.abs() * scale));
         }
-        for (time, decay) in self.time.iter_mut().zip(&mut self.decay) {
-            *time = 1.0 / *time;
+        for ((time, decay), step) in self.time.iter_mut().zip(&mut self.decay).zip(&*moves) {
+            *time = step.share() / *time;
             *decay = -0.5 * alpha * *time;
         }
         simd::exp_m1(&mut self.decay);
 
         self.sum.fill(0.0);
-        for (number, stage) in Scheme::Rk4.stages().iter().enumerate() {
+        for (number, stage) in ode::Scheme::Rk4.stages().iter().enumerate() {
             if number > 0 {
                 let rows = self.stage.chunks_mut(count).zip(self.start.chunks(count));
                 for ((moved, start), slope) in rows.zip(self.slope.chunks(count)) {
@@ -159,7 +184,8 @@ impl<'a, const D: usize> Flow<'a, D> {
             // A path far longer than planned has met dynamics that one step cannot follow.
             let sound = cost.is_finite() && shift.iter().all(|shift| shift.abs() <= 4.0 * reach);
             let duration = -decay * (2.0 + decay) * horizon;
-            *slot = if sound { Move { shift, cost, duration } } else { Move::NONE };
+            *slot =
+                if sound { Move { shift, cost, duration, short: slot.short } } else { Move::NONE };
         }
     }
 }

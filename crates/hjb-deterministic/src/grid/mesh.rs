@@ -46,6 +46,7 @@ impl Axis {
     }
 
     /// The index `by` nodes on from `index`, if there is one.
+    #[inline(always)]
     pub(super) fn neighbor(&self, index: usize, by: isize) -> Option<usize> {
         match index.checked_add_signed(by).filter(|&moved| moved <= self.cells) {
             None if self.periodic => {
@@ -137,6 +138,17 @@ impl<const D: usize> Mesh<D> {
             _ if !periodic => [0, 0],
             (true, _) => [around, stride],
             (_, true) => [-stride, -around],
+        }
+    }
+
+    /// The second difference along axis `k`, on which the node has this index. NaN at a wall.
+    #[inline(always)]
+    pub fn second_difference(&self, values: &[f64], node: usize, k: usize, index: usize) -> f64 {
+        match self.neighbors(k, index) {
+            [0, 0] => f64::NAN,
+            offsets => {
+                offsets.map(|by| values[node.wrapping_add_signed(by)] - values[node]).iter().sum()
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use core_linalg::trace::{Function, Workspace};
 use faer::MatRef;
 
 use super::{Method, sample_rows};
-use crate::{Error, Problem, batch};
+use crate::{Error, Linearization, Problem, batch};
 
 /// The functions among which iterates are sought, by least squares at the sample states.
 #[derive(Clone, Debug)]
@@ -90,16 +90,35 @@ pub(super) struct Fitted {
     center: Vec<f64>,
     scales: Vec<f64>,
     at_center: Vec<f64>,
+    /// What is added to each output.
+    shift: Vec<f64>,
 }
 
 impl Fitted {
+    /// The field is shifted to be exact at an equilibrium within the box, where `at_rest` gives
+    /// it. An error there would grow under iteration 6.3 unless the discount is large.
     pub fn new(
         problem: &Problem,
         expansion: Expansion,
         differentiate: bool,
+        at_rest: fn(&Linearization) -> &[f64],
     ) -> Result<Self, Error> {
         let (center, scales) = (problem.region().center(), problem.region().scales());
-        let mut fitted = Self { expansion, differentiate, center, scales, at_center: Vec::new() };
+        let mut fitted = Self {
+            expansion,
+            differentiate,
+            center,
+            scales,
+            at_center: Vec::new(),
+            shift: Vec::new(),
+        };
+        let within =
+            |x: &[f64]| (0..x.len()).all(|i| (x[i] - fitted.center[i]).abs() <= fitted.scales[i]);
+        if let Some(rest) = problem.linearization().ok().filter(|rest| within(&rest.state)) {
+            let found = fitted.inside(&rest.state)?;
+            fitted.shift =
+                at_rest(rest).iter().zip(found).map(|(exact, found)| exact - found).collect();
+        }
         fitted.at_center = fitted.inside(&fitted.center)?;
         Ok(fitted)
     }
@@ -112,7 +131,11 @@ impl Fitted {
         } else {
             self.expansion.predict(rows)
         };
-        Ok(batch::from_rows(out?.as_ref()))
+        let mut out = batch::from_rows(out?.as_ref());
+        for (row, shift) in out.chunks_mut(rows.nrows()).zip(&self.shift) {
+            row.iter_mut().for_each(|entry| *entry += shift);
+        }
+        Ok(out)
     }
 
     fn evaluate(&self, x: &[f64]) -> Result<Vec<f64>, Error> {
@@ -143,7 +166,7 @@ impl Fitted {
 #[derive(Clone, Debug)]
 pub(super) enum Field {
     Traced(Function),
-    Fitted(Fitted),
+    Fitted(Box<Fitted>),
 }
 
 impl Field {

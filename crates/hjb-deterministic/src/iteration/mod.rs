@@ -229,10 +229,14 @@ impl IterationSteps {
                 damping * kept[(s, i)] + (1.0 - damping) * targets[(s, i)]
             });
         }
-        let fit = |targets: MatRef<f64>, differentiate| {
-            Fitted::new(problem, self.factor.fit(targets)?, differentiate).map(Field::Fitted)
+        let fit = |targets: MatRef<f64>, differentiate, at_rest| {
+            Fitted::new(problem, self.factor.fit(targets)?, differentiate, at_rest)
+                .map(|fitted| Field::Fitted(fitted.into()))
         };
-        let mut new = Iterate::new(problem, fit(targets.as_ref(), method == Method::Policy)?);
+        let mut new = Iterate::new(
+            problem,
+            fit(targets.as_ref(), method == Method::Policy, |rest| &rest.costate)?,
+        );
         let gradient = new.gradient(points)?;
         (new.number, new.change) =
             (old.number + 1, distance(old_gradient.as_ref(), gradient.as_ref()));
@@ -240,7 +244,7 @@ impl IterationSteps {
             let control = old.control(points)?;
             let stepped =
                 gradient_step::take(problem, points, control.as_ref(), gradient.as_ref())?;
-            new.law = Some(fit(stepped.as_ref(), false)?);
+            new.law = Some(fit(stepped.as_ref(), false, |rest| &rest.control)?);
             new.change = new.change.max(distance(control.as_ref(), new.control(points)?.as_ref()));
         }
         (self.targets, self.iterate) = (Some(targets), new);

@@ -49,23 +49,12 @@ impl Search<'_> {
         self.scales[j].max(if j < self.problem.states() { 0.0 } else { point[j].abs() })
     }
 
-    fn expand(&mut self, point: Vec<f64>) -> (Expansion, Vec<f64>) {
+    /// Central differences of the gradient of `H`, over `relative` times each entry's size.
+    fn differences(&mut self, point: &[f64], relative: f64) -> Mat<f64> {
         let (d, n) = (self.problem.states(), self.scales.len());
-        let mut gradients = |z: &[f64], costates: &[f64], weight: f64| {
-            let (count, mut out) = (z.len() / n, vec![0.0; z.len()]);
-            let (x, a) = z.split_at(d * count);
-            self.evaluator.hamiltonian_gradient(x, a, costates, weight, &mut out);
-            out
-        };
-        let units: Vec<f64> = (0..d * d).map(|k| f64::from(k / d == k % d)).collect();
-        let rows = gradients(&batch::repeat(&point[..n], d), &units, 0.0);
-        let jacobian = Mat::from_fn(d, n, |i, j| rows[j * d + i]);
-
-        // A black box's gradient may itself be a difference, and so too rough for a short step.
-        let relative = if self.problem.function().is_some() { 1e-6 } else { 1e-4 };
         let mut moved = batch::repeat(&point[..n], 2 * n);
         for j in 0..n {
-            let step = relative * self.size(&point, j);
+            let step = relative * self.size(point, j);
             moved[j * 2 * n + 2 * j] += step;
             moved[j * 2 * n + 2 * j + 1] -= step;
         }
@@ -73,9 +62,37 @@ impl Search<'_> {
         let ((x, a), costates) = (moved.split_at(d * 2 * n), batch::repeat(&point[n..], 2 * n));
         self.evaluator.hamiltonian_gradient(x, a, &costates, 1.0, &mut slopes);
         let across = |rows: &[f64], i, j| rows[i * 2 * n + 2 * j] - rows[i * 2 * n + 2 * j + 1];
-        let mut hessian = Mat::from_fn(n, n, |i, j| across(&slopes, i, j) / across(&moved, j, j));
-        dense::symmetrize(hessian.as_mut());
+        Mat::from_fn(n, n, |i, j| across(&slopes, i, j) / across(&moved, j, j))
+    }
 
+    fn hessian(&mut self, point: &[f64]) -> Mat<f64> {
+        // A black box's gradient may itself be a difference, and so too rough for a short step.
+        let relative = if self.problem.function().is_some() { 1e-6 } else { 1e-4 };
+        let [mut hessian, wider] =
+            [relative, 10.0 * relative].map(|step| self.differences(point, step));
+        // At a kink, such as that of `|a|`, the differences grow without end as the step shrinks.
+        // A secant then gives a regulator that suits the region.
+        let kinked: Vec<usize> = (0..self.scales.len())
+            .filter(|&j| hessian[(j, j)] > 5.0 * wider[(j, j)].abs())
+            .collect();
+        if !kinked.is_empty() {
+            let secant = self.differences(point, 0.25);
+            for j in kinked.into_iter().filter(|&j| secant.col(j).is_all_finite()) {
+                hessian.col_mut(j).copy_from(secant.col(j));
+            }
+        }
+        dense::symmetrize(hessian.as_mut());
+        hessian
+    }
+
+    fn expand(&mut self, point: Vec<f64>) -> (Expansion, Vec<f64>) {
+        let (d, n) = (self.problem.states(), self.scales.len());
+        let units: Vec<f64> = (0..d * d).map(|k| f64::from(k / d == k % d)).collect();
+        let (copies, mut rows) = (batch::repeat(&point[..n], d), vec![0.0; n * d]);
+        let (x, a) = copies.split_at(d * d);
+        self.evaluator.hamiltonian_gradient(x, a, &units, 0.0, &mut rows);
+        let (jacobian, hessian) =
+            (Mat::from_fn(d, n, |i, j| rows[j * d + i]), self.hessian(&point));
         let (conditions, cost_rate) = self.conditions(&point);
         let (low, high) = self.problem.control_bounds();
         let presses = |j: usize| {

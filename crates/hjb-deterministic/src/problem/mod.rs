@@ -203,6 +203,10 @@ impl Problem {
         self.0.guess.as_deref()
     }
 
+    pub(crate) fn control_ranges(&self) -> &Controls {
+        &self.0.controls
+    }
+
     pub(crate) fn reference_control(&self) -> &[f64] {
         &self.0.controls.reference
     }

@@ -29,7 +29,16 @@ pub(super) fn finite_control(
             (false, false) => 2.0 * share,
         })
     };
-    let preferred = within(&|j| given.as_ref().map_or(0.0, |given| given[j]));
+    // Zero, but off the bounds, where a cost such as `−√a` has no derivative.
+    let near_zero = |j: usize| {
+        let step = |bound: f64| 0.5 * (high[j] - low[j]).min(bound.abs().max(1.0));
+        match (low[j] >= 0.0, high[j] <= 0.0) {
+            (true, _) => low[j] + step(low[j]),
+            (_, true) => high[j] - step(high[j]),
+            _ => 0.0,
+        }
+    };
+    let preferred = within(&|j| given.as_ref().map_or_else(|| near_zero(j), |given| given[j]));
     let tries = [preferred, inside(0.5), inside(0.01), inside(0.99), within(&|_| -1.0)];
 
     let (states, x) = (region.states(), region.sample(PROBES, 0));

@@ -88,6 +88,25 @@ fn policy_iteration_is_newtons_method_and_needs_no_discount() {
 }
 
 #[test]
+fn damping_rescues_an_oscillating_value_gradient_iteration() {
+    // Without discount the printed iteration's factor is −1 at the solution.
+    let (problem, curvature) =
+        plants::linear(Problem::builder(cube(1, 1.0), 1), &mat![[-1.0]], &mat![[1.0]]);
+    let start = Start::Function(Function::trace([1], |[x]| [0.2 * x[0]]).unwrap());
+    let printed =
+        Iteration { start, max_iterations: 30, ..linear_iteration(Method::ValueGradient) };
+    assert!(
+        matches!(printed.solve(&problem), Err(Error::IterationNotConverged { last }) if last.iterations() == 30)
+    );
+    let damped = Iteration { damping: 0.5, ..printed }.solve(&problem).unwrap();
+    assert_close(
+        damped.iterate.gradient(mat![[1.0]].as_ref()).unwrap()[(0, 0)],
+        curvature[(0, 0)],
+        1e-5,
+    );
+}
+
+#[test]
 fn a_start_of_infinite_cost_is_an_error() {
     let builder = Problem::builder(cube(1, 1.0), 1).discount_rate(0.1);
     let (problem, _) = plants::linear(builder, &mat![[1.0]], &mat![[1.0]]);

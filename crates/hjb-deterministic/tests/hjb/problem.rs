@@ -153,3 +153,10 @@ fn angles_wrap_about_the_regions_centre() {
         .zip([7.0 - TAU, PI - 0.5, 100.0, -100.0])
         .for_each(|(&x, want)| assert_close(x, want, 1e-12));
 }
+
+#[test]
+fn a_kink_at_the_equilibrium_gives_a_moderate_regulator() {
+    let problem =
+        scalar().trace(|x, a| [x[0] + a[0]], |x, a| squares(x) + a[0].abs() + squares(a)).unwrap();
+    assert_close(problem.linearization().unwrap().r[(0, 0)], 10.0, 8.0);
+}
