@@ -8,7 +8,8 @@ mod deep;
 
 // feedback
 
-// hjb
+#[cfg(feature = "hjb")]
+mod hjb;
 
 #[cfg(feature = "kernel")]
 mod kernel;
@@ -32,8 +33,8 @@ pub const ALL: &[&[Claim]] = &[
     // sgd
 
     // feedback
-
-    // hjb
+    #[cfg(feature = "hjb")]
+    hjb::CLAIMS,
     #[cfg(feature = "hjb")]
     riccati::CLAIMS,
 ];
