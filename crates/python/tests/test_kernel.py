@@ -175,6 +175,8 @@ def test_files_keep_labels_names_and_parameters(tmp_path):
     assert_array_equal(loaded.predict_variance(frame), model.predict_variance(frame))
     with pytest.raises(cv.InputError, match="holds a regression"):
         KernelRidgeClassifier.load(path)
+    with pytest.raises(cv.InputError, match="another kind"):
+        FeatureRidge.load(path)
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(cv.InputError, match="damaged"):
         KernelRidge.load(path)

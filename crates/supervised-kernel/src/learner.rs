@@ -179,6 +179,14 @@ impl Learner {
         self.gradient_weight.map_or(Ok(()), |weight| check::non_negative("gradient_weight", weight))
     }
 
+    /// Requires a kernel that suits this many inputs, before a stream has gathered rows for it.
+    pub fn check_kernel(&self, inputs: usize) -> Result<(), InputError> {
+        let Space::Kernel { family, length_scale, .. } = &self.space else { return Ok(()) };
+        let scales =
+            if let LengthScale::Fixed(scales) = length_scale { &scales[..] } else { &[1.0] };
+        Kernel::new(family.clone(), scales)?.check(inputs)
+    }
+
     fn is_exact(&self, data: &Data) -> bool {
         let Space::Kernel { centers, .. } = &self.space else { return false };
         match centers {

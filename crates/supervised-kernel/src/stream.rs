@@ -71,6 +71,7 @@ impl Stream {
     pub fn push(&mut self, chunk: &Data) -> Result<(), Error> {
         self.learner.check()?;
         chunk.check()?;
+        self.learner.check_kernel(chunk.x.ncols())?;
         let sample = self.sample.get_or_insert_with(|| self.learner.sample(chunk));
         sample.table().check_like(chunk)?;
         if let Some((_, moments)) = &mut self.sums {

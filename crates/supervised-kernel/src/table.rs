@@ -62,7 +62,10 @@ impl Table {
 
     pub fn push(&mut self, data: &Data, row: usize) {
         for part in [Some(data.x), Some(data.y), data.gradients].into_iter().flatten() {
-            self.entries.extend(part.row(row).iter());
+            match part.row(row).try_as_row_major() {
+                Some(row) => self.entries.extend_from_slice(row.as_slice()),
+                None => self.entries.extend(part.row(row).iter()),
+            }
         }
         self.weights.push(data.weight(row));
     }

@@ -5,6 +5,7 @@
 
 use std::f64::consts::TAU;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use faer::MatRef;
 
@@ -44,6 +45,8 @@ pub(super) struct Centers {
     points: Vec<f64>,
     /// `[panel][coordinate][centre]`.
     panels: Aligned,
+    /// `[coordinate][centre]`, which only derivatives need.
+    columns: OnceLock<Vec<f64>>,
 }
 
 impl Centers {
@@ -65,8 +68,8 @@ impl Centers {
         };
         let axes = (0..x.ncols()).map(axis).collect();
         let mut panels = Aligned::zeros(len.next_multiple_of(PANEL) * width);
-        let (points, empty) = (Vec::new(), Aligned::default());
-        let centers = Self { family, axes, len, slopes, width, points, panels: empty };
+        let (points, empty, columns) = (Vec::new(), Aligned::default(), OnceLock::new());
+        let centers = Self { family, axes, len, slopes, width, points, panels: empty, columns };
         let points = centers.embed(x);
         for (j, point) in points.chunks_exact(width).enumerate() {
             for (a, &coordinate) in point.iter().enumerate() {
@@ -99,9 +102,11 @@ impl Centers {
         &self.points[range.start * self.width..range.end * self.width]
     }
 
-    /// One coordinate of every centre, a panel at a time. The last panel is padded.
-    pub fn coordinate(&self, place: usize) -> impl Iterator<Item = &[f64]> {
-        self.panels.chunks_exact(PANEL).skip(place).step_by(self.width)
+    /// One coordinate of every centre.
+    pub fn coordinate(&self, place: usize) -> &[f64] {
+        let column = |a| self.points.iter().skip(a).step_by(self.width).copied();
+        let columns = self.columns.get_or_init(|| (0..self.width).flat_map(column).collect());
+        &columns[place * self.len..][..self.len]
     }
 
     /// Nanoseconds for one value of the kernel.

@@ -9,15 +9,15 @@ use std::sync::Arc;
 use faer::{Accum, Mat, MatRef};
 
 use super::basis::Terms;
-use super::centers::{Centers, PANEL};
+use super::centers::Centers;
 use super::data::column_blocks;
 use super::expansion::Parts;
-use super::regularized::Lower;
+use super::lower::Lower;
 use super::{Basis, Data, Expansion, Features, Kernel, NoGradient, Ridge, RidgeError};
-use super::{blocks, finite, iterative, regularized};
-use crate::dense;
-use crate::simd::{self, Aligned};
-use crate::{check, parallel, progress};
+use super::{blocks, finite, iterative};
+
+use crate::check::{self, InputError};
+use crate::{dense, parallel, progress, simd};
 
 /// The system, before it is formed. Observations are all the values, then all the derivatives in
 /// the first input, and so on.
@@ -51,44 +51,10 @@ impl Dual {
         Ok(Self { terms, centers, roots: roots.collect(), ridge: settings.ridge, intercept })
     }
 
-    /// The lower triangle of `S K S`, with each entry passed through `convert`.
-    pub fn matrix<T: simd::Real + dense::Real>(
-        &self,
-        convert: impl Fn(f64) -> T + Sync,
-    ) -> Result<Lower<T>, RidgeError> {
-        let (centers, order) = (&*self.centers, self.roots.len());
-        let bytes = size_of::<T>() as f64 * (order as f64).powi(2);
-        check::memory("the exact fit (fewer centres would need less)", bytes)?;
-        let mut matrix = Lower::zeros(order);
-        let work = 0.5 * (order as f64).powi(2) * (centers.entry_cost() + 0.2);
-        let strips = column_blocks(matrix.view_mut(), PANEL);
-        let scratch = || Aligned::zeros(PANEL * order);
-        parallel::try_for_each_with(strips, work, scratch, |buffer, (columns, mut strip)| {
-            progress::report("forming the kernel matrix", columns.start, Some(order))?;
-            let top = if centers.slopes { 0 } else { columns.start };
-            let buffer = &mut buffer[..columns.len() * (order - top)];
-            if centers.slopes {
-                for (j, out) in columns.clone().zip(buffer.chunks_exact_mut(order)) {
-                    let (kind, i) = (j / centers.len, j % centers.len);
-                    let section = centers.section(centers.points(i..i + 1));
-                    if kind == 0 { section.values(out) } else { section.along(kind - 1, out) }
-                }
-            } else {
-                centers.block(centers.points(columns.clone()), top..order, buffer);
-            }
-            for (j, values) in buffer.chunks_exact(order - top).enumerate() {
-                let column = strip.as_mut().col_mut(j).try_as_col_major_mut();
-                let column = &mut column.expect("columns are contiguous").as_slice_mut()[top..];
-                let (roots, own) = (&self.roots[top..], self.roots[columns.start + j]);
-                simd::dispatch!(|_simd| {
-                    for ((to, value), root) in column.iter_mut().zip(values).zip(roots) {
-                        *to = convert(value * root * own);
-                    }
-                });
-            }
-            Ok::<(), RidgeError>(())
-        })?;
-        Ok(matrix)
+    /// Refuses a factor whose entries, of this many bytes, would not fit in memory.
+    pub fn check_memory(&self, bytes: usize) -> Result<(), InputError> {
+        let needed = bytes as f64 * (self.roots.len() as f64).powi(2);
+        check::memory("the exact fit (fewer centres would need less)", needed)
     }
 
     /// `S` times the function that is one: zero if there is no intercept.
@@ -173,7 +139,8 @@ pub struct DualFactor {
 
 impl DualFactor {
     pub(super) fn new(dual: Dual) -> Result<Self, RidgeError> {
-        let cholesky = regularized::factor(&|| dual.matrix(|entry| entry), dual.ridge, &[])?;
+        dual.check_memory(size_of::<f64>())?;
+        let cholesky = dual.centers.factor(&dual.roots, dual.ridge)?;
         let constant = dual.constant();
         let mut solved = constant.clone();
         if dual.intercept {

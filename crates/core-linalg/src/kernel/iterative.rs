@@ -9,6 +9,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use super::centers::{Centers, PANEL};
 use super::data::column_blocks;
 use super::dual::Dual;
+use super::lower::Lower;
 use super::{Basis, RidgeError, blocks};
 use crate::dense::{self, Cholesky};
 use crate::random::Stream;
@@ -48,12 +49,16 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
     }
     // Entries that no longer matter are cut to zero, as subnormal numbers are slow.
     let scale = (largest + dual.ridge).recip();
-    let mut lower =
-        dual.matrix(|v| if (v * scale).abs() < 1e-12 { 0.0 } else { (v * scale) as f32 })?;
-    (0..order).for_each(|i| lower.view_mut()[(i, i)] += (dual.ridge * scale) as f32);
-    if !lower.factor()? {
+    let convert = |v: f64| if (v * scale).abs() < 1e-12 { 0.0 } else { (v * scale) as f32 };
+    let fill = |start, mut strip: MatMut<f32>| {
+        dual.centers.fill(&dual.roots, start, strip.as_mut(), convert);
+        (0..strip.ncols()).for_each(|j| strip[(j, j)] += (dual.ridge * scale) as f32);
+        Ok(())
+    };
+    dual.check_memory(size_of::<f32>())?;
+    let Some(lower) = Lower::factor(order, dual.centers.entry_cost(), &fill)? else {
         return Ok(None);
-    }
+    };
     conjugate_gradients(dual, sides, 30, &|r| {
         let sizes: Vec<f64> = r.col_iter().map(|r| r.norm_max().max(f64::MIN_POSITIVE)).collect();
         let mut z = Mat::from_fn(order, r.ncols(), |i, j| (r[(i, j)] / sizes[j]) as f32);
@@ -169,13 +174,14 @@ impl LowRank {
         const SPARE: usize = 96;
         let ((kernel, x), order) = (dual.points(), diagonal.len());
         let (n, most) = (order as f64, (order / 4).min(14 * order.isqrt()));
-        if 10.0 * product > budget || check::memory("", 8.0 * n * most as f64).is_err() {
+        if 10.0 * product > budget || check::memory("x", 16.0 * n * most as f64).is_err() {
             return Ok(None);
         }
         let mut shuffled: Vec<usize> = (0..order).collect();
         Stream::new(0, 0).shuffle(&mut shuffled);
         let marks = Mat::from_fn(most + SPARE, x.ncols(), |i, a| x[(shuffled[i], a)]);
-        let cholesky = kernel.factor(marks.as_ref())?;
+        let cholesky =
+            Centers::new(kernel, marks.as_ref(), false)?.factor(&vec![1.0; most + SPARE], 0.0)?;
         let lower = cholesky.view();
 
         // A column of the factor samples what the landmarks before it leave of the kernel.

@@ -1,9 +1,12 @@
 //! The normal equations, summed over blocks of rows in memory that does not grow with their number.
 
+use std::ops::AddAssign;
+
 use faer::{Accum, Mat};
 use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Projections};
+use super::lower::Lower;
 use super::{Data, NormalEquations, Ridge, RidgeError, blocks};
 use crate::check::{self, InputError};
 use crate::simd::Aligned;
@@ -40,7 +43,8 @@ impl Moments {
     /// Whitening the sums, and not each row, magnifies their rounding. That is allowed while the
     /// predictions move by less than about a thousandth of the fit's own residual.
     pub fn expecting(mut self, rows: usize, total_weight: f64, ridge: f64) -> Self {
-        let large = rows as f64 * (self.gram.nrows() as f64).powi(2) > 2e9;
+        let count = self.gram.nrows();
+        let large = rows > 4 * count && rows as f64 * (count * count) as f64 > 2e8;
         if large && self.projections.totals[0] == 0.0 && self.design.kinds.len() == 1 {
             let error = total_weight * self.design.whitening.magnified_rounding();
             self.design.whiten_lines = error > 5e-3 * ridge;
@@ -63,8 +67,8 @@ impl Moments {
         let size = lines.div_ceil(kinds);
         // The shares depend on the sizes alone, so the order of addition is that of any pool.
         let used = rows.div_ceil(8 * size).next_power_of_two().min(most);
-        let empty = |_| (Mat::zeros(count, count), Projections::zeros(count, levels.len()));
-        let mut shares = parallel::map(0..used, (used * count * count) as f64, empty);
+        let empty = |_| (Lower::<f64>::zeros(count), Projections::zeros(count, levels.len()));
+        let mut shares: Vec<_> = (0..used).map(empty).collect();
         let cost = design.terms().cost() + (count * count) as f64 / 80.0 + 20.0;
         // In rounds, so that every share stops soon after a cancellation.
         for round in blocks(rows, 32 * size * used) {
@@ -73,20 +77,23 @@ impl Moments {
             parallel::try_for_each_with(items, work, Aligned::default, |buffer, (share, sums)| {
                 for block in blocks(round.len(), size).skip(share).step_by(used) {
                     progress::report("summing rows", round.start, Some(rows))?;
+                    // Reading a fresh page before writing it would fault twice, and stall every core.
+                    let fresh = round.start == 0 && block.start == share * size;
+                    let accum = if fresh { Accum::Replace } else { Accum::Add };
                     let block = part.rows(block);
                     let lines = design.lines(block.x, block.weights, buffer)?;
-                    let gram = sums.0.as_mut();
-                    dense::multiply_lower(gram, Accum::Add, lines, lines.transpose(), 1.0);
+                    let gram = sums.0.view_mut();
+                    dense::multiply_lower(gram, accum, lines, lines.transpose(), 1.0);
                     sums.1.add(lines, &design.targets(&block, levels));
                 }
                 Ok::<(), RidgeError>(())
             })?;
         }
-        if !shares.iter().all(|share| share.0.diagonal().column_vector().is_all_finite()) {
-            return Err(super::regularized::OVERFLOW);
+        if !shares.iter().all(|share| share.0.view().diagonal().column_vector().is_all_finite()) {
+            return Err(super::lower::OVERFLOW);
         }
         for (gram, projections) in &shares {
-            self.gram += gram;
+            (0..count).for_each(|j| self.gram.get_mut(j.., j).add_assign(gram.view().get(j.., j)));
             self.projections.merge(projections);
         }
         Ok(())

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::basis::Terms;
 use super::design::{Design, Projections};
 use super::expansion::Parts;
-use super::regularized::Lower;
-use super::{Basis, Expansion, Kernel, RidgeError, blocks, regularized};
+
+use super::{Basis, Expansion, Kernel, RidgeError, blocks, lower};
 use crate::check::{self, InputError};
 use crate::{dense, parallel, progress, simd};
 
@@ -31,10 +31,10 @@ impl Whitening {
     }
 
     pub(super) fn of(terms: Terms) -> Result<Self, RidgeError> {
-        let mut lower = Mat::new();
-        if let Basis::Nystrom { kernel, centers } = &*terms.basis {
-            lower = kernel.factor(centers.as_ref())?.view().to_owned();
-        }
+        let lower = match &terms.centers {
+            Some(centers) => centers.factor(&vec![1.0; centers.len], 0.0)?.to_matrix(),
+            None => Mat::new(),
+        };
         Ok(Self { terms, lower })
     }
 
@@ -178,8 +178,12 @@ impl NormalEquations {
         let common = if whitening.terms.centers.is_some() { self.scale() } else { 0.0 };
         let floor = |mean: &f64| common + f64::EPSILON * weight * mean * mean;
         let floors: Vec<f64> = mean.iter().map(floor).collect();
-        let cholesky = regularized::factor(&|| Ok(Lower::of(self.gram.as_ref())), ridge, &floors)?;
-        let lower = cholesky.view().to_owned();
+        let copy = |start, mut strip: MatMut<f64>| {
+            let (rows, columns) = strip.shape();
+            strip.copy_from(self.gram.submatrix(start, start, rows, columns));
+            Ok(())
+        };
+        let lower = lower::factor(floors.len(), 0.5, &copy, ridge, &floors)?.to_matrix();
         let ridge = ridge.max(Posterior::LEAST_RIDGE);
         Ok(Posterior { whitening: whitening.clone(), lower, mean, share, ridge })
     }

@@ -5,7 +5,7 @@
 
 use std::f64::consts::TAU;
 
-use super::centers::{Centers, PANEL};
+use super::centers::Centers;
 use super::family::{Metric, Order};
 use super::{Family, NoGradient};
 use crate::simd;
@@ -98,15 +98,13 @@ impl Section<'_> {
             (_, _, Partial::Both) => (0.0, 0.0, 0.0, -2.0 * w * w),
             _ => (-2.0 * w * sign, x[0], 0.0, 0.0),
         };
-        let (first, second) = (axis.place, axis.place + usize::from(last));
-        let panels = self.centers.coordinate(first).zip(self.centers.coordinate(second));
-        let chunks = out.chunks_mut(PANEL).zip(factors.chunks(PANEL)).zip(panels);
-        simd::dispatch!(|_simd| for ((out, factors), (y, y2)) in chunks {
-            for (((to, factor), y), y2) in out.iter_mut().zip(factors).zip(y).zip(y2) {
-                let term = p * (y - shift) + q * y2 + constant;
-                let side = f64::from(term > 0.0) - f64::from(term < 0.0);
-                *to = factor * if metric == Metric::Absolute { w * side } else { term };
-            }
+        let y = &self.centers.coordinate(axis.place)[..out.len()];
+        let y2 = &self.centers.coordinate(axis.place + usize::from(last))[..out.len()];
+        let (factors, absolute) = (&factors[..out.len()], metric == Metric::Absolute);
+        simd::dispatch!(|_simd| for (j, to) in out.iter_mut().enumerate() {
+            let term = p * (y[j] - shift) + q * y2[j] + constant;
+            let side = if term == 0.0 { 0.0 } else { w.copysign(term) };
+            *to = factors[j] * if absolute { side } else { term };
         });
     }
 }

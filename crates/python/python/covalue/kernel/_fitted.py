@@ -8,7 +8,11 @@ import numpy as np
 
 from .. import _native
 from .._arrays import Array
+from .._errors import InputError
 from .._estimator import Estimator
+
+_MARK = "python:"
+"""Begins the notes that this module writes. One from Rust may hold any text."""
 
 _KEPT = ("classes_", "feature_names_in_")
 """The fitted arrays that only Python knows, and that a file therefore holds in its note."""
@@ -84,13 +88,15 @@ class Fitted(Estimator):
             "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
             "flat": getattr(self, "_flat", False),
         }
-        self._fitted().save(path, json.dumps(note, default=_plain))
+        self._fitted().save(path, _MARK + json.dumps(note, default=_plain))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The fitted estimator in a file that `save` or the Rust crate wrote."""
         model, text = _native.kernel.Fitted.load(path, cls._classifies)
-        note = json.loads(text or "{}")
+        if (model.centers() is not None) != hasattr(cls, "centers_"):
+            raise InputError(f"{path} holds a model of another kind than {cls.__name__}")
+        note = json.loads(text.removeprefix(_MARK)) if text.startswith(_MARK) else {}
         estimator = cls()
         known = estimator.get_params(deep=False)
         estimator.set_params(**{k: v for k, v in note.get("parameters", {}).items() if k in known})
