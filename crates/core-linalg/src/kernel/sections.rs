@@ -98,13 +98,32 @@ impl Section<'_> {
             (_, _, Partial::Both) => (0.0, 0.0, 0.0, -2.0 * w * w),
             _ => (-2.0 * w * sign, x[0], 0.0, 0.0),
         };
-        let y = &self.centers.coordinate(axis.place)[..out.len()];
-        let y2 = &self.centers.coordinate(axis.place + usize::from(last))[..out.len()];
-        let (factors, absolute) = (&factors[..out.len()], metric == Metric::Absolute);
-        simd::dispatch!(|_simd| for (j, to) in out.iter_mut().enumerate() {
-            let term = p * (y[j] - shift) + q * y2[j] + constant;
-            let side = if term == 0.0 { 0.0 } else { w.copysign(term) };
-            *to = factors[j] * if absolute { side } else { term };
-        });
+        let y = self.centers.coordinate(axis.place);
+        let y2 = self.centers.coordinate(axis.place + usize::from(last));
+        let size = (metric == Metric::Absolute).then_some(w);
+        simd::dispatch!(|_simd| scaled_terms(out, factors, y, y2, [p, shift, q, constant], size));
+    }
+}
+
+/// Sets `out` to `factors` times the terms, or times `size` with the terms' signs.
+#[inline(always)]
+fn scaled_terms(
+    out: &mut [f64],
+    factors: &[f64],
+    y: &[f64],
+    y2: &[f64],
+    [p, shift, q, constant]: [f64; 4],
+    size: Option<f64>,
+) {
+    let terms = y.iter().zip(y2).map(|(y, y2)| p * (y - shift) + q * y2 + constant);
+    let entries = out.iter_mut().zip(factors).zip(terms);
+    if let Some(size) = size {
+        for ((to, factor), term) in entries {
+            *to = if term == 0.0 { 0.0 } else { factor * size.copysign(term) };
+        }
+    } else {
+        for ((to, factor), term) in entries {
+            *to = factor * term;
+        }
     }
 }

@@ -97,23 +97,34 @@ fn a_cubic_is_recovered_from_gradients_in_each_basis_that_holds_it() {
 #[test]
 fn iteration_agrees_with_the_factorisation_however_ill_conditioned() {
     let (x, y, w, test) =
-        (uniform(1500, 3, 1), uniform(1500, 1, 2), weights(1500, 3), uniform(50, 3, 4));
-    let tasks = Rc::new(RefCell::new(Vec::new()));
-    let cases = [(Family::Gaussian, 1e-2), (Family::Gaussian, 1e-7), (Family::Matern12, 1e-2)];
-    for (family, gamma) in cases {
+        (uniform(2400, 3, 1), uniform(2400, 1, 2), weights(2400, 3), uniform(50, 3, 4));
+    // Each case has the task that marks its method, and the task that ends it.
+    let cases = [
+        (Family::Gaussian, 1e-1, "preconditioning", "iterating"),
+        (Family::Matern12, 1e-2, "factoring", "iterating"),
+        (Family::Gaussian, 1e-9, "factoring", "factoring"),
+    ];
+    for (family, gamma, method, last) in cases {
         let ridge = Ridge::new(Kernel::new(family, &[1.0]).unwrap(), gamma);
-        let heard = Rc::clone(&tasks);
-        let observer = move |now: progress::Progress| {
-            heard.borrow_mut().push(now.task);
-            ControlFlow::Continue(())
-        };
         let data = Data::new(x.as_ref(), y.as_ref()).with_weights(&w);
-        let fast = progress::observe(observer, || ridge.fit(&data)).unwrap();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let watched = || {
+            let tasks = Rc::new(RefCell::new(Vec::new()));
+            let heard = Rc::clone(&tasks);
+            let observer = move |now: progress::Progress| {
+                heard.borrow_mut().push(now.task);
+                ControlFlow::Continue(())
+            };
+            (progress::observe(observer, || ridge.fit(&data)).unwrap(), tasks.take())
+        };
+        let (fast, tasks) = pool.install(watched);
+        assert_eq!(fast.coefficients(), ridge.fit(&data).unwrap().coefficients());
         let plain = ridge.factor(x.as_ref(), Some(&w)).unwrap().fit(y.as_ref()).unwrap();
         let [fast, plain] = [fast, plain].map(|f| f.predict(test.as_ref()).unwrap());
         assert!(distance(&fast, &plain) < 1e-8 + 1e-12 / gamma, "{gamma}");
+
+        assert!(tasks.contains(&method) && tasks.last() == Some(&last), "{gamma} {tasks:?}");
     }
-    assert!(tasks.borrow().contains(&"iterating"));
 }
 
 #[test]
