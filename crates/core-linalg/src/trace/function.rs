@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::block::{self, Batch, LANES, Layout};
+use super::block::{self, Batch, Layout};
 use super::expr::Expr;
 use super::graph::{self, Cone, MAX_OPERATIONS, Recording};
 use super::node::{Binary, Id, Node};
@@ -225,7 +225,7 @@ impl Function {
         }
         self.assert_lengths(count, arguments, out);
         let (program, sizes, outputs) = (self.program(), self.arguments(), self.outputs());
-        let registers = workspace.with_room(program.registers * LANES);
+        let registers = workspace.with_room(program.registers * block::strip(program));
         let batch = Batch { count, layout, sizes, arguments, outputs, out };
         simd::dispatch!(|simd| block::run(simd, program, registers, batch));
     }
