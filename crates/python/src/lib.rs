@@ -7,6 +7,8 @@ mod bridge;
 mod deep;
 #[cfg(feature = "hjb")]
 mod hjb;
+#[cfg(feature = "sgd")]
+mod sgd;
 mod trace;
 
 #[cfg(feature = "hjb")]
@@ -35,7 +37,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     #[cfg(feature = "hjb")]
     riccati::register(module)?;
 
-    // sgd
+    #[cfg(feature = "sgd")]
+    sgd::register(module)?;
 
     trace::register(module)?;
 

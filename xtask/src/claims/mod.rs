@@ -19,7 +19,8 @@ mod kernel;
 #[cfg(feature = "hjb")]
 mod riccati;
 
-// sgd
+#[cfg(feature = "sgd")]
+mod sgd;
 
 use crate::reproduce::Claim;
 
@@ -30,8 +31,8 @@ pub const ALL: &[&[Claim]] = &[
     kernel::CLAIMS,
     #[cfg(feature = "deep")]
     deep::CLAIMS,
-    // sgd
-
+    #[cfg(feature = "sgd")]
+    sgd::CLAIMS,
     // feedback
     #[cfg(feature = "hjb")]
     hjb::CLAIMS,

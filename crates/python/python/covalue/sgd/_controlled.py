@@ -1,0 +1,52 @@
+"""The online optimiser."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+
+
+class ControlledSGD:
+    """SGD that sets each coordinate's rate by the optimal feedback law, with no schedule to tune.
+
+    Rates start at `initial_rate`, which matters little, and never pass `max_rate`. An optimiser
+    serves one array of parameters, and pickles with its state.
+    """
+
+    def __init__(self, initial_rate: float, max_rate: float) -> None:
+        self._native = _native.sgd.ControlledSgd(initial_rate, max_rate)
+
+    def step(self, parameters: NDArray[np.floating[Any]], gradient: ArrayLike) -> None:
+        """Moves `parameters`, in place, against their stochastic `gradient`.
+
+        After an error, neither the parameters nor the optimiser have changed.
+        """
+        is_floats = isinstance(parameters, np.ndarray) and parameters.dtype.kind == "f"
+        if not (is_floats and parameters.flags.writeable):
+            raise InputError("parameters must be a writeable NumPy array of floats")
+        # A copy, because the gradient may be a view of the parameters.
+        slope = real("gradient", gradient).flatten()
+        if (shape := np.shape(gradient)) != parameters.shape:
+            raise InputError(f"gradient has shape {shape}, but must have shape {parameters.shape}")
+        if parameters.dtype == np.float64 and parameters.flags.carray:
+            self._native.step(np.asarray(parameters).reshape(-1), slope)
+        else:
+            moved = np.array(parameters, np.float64, order="C")
+            self._native.step(moved.reshape(-1), slope)
+            parameters[...] = moved
+
+    @property
+    def rates(self) -> Array:
+        """The current rate of each coordinate, flattened: none before the first step."""
+        rates: Array = self._native.rates()
+        return rates
+
+    def __getstate__(self) -> bytes:
+        return bytes(self._native.to_bytes())
+
+    def __setstate__(self, state: bytes) -> None:
+        self._native = _native.sgd.ControlledSgd.from_bytes(state)

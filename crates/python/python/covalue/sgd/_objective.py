@@ -1,0 +1,178 @@
+"""Objectives, and single runs on them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from .._trace import trace
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    """Checks a size that Python needs before the native module sees it."""
+    if not isinstance(value, int | np.integer) or not least <= value < 2**24:
+        raise InputError(f"{name} is {value!r}, but must be a whole number from {least} to 2**24")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """The iterates of one run: a row of `points` for each of `steps`."""
+
+    steps: NDArray[np.int64]
+    points: Array
+
+    @property
+    def final(self) -> Array:
+        """The last iterate."""
+        last: Array = self.points[-1]
+        return last
+
+
+class Objective:
+    """A function to minimise that is the mean of `loss(x, z)` over a random z.
+
+    Means are exact over data, and over Gaussian noise when the loss is a polynomial in it of degree
+    up to three (for the covariance, its gradient must be affine in z as well). Other means are
+    estimated from 65,536 fixed draws.
+
+    Args:
+        loss: Written with NumPy, and traced. It returns a scalar.
+        dimension: The length of x.
+        data: z is a random row of this array. For a tuple of arrays, such as features and targets,
+            `loss` takes x and then a row of each.
+        noise: Without data, z is this many standard Gaussian numbers.
+        batch_size: How many z, drawn with replacement, each stochastic gradient averages.
+    """
+
+    def __init__(
+        self,
+        loss: Callable[..., Any],
+        dimension: int,
+        *,
+        data: ArrayLike | tuple[ArrayLike, ...] | None = None,
+        noise: int | None = None,
+        batch_size: int = 1,
+    ) -> None:
+        if (data is None) == (noise is None):
+            raise InputError("give either data or noise")
+        dimension, rows = whole("dimension", dimension, 1), None
+        if data is None:
+            size = whole("noise", noise, 0)
+        else:
+            rows, loss = _joined(data if isinstance(data, tuple) else (data,), loss)
+            size = rows.shape[1]
+        traced = trace(loss, dimension, size, name="loss", shape=())
+        self._native = _native.sgd.Objective.traced(traced.native, rows, batch_size)
+
+    @classmethod
+    def _of(cls, native: Any) -> Self:
+        objective = cls.__new__(cls)
+        objective._native = native
+        return objective
+
+    @classmethod
+    def least_squares(
+        cls, features: ArrayLike, targets: ArrayLike, *, ridge: float = 0.0, batch_size: int = 1
+    ) -> Self:
+        """The mean of (a @ x - y)**2 / 2 over the rows a of `features`, plus ridge |x|**2 / 2."""
+        return cls._linear(False, features, real("targets", targets), ridge, batch_size)
+
+    @classmethod
+    def logistic(
+        cls, features: ArrayLike, labels: ArrayLike, *, ridge: float = 0.0, batch_size: int = 1
+    ) -> Self:
+        """Logistic regression's mean loss, plus ridge |x|**2 / 2. A label is 1, or else 0 or -1."""
+        return cls._linear(True, features, real("labels", labels), ridge, batch_size)
+
+    @classmethod
+    def _linear(cls, logistic: bool, features: Any, y: Array, ridge: float, batch: int) -> Self:
+        rows = real("features", features)
+        rows = rows[:, None] if rows.ndim == 1 else rows
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        return cls._of(_native.sgd.Objective.linear(logistic, rows, y, ridge, batch))
+
+    @classmethod
+    def quadratic(
+        cls,
+        hessian: ArrayLike,
+        noise_covariance: ArrayLike,
+        *,
+        minimizer: ArrayLike | None = None,
+        batch_size: int = 1,
+    ) -> Self:
+        """(x - minimizer) @ hessian @ (x - minimizer) / 2, with constant Gaussian gradient noise.
+
+        A scalar or a vector stands for a diagonal matrix. The minimiser is zero by default.
+        """
+        given = [real("hessian", hessian), real("noise_covariance", noise_covariance)]
+        best = real("minimizer", 0.0 if minimizer is None else minimizer)
+        size = max(len(np.atleast_1d(array)) for array in (*given, best))
+        a, sigma, best = (np.full(size, v) if v.ndim == 0 else v for v in (*given, best))
+        a, sigma = (np.diag(v) if v.ndim == 1 else v for v in (a, sigma))
+        return cls._of(_native.sgd.Objective.quadratic(a, best, sigma, batch_size))
+
+    @property
+    def dimension(self) -> int:
+        """The number of parameters."""
+        return int(self._native.dimension())
+
+    def value(self, x: ArrayLike) -> float:
+        """f(x), the mean of the loss."""
+        return float(self._native.evaluate(x)[0])
+
+    def gradient(self, x: ArrayLike) -> Array:
+        """The gradient of f."""
+        gradient: Array = self._native.evaluate(x)[1]
+        return gradient
+
+    def noise_covariance(self, x: ArrayLike) -> Array:
+        """The covariance of the stochastic gradient of one batch."""
+        covariance: Array = self._native.noise(x, False)
+        return covariance
+
+    def noise_root(self, x: ArrayLike) -> Array:
+        """The symmetric square root of `noise_covariance`, which may be singular."""
+        root: Array = self._native.noise(x, True)
+        return root
+
+    def gradient_descent(
+        self, x0: ArrayLike, rates: ArrayLike, *, records: int = 100
+    ) -> Trajectory:
+        """A step against the exact gradient for each of `rates`, keeping `records` iterates."""
+        steps, points = self._native.descend(x0, rates, records, None)
+        return Trajectory(np.array(steps, np.int64), points)
+
+    def sgd(
+        self, x0: ArrayLike, rates: ArrayLike, *, seed: int = 0, records: int = 100
+    ) -> Trajectory:
+        """One run of SGD, with a step for each of `rates`, keeping `records` iterates."""
+        if seed is None:
+            raise InputError("seed is None, but must be a whole number")
+        steps, points = self._native.descend(x0, rates, records, seed)
+        return Trajectory(np.array(steps, np.int64), points)
+
+    def __repr__(self) -> str:
+        return f"Objective(dimension={self.dimension})"
+
+
+def _joined(data: tuple[Any, ...], loss: Callable[..., Any]) -> tuple[Array, Callable[..., Any]]:
+    """The arrays side by side, and `loss` as a function of x and one such row."""
+    arrays = [np.atleast_1d(real("data", array)) for array in data]
+    if len(lengths := {len(array) for array in arrays}) != 1:
+        raise InputError(f"data has arrays of lengths {sorted(lengths)}, but needs one length")
+    shapes = [array.shape[1:] for array in arrays]
+    sizes = [math.prod(shape) for shape in shapes]
+
+    def of_row(x: Any, row: Any) -> Any:
+        parts = zip(np.split(row, np.cumsum(sizes)[:-1]), shapes, strict=True)
+        return loss(x, *(part.reshape(shape)[()] for part, shape in parts))
+
+    columns = [a.reshape(len(a), size) for a, size in zip(arrays, sizes, strict=True)]
+    return np.hstack(columns), of_row

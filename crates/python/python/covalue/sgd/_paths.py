@@ -1,0 +1,94 @@
+"""Ensembles of paths."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from .._trace import trace
+
+
+@dataclass(frozen=True)
+class Paths:
+    """What an ensemble did. Statistics have a row for each of `times`.
+
+    They leave out the paths that had blown up by then.
+    """
+
+    final: Array
+    """Where the paths ended, one a row. The row of a path that blew up is NaN."""
+    times: Array
+    """From the start to the end: step numbers for SGD, and otherwise times."""
+    mean: Array
+    variance: Array
+    standard_error: Array
+    """Of `mean`."""
+    survivors: NDArray[np.int64]
+    """How many paths each row of statistics covers."""
+    blown_up: int
+    loss: Array
+    """For a training, E f(X) at the end, or with `loss_curve` at each of `times`."""
+    loss_standard_error: Array
+
+
+def reported(fields: dict[str, Any]) -> Paths:
+    """The native result, with a warning if paths were lost."""
+    paths = Paths(**fields)
+    if paths.blown_up:
+        message = f"{paths.blown_up} of {len(paths.final)} paths blew up; statistics leave them out"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return paths
+
+
+def simulate(
+    drift: Callable[..., Any],
+    noise: ArrayLike | Callable[..., Any],
+    x0: ArrayLike,
+    *,
+    horizon: float,
+    steps: int,
+    paths: int = 10_000,
+    seed: int = 0,
+    records: int = 100,
+    time_dependent: bool = False,
+    limit: float | None = None,
+) -> Paths:
+    """Simulates dX = drift(X) dt + noise dB by the Euler-Maruyama scheme.
+
+    Args:
+        drift: A function of the state, written with NumPy. It is traced, not called in a loop.
+        noise: A scalar or a vector, which multiplies a Brownian motion for each entry; a matrix,
+            with a column for each Brownian motion; or a traced function that returns one of these.
+        x0: The start, or several as rows, which the paths take in turn.
+        records: At how many evenly spaced steps after the start the statistics are kept.
+        time_dependent: Whether the functions take `(x, t)`.
+        limit: A path has blown up when an entry is NaN or larger than this: 1e100 by default.
+
+    Raises:
+        ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
+    """
+    start = real("x0", x0, 2)
+    if start.size == 0:
+        raise InputError("x0 is empty")
+    size = start.shape[1]
+    arguments = ((size,), ()) if time_dependent else ((size,),)
+    traced = trace(drift, *arguments, name="drift", shape=(size,))
+    if callable(noise):
+        spread = trace(noise, *arguments, name="noise")
+        native, shape = spread.native, spread.shape
+    else:
+        native = real("noise", noise)
+        shape = native.shape
+    if shape not in ((), (1,)) and (len(shape) > 2 or shape[0] != size):
+        raise InputError(f"noise has shape {shape}, but must be a scalar or have {size} rows")
+    settings = (paths, seed, records, limit, False)
+    is_matrix = len(shape) == 2
+    return reported(
+        _native.sgd.simulate(traced.native, native, is_matrix, start, horizon, steps, settings)
+    )

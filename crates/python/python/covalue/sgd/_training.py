@@ -1,0 +1,196 @@
+"""A run of SGD or of its diffusion: what it will do, and its best learning rates."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from ._feedback import Feedback
+from ._objective import Objective
+from ._paths import Paths, reported
+
+R = TypeVar("R", Array, Feedback)
+
+
+class Estimate(NamedTuple):
+    """A mean over random paths."""
+
+    value: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Exact statistics, with a row or an entry for each of `times`."""
+
+    times: Array
+    mean: Array
+    variance: Array
+    loss: Array
+    """E f(X)."""
+    covariance: Array
+    """The whole covariance at the end."""
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """A criterion and its derivatives in the rates, on common random numbers."""
+
+    criterion: Estimate
+    gradient: Array
+    """In the constant rate, in each rate of a schedule, or in a feedback's flattened parameters."""
+
+
+@dataclass(frozen=True)
+class Tuned(Generic[R]):
+    """Tuned rates, and how they did on `paths` fresh paths, none of which blew up."""
+
+    rates: R
+    """A learning rate for each step, or a feedback."""
+    criterion: Estimate
+    constant_rate: float
+    """The best constant rate within the bounds."""
+    constant_criterion: Estimate
+    gain: Estimate
+    """How much lower `criterion` is than `constant_criterion`. Both see the same draws."""
+    paths: int
+    iterations: int
+    """Of L-BFGS: none for a closed form."""
+
+
+class Training:
+    """`steps` steps of SGD on an objective, from `x0`: a point, or rows that paths take in turn.
+
+    Where a method takes `rates`, they are a constant, one for each step, or a `Feedback`.
+    """
+
+    def __init__(self, objective: Objective, x0: ArrayLike, steps: int) -> None:
+        self._native = _native.sgd.Training(
+            _inner("objective", objective, Objective), x0, steps, None
+        )
+
+    @classmethod
+    def diffusion(
+        cls, objective: Objective, x0: ArrayLike, *, scale: float, horizon: float, steps: int
+    ) -> Self:
+        """dX = -u grad f dt + u sqrt(scale) sigma dB up to `horizon`, in `steps` steps of time.
+
+        A learning rate r means u = r / scale. It approximates horizon / scale steps of SGD.
+        """
+        training, inner = cls.__new__(cls), _inner("objective", objective, Objective)
+        training._native = _native.sgd.Training(inner, x0, steps, (scale, horizon))
+        return training
+
+    def simulate(
+        self,
+        rates: ArrayLike | Feedback,
+        *,
+        paths: int = 10_000,
+        seed: int = 0,
+        records: int = 100,
+        loss_curve: bool = False,
+        limit: float | None = None,
+    ) -> Paths:
+        """Runs the training many times.
+
+        Args:
+            records: At how many evenly spaced steps after the start the statistics are kept.
+            loss_curve: Whether to evaluate the objective at every record, and not only the last.
+            limit: A path has blown up when an entry is NaN or larger than this: by default 1e15
+                times the size of the start, or of 1 if that is larger.
+
+        Raises:
+            ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
+        """
+        settings = (paths, seed, records, limit, loss_curve)
+        return reported(self._native.simulate(_rates(rates), settings))
+
+    def moments(self, rates: ArrayLike, *, records: int = 100) -> Moments:
+        """The exact mean, covariance and loss, for a loss that is quadratic in x."""
+        return Moments(**self._native.moments(_rates(rates), records))
+
+    def best_schedule(
+        self,
+        max_rate: float,
+        *,
+        min_rate: float = 0.0,
+        loss_weight: float = 1.0,
+        variance_weight: float = 0.0,
+        paths: int | None = None,
+        iterations: int = 60,
+        closed_form: bool = True,
+        seed: int = 0,
+    ) -> Tuned[Array]:
+        """The rates that minimise loss_weight E f(X) + variance_weight E |X - E X|**2 at the end.
+
+        They are in closed form for a quadratic with one curvature and constant noise, unless
+        `closed_form` is false. Otherwise they are a local optimum on particles, or the best
+        constant rate if that does better on fresh paths.
+
+        Args:
+            paths: The particles of the search: by default 128 to 8192, fewer as a run costs more.
+                Four times as many fresh paths measure the result.
+            iterations: The most iterations of L-BFGS. It stops sooner when it gains no more.
+        """
+        criterion = (loss_weight, variance_weight, paths, seed)
+        search = (min_rate, max_rate, iterations, bool(closed_form))
+        rates, evidence = self._native.schedule(criterion, search)
+        return Tuned(rates, **_estimates(evidence))
+
+    def best_feedback(
+        self,
+        max_rate: float,
+        *,
+        family: Feedback | None = None,
+        min_rate: float = 0.0,
+        loss_weight: float = 1.0,
+        variance_weight: float = 0.0,
+        paths: int | None = None,
+        iterations: int = 60,
+        seed: int = 0,
+    ) -> Tuned[Feedback]:
+        """As `best_schedule`, for a rate that depends on the path and on the mean of all paths.
+
+        By default it responds to how far a path is ahead of the mean, and how far from it; if the
+        best schedule does better on fresh paths, it is that schedule. With a `family`, its
+        parameters are fitted from those it has, and its rate is clipped to the bounds.
+        """
+        inner = None if family is None else _inner("family", family, Feedback)
+        criterion = (loss_weight, variance_weight, paths, seed)
+        search = (min_rate, max_rate, iterations, True)
+        law, evidence = self._native.feedback(inner, criterion, search)
+        return Tuned(Feedback._of(law), **_estimates(evidence))
+
+    def sensitivity(
+        self,
+        rates: ArrayLike | Feedback,
+        *,
+        loss_weight: float = 1.0,
+        variance_weight: float = 0.0,
+        paths: int | None = None,
+        seed: int = 0,
+    ) -> Sensitivity:
+        """The criterion of `best_schedule` and its exact gradient, by the mean-field adjoint."""
+        criterion = (loss_weight, variance_weight, paths, seed)
+        value, gradient = self._native.sensitivity(_rates(rates), criterion)
+        return Sensitivity(Estimate(*value), gradient)
+
+
+def _inner(name: str, value: Any, kind: type[Objective | Feedback]) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} is {value!r}, but must be a covalue.sgd.{kind.__name__}")
+    return value._native
+
+
+def _rates(rates: ArrayLike | Feedback) -> Any:
+    if isinstance(rates, Feedback):
+        return rates._native
+    array = real("rates", rates)
+    return array if array.ndim else float(array)
+
+
+def _estimates(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: Estimate(*v) if isinstance(v, tuple) else v for name, v in fields.items()}

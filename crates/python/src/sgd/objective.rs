@@ -1,0 +1,89 @@
+//! Objectives, and single runs on them.
+
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::prelude::*;
+use sgd_meanfield::{Descent, Error, Objective};
+
+use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use crate::trace::PyFunction;
+
+type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+
+#[pyclass(name = "Objective", frozen)]
+pub struct PyObjective(pub Objective);
+
+fn batched(objective: Result<Objective, Error>, batch_size: Any) -> PyResult<PyObjective> {
+    let size = count("batch_size", batch_size)?;
+    objective.and_then(|each| each.with_batch_size(size)).map(PyObjective).or_raise(batch_size.py())
+}
+
+#[pymethods]
+impl PyObjective {
+    #[staticmethod]
+    fn traced(loss: &PyFunction, data: Any, batch_size: Any) -> PyResult<Self> {
+        let objective = match Matrix::optional("data", data)? {
+            Some(data) => Objective::over_rows(&loss.0, data.view()),
+            None => Objective::gaussian(&loss.0),
+        };
+        batched(objective, batch_size)
+    }
+
+    #[staticmethod]
+    fn linear(
+        logistic: bool,
+        features: Any,
+        y: Any,
+        ridge: Any,
+        batch_size: Any,
+    ) -> PyResult<Self> {
+        let make = if logistic { Objective::logistic } else { Objective::least_squares };
+        let y = Vector::new(if logistic { "labels" } else { "targets" }, y)?;
+        batched(
+            make(Matrix::new("features", features)?.view(), y.view(), number("ridge", ridge)?),
+            batch_size,
+        )
+    }
+
+    #[staticmethod]
+    fn quadratic(hessian: Any, minimizer: Any, covariance: Any, batch_size: Any) -> PyResult<Self> {
+        let objective = Objective::quadratic(
+            Matrix::new("hessian", hessian)?.view(),
+            Vector::new("minimizer", minimizer)?.view(),
+            Matrix::new("noise_covariance", covariance)?.view(),
+        );
+        batched(objective, batch_size)
+    }
+
+    fn dimension(&self) -> usize {
+        self.0.dimension()
+    }
+
+    fn evaluate<'py>(&self, x: Any<'_, 'py>) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
+        let found = self.0.evaluate(Vector::new("x", x)?.view()).or_raise(x.py())?;
+        Ok((found.value, found.gradient.into_pyarray(x.py())))
+    }
+
+    fn noise<'py>(&self, x: Any<'_, 'py>, root: bool) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (py, x) = (x.py(), Vector::new("x", x)?);
+        let (compute, x) =
+            (if root { Objective::noise_root } else { Objective::noise_covariance }, x.view());
+        Ok(array(py, bridge::run(py, || compute(&self.0, x))?.as_ref()))
+    }
+
+    /// Gradient descent, or with a seed SGD.
+    fn descend<'py>(
+        &self,
+        x0: Any<'_, 'py>,
+        rates: Any,
+        records: Any,
+        seed: Option<Any>,
+    ) -> PyResult<(Vec<usize>, Bound<'py, PyArray2<f64>>)> {
+        let run = if seed.is_some() { Descent::stochastic } else { Descent::exact };
+        let seed = seed.map_or(Ok(0), |seed| bridge::seed("seed", seed))?;
+        let descent = Descent { seed, records: count("records", records)? };
+        let (py, x0, rates) = (x0.py(), Vector::new("x0", x0)?, Vector::new("rates", rates)?);
+        let (x0, rates) = (x0.view(), rates.view());
+        let trajectory = bridge::run(py, || run(&descent, &self.0, x0, rates))?;
+        Ok((trajectory.steps, array(py, trajectory.points.as_ref())))
+    }
+}

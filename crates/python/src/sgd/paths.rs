@@ -1,0 +1,60 @@
+//! Ensembles.
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use sgd_meanfield::{Ensemble, Noise, Paths, Sde};
+
+use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use crate::trace::PyFunction;
+
+pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
+    let [paths, seed, records, limit, loss_curve] = &settings.extract::<[Bound<PyAny>; 5]>()?;
+    Ok(Ensemble {
+        paths: count("paths", paths)?,
+        seed: bridge::seed("seed", seed)?,
+        records: count("records", records)?,
+        limit: (!limit.is_none()).then(|| number("limit", limit)).transpose()?,
+        loss_curve: loss_curve.is_truthy()?,
+    })
+}
+
+pub fn fields(py: Python, paths: Paths) -> PyResult<Bound<PyDict>> {
+    let fields = PyDict::new(py);
+    fields.set_item("final", array(py, paths.last.as_ref()))?;
+    fields.set_item("times", paths.times.into_pyarray(py))?;
+    fields.set_item("mean", array(py, paths.mean.as_ref()))?;
+    fields.set_item("variance", array(py, paths.variance.as_ref()))?;
+    fields.set_item("standard_error", array(py, paths.standard_error.as_ref()))?;
+    fields.set_item(
+        "survivors",
+        PyArray1::from_iter(py, paths.survivors.iter().map(|&n| n as i64)),
+    )?;
+    fields.set_item("blown_up", paths.blown_up)?;
+    fields.set_item("loss", PyArray1::from_iter(py, paths.loss.iter().map(|loss| loss.value)))?;
+    let errors = paths.loss.iter().map(|loss| loss.standard_error);
+    fields.set_item("loss_standard_error", PyArray1::from_iter(py, errors))?;
+    Ok(fields)
+}
+
+#[pyfunction]
+pub fn simulate<'py>(
+    drift: &PyFunction,
+    noise: &Bound<'py, PyAny>,
+    is_matrix: bool,
+    x0: &Bound<'py, PyAny>,
+    horizon: &Bound<PyAny>,
+    steps: &Bound<PyAny>,
+    settings: &Bound<PyAny>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let noise = match (noise.cast::<PyFunction>(), is_matrix) {
+        (Ok(traced), true) => Noise::TracedMatrix(traced.get().0.clone()),
+        (Ok(traced), false) => Noise::TracedDiagonal(traced.get().0.clone()),
+        (Err(_), true) => Noise::Matrix(Matrix::new("noise", noise)?.view().to_owned()),
+        (Err(_), false) => Noise::Diagonal(Vector::new("noise", noise)?.view().to_vec()),
+    };
+    let (py, x0) = (x0.py(), Matrix::new("x0", x0)?);
+    let (sde, ensemble) = (Sde::new(&drift.0, &noise).or_raise(py)?, ensemble(settings)?);
+    let (x0, horizon, steps) = (x0.view(), number("horizon", horizon)?, count("steps", steps)?);
+    fields(py, bridge::run(py, || ensemble.simulate(&sde, x0, horizon, steps))?)
+}

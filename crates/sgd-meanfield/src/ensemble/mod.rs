@@ -1,0 +1,180 @@
+//! Many independent runs, and their statistics over time.
+
+mod statistics;
+mod swarm;
+
+use core_linalg::check;
+use faer::Mat;
+
+pub use statistics::Estimate;
+use statistics::Tally;
+pub(crate) use swarm::{Block, Buffers, Chain, Swarm};
+
+use crate::objective::Loss;
+use crate::{Error, Rates, Sde, Start, Training};
+
+/// The records that blocks gather before they are merged, which bounds their memory.
+const RECORDS_AT_ONCE: usize = 128;
+
+/// The settings of a simulation. Its memory is that of the final points and of the records.
+#[derive(Clone, Debug)]
+pub struct Ensemble {
+    /// The number of runs: 10,000 by default.
+    pub paths: usize,
+    /// The same seed gives the same result on any number of threads.
+    pub seed: u64,
+    /// At how many evenly spaced steps after the start the statistics are kept: 100 by default.
+    pub records: usize,
+    /// A path has blown up when an entry is NaN or larger than this. The default is 10¹⁰⁰ for an
+    /// SDE, and for training 10¹⁵ times the size of the start, or of 1 if that is larger.
+    pub limit: Option<f64>,
+    /// Whether training evaluates the objective at every record, and not only at the last.
+    pub loss_curve: bool,
+}
+
+impl Default for Ensemble {
+    fn default() -> Self {
+        Self { paths: 10_000, seed: 0, records: 100, limit: None, loss_curve: false }
+    }
+}
+
+/// What the paths did. Matrices of statistics have a row for each of `times`, and leave out the
+/// paths that had blown up by then.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Paths {
+    /// From the start to the end: step numbers for SGD, and otherwise times.
+    pub times: Vec<f64>,
+    /// The mean of each entry.
+    pub mean: Mat<f64>,
+    /// The variance of each entry.
+    pub variance: Mat<f64>,
+    /// The standard error of each mean.
+    pub standard_error: Mat<f64>,
+    /// How many paths each row of statistics covers.
+    pub survivors: Vec<usize>,
+    /// Where the paths ended, one a row. The row of a path that blew up is NaN.
+    pub last: Mat<f64>,
+    /// How many paths blew up.
+    pub blown_up: usize,
+    /// For training, E f(X) at the end, or at each of `times` if the loss curve was asked for.
+    pub loss: Vec<Estimate>,
+}
+
+impl Ensemble {
+    /// Runs the Euler–Maruyama scheme over `horizon`, in `steps` equal steps.
+    pub fn simulate(
+        &self,
+        sde: &Sde,
+        start: impl Into<Start>,
+        horizon: f64,
+        steps: usize,
+    ) -> Result<Paths, Error> {
+        let start = start.into();
+        let chain = sde.euler(&start, horizon, steps)?;
+        self.run(&chain, self.swarm(&start, 1e100)?, (steps, horizon), None)
+    }
+
+    /// Runs SGD, or its diffusion, at the given learning rates.
+    pub fn train(&self, training: &Training, rates: &Rates) -> Result<Paths, Error> {
+        let swarm = self.swarm(&training.start, training.limit())?;
+        let (steps, loss) = (training.steps(), &*training.objective.loss);
+        self.run(&training.at(rates)?, swarm, (steps, training.horizon()), Some(loss))
+    }
+
+    fn swarm(&self, start: &Start, default_limit: f64) -> Result<Swarm, Error> {
+        let limit = self.limit.unwrap_or(default_limit);
+        let sound = limit > start.0.norm_max() && limit <= 1e140;
+        check::range("limit", limit, sound, "beyond every entry of x0, and at most 1e140")?;
+        Swarm::new(start, self.paths, self.seed, limit)
+    }
+
+    fn run(
+        &self,
+        chain: &dyn Chain,
+        mut swarm: Swarm,
+        (steps, horizon): (usize, f64),
+        loss: Option<&dyn Loss>,
+    ) -> Result<Paths, Error> {
+        let (d, limit) = (swarm.dimension, swarm.limit);
+        let marks = marks(steps, self.records, d)?;
+        let curve = loss.filter(|_| self.loss_curve);
+        let at_once = if curve.is_some() { 1 } else { RECORDS_AT_ONCE.min(swarm.blocks[0].count) };
+        let (mut tallies, mut losses) = (Vec::with_capacity(marks.len()), Vec::new());
+        for first in (0..marks.len() - 1).step_by(at_once) {
+            let marks = &marks[first..marks.len().min(first + at_once + 1)];
+            losses.extend(curve.map(|loss| mean_loss(&swarm, loss)).transpose()?);
+            let mut logs: Vec<Vec<Tally>> = vec![Vec::new(); swarm.blocks.len()];
+            let span = (marks[0]..marks[marks.len() - 1], steps);
+            swarm.advance(chain, span, &mut logs, |step, _, block, log| {
+                if step == marks[log.len()] {
+                    log.push(Tally::of(&block.x, block.count, limit));
+                }
+            })?;
+            for (record, &step) in marks[..marks.len() - 1].iter().enumerate() {
+                let mut total = Tally::empty(d);
+                logs.iter().for_each(|log| total.merge(&log[record]));
+                tallies.push(require_survivors(total, step)?);
+            }
+        }
+        tallies.push(require_survivors(swarm.tally(), steps)?);
+        losses.extend(loss.map(|loss| mean_loss(&swarm, loss)).transpose()?);
+        if let Some(bad) = losses.iter().find(|loss| !loss.value.is_finite()) {
+            check::range("the loss along the paths", bad.value, false, "finite")?;
+        }
+
+        let table =
+            |of: fn(&Tally, usize) -> f64| Mat::from_fn(marks.len(), d, |r, i| of(&tallies[r], i));
+        let survivors: Vec<usize> = tallies.iter().map(|tally| tally.count).collect();
+        Ok(Paths {
+            times: times(&marks, horizon),
+            mean: table(Tally::mean),
+            variance: table(Tally::variance),
+            standard_error: table(Tally::standard_error),
+            last: last_points(&swarm),
+            blown_up: swarm.paths - survivors[marks.len() - 1],
+            survivors,
+            loss: losses,
+        })
+    }
+}
+
+/// Step 0, and `records` evenly spaced steps of which the last is `steps`.
+pub(crate) fn marks(steps: usize, records: usize, dimension: usize) -> Result<Vec<usize>, Error> {
+    check::at_least("records", records, 1)?;
+    let records = records.min(steps);
+    check::memory("records", records as f64 * 64.0 * (dimension + 1) as f64)?;
+    Ok((0..=records).map(|r| (r as u128 * steps as u128 / records as u128) as usize).collect())
+}
+
+/// The times of `marks`, which end exactly at `horizon`.
+pub(crate) fn times(marks: &[usize], horizon: f64) -> Vec<f64> {
+    let steps = marks[marks.len() - 1];
+    let time = |&k: &usize| if k == steps { horizon } else { k as f64 * (horizon / steps as f64) };
+    marks.iter().map(time).collect()
+}
+
+fn require_survivors(tally: Tally, step: usize) -> Result<Tally, Error> {
+    if tally.count > 0 { Ok(tally) } else { Err(Error::BlownUp { step }) }
+}
+
+fn mean_loss(swarm: &Swarm, loss: &dyn Loss) -> Result<Estimate, Error> {
+    let losses = swarm.losses(loss)?;
+    let values = swarm.blocks.iter().zip(&losses).flat_map(|(block, all)| &all[block.x.len()..]);
+    let kept: Vec<f64> = values.zip(swarm.survival()).filter(|v| v.1).map(|v| *v.0).collect();
+    Ok(Estimate::of(if kept.is_empty() { &[f64::INFINITY] } else { &kept }))
+}
+
+fn last_points(swarm: &Swarm) -> Mat<f64> {
+    let mut last = Mat::zeros(swarm.paths, swarm.dimension);
+    let width = swarm.blocks[0].count;
+    for (index, block) in swarm.blocks.iter().enumerate() {
+        for (i, row) in block.x.chunks(block.count).enumerate() {
+            last.col_as_slice_mut(i)[index * width..][..block.count].copy_from_slice(row);
+        }
+    }
+    for (path, _) in swarm.survival().enumerate().filter(|(_, survived)| !survived) {
+        last.row_mut(path).fill(f64::NAN);
+    }
+    last
+}

@@ -1,0 +1,141 @@
+//! Many paths at one instant, cut into blocks that advance on threads.
+
+use std::ops::Range;
+
+use core_linalg::random::{self, Stream};
+use core_linalg::simd::Aligned;
+use core_linalg::trace::LANES;
+use core_linalg::{check, parallel, progress};
+
+use super::statistics::{Tally, is_within};
+use crate::objective::{Loss, Sampler, Scratch};
+use crate::{Error, Start};
+
+/// No block runs for longer than this many nanoseconds without a chance to cancel.
+const LONGEST_SPAN: f64 = 2e7;
+
+/// Paths that share SIMD lanes and a random stream. Entry `i` of path `s` is `x[i * count + s]`.
+#[derive(Clone)]
+#[repr(align(128))] // Neighbours run on different threads, and must not share a cache line.
+pub(crate) struct Block {
+    pub count: usize,
+    pub x: Aligned,
+    pub stream: Stream,
+}
+
+/// A thread's scratch memory.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    pub scratch: Scratch,
+    pub first: Aligned,
+    pub second: Aligned,
+    pub parameters: Vec<f64>,
+}
+
+/// A Markov chain on blocks of paths.
+pub(crate) trait Chain: Sync {
+    /// Nanoseconds for one step of one path.
+    fn cost(&self) -> f64;
+
+    /// Whether a step reads the mean of all paths. If not, it is given zeros.
+    fn interacts(&self) -> bool;
+
+    fn step(&self, step: usize, mean: &[f64], block: &mut Block, buffers: &mut Buffers);
+}
+
+#[derive(Clone)]
+pub(crate) struct Swarm {
+    pub blocks: Vec<Block>,
+    pub paths: usize,
+    pub dimension: usize,
+    /// A path with an entry beyond this has blown up.
+    pub limit: f64,
+    seed: u64,
+}
+
+impl Swarm {
+    pub fn new(start: &Start, paths: usize, seed: u64, limit: f64) -> Result<Self, Error> {
+        let (points, dimension) = (&start.0, start.dimension());
+        check::at_least("paths", paths, 1)?;
+        check::memory("paths", paths as f64 * (32.0 * dimension as f64 + 40.0))?;
+        // Wide blocks spread the cost of a call; narrow ones fit the cache and keep threads busy.
+        let width = (1024 / dimension).min(paths / 8).clamp(LANES, 512) / LANES * LANES;
+        let block = |index: usize| {
+            let (first, count) = (index * width, width.min(paths - index * width));
+            let mut x = Aligned::zeros(dimension * count);
+            for (i, row) in x.chunks_mut(count).enumerate() {
+                let column = points.col_as_slice(i);
+                let starts = column[first % column.len()..].iter().chain(column.iter().cycle());
+                row.iter_mut().zip(starts).for_each(|(x, &start)| *x = start);
+            }
+            Block { count, x, stream: Stream::new(seed, index as u64) }
+        };
+        let blocks = (0..paths.div_ceil(width)).map(block).collect();
+        Ok(Self { blocks, paths, dimension, limit, seed })
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut total = Tally::empty(self.dimension);
+        self.blocks.iter().for_each(|b| total.merge(&Tally::of(&b.x, b.count, self.limit)));
+        total
+    }
+
+    pub fn mean(&self) -> Vec<f64> {
+        let tally = self.tally();
+        (0..self.dimension).map(|i| tally.mean(i)).collect()
+    }
+
+    /// Whether each path is still within the limit.
+    pub fn survival(&self) -> impl Iterator<Item = bool> {
+        let within = move |b: &Block, s| is_within(&b.x, b.count, s, self.limit);
+        self.blocks.iter().flat_map(move |b| (0..b.count).map(move |s| within(b, s)))
+    }
+
+    /// How many steps the blocks may take without waiting for each other.
+    pub fn span(&self, chain: &dyn Chain) -> usize {
+        let step = chain.cost() * self.blocks[0].count as f64;
+        if chain.interacts() { 1 } else { (LONGEST_SPAN / step).clamp(1.0, 1e6) as usize }
+    }
+
+    /// Takes `steps` out of `total`. Before each, `watch` sees the step, the mean, a block and its log.
+    pub fn advance<Log: Send>(
+        &mut self,
+        chain: &dyn Chain,
+        (steps, total): (Range<usize>, usize),
+        logs: &mut [Log],
+        watch: impl Fn(usize, &[f64], &Block, &mut Log) + Sync,
+    ) -> Result<(), Error> {
+        let (span, blocks) = (self.span(chain), self.blocks.len());
+        for first in steps.clone().step_by(span) {
+            let length = span.min(steps.end - first);
+            let mean = if chain.interacts() { self.mean() } else { vec![0.0; self.dimension] };
+            let work = chain.cost() * self.paths as f64 * length as f64;
+            let items = self.blocks.iter_mut().zip(&mut *logs).enumerate();
+            parallel::try_for_each_with(
+                items,
+                work,
+                Buffers::default,
+                |buffers, (i, (block, log))| {
+                    for step in first..first + length {
+                        watch(step, &mean, block, log);
+                        chain.step(step, &mean, block, buffers);
+                    }
+                    progress::report("advancing paths", first + length * i / blocks, Some(total))
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// For each block, the gradient of the objective at its paths, then a row of its values.
+    pub fn losses(&self, loss: &dyn Loss) -> Result<Vec<Vec<f64>>, Error> {
+        let work = loss.mean_cost() * self.paths as f64;
+        parallel::try_map(self.blocks.iter().enumerate(), work, |(i, block)| {
+            progress::report("evaluating the objective", i, Some(self.blocks.len()))?;
+            let stream = &mut Stream::new(random::derive(self.seed, u64::MAX), i as u64);
+            let mut out = vec![0.0; block.x.len() + block.count];
+            loss.means(&block.x, Sampler { stream, scratch: &mut Scratch::default() }, &mut out);
+            Ok(out)
+        })
+    }
+}

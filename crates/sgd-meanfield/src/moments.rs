@@ -1,0 +1,179 @@
+//! The exact mean and covariance of SGD, and of its diffusion, on a quadratic objective.
+//!
+//! With Hessian A, a step at rate r maps the mean m and the covariance C to
+//!
+//! ```text
+//! m − r ∇f(m)        (I − rA) C (I − rA) + r² E Σ(X)
+//! ```
+//!
+//! and the diffusion, with time in steps, has m' = −r ∇f(m) and C' = −r (AC + CA) + r² E Σ(X).
+//! The equations close because Σ(x) is at most quadratic in x.
+
+use core_linalg::ode::{Scheme, Stepper};
+use core_linalg::{check, dense, progress, simd};
+use faer::{Accum, Mat, MatMut, MatRef};
+
+use crate::ensemble::{marks, times};
+use crate::objective::Shape;
+use crate::training::Time;
+use crate::{Error, Objective, Rates, Training};
+
+/// A Runge–Kutta step covers at most this share of the fastest decay time, for errors near 1e-9.
+const RESOLUTION: f64 = 0.02;
+
+/// Exact statistics, with a row or an entry for each of `times`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Moments {
+    /// From the start to the end: step numbers for SGD, and otherwise times.
+    pub times: Vec<f64>,
+    /// The mean of each entry.
+    pub mean: Mat<f64>,
+    /// The variance of each entry.
+    pub variance: Mat<f64>,
+    /// E f(X).
+    pub loss: Vec<f64>,
+    /// The whole covariance at the end.
+    pub covariance: Mat<f64>,
+}
+
+/// A quadratic objective, expanded around a point.
+pub(crate) struct Quadratic<'a> {
+    objective: &'a Objective,
+    centre: Vec<f64>,
+    pub slope: Vec<f64>,
+    pub hessian: Mat<f64>,
+    /// Σ, if it is the same everywhere.
+    pub noise: Option<Mat<f64>>,
+}
+
+impl<'a> Quadratic<'a> {
+    /// The expansion around the mean of the start, if the objective has `least` or a simpler shape.
+    pub fn of(training: &'a Training, least: Shape) -> Result<Option<Self>, Error> {
+        let (objective, centre) = (&training.objective, training.start.mean());
+        let (d, shape) = (centre.len(), objective.loss.shape());
+        if shape < least {
+            return Ok(None);
+        }
+        check::memory("the covariance", 128.0 * (d as f64).powi(2))?;
+        let slope = objective.evaluate(&centre)?.gradient;
+        let mut hessian = Mat::zeros(d, d);
+        for j in 0..d {
+            // Differences of an affine gradient are exact, and a long step drowns their rounding.
+            let (mut moved, step) = (centre.clone(), 1e9 * centre[j].abs().max(1.0));
+            moved[j] += step;
+            let far = objective.evaluate(&moved)?.gradient;
+            (0..d).for_each(|i| hessian[(i, j)] = (far[i] - slope[i]) / step);
+            progress::report("finding the Hessian", j, Some(d))?;
+        }
+        dense::symmetrize(hessian.as_mut());
+        let constant = shape == Shape::QuadraticWithConstantNoise;
+        let noise = constant.then(|| objective.noise_covariance(&centre)).transpose()?;
+        Ok(Some(Self { objective, centre, slope, hessian, noise }))
+    }
+
+    /// The change in `state`, the mean and then the covariance, over one step of SGD, or over that
+    /// much time of the diffusion, which lacks the term r² ACA.
+    fn change(&self, time: Time, rate: f64, state: &[f64], out: &mut [f64]) -> Result<(), Error> {
+        let (d, a) = (self.centre.len(), self.hessian.as_ref());
+        let ((mean, spread), (shift, growth)) = (state.split_at(d), out.split_at_mut(d));
+        let spread = MatRef::from_column_major_slice(spread, d, d);
+        shift.iter_mut().zip(&self.slope).for_each(|(shift, slope)| *shift = -rate * slope);
+        for (j, centre) in self.centre.iter().enumerate() {
+            simd::axpy(shift, -rate * (mean[j] - centre), self.hessian.col_as_slice(j));
+        }
+        let varying;
+        let noise = match &self.noise {
+            Some(noise) => noise,
+            None => {
+                let Objective { loss, batch_size } = self.objective;
+                varying = loss.mean_covariance(mean, spread)? / *batch_size as f64;
+                &varying
+            }
+        };
+        let (pull, mut growth) =
+            (dense::product(a, spread), MatMut::from_column_major_slice_mut(growth, d, d));
+        for (j, i) in (0..d).flat_map(|j| (0..d).map(move |i| (j, i))) {
+            growth[(i, j)] = rate * (rate * noise[(i, j)] - pull[(i, j)] - pull[(j, i)]);
+        }
+        if let Time::Discrete = time {
+            dense::multiply(growth.as_mut(), Accum::Add, pull.as_ref(), a, rate * rate);
+        }
+        dense::symmetrize(growth);
+        Ok(())
+    }
+
+    /// A bound on how fast Σ grows with the covariance of X.
+    fn noise_growth(&self) -> Result<f64, Error> {
+        let (d, Objective { loss, batch_size }) = (self.centre.len(), self.objective);
+        if self.noise.is_some() {
+            return Ok(0.0);
+        }
+        let at = |spread: Mat<f64>| loss.mean_covariance(&self.centre, spread.as_ref());
+        Ok((at(Mat::identity(d, d))? - at(Mat::zeros(d, d))?).norm_l2() / *batch_size as f64)
+    }
+}
+
+impl Training {
+    /// The exact moments under constant or scheduled `rates`, at the start and `records` later steps.
+    ///
+    /// The loss must be quadratic in x: least squares, [`Objective::quadratic`], or traced as such.
+    pub fn moments(&self, rates: &Rates, records: usize) -> Result<Moments, Error> {
+        let d = self.objective.dimension();
+        rates.check(d, self.steps())?;
+        let marks = marks(self.steps(), records, d)?;
+        let quadratic = Quadratic::of(self, Shape::Quadratic)?.ok_or(Error::NoExactMoments(
+            "exact moments need a loss that is quadratic in x, with an exactly known covariance",
+        ))?;
+        let stiffness = dense::spectral_norm(quadratic.hessian.as_ref())?;
+        let noise_growth = quadratic.noise_growth()?;
+
+        let deviations = self.start.deviations();
+        let spread = dense::product(deviations.transpose(), deviations.as_ref());
+        let mut state = self.start.mean();
+        state.extend(spread.col_iter().flat_map(|column| column.iter()));
+        let scheme = if let Time::Discrete = self.time { Scheme::Euler } else { Scheme::Rk4 };
+        let mut stepper = Stepper::new(scheme, state.len());
+        let mut advance = |state: &mut [f64], step: usize| {
+            let no_feedback =
+                Error::NoExactMoments("exact moments need rates that are not fed back");
+            let rate = rates.open_loop(step).ok_or(no_feedback)?;
+            let (length, pieces) = match self.time {
+                Time::Discrete => (1.0, 1.0),
+                Time::Continuous { stride, .. } => {
+                    let speed = rate * (2.0 * stiffness + rate * noise_growth);
+                    (stride, (stride * speed / RESOLUTION).ceil().max(1.0))
+                }
+            };
+            check::range("rate", rate, pieces <= 1e7, "small enough for the time step")?;
+            for _ in 0..pieces as usize {
+                let mut outcome = Ok(());
+                stepper.step(0.0, length / pieces, state, |_, state: &[f64], out: &mut [f64]| {
+                    outcome = outcome.clone().and(quadratic.change(self.time, rate, state, out));
+                });
+                if !state.iter().all(|entry| entry.abs() < 1e200) {
+                    return Err(Error::BlownUp { step: step + 1 });
+                }
+                outcome?;
+                progress::report("following the moments", step, Some(self.steps()))?;
+            }
+            Ok(())
+        };
+
+        let [mut mean, mut variance] = [(); 2].map(|()| Mat::zeros(marks.len(), d));
+        let mut loss = Vec::new();
+        for (record, &mark) in marks.iter().enumerate() {
+            (marks[record.saturating_sub(1)]..mark)
+                .try_for_each(|step| advance(&mut state, step))?;
+            let (centre, spread) = state.split_at(d);
+            let mut excess = 0.0;
+            for (j, column) in spread.chunks(d).enumerate() {
+                (mean[(record, j)], variance[(record, j)]) = (centre[j], column[j]);
+                excess += 0.5 * simd::dot(column, quadratic.hessian.col_as_slice(j));
+            }
+            loss.push(self.objective.loss.evaluate(centre).value + excess);
+        }
+        let covariance = MatRef::from_column_major_slice(&state[d..], d, d).to_owned();
+        Ok(Moments { times: times(&marks, self.horizon()), mean, variance, loss, covariance })
+    }
+}

@@ -1,0 +1,133 @@
+//! What the solvers ask of a loss f(x, Z).
+//!
+//! A block of points is component-major: entry `i` of point `s` is at `i * count + s`.
+
+use core_linalg::dense;
+use core_linalg::random::Stream;
+use core_linalg::simd::{self, Aligned};
+use core_linalg::trace::Workspace;
+use faer::{Accum, Mat, MatRef};
+
+use super::square_root;
+use crate::Error;
+
+/// The draws that stand for Z when a mean at one point cannot be exact.
+pub(super) const POINT_DRAWS: usize = 1 << 16;
+
+/// The fresh draws for each path's mean, whose errors then average out over the paths.
+pub(super) const PATH_DRAWS: usize = 64;
+
+/// Samples that are evaluated together.
+pub(super) const CHUNK: usize = 256;
+
+/// An objective at a point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evaluation {
+    /// f(x).
+    pub value: f64,
+    /// The gradient of f.
+    pub gradient: Vec<f64>,
+    /// The standard error of `value`: zero where the mean over Z is exact.
+    pub standard_error: f64,
+}
+
+/// How far the moment equations close.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Shape {
+    General,
+    /// Every f(·, z) is quadratic, and the covariance is known exactly.
+    Quadratic,
+    /// Besides, the covariance is the same everywhere.
+    QuadraticWithConstantNoise,
+}
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub workspace: Workspace,
+    pub(super) buffers: [Aligned; 3],
+    pub(super) rows: Vec<usize>,
+}
+
+pub(crate) struct Sampler<'a> {
+    pub stream: &'a mut Stream,
+    pub scratch: &'a mut Scratch,
+}
+
+pub(crate) trait Loss: Send + Sync {
+    fn dimension(&self) -> usize;
+
+    /// Nanoseconds for one stochastic gradient.
+    fn cost(&self) -> f64;
+
+    /// Nanoseconds for one point of [`means`](Self::means).
+    fn mean_cost(&self) -> f64;
+
+    fn shape(&self) -> Shape;
+
+    /// Adds to `out` the gradients at `draws` fresh Z for each point, times `weight`.
+    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]);
+
+    /// As `add_gradients`, with the same draws, for the Hessian times `p`, then one row of `p`·gradient.
+    fn add_curvatures(
+        &self,
+        x: &[f64],
+        p: &[f64],
+        draws: usize,
+        weight: f64,
+        from: Sampler,
+        out: &mut [f64],
+    );
+
+    /// Adds the gradient of f, then one row of f: exact, or else unbiased.
+    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]);
+
+    /// Shows `visit` equally likely samples at one point, each a gradient followed by its value.
+    /// Returns whether they are exact for the mean, or if so asked, for the covariance.
+    fn samples(&self, x: &[f64], for_covariance: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool;
+
+    fn evaluate(&self, x: &[f64]) -> Evaluation {
+        let (mut sums, mut count) = (vec![0.0; x.len() + 1], 0.0);
+        let (mut first, mut squares) = (None, 0.0);
+        let exact = self.samples(x, false, &mut |samples| {
+            for sample in samples.chunks(sums.len()) {
+                sums.iter_mut().zip(sample).for_each(|(sum, value)| *sum += value);
+                squares += (sample[x.len()] - *first.get_or_insert(sample[x.len()])).powi(2);
+                count += 1.0;
+            }
+        });
+        let mut gradient: Vec<f64> = sums.iter().map(|sum| sum / count).collect();
+        let value = gradient.remove(x.len());
+        let variance = (squares / count - (value - first.unwrap_or(value)).powi(2)).max(0.0);
+        let standard_error = if exact { 0.0 } else { (variance / count).sqrt() };
+        Evaluation { value, gradient, standard_error }
+    }
+
+    /// The covariance of one stochastic gradient.
+    fn covariance(&self, x: &[f64]) -> Mat<f64> {
+        let (d, centre) = (x.len(), self.evaluate(x).gradient);
+        let (mut sum, mut count) = (Mat::zeros(d, d), 0.0);
+        self.samples(x, true, &mut |samples| {
+            samples
+                .chunks_mut(d + 1)
+                .for_each(|sample| simd::axpy(&mut sample[..d], -1.0, &centre));
+            let rows = MatRef::from_row_major_slice(samples, samples.len() / (d + 1), d + 1);
+            let rows = rows.subcols(0, d);
+            dense::multiply_lower(sum.as_mut(), Accum::Add, rows.transpose(), rows, 1.0);
+            count += rows.nrows() as f64;
+        });
+        dense::mirror_lower(sum.as_mut());
+        sum / count
+    }
+
+    /// For a quadratic loss, the mean of Σ(X) over an X of this mean and covariance.
+    fn mean_covariance(&self, mean: &[f64], spread: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        // Σ is quadratic in x, so any points with the right two moments give its mean.
+        let (d, root) = (mean.len(), square_root(spread)?.0);
+        let mut sum = Mat::zeros(d, d);
+        for (j, sign) in (0..d).flat_map(|j| [(j, -1.0), (j, 1.0)]) {
+            let point = |i: usize| mean[i] + sign * (d as f64).sqrt() * root[(i, j)];
+            sum += self.covariance(&(0..d).map(point).collect::<Vec<_>>());
+        }
+        Ok(sum / (2 * d) as f64)
+    }
+}

@@ -1,0 +1,172 @@
+//! Objectives f(x) = E f(x, Z), and the noise in their gradients.
+
+mod custom;
+mod linear;
+mod loss;
+mod traced;
+
+use std::fmt;
+use std::sync::Arc;
+
+use core_linalg::check::{self, Fault, InputError};
+use core_linalg::dense::SymmetricEigen;
+use core_linalg::random::Stream;
+use core_linalg::trace::{Expr, Function, dot};
+use faer::{Mat, MatRef};
+
+pub use custom::StochasticGradient;
+pub use loss::Evaluation;
+pub(crate) use loss::{Loss, Sampler, Scratch, Shape};
+
+use crate::Error;
+use linear::Linear;
+use traced::Traced;
+
+/// A function to minimise that is the mean of a loss f(x, Z) over a random Z.
+///
+/// Means over Z are exact for a data set, and for a Gaussian Z when the loss is a polynomial in it of
+/// degree up to three (for the covariance, its gradient must be affine in Z as well). Other means
+/// are estimated from 65,536 fixed draws.
+#[derive(Clone)]
+pub struct Objective {
+    pub(crate) loss: Arc<dyn Loss>,
+    pub(crate) batch_size: usize,
+}
+
+impl Objective {
+    fn new(loss: impl Loss + 'static) -> Result<Self, Error> {
+        check::at_least("dimension", loss.dimension(), 1)?;
+        Ok(Self { loss: Arc::new(loss), batch_size: 1 })
+    }
+
+    /// The mean of `loss` over standard Gaussian Z. It takes `[x, z]` and returns one number.
+    pub fn gaussian(loss: &Function) -> Result<Self, Error> {
+        Self::new(Traced::new(loss, None)?)
+    }
+
+    /// The mean of `loss` over the rows of `data`. It takes `[x, row]` and returns one number.
+    pub fn over_rows(loss: &Function, data: MatRef<f64>) -> Result<Self, Error> {
+        Self::new(Traced::new(loss, Some(data))?)
+    }
+
+    /// The mean of (a·x − y)²/2 over the rows a of `features`, plus `ridge` |x|²/2.
+    pub fn least_squares(
+        features: MatRef<f64>,
+        targets: &[f64],
+        ridge: f64,
+    ) -> Result<Self, Error> {
+        Self::new(Linear::new(features, targets, ridge, |fit, y| 0.5 * (fit - y).powi(2))?)
+    }
+
+    /// The mean of ln(1 + exp(a·x)) − y a·x, plus `ridge` |x|²/2. A label is 1, or else 0 or −1.
+    pub fn logistic(features: MatRef<f64>, labels: &[f64], ridge: f64) -> Result<Self, Error> {
+        check::length("labels", labels.len(), features.nrows())?;
+        let negative = if labels.contains(&0.0) { 0.0 } else { -1.0 };
+        if let Some(i) = labels.iter().position(|&y| y != 1.0 && y != negative) {
+            let requirement = "1, or for the other class either 0 or -1".into();
+            let fault = Fault::OutOfRange { value: labels[i], requirement };
+            return Err(fault.of(format!("labels[{i}]")).into());
+        }
+        let signs: Vec<f64> = labels.iter().map(|&y| if y == 1.0 { -1.0 } else { 1.0 }).collect();
+        Self::new(Linear::new(features, &signs, ridge, |fit, sign| (sign * fit).softplus())?)
+    }
+
+    /// (x − x*)ᵀ `hessian` (x − x*)/2, with Gaussian gradient noise of a constant `covariance`.
+    pub fn quadratic(
+        hessian: MatRef<f64>,
+        minimizer: &[f64],
+        covariance: MatRef<f64>,
+    ) -> Result<Self, Error> {
+        let d = check::square("hessian", hessian)?;
+        check::symmetric("hessian", hessian, d)?;
+        check::length("minimizer", minimizer.len(), d)?;
+        check::finite_slice("minimizer", minimizer)?;
+        check::symmetric("noise_covariance", covariance, d)?;
+        let (root, least) = square_root(covariance)?;
+        let semidefinite = least >= -1e-6 * covariance.norm_max();
+        check::range(
+            "the least eigenvalue of noise_covariance",
+            least,
+            semidefinite,
+            "at least 0",
+        )?;
+        let sources: Vec<usize> = (0..d).filter(|&j| root.col(j).norm_max() > 0.0).collect();
+        Self::gaussian(&Function::trace([d, sources.len()], |[x, z]| {
+            let offset: Vec<Expr> = x.iter().zip(minimizer).map(|(&x, &best)| x - best).collect();
+            let slope = |i| {
+                let pull: Expr = (0..d).map(|j| 0.5 * hessian[(i, j)] * offset[j]).sum();
+                pull + sources.iter().zip(z).map(|(&j, &z)| root[(i, j)] * z).sum::<Expr>()
+            };
+            [dot(&(0..d).map(slope).collect::<Vec<_>>(), &offset)]
+        })?)
+    }
+
+    /// An objective that is known only through samples of its gradient.
+    pub fn custom(gradient: impl StochasticGradient + 'static) -> Result<Self, Error> {
+        Self::new(custom::Custom(Box::new(gradient)))
+    }
+
+    /// Makes each stochastic gradient the mean of `size` independent ones. Rows are drawn with
+    /// replacement.
+    pub fn with_batch_size(self, size: usize) -> Result<Self, Error> {
+        check::at_least("batch_size", size, 1)?;
+        check::range("batch_size", size as f64, size <= u32::MAX as usize, "below 2^32")?;
+        Ok(Self { batch_size: size, ..self })
+    }
+
+    /// The number of parameters.
+    pub fn dimension(&self) -> usize {
+        self.loss.dimension()
+    }
+
+    /// f(x) and its gradient.
+    pub fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Error> {
+        self.check_point(x)?;
+        let evaluation = self.loss.evaluate(x);
+        check::range("the loss at x", evaluation.value, evaluation.value.is_finite(), "finite")?;
+        check::finite_slice("the gradient at x", &evaluation.gradient)?;
+        Ok(evaluation)
+    }
+
+    /// Σ(x), the covariance of the stochastic gradient of one batch (equation 4.5).
+    pub fn noise_covariance(&self, x: &[f64]) -> Result<Mat<f64>, Error> {
+        self.check_point(x)?;
+        check::memory("the noise covariance", 32.0 * (x.len() as f64).powi(2))?;
+        let covariance = self.loss.covariance(x) / self.batch_size as f64;
+        check::finite("the noise covariance at x", covariance.as_ref())?;
+        Ok(covariance)
+    }
+
+    /// The symmetric σ(x) with σσᵀ = Σ(x) (equation 4.6). Σ may be singular.
+    pub fn noise_root(&self, x: &[f64]) -> Result<Mat<f64>, Error> {
+        Ok(square_root(self.noise_covariance(x)?.as_ref())?.0)
+    }
+
+    /// Requires a finite stochastic gradient, so that a bad start is not taken for divergence.
+    pub(crate) fn check_start(&self, x: &[f64]) -> Result<(), InputError> {
+        let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
+        let mut gradient = vec![0.0; x.len()];
+        self.loss.add_gradients(x, 1, 1.0, from, &mut gradient);
+        check::finite_slice("the gradient at x0", &gradient)
+    }
+
+    fn check_point(&self, x: &[f64]) -> Result<(), InputError> {
+        check::length("x", x.len(), self.dimension())?;
+        check::finite_slice("x", x)
+    }
+}
+
+impl fmt::Debug for Objective {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Objective");
+        fields.field("dimension", &self.dimension()).field("batch_size", &self.batch_size).finish()
+    }
+}
+
+/// The symmetric root of a covariance, and its least eigenvalue. Negative ones count as zero.
+pub(crate) fn square_root(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
+    let SymmetricEigen { values, vectors } = SymmetricEigen::new(covariance)?;
+    let d = values.len();
+    let scaled = Mat::from_fn(d, d, |i, j| vectors[(i, j)] * values[j].max(0.0).sqrt());
+    Ok((core_linalg::dense::product(scaled.as_ref(), vectors.transpose()), values[0]))
+}

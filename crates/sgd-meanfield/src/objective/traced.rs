@@ -1,0 +1,199 @@
+//! A loss that the user writes as traced arithmetic.
+
+use core_linalg::check;
+use core_linalg::random::Stream;
+use core_linalg::simd;
+use core_linalg::trace::{Function, Workspace, dot, gradient};
+use faer::MatRef;
+
+use super::loss::{CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
+use crate::Error;
+
+pub(super) struct Traced {
+    /// `[x, z]` to the gradient.
+    gradient: Function,
+    /// `[x, z]` to the gradient and the value.
+    both: Function,
+    /// `[x, z, p]` to the Hessian times p, and p·gradient.
+    curvature: Function,
+    /// Whether Z is one of `nodes`, and not Gaussian.
+    is_data: bool,
+    /// The values of Z, row by row, over which the mean is exact.
+    nodes: Option<Nodes>,
+}
+
+struct Nodes {
+    count: usize,
+    entries: Vec<f64>,
+}
+
+impl Nodes {
+    fn of_data(data: MatRef<f64>) -> Self {
+        let entries = data.row_iter().flat_map(|row| row.iter().copied()).collect();
+        Self { count: data.nrows(), entries }
+    }
+
+    /// Points at which polynomials of the given degree have their Gaussian means.
+    fn gaussian(size: usize, degree: u32) -> Option<Self> {
+        let axis = |k: usize| {
+            let length = [1.0, -1.0][k % 2] * (size as f64).sqrt();
+            (0..size).map(move |i| if i == k / 2 { length } else { 0.0 })
+        };
+        match degree {
+            0 => Some(Self { count: 1, entries: vec![0.0; size] }),
+            1..=3 if size <= 4096 => {
+                Some(Self { count: 2 * size, entries: (0..2 * size).flat_map(axis).collect() })
+            }
+            _ => None,
+        }
+    }
+
+    fn rows(&self, first: usize, count: usize) -> &[f64] {
+        let size = self.entries.len() / self.count;
+        &self.entries[first * size..][..count * size]
+    }
+}
+
+impl Traced {
+    pub fn new(loss: &Function, data: Option<MatRef<f64>>) -> Result<Self, Error> {
+        check::length("the list of the loss's arguments", loss.arguments().len(), 2)?;
+        check::length("the loss's result", loss.outputs(), 1)?;
+        let (d, size) = (loss.arguments()[0], loss.arguments()[1]);
+        if let Some(data) = data {
+            check::not_empty("data", data.nrows())?;
+            check::matrix("data", data, data.nrows(), size)?;
+        }
+        let both = Function::trace([d, size], |[x, z]| {
+            let value = loss.call(&[x, z]);
+            [gradient(value[0], x), value].concat()
+        })?;
+        let slope = Function::trace([d, size], |[x, z]| both.call(&[x, z]).into_iter().take(d))?;
+        let curvature = Function::trace([d, size, d], |[x, z, p]| {
+            let along = dot(&slope.call(&[x, z]), p);
+            [gradient(along, x), vec![along]].concat()
+        })?;
+        let nodes = match data {
+            Some(data) => Some(Nodes::of_data(data)),
+            None => loss.degree(1).and_then(|degree| Nodes::gaussian(size, degree)),
+        };
+        Ok(Self { gradient: slope, both, curvature, is_data: data.is_some(), nodes })
+    }
+
+    fn size(&self) -> usize {
+        self.gradient.arguments()[1]
+    }
+
+    fn exact_nodes(&self, for_covariance: bool) -> Option<&Nodes> {
+        let affine = || self.gradient.degree(1).is_some_and(|degree| degree <= 1);
+        self.nodes.as_ref().filter(|_| self.is_data || !for_covariance || affine())
+    }
+
+    fn draw(&self, stream: &mut Stream, count: usize, z: &mut [f64]) {
+        let Some(data) = self.nodes.as_ref().filter(|_| self.is_data) else {
+            return stream.fill_normal(z);
+        };
+        for lane in 0..count {
+            for (entries, &value) in
+                z.chunks_exact_mut(count).zip(data.rows(stream.below(data.count), 1))
+            {
+                entries[lane] = value;
+            }
+        }
+    }
+
+    /// Adds `weight` times `function` at each of `draws` fresh Z.
+    fn accumulate(
+        &self,
+        function: &Function,
+        [x, p]: [&[f64]; 2],
+        (draws, weight): (usize, f64),
+        Sampler { stream, scratch }: Sampler,
+        out: &mut [f64],
+    ) {
+        let count = x.len() / self.dimension();
+        let Scratch { workspace, buffers: [z, term, ..], .. } = scratch;
+        z.resize(count * self.size());
+        term.resize(out.len());
+        for _ in 0..draws {
+            self.draw(stream, count, z);
+            function.eval_block(workspace, count, &[x, z, p][..function.arguments().len()], term);
+            simd::axpy(out, weight, term);
+        }
+    }
+}
+
+impl Loss for Traced {
+    fn dimension(&self) -> usize {
+        self.gradient.outputs()
+    }
+
+    fn cost(&self) -> f64 {
+        0.04 * self.gradient.operations() as f64 + 0.7 * self.size() as f64
+    }
+
+    fn mean_cost(&self) -> f64 {
+        let points = self.nodes.as_ref().map_or(PATH_DRAWS, |nodes| nodes.count);
+        0.04 * self.both.operations() as f64 * points as f64
+    }
+
+    fn shape(&self) -> Shape {
+        let d = self.dimension();
+        let hessian = Function::trace([d, self.size(), d], |[x, z, p]| {
+            self.curvature.call(&[x, z, p]).into_iter().take(d)
+        });
+        match (hessian.map(|hessian| [0, 1].map(|k| hessian.degree(k))), self.exact_nodes(true)) {
+            (Ok([Some(0), Some(0)]), Some(_)) => Shape::QuadraticWithConstantNoise,
+            (Ok([Some(0), _]), Some(_)) => Shape::Quadratic,
+            _ => Shape::General,
+        }
+    }
+
+    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]) {
+        self.accumulate(&self.gradient, [x, &[]], (draws, weight), from, out);
+    }
+
+    fn add_curvatures(
+        &self,
+        x: &[f64],
+        p: &[f64],
+        draws: usize,
+        weight: f64,
+        from: Sampler,
+        out: &mut [f64],
+    ) {
+        self.accumulate(&self.curvature, [x, p], (draws, weight), from, out);
+    }
+
+    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
+        let Some(nodes) = &self.nodes else {
+            let share = (PATH_DRAWS, 1.0 / PATH_DRAWS as f64);
+            return self.accumulate(&self.both, [x, &[]], share, from, out);
+        };
+        let Scratch { workspace, buffers: [term, ..], .. } = from.scratch;
+        term.resize(out.len());
+        for row in 0..nodes.count {
+            let count = x.len() / self.dimension();
+            self.both.eval_block(workspace, count, &[x, nodes.rows(row, 1)], term);
+            simd::axpy(out, 1.0 / nodes.count as f64, term);
+        }
+    }
+
+    fn samples(&self, x: &[f64], for_covariance: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {
+        let nodes = self.exact_nodes(for_covariance);
+        let total = nodes.map_or(POINT_DRAWS, |nodes| nodes.count);
+        let (mut workspace, mut stream) = (Workspace::default(), Stream::new(0, 0));
+        let (mut drawn, mut out) = (Vec::new(), Vec::new());
+        for first in (0..total).step_by(CHUNK) {
+            let count = CHUNK.min(total - first);
+            let z = nodes.map(|nodes| nodes.rows(first, count)).unwrap_or_else(|| {
+                drawn.resize(count * self.size(), 0.0);
+                stream.fill_normal(&mut drawn);
+                &drawn
+            });
+            out.resize(count * (x.len() + 1), 0.0);
+            self.both.eval_rows(&mut workspace, count, &[x, z], &mut out);
+            visit(&mut out);
+        }
+        nodes.is_some()
+    }
+}

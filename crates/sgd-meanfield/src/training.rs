@@ -1,0 +1,154 @@
+//! A run of SGD, or of its diffusion, whose learning rates are still to be chosen.
+
+use core_linalg::{check, simd};
+
+use crate::ensemble::{Block, Buffers, Chain};
+use crate::objective::Sampler;
+use crate::{Error, Objective, Rates, Start};
+
+/// An objective, a start, and a number of steps in discrete or in continuous time.
+#[derive(Clone, Debug)]
+pub struct Training {
+    pub(crate) objective: Objective,
+    pub(crate) start: Start,
+    steps: usize,
+    pub(crate) time: Time,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Time {
+    Discrete,
+    Continuous {
+        horizon: f64,
+        /// How many steps of SGD one time step stands for.
+        stride: f64,
+    },
+}
+
+impl Training {
+    /// `steps` steps of SGD (equation 4.3).
+    pub fn sgd(
+        objective: &Objective,
+        start: impl Into<Start>,
+        steps: usize,
+    ) -> Result<Self, Error> {
+        let start = start.into();
+        start.check(objective.dimension())?;
+        check::at_least("steps", steps, 1)?;
+        objective.check_start(&start.point(0))?;
+        Ok(Self { objective: objective.clone(), start, steps, time: Time::Discrete })
+    }
+
+    /// The diffusion dX = −u ∇f dt + u √η σ dB up to `horizon`, in `steps` equal steps of time.
+    ///
+    /// η is `scale`, and a learning rate r means u = r / η. It approximates `horizon` / η steps of SGD.
+    pub fn diffusion(
+        objective: &Objective,
+        start: impl Into<Start>,
+        scale: f64,
+        horizon: f64,
+        steps: usize,
+    ) -> Result<Self, Error> {
+        check::positive("scale", scale)?;
+        check::positive("horizon", horizon)?;
+        let discrete = Self::sgd(objective, start, steps)?;
+        let stride = horizon / scale / steps as f64;
+        let sound = (1e-12..=1e6).contains(&stride);
+        check::range("horizon / (scale × steps)", stride, sound, "from 1e-12 to 1e6")?;
+        Ok(Self { time: Time::Continuous { horizon, stride }, ..discrete })
+    }
+
+    /// The number of steps, which is the length of a schedule.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// When the run ends: for SGD, the number of steps.
+    pub fn horizon(&self) -> f64 {
+        match self.time {
+            Time::Discrete => self.steps as f64,
+            Time::Continuous { horizon, .. } => horizon,
+        }
+    }
+
+    pub(crate) fn progress(&self, step: usize) -> f64 {
+        step as f64 / self.steps as f64
+    }
+
+    pub(crate) fn limit(&self) -> f64 {
+        (1e15 * self.start.0.norm_max().max(1.0)).min(1e140)
+    }
+
+    /// A step goes against a weighted sum of fresh stochastic gradients: so many, at such a weight.
+    ///
+    /// For the diffusion, the sum and the difference of two batches give an increment exactly the
+    /// mean and the covariance of Euler–Maruyama's. The scheme has the same weak order, needs no
+    /// root of Σ(x), and is smooth in x where that root is not.
+    fn terms(&self) -> Vec<(usize, f64)> {
+        let batch = self.objective.batch_size;
+        let Time::Continuous { stride, .. } = self.time else {
+            return vec![(batch, 1.0 / batch as f64)];
+        };
+        let batches = (stride / 2.0).ceil();
+        let (draws, gap) = (batches as usize * batch, (stride * (2.0 * batches - stride)).sqrt());
+        [stride + gap, stride - gap].map(|weight| (draws, weight / (2 * draws) as f64)).to_vec()
+    }
+
+    pub(crate) fn at<'a>(&'a self, rates: &'a Rates) -> Result<Controlled<'a>, Error> {
+        rates.check(self.objective.dimension(), self.steps)?;
+        let mut interacts = false;
+        if let Rates::Feedback(feedback) = rates {
+            feedback.rate(&self.start.point(0), &self.start.mean(), 0.0)?;
+            interacts = feedback.law.degree(1) != Some(0);
+        }
+        Ok(Controlled { training: self, rates, terms: self.terms(), interacts })
+    }
+}
+
+/// The Markov chain of a training under given rates.
+pub(crate) struct Controlled<'a> {
+    pub training: &'a Training,
+    pub rates: &'a Rates,
+    pub terms: Vec<(usize, f64)>,
+    interacts: bool,
+}
+
+impl Chain for Controlled<'_> {
+    fn cost(&self) -> f64 {
+        let objective = &self.training.objective;
+        let draws: usize = self.terms.iter().map(|term| term.0).sum();
+        draws as f64 * objective.loss.cost() + 0.5 * objective.dimension() as f64
+    }
+
+    fn interacts(&self) -> bool {
+        self.interacts
+    }
+
+    fn step(&self, step: usize, mean: &[f64], block: &mut Block, buffers: &mut Buffers) {
+        let Block { count, x, stream } = block;
+        let Buffers { scratch, first: direction, second: rates, parameters } = buffers;
+        direction.resize(x.len());
+        direction.fill(0.0);
+        for &(draws, weight) in &self.terms {
+            let from = Sampler { stream, scratch };
+            self.training.objective.loss.add_gradients(x, draws, weight, from, direction);
+        }
+        if let Some(rate) = self.rates.open_loop(step) {
+            simd::axpy(x, -rate, direction);
+        } else if let Rates::Feedback(feedback) = self.rates {
+            let progress = self.training.progress(step);
+            feedback.knots.interpolate(&feedback.values, progress, parameters);
+            rates.resize(*count);
+            let arguments = [x, mean, &[progress], parameters];
+            feedback.law.eval_block(&mut scratch.workspace, *count, &arguments, rates);
+            subtract_scaled(x, rates, direction);
+        }
+    }
+}
+
+/// Subtracts from each point of a block its own multiple of `direction`.
+pub(crate) fn subtract_scaled(x: &mut [f64], rates: &[f64], direction: &[f64]) {
+    for (x, direction) in x.chunks_mut(rates.len()).zip(direction.chunks(rates.len())) {
+        x.iter_mut().zip(rates.iter().zip(direction)).for_each(|(x, (rate, g))| *x -= rate * g);
+    }
+}

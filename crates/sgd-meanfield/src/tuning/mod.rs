@@ -1,0 +1,224 @@
+//! Optimal learning rates, with their gain measured on fresh paths.
+
+mod closed_form;
+mod criterion;
+mod particles;
+mod search;
+
+use core_linalg::{check, random};
+use faer::MatRef;
+
+pub use criterion::Criterion;
+use particles::Particles;
+pub use particles::Sensitivity;
+use search::Search;
+
+use crate::ensemble::Chain;
+use crate::{Ensemble, Error, Estimate, Feedback, Rates, Training};
+
+/// By default there are as many particles as run in about this many nanoseconds.
+const RUN_BUDGET: f64 = 3e7;
+
+/// Fresh paths for each particle.
+const FRESH: usize = 4;
+
+/// The settings of the search for the best rates.
+#[derive(Clone, Debug)]
+pub struct Tuner {
+    /// The largest rate allowed, η in the survey: 1 by default.
+    pub max_rate: f64,
+    /// The smallest rate allowed, η u₀: 0 by default.
+    pub min_rate: f64,
+    /// What is minimised: E f(X) at the end by default.
+    pub criterion: Criterion,
+    /// The particles of the search. By default from 128 to 8192, fewer as a run costs more.
+    pub paths: Option<usize>,
+    /// The most iterations of L-BFGS: 60 by default. It stops sooner when it gains no more.
+    pub iterations: usize,
+    /// Whether to use the closed form where there is one, as it does by default.
+    pub closed_form: bool,
+    /// The seed of the particles and of the fresh paths.
+    pub seed: u64,
+}
+
+impl Default for Tuner {
+    fn default() -> Self {
+        Self {
+            max_rate: 1.0,
+            min_rate: 0.0,
+            criterion: Criterion::default(),
+            paths: None,
+            iterations: 60,
+            closed_form: true,
+            seed: 0,
+        }
+    }
+}
+
+/// Tuned rates, and how well they do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tuned<R> {
+    /// A rate for each step, or a feedback.
+    pub rates: R,
+    /// The comparison with the best constant rate.
+    pub evidence: Evidence,
+}
+
+/// Measurements on paths that the search never saw. None of them blew up.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Evidence {
+    /// The criterion under the tuned rates.
+    pub criterion: Estimate,
+    /// The best constant rate within the bounds.
+    pub constant_rate: f64,
+    /// The criterion under that rate.
+    pub constant_criterion: Estimate,
+    /// How much lower the tuned rates' criterion is. Both see the same draws.
+    pub gain: Estimate,
+    /// The number of fresh paths.
+    pub paths: usize,
+    /// The iterations of L-BFGS: none for a closed form.
+    pub iterations: usize,
+}
+
+impl Tuner {
+    /// The best schedule, as one learning rate for each step.
+    ///
+    /// It is in closed form for a quadratic with one curvature and constant noise. Otherwise it is a
+    /// local optimum on particles, or the best constant rate if that does better on fresh paths.
+    pub fn schedule(&self, training: &Training) -> Result<Tuned<Vec<f64>>, Error> {
+        let tuned = self.tune(training, |search, constant| {
+            let (rates, exact) = self.best_schedule(search, constant)?;
+            let fallback = (!exact).then_some(Rates::Constant(constant));
+            Ok([Some(Rates::Schedule(rates)), fallback].into_iter().flatten().collect())
+        })?;
+        let rates = (0..training.steps()).filter_map(|step| tuned.rates.open_loop(step)).collect();
+        Ok(Tuned { rates, evidence: tuned.evidence })
+    }
+
+    /// The best feedback that responds to how far a path is ahead of the mean, and how far from it.
+    ///
+    /// If the best schedule does better on fresh paths, the feedback is that schedule.
+    pub fn feedback(&self, training: &Training) -> Result<Tuned<Feedback>, Error> {
+        let tuned = self.tune(training, |search, constant| {
+            let (schedule, _) = self.best_schedule(search, constant)?;
+            let mut candidates = vec![Rates::Constant(constant), Rates::Schedule(schedule.clone())];
+            if search.bounds.start() < search.bounds.end() {
+                let family = search.family(&schedule, &self.pilot())?;
+                candidates.push(Rates::Feedback(search.feedback(&family, &[1.0])?));
+            }
+            Ok(candidates)
+        })?;
+        Ok(Tuned { rates: as_feedback(tuned.rates, training)?, evidence: tuned.evidence })
+    }
+
+    /// The best parameters for a `family` of feedbacks, starting from those that it has. Its rate is
+    /// clipped to the bounds. The gain is negative if the family is worse than a constant.
+    pub fn fit(&self, training: &Training, family: &Feedback) -> Result<Tuned<Feedback>, Error> {
+        check::length("the family's x", family.dimension(), training.objective.dimension())?;
+        let tuned = self.tune(training, |search, constant| {
+            Ok(vec![Rates::Feedback(search.clipped(family, constant, &self.pilot())?)])
+        })?;
+        Ok(Tuned { rates: as_feedback(tuned.rates, training)?, evidence: tuned.evidence })
+    }
+
+    /// The criterion under `rates` and its gradient in them, by the mean-field adjoint. The draws
+    /// depend on the seed alone, so this is the exact gradient of the value that it returns.
+    pub fn sensitivity(&self, training: &Training, rates: &Rates) -> Result<Sensitivity, Error> {
+        let particles = Particles::new(training, self.criterion, self.paths(training)?, self.seed)?;
+        particles.sensitivity(rates)?.ok_or(Error::Unstable)
+    }
+
+    /// A small run, for the scales of a feedback.
+    fn pilot(&self) -> Ensemble {
+        Ensemble { paths: 128, seed: self.seed, ..Ensemble::default() }
+    }
+
+    fn paths(&self, training: &Training) -> Result<usize, Error> {
+        let steps = training.at(&Rates::Constant(0.0))?.cost() * training.steps() as f64;
+        let affordable = RUN_BUDGET / (steps + training.objective.loss.mean_cost());
+        Ok(self.paths.unwrap_or((affordable as usize).clamp(128, 8192).next_multiple_of(64)))
+    }
+
+    /// The schedule, and whether it is in closed form.
+    fn best_schedule(&self, search: &mut Search, constant: f64) -> Result<(Vec<f64>, bool), Error> {
+        let training = search.particles.training;
+        if self.closed_form
+            && let Some(rates) = closed_form::schedule(training, self.criterion, &search.bounds)?
+        {
+            return Ok((rates, true));
+        }
+        match search.bounds.start() < search.bounds.end() {
+            true => Ok((search.schedule(constant)?, false)),
+            false => Ok((vec![constant; training.steps()], true)),
+        }
+    }
+
+    /// Has `propose` find candidates, given the best constant rate, and keeps the best on fresh paths.
+    fn tune(
+        &self,
+        training: &Training,
+        propose: impl Fn(&mut Search, f64) -> Result<Vec<Rates>, Error>,
+    ) -> Result<Tuned<Rates>, Error> {
+        let Self { min_rate, max_rate, criterion, .. } = *self;
+        check::positive("max_rate", max_rate)?;
+        let ordered = (0.0..=max_rate).contains(&min_rate);
+        check::range("min_rate", min_rate, ordered, "from 0 to max_rate")?;
+        check::memory("steps", 64.0 * training.steps() as f64)?;
+        let paths = self.paths(training)?;
+        let particles = Particles::new(training, criterion, paths, self.seed)?;
+        let moves = min_rate > 0.0 || criterion.loss > 0.0;
+        check::range("min_rate", min_rate, moves, "positive when only the variance counts")?;
+        let fresh =
+            Particles::new(training, criterion, FRESH * paths, random::derive(self.seed, 1))?;
+
+        let (bounds, budget) = (min_rate..=max_rate, self.iterations);
+        let mut search = Search { particles: &particles, bounds, budget, iterations: 0 };
+        // A rate that all the particles survive may still lose one of the more numerous fresh paths.
+        let mut constant_rate = search.constant()?;
+        let baseline = loop {
+            match fresh.shares(&Rates::Constant(constant_rate))? {
+                Some(shares) => break shares,
+                None if constant_rate > min_rate.max(1e-24 * max_rate) => {
+                    constant_rate = min_rate.max(0.7 * constant_rate);
+                }
+                None => return Err(Error::NoStableRate { rate: constant_rate }),
+            }
+        };
+
+        let mut measured = Vec::new();
+        for rates in propose(&mut search, constant_rate)? {
+            let shares = match rates {
+                Rates::Constant(_) => Some(baseline.clone()),
+                _ => fresh.shares(&rates)?,
+            };
+            measured.extend(shares.map(|shares| (Estimate::of(&shares), shares, rates)));
+        }
+        let best = measured.into_iter().min_by(|a, b| a.0.value.total_cmp(&b.0.value));
+        let (criterion, shares, rates) = best.ok_or(Error::Unstable)?;
+        let gains: Vec<f64> = baseline.iter().zip(&shares).map(|(old, new)| old - new).collect();
+        let evidence = Evidence {
+            criterion,
+            constant_rate,
+            constant_criterion: Estimate::of(&baseline),
+            gain: Estimate::of(&gains),
+            paths: shares.len(),
+            iterations: search.iterations,
+        };
+        Ok(Tuned { rates, evidence })
+    }
+}
+
+/// Rates that ignore the state, as a feedback whose one parameter is the rate.
+fn as_feedback(rates: Rates, training: &Training) -> Result<Feedback, Error> {
+    let values = match rates {
+        Rates::Feedback(feedback) => return Ok(feedback),
+        Rates::Constant(rate) => vec![rate],
+        Rates::Schedule(rates) => rates,
+    };
+    let law = Feedback::trace(training.objective.dimension(), &[0.0], |_, _, _, rate| rate[0])?.law;
+    let knots: Vec<f64> = (0..values.len()).map(|step| training.progress(step)).collect();
+    Feedback::new(law, &knots, MatRef::from_row_major_slice(&values, values.len(), 1))
+}

@@ -1,0 +1,97 @@
+use proptest::prelude::*;
+use sgd_meanfield::faer::mat;
+use sgd_meanfield::{
+    Ensemble, Expr, Feedback, Function, Noise, Objective, Rates, Sde, Training, Tuner,
+};
+
+use crate::{assert_close, config, parabola, regression};
+
+fn scalar(f: impl Fn(Expr) -> Expr) -> Function {
+    Function::trace([1], |[x]| [f(x[0])]).unwrap()
+}
+
+fn paths(paths: usize) -> Ensemble {
+    Ensemble { paths, ..Ensemble::default() }
+}
+
+proptest! {
+    #![proptest_config(config(12))]
+
+    #[test]
+    fn sgd_reaches_its_stationary_variance(a in 0.2..5.0, step in 0.05..1.8, noise in 0.1..9.0, seed: u64) {
+        let rate: f64 = step / a;
+        let training = Training::sgd(&parabola(a, noise), [1.0], 300).unwrap();
+        let expected = rate * noise / (a * (2.0 - rate * a));
+        let exact = training.moments(&Rates::Constant(rate), 1).unwrap();
+        assert_close(exact.covariance[(0, 0)], expected, 1e-9);
+        let run = Ensemble { seed, ..paths(8000) }.train(&training, &Rates::Constant(rate)).unwrap();
+        assert_close(run.variance[(100, 0)], expected, 4.0 * (2.0 / 8000f64).sqrt());
+    }
+}
+
+#[test]
+fn streamed_statistics_are_those_of_the_final_points() {
+    let sde = Sde::new(&scalar(|x| 1e9 - x), &Noise::Scalar(1.0)).unwrap();
+    let run = Ensemble { records: 300, ..paths(1001) }.simulate(&sde, [1e9], 5.9, 300).unwrap();
+    let mean = run.last.col(0).iter().map(|x| x - 1e9).sum::<f64>() / 1001.0;
+    let variance = run.last.col(0).iter().map(|x| (x - 1e9 - mean).powi(2)).sum::<f64>() / 1000.0;
+    assert_close(run.mean[(300, 0)], 1e9 + mean, 1e-15);
+    assert_close(run.variance[(300, 0)], variance, 1e-6);
+    assert_close(run.standard_error[(300, 0)], (variance / 1001.0).sqrt(), 1e-6);
+    assert_eq!((run.times[0], run.times[300], run.variance[(0, 0)]), (0.0, 5.9, 0.0));
+
+    let fewer = Ensemble { records: 3, ..paths(1001) }.simulate(&sde, [1e9], 5.9, 300).unwrap();
+    assert_eq!((&fewer.last, fewer.mean.row(1)), (&run.last, run.mean.row(100)));
+}
+
+#[test]
+fn geometric_brownian_motion_has_the_moments_of_its_scheme() {
+    let sde = Sde::new(&scalar(|x| 0.5 * x), &Noise::TracedDiagonal(scalar(|x| 0.3 * x))).unwrap();
+    let run = paths(100_000).simulate(&sde, [1.0], 1.0, 20).unwrap();
+    let (mean, square) = (1.025f64.powi(20), (1.025f64.powi(2) + 0.09 / 20.0).powi(20));
+    assert!((run.mean[(20, 0)] - mean).abs() < 4.0 * run.standard_error[(20, 0)]);
+    assert_close(run.variance[(20, 0)], square - mean * mean, 0.03);
+}
+
+#[test]
+fn a_noise_matrix_and_time_enter_as_written() {
+    let drift = Function::trace([2, 1], |[_, t]| [2.0 * t[0], 0.0.into()]).unwrap();
+    let sde = Sde::new(&drift, &Noise::Matrix(mat![[1.0, 0.0, 2.0], [2.0, 0.0, 4.0]])).unwrap();
+    let run = paths(20_000).simulate(&sde, [0.0, 0.0], 1.0, 10).unwrap();
+    run.last.row_iter().for_each(|x| assert!((x[0] - 0.9 - 0.5 * x[1]).abs() < 1e-12));
+    assert_close(run.variance[(10, 1)], 20.0, 0.04);
+}
+
+#[test]
+fn paths_that_blow_up_are_counted_and_left_out() {
+    let sde = Sde::new(&scalar(|x| x.powi(3) - x), &Noise::Scalar(0.0)).unwrap();
+    let starts = mat![[0.5], [2.0], [-0.5], [0.5]];
+    let run = paths(100).simulate(&sde, starts.as_ref(), 10.0, 1000).unwrap();
+    assert_eq!((run.blown_up, run.survivors[0], run.survivors[100]), (25, 100, 75));
+    assert!((0..100).all(|path| run.last[(path, 0)].is_nan() == (path % 4 == 1)));
+    assert_close(run.mean[(100, 0)], run.last[(0, 0)] / 3.0, 1e-12);
+}
+
+#[test]
+fn a_feedback_sees_the_mean_of_all_paths() {
+    let law = Feedback::trace(1, &[0.1], |x, mean, _, rate| x[0].gt(mean[0]) * rate[0]).unwrap();
+    let training = Training::sgd(&parabola(1.0, 0.0), mat![[1.0], [2.0]].as_ref(), 3).unwrap();
+    let run = paths(64).train(&training, &Rates::Feedback(law)).unwrap();
+    assert_eq!(run.last[(62, 0)], 1.0);
+    assert_close(run.last[(63, 0)], 2.0 * 0.9f64.powi(3), 1e-14);
+}
+
+#[test]
+fn results_do_not_depend_on_the_number_of_threads() {
+    let (a, y) = regression(100, 5, 3);
+    let objective = Objective::least_squares(a.as_ref(), &y, 0.0).unwrap();
+    let training = Training::sgd(&objective, [0.0; 5], 60).unwrap();
+    let on = |threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            let run = paths(3000).train(&training, &Rates::Constant(0.05)).unwrap();
+            let tuner = Tuner { paths: Some(512), iterations: 3, ..Tuner::default() };
+            (run.last, run.variance, run.loss, tuner.schedule(&training).unwrap().rates)
+        })
+    };
+    assert_eq!(on(1), on(3));
+}
