@@ -28,7 +28,7 @@ pub enum Error {
     },
     /// Training moved away from a minimum.
     #[error(
-        "{} diverged after {} iterations: lower its learning rate, or choose another method",
+        "{} diverged at iteration {}: choose another method, or a lower rate for SGD or Adam",
         best.method.name(),
         best.iterations()
     )]

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::dense;
 use core_linalg::simd::dot;
 use core_linalg::trace::{self, Function};
+use core_linalg::{dense, parallel};
 use faer::MatRef;
 
 use crate::engine::{Evaluator, Samples};
@@ -79,14 +79,20 @@ impl<'a> Problem<'a> {
     /// The objective at `network`, and its exact gradient in [`Network::parameters`] by the
     /// discrete adjoint.
     pub fn value_and_gradient(&self, network: &Network) -> Result<(f64, Vec<f64>), Error> {
-        let evaluator = Evaluator::new(self, network)?;
         let mut gradient = vec![0.0; network.parameters().len()];
-        let value = evaluator.evaluate(network.weights(), self.all(), Some(&mut gradient))?;
+        Ok((self.gradient_into(network, &mut gradient)?, gradient))
+    }
+
+    /// As [`value_and_gradient`](Self::value_and_gradient), with the caller's room for the gradient.
+    pub fn gradient_into(&self, network: &Network, gradient: &mut [f64]) -> Result<f64, Error> {
+        check::length("gradient", gradient.len(), network.parameters().len())?;
+        let evaluator = Evaluator::new(self, network)?;
+        let value = evaluator.evaluate(network.weights(), self.all(), Some(gradient))?;
         finite("the objective", value)?;
-        if !all_finite(&gradient) {
+        if !all_finite(gradient) {
             return Err(Error::NotFinite { what: "the gradient".into() });
         }
-        Ok((value, gradient))
+        Ok(value)
     }
 
     pub(crate) fn all(&self) -> Samples<'static> {
@@ -162,7 +168,11 @@ pub(crate) fn finite_rows<'a>(
 
 /// A finite sum of squares settles it at the speed of memory.
 pub(crate) fn all_finite(values: &[f64]) -> bool {
-    dot(values, values).is_finite() || values.iter().all(|value| value.is_finite())
+    let check = |part: &[f64]| {
+        let finite = dot(part, part).is_finite() || part.iter().all(|value| value.is_finite());
+        finite.then_some(()).ok_or(())
+    };
+    parallel::try_for_each(values.chunks(1 << 16), 0.2 * values.len() as f64, check).is_ok()
 }
 
 pub(crate) fn finite(what: &str, value: f64) -> Result<f64, Error> {

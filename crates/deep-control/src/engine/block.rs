@@ -1,7 +1,7 @@
 //! The forward and the adjoint pass over one block of samples.
 
 use super::memory::take;
-use super::step::{Step, scratch_rows};
+use super::step::{Gradient, Step, scratch_rows};
 use super::{Number, loss};
 use crate::model::Layer;
 use crate::{Network, Problem, Scaling};
@@ -117,11 +117,9 @@ impl<'a> Plan<'a> {
         for layer in self.layers.iter().rev() {
             at -= layer.tape_rows() * n;
             if let Some(Adjoint { gradient, overwrite, .. }) = &mut adjoint {
-                let gradient = &mut gradient[layer.parameters.clone()];
-                if *overwrite && (layer.varies() || layer.ends_stage()) {
-                    // Cleared no sooner than this, it is still in the cache when it is summed into.
-                    gradient.fill(T::ZERO);
-                }
+                let stale = *overwrite && (layer.varies() || layer.ends_stage());
+                let gradient =
+                    &mut Gradient { entries: &mut gradient[layer.parameters.clone()], stale };
                 step(layer).backward(&tape[at..], costate, at > 0 || witnessed, scratch, gradient);
             }
             let state = &tape[at..][..layer.inputs * n];

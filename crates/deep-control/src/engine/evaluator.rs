@@ -9,9 +9,9 @@ use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::dispatch;
 use core_linalg::{check, parallel};
 
-use super::Number;
 use super::block::{Adjoint, Plan, Samples};
 use super::memory::with_scratch;
+use super::{AWAKE, Number};
 use crate::model::Layer;
 use crate::objective::Penalty;
 use crate::{Error, Network, Precision, Problem};
@@ -105,9 +105,8 @@ impl<'a> Evaluator<'a> {
                 .then(|| bytemuck::cast_slice_mut(gradient.as_deref_mut().unwrap_or_default()));
             let places = first.into_iter().chain(partials.chunks_exact_mut(stride));
             let mut costs = [0.0; SHARDS];
-            // Gradients come one after another and find the threads awake, so these pay sooner.
             let items = places.zip(&mut costs).enumerate();
-            parallel::try_for_each(items, 2.0 * work, |(index, (place, cost))| {
+            parallel::try_for_each(items, AWAKE * work, |(index, (place, cost))| {
                 let shard = samples.part(index, shards, T::LINE);
                 let blocks = shard.len().div_ceil(block_size::<T>(plan, plan.rows()));
                 let n = shard.len().div_ceil(blocks).next_multiple_of(T::LINE);
@@ -144,7 +143,8 @@ impl<'a> Evaluator<'a> {
     /// Each shard pays for a gradient of its own, so it must have samples and work enough.
     fn shards(&self, count: usize, work: f64) -> usize {
         let room = SHARD_GRADIENTS / self.network().parameters().len().max(1);
-        let shards = (count / 64).min((work / 25e3) as usize).min(room.max(2)).clamp(1, SHARDS);
+        let by_samples = if count >= 48 && room >= 4 { (count / 64).max(2) } else { count / 64 };
+        let shards = by_samples.min((work / 25e3) as usize).min(room.max(2)).clamp(1, SHARDS);
         1 << shards.ilog2()
     }
 }

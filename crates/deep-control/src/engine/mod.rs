@@ -12,16 +12,21 @@ mod memory;
 mod pointwise;
 mod product;
 mod step;
+mod tiles;
 mod trajectory;
 
 pub(crate) use block::Samples;
 pub(crate) use evaluator::{Evaluator, Weights, predict};
 pub(crate) use trajectory::{Probe, Trajectory};
 
-use core_linalg::{dense, simd};
+use core_linalg::simd;
+
+/// Gradients come one after another and find the threads awake, so sharing work pays this much
+/// sooner than it usually does.
+const AWAKE: f64 = 2.0;
 
 /// `f64` or `f32`.
-trait Number: simd::Real + dense::Real {
+trait Number: simd::Real {
     /// The samples in a cache line, which is also the widest register.
     const LINE: usize = 64 / size_of::<Self>();
 }

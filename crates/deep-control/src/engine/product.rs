@@ -1,202 +1,84 @@
 //! The three matrix products of a dense layer, on a block of `n` samples.
 //!
-//! The weights are read where they lie. A general product would first repack its operands, which
-//! costs more than the arithmetic at the usual widths.
+//! A wide layer is cut into bands of units, which stay in the cache and which threads share when
+//! there are too few samples to share instead. No sum is split, so the cut changes no result.
 
-use core_linalg::simd::{Lanes, Simd, dispatch};
+use core_linalg::parallel;
 
-use super::Number;
+use super::memory::with_scratch;
+use super::tiles::{self, Matrix, Start};
+use super::{AWAKE, Number};
 
-/// A layer's `W`, by rows.
-#[derive(Clone, Copy)]
-pub(super) struct Matrix<'a, T> {
-    pub entries: &'a [T],
-    pub rows: usize,
-    pub columns: usize,
+/// The units in a band, and the most weights of a layer that is not cut.
+const BAND: usize = 32;
+const NARROW: usize = 80 * 80;
+
+/// The cost of a product with `weights` weights for [`parallel`]: fetching each counts as much as
+/// sixteen samples.
+fn work<T: Number>(weights: usize, n: usize) -> f64 {
+    AWAKE * (weights * (n + 16)) as f64 / (6 * T::LINE) as f64
 }
 
-/// What a product is added to.
-#[derive(Clone, Copy)]
-pub(super) enum Start<'a, T> {
-    Zero,
-    Bias(&'a [T]),
-    Output,
+/// `output = W x + b`.
+pub(super) fn affine<T: Number>(w: Matrix<T>, bias: &[T], x: &[T], n: usize, output: &mut [T]) {
+    if w.entries.len() <= NARROW {
+        return tiles::multiply::<T, false>(w, x, n, Start::Bias(bias), output);
+    }
+    let bands = w.entries.chunks(BAND * w.columns).zip(bias.chunks(BAND));
+    parallel::for_each(
+        bands.zip(output.chunks_mut(BAND * n)),
+        work::<T>(w.entries.len(), n),
+        |((entries, bias), output)| {
+            let band = Matrix { entries, rows: bias.len(), ..w };
+            tiles::multiply::<T, false>(band, x, n, Start::Bias(bias), output);
+        },
+    );
 }
 
-/// Covers `0..total` with tiles of at most `largest` (up to four), whose size is a constant.
-macro_rules! tiles {
-    ($total:expr, $largest:expr, |$at:ident, $size:ident| $body:expr) => {{
-        let mut $at = 0;
-        while $at < $total {
-            // A last tile of one would leave the multipliers waiting for their results.
-            let left = $total - $at;
-            let size = if left == 5 && $largest > 2 { 3 } else { left.min($largest) };
-            tiles!(@each size, $largest, $size, $body, 4 3 2 1);
-            $at += size;
-        }
-    }};
-    (@each $found:ident, $largest:expr, $size:ident, $body:expr, $($case:literal)*) => {
-        match $found {
-            $($case if $case <= $largest => {
-                const $size: usize = $case;
-                $body
-            })*
-            _ => unreachable!(),
-        }
-    };
-}
-
-/// The second side of a tile of four by it that leaves registers for the operands.
-const fn breadth<S: Simd>() -> usize {
-    if S::REGISTER_COUNT >= 32 { 4 } else { 3 }
-}
-
-/// `output = start + W x`, or `start + Wᵀ x` if `TRANSPOSED`.
-pub(super) fn multiply<T: Number, const TRANSPOSED: bool>(
+/// `output = start + Wᵀ delta`, where `start` is not a bias.
+pub(super) fn transposed<T: Number>(
     w: Matrix<T>,
-    x: &[T],
+    delta: &[T],
     n: usize,
     start: Start<T>,
     output: &mut [T],
 ) {
-    dispatch!(|simd| multiply_tiles::<_, T, TRANSPOSED>(simd, w, x, n, start, output));
-}
-
-#[inline(always)]
-fn multiply_tiles<S: Simd, T: Number, const TRANSPOSED: bool>(
-    simd: S,
-    w: Matrix<T>,
-    x: &[T],
-    n: usize,
-    start: Start<T>,
-    output: &mut [T],
-) {
-    let count = Lanes::<S, T>::COUNT;
-    let rows = if TRANSPOSED { w.columns } else { w.rows };
-    tiles!(n / count, const { breadth::<S>() }, |register, V| {
-        tiles!(rows, 4, |row, R| {
-            multiply_tile::<S, T, TRANSPOSED, R, V>(
-                simd,
-                w,
-                x,
-                n,
-                start,
-                output,
-                [row, register * count],
-            )
-        })
+    if w.entries.len() <= NARROW {
+        return tiles::multiply::<T, true>(w, delta, n, start, output);
+    }
+    let bands = output[..w.columns * n].chunks_mut(BAND * n).enumerate();
+    parallel::for_each(bands, work::<T>(w.entries.len(), n), |(band, output)| {
+        // Read in place, each weight of a column would wait for a cache line of its own.
+        let columns = output.len() / n;
+        with_scratch(w.rows * columns, |entries: &mut [T]| {
+            for (packed, row) in
+                entries.chunks_exact_mut(columns).zip(w.entries.chunks_exact(w.columns))
+            {
+                packed.copy_from_slice(&row[band * BAND..][..columns]);
+            }
+            tiles::multiply::<T, true>(Matrix { entries, columns, ..w }, delta, n, start, output);
+        });
     });
 }
 
-/// `R` rows by `V` registers of the product.
-#[inline(always)]
-fn multiply_tile<S: Simd, T: Number, const TRANSPOSED: bool, const R: usize, const V: usize>(
-    simd: S,
-    w: Matrix<T>,
-    x: &[T],
-    n: usize,
-    start: Start<T>,
-    output: &mut [T],
-    [row, sample]: [usize; 2],
-) {
-    let span = V * Lanes::<S, T>::COUNT;
-    let mut sums = [[Lanes::splat(simd, T::ZERO); V]; R];
-    for (r, sums) in sums.iter_mut().enumerate() {
-        match start {
-            Start::Zero => {}
-            Start::Bias(bias) => *sums = [Lanes::splat(simd, bias[row + r]); V],
-            Start::Output => *sums = load(simd, &output[(row + r) * n + sample..][..span]),
-        }
-    }
-    let mut lines: [&[T]; R] = [&[]; R];
-    if !TRANSPOSED {
-        for (r, line) in lines.iter_mut().enumerate() {
-            *line = &w.entries[(row + r) * w.columns..][..w.columns];
-        }
-    }
-    for k in 0..if TRANSPOSED { w.rows } else { w.columns } {
-        let inputs: [_; V] = load(simd, &x[k * n + sample..k * n + sample + span]);
-        let across =
-            if TRANSPOSED { &w.entries[k * w.columns + row..k * w.columns + row + R] } else { &[] };
-        for (r, sums) in sums.iter_mut().enumerate() {
-            let weight = Lanes::splat(simd, if TRANSPOSED { across[r] } else { lines[r][k] });
-            for (sum, input) in sums.iter_mut().zip(inputs) {
-                *sum = weight.mul_add(input, *sum);
-            }
-        }
-    }
-    for (r, sums) in sums.iter().enumerate() {
-        let line = &mut output[(row + r) * n + sample..][..span];
-        for (v, sum) in sums.iter().enumerate() {
-            sum.store(&mut line[v * Lanes::<S, T>::COUNT..]);
-        }
-    }
-}
-
-#[inline(always)]
-fn load<S: Simd, T: Number, const V: usize>(simd: S, values: &[T]) -> [Lanes<S, T>; V] {
-    let mut registers = [Lanes::splat(simd, T::ZERO); V];
-    for (v, register) in registers.iter_mut().enumerate() {
-        *register = Lanes::load(simd, &values[v * Lanes::<S, T>::COUNT..]);
-    }
-    registers
-}
-
-/// `gradient += delta xᵀ`: the sum over the samples of the gradient in `W`.
-pub(super) fn add_outer<T: Number>(delta: &[T], x: &[T], n: usize, gradient: &mut [T]) {
-    dispatch!(|simd| outer_tiles(simd, delta, x, n, gradient));
-}
-
-#[inline(always)]
-fn outer_tiles<S: Simd, T: Number>(simd: S, delta: &[T], x: &[T], n: usize, gradient: &mut [T]) {
-    let (rows, columns) = (delta.len() / n, x.len() / n);
-    tiles!(rows, 4, |row, R| {
-        tiles!(columns, const { breadth::<S>() }, |column, C| {
-            let sums = outer_tile::<S, T, R, C>(simd, &delta[row * n..], &x[column * n..], n);
-            for r in 0..R {
-                let line = &mut gradient[(row + r) * columns + column..][..C];
-                for (c, entry) in line.iter_mut().enumerate() {
-                    *entry += sums[4 * r + c];
-                }
-            }
-        })
-    });
-}
-
-/// The inner products of `R` rows of `delta` with `C` rows of `x`, as a four by four matrix.
-#[inline(always)]
-fn outer_tile<S: Simd, T: Number, const R: usize, const C: usize>(
-    simd: S,
+/// Adds `delta xᵀ`, the gradient in `W` summed over the samples, to `gradient` or to zero.
+pub(super) fn outer<T: Number>(
     delta: &[T],
     x: &[T],
     n: usize,
-) -> [T; 16] {
-    let zero = Lanes::splat(simd, T::ZERO);
-    let registers = n / Lanes::<S, T>::COUNT;
-    let (deltas, inputs) =
-        (lines::<S, T, R>(delta, n, registers), lines::<S, T, C>(x, n, registers));
-    let mut sums = [zero; 16];
-    for k in 0..registers {
-        for (r, delta) in deltas.iter().enumerate() {
-            let delta = Lanes::from_raw(simd, delta[k]);
-            for (c, input) in inputs.iter().enumerate() {
-                sums[4 * r + c] = delta.mul_add(Lanes::from_raw(simd, input[k]), sums[4 * r + c]);
-            }
+    overwrite: bool,
+    gradient: &mut [T],
+) {
+    let band = |(delta, gradient): (&[T], &mut [T])| {
+        if overwrite {
+            gradient.fill(T::ZERO);
         }
+        tiles::add_outer(delta, x, n, gradient);
+    };
+    if gradient.len() <= NARROW {
+        return band((delta, gradient));
     }
-    Lanes::sums(sums)
-}
-
-/// The first `R` rows of a block, as registers.
-#[inline(always)]
-fn lines<S: Simd, T: Number, const R: usize>(
-    block: &[T],
-    n: usize,
-    registers: usize,
-) -> [&[T::Register<S>]; R] {
-    let mut lines: [&[T::Register<S>]; R] = [&[]; R];
-    for (r, line) in lines.iter_mut().enumerate() {
-        *line = &bytemuck::cast_slice(&block[r * n..][..n])[..registers];
-    }
-    lines
+    let (columns, work) = (x.len() / n, work::<T>(gradient.len(), n));
+    let bands = delta.chunks(BAND * n).zip(gradient.chunks_mut(BAND * columns));
+    parallel::for_each(bands, work, band);
 }

@@ -5,10 +5,10 @@
 
 use core_linalg::simd::axpy;
 
-use super::Number;
 use super::memory::{fill_wide, take, widen};
 use super::pointwise::{Advance, Term, activate, combine, deactivate, total};
-use super::product::{Matrix, Start, add_outer, multiply};
+use super::tiles::{Matrix, Start};
+use super::{Number, product};
 use crate::model::Layer;
 use crate::{Activation, Field, Flow, Stage};
 
@@ -17,6 +17,14 @@ pub(super) struct Step<'a, T> {
     pub layer: &'a Layer<'a>,
     pub theta: &'a [T],
     pub n: usize,
+}
+
+/// Where a layer sums its gradient in the parameters.
+pub(super) struct Gradient<'a, T> {
+    pub entries: &'a mut [T],
+    /// Whether the entries are yet to be cleared. That is left until they are summed into, while
+    /// they are in the cache.
+    pub stale: bool,
 }
 
 /// The rows of scratch space that a layer needs.
@@ -54,7 +62,7 @@ impl<T: Number> Step<'_, T> {
         costate: &mut [T],
         needed: bool,
         scratch: &mut [T],
-        gradient: &mut [T],
+        gradient: &mut Gradient<T>,
     ) {
         let (input, rest) = tape.split_at(self.layer.inputs * self.n);
         match self.layer.stage {
@@ -68,7 +76,7 @@ impl<T: Number> Step<'_, T> {
                     gradient,
                 );
                 if needed {
-                    multiply::<T, true>(self.weights(), delta, self.n, Start::Zero, costate);
+                    product::transposed(self.weights(), delta, self.n, Start::Zero, costate);
                 }
             }
             Stage::Resize { .. } => costate[self.kept()..input.len()].fill(T::ZERO),
@@ -126,7 +134,7 @@ impl<T: Number> Step<'_, T> {
         tape: &[T],
         costate: &mut [T],
         mut scratch: &mut [T],
-        gradient: &mut [T],
+        gradient: &mut Gradient<T>,
     ) {
         let (size, h, stages) = (costate.len(), self.layer.duration(), flow.scheme.stages());
         let delta = take(&mut scratch, size);
@@ -149,7 +157,7 @@ impl<T: Number> Step<'_, T> {
                         gradient,
                     );
                     let start = if i == 0 { Start::Output } else { Start::Zero };
-                    multiply::<T, true>(
+                    product::transposed(
                         self.weights(),
                         delta,
                         self.n,
@@ -160,7 +168,7 @@ impl<T: Number> Step<'_, T> {
                 Field::Custom(dynamics) => {
                     combine(delta, [from_result, from_next.unwrap_or((0.0, costate))]);
                     let time = self.layer.time() + stage.offset * h;
-                    let pulled = &mut scratch[..size + gradient.len() * self.n];
+                    let pulled = &mut scratch[..size + self.theta.len() * self.n];
                     fill_wide(pulled, |pulled| {
                         dynamics.pull_back(
                             &widen(point),
@@ -171,7 +179,12 @@ impl<T: Number> Step<'_, T> {
                         );
                     });
                     let (in_state, in_theta) = pulled.split_at(size);
-                    for (entry, row) in gradient.iter_mut().zip(in_theta.chunks_exact(self.n)) {
+                    if std::mem::take(&mut gradient.stale) {
+                        gradient.entries.fill(T::ZERO);
+                    }
+                    for (entry, row) in
+                        gradient.entries.iter_mut().zip(in_theta.chunks_exact(self.n))
+                    {
                         *entry += total(row);
                     }
                     match of_point {
@@ -193,7 +206,7 @@ impl<T: Number> Step<'_, T> {
         advance: Option<Advance<T>>,
     ) {
         let bias = &self.theta[self.layer.outputs * self.layer.inputs..];
-        multiply::<T, false>(self.weights(), input, self.n, Start::Bias(bias), output);
+        product::affine(self.weights(), bias, input, self.n, output);
         if activation != Activation::Identity || advance.is_some() {
             activate(activation, output, advance);
         }
@@ -207,15 +220,24 @@ impl<T: Number> Step<'_, T> {
         [input, output]: [&[T]; 2],
         costate: (Term<T>, Option<Term<T>>),
         delta: &mut [T],
-        gradient: &mut [T],
+        gradient: &mut Gradient<T>,
     ) {
-        let (in_weights, in_bias) = gradient.split_at_mut(self.layer.outputs * self.layer.inputs);
+        let stale = std::mem::take(&mut gradient.stale);
+        let (in_weights, in_bias) =
+            gradient.entries.split_at_mut(self.layer.outputs * self.layer.inputs);
+        if stale {
+            in_bias.fill(T::ZERO);
+        }
         deactivate(activation, output, costate, delta, in_bias);
-        add_outer(delta, input, self.n, in_weights);
+        product::outer(delta, input, self.n, stale, in_weights);
     }
 
     fn weights(&self) -> Matrix<'_, T> {
-        Matrix { entries: self.theta, rows: self.layer.outputs, columns: self.layer.inputs }
+        Matrix {
+            entries: &self.theta[..self.layer.outputs * self.layer.inputs],
+            rows: self.layer.outputs,
+            columns: self.layer.inputs,
+        }
     }
 
     /// The entries that a change of width passes on.

@@ -6,7 +6,7 @@ use core_linalg::simd::Aligned;
 
 use super::block::{Adjoint, gather};
 use super::memory::with_scratch;
-use super::step::{Step, scratch_rows};
+use super::step::{Gradient, Step, scratch_rows};
 use super::{Evaluator, Number, loss};
 use crate::Error;
 use crate::model::Layer;
@@ -93,6 +93,7 @@ impl<'a> Probe<'a> {
     pub fn backward(&mut self, theta: &[f64], costate: &[f64], gradient: &mut [f64]) -> &[f64] {
         self.costate[..costate.len()].copy_from_slice(costate);
         let step = Step { layer: self.layer, theta, n: self.n };
+        let gradient = &mut Gradient { entries: gradient, stale: false };
         step.backward(&self.tape, &mut self.costate, true, &mut self.scratch, gradient);
         &self.costate[..self.layer.inputs * self.n]
     }

@@ -175,6 +175,23 @@ impl Architecture {
             .any(|stage| matches!(stage, Stage::Flow(Flow { field: Field::Custom(_), .. })))
     }
 
+    /// With a user's field, the size that each parameter is expected to have: that of its guess, or
+    /// one if that is zero or it is a weight.
+    pub(crate) fn natural_sizes(&self) -> Option<Vec<f64>> {
+        let mut sizes = self.is_physical().then(|| vec![1.0; self.parameters()])?;
+        for (index, stage) in self.stages.iter().enumerate() {
+            if let Stage::Flow(Flow { field: Field::Custom(dynamics), .. }) = stage {
+                let guesses = sizes[self.parameters_of(index)]
+                    .iter_mut()
+                    .zip(dynamics.guess().iter().cycle());
+                guesses
+                    .filter(|(_, guess)| **guess != 0.0)
+                    .for_each(|(size, guess)| *size = guess.abs());
+            }
+        }
+        Some(sizes)
+    }
+
     /// The stages, unrolled.
     pub(crate) fn layers(&self) -> Vec<Layer<'_>> {
         let mut layers = Vec::with_capacity(self.stages.iter().map(Stage::layers).sum());

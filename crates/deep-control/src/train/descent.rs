@@ -26,6 +26,12 @@ pub(super) trait Iteration {
     /// The work so far, in gradients on all samples.
     fn passes(&self) -> f64;
 
+    /// The objective of a network that has learnt nothing. Just below it lies a plateau, where
+    /// gains are measured against what has been learnt so far.
+    fn ceiling(&self) -> f64 {
+        f64::INFINITY
+    }
+
     fn record(&self) -> Record {
         let gradient_norm = Some(dot(self.gradient(), self.gradient()).sqrt());
         Record { objective: self.value(), gradient_norm, validation: None, passes: self.passes() }
@@ -37,7 +43,10 @@ pub(super) fn run(mut iteration: impl Iteration, trainer: &Trainer) -> Result<Ru
     let mut history = vec![iteration.record()];
     finite("the gradient at the start", history[0].gradient_norm.unwrap_or_default())?;
     let (mut parameters, mut lowest) = (iteration.point().to_vec(), vec![first]);
-    let margin = |value: f64| trainer.tolerance * (value.abs() + NEGLIGIBLE * first.abs());
+    let ceiling = iteration.ceiling();
+    let margin = |value: f64| {
+        trainer.tolerance * (value.abs().min((ceiling - value).abs()) + NEGLIGIBLE * first.abs())
+    };
     let stop = loop {
         let (done, best) = (history.len() - 1, lowest[history.len() - 1]);
         // Only the basic method of successive approximations can end above its best.

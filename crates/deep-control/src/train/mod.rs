@@ -19,16 +19,18 @@ use successive::Successive;
 use crate::engine::Evaluator;
 use crate::{Activation, Architecture, Error, Loss, Network, Problem, Scaling, Stage};
 
-/// L-BFGS wins up to this many samples, and this many samples times parameters.
+/// L-BFGS wins up to this many samples, and up to this many samples times parameters. Least squares
+/// gains more from its accuracy than classes do.
 const SMALL_DATA: usize = 4000;
-const SMALL_WORK: f64 = 6e7;
+const SMALL_REGRESSION: f64 = 3e7;
+const SMALL_CLASSIFICATION: f64 = 1e7;
 
 /// A way to minimise the objective.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Method {
-    /// L-BFGS with a user's field, or on up to 4000 samples and 6e7 samples times parameters.
-    /// Adam on more, or when a batch size or a learning rate is given.
+    /// L-BFGS with a user's field, or on up to 4000 samples and 3e7 samples times parameters (1e7
+    /// for classes). Adam on more, or when a batch size or a learning rate is given.
     #[default]
     Auto,
     /// Stochastic gradient descent on batches, with momentum 0.9.
@@ -161,8 +163,12 @@ impl Trainer {
     fn choose(&self, architecture: &Architecture, problem: &Problem) -> Method {
         let in_batches = self.batch_size.is_some() || self.learning_rate.is_some();
         let work = problem.samples() as f64 * architecture.parameters() as f64;
-        let small =
-            (problem.samples() <= SMALL_DATA && work <= SMALL_WORK) || architecture.is_physical();
+        let most = if problem.objective.loss == Loss::Squared {
+            SMALL_REGRESSION
+        } else {
+            SMALL_CLASSIFICATION
+        };
+        let small = (problem.samples() <= SMALL_DATA && work <= most) || architecture.is_physical();
         match self.method {
             Method::Auto if small && !in_batches => Method::Lbfgs,
             Method::Auto => Method::Adam,

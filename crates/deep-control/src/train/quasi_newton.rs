@@ -3,8 +3,8 @@
 use core_linalg::optimize::Lbfgs;
 
 use super::descent::Iteration;
+use crate::Error;
 use crate::engine::{Evaluator, Samples};
-use crate::{Error, Field, Network};
 
 pub(super) struct QuasiNewton<'a> {
     evaluator: &'a Evaluator<'a>,
@@ -13,6 +13,7 @@ pub(super) struct QuasiNewton<'a> {
     evaluations: usize,
     /// The square of each parameter's natural size, where there is a user's field.
     scales: Option<Vec<f64>>,
+    ceiling: f64,
 }
 
 impl<'a> QuasiNewton<'a> {
@@ -24,11 +25,9 @@ impl<'a> QuasiNewton<'a> {
         let lbfgs = Lbfgs::start(start, &mut |point, gradient| {
             evaluator.at(point, samples, Some(gradient))
         })?;
-        let network = evaluator.network();
-        let scales = network.architecture().is_physical().then(|| {
+        let scales = evaluator.network().architecture().natural_sizes().map(|sizes| {
             // The first step then changes a parameter by a fraction of its size, in any units.
-            let mut scales: Vec<f64> =
-                natural_sizes(network).iter().map(|size| size * size).collect();
+            let mut scales: Vec<f64> = sizes.iter().map(|size| size * size).collect();
             let length = scales
                 .iter()
                 .zip(lbfgs.gradient())
@@ -38,20 +37,13 @@ impl<'a> QuasiNewton<'a> {
             scales.iter_mut().for_each(|scale| *scale *= 0.1 / length);
             scales
         });
-        Ok(Self { evaluator, samples, lbfgs, evaluations: 1, scales })
+        Ok(Self { evaluator, samples, lbfgs, evaluations: 1, scales, ceiling: f64::INFINITY })
     }
-}
 
-/// One for each weight, and the size of its guess for each parameter of a user's field.
-pub(super) fn natural_sizes(network: &Network) -> Vec<f64> {
-    let mut sizes = vec![1.0; network.parameters().len()];
-    for layer in network.architecture().layers() {
-        if let Some(Field::Custom(dynamics)) = layer.stage.flow().map(|flow| &flow.field) {
-            let known = sizes[layer.parameters].iter_mut().zip(dynamics.guess());
-            known.filter(|(_, guess)| **guess != 0.0).for_each(|(size, guess)| *size = guess.abs());
-        }
+    /// Sets [`Iteration::ceiling`].
+    pub fn below(self, ceiling: f64) -> Self {
+        Self { ceiling, ..self }
     }
-    sizes
 }
 
 impl Iteration for QuasiNewton<'_> {
@@ -78,6 +70,10 @@ impl Iteration for QuasiNewton<'_> {
 
     fn gradient(&self) -> &[f64] {
         self.lbfgs.gradient()
+    }
+
+    fn ceiling(&self) -> f64 {
+        self.ceiling
     }
 
     fn passes(&self) -> f64 {

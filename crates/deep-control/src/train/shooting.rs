@@ -17,10 +17,10 @@ use core_linalg::{check, progress};
 use super::descent::Iteration;
 use super::newton::{Newton, norm};
 use super::successive::difference;
-use crate::Error;
 use crate::engine::{Evaluator, Probe, Trajectory};
 use crate::model::Layer;
 use crate::problem::all_finite;
+use crate::{Activation, Error, Field, Flow, Stage};
 
 const DIRECTIONS: usize = 80;
 const LARGEST_DAMPING: f64 = 1e12;
@@ -31,35 +31,67 @@ pub(super) struct Shooting<'a> {
     path: Trajectory,
     /// The penalty's gradient at `point`.
     pull: Vec<f64>,
+    /// The natural size of each parameter and of the objective, which the damping is measured in.
+    sizes: Vec<f64>,
+    unit: f64,
     damping: f64,
     passes: Cell<f64>,
 }
 
 impl<'a> Shooting<'a> {
     pub fn new(evaluator: &'a Evaluator<'a>) -> Result<Self, Error> {
-        let point = evaluator.network().parameters().to_vec();
+        let (architecture, point) =
+            (evaluator.network().architecture(), evaluator.network().parameters().to_vec());
+        for stage in architecture.stages() {
+            if let Stage::Dense { activation, .. }
+            | Stage::Flow(Flow { field: Field::Neural(activation), .. }) = stage
+            {
+                // Newton's method needs the Hamiltonian's second derivatives.
+                let smooth =
+                    Activation::ALL.into_iter().filter(|&choice| choice != Activation::Relu);
+                let smooth: Vec<_> = smooth.map(|choice| (choice.name(), ())).collect();
+                check::choice("activation, for shooting,", activation.name(), &smooth)?;
+            }
+        }
         let path = Trajectory::new(evaluator, &point)?;
-        let method =
-            Self { evaluator, point, path, pull: Vec::new(), damping: 1.0, passes: Cell::new(1.0) };
+        let (sizes, unit) = match architecture.natural_sizes() {
+            Some(sizes) => (sizes, path.value.abs().max(f64::MIN_POSITIVE)),
+            None => (vec![1.0; point.len()], 1.0),
+        };
+        let (pull, passes) = (Vec::new(), Cell::new(1.0));
+        let method = Self { evaluator, point, path, pull, sizes, unit, damping: 1.0, passes };
         check::memory("shooting", 32.0 * (DIRECTIONS * method.guess().len()) as f64)?;
         Ok(method)
     }
 
-    /// The unknowns as they stand, stage by stage. Costates are per sample, and so of order one.
+    /// The unknowns as they stand, stage by stage. Each is in units that make it of order one.
     fn guess(&self) -> Vec<f64> {
         let mut unknowns = Vec::new();
         for (k, layer) in self.first_layers() {
             if layer.varies() {
-                unknowns.extend(self.path.costates[k].iter().map(|p| p / self.path.shares[0]));
+                unknowns.extend(self.path.costates[k].iter().map(|p| p / self.costate_unit()));
             } else {
-                unknowns.extend(&self.point[layer.parameters.clone()]);
+                unknowns.extend(layer.parameters.clone().map(|i| self.point[i] / self.sizes[i]));
             }
         }
         unknowns
     }
 
+    /// The size of a sample's costate.
+    fn costate_unit(&self) -> f64 {
+        self.path.shares[0] * self.unit.sqrt()
+    }
+
     fn first_layers(&self) -> impl Iterator<Item = (usize, &'a Layer<'a>)> + use<'a> {
         self.evaluator.layers().iter().enumerate().filter(|(_, layer)| layer.index == 0)
+    }
+
+    fn unscaled(&self, layer: &Layer, scaled: &[f64]) -> Vec<f64> {
+        scaled
+            .iter()
+            .zip(&self.sizes[layer.parameters.clone()])
+            .map(|(value, size)| value * size)
+            .collect()
     }
 
     /// Marches from `unknowns`. `controls` holds the last shot's, to start from, and gets this one's.
@@ -76,7 +108,11 @@ impl<'a> Shooting<'a> {
                 let own;
                 (own, unknowns) =
                     unknowns.split_at(if layer.varies() { state.len() } else { theta.len() });
-                if layer.varies() { costate = own.to_vec() } else { theta.copy_from_slice(own) }
+                if layer.varies() {
+                    costate = own.to_vec()
+                } else {
+                    theta.copy_from_slice(&self.unscaled(layer, own))
+                }
             }
             if layer.varies() && !self.cross(layer, &mut probe, &state, &mut costate, theta)? {
                 return Ok(None);
@@ -93,12 +129,15 @@ impl<'a> Shooting<'a> {
             if layer.varies() {
                 let wanted = path.costates[k + layer.stage.layers()].iter();
                 misses.extend(
-                    end.iter().zip(wanted).map(|(found, wanted)| found - wanted / path.shares[0]),
+                    end.iter()
+                        .zip(wanted)
+                        .map(|(found, wanted)| found - wanted / self.costate_unit()),
                 );
             } else {
                 let damping = self.damping * layer.duration() * layer.stage.layers() as f64;
                 misses.extend(layer.parameters.clone().map(|i| {
-                    (path.gradient[i] + 2.0 * damping * (controls[i] - self.point[i]))
+                    let moved = (controls[i] - self.point[i]) / self.sizes[i];
+                    (path.gradient[i] * self.sizes[i] / self.unit + 2.0 * damping * moved)
                         / (1.0 + 2.0 * damping)
                 }));
             }
@@ -116,24 +155,26 @@ impl<'a> Shooting<'a> {
         costate: &mut Vec<f64>,
         theta: &mut [f64],
     ) -> Result<bool, Error> {
-        let (share, place) = (self.path.shares[0], layer.parameters.clone());
-        let stiffness =
-            2.0 * (self.evaluator.penalty.curvature(layer) + self.damping * layer.duration());
+        let (share, place) = (self.costate_unit(), layer.parameters.clone());
+        let curvature = self.evaluator.penalty.curvature(layer);
+        let damping = self.damping * self.unit * layer.duration();
         let mut running = vec![0.0; state.len()];
         self.path.running_cost(self.evaluator, layer, state, &mut running);
         axpy(costate, -1.0 / share, &running);
         let mut equations = |unknowns: &[f64]| {
             self.passes.set(self.passes.get() + layer.cost() / self.evaluator.cost());
             let (next, theta) = unknowns.split_at(state.len());
-            let mut slope = vec![0.0; theta.len()];
+            let (theta, mut slope) = (&self.unscaled(layer, theta), vec![0.0; theta.len()]);
             probe.forward(theta, state);
             let mut misses = difference(probe.backward(theta, next, &mut slope), costate);
             misses.extend(place.clone().zip(theta).zip(slope).map(|((i, theta), slope)| {
-                theta - self.point[i] + (share * slope + self.pull[i]) / stiffness
+                let stiffness = 2.0 * (curvature + damping / self.sizes[i].powi(2));
+                (theta - self.point[i] + (share * slope + self.pull[i]) / stiffness) / self.sizes[i]
             }));
             Ok(Some(misses))
         };
-        let mut unknowns = [costate, &*theta].concat();
+        let scaled = theta.iter().zip(&self.sizes[place.clone()]).map(|(value, size)| value / size);
+        let mut unknowns: Vec<f64> = costate.iter().copied().chain(scaled).collect();
         let size = 1.0 + norm(&unknowns);
         let newton = Newton {
             tolerance: 1e-14 * size,
@@ -144,7 +185,7 @@ impl<'a> Shooting<'a> {
         };
         let solved = newton.solve(&mut equations, &mut unknowns)? <= 1e-11 * size;
         if solved {
-            theta.copy_from_slice(&unknowns.split_off(state.len()));
+            theta.copy_from_slice(&self.unscaled(layer, &unknowns.split_off(state.len())));
             *costate = unknowns;
         }
         Ok(solved)

@@ -102,6 +102,7 @@ pub(super) fn train(
     let mut history = vec![record(first, first, 0)];
     let (mut best, mut lowest) = (parameters.to_vec(), first);
     let mut plateau = Plateau { reference: first, idle: 0, cuts: 0 };
+    let sizes = evaluator.network().architecture().natural_sizes();
     let stop = loop {
         let epoch = history.len() - 1;
         stream.shuffle(&mut order);
@@ -120,7 +121,20 @@ pub(super) fn train(
             if share < 1.0 {
                 gradient.iter_mut().for_each(|slope| *slope *= share);
             }
-            optimizer.step(top_rate * decay, &mut parameters, &gradient);
+            match &sizes {
+                None => optimizer.step(top_rate * decay, &mut parameters, &gradient),
+                // A user's field is trained in units of its guess and of its first objective.
+                Some(sizes) => {
+                    let (mut moves, unit) = (vec![0.0; len], first.abs().max(f64::MIN_POSITIVE));
+                    gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= size / unit);
+                    optimizer.step(top_rate * decay, &mut moves, &gradient);
+                    let moves = moves.iter().zip(sizes).map(|(change, size)| change * size);
+                    parameters
+                        .iter_mut()
+                        .zip(moves)
+                        .for_each(|(parameter, change)| *parameter += change);
+                }
+            }
             if !value.is_finite() {
                 break;
             }

@@ -45,7 +45,10 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Fit, Err
         search(evaluator, trainer).map(|best| (best.weight, best.parameters))?
     };
     let evaluator = with_weight(evaluator, weight, problem.samples());
-    let run = descent::run(QuasiNewton::new(&evaluator, problem.all(), start)?, trainer)?;
+    let run = descent::run(
+        QuasiNewton::new(&evaluator, problem.all(), start)?.below(ignorant(&evaluator)?),
+        trainer,
+    )?;
     run.conclude(&evaluator, Method::Lbfgs)
 }
 
@@ -56,14 +59,17 @@ fn search(evaluator: &Evaluator, trainer: &Trainer) -> Result<Trial, Error> {
         .collect();
     let rough = Trainer { tolerance: (10.0 * trainer.tolerance).max(0.01), ..trainer.clone() };
     let judge = unpenalised(evaluator);
+    let ignorant = ignorant(evaluator)?;
     // Every trial starts afresh: a strong decay can leave the weights at zero, which is a saddle.
     let try_weight = |weight: f64| {
         let work = 50.0 * evaluator.cost() * (count * folds.len()) as f64;
         let mut runs = parallel::try_map(&folds, work, |(kept, held)| {
             let evaluator = with_weight(evaluator, weight, kept.len());
             let start = evaluator.network().parameters().to_vec();
-            let run =
-                descent::run(QuasiNewton::new(&evaluator, Samples::Listed(kept), start)?, &rough)?;
+            let run = descent::run(
+                QuasiNewton::new(&evaluator, Samples::Listed(kept), start)?.below(ignorant),
+                &rough,
+            )?;
             Ok::<_, Error>((
                 judge.at(&run.parameters, Samples::Listed(held), None)?,
                 run.parameters,
@@ -73,10 +79,12 @@ fn search(evaluator: &Evaluator, trainer: &Trainer) -> Result<Trial, Error> {
         Ok::<_, Error>(Trial { weight, loss, parameters: runs.swap_remove(0).1 })
     };
 
-    let nothing = vec![0.0; evaluator.network().parameters().len()];
-    let ignorant = judge.at(&nothing, evaluator.problem.all(), None)?;
     let mut best = try_weight(1.0)?;
     for weight in WEAKER {
+        if evaluator.problem.objective.loss == Loss::CrossEntropy && best.loss < 0.005 * ignorant {
+            // The classes are apart, and a weaker decay would only add confidence.
+            break;
+        }
         let trial = try_weight(weight)?;
         // A tie means little while the decay is too strong for anything to be learnt.
         let undecided = best.loss > 0.5 * ignorant && trial.loss < 1.1 * best.loss;
@@ -97,6 +105,12 @@ fn search(evaluator: &Evaluator, trainer: &Trainer) -> Result<Trial, Error> {
         }
     }
     Ok(best)
+}
+
+/// The objective of the network whose parameters are all zero.
+fn ignorant(evaluator: &Evaluator) -> Result<f64, Error> {
+    let nothing = vec![0.0; evaluator.network().parameters().len()];
+    Ok(evaluator.at(&nothing, evaluator.problem.all(), None)?)
 }
 
 fn with_weight<'a>(evaluator: &Evaluator<'a>, weight: f64, samples: usize) -> Evaluator<'a> {

@@ -1,6 +1,6 @@
 use deep_control::{
-    Activation, Architecture, Error, Field, Flow, Loss, Mat, Network, Objective, Problem, Stage,
-    Trainer,
+    Activation, Architecture, Error, Field, Flow, Loss, Mat, Method, Network, Objective, Problem,
+    Stage, Trainer,
 };
 
 use crate::{decay, flow_alone, normal, problem, resnet};
@@ -30,6 +30,11 @@ fn bad_data_is_refused_with_its_place() {
         "batch_size",
     );
     refused(Problem::classification(x.as_ref(), &[0, 1, 0, 1, usize::MAX]), "memory");
+    let kinked = Architecture::plain(2, &[2], 1, Activation::Relu).unwrap();
+    refused(
+        Trainer { method: Method::Shooting, ..Trainer::default() }.fit(&kinked, &good()),
+        "relu",
+    );
     x[(3, 1)] = f64::NAN;
     refused(Problem::new(x.as_ref(), y.as_ref()), "x holds NaN at [3, 1]");
     refused(Network::random(&resnet(2, 2, 1, 1), 0).predict(x.as_ref()), "[3, 1]");

@@ -88,11 +88,19 @@ fn physical_parameters_of_very_different_sizes_are_recovered() {
     let y = Mat::from_fn(20, 1, |s, _| {
         capacity / (1.0 + (capacity / x[(s, 0)] - 1.0) * f64::exp(-rate * 500.0))
     });
-    let fit = Trainer::default()
-        .fit(&logistic(&[1e-3, 1e7]), &problem(&x, &y, Objective::default()))
-        .unwrap();
-    let found = fit.network.parameters();
-    assert!(largest_gap(&[found[0] / rate, found[1] / capacity], &[1.0, 1.0]) < 1e-6, "{found:?}");
+    let problem = problem(&x, &y, Objective::default());
+    for (method, tolerance) in
+        [(Method::Auto, 1e-6), (Method::Shooting, 1e-6), (Method::Adam, 1e-2), (Method::Sgd, 1e-2)]
+    {
+        let fit = Trainer { method, ..Trainer::default() }
+            .fit(&logistic(&[1e-3, 1e7]), &problem)
+            .unwrap();
+        let found = fit.network.parameters();
+        assert!(
+            largest_gap(&[found[0] / rate, found[1] / capacity], &[1.0, 1.0]) < tolerance,
+            "{method:?}: {found:?}"
+        );
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::PyNetwork>()?;
     module.add_class::<training::PyObjective>()?;
     module.add_function(wrap_pyfunction!(training::value, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::value_and_gradient, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::gradient_into, &module)?)?;
     module.add_function(wrap_pyfunction!(training::inspect, &module)?)?;
     module.add_function(wrap_pyfunction!(training::successive_approximation, &module)?)?;
     module.add_function(wrap_pyfunction!(training::train, &module)?)?;

@@ -2,7 +2,7 @@
 
 use deep_control::{Error, Fit, Loss, Method, Objective, Problem, Record, Trainer};
 use faer::Mat;
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use super::model::PyNetwork;
@@ -62,12 +62,13 @@ pub fn value(network: &PyNetwork, data: Data) -> PyResult<f64> {
 }
 
 #[pyfunction]
-pub fn value_and_gradient<'py>(
+pub fn gradient_into(
     network: &PyNetwork,
-    data: Data<'py>,
-) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
-    let (value, gradient) = on_problem(&data, |problem| problem.value_and_gradient(&network.0))?;
-    Ok((value, gradient.into_pyarray(data.0.py())))
+    data: Data,
+    mut gradient: PyReadwriteArray1<f64>,
+) -> PyResult<f64> {
+    let gradient = gradient.as_slice_mut()?;
+    on_problem(&data, |problem| problem.gradient_into(&network.0, gradient))
 }
 
 #[pyfunction]

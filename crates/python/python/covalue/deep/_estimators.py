@@ -21,9 +21,9 @@ from ._training import Fit, train
 
 
 def _widths(widths: int | Iterable[int] | None, x: Array, outputs: int) -> list[int]:
-    """`widths` as a list. `None` grows with the inputs, the outputs and the samples."""
+    """`widths` as a list. `None` grows with the columns, as far as the samples can bear."""
     if widths is None:
-        needed = max(x.shape[1], outputs, math.sqrt(len(x)) / 2)
+        needed = min(max(x.shape[1], outputs, math.sqrt(len(x)) / 2), len(x) / 12)
         return [min(max(8 * math.ceil(needed / 8), 16), 128)]
     return list(widths) if isinstance(widths, Iterable) else [widths]
 
@@ -66,7 +66,7 @@ class _Trained(Estimator):
         raise NotImplementedError
 
     def _activation(self) -> str:
-        usual = "relu" if isinstance(self, Classifier) else "tanh"
+        usual = "relu" if isinstance(self, Classifier) and self.optimizer != "shooting" else "tanh"
         return usual if self.activation == "auto" else self.activation
 
     def _objective(self, loss: str) -> Objective:

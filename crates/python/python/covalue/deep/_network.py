@@ -170,8 +170,8 @@ class Network:
     ) -> tuple[float, Array]:
         """`value`, and its exact gradient in `parameters` by the discrete adjoint."""
         data = native_data(self._layout, x, y, objective)
-        result: tuple[float, Array] = _native.deep.value_and_gradient(self._native, data)
-        return result
+        gradient = np.empty(self._layout[-1].end)
+        return _native.deep.gradient_into(self._native, data, gradient), gradient
 
     def inspect(self, x: ArrayLike, y: ArrayLike, objective: Objective | None = None) -> Inspection:
         """The states, costates and Hamiltonian at each layer."""

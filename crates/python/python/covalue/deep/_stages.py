@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
@@ -84,10 +85,12 @@ def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
     return converted
 
 
-def _field(stage: Flow | Equation, width: int) -> tuple[Any, Any]:
+def _field(stage: Flow | Equation, width: Any) -> tuple[Any, Any]:
     if isinstance(stage, Flow):
         return stage.activation, None
+    if not isinstance(width, Integral) or int(width) < 1:
+        raise InputError(f"inputs is {width!r}, but must be a whole number, at least 1")
     guess = real("guess", stage.guess)
-    shape = guess.shape or (1,)
+    shape, width = guess.shape or (1,), int(width)
     traced = trace(stage.field, width, shape, (), name="field", shape=(width,))
     return traced.native, guess.ravel()
