@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use anyhow::Result;
 use deep_control::{Activation, Architecture, Mat, Network, Problem, Stage, Trainer};
 
-use super::{graph, mean_square, misses};
+use super::{decay, graph, mean_square, misses};
 use crate::reproduce::{Claim, Finding, Plot, largest};
 
 pub const WIDTH: Claim = Claim {
@@ -34,46 +34,60 @@ pub const NARROW: Claim = Claim {
     experiment: narrow,
 };
 
-/// The root mean square error between the training points, from the best of three starts.
+/// The root mean square error between the training points, from the best of eight starts.
 fn trained_error(hidden: &[usize]) -> Result<f64> {
     let wave = |x: f64| (3.0 * PI * x).sin() * (1.0 + x) / 2.0;
     let ([x, y], test) = (graph(96, -1.0, 1.0, wave), graph(501, -1.0, 1.0, wave));
     let architecture = Architecture::plain(1, hidden, 1, Activation::Tanh)?;
-    let problem = Problem::new(x.as_ref(), y.as_ref())?;
+    let problem = Problem::new(x.as_ref(), y.as_ref())?.with_objective(decay(1e-7))?;
     let mut best = f64::INFINITY;
-    for seed in 0..3 {
-        let trainer = Trainer { iterations: Some(3000), seed, ..Trainer::default() };
+    for seed in 0..8 {
+        let trainer = Trainer { iterations: Some(2000), seed, ..Trainer::default() };
         let fit = trainer.fit(&architecture, &problem)?;
         best = best.min(mean_square(&misses(&fit.network, &test)?).sqrt());
     }
     Ok(best)
 }
 
-fn falling(what: &str, sizes: &[usize], hidden: fn(usize) -> Vec<usize>) -> Result<Finding> {
+const TRAINING: &str =
+    "fit sin(3πx)(1 + x)/2 on [-1, 1], each by 2000 steps of L-BFGS from the best of eight starts.";
+
+/// The error at each of `sizes`, and its plot.
+fn sweep(
+    what: &str,
+    sizes: [usize; 4],
+    hidden: fn(usize) -> Vec<usize>,
+) -> Result<(Vec<f64>, Plot)> {
     let errors: Vec<f64> =
         sizes.iter().map(|&size| trained_error(&hidden(size))).collect::<Result<_>>()?;
-    let points = sizes.iter().map(|&size| size as f64).zip(errors.iter().copied());
+    let points = sizes.iter().map(|&size| size as f64).zip(errors.clone());
     let plot = Plot::new(format!("Error against {what}"), what, "root mean square error");
-    Ok(Finding::new(format!(
-        "tanh networks of {what} {sizes:?} fit sin(3πx)(1 + x)/2 on [-1, 1], each by 3000 steps of \
-         L-BFGS from the best of three starts. The last has the hidden layers {:?}.",
-        hidden(sizes[sizes.len() - 1])
-    ))
-    .at_most(
-        "largest ratio of an error to the one before",
-        largest(errors.windows(2).map(|pair| pair[1] / pair[0])),
-        1.0,
-    )
-    .at_most("last error over first", errors[errors.len() - 1] / errors[0], 0.1)
-    .plot(plot.log_x().log_y().line("trained", points)))
+    Ok((errors, plot.log_y().line("trained", points)))
 }
 
 fn width() -> Result<Finding> {
-    falling("width", &[1, 3, 6, 16], |width| vec![width])
+    let (errors, plot) = sweep("width", [1, 3, 6, 16], |width| vec![width])?;
+    let ratios = errors.windows(2).map(|pair| pair[1] / pair[0]);
+    Ok(Finding::new(format!("Networks of 1, 3, 6 and 16 tanh units {TRAINING}"))
+        .at_most("largest ratio of an error to the one before", largest(ratios), 0.7)
+        .at_most("last error over first", errors[3] / errors[0], 0.01)
+        .plot(plot))
 }
 
 fn depth() -> Result<Finding> {
-    falling("depth", &[1, 2, 4], |depth| vec![3; depth])
+    let (errors, plot) = sweep("depth", [1, 2, 3, 4], |depth| vec![3; depth])?;
+    let deeper = largest(errors[1..].iter().copied());
+    Ok(Finding::new(format!(
+        "Networks of one to four layers of three tanh units {TRAINING} Past two layers, training \
+         limits the error more than depth does; the narrow networks of the slides, which are built \
+         and not trained, show it falling on."
+    ))
+    .at_most(
+        "largest error of the deeper networks, over that of one layer",
+        deeper / errors[0],
+        0.2,
+    )
+    .plot(plot))
 }
 
 /// A ReLU network of width three that interpolates a positive `function` on [0, 1] at `depth + 1`
@@ -126,7 +140,8 @@ fn narrow() -> Result<Finding> {
         plot = plot.line(format!("|sin {frequency}x|"), points?);
     }
     Ok(Finding::new("Networks of width three are built, a layer for each knot, to interpolate |sin kx| on [0, 1] for k = 4 and 16. The aim is an error of 0.05.")
-        .at_most("largest error at the corrected depth", largest(corrected), TOLERANCE)
+        .at_most("error at depth 512 over that at depth 16, k = 16", error(16.0, 512.0)? / error(16.0, 16.0)?, 0.1)
+.at_most("largest error at the corrected depth", largest(corrected), TOLERANCE)
         .at_least("error at the printed depth, k = 16", printed[1], 2.0 * TOLERANCE)
         .plot(plot))
 }
