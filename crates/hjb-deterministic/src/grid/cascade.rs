@@ -133,8 +133,8 @@ impl<const D: usize> Cascade<'_, D> {
     }
 
     /// Widens a coarse mesh for as long as that keeps more paths within it.
-    fn explore(&self, cells: f64) -> Result<Stage<D>, Error> {
-        let mut best = self.stage(Extent::core(self.setting), [cells; D], None)?;
+    fn explore(&self, extent: Extent<D>, cells: f64) -> Result<Stage<D>, Error> {
+        let mut best = self.stage(extent, [cells; D], None)?;
         let (mut latest, mut failures) = (None, 0);
         while best.survey.escaped > 0.0 && failures < if best.survey.escaped > 0.9 { 8 } else { 3 }
         {
@@ -159,8 +159,11 @@ pub(super) fn solve<const D: usize>(
     let probes = (0..PROBES).map(|s| from_fn(|k| x[k * PROBES + s])).collect();
     let cascade = Cascade { setting, probes, tolerance };
 
+    // Where the paths go far beyond the region, the coarsest mesh would not see the region at all.
+    let extent = Extent::linear(setting);
+    let coarsest = coarsest.max(4.0 * extent.enlargement(&Extent::core(setting)));
     let refinements = (finest / coarsest).log(ratio).round().max(1.0) as i32;
-    let mut stage = cascade.explore(finest / ratio.powi(refinements))?;
+    let mut stage = cascade.explore(extent, finest / ratio.powi(refinements))?;
     // States that are lost on any mesh must not keep pushing its walls outwards.
     let lossy = stage.survey.escaped > 0.0;
     for left in (0..refinements).rev() {

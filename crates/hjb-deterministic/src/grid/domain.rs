@@ -2,7 +2,9 @@
 
 use std::array::from_fn;
 
+use core_linalg::dense::{self, Lu};
 use core_linalg::random::Stream;
+use faer::Mat;
 
 use super::level::Level;
 use super::mesh::{Axis, Mesh};
@@ -30,6 +32,35 @@ impl<const D: usize> Extent<D> {
             *ends = [ends[0] - 0.5 * scale, ends[1] + 0.5 * scale];
         }
         core
+    }
+
+    /// The core, and the paths from it if the problem were its linearisation.
+    pub fn linear(setting: &Setting<D>) -> Self {
+        let (mut extent, starts) = (Self::core(setting), starts(setting));
+        let Some(at) = setting.linearization else { return extent };
+        let closed_loop = &at.a - dense::product(at.b.as_ref(), at.gain.as_ref());
+        let mut paths = Mat::from_fn(D, PATHS, |k, s| starts[s][k] - at.state[k]);
+        let horizon = 3.0 / setting.slowest_rate.max(setting.discount_rate);
+        let mut time = 0.0;
+        while time < horizon {
+            // The trapezoidal rule, in steps that grow with time, so that stiffness costs little.
+            let step = 0.1 * (time + 1.0 / setting.fastest_rate);
+            let [implicit, explicit] = [-0.5, 0.5].map(|share| {
+                Mat::from_fn(D, D, |i, j| f64::from(i == j) + share * step * closed_loop[(i, j)])
+            });
+            let Ok(factor) = Lu::new(implicit) else { break };
+            paths = factor.solve(dense::product(explicit.as_ref(), paths.as_ref()).as_ref());
+            paths.col_iter().for_each(|path| extent.include(from_fn(|k| at.state[k] + path[k])));
+            time += step;
+        }
+        extent
+    }
+
+    /// How many times as wide as `inner` this is, in the geometric mean.
+    pub fn enlargement(&self, inner: &Self) -> f64 {
+        let volume =
+            |extent: &Self| extent.0.iter().map(|[low, high]| (high - low).ln()).sum::<f64>();
+        ((volume(self) - volume(inner)) / D as f64).exp()
     }
 
     fn include(&mut self, state: [f64; D]) {

@@ -16,7 +16,7 @@ use super::{bends, slopes};
 /// The nodes that are evaluated together.
 const BATCH: usize = 256;
 /// The iterations after which the interpolation's correction may only shrink.
-const SETTLING: usize = 5;
+const SETTLING: usize = 12;
 
 pub(super) struct Level<'a, const D: usize> {
     pub scheme: Scheme<'a, D>,
@@ -72,9 +72,10 @@ impl<'a, const D: usize> Level<'a, D> {
 
     fn differentiate(&mut self) {
         let (mesh, settle) = (&self.scheme.mesh, self.iterations >= SETTLING);
-        if self.scheme.setting.second_order {
-            let scratch = &mut self.slopes;
-            bends::update(mesh, &self.values, settle, scratch, &mut self.bends);
+        // A mesh's first law is rough, and the bends of its value are worse than the guess's.
+        if self.scheme.setting.second_order && self.iterations != 1 {
+            let (curvature, scratch) = (&self.scheme.setting.quadratic.curvature, &mut self.slopes);
+            bends::update(mesh, &self.values, curvature, settle, scratch, &mut self.bends);
         }
         slopes::update(mesh, &self.values, &mut self.slopes);
     }

@@ -67,6 +67,15 @@ proptest! {
 }
 
 #[test]
+fn a_weakly_controllable_plant_whose_paths_go_far_recovers_it_too() {
+    let (a, b) = (mat![[1.0, 0.0], [0.0, 1.2]], mat![[1.0], [1.0]]);
+    let (problem, curvature) = plants::linear(Problem::builder(cube(2, 1.0), 1), &a, &b);
+    let grid = solve(&problem, 1.0);
+    assert!(grid.axes()[0].high() > 8.0);
+    assert_close(error(&problem, &grid, |x| quadratic(&curvature, x)), 0.0, 1e-2);
+}
+
+#[test]
 fn a_smooth_value_is_found_in_each_dimension() {
     for (states, effort, tolerance) in
         [(1, 1.0, 1e-3), (2, 0.1, 3e-3), (3, 0.05, 1e-2), (4, 0.05, 2e-2)]
