@@ -137,7 +137,7 @@ impl<'a, const D: usize> Scheme<'a, D> {
         let start = index.map(|i| i as i32 as f64);
         let free: [f64; D] = from_fn(|k| start[k] + step.shift[k]);
         let end = mesh.fold(free);
-        let (mut rate, mut rest) = (setting.discount_rate, 0.0);
+        let (mut rate, mut rest, mut saving) = (setting.discount_rate, 0.0, 0.0);
         let slow = |shift: &f64| shift.abs() <= setting.slowest_rate * step.duration;
         let elsewhere =
             || !setting.can_rest || (0..D).any(|k| (start[k] - self.anchor[k]).abs() > 6.0);
@@ -151,12 +151,16 @@ impl<'a, const D: usize> Scheme<'a, D> {
             let beyond = from_fn(|k| if mesh.axes[k].periodic { end[k] } else { free[k] });
             let [beyond, end] = [beyond, end].map(|at| setting.quadratic.at(mesh.state(at)));
             (rate, rest) = (rate.max(0.02 * setting.slowest_rate), (beyond - end).max(0.0));
+            // A price below zero could be earned again and again, so it is a share of the value.
+            if (0.0..end).contains(&beyond) {
+                saving = 1.0 - beyond / end;
+            }
         }
         let cell = mesh.cell(end);
         let sag =
             |k: usize| cell.fraction[k] * (1.0 - cell.fraction[k]) * known.bends[cell.base][k];
         rest -= 0.5 * (0..D).map(sag).sum::<f64>();
-        let loss = rate * step.duration;
+        let loss = saving + (1.0 - saving) * rate * step.duration;
         let (keep, duration) = (1.0 - loss, step.duration);
         let stays: f64 = (0..D).map(|k| (1.0 - (end[k] - start[k]).abs()).max(0.0)).product();
         let (mut source, mut own) = (step.cost + keep * rest, loss + keep * (1.0 - stays));

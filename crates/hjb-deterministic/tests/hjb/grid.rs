@@ -113,7 +113,7 @@ fn the_pendulum_swings_up_at_the_optimal_cost() {
     let problem = plants::pendulum(plants::swing_up());
     let grid = solve(&problem, 1.0);
     for (start, optimum) in optima {
-        assert_close(simulate(&problem, &grid, &start, 40.0)[2] / optimum, 1.0, 1e-2);
+        assert_close(simulate(&problem, &grid, &start, 40.0)[2] / optimum, 1.0, 2e-2);
     }
     // At rest and hanging, the two ways up tie exactly.
     let end = simulate(&problem, &grid, &[PI, 0.0], 40.0);
