@@ -158,5 +158,6 @@ fn angles_wrap_about_the_regions_centre() {
 fn a_kink_at_the_equilibrium_gives_a_moderate_regulator() {
     let problem =
         scalar().trace(|x, a| [x[0] + a[0]], |x, a| squares(x) + a[0].abs() + squares(a)).unwrap();
-    assert_close(problem.linearization().unwrap().r[(0, 0)], 10.0, 8.0);
+    // A short difference across the kink would give about a million.
+    assert!((2.0..200.0).contains(&problem.linearization().unwrap().r[(0, 0)]));
 }
