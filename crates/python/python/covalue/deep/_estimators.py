@@ -65,9 +65,12 @@ class _Trained(Estimator):
     def _stages(self, x: Array, outputs: int) -> list[Stage]:
         raise NotImplementedError
 
-    def _activation(self) -> str:
-        usual = "relu" if isinstance(self, Classifier) and self.optimizer != "shooting" else "tanh"
-        return usual if self.activation == "auto" else self.activation
+    def _activation(self, x: Array) -> str:
+        if self.activation != "auto":
+            return self.activation
+        # Smooth boundaries generalise better in few dimensions, and ReLU's in many.
+        many = isinstance(self, Classifier) and x.shape[1] > 8
+        return "relu" if many and self.optimizer != "shooting" else "tanh"
 
     def _objective(self, loss: str) -> Objective:
         return Objective(loss, self.weight_decay)
@@ -225,7 +228,7 @@ class _Plain(_Trained):
 
     def _stages(self, x: Array, outputs: int) -> list[Stage]:
         widths = _widths(self.hidden, x, outputs) * (2 if self.hidden is None else 1)
-        return [*(Dense(width, self._activation()) for width in widths), Dense(outputs)]
+        return [*(Dense(width, self._activation(x)) for width in widths), Dense(outputs)]
 
 
 class _Residual(_Trained):
@@ -270,7 +273,7 @@ class _Residual(_Trained):
 
     def _stages(self, x: Array, outputs: int) -> list[Stage]:
         steps: dict[str, Any] = {"horizon": self.horizon, "scheme": self.scheme}
-        flow = Flow(self.layers, self._activation(), shared=self.shared, **steps)
+        flow = Flow(self.layers, self._activation(x), shared=self.shared, **steps)
         # A linear lift lets a regression keep a trend. Classes gain more from a nonlinear one.
         lift = flow.activation if isinstance(self, Classifier) else "identity"
         stages: list[Stage] = []
@@ -287,8 +290,8 @@ class NetworkRegressor(_Plain, _Regression):
 
     Args:
         hidden: The width of each hidden layer. `None` is two layers that suit the data.
-        activation: "tanh", "sigmoid", "relu" or "softplus". "auto" is tanh for a regression, and
-            ReLU for classes.
+        activation: "tanh", "sigmoid", "relu" or "softplus". "auto" is tanh, or ReLU for
+            classes with more than eight inputs.
         optimizer: A method of `train`. "auto" picks L-BFGS or Adam by the number of samples.
         epochs: The epochs or iterations, run in full. With `None`, training stops by itself.
         batch_size: The samples in a step of SGD or Adam.
