@@ -1,1 +1,63 @@
 //! Markov decision processes: exact solution with error bounds, approximation and learning.
+//!
+//! In state x, action a earns f(x, a) and leads to a random next state. With a discount α, the best
+//! expected total u solves the Bellman equation u(x) = maxₐ [f(x, a) + α E u(next)], or its like
+//! with costs and a minimum. Equation numbers are those of Bensoussan, Li, Nguyen, Tran, Yam and
+//! Zhou, *Machine Learning and Control Theory*.
+//!
+//! | What is known | Start from |
+//! |---|---|
+//! | The transition probabilities | [`Model`] and [`Solver`]; [`Bellman`] and [`Chain`] for the parts |
+//! | How to simulate a step | [`Dynamics`], then [`FittedIteration`], [`MonteCarlo`] or [`ResidualFit`] |
+//! | Only what happened | [`TemporalDifference`] and [`QLearning`] |
+//!
+//! ```
+//! use mdp::{Builder, Objective};
+//!
+//! // A machine in state 0 works, and may break. It can then be left, or repaired at a cost.
+//! let mut machine = Builder::new(2, Objective::Maximize);
+//! machine.pair(0, 0, 10.0, [(0, 0.9), (1, 0.1)]);
+//! machine.pair(1, 0, 0.0, [(1, 1.0)]).pair(1, 1, -30.0, [(0, 1.0)]);
+//! let solution = machine.build()?.solve(0.95)?;
+//! assert_eq!(solution.policy, [0, 1]);
+//! assert!(solution.error_bound <= 1e-6 * solution.values[0]);
+//! # Ok::<(), mdp::Error>(())
+//! ```
+
+mod approximate;
+mod bellman;
+mod chain;
+mod error;
+mod exact;
+mod learning;
+mod model;
+mod span;
+mod sparse;
+mod stationary;
+
+pub use approximate::{
+    Actions, Approximator, Controlled, Dynamics, Estimate, Fitted, FittedIteration, FittedPolicy,
+    LinearFit, MonteCarlo, Norm, Policy, ResidualFit, Scheme, Simulator, Steps,
+};
+pub use bellman::{Backup, Bellman};
+pub use chain::Chain;
+pub use core_linalg::check::{Fault, InputError};
+pub use core_linalg::dense::FactorError;
+pub use core_linalg::progress;
+pub use core_linalg::random::Stream;
+pub use core_linalg::save::SaveError;
+pub use core_linalg::{kernel, trace};
+pub use error::{Error, PairFault, Stop};
+pub use exact::{AverageSolution, HorizonSolution, Method, Solution, Solver};
+pub use faer::{self, Mat, MatRef};
+pub use learning::{
+    Environment, Evaluator, Experience, Learned, QLearning, Table, TemporalDifference, Transition,
+};
+#[doc(hidden)]
+pub use model::Detached;
+pub use model::{Builder, Generator, Model, Objective, Outcomes, Payoffs, Transitions};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/mdp.md")]
+#[doc = include_str!("../../../docs/mdp-simulated.md")]
+struct Manual;

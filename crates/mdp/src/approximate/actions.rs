@@ -1,0 +1,238 @@
+//! Sets of actions, and the search for each state's best one.
+
+use core_linalg::check::{self, InputError};
+use core_linalg::random::Stream;
+use faer::Mat;
+use serde::{Deserialize, Serialize};
+
+use super::flatten;
+use crate::Error;
+use crate::span::Span;
+
+/// The actions that every state allows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Actions {
+    /// An action in each row.
+    Finite(#[serde(with = "core_linalg::save::matrix")] Mat<f64>),
+    /// A box, whose limits may be infinite.
+    Continuous {
+        /// The least value of each component.
+        low: Vec<f64>,
+        /// The greatest.
+        high: Vec<f64>,
+    },
+}
+
+/// The Q-value of each sampled state, in rewards, given their actions one after another.
+pub(super) type QValues<'q> = &'q mut dyn FnMut(&[f64]) -> Result<Vec<f64>, Error>;
+
+impl Actions {
+    /// Every vector of this length.
+    pub fn unbounded(size: usize) -> Self {
+        Self::Continuous { low: vec![f64::NEG_INFINITY; size], high: vec![f64::INFINITY; size] }
+    }
+
+    /// The length of an action.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Finite(choices) => choices.ncols(),
+            Self::Continuous { low, .. } => low.len(),
+        }
+    }
+
+    /// The number of functions that a fitted policy has.
+    pub(super) fn outputs(&self) -> usize {
+        if let Self::Finite(choices) = self { choices.nrows() } else { self.size() }
+    }
+
+    pub(super) fn check(&self, size: usize) -> Result<(), InputError> {
+        check::not_empty("actions", self.outputs().min(self.size()))?;
+        check::length("an action", self.size(), size)?;
+        match self {
+            Self::Finite(choices) => check::finite("actions", choices.as_ref()),
+            Self::Continuous { low, high } => {
+                check::length("high", high.len(), size)?;
+                low.iter().zip(high).enumerate().try_for_each(|(j, (&low, &high))| {
+                    let holds = low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY;
+                    check::range(
+                        &format!("low[{j}]"),
+                        low,
+                        holds,
+                        &format!("at most high[{j}], which is {high}"),
+                    )
+                })
+            }
+        }
+    }
+
+    /// An allowed action for each of `count` states.
+    pub(super) fn start(&self, count: usize) -> Vec<f64> {
+        let inside = |(&low, &high): (&f64, &f64)| {
+            if (high - low).is_finite() { 0.5 * (low + high) } else { 0.0f64.clamp(low, high) }
+        };
+        match self {
+            Self::Finite(choices) => flatten(choices.get(..1, ..)).repeat(count),
+            Self::Continuous { low, high } => {
+                low.iter().zip(high).map(inside).collect::<Vec<_>>().repeat(count)
+            }
+        }
+    }
+
+    /// Improves each state's action, and returns its Q-value. Continuous actions take one gradient
+    /// step; with a `stream`, they first try other basins, and then take steps until they settle.
+    pub(super) fn improve(
+        &self,
+        q: QValues,
+        actions: &mut [f64],
+        stream: Option<&mut Stream>,
+    ) -> Result<Vec<f64>, Error> {
+        let (size, count) = (self.size(), actions.len() / self.size());
+        let mut best = Best { values: q(actions)?, actions, size };
+        match (self, stream) {
+            (Self::Finite(choices), _) => {
+                for choice in 0..choices.nrows() {
+                    best.consider(q, &flatten(choices.get(choice..choice + 1, ..)).repeat(count))?;
+                }
+            }
+            (Self::Continuous { low, high }, None) => best.climb(q, low, high)?,
+            (Self::Continuous { low, high }, Some(stream)) => {
+                let is_bounded = |j: usize| (high[j] - low[j]).is_finite();
+                for _ in 0..if (0..size).any(is_bounded) { 3 } else { 0 } {
+                    // The limits are likely optima, so they get a fair share of the trials.
+                    let mut draw = |j: usize| {
+                        (low[j] + (high[j] - low[j]) * stream.between(-0.25, 1.25))
+                            .clamp(low[j], high[j])
+                    };
+                    let trial = |(k, &action): (usize, &f64)| {
+                        if is_bounded(k % size) { draw(k % size) } else { action }
+                    };
+                    best.consider(
+                        q,
+                        &best.actions.iter().enumerate().map(trial).collect::<Vec<_>>(),
+                    )?;
+                }
+                for _ in 0..3 * size {
+                    let before = best.values.clone();
+                    best.climb(q, low, high)?;
+                    if Span::of_change(&before, &best.values).high
+                        <= 1e-3 * Span::of(&before).width()
+                    {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(best.values)
+    }
+
+    /// The actions, with those at a limit moved to where they would go without it. A fit to these
+    /// saturates when it is clamped, where a fit to the actions themselves would round the corner.
+    pub(super) fn released(&self, q: QValues, actions: &[f64]) -> Result<Vec<f64>, Error> {
+        let (size, mut released) = (self.size(), actions.to_vec());
+        let Self::Continuous { low, high } = self else { return Ok(released) };
+        let is_held = |k: usize| actions[k] == low[k % size] || actions[k] == high[k % size];
+        if (0..actions.len()).any(is_held) {
+            let best = Best { values: q(actions)?, actions: &mut released, size };
+            let (steps, _) = best.ascent(q, low, high, 0.5)?;
+            (0..actions.len()).filter(|&k| is_held(k)).for_each(|k| released[k] += steps[k]);
+        }
+        Ok(released)
+    }
+}
+
+/// Each state's best action so far, and its Q-value.
+struct Best<'b> {
+    actions: &'b mut [f64],
+    values: Vec<f64>,
+    size: usize,
+}
+
+impl Best<'_> {
+    /// Keeps each trial action that is better, and returns the trials' Q-values.
+    fn consider(&mut self, q: QValues, trial: &[f64]) -> Result<Vec<f64>, Error> {
+        let values = q(trial)?;
+        let pairs = self.actions.chunks_mut(self.size).zip(trial.chunks(self.size));
+        for ((action, trial), (best, &value)) in pairs.zip(self.values.iter_mut().zip(&values)) {
+            if value > *best {
+                *best = value;
+                action.copy_from_slice(trial);
+            }
+        }
+        Ok(values)
+    }
+
+    /// A projected gradient step (2.23) whose length a line search sets (2.24).
+    fn climb(&mut self, q: QValues, low: &[f64], high: &[f64]) -> Result<(), Error> {
+        let (origin, base, size) = (self.actions.to_vec(), self.values.clone(), self.size);
+        let (direction, slopes) = self.ascent(q, low, high, 0.0)?;
+        let noise = 1e-9 * Span::of(&base).width();
+        let mut lengths = vec![1.0; base.len()];
+        for round in 0..4 {
+            let moved = |k: usize| {
+                (origin[k] + lengths[k / size] * direction[k]).clamp(low[k % size], high[k % size])
+            };
+            let values = self.consider(q, &(0..origin.len()).map(moved).collect::<Vec<_>>())?;
+            let mut searching = false;
+            for (i, length) in lengths.iter_mut().enumerate() {
+                // The next length is the peak of the parabola through what is known.
+                let promised = *length * slopes[i];
+                let bend = promised - (values[i] - base[i]);
+                let factor = if bend > 0.0 { (0.5 * promised / bend).clamp(0.1, 4.0) } else { 4.0 };
+                let is_off = round == 0 && (factor - 1.0).abs() > 0.1;
+                searching |= promised > noise && (is_off || self.values[i] == base[i]);
+                *length *= factor;
+            }
+            if !searching {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The gradient, with each component scaled by its own curvature so that units do not matter,
+    /// and each state's slope along it. Both come from differences under the same noise.
+    /// The step may pass the limits by the share `beyond` of their distance.
+    fn ascent(
+        &self,
+        q: QValues,
+        low: &[f64],
+        high: &[f64],
+        beyond: f64,
+    ) -> Result<(Vec<f64>, Vec<f64>), Error> {
+        let (count, size) = (self.values.len(), self.size);
+        let (mut direction, mut slopes) = (vec![0.0; count * size], vec![0.0; count]);
+        for j in (0..size).filter(|&j| low[j] < high[j]) {
+            let component = |i: usize| self.actions[i * size + j];
+            let typical = (0..count).map(|i| component(i).abs() / count as f64).sum::<f64>();
+            let free_reach = if typical > 1e-6 { 10.0 * typical } else { 1.0 };
+            let reach = if (high[j] - low[j]).is_finite() { high[j] - low[j] } else { free_reach };
+            let h = 1e-4 * reach;
+            let offsets = |i: usize| match component(i) {
+                a if a - h < low[j] => [h, 2.0 * h],
+                a if a + h > high[j] => [-h, -2.0 * h],
+                _ => [-h, h],
+            };
+            let mut probe = |side: usize| {
+                let mut trial = self.actions.to_vec();
+                (0..count).for_each(|i| trial[i * size + j] += offsets(i)[side]);
+                q(&trial)
+            };
+            let (first, second) = (probe(0)?, probe(1)?);
+            for i in 0..count {
+                let [a, b] = offsets(i);
+                let (rise_a, rise_b) =
+                    ((first[i] - self.values[i]) / a, (second[i] - self.values[i]) / b);
+                let half_curvature = (rise_b - rise_a) / (b - a);
+                let slope = rise_a - half_curvature * a;
+                let newton =
+                    slope / (-2.0 * half_curvature).max(slope.abs() / reach).max(f64::MIN_POSITIVE);
+                direction[i * size + j] = newton.clamp(
+                    low[j] - beyond * reach - component(i),
+                    high[j] + beyond * reach - component(i),
+                );
+                slopes[i] += slope * direction[i * size + j];
+            }
+        }
+        Ok((direction, slopes))
+    }
+}

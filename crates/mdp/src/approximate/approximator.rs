@@ -1,0 +1,261 @@
+//! The spaces in which values are fitted.
+
+use core_linalg::check::{self, InputError};
+use core_linalg::kernel::{
+    Basis, Data, Expansion, Family, Kernel, Polynomial, Ridge, RidgeError, RidgeFactor,
+};
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::simulator::Sample;
+use super::{column, rows};
+use crate::Error;
+use crate::span::Span;
+
+/// A space of functions of the state. The first two adapt to the states' units.
+#[derive(Clone, Debug)]
+pub enum Approximator {
+    /// The parametric form 2.7: polynomials up to this total degree.
+    Polynomial {
+        /// The greatest total degree.
+        degree: u32,
+    },
+    /// The kernel form 2.11, with a Matérn 5/2 kernel and a constant.
+    Kernel {
+        /// The most centres, which are spread over the states. Each state is one if they are fewer.
+        centers: usize,
+    },
+    /// Any basis and penalty, used as given.
+    Custom(Ridge),
+}
+
+impl Default for Approximator {
+    fn default() -> Self {
+        Self::Kernel { centers: 300 }
+    }
+}
+
+impl Approximator {
+    /// Extrapolates `values` from the rows of `states` (2.11).
+    ///
+    /// [`Approximator::Kernel`] takes the width and the penalty of least leave-one-out error.
+    pub fn fit(&self, states: MatRef<f64>, values: &[f64]) -> Result<Expansion, Error> {
+        check::length("values", values.len(), states.nrows())?;
+        check::finite_slice("values", values)?;
+        Fitter::new(self, states)?.fit(column(values))
+    }
+
+    /// The basis and the penalty for these states.
+    pub(crate) fn ridge(&self, states: MatRef<f64>) -> Result<Ridge, InputError> {
+        check::not_empty("states", states.nrows())?;
+        check::finite("states", states)?;
+        Ok(match *self {
+            Self::Polynomial { degree } => {
+                check::at_least("degree", degree as usize, 1)?;
+                Ridge::new(Polynomial::new(states.ncols(), 1..=degree)?.standardized(states)?, 0.0)
+            }
+            Self::Kernel { centers } => {
+                check::at_least("centers", centers, 1)?;
+                let kernel = Kernel::for_points(Family::Matern52, states, 0.5)?;
+                let centers = spread(&kernel, states, centers);
+                Ridge::new(Basis::Nystrom { kernel, centers }, 1e-4)
+            }
+            Self::Custom(ref ridge) => ridge.clone(),
+        })
+    }
+}
+
+/// Fits one set of targets after another at the same states.
+pub(super) struct Fitter<'s> {
+    states: MatRef<'s, f64>,
+    default: Ridge,
+    /// Settings to choose among, factored on every `stride`-th state.
+    candidates: Vec<(Ridge, RidgeFactor)>,
+    stride: usize,
+}
+
+impl<'s> Fitter<'s> {
+    /// Widths and penalties, from smooth to local.
+    const CANDIDATES: [(f64, [f64; 3]); 3] =
+        [(4.0, [1e-3, 1e-6, 1e-9]), (1.0, [1e-1, 1e-3, 1e-6]), (0.25, [1.0, 1e-2, 1e-4])];
+
+    pub fn new(approximator: &Approximator, states: MatRef<'s, f64>) -> Result<Self, Error> {
+        let (default, stride) = (approximator.ridge(states)?, states.nrows().div_ceil(2000));
+
+        let mut fitter = Self { states, default, candidates: vec![], stride };
+        if let (Approximator::Kernel { .. }, Basis::Nystrom { centers, .. }) =
+            (approximator, &fitter.default.basis)
+        {
+            let some = fitter.thinned(states);
+
+            for (width, penalties) in Self::CANDIDATES {
+                let kernel = Kernel::for_points(Family::Matern52, states, width)?;
+                for penalty in penalties {
+                    let ridge = Ridge::new(
+                        Basis::Nystrom { kernel: kernel.clone(), centers: centers.clone() },
+                        penalty,
+                    );
+                    fitter.candidates.push((ridge.clone(), ridge.factor(some.as_ref(), None)?));
+                }
+            }
+        }
+        Ok(fitter)
+    }
+
+    fn thinned(&self, all: MatRef<f64>) -> Mat<f64> {
+        Mat::from_fn(all.nrows().div_ceil(self.stride), all.ncols(), |i, j| {
+            all[(i * self.stride, j)]
+        })
+    }
+
+    /// The fit, by the candidate of least leave-one-out error.
+    pub fn fit(&self, targets: MatRef<f64>) -> Result<Expansion, Error> {
+        Ok(self.fit_and_judge(targets, &|_| 1.0)?.0)
+    }
+
+    /// The fit, and the sum of its absolute leave-one-out errors, each times its state's `weight`.
+    /// Unlike squares, these keep the few points beside a jump from choosing for all the others.
+    pub fn fit_and_judge(
+        &self,
+        targets: MatRef<f64>,
+        weight: &dyn Fn(usize) -> f64,
+    ) -> Result<(Expansion, f64), Error> {
+        if !targets.is_all_finite() {
+            return Err(Error::Overflow);
+        }
+        let (some, mut best) = (self.thinned(targets), (f64::INFINITY, &self.default));
+        for (ridge, factor) in &self.candidates {
+            let error = match factor.leave_one_out(some.as_ref()) {
+                Ok(errors) => errors
+                    .row_iter()
+                    .enumerate()
+                    .map(|(i, row)| weight(i * self.stride) * row.norm_l1())
+                    .sum(),
+                // A point that the others cannot predict at all has no such error.
+                Err(RidgeError::Overflow { .. }) => f64::INFINITY,
+                Err(error) => return Err(error.into()),
+            };
+            best = if error < best.0 { (error, ridge) } else { best };
+        }
+        Ok((best.1.fit(&Data::new(self.states, targets))?, best.0))
+    }
+}
+
+/// Up to `most` distinct rows, each as far as can be from those before it.
+fn spread(kernel: &Kernel, states: MatRef<f64>, most: usize) -> Mat<f64> {
+    let scaled = Mat::from_fn(states.ncols(), states.nrows(), |j, i| {
+        states[(i, j)] / kernel.length_scale(j)
+    });
+    let (mut chosen, mut distances) = (vec![0], vec![f64::INFINITY; states.nrows()]);
+    while chosen.len() < most {
+        let (last, mut farthest) = (scaled.col_as_slice(chosen[chosen.len() - 1]), (0, 0.0));
+        for (i, distance) in distances.iter_mut().enumerate() {
+            let squares = scaled.col_as_slice(i).iter().zip(last).map(|(a, b)| (a - b).powi(2));
+            *distance = distance.min(squares.sum());
+            farthest = if *distance > farthest.1 { (i, *distance) } else { farthest };
+        }
+        if farthest.1 == 0.0 {
+            break;
+        }
+        chosen.push(farthest.0);
+    }
+    Mat::from_fn(chosen.len(), states.ncols(), |i, j| states[(chosen[i], j)])
+}
+
+/// The box outside which a fit is not trusted. A state beyond it counts as the nearest one within.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Region(Vec<(f64, f64)>);
+
+impl Region {
+    fn new(basis: &Basis, states: MatRef<f64>) -> Self {
+        // A kernel fades to a constant, which a policy would learn to flee to; a high power explodes.
+        let extrapolates = match basis {
+            Basis::Kernel(_) | Basis::Nystrom { .. } | Basis::Fourier(_) => false,
+            Basis::Polynomial(terms) => {
+                terms.exponents().iter().all(|term| term.iter().sum::<u32>() <= 2)
+            }
+            _ => true,
+        };
+        let limits = |j| {
+            let span = Span::of(&states.col(j).iter().copied().collect::<Vec<f64>>());
+            if extrapolates { (f64::MIN, f64::MAX) } else { (span.low, span.high) }
+        };
+        Self((0..states.ncols()).map(limits).collect())
+    }
+
+    pub fn check(&self, inputs: usize) -> Result<(), InputError> {
+        check::length("the region", self.0.len(), inputs)
+    }
+
+    pub fn clamp(&self, states: MatRef<f64>) -> Mat<f64> {
+        Mat::from_fn(states.nrows(), states.ncols(), |i, j| {
+            states[(i, j)].max(self.0[j].0).min(self.0[j].1)
+        })
+    }
+}
+
+/// An approximator's functions φᵢ, the last of which is the constant.
+pub(crate) struct Terms {
+    pub ridge: Ridge,
+    pub region: Region,
+    zero: Expansion,
+}
+
+impl Terms {
+    pub fn new(approximator: &Approximator, states: MatRef<f64>) -> Result<Self, Error> {
+        let ridge = approximator.ridge(states)?;
+        let some =
+            if matches!(ridge.basis, Basis::Kernel(_)) { states } else { states.get(..1, ..) };
+        let zero = ridge.fit(&Data::new(some, Mat::zeros(some.nrows(), 1).as_ref()))?;
+        let terms = Self { region: Region::new(&ridge.basis, states), ridge, zero };
+        check::memory("the approximator", 48.0 * (terms.count() as f64).powi(2))?;
+        Ok(terms)
+    }
+
+    pub fn count(&self) -> usize {
+        self.zero.coefficients().nrows() + 1
+    }
+
+    /// The terms at each row of `states`.
+    pub fn at(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        let (mut design, constant) = (self.zero.design(states)?, f64::from(self.ridge.intercept));
+        design.resize_with(states.nrows(), self.count(), |_, _| constant);
+        Ok(design)
+    }
+
+    /// Φφ: the terms' mean over each run of `draws` next states. After termination they are zero.
+    pub(super) fn expected(&self, sample: &Sample, draws: usize) -> Result<Mat<f64>, Error> {
+        let (size, count) = (self.zero.inputs(), sample.terminated.len() / draws);
+        check::memory("states", 8.0 * count as f64 * self.count() as f64)?;
+        let (mut means, block) = (Mat::zeros(count, self.count()), 1024usize.div_ceil(draws));
+        let pieces =
+            sample.next.chunks(block * draws * size).zip(sample.terminated.chunks(block * draws));
+        for (start, (next, terminated)) in (0..).step_by(block).zip(pieces) {
+            core_linalg::progress::report("evaluating the features", start, Some(count))?;
+            let design = self.at(self.region.clamp(rows(next, size)).as_ref())?;
+            for term in 0..self.count() {
+                let runs = design.col_as_slice(term).chunks(draws).zip(terminated.chunks(draws));
+                for (mean, (values, ended)) in
+                    means.col_as_slice_mut(term)[start..].iter_mut().zip(runs)
+                {
+                    let alive = values
+                        .iter()
+                        .zip(ended)
+                        .map(|(&value, &ended)| if ended { 0.0 } else { value });
+                    *mean = alive.sum::<f64>() / draws as f64;
+                }
+            }
+        }
+        Ok(means)
+    }
+
+    /// The function with a weight on each term.
+    pub fn combine(&self, weights: &[f64]) -> Result<Expansion, Error> {
+        if !Span::of(weights).size().is_finite() {
+            return Err(Error::Overflow);
+        }
+        let last = self.count() - 1;
+        let constant = if self.ridge.intercept { weights[last] } else { 0.0 };
+        Ok(self.zero.with_coefficients(column(&weights[..last]).to_owned(), vec![constant])?)
+    }
+}

@@ -1,0 +1,217 @@
+//! A problem at sampled states, in rewards. Its noise is drawn once and replayed.
+
+use core_linalg::kernel::Expansion;
+use core_linalg::random::{Stream, derive};
+use core_linalg::{check, parallel, progress, simd};
+use faer::{Mat, MatRef};
+
+use super::approximator::Fitter;
+use super::simulator::{BATCH, Paths, Sample, means};
+use super::{Actions, Controlled, Fitted, FittedIteration, FittedPolicy, Simulator, Terms};
+use super::{check_discount_below_one, checked_states, column, flatten, rows};
+use crate::Error;
+
+/// The values that actions are judged by.
+pub(super) struct Guide {
+    pub fit: Expansion,
+    /// If there is one, `fit` is the logarithm of the value's shortfall from it. A kernel rings
+    /// beside the cliff where control is lost, and would otherwise drown the detail that matters.
+    pub top: Option<f64>,
+}
+
+pub(super) struct Sampled<'s> {
+    pub simulator: &'s dyn Simulator,
+    pub discount: f64,
+    pub states: MatRef<'s, f64>,
+    pub terms: Terms,
+    pub fitter: Fitter<'s>,
+    /// Whether any step has terminated.
+    pub terminates: bool,
+    /// Whether any two steps from one state have differed.
+    is_random: bool,
+
+    actions: &'s Actions,
+    /// Each state's action so far.
+    chosen: Vec<f64>,
+    flat: Vec<f64>,
+    draws: usize,
+    seed: u64,
+    stream: Stream,
+}
+
+impl<'s> Sampled<'s> {
+    pub fn new(
+        settings: &FittedIteration,
+        simulator: &'s dyn Simulator,
+        actions: &'s Actions,
+        discount: f64,
+        states: MatRef<'s, f64>,
+    ) -> Result<Self, Error> {
+        check_discount_below_one(discount)?;
+        check::at_least("draws", settings.draws, 1)?;
+        actions.check(simulator.action_size())?;
+        Ok(Self {
+            flat: checked_states(simulator, states)?,
+            terms: Terms::new(&settings.approximator, states)?,
+            fitter: Fitter::new(&settings.approximator, states)?,
+
+            simulator,
+            discount,
+            states,
+            terminates: false,
+            is_random: false,
+            actions,
+            chosen: actions.start(states.nrows()),
+            draws: settings.draws,
+            seed: settings.seed,
+            stream: Stream::new(derive(settings.seed, 1), 0),
+        })
+    }
+
+    pub fn zero(&self) -> Result<Guide, Error> {
+        Ok(Guide { fit: self.terms.combine(&vec![0.0; self.terms.count()])?, top: None })
+    }
+
+    /// The steps after which the fitted value, at a weight of 2%, may stand for the rest.
+    pub fn horizon(&self) -> usize {
+        (0.02f64.ln() / self.discount.ln()).ceil().max(1.0) as usize
+    }
+
+    /// The function that guides improvement, given each state's return.
+    pub fn guide(&self, returns: &[f64]) -> Result<Guide, Error> {
+        let mut sorted = returns.to_vec();
+        sorted.sort_unstable_by(|a, b| b.total_cmp(a));
+        let top = sorted[0] + (sorted[0] - sorted[sorted.len() / 50]);
+        let (fit, error) =
+            self.fitter.fit_and_judge(column(returns), &|i| (top - returns[i]).recip())?;
+        if top > sorted[0] && error.is_finite() {
+            let logarithms: Vec<f64> = returns.iter().map(|value| (top - value).ln()).collect();
+            let (fit, relative_error) = self.fitter.fit_and_judge(column(&logarithms), &|_| 1.0)?;
+            if relative_error < 0.8 * error {
+                return Ok(Guide { fit, top: Some(top) });
+            }
+        }
+        Ok(Guide { fit, top: None })
+    }
+
+    /// Improves each state's action, as [`Actions::improve`] does, and returns its Q-value.
+    pub fn improve(&mut self, value: &Guide, thoroughly: bool) -> Result<Vec<f64>, Error> {
+        let (actions, mut chosen, mut stream) =
+            (self.actions, self.chosen.clone(), self.stream.clone());
+        let values = actions.improve(
+            &mut |trial| self.q(value, trial),
+            &mut chosen,
+            thoroughly.then_some(&mut stream),
+        )?;
+        (self.chosen, self.stream) = (chosen, stream);
+        Ok(values)
+    }
+
+    fn predict(&self, value: &Guide, states: &[f64]) -> Result<Vec<f64>, Error> {
+        let values = value
+            .fit
+            .predict(self.terms.region.clamp(rows(states, self.states.ncols())).as_ref())?;
+        Ok(values
+            .col_as_slice(0)
+            .iter()
+            .map(|&fit| value.top.map_or(fit, |top| top - fit.exp()))
+            .collect())
+    }
+
+    /// The Q-value (2.16) of each state's action.
+    fn q(&mut self, value: &Guide, actions: &[f64]) -> Result<Vec<f64>, Error> {
+        progress::report("improving the actions", 0, None)?;
+        let (size, draws) = (self.states.ncols(), self.draws);
+        let Sample { next, payoffs, terminated } =
+            Sample::draw(self.simulator, &self.flat, actions, draws, self.seed)?;
+        let runs = || next.chunks(size * draws);
+        let is_random = runs().any(|run| run[size..] != run[..run.len() - size]);
+        let mut later = if is_random {
+            self.predict(value, &next)?
+        } else {
+            let distinct: Vec<f64> = runs().flat_map(|run| &run[..size]).copied().collect();
+            self.predict(value, &distinct)?
+                .into_iter()
+                .flat_map(|value| std::iter::repeat_n(value, draws))
+                .collect()
+        };
+        later
+            .iter_mut()
+            .zip(&terminated)
+            .filter(|(_, ended)| **ended)
+            .for_each(|(value, _)| *value = 0.0);
+        self.terminates |= terminated.contains(&true);
+        let mut q = self.simulator.objective().orient_all(payoffs);
+        simd::axpy(&mut q, self.discount, &later);
+        self.is_random |= is_random || q.chunks(draws).any(|run| run[1..] != run[..draws - 1]);
+        Ok(means(&q, draws))
+    }
+
+    /// Fits the present actions, or else the Q-value of each of finitely many.
+    pub fn policy(&mut self, value: &Guide) -> Result<FittedPolicy, Error> {
+        let (actions, count) = (self.actions, self.states.nrows());
+        let targets = if let Actions::Finite(choices) = actions {
+            let q =
+                |choice| self.q(value, &flatten(choices.get(choice..choice + 1, ..)).repeat(count));
+            let scores = (0..choices.nrows()).map(q).collect::<Result<Vec<_>, _>>()?;
+            // Only differences between actions matter, and they are far smaller than the values.
+            let level =
+                |i: usize| scores.iter().map(|scores| scores[i]).sum::<f64>() / scores.len() as f64;
+            let levels: Vec<f64> = (0..count).map(level).collect();
+            let shortfalls = value.fit.predict(self.states)?;
+            let scale = |i: usize| if value.top.is_some() { shortfalls[(i, 0)].exp() } else { 1.0 };
+            Mat::from_fn(count, scores.len(), |i, choice| {
+                (scores[choice][i] - levels[i]) / scale(i)
+            })
+        } else {
+            let chosen = self.chosen.clone();
+            rows(&actions.released(&mut |trial| self.q(value, trial), &chosen)?, actions.size())
+                .to_owned()
+        };
+        let (fit, region) = (self.fitter.fit(targets.as_ref())?, self.terms.region.clone());
+        Ok(FittedPolicy { actions: actions.clone(), fit, region })
+    }
+
+    /// The mean return from each state of some steps under `policy`, and of `value` after them.
+    pub fn returns(
+        &self,
+        policy: &FittedPolicy,
+        value: &Guide,
+        steps: usize,
+    ) -> Result<Vec<f64>, Error> {
+        let (size, count) =
+            (self.states.ncols(), if self.is_random { self.draws.div_ceil(4) } else { 1 });
+        let chain = Controlled { simulator: self.simulator, policy };
+        let blocks = self.flat.chunks(size * BATCH.div_ceil(2 * count)).zip(0..);
+        let work = chain.cost() * (self.states.nrows() * count) as f64 * steps as f64;
+        let pieces = parallel::try_map(blocks, work, |(starts, block)| {
+            let starts = starts.chunks(size).flat_map(|state| state.repeat(count)).collect();
+            let mut paths =
+                Paths::new(&chain, self.discount, starts, Stream::new(derive(self.seed, 2), block));
+            while paths.steps < steps && !paths.alive.is_empty() {
+                progress::report("evaluating a policy", paths.steps, Some(steps))?;
+                paths.step()?;
+            }
+            let mut totals = chain.objective().orient_all(paths.totals);
+            for (&path, later) in paths.alive.iter().zip(self.predict(value, &paths.states)?) {
+                totals[path] += paths.weight * later;
+            }
+            Ok::<_, Error>(means(&totals, count))
+        })?;
+        Ok(pieces.concat())
+    }
+
+    /// The result, in the caller's payoffs.
+    pub fn fitted(
+        &self,
+        value: &Expansion,
+        policy: FittedPolicy,
+        earned: f64,
+        iterations: usize,
+    ) -> Result<Fitted, Error> {
+        let sign = self.simulator.objective().orient(1.0);
+        let value = value
+            .with_coefficients(sign * value.coefficients(), vec![sign * value.intercept()[0]])?;
+        Ok(Fitted { value, policy, earned: sign * earned, iterations })
+    }
+}

@@ -1,0 +1,240 @@
+//! A process given by a way to sample its next step.
+
+use core_linalg::random::Stream;
+use core_linalg::{check, parallel};
+
+use super::{Controlled, Policy};
+use crate::{Error, Objective};
+
+/// Where a simulator writes one step from each of a batch of states.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Steps<'s> {
+    /// The next states, one after another.
+    pub next: &'s mut [f64],
+    /// The payoff of each step.
+    pub payoffs: &'s mut [f64],
+    /// Whether each step ends the process. All start false.
+    pub terminated: &'s mut [bool],
+}
+
+/// Samples steps of a process whose states and actions are vectors. [`Dynamics`] is the usual one.
+pub trait Simulator: Sync {
+    /// The length of a state.
+    fn state_size(&self) -> usize;
+
+    /// The length of an action, which is zero for a chain without actions.
+    fn action_size(&self) -> usize;
+
+    /// Whether payoffs are rewards or costs.
+    fn objective(&self) -> Objective;
+
+    /// Takes one step from each state. States and actions lie one after another.
+    ///
+    /// All randomness must come from `stream`: actions are compared by replaying it.
+    fn step(
+        &self,
+        states: &[f64],
+        actions: &[f64],
+        stream: &mut Stream,
+        steps: Steps,
+    ) -> Result<(), Error>;
+
+    /// Roughly the nanoseconds of one step. Zero keeps every call on the caller's thread.
+    fn cost(&self) -> f64 {
+        50.0
+    }
+
+    /// The chain without actions that `policy` makes of this process.
+    fn under<'s>(&'s self, policy: &'s dyn Policy) -> Controlled<'s>
+    where
+        Self: Sized,
+    {
+        Controlled { simulator: self, policy }
+    }
+}
+
+/// A simulator written for one state at a time.
+#[derive(Clone, Debug)]
+pub struct Dynamics<F, T = fn(&[f64]) -> bool> {
+    state_size: usize,
+    action_size: usize,
+    objective: Objective,
+    step: F,
+    is_terminal: T,
+}
+
+impl<F: Fn(&[f64], &[f64], &mut Stream, &mut [f64]) -> f64> Dynamics<F> {
+    /// `step(state, action, stream, next)` writes the next state and returns the payoff.
+    pub fn new(state_size: usize, action_size: usize, objective: Objective, step: F) -> Self {
+        Self { state_size, action_size, objective, step, is_terminal: |_| false }
+    }
+
+    /// Ends the process on entering a state that `is_terminal` accepts.
+    pub fn until<T: Fn(&[f64]) -> bool>(self, is_terminal: T) -> Dynamics<F, T> {
+        let Self { state_size, action_size, objective, step, .. } = self;
+        Dynamics { state_size, action_size, objective, step, is_terminal }
+    }
+}
+
+impl<F, T> Simulator for Dynamics<F, T>
+where
+    F: Fn(&[f64], &[f64], &mut Stream, &mut [f64]) -> f64 + Sync,
+    T: Fn(&[f64]) -> bool + Sync,
+{
+    fn state_size(&self) -> usize {
+        self.state_size
+    }
+
+    fn action_size(&self) -> usize {
+        self.action_size
+    }
+
+    fn objective(&self) -> Objective {
+        self.objective
+    }
+
+    fn step(
+        &self,
+        states: &[f64],
+        actions: &[f64],
+        stream: &mut Stream,
+        steps: Steps,
+    ) -> Result<(), Error> {
+        let (n, m) = (self.state_size, self.action_size);
+        for (i, payoff) in steps.payoffs.iter_mut().enumerate() {
+            let next = &mut steps.next[i * n..][..n];
+            *payoff = (self.step)(&states[i * n..][..n], &actions[i * m..][..m], stream, next);
+            steps.terminated[i] = (self.is_terminal)(next);
+        }
+        Ok(())
+    }
+}
+
+/// The steps in one call of a simulator.
+pub(super) const BATCH: usize = 8192;
+
+/// Sampled steps that are known to be finite.
+#[derive(Default)]
+pub(super) struct Sample {
+    pub next: Vec<f64>,
+    pub payoffs: Vec<f64>,
+    pub terminated: Vec<bool>,
+}
+
+impl Sample {
+    /// Replaces the sample by one step from each state.
+    pub fn step(
+        &mut self,
+        simulator: &dyn Simulator,
+        states: &[f64],
+        actions: &[f64],
+        stream: &mut Stream,
+    ) -> Result<(), Error> {
+        let Self { next, payoffs, terminated } = self;
+        let (n, m) = (simulator.state_size(), simulator.action_size());
+        next.resize(states.len(), 0.0);
+        payoffs.resize(states.len() / n, 0.0);
+        terminated.clear();
+        terminated.resize(states.len() / n, false);
+        simulator.step(states, actions, stream, Steps { next, payoffs, terminated })?;
+        let place = |values: &[f64]| values.iter().position(|value| !value.is_finite());
+        match place(payoffs).or_else(|| place(next).map(|place| place / n)) {
+            Some(i) => Err(Error::NotFiniteStep {
+                state: states[i * n..][..n].into(),
+                action: actions[i * m..][..m].into(),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// `draws` steps from each state, which lie together. A seed always gives the same noise.
+    pub fn draw(
+        simulator: &dyn Simulator,
+        states: &[f64],
+        actions: &[f64],
+        draws: usize,
+        seed: u64,
+    ) -> Result<Self, Error> {
+        let (n, m) = (simulator.state_size(), simulator.action_size());
+        let (count, block) = (states.len() / n, BATCH.div_ceil(draws));
+        check::memory("draws", 16.0 * (n + 2) as f64 * count as f64 * draws as f64)?;
+        let work = simulator.cost() * (count * draws) as f64;
+        let pieces = parallel::try_map((0..count).step_by(block), work, |start| {
+            let repeat = |rows: &[f64], width: usize| -> Vec<f64> {
+                let copies = (start..count.min(start + block))
+                    .map(|i| rows[i * width..][..width].repeat(draws));
+                copies.collect::<Vec<_>>().concat()
+            };
+            let (mut piece, mut stream) = (Self::default(), Stream::new(seed, start as u64));
+            piece
+                .step(simulator, &repeat(states, n), &repeat(actions, m), &mut stream)
+                .map(|()| piece)
+        })?;
+        Ok(pieces.into_iter().fold(Self::default(), |mut all, mut piece| {
+            all.next.append(&mut piece.next);
+            all.payoffs.append(&mut piece.payoffs);
+            all.terminated.append(&mut piece.terminated);
+            all
+        }))
+    }
+}
+
+/// Paths of a chain without actions, followed side by side.
+pub(super) struct Paths<'p> {
+    chain: &'p dyn Simulator,
+    discount: f64,
+    stream: Stream,
+    sample: Sample,
+    /// The paths that have not terminated, and their states.
+    pub alive: Vec<usize>,
+    pub states: Vec<f64>,
+    /// Each path's discounted payoff so far, and its largest absolute payoff.
+    pub totals: Vec<f64>,
+    pub largest: Vec<f64>,
+    pub steps: usize,
+    /// The discount on the next step.
+    pub weight: f64,
+}
+
+impl<'p> Paths<'p> {
+    pub fn new(chain: &'p dyn Simulator, discount: f64, states: Vec<f64>, stream: Stream) -> Self {
+        let count = states.len() / chain.state_size();
+        let (alive, totals, largest) = ((0..count).collect(), vec![0.0; count], vec![0.0; count]);
+        Self {
+            chain,
+            discount,
+            stream,
+            sample: Sample::default(),
+            alive,
+            states,
+            totals,
+            largest,
+            steps: 0,
+            weight: 1.0,
+        }
+    }
+
+    pub fn step(&mut self) -> Result<(), Error> {
+        let (size, sample) = (self.chain.state_size(), &mut self.sample);
+        sample.step(self.chain, &self.states, &[], &mut self.stream)?;
+        for (&path, payoff) in self.alive.iter().zip(&sample.payoffs) {
+            self.totals[path] += self.weight * payoff;
+            self.largest[path] = self.largest[path].max(payoff.abs());
+        }
+        std::mem::swap(&mut self.states, &mut sample.next);
+        if sample.terminated.contains(&true) {
+            let survivors = || (0..sample.terminated.len()).filter(|&i| !sample.terminated[i]);
+            self.states =
+                survivors().flat_map(|i| &self.states[i * size..][..size]).copied().collect();
+            self.alive = survivors().map(|i| self.alive[i]).collect();
+        }
+        (self.weight, self.steps) = (self.weight * self.discount, self.steps + 1);
+        Ok(())
+    }
+}
+
+/// The mean of each run of `draws` values.
+pub(super) fn means(values: &[f64], draws: usize) -> Vec<f64> {
+    values.chunks(draws).map(|run| run.iter().sum::<f64>() / draws as f64).collect()
+}

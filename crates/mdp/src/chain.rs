@@ -1,0 +1,114 @@
+//! A Markov chain with payoffs: a process without actions, or one under a fixed policy.
+
+use core_linalg::check;
+
+use crate::exact::policy::PolicyMatrix;
+use crate::sparse::Csr;
+use crate::{Bellman, Error, Model, Objective, Payoffs, Solution, Solver, Transitions, stationary};
+
+/// A Markov chain with a payoff in each state.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    /// A terminal state's row is empty.
+    matrix: Csr,
+    payoffs: Vec<f64>,
+    objective: Objective,
+}
+
+impl Model<'_> {
+    /// The chain that `policy`, an action for each state, makes of this model.
+    pub fn chain(&self, policy: &[usize]) -> Result<Chain, Error> {
+        let (pairs, policy) = (self.pairs(), self.pairs().policy(policy)?);
+        let entries = PolicyMatrix::entries(self) as f64;
+        check::range(
+            "the chain's number of transitions",
+            entries,
+            PolicyMatrix::fits(self),
+            "at most 2^28",
+        )?;
+        check::memory("the chain", 24.0 * entries)?;
+        let (mut matrix, mut reader) = (Csr::default(), self.reader());
+        for (state, &pair) in policy.iter().enumerate() {
+            let row = reader.chosen(state, pair);
+            let mass = row.mass();
+            row.entries()
+                .filter(|&(_, p)| p > 0.0)
+                .for_each(|(next, p)| matrix.push(next, p / mass));
+            matrix.end_row();
+        }
+        let payoffs =
+            policy.iter().map(|&pair| pairs.objective.orient(pairs.reward(pair))).collect();
+        Ok(Chain { matrix, payoffs, objective: pairs.objective })
+    }
+}
+
+impl Chain {
+    /// A chain with a row of `transitions` for each state.
+    pub fn new(
+        transitions: Transitions,
+        payoffs: Payoffs,
+        terminal: &[usize],
+    ) -> Result<Self, Error> {
+        check::length("the transitions' rows", transitions.rows(), transitions.states())?;
+        let model = Model::from_fn(transitions, |state| (state, 0), payoffs, terminal)?;
+        model.chain(&vec![0; model.states()])
+    }
+
+    /// The number of states.
+    pub fn states(&self) -> usize {
+        self.payoffs.len()
+    }
+
+    /// Each state's expected payoff.
+    pub fn payoffs(&self) -> &[f64] {
+        &self.payoffs
+    }
+
+    /// The offsets, next states and probabilities, as in [`Transitions::sparse`]. A terminal
+    /// state's row is empty.
+    pub fn transitions(&self) -> (&[u32], &[u32], &[f64]) {
+        (&self.matrix.offsets, &self.matrix.columns, &self.matrix.weights)
+    }
+
+    /// The chain as a model whose one action is 0, to use any [`Solver`] or [`Bellman`] on it.
+    pub fn model(&self) -> Result<Model<'_>, Error> {
+        let (offsets, next, probabilities) = self.transitions();
+        let is_terminal = |&state: &usize| offsets[state] == offsets[state + 1];
+        let terminal: Vec<usize> = (0..self.states()).filter(is_terminal).collect();
+        let transitions = Transitions::sparse(self.states(), offsets, next, probabilities);
+        let payoffs = Payoffs::new(self.objective, &self.payoffs);
+        Model::from_fn(transitions, |state| (state, 0), payoffs, &terminal)
+    }
+
+    /// The operator Φ of equation 2.1: the expectation of `values` one step on from each state.
+    /// A terminal state stays where it is.
+    pub fn expectation(&self, values: &[f64]) -> Result<Vec<f64>, Error> {
+        check::length("values", values.len(), self.states())?;
+        check::finite_slice("values", values)?;
+        let expect = |state| match self.matrix.row(state).len() {
+            0 => values[state],
+            _ => self.matrix.dot(state, values),
+        };
+        Ok((0..self.states()).map(expect).collect())
+    }
+
+    /// The discounted sum of payoffs (I − αΦ)⁻¹f of equation 2.5, by the default [`Solver`].
+    pub fn evaluate(&self, discount: f64) -> Result<Solution, Error> {
+        Solver::default().solve(&self.model()?, discount)
+    }
+
+    /// The first `terms` terms of the series 2.6.
+    pub fn series(&self, discount: f64, terms: usize) -> Result<Vec<f64>, Error> {
+        let model = self.model()?;
+        let bellman = Bellman::new(&model, discount)?;
+        (0..terms).try_fold(vec![0.0; self.states()], |sum, term| {
+            core_linalg::progress::report("summing", term, Some(terms))?;
+            Ok(bellman.apply(&sum)?.values)
+        })
+    }
+
+    /// The one distribution that a step leaves unchanged. A chain with several is refused.
+    pub fn stationary(&self) -> Result<Vec<f64>, Error> {
+        stationary::distribution(&self.matrix)
+    }
+}

@@ -1,0 +1,134 @@
+//! What can go wrong.
+
+use core_linalg::check::InputError;
+use core_linalg::dense::FactorError;
+use core_linalg::kernel::RidgeError;
+use core_linalg::progress::Cancelled;
+use core_linalg::save::SaveError;
+
+use crate::{AverageSolution, Fitted, Solution};
+
+/// Why a model was refused, or a method gave no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what the fields are")]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+    #[error("state {state}, action {action} {fault}")]
+    Pair { state: usize, action: usize, fault: PairFault },
+    #[error("state {state} has no allowed action: give it one, or list it as terminal")]
+    NoAction { state: usize },
+    #[error("the arrays that the model borrows have changed since it was made: make a new model")]
+    Changed,
+    #[error(
+        "state {state} cannot reach a terminal state under any policy: \
+         list it as terminal, or use a discount below 1"
+    )]
+    CannotTerminate { state: usize },
+    #[error("the total is unbounded: from state {state} a policy gains for ever and never ends")]
+    Unbounded { state: usize },
+    #[error(
+        "from state {state} a policy can circle for ever with payoffs that cancel, \
+         so the total has no certain bound: use a discount below 1"
+    )]
+    BalancedCycle { state: usize },
+    #[error(
+        "the best average differs between states: it is at most {at_most} from state {low_state} \
+         and at least {at_least} from state {high_state}, so the model has several closed classes"
+    )]
+    GainDiffers { low_state: usize, at_most: f64, high_state: usize, at_least: f64 },
+    #[error(
+        "the stationary distribution is not unique: \
+         states {first} and {second} lie in different closed classes"
+    )]
+    SeveralClasses { first: usize, second: usize },
+    #[error("the values overflow double precision: scale the payoffs down")]
+    Overflow,
+    #[error("the error bound is {:.3e} after {} sweeps: {cause}", last.error_bound, last.sweeps)]
+    NotConverged { last: Box<Solution>, cause: Stop },
+    #[error("the gain's error bound is {:.3e} after {} sweeps: {cause}", last.error_bound, last.sweeps)]
+    GainNotConverged { last: Box<AverageSolution>, cause: Stop },
+    #[error("the stationary distribution still has a residual of {residual:.3e}")]
+    DistributionNotConverged { last: Vec<f64>, residual: f64 },
+    #[error("the simulator's step from state {state:?} with action {action:?} is not finite")]
+    NotFiniteStep { state: Vec<f64>, action: Vec<f64> },
+    #[error("a path is still running after {steps} steps: raise max_steps, or lower the discount")]
+    EndlessPath { steps: usize },
+    #[error(
+        "the minimax fit stopped at a relative gap of {gap:.1e}: use fewer features, or a ridge"
+    )]
+    MinimaxNotConverged { gap: f64 },
+    #[error(
+        "fitted iteration has not settled after {} iterations: \
+         raise max_iterations, or give more states or a smoother approximator", last.iterations
+    )]
+    FitNotConverged { last: Box<Fitted> },
+    #[error(
+        "the fitted values average {promised:.4e}, but their policy earns {:.4e}: \
+         use policy iteration, or a richer approximator", last.earned
+    )]
+    FitMisleads { last: Box<Fitted>, promised: f64 },
+    #[error(
+        "fitted iteration diverged after {iterations} iterations: either no policy has a finite \
+         value, or the states must cover more of where the process goes"
+    )]
+    Diverged { iterations: usize },
+    #[error("the features do not determine a fit: {0}")]
+    Factor(#[from] FactorError),
+    #[error(transparent)]
+    Fit(RidgeError),
+    #[error(transparent)]
+    Save(#[from] SaveError),
+    /// The failure of a caller's own simulator, policy or environment.
+    #[error(transparent)]
+    Caller(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl From<RidgeError> for Error {
+    fn from(error: RidgeError) -> Self {
+        match error {
+            RidgeError::Input(error) => Self::Input(error),
+            RidgeError::Cancelled(error) => Self::Cancelled(error),
+            error => Self::Fit(error),
+        }
+    }
+}
+
+/// What is wrong with a state-action pair.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message shows what the fields are")]
+pub enum PairFault {
+    #[error("is listed twice")]
+    Repeated,
+    #[error("is not an allowed pair of the model")]
+    Unknown,
+    #[error("has the reward {0}, but a reward must be finite, or -inf to forbid the action")]
+    Reward(f64),
+    #[error("has the cost {0}, but a cost must be finite, or inf to forbid the action")]
+    Cost(f64),
+    #[error("leads to state {next}, but the model has {states} states")]
+    NextState { next: usize, states: usize },
+    #[error("leads to state {next} with probability {value}, which is negative or not finite")]
+    Probability { next: usize, value: f64 },
+    #[error("has probabilities that sum to {0}, not 1")]
+    Sum(f64),
+}
+
+/// Why a solver stopped short of its tolerance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The sweeps ran out.
+    #[error("raise max_sweeps, or loosen the tolerance")]
+    Sweeps,
+    /// Rounding error alone exceeds the tolerance.
+    #[error("double precision cannot certify the tolerance on this model, so loosen it")]
+    Precision,
+    /// The residual has stopped shrinking.
+    #[error("the residual has stopped shrinking, as it does if horizons are astronomically long")]
+    Stalled,
+}

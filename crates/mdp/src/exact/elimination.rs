@@ -1,0 +1,217 @@
+//! The sweep for long rows, which reads only those of the pairs that could still win.
+//!
+//! A pair is passed over if it would lose even by leading to the best state, or if the values have
+//! not yet drifted by as much as it last trailed (Hastings and van Nunen's test).
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use core_linalg::progress::Cancelled;
+
+use super::sweep::{Sweep, Tally};
+use super::{Evidence, Operator};
+use crate::model::NO_PAIR;
+use crate::span::Span;
+
+/// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
+/// Either may be empty.
+#[derive(Default)]
+pub(crate) struct Wake<'w> {
+    states: &'w mut [f64],
+    pairs: &'w mut [f64],
+}
+
+impl Wake<'_> {
+    #[inline(always)]
+    fn record(&mut self, state: usize, pair: usize, until: f64) {
+        if let Some(wake) = self.states.get_mut(state) {
+            *wake = if until < *wake { until } else { *wake };
+        }
+        if let Some(wake) = self.pairs.get_mut(pair) {
+            *wake = until;
+        }
+    }
+
+    pub fn split_off(&mut self, states: usize, pairs: usize) -> Self {
+        let states = self.states.split_off_mut(..states).unwrap_or_default();
+        Self { states, pairs: self.pairs.split_off_mut(..pairs).unwrap_or_default() }
+    }
+}
+
+/// What the sweeps of one search remember for each other.
+#[derive(Default)]
+pub(super) struct Elimination {
+    states: Vec<f64>,
+    pairs: Vec<f64>,
+    drift: f64,
+    /// The values, the policy and the evidence of the last sweep.
+    values: Vec<f64>,
+    policy: Vec<u32>,
+    evidence: Option<Evidence>,
+}
+
+impl Elimination {
+    /// Runs `sweep` on every state.
+    pub fn run(
+        &mut self,
+        mut sweep: Sweep,
+        image: &mut [f64],
+        policy: &mut [u32],
+    ) -> Result<Evidence, Cancelled> {
+        let model = sweep.operator.model;
+        if model.is_merged() || model.has_short_rows() || sweep.span.width() == 0.0 {
+            return sweep.all(image, policy, Wake::default());
+        }
+        if let Some(last) = self.evidence {
+            let moved = Span::of_change(&self.values, sweep.values).width();
+            let size = sweep.span.size() + last.image.size() + moved;
+            self.drift =
+                (1.0 + 1e-12) * (self.drift + moved) + 8.0 * sweep.operator.rounding(size, size);
+            // A record for each pair pays where the other tests leave most of them standing.
+            if self.pairs.is_empty() && last.tally.rivals > 3 * model.states() {
+                self.pairs = vec![0.0; model.pairs().len()];
+            }
+            let moves = self.states.iter_mut().zip(self.policy.iter().zip(&*policy));
+            moves.filter(|(_, (then, now))| then != now).for_each(|(wake, _)| *wake = 0.0);
+        }
+        self.states.resize(model.states(), 0.0);
+        sweep.drift = self.drift;
+        let evidence =
+            sweep.all(image, policy, Wake { states: &mut self.states, pairs: &mut self.pairs })?;
+        sweep.values.clone_into(&mut self.values);
+        (*policy).clone_into(&mut self.policy);
+        Ok(*self.evidence.insert(evidence))
+    }
+}
+
+/// Pairs, with their states and their Q-values.
+#[derive(Default)]
+struct List {
+    pairs: Vec<(u32, u32)>,
+    values: Vec<f64>,
+}
+
+impl Sweep<'_> {
+    /// Lists the rivals of the policy's pairs before it reads any of their rows, which are scattered.
+    pub(super) fn in_batches(
+        &self,
+        states: Range<usize>,
+        image: &mut [f64],
+        policy: &mut [u32],
+        mut wake: Wake,
+    ) -> Tally {
+        let Operator { model, bonus, .. } = self.operator;
+        let pairs = model.pairs();
+        let length = (4096 * pairs.states()).div_ceil(pairs.len().max(1));
+        let (mut held, mut rivals, mut tally) =
+            (List::default(), List::default(), Tally::default());
+        for ((first, image), policy) in
+            states.step_by(length).zip(image.chunks_mut(length)).zip(policy.chunks_mut(length))
+        {
+            let base = pairs.first[first];
+            let mut wake =
+                wake.split_off(image.len(), (pairs.first[first + image.len()] - base) as usize);
+            self.evaluate_policy(first, policy, &mut held);
+            self.list_rivals(&held, &mut wake, &mut rivals.pairs);
+            self.evaluate(&mut rivals);
+            image.copy_from_slice(&held.values);
+            let rivals = || {
+                rivals
+                    .pairs
+                    .iter()
+                    .zip(&rivals.values)
+                    .map(|(&(state, pair), &value)| (state as usize - first, pair, value))
+            };
+            for (at, pair, value) in rivals() {
+                policy[at] = select_unpredictable(value > image[at], pair, policy[at]);
+                image[at] = if value > image[at] { value } else { image[at] };
+            }
+            // A winner trails by nothing, so a state that switches is looked at again in full.
+            for (at, pair, value) in rivals() {
+                wake.record(at, (pair - base) as usize, self.due(image[at] - value));
+                tally.rivals += 1;
+            }
+            for (at, (&(_, pair), kept)) in held.pairs.iter().zip(&held.values).enumerate() {
+                let is_beaten = image[at] > kept + self.margin;
+                policy[at] = select_unpredictable(is_beaten, policy[at], pair);
+                tally.switched += usize::from(is_beaten);
+                image[at] += if pair == NO_PAIR { 0.0 } else { bonus };
+            }
+        }
+        tally
+    }
+
+    /// When a pair that trails by `gap` must be looked at again.
+    #[inline(always)]
+    fn due(&self, gap: f64) -> f64 {
+        self.drift + (1.0 - 1e-12) * gap
+    }
+
+    fn evaluate_policy(&self, first: usize, policy: &[u32], held: &mut List) {
+        held.pairs.clear();
+        held.pairs.extend((first as u32..).zip(policy.iter().copied()));
+        let Some(copy) = self.policy_rows else { return self.evaluate(held) };
+        let Operator { model, discount, .. } = self.operator;
+        let rewards: Vec<f64> = policy.iter().map(|&pair| model.pairs().reward(pair)).collect();
+        held.values.resize(policy.len(), 0.0);
+        copy.sweep(first, &rewards, discount, self.values, &mut held.values);
+    }
+
+    /// Both passes write every pair and count only some, which spares them a branch that is a toss-up.
+    #[inline(never)]
+    fn list_rivals(&self, held: &List, wake: &mut Wake, rivals: &mut Vec<(u32, u32)>) {
+        let (pairs, first) = (self.operator.model.pairs(), held.pairs[0].0 as usize);
+        let (base, ceiling) = (pairs.first[first], self.operator.discount * self.span.high);
+        // Pairs that trail by this much are dismissed together.
+        let far = if wake.states.is_empty() { 0.0 } else { 0.04 * self.span.width() };
+        rivals.resize((pairs.first[first + held.pairs.len()] - base) as usize, (0, 0));
+        let mut near = 0;
+        for (at, (&(state, kept), value)) in held.pairs.iter().zip(&held.values).enumerate() {
+            match wake.states.get_mut(at) {
+                Some(wake) if *wake > self.drift => continue,
+                Some(wake) => *wake = self.due(far),
+                None => {}
+            }
+            let (own, bar) = (pairs.of(state as usize), value - far);
+            for (pair, reward) in (own.start as u32..).zip(&pairs.rewards[own]) {
+                rivals[near] = (state, pair);
+                near += usize::from((reward + ceiling > bar) & (pair != kept));
+            }
+        }
+        let mut count = 0;
+        for place in 0..near {
+            let (state, pair) = rivals[place];
+            let at = state as usize - first;
+            let gap = held.values[at] - (pairs.rewards[pair as usize] + ceiling);
+            let recorded = wake.pairs.get((pair - base) as usize).copied().unwrap_or(0.0);
+            let is_awake = (gap < 0.0) & (recorded <= self.drift);
+            rivals[count] = (state, pair);
+            count += usize::from(is_awake);
+            if let Some(wake) = wake.states.get_mut(at) {
+                let until = if recorded > self.due(gap) { recorded } else { self.due(gap) };
+                let until = until + [0.0, f64::INFINITY][usize::from(is_awake)];
+                *wake = if until < *wake { until } else { *wake };
+            }
+        }
+        rivals.truncate(count);
+    }
+
+    #[inline(never)]
+    fn evaluate(&self, list: &mut List) {
+        let Operator { model, discount, .. } = self.operator;
+        let (pairs, mut reader) = (model.pairs(), model.reader());
+        list.values.clear();
+        for listed in list.pairs.chunks(128) {
+            if model.index.entries > 1 << 19 {
+                reader.stored.fetch(listed.iter().map(|item| item.1 as usize));
+            }
+            list.values.extend(listed.iter().map(|&(state, pair)| match pair {
+                NO_PAIR => 0.0,
+                _ => {
+                    pairs.rewards[pair as usize]
+                        + discount * reader.row(state as usize, pair as usize).expect(self.values)
+                }
+            }));
+        }
+    }
+}

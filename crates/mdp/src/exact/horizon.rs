@@ -1,0 +1,52 @@
+//! Problems with a fixed number of periods, by backward induction.
+
+use core_linalg::{check, progress};
+
+use super::{Operator, Wake};
+use crate::{Error, Model};
+
+/// The solution of a finite-horizon problem.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HorizonSolution {
+    /// For each period and then for the end, the value of each state: `values[t * states + s]`.
+    pub values: Vec<f64>,
+    /// For each period, the action in each state: `policy[t * states + s]`.
+    pub policy: Vec<usize>,
+    /// No value is further than this from the true one. It is all rounding.
+    pub error_bound: f64,
+}
+
+impl Model<'_> {
+    /// Solves `periods` periods, after which the process stops with `final_values`, or with zero.
+    pub fn solve_horizon(
+        &self,
+        periods: usize,
+        discount: f64,
+        final_values: Option<&[f64]>,
+    ) -> Result<HorizonSolution, Error> {
+        let (operator, pairs, states) =
+            (Operator::checked(self, discount)?, self.pairs(), self.states());
+        check::memory("periods", 16.0 * (periods as f64 + 1.0) * states as f64)?;
+        let (mut values, mut policy) =
+            (vec![0.0; (periods + 1) * states], vec![0; periods * states]);
+        if let Some(last) = final_values {
+            values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
+        }
+        let (mut choices, mut error_bound, mut error) = (pairs.first_policy(), 0.0, 0.0);
+        for period in (0..periods).rev() {
+            progress::report("solving", periods - 1 - period, Some(periods))?;
+            let (now, later) = values[period * states..][..2 * states].split_at_mut(states);
+            let evidence = operator.from(later).all(now, &mut choices, Wake::default())?;
+            error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
+            if !error.is_finite() {
+                return Err(Error::Overflow);
+            }
+            error_bound = error.max(error_bound);
+            for (state, action) in policy[period * states..][..states].iter_mut().enumerate() {
+                *action = pairs.label(state, choices[state]);
+            }
+        }
+        Ok(HorizonSolution { values: pairs.objective.orient_all(values), policy, error_bound })
+    }
+}

@@ -1,0 +1,151 @@
+//! Exact solution, with bounds that hold in floating point.
+
+mod average;
+mod ceiling;
+mod classic;
+mod discounted;
+mod elimination;
+mod evaluation;
+mod free_cycles;
+mod horizon;
+pub(crate) mod ordering;
+pub(crate) mod policy;
+mod search;
+mod sweep;
+mod total;
+
+use core_linalg::check::{self, InputError};
+
+pub use average::AverageSolution;
+pub(crate) use discounted::Certificate;
+pub(crate) use elimination::Wake;
+pub use horizon::HorizonSolution;
+pub(crate) use sweep::{Evidence, Operator};
+
+use crate::{Error, Model};
+
+/// How to solve a discounted problem.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Chooses its steps from the model's behaviour. It alone solves undiscounted problems.
+    #[default]
+    Auto,
+    /// Equation 2.19: repeats the Bellman operator.
+    ValueIteration,
+    /// Equation 2.18: repeats the Bellman operator on Q-values.
+    QIteration,
+    /// Equation 2.22: evaluates each greedy policy in full.
+    PolicyIteration,
+    /// Evaluates each greedy policy by a fixed number of sweeps.
+    ModifiedPolicyIteration {
+        /// The sweeps under each policy.
+        sweeps: usize,
+    },
+}
+
+/// The settings of the exact solver.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Solver {
+    /// The error allowed in any value, relative to the largest absolute value. Default 1e-6.
+    pub tolerance: f64,
+    /// Default [`Method::Auto`].
+    pub method: Method,
+    /// The Bellman sweeps after which the solver gives up. Default ten million.
+    pub max_sweeps: usize,
+}
+
+impl Default for Solver {
+    fn default() -> Self {
+        Self { tolerance: 1e-6, method: Method::Auto, max_sweeps: 10_000_000 }
+    }
+}
+
+/// Optimal values and a policy, with their evidence.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Solution {
+    /// The value of each state.
+    pub values: Vec<f64>,
+    /// An action for each state. Following it earns within `error_bound` of `values`.
+    pub policy: Vec<usize>,
+    /// No value is further than this from the optimal one, rounding included.
+    pub error_bound: f64,
+    /// The Bellman sweeps that were made.
+    pub sweeps: usize,
+}
+
+impl Solver {
+    /// Solves the problem with a discount factor from 0 to 1.
+    ///
+    /// A discount of 1 asks for the total until termination, over the policies that terminate.
+    pub fn solve(&self, model: &Model, discount: f64) -> Result<Solution, Error> {
+        self.run(Operator::checked(model, discount)?, None)
+    }
+
+    /// As [`Solver::solve`], from a guess at the values.
+    pub fn solve_from(
+        &self,
+        model: &Model,
+        discount: f64,
+        start: &[f64],
+    ) -> Result<Solution, Error> {
+        let (operator, start) =
+            (Operator::checked(model, discount)?, model.oriented("start", start)?);
+        // Values of zero meet a relative tolerance only exactly, which they do from zero.
+        let is_zero = |state| {
+            let rewards = &model.pairs().rewards[model.pairs().of(state)];
+            rewards.iter().copied().reduce(f64::max).is_none_or(|best| best == 0.0)
+        };
+        self.run(operator, (!(0..model.states()).all(is_zero)).then_some(start))
+    }
+
+    /// Finds the best long-run payoff per step. The tolerance is relative to that gain.
+    ///
+    /// Periodic chains are fine. A model whose gain differs between states is refused.
+    pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {
+        self.check(1.0)?;
+        average::solve(self, model)
+    }
+
+    fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
+        self.check(operator.discount)?;
+        match self.method {
+            Method::Auto if operator.discount == 1.0 => total::solve(self, operator.model, start),
+            Method::Auto => discounted::solve(self, operator, start),
+            _ => classic::solve(self, operator, start),
+        }
+    }
+
+    fn check(&self, discount: f64) -> Result<(), InputError> {
+        check::positive("the tolerance", self.tolerance)?;
+        check::at_least("max_sweeps", self.max_sweeps, 1)?;
+        let is_solvable = discount < 1.0 || self.method == Method::Auto;
+        check::range("discount", discount, is_solvable, "below 1 for any method but the default")
+    }
+}
+
+impl<'m> Operator<'m> {
+    pub(crate) fn checked(model: &'m Model<'m>, discount: f64) -> Result<Self, InputError> {
+        check::range("discount", discount, (0.0..=1.0).contains(&discount), "from 0 to 1")?;
+        Ok(Self::new(model, discount))
+    }
+}
+
+impl Model<'_> {
+    /// Solves the problem with the default [`Solver`].
+    pub fn solve(&self, discount: f64) -> Result<Solution, Error> {
+        Solver::default().solve(self, discount)
+    }
+
+    /// A caller's values as rewards to go, with zero in terminal states.
+    pub(crate) fn oriented(&self, name: &str, values: &[f64]) -> Result<Vec<f64>, InputError> {
+        check::length(name, values.len(), self.states())?;
+        check::finite_slice(name, values)?;
+        let pairs = self.pairs();
+        let orient = |(state, &value)| {
+            if pairs.is_terminal(state) { 0.0 } else { pairs.objective.orient(value) }
+        };
+        Ok(values.iter().enumerate().map(orient).collect())
+    }
+}

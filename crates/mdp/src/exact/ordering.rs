@@ -1,0 +1,165 @@
+//! Orders of the states that do not depend on their numbers, and sweeps in those orders.
+//!
+//! A plain sweep carries news one transition further. A sweep that starts from the best states,
+//! and uses each new value at once, carries it all the way.
+
+use super::Operator;
+use crate::model::{Model, NO_PAIR};
+use crate::span::Span;
+use crate::sparse::{Csr, Graph};
+
+/// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
+pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
+    if ranking.is_empty() {
+        ranking.extend(0..values.len() as u32);
+    }
+    let span = Span::of(values);
+    let scale = f64::from(u32::MAX) / span.width();
+    let key = |&state: &u32| (((span.high - values[state as usize]) * scale) as u32, state);
+    let mut keyed: Vec<(u32, u32)> = ranking.iter().map(key).collect();
+    let mut spare = keyed.clone();
+    // A radix sort, which is stable and several times quicker than comparing.
+    for shift in [8, 16, 24] {
+        let digit = |key: u32| usize::from((key >> shift) as u8);
+        let (mut places, mut total) = ([0; 256], 0);
+        keyed.iter().for_each(|item| places[digit(item.0)] += 1);
+        places.iter_mut().for_each(|place| (*place, total) = (total, total + *place));
+        for &item in &keyed {
+            spare[places[digit(item.0)]] = item;
+            places[digit(item.0)] += 1;
+        }
+        std::mem::swap(&mut keyed, &mut spare);
+    }
+    ranking.iter_mut().zip(keyed).for_each(|(state, item)| *state = item.1);
+}
+
+/// `ranking`, except that a state follows the one to which it mostly leads.
+pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
+    let dominant: Vec<u32> = (0..ranking.len())
+        .map(|state| {
+            let (mut leaving, mut most, mut dominant) = (0.0, 0.0, state);
+            for (next, p) in matrix.row(state) {
+                let p = if next == state { 0.0 } else { p };
+                leaving += p;
+                dominant = if p > most { next } else { dominant };
+                most = p.max(most);
+            }
+            (if most > 0.6 * leaving { dominant } else { state }) as u32
+        })
+        .collect();
+    let (mut placed, mut order) = (vec![false; ranking.len()], Vec::with_capacity(ranking.len()));
+    for &first in ranking {
+        let (start, mut state) = (order.len(), first);
+        while !std::mem::replace(&mut placed[state as usize], true) {
+            order.push(state);
+            state = dominant[state as usize];
+        }
+        order[start..].reverse();
+    }
+    order
+}
+
+/// Whether a graph of all the model's transitions is small enough to make.
+pub(super) fn graph_fits(model: &Model) -> bool {
+    model.index.entries.min(model.states().pow(2)) <= 1 << 30
+}
+
+/// The graph of the transitions under the pairs that `allows` accepts.
+pub(super) fn successors(model: &Model, allows: impl Fn(usize) -> bool) -> Graph {
+    let mut reader = model.reader();
+    Graph::new(model.states(), |state, targets| {
+        for pair in model.pairs().of(state).filter(|&pair| allows(pair)) {
+            reader.row(state, pair).support().for_each(|next| targets.add(next));
+        }
+    })
+}
+
+/// The graph of the transitions under a policy.
+pub(super) fn policy_graph(model: &Model, policy: &[u32]) -> Graph {
+    let mut reader = model.reader();
+    Graph::new(model.states(), |state, targets| {
+        reader.chosen(state, policy[state]).support().for_each(|next| targets.add(next));
+    })
+}
+
+/// Guesses values and a policy in one sweep, outward from the best state. A state not yet swept
+/// counts as having moved by as much as the state at hand, so the guess is neither high nor low.
+pub(super) fn seed(
+    operator: Operator,
+    damping: f64,
+    values: &mut [f64],
+    policy: &mut [u32],
+    ranking: &mut Vec<u32>,
+) {
+    let Operator { model, discount, mut bonus } = operator;
+    let (pairs, mut reader) = (model.pairs(), model.reader());
+    // Rare transitions, such as those to a hub, would make every state seem near.
+    let likely = Graph::new(values.len(), |state, targets| {
+        for pair in pairs.of(state) {
+            let row = reader.row(state, pair);
+            let most =
+                row.probabilities.iter().fold(0.0, |most, &p| if p > most { p } else { most });
+            row.entries().filter(|&(_, p)| p >= 0.4 * most).for_each(|(next, _)| targets.add(next));
+        }
+    });
+    let predecessors = likely.reversed();
+    rank(values, ranking);
+    let (mut seen, mut order) = (vec![false; values.len()], Vec::with_capacity(values.len()));
+    // Nearness to a bad end is no guide, so only the best states start the search.
+    let best = ranking[0] as usize;
+    let is_best = |state: &usize| values[*state] == values[best];
+    let by_rank = || ranking.iter().map(|&state| state as usize);
+    predecessors.explore(by_rank().take_while(is_best), &mut seen, &mut order);
+    by_rank().for_each(|state| predecessors.explore([state], &mut seen, &mut order));
+    *ranking = order;
+
+    if !pairs.has_terminal {
+        // Values are known up to a constant: choose the one that leaves the best state as it is.
+        let q = |pair| pairs.rewards[pair] + discount * reader.row(best, pair).expect(values);
+        bonus = values[best] - pairs.of(best).map(q).fold(f64::NEG_INFINITY, f64::max);
+    }
+    let damped = discount.min(1.0 - damping);
+    let mut waiting: Vec<f32> = policy.iter().map(|&pair| f32::from(pair != NO_PAIR)).collect();
+    for state in ranking.iter().map(|&state| state as usize) {
+        let mut best = f64::NEG_INFINITY;
+        for pair in pairs.of(state) {
+            let (mut total, mut unswept, mut mass) = (0.0, 0.0, 0.0);
+            let add = |(next, p): (usize, f64)| {
+                total += p * values[next];
+                unswept += p * f64::from(waiting[next]);
+                mass += p;
+            };
+            match reader.stored.short(pair) {
+                Some(row) => row.next.into_iter().zip(row.probabilities).for_each(add),
+                None => reader.row(state, pair).entries().for_each(add),
+            }
+            let residual = (pairs.rewards[pair] + bonus - values[state]) * mass + discount * total;
+            let step = residual / (mass - damped * unswept);
+            if step > best {
+                (best, policy[state]) = (step, pair as u32);
+            }
+        }
+        if best.is_finite() {
+            values[state] += best;
+        }
+        waiting[state] = 0.0;
+    }
+}
+
+/// A Gauss-Seidel sweep in the order of `ranking`.
+pub(super) fn improve(operator: Operator, ranking: &[u32], values: &mut [f64], policy: &mut [u32]) {
+    let Operator { model, discount, bonus } = operator;
+    let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
+    for state in ranking.iter().map(|&state| state as usize) {
+        let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
+        for pair in pairs.of(state) {
+            let value = pairs.rewards[pair] + discount * expect(state, pair, values);
+            let wins = (value > best) | ((value == best) & (pair as u32 == held));
+            winner = std::hint::select_unpredictable(wins, pair as u32, winner);
+            best = if value > best { value } else { best };
+        }
+        if held != NO_PAIR {
+            (values[state], policy[state]) = (best + bonus, winner);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The default method: inexact policy iteration that adapts to how the model behaves.
+//!
+//! Each round is a true Bellman sweep, which alone supplies evidence, and then a move toward the
+//! solution. The move may be as bold as it likes, since no bound depends on it. When bold moves stop
+//! paying, evaluation tightens until the method is policy iteration, which converges.
+
+use core_linalg::progress;
+
+use super::elimination::Elimination;
+use super::evaluation::{Evaluation, LEAST_DAMPING};
+use super::{Evidence, Operator, ordering};
+use crate::Error;
+use crate::span::Span;
+
+pub(super) struct Search<'m> {
+    pub operator: Operator<'m>,
+    /// Without terminal states only differences of values matter, and these are kept near zero,
+    /// so that rounding does not grow with the horizon.
+    pub values: Vec<f64>,
+    /// The operator's image of `values`, after a sweep.
+    pub image: Vec<f64>,
+    pub policy: Vec<u32>,
+    pub sweeps: usize,
+    evaluation: Evaluation,
+    elimination: Elimination,
+    pace: Pace,
+    /// Whether plain sweeps have proved too slow.
+    slow: bool,
+    /// Whether the values are still worth no more than a fresh guess.
+    cold: bool,
+}
+
+/// How the residual has been shrinking.
+struct Pace {
+    last: f64,
+    best: f64,
+    /// The rounds since the residual last halved.
+    stalled: i32,
+    /// See [`Evaluation::solve`].
+    damping: f64,
+    /// The work done so far, in sweeps under a policy.
+    work: f64,
+    /// The work and the residual at the start of each round.
+    history: Vec<(f64, f64)>,
+}
+
+impl Pace {
+    const START: Self = Self {
+        last: f64::INFINITY,
+        best: f64::INFINITY,
+        stalled: 0,
+        damping: 1e-4,
+        work: 0.0,
+        history: Vec::new(),
+    };
+
+    /// Whether plain sweeps should give way. They get as much work as a round of the other methods
+    /// takes, and then go on only while their recent rate would finish within a few such rounds.
+    fn is_slow(&mut self, width: f64, target: f64, row_length: usize) -> bool {
+        self.history.push((self.work, width));
+        let halfway = self.history.partition_point(|past| past.0 <= 0.6 * self.work).max(1);
+        let (then, was) = self.history[halfway - 1];
+        let rate = (was / width).ln() / (self.work - then);
+        // The other methods cost more for each state, and no more for each transition.
+        let round = 30.0 + 1000.0 / row_length.max(4) as f64;
+        let finishes = (width / target).ln() < rate * 3.0 * round;
+        self.work > round && !finishes
+    }
+
+    /// The share of the residual to which the next policy is worth evaluating.
+    fn forcing(&mut self, width: f64) -> f64 {
+        let ratio = width / std::mem::replace(&mut self.last, width);
+        if width <= 0.5 * self.best {
+            (self.best, self.stalled) = (width, 0);
+        } else {
+            self.stalled += 1;
+        }
+        let loosest = 0.03 * 0.5f64.powi((self.stalled - 6).max(0));
+        // Eisenstat and Walker's rule for inexact Newton methods.
+        let wanted = if ratio == 0.0 { 0.05 } else { (0.3 * ratio * ratio).max(1e-3) };
+        wanted.min(loosest)
+    }
+}
+
+impl<'m> Search<'m> {
+    /// Starts from the given rewards to go, or from zero.
+    pub fn new(operator: Operator<'m>, start: Option<Vec<f64>>) -> Self {
+        let model = operator.model;
+        Self {
+            operator,
+            cold: start.is_none(),
+            values: start.unwrap_or_else(|| vec![0.0; model.states()]),
+            image: vec![0.0; model.states()],
+            policy: model.pairs().first_policy(),
+            sweeps: 0,
+            evaluation: Evaluation::new(model),
+            elimination: Elimination::default(),
+            pace: Pace::START,
+            slow: false,
+        }
+    }
+
+    /// Goes on from the present values with another bonus.
+    pub fn set_bonus(&mut self, bonus: f64) {
+        self.operator.bonus = bonus;
+        self.pace = Pace { damping: self.pace.damping, ..Pace::START };
+    }
+
+    /// The rounds since the residual last halved.
+    pub fn stalled(&self) -> i32 {
+        self.pace.stalled
+    }
+
+    /// Computes `image`, and makes the policy greedy.
+    pub fn sweep(&mut self) -> Result<Evidence, Error> {
+        progress::report("solving", self.sweeps, None)?;
+        let Operator { model, discount, .. } = self.operator;
+        if !model.pairs().has_terminal {
+            let level = Span::of(&self.values).middle();
+            self.values.iter_mut().for_each(|value| *value -= level);
+            self.evaluation.gain += (1.0 - discount) * level;
+        }
+        let mut sweep = self.operator.from(&self.values);
+        if !sweep.span.size().is_finite() {
+            return Err(Error::Overflow);
+        }
+        sweep.policy_rows = self.evaluation.copy.of(&self.policy);
+        let evidence = self.elimination.run(sweep, &mut self.image, &mut self.policy)?;
+        self.sweeps += 1;
+        if evidence.change.width().is_finite() { Ok(evidence) } else { Err(Error::Overflow) }
+    }
+
+    /// After a sweep, moves the values toward those whose residual spans at most `target`.
+    pub fn advance(&mut self, evidence: &Evidence, target: f64) -> Result<(), Error> {
+        let Self { operator, values, image, policy, evaluation, pace, .. } = self;
+        let (model, width) = (operator.model, evidence.change.width());
+        std::mem::swap(values, image);
+        let has_grown = width > 2.0 * pace.last;
+        let forcing = pace.forcing(width);
+        let settled = evidence.tally.switched == 0 && self.sweeps > 1;
+        let goal = (if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) })
+            .max(0.4 * target.min(width));
+        let goal = goal.max(0.25 * evidence.rounding);
+        if operator.discount < 1.0 {
+            pace.damping = LEAST_DAMPING;
+        }
+        self.slow = self.slow || pace.is_slow(width, target, model.row_length());
+        // With many or long rows, a serial sweep costs more than the rounds that it saves.
+        let in_order = !model.is_merged()
+            && model.index.entries <= 100 * model.states()
+            && ordering::graph_fits(model);
+        let is_flat = self.sweeps == 1 && is_flat(values);
+        if self.cold && in_order && (is_flat || self.slow) {
+            self.cold = false;
+            ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking);
+            self.slow |= operator.discount > 0.98;
+        } else if self.slow && in_order && !settled && pace.stalled >= 2 {
+            // Tw is one step ahead of w, on which the gain was measured.
+            let gain =
+                if model.pairs().has_terminal { 0.0 } else { operator.discount * evaluation.gain };
+            ordering::rank(values, &mut evaluation.ranking);
+            let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
+            ordering::improve(levelled, &evaluation.ranking, values, policy);
+        }
+        if !self.slow {
+            let rows = model.pairs().len() as f64 / model.states() as f64;
+            let bellman = if model.is_merged() {
+                rows / model.row_length() as f64
+            } else if model.has_short_rows() {
+                4.0 * rows
+            } else {
+                rows
+            };
+            let most = 20 + bellman as usize;
+            let done = evaluation.relax(*operator, policy, values, image, goal, most)?;
+            pace.work += bellman + done as f64;
+            return Ok(());
+        }
+        evaluation.solve(*operator, policy, values, image, goal, pace.damping)?;
+        // A policy with several closed classes has no undamped values, and blows the residual up.
+        if !has_grown {
+            pace.damping = (0.1 * pace.damping).max(LEAST_DAMPING);
+        }
+        Ok(())
+    }
+}
+
+/// Whether most states look alike, so that news of the few that differ has far to travel.
+fn is_flat(values: &[f64]) -> bool {
+    let span = Span::of(values);
+    let alike =
+        |level: f64| 2 * values.iter().filter(|&&value| value == level).count() > values.len();
+    alike(span.low) || alike(values[values.len() / 2])
+}

@@ -1,0 +1,211 @@
+//! The Bellman sweep, over any range of states, and the error of its arithmetic.
+
+use std::ops::Range;
+
+use core_linalg::parallel;
+use core_linalg::progress::{self, Cancelled};
+
+use super::elimination::Wake;
+use super::policy::PolicyMatrix;
+use crate::model::{Model, NO_PAIR, Row, blocks};
+use crate::span::Span;
+
+/// The operator T that takes w to the best of reward + bonus + discount · E w.
+#[derive(Clone, Copy)]
+pub(crate) struct Operator<'m> {
+    pub model: &'m Model<'m>,
+    pub discount: f64,
+    /// Added to every reward.
+    pub bonus: f64,
+}
+
+/// What a sweep from w to Tw showed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Evidence {
+    /// The range of Tw − w.
+    pub change: Span,
+    /// The range of Tw.
+    pub image: Span,
+    /// No computed entry of Tw or of Tw − w is further than this from the exact one.
+    pub rounding: f64,
+    pub tally: Tally,
+}
+
+/// What a sweep did.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    /// The states whose action changed.
+    pub switched: usize,
+    /// The long rows that were read, besides the policy's.
+    pub rivals: usize,
+}
+
+impl Evidence {
+    /// Whether rounding hides any further progress.
+    pub fn is_at_precision(&self) -> bool {
+        self.change.width() <= 2.0 * self.rounding
+    }
+}
+
+impl<'m> Operator<'m> {
+    pub fn new(model: &'m Model<'m>, discount: f64) -> Self {
+        Self { model, discount, bonus: 0.0 }
+    }
+
+    /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
+    pub fn rounding(&self, values: f64, image: f64) -> f64 {
+        let index = &self.model.index;
+        let depth = Row::depth(index.longest_row) as f64;
+        let underflow = if values > 0.0 { f64::MIN_POSITIVE } else { 0.0 };
+        let (values, image) = (f64::EPSILON * values, f64::EPSILON * (image + self.bonus.abs()));
+        let payoffs = index.payoff_error.relative / f64::EPSILON * (values + image);
+        (depth + 4.0) * values + 2.0 * image + payoffs + index.payoff_error.absolute + underflow
+    }
+
+    /// Prepares a sweep from `values`.
+    pub fn from<'s>(&self, values: &'s [f64]) -> Sweep<'s>
+    where
+        'm: 's,
+    {
+        let (span, shared) = (Span::of(values), self.model.shared_expectations(values));
+        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0, policy_rows: None }
+    }
+}
+
+/// One application of the operator.
+pub(crate) struct Sweep<'s> {
+    pub(super) operator: Operator<'s>,
+    pub(super) values: &'s [f64],
+    pub span: Span,
+    /// The expectation under each distinct row, if rows were merged.
+    shared: Vec<f64>,
+    /// How much better than the policy's action another must be to replace it.
+    pub margin: f64,
+    /// How far any two Q-values of a state can have moved apart, summed over the sweeps so far.
+    pub drift: f64,
+    /// A compact copy of the policy's rows, which is quicker to read than the model's.
+    pub policy_rows: Option<&'s PolicyMatrix>,
+}
+
+impl Sweep<'_> {
+    /// Writes Tw and improves the policy, on every state.
+    pub fn all(
+        &self,
+        image: &mut [f64],
+        policy: &mut [u32],
+        mut wake: Wake,
+    ) -> Result<Evidence, Cancelled> {
+        let model = self.operator.model;
+        let (pairs, count) = (model.pairs(), image.len());
+        let light = model.is_merged() || self.span.width() == 0.0;
+        let work = if light { pairs.len() } else { model.index.entries } + 4 * count;
+        let mut rest = (image, policy);
+        let tasks = blocks(count, work).filter_map(|states| {
+            let length = (pairs.first[states.end] - pairs.first[states.start]) as usize;
+            let wake = wake.split_off(states.len(), length);
+            let (image, policy) =
+                (rest.0.split_off_mut(..states.len())?, rest.1.split_off_mut(..states.len())?);
+            Some((states, image, policy, wake))
+        });
+        let parts = parallel::try_map(tasks, work as f64, |(states, image, policy, wake)| {
+            if work > 1 << 26 {
+                progress::report("sweeping", states.start, Some(count))?;
+            }
+            let tally = self.states(states.clone(), image, policy, wake);
+            Ok((Span::of_change(&self.values[states], image), Span::of(image), tally))
+        })?;
+        let change = parts.iter().fold(Span::EMPTY, |all, part| all.join(part.0));
+        let image = parts.iter().fold(Span::EMPTY, |all, part| all.join(part.1));
+        let rounding = self.operator.rounding(self.span.size(), image.size());
+        let switched = parts.iter().map(|part| part.2.switched).sum();
+        let rivals = parts.iter().map(|part| part.2.rivals).sum();
+        Ok(Evidence { change, image, rounding, tally: Tally { switched, rivals } })
+    }
+
+    /// Writes Tw and improves the policy on some states.
+    pub fn states(
+        &self,
+        states: Range<usize>,
+        image: &mut [f64],
+        policy: &mut [u32],
+        wake: Wake,
+    ) -> Tally {
+        let model = self.operator.model;
+        if self.span.width() == 0.0 {
+            self.one_by_one::<false>(states, image, policy, |_, _, _| self.span.low)
+        } else if model.is_merged() {
+            let (row_of, shared) = (&model.index.shared[..], &self.shared[..]);
+            self.one_by_one::<false>(states, image, policy, |_, pair, _| {
+                shared[row_of[pair] as usize]
+            })
+        } else if model.has_short_rows() {
+            self.one_by_one::<true>(states, image, policy, model.reader().expectation())
+        } else {
+            self.in_batches(states, image, policy, wake)
+        }
+    }
+
+    /// With `LAZY`, it skips a pair that would lose even if it led to the best state.
+    #[inline(never)]
+    fn one_by_one<const LAZY: bool>(
+        &self,
+        states: Range<usize>,
+        image: &mut [f64],
+        policy: &mut [u32],
+        mut expect: impl FnMut(usize, usize, &[f64]) -> f64,
+    ) -> Tally {
+        let Operator { model, discount, bonus } = self.operator;
+        let (pairs, values, margin) = (model.pairs(), self.values, self.margin);
+        let (ceiling, mut tally) = (discount * self.span.high, Tally::default());
+        for ((state, image), choice) in states.zip(image).zip(policy) {
+            if *choice == NO_PAIR {
+                *image = 0.0;
+                continue;
+            }
+            // The policy's action is usually still the best, so it sets the bar for the others.
+            let (held, own) = (*choice as usize, pairs.of(state));
+            let kept = pairs.rewards[held] + discount * expect(state, held, values);
+            let (mut best, mut winner) = (kept, held);
+            for other in own.start..own.end - 1 {
+                let pair = other + usize::from(other >= held);
+                let reward = pairs.rewards[pair];
+                if LAZY && reward + ceiling <= kept {
+                    continue;
+                }
+                let value = reward + discount * expect(state, pair, values);
+                if value > best {
+                    std::hint::cold_path();
+                    (best, winner) = (value, pair);
+                }
+            }
+            *image = best + bonus;
+            if best > kept + margin {
+                *choice = winner as u32;
+                tally.switched += 1;
+            }
+        }
+        tally
+    }
+
+    /// Each pair's Q-value.
+    pub fn q_values(&self) -> Vec<f64> {
+        let Operator { model, discount, .. } = self.operator;
+        let (pairs, work) = (model.pairs(), model.index.entries);
+        let mut q = pairs.rewards.clone();
+        let mut rest = &mut q[..];
+        let tasks = blocks(pairs.states(), work).filter_map(|states| {
+            let length = (pairs.first[states.end] - pairs.first[states.start]) as usize;
+            Some((states, rest.split_off_mut(..length)?))
+        });
+        parallel::for_each(tasks, work as f64, |(states, q)| {
+            let mut reader = model.reader();
+            let all = states.flat_map(|state| pairs.of(state).map(move |pair| (state, pair)));
+            for ((state, pair), q) in all.zip(q) {
+                let shared = model.index.shared.get(pair).map(|&row| self.shared[row as usize]);
+                *q += discount
+                    * shared.unwrap_or_else(|| reader.row(state, pair).expect(self.values));
+            }
+        });
+        q
+    }
+}

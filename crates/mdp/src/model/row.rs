@@ -1,0 +1,110 @@
+//! One pair's distribution over next states, and the expectations under it.
+
+use crate::PairFault;
+
+/// Rows up to this length are summed in order, and longer ones in lanes and by halves.
+const SHORT: usize = 16;
+
+/// Next states and their probabilities, which count as divided by their sum.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'r> {
+    pub next: &'r [u32],
+    pub probabilities: &'r [f64],
+    /// Whether `next` lists every state in order.
+    pub dense: bool,
+}
+
+impl Row<'_> {
+    pub const EMPTY: Self = Self { next: &[], probabilities: &[], dense: false };
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.next.len()
+    }
+
+    #[inline(always)]
+    pub fn entries(self) -> impl Iterator<Item = (usize, f64)> {
+        self.next.iter().zip(self.probabilities).map(|(&next, &p)| (next as usize, p))
+    }
+
+    /// The states that can follow.
+    #[inline(always)]
+    pub fn support(self) -> impl Iterator<Item = usize> {
+        self.entries().filter(|&(_, p)| p > 0.0).map(|(next, _)| next)
+    }
+
+    /// The expected value of the next state.
+    #[inline(always)]
+    pub fn expect(self, values: &[f64]) -> f64 {
+        let (total, mass) = if self.len() <= SHORT {
+            self.entries()
+                .fold((0.0, 0.0), |(total, mass), (j, p)| (total + p * values[j], mass + p))
+        } else if self.dense {
+            sums::<8, _>(self.probabilities, values, &|value| value)
+        } else {
+            sums::<4, _>(self.probabilities, self.next, &|j| values[j as usize])
+        };
+        total / mass
+    }
+
+    /// The sum of `weights` times the values of `next`, for long rows.
+    pub fn weighted(next: &[u32], weights: &[f64], values: &[f64]) -> f64 {
+        sums::<4, _>(weights, next, &|j| values[j as usize]).0
+    }
+
+    /// The most additions that a term of [`Row::expect`] passes through, in rows of this length.
+    pub fn depth(length: usize) -> usize {
+        if length <= SHORT { length } else { SHORT + 8 + (length / SHORT).ilog2() as usize }
+    }
+
+    #[inline(always)]
+    pub fn mass(self) -> f64 {
+        if self.len() <= SHORT {
+            return self.probabilities.iter().sum();
+        }
+        sums::<8, _>(self.probabilities, self.probabilities, &|_| 0.0).1
+    }
+
+    /// Whether the probabilities sum to one within the rounding of single precision.
+    #[inline(always)]
+    pub fn sums_to_one(self) -> bool {
+        (self.mass() - 1.0).abs() <= f64::from(f32::EPSILON) * (16 + self.len()).min(512) as f64
+    }
+
+    /// Why this is not a distribution over `states` states, if it is not.
+    pub fn fault(self, states: usize) -> Option<PairFault> {
+        let entry_fault = |(next, value): (usize, f64)| {
+            if next >= states {
+                return Some(PairFault::NextState { next, states });
+            }
+            (value < 0.0 || !value.is_finite()).then_some(PairFault::Probability { next, value })
+        };
+        let sum_fault = || (!self.sums_to_one()).then(|| PairFault::Sum(self.mass() + 0.0));
+        self.entries().find_map(entry_fault).or_else(sum_fault)
+    }
+}
+
+/// The sums of `p * value(key)` and of `p`. Halving keeps the rounding error of a hub's row small.
+fn sums<const LANES: usize, K: Copy>(
+    p: &[f64],
+    keys: &[K],
+    value: &impl Fn(K) -> f64,
+) -> (f64, f64) {
+    if p.len() > SHORT * LANES {
+        let half = (p.len() / 2).next_multiple_of(LANES);
+        let left = sums::<LANES, K>(&p[..half], &keys[..half], value);
+        let right = sums::<LANES, K>(&p[half..], &keys[half..], value);
+        return (left.0 + right.0, left.1 + right.1);
+    }
+    let (mut total, mut mass) = ([0.0; LANES], [0.0; LANES]);
+    let ((p, p_rest), (keys, keys_rest)) = (p.as_chunks::<LANES>(), keys.as_chunks::<LANES>());
+    for (p, keys) in p.iter().zip(keys) {
+        for lane in 0..LANES {
+            total[lane] += p[lane] * value(keys[lane]);
+            mass[lane] += p[lane];
+        }
+    }
+    let rest = p_rest.iter().zip(keys_rest);
+    let rest = rest.fold((0.0, 0.0), |(total, mass), (p, &key)| (total + p * value(key), mass + p));
+    (total.iter().sum::<f64>() + rest.0, mass.iter().sum::<f64>() + rest.1)
+}

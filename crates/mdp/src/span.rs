@@ -1,0 +1,71 @@
+//! The range of a vector, which is the measure that Bellman operators contract.
+
+use core_linalg::simd::{self, Lanes, Simd};
+
+/// The least and the greatest of some numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Span {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+
+    /// The range of `values`, which is the whole line if one of them is not finite.
+    pub fn of(values: &[f64]) -> Self {
+        simd::dispatch!(|simd| Self::of_lanes::<_, false>(simd, values, values))
+    }
+
+    /// The range of `after - before`.
+    pub fn of_change(before: &[f64], after: &[f64]) -> Self {
+        simd::dispatch!(|simd| Self::of_lanes::<_, true>(simd, before, after))
+    }
+
+    #[inline(always)]
+    fn of_lanes<S: Simd, const CHANGE: bool>(simd: S, before: &[f64], after: &[f64]) -> Self {
+        let (count, length) = (Lanes::<S>::COUNT, before.len().min(after.len()));
+        let mut span = Self::EMPTY;
+        // Comparisons ignore NaN; a product with zero does not.
+        let mut zero = 0.0;
+        if length >= count {
+            let origin = Lanes::splat(simd, 0.0);
+            let mut lanes = [origin + span.low, origin + span.high, origin];
+            for (before, after) in before.chunks_exact(count).zip(after.chunks_exact(count)) {
+                let (before, after) = (Lanes::load(simd, before), Lanes::load(simd, after));
+                let value = if CHANGE { after - before } else { after };
+                lanes = [value.min(lanes[0]), value.max(lanes[1]), value * 0.0 + lanes[2]];
+            }
+            let (mut lows, mut highs) = ([span.low; 16], [span.high; 16]);
+            lanes[0].store(&mut lows);
+            lanes[1].store(&mut highs);
+            for lane in 0..count {
+                span = span.join(Self { low: lows[lane], high: highs[lane] });
+            }
+            zero = lanes[2].sum();
+        }
+        for k in length - length % count..length {
+            let value = if CHANGE { after[k] - before[k] } else { after[k] };
+            span = span.join(Self { low: value, high: value });
+            zero += 0.0 * value;
+        }
+        if zero == 0.0 { span } else { Self { low: f64::NEG_INFINITY, high: f64::INFINITY } }
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self { low: self.low.min(other.low), high: self.high.max(other.high) }
+    }
+
+    pub fn width(self) -> f64 {
+        self.high - self.low
+    }
+
+    pub fn middle(self) -> f64 {
+        0.5 * self.low + 0.5 * self.high
+    }
+
+    /// The largest absolute value.
+    pub fn size(self) -> f64 {
+        self.high.max(-self.low)
+    }
+}

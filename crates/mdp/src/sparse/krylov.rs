@@ -1,0 +1,221 @@
+//! BiCGSTAB on an incomplete factorisation that changes only the diagonal.
+//!
+//! With A = Δ − L − U, the preconditioner is (D − L)D⁻¹(D − U). It is exact when the states are in
+//! the order of the flow, and by Eisenstat's trick it costs no product with A.
+
+use core_linalg::simd;
+
+use super::{System, ranks};
+use crate::span::Span;
+
+/// The share of the dropped fill that moves to the diagonal, where it keeps smooth errors right.
+const COMPENSATION: f64 = 0.95;
+
+/// A row, a column and a weight. A flat list has no branch to mispredict at the end of each row.
+type Entry = (u32, u32, f64);
+
+/// Adds each entry's weight times `x[column]` to `x[row]`, in turn.
+#[inline(always)]
+fn substitute<'e>(entries: impl Iterator<Item = &'e Entry>, long_rows: bool, x: &mut [f64]) {
+    if !long_rows {
+        return entries.for_each(|&(i, j, weight)| x[i as usize] += weight * x[j as usize]);
+    }
+    let (mut row, mut sum) = (0, 0.0);
+    for &(i, j, weight) in entries {
+        if i as usize != row {
+            x[row] += sum;
+            (row, sum) = (i as usize, 0.0);
+        }
+        sum += weight * x[j as usize];
+    }
+    x[row] += sum;
+}
+
+/// The preconditioned operator, with states in a given order and rows divided by D.
+#[derive(Default)]
+struct Split {
+    /// L from the front, and U from the back, so that each is in the order of its substitution.
+    entries: Vec<Entry>,
+    lower_end: usize,
+    upper_start: usize,
+    long_rows: bool,
+    pivots: Vec<f64>,
+    /// Δ/D − 2.
+    excess: Vec<f64>,
+    /// A term of rank one that lifts the eigenvalue of constant vectors, if they do not matter.
+    lift: Vec<f64>,
+}
+
+impl Split {
+    fn factor(&mut self, system: &System, order: &[u32]) {
+        let (ranks, states, size) = (ranks(order), order.len(), system.matrix.columns.len());
+        let Self { entries, pivots, excess, .. } = self;
+        entries.resize(size + 2, (0, 0, 0.0));
+        pivots.resize(states, 0.0);
+        excess.resize(states, 0.0);
+        let compensation = if system.transposed { 0.0 } else { COMPENSATION };
+        // For each finished row: the sum of its part of U, and that sum's last term with its column.
+        let mut finished = vec![(0.0, 0.0, 0); states];
+        let (mut front, mut back) = (0, size + 1);
+        for (i, &state) in (0..).zip(order) {
+            let (mut stay, mut returned, mut sum, mut last) = (0.0, 0.0, 0.0, (0, 0));
+            for (next, p) in system.matrix.row(state as usize) {
+                let k = ranks[next];
+                let (total, term, column) = finished[k as usize];
+                returned +=
+                    p * (compensation * total + (1.0 - compensation) * only_if(column == i, term));
+                stay += only_if(k == i, p);
+                sum += only_if(k > i, p);
+                last = std::hint::select_unpredictable(k > i, (p.to_bits(), k), last);
+            }
+            let diagonal = 1.0 - system.discount * stay;
+            let pivot = (diagonal - system.discount * returned).max(1.0 - system.discount);
+            let scale = system.discount / pivot;
+            for (next, p) in system.matrix.row(state as usize) {
+                let entry = (i, ranks[next], scale * p);
+                (entries[front], entries[back]) = (entry, entry);
+                front += usize::from(entry.1 < i);
+                back -= usize::from(entry.1 > i);
+            }
+            finished[i as usize] = (scale * sum, scale * f64::from_bits(last.0), last.1);
+            (pivots[i as usize], excess[i as usize]) = (pivot, diagonal / pivot - 2.0);
+        }
+        (self.lower_end, self.upper_start, self.long_rows) = (front, back + 1, size > 12 * states);
+        self.lift.clear();
+        if system.up_to_a_constant {
+            let mut ones = vec![1.0; states];
+            self.precondition(&mut ones);
+            self.lift.extend(&ones);
+            self.backward(&mut ones);
+            let weight = ones.iter().sum::<f64>().recip() - (1.0 - system.discount) / states as f64;
+            self.lift.iter_mut().for_each(|value| *value *= weight);
+        }
+    }
+
+    fn forward(&self, x: &mut [f64]) {
+        substitute(self.entries[..self.lower_end].iter(), self.long_rows, x);
+    }
+
+    /// Turns a preconditioned unknown into the true one.
+    fn backward(&self, x: &mut [f64]) {
+        substitute(self.entries[self.upper_start..].iter(), self.long_rows, x);
+    }
+
+    /// Turns a residual into the preconditioned one.
+    fn precondition(&self, x: &mut [f64]) {
+        x.iter_mut().zip(&self.pivots).for_each(|(x, pivot)| *x /= pivot);
+        self.forward(x);
+    }
+
+    /// Sets `image` to the operator times `y`.
+    fn apply(&self, y: &[f64], scratch: &mut [f64], image: &mut [f64]) {
+        scratch.copy_from_slice(y);
+        self.backward(scratch);
+        let terms = y.iter().zip(self.excess.iter().zip(&*scratch));
+        image.iter_mut().zip(terms).for_each(|(image, (y, (excess, x)))| *image = y + excess * x);
+        self.forward(image);
+        simd::axpy(image, 1.0, scratch);
+        if !self.lift.is_empty() {
+            let (lanes, rest) = scratch.as_chunks::<8>();
+            let sums =
+                lanes.iter().fold([0.0; 8], |sums, x| std::array::from_fn(|k| sums[k] + x[k]));
+            simd::axpy(image, sums.iter().chain(rest).sum(), &self.lift);
+        }
+    }
+
+    /// The width of the true residual.
+    fn width(&self, residual: &[f64], scratch: &mut [f64]) -> f64 {
+        scratch.copy_from_slice(residual);
+        for &(i, j, weight) in &self.entries[..self.lower_end] {
+            scratch[i as usize] -= weight * residual[j as usize];
+        }
+        scratch.iter_mut().zip(&self.pivots).for_each(|(x, pivot)| *x *= pivot);
+        Span::of(scratch).width()
+    }
+}
+
+/// `value` or zero, without a branch.
+#[inline(always)]
+fn only_if(condition: bool, value: f64) -> f64 {
+    value * [0.0, 1.0][usize::from(condition)]
+}
+
+/// An iteration that can be paused and resumed. Its storage serves one system after another.
+#[derive(Default)]
+pub(super) struct Krylov {
+    split: Split,
+    /// The unknown, the residual, its shadow, the direction, two images and scratch.
+    vectors: [Vec<f64>; 7],
+    /// The shadow times the residual.
+    rho: f64,
+    /// The residual's squared norm, and its true width, when that was last measured.
+    measured: (f64, f64),
+}
+
+impl Krylov {
+    pub fn start(&mut self, system: &System, order: &[u32], rhs: &[f64]) {
+        self.split.factor(system, order);
+        for vector in &mut self.vectors {
+            vector.resize(rhs.len(), 0.0);
+        }
+        let [y, r, ..] = &mut self.vectors;
+        y.fill(0.0);
+        r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize]);
+        self.split.precondition(r);
+        self.measured = (simd::dot(r, r), Span::of(rhs).width());
+        self.restart();
+    }
+
+    fn restart(&mut self) {
+        let [_, r, shadow, p, ..] = &mut self.vectors;
+        shadow.copy_from_slice(r);
+        p.copy_from_slice(r);
+        self.rho = simd::dot(r, r);
+    }
+
+    /// One iteration. Returns whether the residual is now within `width`, or `None` on breakdown.
+    pub fn step(&mut self, width: f64) -> Option<bool> {
+        let Self { split, vectors: [y, r, shadow, p, v, t, scratch], rho, measured } = self;
+        let mut is_done = |r: &[f64], scratch: &mut [f64]| {
+            let norm = simd::dot(r, r);
+            // The true residual costs half a product, so it is measured only when it may suffice.
+            if measured.1 * (norm / measured.0).sqrt() > 4.0 * width {
+                return false;
+            }
+            *measured = (norm, split.width(r, scratch));
+            measured.1 <= width
+        };
+        split.apply(p, scratch, v);
+        let alpha = Some(*rho / simd::dot(shadow, v)).filter(|alpha| alpha.is_finite())?;
+        simd::axpy(y, alpha, p);
+        simd::axpy(r, -alpha, v);
+        if is_done(r, scratch) {
+            return Some(true);
+        }
+        split.apply(r, scratch, t);
+        let (tr, tt, rr) = (simd::dot(t, r), simd::dot(t, t), simd::dot(r, r));
+        // A step no shorter than this keeps the recurrence accurate (Sleijpen and van der Vorst).
+        let omega = (tr.abs() / tt).max(0.7 * (rr / tt).sqrt()).copysign(tr);
+        let omega = omega.is_finite().then_some(omega)?;
+        simd::axpy(y, omega, r);
+        simd::axpy(r, -omega, t);
+        if is_done(r, scratch) {
+            return Some(true);
+        }
+        let previous = std::mem::replace(rho, simd::dot(shadow, r));
+        let beta = *rho / previous * alpha / omega;
+        if rho.abs() > 1e-13 * previous.abs() {
+            p.iter_mut().zip(&*r).zip(&*v).for_each(|((p, r), v)| *p = r + beta * (*p - omega * v));
+        } else {
+            self.restart();
+        }
+        Some(false)
+    }
+
+    /// Writes the solution so far.
+    pub fn finish(&mut self, order: &[u32], x: &mut [f64]) {
+        let y = &mut self.vectors[0];
+        self.split.backward(y);
+        order.iter().zip(y).for_each(|(&state, y)| x[state as usize] = *y);
+    }
+}

@@ -1,0 +1,102 @@
+//! Sparse matrices, graphs, and the solution of (I − αP)x = b.
+
+mod frontal;
+mod graph;
+mod krylov;
+mod resolvent;
+
+pub(crate) use graph::Graph;
+pub(crate) use resolvent::{Resolvent, System};
+
+/// A square matrix in compressed sparse rows.
+#[derive(Clone, Debug)]
+pub(crate) struct Csr {
+    pub offsets: Vec<u32>,
+    pub columns: Vec<u32>,
+    pub weights: Vec<f64>,
+}
+
+impl Default for Csr {
+    fn default() -> Self {
+        Self { offsets: vec![0], columns: vec![], weights: vec![] }
+    }
+}
+
+impl Csr {
+    #[inline(always)]
+    pub fn order(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, column: usize, weight: f64) {
+        self.columns.push(column as u32);
+        self.weights.push(weight);
+    }
+
+    #[inline(always)]
+    pub fn end_row(&mut self) {
+        self.offsets.push(self.columns.len() as u32);
+    }
+
+    #[inline(always)]
+    fn slices(&self, row: usize) -> (&[u32], &[f64]) {
+        let extent = self.offsets[row] as usize..self.offsets[row + 1] as usize;
+        (&self.columns[extent.clone()], &self.weights[extent])
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, f64)> {
+        let (columns, weights) = self.slices(row);
+        columns.iter().zip(weights).map(|(&column, &weight)| (column as usize, weight))
+    }
+
+    /// One row times `x`.
+    #[inline(always)]
+    pub fn dot(&self, row: usize, x: &[f64]) -> f64 {
+        let (columns, weights) = self.slices(row);
+        let term = |k: usize| weights[k] * x[columns[k] as usize];
+        match columns.len() {
+            1 => term(0),
+            2 => term(0) + term(1),
+            3 => term(0) + term(1) + term(2),
+            4 => (term(0) + term(1)) + (term(2) + term(3)),
+            length @ ..=16 => (0..length).fold(0.0, |sum, k| sum + term(k)),
+            _ => crate::model::Row::weighted(columns, weights, x),
+        }
+    }
+
+    /// The matrix of the entries that `entries` passes to its argument. It is called twice.
+    pub fn from_entries(order: usize, entries: impl Fn(&mut dyn FnMut(usize, usize, f64))) -> Self {
+        let mut offsets = vec![0u32; order + 2];
+        entries(&mut |row, _, _| offsets[row + 2] += 1);
+        (2..order + 2).for_each(|row| offsets[row] += offsets[row - 1]);
+        let count = offsets.pop().unwrap_or(0) as usize;
+        let (mut columns, mut weights) = (vec![0; count], vec![0.0; count]);
+        entries(&mut |row, column, weight| {
+            let place = offsets[row + 1] as usize;
+            (columns[place], weights[place]) = (column as u32, weight);
+            offsets[row + 1] += 1;
+        });
+        Self { offsets, columns, weights }
+    }
+
+    /// Calls `visit` with the row, the column and the weight of each entry.
+    #[inline(always)]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        for row in 0..self.order() {
+            self.row(row).for_each(|(column, weight)| visit(row, column, weight));
+        }
+    }
+
+    pub fn graph(&self) -> Graph {
+        Graph { offsets: self.offsets.clone(), targets: self.columns.clone() }
+    }
+}
+
+/// Where each item stands in `order`.
+pub(crate) fn ranks(order: &[u32]) -> Vec<u32> {
+    let mut ranks = vec![0; order.len()];
+    order.iter().zip(0..).for_each(|(&item, rank)| ranks[item as usize] = rank);
+    ranks
+}

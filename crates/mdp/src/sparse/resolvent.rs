@@ -1,0 +1,115 @@
+//! Solves (I − αP)x = b for one slowly mixing chain after another.
+//!
+//! It iterates until that has cost as much as factoring would, and factors from then on. Chains
+//! that defeat the iteration have narrow bottlenecks, which is what keeps their factors small.
+
+use core_linalg::check;
+use core_linalg::progress::{self, Cancelled};
+
+use super::Csr;
+use super::frontal::Plan;
+use super::krylov::Krylov;
+use crate::span::Span;
+
+/// The iterations after which a factorisation is planned, which costs about as much as they do.
+const PATIENCE: usize = 40;
+
+/// The iterations after which the factors may take any memory that the system grants.
+const LAST_RESORT: usize = 1000;
+
+/// The matrix I − αP.
+pub(crate) struct System<'s> {
+    pub matrix: &'s Csr,
+    pub discount: f64,
+    /// Whether it is the columns of P that sum to one.
+    pub transposed: bool,
+    /// Whether every row of P sums to one, and a constant may be added to the solution.
+    pub up_to_a_constant: bool,
+}
+
+pub(crate) struct Resolvent {
+    krylov: Krylov,
+    plan: Option<Plan>,
+    factors: Vec<f64>,
+    /// Whether factoring has proved the cheaper way.
+    factoring: bool,
+    /// The bytes that factors may take, short of the last resort.
+    budget: f64,
+    /// The iterations after which to plan.
+    patience: usize,
+}
+
+impl Resolvent {
+    pub fn new(budget: f64) -> Self {
+        let (krylov, factors) = Default::default();
+
+        Self { krylov, plan: None, factors, factoring: false, budget, patience: PATIENCE }
+    }
+
+    /// Replaces `b` by a solution whose residual spans at most `width`, and says whether it could.
+    /// `order` gives an order in which most of the flow leads to earlier states.
+    pub fn solve(
+        &mut self,
+        system: &System,
+        order: impl FnOnce() -> Vec<u32>,
+        b: &mut [f64],
+        width: f64,
+    ) -> Result<bool, Cancelled> {
+        if self.factoring && self.factor_and_solve(system, b)? {
+            return Ok(true);
+        }
+        self.factoring = false;
+        // Squares of the payoffs' own scale could overflow.
+        let (order, scale) = (order(), Span::of(b).size().max(f64::MIN_POSITIVE));
+        let scaled: Vec<f64> = b.iter().map(|b| b / scale).collect();
+        self.krylov.start(system, &order, &scaled);
+        let cost = 2.0 * system.matrix.columns.len() as f64 + 6.0 * b.len() as f64;
+        for iteration in 1..=LAST_RESORT {
+            progress::report("evaluating a policy", iteration, None)?;
+            match self.krylov.step(width / scale) {
+                Some(true) => {
+                    self.krylov.finish(&order, b);
+                    b.iter_mut().for_each(|x| *x *= scale);
+                    return Ok(Span::of(b).size().is_finite());
+                }
+                Some(false) => {}
+                None => break,
+            }
+            if iteration == self.patience && self.plan.is_none() {
+                self.plan = Plan::new(system.matrix, (self.budget / 8.0) as usize);
+                if self.plan.is_none() {
+                    self.patience = usize::MAX;
+                }
+            }
+            let spent = iteration as f64 * cost;
+            let is_due = |plan: &Plan| iteration >= self.patience && plan.cost <= 2.0 * spent;
+            if self.plan.as_ref().is_some_and(is_due) && self.factor_and_solve(system, b)? {
+                return Ok(true);
+            }
+        }
+        if self.budget < check::MEMORY_LIMIT {
+            self.budget = check::MEMORY_LIMIT;
+            return self.factor_and_solve(system, b);
+        }
+        Ok(false)
+    }
+
+    /// Plans anew if the last plan does not fit. Returns false if the factors are too large.
+    fn factor_and_solve(&mut self, system: &System, b: &mut [f64]) -> Result<bool, Cancelled> {
+        let mut unfit: Option<Plan> = None;
+        for _ in 0..2 {
+            let adapted = || unfit.as_ref()?.adapt(system.matrix);
+            let planned = || Plan::new(system.matrix, (self.budget / 8.0) as usize);
+            let Some(plan) = self.plan.take().or_else(adapted).or_else(planned) else { break };
+            if check::memory("the factors", 12.0 * plan.entries as f64).is_err() {
+                break;
+            }
+            if plan.solve(system.matrix, system.discount, &mut self.factors, b)? {
+                (self.plan, self.factoring) = (Some(plan), true);
+                return Ok(true);
+            }
+            unfit = Some(plan);
+        }
+        Ok(false)
+    }
+}

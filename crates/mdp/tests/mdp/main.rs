@@ -1,0 +1,9 @@
+//! The crate's tests, through its public interface.
+
+mod approximation;
+mod cases;
+mod large;
+mod learning;
+mod support;
+mod theorems;
+mod undiscounted;

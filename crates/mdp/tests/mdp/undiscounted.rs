@@ -1,0 +1,141 @@
+//! Totals until termination, averages, and stationary distributions.
+
+use mdp::{Builder, Chain, Error, Objective, Payoffs, Solver, Transitions};
+use proptest::prelude::*;
+
+use crate::support::{Small, config, distance, least, size};
+
+proptest! {
+    #![proptest_config(config(300))]
+
+    #[test]
+    fn totals_agree_with_enumeration(seed: u64, n in 2..6usize, m in 1..4usize, density in 0.0..0.5, free in 0.0..1.0) {
+        let mut small = Small::random(seed, n, m, density);
+        small.costs.iter_mut().filter(|cost| **cost < free).for_each(|cost| *cost = 0.0);
+        let proper = small.policies().filter(|policy| small.reaches_zero(policy));
+        match (small.model(&[0]).solve(1.0), least(proper.map(|policy| small.evaluate(&policy, 1.0, &[0])))) {
+            (Err(Error::CannotTerminate { .. }), None) => {}
+            (Ok(found), Some(optimum)) => {
+                prop_assert!(distance(&found.values, &optimum) <= found.error_bound + 1e-13);
+                prop_assert!(found.error_bound <= 1e-6 * size(&optimum) + 1e-13);
+                prop_assert!(small.reaches_zero(&found.policy));
+                let earned = small.evaluate(&found.policy, 1.0, &[0]);
+                prop_assert!(distance(&found.values, &earned) <= found.error_bound + 1e-13);
+            }
+            outcome => panic!("{outcome:?}"),
+        }
+    }
+
+    #[test]
+    fn averages_agree_with_enumeration(seed: u64, n in 1..5usize, m in 1..4usize, density in -0.3..0.5) {
+        let small = Small::random(seed, n, m, density);
+        let gains = least(small.policies().map(|policy| small.gains(&policy))).unwrap();
+        match Solver::default().solve_average(&small.model(&[])) {
+            Ok(found) => {
+                prop_assert!(distance(&gains, &vec![found.gain; n]) <= found.error_bound + 1e-12);
+                prop_assert!(distance(&small.gains(&found.policy), &vec![found.gain; n]) <= found.error_bound + 1e-12);
+                prop_assert!(found.error_bound <= 1e-6);
+            }
+            Err(Error::GainDiffers { low_state, at_most, high_state, at_least }) => {
+                prop_assert!(gains[low_state] <= at_most + 1e-12 && at_most < at_least && at_least <= gains[high_state] + 1e-12);
+            }
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+/// States 0 and 1 lead to each other at the given costs, and state 0 may end at a cost of 1.
+fn circuit(there: f64, back: f64) -> Result<mdp::Solution, Error> {
+    let mut builder = Builder::new(3, Objective::Minimize);
+    builder
+        .pair(0, 0, there, [(1, 1.0)])
+        .pair(1, 0, back, [(0, 1.0)])
+        .pair(0, 1, 1.0, [(2, 1.0)])
+        .terminal(2);
+    builder.build()?.solve(1.0)
+}
+
+#[test]
+fn cycles_are_told_apart_by_their_cost() {
+    for (there, back) in [(0.0, 0.0), (-1.0, 1.5)] {
+        let found = circuit(there, back).unwrap();
+        assert!(distance(&found.values, &[1.0, 1.0 + back, 0.0]) <= found.error_bound);
+        assert_eq!(found.policy[0], 1);
+    }
+    assert!(matches!(circuit(-1.0, 0.5), Err(Error::Unbounded { state: 0 })));
+    assert!(matches!(circuit(2.0, -2.0), Err(Error::BalancedCycle { state: 0 })));
+}
+
+#[test]
+fn a_state_that_cannot_terminate_is_named() {
+    let mut builder = Builder::new(3, Objective::Minimize);
+    builder.pair(1, 0, 1.0, [(0, 1.0)]).pair(2, 0, 0.0, [(2, 1.0)]).terminal(0);
+    assert!(matches!(
+        builder.build().unwrap().solve(1.0),
+        Err(Error::CannotTerminate { state: 2 })
+    ));
+}
+
+#[test]
+fn dawdling_for_ages_does_not_spoil_a_probability() {
+    // The reward comes at the far end of a line, against a drift. Each state may also quit for half.
+    let (n, mut builder) = (60, Builder::new(61, Objective::Maximize));
+    for state in 0..n {
+        builder.pair(state, 0, 0.0, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
+        builder.pair(state, 1, 0.5, [(n, 1.0)]);
+    }
+    builder.terminal(n);
+    let found = builder.build().unwrap().solve(1.0).unwrap();
+    assert!(
+        distance(&found.values[..n], &vec![0.5; n]) <= found.error_bound
+            && found.error_bound < 1e-6
+    );
+}
+
+#[test]
+fn a_periodic_chain_has_an_average() {
+    for period in [2, 1000] {
+        let mut builder = Builder::new(period, Objective::Maximize);
+        (0..period).for_each(|state| {
+            _ = builder.pair(state, 0, f64::from(state == 0), [((state + 1) % period, 1.0)])
+        });
+        let found = Solver::default().solve_average(&builder.build().unwrap()).unwrap();
+        assert!((found.gain * period as f64 - 1.0).abs() < 1e-6);
+        assert!((found.bias[1] - (found.gain - 1.0)).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn a_queue_has_a_geometric_stationary_distribution() {
+    for (n, up) in [(50usize, 0.3), (3000, 0.499)] {
+        let mut builder = Builder::new(n, Objective::Minimize);
+        for state in 0..n {
+            builder.pair(
+                state,
+                0,
+                0.0,
+                [(state.saturating_sub(1), 1.0 - up), ((state + 1).min(n - 1), up)],
+            );
+        }
+        let found = builder.build().unwrap().chain(&vec![0; n]).unwrap().stationary().unwrap();
+        let ratio: f64 = up / (1.0 - up);
+        let exact: Vec<f64> = (0..n as i32)
+            .map(|k| ratio.powi(k) * (1.0 - ratio) / (1.0 - ratio.powi(n as i32)))
+            .collect();
+        assert!(distance(&found, &exact) < 1e-10);
+    }
+}
+
+#[test]
+fn weak_links_decide_the_stationary_distribution() {
+    let chain = |p: [f64; 4]| {
+        Chain::new(Transitions::dense(2, &p[..]), Payoffs::rewards(&[0.0; 2]), &[]).unwrap()
+    };
+    assert!(
+        distance(&chain([1.0, 1e-20, 3e-20, 1.0]).stationary().unwrap(), &[0.75, 0.25]) < 1e-15
+    );
+    assert!(matches!(
+        chain([1.0, 0.0, 0.0, 1.0]).stationary(),
+        Err(Error::SeveralClasses { first: 0, second: 1 })
+    ));
+}
