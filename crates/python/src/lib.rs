@@ -7,6 +7,8 @@ mod bridge;
 mod deep;
 #[cfg(feature = "hjb")]
 mod hjb;
+#[cfg(feature = "mdp")]
+mod mdp;
 #[cfg(feature = "sgd")]
 mod sgd;
 mod trace;
@@ -32,7 +34,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     #[cfg(feature = "kernel")]
     kernel::register(module)?;
 
-    // mdp
+    #[cfg(feature = "mdp")]
+    mdp::register(module)?;
 
     #[cfg(feature = "hjb")]
     riccati::register(module)?;

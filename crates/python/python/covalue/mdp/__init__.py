@@ -1,0 +1,58 @@
+"""Markov decision processes: exact solution with error bounds, approximation and learning.
+
+Equation numbers are those of Bensoussan, Li, Nguyen, Tran, Yam and Zhou, *Machine Learning and
+Control Theory*.
+"""
+
+from ._approximate import (
+    Estimate,
+    Fitted,
+    ResidualFit,
+    fit_residual,
+    fitted_iteration,
+    monte_carlo,
+)
+from ._approximators import (
+    Approximator,
+    Features,
+    GaussianKernel,
+    Kernel,
+    Policy,
+    Polynomial,
+    ValueFunction,
+)
+from ._builder import Builder
+from ._chain import Chain
+from ._learning import Experience, Learned, Table, lstd, q_learning, td
+from ._model import Model
+from ._results import AverageSolution, Backup, HorizonSolution, LinearFit, Solution
+
+__all__ = [
+    "Approximator",
+    "AverageSolution",
+    "Backup",
+    "Builder",
+    "Chain",
+    "Estimate",
+    "Experience",
+    "Features",
+    "Fitted",
+    "GaussianKernel",
+    "HorizonSolution",
+    "Kernel",
+    "Learned",
+    "LinearFit",
+    "Model",
+    "Policy",
+    "Polynomial",
+    "ResidualFit",
+    "Solution",
+    "Table",
+    "ValueFunction",
+    "fit_residual",
+    "fitted_iteration",
+    "lstd",
+    "monte_carlo",
+    "q_learning",
+    "td",
+]

@@ -1,0 +1,187 @@
+"""Large and continuous state spaces, known through a simulator.
+
+A simulator is a function `step(x, a, rng)`, or `step(x, rng)` for a chain without actions. It takes
+one step from each of a batch of states, and returns `(next, payoffs)` or `(next, payoffs,
+terminated)`. States and actions are scalars or vectors, as the caller gave them, along a first axis
+for the batch. All randomness must come from the NumPy generator `rng`: actions are compared by
+replaying it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import ConvergenceError, InputError
+from ._approximators import Approximator, Policy, ValueFunction, native_space, rows
+
+Step = Callable[..., tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The mean discounted payoff from each state. `values ± margins` is its confidence interval.
+
+    A margin is Student's, plus what the cut could have left out if no later payoff exceeds the
+    largest one seen.
+    """
+
+    values: Array
+    standard_errors: Array
+    margins: Array
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualFit:
+    """A value function, and its largest sampled residual."""
+
+    value: ValueFunction
+    residual: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """What fitted iteration found. Nothing bounds how far it is from optimal.
+
+    `earned` is the policy's simulated return, averaged over the states.
+    """
+
+    value: ValueFunction
+    policy: Policy
+    earned: float
+    iterations: int
+
+
+def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = real(f"the simulator's {name}", value)
+    if array.ndim and array.squeeze().shape != tuple(n for n in shape if n != 1):
+        raise InputError(f"the simulator's {name} have shape {array.shape}, but must have {shape}")
+    return array.ravel() if array.ndim else np.full(shape, array).ravel()
+
+
+def _adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array], Any]) -> Step:
+    """`step` as the native module calls it. `choose` gives its arguments between x and rng."""
+    if not callable(step):
+        raise InputError(f"step is {step!r}, but must be a function")
+
+    def call(states: Array, actions: Array, seed: int) -> tuple[Any, ...]:
+        x = states.reshape(-1, *state)
+        result = step(x, *choose(x, actions), np.random.default_rng(seed))
+        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+            raise InputError("step must return (next, payoffs) or (next, payoffs, terminated)")
+        ended = _checked("terminations", result[2] if len(result) == 3 else 0, x.shape[:1]) != 0
+        following = _checked("next states", result[0], x.shape)
+        return following, _checked("payoffs", result[1], x.shape[:1]), ended
+
+    return call
+
+
+def _chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Step:
+    return _adapted(step, state, lambda x, _: () if policy is None else (policy(x),))
+
+
+def monte_carlo(
+    step: Step,
+    states: ArrayLike,
+    discount: float,
+    *,
+    policy: Callable[[Array], Any] | None = None,
+    paths: int = 1000,
+    confidence: float = 0.95,
+    cutoff: float = 1e-6,
+    max_steps: int = 1_000_000,
+    seed: int = 0,
+) -> Estimate:
+    """Estimates the value of each of `states` from simulated paths (2.10).
+
+    `step` is `step(x, policy(x), rng)` with a policy, and `step(x, rng)` without. Paths are cut
+    once the discount has fallen to `cutoff`; with a discount of 1 they must terminate.
+    """
+    points, state = rows("states", states)
+    settings = dict(discount=discount, paths=paths, confidence=confidence, cutoff=cutoff)
+    settings |= dict(max_steps=max_steps, seed=seed)
+    return Estimate(*_native.mdp.monte_carlo(_chain(step, state, policy), points, settings))
+
+
+def fit_residual(
+    step: Step,
+    states: ArrayLike,
+    discount: float,
+    *,
+    policy: Callable[[Array], Any] | None = None,
+    approximator: Approximator | None = None,
+    norm: Literal["least_squares", "minimax"] = "least_squares",
+    ridge: float = 0.0,
+    draws: int = 128,
+    seed: int = 0,
+) -> ResidualFit:
+    """The function whose residual in u = f + αΦu is least at `states` (2.7 to 2.9).
+
+    `step` and `policy` are as in `monte_carlo`. `draws` steps from each state stand for Φ.
+    """
+    points, state = rows("states", states)
+    settings = dict(discount=discount, ridge=ridge, draws=draws, seed=seed)
+    chain, space = _chain(step, state, policy), native_space(approximator, state)
+    value, residual = _native.mdp.fit_residual(chain, points, space, str(norm), settings)
+    return ResidualFit(ValueFunction(value, state), residual)
+
+
+def fitted_iteration(
+    step: Step,
+    states: ArrayLike,
+    discount: float,
+    *,
+    objective: Literal["maximize", "minimize"],
+    actions: ArrayLike | None = None,
+    bounds: tuple[ArrayLike, ArrayLike] | None = None,
+    approximator: Approximator | None = None,
+    method: Literal["policy_iteration", "value_iteration", "gradient"] = "policy_iteration",
+    draws: int = 32,
+    tol: float = 1e-3,
+    max_iterations: int | None = None,
+    seed: int = 0,
+) -> Fitted:
+    """Finds a policy for `step(x, a, rng)` by iterating at `states`, with a fit in between.
+
+    `states` should cover where good policies go. Give either a list of `actions`, or the `bounds`
+    `(low, high)` of a continuous one, which may be infinite. Continuous actions improve by gradient
+    steps with a line search (2.23, 2.24); the method "gradient" takes one for each sweep (2.25).
+
+    Policy iteration, the sturdiest, evaluates by simulation, and stops when three policies in a row
+    earn no more than `tol` above the best. The others stop when the values are within `tol` of
+    their limit, and raise `ConvergenceError` if simulation contradicts them.
+    """
+    points, state = rows("states", states)
+    if (actions is None) == (bounds is None):
+        raise InputError("give either a list of actions, or the bounds of a continuous action")
+    if bounds is not None:
+        try:
+            low, high = bounds
+            actions = np.broadcast_arrays(real("bounds", low), real("bounds", high))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"bounds must be (low, high): {error}") from error
+    choices, action = rows("actions", actions)
+
+    def fitted(value: Any, policy: Any, earned: float, iterations: int) -> Fitted:
+        return Fitted(
+            ValueFunction(value, state), Policy(policy, state, action), earned, iterations
+        )
+
+    simulator = _adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
+    space, names = native_space(approximator, state), (str(objective), str(method))
+    settings = dict(
+        discount=discount, draws=draws, tol=tol, max_iterations=max_iterations, seed=seed
+    )
+    try:
+        found = _native.mdp.fitted_iteration(
+            simulator, points, (choices, bounds is not None), space, names, settings
+        )
+    except ConvergenceError as error:
+        if isinstance(error.last, tuple):
+            error.last = fitted(*error.last)
+        raise
+    return fitted(*found)

@@ -1,0 +1,83 @@
+"""A finite Markov chain with payoffs."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array
+from .._errors import ConvergenceError
+from . import _inputs
+from ._results import LinearFit, Solution
+
+
+class Chain:
+    """A Markov chain, from a square matrix that is dense or sparse, or from `Model.chain`.
+
+    Payoffs are given for each state or for each transition, and are zero if neither `rewards` nor
+    `costs` is given. A terminal state's value is zero.
+    """
+
+    def __init__(
+        self, transitions: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
+    ) -> None:
+        matrix = _inputs.matrix(transitions)
+        if rewards is None and costs is None:
+            rewards = np.zeros(matrix.states)
+        payoffs = _inputs.payoffs(*_inputs.objective(rewards, costs), matrix)
+        ends = _inputs.terminal_states(terminal, matrix.states)
+        self._native = _native.mdp.Chain(matrix, payoffs, ends)
+
+    @classmethod
+    def _wrap(cls, native: Any) -> "Chain":
+        chain = cls.__new__(cls)
+        chain._native = native
+        return chain
+
+    @property
+    def payoffs(self) -> Array:
+        """Each state's expected payoff."""
+        return np.asarray(self._native.payoffs())
+
+    @property
+    def transitions(self) -> Any:
+        """The matrix, as a `scipy.sparse.csr_array`. A terminal state's row is empty."""
+        from scipy.sparse import csr_array
+
+        parts = self._native.transitions()
+        return csr_array(parts, shape=(len(parts[2]) - 1,) * 2)
+
+    def expectation(self, values: ArrayLike) -> Array:
+        """The expectation of `values` one step on from each state: the operator Φ of 2.1."""
+        return np.asarray(self._native.expectation(values))
+
+    def evaluate(self, discount: float, *, tol: float = 1e-6) -> Solution:
+        """The discounted sum of payoffs from each state (2.5), as by `Model.solve`."""
+        try:
+            return Solution(*self._native.evaluate(discount, tol))
+        except ConvergenceError as error:
+            error.last = Solution(*error.last)
+            raise
+
+    def series(self, discount: float, terms: int) -> Array:
+        """The first `terms` terms of that sum (2.6)."""
+        return np.asarray(self._native.series(discount, terms))
+
+    def stationary(self) -> Array:
+        """The distribution that a step leaves unchanged.
+
+        Raises `NoSolutionError`, with the cause "several_classes", if there is more than one.
+        """
+        return np.asarray(self._native.stationary())
+
+    def fit(
+        self,
+        features: ArrayLike,
+        discount: float,
+        *,
+        norm: Literal["least_squares", "minimax"] = "least_squares",
+        ridge: float = 0.0,
+    ) -> LinearFit:
+        """The combination of `features`, a row for each state, of least residual (2.9)."""
+        return LinearFit(*self._native.fit(features, discount, str(norm), ridge))

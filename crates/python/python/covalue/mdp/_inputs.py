@@ -1,0 +1,159 @@
+"""A finite model's arguments, in the forms that the native module reads."""
+
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import Array, real
+from .._errors import InputError
+
+Integers: TypeAlias = NDArray[np.int64]
+
+_F64, _I32, _I64 = np.dtype(np.float64), np.dtype(np.int32), np.dtype(np.int64)
+
+
+class Matrix(NamedTuple):
+    """Rows one after another. A sparse matrix has a pattern: its offsets and its next states."""
+
+    states: int
+    probabilities: Array
+    pattern: tuple[NDArray[Any], NDArray[Any]] | None
+
+
+def _is_ready(value: Any, dtype: np.dtype[Any]) -> bool:
+    if type(value) is not np.ndarray or value.dtype is not dtype or value.ndim != 1:
+        return False
+    flags = value.flags
+    return flags.c_contiguous and flags.aligned
+
+
+def _flat(name: str, value: Any) -> Array:
+    return value if _is_ready(value, _F64) else real(name, value).ravel()
+
+
+def _indices(value: NDArray[Any]) -> NDArray[Any]:
+    return value if _is_ready(value, _I32) else np.require(value, _I64, ["A", "C"])
+
+
+def matrix(transitions: Any) -> Matrix:
+    """A dense or SciPy sparse matrix, which is copied only if its type or layout requires it."""
+    if not hasattr(transitions, "tocsr"):
+        transitions = real("transitions", transitions)
+    shape = transitions.shape
+    if len(shape) != 2:
+        raise InputError(f"transitions has shape {shape}, but must have two axes")
+    if isinstance(transitions, np.ndarray):
+        return Matrix(shape[1], transitions.ravel(), None)
+    rows = transitions.tocsr()
+    pattern = (_indices(rows.indptr), _indices(rows.indices))
+    return Matrix(shape[1], _flat("transitions", rows.data), pattern)
+
+
+def objective(rewards: Any, costs: Any) -> tuple[str, Any]:
+    """The name and the value of whichever was given."""
+    if (rewards is None) == (costs is None):
+        raise InputError("give either rewards, to maximise, or costs, to minimise")
+    return ("costs", costs) if rewards is None else ("rewards", rewards)
+
+
+def payoffs(name: str, value: Any, of: Matrix) -> tuple[bool, Array, bool]:
+    """Whether to maximise, the payoffs, and whether there is one for each stored transition."""
+    if _is_ready(value, _F64):
+        return name == "rewards", value, False
+    is_sparse = of.pattern is not None and hasattr(value, "tocsr")
+    value = value.tocsr() if is_sparse else real(name, value)
+    rows = len(of.pattern[0]) - 1 if of.pattern else of.probabilities.size // max(of.states, 1)
+    if value.shape != (rows, of.states):
+        if value.shape not in ((rows, 1), (1, rows)) and len(value.shape) != 1:
+            expected = f"({rows},) or ({rows}, {of.states})"
+            raise InputError(f"{name} has shape {value.shape}, but must have shape {expected}")
+        return name == "rewards", _flat(name, value), False
+    if of.pattern is not None:
+        offsets, columns = of.pattern
+        lengths = np.diff(offsets)
+        if np.any(lengths < 0) or lengths.sum() != columns.size:
+            raise InputError("transitions has offsets that do not fit its entries")
+        # A next state out of range is reported later, with its pair.
+        value = value[np.repeat(np.arange(rows), lengths), columns.clip(0, of.states - 1)]
+    return name == "rewards", _flat(name, value), True
+
+
+def _vector(name: str, value: Any) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} must be a vector: {error}") from error
+    if array.ndim > 1 and array.shape[1:] != (1,):
+        raise InputError(f"{name} has shape {array.shape}, but must be a vector")
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+def whole(name: str, value: Any) -> Integers:
+    """A vector of whole numbers. An int64 array is not copied, even if it is strided."""
+    array = _vector(name, value)
+    if array.dtype is _I64 and array.flags.aligned:
+        return array
+    if array.dtype.kind not in "iu":
+        array = real(name, array)
+        broken = np.flatnonzero((array != np.rint(array)) | (abs(array) >= 2.0**63))
+        if broken.size:
+            raise InputError(f"{name}[{broken[0]}] is {array[broken[0]]}, not a whole number")
+    return array.astype(np.int64)
+
+
+def terminal_states(terminal: Any, states: int) -> Integers | None:
+    """The states that a list, a set or a mask names."""
+    if terminal is None:
+        return None
+    array = _vector(
+        "terminal", sorted(terminal) if isinstance(terminal, set | frozenset) else terminal
+    )
+    if array.dtype.kind != "b":
+        return whole("terminal", array)
+    if array.size != states:
+        raise InputError(f"terminal is a mask of length {array.size}, but must have {states}")
+    return whole("terminal", np.flatnonzero(array))
+
+
+class Labels:
+    """The caller's names for actions. Integers stand for themselves, and others are numbered."""
+
+    def __init__(self, names: NDArray[Any] | None = None) -> None:
+        self._names = names
+
+    @staticmethod
+    def of(actions: Any) -> tuple["Labels", Integers]:
+        array = _vector("actions", actions)
+        if array.dtype.kind in "iu" or array.size == 0:
+            return PLAIN, whole("actions", array)
+        if (missing := np.flatnonzero(array != array)).size:
+            raise InputError(f"actions[{missing[0]}] is NaN")
+        try:
+            names, codes = np.unique(array, return_inverse=True)
+        except TypeError as error:
+            raise InputError(f"actions must be labels that can be sorted: {error}") from error
+        return Labels(names), whole("actions", codes)
+
+    def decode(self, codes: Integers) -> NDArray[Any]:
+        return codes if self._names is None else self._names[codes]
+
+    def encode(self, policy: Any) -> Integers:
+        if self._names is None:
+            return whole("policy", policy)
+        codes = {name: code for code, name in enumerate(self._names.tolist())}
+        try:
+            return whole("policy", [codes[name] for name in _vector("policy", policy).tolist()])
+        except KeyError as error:
+            raise InputError(f"policy holds {error}, which is no action of the model") from None
+
+    def reword(self, error: InputError) -> InputError:
+        """The error, with its action called by name."""
+        found = re.match(r"(state \d+, action )(\d+)(.*)", str(error))
+        if self._names is None or found is None:
+            return error
+        return InputError(f"{found[1]}{self._names.tolist()[int(found[2])]!r}{found[3]}")
+
+
+PLAIN = Labels()

@@ -1,0 +1,164 @@
+"""Learning from trials, when the chain is unknown."""
+
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from . import _inputs
+from ._approximators import Approximator, ValueFunction, native_space, rows
+from ._inputs import Integers
+from ._model import Model
+
+
+class _Gymnasium:
+    """An environment with discrete spaces, as the native module calls it."""
+
+    def __init__(self, env: Any) -> None:
+        try:
+            seen, taken = env.observation_space, env.action_space
+            self.states, self._first = int(seen.n), int(seen.start)
+            self.actions = list(range(int(taken.start), int(taken.start + taken.n)))
+        except (AttributeError, TypeError) as error:
+            expected = "a Model, or a Gymnasium environment with Discrete spaces"
+            raise InputError(f"env must be {expected}") from error
+        self._env, self._seeded = env, False
+
+    def reset(self, seed: int) -> int:
+        state, _ = self._env.reset(seed=None if self._seeded else seed)
+        self._seeded = True
+        return int(state) - self._first
+
+    def step(self, action: int) -> tuple[int, float, bool, bool]:
+        state, reward, terminated, truncated, _ = self._env.step(action)
+        return int(state) - self._first, float(reward), bool(terminated), bool(truncated)
+
+
+def _source(env: Any, episode_length: int) -> Any:
+    return (env._native, episode_length) if isinstance(env, Model) else _Gymnasium(env)
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    """Steps of a chain, in the order seen. States are numbers from zero, scalars or vectors.
+
+    A step continues an episode if it starts where the one before ended.
+    """
+
+    states: ArrayLike
+    payoffs: ArrayLike
+    next_states: ArrayLike
+    terminated: ArrayLike | None = None
+
+    @classmethod
+    def collect(
+        cls, env: Any, policy: ArrayLike, steps: int, *, episode_length: int = 100, seed: int = 0
+    ) -> "Experience":
+        """Follows `policy`, an action for each state, in an environment as in `q_learning`."""
+        codes = env._encoded(policy) if isinstance(env, Model) else _inputs.whole("policy", policy)
+        states, payoffs, following, ended = _native.mdp.collect(
+            _source(env, episode_length), codes, steps, seed
+        )
+        states, following = states[:, 0].astype(np.int64), following[:, 0].astype(np.int64)
+        if isinstance(env, Model):
+            # The state that stands for a Gymnasium table's termination is not the caller's.
+            following = np.where(following < env.states, following, states)
+        return cls(states, payoffs, following, ended)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Each state's learned value. It is zero, and unknown, where there are no `visits`."""
+
+    values: Array
+    visits: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """Each state's best Q-value among the actions tried, and the action that has it.
+
+    The other arrays have an entry for each pair. There is no bound: `visits` shows how much each
+    estimate rests on.
+    """
+
+    values: Array
+    policy: NDArray[Any]
+    states: Integers
+    actions: NDArray[Any]
+    q_values: Array
+    visits: Integers
+
+
+def _learn(seen: Experience, discount: float, space: Any, lam: float, passes: int | None) -> Any:
+    (states, state), (following, _) = (
+        rows("states", seen.states),
+        rows("next_states", seen.next_states),
+    )
+    ended = np.zeros(len(states)) if seen.terminated is None else seen.terminated
+    data = (states, seen.payoffs, following, real("terminated", ended, 1) != 0)
+    if isinstance(space, Approximator):
+        found = _native.mdp.temporal_difference(
+            data, discount, lam, passes, native_space(space, state)
+        )
+        return ValueFunction(found, state)
+    return Table(*_native.mdp.temporal_difference(data, discount, lam, passes, space))
+
+
+@overload
+def lstd(experience: Experience, discount: float, space: int, *, lam: float = ...) -> Table: ...
+@overload
+def lstd(
+    experience: Experience, discount: float, space: Approximator, *, lam: float = ...
+) -> ValueFunction: ...
+def lstd(experience: Experience, discount: float, space: Any, *, lam: float = 0.0) -> Any:
+    """A chain's values by LSTD(λ), which solves the temporal-difference equations exactly.
+
+    `space` is the number of states, for a table, or an approximator.
+    """
+    return _learn(experience, discount, space, lam, None)
+
+
+@overload
+def td(
+    experience: Experience, discount: float, space: int, *, lam: float = ..., passes: int = ...
+) -> Table: ...
+@overload
+def td(
+    experience: Experience,
+    discount: float,
+    space: Approximator,
+    *,
+    lam: float = ...,
+    passes: int = ...,
+) -> ValueFunction: ...
+def td(
+    experience: Experience, discount: float, space: Any, *, lam: float = 0.0, passes: int = 10
+) -> Any:
+    """As `lstd`, by TD(λ): an update after each step, over `passes` replays of the experience."""
+    return _learn(experience, discount, space, lam, passes)
+
+
+def q_learning(
+    env: Any,
+    discount: float,
+    *,
+    steps: int = 1_000_000,
+    exploration: float = 0.5,
+    episode_length: int = 100,
+    seed: int = 0,
+) -> Learned:
+    """Learns Q-values by acting, at random with the chance `exploration`.
+
+    `env` is a Gymnasium environment with discrete spaces, or a `Model`, whose episodes start in a
+    random state and last at most `episode_length` steps.
+    """
+    found = _native.mdp.q_learning(_source(env, episode_length), discount, steps, exploration, seed)
+    values, policy, states, actions, q, visits = found
+    if isinstance(env, Model):
+        (values, policy), actions = env._for_caller(values, policy), env._labels.decode(actions)
+    return Learned(values, policy, states, actions, q, visits)

@@ -1,0 +1,218 @@
+"""A finite Markov decision process."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import ConvergenceError, InputError
+from . import _inputs
+from ._chain import Chain
+from ._inputs import Integers, Labels, Matrix
+from ._results import AverageSolution, Backup, HorizonSolution, Solution
+
+Method = Literal[
+    "auto", "value_iteration", "q_iteration", "policy_iteration", "modified_policy_iteration"
+]
+
+
+class Model:
+    """A finite Markov decision process. Make one with a `from_` method or a `Builder`.
+
+    Give `rewards` to maximise or `costs` to minimise. A reward of -inf, or a cost of inf, forbids
+    the action. `terminal` lists the states whose value is zero; their rows are ignored. A row
+    whose sum is within single-precision rounding of one counts as divided by that sum.
+
+    A model never changes. It borrows a large matrix instead of copying it, and raises `InputError`
+    if that has changed since.
+    """
+
+    __slots__ = ("_labels", "_native", "_q_shape", "_size", "_states")
+
+    def __init__(
+        self, matrix: Matrix, states: Any, actions: Any, payoffs: Any, terminal: Any
+    ) -> None:
+        self._labels, codes = Labels.of(actions)
+        # The caller's states, and the model's, which may have one more to stand for termination.
+        self._states = self._size = matrix.states
+        self._q_shape: tuple[int, ...] = (-1,)
+        ends = _inputs.terminal_states(terminal, matrix.states)
+        try:
+            states = _inputs.whole("states", states)
+            self._native = _native.mdp.Model(matrix, states, codes, payoffs, ends)
+        except InputError as error:
+            raise self._labels.reword(error) from None
+
+    @classmethod
+    def from_pairs(
+        cls,
+        transitions: Any,
+        states: ArrayLike,
+        actions: ArrayLike,
+        *,
+        rewards: Any = None,
+        costs: Any = None,
+        terminal: Any = None,
+    ) -> "Model":
+        """Row `i` of `transitions`, dense or sparse, is the pair of `states[i]` and `actions[i]`.
+
+        Pairs may come in any order, and actions are any labels that can be sorted. Payoffs are one
+        for each pair, or one for each transition, in a matrix of the transitions' shape.
+        """
+        matrix = _inputs.matrix(transitions)
+        payoffs = _inputs.payoffs(*_inputs.objective(rewards, costs), matrix)
+        return cls(matrix, states, actions, payoffs, terminal)
+
+    @classmethod
+    def from_arrays(
+        cls, transitions: ArrayLike, *, rewards: Any = None, costs: Any = None, terminal: Any = None
+    ) -> "Model":
+        """`transitions[s, a, next]`, with payoffs indexed `[s]`, `[s, a]` or `[s, a, next]`."""
+        cube, (name, given) = real("transitions", transitions), _inputs.objective(rewards, costs)
+        if cube.ndim != 3 or cube.shape[0] != cube.shape[2] or cube.size == 0:
+            expected = "(states, actions, states)"
+            raise InputError(f"transitions has shape {cube.shape}, but must have shape {expected}")
+        (n, m, _), values = cube.shape, real(name, given)
+        if values.shape not in ((n,), (n, m), (n, m, n)):
+            expected = f"({n},), ({n}, {m}) or ({n}, {m}, {n})"
+            raise InputError(f"{name} has shape {values.shape}, but must have shape {expected}")
+        flat = values.repeat(m) if values.ndim == 1 else values.ravel()
+        states, actions = np.divmod(np.arange(n * m), m)
+        payoffs = (name == "rewards", flat, values.ndim == 3)
+        model = cls(Matrix(n, cube.ravel(), None), states, actions, payoffs, terminal)
+        model._q_shape = (n, m)
+        return model
+
+    @classmethod
+    def from_gymnasium(cls, env: Any) -> "Model":
+        """The table `env.unwrapped.P` of a Gymnasium environment such as FrozenLake or Taxi.
+
+        Nothing accrues after a step that terminates. A time limit is no part of the table.
+        """
+        table = getattr(getattr(env, "unwrapped", env), "P", None)
+        if table is None:
+            raise InputError("env has no table of transitions, `P`: use q_learning on it")
+        try:
+            keys = _keys(table)
+            number, end = {key: state for state, key in enumerate(keys)}, len(keys)
+            pairs = [(number[key], a, table[key][a]) for key in keys for a in _keys(table[key])]
+            steps = [
+                (p, end if ended else number[to], reward)
+                for *_, outcomes in pairs
+                for p, to, reward, ended in outcomes
+            ]
+            states, actions, rows = zip(*pairs, strict=True)
+            probabilities, following, rewards = real("env.P", steps).T.copy()
+        except (KeyError, TypeError, ValueError) as error:
+            form = "(probability, next state, reward, terminated)"
+            raise InputError(f"env.P[state][action] must list {form}: {error!r}") from error
+        pattern = (np.cumsum([0, *map(len, rows)]), following.astype(np.int64))
+        matrix = Matrix(end + 1, probabilities, pattern)
+        model = cls(matrix, states, actions, (True, rewards, True), [end])
+        model._states = end
+        if all(_keys(table[key]) == _keys(table[keys[0]]) for key in keys):
+            model._q_shape = (end, -1)
+        return model
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return self._states
+
+    def solve(
+        self,
+        discount: float,
+        *,
+        tol: float = 1e-6,
+        method: Method = "auto",
+        start: ArrayLike | None = None,
+        max_sweeps: int = 10_000_000,
+        evaluation_sweeps: int = 20,
+    ) -> Solution:
+        """The optimal values, to within `tol` of the largest, and a policy that earns them.
+
+        A discount of 1 asks for the total until termination, over the policies that terminate.
+        `start` is a guess at the values. `evaluation_sweeps` is for modified policy iteration.
+
+        Raises `ConvergenceError` if the tolerance is not met, and with no discount may raise
+        `NoSolutionError`, whose cause is "cannot_terminate", "unbounded" or "balanced_cycle".
+        """
+        start = None if start is None else self._padded("start", start)
+        try:
+            found = self._native.solve(
+                discount, tol, str(method), start, max_sweeps, evaluation_sweeps
+            )
+        except ConvergenceError as error:
+            error.last = Solution(*self._for_caller(*error.last))
+            raise
+        return Solution(*self._for_caller(*found))
+
+    def solve_average(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> AverageSolution:
+        """The best long-run payoff per step, to a relative error of `tol`.
+
+        Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state.
+        """
+        try:
+            gain, *found = self._native.solve_average(tol, max_sweeps)
+        except ConvergenceError as error:
+            error.last = AverageSolution(error.last[0], *self._for_caller(*error.last[1:]))
+            raise
+        return AverageSolution(gain, *self._for_caller(*found))
+
+    def solve_horizon(
+        self, periods: int, discount: float = 1.0, *, final_values: ArrayLike | None = None
+    ) -> HorizonSolution:
+        """Solves `periods` periods, after which the process stops with `final_values`, or zero."""
+        last = None if final_values is None else self._padded("final_values", final_values)
+        *tables, bound = self._native.solve_horizon(periods, discount, last)
+        values, policy = (table.reshape(-1, self._size)[:, : self._states] for table in tables)
+        return HorizonSolution(values, self._labels.decode(policy), bound)
+
+    def backup(self, values: ArrayLike, discount: float, *, states: range | None = None) -> Backup:
+        """The Bellman operator (2.19) applied to `values`, in every state or in a range of them."""
+        is_range = isinstance(states, range) and states.step == 1
+        if states is not None and not (
+            is_range and 0 <= states.start <= states.stop <= self._states
+        ):
+            raise InputError(f"states is {states!r}, but must be a part of range({self._states})")
+        part = None if states is None else (states.start, states.stop)
+        found = self._native.backup(self._padded("values", values), discount, part)
+        return Backup(*self._for_caller(*found))
+
+    def q_values(self, values: ArrayLike, discount: float) -> Array:
+        """The Q-values (2.16) given `values`: one for each pair as listed, or else `[s, a]`."""
+        q = self._native.q_values(self._padded("values", values), discount)
+        return np.asarray(q).reshape(self._q_shape)
+
+    def chain(self, policy: ArrayLike) -> Chain:
+        """The chain under `policy`. A Gymnasium model's has a last state, for termination."""
+        try:
+            return Chain._wrap(self._native.chain(self._encoded(policy)))
+        except InputError as error:
+            raise self._labels.reword(error) from None
+
+    def __repr__(self) -> str:
+        return f"Model(states={self._states})"
+
+    def _padded(self, name: str, values: Any) -> Any:
+        if self._size == self._states:
+            return values
+        if np.shape(values) != (self._states,):
+            raise InputError(
+                f"{name} has shape {np.shape(values)}, but must have length {self._states}"
+            )
+        return np.append(values, 0)
+
+    def _encoded(self, policy: Any) -> Integers:
+        return np.asarray(self._padded("policy", self._labels.encode(policy)))
+
+    def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]:
+        if self._size != self._states:
+            values, policy = values[: self._states], policy[: self._states]
+        return values, self._labels.decode(policy), *rest
+
+
+def _keys(table: Any) -> list[Any]:
+    return sorted(table) if hasattr(table, "keys") else list(range(len(table)))

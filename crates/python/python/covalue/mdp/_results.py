@@ -1,0 +1,70 @@
+"""What the methods on finite models return."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from .._arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Optimal values and an action for each state, after `sweeps` Bellman sweeps.
+
+    The optimal values, and those that `policy` earns, are within `error_bound` of `values`,
+    rounding included.
+    """
+
+    values: Array
+    policy: NDArray[Any]
+    error_bound: float
+    sweeps: int
+
+
+@dataclass(frozen=True, eq=False)
+class AverageSolution:
+    """The best long-run payoff per step, and a policy that earns it, both within `error_bound`.
+
+    `bias` holds the relative values, with zero in state 0.
+    """
+
+    gain: float
+    bias: Array
+    policy: NDArray[Any]
+    error_bound: float
+    sweeps: int
+
+
+@dataclass(frozen=True, eq=False)
+class HorizonSolution:
+    """`values[t, s]` and `policy[t, s]` for each period `t`. `values` has a last row for the end.
+
+    `error_bound` is all rounding.
+    """
+
+    values: Array
+    policy: NDArray[Any]
+    error_bound: float
+
+
+@dataclass(frozen=True, eq=False)
+class Backup:
+    """Each state's best Q-value, and the first action that attains it.
+
+    The optimal values are within `error_bound` of `values`. It is infinite with no discount, and
+    for a part of the states.
+    """
+
+    values: Array
+    policy: NDArray[Any]
+    error_bound: float
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """`values = features @ weights`, which are within `error_bound` of the chain's true values."""
+
+    weights: Array
+    values: Array
+    error_bound: float

@@ -1,0 +1,81 @@
+//! The finite chain.
+
+use mdp::{Chain, Error, Solver};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, ToPyArray};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use super::approximate::residual_fit;
+use super::arrays::{Arrays, labels};
+use super::model::{PyPayoffs, payoffs};
+use crate::bridge::{self, Matrix, Vector, count, number};
+
+#[pyclass(frozen, name = "Chain")]
+pub struct PyChain(pub Chain);
+
+type Values<'py> = PyResult<Bound<'py, PyArray1<f64>>>;
+
+fn values(py: Python, job: impl FnOnce() -> Result<Vec<f64>, Error> + Send) -> Values {
+    Ok(bridge::run(py, job)?.into_pyarray(py))
+}
+
+#[pymethods]
+impl PyChain {
+    #[new]
+    fn new(
+        matrix: &Bound<PyAny>,
+        given: PyPayoffs,
+        terminal: Option<PyReadonlyArray1<i64>>,
+    ) -> PyResult<Self> {
+        let (py, payoffs, terminal) =
+            (matrix.py(), payoffs(&given)?, terminal.map(labels).unwrap_or_default());
+        let chain = Arrays::new(matrix)?
+            .with(py, |matrix| bridge::run(py, || Chain::new(matrix, payoffs, &terminal)));
+        chain.map(Self)
+    }
+
+    fn payoffs<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.0.payoffs().to_pyarray(py)
+    }
+
+    fn transitions(&self, py: Python) -> PyResult<Py<PyAny>> {
+        let (offsets, next, probabilities) = self.0.transitions();
+        (probabilities.to_pyarray(py), next.to_pyarray(py), offsets.to_pyarray(py)).into_py_any(py)
+    }
+
+    fn expectation<'py>(&self, of: &Bound<'py, PyAny>) -> Values<'py> {
+        let (py, of) = (of.py(), Vector::new("values", of)?);
+        let of = of.view();
+        values(py, || self.0.expectation(of))
+    }
+
+    fn evaluate(&self, discount: &Bound<PyAny>, tolerance: &Bound<PyAny>) -> PyResult<Py<PyAny>> {
+        let (py, discount) = (discount.py(), number("discount", discount)?);
+        let solver = Solver { tolerance: number("tol", tolerance)?, ..Solver::default() };
+        super::solution(py, bridge::run(py, || solver.solve(&self.0.model()?, discount))?)
+    }
+
+    fn series<'py>(&self, discount: &Bound<'py, PyAny>, terms: &Bound<PyAny>) -> Values<'py> {
+        let (py, discount, terms) =
+            (discount.py(), number("discount", discount)?, count("terms", terms)?);
+        values(py, || self.0.series(discount, terms))
+    }
+
+    fn stationary<'py>(&self, py: Python<'py>) -> Values<'py> {
+        values(py, || self.0.stationary())
+    }
+
+    fn fit(
+        &self,
+        features: &Bound<PyAny>,
+        discount: &Bound<PyAny>,
+        norm: &str,
+        ridge: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, features, discount) =
+            (ridge.py(), Matrix::new("features", features)?, number("discount", discount)?);
+        let (settings, features) = (residual_fit(norm, ridge)?, features.view());
+        let fit = bridge::run(py, || settings.fit_chain(&self.0, discount, features))?;
+        (fit.weights.into_pyarray(py), fit.values.into_pyarray(py), fit.error_bound).into_py_any(py)
+    }
+}

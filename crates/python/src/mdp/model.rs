@@ -1,0 +1,162 @@
+//! The finite model and its exact methods.
+
+use core_linalg::check;
+use mdp::{Bellman, Detached, Error, Method, Model, Payoffs, Solver};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use super::arrays::{Arrays, labels};
+use super::chain::PyChain;
+use super::{average_solution, integers, objective, solution};
+use crate::bridge::{self, OrRaise, Vector, count, number};
+
+#[pyclass(frozen, name = "Model")]
+pub struct PyModel {
+    detached: Detached,
+    /// The caller's arrays, unless the model made its own copy.
+    arrays: Option<Arrays>,
+}
+
+/// Whether to maximise, the payoffs, and whether there is one for each transition.
+pub type PyPayoffs<'py> = (bool, PyReadonlyArray1<'py, f64>, bool);
+
+pub fn payoffs<'p>((maximize, values, per_transition): &'p PyPayoffs) -> PyResult<Payoffs<'p>> {
+    let payoffs = Payoffs::new(objective(*maximize), values.as_slice()?);
+    Ok(if *per_transition { payoffs.per_transition() } else { payoffs })
+}
+
+impl PyModel {
+    /// Runs `job` on the model, once borrowed arrays are known to be unchanged.
+    pub fn run<T: Send>(
+        &self,
+        py: Python,
+        job: impl FnOnce(&Model) -> Result<T, Error> + Send,
+    ) -> PyResult<T> {
+        match &self.arrays {
+            Some(arrays) => {
+                arrays.with(py, |matrix| bridge::run(py, || job(&self.detached.attach(matrix)?)))
+            }
+            None => bridge::run(py, || job(&self.detached.owned().ok_or(Error::Changed)?)),
+        }
+    }
+}
+
+fn solver(tolerance: &Bound<PyAny>, max_sweeps: &Bound<PyAny>, method: Method) -> PyResult<Solver> {
+    Ok(Solver {
+        tolerance: number("tol", tolerance)?,
+        max_sweeps: count("max_sweeps", max_sweeps)?,
+        method,
+    })
+}
+
+#[pymethods]
+impl PyModel {
+    #[new]
+    fn new(
+        matrix: &Bound<PyAny>,
+        states: PyReadonlyArray1<i64>,
+        actions: PyReadonlyArray1<i64>,
+        given: PyPayoffs,
+        terminal: Option<PyReadonlyArray1<i64>>,
+    ) -> PyResult<Self> {
+        let (py, arrays, payoffs) = (matrix.py(), Arrays::new(matrix)?, payoffs(&given)?);
+        let (states, actions) = (states.as_array(), actions.as_array());
+        let terminal = terminal.map(labels).unwrap_or_default();
+        let detached = arrays.with(py, |matrix| {
+            bridge::run(py, || {
+                check::at_least("the number of states", matrix.states(), 1)?;
+                check::length("states", states.len(), matrix.rows())?;
+                check::length("actions", actions.len(), matrix.rows())?;
+                let pair = |row: usize| (states[row] as usize, actions[row] as usize);
+                Model::from_fn(matrix, pair, payoffs, &terminal)?.detach().ok_or(Error::Changed)
+            })
+        })?;
+        Ok(Self { arrays: detached.owned().is_none().then_some(arrays), detached })
+    }
+
+    fn solve(
+        &self,
+        discount: &Bound<PyAny>,
+        tolerance: &Bound<PyAny>,
+        method: &str,
+        start: &Bound<PyAny>,
+        max_sweeps: &Bound<PyAny>,
+        evaluation_sweeps: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, sweeps) = (discount.py(), count("evaluation_sweeps", evaluation_sweeps)?);
+        let methods = [
+            ("auto", Method::Auto),
+            ("value_iteration", Method::ValueIteration),
+            ("q_iteration", Method::QIteration),
+            ("policy_iteration", Method::PolicyIteration),
+            ("modified_policy_iteration", Method::ModifiedPolicyIteration { sweeps }),
+        ];
+        let solver =
+            solver(tolerance, max_sweeps, check::choice("method", method, &methods).or_raise(py)?)?;
+        let (discount, start) = (number("discount", discount)?, Vector::optional("start", start)?);
+        let start = start.as_ref().map(Vector::view);
+        let found = self.run(py, |model| match start {
+            Some(start) => solver.solve_from(model, discount, start),
+            None => solver.solve(model, discount),
+        })?;
+        solution(py, found)
+    }
+
+    fn solve_average(
+        &self,
+        tolerance: &Bound<PyAny>,
+        max_sweeps: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, solver) = (tolerance.py(), solver(tolerance, max_sweeps, Method::Auto)?);
+        average_solution(py, self.run(py, |model| solver.solve_average(model))?)
+    }
+
+    fn solve_horizon(
+        &self,
+        periods: &Bound<PyAny>,
+        discount: &Bound<PyAny>,
+        last: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, periods, discount) =
+            (last.py(), count("periods", periods)?, number("discount", discount)?);
+        let last = Vector::optional("final_values", last)?;
+        let last = last.as_ref().map(Vector::view);
+        let found = self.run(py, |model| model.solve_horizon(periods, discount, last))?;
+        (found.values.into_pyarray(py), integers(py, found.policy), found.error_bound)
+            .into_py_any(py)
+    }
+
+    fn backup(
+        &self,
+        values: &Bound<PyAny>,
+        discount: &Bound<PyAny>,
+        part: Option<(usize, usize)>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, values, discount) =
+            (values.py(), Vector::new("values", values)?, number("discount", discount)?);
+        let values = values.view();
+        let found = self.run(py, |model| match part {
+            Some((start, end)) => Bellman::new(model, discount)?.apply_to(start..end, values),
+            None => Bellman::new(model, discount)?.apply(values),
+        })?;
+        (found.values.into_pyarray(py), integers(py, found.policy), found.error_bound)
+            .into_py_any(py)
+    }
+
+    fn q_values<'py>(
+        &self,
+        values: &Bound<'py, PyAny>,
+        discount: &Bound<PyAny>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (py, values, discount) =
+            (values.py(), Vector::new("values", values)?, number("discount", discount)?);
+        let values = values.view();
+        Ok(self.run(py, |model| Bellman::new(model, discount)?.q_values(values))?.into_pyarray(py))
+    }
+
+    fn chain(&self, py: Python, policy: PyReadonlyArray1<i64>) -> PyResult<PyChain> {
+        let policy = labels(policy);
+        self.run(py, |model| model.chain(&policy)).map(PyChain)
+    }
+}
