@@ -14,7 +14,8 @@ mod hjb;
 #[cfg(feature = "kernel")]
 mod kernel;
 
-// mdp
+#[cfg(feature = "mdp")]
+mod mdp;
 
 #[cfg(feature = "hjb")]
 mod riccati;
@@ -26,7 +27,8 @@ use crate::reproduce::Claim;
 
 /// Every claim. The report sorts them by section, and keeps this order within one.
 pub const ALL: &[&[Claim]] = &[
-    // mdp
+    #[cfg(feature = "mdp")]
+    mdp::CLAIMS,
     #[cfg(feature = "kernel")]
     kernel::CLAIMS,
     #[cfg(feature = "deep")]
