@@ -3,11 +3,14 @@
 use core_linalg::check::InputError;
 use core_linalg::kernel::RidgeError;
 use core_linalg::progress::Cancelled;
+use core_linalg::save::SaveError;
 use core_linalg::trace::TraceError;
 
+use crate::Law;
 use crate::grid::GridSolution;
 use crate::iteration::Iterate;
 use crate::splitting::SplittingSolution;
+use crate::stochastic::{GradientField, ParametricFeedback};
 use crate::theorem::Hypothesis;
 
 /// An error of the nonlinear methods.
@@ -99,6 +102,44 @@ pub enum Error {
         /// The last iterate.
         last: Box<SplittingSolution>,
     },
+    /// The best law found does not hold all of the region.
+    #[error("{}", law.report().warnings().join("; "))]
+    StatesLost {
+        /// That law. Its report lists the states that it lost.
+        law: Box<Law>,
+    },
+    /// A law has no finite answer at a state.
+    #[error("the law is not defined at the state {state:?}")]
+    Undefined {
+        /// That state.
+        state: Vec<f64>,
+    },
+    /// A simulated path blew up, or left the states at which the model and the law are defined.
+    #[error("path {path} blows up or leaves the model's domain at time {time:.4}")]
+    Diverged {
+        /// The path's place among the initial states.
+        path: usize,
+        /// When it did.
+        time: f64,
+    },
+    /// The iteration 5.10 diverged, or ran out of iterations.
+    #[error(
+        "the gradient has not converged after {} iterations: try a larger shift",
+        last.changes().len()
+    )]
+    GradientNotConverged {
+        /// The last iterate.
+        last: Box<GradientField>,
+    },
+    /// The search over a family of laws ran out of iterations.
+    #[error("the cost was still falling after {} iterations", last.history.len() - 1)]
+    ParametersNotConverged {
+        /// The best parameters so far.
+        last: Box<ParametricFeedback>,
+    },
+    /// A law could not be saved or loaded.
+    #[error(transparent)]
+    Save(#[from] SaveError),
     /// Theorem 2 does not apply.
     #[error(transparent)]
     Hypothesis(#[from] Hypothesis),

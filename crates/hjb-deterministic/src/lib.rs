@@ -11,6 +11,7 @@
 mod batch;
 mod c_source;
 mod error;
+mod feedback;
 pub mod grid;
 mod hamiltonian;
 pub mod iteration;
@@ -20,13 +21,20 @@ pub mod splitting;
 pub mod theorem;
 
 pub use core_linalg::check::{Fault, InputError};
+pub use core_linalg::save::SaveError;
 pub use core_linalg::trace::{self, Expr};
 pub use core_linalg::{faer, kernel, progress};
 
 pub use error::Error;
+pub use feedback::{Controller, Gap, Law, Method, Report, Simulation, Solver, Tally, Trajectory};
+pub use feedback::{solve, stochastic};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
 pub use problem::{Evaluator, Linearization, Model, Noise, Problem, ProblemBuilder, Region};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/hjb.md")]
 struct HjbManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/feedback.md")]
+struct FeedbackManual;

@@ -6,7 +6,8 @@
 #[cfg(feature = "deep")]
 mod deep;
 
-// feedback
+#[cfg(feature = "hjb")]
+mod feedback;
 
 #[cfg(feature = "hjb")]
 mod hjb;
@@ -35,7 +36,8 @@ pub const ALL: &[&[Claim]] = &[
     deep::CLAIMS,
     #[cfg(feature = "sgd")]
     sgd::CLAIMS,
-    // feedback
+    #[cfg(feature = "hjb")]
+    feedback::CLAIMS,
     #[cfg(feature = "hjb")]
     hjb::CLAIMS,
     #[cfg(feature = "hjb")]

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use super::grid::PyGrid;
 use super::iteration::PyIterate;
 use super::paper::splitting_fields;
+use super::stochastic::{PyGradientField, parametric_fields};
 use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise};
 
 impl Raise for Error {
@@ -25,6 +26,13 @@ impl Raise for Error {
             Self::SplittingNotConverged { last } => {
                 return ConvergenceError::new_err((message, splitting_fields(py, *last)));
             }
+            Self::GradientNotConverged { last } => {
+                return ConvergenceError::new_err((message, PyGradientField(*last)));
+            }
+            Self::ParametersNotConverged { last } => {
+                return ConvergenceError::new_err((message, parametric_fields(py, *last)));
+            }
+            Self::Undefined { .. } | Self::Save(_) => return InputError::new_err(message),
             Self::NoMinimum { .. } => "no_minimum",
             Self::NoEquilibrium => "no_equilibrium",
             Self::NoRegulator { .. } => "no_regulator",

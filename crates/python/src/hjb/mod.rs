@@ -3,8 +3,10 @@
 mod errors;
 mod grid;
 mod iteration;
+mod law;
 mod paper;
 mod problem;
+mod stochastic;
 
 use pyo3::prelude::*;
 
@@ -16,5 +18,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<iteration::PyIteration>()?;
     module.add_class::<paper::PyTransport>()?;
     module.add_function(wrap_pyfunction!(paper::certify, &module)?)?;
+    module.add_class::<law::PyLaw>()?;
+    module.add_class::<stochastic::PyGradientField>()?;
+    module.add_function(wrap_pyfunction!(stochastic::solve_parametric, &module)?)?;
     parent.add_submodule(&module)
 }

@@ -2,22 +2,35 @@
 
 from ._grid import GridSolution, solve_grid
 from ._iteration import Gaussians, Iterate, Iteration, Polynomials
+from ._law import Gap, Law, LawWarning, Report, Tally, Trajectory, solve
 from ._problem import Box, Linearization, Problem
 from ._splitting import SplittingSolution, Transport
+from ._stochastic import GradientField, ParametricFeedback, solve_parametric, solve_value_gradient
 from ._theorem import Certificate, certify
 
 __all__ = [
     "Box",
     "Certificate",
+    "Gap",
     "Gaussians",
+    "GradientField",
     "GridSolution",
     "Iterate",
     "Iteration",
+    "Law",
+    "LawWarning",
     "Linearization",
+    "ParametricFeedback",
     "Polynomials",
     "Problem",
+    "Report",
     "SplittingSolution",
+    "Tally",
+    "Trajectory",
     "Transport",
     "certify",
+    "solve",
     "solve_grid",
+    "solve_parametric",
+    "solve_value_gradient",
 ]

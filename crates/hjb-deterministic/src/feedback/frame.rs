@@ -1,0 +1,155 @@
+//! A problem's own units of state and time, which make every tolerance free of the user's.
+
+use core_linalg::dense::{self, Lu};
+use faer::{Accum, Mat, MatRef};
+
+use super::batch::{self, rows};
+use super::law::Origin;
+use crate::{Linearization, Problem};
+
+/// The states drawn to measure the region.
+const PROBES: usize = 4096;
+
+/// Where a problem's paths live, and how fast they move.
+pub struct Frame<'a> {
+    pub problem: &'a Problem,
+    /// Absent if the problem has no equilibrium with an LQR.
+    pub linearization: Option<&'a Linearization>,
+    /// The equilibrium, or else the middle of the region.
+    pub origin: Origin,
+    /// The second moments of the offsets that paths are expected to take.
+    pub moments: Mat<f64>,
+    /// The typical offset of each state.
+    pub scales: Vec<f64>,
+    /// The Jacobian of the closed loop at the equilibrium.
+    pub jacobian: Mat<f64>,
+    /// The slowest rate at which a discounted offset shrinks there.
+    pub slowest: f64,
+    /// The largest magnitude of a pole.
+    pub fastest: f64,
+    /// The slowest rate at which an offset shrinks, if the equilibrium attracts at all.
+    pub decay: Option<f64>,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        let (states, region) = (problem.states(), problem.region());
+        let linearization = problem.linearization().ok();
+        let state = linearization.map_or_else(|| region.center(), |local| local.state.clone());
+        let origin = Origin { state, periods: problem.periods().to_vec() };
+        let probes = region.sample(PROBES, 0);
+        let mut offsets = probes.clone();
+        origin.offsets(&probes, &mut offsets);
+        let (offsets, mut moments) = (rows(&offsets, PROBES), Mat::zeros(states, states));
+        let share = 1.0 / PROBES as f64;
+        dense::multiply(moments.as_mut(), Accum::Replace, offsets.transpose(), offsets, share);
+        let jacobian = Mat::zeros(states, states);
+        let mut frame = Self {
+            problem,
+            linearization,
+            origin,
+            scales: scales(moments.as_ref()),
+            moments,
+            jacobian,
+            slowest: 1.0,
+            fastest: 1.0,
+            decay: None,
+        };
+        if linearization.and_then(|local| frame.read_linearization(local)).is_none() {
+            frame.read_speeds(&probes);
+        }
+        frame
+    }
+
+    fn read_linearization(&mut self, local: &Linearization) -> Option<()> {
+        let shift = 0.5 * self.problem.discount_rate();
+        let mut jacobian = local.a.clone();
+        dense::multiply(jacobian.as_mut(), Accum::Add, local.b.as_ref(), local.gain.as_ref(), -1.0);
+        let poles = dense::eigenvalues(jacobian.as_ref()).ok()?;
+        let decay = poles.iter().map(|pole| -pole.re).fold(f64::INFINITY, f64::min);
+        self.fastest = poles.iter().map(|pole| pole.norm()).fold(shift, f64::max);
+        self.slowest = (decay + shift).max(1e-9 * self.fastest);
+        self.decay = (decay > 1e-9 * self.fastest).then_some(decay);
+
+        // The region may be flat along axes that paths then use, so follow it for one time constant.
+        let (states, step) = (self.scales.len(), 0.25 / self.slowest);
+        let implicit = Mat::from_fn(states, states, |i, j| {
+            f64::from(i == j) * (1.0 + step * shift) - step * jacobian[(i, j)]
+        });
+        let implicit = Lu::new(implicit).ok()?;
+        let mut later = self.moments.clone();
+        self.moments *= 0.5;
+        for _ in 0..4 {
+            if let Some(noise) = self.problem.noise() {
+                dense::multiply(later.as_mut(), Accum::Add, noise, noise.transpose(), 2.0 * step);
+            }
+            later = implicit.solve(implicit.solve(later.as_ref()).transpose());
+            self.moments += &later * 0.125;
+        }
+        self.scales = scales(self.moments.as_ref());
+        self.jacobian = jacobian;
+        Some(())
+    }
+
+    /// Without a linearisation, time is measured by how fast the states cross the region.
+    fn read_speeds(&mut self, probes: &[f64]) {
+        let idle = batch::repeat(self.problem.reference_control(), PROBES);
+        let mut rates = vec![0.0; probes.len() + PROBES];
+        self.problem.evaluator().evaluate(probes, &idle, &mut rates);
+        let speeds = rates.chunks_exact(PROBES).zip(&self.scales).map(|(line, scale)| {
+            line.iter().map(|rate| rate.abs()).sum::<f64>() / (PROBES as f64 * scale)
+        });
+        let speed = speeds.fold(self.problem.discount_rate(), f64::max);
+        self.fastest = if speed.is_normal() { speed } else { 1.0 };
+        self.slowest = 0.25 * self.fastest;
+    }
+
+    /// The running cost at the equilibrium. Paths add up what they pay beyond it.
+    pub fn resting_rate(&self) -> f64 {
+        self.linearization.map_or(0.0, |local| local.cost_rate)
+    }
+
+    /// The cost of resting at the equilibrium for ever.
+    pub fn resting_cost(&self) -> f64 {
+        let rate = self.problem.discount_rate();
+        if rate > 0.0 { self.resting_rate() / rate } else { 0.0 }
+    }
+
+    /// Each state's distance from the origin: its largest offset, in units of the scales.
+    pub fn distances(&self, x: &[f64]) -> Vec<f64> {
+        let mut offsets = vec![0.0; x.len()];
+        self.origin.offsets(x, &mut offsets);
+        self.norms(&offsets)
+    }
+
+    /// The largest entry of each vector of a batch, in units of the scales. NaN counts as infinite.
+    pub fn norms(&self, vectors: &[f64]) -> Vec<f64> {
+        let count = vectors.len() / self.scales.len();
+        let mut norms = vec![0.0; count];
+        for (line, scale) in vectors.chunks_exact(count).zip(&self.scales) {
+            let inverse = scale.recip();
+            for (norm, entry) in norms.iter_mut().zip(line) {
+                let size = if entry.is_nan() { f64::INFINITY } else { entry.abs() * inverse };
+                *norm = if size > *norm { size } else { *norm };
+            }
+        }
+        norms
+    }
+
+    /// The first- and second-order terms of the value at each state, by the linearisation.
+    pub fn expansion(&self, x: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let count = x.len() / self.scales.len();
+        let Some(local) = self.linearization else { return (vec![0.0; count], vec![0.0; count]) };
+        let (mut offsets, mut pull) = (vec![0.0; x.len()], vec![0.0; x.len()]);
+        self.origin.offsets(x, &mut offsets);
+        batch::transform(&mut pull, Accum::Replace, &offsets, local.curvature.as_ref(), count);
+        pull.iter_mut().for_each(|entry| *entry *= 0.5);
+        let costates = batch::repeat(&local.costate, count);
+        (batch::dots(&costates, &offsets, count), batch::dots(&pull, &offsets, count))
+    }
+}
+
+fn scales(moments: MatRef<f64>) -> Vec<f64> {
+    let or_one = |scale: f64| if scale.is_normal() { scale } else { 1.0 };
+    moments.diagonal().column_vector().iter().map(|square| or_one(square.sqrt())).collect()
+}

@@ -1,0 +1,259 @@
+//! A feedback law: evaluated, saved and exported.
+
+mod export;
+mod network;
+mod policy;
+pub(super) mod profile;
+
+use std::path::Path;
+
+use core_linalg::check::{self, InputError};
+use core_linalg::save::Format;
+use core_linalg::{parallel, progress};
+use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::batch;
+use super::paths::BLOCK;
+use super::report::Report;
+use crate::Error;
+pub(super) use network::{Activations, Network, Origin};
+pub(super) use policy::{Policy, Scratch};
+
+const FORMAT: Format = Format { kind: "feedback-law", version: 1 };
+
+/// How a law holds its value function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Method {
+    /// A linear law from the linearisation, clipped to the control bounds.
+    Lqr,
+    /// The linearisation's quadratic plus trained ridge functions.
+    Network,
+    /// A table, for up to four states.
+    Grid,
+}
+
+impl Method {
+    /// Every method.
+    pub const ALL: [Self; 3] = [Self::Lqr, Self::Network, Self::Grid];
+
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lqr => "lqr",
+            Self::Network => "network",
+            Self::Grid => "grid",
+        }
+    }
+}
+
+/// A map from states to controls, with the value function behind it and the evidence for it.
+///
+/// Its controls are always within their bounds. A state that is not finite is an error, and so is
+/// one at which the law has no finite answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct Law {
+    policy: Policy,
+    report: Report,
+}
+
+#[derive(Deserialize)]
+struct Unchecked {
+    policy: Policy,
+    report: Report,
+}
+
+impl TryFrom<Unchecked> for Law {
+    type Error = InputError;
+
+    fn try_from(Unchecked { policy, report }: Unchecked) -> Result<Self, InputError> {
+        policy.validate().map(|()| Self { policy, report })
+    }
+}
+
+/// Evaluates a [`Law`] at one state after another, and allocates nothing.
+#[derive(Debug)]
+pub struct Controller<'a> {
+    policy: &'a Policy,
+    scratch: Scratch,
+}
+
+fn defined(state: &[f64], results: &[f64]) -> Result<(), Error> {
+    if results.iter().all(|result| result.is_finite()) {
+        Ok(())
+    } else {
+        Err(Error::Undefined { state: state.into() })
+    }
+}
+
+impl Controller<'_> {
+    fn check(&self, state: &[f64]) -> Result<(), InputError> {
+        check::length("state", state.len(), self.policy.states())?;
+        check::finite_slice("state", state)
+    }
+
+    /// Writes the control for `state`.
+    pub fn control(&mut self, state: &[f64], control: &mut [f64]) -> Result<(), Error> {
+        self.check(state)?;
+        check::length("control", control.len(), self.policy.controls())?;
+        self.policy.control(state, control, &mut self.scratch);
+        defined(state, control)
+    }
+
+    /// The estimated cost from `state` on.
+    pub fn value(&mut self, state: &[f64]) -> Result<f64, Error> {
+        self.check(state)?;
+        let value = self.policy.value(state, &mut self.scratch);
+        defined(state, &[value]).map(|()| value)
+    }
+
+    /// The gradient of the value at `state`.
+    pub fn gradient(&mut self, state: &[f64]) -> Result<&[f64], Error> {
+        self.check(state)?;
+        self.policy.costates(state, &mut self.scratch);
+        defined(state, &self.scratch.costates).map(|()| &self.scratch.costates[..])
+    }
+}
+
+impl Law {
+    pub(super) fn new(policy: Policy, report: Report) -> Self {
+        Self { policy, report }
+    }
+
+    pub(super) fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// The length of a state.
+    pub fn states(&self) -> usize {
+        self.policy.states()
+    }
+
+    /// The length of a control.
+    pub fn controls(&self) -> usize {
+        self.policy.controls()
+    }
+
+    /// How the law did from fresh states.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// Working memory for a control loop.
+    pub fn controller(&self) -> Controller<'_> {
+        let mut controller = self.cold_controller();
+        // One evaluation grows every buffer to its full size.
+        let (state, mut control) = (vec![0.0; self.states()], vec![0.0; self.controls()]);
+        self.policy.control(&state, &mut control, &mut controller.scratch);
+        controller
+    }
+
+    fn cold_controller(&self) -> Controller<'_> {
+        Controller { policy: &self.policy, scratch: Scratch::default() }
+    }
+
+    /// The control for one state. In a loop, use a [`controller`](Self::controller).
+    pub fn control(&self, state: &[f64]) -> Result<Vec<f64>, Error> {
+        let mut control = vec![0.0; self.controls()];
+        self.cold_controller().control(state, &mut control).map(|()| control)
+    }
+
+    /// The estimated cost from one state on.
+    pub fn value(&self, state: &[f64]) -> Result<f64, Error> {
+        self.cold_controller().value(state)
+    }
+
+    /// The gradient of the value at one state.
+    pub fn gradient(&self, state: &[f64]) -> Result<Vec<f64>, Error> {
+        self.cold_controller().gradient(state).map(<[f64]>::to_vec)
+    }
+
+    /// The control for each row of `states`.
+    pub fn control_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.rows(states, self.controls(), &|x, out, scratch| self.policy.control(x, out, scratch))
+    }
+
+    /// The value at each row of `states`.
+    pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
+        let values = self.rows(states, 1, &|x, out, scratch| {
+            let (count, mut state) = (out.len(), Vec::new());
+            for (s, value) in out.iter_mut().enumerate() {
+                state.clear();
+                state.extend(batch::sample(x, count, s));
+                *value = self.policy.value(&state, scratch);
+            }
+        })?;
+        Ok(values.col_as_slice(0).to_vec())
+    }
+
+    /// The gradient of the value at each row of `states`.
+    pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.rows(states, self.states(), &|x, out, scratch| {
+            self.policy.costates(x, scratch);
+            out.copy_from_slice(&scratch.costates);
+        })
+    }
+
+    fn rows(&self, states: MatRef<f64>, width: usize, job: &BatchJob) -> Result<Mat<f64>, Error> {
+        check::matrix("states", states, states.nrows(), self.states())?;
+        check::memory("the result", 8.0 * states.nrows() as f64 * width as f64)?;
+        let (total, mut results) = (states.nrows(), Mat::zeros(states.nrows(), width));
+        let (blocks, work) =
+            (batch::row_blocks(results.as_mut(), BLOCK), total as f64 * self.policy.cost());
+        parallel::try_for_each_with(
+            blocks.enumerate(),
+            work,
+            Scratch::default,
+            |scratch, (index, mut block)| {
+                progress::report("evaluating the law", index * BLOCK, Some(total))?;
+                let states = states.subrows(index * BLOCK, block.nrows());
+                let (x, count) =
+                    (batch::padded(states), block.nrows().next_multiple_of(batch::LANES));
+                let mut out = vec![0.0; count * width];
+                job(&x, &mut out, scratch);
+                if let Some(at) = out.iter().position(|entry| !entry.is_finite()) {
+                    return Err(Error::Undefined {
+                        state: batch::sample(&x, count, at % count).collect(),
+                    });
+                }
+                block.copy_from(batch::rows(&out, count).subrows(0, states.nrows()));
+                Ok(())
+            },
+        )?;
+        Ok(results)
+    }
+
+    /// The contents of a file that holds the law and its report, under a version and a checksum.
+    ///
+    /// The law of a black-box model calls that model, and so cannot be saved or exported.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(FORMAT.to_bytes(self)?)
+    }
+
+    /// The law in bytes that [`to_bytes`](Self::to_bytes) made. Damaged bytes are an error.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        Ok(FORMAT.from_bytes(bytes)?)
+    }
+
+    /// Saves the law. On failure, a file already at `path` is left as it was.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        Ok(FORMAT.write(path, self)?)
+    }
+
+    /// Loads a law that was [saved](Self::save).
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(FORMAT.read(path)?)
+    }
+
+    /// A C99 file that defines `int name(const double *state, double *control)`.
+    ///
+    /// It needs only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if the
+    /// state or the control is not finite.
+    pub fn to_c(&self, name: &str) -> Result<String, Error> {
+        export::to_c(&self.policy, name)
+    }
+}
+
+type BatchJob<'a> = dyn Fn(&[f64], &mut [f64], &mut Scratch) + Sync + 'a;

@@ -1,0 +1,17 @@
+//! Near-optimal feedback laws: finding them, testing them and using them.
+
+mod batch;
+mod frame;
+mod law;
+mod paths;
+mod report;
+mod simulate;
+mod solver;
+mod starts;
+pub mod stochastic;
+mod training;
+
+pub use law::{Controller, Law, Method};
+pub use report::{Gap, Report, Tally};
+pub use simulate::{Simulation, Trajectory};
+pub use solver::{Solver, solve};

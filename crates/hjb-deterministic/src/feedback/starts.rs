@@ -1,0 +1,68 @@
+//! Initial states, with those of the report kept apart from all others.
+
+use core_linalg::random::{Stream, derive};
+use faer::Mat;
+
+use super::batch;
+use crate::Region;
+
+/// The most states that a report tests.
+const TESTS: usize = 256;
+
+/// A source of initial states, as rows.
+pub struct Starts<'a> {
+    region: &'a Region,
+    seed: u64,
+    /// For a region of samples, the rows that the report uses and those that training does.
+    tested: Vec<usize>,
+    trained: Vec<usize>,
+}
+
+impl<'a> Starts<'a> {
+    pub fn new(region: &'a Region, seed: u64) -> Self {
+        let mut trained: Vec<usize> = (0..region.points().map_or(0, |rows| rows.nrows())).collect();
+        Stream::new(seed, 0).shuffle(&mut trained);
+        let count = trained.len();
+        // A few samples cannot be spared. Training then sees only states beside them.
+        let tested = if count < 128 {
+            trained.clone()
+        } else {
+            trained.split_off(count - TESTS.min(count / 4))
+        };
+        Self { region, seed, tested, trained }
+    }
+
+    /// The seed of the noise that goes with a draw.
+    pub fn seed(&self, draw: u64) -> u64 {
+        derive(derive(self.seed, draw), 0)
+    }
+
+    /// The states of the report. They are draw zero.
+    pub fn tests(&self) -> Mat<f64> {
+        match self.region.points() {
+            Some(rows) => {
+                Mat::from_fn(self.tested.len(), rows.ncols(), |s, i| rows[(self.tested[s], i)])
+            }
+            None => self.draw(TESTS, 0),
+        }
+    }
+
+    /// `count` states, which are new for each positive `draw`.
+    pub fn draw(&self, count: usize, draw: u64) -> Mat<f64> {
+        let seed = derive(self.seed, draw);
+        let Some(rows) = self.region.points() else {
+            return batch::rows(&self.region.sample(count, seed), count).to_owned();
+        };
+        let (mut stream, mut states) = (Stream::new(seed, 0), Mat::zeros(count, rows.ncols()));
+        for state in states.row_iter_mut() {
+            let [near, other] =
+                [(); 2].map(|()| rows.row(self.trained[stream.below(self.trained.len())]));
+            let share = stream.between(-0.15, 0.15);
+            state
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, x)| *x = near[i] + share * (other[i] - near[i]));
+        }
+        states
+    }
+}

@@ -1,0 +1,210 @@
+//! Chooses the directions of new ridges: those among some candidates that best explain the error.
+
+use core_linalg::dense::{self, SymmetricEigen, product};
+use core_linalg::parallel;
+use core_linalg::random::Stream;
+use faer::{Accum, Mat, MatRef};
+
+use super::coordinates::{Coordinates, spectral};
+use super::data::Data;
+use super::ridges::{Pass, Ridges};
+use crate::Linearization;
+use crate::feedback::batch::{self, rows, transform};
+use crate::feedback::frame::Frame;
+
+/// The length of a new direction. At a typical state its ridge is then mildly nonlinear.
+const LENGTH: f64 = 0.35;
+
+/// The directions that the model itself suggests, as columns: the states, and the combinations of
+/// states in which the dynamics bend.
+pub fn natural(
+    frame: &Frame,
+    local: &Linearization,
+    coordinates: &Coordinates,
+    seed: u64,
+) -> Vec<Vec<f64>> {
+    let axes = coordinates.backward.transpose().to_owned();
+    let bends = common_axes(curvatures(frame, local, coordinates, seed));
+    let columns = |matrix: &Mat<f64>| {
+        matrix.col_iter().map(|column| column.iter().copied().collect()).collect::<Vec<_>>()
+    };
+    std::iter::once(axes).chain(bends).flat_map(|matrix| columns(&matrix)).collect()
+}
+
+/// Second derivatives of random combinations of the dynamics, at random states.
+fn curvatures(
+    frame: &Frame,
+    local: &Linearization,
+    coordinates: &Coordinates,
+    seed: u64,
+) -> Vec<Mat<f64>> {
+    const DRAWS: usize = 8;
+    let (states, mut stream) = (frame.scales.len(), Stream::new(seed, 0));
+    let (centres, mut evaluator) =
+        (frame.problem.region().sample(DRAWS, seed), frame.problem.evaluator());
+    let controls = batch::repeat(&local.control, states);
+    let at = |draw: usize| {
+        let centre =
+            batch::repeat(&batch::sample(&centres, DRAWS, draw).collect::<Vec<_>>(), states);
+        let mix: Vec<f64> = frame.scales.iter().map(|scale| stream.normal() / scale).collect();
+        let [mut ahead, behind] = [1e-4, -1e-4].map(|step| {
+            let moved =
+                |k: usize| centre[k] + step * coordinates.backward[(k / states, k % states)];
+            let x: Vec<f64> = (0..centre.len()).map(moved).collect();
+            let mut gradients = vec![0.0; x.len() + controls.len()];
+            evaluator.hamiltonian_gradient(
+                &x,
+                &controls,
+                &batch::repeat(&mix, states),
+                0.0,
+                &mut gradients,
+            );
+            coordinates.gradients(&gradients[..x.len()])
+        });
+        core_linalg::simd::axpy(&mut ahead, -1.0, &behind);
+        let mut curvature = rows(&ahead, states).to_owned();
+        dense::symmetrize(curvature.as_mut());
+        curvature
+    };
+    (0..DRAWS).map(at).collect()
+}
+
+/// If the matrices are all sums of the same few `w wᵀ`, those `w`, as columns.
+///
+/// Changing the basis until the matrices' squares sum to the identity (operator scaling) makes the
+/// `w` orthogonal, and so the eigenvectors of any one matrix.
+fn common_axes(mut matrices: Vec<Mat<f64>>) -> Option<Mat<f64>> {
+    let order = matrices[0].nrows();
+    let mut basis = Mat::identity(order, order);
+    for _ in 0..40 {
+        let mut squares = Mat::zeros(order, order);
+        for matrix in &matrices {
+            dense::multiply(squares.as_mut(), Accum::Add, matrix.as_ref(), matrix.as_ref(), 1.0);
+        }
+        let eigen = SymmetricEigen::new(squares.as_ref()).ok()?;
+        // Directions in which nothing bends are left as they are.
+        let top = eigen.values[order - 1];
+        let ratio = |value: f64| if value > 1e-10 * top { value / top } else { 1.0 };
+        let change = spectral(&eigen, |value| ratio(value).powf(-0.25));
+        for matrix in &mut matrices {
+            *matrix = product(product(change.as_ref(), matrix.as_ref()).as_ref(), change.as_ref());
+        }
+        basis = product(basis.as_ref(), spectral(&eigen, |value| ratio(value).powf(0.25)).as_ref());
+    }
+    Some(product(basis.as_ref(), SymmetricEigen::new(matrices[0].as_ref()).ok()?.vectors.as_ref()))
+}
+
+fn unit_columns(columns: &[Vec<f64>]) -> Mat<f64> {
+    let lengths: Vec<f64> =
+        columns.iter().map(|w| core_linalg::simd::dot(w, w).sqrt().max(1e-300)).collect();
+    Mat::from_fn(columns[0].len(), columns.len(), |i, j| columns[j][i] / lengths[j])
+}
+
+/// The error along each direction, and `z` and `t` there, at the samples of a block.
+fn project(offsets: &[f64], pulls: &[f64], directions: MatRef<f64>) -> [Vec<f64>; 3] {
+    let count = offsets.len() / directions.nrows();
+    let [mut along, mut z] = [(); 2].map(|()| vec![0.0; count * directions.ncols()]);
+    transform(&mut along, Accum::Replace, pulls, directions, count);
+    transform(&mut z, Accum::Replace, offsets, directions, count);
+    let t = z.iter().map(|z| z / (1.0 + z * z).sqrt()).collect();
+    [along, z, t]
+}
+
+/// Sums and differences of the pairs of ridges where the error along one follows the other.
+fn pairs(ridges: &Ridges, data: &Data, pulls: &[Vec<f64>], wanted: usize) -> Vec<Vec<f64>> {
+    let columns: Vec<Vec<f64>> =
+        ridges.directions().col_iter().map(|w| w.iter().copied().collect()).collect();
+    let directions = unit_columns(&columns) * LENGTH;
+    let mut links = Mat::zeros(columns.len(), columns.len());
+    for (block, pulls) in data.blocks.iter().zip(pulls) {
+        let ([along, z, _], count) =
+            (project(&block.offsets, pulls, directions.as_ref()), block.weights.len());
+        dense::multiply(
+            links.as_mut(),
+            Accum::Add,
+            rows(&along, count).transpose(),
+            rows(&z, count),
+            1.0,
+        );
+    }
+    let cosines = product(directions.transpose(), directions.as_ref()) * LENGTH.powi(-2);
+    let all = (0..columns.len()).flat_map(|j| (0..j).map(move |l| (j, l)));
+    let mut ranked: Vec<(usize, usize)> = all.filter(|&pair| cosines[pair].abs() < 0.5).collect();
+    let strength = |&(j, l): &(usize, usize)| (links[(j, l)] + links[(l, j)]).abs();
+    ranked.sort_by(|a, b| strength(b).total_cmp(&strength(a)));
+    let combine = |(j, l): (usize, usize), sign: f64| {
+        directions.col(j).iter().zip(directions.col(l).iter()).map(|(a, b)| a + sign * b).collect()
+    };
+    ranked
+        .into_iter()
+        .take(wanted)
+        .flat_map(|pair| [combine(pair, 1.0), combine(pair, -1.0)])
+        .collect()
+}
+
+/// How much of the loss a ridge along each direction would remove, by its two lowest terms.
+fn scores(data: &Data, pulls: &[Vec<f64>], directions: MatRef<f64>) -> Vec<f64> {
+    let work = 5.0 * (data.count() * directions.ncols()) as f64;
+    let sums = parallel::map(data.blocks.iter().zip(pulls), work, |(block, pulls)| {
+        let ([along, z, t], count) =
+            (project(&block.offsets, pulls, directions), block.weights.len());
+        let sums = |j: usize| {
+            let mut sums = [0.0; 4];
+            for (at, weight) in (j * count..).zip(&block.weights) {
+                for (k, term) in [z[at] * t[at], z[at] * t[at] * t[at]].into_iter().enumerate() {
+                    sums[k] += along[at] * term;
+                    sums[k + 2] += weight * term * term;
+                }
+            }
+            sums
+        };
+        (0..directions.ncols()).map(sums).collect::<Vec<_>>()
+    });
+    let sizes = data.overlaps(directions);
+    let score = |j: usize| {
+        let [a, b, aa, bb] =
+            std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k]).sum::<f64>());
+        // A direction that the samples cannot see gives NaN, and so zero.
+        ((a * a / aa + b * b / bb) / sizes[(j, j)]).max(0.0)
+    };
+    (0..directions.ncols()).map(score).collect()
+}
+
+/// Adds `count` flat ridges.
+pub fn grow(
+    ridges: &mut Ridges,
+    data: &Data,
+    natural: &[Vec<f64>],
+    count: usize,
+    stream: &mut Stream,
+) {
+    let (profiles, mut pass) = (ridges.profiles(), Pass::default());
+    let pull = |block| {
+        ridges.forward(&profiles, data, block, &mut pass);
+        pass.pulls.to_vec()
+    };
+    let pulls: Vec<Vec<f64>> = data.blocks.iter().map(pull).collect();
+    let mut candidates = natural.to_vec();
+    if ridges.count() > 1 {
+        candidates.extend(pairs(ridges, data, &pulls, 2 * count));
+    }
+    for k in 0..4 * count {
+        let index = stream.below(data.blocks.len());
+        let (block, size) = (&data.blocks[index], data.blocks[index].weights.len());
+        let source = [&block.offsets, &block.targets, &block.offsets, &pulls[index]][k % 4];
+        let mut draw = || batch::sample(source, size, stream.below(size));
+        candidates.push(draw().zip(draw()).map(|(a, b)| a - b).collect());
+    }
+    let directions = unit_columns(&candidates) * LENGTH;
+    let mut scores = scores(data, &pulls, directions.as_ref());
+    let cosines = product(directions.transpose(), directions.as_ref()) * LENGTH.powi(-2);
+    for _ in 0..count {
+        let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
+        ridges.push(directions.col(best).iter().copied());
+        // What the chosen ridge explains, its neighbours cannot explain again.
+        for (score, cosine) in scores.iter_mut().zip(cosines.col_as_slice(best)) {
+            *score *= (1.0 - cosine.powi(4)).max(0.0).powi(2);
+        }
+        scores[best] = -1.0;
+    }
+}

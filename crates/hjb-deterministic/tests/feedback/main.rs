@@ -1,0 +1,6 @@
+//! Feedback laws against closed forms.
+
+mod law;
+mod plants;
+mod solve;
+mod stochastic;

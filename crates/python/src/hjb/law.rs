@@ -1,0 +1,151 @@
+//! `solve`, its law, and closed-loop simulation.
+
+use faer::MatRef;
+use hjb_deterministic::{Error, Law, Method, Simulation, Solver, Tally};
+use numpy::ndarray::Array3;
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use super::problem::PyProblem;
+use crate::bridge::{self, Matrix, OrRaise, Vector, array};
+
+#[pyclass(frozen, name = "Law")]
+pub struct PyLaw(pub Law);
+
+/// Releasing the GIL costs more than evaluating fewer rows than this.
+const FEW: usize = 256;
+
+impl PyLaw {
+    /// Applies `one` to a vector and `many` to rows.
+    fn evaluate<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        one: impl Fn(&Law, &[f64]) -> Result<Vec<f64>, Error>,
+        many: impl Fn(&Law, MatRef<f64>) -> Result<faer::Mat<f64>, Error> + Sync,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = x.py();
+        if x.getattr(pyo3::intern!(py, "ndim"))?.extract::<usize>()? < 2 {
+            let result = one(&self.0, Vector::new("x", x)?.view()).or_raise(py)?;
+            return Ok(PyArray1::from_slice(py, &result).into_any());
+        }
+        let rows = Matrix::new("x", x)?;
+        let rows = rows.view();
+        let job = || many(&self.0, rows);
+        let result = if rows.nrows() < FEW { job().or_raise(py) } else { bridge::run(py, job) };
+        Ok(array(py, result?.as_ref()).into_any())
+    }
+}
+
+#[pymethods]
+impl PyLaw {
+    #[new]
+    fn new(
+        problem: &PyProblem,
+        effort: &Bound<PyAny>,
+        seed: &Bound<PyAny>,
+        method: &str,
+    ) -> PyResult<Self> {
+        let py = effort.py();
+        let methods = Method::ALL.map(|method| (method.name(), Some(method)));
+        let methods = [&[("auto", None)], &methods[..]].concat();
+        let solver = Solver {
+            effort: bridge::number("effort", effort)?,
+            seed: bridge::seed("seed", seed)?,
+            method: core_linalg::check::choice("method", method, &methods).or_raise(py)?,
+        };
+        bridge::run(py, || match solver.solve(&problem.0) {
+            // The caller reads the report, and warns or raises.
+            Err(Error::StatesLost { law }) => Ok(Self(*law)),
+            result => result.map(Self),
+        })
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Law::from_bytes(bytes).map(Self).or_raise(py)
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: std::path::PathBuf) -> PyResult<Self> {
+        Law::load(path).map(Self).or_raise(py)
+    }
+
+    fn save(&self, py: Python, path: std::path::PathBuf) -> PyResult<()> {
+        self.0.save(path).or_raise(py)
+    }
+
+    fn to_c(&self, py: Python, name: &str) -> PyResult<String> {
+        self.0.to_c(name).or_raise(py)
+    }
+
+    fn sizes(&self) -> (usize, usize) {
+        (self.0.states(), self.0.controls())
+    }
+
+    fn control<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.evaluate(x, Law::control, Law::control_rows)
+    }
+
+    fn gradient<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.evaluate(x, Law::gradient, Law::gradient_rows)
+    }
+
+    /// The value, with a last axis of length one.
+    fn value<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let column = |values: Vec<f64>| faer::Mat::from_fn(values.len(), 1, |s, _| values[s]);
+        self.evaluate(x, |law, x| Ok(vec![law.value(x)?]), |law, x| law.value_rows(x).map(column))
+    }
+
+    /// The fields of `covalue.hjb.Report`, in order.
+    fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let report = self.0.report();
+        let tally = |tally: Tally| (tally.stabilized, tally.drifting, tally.lost, tally.mean_cost);
+        let fields = (
+            report.method.name(),
+            report.states,
+            tally(report.law),
+            report.lqr.map(tally),
+            report.cost_ratio,
+            (report.gap.median, report.gap.p90, report.gap.p99),
+            report.equilibrium_attracts,
+            &report.lost_states,
+            &report.drifting_states,
+            report.warnings(),
+            report.to_string(),
+        );
+        Ok(fields.into_pyobject(py)?.into_any())
+    }
+
+    /// The times, and the states, controls and cost of each path.
+    fn simulate<'py>(
+        &self,
+        problem: &PyProblem,
+        starts: &Bound<'py, PyAny>,
+        horizon: &Bound<PyAny>,
+        steps: &Bound<PyAny>,
+        seed: &Bound<PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let simulation = Simulation {
+            horizon: bridge::number("horizon", horizon)?,
+            steps: bridge::count("steps", steps)?,
+            seed: bridge::seed("seed", seed)?,
+        };
+        let (py, starts) = (starts.py(), Matrix::new("x0", starts)?);
+        let starts = starts.view();
+        let paths = bridge::run(py, || simulation.run(&problem.0, &self.0, starts))?;
+        let shape = |width| (paths.len(), simulation.steps + 1, width);
+        let states =
+            Array3::from_shape_fn(shape(self.0.states()), |(p, k, i)| paths[p].states[(k, i)]);
+        let controls =
+            Array3::from_shape_fn(shape(self.0.controls()), |(p, k, i)| paths[p].controls[(k, i)]);
+        let costs = PyArray1::from_iter(py, paths.iter().map(|path| path.cost));
+        let times = PyArray1::from_slice(py, &paths[0].times);
+        Ok((times, states.into_pyarray(py), controls.into_pyarray(py), costs)
+            .into_pyobject(py)?
+            .into_any())
+    }
+}
