@@ -7,16 +7,14 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::node::{Binary, Unary};
 use super::program::{Instruction, Program, Register, Sum, Term};
+use super::registers::{Registers, TILE, Target};
 use crate::simd::{Lanes, Simd};
 
 /// Blocks whose size is a multiple of this waste no SIMD lanes.
 pub const LANES: usize = 32;
 
-/// The vectors of a sum that are held in the processor's registers together.
-const TILE: usize = 4;
-
-/// The numbers that the registers of a strip may hold, unless it is already the narrowest: 16 KiB.
-const CACHED: usize = 2048;
+/// The numbers that the registers of a strip may hold, unless it is already the narrowest: 24 KiB.
+const CACHED: usize = 3072;
 
 /// How samples and their entries are laid out in a slice.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,94 +39,63 @@ pub(super) fn strip(program: &Program) -> usize {
     (CACHED / program.registers.max(1) / LANES).clamp(1, 8) * LANES
 }
 
-struct Registers<'a, S: Simd> {
-    simd: S,
-    vectors: &'a mut [S::f64s],
-    /// The vectors from one register to the next.
-    stride: usize,
-    /// The vectors of each register that this strip uses: a multiple of `TILE`.
-    used: usize,
-}
-
-/// Sets register `to` to an expression in other registers, vector by vector. It is no closure,
+/// Writes to `to` an expression in registers, vector by vector. It is no closure,
 /// because that might be compiled outside the dispatch.
 macro_rules! map {
     ($r:ident, $to:ident, |$($operand:ident),*| $value:expr) => {
-        for i in 0..$r.used {
+        for i in 0..$r.used() {
             $(let $operand = $r.get($operand, i);)*
             let value = $value;
-            $r.set($to, i, value);
+            $r.set($to, i, value.raw());
         }
     };
 }
 
 impl<S: Simd> Registers<'_, S> {
     #[inline(always)]
-    fn get(&self, register: Register, i: usize) -> Lanes<S> {
-        Lanes::from_raw(self.simd, self.vectors[register as usize * self.stride + i])
-    }
-
-    #[inline(always)]
-    fn set(&mut self, register: Register, i: usize, value: Lanes<S>) {
-        self.vectors[register as usize * self.stride + i] = value.raw();
-    }
-
-    #[inline(always)]
-    fn whole(&mut self, register: Register) -> &mut [S::f64s] {
-        &mut self.vectors[register as usize * self.stride..][..self.used]
-    }
-
-    #[inline(always)]
-    fn tile(&self, register: Register, first: usize) -> &[S::f64s] {
-        let start = register as usize * self.stride + first;
-        &self.vectors[start..start + TILE]
-    }
-
-    #[inline(always)]
-    fn add_term(&self, total: &mut [S::f64s; TILE], term: &Term, first: usize) {
-        let (a, factor) = (self.tile(term.a, first), self.simd.splat_f64s(term.factor));
+    fn add_term(&self, total: &mut [S::f64s; TILE], term: &Term, tile: usize) {
+        let (a, factor) = (self.tile(term.a, tile), self.simd.splat_f64s(term.factor));
         for i in 0..TILE {
             total[i] = self.simd.mul_add_e_f64s(a[i], factor, total[i]);
         }
     }
 
     #[inline(always)]
-    fn sum(&mut self, to: Register, program: &Program, sum: &Sum) {
+    fn sum(&mut self, to: Target, program: &Program, sum: &Sum) {
         let (simd, (linear, products)) = (self.simd, program.terms(sum));
         // Long sums keep a second running total, so that both multiply-add units stay busy.
         let (paired, linear) =
             linear.split_at(if linear.len() < 8 { 0 } else { linear.len() & !1 });
-        for first in (0..self.used).step_by(TILE) {
+        for tile in 0..self.used() / TILE {
             let mut total = [simd.splat_f64s(sum.constant); TILE];
             if !paired.is_empty() {
                 let mut other = [simd.splat_f64s(0.0); TILE];
                 for [even, odd] in paired.as_chunks().0 {
-                    self.add_term(&mut total, even, first);
-                    self.add_term(&mut other, odd, first);
+                    self.add_term(&mut total, even, tile);
+                    self.add_term(&mut other, odd, tile);
                 }
                 for i in 0..TILE {
                     total[i] = simd.add_f64s(total[i], other[i]);
                 }
             }
             for term in linear {
-                self.add_term(&mut total, term, first);
+                self.add_term(&mut total, term, tile);
             }
             for term in products {
-                let (a, b) = (self.tile(term.a, first), self.tile(term.b, first));
+                let (a, b) = (self.tile(term.a, tile), self.tile(term.b, tile));
                 let factor = simd.splat_f64s(term.factor);
                 for i in 0..TILE {
                     total[i] = simd.mul_add_e_f64s(simd.mul_f64s(a[i], b[i]), factor, total[i]);
                 }
             }
-            let start = to as usize * self.stride + first;
-            for (vector, total) in self.vectors[start..start + TILE].iter_mut().zip(total) {
-                *vector = total;
+            for (i, total) in total.into_iter().enumerate() {
+                self.set(to, TILE * tile + i, total);
             }
         }
     }
 
     #[inline(always)]
-    fn unary(&mut self, to: Register, op: Unary, a: Register) {
+    fn unary(&mut self, to: Target, op: Unary, a: Register) {
         let (zero, one) = (Lanes::splat(self.simd, 0.0), Lanes::splat(self.simd, 1.0));
         match op {
             Unary::Abs => map!(self, to, |a| a.abs()),
@@ -155,7 +122,7 @@ impl<S: Simd> Registers<'_, S> {
     }
 
     #[inline(always)]
-    fn binary(&mut self, to: Register, op: Binary, a: Register, b: Register) {
+    fn binary(&mut self, to: Target, op: Binary, a: Register, b: Register) {
         let (zero, one) = (Lanes::splat(self.simd, 0.0), Lanes::splat(self.simd, 1.0));
         match op {
             Binary::Div => map!(self, to, |a, b| a / b),
@@ -182,81 +149,82 @@ impl<S: Simd> Registers<'_, S> {
         }
         Lanes::from_raw(self.simd, a[0])
     }
-
-    /// Fills a register with `count` numbers that lie `stride` apart.
-    #[inline(always)]
-    fn load(&mut self, to: Register, data: &[f64], stride: usize, count: usize) {
-        let (simd, lanes, register) = (self.simd, Lanes::<S>::COUNT, self.whole(to));
-        let whole = if stride == 1 { count / lanes } else { 0 };
-        for (vector, numbers) in register.iter_mut().zip(data[..whole * lanes].chunks_exact(lanes))
-        {
-            *vector = Lanes::<S>::load(simd, numbers).raw();
-        }
-        // Spare lanes repeat a real sample, so that they meet no slow special case.
-        for (k, value) in cast_slice_mut::<_, f64>(&mut register[whole..]).iter_mut().enumerate() {
-            *value = data[(whole * lanes + k).min(count - 1) * stride];
-        }
-    }
-
-    /// The inverse of `load`.
-    #[inline(always)]
-    fn store(&mut self, from: Register, data: &mut [f64], stride: usize, count: usize) {
-        let (simd, lanes, register) = (self.simd, Lanes::<S>::COUNT, self.whole(from));
-        let whole = if stride == 1 { count / lanes } else { 0 };
-        for (&vector, numbers) in register.iter().zip(data[..whole * lanes].chunks_exact_mut(lanes))
-        {
-            Lanes::<S>::from_raw(simd, vector).store(numbers);
-        }
-        for (k, &value) in
-            cast_slice::<_, f64>(register)[..count].iter().enumerate().skip(whole * lanes)
-        {
-            data[k * stride] = value;
-        }
-    }
 }
 
 #[inline(always)]
-pub(super) fn run<S: Simd>(simd: S, program: &Program, scratch: &mut [f64], batch: Batch) {
-    let Batch { count, layout, sizes, arguments, outputs, out } = batch;
-    let (width, lanes) = (strip(program), Lanes::<S>::COUNT);
-    let vectors = cast_slice_mut(&mut scratch[..program.registers * width]);
-    let mut r = Registers { simd, vectors, stride: width / lanes, used: 0 };
+pub(super) fn run<S: Simd>(
+    simd: S,
+    program: &Program,
+    scratch: (&mut [usize], &mut [f64]),
+    batch: Batch,
+) {
+    let (Batch { count, layout, sizes, arguments, outputs, out }, (places, homes)) =
+        (batch, scratch);
+    let width = strip(program);
     for first in (0..count).step_by(width) {
         let samples = width.min(count - first);
-        r.used = samples.div_ceil(TILE * lanes) * TILE;
+        let mut r = Registers::new(simd, (&mut *places, &mut *homes), [samples, width], &mut *out);
+        let full = samples == r.used() * Lanes::<S>::COUNT;
         // Where the first sample's entry is, and the distance to the next sample's.
         let place = |entry: u32, size: usize| match layout {
             Layout::Components => (entry as usize * count + first, 1),
             Layout::Rows => (first * size + entry as usize, size),
         };
-        for instruction in &program.instructions {
+        let mut rest = &program.instructions[..];
+        while let [instruction, later @ ..] = rest {
+            rest = later;
+            // A value that goes next to the result is computed in place there.
+            macro_rules! compute {
+                ($to:ident, |$target:ident| $work:expr) => {{
+                    let target = match *rest {
+                        [Instruction::Store { from, output, reread: false }, ref later @ ..]
+                            if from == $to && full && place(output, outputs).1 == 1 =>
+                        {
+                            rest = later;
+                            r.result(place(output, outputs).0)
+                        }
+                        _ => r.home($to),
+                    };
+                    let (register, $target) = ($to, target);
+                    $work;
+                    r.bind(register, target);
+                }};
+            }
             match *instruction {
-                Instruction::Load { to, argument, entry } => {
+                Instruction::Load { to, argument, entry, reread } => {
                     let (data, size) = (arguments[argument as usize], sizes[argument as usize]);
+                    let (start, stride) = place(entry, size);
                     if data.len() == size {
-                        r.whole(to).fill(simd.splat_f64s(data[entry as usize]));
+                        let value = simd.splat_f64s(data[entry as usize]);
+                        compute!(to, |to| for i in 0..r.used() {
+                            r.set(to, i, value);
+                        });
+                    } else if full && stride == 1 && !reread {
+                        r.borrow(to, &data[start..]);
                     } else {
-                        let (start, stride) = place(entry, size);
                         r.load(to, &data[start..], stride, samples);
                     }
                 }
-                Instruction::Store { from, output } => {
+                Instruction::Store { from, output, .. } => {
                     let (start, stride) = place(output, outputs);
-                    r.store(from, &mut out[start..], stride, samples);
+                    r.store(from, start, stride, samples);
                 }
-                Instruction::Sum { to, ref sum } => r.sum(to, program, sum),
-                Instruction::Unary { to, op, a } => r.unary(to, op, a),
+                Instruction::Sum { to, ref sum } => compute!(to, |to| r.sum(to, program, sum)),
+                Instruction::Unary { to, op, a } => compute!(to, |to| r.unary(to, op, a)),
                 Instruction::SinCos { sin, cos, a } => {
-                    for i in 0..r.used {
+                    let homes = (r.home(sin), r.home(cos));
+                    for i in 0..r.used() {
                         let values = r.get(a, i).sin_cos();
-                        r.set(sin, i, values.0);
-                        r.set(cos, i, values.1);
+                        r.set(homes.0, i, values.0.raw());
+                        r.set(homes.1, i, values.1.raw());
                     }
+                    r.bind(sin, homes.0);
+                    r.bind(cos, homes.1);
                 }
-                Instruction::Binary { to, op, a, b } => r.binary(to, op, a, b),
-                Instruction::Select { to, condition, a, b } => {
+                Instruction::Binary { to, op, a, b } => compute!(to, |to| r.binary(to, op, a, b)),
+                Instruction::Select { to, condition, a, b } => compute!(to, |to| {
                     map!(r, to, |condition, a, b| condition.eq(a.constant(0.0)).select(b, a));
-                }
+                }),
             }
         }
     }

@@ -34,8 +34,10 @@ pub(super) fn source(
 
 fn statement(program: &Program, instruction: &Instruction) -> String {
     match *instruction {
-        Instruction::Load { to, argument, entry } => format!("r[{to}] = arg{argument}[{entry}];"),
-        Instruction::Store { from, output } => format!("out[{output}] = r[{from}];"),
+        Instruction::Load { to, argument, entry, .. } => {
+            format!("r[{to}] = arg{argument}[{entry}];")
+        }
+        Instruction::Store { from, output, .. } => format!("out[{output}] = r[{from}];"),
         Instruction::Sum { to, ref sum } => format!("r[{to}] = {};", polynomial(program, sum)),
         Instruction::Unary { to, op, a } => format!("r[{to}] = {};", unary(op, &format!("r[{a}]"))),
         Instruction::SinCos { sin, cos, a } => {

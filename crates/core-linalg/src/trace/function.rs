@@ -27,15 +27,20 @@ struct Definition {
 
 /// Scratch memory for evaluation. It grows on first use, and serves any function.
 #[derive(Debug, Clone, Default)]
-pub struct Workspace(Aligned<f64>);
+pub struct Workspace {
+    places: Vec<usize>,
+    numbers: Aligned<f64>,
+}
 
 impl Workspace {
+    /// Room for `registers` of `width` numbers.
     #[inline]
-    fn with_room(&mut self, numbers: usize) -> &mut [f64] {
-        if self.0.len() < numbers {
-            self.0.resize(numbers);
+    fn with_room(&mut self, registers: usize, width: usize) -> (&mut [usize], &mut [f64]) {
+        if self.places.len() < registers {
+            self.places.resize(registers, 0);
         }
-        &mut self.0
+        self.numbers.resize(registers * width);
+        (&mut self.places[..registers], &mut self.numbers)
     }
 }
 
@@ -68,20 +73,24 @@ impl Function {
         Self(Arc::new((definition, program)))
     }
 
+    #[inline]
     fn definition(&self) -> &Definition {
         &self.0.0
     }
 
+    #[inline]
     fn program(&self) -> &Program {
         &self.0.1
     }
 
     /// The length of each argument.
+    #[inline]
     pub fn arguments(&self) -> &[usize] {
         &self.definition().arguments
     }
 
     /// The length of the result.
+    #[inline]
     pub fn outputs(&self) -> usize {
         self.definition().outputs.len()
     }
@@ -183,7 +192,12 @@ impl Function {
     /// If a slice has the wrong length.
     pub fn eval(&self, workspace: &mut Workspace, arguments: &[&[f64]], out: &mut [f64]) {
         self.assert_lengths(1, arguments, out);
-        point::run(self.program(), workspace.with_room(self.program().registers), arguments, out);
+        point::run(
+            self.program(),
+            workspace.with_room(self.program().registers, 1).1,
+            arguments,
+            out,
+        );
     }
 
     /// Evaluates `count` samples in SIMD lanes. Entry `i` of sample `s` is at `i * count + s`, in
@@ -225,7 +239,7 @@ impl Function {
         }
         self.assert_lengths(count, arguments, out);
         let (program, sizes, outputs) = (self.program(), self.arguments(), self.outputs());
-        let registers = workspace.with_room(program.registers * block::strip(program));
+        let registers = workspace.with_room(program.registers, block::strip(program));
         let batch = Batch { count, layout, sizes, arguments, outputs, out };
         simd::dispatch!(|simd| block::run(simd, program, registers, batch));
     }

@@ -26,6 +26,7 @@ mod graph;
 mod node;
 mod point;
 mod program;
+mod registers;
 
 pub use block::LANES;
 pub use derivative::{gradient, jacobian, jvp, vjp};

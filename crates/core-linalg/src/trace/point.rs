@@ -5,10 +5,10 @@ use super::program::{Instruction, Program, Term};
 pub(super) fn run(program: &Program, r: &mut [f64], arguments: &[&[f64]], out: &mut [f64]) {
     for instruction in &program.instructions {
         let (to, value) = match *instruction {
-            Instruction::Load { to, argument, entry } => {
+            Instruction::Load { to, argument, entry, .. } => {
                 (to, arguments[argument as usize][entry as usize])
             }
-            Instruction::Store { from, output } => {
+            Instruction::Store { from, output, .. } => {
                 out[output as usize] = r[from as usize];
                 continue;
             }

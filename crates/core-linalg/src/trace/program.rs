@@ -11,11 +11,16 @@ use super::node::{Binary, Id, Node, Unary};
 
 pub(super) type Register = u32;
 
+/// So many registers fit the first-level cache with a strip of useful width.
+const FEW_REGISTERS: usize = 48;
+
 /// Each instruction reads all its operands before it writes, so `to` may be one of them.
+///
+/// A value that is `reread` many times is worth a copy, which is aligned and close to the others.
 #[derive(Debug, Clone)]
 pub(super) enum Instruction {
-    Load { to: Register, argument: u32, entry: u32 },
-    Store { from: Register, output: u32 },
+    Load { to: Register, argument: u32, entry: u32, reread: bool },
+    Store { from: Register, output: u32, reread: bool },
     Sum { to: Register, sum: Sum },
     Unary { to: Register, op: Unary, a: Register },
     SinCos { sin: Register, cos: Register, a: Register },
@@ -54,9 +59,20 @@ impl Sum {
 
 impl Program {
     pub fn new(arguments: &[usize], nodes: &[Node], outputs: &[Id]) -> Self {
-        let mut program = Lowering::new(arguments, nodes, outputs).finish();
-        program.allocate(nodes.len());
-        program
+        let compile = |nodes: &[Node], outputs: &[Id]| {
+            let mut program = Lowering::new(arguments, nodes, outputs).finish();
+            program.allocate(nodes.len());
+            program
+        };
+        // As recorded, neighbouring instructions are mostly independent, and overlap. But array
+        // arithmetic then keeps whole arrays in registers, which may not fit the cache.
+        let recorded = compile(nodes, outputs);
+        if recorded.registers <= FEW_REGISTERS {
+            return recorded;
+        }
+        let (nodes, outputs) = depth_first(nodes, outputs);
+        let reordered = compile(&nodes, &outputs);
+        if 2 * reordered.registers <= recorded.registers { reordered } else { recorded }
     }
 
     /// The linear terms and the products.
@@ -109,6 +125,28 @@ impl Program {
     }
 }
 
+/// The graph with each node just before its first use by an output. Inputs keep their numbers.
+fn depth_first(nodes: &[Node], outputs: &[Id]) -> (Vec<Node>, Vec<Id>) {
+    let (mut ordered, mut new) = (Vec::with_capacity(nodes.len()), vec![Id::MAX; nodes.len()]);
+    let mut pending: Vec<Id> = outputs.iter().rev().copied().collect();
+    while let Some(&id) = pending.last() {
+        let node = nodes[id as usize];
+        if let Some(operand) = node.operands().find(|&operand| new[operand as usize] == Id::MAX) {
+            pending.push(operand);
+            continue;
+        }
+        pending.pop();
+        if new[id as usize] == Id::MAX {
+            new[id as usize] = ordered.len() as Id;
+            ordered.push(match node {
+                Node::Input(_) => node,
+                _ => node.renumbered(|operand| new[operand as usize]),
+            });
+        }
+    }
+    (ordered, outputs.iter().map(|&id| new[id as usize]).collect())
+}
+
 /// Chooses the instructions, last first. Their registers are still node numbers.
 struct Lowering<'a> {
     nodes: &'a [Node],
@@ -145,18 +183,18 @@ impl<'a> Lowering<'a> {
         stores.sort_unstable();
         let twins = self.sine_cosine_twins();
         for (id, &node) in self.nodes.iter().enumerate().rev() {
-            let to = id as Id;
+            let (to, reread) = (id as Id, self.uses[id] > 8);
             while let Some((from, output)) = stores.pop_if(|store| store.0 == to) {
-                self.program.instructions.push(Instruction::Store { from, output });
+                self.program.instructions.push(Instruction::Store { from, output, reread });
             }
             let twin = twins.get(&to).copied();
             if !self.needed[id] || twin.is_some_and(|twin| twin < to) {
                 continue;
             }
             let instruction = match (node, twin) {
-                (Node::Input(_), _) => {
-                    let (argument, entry) = self.inputs[id];
-                    Instruction::Load { to, argument, entry }
+                (Node::Input(input), _) => {
+                    let (argument, entry) = self.inputs[input as usize];
+                    Instruction::Load { to, argument, entry, reread }
                 }
                 (Node::Unary(Unary::Sin, a), Some(cos)) => Instruction::SinCos { sin: to, cos, a },
                 (Node::Unary(_, a), Some(sin)) => Instruction::SinCos { sin, cos: to, a },

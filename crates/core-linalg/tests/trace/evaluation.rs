@@ -18,7 +18,10 @@ proptest! {
     fn every_evaluation_equals_plain_arithmetic(
         recipe in recipe(),
         points in prop::collection::vec(point(), 0..70),
+        repeats in prop_oneof![Just(1), Just(32)],
     ) {
+        // Whole strips read their arguments in place; ragged ones copy them.
+        let points = points.repeat(repeats);
         let (f, count, rows) = (recipe.traced(), points.len(), points.concat());
         let expected: Vec<f64> = points.iter().flat_map(|x| recipe.on_numbers(x)).collect();
         let singly: Vec<f64> = points.iter().flat_map(|x| f.at(&[x])).collect();
@@ -140,4 +143,24 @@ fn a_scaled_difference_keeps_its_digits() {
 fn a_long_chain_needs_no_stack() {
     let f = Function::trace([1], |[x]| [(0..100_000).fold(x[0], |y, _| (y + x[0]).abs())]).unwrap();
     assert_eq!(f.at(&[&[1.0]]), [100_001.0]);
+}
+
+/// Array arithmetic on many entries is reordered to need few registers.
+#[test]
+fn a_wide_stencil_is_right_in_every_layout() {
+    let n = 150;
+    let f = Function::trace([n], |[x]| {
+        let sines: Vec<Expr> = x.iter().map(|x| x.sin()).collect();
+        let cosines: Vec<Expr> = x.iter().map(|x| x.cos()).collect();
+        (0..n).map(|i| sines[i] * cosines[(i + 1) % n] - x[i]).chain([x[3]]).collect::<Vec<_>>()
+    });
+    let by_hand = |x: &[f64]| -> Vec<f64> {
+        (0..n).map(|i| x[i].sin() * x[(i + 1) % n].cos() - x[i]).chain([x[3]]).collect()
+    };
+    let (f, rows): (_, Vec<f64>) = (f.unwrap(), (0..64 * n).map(|k| (k as f64).sqrt()).collect());
+    let expected: Vec<f64> = rows.chunks(n).flat_map(by_hand).collect();
+    assert_close(&f.at(&[&rows[..n]]), &expected[..=n], 1e-14);
+    let mut out = vec![0.0; expected.len()];
+    f.eval_block(&mut Workspace::default(), 64, &[&transposed(&rows, n)], &mut out);
+    assert_close(&transposed(&out, 64), &expected, 1e-14);
 }
