@@ -1,5 +1,7 @@
 //! Stochastic differential equations dX = drift dt + noise dB, in Itô's sense.
 
+use std::ops::Range;
+
 use core_linalg::check;
 use core_linalg::trace::{Expr, Function, dot};
 use faer::Mat;
@@ -124,13 +126,15 @@ impl Chain for Euler {
         false
     }
 
-    fn step(&self, step: usize, _: &[f64], block: &mut Block, buffers: &mut Buffers) {
+    fn advance(&self, steps: Range<usize>, _: &[f64], block: &mut Block, buffers: &mut Buffers) {
         let Buffers { scratch, first: draws, second: next, .. } = buffers;
         draws.resize(block.count * self.step.arguments()[2]);
         next.resize(block.x.len());
-        block.stream.fill_normal(draws);
-        let arguments = [&block.x[..], &[step as f64 * self.dt], draws];
-        self.step.eval_block(&mut scratch.workspace, block.count, &arguments, next);
-        std::mem::swap(&mut block.x, next);
+        for step in steps {
+            block.stream.fill_normal(draws);
+            let arguments = [&block.x[..], &[step as f64 * self.dt], draws];
+            self.step.eval_block(&mut scratch.workspace, block.count, &arguments, next);
+            std::mem::swap(&mut block.x, next);
+        }
     }
 }

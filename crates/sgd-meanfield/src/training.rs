@@ -1,9 +1,11 @@
 //! A run of SGD, or of its diffusion, whose learning rates are still to be chosen.
 
-use core_linalg::{check, simd};
+use std::ops::Range;
+
+use core_linalg::check;
 
 use crate::ensemble::{Block, Buffers, Chain};
-use crate::objective::Sampler;
+use crate::objective::{Batch, Sampler};
 use crate::{Error, Objective, Rates, Start};
 
 /// An objective, a start, and a number of steps in discrete or in continuous time.
@@ -53,8 +55,15 @@ impl Training {
         check::positive("horizon", horizon)?;
         let discrete = Self::sgd(objective, start, steps)?;
         let stride = horizon / scale / steps as f64;
-        let sound = (1e-12..=1e6).contains(&stride);
-        check::range("horizon / (scale × steps)", stride, sound, "from 1e-12 to 1e6")?;
+        let most = 2f64.powi(24) / objective.batch_size as f64;
+        let requirement =
+            format!("from 1e-12 to {most}: a time step draws the batches that it stands for");
+        check::range(
+            "horizon / (scale × steps)",
+            stride,
+            (1e-12..=most).contains(&stride),
+            &requirement,
+        )?;
         Ok(Self { time: Time::Continuous { horizon, stride }, ..discrete })
     }
 
@@ -79,19 +88,17 @@ impl Training {
         (1e15 * self.start.0.norm_max().max(1.0)).min(1e140)
     }
 
-    /// A step goes against a weighted sum of fresh stochastic gradients: so many, at such a weight.
+    /// A step goes against a weighted sum of fresh stochastic gradients.
     ///
     /// For the diffusion, the sum and the difference of two batches give an increment exactly the
     /// mean and the covariance of Euler–Maruyama's. The scheme has the same weak order, needs no
     /// root of Σ(x), and is smooth in x where that root is not.
-    fn terms(&self) -> Vec<(usize, f64)> {
-        let batch = self.objective.batch_size;
-        let Time::Continuous { stride, .. } = self.time else {
-            return vec![(batch, 1.0 / batch as f64)];
-        };
-        let batches = (stride / 2.0).ceil();
-        let (draws, gap) = (batches as usize * batch, (stride * (2.0 * batches - stride)).sqrt());
-        [stride + gap, stride - gap].map(|weight| (draws, weight / (2 * draws) as f64)).to_vec()
+    fn batch(&self) -> Batch {
+        let size = self.objective.batch_size;
+        let Time::Continuous { stride, .. } = self.time else { return Batch::mean_of(size) };
+        let pairs = (stride / 2.0).ceil();
+        let (draws, gap) = (2 * pairs as usize * size, (stride * (2.0 * pairs - stride)).sqrt());
+        Batch { draws, weights: [stride + gap, stride - gap].map(|weight| weight / draws as f64) }
     }
 
     pub(crate) fn at<'a>(&'a self, rates: &'a Rates) -> Result<Controlled<'a>, Error> {
@@ -101,7 +108,7 @@ impl Training {
             feedback.rate(&self.start.point(0), &self.start.mean(), 0.0)?;
             interacts = feedback.law.degree(1) != Some(0);
         }
-        Ok(Controlled { training: self, rates, terms: self.terms(), interacts })
+        Ok(Controlled { training: self, rates, batch: self.batch(), interacts })
     }
 }
 
@@ -109,36 +116,51 @@ impl Training {
 pub(crate) struct Controlled<'a> {
     pub training: &'a Training,
     pub rates: &'a Rates,
-    pub terms: Vec<(usize, f64)>,
+    pub batch: Batch,
     interacts: bool,
 }
 
 impl Chain for Controlled<'_> {
     fn cost(&self) -> f64 {
         let objective = &self.training.objective;
-        let draws: usize = self.terms.iter().map(|term| term.0).sum();
-        draws as f64 * objective.loss.cost() + 0.5 * objective.dimension() as f64
+        self.batch.draws as f64 * objective.loss.cost() + 0.5 * objective.dimension() as f64
     }
 
     fn interacts(&self) -> bool {
         self.interacts
     }
 
-    fn step(&self, step: usize, mean: &[f64], block: &mut Block, buffers: &mut Buffers) {
-        let Block { count, x, stream } = block;
+    fn advance(&self, steps: Range<usize>, mean: &[f64], block: &mut Block, buffers: &mut Buffers) {
+        let (Block { count, x, stream }, loss) = (block, &self.training.objective.loss);
         let Buffers { scratch, first: direction, second: rates, parameters } = buffers;
+        let feedback = match self.rates {
+            Rates::Constant(rate) => {
+                parameters.clear();
+                parameters.resize(steps.len(), *rate);
+                return loss.descend(
+                    x,
+                    parameters,
+                    self.batch,
+                    Sampler { stream, scratch },
+                    direction,
+                );
+            }
+            Rates::Schedule(all) => {
+                return loss.descend(
+                    x,
+                    &all[steps],
+                    self.batch,
+                    Sampler { stream, scratch },
+                    direction,
+                );
+            }
+            Rates::Feedback(feedback) => feedback,
+        };
         direction.resize(x.len());
-        direction.fill(0.0);
-        for &(draws, weight) in &self.terms {
-            let from = Sampler { stream, scratch };
-            self.training.objective.loss.add_gradients(x, draws, weight, from, direction);
-        }
-        if let Some(rate) = self.rates.open_loop(step) {
-            simd::axpy(x, -rate, direction);
-        } else if let Rates::Feedback(feedback) = self.rates {
-            let progress = self.training.progress(step);
+        rates.resize(*count);
+        for progress in steps.map(|step| self.training.progress(step)) {
+            loss.gradients(x, self.batch, Sampler { stream, scratch }, direction);
             feedback.knots.interpolate(&feedback.values, progress, parameters);
-            rates.resize(*count);
             let arguments = [x, mean, &[progress], parameters];
             feedback.law.eval_block(&mut scratch.workspace, *count, &arguments, rates);
             subtract_scaled(x, rates, direction);

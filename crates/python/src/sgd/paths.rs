@@ -1,6 +1,7 @@
 //! Ensembles.
 
-use numpy::{IntoPyArray, PyArray1};
+use numpy::npyffi::NPY_ORDER::NPY_FORTRANORDER;
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use sgd_meanfield::{Ensemble, Noise, Paths, Sde};
@@ -21,7 +22,10 @@ pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
 
 pub fn fields(py: Python, paths: Paths) -> PyResult<Bound<PyDict>> {
     let fields = PyDict::new(py);
-    fields.set_item("final", array(py, paths.last.as_ref()))?;
+    // The one large result keeps its order, by columns.
+    let columns: Vec<_> = (0..paths.last.ncols()).map(|j| paths.last.col_as_slice(j)).collect();
+    let last = columns.concat().into_pyarray(py);
+    fields.set_item("final", last.reshape_with_order(paths.last.shape(), NPY_FORTRANORDER)?)?;
     fields.set_item("times", paths.times.into_pyarray(py))?;
     fields.set_item("mean", array(py, paths.mean.as_ref()))?;
     fields.set_item("variance", array(py, paths.variance.as_ref()))?;

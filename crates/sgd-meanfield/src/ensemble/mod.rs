@@ -110,6 +110,7 @@ impl Ensemble {
                 if step == marks[log.len()] {
                     log.push(Tally::of(&block.x, block.count, limit));
                 }
+                marks[log.len()]
             })?;
             for (record, &step) in marks[..marks.len() - 1].iter().enumerate() {
                 let mut total = Tally::empty(d);
@@ -131,7 +132,7 @@ impl Ensemble {
             mean: table(Tally::mean),
             variance: table(Tally::variance),
             standard_error: table(Tally::standard_error),
-            last: last_points(&swarm),
+            last: last_points(&swarm, survivors[marks.len() - 1]),
             blown_up: swarm.paths - survivors[marks.len() - 1],
             survivors,
             loss: losses,
@@ -165,7 +166,7 @@ fn mean_loss(swarm: &Swarm, loss: &dyn Loss) -> Result<Estimate, Error> {
     Ok(Estimate::of(if kept.is_empty() { &[f64::INFINITY] } else { &kept }))
 }
 
-fn last_points(swarm: &Swarm) -> Mat<f64> {
+fn last_points(swarm: &Swarm, survivors: usize) -> Mat<f64> {
     let mut last = Mat::zeros(swarm.paths, swarm.dimension);
     let width = swarm.blocks[0].count;
     for (index, block) in swarm.blocks.iter().enumerate() {
@@ -173,7 +174,8 @@ fn last_points(swarm: &Swarm) -> Mat<f64> {
             last.col_as_slice_mut(i)[index * width..][..block.count].copy_from_slice(row);
         }
     }
-    for (path, _) in swarm.survival().enumerate().filter(|(_, survived)| !survived) {
+    let lost = swarm.survival().enumerate().filter(|(_, survived)| !survived);
+    for (path, _) in lost.take(swarm.paths - survivors) {
         last.row_mut(path).fill(f64::NAN);
     }
     last

@@ -1,6 +1,6 @@
 //! Means and variances that are gathered block by block.
 
-use core_linalg::simd;
+use core_linalg::simd::{self, Lanes, Simd};
 
 /// A mean over random paths.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,8 +32,14 @@ impl Tally {
 
     /// Of the points of a block that lie within `limit`.
     pub fn of(x: &[f64], count: usize, limit: f64) -> Self {
-        if simd::dispatch!(|_simd| x.iter().fold(true, |all, x| all & (x.abs() <= limit))) {
-            return Self::of_all(x, count);
+        let all = Self::of_all(x, count);
+        // No entry is further from its mean than the root of the sum of squares.
+        if all
+            .moments
+            .iter()
+            .all(|&(mean, squares)| mean.abs() < limit && squares < (limit - mean.abs()).powi(2))
+        {
+            return all;
         }
         let kept: Vec<usize> = (0..count).filter(|&s| is_within(x, count, s, limit)).collect();
         let compact: Vec<f64> =
@@ -47,10 +53,8 @@ impl Tally {
 
     fn of_all(x: &[f64], count: usize) -> Self {
         let mut moments = Vec::with_capacity(x.len() / count);
-        simd::dispatch!(|_simd| for row in x.chunks_exact(count) {
-            // Measuring from one of the points makes the variance of equal points exactly zero.
-            let mean = row[0] + sum(row, row[0], false) / count as f64;
-            moments.push((mean, sum(row, mean, true)));
+        simd::dispatch!(|simd| for row in x.chunks_exact(count) {
+            moments.push(mean_and_squares(simd, row));
         });
         Self { count, moments }
     }
@@ -91,16 +95,23 @@ pub(crate) fn is_within(x: &[f64], count: usize, s: usize, limit: f64) -> bool {
     x[s..].iter().step_by(count).all(|x| x.abs() <= limit)
 }
 
-/// The sum of the deviations from `centre`, or of their squares, in an order that vectorises.
+/// One pass. Measuring from one of the values loses no digits to a large mean, and makes the
+/// variance of equal values exactly zero.
 #[inline(always)]
-fn sum(values: &[f64], centre: f64, squared: bool) -> f64 {
-    let term = |x: f64| if squared { (x - centre) * (x - centre) } else { x - centre };
-    let (whole, rest) = values.as_chunks::<16>();
-    let mut sums = [0.0; 16];
-    for chunk in whole {
-        for lane in 0..16 {
-            sums[lane] += term(chunk[lane]);
-        }
+fn mean_and_squares<S: Simd>(simd: S, values: &[f64]) -> (f64, f64) {
+    let (origin, zero) = (values[0], Lanes::splat(simd, 0.0));
+    let (mut sums, mut squares) = (zero, zero);
+    let mut chunks = values.chunks_exact(2 * Lanes::<S>::COUNT);
+    for chunk in &mut chunks {
+        let (a, b) = chunk.split_at(Lanes::<S>::COUNT);
+        let (a, b) = (Lanes::load(simd, a) - origin, Lanes::load(simd, b) - origin);
+        sums += a + b;
+        squares += a.mul_add(a, b * b);
     }
-    sums.iter().sum::<f64>() + rest.iter().map(|&x| term(x)).sum::<f64>()
+    let (mut sum, mut square) = (sums.sum(), squares.sum());
+    for deviation in chunks.remainder().iter().map(|value| value - origin) {
+        (sum, square) = (sum + deviation, square + deviation * deviation);
+    }
+    let shift = sum / values.len() as f64;
+    (origin + shift, (square - shift * sum).abs())
 }

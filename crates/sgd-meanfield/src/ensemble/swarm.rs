@@ -40,7 +40,7 @@ pub(crate) trait Chain: Sync {
     /// Whether a step reads the mean of all paths. If not, it is given zeros.
     fn interacts(&self) -> bool;
 
-    fn step(&self, step: usize, mean: &[f64], block: &mut Block, buffers: &mut Buffers);
+    fn advance(&self, steps: Range<usize>, mean: &[f64], block: &mut Block, buffers: &mut Buffers);
 }
 
 #[derive(Clone)]
@@ -59,7 +59,8 @@ impl Swarm {
         check::at_least("paths", paths, 1)?;
         check::memory("paths", paths as f64 * (32.0 * dimension as f64 + 40.0))?;
         // Wide blocks spread the cost of a call; narrow ones fit the cache and keep threads busy.
-        let width = (1024 / dimension).min(paths / 8).clamp(LANES, 512) / LANES * LANES;
+        let width =
+            (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8).max(LANES) / LANES * LANES;
         let block = |index: usize| {
             let (first, count) = (index * width, width.min(paths - index * width));
             let mut x = Aligned::zeros(dimension * count);
@@ -97,13 +98,14 @@ impl Swarm {
         if chain.interacts() { 1 } else { (LONGEST_SPAN / step).clamp(1.0, 1e6) as usize }
     }
 
-    /// Takes `steps` out of `total`. Before each, `watch` sees the step, the mean, a block and its log.
+    /// Takes `steps` out of `total`. `watch` sees the step that comes next, the mean, a block and
+    /// its log, and returns the step before which it must be called again. It may be called sooner.
     pub fn advance<Log: Send>(
         &mut self,
         chain: &dyn Chain,
         (steps, total): (Range<usize>, usize),
         logs: &mut [Log],
-        watch: impl Fn(usize, &[f64], &Block, &mut Log) + Sync,
+        watch: impl Fn(usize, &[f64], &Block, &mut Log) -> usize + Sync,
     ) -> Result<(), Error> {
         let (span, blocks) = (self.span(chain), self.blocks.len());
         for first in steps.clone().step_by(span) {
@@ -116,9 +118,11 @@ impl Swarm {
                 work,
                 Buffers::default,
                 |buffers, (i, (block, log))| {
-                    for step in first..first + length {
-                        watch(step, &mean, block, log);
-                        chain.step(step, &mean, block, buffers);
+                    let mut step = first;
+                    while step < first + length {
+                        let end = watch(step, &mean, block, log).min(first + length);
+                        chain.advance(step..end, &mean, block, buffers);
+                        step = end;
                     }
                     progress::report("advancing paths", first + length * i / blocks, Some(total))
                 },

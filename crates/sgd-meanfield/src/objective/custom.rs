@@ -2,7 +2,7 @@
 
 use core_linalg::random::Stream;
 
-use super::loss::{CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
+use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
 
 /// Any source of stochastic gradients. Second derivatives, which the tuner needs, are taken by
 /// central differences.
@@ -18,19 +18,20 @@ pub trait StochasticGradient: Send + Sync {
 pub(super) struct Custom(pub Box<dyn StochasticGradient>);
 
 impl Custom {
-    /// Calls `sample` with each point of a block and its index, and adds what it writes to `out`.
+    /// Calls `sample` with each point of a block and its index, and sums what it writes into `out`.
     fn accumulate(
         &self,
         x: &[f64],
-        (draws, weight): (usize, f64),
+        batch: Batch,
         out: &mut [f64],
         mut sample: impl FnMut(&[f64], usize, &mut [f64]),
     ) {
         let (d, count) = (self.dimension(), x.len() / self.dimension());
         let (mut point, mut term) = (vec![0.0; d], vec![0.0; d + 1]);
+        out.fill(0.0);
         for s in 0..count {
             point.iter_mut().zip(x.chunks(count)).for_each(|(x, row)| *x = row[s]);
-            for _ in 0..draws {
+            for weight in (0..batch.draws).map(|draw| batch.weight(draw)) {
                 sample(&point, s, &mut term);
                 out.chunks_mut(count).zip(&term).for_each(|(row, term)| row[s] += weight * term);
             }
@@ -61,22 +62,14 @@ impl Loss for Custom {
         Shape::General
     }
 
-    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]) {
-        self.accumulate(x, (draws, weight), out, |x, _, term| self.sample(x, from.stream, term));
+    fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
+        self.accumulate(x, batch, out, |x, _, term| self.sample(x, from.stream, term));
     }
 
-    fn add_curvatures(
-        &self,
-        x: &[f64],
-        p: &[f64],
-        draws: usize,
-        weight: f64,
-        from: Sampler,
-        out: &mut [f64],
-    ) {
+    fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
         let (d, count) = (self.dimension(), x.len() / self.dimension());
         let (mut moved, mut behind) = (vec![0.0; d], vec![0.0; d + 1]);
-        self.accumulate(x, (draws, weight), out, |x, s, term| {
+        self.accumulate(x, batch, out, |x, s, term| {
             let direction = || p[s..].iter().step_by(count);
             let size = x.iter().fold(1.0, |size, x| x.abs().max(size));
             let step = 1e-5 * size / direction().fold(1e-200, |most, p| p.abs().max(most));
@@ -96,7 +89,7 @@ impl Loss for Custom {
 
     fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
         // `out` has a row more than for gradients, which takes the values.
-        self.add_gradients(x, PATH_DRAWS, 1.0 / PATH_DRAWS as f64, from, out);
+        self.gradients(x, Batch::mean_of(PATH_DRAWS), from, out);
     }
 
     fn samples(&self, x: &[f64], _: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {

@@ -1,32 +1,44 @@
 //! Losses that see the parameters only through a·x, for a row a of features.
 //!
-//! Each path draws its own rows, so here the SIMD lanes run along a row, not across the paths.
+//! Each path draws its own rows, so here the SIMD lanes run along a row, not across the paths, and
+//! a block's points are first laid out one after another.
+
+use std::ops::Range;
 
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
-use core_linalg::trace::{Expr, Function, Workspace, gradient};
 use core_linalg::{check, dense};
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::loss::{CHUNK, Evaluation, Loss, Sampler, Scratch, Shape};
+use super::gather::gather;
+use super::link::Link;
+use super::loss::{Batch, CHUNK, Evaluation, Loss, Sampler, Scratch, Shape};
 use crate::Error;
 
 /// Points are padded with zeros to a multiple of the widest register.
 const PADDING: usize = 8;
 
-/// Samples whose rows stay in the first-level cache between their two uses.
-const GROUP: usize = 64;
+/// The numbers in the rows of one group of samples, which stay in the first-level cache between
+/// their two uses.
+const CACHED: usize = 2048;
 
 pub(super) struct Linear {
     dimension: usize,
-    /// Row by row, with spare entries at the end so that every row can be read in whole registers.
-    features: Vec<f64>,
+    /// The length of a padded row or point.
+    stride: usize,
+    features: Aligned,
     targets: Vec<f64>,
     ridge: f64,
-    /// `[a·x, y]` to the loss's slope in a·x; to that and its value; to that and its curvature.
-    slope: Function,
-    with_value: Function,
-    with_curvature: Function,
+    link: Link,
+}
+
+/// The batches of a few paths, one after another.
+struct Group<'a> {
+    paths: Range<usize>,
+    /// Where each sample's row starts.
+    rows: &'a [usize],
+    /// The loss's slope at each sample.
+    slopes: &'a mut [f64],
 }
 
 impl Linear {
@@ -34,138 +46,160 @@ impl Linear {
         features: MatRef<f64>,
         targets: &[f64],
         ridge: f64,
-        loss: fn(Expr, Expr) -> Expr,
+        link: Link,
     ) -> Result<Self, Error> {
-        check::not_empty("features", features.nrows() * features.ncols())?;
+        let (rows, dimension) = features.shape();
+        check::not_empty("features", rows * dimension)?;
         check::finite("features", features)?;
-        check::length("targets", targets.len(), features.nrows())?;
+        check::length("targets", targets.len(), rows)?;
         check::finite_slice("targets", targets)?;
         check::non_negative("ridge", ridge)?;
-        let (rows, dimension) = features.shape();
-        let mut entries = vec![0.0; rows * dimension + PADDING];
-        MatMut::from_row_major_slice_mut(&mut entries[..rows * dimension], rows, dimension)
-            .copy_from(features);
-        let derivatives = |orders: &[usize]| {
-            Function::trace([1, 1], |[fit, y]| {
-                let value = loss(fit[0], y[0]);
-                let slope = gradient(value, fit)[0];
-                let all = [value, slope, gradient(slope, fit)[0]];
-                orders.iter().map(move |&order| all[order])
-            })
-        };
-        Ok(Self {
-            dimension,
-            features: entries,
-            targets: targets.to_vec(),
-            ridge,
-            slope: derivatives(&[1])?,
-            with_value: derivatives(&[1, 0])?,
-            with_curvature: derivatives(&[1, 2])?,
-        })
-    }
-
-    fn stride(&self) -> usize {
-        self.dimension.next_multiple_of(PADDING)
+        let stride = dimension.next_multiple_of(PADDING);
+        check::memory("features", 8.0 * rows as f64 * stride as f64)?;
+        let mut padded = Aligned::zeros(rows * stride);
+        let all = MatMut::from_row_major_slice_mut(&mut padded, rows, stride);
+        all.subcols_mut(0, dimension).copy_from(features);
+        Ok(Self { dimension, stride, features: padded, targets: targets.to_vec(), ridge, link })
     }
 
     /// The data in chunks of features and targets.
     fn chunks(&self) -> impl Iterator<Item = (MatRef<'_, f64>, &[f64])> {
-        let d = self.dimension;
-        self.features.chunks(CHUNK * d).zip(self.targets.chunks(CHUNK)).map(move |(rows, y)| {
-            (MatRef::from_row_major_slice(&rows[..y.len() * d], y.len(), d), y)
-        })
+        self.features.chunks(CHUNK * self.stride).zip(self.targets.chunks(CHUNK)).map(
+            |(rows, y)| {
+                (
+                    MatRef::from_row_major_slice(rows, y.len(), self.stride)
+                        .subcols(0, self.dimension),
+                    y,
+                )
+            },
+        )
     }
 
-    /// Lays a block's points out one after another, padded.
-    fn unpack(&self, block: &[f64], points: &mut Aligned) {
-        let (count, stride) = (block.len() / self.dimension, self.stride());
-        points.resize(count * stride);
-        for (s, point) in points.chunks_exact_mut(stride).enumerate() {
-            point[stride - PADDING..].fill(0.0);
-            point.iter_mut().zip(block.chunks_exact(count)).for_each(|(x, row)| *x = row[s]);
-        }
+    /// Lays a block's points out one after another.
+    fn unpack(&self, block: &[f64], starts: &mut Vec<usize>, points: &mut Aligned) {
+        let count = block.len() / self.dimension;
+        points.resize(count * self.stride);
+        points.chunks_exact_mut(self.stride).for_each(|x| x[self.stride - PADDING..].fill(0.0));
+        starts.clear();
+        starts.extend((0..self.dimension).map(|i| i * count));
+        gather(block, starts, count, points, self.stride);
     }
 
-    /// The gradients, or with `p` the curvatures, as [`Loss`] describes them.
+    /// The inverse of `unpack`.
+    fn pack(&self, points: &[f64], starts: &mut Vec<usize>, block: &mut [f64]) {
+        starts.clear();
+        starts.extend((0..points.len()).step_by(self.stride));
+        gather(points, starts, self.dimension, block, starts.len());
+    }
+
+    /// The paths of a block, in groups whose batches are evaluated together.
+    fn groups(&self, count: usize, batch: Batch) -> impl Iterator<Item = Range<usize>> + Clone {
+        let size = ((CACHED / self.stride).clamp(PADDING, 128) / batch.draws).max(1);
+        (0..count).step_by(size).map(move |first| first..count.min(first + size))
+    }
+
+    /// Draws a batch for each of `paths`, and finds the loss's slopes there.
     #[inline(always)]
-    fn accumulate<S: Simd>(
+    fn draw<'a, S: Simd>(
         &self,
         simd: S,
-        (x, p): (&[f64], Option<&[f64]>),
-        (draws, weight): (usize, f64),
-        Sampler { stream, scratch }: Sampler,
+        (points, paths): (&[f64], Range<usize>),
+        draws: usize,
+        stream: &mut Stream,
+        (rows, numbers): (&'a mut Vec<usize>, &'a mut Aligned),
+    ) -> Group<'a> {
+        let (n, lanes) = (paths.len() * draws, Lanes::<S>::COUNT);
+        rows.resize(n, 0);
+        numbers.resize(2 * n.next_multiple_of(PADDING));
+        let (fits, targets) = numbers.split_at_mut(n.next_multiple_of(PADDING));
+        for (row, target) in rows.iter_mut().zip(&mut *targets) {
+            let index = stream.below(self.targets.len());
+            (*row, *target) = (index * self.stride, self.targets[index]);
+        }
+        let points = points[paths.start * self.stride..].chunks_exact(self.stride);
+        for ((point, rows), fits) in
+            points.zip(rows.chunks_exact(draws)).zip(fits.chunks_exact_mut(draws))
+        {
+            products(simd, &self.features, rows, point, fits);
+        }
+        for (fit, y) in fits.chunks_exact_mut(lanes).zip(targets.chunks_exact(lanes)) {
+            self.link.slope(Lanes::load(simd, fit), Lanes::load(simd, y)).store(fit);
+        }
+        Group { paths, rows, slopes: &mut fits[..n] }
+    }
+
+    /// For each path of a group, sets its vector v in `out` to `keep` v plus `scale` times the
+    /// batch's weighted sum of rows times slopes.
+    #[inline(always)]
+    fn combine<S: Simd>(
+        &self,
+        simd: S,
+        group: Group,
+        batch: Batch,
+        [keep, scale]: [f64; 2],
         out: &mut [f64],
     ) {
-        let (d, stride, count) = (self.dimension, self.stride(), x.len() / self.dimension);
-        let Scratch { workspace, buffers: [points, directions, sums], rows } = scratch;
-        let (out, along) = out.split_at_mut(x.len());
-        self.unpack(x, points);
-        if let Some(p) = p {
-            self.unpack(p, directions);
-        }
-        sums.resize(count * stride);
-        let (points, directions, sums) = (&points[..], &directions[..], &mut sums[..]);
-        sums.fill(0.0);
-
-        let [mut fits, mut targets] = [[0.0; GROUP]; 2];
-        let mut slopes = [0.0; 2 * GROUP];
-        for first in (0..count * draws).step_by(GROUP) {
-            let n = GROUP.min(count * draws - first);
-            let paths = || (first % count..count).chain((0..count).cycle());
-            rows.clear();
-            rows.extend((0..n).map(|_| stream.below(self.targets.len())));
-            for (k, (&row, s)) in rows.iter().zip(paths()).enumerate() {
-                fits[k] = dot(simd, &self.features[row * d..], &points[s * stride..][..stride]);
-                targets[k] = self.targets[row];
-            }
-            let link = if p.is_some() { &self.with_curvature } else { &self.slope };
-            let slopes = &mut slopes[..n * link.outputs()];
-            link.eval_block(workspace, n, &[&fits[..n], &targets[..n]], slopes);
-            for (k, (&row, s)) in rows.iter().zip(paths()).enumerate() {
-                let (row, mut factor) = (&self.features[row * d..], slopes[k]);
-                if p.is_some() {
-                    let change = dot(simd, row, &directions[s * stride..][..stride]);
-                    along[s] += weight * factor * change;
-                    factor = slopes[n + k] * change;
+        let (features, lanes) = (&self.features[..], Lanes::<S>::COUNT);
+        let vectors = out[group.paths.start * self.stride..].chunks_exact_mut(self.stride);
+        let samples =
+            group.rows.chunks_exact(batch.draws).zip(group.slopes.chunks_exact(batch.draws));
+        for (vector, (rows, slopes)) in vectors.zip(samples) {
+            let (mut keep, mut done) = (keep, 0);
+            while done < batch.draws {
+                let factor = |k: usize| scale * batch.weight(done + k) * slopes[done + k];
+                let row = |k: usize| features[rows[done + k]..][..vector.len()].chunks_exact(lanes);
+                // Four rows at a time share the loads and stores of the vector.
+                if batch.draws - done >= 4 {
+                    let (f, rows) =
+                        ([0, 1, 2, 3].map(factor), row(0).zip(row(1)).zip(row(2).zip(row(3))));
+                    for (v, ((a, b), (c, d))) in vector.chunks_exact_mut(lanes).zip(rows) {
+                        let left =
+                            add(simd, add(simd, Lanes::load(simd, v) * keep, f[0], a), f[1], b);
+                        add(simd, add(simd, left, f[2], c), f[3], d).store(v);
+                    }
+                    done += 4;
+                } else {
+                    let (factor, row) = (factor(0), row(0));
+                    for (v, a) in vector.chunks_exact_mut(lanes).zip(row) {
+                        add(simd, Lanes::load(simd, v) * keep, factor, a).store(v);
+                    }
+                    done += 1;
                 }
-                axpy(simd, &mut sums[s * stride..][..stride], factor, row);
+                keep = 1.0;
             }
         }
-
-        for (s, sum) in sums.chunks_exact(stride).enumerate() {
-            out.chunks_exact_mut(count).zip(sum).for_each(|(row, sum)| row[s] += weight * sum);
-        }
-        if self.ridge > 0.0 {
-            let pull = self.ridge * weight * draws as f64;
-            simd::axpy(out, pull, p.unwrap_or(x));
-            add_products(along, pull, x, p.unwrap_or(&[]));
-        }
     }
 }
 
-/// Adds `factor` a·b for each point of two blocks.
-fn add_products(out: &mut [f64], factor: f64, a: &[f64], b: &[f64]) {
-    for (k, (a, b)) in a.iter().zip(b).enumerate() {
-        out[k % out.len()] += factor * a * b;
-    }
-}
-
-/// What follows the row meets the point's padding, and so adds nothing.
+/// `sum` plus `factor` times the first lanes of `row`.
 #[inline(always)]
-fn dot<S: Simd>(simd: S, row: &[f64], point: &[f64]) -> f64 {
-    let lanes = Lanes::<S>::COUNT;
-    let mut sum = Lanes::splat(simd, 0.0);
-    for (a, x) in row[..point.len()].chunks_exact(lanes).zip(point.chunks_exact(lanes)) {
-        sum = Lanes::load(simd, a).mul_add(Lanes::load(simd, x), sum);
-    }
-    sum.sum()
+fn add<S: Simd>(simd: S, sum: Lanes<S>, factor: f64, row: &[f64]) -> Lanes<S> {
+    Lanes::load(simd, row).mul_add(Lanes::splat(simd, factor), sum)
 }
 
+/// The product of `point` with each of `rows`.
 #[inline(always)]
-fn axpy<S: Simd>(simd: S, sum: &mut [f64], factor: f64, row: &[f64]) {
-    let (lanes, factor) = (Lanes::<S>::COUNT, Lanes::splat(simd, factor));
-    for (a, sum) in row[..sum.len()].chunks_exact(lanes).zip(sum.chunks_exact_mut(lanes)) {
-        Lanes::load(simd, a).mul_add(factor, Lanes::load(simd, sum)).store(sum);
+fn products<S: Simd>(simd: S, features: &[f64], rows: &[usize], point: &[f64], out: &mut [f64]) {
+    let (lanes, zero) = (Lanes::<S>::COUNT, Lanes::splat(simd, 0.0));
+    let entries = |row: usize| features[row..][..point.len()].chunks_exact(lanes);
+    let ((fours, rest), (out_fours, out_rest)) = (rows.as_chunks::<4>(), out.as_chunks_mut::<4>());
+    for (&[a, b, c, d], out) in fours.iter().zip(out_fours) {
+        let mut sums = [zero; 4];
+        let rows = entries(a).zip(entries(b)).zip(entries(c).zip(entries(d)));
+        for (x, ((a, b), (c, d))) in point.chunks_exact(lanes).zip(rows) {
+            for (sum, row) in sums.iter_mut().zip([a, b, c, d]) {
+                *sum = Lanes::load(simd, row).mul_add(Lanes::load(simd, x), *sum);
+            }
+        }
+        *out = [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()];
+    }
+    for (&row, out) in rest.iter().zip(out_rest) {
+        // Two sums take turns, so that a long row does not wait on each addition.
+        let mut sums = [zero; 2];
+        for (x, a) in point.chunks_exact(lanes).zip(entries(row)) {
+            sums = [sums[1], Lanes::load(simd, a).mul_add(Lanes::load(simd, x), sums[0])];
+        }
+        *out = (sums[0] + sums[1]).sum();
     }
 }
 
@@ -175,7 +209,7 @@ impl Loss for Linear {
     }
 
     fn cost(&self) -> f64 {
-        4.0 + 0.15 * self.dimension as f64
+        5.0 + 0.1 * self.dimension as f64
     }
 
     fn mean_cost(&self) -> f64 {
@@ -183,65 +217,87 @@ impl Loss for Linear {
     }
 
     fn shape(&self) -> Shape {
-        if self.slope.degree(0) == Some(1) { Shape::Quadratic } else { Shape::General }
+        if self.link == Link::Squares { Shape::Quadratic } else { Shape::General }
     }
 
-    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]) {
-        simd::dispatch!(|simd| self.accumulate(simd, (x, None), (draws, weight), from, out));
+    fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
+        let Scratch { buffers: [points, numbers, ..], rows, .. } = from.scratch;
+        self.unpack(x, rows, points);
+        let factors = [self.ridge * batch.total(), 1.0];
+        simd::dispatch!(|simd| for paths in self.groups(x.len() / self.dimension, batch) {
+            let group = self.draw(simd, (points, paths), batch.draws, from.stream, (rows, numbers));
+            self.combine(simd, group, batch, factors, points);
+        });
+        self.pack(points, rows, out);
     }
 
-    fn add_curvatures(
-        &self,
-        x: &[f64],
-        p: &[f64],
-        draws: usize,
-        weight: f64,
-        from: Sampler,
-        out: &mut [f64],
-    ) {
-        simd::dispatch!(|simd| self.accumulate(simd, (x, Some(p)), (draws, weight), from, out));
+    fn descend(&self, x: &mut [f64], rates: &[f64], batch: Batch, from: Sampler, _: &mut Aligned) {
+        let Scratch { buffers: [points, numbers, ..], rows, .. } = from.scratch;
+        self.unpack(x, rows, points);
+        let (groups, shrink) =
+            (self.groups(x.len() / self.dimension, batch), self.ridge * batch.total());
+        simd::dispatch!(|simd| for &rate in rates {
+            for paths in groups.clone() {
+                let group =
+                    self.draw(simd, (points, paths), batch.draws, from.stream, (rows, numbers));
+                self.combine(simd, group, batch, [1.0 - rate * shrink, -rate], points);
+            }
+        });
+        self.pack(points, rows, x);
+    }
+
+    fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
+        let Scratch { buffers: [points, numbers, directions, changes], rows, .. } = from.scratch;
+        let (out, along) = out.split_at_mut(x.len());
+        self.unpack(x, rows, points);
+        self.unpack(p, rows, directions);
+        changes.resize(batch.draws);
+        let (pull, stride) = (self.ridge * batch.total(), self.stride);
+        simd::dispatch!(|simd| for paths in self.groups(along.len(), batch) {
+            let group = self.draw(simd, (points, paths), batch.draws, from.stream, (rows, numbers));
+            let samples = group
+                .rows
+                .chunks_exact(batch.draws)
+                .zip(group.slopes.chunks_exact_mut(batch.draws));
+            for (s, (rows, slopes)) in group.paths.clone().zip(samples) {
+                let p = &directions[s * stride..][..stride];
+                products(simd, &self.features, rows, p, changes);
+                let mut sum = if pull > 0.0 {
+                    pull * simd::dot(p, &points[s * stride..][..stride])
+                } else {
+                    0.0
+                };
+                for (k, (slope, &change)) in slopes.iter_mut().zip(changes.iter()).enumerate() {
+                    sum += batch.weight(k) * *slope * change;
+                    *slope = self.link.curvature(*slope) * change;
+                }
+                along[s] = sum;
+            }
+            self.combine(simd, group, batch, [pull, 1.0], directions);
+        });
+        self.pack(directions, rows, out);
     }
 
     fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
         let (d, count) = (self.dimension, x.len() / self.dimension);
-        let Scratch { workspace, buffers: [fits, targets, links], .. } = from.scratch;
+        let (fits, share) = (&mut from.scratch.buffers[0], 1.0 / self.targets.len() as f64);
         let (gradients, values) = out.split_at_mut(x.len());
-        let (points, share) =
-            (MatRef::from_row_major_slice(x, d, count), 1.0 / self.targets.len() as f64);
+        let points = MatRef::from_row_major_slice(x, d, count);
+        gradients.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = self.ridge * x);
+        for (value, point) in values.iter_mut().zip(points.col_iter()) {
+            *value = 0.5 * self.ridge * point.squared_norm_l2();
+        }
         for (features, y) in self.chunks() {
-            let (n, size) = (y.len(), y.len() * count);
-            fits.resize(size);
-            targets.resize(size);
-            links.resize(2 * size);
-            let fitted = MatMut::from_column_major_slice_mut(fits, n, count);
+            fits.resize(y.len() * count);
+            let fitted = MatMut::from_column_major_slice_mut(fits, y.len(), count);
             dense::multiply(fitted, Accum::Replace, features, points, 1.0);
-            targets.chunks_exact_mut(n).for_each(|column| column.copy_from_slice(y));
-            self.with_value.eval_block(workspace, size, &[fits, targets], links);
-            let slopes = MatRef::from_column_major_slice(&links[..size], n, count);
+            for (value, fits) in values.iter_mut().zip(fits.chunks_exact_mut(y.len())) {
+                *value += share * simd::dispatch!(|simd| self.link.total(simd, fits, y));
+            }
+            let slopes = MatRef::from_column_major_slice(fits, y.len(), count);
             let sum = MatMut::from_row_major_slice_mut(gradients, d, count);
             dense::multiply(sum, Accum::Add, features.transpose(), slopes, share);
-            for (value, losses) in values.iter_mut().zip(links[size..].chunks_exact(n)) {
-                *value += simd::dot(losses, &[share; CHUNK][..n]);
-            }
         }
-        simd::axpy(gradients, self.ridge, x);
-        add_products(values, 0.5 * self.ridge, x, x);
-    }
-
-    fn samples(&self, x: &[f64], _: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {
-        let (mut workspace, mut samples, mut link) = (Workspace::default(), Vec::new(), [0.0; 2]);
-        let penalty = 0.5 * self.ridge * simd::dot(x, x);
-        for (rows, targets) in self.features.chunks(CHUNK * x.len()).zip(self.targets.chunks(CHUNK))
-        {
-            samples.clear();
-            for (row, &y) in rows.chunks(x.len()).zip(targets) {
-                self.with_value.eval(&mut workspace, &[&[simd::dot(row, x)], &[y]], &mut link);
-                samples.extend(row.iter().zip(x).map(|(a, x)| link[0] * a + self.ridge * x));
-                samples.push(link[1] + penalty);
-            }
-            visit(&mut samples);
-        }
-        true
     }
 
     fn evaluate(&self, x: &[f64]) -> Evaluation {
@@ -249,6 +305,23 @@ impl Loss for Linear {
         let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
         self.means(x, from, &mut gradient);
         Evaluation { value: gradient.remove(x.len()), gradient, standard_error: 0.0 }
+    }
+
+    fn samples(&self, x: &[f64], _: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {
+        let (mut samples, penalty) = (Vec::new(), 0.5 * self.ridge * simd::dot(x, x));
+        for (rows, targets) in
+            self.features.chunks(CHUNK * self.stride).zip(self.targets.chunks(CHUNK))
+        {
+            samples.clear();
+            for (row, &y) in rows.chunks(self.stride).zip(targets) {
+                let mut slope = [simd::dot(&row[..x.len()], x)];
+                let value = simd::dispatch!(|simd| self.link.total(simd, &mut slope, &[y]));
+                samples.extend(row.iter().zip(x).map(|(a, x)| slope[0] * a + self.ridge * x));
+                samples.push(value + penalty);
+            }
+            visit(&mut samples);
+        }
+        true
     }
 
     /// For least squares: Σ(mean), plus the mean of (aᵀCa) aaᵀ, less HCH with H the mean of aaᵀ.

@@ -44,8 +44,32 @@ pub(crate) enum Shape {
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub workspace: Workspace,
-    pub(super) buffers: [Aligned; 3],
+    pub(super) buffers: [Aligned; 4],
     pub(super) rows: Vec<usize>,
+}
+
+/// The stochastic gradients in one step of one path, and their weights.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch {
+    pub draws: usize,
+    /// Those of the even and of the odd draws.
+    pub weights: [f64; 2],
+}
+
+impl Batch {
+    /// The plain mean.
+    pub fn mean_of(draws: usize) -> Self {
+        Self { draws, weights: [1.0 / draws as f64; 2] }
+    }
+
+    #[inline(always)]
+    pub(super) fn weight(self, draw: usize) -> f64 {
+        if draw.is_multiple_of(2) { self.weights[0] } else { self.weights[1] }
+    }
+
+    pub(super) fn total(self) -> f64 {
+        self.weights[0] * self.draws.div_ceil(2) as f64 + self.weights[1] * (self.draws / 2) as f64
+    }
 }
 
 pub(crate) struct Sampler<'a> {
@@ -64,21 +88,30 @@ pub(crate) trait Loss: Send + Sync {
 
     fn shape(&self) -> Shape;
 
-    /// Adds to `out` the gradients at `draws` fresh Z for each point, times `weight`.
-    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]);
+    /// For each point, the weighted sum of the gradients at a fresh batch.
+    fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]);
 
-    /// As `add_gradients`, with the same draws, for the Hessian times `p`, then one row of `p`·gradient.
-    fn add_curvatures(
+    /// Takes a step against [`gradients`](Self::gradients) at each of `rates`.
+    fn descend(
         &self,
-        x: &[f64],
-        p: &[f64],
-        draws: usize,
-        weight: f64,
+        x: &mut [f64],
+        rates: &[f64],
+        batch: Batch,
         from: Sampler,
-        out: &mut [f64],
-    );
+        spare: &mut Aligned,
+    ) {
+        let Sampler { stream, scratch } = from;
+        spare.resize(x.len());
+        for rate in rates {
+            self.gradients(x, batch, Sampler { stream, scratch }, spare);
+            simd::axpy(x, -rate, spare);
+        }
+    }
 
-    /// Adds the gradient of f, then one row of f: exact, or else unbiased.
+    /// As `gradients`, with the same draws, for the Hessian times `p`, then one row of `p`·gradient.
+    fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]);
+
+    /// The gradient of f, then one row of f: exact, or else unbiased.
     fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]);
 
     /// Shows `visit` equally likely samples at one point, each a gradient followed by its value.

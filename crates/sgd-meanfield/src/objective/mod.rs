@@ -1,7 +1,9 @@
 //! Objectives f(x) = E f(x, Z), and the noise in their gradients.
 
 mod custom;
+mod gather;
 mod linear;
+mod link;
 mod loss;
 mod traced;
 
@@ -16,10 +18,11 @@ use faer::{Mat, MatRef};
 
 pub use custom::StochasticGradient;
 pub use loss::Evaluation;
-pub(crate) use loss::{Loss, Sampler, Scratch, Shape};
+pub(crate) use loss::{Batch, Loss, Sampler, Scratch, Shape};
 
 use crate::Error;
 use linear::Linear;
+use link::Link;
 use traced::Traced;
 
 /// A function to minimise that is the mean of a loss f(x, Z) over a random Z.
@@ -55,7 +58,7 @@ impl Objective {
         targets: &[f64],
         ridge: f64,
     ) -> Result<Self, Error> {
-        Self::new(Linear::new(features, targets, ridge, |fit, y| 0.5 * (fit - y).powi(2))?)
+        Self::new(Linear::new(features, targets, ridge, Link::Squares)?)
     }
 
     /// The mean of ln(1 + exp(a·x)) − y a·x, plus `ridge` |x|²/2. A label is 1, or else 0 or −1.
@@ -67,8 +70,8 @@ impl Objective {
             let fault = Fault::OutOfRange { value: labels[i], requirement };
             return Err(fault.of(format!("labels[{i}]")).into());
         }
-        let signs: Vec<f64> = labels.iter().map(|&y| if y == 1.0 { -1.0 } else { 1.0 }).collect();
-        Self::new(Linear::new(features, &signs, ridge, |fit, sign| (sign * fit).softplus())?)
+        let signs: Vec<f64> = labels.iter().map(|&y| if y == 1.0 { 1.0 } else { -1.0 }).collect();
+        Self::new(Linear::new(features, &signs, ridge, Link::Logistic)?)
     }
 
     /// (x − x*)ᵀ `hessian` (x − x*)/2, with Gaussian gradient noise of a constant `covariance`.
@@ -110,7 +113,7 @@ impl Objective {
     /// replacement.
     pub fn with_batch_size(self, size: usize) -> Result<Self, Error> {
         check::at_least("batch_size", size, 1)?;
-        check::range("batch_size", size as f64, size <= u32::MAX as usize, "below 2^32")?;
+        check::range("batch_size", size as f64, size <= 1 << 24, "at most 2^24")?;
         Ok(Self { batch_size: size, ..self })
     }
 
@@ -146,7 +149,7 @@ impl Objective {
     pub(crate) fn check_start(&self, x: &[f64]) -> Result<(), InputError> {
         let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
         let mut gradient = vec![0.0; x.len()];
-        self.loss.add_gradients(x, 1, 1.0, from, &mut gradient);
+        self.loss.gradients(x, Batch::mean_of(1), from, &mut gradient);
         check::finite_slice("the gradient at x0", &gradient)
     }
 

@@ -2,11 +2,12 @@
 
 use core_linalg::check;
 use core_linalg::random::Stream;
-use core_linalg::simd;
-use core_linalg::trace::{Function, Workspace, dot, gradient};
+use core_linalg::simd::{self, Aligned};
+use core_linalg::trace::{Function, LANES, Workspace, dot, gradient};
 use faer::MatRef;
 
-use super::loss::{CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
+use super::gather::gather;
+use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
 use crate::Error;
 
 pub(super) struct Traced {
@@ -88,36 +89,53 @@ impl Traced {
         self.nodes.as_ref().filter(|_| self.is_data || !for_covariance || affine())
     }
 
-    fn draw(&self, stream: &mut Stream, count: usize, z: &mut [f64]) {
+    /// Fills a block with `count` fresh values of Z.
+    fn draw(&self, count: usize, stream: &mut Stream, starts: &mut Vec<usize>, z: &mut Aligned) {
+        z.resize(count * self.size());
         let Some(data) = self.nodes.as_ref().filter(|_| self.is_data) else {
             return stream.fill_normal(z);
         };
-        for lane in 0..count {
-            for (entries, &value) in
-                z.chunks_exact_mut(count).zip(data.rows(stream.below(data.count), 1))
-            {
-                entries[lane] = value;
-            }
-        }
+        starts.clear();
+        starts.extend((0..count).map(|_| stream.below(data.count) * self.size()));
+        gather(&data.entries, starts, self.size(), z, count);
     }
 
-    /// Adds `weight` times `function` at each of `draws` fresh Z.
+    /// The weighted sum of `function` over a fresh batch for each point.
     fn accumulate(
         &self,
         function: &Function,
         [x, p]: [&[f64]; 2],
-        (draws, weight): (usize, f64),
-        Sampler { stream, scratch }: Sampler,
+        batch: Batch,
+        from: Sampler,
         out: &mut [f64],
     ) {
-        let count = x.len() / self.dimension();
-        let Scratch { workspace, buffers: [z, term, ..], .. } = scratch;
-        z.resize(count * self.size());
+        let Scratch { workspace, buffers: [z, term, weights, _], rows } = from.scratch;
+        let (count, taken) = (x.len() / self.dimension(), function.arguments().len());
+        if batch.draws == 1 && batch.weight(0) == 1.0 {
+            self.draw(count, from.stream, rows, z);
+            return function.eval_block(workspace, count, &[x, z, p][..taken], out);
+        }
+        out.fill(0.0);
+        if count == 1 && batch.draws >= 4 {
+            // A single path has its batch in the lanes.
+            weights.resize(batch.draws.min(2 * LANES));
+            weights.iter_mut().enumerate().for_each(|(draw, weight)| *weight = batch.weight(draw));
+            for first in (0..batch.draws).step_by(weights.len()) {
+                let n = weights.len().min(batch.draws - first);
+                self.draw(n, from.stream, rows, z);
+                term.resize(n * out.len());
+                function.eval_block(workspace, n, &[x, z, p][..taken], term);
+                out.iter_mut()
+                    .zip(term.chunks(n))
+                    .for_each(|(sum, row)| *sum += simd::dot(row, &weights[..n]));
+            }
+            return;
+        }
         term.resize(out.len());
-        for _ in 0..draws {
-            self.draw(stream, count, z);
-            function.eval_block(workspace, count, &[x, z, p][..function.arguments().len()], term);
-            simd::axpy(out, weight, term);
+        for draw in 0..batch.draws {
+            self.draw(count, from.stream, rows, z);
+            function.eval_block(workspace, count, &[x, z, p][..taken], term);
+            simd::axpy(out, batch.weight(draw), term);
         }
     }
 }
@@ -148,27 +166,19 @@ impl Loss for Traced {
         }
     }
 
-    fn add_gradients(&self, x: &[f64], draws: usize, weight: f64, from: Sampler, out: &mut [f64]) {
-        self.accumulate(&self.gradient, [x, &[]], (draws, weight), from, out);
+    fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
+        self.accumulate(&self.gradient, [x, &[]], batch, from, out);
     }
 
-    fn add_curvatures(
-        &self,
-        x: &[f64],
-        p: &[f64],
-        draws: usize,
-        weight: f64,
-        from: Sampler,
-        out: &mut [f64],
-    ) {
-        self.accumulate(&self.curvature, [x, p], (draws, weight), from, out);
+    fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
+        self.accumulate(&self.curvature, [x, p], batch, from, out);
     }
 
     fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
         let Some(nodes) = &self.nodes else {
-            let share = (PATH_DRAWS, 1.0 / PATH_DRAWS as f64);
-            return self.accumulate(&self.both, [x, &[]], share, from, out);
+            return self.accumulate(&self.both, [x, &[]], Batch::mean_of(PATH_DRAWS), from, out);
         };
+        out.fill(0.0);
         let Scratch { workspace, buffers: [term, ..], .. } = from.scratch;
         term.resize(out.len());
         for row in 0..nodes.count {

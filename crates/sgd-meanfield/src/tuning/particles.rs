@@ -70,7 +70,7 @@ impl<'a> Particles<'a> {
         steps: Range<usize>,
     ) -> Result<(), Error> {
         let logs = &mut vec![(); swarm.blocks.len()];
-        swarm.advance(chain, (steps, self.training.steps()), logs, |_, _, _, ()| {})
+        swarm.advance(chain, (steps, self.training.steps()), logs, |_, _, _, ()| usize::MAX)
     }
 
     fn score(&self, swarm: &Swarm) -> Result<Option<Score>, Error> {
@@ -119,6 +119,7 @@ impl<'a> Particles<'a> {
                 &mut tapes,
                 |step, mean, block, tape| {
                     tape.record(step - first, stretch, mean, block);
+                    step + 1
                 },
             )?;
             if range.end == steps {
@@ -234,11 +235,8 @@ impl<'a> Adjoint<'a> {
         let (x, count) = (&tape.points[index * size..][..size], size / d);
         let stream = &mut tape.streams[index].clone();
         curvature.resize(size + count);
-        curvature.fill(0.0);
-        for &(draws, weight) in &self.chain.terms {
-            let from = Sampler { stream, scratch };
-            training.objective.loss.add_curvatures(x, p, draws, weight, from, curvature);
-        }
+        let from = Sampler { stream, scratch };
+        training.objective.loss.curvatures(x, p, self.chain.batch, from, curvature);
         let (bend, along) = curvature.split_at(size);
         if let Some(rate) = self.chain.rates.open_loop(step) {
             simd::axpy(p, -rate, bend);

@@ -27,31 +27,33 @@ fn least_squares_has_the_mean_and_covariance_of_its_rows() {
     assert!((objective.noise_covariance(&point).unwrap() - expected).norm_max() < 1e-11);
 }
 
+/// The sizes cross the edges of the tiles in which rows are gathered.
 #[test]
 fn ready_made_and_traced_logistic_regression_take_the_same_steps() {
-    let (a, y) = regression(50, 3, 2);
-    let y = labels(&y);
-    let loss = Function::trace([3, 4], |[x, row]| {
-        let fit = dot(x, &row[..3]);
-        [fit.softplus() - row[3] * fit + 0.05 * dot(x, x)]
-    });
-    let data = Mat::from_fn(50, 4, |i, j| if j < 3 { a[(i, j)] } else { y[i] });
-    let signs: Vec<f64> = y.iter().map(|y| 2.0 * y - 1.0).collect();
-    let objectives = [
-        Objective::over_rows(&loss.unwrap(), data.as_ref()),
-        Objective::logistic(a.as_ref(), &y, 0.1),
-        Objective::logistic(a.as_ref(), &signs, 0.1),
-    ];
-    let runs = objectives.map(|objective| {
-        let objective = objective.unwrap().with_batch_size(3).unwrap();
-        let training = Training::sgd(&objective, [0.5; 3], 20).unwrap();
-        Ensemble { paths: 70, ..Ensemble::default() }
-            .train(&training, &Rates::Constant(0.4))
-            .unwrap()
-    });
-    for run in &runs[1..] {
-        assert!((&run.last - &runs[0].last).norm_max() < 1e-12);
-        assert_close(run.loss[0].value, runs[0].loss[0].value, 1e-12);
+    for (d, paths, batch) in [(3, 70, 1), (8, 32, 1), (21, 45, 1), (21, 1, 3), (21, 1, 70)] {
+        let (a, y) = regression(50, d, 2);
+        let y = labels(&y);
+        let loss = Function::trace([d, d + 1], |[x, row]| {
+            let fit = dot(x, &row[..d]);
+            [fit.softplus() - row[d] * fit + 0.05 * dot(x, x)]
+        });
+        let data = Mat::from_fn(50, d + 1, |i, j| if j < d { a[(i, j)] } else { y[i] });
+        let signs: Vec<f64> = y.iter().map(|y| 2.0 * y - 1.0).collect();
+        let objectives = [
+            Objective::over_rows(&loss.unwrap(), data.as_ref()),
+            Objective::logistic(a.as_ref(), &y, 0.1),
+            Objective::logistic(a.as_ref(), &signs, 0.1),
+        ];
+        let runs = objectives.map(|objective| {
+            let objective = objective.unwrap().with_batch_size(batch).unwrap();
+            let training = Training::sgd(&objective, vec![0.5; d], 20).unwrap();
+            let ensemble = Ensemble { paths, records: 3, ..Ensemble::default() };
+            ensemble.train(&training, &Rates::Constant(0.2)).unwrap()
+        });
+        for run in &runs[1..] {
+            assert!((&run.last - &runs[0].last).norm_max() < 1e-12);
+            assert_close(run.loss[0].value, runs[0].loss[0].value, 1e-12);
+        }
     }
 }
 
