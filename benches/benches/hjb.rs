@@ -1,4 +1,4 @@
-//! The grid solver, the survey's iterations, and a traced model beside the same one by hand.
+//! The grid solver, the survey's iterations, and splitting.
 
 use std::f64::consts::{PI, TAU};
 use std::hint::black_box;
@@ -26,9 +26,9 @@ fn cube(states: usize) -> Region {
     Region::between(&vec![-1.0; states], &vec![1.0; states]).unwrap()
 }
 
-/// A ring of unstable states, each with its own control.
+/// A ring of states that drive each other, each with its own control.
 fn ring(d: usize, discount_rate: f64) -> Problem {
-    let velocity = |x: &[Expr], a: &[Expr], i: usize| x[i].powi(3) + x[(i + 1) % d].sin() + a[i];
+    let velocity = |x: &[Expr], a: &[Expr], i: usize| x[(i + 1) % d].sin() - x[i].powi(3) + a[i];
     Problem::builder(cube(d), d)
         .discount_rate(discount_rate)
         .trace(
@@ -55,19 +55,6 @@ fn main() {
     }
     let (grid, mut gradient) = (solve(&swing_up).value, [0.0; 2]);
     measure("grid's gradient", &mut || grid.gradient(black_box(&[1.0, -0.5]), &mut gradient));
-
-    let (x, a, mut out) = (swing_up.region().sample(256, 0), [0.3; 256], [0.0; 768]);
-    let mut evaluator = swing_up.evaluator();
-    measure("256 pendulums, traced", &mut || evaluator.evaluate(black_box(&x), &a, &mut out));
-    measure("256 pendulums, by hand", &mut || {
-        let (x, a) = black_box((&x, &a));
-        for s in 0..256 {
-            let ((sin, cos), speed) = (x[s].sin_cos(), x[256 + s]);
-            (out[s], out[256 + s]) = (speed, sin - 0.1 * speed + a[s]);
-            out[512 + s] = 1.0 - cos + 0.05 * speed * speed + 0.5 * a[s] * a[s];
-        }
-        black_box(&out);
-    });
 
     let discounted = ring(2, 8.0);
     for method in [Method::ValueGradient, Method::Policy, Method::PolicyGradient] {

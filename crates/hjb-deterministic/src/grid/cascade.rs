@@ -13,7 +13,7 @@ use crate::Error;
 const PROBES: usize = 512;
 const MAX_ITERATIONS: usize = 60;
 /// A value that changes by more than this from the mesh before is no answer.
-const UNRESOLVED: f64 = 0.25;
+const UNRESOLVED: f64 = 0.1;
 
 /// The meshes of one solve. Sizes are cells along an axis, in the geometric mean.
 #[derive(Clone, Copy)]

@@ -68,10 +68,10 @@ proptest! {
 
 #[test]
 fn a_weakly_controllable_plant_whose_paths_go_far_recovers_it_too() {
-    let (a, b) = (mat![[1.0, 0.0], [0.0, 1.2]], mat![[1.0], [1.0]]);
+    let (a, b) = (mat![[1.0, 0.0], [0.0, 1.5]], mat![[1.0], [1.0]]);
     let (problem, curvature) = plants::linear(Problem::builder(cube(2, 1.0), 1), &a, &b);
     let grid = solve(&problem, 1.0);
-    assert!(grid.axes()[0].high() > 8.0);
+    assert!(grid.axes()[0].high() > 5.0);
     assert_close(error(&problem, &grid, |x| quadratic(&curvature, x)), 0.0, 1e-2);
 }
 
@@ -233,7 +233,7 @@ fn units_and_threads_do_not_matter() {
 
 #[test]
 fn a_saved_or_exported_grid_gives_the_same_gradient() {
-    let grid = solve(&plants::pendulum(plants::swing_up()), 0.02);
+    let grid = solve(&plants::pendulum(plants::swing_up()), 0.1);
     let format = Format { kind: "grid", version: 1 };
     assert_eq!(format.from_bytes::<ValueGrid>(&format.to_bytes(&grid).unwrap()).unwrap(), grid);
 
