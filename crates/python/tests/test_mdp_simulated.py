@@ -44,6 +44,16 @@ def test_a_learned_policy_costs_within_one_percent_of_the_closed_form(space):
     assert found.value(STATES).mean() == pytest.approx(found.earned, rel=0.01)
 
 
+@pytest.mark.parametrize(("unit", "limit"), [(1e-6, np.inf), (1e8, np.inf), (1, 1e9)])
+def test_the_units_of_an_action_do_not_matter(unit, limit):
+    def step(x, a, rng):
+        return x / 2 + a, x * x + a * a
+
+    states, bounds = np.linspace(-unit, unit, 30), (-limit, limit)
+    found = mdp.fitted_iteration(step, states, DISCOUNT, objective="minimize", bounds=bounds)
+    assert found.policy(unit) / unit == pytest.approx(-0.2516, abs=0.005)
+
+
 def test_scalar_states_finite_actions_and_termination():
     def stop_or_grow(x, a, rng):
         return x + 0.1, a * x, a == 1

@@ -190,8 +190,8 @@ impl Best<'_> {
     }
 
     /// The gradient, with each component scaled by its own curvature so that units do not matter,
-    /// and each state's slope along it. Both come from differences under the same noise.
-    /// The step may pass the limits by the share `beyond` of their distance.
+    /// and each state's slope along it. The step may pass the limits by the share `beyond` of the
+    /// component's scale.
     fn ascent(
         &self,
         q: QValues,
@@ -202,37 +202,71 @@ impl Best<'_> {
         let (count, size) = (self.values.len(), self.size);
         let (mut direction, mut slopes) = (vec![0.0; count * size], vec![0.0; count]);
         for j in (0..size).filter(|&j| low[j] < high[j]) {
-            let component = |i: usize| self.actions[i * size + j];
-            let typical = (0..count).map(|i| component(i).abs() / count as f64).sum::<f64>();
-            let free_reach = if typical > 1e-6 { 10.0 * typical } else { 1.0 };
-            let reach = if (high[j] - low[j]).is_finite() { high[j] - low[j] } else { free_reach };
-            let h = 1e-4 * reach;
-            let offsets = |i: usize| match component(i) {
-                a if a - h < low[j] => [h, 2.0 * h],
-                a if a + h > high[j] => [-h, -2.0 * h],
-                _ => [-h, h],
-            };
-            let mut probe = |side: usize| {
-                let mut trial = self.actions.to_vec();
-                (0..count).for_each(|i| trial[i * size + j] += offsets(i)[side]);
-                q(&trial)
-            };
-            let (first, second) = (probe(0)?, probe(1)?);
-            for i in 0..count {
-                let [a, b] = offsets(i);
-                let (rise_a, rise_b) =
-                    ((first[i] - self.values[i]) / a, (second[i] - self.values[i]) / b);
-                let half_curvature = (rise_b - rise_a) / (b - a);
-                let slope = rise_a - half_curvature * a;
-                let newton =
-                    slope / (-2.0 * half_curvature).max(slope.abs() / reach).max(f64::MIN_POSITIVE);
-                direction[i * size + j] = newton.clamp(
-                    low[j] - beyond * reach - component(i),
-                    high[j] + beyond * reach - component(i),
-                );
+            let (reach, derivatives) = self.derivatives(q, j, low[j], high[j])?;
+            for (i, (slope, curvature)) in derivatives.into_iter().enumerate() {
+                let (action, margin) = (self.actions[i * size + j], beyond * reach);
+                let newton = slope / (-curvature).max(slope.abs() / reach).max(f64::MIN_POSITIVE);
+                direction[i * size + j] =
+                    newton.clamp(low[j] - margin - action, high[j] + margin - action);
                 slopes[i] += slope * direction[i * size + j];
             }
         }
         Ok((direction, slopes))
+    }
+
+    /// The scale of component `j`, and each state's first and second derivatives in it, by
+    /// differences under the same noise. The scale is sought until they are neither large nor lost.
+    fn derivatives(
+        &self,
+        q: QValues,
+        j: usize,
+        low: f64,
+        high: f64,
+    ) -> Result<(f64, Vec<(f64, f64)>), Error> {
+        let (count, span) = (self.values.len(), Span::of(&self.values));
+        let components = || self.actions[j..].iter().step_by(self.size);
+        let typical = 10.0 * components().map(|action| action.abs() / count as f64).sum::<f64>();
+        let most = (high - low).min(typical.max(1e6));
+        let mut reach = if typical > 0.0 { typical } else { 1.0 }.min(most);
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            let h = 1e-4 * reach;
+            let offsets = |&action: &f64| match action {
+                _ if action - h < low => [h, 2.0 * h],
+                _ if action + h > high => [-h, -2.0 * h],
+                _ => [-h, h],
+            };
+            let mut rises = |side: usize| {
+                let mut trial = self.actions.to_vec();
+                trial[j..]
+                    .iter_mut()
+                    .step_by(self.size)
+                    .for_each(|action| *action += offsets(action)[side]);
+                Ok::<Vec<f64>, Error>(
+                    q(&trial)?.iter().zip(&self.values).map(|(new, old)| new - old).collect(),
+                )
+            };
+            let (first, second) = (rises(0)?, rises(1)?);
+            let change =
+                first.iter().chain(&second).map(|rise| rise.abs() / count as f64).sum::<f64>();
+            let is_large = span.width() > 0.0 && change > 1e-2 * span.width();
+            let is_lost = change <= 1e-13 * span.size() && reach < most;
+            if attempts == 7 || !(is_large || is_lost) {
+                let parabola = |([a, b], (at_a, at_b)): ([f64; 2], (f64, f64))| {
+                    let half_curvature = (at_b / b - at_a / a) / (b - a);
+                    (at_a / a - half_curvature * a, 2.0 * half_curvature)
+                };
+                return Ok((
+                    reach,
+                    components()
+                        .map(offsets)
+                        .zip(first.into_iter().zip(second))
+                        .map(parabola)
+                        .collect(),
+                ));
+            }
+            reach = if is_large { 1e-3 * reach } else { (1e3 * reach).min(most) };
+        }
     }
 }

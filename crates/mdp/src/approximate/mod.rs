@@ -24,7 +24,7 @@ use faer::MatRef;
 
 /// The rows of `a`, one after another.
 pub(crate) fn flatten(a: MatRef<f64>) -> Vec<f64> {
-    a.row_iter().flat_map(|row| row.iter().copied()).collect()
+    core_linalg::dense::row_major(a).into_owned()
 }
 
 /// The matrix whose rows, of a positive `width`, lie one after another.

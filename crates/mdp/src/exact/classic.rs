@@ -22,6 +22,7 @@ pub(super) fn solve(
     let mut values = start.unwrap_or_else(|| vec![0.0; model.states()]);
     let (mut image, mut policy) = (values.clone(), model.pairs().first_policy());
     let mut evaluation = Evaluation::new(model);
+    evaluation.leaps = false;
     let (mut referee, mut sweeps) = (Referee::new(solver, model), 0);
     referee.patience = usize::MAX;
     loop {

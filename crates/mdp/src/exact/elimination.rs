@@ -1,4 +1,4 @@
-//! The sweep for long rows, which reads only those of the pairs that could still win.
+//! The sweep that reads only the rows of pairs that could still win.
 //!
 //! A pair is passed over if it would lose even by leading to the best state, or if the values have
 //! not yet drifted by as much as it last trailed (Hastings and van Nunen's test).
@@ -12,6 +12,7 @@ use super::sweep::{Sweep, Tally};
 use super::{Evidence, Operator};
 use crate::model::NO_PAIR;
 use crate::span::Span;
+use crate::sparse::{AHEAD, prefetch};
 
 /// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
 /// Either may be empty.
@@ -59,7 +60,7 @@ impl Elimination {
         policy: &mut [u32],
     ) -> Result<Evidence, Cancelled> {
         let model = sweep.operator.model;
-        if model.is_merged() || model.has_short_rows() || sweep.span.width() == 0.0 {
+        if model.is_merged() || sweep.span.width() == 0.0 {
             return sweep.all(image, policy, Wake::default());
         }
         if let Some(last) = self.evidence {
@@ -68,7 +69,10 @@ impl Elimination {
             self.drift =
                 (1.0 + 1e-12) * (self.drift + moved) + 8.0 * sweep.operator.rounding(size, size);
             // A record for each pair pays where the other tests leave most of them standing.
-            if self.pairs.is_empty() && last.tally.rivals > 3 * model.states() {
+            if self.pairs.is_empty()
+                && last.tally.rivals > 3 * model.states()
+                && !model.has_short_rows()
+            {
                 self.pairs = vec![0.0; model.pairs().len()];
             }
             let moves = self.states.iter_mut().zip(self.policy.iter().zip(&*policy));
@@ -152,7 +156,11 @@ impl Sweep<'_> {
         held.pairs.extend((first as u32..).zip(policy.iter().copied()));
         let Some(copy) = self.policy_rows else { return self.evaluate(held) };
         let Operator { model, discount, .. } = self.operator;
-        let rewards: Vec<f64> = policy.iter().map(|&pair| model.pairs().reward(pair)).collect();
+        let reward = |&pair: &u32| {
+            prefetch(&model.pairs().rewards, pair as usize + 512);
+            model.pairs().reward(pair)
+        };
+        let rewards: Vec<f64> = policy.iter().map(reward).collect();
         held.values.resize(policy.len(), 0.0);
         copy.sweep(first, &rewards, discount, self.values, &mut held.values);
     }
@@ -199,19 +207,25 @@ impl Sweep<'_> {
     #[inline(never)]
     fn evaluate(&self, list: &mut List) {
         let Operator { model, discount, .. } = self.operator;
-        let (pairs, mut reader) = (model.pairs(), model.reader());
-        list.values.clear();
-        for listed in list.pairs.chunks(128) {
-            if model.index.entries > 1 << 19 {
-                reader.stored.fetch(listed.iter().map(|item| item.1 as usize));
+        let (rewards, mut reader) = (&model.pairs().rewards, model.reader());
+        let (stored, is_short) = (reader.stored, model.has_short_rows());
+        let distant =
+            if model.index.entries > 1 << 19 && !is_short { &list.pairs[..] } else { &[] };
+        distant.iter().take(AHEAD).for_each(|item| stored.fetch(item.1 as usize));
+        list.values.resize(list.pairs.len(), 0.0);
+        for (k, (&(state, pair), value)) in list.pairs.iter().zip(&mut list.values).enumerate() {
+            if let Some(later) = distant.get(k + AHEAD) {
+                stored.fetch(later.1 as usize);
             }
-            list.values.extend(listed.iter().map(|&(state, pair)| match pair {
-                NO_PAIR => 0.0,
-                _ => {
-                    pairs.rewards[pair as usize]
-                        + discount * reader.row(state as usize, pair as usize).expect(self.values)
-                }
-            }));
+            *value = rewards.get(pair as usize).map_or(0.0, |reward| {
+                let short = is_short.then(|| stored.short(pair as usize)).flatten();
+                reward
+                    + discount
+                        * match short {
+                            Some(row) => row.expect(self.values),
+                            None => reader.row(state as usize, pair as usize).expect(self.values),
+                        }
+            });
         }
     }
 }

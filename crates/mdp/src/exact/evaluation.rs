@@ -5,6 +5,7 @@ use core_linalg::progress::{self, Cancelled};
 use super::policy::{PolicyMatrix, PolicyOperator};
 use super::{Operator, ordering};
 use crate::model::Model;
+use crate::span::Span;
 use crate::sparse::{Resolvent, System};
 
 /// The least gap between 1 and the discount of a linear solve, which must not be singular.
@@ -17,13 +18,15 @@ pub(crate) struct Evaluation {
     pub ranking: Vec<u32>,
     /// The constant by which the policy's operator still moves the values.
     pub gain: f64,
+    /// Whether sweeps may be extrapolated.
+    pub leaps: bool,
 }
 
 impl Evaluation {
     pub fn new(model: &Model) -> Self {
         let size = 12.0 * model.index.entries as f64 + 20.0 * model.rows() as f64;
         let resolvent = Resolvent::new(size.max(64e6));
-        Self { copy: PolicyMatrix::default(), resolvent, ranking: vec![], gain: 0.0 }
+        Self { copy: PolicyMatrix::default(), resolvent, ranking: vec![], gain: 0.0, leaps: true }
     }
 
     /// Sweeps until a further change would span at most `goal`, or `most` times.
@@ -42,16 +45,23 @@ impl Evaluation {
             self.copy.load(model, policy);
         }
         let chain = PolicyOperator::new(operator, policy, copied.then_some(&self.copy));
-        let mut last_width = 0.0;
-        for sweep in 0..most {
-            progress::report("evaluating a policy", sweep, None)?;
+        let (mut last_width, mut earlier) = (0.0, vec![]);
+        for sweep in 1..=most {
+            progress::report("evaluating a policy", sweep - 1, None)?;
+            let may_leap = self.leaps && sweep % 8 == 0 && sweep < most;
+            if may_leap {
+                earlier.clone_from(scratch);
+            }
             let change = chain.apply(values, scratch);
             std::mem::swap(values, scratch);
             self.gain = operator.discount * change.middle();
+            let rate = change.width() / std::mem::replace(&mut last_width, change.width());
             // It is the next change that will be judged, and that shrinks as this one did.
-            let width = change.width();
-            if width * (width / std::mem::replace(&mut last_width, width)).min(1.0) <= goal {
-                return Ok(sweep + 1);
+            if change.width() * rate.min(1.0) <= goal {
+                return Ok(sweep);
+            }
+            if may_leap && (0.8..1.0).contains(&rate) {
+                leap(&mut earlier, scratch, values, rate, change.width());
             }
         }
         Ok(most)
@@ -98,5 +108,19 @@ impl Evaluation {
         values.iter_mut().zip(&*scratch).for_each(|(value, step)| *value += step - level);
         self.gain = chain.apply(values, scratch).middle();
         Ok(())
+    }
+}
+
+/// Sums the rest of the series at once if the last two changes show a single slow mode, such as
+/// rare termination (Aitken's method). The iterates come oldest first, and the oldest is spoiled.
+fn leap(oldest: &mut [f64], older: &[f64], values: &mut [f64], rate: f64, width: f64) {
+    // Where the last iterate would be if that mode were all.
+    oldest
+        .iter_mut()
+        .zip(older)
+        .for_each(|(oldest, older)| *oldest = older + rate * (older - *oldest));
+    if Span::of_change(oldest, values).width() < 0.1 * (1.0 - rate) * width {
+        let rest = rate / (1.0 - rate);
+        values.iter_mut().zip(older).for_each(|(value, older)| *value += rest * (*value - older));
     }
 }

@@ -3,10 +3,12 @@
 //! A plain sweep carries news one transition further. A sweep that starts from the best states,
 //! and uses each new value at once, carries it all the way.
 
+use std::hint::select_unpredictable;
+
 use super::Operator;
 use crate::model::{Model, NO_PAIR};
 use crate::span::Span;
-use crate::sparse::{Csr, Graph};
+use crate::sparse::{AHEAD, Csr, Graph, prefetch};
 
 /// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
 pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
@@ -35,18 +37,12 @@ pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
 
 /// `ranking`, except that a state follows the one to which it mostly leads.
 pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
-    let dominant: Vec<u32> = (0..ranking.len())
-        .map(|state| {
-            let (mut leaving, mut most, mut dominant) = (0.0, 0.0, state);
-            for (next, p) in matrix.row(state) {
-                let p = if next == state { 0.0 } else { p };
-                leaving += p;
-                dominant = if p > most { next } else { dominant };
-                most = p.max(most);
-            }
-            (if most > 0.6 * leaving { dominant } else { state }) as u32
-        })
-        .collect();
+    let dominant = |state: usize| {
+        let pick =
+            |dominant, (next, p): (usize, f64)| select_unpredictable(p > 0.5, next, dominant);
+        matrix.row(state).fold(state, pick) as u32
+    };
+    let dominant: Vec<u32> = (0..ranking.len()).map(dominant).collect();
     let (mut placed, mut order) = (vec![false; ranking.len()], Vec::with_capacity(ranking.len()));
     for &first in ranking {
         let (start, mut state) = (order.len(), first);
@@ -79,6 +75,50 @@ pub(super) fn policy_graph(model: &Model, policy: &[u32]) -> Graph {
     let mut reader = model.reader();
     Graph::new(model.states(), |state, targets| {
         reader.chosen(state, policy[state]).support().for_each(|next| targets.add(next));
+    })
+}
+
+/// Whether most states have the same value, in a model that takes many steps to cross.
+pub(super) fn news_travels_far(model: &Model, values: &[f64]) -> bool {
+    let mut sample: Vec<usize> = (0..values.len()).step_by(values.len().div_ceil(31)).collect();
+    sample.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
+    let typical = sample[sample.len() / 2];
+    if 2 * sample.iter().filter(|&&state| values[state] == values[typical]).count() <= sample.len()
+    {
+        return false;
+    }
+    // Where the states within reach more than double with each step, everything is near.
+    let (most, mut reader) = ((values.len() / 4).clamp(1, 1024), model.reader());
+    let (mut front, mut reached, mut seen) = (vec![typical], 0, vec![false; values.len()]);
+    for _ in 0..most.ilog2() * 3 / 4 {
+        for state in std::mem::take(&mut front) {
+            for pair in model.pairs().of(state) {
+                let row = reader.row(state, pair);
+                front.extend(
+                    row.support().filter(|&next| !std::mem::replace(&mut seen[next], true)),
+                );
+            }
+            if reached + front.len() > most {
+                return false;
+            }
+        }
+        reached += front.len();
+    }
+    true
+}
+
+/// The states in order, with the rows of later ones already on their way from memory.
+#[inline(always)]
+fn fetching<'f>(model: &'f Model, order: &'f [u32]) -> impl Iterator<Item = usize> + 'f {
+    let (pairs, stored) = (model.pairs(), model.reader().stored);
+    order.iter().enumerate().map(move |(k, &state)| {
+        if let Some(&later) = order.get(k + AHEAD) {
+            let own = pairs.of(later as usize);
+            prefetch(&pairs.rewards, own.start);
+            stored.fetch(own.start);
+            stored.fetch(own.end.saturating_sub(1));
+        }
+        state as usize
     })
 }
 
@@ -120,7 +160,7 @@ pub(super) fn seed(
     }
     let damped = discount.min(1.0 - damping);
     let mut waiting: Vec<f32> = policy.iter().map(|&pair| f32::from(pair != NO_PAIR)).collect();
-    for state in ranking.iter().map(|&state| state as usize) {
+    for state in fetching(model, ranking) {
         let mut best = f64::NEG_INFINITY;
         for pair in pairs.of(state) {
             let (mut total, mut unswept, mut mass) = (0.0, 0.0, 0.0);
@@ -150,12 +190,12 @@ pub(super) fn seed(
 pub(super) fn improve(operator: Operator, ranking: &[u32], values: &mut [f64], policy: &mut [u32]) {
     let Operator { model, discount, bonus } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
-    for state in ranking.iter().map(|&state| state as usize) {
+    for state in fetching(model, ranking) {
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
         for pair in pairs.of(state) {
             let value = pairs.rewards[pair] + discount * expect(state, pair, values);
             let wins = (value > best) | ((value == best) & (pair as u32 == held));
-            winner = std::hint::select_unpredictable(wins, pair as u32, winner);
+            winner = select_unpredictable(wins, pair as u32, winner);
             best = if value > best { value } else { best };
         }
         if held != NO_PAIR {

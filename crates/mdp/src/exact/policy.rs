@@ -5,7 +5,7 @@ use core_linalg::parallel;
 use super::Operator;
 use crate::model::{Model, NO_PAIR, Row, block_length, blocks, offsets};
 use crate::span::Span;
-use crate::sparse::Csr;
+use crate::sparse::{AHEAD, Csr, prefetch};
 
 /// A compact copy of the rows that a policy chooses, each divided by its sum.
 ///
@@ -114,6 +114,12 @@ impl PolicyMatrix {
         for ((image, reward), (columns, weights)) in
             image.iter_mut().zip(rewards).zip(columns.iter().zip(weights))
         {
+            if WIDTH > 4 {
+                // The scattered reads of the values crowd out the hardware's own fetching.
+                prefetch(columns, 320);
+                prefetch(weights, 320);
+                prefetch(weights, 328);
+            }
             let term = |k: usize| weights[k] * values[columns[k] as usize];
             *image = reward + discount * (1..WIDTH).fold(term(0), |sum, k| sum + term(k));
         }
@@ -133,18 +139,17 @@ impl PolicyMatrix {
             let (mut reader, base) = (model.reader(), offsets[states.start]);
             let changed: Vec<usize> =
                 states.filter(|&state| policy[state] != held[state]).collect();
-            for states in changed.chunks(64) {
-                reader.stored.fetch(states.iter().map(|&state| policy[state] as usize));
-                for &state in states {
-                    let room =
-                        (offsets[state] - base) as usize..(offsets[state + 1] - base) as usize;
-                    copy(
-                        reader.chosen(state, policy[state]),
-                        state,
-                        &mut columns[room.clone()],
-                        &mut weights[room],
-                    )?;
+            for (k, &state) in changed.iter().enumerate() {
+                if let Some(&later) = changed.get(k + AHEAD) {
+                    reader.stored.fetch(policy[later] as usize);
                 }
+                let room = (offsets[state] - base) as usize..(offsets[state + 1] - base) as usize;
+                copy(
+                    reader.chosen(state, policy[state]),
+                    state,
+                    &mut columns[room.clone()],
+                    &mut weights[room],
+                )?;
             }
             Ok::<_, ()>(())
         });
@@ -222,6 +227,7 @@ impl<'p> PolicyOperator<'p> {
         if length == values.len() {
             return sweep((0, image));
         }
+        // Each sweep moves the values between the cores' caches, so threads pay later than usual.
         let spans = parallel::map(image.chunks_mut(length).enumerate(), 0.2 * work as f64, sweep);
         spans.into_iter().fold(Span::EMPTY, Span::join)
     }

@@ -9,8 +9,8 @@ use core_linalg::progress;
 use super::elimination::Elimination;
 use super::evaluation::{Evaluation, LEAST_DAMPING};
 use super::{Evidence, Operator, ordering};
-use crate::Error;
 use crate::span::Span;
+use crate::{Error, Model};
 
 pub(super) struct Search<'m> {
     pub operator: Operator<'m>,
@@ -68,16 +68,16 @@ impl Pace {
     }
 
     /// The share of the residual to which the next policy is worth evaluating.
-    fn forcing(&mut self, width: f64) -> f64 {
+    fn forcing(&mut self, width: f64, loosest: f64) -> f64 {
         let ratio = width / std::mem::replace(&mut self.last, width);
         if width <= 0.5 * self.best {
             (self.best, self.stalled) = (width, 0);
         } else {
             self.stalled += 1;
         }
-        let loosest = 0.03 * 0.5f64.powi((self.stalled - 6).max(0));
+        let loosest = loosest * 0.5f64.powi((self.stalled - 6).max(0));
         // Eisenstat and Walker's rule for inexact Newton methods.
-        let wanted = if ratio == 0.0 { 0.05 } else { (0.3 * ratio * ratio).max(1e-3) };
+        let wanted = if ratio == 0.0 { loosest } else { (0.3 * ratio * ratio).max(1e-3) };
         wanted.min(loosest)
     }
 }
@@ -132,29 +132,53 @@ impl<'m> Search<'m> {
 
     /// After a sweep, moves the values toward those whose residual spans at most `target`.
     pub fn advance(&mut self, evidence: &Evidence, target: f64) -> Result<(), Error> {
-        let Self { operator, values, image, policy, evaluation, pace, .. } = self;
-        let (model, width) = (operator.model, evidence.change.width());
-        std::mem::swap(values, image);
+        let (Operator { model, discount, .. }, pace) = (self.operator, &mut self.pace);
+        let width = evidence.change.width();
         let has_grown = width > 2.0 * pace.last;
-        let forcing = pace.forcing(width);
+        let forcing = pace.forcing(width, if self.slow || model.is_merged() { 0.03 } else { 0.1 });
         let settled = evidence.tally.switched == 0 && self.sweeps > 1;
-        let goal = (if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) })
-            .max(0.4 * target.min(width));
-        let goal = goal.max(0.25 * evidence.rounding);
-        if operator.discount < 1.0 {
+        let wanted = if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) };
+        let goal = wanted.max(0.4 * target.min(width)).max(0.25 * evidence.rounding);
+        self.slow = self.slow || pace.is_slow(width, target, model.row_length());
+        if discount < 1.0 {
             pace.damping = LEAST_DAMPING;
         }
-        self.slow = self.slow || pace.is_slow(width, target, model.row_length());
+
+        std::mem::swap(&mut self.values, &mut self.image);
+        if !settled {
+            self.sweep_in_order();
+        }
+        let Self { operator, values, image, policy, evaluation, pace, .. } = self;
+        if self.slow {
+            evaluation.solve(*operator, policy, values, image, goal, pace.damping)?;
+            // A policy with several closed classes has no undamped values, and blows the residual up.
+            pace.damping = (pace.damping * if has_grown { 1.0 } else { 0.1 }).max(LEAST_DAMPING);
+        } else {
+            let bellman = bellman_work(model);
+            let sweeps =
+                evaluation.relax(*operator, policy, values, image, goal, 20 + bellman as usize)?;
+            pace.work += bellman + sweeps as f64;
+        }
+        Ok(())
+    }
+
+    /// Improves the values and the policy by a sweep from the best states outward, if it is due.
+    fn sweep_in_order(&mut self) {
+        let Self { operator, values, policy, evaluation, pace, .. } = self;
+        let model = operator.model;
         // With many or long rows, a serial sweep costs more than the rounds that it saves.
-        let in_order = !model.is_merged()
-            && model.index.entries <= 100 * model.states()
-            && ordering::graph_fits(model);
-        let is_flat = self.sweeps == 1 && is_flat(values);
-        if self.cold && in_order && (is_flat || self.slow) {
-            self.cold = false;
+        if model.is_merged()
+            || model.index.entries > 100 * model.states()
+            || !ordering::graph_fits(model)
+        {
+            return;
+        }
+        if self.cold
+            && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
+        {
             ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking);
-            self.slow |= operator.discount > 0.98;
-        } else if self.slow && in_order && !settled && pace.stalled >= 2 {
+            (self.cold, self.slow) = (false, self.slow || operator.discount > 0.98);
+        } else if self.slow && pace.stalled >= 2 {
             // Tw is one step ahead of w, on which the gain was measured.
             let gain =
                 if model.pairs().has_terminal { 0.0 } else { operator.discount * evaluation.gain };
@@ -162,33 +186,15 @@ impl<'m> Search<'m> {
             let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
             ordering::improve(levelled, &evaluation.ranking, values, policy);
         }
-        if !self.slow {
-            let rows = model.pairs().len() as f64 / model.states() as f64;
-            let bellman = if model.is_merged() {
-                rows / model.row_length() as f64
-            } else if model.has_short_rows() {
-                4.0 * rows
-            } else {
-                rows
-            };
-            let most = 20 + bellman as usize;
-            let done = evaluation.relax(*operator, policy, values, image, goal, most)?;
-            pace.work += bellman + done as f64;
-            return Ok(());
-        }
-        evaluation.solve(*operator, policy, values, image, goal, pace.damping)?;
-        // A policy with several closed classes has no undamped values, and blows the residual up.
-        if !has_grown {
-            pace.damping = (0.1 * pace.damping).max(LEAST_DAMPING);
-        }
-        Ok(())
     }
 }
 
-/// Whether most states look alike, so that news of the few that differ has far to travel.
-fn is_flat(values: &[f64]) -> bool {
-    let span = Span::of(values);
-    let alike =
-        |level: f64| 2 * values.iter().filter(|&&value| value == level).count() > values.len();
-    alike(span.low) || alike(values[values.len() / 2])
+/// Roughly what a Bellman sweep costs, in sweeps under a policy.
+fn bellman_work(model: &Model) -> f64 {
+    let actions = model.pairs().len() as f64 / model.states() as f64;
+    match (model.is_merged(), model.has_short_rows()) {
+        (true, _) => actions / model.row_length() as f64,
+        (_, true) => 4.0 * actions,
+        _ => actions,
+    }
 }

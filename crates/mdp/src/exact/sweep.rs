@@ -36,7 +36,7 @@ pub(crate) struct Evidence {
 pub(crate) struct Tally {
     /// The states whose action changed.
     pub switched: usize,
-    /// The long rows that were read, besides the policy's.
+    /// The rows that were read, besides the policy's.
     pub rivals: usize,
 }
 
@@ -132,55 +132,44 @@ impl Sweep<'_> {
     ) -> Tally {
         let model = self.operator.model;
         if self.span.width() == 0.0 {
-            self.one_by_one::<false>(states, image, policy, |_, _, _| self.span.low)
+            self.every_pair(states, image, policy, |_| self.span.low)
         } else if model.is_merged() {
             let (row_of, shared) = (&model.index.shared[..], &self.shared[..]);
-            self.one_by_one::<false>(states, image, policy, |_, pair, _| {
-                shared[row_of[pair] as usize]
-            })
-        } else if model.has_short_rows() {
-            self.one_by_one::<true>(states, image, policy, model.reader().expectation())
+            self.every_pair(states, image, policy, |pair| shared[row_of[pair] as usize])
         } else {
             self.in_batches(states, image, policy, wake)
         }
     }
 
-    /// With `LAZY`, it skips a pair that would lose even if it led to the best state.
+    /// The sweep for expectations that are already known.
     #[inline(never)]
-    fn one_by_one<const LAZY: bool>(
+    fn every_pair(
         &self,
         states: Range<usize>,
         image: &mut [f64],
         policy: &mut [u32],
-        mut expect: impl FnMut(usize, usize, &[f64]) -> f64,
+        expect: impl Fn(usize) -> f64,
     ) -> Tally {
         let Operator { model, discount, bonus } = self.operator;
-        let (pairs, values, margin) = (model.pairs(), self.values, self.margin);
-        let (ceiling, mut tally) = (discount * self.span.high, Tally::default());
+        let (pairs, mut tally) = (model.pairs(), Tally::default());
         for ((state, image), choice) in states.zip(image).zip(policy) {
             if *choice == NO_PAIR {
                 *image = 0.0;
                 continue;
             }
             // The policy's action is usually still the best, so it sets the bar for the others.
-            let (held, own) = (*choice as usize, pairs.of(state));
-            let kept = pairs.rewards[held] + discount * expect(state, held, values);
-            let (mut best, mut winner) = (kept, held);
-            for other in own.start..own.end - 1 {
-                let pair = other + usize::from(other >= held);
-                let reward = pairs.rewards[pair];
-                if LAZY && reward + ceiling <= kept {
-                    continue;
-                }
-                let value = reward + discount * expect(state, pair, values);
+            let kept = pairs.reward(*choice) + discount * expect(*choice as usize);
+            let (mut best, mut winner) = (kept, *choice);
+            for (pair, reward) in pairs.of(state).zip(&pairs.rewards[pairs.of(state)]) {
+                let value = reward + discount * expect(pair);
                 if value > best {
                     std::hint::cold_path();
-                    (best, winner) = (value, pair);
+                    (best, winner) = (value, pair as u32);
                 }
             }
             *image = best + bonus;
-            if best > kept + margin {
-                *choice = winner as u32;
+            if best > kept + self.margin {
+                *choice = winner;
                 tally.switched += 1;
             }
         }

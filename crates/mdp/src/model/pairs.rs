@@ -128,11 +128,10 @@ impl Pairs {
         }
         let mut total = 0;
         ends.iter_mut().for_each(|end| (*end, total) = (total, total + *end));
-        let mut rows = vec![(0, 0.0, 0); given];
-        for (row, &payoff) in payoffs.iter().enumerate() {
-            let (state, action) = pair(row);
-            let end = &mut ends[state.min(listed)];
-            rows[*end as usize] = (action, payoff, row as u32);
+        let mut by_state = vec![0; given];
+        for row in 0..given {
+            let end = &mut ends[pair(row).0.min(listed)];
+            by_state[*end as usize] = row as u32;
             *end += 1;
         }
 
@@ -140,21 +139,19 @@ impl Pairs {
             objective,
             first: vec![0],
             rewards: Vec::with_capacity(given),
-            labels: Vec::with_capacity(given),
+            labels: vec![],
             origin: Vec::with_capacity(given),
             given,
             idle: vec![],
             has_terminal: !terminal.is_empty(),
         };
-        let mut start = 0;
+        let (mut start, mut rows) = (0, vec![]);
         for state in 0..listed {
-            pairs.push_state(&mut rows[start..ends[state] as usize], is_terminal[state])?;
-            start = ends[state] as usize;
-        }
-        let counts =
-            |state| pairs.labels[pairs.of(state)].iter().copied().eq(0..pairs.of(state).len());
-        if (0..states).all(counts) {
-            pairs.labels = vec![];
+            let own = &by_state
+                [std::mem::replace(&mut start, ends[state] as usize)..ends[state] as usize];
+            rows.clear();
+            rows.extend(own.iter().map(|&row| (pair(row as usize).1, payoffs[row as usize], row)));
+            pairs.push_state(&mut rows, is_terminal[state])?;
         }
         Ok(pairs)
     }
@@ -171,8 +168,8 @@ impl Pairs {
             if terminal {
                 self.idle.push(Idle { state, action, row: row as usize });
             } else if reward.is_finite() {
+                self.push_label(action);
                 self.rewards.push(reward);
-                self.labels.push(action);
                 self.origin.push(row);
             } else if reward != f64::NEG_INFINITY {
                 return Err(Error::Pair { state, action, fault: self.objective.fault(payoff) });
@@ -180,6 +177,22 @@ impl Pairs {
         }
         self.first.push(self.rewards.len() as u32);
         if self.is_terminal(state) == terminal { Ok(()) } else { Err(Error::NoAction { state }) }
+    }
+
+    /// Notes the next pair's action. Labels are stored only from the first that does not count up.
+    #[inline(always)]
+    fn push_label(&mut self, action: usize) {
+        let place = self.len() - self.first[self.states()] as usize;
+        if self.labels.is_empty() {
+            if action == place {
+                return;
+            }
+            self.labels = (0..self.states())
+                .flat_map(|state| 0..self.of(state).len())
+                .chain(0..place)
+                .collect();
+        }
+        self.labels.push(action);
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! Reads any model's rows, however they are held.
 
 use super::{Generator, Index, Model, NO_PAIR, Outcomes, Pairs, Row, Rows};
+use crate::sparse::prefetch;
 
 /// A stored matrix as plain slices. A dense one has no offsets, and a generated one has nothing.
 #[derive(Clone, Copy, Default)]
@@ -33,17 +34,17 @@ impl Stored<'_> {
         })
     }
 
-    /// Starts to fetch scattered sparse rows. A loop this tight keeps many misses in flight.
+    /// Starts to fetch a sparse row, or its two ends if it is long, well before it is read.
     #[inline(always)]
-    pub fn fetch(&self, pairs: impl Iterator<Item = usize>) {
-        let touch = |pair: usize| {
-            let &[start, end] = self.offsets.get(self.row(pair)..)?.first_chunk()?;
-            let (first, last) = (start as usize, (end as usize).checked_sub(1)?);
-            let p =
-                self.probabilities.get(first)?.to_bits() ^ self.probabilities.get(last)?.to_bits();
-            Some(p ^ u64::from(self.next.get(first)? ^ self.next.get(last)?))
-        };
-        std::hint::black_box(pairs.filter_map(touch).fold(0, |all, bits| all ^ bits));
+    pub fn fetch(&self, pair: usize) {
+        if let Some(&[start, end]) = self.offsets.get(self.row(pair)..).and_then(<[_]>::first_chunk)
+        {
+            let (first, last) = (start as usize, (end as usize).wrapping_sub(1));
+            [first, last].into_iter().for_each(|entry| prefetch(self.next, entry));
+            [first, first + 8, last]
+                .into_iter()
+                .for_each(|entry| prefetch(self.probabilities, entry.min(last)));
+        }
     }
 }
 

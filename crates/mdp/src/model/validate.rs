@@ -5,6 +5,7 @@ use std::ops::Range;
 use core_linalg::{parallel, simd};
 
 use super::Transitions;
+use crate::sparse::prefetch;
 
 /// What a pass over the matrix found.
 pub(super) struct Inspection {
@@ -39,6 +40,9 @@ fn scan(transitions: &Transitions, rows: Range<usize>) -> (bool, usize) {
     let (mut clean, mut longest) = (true, 0);
     for row in rows {
         let row = transitions.row(row);
+        prefetch(row.probabilities, 256);
+        prefetch(row.probabilities, 264);
+        prefetch(row.next, 256);
         clean &= row.sums_to_one();
         longest = longest.max(row.len());
     }
@@ -91,7 +95,10 @@ fn absorb(seed: u64, bytes: &[u8]) -> u64 {
         }
     };
     let (lines, rest) = bytes.as_chunks();
-    lines.iter().for_each(&mut take);
+    for line in lines {
+        prefetch(line, 2048);
+        take(line);
+    }
     let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
     take(&last);

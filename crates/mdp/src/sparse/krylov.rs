@@ -5,7 +5,7 @@
 
 use core_linalg::simd;
 
-use super::{System, ranks};
+use super::{AHEAD, System, prefetch, ranks};
 use crate::span::Span;
 
 /// The share of the dropped fill that moves to the diagonal, where it keeps smooth errors right.
@@ -58,6 +58,11 @@ impl Split {
         let mut finished = vec![(0.0, 0.0, 0); states];
         let (mut front, mut back) = (0, size + 1);
         for (i, &state) in (0..).zip(order) {
+            if let Some(&later) = order.get(i as usize + AHEAD) {
+                let start = system.matrix.offsets[later as usize] as usize;
+                prefetch(&system.matrix.columns, start);
+                prefetch(&system.matrix.weights, start);
+            }
             let (mut stay, mut returned, mut sum, mut last) = (0.0, 0.0, 0.0, (0, 0));
             for (next, p) in system.matrix.row(state as usize) {
                 let k = ranks[next];

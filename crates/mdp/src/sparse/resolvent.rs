@@ -73,7 +73,7 @@ impl Resolvent {
                     return Ok(Span::of(b).size().is_finite());
                 }
                 Some(false) => {}
-                None => break,
+                None => return self.factor_and_solve(system, b),
             }
             if iteration == self.patience && self.plan.is_none() {
                 self.plan = Plan::new(system.matrix, (self.budget / 8.0) as usize);

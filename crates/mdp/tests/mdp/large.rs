@@ -148,6 +148,15 @@ fn the_default_solves_every_family_at_every_discount() {
 }
 
 #[test]
+fn one_absorbing_state_among_many_is_worth_nothing() {
+    let (mut family, discount) = (random(3000, 7), 0.9999);
+    family.rows[0] = vec![(0.0, vec![(0, 1.0)])];
+    let found = family.build().unwrap().solve(discount).unwrap();
+    family.check(&found, discount);
+    assert!(found.values[0].abs() <= found.error_bound);
+}
+
+#[test]
 fn the_thread_count_changes_no_bit() {
     for family in [random(20_000, 7), stock(5000, 0.0)] {
         let solve = |threads| {

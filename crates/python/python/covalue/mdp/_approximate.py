@@ -81,6 +81,8 @@ def _adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array]
 
 
 def _chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Step:
+    if not (policy is None or callable(policy)):
+        raise InputError(f"policy is {policy!r}, but must be a function of the states")
     return _adapted(step, state, lambda x, _: () if policy is None else (policy(x),))
 
 

@@ -94,7 +94,9 @@ class Learned:
     visits: Integers
 
 
-def _learn(seen: Experience, discount: float, space: Any, lam: float, passes: int | None) -> Any:
+def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | None) -> Any:
+    if not isinstance(seen, Experience):
+        raise InputError(f"experience is a {type(seen).__name__}, but must be an Experience")
     (states, state), (following, _) = (
         rows("states", seen.states),
         rows("next_states", seen.next_states),
