@@ -15,7 +15,7 @@ use crate::span::Span;
 use crate::sparse::{AHEAD, prefetch};
 
 /// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
-/// Either may be empty.
+/// At most one of the two is kept.
 #[derive(Default)]
 pub(crate) struct Wake<'w> {
     states: &'w mut [f64],
@@ -78,7 +78,7 @@ impl Elimination {
             let moves = self.states.iter_mut().zip(self.policy.iter().zip(&*policy));
             moves.filter(|(_, (then, now))| then != now).for_each(|(wake, _)| *wake = 0.0);
         }
-        self.states.resize(model.states(), 0.0);
+        self.states.resize(if self.pairs.is_empty() { model.states() } else { 0 }, 0.0);
         sweep.drift = self.drift;
         let evidence =
             sweep.all(image, policy, Wake { states: &mut self.states, pairs: &mut self.pairs })?;
@@ -127,14 +127,15 @@ impl Sweep<'_> {
                     .map(|(&(state, pair), &value)| (state as usize - first, pair, value))
             };
             for (at, pair, value) in rivals() {
-                policy[at] = select_unpredictable(value > image[at], pair, policy[at]);
-                image[at] = if value > image[at] { value } else { image[at] };
+                if value > image[at] {
+                    (image[at], policy[at]) = (value, pair);
+                }
             }
             // A winner trails by nothing, so a state that switches is looked at again in full.
             for (at, pair, value) in rivals() {
                 wake.record(at, (pair - base) as usize, self.due(image[at] - value));
-                tally.rivals += 1;
             }
+            tally.rivals += rivals().len();
             for (at, (&(_, pair), kept)) in held.pairs.iter().zip(&held.values).enumerate() {
                 let is_beaten = image[at] > kept + self.margin;
                 policy[at] = select_unpredictable(is_beaten, policy[at], pair);
@@ -169,10 +170,11 @@ impl Sweep<'_> {
     #[inline(never)]
     fn list_rivals(&self, held: &List, wake: &mut Wake, rivals: &mut Vec<(u32, u32)>) {
         let (pairs, first) = (self.operator.model.pairs(), held.pairs[0].0 as usize);
-        let (base, ceiling) = (pairs.first[first], self.operator.discount * self.span.high);
+        let (base, ceiling) =
+            (pairs.first[first] as usize, self.operator.discount * self.span.high);
         // Pairs that trail by this much are dismissed together.
         let far = if wake.states.is_empty() { 0.0 } else { 0.04 * self.span.width() };
-        rivals.resize((pairs.first[first + held.pairs.len()] - base) as usize, (0, 0));
+        rivals.resize(pairs.first[first + held.pairs.len()] as usize - base, (0, 0));
         let mut near = 0;
         for (at, (&(state, kept), value)) in held.pairs.iter().zip(&held.values).enumerate() {
             match wake.states.get_mut(at) {
@@ -181,25 +183,25 @@ impl Sweep<'_> {
                 None => {}
             }
             let (own, bar) = (pairs.of(state as usize), value - far);
-            for (pair, reward) in (own.start as u32..).zip(&pairs.rewards[own]) {
+            let records = wake.pairs.get(own.start - base..own.end - base).unwrap_or_default();
+            for (k, (pair, reward)) in (own.start as u32..).zip(&pairs.rewards[own]).enumerate() {
+                let is_awake = records.get(k).is_none_or(|&wake| wake <= self.drift);
                 rivals[near] = (state, pair);
-                near += usize::from((reward + ceiling > bar) & (pair != kept));
+                near += usize::from((reward + ceiling > bar) & (pair != kept) & is_awake);
             }
+        }
+        if wake.states.is_empty() {
+            return rivals.truncate(near);
         }
         let mut count = 0;
         for place in 0..near {
             let (state, pair) = rivals[place];
             let at = state as usize - first;
             let gap = held.values[at] - (pairs.rewards[pair as usize] + ceiling);
-            let recorded = wake.pairs.get((pair - base) as usize).copied().unwrap_or(0.0);
-            let is_awake = (gap < 0.0) & (recorded <= self.drift);
             rivals[count] = (state, pair);
-            count += usize::from(is_awake);
-            if let Some(wake) = wake.states.get_mut(at) {
-                let until = if recorded > self.due(gap) { recorded } else { self.due(gap) };
-                let until = until + [0.0, f64::INFINITY][usize::from(is_awake)];
-                *wake = if until < *wake { until } else { *wake };
-            }
+            count += usize::from(gap < 0.0);
+            let until = self.due(gap) + [0.0, f64::INFINITY][usize::from(gap < 0.0)];
+            wake.states[at] = if until < wake.states[at] { until } else { wake.states[at] };
         }
         rivals.truncate(count);
     }

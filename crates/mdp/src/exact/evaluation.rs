@@ -112,15 +112,20 @@ impl Evaluation {
 }
 
 /// Sums the rest of the series at once if the last two changes show a single slow mode, such as
-/// rare termination (Aitken's method). The iterates come oldest first, and the oldest is spoiled.
+/// rare termination or a cycle of two (Aitken's method). The iterates come oldest first.
 fn leap(oldest: &mut [f64], older: &[f64], values: &mut [f64], rate: f64, width: f64) {
-    // Where the last iterate would be if that mode were all.
-    oldest
-        .iter_mut()
-        .zip(older)
-        .for_each(|(oldest, older)| *oldest = older + rate * (older - *oldest));
-    if Span::of_change(oldest, values).width() < 0.1 * (1.0 - rate) * width {
-        let rest = rate / (1.0 - rate);
-        values.iter_mut().zip(older).for_each(|(value, older)| *value += rest * (*value - older));
+    // `oldest` becomes what `values` would be if a steady mode were all, and then an alternating one.
+    for (mode, reflection) in [(rate, rate), (-rate, 1.0)] {
+        oldest
+            .iter_mut()
+            .zip(older)
+            .for_each(|(oldest, older)| *oldest = older + reflection * (older - *oldest));
+        if Span::of_change(oldest, values).width() < 0.1 * (1.0 - mode) * width {
+            let rest = mode / (1.0 - mode);
+            return values
+                .iter_mut()
+                .zip(older)
+                .for_each(|(value, older)| *value += rest * (*value - older));
+        }
     }
 }

@@ -228,7 +228,7 @@ impl<'p> PolicyOperator<'p> {
             return sweep((0, image));
         }
         // Each sweep moves the values between the cores' caches, so threads pay later than usual.
-        let spans = parallel::map(image.chunks_mut(length).enumerate(), 0.2 * work as f64, sweep);
+        let spans = parallel::map(image.chunks_mut(length).enumerate(), 0.3 * work as f64, sweep);
         spans.into_iter().fold(Span::EMPTY, Span::join)
     }
 }
