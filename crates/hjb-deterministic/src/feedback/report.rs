@@ -51,7 +51,7 @@ pub struct Report {
     pub law: Tally,
     /// How the linearisation's LQR did, clipped to the bounds, if there is one.
     pub lqr: Option<Tally>,
-    /// The law's total cost over the LQR's, on the states that neither loses, if there are any.
+    /// The geometric mean of the law's cost over the LQR's, on the states that neither loses.
     pub cost_ratio: Option<f64>,
     /// The estimated gap to optimal.
     pub gap: Gap,
@@ -86,11 +86,12 @@ impl Tally {
     }
 }
 
-/// One plus the change of the total cost, relative to the total stake.
+/// A geometric mean, so that a few paths that the LQR lets run away do not decide it.
 fn cost_ratio(law: &[Outcome], lqr: &[Outcome]) -> Option<f64> {
-    let both = || law.iter().zip(lqr).filter(|(law, lqr)| is_held(law) && is_held(lqr));
-    let stake = both().map(|(_, lqr)| lqr.stake).reduce(|a, b| a + b)?;
-    Some(1.0 + both().map(|(law, lqr)| law.cost - lqr.cost).sum::<f64>() / stake)
+    let both = law.iter().zip(lqr).filter(|(law, lqr)| is_held(law) && is_held(lqr));
+    let logarithms: Vec<f64> = both.map(|(law, lqr)| law.log_ratio(lqr)).collect();
+    (!logarithms.is_empty())
+        .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
 impl Report {

@@ -54,10 +54,12 @@ impl<'a> Starts<'a> {
             return batch::rows(&self.region.sample(count, seed), count).to_owned();
         };
         let (mut stream, mut states) = (Stream::new(seed, 0), Mat::zeros(count, rows.ncols()));
+        // The fewer the samples, the more of the space between them must be filled in.
+        let spread = (100.0 / self.trained.len() as f64).min(0.2);
         for state in states.row_iter_mut() {
             let [near, other] =
                 [(); 2].map(|()| rows.row(self.trained[stream.below(self.trained.len())]));
-            let share = stream.between(-0.15, 0.15);
+            let share = stream.between(-0.25 * spread, spread);
             state
                 .iter_mut()
                 .enumerate()

@@ -103,6 +103,22 @@ fn units_and_stiffness_do_not_matter() {
 }
 
 #[test]
+fn the_estimate_survives_stiffness_that_the_equilibrium_lacks() {
+    // The second state is fast wherever the first is large, and follows it. It costs nothing.
+    let model = ring(cube(1, 1.5, 1), 0.0).function().unwrap().clone();
+    let problem = cube(2, 1.5, 1)
+        .discount_rate(plants::RING_RATE)
+        .trace(
+            |x, a| [model.call(&[&x[..1], a])[0], (1.0 + 60.0 * x[0] * x[0]) * (x[0] - x[1])],
+            |x, a| model.call(&[&x[..1], a])[1],
+        )
+        .unwrap();
+    let law = by(Method::Network, &problem);
+    assert!(mean(&gaps(&problem, &law, |x| ring_value(&x[..1], 0.0))) < 1e-3);
+    assert!(law.report().gap.p90 < 1e-3);
+}
+
+#[test]
 fn bounded_and_non_affine_controls_reach_the_grids_cost() {
     let problem = cube(2, 1.0, 1)
         .discount_rate(0.1)

@@ -35,6 +35,14 @@ pub struct Node {
     pub excess: Vec<f64>,
 }
 
+/// A step, or a part of one.
+#[derive(Clone, Copy)]
+struct Span<'a> {
+    from: &'a [f64],
+    to: &'a [f64],
+    lengths: &'a [f64],
+}
+
 /// The adjoint equation at a batch of states.
 struct Equation<'a, 'b> {
     frame: &'a Frame<'a>,
@@ -91,10 +99,10 @@ impl Equation<'_, '_> {
     }
 
     /// The rate of change of the unknown, backwards in time.
-    fn rate(&mut self, unknown: &[f64], step: &Step, resolvent: Option<MatRef<f64>>) -> Vec<f64> {
+    fn rate(&mut self, unknown: &[f64], span: Span, resolvent: Option<MatRef<f64>>) -> Vec<f64> {
         let (size, costates) = (self.x.len(), self.costates(unknown));
         let mut along =
-            if self.is_smooth() { self.velocities(step, resolvent) } else { vec![0.0; size] };
+            if self.is_smooth() { self.velocities(span, resolvent) } else { vec![0.0; size] };
         let ClosedLoop { evaluator, controls, scratch, policy, .. } = &mut *self.system;
         let mut rate = vec![0.0; size + controls.len()];
         if let Policy::Linear(_, linear) = policy {
@@ -127,39 +135,76 @@ impl Equation<'_, '_> {
     }
 
     /// The dynamics. They magnify a path's errors in stiff modes, where the secant stands in.
-    fn velocities(&self, step: &Step, resolvent: Option<MatRef<f64>>) -> Vec<f64> {
+    fn velocities(&self, span: Span, resolvent: Option<MatRef<f64>>) -> Vec<f64> {
         let mut rates = self.rates[..self.x.len()].to_vec();
         let Some(resolvent) = resolvent else { return rates };
-        let inverse: Vec<f64> = step.lengths.iter().map(|h| h.max(1e-100).recip()).collect();
-        let mut secants = step.to.clone();
-        axpy(&mut secants, -1.0, &step.from);
+        let inverse: Vec<f64> = span.lengths.iter().map(|h| h.max(1e-100).recip()).collect();
+        let mut secants = span.to.to_vec();
+        axpy(&mut secants, -1.0, span.from);
         batch::scale(&mut secants, &inverse);
         axpy(&mut rates, -1.0, &secants);
         batch::transform(&mut secants, Accum::Add, &rates, resolvent.transpose(), inverse.len());
         secants
     }
 
-    /// Carries the unknown from the end of a step to its start.
-    fn step_back(&mut self, unknown: &mut [f64], step: &Step, resolvent: Option<MatRef<f64>>) {
+    /// One step of ROS2, from the end of `span` to its start. Returns whether it looked stable.
+    fn ros2(&mut self, unknown: &mut [f64], span: Span, resolvents: Option<&Resolvents>) -> bool {
+        let resolvent = resolvents.map(|all| all.serving(span.lengths));
         let damp = |rate: Vec<f64>| {
             let Some(resolvent) = resolvent else { return rate };
             let mut damped = vec![0.0; rate.len()];
-            batch::transform(&mut damped, Accum::Replace, &rate, resolvent, step.lengths.len());
+            batch::transform(&mut damped, Accum::Replace, &rate, resolvent, span.lengths.len());
             damped
         };
-        self.move_to(&step.to);
-        if !self.is_smooth() && !step.kicks.is_empty() {
-            // What a kick does to the gradient has mean zero, and is taken out again.
-            self.add_curvature(&step.kicks.iter().map(|kick| -kick).collect::<Vec<_>>(), unknown);
-        }
-        let first = damp(self.rate(unknown, step, resolvent));
-        add_scaled(unknown, &step.lengths, &first);
-        self.move_to(&step.from);
-        let mut second = self.rate(unknown, step, resolvent);
+        self.move_to(span.to);
+        let (before, first) = (self.sizes(unknown), damp(self.rate(unknown, span, resolvent)));
+        add_scaled(unknown, span.lengths, &first);
+        self.move_to(span.from);
+        let mut second = self.rate(unknown, span, resolvent);
         axpy(&mut second, -2.0, &first);
         let mut correction = damp(second);
         axpy(&mut correction, 1.0, &first);
-        add_scaled(unknown, &step.lengths.iter().map(|h| 0.5 * h).collect::<Vec<_>>(), &correction);
+        add_scaled(unknown, &span.lengths.iter().map(|h| 0.5 * h).collect::<Vec<_>>(), &correction);
+
+        let [first, correction, own] =
+            [&first, &correction, &self.system.scratch.costates].map(|v| self.sizes(v));
+        !span.lengths.iter().enumerate().any(|(s, h)| {
+            // A gradient that has already exploded is not worth saving.
+            h * (correction[s] - first[s]) > before[s] + 0.02 * own[s] && before[s] < 10.0 * own[s]
+        })
+    }
+
+    /// The length of each gradient of a batch, in the frame's units.
+    fn sizes(&self, gradients: &[f64]) -> Vec<f64> {
+        let mut squares = vec![0.0; gradients.len() / self.frame.scales.len()];
+        for (line, scale) in gradients.chunks_exact(squares.len()).zip(&self.frame.scales) {
+            squares
+                .iter_mut()
+                .zip(line)
+                .for_each(|(square, entry)| *square += (entry * scale).powi(2));
+        }
+        squares.into_iter().map(f64::sqrt).collect()
+    }
+
+    /// Carries the unknown from the end of a step to its start.
+    fn step_back(&mut self, unknown: &mut [f64], step: &Step, resolvents: Option<&Resolvents>) {
+        if !self.is_smooth() && !step.kicks.is_empty() {
+            // What a kick does to the gradient has mean zero, and is taken out again.
+            self.move_to(&step.to);
+            self.add_curvature(&step.kicks.iter().map(|kick| -kick).collect::<Vec<_>>(), unknown);
+        }
+        let (Step { from, to, lengths, .. }, before) = (step, unknown.to_vec());
+        if self.ros2(unknown, Span { from, to, lengths }, resolvents) {
+            return;
+        }
+        // Where stiffness set the path's step, that step is too long for the adjoint.
+        unknown.copy_from_slice(&before);
+        let between =
+            |share: f64| from.iter().zip(to).map(|(a, b)| a + share * (b - a)).collect::<Vec<_>>();
+        let lengths = &lengths.iter().map(|h| h / 3.0).collect::<Vec<_>>();
+        for pair in [to, &between(2.0 / 3.0), &between(1.0 / 3.0), from].windows(2) {
+            self.ros2(unknown, Span { from: pair[1], to: pair[0], lengths }, resolvents);
+        }
     }
 
     fn node(&mut self, unknown: &[f64]) -> Node {
@@ -199,7 +244,7 @@ pub fn solve(
     for step in tape.iter().rev() {
         progress::report("solving the adjoint", nodes.len(), Some(tape.len()))?;
         let mut unknown = batch::gather(&all, count, &step.paths);
-        equation.step_back(&mut unknown, step, resolvents.map(|all| all.serving(&step.lengths)));
+        equation.step_back(&mut unknown, step, resolvents);
         nodes.push(equation.node(&unknown));
         batch::scatter(&mut all, count, &step.paths, &unknown);
     }

@@ -177,13 +177,7 @@ fn thin(
 /// How much dearer `new` is than `old`: the mean logarithm of the ratio of their costs, in which a
 /// lost path counts as a ratio of `e²`.
 pub fn regret(new: &[Outcome], old: &[Outcome]) -> f64 {
-    let ratio = |(new, old): (&Outcome, &Outcome)| {
-        if new.cost == old.cost {
-            return 0.0;
-        }
-        let change = new.cost - old.cost;
-        (change.abs() / new.stake.min(old.stake)).ln_1p().min(2.0).copysign(change)
-    };
+    let ratio = |(new, old): (&Outcome, &Outcome)| new.log_ratio(old).clamp(-2.0, 2.0);
     new.iter().zip(old).map(ratio).sum::<f64>() / new.len() as f64
 }
 

@@ -52,6 +52,17 @@ pub struct Outcome {
     pub steps: usize,
 }
 
+impl Outcome {
+    /// The logarithm of this cost over another, from the same start.
+    pub fn log_ratio(&self, other: &Self) -> f64 {
+        if self.cost == other.cost {
+            return 0.0;
+        }
+        let change = self.cost - other.cost;
+        (change.abs() / self.stake.min(other.stake)).ln_1p().copysign(change)
+    }
+}
+
 /// One step of a block, as the adjoint needs it.
 pub struct Step {
     /// The path in each lane.

@@ -84,6 +84,16 @@ fn mean_metric(levers: &[Vec<f64>], states: usize) -> (Mat<f64>, bool) {
     (mean, varies)
 }
 
+/// A sample's weight, given the squares in the metric of its error and of the policy's gradient.
+fn weight(sample: &Sample, predicted: f64, believed: f64, doubted: f64) -> f64 {
+    // Where a control is saturated, or its cost is far from quadratic, the metric misjudges.
+    let slack = 1e-7 / sample.weight;
+    let least = 0.02 * (believed + slack) / (believed + predicted + slack);
+    let trust = ((2.0 * sample.excess + slack) / (predicted + slack)).max(least).min(3.0);
+    let doubt = sample.gap / doubted;
+    sample.weight * trust / ((1.0 + doubt) * (1.0 + 0.1 * doubt))
+}
+
 impl Data {
     /// `samples` is not empty. Near the edge of what a policy holds, or at a kink, its gradient
     /// explodes and says little: paths whose gap is far above `doubted` count for less.
@@ -119,18 +129,16 @@ impl Data {
                 weights: vec![1.0; count],
                 levers: if varies { levers(frame, coordinates, samples) } else { Vec::new() },
             };
-            // Where a control is saturated, or its cost is far from quadratic, the metric misjudges.
-            let errors = coordinates.gradients(&collect(samples, |s| &s.error));
-            let predicted = batch::dots(&data.weigh(&block, &errors), &errors, count);
-            block.weights.fill(0.0);
-            for ((weight, sample), predicted) in
-                block.weights.iter_mut().zip(samples).zip(predicted)
-            {
-                let slack = 1e-7 / sample.weight;
-                let trust = ((2.0 * sample.excess + slack) / (predicted + slack)).clamp(0.02, 3.0);
-                *weight = sample.weight * trust / (1.0 + sample.gap / doubted);
-            }
             axpy(&mut costates, -1.0, &batch::repeat(&quadratic.costate, count));
+            let mut beliefs = coordinates.gradients(&costates);
+            let errors = coordinates.gradients(&collect(samples, |s| &s.error));
+            axpy(&mut beliefs, -1.0, &errors);
+            let [predicted, believed] =
+                [&errors, &beliefs].map(|v| batch::dots(&data.weigh(&block, v), v, count));
+            block.weights.fill(0.0);
+            for (s, sample) in samples.iter().enumerate() {
+                block.weights[s] = weight(sample, predicted[s], believed[s], doubted);
+            }
             let costates = coordinates.gradients(&costates);
             data.scale += 0.5 * core_linalg::simd::dot(&data.weigh(&block, &costates), &costates);
             whole += 0.5

@@ -15,8 +15,11 @@ use crate::feedback::frame::Frame;
 /// The length of a new direction. At a typical state its ridge is then mildly nonlinear.
 const LENGTH: f64 = 0.35;
 
-/// The directions that the model itself suggests, as columns: the states, and the combinations of
-/// states in which the dynamics bend.
+/// Beyond this many states, looking for the directions in which the dynamics bend takes too long.
+const MOST_SEARCHED: usize = 256;
+
+/// The directions that the model itself suggests, as columns: the states, the combinations of
+/// states in which the dynamics bend, and the axes of the LQR's value.
 pub fn natural(
     frame: &Frame,
     local: &Linearization,
@@ -24,11 +27,15 @@ pub fn natural(
     seed: u64,
 ) -> Vec<Vec<f64>> {
     let axes = coordinates.backward.transpose().to_owned();
-    let bends = common_axes(curvatures(frame, local, coordinates, seed));
+    let search = || common_axes(curvatures(frame, local, coordinates, seed));
+    let bends = if axes.nrows() <= MOST_SEARCHED { search() } else { None };
+    let curvature =
+        product(product(axes.as_ref(), local.curvature.as_ref()).as_ref(), axes.transpose());
+    let modes = SymmetricEigen::new(curvature.as_ref()).ok().map(|eigen| eigen.vectors);
     let columns = |matrix: &Mat<f64>| {
         matrix.col_iter().map(|column| column.iter().copied().collect()).collect::<Vec<_>>()
     };
-    std::iter::once(axes).chain(bends).flat_map(|matrix| columns(&matrix)).collect()
+    std::iter::once(axes).chain(bends).chain(modes).flat_map(|matrix| columns(&matrix)).collect()
 }
 
 /// Second derivatives of random combinations of the dynamics, at random states.
@@ -76,7 +83,7 @@ fn curvatures(
 fn common_axes(mut matrices: Vec<Mat<f64>>) -> Option<Mat<f64>> {
     let order = matrices[0].nrows();
     let mut basis = Mat::identity(order, order);
-    for _ in 0..40 {
+    for _ in 0..25 {
         let mut squares = Mat::zeros(order, order);
         for matrix in &matrices {
             dense::multiply(squares.as_mut(), Accum::Add, matrix.as_ref(), matrix.as_ref(), 1.0);

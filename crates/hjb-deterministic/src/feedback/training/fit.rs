@@ -25,6 +25,8 @@ pub struct Freedom {
     pub first: usize,
     /// The length beyond which its direction is pulled back. A longer one makes a sharper ridge.
     pub length: f64,
+    /// A factor on the pull towards where it starts.
+    pub restraint: f64,
 }
 
 /// For each ridge and sample, the size of the ridge's direction in that sample's metric. Where the
@@ -152,9 +154,12 @@ pub fn fit(
     let mut gram = gram(ridges, data, freedom.first, seed);
 
     // A pull towards the start keeps what the samples do not determine. It fades with the loss.
-    let (terms, anchor) = (TERMS - freedom.first, 0.01 * loss / ridges.count() as f64);
-    let (share, mut holds) =
-        ((3e-4 * loss / data.scale).clamp(1e-10, 1e-4), vec![anchor; start.len()]);
+    let (terms, anchor) =
+        (TERMS - freedom.first, 0.01 * freedom.restraint * loss / ridges.count() as f64);
+    let (share, mut holds) = (
+        freedom.restraint * (3e-4 * loss / data.scale).clamp(1e-10, 1e-4),
+        vec![anchor; start.len()],
+    );
     for (j, holds) in holds[..split].chunks_exact_mut(TERMS).enumerate() {
         let own = gram.diagonal_mut().column_vector_mut().subrows_mut(j * terms, terms);
         holds.fill(share * own.as_ref().sum() / terms as f64 + f64::MIN_POSITIVE);

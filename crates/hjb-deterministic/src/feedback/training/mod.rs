@@ -31,7 +31,7 @@ const FIRST_ROUND: u64 = 2;
 const CARE: Care =
     Care { tolerance: 2e-3, settled: 0.08, escaped: 100.0, steps: 400, patience: 0.0 };
 
-/// The gap of a path beyond which its gradient is doubted, unless a fit has just failed.
+/// The gap of a path beyond which its gradient is doubted.
 const DOUBTED: f64 = 0.3;
 
 /// The fit's matrix has the square of this size.
@@ -71,7 +71,8 @@ pub struct Trainer<'a> {
     /// The starts that the last round found hardest, and the steps of its typical path.
     hard: Vec<Vec<f64>>,
     steps: f64,
-    doubted: f64,
+    /// It grows from one while fits fail, and makes the next ones more timid.
+    caution: f64,
 }
 
 impl<'a> Trainer<'a> {
@@ -92,7 +93,7 @@ impl<'a> Trainer<'a> {
             reach: 1.0,
             hard: Vec::new(),
             steps: 0.0,
-            doubted: DOUBTED,
+            caution: 1.0,
         })
     }
 
@@ -117,7 +118,7 @@ impl<'a> Trainer<'a> {
             }
             let is_slow = index > 4 && scores.last().is_some_and(|&last| score > 0.5 * last);
             scores.push(score);
-            let is_stuck = self.reach == 1.0 && self.doubted < 0.01 * DOUBTED;
+            let is_stuck = self.reach == 1.0 && self.caution > 500.0;
             if index == most || is_stuck || has_stalled(&scores) {
                 break;
             }
@@ -126,7 +127,6 @@ impl<'a> Trainer<'a> {
                 let fitted = self.fit(&law.ridges, &round)?;
                 let next =
                     self.step_towards(&law, &fitted, if is_slow { 0.6 } else { 1.0 }, &round)?;
-                self.doubted = DOUBTED.min(self.doubted * if next.is_some() { 1.5 } else { 0.2 });
                 law = next.unwrap_or(law);
             }
             self.reach *= if round.lost > 0.6 {
@@ -141,9 +141,10 @@ impl<'a> Trainer<'a> {
         Ok(best)
     }
 
-    /// The mean gap at which to stop. An easy problem is polished; a hard one settles for more.
+    /// The mean gap at which to stop. An easy problem is polished; a hard or large one settles for more.
     fn good_enough(&self, round: usize) -> f64 {
-        (2e-5 * 1.45f64.powi(round as i32)).min(4e-3) / self.effort
+        let expense = (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
+        (2e-5 * 1.45f64.powf(expense * round as f64)).min(4e-3) / self.effort
     }
 
     /// The LQR or, where that loses many states and a higher gain does better, that gain.
@@ -152,7 +153,7 @@ impl<'a> Trainer<'a> {
         let mut policy = Policy::lqr(self.frame, self.local, 1.0);
         let mut outcomes = self.tracker.costs(&policy, states.as_ref(), seed)?;
         for boost in [2.0, 4.0, 8.0] {
-            if 8 * paths::count(&outcomes, Fate::Lost) <= outcomes.len() {
+            if 16 * paths::count(&outcomes, Fate::Lost) <= outcomes.len() {
                 break;
             }
             let other = Policy::lqr(self.frame, self.local, boost);
@@ -160,6 +161,10 @@ impl<'a> Trainer<'a> {
             if regret(&others, &outcomes) < 0.0 {
                 (policy, outcomes) = (other, others);
             }
+        }
+        if 2 * paths::count(&outcomes, Fate::Unfinished) > outcomes.len() {
+            // Lightly damped paths need longer, or laws are compared by where they were cut off.
+            self.tracker = Tracker::new(self.frame, Care { steps: 6 * CARE.steps, ..CARE });
         }
         self.steps = typical_steps(&outcomes);
         Ok(Candidate { policy, ridges: Ridges { states: states.ncols(), parameters: Vec::new() } })
@@ -194,15 +199,23 @@ impl<'a> Trainer<'a> {
 
     /// Twice adds ridges where the error is, and fits them all.
     fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
-        let data =
-            Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, self.doubted);
+        let data = Data::new(
+            self.frame,
+            &self.coordinates,
+            &self.quadratic,
+            &round.samples,
+            DOUBTED / self.caution,
+        );
         let is_noisy = self.frame.problem.noise().is_some();
         let freedom = Freedom {
             // Without noise the linearisation is exact at an equilibrium that paths come to.
             first: if !is_noisy && self.frame.decay.is_some() { FIRST_CUBIC_TERM } else { 0 },
             // The drift that noise gives the gradient grows with the cube of a ridge's sharpness.
             length: if is_noisy { 1.0 } else { 3.0 },
+            restraint: self.caution * self.caution,
         };
+        // A law that is still poor after some rounds is short of fitting more than of samples.
+        let steps = if round.index > 4 && round.gap > 0.02 { 60 } else { 25 };
         let (rank, age) = (self.coordinates.rank, round.index.min(20) as f64);
         let room = (40.0 + 2.0 * age + (2.0 + 0.1 * age) * rank as f64)
             * self.effort.clamp(0.25, 16.0).sqrt();
@@ -213,14 +226,14 @@ impl<'a> Trainer<'a> {
             if added > 0 {
                 directions::grow(&mut ridges, &data, &self.natural, added, &mut stream);
             }
-            fit::fit(&mut ridges, &data, freedom, 25, stream.bits())?;
+            fit::fit(&mut ridges, &data, freedom, steps, stream.bits())?;
         }
         Ok(ridges)
     }
 
     /// Moves up to `most` of the way to `fitted`, if that does no harm from the round's first states.
     fn step_towards(
-        &self,
+        &mut self,
         law: &Candidate,
         fitted: &Ridges,
         most: f64,
@@ -235,16 +248,17 @@ impl<'a> Trainer<'a> {
             let policy = Policy::Network(network, self.frame.problem.minimizer().clone());
             let outcomes = self.tracker.costs(&policy, states, round.seed)?;
             let (regret, trial) = (regret(&outcomes, before), Candidate { policy, ridges });
-            // The slack covers the error of the comparison.
-            if regret < 0.1 * round.gap + 1e-4
-                && paths::count(&outcomes, Fate::Lost) <= lost + lost / 4
-            {
+            // Within the error of the comparison, a step counts as good if it loses nothing.
+            let slack = 0.1 * round.gap + 1e-4;
+            if regret < if paths::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
+                self.caution = (self.caution * if share == most { 0.5 } else { 2.0 }).max(1.0);
                 return Ok(Some(trial));
             }
             if least.as_ref().is_none_or(|least| regret < least.0) {
                 least = Some((regret, trial));
             }
         }
+        self.caution *= 4.0;
         // No network lies near a linear law, so the first one is taken even if it is worse.
         Ok(least.filter(|_| law.ridges.count() == 0).map(|least| least.1))
     }

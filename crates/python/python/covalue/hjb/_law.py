@@ -57,7 +57,7 @@ class Report:
         states: The number of states tested.
         law: How the law did.
         lqr: How the linearisation's LQR did, clipped to the bounds, if there is one.
-        cost_ratio: The law's total cost over the LQR's, on the states that neither loses.
+        cost_ratio: The geometric mean of the law's cost over the LQR's, where neither is lost.
         gap: The estimated gap to optimal, as fractions.
         equilibrium_attracts: Whether the optimal law draws nearby states to an equilibrium. If not,
             drift is expected.
