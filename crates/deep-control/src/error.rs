@@ -29,12 +29,12 @@ pub enum Error {
     /// Training moved away from a minimum.
     #[error(
         "{} diverged at iteration {}: choose another method, or a lower rate for SGD or Adam",
-        best.method.name(),
-        best.iterations()
+        last.method.name(),
+        last.iterations()
     )]
     Diverged {
         /// The best network that was met, and the whole history.
-        best: Box<Fit>,
+        last: Box<Fit>,
     },
     /// Training was still gaining when it reached its limit of iterations.
     #[error(
@@ -45,6 +45,15 @@ pub enum Error {
     )]
     NotConverged {
         /// The best network that was met, and the whole history.
+        last: Box<Fit>,
+    },
+    /// An equation's solution still depends on the step, at the shortest step that training takes.
+    #[error(
+        "the equation's solution still changes when its steps are halved: it is stiff, chaotic or \
+         discontinuous, so shorten the horizon, or start from more layers"
+    )]
+    Unresolved {
+        /// The fit with the most steps.
         last: Box<Fit>,
     },
     /// No Lipschitz constant is known for a user's vector field.

@@ -17,7 +17,8 @@ pub struct Inspection {
     pub objective: f64,
     /// `X[k]` before each layer and after the last, with a row for each sample.
     pub states: Vec<Mat<f64>>,
-    /// `p[k]`: the derivative of each sample's remaining cost in its `X[k]`.
+    /// `p[k]`: the derivative of each sample's remaining cost in its `X[k]`, times its weight over
+    /// the mean weight.
     pub costates: Vec<Mat<f64>>,
     /// For each layer, the mean of `p[k+1] · f` and the running cost, plus the weight decay. In a
     /// flow `f` is `(X[k+1] - X[k]) / step`, and elsewhere `X[k+1]`.

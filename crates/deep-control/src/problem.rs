@@ -17,6 +17,8 @@ use crate::{Architecture, Error, Loss, Network, Objective};
 pub struct Problem<'a> {
     pub(crate) x: Cow<'a, [f64]>,
     pub(crate) y: Cow<'a, [f64]>,
+    /// The weight of each sample. Their mean is one.
+    pub(crate) weights: Option<Vec<f64>>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     pub(crate) objective: Objective,
@@ -32,7 +34,15 @@ impl<'a> Problem<'a> {
         check::shape("y", y, x.nrows(), y.ncols())?;
         let (inputs, outputs) = (x.ncols(), y.ncols());
         let (x, y) = (finite_rows("x", x, inputs)?, finite_rows("y", y, outputs)?);
-        Ok(Self { x, y, inputs, outputs, objective: Objective::default(), running_cost: None })
+        Ok(Self {
+            x,
+            y,
+            inputs,
+            outputs,
+            objective: Objective::default(),
+            running_cost: None,
+            weights: None,
+        })
     }
 
     /// The cross-entropy, with a class for each row of `x`. Classes count from zero.
@@ -45,7 +55,7 @@ impl<'a> Problem<'a> {
         y.chunks_exact_mut(outputs).zip(classes).for_each(|(row, &class)| row[class] = 1.0);
         let objective = Objective { loss: Loss::CrossEntropy, ..Objective::default() };
         let (inputs, x) = (x.ncols(), finite_rows("x", x, x.ncols())?);
-        Ok(Self { x, y: y.into(), inputs, outputs, objective, running_cost: None })
+        Ok(Self { x, y: y.into(), inputs, outputs, objective, running_cost: None, weights: None })
     }
 
     /// The same data under another objective.
@@ -58,6 +68,33 @@ impl<'a> Problem<'a> {
         }
         let running_cost = objective.running_cost.as_ref().map(|cost| self.with_gradient(cost));
         Ok(Self { running_cost: running_cost.transpose()?, objective, ..self })
+    }
+
+    /// The same problem with a weighted mean over the samples. Only the weights' ratios matter.
+    pub fn with_weights(self, weights: &[f64]) -> Result<Self, Error> {
+        check::length("weights", weights.len(), self.samples())?;
+        check::finite_slice("weights", weights)?;
+        if let Some(place) = weights.iter().position(|&weight| weight < 0.0) {
+            check::non_negative(&format!("weights[{place}]"), weights[place])?;
+        }
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        check::positive("the largest of weights", largest)?;
+        let ratios = weights.iter().map(|weight| weight / largest);
+        let mean = ratios.clone().sum::<f64>() / weights.len() as f64;
+        Ok(Self { weights: Some(ratios.map(|ratio| ratio / mean).collect()), ..self })
+    }
+
+    /// The problem without its samples of weight zero, which must not fill a batch or a fold.
+    pub(crate) fn pruned(&self) -> Result<Cow<'_, Self>, Error> {
+        let Some(weights) = self.weights.as_ref().filter(|weights| weights.contains(&0.0)) else {
+            return Ok(Cow::Borrowed(self));
+        };
+        let kept = |values: &[f64]| -> Vec<f64> {
+            let rows = values.chunks_exact(values.len() / weights.len()).zip(weights);
+            rows.filter(|(_, weight)| **weight > 0.0).flat_map(|(row, _)| row).copied().collect()
+        };
+        let rest = Self { x: kept(&self.x).into(), y: kept(&self.y).into(), ..self.clone() };
+        rest.with_weights(&kept(weights)).map(Cow::Owned)
     }
 
     /// The objective.

@@ -81,7 +81,7 @@ def test_an_equation_recovers_its_constants_from_scipys_solutions():
 def test_methods_meet_the_maximum_principle(method):
     x = np.linspace(-1, 1, 7)
     objective = Objective(weight_decay=0.1, running_cost=lambda x, y, t: t * (x[0] - y[0]) ** 2)
-    fit = train([Flow(4)], x, 2 * x + 0.3, objective, method=method, tolerance=1e-12)
+    fit = train([Flow(4)], x, 2 * x + 0.3, objective, method=method, tol=1e-12)
     found = fit.network.inspect(x, 2 * x + 0.3, objective)
     assert found.residual < 1e-5
     assert_allclose(found.objective, fit.history.objective[-1])
@@ -159,3 +159,27 @@ def test_an_observer_can_stop_training():
 def test_only_the_estimators_need_scikit_learn():
     code = "import sys, covalue; covalue.deep.ResNet; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_weights_give_weighted_least_squares():
+    rng = np.random.default_rng(3)
+    x, y, weights = rng.normal(size=(40, 2)), rng.normal(size=40), rng.integers(0, 9, 40)
+    design, root = np.c_[x, np.ones(40)], np.sqrt(weights)
+    best = design @ np.linalg.lstsq(design * root[:, None], y * root)[0]
+    net = train([Dense(1)], x, y, Objective(weight_decay=0), weights=weights).network
+    assert_allclose(net.predict(x)[:, 0], best, atol=1e-6)
+    error = np.average((best - y) ** 2, weights=weights)
+    assert_allclose(net.value(x, y, weights=weights) * net.output_scaling[1] ** 2, error)
+    with pytest.raises(cv.InputError, match="weights"):
+        train([Dense(1)], x, y, weights=-weights)
+
+
+def test_a_stiff_equation_gets_the_steps_that_it_needs():
+    def relax(x, theta, t):
+        return [theta[0] * (t - x[0]), theta[1] * x[0]]
+
+    x = np.random.default_rng(3).normal(size=(8, 2))
+    lag = 1 / 500
+    y = np.c_[np.full(8, 1 - lag), x[:, 1] + 2 * (0.5 - lag + lag * (x[:, 0] + lag))]
+    fit = train([Equation(relax, guess=[200, 1])], x, y)
+    assert_allclose(fit.network.parameters, [500, 2], rtol=1e-4)

@@ -81,7 +81,7 @@ impl<'a> Plan<'a> {
         self.tape_rows + self.scratch_rows + 2 * self.widest + 1
     }
 
-    /// The cost of `samples`, each with the weight `share`.
+    /// The cost of `samples`, each of which counts for `share` times its weight.
     pub fn sweep<T: Number>(
         &self,
         problem: &Problem,
@@ -96,9 +96,9 @@ impl<'a> Plan<'a> {
                 .map(|rows| take(&mut space, rows * n));
         gather(&problem.x, &self.network.input_scaling, samples, n, tape);
         gather(&problem.y, &self.network.output_scaling, samples, n, targets);
-        shares[..samples.len()].fill(T::of(share));
-        shares[samples.len()..].fill(T::ZERO);
-        let step = |layer| Step { layer, theta: &parameters[layer.parameters.clone()], n };
+        fill_shares(problem, samples, share, shares);
+        let used = samples.len();
+        let step = |layer| Step { layer, theta: &parameters[layer.parameters.clone()], n, used };
 
         let mut at = 0;
         for layer in &self.layers {
@@ -149,7 +149,8 @@ impl<'a> Plan<'a> {
         let scratch = take(&mut space, self.scratch_rows * n);
         gather(x, &self.network.input_scaling, Samples::Range(0, count), n, space);
         for layer in &self.layers {
-            Step { layer, theta: &parameters[layer.parameters.clone()], n }.forward(space, scratch);
+            let theta = &parameters[layer.parameters.clone()];
+            Step { layer, theta, n, used: count }.forward(space, scratch);
             space.copy_within(layer.tape_rows() * n..(layer.tape_rows() + layer.outputs) * n, 0);
         }
         for (s, row) in outputs.chunks_exact_mut(units.offset().len()).enumerate() {
@@ -158,6 +159,25 @@ impl<'a> Plan<'a> {
             }
         }
     }
+}
+
+/// Writes `share` times each sample's weight to its lane, and zero to the spare lanes.
+pub(super) fn fill_shares<T: Number>(
+    problem: &Problem,
+    samples: Samples,
+    share: f64,
+    lanes: &mut [T],
+) {
+    let (used, spare) = lanes.split_at_mut(samples.len());
+    match &problem.weights {
+        None => used.fill(T::of(share)),
+        Some(weights) => {
+            for (place, lane) in used.iter_mut().enumerate() {
+                *lane = T::of(share * weights[samples.get(place)]);
+            }
+        }
+    }
+    spare.fill(T::ZERO);
 }
 
 /// Copies some of `rows` to a block, in the network's units. The last sample fills any spare lanes,

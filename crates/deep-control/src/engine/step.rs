@@ -17,6 +17,8 @@ pub(super) struct Step<'a, T> {
     pub layer: &'a Layer<'a>,
     pub theta: &'a [T],
     pub n: usize,
+    /// The samples that are not padding. The costates of the others are zero.
+    pub used: usize,
 }
 
 /// Where a layer sums its gradient in the parameters.
@@ -76,7 +78,13 @@ impl<T: Number> Step<'_, T> {
                     gradient,
                 );
                 if needed {
-                    product::transposed(self.weights(), delta, self.n, Start::Zero, costate);
+                    product::transposed(
+                        self.weights(),
+                        delta,
+                        [self.n, self.used],
+                        Start::Zero,
+                        costate,
+                    );
                 }
             }
             Stage::Resize { .. } => costate[self.kept()..input.len()].fill(T::ZERO),
@@ -160,7 +168,7 @@ impl<T: Number> Step<'_, T> {
                     product::transposed(
                         self.weights(),
                         delta,
-                        self.n,
+                        [self.n, self.used],
                         start,
                         of_point.unwrap_or(costate),
                     );
@@ -229,7 +237,7 @@ impl<T: Number> Step<'_, T> {
             in_bias.fill(T::ZERO);
         }
         deactivate(activation, output, costate, delta, in_bias);
-        product::outer(delta, input, self.n, stale, in_weights);
+        product::outer(delta, input, [self.n, self.used], stale, in_weights);
     }
 
     fn weights(&self) -> Matrix<'_, T> {

@@ -4,7 +4,7 @@
 use core_linalg::check;
 use core_linalg::simd::Aligned;
 
-use super::block::{Adjoint, gather};
+use super::block::{Adjoint, fill_shares, gather};
 use super::memory::with_scratch;
 use super::step::{Gradient, Step, scratch_rows};
 use super::{Evaluator, Number, loss};
@@ -44,7 +44,7 @@ impl Trajectory {
         states.reverse();
         costates.reverse();
         let (mut shares, mut targets) = (Aligned::zeros(n), Aligned::zeros(problem.outputs * n));
-        shares[..count].fill(share);
+        fill_shares(problem, problem.all(), share, &mut shares);
         gather(&problem.y, &plan.network.output_scaling, problem.all(), n, &mut targets);
         Ok(Self { value, gradient, states, costates, shares, targets })
     }
@@ -84,7 +84,8 @@ impl<'a> Probe<'a> {
     /// `F(state, theta)`.
     pub fn forward(&mut self, theta: &[f64], state: &[f64]) -> &[f64] {
         self.tape[..state.len()].copy_from_slice(state);
-        Step { layer: self.layer, theta, n: self.n }.forward(&mut self.tape, &mut self.scratch);
+        Step { layer: self.layer, theta, n: self.n, used: self.n }
+            .forward(&mut self.tape, &mut self.scratch);
         &self.tape[self.layer.tape_rows() * self.n..]
     }
 
@@ -92,7 +93,7 @@ impl<'a> Probe<'a> {
     /// gradient in `theta` is added to `gradient`.
     pub fn backward(&mut self, theta: &[f64], costate: &[f64], gradient: &mut [f64]) -> &[f64] {
         self.costate[..costate.len()].copy_from_slice(costate);
-        let step = Step { layer: self.layer, theta, n: self.n };
+        let step = Step { layer: self.layer, theta, n: self.n, used: self.n };
         let gradient = &mut Gradient { entries: gradient, stale: false };
         step.backward(&self.tape, &mut self.costate, true, &mut self.scratch, gradient);
         &self.costate[..self.layer.inputs * self.n]

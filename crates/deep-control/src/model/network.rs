@@ -144,9 +144,18 @@ impl Network {
     /// It follows the same differential equation more closely, and is a start for more training.
     pub fn refine(&self, factor: usize) -> Result<Self, Error> {
         check::at_least("factor", factor, 1)?;
+        self.refine_where(factor, |_| true)
+    }
+
+    /// As [`Self::refine`], for the flows that are `chosen`.
+    pub(crate) fn refine_where(
+        &self,
+        factor: usize,
+        chosen: fn(&Flow) -> bool,
+    ) -> Result<Self, Error> {
         let old = &self.architecture;
         let stages = old.stages().iter().map(|stage| match stage {
-            Stage::Flow(flow) => {
+            Stage::Flow(flow) if chosen(flow) => {
                 Stage::Flow(Flow { layers: flow.layers.saturating_mul(factor), ..flow.clone() })
             }
             other => other.clone(),
@@ -154,7 +163,8 @@ impl Network {
         let architecture = Architecture::new(old.inputs(), stages)?.with_precision(old.precision());
         let mut parameters = Vec::with_capacity(architecture.parameters());
         for layer in old.layers() {
-            let copies = if layer.varies() { factor } else { usize::from(layer.index == 0) };
+            let cuts = if layer.stage.flow().is_some_and(chosen) { factor } else { 1 };
+            let copies = if layer.varies() { cuts } else { usize::from(layer.index == 0) };
             (0..copies).for_each(|_| parameters.extend(&self.parameters[layer.parameters.clone()]));
         }
         Ok(self.lend_units(Self::unscaled(&architecture, parameters)))

@@ -22,24 +22,32 @@ impl Scaling {
         Self { offset: vec![0.0; width], spread: vec![1.0; width], inverse: vec![1.0; width] }
     }
 
-    /// The means and standard deviations of the columns of `rows`.
-    pub(crate) fn standard(rows: &[f64], width: usize) -> Result<Self, InputError> {
+    /// The means and standard deviations of the columns of `rows`, whose `weights` have mean one.
+    pub(crate) fn standard(
+        rows: &[f64],
+        width: usize,
+        weights: Option<&[f64]>,
+    ) -> Result<Self, InputError> {
         let share = width as f64 / rows.len() as f64;
-        let over_rows = |term: &dyn Fn(&mut [f64], &[f64])| {
+        /// Updates the totals with a row and its share of the mean.
+        type Term<'a> = &'a dyn Fn(&mut [f64], &[f64], f64);
+        let over_rows = |term: Term| {
             let mut totals = vec![0.0; width];
-            rows.chunks_exact(width).for_each(|row| term(&mut totals, row));
+            for (i, row) in rows.chunks_exact(width).enumerate() {
+                term(&mut totals, row, share * weights.map_or(1.0, |weights| weights[i]));
+            }
             totals
         };
         // Deviations from the first row, in units of the largest, neither cancel nor overflow.
         let first = &rows[..width];
-        let reach = over_rows(&|reach, row| {
+        let reach = over_rows(&|reach, row, _| {
             for ((reach, value), first) in reach.iter_mut().zip(row).zip(first) {
                 *reach = reach.max((value - first).abs());
             }
         });
         let unit: Vec<f64> = reach.iter().map(|reach| reach.max(1e-290).recip()).collect();
         let moment = |centre: &[f64], squared: bool| {
-            over_rows(&|sums, row| {
+            over_rows(&|sums, row, share| {
                 for (((sum, value), centre), unit) in
                     sums.iter_mut().zip(row).zip(centre).zip(&unit)
                 {

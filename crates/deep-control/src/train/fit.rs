@@ -86,7 +86,7 @@ impl Run {
         let fit =
             Fit { network, method, weight_decay: evaluator.penalty.weight_decay, stop, history };
         match stop {
-            Stop::Diverged => Err(Error::Diverged { best: Box::new(fit) }),
+            Stop::Diverged => Err(Error::Diverged { last: Box::new(fit) }),
             Stop::Exhausted => Err(Error::NotConverged { last: Box::new(fit) }),
             _ => Ok(fit),
         }

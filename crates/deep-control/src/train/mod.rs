@@ -5,9 +5,11 @@ mod fit;
 mod holdout;
 mod newton;
 mod quasi_newton;
+mod resolution;
 mod shooting;
 mod stochastic;
 mod successive;
+mod table;
 mod tuning;
 
 use core_linalg::check;
@@ -112,22 +114,26 @@ impl Trainer {
     /// Inputs are standardised if the first stage is dense, and the targets of least squares if the
     /// last is linear. If the objective leaves the weight decay open and training stops by itself,
     /// L-BFGS takes the decay that does best on held-out samples, and SGD and Adam one that suits
-    /// the number of samples. With a user's field nothing is scaled, and no decay is chosen.
+    /// the number of samples.
+    ///
+    /// With a user's field nothing is scaled, and no decay is chosen. The steps of a [`Flow::ode`](crate::Flow::ode)
+    /// of that field are halved until they no longer bias the parameters.
     pub fn fit(&self, architecture: &Architecture, problem: &Problem) -> Result<Fit, Error> {
         self.check(architecture)?;
         problem.check(architecture)?;
+        let problem = &*problem.pruned()?;
         let mut start = Network::random(architecture, self.seed);
         if architecture.is_physical() {
-            return self.resume(&start, problem);
+            return resolution::train(start, problem, self);
         }
-        let stages = architecture.stages();
+        let (stages, weights) = (architecture.stages(), problem.weights.as_deref());
         if matches!(stages[0], Stage::Dense { .. }) {
-            start.input_scaling = Scaling::standard(&problem.x, problem.inputs)?;
+            start.input_scaling = Scaling::standard(&problem.x, problem.inputs, weights)?;
         }
         let linear =
             matches!(stages.last(), Some(Stage::Dense { activation: Activation::Identity, .. }));
         if linear && problem.objective.loss == Loss::Squared {
-            start.output_scaling = Scaling::standard(&problem.y, problem.outputs)?;
+            start.output_scaling = Scaling::standard(&problem.y, problem.outputs, weights)?;
         }
         let evaluator = Evaluator::new(problem, &start)?;
         let open = problem.objective.weight_decay.is_none() && self.iterations.is_none();
@@ -138,10 +144,10 @@ impl Trainer {
         }
     }
 
-    /// Trains on from `network`, whose units are kept.
+    /// Trains on from `network`, whose units and steps are kept.
     pub fn resume(&self, network: &Network, problem: &Problem) -> Result<Fit, Error> {
         self.check(network.architecture())?;
-        self.run(&Evaluator::new(problem, network)?)
+        self.run(&Evaluator::new(&*problem.pruned()?, network)?)
     }
 
     fn run(&self, evaluator: &Evaluator) -> Result<Fit, Error> {

@@ -79,7 +79,7 @@ impl<'a> Shooting<'a> {
 
     /// The size of a sample's costate.
     fn costate_unit(&self) -> f64 {
-        self.path.shares[0] * self.unit.sqrt()
+        self.unit.sqrt() / self.evaluator.problem.samples() as f64
     }
 
     fn first_layers(&self) -> impl Iterator<Item = (usize, &'a Layer<'a>)> + use<'a> {

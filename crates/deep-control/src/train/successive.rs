@@ -172,7 +172,7 @@ impl Hamiltonian<'_> {
 
         // The old costate also holds the running cost's gradient, which no control changes.
         path.running_cost(self.evaluator, layer, state, &mut turned);
-        let per_sample = weight / path.shares[0];
+        let per_sample = weight * self.evaluator.problem.samples() as f64;
         let size = |values: &[f64]| (dot(values, values) / values.len() as f64).sqrt();
         let nudge = 1e-5 * (1.0 + size(state)) / size(&turned);
         if nudge.is_finite() {

@@ -3,9 +3,9 @@
 use core_linalg::parallel;
 use core_linalg::random::Stream;
 
-use super::descent;
 use super::holdout::{hold_out, unpenalised};
 use super::quasi_newton::QuasiNewton;
+use super::{descent, table};
 use crate::engine::{Evaluator, Samples};
 use crate::{Error, Fit, Loss, Method, Trainer};
 
@@ -16,9 +16,13 @@ const STRONGER: [f64; 3] = [3.0, 10.0, 30.0];
 /// A weaker decay must cut the held-out loss to this share, as longer training may overfit it.
 const CLEAR_GAIN: f64 = 0.95;
 
-/// With fewer samples than this none can be spared, and the weight is `UNTUNED`.
+/// With fewer samples than this, or than two for each class, none can be spared. The weight is then
+/// `UNTUNED`, which all but interpolates.
 const FEWEST: usize = 10;
 const UNTUNED: f64 = 0.01;
+
+/// A table of classes whose columns have at most this many values is a truth table, to be reproduced.
+const LOGICAL: usize = 4;
 
 /// Folds of a fifth of the samples are held out in turn until this many samples have been.
 const JUDGES: usize = 240;
@@ -39,27 +43,32 @@ pub(super) fn usual<'a>(evaluator: &Evaluator<'a>) -> Evaluator<'a> {
 /// L-BFGS with the decay that does best on held-out samples.
 pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Fit, Error> {
     let problem = evaluator.problem;
-    let (weight, start) = if problem.samples() < FEWEST {
-        (UNTUNED, evaluator.network().parameters().to_vec())
-    } else {
-        search(evaluator, trainer).map(|best| (best.weight, best.parameters))?
+    let (levels, ignorant) = (table::levels(problem), ignorant(evaluator)?);
+    let untunable = problem.samples() < FEWEST
+        || (problem.objective.loss == Loss::CrossEntropy
+            && (problem.samples() < 2 * problem.outputs
+                || levels.is_some_and(|levels| levels <= LOGICAL)));
+    let best = (!untunable).then(|| search(evaluator, trainer, ignorant)).transpose()?;
+    // A table whose rows do not predict each other is still to be fitted.
+    let (weight, start) = match best {
+        Some(best) if levels.is_none() || best.loss < CLEAR_GAIN * ignorant => {
+            (best.weight, best.parameters)
+        }
+        _ => (UNTUNED, evaluator.network().parameters().to_vec()),
     };
     let evaluator = with_weight(evaluator, weight, problem.samples());
-    let run = descent::run(
-        QuasiNewton::new(&evaluator, problem.all(), start)?.below(ignorant(&evaluator)?),
-        trainer,
-    )?;
+    let run =
+        descent::run(QuasiNewton::new(&evaluator, problem.all(), start)?.below(ignorant), trainer)?;
     run.conclude(&evaluator, Method::Lbfgs)
 }
 
-fn search(evaluator: &Evaluator, trainer: &Trainer) -> Result<Trial, Error> {
+fn search(evaluator: &Evaluator, trainer: &Trainer, ignorant: f64) -> Result<Trial, Error> {
     let count = evaluator.problem.samples();
     let folds: Vec<_> = (0..JUDGES.div_ceil(count / 5).min(5))
         .map(|fold| hold_out(evaluator.problem, 5, fold, &mut Stream::new(trainer.seed, 1)))
         .collect();
     let rough = Trainer { tolerance: (10.0 * trainer.tolerance).max(0.01), ..trainer.clone() };
     let judge = unpenalised(evaluator);
-    let ignorant = ignorant(evaluator)?;
     // Every trial starts afresh: a strong decay can leave the weights at zero, which is a saddle.
     let try_weight = |weight: f64| {
         let work = 50.0 * evaluator.cost() * (count * folds.len()) as f64;

@@ -225,3 +225,20 @@ fn the_gradient_is_the_same_on_any_number_of_threads() {
     };
     assert_eq!(on(1), on(3));
 }
+
+/// One or two samples of a wide layer take a path of their own, and three do not.
+#[test]
+fn a_weighted_gradient_is_the_mean_of_those_of_its_parts() {
+    for (width, scheme) in [(67, Scheme::Euler), (101, Scheme::Rk4)] {
+        let flow = Flow { scheme, ..Flow::resnet(Activation::Tanh, 2) };
+        let network = Network::random(&Architecture::residual(70, &[width], 2, &flow).unwrap(), 1);
+        let (x, y, weights) = (normal(3, 70, 2), normal(3, 2, 3), [5.0, 1.0, 2.0]);
+        let gradient = |rows: std::ops::Range<usize>| {
+            let part = Problem::new(x.get(rows.clone(), ..), y.get(rows.clone(), ..)).unwrap();
+            part.with_weights(&weights[rows]).unwrap().value_and_gradient(&network).unwrap().1
+        };
+        let parts = gradient(0..1).into_iter().zip(gradient(1..3));
+        let mean: Vec<f64> = parts.map(|(one, two)| (5.0 * one + 3.0 * two) / 8.0).collect();
+        assert!(largest_gap(&mean, &gradient(0..3)) < 1e-12);
+    }
+}

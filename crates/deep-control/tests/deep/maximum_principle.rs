@@ -54,7 +54,9 @@ fn the_basic_method_converges_only_when_the_penalty_exceeds_the_horizon() {
 
     for gamma in [0.5, 0.95] {
         let weak = problem(&x, &y, decay(gamma));
-        let Err(Error::Diverged { best }) = by(Method::Msa).resume(&start, &weak) else { panic!() };
+        let Err(Error::Diverged { last: best }) = by(Method::Msa).resume(&start, &weak) else {
+            panic!()
+        };
         assert_eq!(best.network.parameters(), start.parameters());
         for method in [Method::ExtendedMsa, Method::Shooting, Method::Lbfgs] {
             let fit = by(method).resume(&start, &weak).unwrap();

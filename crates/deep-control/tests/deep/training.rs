@@ -114,7 +114,7 @@ fn divergence_is_an_error_that_holds_the_best_network() {
             iterations,
             ..Trainer::default()
         };
-        let Err(Error::Diverged { best }) = trainer.fit(&plain(), &problem) else { panic!() };
+        let Err(Error::Diverged { last: best }) = trainer.fit(&plain(), &problem) else { panic!() };
         assert!(problem.value(&best.network).unwrap() <= best.history[0].objective * (1.0 + 1e-12));
     }
 }
@@ -143,4 +143,89 @@ fn every_method_can_be_cancelled() {
             Err(Error::Cancelled(_))
         ));
     }
+}
+
+#[test]
+fn truth_tables_and_lone_examples_are_reproduced() {
+    let bits = |count: usize| Mat::from_fn(1 << count, count, |s, j| ((s >> j) & 1) as f64);
+    let parity: fn(usize) -> usize = |s| s.count_ones() as usize % 2;
+    let line = Mat::from_fn(12, 1, |s, _| s as f64);
+    for (x, class) in [
+        (bits(2), parity),
+        (bits(4), parity),
+        (bits(5), |s| usize::from(s == 31)),
+        (line, |s| s / 2 % 2),
+        (Mat::identity(12, 12), |s| s),
+    ] {
+        let classes: Vec<_> = (0..x.nrows()).map(class).collect();
+        let problem = Problem::classification(x.as_ref(), &classes).unwrap();
+        let outputs = classes.iter().max().unwrap() + 1;
+        let architecture = Architecture::plain(x.ncols(), &[16, 16], outputs, Activation::Tanh);
+        let fit = Trainer::default().fit(&architecture.unwrap(), &problem).unwrap();
+        let odds = fit.network.probabilities(x.as_ref()).unwrap();
+        assert!(classes.iter().enumerate().all(|(s, &class)| odds[(s, class)] > 0.8), "{x:?}");
+    }
+}
+
+#[test]
+fn a_few_samples_of_noise_are_not_taken_for_a_table() {
+    let (x, y) = (normal(14, 1, 1), normal(14, 1, 2));
+    let fit = Trainer::default().fit(&resnet(1, 8, 1, 2), &problem(&x, &y, Objective::default()));
+    assert!(fit.unwrap().weight_decay >= 1.0 / 14.0);
+}
+
+#[test]
+fn weights_act_as_repeats_in_every_method() {
+    let (x, mut y) = smooth(9, 1);
+    y[(0, 0)] = 1e100;
+    let weights: Vec<f64> = (0..9).map(|s| f64::from(s % 3)).collect();
+    let repeats: Vec<usize> = (0..9).flat_map(|s| vec![s; s % 3]).collect();
+    let repeated = |a: &Mat<f64>| Mat::from_fn(repeats.len(), a.ncols(), |s, j| a[(repeats[s], j)]);
+    let (more_x, more_y) = (repeated(&x), repeated(&y));
+    let objective = Objective { state_cost: 0.01, ..decay(0.05) };
+    let weighted = problem(&x, &y, objective.clone()).with_weights(&weights).unwrap();
+    let plain = problem(&more_x, &more_y, objective);
+    let trainer = Trainer { tolerance: 1e-8, ..Trainer::default() };
+    let best = trainer.fit(&resnet(2, 2, 1, 2), &plain).unwrap().network;
+    let least = plain.value(&best).unwrap();
+    for method in [Method::Lbfgs, Method::Adam, Method::ExtendedMsa, Method::Shooting] {
+        let trainer = Trainer { method, tolerance: 1e-5, ..Trainer::default() };
+        let fit = trainer.fit(&resnet(2, 2, 1, 2), &weighted).unwrap();
+        assert!(
+            largest_gap(fit.network.output_scaling().spread(), best.output_scaling().spread())
+                < 1e-14
+        );
+        assert!((plain.value(&fit.network).unwrap() / least - 1.0).abs() < 0.01, "{method:?}");
+    }
+}
+
+#[test]
+fn coarse_steps_do_not_bias_the_constants_of_an_equation() {
+    // A damped rotation, which turns by a radian in each of the twenty steps.
+    let (turn, damping) = (20.0_f64, 0.25_f64);
+    let x = normal(10, 2, 1);
+    let y = Mat::from_fn(10, 2, |s, j| {
+        let across = [x[(s, 1)], -x[(s, 0)]][j];
+        (-damping).exp() * (x[(s, j)] * turn.cos() + across * turn.sin())
+    });
+    let field = Field::trace(2, &[19.5, 0.2], |x, theta, _| {
+        [theta[0] * x[1] - theta[1] * x[0], -theta[0] * x[0] - theta[1] * x[1]]
+    });
+    let architecture =
+        Architecture::new(2, [Stage::Flow(Flow::ode(field.unwrap(), 1.0, 20))]).unwrap();
+    let problem = problem(&x, &y, Objective::default());
+    let fit = Trainer::default().fit(&architecture, &problem).unwrap();
+    assert!(largest_gap(fit.network.parameters(), &[turn, damping]) < 1e-6);
+    let fixed = Trainer::default().resume(&Network::random(&architecture, 0), &problem).unwrap();
+    assert!(largest_gap(fixed.network.parameters(), &[turn, damping]) > 0.01);
+}
+
+#[test]
+fn an_equation_that_no_step_resolves_is_an_error() {
+    let field = Field::trace(1, &[1.0], |_, theta, t| [theta[0] * (t * 1e5).cos()]);
+    let architecture =
+        Architecture::new(1, [Stage::Flow(Flow::ode(field.unwrap(), 1.0, 1))]).unwrap();
+    let (x, y) = (Mat::zeros(1, 1), Mat::ones(1, 1));
+    let outcome = Trainer::default().fit(&architecture, &problem(&x, &y, Objective::default()));
+    assert!(matches!(outcome, Err(Error::Unresolved { .. })), "{outcome:?}");
 }

@@ -30,10 +30,12 @@ impl Raise for Error {
             Error::Save(_) => bridge::InputError::new_err(message),
             Error::NotFinite { .. } => NoSolutionError::new_err((message, "not_finite")),
             Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
-            Error::Diverged { best: fit } | Error::NotConverged { last: fit } => training::fit(
-                py, *fit,
-            )
-            .map_or_else(|error| error, |fit| ConvergenceError::new_err((message, fit.unbind()))),
+            Error::Diverged { last: fit }
+            | Error::NotConverged { last: fit }
+            | Error::Unresolved { last: fit } => training::fit(py, *fit).map_or_else(
+                |error| error,
+                |fit| ConvergenceError::new_err((message, fit.unbind())),
+            ),
             _ => bridge::Error::new_err(message),
         }
     }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 
 use super::model::PyNetwork;
 use super::named;
-use crate::bridge::{self, Matrix, array, count, number, run};
+use crate::bridge::{self, Matrix, Vector, array, count, number, run};
 use crate::trace::PyFunction;
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
@@ -43,17 +43,25 @@ impl PyObjective {
     }
 }
 
-/// The samples, their targets and the objective, which is least squares if there is none.
-type Data<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>, Option<PyRef<'py, PyObjective>>);
+/// The samples, their targets, their weights and the objective, which is least squares if there is none.
+type Data<'py> =
+    (Bound<'py, PyAny>, Bound<'py, PyAny>, Bound<'py, PyAny>, Option<PyRef<'py, PyObjective>>);
 
 fn on_problem<T: Send>(
-    (x, y, objective): &Data,
+    (x, y, weights, objective): &Data,
     job: impl FnOnce(&Problem) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     let (py, x, y) = (x.py(), Matrix::new("x", x)?, Matrix::new("y", y)?);
-    let (x, y) = (x.view(), y.view());
+    let weights = Vector::optional("weights", weights)?;
+    let (x, y, weights) = (x.view(), y.view(), weights.as_ref().map(Vector::view));
     let objective = objective.as_ref().map(|objective| objective.0.clone()).unwrap_or_default();
-    run(py, || job(&Problem::new(x, y)?.with_objective(objective)?))
+    run(py, || {
+        let problem = Problem::new(x, y)?.with_objective(objective)?;
+        job(&match weights {
+            Some(weights) => problem.with_weights(weights)?,
+            None => problem,
+        })
+    })
 }
 
 #[pyfunction]
@@ -103,7 +111,7 @@ pub fn train<'py>(
         iterations: optional("iterations", iterations, count)?,
         batch_size: optional("batch_size", batch_size, count)?,
         learning_rate: optional("learning_rate", learning_rate, number)?,
-        tolerance: number("tolerance", tolerance)?,
+        tolerance: number("tol", tolerance)?,
         seed: bridge::seed("seed", seed)?,
     };
     let found = on_problem(&data, |problem| match resume {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use deep_control::{Activation, Architecture, Mat, Network, Problem, Stage, Trainer};
 
 use super::{decay, graph, mean_square, misses};
-use crate::reproduce::{Claim, Finding, Plot, largest};
+use crate::reproduce::{Claim, Finding, Plot, figure, largest};
 
 pub const WIDTH: Claim = Claim {
     section: "3.2",
@@ -18,7 +18,7 @@ pub const WIDTH: Claim = Claim {
 
 pub const DEPTH: Claim = Claim {
     section: "3.2",
-    claim: "At a fixed width, the approximation error falls as the depth grows.",
+    claim: "At a fixed width, trained networks of two to four layers have a fraction of the error of one layer.",
     paper: "Equations 3.5 to 3.7 compose several layers, as a generalisation of the shallow network.",
     correction: None,
     experiment: depth,
@@ -78,14 +78,19 @@ fn depth() -> Result<Finding> {
     let (errors, plot) = sweep("depth", [1, 2, 3, 4], |depth| vec![3; depth])?;
     let deeper = largest(errors[1..].iter().copied());
     Ok(Finding::new(format!(
-        "Networks of one to four layers of three tanh units {TRAINING} Past two layers, training \
-         limits the error more than depth does; the narrow networks of the slides, which are built \
-         and not trained, show it falling on."
+        "Networks of one to four layers of three tanh units {TRAINING} A steady fall with depth \
+         is not reproduced by training, and is not checked here: past two layers training limits the \
+         error, and a deeper network can end worse. It does fall steadily in the narrow networks of \
+         the slides, which are built and not trained."
     ))
     .at_most(
         "largest error of the deeper networks, over that of one layer",
         deeper / errors[0],
         0.2,
+    )
+    .table(
+        &["Layers", "Error"],
+        (1..).zip(errors).map(|(layers, error)| vec![format!("{layers}"), figure(error)]),
     )
     .plot(plot))
 }
@@ -139,9 +144,15 @@ fn narrow() -> Result<Finding> {
             depths.map(|depth| Ok((depth, error(frequency, depth)?))).collect();
         plot = plot.line(format!("|sin {frequency}x|"), points?);
     }
-    Ok(Finding::new("Networks of width three are built, a layer for each knot, to interpolate |sin kx| on [0, 1] for k = 4 and 16. The aim is an error of 0.05.")
-        .at_most("error at depth 512 over that at depth 16, k = 16", error(16.0, 512.0)? / error(16.0, 16.0)?, 0.1)
-.at_most("largest error at the corrected depth", largest(corrected), TOLERANCE)
+    let measured = "Networks of width three are built, a layer for each knot, to interpolate \
+                    |sin kx| on [0, 1] for k = 4 and 16. The aim is an error of 0.05.";
+    Ok(Finding::new(measured)
+        .at_most(
+            "error at depth 512 over that at depth 16, k = 16",
+            error(16.0, 512.0)? / error(16.0, 16.0)?,
+            0.1,
+        )
+        .at_most("largest error at the corrected depth", largest(corrected), TOLERANCE)
         .at_least("error at the printed depth, k = 16", printed[1], 2.0 * TOLERANCE)
         .plot(plot))
 }

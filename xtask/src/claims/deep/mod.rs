@@ -44,7 +44,7 @@ fn decay(weight_decay: f64) -> Objective {
 /// The fit, even of a run that diverged: its `stop` tells.
 fn however_it_ended(outcome: Result<Fit, Error>) -> anyhow::Result<Fit> {
     match outcome {
-        Err(Error::Diverged { best }) => Ok(*best),
+        Err(Error::Diverged { last }) => Ok(*last),
         other => Ok(other?),
     }
 }

@@ -105,7 +105,7 @@ class _Trained(Estimator):
                 iterations=self.epochs,
                 batch_size=self.batch_size,
                 learning_rate=self.learning_rate,
-                tolerance=self.tol,
+                tol=self.tol,
                 dtype=self.dtype,
                 seed=self._seed(),
             )
@@ -115,7 +115,7 @@ class _Trained(Estimator):
         except InputError as error:
             # `train` knows two of the settings by other names.
             name, _, fault = str(error).partition(" ")
-            ours = {"method": "optimizer", "iterations": "epochs", "tolerance": "tol"}
+            ours = {"method": "optimizer", "iterations": "epochs"}
             error.args = (f"{ours.get(name, name)} {fault}", *error.args[1:])
             raise
         self.__dict__.pop("feature_names_in_", None)

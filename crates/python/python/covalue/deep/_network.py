@@ -161,32 +161,61 @@ class Network:
         """
         return float(self._native.lipschitz_bound())
 
-    def value(self, x: ArrayLike, y: ArrayLike, objective: Objective | None = None) -> float:
-        """The objective, which is the mean squared error in the network's units unless given."""
-        return float(_native.deep.value(self._native, native_data(self._layout, x, y, objective)))
+    def value(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        objective: Objective | None = None,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> float:
+        """The objective, which is the mean squared error in the network's units unless given.
+
+        `weights`, one for each sample, make its mean a weighted one.
+        """
+        data = native_data(self._layout, x, y, objective, weights)
+        return float(_native.deep.value(self._native, data))
 
     def value_and_gradient(
-        self, x: ArrayLike, y: ArrayLike, objective: Objective | None = None
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        objective: Objective | None = None,
+        *,
+        weights: ArrayLike | None = None,
     ) -> tuple[float, Array]:
         """`value`, and its exact gradient in `parameters` by the discrete adjoint."""
-        data = native_data(self._layout, x, y, objective)
+        data = native_data(self._layout, x, y, objective, weights)
         gradient = np.empty(self._layout[-1].end)
         return _native.deep.gradient_into(self._native, data, gradient), gradient
 
-    def inspect(self, x: ArrayLike, y: ArrayLike, objective: Objective | None = None) -> Inspection:
+    def inspect(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        objective: Objective | None = None,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> Inspection:
         """The states, costates and Hamiltonian at each layer."""
-        data = native_data(self._layout, x, y, objective)
+        data = native_data(self._layout, x, y, objective, weights)
         found: Inspection = _native.deep.inspect(self._native, data)
         return found
 
     def successive_approximation(
-        self, x: ArrayLike, y: ArrayLike, objective: Objective | None = None, *, rho: float = 0.0
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        objective: Objective | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        rho: float = 0.0,
     ) -> Self:
         """One iteration of successive approximations, whatever it does to the objective.
 
         `rho` is the weight of the extended method's penalty; zero is the basic method.
         """
-        data = native_data(self._layout, x, y, objective)
+        data = native_data(self._layout, x, y, objective, weights)
         return self._wrap(_native.deep.successive_approximation(self._native, data, rho))
 
     def save(self, path: str | os.PathLike[str]) -> None:

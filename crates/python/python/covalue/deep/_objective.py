@@ -42,7 +42,8 @@ class Inspection:
     Attributes:
         objective: The objective.
         states: The state before each layer and after the last, with a row for each sample.
-        costates: The derivative of each sample's remaining cost in each of those states.
+        costates: The derivative of each sample's remaining cost in each of those states, times
+            its weight over the mean weight.
         hamiltonians: The Hamiltonian of each layer.
         residuals: The length of each Hamiltonian's gradient in its layer's parameters.
     """
@@ -68,23 +69,29 @@ def samples(name: str, value: ArrayLike, width: int) -> Any:
 
 
 def native_data(
-    layout: list[Any], x: ArrayLike, y: ArrayLike, objective: Objective | None
-) -> tuple[Any, Any, Any]:
-    """The samples, targets and objective as the native module takes them."""
+    layout: list[Any],
+    x: ArrayLike,
+    y: ArrayLike,
+    objective: Objective | None,
+    weights: ArrayLike | None,
+) -> tuple[Any, Any, Any, Any]:
+    """The samples, targets, weights and objective as the native module takes them."""
     inputs, outputs = layout[0].inputs, layout[-1].outputs
     x, y = samples("x", x, inputs), samples("y", y, outputs)
-    if objective is None:
-        return x, y, None
-    if not isinstance(objective, Objective):
+    if not isinstance(objective, Objective | None):
         raise InputError(f"objective is {objective!r}, but must be an Objective")
-    if objective.loss == "cross_entropy" and (classes := real("y", y)).ndim == 1:
+    if objective and objective.loss == "cross_entropy" and (classes := real("y", y)).ndim == 1:
         y = _one_hot(classes, outputs)
+    if isinstance(y, np.ndarray) and y.ndim == 1 and len(y) != outputs:
+        raise InputError(f"y has shape {y.shape}, but must have rows of length {outputs}")
+    if objective is None:
+        return x, y, weights, None
     cost = None
     if objective.running_cost is not None:
         width = next((stage.inputs for stage in layout if stage.controls), inputs)
         cost = trace(objective.running_cost, width, outputs, (), name="running_cost", shape=())
     penalties = objective.weight_decay, objective.smoothness, objective.state_cost
-    return x, y, _native.deep.Objective(objective.loss, *penalties, cost and cost.native)
+    return x, y, weights, _native.deep.Objective(objective.loss, *penalties, cost and cost.native)
 
 
 def _one_hot(classes: Array, count: int) -> Array:

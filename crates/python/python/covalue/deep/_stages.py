@@ -53,6 +53,7 @@ class Equation:
 
     `field` is written with NumPy and is traced once. `theta` starts at `guess`, whose sizes also
     set the scale of training's steps. Without `shared`, each layer has a `theta` of its own.
+    With `shared` and "rk4", `train` halves the steps until they no longer bias `theta`.
     """
 
     field: Callable[[Any, Any, Any], Any]

@@ -67,11 +67,12 @@ def train(
     y: ArrayLike,
     objective: Objective | None = None,
     *,
+    weights: ArrayLike | None = None,
     method: str = "auto",
     iterations: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
-    tolerance: float = 1e-3,
+    tol: float = 1e-3,
     dtype: DTypeLike | None = None,
     seed: int = 0,
 ) -> Fit:
@@ -79,7 +80,8 @@ def train(
 
     Args:
         model: A list of stages, to start from random weights with standardised data; or a
-            `Network`, to train on from it in its own units.
+            `Network`, to train on from it in its own units and with its own steps.
+        weights: The weight of each sample in the mean. Only their ratios matter.
         method: "lbfgs", "adam", "sgd", "msa" (successive approximations), "extended_msa" or
             "shooting". "auto" is L-BFGS on small data or with an `Equation`, and Adam on large
             data or when `batch_size` or `learning_rate` is given.
@@ -87,12 +89,13 @@ def train(
             run in full unless no step lowers the objective. With `None`, training stops by itself.
         batch_size: The samples in a step of SGD or Adam.
         learning_rate: Their first rate, which falls as training goes on.
-        tolerance: Training stops once twenty iterations, or a few epochs, gain less than this
+        tol: Training stops once twenty iterations, or a few epochs, gain less than this
             share of the objective.
         dtype: "float64" (the default) or "float32", for a list of stages.
 
     Raises:
-        ConvergenceError: If training diverges or does not stop. Its `last` is the best `Fit`.
+        ConvergenceError: If training diverges or does not stop, or no step is short enough for
+            an `Equation`. Its `last` is the best `Fit`.
     """
     resume = isinstance(model, Network)
     if not isinstance(model, Network):
@@ -101,7 +104,7 @@ def train(
         model = Network(inputs, model, dtype="float64" if dtype is None else dtype)
     elif dtype is not None and model.dtype != dtype:
         raise InputError(f"dtype is {dtype!r}, but the network computes in {model.dtype}")
-    data = native_data(model._layout, x, y, objective)
-    settings = method, iterations, batch_size, learning_rate, tolerance, seed
+    data = native_data(model._layout, x, y, objective, weights)
+    settings = method, iterations, batch_size, learning_rate, tol, seed
     fit: Fit = _native.deep.train(model._native, resume, data, settings)
     return fit

@@ -1,0 +1,80 @@
+//! The number of steps of a user's equation.
+//!
+//! Training bends an equation's constants to make up for the error of its steps. So the steps are
+//! halved until that no longer changes the predictions, at the guess and again after each fit.
+
+use crate::engine;
+use crate::{Error, Field, Fit, Flow, Network, Precision, Problem, Record, Scheme, Trainer};
+
+/// The most times that the steps are halved.
+const HALVINGS: usize = 8;
+
+/// The harmless error of the steps: shares of the predictions' size and of their misfit to the data.
+const HARMLESS: [f64; 2] = [1e-7, 1e-3];
+const HARMLESS_IN_SINGLE: [f64; 2] = [1e-4, 1e-3];
+
+/// The error that is accepted once the halvings are spent: a field with a jump gains little from each.
+const TOLERABLE: [f64; 2] = [1e-3, 0.1];
+
+/// A flow by a lower order, or with parameters for each layer, is taken to mean its very steps.
+fn is_equation(flow: &Flow) -> bool {
+    matches!(flow.field, Field::Custom(_)) && flow.shared && flow.scheme == Scheme::Rk4
+}
+
+/// Trains from `start`, with steps that are short enough for the parameters that it ends at.
+pub(super) fn train(start: Network, problem: &Problem, trainer: &Trainer) -> Result<Fit, Error> {
+    if !start.architecture().stages().iter().any(|stage| stage.flow().is_some_and(is_equation)) {
+        return trainer.resume(&start, problem);
+    }
+    let mut left = HALVINGS;
+    let (finer, _) = resolve(&start, problem, &mut left)?;
+    let mut fit = trainer.resume(finer.as_ref().unwrap_or(&start), problem)?;
+    while trainer.iterations.is_none() {
+        match resolve(&fit.network, problem, &mut left)? {
+            (Some(finer), _) => {
+                let mut next = trainer.resume(&finer, problem)?;
+                let spent = fit.history[fit.iterations()].passes;
+                let later = next.history[1..].iter();
+                fit.history.extend(later.map(|&at| Record { passes: spent + at.passes, ..at }));
+                next.history = fit.history;
+                fit = next;
+            }
+            (None, true) => break,
+            (None, false) => return Err(Error::Unresolved { last: Box::new(fit) }),
+        }
+    }
+    Ok(fit)
+}
+
+/// The network with shorter steps, if it needs them and halvings are `left`, and whether the steps
+/// that it ends with will do.
+fn resolve(
+    network: &Network,
+    problem: &Problem,
+    left: &mut usize,
+) -> Result<(Option<Network>, bool), Error> {
+    let single = network.architecture().precision() == Precision::Single;
+    let harmless = if single { HARMLESS_IN_SINGLE } else { HARMLESS };
+    let (mut found, mut coarse) = (None, engine::predict(network, &problem.x)?);
+    loop {
+        let finer = found.as_ref().unwrap_or(network).refine_where(2, is_equation)?;
+        let fine = engine::predict(&finer, &problem.x)?;
+        let resolved = agree(&coarse, &fine, problem, if *left > 0 { harmless } else { TOLERABLE });
+        if resolved || *left == 0 {
+            return Ok((found, resolved));
+        }
+        (found, coarse, *left) = (Some(finer), fine, *left - 1);
+    }
+}
+
+/// Whether two predictions are finite, and differ by no more than is allowed in any output.
+fn agree(coarse: &[f64], fine: &[f64], problem: &Problem, [of_size, of_misfit]: [f64; 2]) -> bool {
+    (0..problem.outputs).all(|output| {
+        let (mut gap, mut allowed) = (0.0, 0.0);
+        for i in (output..fine.len()).step_by(problem.outputs) {
+            gap += (fine[i] - coarse[i]).abs();
+            allowed += of_size * fine[i].abs() + of_misfit * (fine[i] - problem.y[i]).abs();
+        }
+        gap.is_finite() && gap <= allowed
+    })
+}
