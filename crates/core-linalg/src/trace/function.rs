@@ -247,11 +247,12 @@ impl Function {
     #[inline]
     fn assert_lengths(&self, count: usize, arguments: &[&[f64]], out: &[f64]) {
         let sizes = self.arguments();
-        let fits = |(data, &size): (&&[f64], &usize)| [size, size * count].contains(&data.len());
+        let holds_all = |data: &[f64], size: usize| size.checked_mul(count) == Some(data.len());
+        let fits = |(data, &size): (&&[f64], &usize)| data.len() == size || holds_all(data, size);
         assert!(
             arguments.len() == sizes.len()
                 && arguments.iter().zip(sizes).all(fits)
-                && out.len() == self.outputs() * count,
+                && holds_all(out, self.outputs()),
             "the slices do not hold {count} samples of {self:?}"
         );
     }

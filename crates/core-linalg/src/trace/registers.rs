@@ -3,6 +3,8 @@
 //! Copying arguments in and results out would be most of the work of a small program. So a register
 //! is a pointer: to its home in the scratch memory, or straight into an argument or the result.
 //! This file keeps one invariant: every place is the start of `used` vectors that live for `'a`.
+//! It checks every index itself, and trusts neither the program nor the lengths of the slices. All
+//! it asks of `block` is that a [`Target`] goes only to the registers that made it.
 #![allow(unsafe_code, reason = "registers point into several slices, one of them mutable")]
 
 use std::marker::PhantomData;
@@ -43,7 +45,8 @@ impl<'a, S: Simd> Registers<'a, S> {
         out: &'a mut [f64],
     ) -> Self {
         let used = samples.div_ceil(TILE * Self::LANES) * TILE;
-        assert!(used * Self::LANES <= width && places.len() * width <= homes.len());
+        assert!(used <= width / Self::LANES);
+        assert!(places.len().checked_mul(width).is_some_and(|needed| needed <= homes.len()));
         let (homes, out) = (
             homes.as_mut_ptr().expose_provenance(),
             (out.as_mut_ptr().expose_provenance(), out.len()),

@@ -4,6 +4,7 @@ mod derivatives;
 mod evaluation;
 mod random;
 mod recipes;
+mod soundness;
 mod structure;
 
 #[track_caller]
