@@ -5,12 +5,13 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 import covalue as cv
 from covalue._trace import trace
 
 A = np.random.default_rng(0).standard_normal((3, 3))
+SPARSE = sparse.csr_array([[0, 2, 1], [0, 0, 0], [3, 0, 0]])
 POINTS = np.random.default_rng(1).uniform(-0.9, 0.9, (40, 3))
 
 
@@ -38,7 +39,7 @@ MODELS = {
     "cross": lambda x: np.cross(x, A @ x),
     "reductions": lambda x: [x.sum(), np.mean(x), x.prod(), x.max(), np.min(x), sum(x), np.var(x)],
     "cumulative": lambda x: np.cumsum(x),
-    "norms": lambda x: [np.linalg.norm(x, order) for order in (None, 1, 3, np.inf)],
+    "norms": lambda x: [np.linalg.norm(x, order) for order in (None, 0, 1, 3, np.inf, -np.inf)],
     "bounds": lambda x: [np.clip(x, -0.2, 0.3), x.clip(0), np.minimum(x, 0), abs(x), np.sign(x)],
     "scalar bounds": lambda x: [np.clip(x[0], -0.2, 0.3), np.maximum(0, x[1]), np.abs(x[2])],
     "where": lambda x: np.where((x > 0) & ~(x >= 0.5) | (x < -0.5), x**2, 1),
@@ -52,6 +53,9 @@ MODELS = {
     "inverse": lambda x: np.linalg.inv(np.diag(x + 3) + A) @ np.linalg.solve(A, x),
     "two arguments": lambda x: [np.arctan2(x, x[0]), np.hypot(x, 2), np.heaviside(x, 0.5)],
     "mixed parts": lambda x: [x[0], x[1:2] * 2, 0],
+    "sparse": lambda x: [x @ SPARSE.T, (np.outer(x, x) @ sparse.csc_matrix(A))[1]],
+    "conversions": lambda x: [(x > 0).astype(float), np.copysign(2, x), x * (x[0] > 0).astype("f")],
+    "rounding": lambda x: [np.round(3 * x), np.rint(np.floor(9 * x) / 2)],
     "filled": filled,
     "mass matrix": mass_matrix,
     "circular": lambda x: [f(x) for f in (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan)],
@@ -99,6 +103,8 @@ def added_to_floats(x):
         (lambda x: x[2], "IndexError"),
         (lambda x: special.gamma(x), "calls gamma"),
         (lambda x: np.sin(np.array([x[0], 1.0])), "np.hstack"),
+        (lambda x: sparse.eye(2).tocsr() @ x, "write x @ A.T"),
+        (lambda x: x[x > 0], "use np.where"),
         (lambda x, u: x, "must take 1 argument"),
         (3.0, "must be a function"),
     ],

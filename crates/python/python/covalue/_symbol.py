@@ -7,6 +7,7 @@ for a truth value, which a symbol does not have. Both classes here take those ca
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -57,6 +58,11 @@ def _logaddexp(a: Any, b: Any) -> Any:
     return _select(a > b, above(a, b), above(b, a))
 
 
+def _rint(a: Any) -> Any:
+    below = _unary("floor", a)
+    return below + _select(a - below == 0.5, below % 2, a - below > 0.5)
+
+
 _UNARY = (
     *("absolute", "sign", "floor", "sqrt", "cbrt", "exp", "expm1", "log", "log1p", "expit"),
     *(prefix + name for prefix in ("", "arc") for name in ("sin", "cos", "tan")),
@@ -79,6 +85,8 @@ _RULES: dict[str, Callable[..., Any]] = {
     "square": lambda a: a * a,
     "reciprocal": lambda a: _binary("divide", 1.0, a),
     "ceil": lambda a: -_unary("floor", -a),
+    "rint": _rint,
+    "copysign": lambda a, b: _select(b < 0, -abs(a), abs(a)),
     "floor_divide": lambda a, b: _unary("floor", _binary("subtract", a, a % b) / b + 0.5),
     "exp2": lambda a: _unary("exp", math.log(2) * a),
     "log2": lambda a: _unary("log", a) / math.log(2),
@@ -108,7 +116,21 @@ def symbolic(value: Any) -> Any:
     return type(value)(map(symbolic, value)) if type(value) in (list, tuple) else value
 
 
-def _matmul(a: np.ndarray[Any, Any], b: np.ndarray[Any, Any]) -> Any:
+def _sparse_product(matrix: Any, x: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """A SciPy sparse matrix times `x`, at the cost of its stored entries."""
+    rows = matrix.tocsr()
+    if rows.shape[1:] != x.shape[:1] or x.ndim > 2:
+        raise TraceError(f"multiplies a sparse matrix by an array of unfit shape {x.shape}")
+    spans = (slice(*ends) for ends in pairwise(rows.indptr))
+    return np.stack([_matmul(rows.data[span], x[rows.indices[span]]) for span in spans])
+
+
+def _matmul(a: Any, b: Any) -> Any:
+    if hasattr(a, "tocsr"):
+        return _sparse_product(a, plain(b))
+    if hasattr(b, "tocsr"):
+        return _sparse_product(b.T, plain(a).T).T
+    a, b = plain(a), plain(b)
     if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.shape[-1] == b.shape[0]):
         return np.matmul(a, b)
     rows, columns = ([[node(v) for v in line] for line in np.atleast_2d(m)] for m in (a, b.T))
@@ -121,12 +143,13 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -
     options.pop("dtype", None)
     options.pop("casting", None)
     if name == "matmul":
-        result = _matmul(*map(plain, inputs))
+        result = _matmul(*inputs)
     elif name in _RULES and method != "at":
         # Sums and products have an identity, and may run over several axes; so may extremes.
         identity = {"identity": ufunc.identity} if ufunc.nin == 2 else {}
         rule = np.frompyfunc(_RULES[name], ufunc.nin, 1, **identity)
-        result = getattr(rule, method)(*map(plain, inputs), **options)
+        with np.errstate(all="ignore"):  # Folding constants sets the processor's flags.
+            result = getattr(rule, method)(*map(plain, inputs), **options)
     else:
         raise TraceError(f"calls {name}, which cannot be traced")
     if targets is None:
@@ -147,6 +170,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
         raise TraceError("takes a matrix norm other than Frobenius's, which cannot be traced")
     if ord == np.inf:
         return sizes.max(axis, keepdims=keepdims)
+    if ord == -np.inf:
+        return sizes.min(axis, keepdims=keepdims)
+    if ord == 0:
+        return (sizes != 0).sum(axis, keepdims=keepdims)
     if ord in (None, "fro", 2):
         return np.square(symbolic(plain(x))).sum(axis, keepdims=keepdims) ** 0.5
     return (sizes**ord).sum(axis, keepdims=keepdims) ** (1 / ord)
@@ -245,7 +272,7 @@ class Symbol:
         return "<symbol>"
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name in ("clip", "sum", "mean", "reshape", "ravel", "copy", "item"):
+        if name in ("clip", "sum", "mean", "reshape", "ravel", "copy", "item", "astype"):
             return getattr(plain(self).view(SymbolArray), name)  # type: ignore[no-any-return]
         if name in _RULES:  # On an ordinary array of objects, `np.sin` calls each one's `sin`.
             return partial(_RULES[name], self)
@@ -284,6 +311,13 @@ class SymbolArray(np.ndarray[Any, Any]):
     """An array of symbols and numbers."""
 
     __array_ufunc__, __array_function__ = _ufunc, _function
+    __array_priority__ = 20.0  # Above a sparse matrix's, so that `x @ matrix` comes here.
+
+    def astype(self, dtype: Any, *_: Any, **__: Any) -> Any:
+        """A copy, for a type of floats: symbols are real numbers already."""
+        if np.dtype(dtype).kind not in "fO":
+            raise TraceError(f"converts symbols to {np.dtype(dtype)}, but they can only be floats")
+        return symbolic(plain(self).copy())
 
 
 def _holds_symbols(*values: Any) -> bool:

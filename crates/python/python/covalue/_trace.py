@@ -15,6 +15,13 @@ from ._symbol import Symbol, TraceError, node, plain, symbolic
 
 Shape: TypeAlias = tuple[int, ...]
 
+# What to do about the errors of NumPy and SciPy that hold these words.
+_ADVICE = {
+    "no callable": "Join symbols and numbers with np.hstack or np.stack, not np.array",
+    "no supported conversion": "For a sparse matrix A, write x @ A.T in place of A @ x",
+    "used as indices": "A symbol cannot be an index or a mask; use np.where",
+}
+
 
 @dataclass(frozen=True)
 class Traced:
@@ -63,8 +70,7 @@ def trace(
         if isinstance(error, InputError):
             raise
         problem = f"{type(error).__name__}: {error}"
-        if "no callable" in problem:
-            problem += ". Join symbols and numbers with np.hstack or np.stack, not np.array"
+        problem += "".join(f". {advice}" for sign, advice in _ADVICE.items() if sign in problem)
         raise InputError(f"{name} fails on symbols of shapes {shapes} with {problem}") from error
     if shape is not None and _squeezed(found) != _squeezed(shape):
         raise InputError(f"{name} returns {_described(found)}, but must return {_described(shape)}")
