@@ -3,8 +3,9 @@
 //! On a quadratic of curvature a, with mean gradient ḡ and gradient noise Σ, the best next rate is
 //! ḡ² / (a (ḡ² + Σ)). Each coordinate estimates the three from running means, a as the slope of the
 //! gradient on the parameter. The method is Li, Tai and E's, from *Stochastic Modified Equations and
-//! Adaptive Stochastic Gradient Algorithms*, with two changes that keep it stable under a high
-//! ceiling: the slope is raised by its standard error, and the rate is cut to 1 / a at once.
+//! Adaptive Stochastic Gradient Algorithms*, with three changes that keep it stable under a high
+//! ceiling: the slope is raised by its standard error, the rate is cut to 1 / a at once, and the
+//! large gradients of an overshoot or of a far start are soon forgotten.
 
 use core_linalg::simd::{self, Lanes, Simd};
 use core_linalg::{check, parallel};
@@ -38,6 +39,8 @@ struct Group {
     mean_x: [f64; GROUP],
     mean_g: [f64; GROUP],
     variance_g: [f64; GROUP],
+    /// The mean of the squared gradients that are not zero, with a shorter memory.
+    recent_square: [f64; GROUP],
     /// Discounted sums of dx², dx dg and (dx dg)², for the slope and its standard error.
     spread: [f64; GROUP],
     comovement: [f64; GROUP],
@@ -48,6 +51,7 @@ impl ControlledSgd {
     /// An optimiser whose rates start at `initial_rate` and never pass `max_rate`.
     pub fn new(initial_rate: f64, max_rate: f64) -> Result<Self, Error> {
         check::positive("max_rate", max_rate)?;
+        check::range("max_rate", max_rate, max_rate < 1e70, "below 1e70")?;
         let within = initial_rate > 0.0 && initial_rate <= max_rate;
         check::range("initial_rate", initial_rate, within, "positive and at most max_rate")?;
         Ok(Self { initial_rate, max_rate, dimension: 0, steps: 0, groups: Vec::new() })
@@ -100,6 +104,13 @@ impl ControlledSgd {
 const MOST_WEIGHT: f64 = 0.1;
 const FORGETTING: f64 = 3.0;
 
+/// A variance this many times the recent squared gradients is left over from an earlier phase. Taken
+/// for noise, it would hold the rate down and lengthen its own memory, so the memory is cut short.
+const STALE: f64 = 10.0;
+
+/// How many times shorter the memory of the recent gradients is, late in the run.
+const RECENCY: f64 = 10.0;
+
 /// The steps cancel part of the mean gradient that causes them, and their noise inflates the slope,
 /// so the plain estimate of the law is too small. This factor is empirical.
 const BOOST: f64 = 3.0;
@@ -133,6 +144,9 @@ impl Group {
             let steepest = comovement.max(zero) + scatter.sqrt() + f64::MIN_POSITIVE;
             let best = (signal * spread * BOOST / steepest).min(x.constant(max_rate));
             let weight = signal.min(x.constant(MOST_WEIGHT)).max(x.constant(least_weight));
+            let (recent, share) = (load!(recent_square), MOST_WEIGHT.min(RECENCY * least_weight));
+            let recent = g.eq(zero).select(recent, recent + (g * g - recent) * share);
+            let weight = (recent * STALE).lt(variance_g).select(x.constant(MOST_WEIGHT), weight);
             let rate = load!(rate) + weight * spread.gt(zero).select(best - load!(rate), zero);
             let rate = (rate * comovement).gt(spread).select(spread / comovement, rate);
 
@@ -142,6 +156,7 @@ impl Group {
             mean_x.store(&mut self.mean_x[i..]);
             mean_g.store(&mut self.mean_g[i..]);
             variance_g.store(&mut self.variance_g[i..]);
+            recent.store(&mut self.recent_square[i..]);
             spread.store(&mut self.spread[i..]);
             comovement.store(&mut self.comovement[i..]);
             scatter.store(&mut self.scatter[i..]);

@@ -32,6 +32,22 @@ fn it_stays_stable_under_a_ceiling_that_is_far_too_high() {
 }
 
 #[test]
+fn it_recovers_from_a_start_that_is_far_too_fast_or_far_away() {
+    // At this curvature the first step overshoots a hundred million times.
+    let found = error(&mut ControlledSgd::new(1.0, 1.0).unwrap(), &[1e8; 50], 0.0, 3000);
+    assert!(found < 5.0 / 3000.0, "{found}");
+
+    let (mut optimizer, mut stream) = (ControlledSgd::new(1e-3, 1.0).unwrap(), Stream::new(0, 0));
+    let mut x = [1e6; 50];
+    for _ in 0..3000 {
+        let gradient = x.map(|x| x * stream.normal().powi(2) + stream.normal());
+        optimizer.step(&mut x, &gradient).unwrap();
+    }
+    let found = x.iter().map(|x| x * x).sum::<f64>() / 50.0;
+    assert!(found < 5.0 / 3000.0, "{found}");
+}
+
+#[test]
 fn it_converges_without_noise_and_leaves_idle_coordinates_alone() {
     let (mut optimizer, mut x) = (ControlledSgd::new(1e-3, 1.0).unwrap(), [1.0, 5.0]);
     for _ in 0..1000 {
