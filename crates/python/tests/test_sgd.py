@@ -92,6 +92,15 @@ def test_ensembles_agree_with_exact_moments():
     np.testing.assert_allclose(np.cov(run.final.T), exact.covariance, atol=1e-3)
 
 
+def test_the_mean_loss_of_many_rows_is_that_of_the_final_points():
+    a, y = np.tile(X, (501, 1)), np.tile(Y, 501) + np.linspace(0, 1, 501 * 200)
+    traced = Objective(lambda w, a, y: (a @ w - y) ** 2 / 2 + w @ w, 3, data=(a, y))
+    for objective in (Objective.least_squares(a, y, ridge=2), traced):
+        run = Training(objective, np.ones(3), 3).simulate(0.1, paths=128)
+        expected = np.mean([np.mean((a @ w - y) ** 2) / 2 + w @ w for w in run.final])
+        assert run.loss[-1] == pytest.approx(expected, rel=1e-10)
+
+
 def test_the_best_schedule_has_its_closed_form():
     tuned = Training(Objective(lambda x, z: (x - z) ** 2 / 2, 1, noise=1), 1, 20).best_schedule(1)
     np.testing.assert_allclose(tuned.rates, 1 / np.arange(2, 22))
@@ -129,6 +138,43 @@ def test_feedback_is_fitted_simulated_and_pickled():
         variance = training.simulate(law).variance[-1, 0]
         assert variance == pytest.approx(tuned.criterion.value, rel=0.2)
         assert training.sensitivity(law, paths=64).gradient.size == law.parameters.size
+
+
+@pytest.mark.parametrize("kinked", [abs, lambda r: np.maximum(0, r), lambda r: r * (r > 0)])
+def test_a_loss_with_kinks_is_not_taken_for_a_quadratic(kinked):
+    objective = Objective(lambda x, z: kinked(x[0] - z) + x[0] ** 2 / 2, 1, data=Y)
+    training = Training(objective, 3, 20)
+    with pytest.raises(cv.InputError, match="quadratic"):
+        training.moments(0.1)
+    assert training.best_schedule(1, paths=64).iterations > 0
+
+
+def test_a_bounded_loss_is_tuned_under_any_ceiling():
+    objective = Objective(lambda w, a, y: (np.tanh(a @ w) - y) ** 2, 3, data=(X, np.sign(Y)))
+    training = Training(objective, np.zeros(3), 50)
+    usual, *others = (training.best_schedule(top, paths=64) for top in (1, 1e3, 1e6, 1e9, 1e12))
+    for tuned in others:
+        assert tuned.constant_rate == pytest.approx(usual.constant_rate, rel=0.3)
+        assert tuned.criterion.value == pytest.approx(usual.criterion.value, rel=0.05)
+
+
+def test_tuning_weighs_sorted_starts_equally():
+    training = Training(PARABOLA, np.linspace(0, 5, 1000)[:, None], 5)
+    tuned = training.best_schedule(0.1, paths=64)
+    assert tuned.criterion.value == pytest.approx(training.moments(tuned.rates).loss[-1], rel=0.02)
+    with pytest.raises(cv.InputError, match="each row of x0"):
+        training.simulate(0.1, paths=64)
+
+
+def test_objectives_and_trainings_pickle():
+    objective = Objective(lambda w, a, y: (a @ w - y) ** 4, 3, data=(X, Y), batch_size=2)
+    training = Training(objective, np.zeros(3), 5)
+    saved = pickle.dumps((objective, training))
+    loaded = pickle.loads(saved)
+    np.testing.assert_array_equal(loaded[0].noise_root([1, 2, 3]), objective.noise_root([1, 2, 3]))
+    np.testing.assert_array_equal(loaded[1].simulate(1e-4).final, training.simulate(1e-4).final)
+    with pytest.raises(cv.InputError):
+        pickle.loads(saved[:1000] + bytes(8) + saved[1008:])
 
 
 @pytest.mark.parametrize(
@@ -171,6 +217,8 @@ def test_controlled_sgd_updates_any_array_in_place(layout):
         (lambda: Training(PARABOLA, [0], 5).simulate([0.1, 0.1]), "rates has length 2"),
         (lambda: Training(PARABOLA, [0], 5).best_schedule(-1), "max_rate"),
         (lambda: Training(Objective.logistic(X, Y > 0), [0] * 3, 5).moments(0.1), "quadratic"),
+        (lambda: PARABOLA.gradient_descent([1], 0.1), "one a step"),
+        (lambda: Objective.quadratic(np.ones(10**6), 1), "at most 4096"),
         (lambda: ControlledSGD(2, 1), "initial_rate"),
         (lambda: ControlledSGD(1, 1).step([1.0], [1.0]), "NumPy array of floats"),
         (lambda: ControlledSGD(1, 1).step(np.ones(2), [1.0]), "gradient has shape"),

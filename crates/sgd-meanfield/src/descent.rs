@@ -1,6 +1,6 @@
 //! Single runs of gradient descent and of SGD.
 
-use core_linalg::{progress, simd};
+use core_linalg::{check, progress, simd};
 use faer::{Mat, Row};
 
 use crate::ensemble::marks;
@@ -46,6 +46,7 @@ impl Descent {
         x0: &[f64],
         rates: &[f64],
     ) -> Result<Trajectory, Error> {
+        check::not_empty("rates", rates.len())?;
         let limit = Training::sgd(objective, x0, rates.len())?.limit();
         Rates::Schedule(rates.to_vec()).check(x0.len(), rates.len())?;
         let steps = marks(rates.len(), self.records, x0.len())?;
@@ -73,6 +74,7 @@ impl Descent {
         x0: &[f64],
         rates: &[f64],
     ) -> Result<Trajectory, Error> {
+        check::not_empty("rates", rates.len())?;
         let training = Training::sgd(objective, x0, rates.len())?;
         let one =
             Ensemble { paths: 1, seed: self.seed, records: self.records, ..Ensemble::default() };

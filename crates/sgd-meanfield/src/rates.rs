@@ -3,6 +3,7 @@
 use core_linalg::check::{self, InputError};
 use core_linalg::trace::{Expr, Function};
 use faer::MatRef;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::Error;
 
@@ -45,6 +46,8 @@ impl Rates {
 ///
 /// `mean` is that of all paths, and `progress` is the step over the number of steps. The parameters
 /// may change with progress: they are given at knots, and are linear in between.
+///
+/// A run in which the rate turns negative is refused. A feedback can be saved with serde.
 #[derive(Clone, Debug)]
 pub struct Feedback {
     pub(crate) law: Function,
@@ -116,6 +119,22 @@ impl Feedback {
         self.law.arguments()[0]
     }
 }
+
+impl Serialize for Feedback {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.law, self.knots(), Rows(self.parameters().to_owned())).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Feedback {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (law, knots, Rows(parameters)) = <(_, Vec<f64>, _)>::deserialize(deserializer)?;
+        Self::new(law, &knots, parameters.as_ref()).map_err(de::Error::custom)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Rows(#[serde(with = "core_linalg::save::matrix")] faer::Mat<f64>);
 
 /// Increasing values of progress, between which rows of numbers are interpolated.
 #[derive(Clone, Debug)]

@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use core_linalg::check;
-use core_linalg::trace::{Expr, Function, dot};
+use core_linalg::check::{self, InputError};
+use core_linalg::simd::Aligned;
+use core_linalg::trace::{Expr, Function, LANES, dot};
 use faer::Mat;
 
 use crate::ensemble::{Block, Buffers, Chain};
 use crate::{Error, Start};
+
+/// Small blocks take about this many draws at once, since a short fill costs twice as much a draw.
+const DRAWS_AT_ONCE: usize = 512;
 
 /// What multiplies dB. A function takes `[x]`, or `[x, t]`.
 #[derive(Clone, Debug)]
@@ -126,15 +130,46 @@ impl Chain for Euler {
         false
     }
 
-    fn advance(&self, steps: Range<usize>, _: &[f64], block: &mut Block, buffers: &mut Buffers) {
-        let Buffers { scratch, first: draws, second: next, .. } = buffers;
-        draws.resize(block.count * self.step.arguments()[2]);
-        next.resize(block.x.len());
-        for step in steps {
-            block.stream.fill_normal(draws);
-            let arguments = [&block.x[..], &[step as f64 * self.dt], draws];
-            self.step.eval_block(&mut scratch.workspace, block.count, &arguments, next);
-            std::mem::swap(&mut block.x, next);
+    fn advance(
+        &self,
+        steps: Range<usize>,
+        _: &[f64],
+        Block { count, x, stream, .. }: &mut Block,
+        buffers: &mut Buffers,
+    ) -> Result<(), InputError> {
+        let Buffers { scratch, first: draws, second: next, third: padded, .. } = buffers;
+        // Whole strips are evaluated in place, so spare paths cost less than a ragged block. They
+        // also use up whole rounds of draws, which then do not depend on how the steps are cut.
+        let lanes = if *count == 1 { 1 } else { count.next_multiple_of(LANES) };
+        let size = lanes * self.step.arguments()[2];
+        let at_once = if lanes == 1 { 1 } else { (DRAWS_AT_ONCE / size.max(1)).max(1) };
+        let mut run = |x: &mut Aligned| {
+            next.resize(x.len());
+            for first in steps.clone().step_by(at_once) {
+                let length = at_once.min(steps.end - first);
+                draws.resize(length * size);
+                stream.fill_normal(draws);
+                for k in 0..length {
+                    let time = [(first + k) as f64 * self.dt];
+                    let arguments = [&x[..], &time, &draws[k * size..][..size]];
+                    self.step.eval_block(&mut scratch.workspace, lanes, &arguments, next);
+                    std::mem::swap(x, next);
+                }
+            }
+        };
+        if lanes == *count {
+            run(x);
+            return Ok(());
         }
+        padded.resize(x.len() / *count * lanes);
+        for (wide, row) in padded.chunks_mut(lanes).zip(x.chunks(*count)) {
+            wide[..*count].copy_from_slice(row);
+            wide[*count..].fill(row[0]);
+        }
+        run(padded);
+        for (wide, row) in padded.chunks(lanes).zip(x.chunks_mut(*count)) {
+            row.copy_from_slice(&wide[..row.len()]);
+        }
+        Ok(())
     }
 }

@@ -2,12 +2,18 @@
 
 use core_linalg::check::{self, InputError};
 use faer::{Mat, MatRef};
+use serde::{Deserialize, Serialize};
 
 /// One point, or several as the rows of a matrix. Path `i` starts at row `i` modulo their number.
-#[derive(Clone, Debug)]
-pub struct Start(pub(crate) Mat<f64>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start(#[serde(with = "core_linalg::save::matrix")] pub(crate) Mat<f64>);
 
 impl Start {
+    /// The fewest paths, from `least` up, that take every point equally often.
+    pub(crate) fn balanced(&self, least: usize) -> usize {
+        least.checked_next_multiple_of(self.0.nrows()).unwrap_or(usize::MAX)
+    }
+
     pub(crate) fn dimension(&self) -> usize {
         self.0.ncols()
     }

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use core_linalg::check;
+use core_linalg::check::{self, InputError};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::ensemble::{Block, Buffers, Chain};
 use crate::objective::{Batch, Sampler};
 use crate::{Error, Objective, Rates, Start};
 
 /// An objective, a start, and a number of steps in discrete or in continuous time.
+///
+/// It can be saved with serde, if its objective can.
 #[derive(Clone, Debug)]
 pub struct Training {
     pub(crate) objective: Objective,
@@ -21,6 +24,7 @@ pub struct Training {
 pub(crate) enum Time {
     Discrete,
     Continuous {
+        scale: f64,
         horizon: f64,
         /// How many steps of SGD one time step stands for.
         stride: f64,
@@ -64,7 +68,7 @@ impl Training {
             (1e-12..=most).contains(&stride),
             &requirement,
         )?;
-        Ok(Self { time: Time::Continuous { horizon, stride }, ..discrete })
+        Ok(Self { time: Time::Continuous { scale, horizon, stride }, ..discrete })
     }
 
     /// The number of steps, which is the length of a schedule.
@@ -112,6 +116,27 @@ impl Training {
     }
 }
 
+impl Serialize for Training {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let diffusion = match self.time {
+            Time::Discrete => None,
+            Time::Continuous { scale, horizon, .. } => Some((scale, horizon)),
+        };
+        (&self.objective, &self.start, self.steps, diffusion).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Training {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (objective, start, steps, diffusion) = <(_, Start, _, _)>::deserialize(deserializer)?;
+        let training = match diffusion {
+            None => Self::sgd(&objective, start, steps),
+            Some((scale, horizon)) => Self::diffusion(&objective, start, scale, horizon, steps),
+        };
+        training.map_err(de::Error::custom)
+    }
+}
+
 /// The Markov chain of a training under given rates.
 pub(crate) struct Controlled<'a> {
     pub training: &'a Training,
@@ -130,42 +155,50 @@ impl Chain for Controlled<'_> {
         self.interacts
     }
 
-    fn advance(&self, steps: Range<usize>, mean: &[f64], block: &mut Block, buffers: &mut Buffers) {
-        let (Block { count, x, stream }, loss) = (block, &self.training.objective.loss);
-        let Buffers { scratch, first: direction, second: rates, parameters } = buffers;
-        let feedback = match self.rates {
+    fn advance(
+        &self,
+        steps: Range<usize>,
+        mean: &[f64],
+        block: &mut Block,
+        buffers: &mut Buffers,
+    ) -> Result<(), InputError> {
+        let (Block { count, x, stream, .. }, loss) = (block, &self.training.objective.loss);
+        let Buffers { scratch, first: direction, second: rates, parameters, .. } = buffers;
+        let schedule = match self.rates {
             Rates::Constant(rate) => {
                 parameters.clear();
                 parameters.resize(steps.len(), *rate);
-                return loss.descend(
-                    x,
-                    parameters,
-                    self.batch,
-                    Sampler { stream, scratch },
-                    direction,
-                );
+                &parameters[..]
             }
-            Rates::Schedule(all) => {
-                return loss.descend(
-                    x,
-                    &all[steps],
-                    self.batch,
-                    Sampler { stream, scratch },
-                    direction,
-                );
+            Rates::Schedule(all) => &all[steps],
+            Rates::Feedback(feedback) => {
+                direction.resize(x.len());
+                rates.resize(*count);
+                for step in steps {
+                    let progress = self.training.progress(step);
+                    loss.gradients(x, self.batch, Sampler { stream, scratch }, direction);
+                    feedback.knots.interpolate(&feedback.values, progress, parameters);
+                    let arguments = [x, mean, &[progress], parameters];
+                    feedback.law.eval_block(&mut scratch.workspace, *count, &arguments, rates);
+                    refuse_ascent(rates, step)?;
+                    subtract_scaled(x, rates, direction);
+                }
+                return Ok(());
             }
-            Rates::Feedback(feedback) => feedback,
         };
-        direction.resize(x.len());
-        rates.resize(*count);
-        for progress in steps.map(|step| self.training.progress(step)) {
-            loss.gradients(x, self.batch, Sampler { stream, scratch }, direction);
-            feedback.knots.interpolate(&feedback.values, progress, parameters);
-            let arguments = [x, mean, &[progress], parameters];
-            feedback.law.eval_block(&mut scratch.workspace, *count, &arguments, rates);
-            subtract_scaled(x, rates, direction);
-        }
+        loss.descend(x, schedule, self.batch, Sampler { stream, scratch }, direction);
+        Ok(())
     }
+}
+
+/// Refuses a negative rate. NaN passes, since it is the rate of a path that has blown up.
+fn refuse_ascent(rates: &[f64], step: usize) -> Result<(), InputError> {
+    if !rates.iter().fold(false, |any, &rate| any | (rate < 0.0)) {
+        return Ok(());
+    }
+    let least = rates.iter().copied().fold(0.0, f64::min);
+    let name = format!("the feedback's rate at step {step}");
+    check::range(&name, least, false, "at least 0: take the maximum of your law and 0")
 }
 
 /// Subtracts from each point of a block its own multiple of `direction`.

@@ -5,9 +5,10 @@ use pyo3::prelude::*;
 use sgd_meanfield::ControlledSgd;
 use sgd_meanfield::save::Format;
 
-use crate::bridge::{InputError, OrRaise, Vector, number};
+use super::{format, refusal};
+use crate::bridge::{OrRaise, Vector, number};
 
-const FORMAT: Format = Format { kind: "controlled-sgd", version: 1 };
+const FORMAT: Format = format("controlled-sgd");
 
 #[pyclass(name = "ControlledSgd")]
 pub struct PyControlledSgd(ControlledSgd);
@@ -35,11 +36,11 @@ impl PyControlledSgd {
     }
 
     fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        FORMAT.to_bytes(&self.0).map_err(|error| InputError::new_err(error.to_string()))
+        FORMAT.to_bytes(&self.0).map_err(refusal)
     }
 
     #[staticmethod]
     fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        FORMAT.from_bytes(bytes).map(Self).map_err(|error| InputError::new_err(error.to_string()))
+        FORMAT.from_bytes(bytes).map(Self).map_err(refusal)
     }
 }

@@ -7,6 +7,7 @@ mod training;
 
 use pyo3::prelude::*;
 use sgd_meanfield::Error;
+use sgd_meanfield::save::{Format, SaveError};
 
 use crate::bridge::{self, ConvergenceError, InputError, Raise};
 
@@ -21,6 +22,15 @@ impl Raise for Error {
             _ => bridge::Error::new_err(message),
         }
     }
+}
+
+/// The format in which one kind of object is pickled.
+const fn format(kind: &'static str) -> Format {
+    Format { kind, version: 1 }
+}
+
+fn refusal(error: SaveError) -> PyErr {
+    InputError::new_err(error.to_string())
 }
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {

@@ -2,10 +2,14 @@
 
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
+use sgd_meanfield::save::Format;
 use sgd_meanfield::{Descent, Error, Objective};
 
+use super::{format, refusal};
 use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
 use crate::trace::PyFunction;
+
+const FORMAT: Format = format("sgd-objective");
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -52,6 +56,15 @@ impl PyObjective {
             Matrix::new("noise_covariance", covariance)?.view(),
         );
         batched(objective, batch_size)
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        FORMAT.to_bytes(&self.0).map_err(refusal)
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        FORMAT.from_bytes(bytes).map(Self).map_err(refusal)
     }
 
     fn dimension(&self) -> usize {

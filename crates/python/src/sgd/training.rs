@@ -3,12 +3,16 @@
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use sgd_meanfield::save::Format;
 use sgd_meanfield::{Criterion, Estimate, Evidence, Feedback, Rates, Training, Tuner};
 
 use super::objective::PyObjective;
-use super::paths;
+use super::{format, paths, refusal};
 use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
 use crate::trace::PyFunction;
+
+const FEEDBACK: Format = format("sgd-feedback");
+const TRAINING: Format = format("sgd-training");
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 type Array<'py> = Bound<'py, PyArray1<f64>>;
@@ -26,10 +30,21 @@ impl PyFeedback {
         Feedback::new(law.0.clone(), knots.view(), parameters.view()).map(Self).or_raise(py)
     }
 
-    /// The arguments of the constructor.
-    fn parts<'py>(&self, py: Python<'py>) -> (PyFunction, Array<'py>, Bound<'py, PyArray2<f64>>) {
-        let knots = PyArray1::from_slice(py, self.0.knots());
-        (PyFunction(self.0.law().clone()), knots, array(py, self.0.parameters()))
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        FEEDBACK.to_bytes(&self.0).map_err(refusal)
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        FEEDBACK.from_bytes(bytes).map(Self).map_err(refusal)
+    }
+
+    fn knots<'py>(&self, py: Python<'py>) -> Array<'py> {
+        PyArray1::from_slice(py, self.0.knots())
+    }
+
+    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        array(py, self.0.parameters())
     }
 
     fn rate(&self, x: Any, mean: Any, progress: Any) -> PyResult<f64> {
@@ -108,6 +123,15 @@ impl PyTraining {
             }
         };
         training.map(Self).or_raise(py)
+    }
+
+    fn to_bytes(&self) -> PyResult<Vec<u8>> {
+        TRAINING.to_bytes(&self.0).map_err(refusal)
+    }
+
+    #[staticmethod]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        TRAINING.from_bytes(bytes).map(Self).map_err(refusal)
     }
 
     fn simulate<'py>(&self, given: Any<'_, 'py>, settings: Any) -> PyResult<Fields<'py>> {

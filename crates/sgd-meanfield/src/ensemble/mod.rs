@@ -25,8 +25,9 @@ pub struct Ensemble {
     pub seed: u64,
     /// At how many evenly spaced steps after the start the statistics are kept: 100 by default.
     pub records: usize,
-    /// A path has blown up when an entry is NaN or larger than this. The default is 10¹⁰⁰ for an
-    /// SDE, and for training 10¹⁵ times the size of the start, or of 1 if that is larger.
+    /// A path has blown up once an entry is NaN or, at any step, larger than this in size. The
+    /// default is tested only at records: 10¹⁰⁰ for an SDE, and for training 10¹⁵ times the size of
+    /// the start, or of 1 if that is larger.
     pub limit: Option<f64>,
     /// Whether training evaluates the objective at every record, and not only at the last.
     pub loss_curve: bool,
@@ -72,21 +73,22 @@ impl Ensemble {
     ) -> Result<Paths, Error> {
         let start = start.into();
         let chain = sde.euler(&start, horizon, steps)?;
-        self.run(&chain, self.swarm(&start, 1e100)?, (steps, horizon), None)
+        self.run(&chain, self.swarm(&chain, &start, 1e100)?, (steps, horizon), None)
     }
 
     /// Runs SGD, or its diffusion, at the given learning rates.
     pub fn train(&self, training: &Training, rates: &Rates) -> Result<Paths, Error> {
-        let swarm = self.swarm(&training.start, training.limit())?;
+        let chain = training.at(rates)?;
+        let swarm = self.swarm(&chain, &training.start, training.limit())?;
         let (steps, loss) = (training.steps(), &*training.objective.loss);
-        self.run(&training.at(rates)?, swarm, (steps, training.horizon()), Some(loss))
+        self.run(&chain, swarm, (steps, training.horizon()), Some(loss))
     }
 
-    fn swarm(&self, start: &Start, default_limit: f64) -> Result<Swarm, Error> {
+    fn swarm(&self, chain: &dyn Chain, start: &Start, default_limit: f64) -> Result<Swarm, Error> {
         let limit = self.limit.unwrap_or(default_limit);
         let sound = limit > start.0.norm_max() && limit <= 1e140;
         check::range("limit", limit, sound, "beyond every entry of x0, and at most 1e140")?;
-        Swarm::new(start, self.paths, self.seed, limit)
+        Swarm::new(start, self.paths, self.seed, limit, chain.cost())
     }
 
     fn run(
@@ -107,10 +109,14 @@ impl Ensemble {
             let mut logs: Vec<Vec<Tally>> = vec![Vec::new(); swarm.blocks.len()];
             let span = (marks[0]..marks[marks.len() - 1], steps);
             swarm.advance(chain, span, &mut logs, |step, _, block, log| {
-                if step == marks[log.len()] {
+                let is_record = step == marks[log.len()];
+                if is_record {
                     log.push(Tally::of(&block.x, block.count, limit));
                 }
-                marks[log.len()]
+                if self.limit.is_some() || (is_record && log[log.len() - 1].count < block.count) {
+                    block.retire(limit);
+                }
+                if self.limit.is_some() { step + 1 } else { marks[log.len()] }
             })?;
             for (record, &step) in marks[..marks.len() - 1].iter().enumerate() {
                 let mut total = Tally::empty(d);

@@ -13,8 +13,11 @@ pub struct Estimate {
 
 impl Estimate {
     pub(crate) fn of(samples: &[f64]) -> Self {
-        let tally = Tally::of_all(samples, samples.len());
-        Self { value: tally.moments[0].0, standard_error: tally.standard_error(0) }
+        // Squares of huge samples would overflow. A power of two changes no digit.
+        let unit = if samples.iter().any(|x| x.abs() > 1e140) { 2f64.powi(600) } else { 1.0 };
+        let scaled: Vec<f64> = samples.iter().map(|x| x / unit).collect();
+        let tally = Tally::of_all(&scaled, scaled.len());
+        Self { value: unit * tally.mean(0), standard_error: unit * tally.standard_error(0) }
     }
 }
 

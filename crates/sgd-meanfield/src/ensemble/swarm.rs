@@ -2,17 +2,21 @@
 
 use std::ops::Range;
 
+use core_linalg::check::{self, InputError};
 use core_linalg::random::{self, Stream};
-use core_linalg::simd::Aligned;
+use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::LANES;
-use core_linalg::{check, parallel, progress};
+use core_linalg::{parallel, progress};
 
 use super::statistics::{Tally, is_within};
-use crate::objective::{Loss, Sampler, Scratch};
+use crate::objective::{CHUNK, Loss, Sampler, Scratch};
 use crate::{Error, Start};
 
 /// No block runs for longer than this many nanoseconds without a chance to cancel.
 const LONGEST_SPAN: f64 = 2e7;
+
+/// A step of a block should take this many nanoseconds, or the calls cost more than the work.
+const SHORTEST_STEP: f64 = 128.0;
 
 /// Paths that share SIMD lanes and a random stream. Entry `i` of path `s` is `x[i * count + s]`.
 #[derive(Clone)]
@@ -21,6 +25,26 @@ pub(crate) struct Block {
     pub count: usize,
     pub x: Aligned,
     pub stream: Stream,
+    /// The paths that were given up, which are NaN.
+    lost: Vec<usize>,
+}
+
+impl Block {
+    /// Gives up the paths that are beyond `limit`, so that they cannot come back.
+    pub fn retire(&mut self, limit: f64) {
+        let Self { count, x, lost, .. } = self;
+        if simd::dispatch!(|_simd| x.iter().fold(false, |any, x| any | (x.abs() > limit))) {
+            *lost = (0..*count).filter(|&s| !is_within(x, *count, s, limit)).collect();
+            self.blank_lost();
+        }
+    }
+
+    /// A step need not pass NaN on, so this follows each.
+    fn blank_lost(&mut self) {
+        for &s in &self.lost {
+            self.x[s..].iter_mut().step_by(self.count).for_each(|x| *x = f64::NAN);
+        }
+    }
 }
 
 /// A thread's scratch memory.
@@ -29,6 +53,7 @@ pub(crate) struct Buffers {
     pub scratch: Scratch,
     pub first: Aligned,
     pub second: Aligned,
+    pub third: Aligned,
     pub parameters: Vec<f64>,
 }
 
@@ -40,7 +65,13 @@ pub(crate) trait Chain: Sync {
     /// Whether a step reads the mean of all paths. If not, it is given zeros.
     fn interacts(&self) -> bool;
 
-    fn advance(&self, steps: Range<usize>, mean: &[f64], block: &mut Block, buffers: &mut Buffers);
+    fn advance(
+        &self,
+        steps: Range<usize>,
+        mean: &[f64],
+        block: &mut Block,
+        buffers: &mut Buffers,
+    ) -> Result<(), InputError>;
 }
 
 #[derive(Clone)]
@@ -54,13 +85,24 @@ pub(crate) struct Swarm {
 }
 
 impl Swarm {
-    pub fn new(start: &Start, paths: usize, seed: u64, limit: f64) -> Result<Self, Error> {
+    /// Paths for a chain whose steps take `cost` nanoseconds each.
+    pub fn new(
+        start: &Start,
+        paths: usize,
+        seed: u64,
+        limit: f64,
+        cost: f64,
+    ) -> Result<Self, Error> {
         let (points, dimension) = (&start.0, start.dimension());
         check::at_least("paths", paths, 1)?;
+        let all_taken = paths >= points.nrows();
+        let requirement = format!("at least {}, one for each row of x0", points.nrows());
+        check::range("paths", paths as f64, all_taken, &requirement)?;
         check::memory("paths", paths as f64 * (32.0 * dimension as f64 + 40.0))?;
         // Wide blocks spread the cost of a call; narrow ones fit the cache and keep threads busy.
+        let narrowest = ((SHORTEST_STEP / cost) as usize).clamp(LANES, 4 * LANES);
         let width =
-            (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8).max(LANES) / LANES * LANES;
+            (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8).max(narrowest) / LANES * LANES;
         let block = |index: usize| {
             let (first, count) = (index * width, width.min(paths - index * width));
             let mut x = Aligned::zeros(dimension * count);
@@ -69,9 +111,10 @@ impl Swarm {
                 let starts = column[first % column.len()..].iter().chain(column.iter().cycle());
                 row.iter_mut().zip(starts).for_each(|(x, &start)| *x = start);
             }
-            Block { count, x, stream: Stream::new(seed, index as u64) }
+            Block { count, x, stream: Stream::new(seed, index as u64), lost: Vec::new() }
         };
-        let blocks = (0..paths.div_ceil(width)).map(block).collect();
+        let blocks =
+            parallel::map(0..paths.div_ceil(width), 2.0 * (paths * dimension) as f64, block);
         Ok(Self { blocks, paths, dimension, limit, seed })
     }
 
@@ -94,7 +137,7 @@ impl Swarm {
 
     /// How many steps the blocks may take without waiting for each other.
     pub fn span(&self, chain: &dyn Chain) -> usize {
-        let step = chain.cost() * self.blocks[0].count as f64;
+        let step = chain.cost() * self.blocks[0].count.max(LANES) as f64;
         if chain.interacts() { 1 } else { (LONGEST_SPAN / step).clamp(1.0, 1e6) as usize }
     }
 
@@ -105,7 +148,7 @@ impl Swarm {
         chain: &dyn Chain,
         (steps, total): (Range<usize>, usize),
         logs: &mut [Log],
-        watch: impl Fn(usize, &[f64], &Block, &mut Log) -> usize + Sync,
+        watch: impl Fn(usize, &[f64], &mut Block, &mut Log) -> usize + Sync,
     ) -> Result<(), Error> {
         let (span, blocks) = (self.span(chain), self.blocks.len());
         for first in steps.clone().step_by(span) {
@@ -121,10 +164,12 @@ impl Swarm {
                     let mut step = first;
                     while step < first + length {
                         let end = watch(step, &mean, block, log).min(first + length);
-                        chain.advance(step..end, &mean, block, buffers);
+                        chain.advance(step..end, &mean, block, buffers)?;
+                        block.blank_lost();
                         step = end;
                     }
-                    progress::report("advancing paths", first + length * i / blocks, Some(total))
+                    let done = first + length * i / blocks;
+                    Ok::<_, Error>(progress::report("advancing paths", done, Some(total))?)
                 },
             )?;
         }
@@ -133,13 +178,26 @@ impl Swarm {
 
     /// For each block, the gradient of the objective at its paths, then a row of its values.
     pub fn losses(&self, loss: &dyn Loss) -> Result<Vec<Vec<f64>>, Error> {
-        let work = loss.mean_cost() * self.paths as f64;
-        parallel::try_map(self.blocks.iter().enumerate(), work, |(i, block)| {
-            progress::report("evaluating the objective", i, Some(self.blocks.len()))?;
-            let stream = &mut Stream::new(random::derive(self.seed, u64::MAX), i as u64);
-            let mut out = vec![0.0; block.x.len() + block.count];
-            loss.means(&block.x, Sampler { stream, scratch: &mut Scratch::default() }, &mut out);
-            Ok(out)
-        })
+        let (terms, cost) = (loss.terms(), loss.mean_cost() / loss.terms() as f64);
+        let span = LONGEST_SPAN / (cost * self.blocks[0].count.max(LANES) as f64);
+        let span = (span as usize).clamp(1, terms).next_multiple_of(CHUNK);
+        let mut all: Vec<_> = self.blocks.iter().map(|b| vec![0.0; b.x.len() + b.count]).collect();
+        for first in (0..terms).step_by(span) {
+            let part = first..terms.min(first + span);
+            let work = cost * part.len() as f64 * self.paths as f64;
+            let items = self.blocks.iter().zip(&mut all).enumerate();
+            parallel::try_for_each_with(
+                items,
+                work,
+                Scratch::default,
+                |scratch, (i, (block, out))| {
+                    let stream = &mut Stream::new(random::derive(self.seed, u64::MAX), i as u64);
+                    loss.means(&block.x, part.clone(), Sampler { stream, scratch }, out);
+                    let done = first + part.len() * i / self.blocks.len();
+                    progress::report("evaluating the objective", done, Some(terms))
+                },
+            )?;
+        }
+        Ok(all)
     }
 }

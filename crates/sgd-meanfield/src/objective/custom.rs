@@ -1,5 +1,7 @@
 //! A loss that is the user's own code.
 
+use std::ops::Range;
+
 use core_linalg::random::Stream;
 
 use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
@@ -87,7 +89,7 @@ impl Loss for Custom {
         });
     }
 
-    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
+    fn means(&self, x: &[f64], _: Range<usize>, from: Sampler, out: &mut [f64]) {
         // `out` has a row more than for gradients, which takes the values.
         self.gradients(x, Batch::mean_of(PATH_DRAWS), from, out);
     }

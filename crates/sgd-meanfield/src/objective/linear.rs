@@ -13,6 +13,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use super::gather::gather;
 use super::link::Link;
 use super::loss::{Batch, CHUNK, Evaluation, Loss, Sampler, Scratch, Shape};
+use super::saved::Source;
 use crate::Error;
 
 /// Points are padded with zeros to a multiple of the widest register.
@@ -62,17 +63,12 @@ impl Linear {
         Ok(Self { dimension, stride, features: padded, targets: targets.to_vec(), ridge, link })
     }
 
-    /// The data in chunks of features and targets.
-    fn chunks(&self) -> impl Iterator<Item = (MatRef<'_, f64>, &[f64])> {
-        self.features.chunks(CHUNK * self.stride).zip(self.targets.chunks(CHUNK)).map(
-            |(rows, y)| {
-                (
-                    MatRef::from_row_major_slice(rows, y.len(), self.stride)
-                        .subcols(0, self.dimension),
-                    y,
-                )
-            },
-        )
+    /// Some rows of the data, in chunks of features and targets.
+    fn chunks(&self, rows: Range<usize>) -> impl Iterator<Item = (MatRef<'_, f64>, &[f64])> {
+        let features = self.features[rows.start * self.stride..].chunks(CHUNK * self.stride);
+        features.zip(self.targets[rows].chunks(CHUNK)).map(|(rows, y)| {
+            (MatRef::from_row_major_slice(rows, y.len(), self.stride).subcols(0, self.dimension), y)
+        })
     }
 
     /// Lays a block's points out one after another.
@@ -220,6 +216,16 @@ impl Loss for Linear {
         if self.link == Link::Squares { Shape::Quadratic } else { Shape::General }
     }
 
+    fn source(&self) -> Option<Source> {
+        let padded = MatRef::from_row_major_slice(&self.features, self.targets.len(), self.stride);
+        let (features, targets) =
+            (padded.subcols(0, self.dimension).to_owned(), self.targets.clone());
+        Some(match self.link {
+            Link::Squares => Source::LeastSquares { features, targets, ridge: self.ridge },
+            Link::Logistic => Source::Logistic { features, labels: targets, ridge: self.ridge },
+        })
+    }
+
     fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
         let Scratch { buffers: [points, numbers, ..], rows, .. } = from.scratch;
         self.unpack(x, rows, points);
@@ -278,16 +284,22 @@ impl Loss for Linear {
         self.pack(directions, rows, out);
     }
 
-    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
+    fn terms(&self) -> usize {
+        self.targets.len()
+    }
+
+    fn means(&self, x: &[f64], terms: Range<usize>, from: Sampler, out: &mut [f64]) {
         let (d, count) = (self.dimension, x.len() / self.dimension);
         let (fits, share) = (&mut from.scratch.buffers[0], 1.0 / self.targets.len() as f64);
         let (gradients, values) = out.split_at_mut(x.len());
         let points = MatRef::from_row_major_slice(x, d, count);
-        gradients.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = self.ridge * x);
-        for (value, point) in values.iter_mut().zip(points.col_iter()) {
-            *value = 0.5 * self.ridge * point.squared_norm_l2();
+        if terms.start == 0 {
+            gradients.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = self.ridge * x);
+            for (value, point) in values.iter_mut().zip(points.col_iter()) {
+                *value = 0.5 * self.ridge * point.squared_norm_l2();
+            }
         }
-        for (features, y) in self.chunks() {
+        for (features, y) in self.chunks(terms) {
             fits.resize(y.len() * count);
             let fitted = MatMut::from_column_major_slice_mut(fits, y.len(), count);
             dense::multiply(fitted, Accum::Replace, features, points, 1.0);
@@ -303,7 +315,7 @@ impl Loss for Linear {
     fn evaluate(&self, x: &[f64]) -> Evaluation {
         let mut gradient = vec![0.0; x.len() + 1];
         let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
-        self.means(x, from, &mut gradient);
+        self.means(x, 0..self.terms(), from, &mut gradient);
         Evaluation { value: gradient.remove(x.len()), gradient, standard_error: 0.0 }
     }
 
@@ -328,7 +340,7 @@ impl Loss for Linear {
     fn mean_covariance(&self, mean: &[f64], spread: MatRef<f64>) -> Result<Mat<f64>, Error> {
         let (d, share) = (self.dimension, 1.0 / self.targets.len() as f64);
         let (mut total, mut hessian) = (self.covariance(mean), Mat::zeros(d, d));
-        for (a, _) in self.chunks() {
+        for (a, _) in self.chunks(0..self.terms()) {
             let mut weighted = dense::product(a, spread);
             for (row, a) in weighted.row_iter_mut().zip(a.row_iter()) {
                 let weight: f64 = row.as_ref().iter().zip(a.iter()).map(|(ca, a)| ca * a).sum();

@@ -2,12 +2,15 @@
 //!
 //! A block of points is component-major: entry `i` of point `s` is at `i * count + s`.
 
+use std::ops::Range;
+
 use core_linalg::dense;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::Workspace;
 use faer::{Accum, Mat, MatRef};
 
+use super::saved::Source;
 use super::square_root;
 use crate::Error;
 
@@ -18,7 +21,7 @@ pub(super) const POINT_DRAWS: usize = 1 << 16;
 pub(super) const PATH_DRAWS: usize = 64;
 
 /// Samples that are evaluated together.
-pub(super) const CHUNK: usize = 256;
+pub(crate) const CHUNK: usize = 256;
 
 /// An objective at a point.
 #[derive(Clone, Debug, PartialEq)]
@@ -83,10 +86,15 @@ pub(crate) trait Loss: Send + Sync {
     /// Nanoseconds for one stochastic gradient.
     fn cost(&self) -> f64;
 
-    /// Nanoseconds for one point of [`means`](Self::means).
+    /// Nanoseconds for all the terms of one point of [`means`](Self::means).
     fn mean_cost(&self) -> f64;
 
     fn shape(&self) -> Shape;
+
+    /// What this was made from, unless that is the user's own code.
+    fn source(&self) -> Option<Source> {
+        None
+    }
 
     /// For each point, the weighted sum of the gradients at a fresh batch.
     fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]);
@@ -111,8 +119,14 @@ pub(crate) trait Loss: Send + Sync {
     /// As `gradients`, with the same draws, for the Hessian times `p`, then one row of `p`·gradient.
     fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]);
 
-    /// The gradient of f, then one row of f: exact, or else unbiased.
-    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]);
+    /// How many terms [`means`](Self::means) has: one, if it cannot be cut up.
+    fn terms(&self) -> usize {
+        1
+    }
+
+    /// The gradient of f, then one row of f: exact, or else unbiased. `out` starts as zeros, and
+    /// each call adds the next `terms`, which start at a multiple of `CHUNK`.
+    fn means(&self, x: &[f64], terms: Range<usize>, from: Sampler, out: &mut [f64]);
 
     /// Shows `visit` equally likely samples at one point, each a gradient followed by its value.
     /// Returns whether they are exact for the mean, or if so asked, for the covariance.

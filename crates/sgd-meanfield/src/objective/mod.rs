@@ -5,6 +5,7 @@ mod gather;
 mod linear;
 mod link;
 mod loss;
+mod saved;
 mod traced;
 
 use std::fmt;
@@ -18,7 +19,7 @@ use faer::{Mat, MatRef};
 
 pub use custom::StochasticGradient;
 pub use loss::Evaluation;
-pub(crate) use loss::{Batch, Loss, Sampler, Scratch, Shape};
+pub(crate) use loss::{Batch, CHUNK, Loss, Sampler, Scratch, Shape};
 
 use crate::Error;
 use linear::Linear;
@@ -30,6 +31,8 @@ use traced::Traced;
 /// Means over Z are exact for a data set, and for a Gaussian Z when the loss is a polynomial in it of
 /// degree up to three (for the covariance, its gradient must be affine in Z as well). Other means
 /// are estimated from 65,536 fixed draws.
+///
+/// It can be saved with serde, data and all, unless it is [`custom`](Self::custom).
 #[derive(Clone)]
 pub struct Objective {
     pub(crate) loss: Arc<dyn Loss>,

@@ -1,5 +1,7 @@
 //! A loss that the user writes as traced arithmetic.
 
+use std::ops::Range;
+
 use core_linalg::check;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
@@ -8,9 +10,12 @@ use faer::MatRef;
 
 use super::gather::gather;
 use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
+use super::saved::Source;
 use crate::Error;
 
 pub(super) struct Traced {
+    /// `[x, z]` to the value, as it was given.
+    loss: Function,
     /// `[x, z]` to the gradient.
     gradient: Function,
     /// `[x, z]` to the gradient and the value.
@@ -21,6 +26,8 @@ pub(super) struct Traced {
     is_data: bool,
     /// The values of Z, row by row, over which the mean is exact.
     nodes: Option<Nodes>,
+    /// Z = 0, if the loss is affine in a Gaussian Z. It then gives the mean, though not Σ.
+    centre: Option<Nodes>,
 }
 
 struct Nodes {
@@ -61,7 +68,7 @@ impl Traced {
         check::length("the loss's result", loss.outputs(), 1)?;
         let (d, size) = (loss.arguments()[0], loss.arguments()[1]);
         if let Some(data) = data {
-            check::not_empty("data", data.nrows())?;
+            check::not_empty("data", data.nrows().min(data.ncols()))?;
             check::matrix("data", data, data.nrows(), size)?;
         }
         let both = Function::trace([d, size], |[x, z]| {
@@ -77,7 +84,9 @@ impl Traced {
             Some(data) => Some(Nodes::of_data(data)),
             None => loss.degree(1).and_then(|degree| Nodes::gaussian(size, degree)),
         };
-        Ok(Self { gradient: slope, both, curvature, is_data: data.is_some(), nodes })
+        let (is_data, affine) = (data.is_some(), matches!(loss.degree(1), Some(0 | 1)));
+        let centre = Nodes::gaussian(size, 0).filter(|_| affine && !is_data);
+        Ok(Self { loss: loss.clone(), gradient: slope, both, curvature, is_data, nodes, centre })
     }
 
     fn size(&self) -> usize {
@@ -85,8 +94,14 @@ impl Traced {
     }
 
     fn exact_nodes(&self, for_covariance: bool) -> Option<&Nodes> {
-        let affine = || self.gradient.degree(1).is_some_and(|degree| degree <= 1);
-        self.nodes.as_ref().filter(|_| self.is_data || !for_covariance || affine())
+        match for_covariance {
+            true => self.nodes.as_ref().filter(|_| self.is_data || self.gradient_is_affine_in(1)),
+            false => self.centre.as_ref().or(self.nodes.as_ref()),
+        }
+    }
+
+    fn gradient_is_affine_in(&self, argument: usize) -> bool {
+        matches!(self.gradient.degree(argument), Some(0 | 1))
     }
 
     /// Fills a block with `count` fresh values of Z.
@@ -150,20 +165,34 @@ impl Loss for Traced {
     }
 
     fn mean_cost(&self) -> f64 {
-        let points = self.nodes.as_ref().map_or(PATH_DRAWS, |nodes| nodes.count);
+        let points = self.exact_nodes(false).map_or(PATH_DRAWS, |nodes| nodes.count);
         0.04 * self.both.operations() as f64 * points as f64
     }
 
     fn shape(&self) -> Shape {
+        // A constant Hessian would not do: so has a loss with kinks, such as the hinge.
+        if !self.gradient_is_affine_in(0) || self.exact_nodes(true).is_none() {
+            return Shape::General;
+        }
         let d = self.dimension();
         let hessian = Function::trace([d, self.size(), d], |[x, z, p]| {
             self.curvature.call(&[x, z, p]).into_iter().take(d)
         });
-        match (hessian.map(|hessian| [0, 1].map(|k| hessian.degree(k))), self.exact_nodes(true)) {
-            (Ok([Some(0), Some(0)]), Some(_)) => Shape::QuadraticWithConstantNoise,
-            (Ok([Some(0), _]), Some(_)) => Shape::Quadratic,
-            _ => Shape::General,
+        match hessian.is_ok_and(|hessian| hessian.degree(1) == Some(0)) {
+            true => Shape::QuadraticWithConstantNoise,
+            false => Shape::Quadratic,
         }
+    }
+
+    fn source(&self) -> Option<Source> {
+        let loss = self.loss.clone();
+        Some(match self.nodes.as_ref().filter(|_| self.is_data) {
+            Some(Nodes { count, entries }) => {
+                let data = MatRef::from_row_major_slice(entries, *count, self.size()).to_owned();
+                Source::Rows { loss, data }
+            }
+            None => Source::Gaussian { loss },
+        })
     }
 
     fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
@@ -174,14 +203,17 @@ impl Loss for Traced {
         self.accumulate(&self.curvature, [x, p], batch, from, out);
     }
 
-    fn means(&self, x: &[f64], from: Sampler, out: &mut [f64]) {
-        let Some(nodes) = &self.nodes else {
+    fn terms(&self) -> usize {
+        self.exact_nodes(false).map_or(1, |nodes| nodes.count)
+    }
+
+    fn means(&self, x: &[f64], terms: Range<usize>, from: Sampler, out: &mut [f64]) {
+        let Some(nodes) = self.exact_nodes(false) else {
             return self.accumulate(&self.both, [x, &[]], Batch::mean_of(PATH_DRAWS), from, out);
         };
-        out.fill(0.0);
         let Scratch { workspace, buffers: [term, ..], .. } = from.scratch;
         term.resize(out.len());
-        for row in 0..nodes.count {
+        for row in terms {
             let count = x.len() / self.dimension();
             self.both.eval_block(workspace, count, &[x, nodes.rows(row, 1)], term);
             simd::axpy(out, 1.0 / nodes.count as f64, term);

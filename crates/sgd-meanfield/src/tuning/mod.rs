@@ -31,7 +31,8 @@ pub struct Tuner {
     pub min_rate: f64,
     /// What is minimised: E f(X) at the end by default.
     pub criterion: Criterion,
-    /// The particles of the search. By default from 128 to 8192, fewer as a run costs more.
+    /// The particles of the search. By default from 128 to 8192, fewer as a run costs more. The
+    /// number is rounded up to a multiple of the number of starts.
     pub paths: Option<usize>,
     /// The most iterations of L-BFGS: 60 by default. It stops sooner when it gains no more.
     pub iterations: usize,
@@ -106,7 +107,7 @@ impl Tuner {
             let (schedule, _) = self.best_schedule(search, constant)?;
             let mut candidates = vec![Rates::Constant(constant), Rates::Schedule(schedule.clone())];
             if search.bounds.start() < search.bounds.end() {
-                let family = search.family(&schedule, &self.pilot())?;
+                let family = search.family(&schedule, &self.pilot(training))?;
                 candidates.push(Rates::Feedback(search.feedback(&family, &[1.0])?));
             }
             Ok(candidates)
@@ -119,7 +120,7 @@ impl Tuner {
     pub fn fit(&self, training: &Training, family: &Feedback) -> Result<Tuned<Feedback>, Error> {
         check::length("the family's x", family.dimension(), training.objective.dimension())?;
         let tuned = self.tune(training, |search, constant| {
-            Ok(vec![Rates::Feedback(search.clipped(family, constant, &self.pilot())?)])
+            Ok(vec![Rates::Feedback(search.clipped(family, constant, &self.pilot(training))?)])
         })?;
         Ok(Tuned { rates: as_feedback(tuned.rates, training)?, evidence: tuned.evidence })
     }
@@ -132,14 +133,15 @@ impl Tuner {
     }
 
     /// A small run, for the scales of a feedback.
-    fn pilot(&self) -> Ensemble {
-        Ensemble { paths: 128, seed: self.seed, ..Ensemble::default() }
+    fn pilot(&self, training: &Training) -> Ensemble {
+        Ensemble { paths: training.start.balanced(128), seed: self.seed, ..Ensemble::default() }
     }
 
     fn paths(&self, training: &Training) -> Result<usize, Error> {
         let steps = training.at(&Rates::Constant(0.0))?.cost() * training.steps() as f64;
         let affordable = RUN_BUDGET / (steps + training.objective.loss.mean_cost());
-        Ok(self.paths.unwrap_or((affordable as usize).clamp(128, 8192).next_multiple_of(64)))
+        let default = (affordable as usize).clamp(128, 8192).next_multiple_of(64);
+        Ok(training.start.balanced(self.paths.unwrap_or(default)))
     }
 
     /// The schedule, and whether it is in closed form.

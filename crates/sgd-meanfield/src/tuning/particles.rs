@@ -59,7 +59,8 @@ impl<'a> Particles<'a> {
     ) -> Result<Self, Error> {
         criterion.check()?;
         check::at_least("paths", paths, 2)?;
-        let start = Swarm::new(&training.start, paths, seed, training.limit())?;
+        let cost = training.at(&Rates::Constant(0.0))?.cost();
+        let start = Swarm::new(&training.start, paths, seed, training.limit(), cost)?;
         Ok(Self { training, criterion, start })
     }
 
@@ -229,7 +230,7 @@ impl<'a> Adjoint<'a> {
         (tape, index): (&Tape, usize),
         p: &mut [f64],
         [in_mean, in_parameters]: [&mut [f64]; 2],
-        Buffers { scratch, first: curvature, second: pulled, parameters }: &mut Buffers,
+        Buffers { scratch, first: curvature, second: pulled, parameters, .. }: &mut Buffers,
     ) {
         let (d, size, training) = (self.swarm.dimension, p.len(), self.chain.training);
         let (x, count) = (&tape.points[index * size..][..size], size / d);

@@ -11,6 +11,9 @@ use super::particles::Particles;
 use crate::rates::Knots;
 use crate::{Ensemble, Error, Feedback, Paths, Rates};
 
+/// Constant rates are tried down to about 10⁻²⁴ of the ceiling.
+const HALVINGS: usize = 80;
+
 const SCHEDULE_KNOTS: usize = 24;
 const FEEDBACK_KNOTS: usize = 10;
 
@@ -35,16 +38,20 @@ impl Search<'_> {
     pub fn constant(&self) -> Result<f64, Error> {
         let (low, high) = (*self.bounds.start(), *self.bounds.end());
         let trial = |rate| Ok::<_, Error>((self.particles.value(&Rates::Constant(rate))?, rate));
-        let (mut best, mut rate) = (trial(high)?, high);
-        for _ in 0..80 {
-            if rate == low || (best.0.is_finite() && rate <= best.1 / 8.0) {
+        let (idle, mut best) = (trial(low)?.0, trial(high)?);
+        let mut last = best;
+        for _ in 0..HALVINGS {
+            // A bounded loss has a plateau at rates that are far too high. So halving goes on until
+            // the outcome is on its way to that of the lowest rate.
+            let fading = (last.0 - idle).abs() <= 0.5 * (best.0 - idle).abs();
+            if last.1 == low || (best.0.is_finite() && fading && last.1 <= best.1 / 8.0) {
                 break;
             }
-            rate = low.max(rate / 2.0);
-            best = better(best, trial(rate)?);
+            last = trial(low.max(last.1 / 2.0))?;
+            best = better(best, last);
         }
         if !best.0.is_finite() {
-            return Err(Error::NoStableRate { rate });
+            return Err(Error::NoStableRate { rate: last.1 });
         }
         let (mut below, mut above) = (low.max(best.1 / 2.0), high.min(best.1 * 2.0));
         while above > 1.04 * below {

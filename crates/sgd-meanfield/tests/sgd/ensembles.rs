@@ -95,3 +95,36 @@ fn results_do_not_depend_on_the_number_of_threads() {
     };
     assert_eq!(on(1), on(3));
 }
+
+#[test]
+fn a_path_that_passes_the_limit_between_records_stays_lost() {
+    // Each step forgets the state, and lands within the limit with probability 0.9545.
+    let sde = Sde::new(&scalar(|x| -x), &Noise::Scalar(1.0)).unwrap();
+    let ensemble = Ensemble { limit: Some(2.0), records: 2, ..paths(20_000) };
+    let run = ensemble.simulate(&sde, [0.0], 10.0, 10).unwrap();
+    for (record, steps) in [(1, 5), (2, 10)] {
+        assert_close(run.survivors[record] as f64, 20_000.0 * 0.9545f64.powi(steps), 0.02);
+    }
+}
+
+#[test]
+fn few_paths_do_not_depend_on_the_records() {
+    let drift = Function::trace([3], |[x]| [x[1], -x[0].sin(), -x[2]]).unwrap();
+    let sde = Sde::new(&drift, &Noise::Diagonal(vec![0.0, 0.5, 0.1])).unwrap();
+    for count in [1, 2, 33, 130] {
+        let last = |records, limit| {
+            let ensemble = Ensemble { records, limit, ..paths(count) };
+            ensemble.simulate(&sde, [1.0; 3], 2.0, 50).unwrap().last
+        };
+        assert_eq!(last(1, None), last(7, None));
+        assert_eq!(last(1, None), last(1, Some(1e9)));
+    }
+}
+
+#[test]
+fn a_feedback_that_turns_negative_is_refused() {
+    let law = Feedback::trace(1, &[], |_, _, progress, _| 0.45 - progress).unwrap();
+    let training = Training::sgd(&parabola(1.0, 1.0), [1.0], 10).unwrap();
+    let error = paths(64).train(&training, &Rates::Feedback(law)).unwrap_err();
+    assert!(error.to_string().contains("rate at step 5 is -0.0"), "{error}");
+}

@@ -5,6 +5,7 @@ mod ensembles;
 mod errors;
 mod moments;
 mod objectives;
+mod saving;
 mod tuning;
 
 use proptest::test_runner::{Config, RngSeed};

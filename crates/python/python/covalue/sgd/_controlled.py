@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
+from ._wrapper import Wrapper
 
 
-class ControlledSGD:
+class ControlledSGD(Wrapper):
     """SGD that sets each coordinate's rate by the optimal feedback law, with no schedule to tune.
 
     Rates start at `initial_rate`, which matters little, and never pass `max_rate`. An optimiser
@@ -44,9 +45,3 @@ class ControlledSGD:
         """The current rate of each coordinate, flattened: none before the first step."""
         rates: Array = self._native.rates()
         return rates
-
-    def __getstate__(self) -> bytes:
-        return bytes(self._native.to_bytes())
-
-    def __setstate__(self, state: bytes) -> None:
-        self._native = _native.sgd.ControlledSgd.from_bytes(state)

@@ -1,7 +1,7 @@
 """Learning rates that depend on the state."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,14 +10,15 @@ from .. import _native
 from .._arrays import Array, real
 from .._trace import trace
 from ._objective import whole
+from ._wrapper import Wrapper
 
 
-class Feedback:
+class Feedback(Wrapper):
     """A learning rate `law(x, mean, progress, parameters)`.
 
     Args:
         law: Written with NumPy, and traced. `mean` is that of all paths, and `progress` is the
-            step over the number of steps.
+            step over the number of steps. A run in which the rate turns negative is refused.
         dimension: The length of x.
         parameters: A vector; or several as rows, which hold at evenly spaced values of progress
             from 0 to 1, and are interpolated linearly.
@@ -28,12 +29,6 @@ class Feedback:
         traced = trace(law, size, size, (), rows.shape[1], name="law", shape=())
         self._native = _native.sgd.Feedback(traced.native, np.linspace(0, 1, len(rows)), rows)
 
-    @classmethod
-    def _of(cls, native: Any) -> Self:
-        feedback = cls.__new__(cls)
-        feedback._native = native
-        return feedback
-
     def __call__(self, x: ArrayLike, mean: ArrayLike, progress: float) -> float:
         """The rate for one run. A run on its own takes `mean` from a simulated ensemble."""
         return float(self._native.rate(x, mean, progress))
@@ -41,17 +36,11 @@ class Feedback:
     @property
     def knots(self) -> Array:
         """The values of progress at which the parameters are given."""
-        knots: Array = self._native.parts()[1]
+        knots: Array = self._native.knots()
         return knots
 
     @property
     def parameters(self) -> Array:
         """The parameters, a row for each knot."""
-        parameters: Array = self._native.parts()[2]
+        parameters: Array = self._native.parameters()
         return parameters
-
-    def __getstate__(self) -> Any:
-        return self._native.parts()
-
-    def __setstate__(self, state: Any) -> None:
-        self._native = _native.sgd.Feedback(*state)

@@ -12,6 +12,10 @@ from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
 from .._trace import trace
+from ._wrapper import Wrapper
+
+# Its matrices are dense, and the covariance is factored.
+_LARGEST_QUADRATIC = 4096
 
 
 def whole(name: str, value: Any, least: int) -> int:
@@ -35,7 +39,7 @@ class Trajectory:
         return last
 
 
-class Objective:
+class Objective(Wrapper):
     """A function to minimise that is the mean of `loss(x, z)` over a random z.
 
     Means are exact over data, and over Gaussian noise when the loss is a polynomial in it of degree
@@ -70,12 +74,6 @@ class Objective:
             size = rows.shape[1]
         traced = trace(loss, dimension, size, name="loss", shape=())
         self._native = _native.sgd.Objective.traced(traced.native, rows, batch_size)
-
-    @classmethod
-    def _of(cls, native: Any) -> Self:
-        objective = cls.__new__(cls)
-        objective._native = native
-        return objective
 
     @classmethod
     def least_squares(
@@ -114,6 +112,9 @@ class Objective:
         given = [real("hessian", hessian), real("noise_covariance", noise_covariance)]
         best = real("minimizer", 0.0 if minimizer is None else minimizer)
         size = max(len(np.atleast_1d(array)) for array in (*given, best))
+        if size > _LARGEST_QUADRATIC:
+            limit = f"but can have at most {_LARGEST_QUADRATIC}: write a larger one as a loss"
+            raise InputError(f"the quadratic has {size} entries, {limit}")
         a, sigma, best = (np.full(size, v) if v.ndim == 0 else v for v in (*given, best))
         a, sigma = (np.diag(v) if v.ndim == 1 else v for v in (a, sigma))
         return cls._of(_native.sgd.Objective.quadratic(a, best, sigma, batch_size))
@@ -146,8 +147,7 @@ class Objective:
         self, x0: ArrayLike, rates: ArrayLike, *, records: int = 100
     ) -> Trajectory:
         """A step against the exact gradient for each of `rates`, keeping `records` iterates."""
-        steps, points = self._native.descend(x0, rates, records, None)
-        return Trajectory(np.array(steps, np.int64), points)
+        return self._descend(x0, rates, records, None)
 
     def sgd(
         self, x0: ArrayLike, rates: ArrayLike, *, seed: int = 0, records: int = 100
@@ -155,6 +155,11 @@ class Objective:
         """One run of SGD, with a step for each of `rates`, keeping `records` iterates."""
         if seed is None:
             raise InputError("seed is None, but must be a whole number")
+        return self._descend(x0, rates, records, seed)
+
+    def _descend(self, x0: Any, rates: Any, records: int, seed: int | None) -> Trajectory:
+        if real("rates", rates).ndim == 0:
+            raise InputError("rates is one number, but must have one a step: [rate] * steps")
         steps, points = self._native.descend(x0, rates, records, seed)
         return Trajectory(np.array(steps, np.int64), points)
 

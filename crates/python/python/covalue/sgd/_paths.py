@@ -41,7 +41,10 @@ def reported(fields: dict[str, Any]) -> Paths:
     """The native result, with a warning if paths were lost."""
     paths = Paths(**fields)
     if paths.blown_up:
-        message = f"{paths.blown_up} of {len(paths.final)} paths blew up; statistics leave them out"
+        message = (
+            f"{paths.blown_up} of {len(paths.final)} paths blew up, and statistics leave them out. "
+            "They passed the limit, or became NaN, as the root or logarithm of a negative number is"
+        )
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return paths
 
@@ -68,7 +71,8 @@ def simulate(
         x0: The start, or several as rows, which the paths take in turn.
         records: At how many evenly spaced steps after the start the statistics are kept.
         time_dependent: Whether the functions take `(x, t)`.
-        limit: A path has blown up when an entry is NaN or larger than this: 1e100 by default.
+        limit: A path has blown up once an entry is NaN or, at any step, larger than this in size.
+            The default, 1e100, is tested only at records.
 
     Raises:
         ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.

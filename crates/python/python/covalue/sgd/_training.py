@@ -11,6 +11,7 @@ from .._errors import InputError
 from ._feedback import Feedback
 from ._objective import Objective
 from ._paths import Paths, reported
+from ._wrapper import Wrapper
 
 R = TypeVar("R", Array, Feedback)
 
@@ -61,7 +62,7 @@ class Tuned(Generic[R]):
     """Of L-BFGS: none for a closed form."""
 
 
-class Training:
+class Training(Wrapper):
     """`steps` steps of SGD on an objective, from `x0`: a point, or rows that paths take in turn.
 
     Where a method takes `rates`, they are a constant, one for each step, or a `Feedback`.
@@ -80,9 +81,8 @@ class Training:
 
         A learning rate r means u = r / scale. It approximates horizon / scale steps of SGD.
         """
-        training, inner = cls.__new__(cls), _inner("objective", objective, Objective)
-        training._native = _native.sgd.Training(inner, x0, steps, (scale, horizon))
-        return training
+        inner = _inner("objective", objective, Objective)
+        return cls._of(_native.sgd.Training(inner, x0, steps, (scale, horizon)))
 
     def simulate(
         self,
@@ -99,8 +99,8 @@ class Training:
         Args:
             records: At how many evenly spaced steps after the start the statistics are kept.
             loss_curve: Whether to evaluate the objective at every record, and not only the last.
-            limit: A path has blown up when an entry is NaN or larger than this: by default 1e15
-                times the size of the start, or of 1 if that is larger.
+            limit: A path has blown up once an entry is NaN or, at any step, larger than this in
+                size. The default, 1e15 times the size of the start or 1, is tested only at records.
 
         Raises:
             ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
@@ -132,7 +132,8 @@ class Training:
 
         Args:
             paths: The particles of the search: by default 128 to 8192, fewer as a run costs more.
-                Four times as many fresh paths measure the result.
+                They are rounded up to a multiple of the number of starts. Four times as many
+                fresh paths measure the result.
             iterations: The most iterations of L-BFGS. It stops sooner when it gains no more.
         """
         criterion = (loss_weight, variance_weight, paths, seed)
