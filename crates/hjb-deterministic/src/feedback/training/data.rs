@@ -174,6 +174,10 @@ impl Data {
         product(directions.transpose(), product(self.mean.as_ref(), directions).as_ref())
     }
 
+    pub fn total_weight(&self) -> f64 {
+        self.blocks.iter().flat_map(|block| &block.weights).sum()
+    }
+
     /// The number of samples, padding included.
     pub fn count(&self) -> usize {
         self.blocks.iter().map(|block| block.weights.len()).sum()

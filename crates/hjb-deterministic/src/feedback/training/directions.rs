@@ -18,8 +18,8 @@ const LENGTH: f64 = 0.35;
 /// Beyond this many states, looking for the directions in which the dynamics bend takes too long.
 const MOST_SEARCHED: usize = 256;
 
-/// The directions that the model itself suggests, as columns: the states, the combinations of
-/// states in which the dynamics bend, and the axes of the LQR's value.
+/// The directions that the model itself suggests, at any length: the states, and the combinations
+/// of states in which the dynamics bend.
 pub fn natural(
     frame: &Frame,
     local: &Linearization,
@@ -29,13 +29,10 @@ pub fn natural(
     let axes = coordinates.backward.transpose().to_owned();
     let search = || common_axes(curvatures(frame, local, coordinates, seed));
     let bends = if axes.nrows() <= MOST_SEARCHED { search() } else { None };
-    let curvature =
-        product(product(axes.as_ref(), local.curvature.as_ref()).as_ref(), axes.transpose());
-    let modes = SymmetricEigen::new(curvature.as_ref()).ok().map(|eigen| eigen.vectors);
     let columns = |matrix: &Mat<f64>| {
         matrix.col_iter().map(|column| column.iter().copied().collect()).collect::<Vec<_>>()
     };
-    std::iter::once(axes).chain(bends).chain(modes).flat_map(|matrix| columns(&matrix)).collect()
+    std::iter::once(axes).chain(bends).flat_map(|matrix| columns(&matrix)).collect()
 }
 
 /// Second derivatives of random combinations of the dynamics, at random states.
@@ -167,12 +164,12 @@ fn scores(data: &Data, pulls: &[Vec<f64>], directions: MatRef<f64>) -> Vec<f64> 
         };
         (0..directions.ncols()).map(sums).collect::<Vec<_>>()
     });
-    let sizes = data.overlaps(directions);
+    // A ridge along which the samples barely vary would need coefficients too large to trust.
+    let (sizes, faint) = (data.overlaps(directions), 0.002 * data.total_weight());
     let score = |j: usize| {
         let [a, b, aa, bb] =
             std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k]).sum::<f64>());
-        // A direction that the samples cannot see gives NaN, and so zero.
-        ((a * a / aa + b * b / bb) / sizes[(j, j)]).max(0.0)
+        ((a * a / (aa + faint) + b * b / (bb + 0.3 * faint)) / sizes[(j, j)]).max(0.0)
     };
     (0..directions.ncols()).map(score).collect()
 }

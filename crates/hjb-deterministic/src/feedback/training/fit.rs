@@ -160,9 +160,12 @@ pub fn fit(
         freedom.restraint * (3e-4 * loss / data.scale).clamp(1e-10, 1e-4),
         vec![anchor; start.len()],
     );
+    let (total, overlaps) = (data.total_weight(), data.overlaps(ridges.directions()));
     for (j, holds) in holds[..split].chunks_exact_mut(TERMS).enumerate() {
         let own = gram.diagonal_mut().column_vector_mut().subrows_mut(j * terms, terms);
-        holds.fill(share * own.as_ref().sum() / terms as f64 + f64::MIN_POSITIVE);
+        // A ridge that the samples barely see would be wild just beside them.
+        let size = (own.as_ref().sum() / terms as f64).max(0.05 * total * overlaps[(j, j)]);
+        holds.fill(share * size);
         own.iter_mut().for_each(|entry| *entry += holds[0]);
     }
     let (Ok(factor), Ok(metric)) = (Cholesky::new(gram), SymmetricEigen::new(data.mean.as_ref()))

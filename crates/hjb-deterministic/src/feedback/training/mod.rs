@@ -144,7 +144,7 @@ impl<'a> Trainer<'a> {
     /// The mean gap at which to stop. An easy problem is polished; a hard or large one settles for more.
     fn good_enough(&self, round: usize) -> f64 {
         let expense = (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
-        (2e-5 * 1.45f64.powf(expense * round as f64)).min(4e-3) / self.effort
+        (2e-5 * 1.4f64.powf(expense * round as f64)).min(4e-3) / self.effort
     }
 
     /// The LQR or, where that loses many states and a higher gain does better, that gain.
