@@ -1,10 +1,17 @@
 //! The factorisation `A = L Lᵀ` of a positive definite matrix.
 
-use faer::reborrow::{Reborrow, ReborrowMut};
+use std::convert::Infallible;
+use std::sync::OnceLock;
+
+use faer::reborrow::{IntoConst, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::product::{Real, half, multiply_lower};
-use super::{FactorError, solve_lower, solve_upper};
+use super::product::Real;
+use super::{FactorError, column_blocks, solve_lower, solve_upper};
+use crate::parallel;
+
+/// Strips of columns begin at multiples of this.
+pub(crate) const STRIP: usize = 48;
 
 /// The factorisation `A = L Lᵀ`.
 #[derive(Clone, Debug)]
@@ -12,25 +19,79 @@ pub struct Cholesky<T = f64> {
     lower: Mat<T>,
 }
 
-/// Halves the matrix until it is small, so that most of the work is in shared products.
-fn factor<T: Real>(a: MatMut<T>) -> bool {
-    if a.nrows() <= 256 {
-        return T::cholesky(a);
+/// Where a strip appears when it is finished. However its thread leaves, no other waits for ever.
+struct Slot<'a, T>(&'a OnceLock<Option<T>>);
+
+impl<T> Drop for Slot<'_, T> {
+    fn drop(&mut self) {
+        self.0.get_or_init(|| None);
     }
-    let mid = half(a.nrows());
-    let (mut first, _, mut below, mut second) = a.split_at_mut(mid, mid);
-    factor(first.rb_mut()) && {
-        solve_lower(first.rb(), below.rb_mut().transpose_mut());
-        multiply_lower(second.rb_mut(), Accum::Add, below.rb(), below.rb().transpose(), -1.0);
-        factor(second)
+}
+
+/// The strip, or `None` if it failed. Most waits are shorter than a thread takes to wake.
+fn wait<T: Copy>(slot: &OnceLock<Option<T>>) -> Option<T> {
+    for _ in 0..4000 {
+        if slot.get().is_some() {
+            break;
+        }
+        std::hint::spin_loop();
     }
+    *slot.wait()
+}
+
+/// Factors a small matrix in place, and says whether it could.
+fn factor_whole<T: Real>(mut a: MatMut<T>) -> bool {
+    // NaN anywhere in the triangle reaches a pivot.
+    T::cholesky(a.rb_mut()) && a.diagonal().column_vector().is_all_finite()
+}
+
+/// Factors `a` in place, and says whether it could. `fill` first gets each strip of columns, from
+/// the diagonal down, with the place of its corner. It costs about `cost` nanoseconds an entry.
+///
+/// Threads take strips in order, fill them, and subtract each earlier strip as soon as it is
+/// finished. So there is no barrier, and a strip stays in one core's cache.
+pub(crate) fn factor_strips<T: Real, E: Send>(
+    a: MatMut<T>,
+    cost: f64,
+    fill: &(impl Fn(usize, MatMut<T>) -> Result<(), E> + Sync),
+) -> Result<bool, E> {
+    let (order, n) = (a.nrows(), a.nrows() as f64);
+    let width = STRIP * (order / 700).clamp(1, 4);
+    let finished: Vec<OnceLock<Option<MatRef<T>>>> =
+        (0..order.div_ceil(width)).map(|_| OnceLock::new()).collect();
+    let strips = column_blocks(a, width).zip(&finished);
+    parallel::try_for_each(strips, n * n * (n / 270.0 + cost / 2.0), |((range, strip), slot)| {
+        let (slot, earlier) = (Slot(slot), &finished[..range.start / width]);
+        if earlier.iter().any(|strip| matches!(strip.get(), Some(None))) {
+            return Ok(());
+        }
+        let mut strip = strip.get_mut(range.start.., ..);
+        fill(range.start, strip.as_mut())?;
+        let (mut top, mut below) = strip.as_mut().split_at_row_mut(range.len());
+        for (place, earlier) in earlier.iter().enumerate() {
+            let Some(earlier) = wait(earlier) else { return Ok(()) };
+            let earlier = earlier.get(range.start - place * width.., ..);
+            let (left, rest) = earlier.split_at_row(range.len());
+            T::tile(top.as_mut(), true, Accum::Add, left, left.transpose(), -1.0);
+            T::tile(below.as_mut(), false, Accum::Add, rest, left.transpose(), -1.0);
+        }
+        if factor_whole(top.as_mut()) {
+            solve_lower(top.as_ref(), below.transpose_mut());
+            slot.0.get_or_init(|| Some(strip.into_const()));
+        }
+        Ok(())
+    })?;
+    Ok(finished.last().is_none_or(|last| wait(last).is_some()))
 }
 
 impl<T: Real> Cholesky<T> {
     /// Factors the matrix whose lower triangle `a` holds, in its own storage.
     pub fn new(mut a: Mat<T>) -> Result<Self, FactorError> {
-        // NaN anywhere in the triangle reaches a pivot.
-        if !factor(a.as_mut()) || !a.diagonal().column_vector().is_all_finite() {
+        let Ok(exists) = match a.nrows() {
+            ..=256 => Ok(factor_whole(a.as_mut())),
+            _ => factor_strips(a.as_mut(), 0.0, &|_, _| Ok::<(), Infallible>(())),
+        };
+        if !exists {
             return Err(FactorError::NotPositiveDefinite);
         }
         (1..a.ncols()).for_each(|j| a.col_mut(j).subrows_mut(0, j).fill(T::zero_impl()));

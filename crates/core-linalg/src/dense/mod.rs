@@ -6,6 +6,7 @@
 //! crate, and panic.
 
 mod cholesky;
+mod columns;
 mod lu;
 mod product;
 mod rows;
@@ -13,6 +14,8 @@ mod spectrum;
 mod triangular;
 
 pub use cholesky::Cholesky;
+pub(crate) use cholesky::{STRIP, factor_strips};
+pub(crate) use columns::column_blocks;
 pub use lu::Lu;
 pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
 pub use rows::row_major;

@@ -2,6 +2,7 @@
 
 use faer::{MatMut, MatRef};
 
+use super::column_blocks;
 use super::product::{RATE, Real, SMALL, half};
 use crate::parallel;
 
@@ -15,15 +16,7 @@ pub(super) fn by_columns<T: Real>(b: MatMut<T>, cost: f64, solve: impl Fn(MatMut
         return solve(b);
     }
     let width = half(b.ncols()).min(BLOCK);
-    let mut rest = Some(b);
-    let blocks = std::iter::from_fn(move || {
-        let b = rest.take().filter(|b| b.ncols() > 0)?;
-        let columns = b.ncols().min(width);
-        let (block, others) = b.split_at_col_mut(columns);
-        rest = Some(others);
-        Some(block)
-    });
-    parallel::for_each(blocks, 2.0 * size / RATE, solve);
+    parallel::for_each(column_blocks(b, width), 2.0 * size / RATE, |(_, block)| solve(block));
 }
 
 /// Replaces `b` by `L⁻¹b`, where `L` is the lower triangle of `l`.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use faer::{MatMut, MatRef};
+use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{self, InputError};
@@ -92,8 +92,6 @@ pub enum Observed {
     /// Values alone.
     #[default]
     Values,
-    /// Gradients alone. They say nothing of an intercept, which is then zero.
-    Gradients,
     /// Values and gradients.
     Both {
         /// Multiplies the squared errors of the gradients.
@@ -109,15 +107,14 @@ pub enum Observed {
 impl Observed {
     /// The roots of the weights of a sample's value and, if they are observed, its derivatives.
     pub(super) fn roots(&self, inputs: usize) -> Result<Vec<f64>, InputError> {
-        let (value, gradient) = match self {
+        let gradient = match self {
             Self::Values => return Ok(vec![1.0]),
-            Self::Gradients => (0.0, vec![1.0; inputs]),
-            Self::Both { gradient_weight } => (1.0, vec![*gradient_weight; inputs]),
-            Self::PerInput { gradient_weights } => (1.0, gradient_weights.clone()),
+            Self::Both { gradient_weight } => vec![*gradient_weight; inputs],
+            Self::PerInput { gradient_weights } => gradient_weights.clone(),
         };
         check::length("gradient_weight", gradient.len(), inputs)?;
         gradient.iter().try_for_each(|&weight| check::non_negative("gradient_weight", weight))?;
-        Ok([value].into_iter().chain(gradient).map(f64::sqrt).collect())
+        Ok([1.0].into_iter().chain(gradient).map(f64::sqrt).collect())
     }
 }
 
@@ -163,17 +160,4 @@ impl Columns {
         let (spreads, reaches) = means.iter().enumerate().map(sizes).unzip();
         Ok(Self { means, spreads, reaches })
     }
-}
-
-/// The columns of `matrix` in blocks of at most `size`, each with its range.
-pub(super) fn column_blocks<T: Send + Sync>(
-    matrix: MatMut<'_, T>,
-    size: usize,
-) -> impl Iterator<Item = (Range<usize>, MatMut<'_, T>)> + Send {
-    let (ranges, mut rest) = (super::blocks(matrix.ncols(), size), Some(matrix));
-    ranges.filter_map(move |range| {
-        let (block, others) = rest.take()?.split_at_col_mut(range.len());
-        rest = Some(others);
-        Some((range, block))
-    })
 }

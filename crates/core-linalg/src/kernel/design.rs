@@ -33,7 +33,7 @@ impl Design {
         terms.check_inputs(x)?;
         let count = terms.count();
         check::memory("the number of centres or features", 40.0 * (count as f64).powi(2))?;
-        let (kinds, intercept) = (settings.observed.roots(x.ncols())?, settings.has_intercept());
+        let (kinds, intercept) = (settings.observed.roots(x.ncols())?, settings.intercept);
         let (mut shift, mut values) = (vec![0.0; count], vec![0.0; count]);
         if intercept {
             let counts = |&i: &usize| weights.is_none_or(|weights| weights[i] > 0.0);

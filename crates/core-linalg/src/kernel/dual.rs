@@ -10,14 +10,14 @@ use faer::{Accum, Mat, MatRef};
 
 use super::basis::Terms;
 use super::centers::Centers;
-use super::data::column_blocks;
 use super::expansion::Parts;
 use super::lower::Lower;
 use super::{Basis, Data, Expansion, Features, Kernel, NoGradient, Ridge, RidgeError};
 use super::{blocks, finite, iterative};
 
 use crate::check::{self, InputError};
-use crate::{dense, parallel, progress, simd};
+use crate::dense::{self, column_blocks};
+use crate::{parallel, progress, simd};
 
 /// The system, before it is formed. Observations are all the values, then all the derivatives in
 /// the first input, and so on.
@@ -47,7 +47,7 @@ impl Dual {
         let centers = terms.centers.clone().expect("a kernel's terms have centres");
         let root = |row: usize| weights.map_or(1.0, |weights| weights[row].sqrt());
         let roots = kinds.iter().flat_map(|kind| (0..x.nrows()).map(move |i| kind * root(i)));
-        let intercept = settings.has_intercept();
+        let intercept = settings.intercept;
         Ok(Self { terms, centers, roots: roots.collect(), ridge: settings.ridge, intercept })
     }
 

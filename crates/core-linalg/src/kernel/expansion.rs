@@ -4,11 +4,11 @@ use faer::{Accum, Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::basis::Terms;
-use super::data::column_blocks;
 use super::{Basis, RidgeError, finite};
 use crate::check::{self, InputError};
+use crate::dense::{self, column_blocks};
 use crate::simd::{self, Aligned};
-use crate::{dense, parallel, progress};
+use crate::{parallel, progress};
 
 /// Entries of a block of terms that stays in the second-level cache between passes.
 const BLOCK: usize = 16_384;

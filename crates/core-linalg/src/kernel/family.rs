@@ -243,7 +243,7 @@ impl Kernel {
         let centers = Centers::new(self, x, false)?;
         let mut matrix = Mat::zeros(x.nrows(), y.nrows());
         let work = centers.cost() * y.nrows() as f64;
-        let strips = super::data::column_blocks(matrix.as_mut(), 16);
+        let strips = crate::dense::column_blocks(matrix.as_mut(), 16);
         parallel::for_each_with(strips, work, Vec::new, |buffer, (rows, mut strip)| {
             buffer.resize(rows.len() * x.nrows(), 0.0);
             centers.values(y.get(rows.clone(), ..), buffer);

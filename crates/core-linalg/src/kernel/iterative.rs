@@ -7,11 +7,10 @@
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::centers::{Centers, PANEL};
-use super::data::column_blocks;
 use super::dual::Dual;
 use super::lower::Lower;
 use super::{Basis, RidgeError, blocks};
-use crate::dense::{self, Cholesky};
+use crate::dense::{self, Cholesky, column_blocks};
 use crate::random::Stream;
 use crate::simd::{self, Aligned};
 use crate::{check, parallel, progress};

@@ -1,12 +1,8 @@
 //! The Cholesky factor of a large semidefinite matrix plus a ridge.
 
-use std::sync::OnceLock;
-
-use faer::reborrow::IntoConst;
-use faer::{Accum, Mat, MatMut, MatRef};
+use faer::{Mat, MatMut, MatRef};
 
 use super::centers::{Centers, PANEL};
-use super::data::column_blocks;
 use super::{RidgeError, blocks};
 use crate::progress::{self, Cancelled};
 use crate::simd::{self, Aligned};
@@ -29,26 +25,6 @@ pub(super) struct Lower<T: simd::Real = f64> {
 /// Writes a strip of columns from the diagonal down, given the place of its corner.
 pub(super) type Fill<'a, T> = dyn Fn(usize, MatMut<T>) -> Result<(), RidgeError> + Sync + 'a;
 
-/// Where a strip appears when it is finished. However its thread leaves, no other waits for ever.
-struct Slot<'a, T>(&'a OnceLock<Option<T>>);
-
-impl<T> Drop for Slot<'_, T> {
-    fn drop(&mut self) {
-        self.0.get_or_init(|| None);
-    }
-}
-
-/// The strip, or `None` if it failed. Most waits are shorter than a thread takes to wake.
-fn wait<T: Copy>(slot: &OnceLock<Option<T>>) -> Option<T> {
-    for _ in 0..4000 {
-        if slot.get().is_some() {
-            break;
-        }
-        std::hint::spin_loop();
-    }
-    *slot.wait()
-}
-
 impl<T: simd::Real + dense::Real> Lower<T> {
     pub fn zeros(order: usize) -> Self {
         // An odd number of cache lines keeps the columns out of each other's cache sets.
@@ -69,47 +45,13 @@ impl<T: simd::Real + dense::Real> Lower<T> {
 
     /// The Cholesky factor of the matrix that `fill` writes, or `None` if it has none. `fill` costs
     /// about `cost` nanoseconds an entry.
-    ///
-    /// Threads take strips of columns in order, fill them, and subtract each earlier strip as soon
-    /// as it is finished. So there is no barrier, and a strip stays in one core's cache.
     pub fn factor(order: usize, cost: f64, fill: &Fill<T>) -> Result<Option<Self>, RidgeError> {
-        let (mut lower, n) = (Self::zeros(order), order as f64);
-        let width = 2 * PANEL * (order / 700).clamp(1, 4);
-        let finished: Vec<OnceLock<Option<MatRef<T>>>> =
-            blocks(order, width).map(|_| OnceLock::new()).collect();
-        let strips = column_blocks(lower.view_mut(), width).zip(&finished);
-        parallel::try_for_each(
-            strips,
-            n * n * (n / 270.0 + cost / 2.0),
-            |((range, strip), slot)| {
-                let slot = Slot(slot);
-                progress::report("factoring", range.start, Some(order))?;
-                let earlier = &finished[..range.start / width];
-                if earlier.iter().any(|strip| matches!(strip.get(), Some(None))) {
-                    return Ok(());
-                }
-                let mut strip = strip.get_mut(range.start.., ..);
-                fill(range.start, strip.as_mut())?;
-                let (mut top, mut below) = strip.as_mut().split_at_row_mut(range.len());
-                for (place, earlier) in earlier.iter().enumerate() {
-                    let Some(earlier) = wait(earlier) else { return Ok(()) };
-                    let earlier = earlier.get(range.start - place * width.., ..);
-                    let (left, rest) = earlier.split_at_row(range.len());
-                    T::tile(top.as_mut(), true, Accum::Add, left, left.transpose(), -1.0);
-                    T::tile(below.as_mut(), false, Accum::Add, rest, left.transpose(), -1.0);
-                }
-                // NaN anywhere in the triangle reaches a pivot.
-                if T::cholesky(top.as_mut())
-                    && top.as_ref().diagonal().column_vector().is_all_finite()
-                {
-                    dense::solve_lower(top.as_ref(), below.transpose_mut());
-                    slot.0.get_or_init(|| Some(strip.into_const()));
-                }
-                Ok::<(), RidgeError>(())
-            },
-        )?;
-        let exists = finished.last().is_none_or(|last| wait(last).is_some());
-        drop(finished);
+        const { assert!(dense::STRIP.is_multiple_of(PANEL)) };
+        let mut lower = Self::zeros(order);
+        let exists = dense::factor_strips(lower.view_mut(), cost, &|start, strip| {
+            progress::report("factoring", start, Some(order))?;
+            fill(start, strip)
+        })?;
         Ok(exists.then_some(lower))
     }
 

@@ -8,7 +8,7 @@ use super::design::{Design, Projections};
 use super::dual::Dual;
 use super::{Basis, Data, DualFactor, Expansion, Moments, NormalEquations, Observed, Posterior};
 use super::{RidgeError, finite};
-use crate::check::{self, Fault, InputError};
+use crate::check::{self, InputError};
 use crate::dense;
 use crate::simd::Aligned;
 
@@ -21,7 +21,7 @@ pub struct Ridge {
     pub ridge: f64,
     /// Whether `f` has a constant that is not penalised.
     pub intercept: bool,
-    /// Values, gradients or both.
+    /// Values, or gradients too.
     pub observed: Observed,
 }
 
@@ -59,10 +59,6 @@ impl Ridge {
         Ok(RidgeFactor { system, x, weights, observed: self.observed.clone() })
     }
 
-    pub(super) fn has_intercept(&self) -> bool {
-        self.intercept && self.observed != Observed::Gradients
-    }
-
     fn check_points(&self, x: MatRef<f64>, weights: Option<&[f64]>) -> Result<(), InputError> {
         check::non_negative("ridge", self.ridge)?;
         check::not_empty("x", x.nrows())?;
@@ -84,7 +80,7 @@ pub(super) fn check_gradients(data: &Data, observed: bool) -> Result<(), InputEr
     check::length("each row of gradients", found, expected)
 }
 
-/// A factored [`Ridge`], which fits any targets at its points.
+/// A factored [`Ridge`], which fits any values at its points.
 #[derive(Clone, Debug)]
 pub struct RidgeFactor {
     system: System,
@@ -133,25 +129,12 @@ impl Primal {
 impl RidgeFactor {
     /// The fit to `values`, which have a column per output.
     pub fn fit(&self, values: MatRef<f64>) -> Result<Expansion, RidgeError> {
-        self.solve(&self.data(values, None)?)
-    }
-
-    /// The fit to gradients, laid out as in [`Data`], and to values unless only gradients count.
-    pub fn fit_gradients(
-        &self,
-        values: Option<MatRef<f64>>,
-        gradients: MatRef<f64>,
-    ) -> Result<Expansion, RidgeError> {
-        if values.is_none() && self.observed != Observed::Gradients {
-            return Err(Fault::Empty.of("values").into());
-        }
-        let zeros = Mat::zeros(self.x.nrows(), gradients.ncols().div_ceil(self.x.ncols()));
-        self.solve(&self.data(values.unwrap_or(zeros.as_ref()), Some(gradients))?)
+        self.solve(&self.data(values)?)
     }
 
     /// Each value less its prediction by the fit to all the others, without refitting.
     pub fn leave_one_out(&self, values: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
-        let data = self.data(values, None)?;
+        let data = self.data(values)?;
         let mut residuals = values - self.solve(&data)?.predict(data.x)?;
         let (rows, outputs) = residuals.shape();
         match &self.system {
@@ -176,12 +159,8 @@ impl RidgeFactor {
         if let System::Dual(factor) = self.system { Some(factor) } else { None }
     }
 
-    fn data<'a>(
-        &'a self,
-        y: MatRef<'a, f64>,
-        gradients: Option<MatRef<'a, f64>>,
-    ) -> Result<Data<'a>, InputError> {
-        let data = Data { x: self.x.as_ref(), y, gradients, weights: self.weights.as_deref() };
+    fn data<'a>(&'a self, y: MatRef<'a, f64>) -> Result<Data<'a>, InputError> {
+        let data = Data { weights: self.weights.as_deref(), ..Data::new(self.x.as_ref(), y) };
         check_gradients(&data, self.observed != Observed::Values)?;
         data.check().map(|()| data)
     }

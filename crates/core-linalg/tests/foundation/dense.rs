@@ -63,4 +63,9 @@ fn bad_matrices_are_errors() {
     assert!(
         Cholesky::new(poisoned).is_err() && Cholesky::new(mat![[1.0, 2.0], [2.0, 1.0]]).is_err()
     );
+    for (place, bad) in [((399, 3), f64::NAN), ((200, 200), -1.0), ((399, 398), 2.0)] {
+        let mut large = Mat::identity(400, 400);
+        large[place] = bad;
+        assert!(Cholesky::new(large).is_err());
+    }
 }

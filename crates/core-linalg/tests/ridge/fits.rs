@@ -61,14 +61,13 @@ fn the_exact_fit_interpolates_values_and_gradients() {
     for family in &families()[..4] {
         let kernel = Kernel::new(family.clone(), &[0.3, 0.4]).unwrap();
         let observed = Observed::Both { gradient_weight: 0.5 };
-        let factor =
-            Ridge { observed, ..Ridge::new(kernel, 0.0) }.factor(x.as_ref(), None).unwrap();
-        let f = factor.fit_gradients(Some(y.as_ref()), g.as_ref()).unwrap();
+        let ridge = Ridge { observed, ..Ridge::new(kernel, 0.0) };
+        let f = ridge.fit(&Data::new(x.as_ref(), y.as_ref()).with_gradients(g.as_ref())).unwrap();
         assert!(distance(&f.predict(x.as_ref()).unwrap(), &y) < 1e-8, "{family:?}");
         assert!(distance(&f.gradients(x.as_ref()).unwrap(), &g) < 1e-8, "{family:?}");
         let expected = differences(&test, |x| f.predict(x).unwrap());
         assert!(distance(&f.gradients(test.as_ref()).unwrap(), &expected) < 1e-4, "{family:?}");
-        assert!(factor.fit(y.as_ref()).is_err());
+        assert!(ridge.factor(x.as_ref(), None).unwrap().fit(y.as_ref()).is_err());
     }
 }
 
@@ -82,15 +81,10 @@ fn a_cubic_is_recovered_from_gradients_in_each_basis_that_holds_it() {
     let nystrom = Basis::Nystrom { kernel: kernel.clone(), centers: uniform(15, 2, 4) };
     for basis in [cubics.into(), kernel.into(), nystrom] {
         let observed = Observed::PerInput { gradient_weights: vec![0.1, 3.0] };
-        let mut ridge = Ridge { observed, ..Ridge::new(basis, 0.0) };
+        let ridge = Ridge { observed, ..Ridge::new(basis, 0.0) };
         let f = ridge.fit(&Data::new(x.as_ref(), y.as_ref()).with_gradients(g.as_ref())).unwrap();
         let expected = truth.predict(test.as_ref()).unwrap();
         assert!(distance(&f.predict(test.as_ref()).unwrap(), &expected) < 1e-6, "{ridge:?}");
-
-        ridge.observed = Observed::Gradients;
-        let f = ridge.factor(x.as_ref(), None).unwrap().fit_gradients(None, g.as_ref()).unwrap();
-        let expected = truth.gradients(test.as_ref()).unwrap();
-        assert!(distance(&f.gradients(test.as_ref()).unwrap(), &expected) < 1e-6, "{ridge:?}");
     }
 }
 
