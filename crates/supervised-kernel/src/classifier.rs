@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::held_out::PROBES;
 use crate::learner::Learner;
 use crate::model::damaged;
+use crate::repeats::Repeats;
 use crate::tune::Ladder;
 use crate::{Error, Model};
 
@@ -46,6 +47,46 @@ fn softmax(mut scores: Mat<f64>, sharpness: f64) -> Mat<f64> {
     scores
 }
 
+/// The target of an output for a row of a class.
+fn code(class: usize, output: usize, classes: usize) -> f64 {
+    if class == output + usize::from(classes == 2) { 1.0 } else { -1.0 }
+}
+
+/// The sharpness under which the labels are likeliest, given their leave-one-out scores.
+fn calibrate(model: &Model, classes: usize) -> Result<f64, Error> {
+    let (rows, held, _) = model.held_out(PROBES)?;
+    let (data, repeats) = (rows.data(), Repeats::new(&rows));
+    // A merged row holds a share of each class.
+    let codes = per_class(data.y.to_owned(), classes);
+    let weight = |(i, class): (usize, usize)| data.weight(i) * (codes[(i, class)] + 1.0) / 2.0;
+    let pairs = (0..rows.len()).flat_map(|i| (0..classes).map(move |class| (i, class)));
+    let cases: Vec<(usize, usize)> = pairs.filter(|&case| weight(case) > 0.0).collect();
+    let score = |case: usize, o| {
+        let (i, class) = cases[case];
+        let (mean, error) = (data.y[(i, o)], held.residuals[(i, o)] / data.weight(i).sqrt());
+        if !repeats.levels || repeats.independent(i) == 1.0 {
+            return mean - error;
+        }
+        let (own, left) = (code(class, o, classes), held.precisions[i] * model.ridge());
+        own - (own - mean + error * left) / repeats.left(i, left)
+    };
+    let scores = per_class(Mat::from_fn(cases.len(), data.y.ncols(), score), classes);
+    // As in Platt's scaling, a little doubt in each label keeps separable data from certainty.
+    let doubt = ((0..rows.len()).map(|i| repeats.independent(i)).sum::<f64>() + 2.0).recip();
+    let entropy = |sharpness| {
+        let chances = softmax(scores.clone(), sharpness);
+        let term = |case: usize, class| {
+            let share = (1.0 - doubt) * f64::from(class == cases[case].1) + doubt / classes as f64;
+            -weight(cases[case]) * share * chances[(case, class)].max(1e-300).ln()
+        };
+        Ok(Mat::from_fn(cases.len(), classes, term).sum())
+    };
+    // A large ridge shrinks the scores, so the ladder goes far up.
+    let (sharpness, loss) =
+        Ladder::geometric(1.0, 1.05, -48..=240, 16).minimize(None, 1, entropy)?;
+    Ok(if loss.is_finite() { sharpness } else { 1.0 })
+}
+
 impl Classifier {
     pub(crate) fn fit(
         learner: &Learner,
@@ -56,31 +97,10 @@ impl Classifier {
         check::length("labels", labels.len(), x.nrows())?;
         let classes = labels.iter().max().map_or(1, |last| last.saturating_add(1));
         check::memory("the largest label", 32.0 * labels.len() as f64 * classes as f64)?;
-        let code =
-            |i: usize, o| if labels[i] == o + usize::from(classes == 2) { 1.0 } else { -1.0 };
-        let y = Mat::from_fn(labels.len(), outputs(classes), code);
+        let y = Mat::from_fn(labels.len(), outputs(classes), |i, o| code(labels[i], o, classes));
         let model = learner.fit(&Data { weights, ..Data::new(x, y.as_ref()) })?;
 
-        let (rows, held, _) = model.held_out(PROBES)?;
-        let data = rows.data();
-        let score = |i, o| data.y[(i, o)] - held.residuals[(i, o)] / data.weight(i).sqrt();
-        let scores = per_class(Mat::from_fn(rows.len(), data.y.ncols(), score), classes);
-        let codes = per_class(data.y.to_owned(), classes);
-        // As in Platt's scaling, a little doubt in each label keeps separable data from certainty.
-        let doubt = (rows.len() as f64 + 2.0).recip();
-        let entropy = |sharpness| {
-            let chances = softmax(scores.clone(), sharpness);
-            let term = |i: usize, class| {
-                let share =
-                    (1.0 - doubt) * (codes[(i, class)] + 1.0) / 2.0 + doubt / classes as f64;
-                -data.weight(i) * share * chances[(i, class)].max(1e-300).ln()
-            };
-            Ok(Mat::from_fn(rows.len(), classes, term).sum())
-        };
-        // A large ridge shrinks the scores, so the ladder goes far up.
-        let (sharpness, loss) =
-            Ladder::geometric(1.0, 1.05, -48..=240, 16).minimize(None, 1, entropy)?;
-        Ok(Self { model, classes, sharpness: if loss.is_finite() { sharpness } else { 1.0 } })
+        Ok(Self { sharpness: calibrate(&model, classes)?, model, classes })
     }
 
     /// The likeliest class of each row.

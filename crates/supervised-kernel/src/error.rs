@@ -44,6 +44,12 @@ pub enum Error {
          shuffle the rows, give the centres, or use fit_chunks, which sees every row first"
     )]
     Uncovered,
+    /// A stream was to go on from a model that holds only a sample of its rows.
+    #[error(
+        "this fit did not keep its rows, so it cannot take more: \
+         give all the rows to a stream (partial_fit), from the first on"
+    )]
+    RowsNotKept,
 }
 
 impl From<RidgeError> for Error {

@@ -5,7 +5,8 @@ use core_linalg::kernel::{Basis, Data, Family, Fourier, Kernel, Moments, Observe
 use core_linalg::kernel::{Columns, Ridge, Traced};
 use serde::{Deserialize, Serialize};
 
-use crate::sample::{Sample, without_repeats};
+use crate::repeats::Repeats;
+use crate::sample::{Sample, without_twins};
 use crate::table::{Table, kinds};
 use crate::tune::{self, Tuner};
 use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, Sink, centers};
@@ -46,8 +47,9 @@ impl Learner {
         {
             // Nothing is to be chosen, so nothing is sampled.
             data.check()?;
-            let kernel = self.kernel(family, data)?.0;
-            return Model::exact(self.settings(kernel.into(), ridge, data)?, Table::of(data));
+            let rows = Table::of(data);
+            let kernel = self.kernel(family, &rows)?.0;
+            return Model::exact(self.settings(kernel.into(), ridge, data)?, rows);
         }
         self.fit_chunks(|sink| sink(data))
     }
@@ -78,14 +80,18 @@ impl Learner {
 
     /// An empty sample, large enough for these settings.
     pub fn sample(&self, like: &Data) -> Sample {
-        let capacity = match &self.space {
+        Sample::new(like, self.capacity(), self.seed)
+    }
+
+    /// The distinct rows that these settings need in a sample.
+    pub fn capacity(&self) -> usize {
+        match &self.space {
             Space::Kernel { centers: Centers::All, .. } => usize::MAX,
             Space::Kernel { centers: Centers::Count(count), .. } => {
                 SAMPLE.max(count.saturating_mul(centers::POOL))
             }
             _ => SAMPLE,
-        };
-        Sample::new(like, capacity, self.seed)
+        }
     }
 
     /// The fit to a settled sample that holds every row.
@@ -97,8 +103,8 @@ impl Learner {
         if let Space::Kernel { family, .. } = &self.space
             && self.is_exact(&data)
         {
-            let (kernel, guess) = self.kernel(family, &data)?;
-            let ridge = self.tune(&data, |tuner| tuner.exact_ridge(&kernel, guess))?;
+            let (kernel, guess) = self.kernel(family, sample.table())?;
+            let ridge = self.tune(sample.table(), |tuner| tuner.exact_ridge(&kernel, guess))?;
             return Model::exact(
                 self.settings(kernel.into(), ridge, &data)?,
                 sample.table().clone(),
@@ -114,12 +120,12 @@ impl Learner {
     pub fn begin(&self, sample: &Sample, weight: f64) -> Result<(Ridge, Moments), Error> {
         let data = sample.table().data();
         let (basis, guess) = match &self.space {
-            Space::Features(features) => (self.features(features, &data)?, 0.0),
+            Space::Features(features) => (self.features(features, sample.table())?, 0.0),
             Space::Kernel { family, centers, .. } => {
-                let (kernel, guess) = self.kernel(family, &data)?;
+                let (kernel, guess) = self.kernel(family, sample.table())?;
                 let guess = match guess {
                     Some(guess) => guess,
-                    None => self.tune(&data, |tuner| tuner.rough_ridge(&kernel))?,
+                    None => self.tune(sample.table(), |tuner| tuner.rough_ridge(&kernel))?,
                 };
                 let choose =
                     |most, enough| centers::choose(&kernel, &data, most, enough, self.seed);
@@ -156,12 +162,12 @@ impl Learner {
 
     /// The model of the rows in `moments`, with the ridge chosen on them all.
     pub fn finish(&self, ridge: Ridge, moments: &Moments, sample: &Sample) -> Result<Model, Error> {
-        let data = sample.table().data();
+        let repeats = Repeats::new(sample.table());
         let tuner =
-            Tuner::new(&data, &self.ridge, self.intercept, ridge.observed.clone(), self.seed)?;
+            Tuner::new(&repeats, &self.ridge, self.intercept, ridge.observed.clone(), self.seed)?;
         let equations = moments.equations()?;
         let (chosen, _) = tuner.finite_ridge(&ridge, &equations, sample.weight, false)?;
-        Ok(Model::finite(equations.solve(chosen)?, chosen, &data))
+        Ok(Model::finite(equations.solve(chosen)?, chosen, sample.table()))
     }
 
     pub fn check(&self) -> Result<(), InputError> {
@@ -199,11 +205,11 @@ impl Learner {
 
     fn tune<T>(
         &self,
-        data: &Data,
+        table: &Table,
         job: impl FnOnce(&Tuner) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (rows, observed) = (without_repeats(data)?, self.observed(data)?);
-        job(&Tuner::new(&rows.data(), &self.ridge, self.intercept, observed, self.seed)?)
+        let (rows, observed) = (without_twins(table)?, self.observed(&table.data())?);
+        job(&Tuner::new(&Repeats::new(&rows), &self.ridge, self.intercept, observed, self.seed)?)
     }
 
     fn settings(&self, basis: Basis, ridge: f64, data: &Data) -> Result<Ridge, InputError> {
@@ -222,7 +228,8 @@ impl Learner {
     }
 
     /// The kernel with its length scales, and the ridge that went with them if they were tuned.
-    fn kernel(&self, family: &Family, data: &Data) -> Result<(Kernel, Option<f64>), Error> {
+    fn kernel(&self, family: &Family, table: &Table) -> Result<(Kernel, Option<f64>), Error> {
+        let data = table.data();
         let length_scale = match &self.space {
             Space::Kernel { length_scale, .. }
             | Space::Features(FeatureMap::Fourier { length_scale, .. }) => length_scale,
@@ -230,7 +237,7 @@ impl Learner {
         };
         let LengthScale::Fixed(scales) = length_scale else {
             let per_input = matches!(length_scale, LengthScale::Auto);
-            let (kernel, ridge) = self.tune(data, |tuner| tuner.kernel(family, per_input))?;
+            let (kernel, ridge) = self.tune(table, |tuner| tuner.kernel(family, per_input))?;
             return Ok((kernel, Some(ridge)));
         };
         let mut kernel = Kernel::new(family.clone(), scales)?;
@@ -242,7 +249,8 @@ impl Learner {
         Ok((kernel, None))
     }
 
-    fn features(&self, features: &FeatureMap, data: &Data) -> Result<Basis, Error> {
+    fn features(&self, features: &FeatureMap, table: &Table) -> Result<Basis, Error> {
+        let data = &table.data();
         let (Columns { means, .. }, inputs) = (Columns::of(data.x, data.weights)?, data.x.ncols());
         Ok(match features {
             FeatureMap::Polynomial { degree } => {
@@ -251,7 +259,7 @@ impl Learner {
                 monomials.scaled(&means, &tune::spreads(data)?)?.into()
             }
             FeatureMap::Fourier { kernel, count, .. } => {
-                let kernel = self.kernel(kernel, data)?.0.centered_at(&means)?;
+                let kernel = self.kernel(kernel, table)?.0.centered_at(&means)?;
                 Fourier::new(&kernel, inputs, *count, self.seed)?.into()
             }
             FeatureMap::Traced(function) => Basis::Traced(Traced::new(function.clone())?),

@@ -27,6 +27,7 @@ mod error;
 mod held_out;
 mod learner;
 mod model;
+mod repeats;
 mod sample;
 mod settings;
 mod stream;

@@ -4,17 +4,16 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::kernel::{
-    Basis, Data, DualFactor, Expansion, Kernel, Posterior, PrimalFit, Ridge,
-};
+use core_linalg::kernel::{Basis, DualFactor, Expansion, Kernel, Posterior, PrimalFit, Ridge};
 use core_linalg::save::{self, Format, SaveError};
-use faer::{Mat, MatRef};
+use faer::{Col, Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::held_out::{HeldOut, PROBES, dual_factor};
+use crate::repeats::Repeats;
 use crate::sample::Sample;
-use crate::table::{Table, first};
+use crate::table::Table;
 
 const FORMAT: Format = Format { kind: "regression", version: 1 };
 
@@ -30,7 +29,16 @@ pub struct Model {
     complete: bool,
     /// Worked out on first use, as it costs more than an exact fit itself.
     #[serde(skip)]
-    uncertainty: OnceLock<(Option<DualFactor>, Diagnostics)>,
+    uncertainty: OnceLock<Uncertainty>,
+}
+
+#[derive(Clone, Debug)]
+struct Uncertainty {
+    /// That of an exact fit.
+    factor: Option<DualFactor>,
+    diagnostics: Diagnostics,
+    /// Each output's variance from noise that repeated readings show, and the ridge does not.
+    floors: Vec<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,7 +49,8 @@ enum System {
 
 /// What leaving out each row in turn says of a model. Each list has an entry per output.
 ///
-/// An exact fit leaves out every row, and any other a sample of 2,000. A row's duplicates go with it.
+/// An exact fit leaves out every row, and any other a sample of 2,000. Rows with the same inputs
+/// go together, unless the inputs take only a few levels.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Diagnostics {
@@ -60,9 +69,10 @@ impl Model {
         Ok(Self { expansion, ridge, system, rows, complete: true, uncertainty: OnceLock::new() })
     }
 
-    pub(crate) fn finite(fit: PrimalFit, ridge: f64, sample: &Data) -> Self {
-        let (system, rows) = (System::Finite(fit.posterior), Table::of(&first(sample, PROBES)));
-        let complete = sample.x.nrows() <= PROBES;
+    pub(crate) fn finite(fit: PrimalFit, ridge: f64, sample: &Table) -> Self {
+        let (system, rows) =
+            (System::Finite(fit.posterior), sample.select(0..PROBES.min(sample.len())));
+        let complete = sample.len() <= PROBES;
         Self {
             expansion: fit.expansion,
             ridge,
@@ -88,18 +98,18 @@ impl Model {
     /// It is that of the Gaussian process whose mean is this model, scaled by
     /// [`Diagnostics::signal_variance`]. A new observation has the noise variance on top.
     pub fn variance(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let (factor, diagnostics) = self.uncertainty()?;
+        let Uncertainty { factor, diagnostics, floors } = self.uncertainty()?;
         let unit = match (&self.system, factor) {
             (System::Finite(posterior), _) => posterior.variance(x)?,
             (_, factor) => factor.as_ref().expect("an exact fit has a factor").variance(x)?,
         };
         let signal = &diagnostics.signal_variance;
-        Ok(Mat::from_fn(x.nrows(), signal.len(), |i, o| unit[i] * signal[o]))
+        Ok(Mat::from_fn(x.nrows(), signal.len(), |i, o| unit[i] * signal[o] + floors[o]))
     }
 
     /// The leave-one-out error, and the noise that it implies. It needs two distinct rows.
     pub fn diagnostics(&self) -> Result<&Diagnostics, Error> {
-        Ok(&self.uncertainty()?.1)
+        Ok(&self.uncertainty()?.diagnostics)
     }
 
     /// The number of inputs.
@@ -142,8 +152,8 @@ impl Model {
     }
 
     /// The rows that were fitted, if the model keeps them all. Duplicates may have been merged.
-    pub fn training_data(&self) -> Option<Data<'_>> {
-        self.complete.then(|| self.rows.data())
+    pub(crate) fn all_rows(&self) -> Option<&Table> {
+        self.complete.then_some(&self.rows)
     }
 
     /// The contents of a saved file.
@@ -185,8 +195,7 @@ impl Model {
         check::shape("y", data.y, self.rows.len(), self.outputs())?;
         let exact = |ridge: &Ridge| matches!(ridge.basis, Basis::Kernel(_));
         let sound = !matches!(&self.system, System::Exact(ridge) if !exact(ridge));
-        check::range("the system", self.ridge, sound, "that of a kernel")?;
-        data.check()
+        check::range("the system", self.ridge, sound, "that of a kernel")
     }
 
     /// Up to `most` distinct rows, what the fit makes of each without it, and any exact factor.
@@ -194,7 +203,9 @@ impl Model {
         &self,
         most: usize,
     ) -> Result<(Table, HeldOut, Option<DualFactor>), Error> {
-        let rows = Sample::of(&self.rows.data(), most, 0)?.table().clone();
+        let mut sample = Sample::of(&self.rows, most, 0);
+        sample.settle();
+        let rows = sample.table().clone();
         let data = rows.data();
         let (held, factor) = match &self.system {
             System::Exact(settings) => {
@@ -208,33 +219,43 @@ impl Model {
         Ok((rows, held, factor))
     }
 
-    fn uncertainty(&self) -> Result<&(Option<DualFactor>, Diagnostics), Error> {
+    fn uncertainty(&self) -> Result<&Uncertainty, Error> {
         if let Some(known) = self.uncertainty.get() {
             return Ok(known);
         }
         let (rows, HeldOut { residuals, mut precisions }, factor) = self.held_out(usize::MAX)?;
         let (data, count) = (rows.data(), rows.len());
         check::at_least("the number of distinct rows, for a variance,", count, 2)?;
+        let (repeats, ridge) = (Repeats::new(&rows), self.ridge.max(Posterior::LEAST_RIDGE));
+        let left: Vec<f64> = precisions[..count].iter().map(|p| p * ridge).collect();
         if let System::Finite(posterior) = &self.system {
             for (i, left) in posterior.unexplained(data.x)?.iter().enumerate() {
                 precisions[i] = (precisions[i].recip() + data.weight(i) * left).recip();
             }
         }
-        let values = residuals.subrows(0, count);
-        let signal = |e: faer::ColRef<f64>| {
-            e.iter().zip(&precisions).map(|(e, p)| e * e * p).sum::<f64>() / count as f64
-        };
-        let signal_variance: Vec<f64> = values.col_iter().map(signal).collect();
-        if !signal_variance.iter().all(|variance| variance.is_finite()) {
-            return Err(Error::Overflow { what: "the variances" });
+        let sum = |term: &dyn Fn(usize) -> f64| (0..count).map(term).sum::<f64>();
+        let leverage = sum(&|i| (1.0 - left[i]).max(0.0) / data.weight(i)) / count as f64;
+        let readings = sum(&|i| repeats.independent(i));
+        let (mut errors, mut noises, mut signals, mut floors) = (vec![], vec![], vec![], vec![]);
+        for (o, e) in residuals.col_iter().enumerate() {
+            let error = |i| repeats.errors(i, o, e[i], left[i])[usize::from(repeats.levels)];
+            errors.push(Col::from_fn(count, error).norm_l2() / data.total_weight().sqrt());
+            let signal = sum(&|i| e[i] * e[i] * precisions[i]) / count as f64;
+            let scatter = sum(&|i| repeats.scatter(i, o).powi(2));
+            let noise = signal * ridge * (count as f64 / readings) + scatter / readings;
+            if !(signal + noise).is_finite() {
+                return Err(Error::Overflow { what: "the variances" });
+            }
+            floors.push((noise - signal * ridge).max(0.0) * leverage);
+            signals.push(signal);
+            noises.push(noise);
         }
-        let (weight, ridge) = (data.total_weight(), self.ridge.max(Posterior::LEAST_RIDGE));
         let diagnostics = Diagnostics {
-            leave_one_out_error: values.col_iter().map(|e| e.norm_l2() / weight.sqrt()).collect(),
-            noise_variance: signal_variance.iter().map(|signal| signal * ridge).collect(),
-            signal_variance,
+            leave_one_out_error: errors,
+            noise_variance: noises,
+            signal_variance: signals,
         };
-        Ok(self.uncertainty.get_or_init(|| (factor, diagnostics)))
+        Ok(self.uncertainty.get_or_init(|| Uncertainty { factor, diagnostics, floors }))
     }
 }
 

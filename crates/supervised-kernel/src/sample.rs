@@ -36,12 +36,17 @@ impl Sample {
         Self { seed, capacity, table, hashes, bound: u64::MAX, rows: 0, weight: 0.0 }
     }
 
-    /// The sample of one chunk, settled.
-    pub fn of(data: &Data, capacity: usize, seed: u64) -> Result<Self, InputError> {
-        let mut sample = Self::new(data, capacity, seed);
-        sample.add(data)?;
-        sample.settle();
-        Ok(sample)
+    /// A sample that has yet to be settled, of rows that may have been merged before.
+    pub fn of(table: &Table, capacity: usize, seed: u64) -> Self {
+        let data = table.data();
+        let kept = || (0..table.len()).filter(|&row| table.weight(row) > 0.0);
+        Self {
+            table: table.select(kept()),
+            hashes: kept().map(|row| hash(seed, data.x.row(row).iter().copied())).collect(),
+            rows: table.readings().iter().fold(0, |sum, &count| sum.saturating_add(count)),
+            weight: data.total_weight(),
+            ..Self::new(&data, capacity, seed)
+        }
     }
 
     /// Adds rows. Bad ones leave the sample as it was.
@@ -66,14 +71,13 @@ impl Sample {
     pub fn settle(&mut self) {
         let mut order: Vec<(u64, usize)> = self.hashes.drain(..).zip(0..).collect();
         order.sort_unstable();
-        let data = self.table.data();
-        let mut table = Table::like(&data);
+        let mut table = Table::like(&self.table.data());
         for (hash, row) in order {
             if self.hashes.last() == Some(&hash) {
-                table.merge(&data, row);
+                table.merge(table.len() - 1, &self.table, row);
             } else if table.len() < self.capacity {
                 self.hashes.push(hash);
-                table.push(&data, row);
+                table.copy(&self.table, row);
             } else {
                 self.bound = self.hashes[table.len() - 1];
                 break;
@@ -90,8 +94,7 @@ impl Sample {
             |&i: &usize, &j: &usize| data.x.row(i).iter().partial_cmp(data.x.row(j).iter());
         order.sort_unstable_by(|i, j| compare(i, j).expect("the rows are finite"));
         Stream::new(self.seed, 2).shuffle(&mut order);
-        let mut table = Table::like(&data);
-        order.iter().for_each(|&row| table.push(&data, row));
+        let table = self.table.select(order.iter().copied());
         Self { table, hashes: order.iter().map(|&row| self.hashes[row]).collect(), ..*self }
     }
 
@@ -117,14 +120,15 @@ impl Sample {
     }
 }
 
-/// The rows of `data`, with each repeated record merged into its first.
+/// The rows of a table, with each record merged into its first twin.
 ///
-/// A record is repeated if its inputs and its outputs differ by little more than
-/// rounding, as when it comes from two sources. For tuning, that is as misleading as a duplicate.
-pub fn without_repeats(data: &Data) -> Result<Table, InputError> {
+/// Twins differ in their inputs and outputs by little more than rounding, as when one record comes
+/// from two sources. For tuning, that is as misleading as a duplicate.
+pub fn without_twins(table: &Table) -> Result<Table, InputError> {
+    let data = table.data();
     let sizes = |part| Columns::of(part, None).map(|columns| bulks(part, &columns.spreads));
     let parts = [(data.x, sizes(data.x)?), (data.y, sizes(data.y)?)];
-    let (mut firsts, mut weights) = (HashMap::new(), vec![0.0; data.x.nrows()]);
+    let (mut places, mut merged) = (HashMap::new(), Table::like(&data));
     for row in 0..data.x.nrows() {
         let cells = parts.iter().flat_map(|(part, sizes)| {
             let cell = move |(a, size): (usize, f64)| {
@@ -132,11 +136,12 @@ pub fn without_repeats(data: &Data) -> Result<Table, InputError> {
             };
             sizes.iter().copied().enumerate().map(cell)
         });
-        weights[*firsts.entry(hash(0, cells)).or_insert(row)] += data.weight(row);
+        match *places.entry(hash(0, cells)).or_insert(merged.len()) {
+            place if place < merged.len() => merged.merge(place, table, row),
+            _ => merged.copy(table, row),
+        }
     }
-    let (merged, mut table) = (Data { weights: Some(&weights), ..*data }, Table::like(data));
-    (0..weights.len()).filter(|&row| weights[row] > 0.0).for_each(|row| table.push(&merged, row));
-    Ok(table)
+    Ok(merged)
 }
 
 fn hash(seed: u64, values: impl Iterator<Item = f64>) -> u64 {

@@ -169,6 +169,12 @@ macro_rules! ways_to_fit {
                 Stream::new(self.learner())
             }
 
+            /// A stream that begins with the rows of `model`: an exact fit, or any other to at most
+            /// 2,000 distinct rows.
+            pub fn resume(&self, model: &Model) -> Result<Stream, Error> {
+                Stream::holding(self.learner(), model.all_rows().ok_or(Error::RowsNotKept)?)
+            }
+
             /// Fits a classifier. Classes are numbered from zero.
             pub fn classify(
                 &self,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::learner::{Learner, Space, no_rows};
 use crate::model::damaged;
 use crate::sample::Sample;
+use crate::table::Table;
 use crate::{Centers, Error, Model};
 
 const FORMAT: Format = Format { kind: "regression-stream", version: 1 };
@@ -65,6 +66,18 @@ impl Coverage {
 impl Stream {
     pub(crate) fn new(learner: Learner) -> Self {
         Self { learner, sample: None, sums: None, coverage: None }
+    }
+
+    /// A stream that has seen these rows.
+    pub(crate) fn holding(learner: Learner, rows: &Table) -> Result<Self, Error> {
+        let (capacity, seed, mut stream) = (learner.capacity(), learner.seed, Self::new(learner));
+        stream.learner.check()?;
+        if rows.len() <= capacity {
+            stream.sample = Some(Sample::of(rows, capacity, seed));
+        } else {
+            stream.push(&rows.data())?;
+        }
+        Ok(stream)
     }
 
     /// Adds rows. After an error the stream is as it was.

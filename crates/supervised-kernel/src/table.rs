@@ -13,6 +13,10 @@ pub struct Table {
     gradients: bool,
     entries: Vec<f64>,
     weights: Vec<f64>,
+    /// How many rows were merged into each.
+    readings: Vec<usize>,
+    /// The weighted standard deviation of those rows' outputs, as `[row][output]`.
+    deviations: Vec<f64>,
 }
 
 impl Table {
@@ -34,6 +38,18 @@ impl Table {
         self.weights.len()
     }
 
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights[row]
+    }
+
+    pub fn readings(&self) -> &[usize] {
+        &self.readings
+    }
+
+    pub fn deviations(&self, row: usize) -> &[f64] {
+        &self.deviations[row * self.outputs..][..self.outputs]
+    }
+
     fn width(&self) -> usize {
         self.inputs + self.outputs * if self.gradients { 1 + self.inputs } else { 1 }
     }
@@ -47,7 +63,11 @@ impl Table {
             self.inputs.max(self.outputs) < most,
             "fewer",
         )?;
-        check::length("the samples", self.entries.len(), self.len().saturating_mul(self.width()))
+        check::length("the samples", self.entries.len(), self.len().saturating_mul(self.width()))?;
+        check::length("the readings", self.readings.len(), self.len())?;
+        check::length("the deviations", self.deviations.len(), self.len() * self.outputs)?;
+        check::finite_slice("the deviations", &self.deviations)?;
+        self.data().check()
     }
 
     /// Requires `data` to be valid, and to have this table's columns.
@@ -68,18 +88,40 @@ impl Table {
             }
         }
         self.weights.push(data.weight(row));
+        self.readings.push(1);
+        self.deviations.resize(self.len() * self.outputs, 0.0);
     }
 
-    /// Merges a row of `data` into the last one, which has the same inputs.
-    pub fn merge(&mut self, data: &Data, row: usize) {
-        let (last, width) = (self.len() - 1, self.width());
-        self.weights[last] += data.weight(row);
-        let share = data.weight(row) / self.weights[last];
-        let parts = [Some(data.y), data.gradients].into_iter().flatten();
-        let targets = parts.flat_map(|part| part.row(row).iter());
-        for (mean, target) in self.entries[last * width + self.inputs..].iter_mut().zip(targets) {
-            *mean += share * (target - *mean);
+    /// Some of the rows, in this order.
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let mut table = Self::like(&self.data());
+        rows.into_iter().for_each(|row| table.copy(self, row));
+        table
+    }
+
+    /// Adds a row of a table with the same columns.
+    pub fn copy(&mut self, from: &Self, row: usize) {
+        self.entries.extend_from_slice(&from.entries[row * from.width()..][..from.width()]);
+        self.weights.push(from.weights[row]);
+        self.readings.push(from.readings[row]);
+        self.deviations.extend_from_slice(from.deviations(row));
+    }
+
+    /// Merges a row of a table with the same columns into the row `place`, which keeps its inputs.
+    pub fn merge(&mut self, place: usize, from: &Self, row: usize) {
+        let width = self.width();
+        self.weights[place] += from.weights[row];
+        self.readings[place] = self.readings[place].saturating_add(from.readings[row]);
+        let share = from.weights[row] / self.weights[place];
+        let means = &mut self.entries[place * width..][self.inputs..width];
+        let targets = &from.entries[row * width..][self.inputs..width];
+        let (own, other) = ((1.0 - share).sqrt(), share.sqrt());
+        for (o, theirs) in from.deviations(row).iter().enumerate() {
+            let deviation = &mut self.deviations[place * self.outputs + o];
+            let between = own * other * (targets[o] - means[o]);
+            *deviation = (own * *deviation).hypot(other * theirs).hypot(between);
         }
+        means.iter_mut().zip(targets).for_each(|(mean, target)| *mean += share * (target - *mean));
     }
 
     pub fn data(&self) -> Data<'_> {

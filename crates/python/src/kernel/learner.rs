@@ -230,16 +230,10 @@ impl Learner {
 
     /// A stream that begins with the rows of an earlier fit, if there was one.
     fn stream(&self, py: Python, earlier: Option<&Fitted>) -> PyResult<Stream> {
-        let mut stream = either!(self, stream());
-        if let Some(earlier) = earlier {
-            let rows = earlier.model().training_data().ok_or_else(|| {
-                InputError::new_err(
-                    "this fit did not keep its rows, so it cannot take more: \
-                     give all the rows to partial_fit, from the first on",
-                )
-            })?;
-            run(py, || stream.push(&rows))?;
-        }
+        let stream = match earlier {
+            Some(earlier) => run(py, || either!(self, resume(earlier.model())))?,
+            None => either!(self, stream()),
+        };
         Ok(Stream(Mutex::new(stream)))
     }
 

@@ -4,6 +4,7 @@
 
 mod per_input;
 mod scalings;
+mod screening;
 mod search;
 mod width;
 
@@ -13,6 +14,7 @@ pub use scalings::{bulks, gradient_lengths, spreads};
 pub use search::Ladder;
 
 use crate::held_out::{HeldOut, PROBES, dual_factor};
+use crate::repeats::Repeats;
 use crate::table::{first, kinds};
 use crate::{Error, Penalty};
 
@@ -29,6 +31,7 @@ const DECADE: f64 = 0.5;
 /// Scores settings on the first rows of a sample.
 pub struct Tuner<'a> {
     pub sample: Data<'a>,
+    pub repeats: &'a Repeats<'a>,
     pub penalty: &'a Penalty,
     pub intercept: bool,
     pub observed: Observed,
@@ -51,12 +54,13 @@ pub fn negligible(ridge: f64, weight: f64) -> f64 {
 
 impl<'a> Tuner<'a> {
     pub fn new(
-        sample: &Data<'a>,
+        repeats: &'a Repeats<'a>,
         penalty: &'a Penalty,
         intercept: bool,
         observed: Observed,
         seed: u64,
     ) -> Result<Self, Error> {
+        let sample = repeats.table.data();
         let Columns { means, spreads, .. } = Columns::of(sample.y, sample.weights)?;
         // A constant output tells settings apart only if there is no intercept to fit it.
         let size = |(spread, mean): (f64, f64)| match spread.is_finite() || intercept {
@@ -64,7 +68,7 @@ impl<'a> Tuner<'a> {
             false => mean.abs().max(f64::MIN_POSITIVE),
         };
         let sizes = spreads.into_iter().zip(means).map(size).collect();
-        Ok(Self { sample: *sample, penalty, intercept, observed, seed, sizes })
+        Ok(Self { sample, repeats, penalty, intercept, observed, seed, sizes })
     }
 
     /// The ridge of an exact fit, sought near `guess` if there is one.
@@ -103,11 +107,11 @@ impl<'a> Tuner<'a> {
             let ridge = fit.posterior.ridge();
             let held = HeldOut::finite(&fit.expansion, &fit.posterior, &probes)?;
             let output = |(o, size): (usize, &f64)| {
-                let squares = held.residuals.col(o).iter().map(|e| (e / size).powi(2));
-                let pairs = squares.zip(&held.precisions);
-                let (left_out, fitted) = pairs.fold((0.0, 0.0), |(all, fitted), (square, p)| {
-                    (all + square, fitted + square * (p * ridge).powi(2))
-                });
+                let (mut left_out, mut fitted) = (0.0, 0.0);
+                for (i, (&e, p)) in held.residuals.col(o).iter().zip(&held.precisions).enumerate() {
+                    left_out += self.repeats.square(i, o, e, p * ridge, *size);
+                    fitted += (e / size * p * ridge).powi(2);
+                }
                 // The residuals of all the rows are known, so the probes need only estimate how
                 // much leaving out adds to them. That has far less noise.
                 let known = fit.residual_squares[o].filter(|_| kinds(&probes) == 1);
@@ -161,7 +165,8 @@ impl<'a> Tuner<'a> {
     /// The loss with that charge, which fades as the rows grow.
     fn score(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<f64, Error> {
         let (charge, _) = self.charge(ridge, self.ridges(kernel)?.bounds().1);
-        Ok(self.loss(kernel, ridge, rows)? * (2.0 * charge / rows.x.nrows() as f64).exp())
+        let readings: f64 = (0..rows.x.nrows()).map(|row| self.repeats.independent(row)).sum();
+        Ok(self.loss(kernel, ridge, rows)? * (2.0 * charge / readings).exp())
     }
 
     /// The mean squared leave-one-out error of the exact fit, relative to the outputs' sizes.
@@ -173,9 +178,14 @@ impl<'a> Tuner<'a> {
     /// Each observation's weighted part of that.
     fn squares(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<Vec<f64>, Error> {
         let factor = dual_factor(&self.settings(kernel.clone().into(), ridge), rows)?;
-        let square = |row: faer::RowRef<f64>| {
-            row.iter().zip(&self.sizes).map(|(residual, size)| (residual / size).powi(2)).sum()
+        let HeldOut { residuals, precisions } = HeldOut::exact(&factor, rows)?;
+        let square = |(j, precision): (usize, &f64)| {
+            let output = |(o, &size): (usize, &f64)| match j < rows.x.nrows() {
+                true => self.repeats.square(j, o, residuals[(j, o)], precision * ridge, size),
+                false => (residuals[(j, o)] / size).powi(2),
+            };
+            self.sizes.iter().enumerate().map(output).sum()
         };
-        Ok(HeldOut::exact(&factor, rows)?.residuals.row_iter().map(square).collect())
+        Ok(precisions.iter().enumerate().map(square).collect())
     }
 }

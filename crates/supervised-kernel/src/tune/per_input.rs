@@ -23,6 +23,12 @@ const STEPS: usize = 25;
 /// The standard errors by which the rows held back must gain.
 const EVIDENCE: f64 = 2.0;
 
+/// Whether each input can have a scale of its own.
+pub(super) fn suits(family: &Family, rows: &Data) -> bool {
+    let plain = family.is_stationary() && !matches!(family, Family::Periodic { .. });
+    plain && rows.gradients.is_none() && rows.x.ncols() > 1
+}
+
 /// Better length scales and their ridge, if there are any. Those of `shape` are `width` times the
 /// columns' own units.
 ///
@@ -38,8 +44,7 @@ pub(super) fn improve(
     let active: Vec<usize> =
         (0..shape.units.len()).filter(|&a| shape.units[a].is_finite()).collect();
     let (count, n) = (active.len(), rows.x.nrows());
-    let suits = shape.family.is_stationary() && !matches!(shape.family, Family::Periodic { .. });
-    if !suits || rows.gradients.is_some() || count < 2 || n < 30.max(4 * count) {
+    if count < 2 || n < 30.max(4 * count) {
         return Ok(None);
     }
     let bounds = tuner.ridges(&shape.at(1.0)?)?.bounds();
@@ -183,6 +188,8 @@ mod tests {
 
     use super::*;
     use crate::Penalty;
+    use crate::repeats::Repeats;
+    use crate::table::Table;
 
     #[test]
     fn the_gradient_equals_differences_of_the_loss() {
@@ -190,7 +197,9 @@ mod tests {
         let [x, y] = [(); 2].map(|()| Mat::from_fn(15, 2, |_, _| stream.normal()));
         let weights: Vec<f64> = (0..15).map(|_| stream.between(0.5, 2.0)).collect();
         let rows = Data::new(x.as_ref(), y.as_ref()).with_weights(&weights);
-        let tuner = Tuner::new(&rows, &Penalty::Auto, true, Observed::Values, 0).unwrap();
+        let table = Table::of(&rows);
+        let repeats = Repeats::new(&table);
+        let tuner = Tuner::new(&repeats, &Penalty::Auto, true, Observed::Values, 0).unwrap();
         for family in [Family::Gaussian, Family::Matern12, Family::Laplacian] {
             let kernel = |scale: f64| Kernel::new(family.clone(), &[0.8, scale]).unwrap();
             let loss = |scale: f64, ridge: f64| {

@@ -93,7 +93,7 @@ pub fn bulks(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
 }
 
 /// Whether two sets of units are nearly proportional.
-fn alike(a: &[f64], b: &[f64]) -> bool {
+pub fn alike(a: &[f64], b: &[f64]) -> bool {
     let ratios = || a.iter().zip(b).map(|(a, b)| a / b).filter(|ratio| ratio.is_finite());
     ratios().fold(0.0, f64::max) <= 2.0 * ratios().fold(f64::INFINITY, f64::min)
 }

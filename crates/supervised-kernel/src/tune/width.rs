@@ -5,14 +5,17 @@ use std::f64::consts::SQRT_2;
 use core_linalg::kernel::{Basis, Data, Family, Kernel, Moments};
 use core_linalg::parallel;
 
-use super::scalings::Scalings;
+use super::scalings::{Scalings, alike};
 use super::search::improves;
-use super::{Ladder, REFINE, SCAN, Tuner, negligible, per_input};
+use super::{Ladder, REFINE, SCAN, Tuner, negligible, per_input, screening};
 use crate::table::{first, kinds};
 use crate::{Error, centers};
 
 /// The centres with which widths are tried on all the sample.
 const CENTERS: usize = 1000;
+
+/// Screened units have seen the outputs, so they must cut the loss to this share.
+const SCREENED: f64 = 0.8;
 
 /// Kernels that differ by one factor in all their length scales.
 #[derive(Clone)]
@@ -65,32 +68,64 @@ impl Tuner<'_> {
         Kernel::new(family.clone(), &[1.0])?.check(self.sample.x.ncols())?;
         let (few, many) = (self.rows(SCAN), self.rows(REFINE));
         let Scalings { origin, units } = Scalings::new(family, &many, self.intercept)?;
+        let per_input = per_input && per_input::suits(family, &many);
         let mut best: Option<(Shape, Trial)> = None;
-        for units in units {
-            let shape = Shape { family, origin: &origin, units };
+        for units in &units {
+            let shape = Shape { family, origin: &origin, units: units.clone() };
             let start = self.scan(&shape, shape.widths(&few).scan(), &few, None)?;
             let trial = self.refine(&shape, start, &few)?;
             if best.as_ref().is_none_or(|best| improves(trial.loss, best.1.loss)) {
                 best = Some((shape, trial));
             }
         }
-        let (mut shape, mut trial) = best.expect("there is always one set of units");
-        if many.x.nrows() > few.x.nrows() {
+        let (common, trial) = best.expect("there is always one set of units");
+        let (mut shape, mut ridge) = self.polish(common, trial, per_input)?;
+        if per_input
+            && let Some((own, found)) = screening::units(&many)?
+            && !units.iter().any(|common| alike(common, &own))
+        {
+            let screened = Shape { family, origin: &origin, units: own };
+            let start = self.scan(&screened, [1.0].into_iter(), &few, None)?;
+            let rival = self.refine(&screened, start, &few)?;
+            if rival.loss < SCREENED * trial.loss {
+                let rival = self.polish(screened, rival, true)?;
+                // Free scales flatter a loss, by about twice Akaike's charge when they are many.
+                let charged = |shape: &Shape, ridge, scales: usize| {
+                    let charge = (4.0 * scales as f64 / many.x.nrows() as f64).exp();
+                    Ok::<f64, Error>(charge * self.score(&shape.at(1.0)?, ridge, &many)?)
+                };
+                if charged(&rival.0, rival.1, found)? < charged(&shape, ridge, many.x.ncols())? {
+                    (shape, ridge) = rival;
+                }
+            }
+        }
+        let (width, ridge) = self.adjust(&shape, ridge)?;
+        Ok((shape.at(width)?, ridge))
+    }
+
+    /// The length scales and the ridge that a trial on few rows leads to on more.
+    fn polish<'a>(
+        &self,
+        mut shape: Shape<'a>,
+        mut trial: Trial,
+        per_input: bool,
+    ) -> Result<(Shape<'a>, f64), Error> {
+        let rows = self.rows(REFINE);
+        if rows.x.nrows() > self.rows(SCAN).x.nrows() {
             // More rows may resolve detail that passed for noise.
-            let widths = shape.widths(&many);
+            let widths = shape.widths(&rows);
             let narrower = widths.scan().filter(|&width| width < trial.width / 2.0);
-            let start = self.scan(&shape, narrower, &many, Some(trial))?;
-            trial = self.refine(&shape, start, &many)?;
+            let start = self.scan(&shape, narrower, &rows, Some(trial))?;
+            trial = self.refine(&shape, start, &rows)?;
         }
         shape.units.iter_mut().for_each(|unit| *unit *= trial.width);
         let mut ridge = trial.ridge;
         if per_input
-            && let Some(better) = per_input::improve(self, &shape, trial.width, ridge, &many)?
+            && let Some(better) = per_input::improve(self, &shape, trial.width, ridge, &rows)?
         {
             (shape.units, ridge) = better;
         }
-        let (width, ridge) = self.adjust(&shape, ridge)?;
-        Ok((shape.at(width)?, ridge))
+        Ok((shape, ridge))
     }
 
     /// The best of a grid of widths and ridges. With an `incumbent`, the grid has few ridges.

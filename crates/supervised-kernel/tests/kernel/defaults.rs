@@ -48,6 +48,19 @@ fn inputs_that_do_not_matter_get_long_scales() {
 }
 
 #[test]
+fn a_few_inputs_are_found_among_many() {
+    for (rows, inputs, rate) in [(200, 80, 3.0), (300, 10, 10.0)] {
+        let (x, test, noise) =
+            (uniform(rows, inputs, 3), uniform(200, inputs, 4), uniform(rows, 1, 5));
+        let truth =
+            |x: &Mat<f64>| Mat::from_fn(x.nrows(), 1, |i, _| (rate * x[(i, 7)]).sin() + x[(i, 2)]);
+        let model = KernelRidge::default().fit(&data(&x, &(truth(&x) + 0.1 * noise))).unwrap();
+        let errors = model.predict(test.as_ref()).unwrap() - truth(&test);
+        assert!(root_mean_square(errors.as_ref()) < 0.08);
+    }
+}
+
+#[test]
 fn records_repeated_in_single_precision_do_not_mislead_the_tuning() {
     let x = uniform(80, 2, 1);
     let y = surface(&x, 0.1);

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod errors;
+mod repeats;
 mod scale;
 mod theorems;
 

@@ -1,0 +1,78 @@
+//! What merged rows say beyond their mean.
+//!
+//! Leaving out a merged row asks how well a new input is predicted. Inputs that take a few levels
+//! are never new, and by that score alone a fit to them would be no better than a constant. So the
+//! score also leaves out single readings, where those are independent of the others in their row.
+
+use crate::table::Table;
+
+/// The share of the score that leaves out single readings, when the inputs are levels and when they
+/// are not. The rest keeps the fit smooth between the inputs.
+const SHARES: [f64; 2] = [0.9, 1.0 / 3.0];
+
+/// The readings behind each row of a table.
+pub struct Repeats<'a> {
+    pub table: &'a Table,
+    /// Whether the inputs take so few values that they recur by themselves. Otherwise readings that
+    /// agree are copies of one.
+    pub levels: bool,
+    /// For each output, the deviation among a row's readings that rounding could cause.
+    rounding: Vec<f64>,
+}
+
+impl<'a> Repeats<'a> {
+    pub fn new(table: &'a Table) -> Self {
+        let data = table.data();
+        let mut counts = table.readings().to_vec();
+        counts.sort_unstable();
+        let typical = counts.get(counts.len() / 2).copied().unwrap_or(0);
+        let few = |column: faer::ColRef<f64>| {
+            let mut values: Vec<f64> = column.iter().copied().collect();
+            values.sort_unstable_by(f64::total_cmp);
+            values.dedup();
+            values.len().div_ceil(2) <= typical
+        };
+        let range = |y: faer::ColRef<f64>| y.max().zip(y.min()).map_or(0.0, |(a, b)| a - b);
+        let rounding = data.y.col_iter().map(|y| 1e-5 * range(y)).collect();
+        Self { table, levels: typical >= 3 && data.x.col_iter().all(few), rounding }
+    }
+
+    /// The independent readings of a row.
+    pub fn independent(&self, row: usize) -> f64 {
+        let mut deviations = self.table.deviations(row).iter().zip(&self.rounding);
+        let differ = deviations.any(|(deviation, rounding)| deviation > rounding);
+        if self.levels || differ { self.table.readings()[row] as f64 } else { 1.0 }
+    }
+
+    /// The root of the weighted sum of the squares of a row's readings about their mean.
+    pub fn scatter(&self, row: usize, output: usize) -> f64 {
+        self.table.deviations(row)[output] * self.table.weight(row).sqrt()
+    }
+
+    /// The share of a reading's error that is left once it is fitted, if that of its row is `left`.
+    pub fn left(&self, row: usize, left: f64) -> f64 {
+        let count = self.independent(row);
+        ((count - 1.0 + left) / count).max(f64::MIN_POSITIVE)
+    }
+
+    /// The root of the weighted sum of a row's squared errors, when its readings are left out
+    /// together and when they are left out singly. `residual` is that of the row's mean.
+    pub fn errors(&self, row: usize, output: usize, residual: f64, left: f64) -> [f64; 2] {
+        let scatter = self.scatter(row, output);
+        let together = scatter.hypot(residual);
+        if self.independent(row) == 1.0 {
+            return [together; 2];
+        }
+        [together, scatter.hypot(residual * left) / self.left(row, left)]
+    }
+
+    /// A row's part of the score, for an output of this size.
+    pub fn square(&self, row: usize, output: usize, residual: f64, left: f64, size: f64) -> f64 {
+        if self.table.readings()[row] == 1 {
+            return (residual / size).powi(2);
+        }
+        let [together, singly] = self.errors(row, output, residual, left).map(|e| e / size);
+        let share = SHARES[usize::from(!self.levels)];
+        (1.0 - share) * together * together + share * singly * singly
+    }
+}
