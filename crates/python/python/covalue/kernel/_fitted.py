@@ -25,6 +25,12 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else None
 
 
+def _path(path: object) -> str | os.PathLike[str]:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a string or a path, but is a {type(path).__name__}")
+    return path
+
+
 class Fitted(Estimator):
     """An estimator whose fit is a native model, or a native stream that gives one when asked."""
 
@@ -88,25 +94,33 @@ class Fitted(Estimator):
             "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
             "flat": getattr(self, "_flat", False),
         }
-        self._fitted().save(path, _MARK + json.dumps(note, default=_plain))
+        self._fitted().save(_path(path), _MARK + json.dumps(note, default=_plain))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The fitted estimator in a file that `save` or the Rust crate wrote."""
-        model, text = _native.kernel.Fitted.load(path, cls._classifies)
+        model, text = _native.kernel.Fitted.load(_path(path), cls._classifies)
         if (model.centers() is not None) != hasattr(cls, "centers_"):
             raise InputError(f"{path} holds a model of another kind than {cls.__name__}")
-        note = json.loads(text.removeprefix(_MARK)) if text.startswith(_MARK) else {}
         estimator = cls()
-        known = estimator.get_params(deep=False)
-        estimator.set_params(**{k: v for k, v in note.get("parameters", {}).items() if k in known})
         estimator._model = model
         estimator.n_features_in_, outputs = model.shape()
-        if cls._classifies:
-            estimator.classes_ = np.arange(outputs)
-        else:
-            estimator._flat = note.get("flat", outputs == 1)
-        for name, (values, dtype) in note.get("arrays", {}).items():
-            if name in _KEPT:
-                setattr(estimator, name, np.array(values, dtype))
+        try:
+            note = json.loads(text.removeprefix(_MARK)) if text.startswith(_MARK) else {}
+            estimator._restore(note, outputs)
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
+            raise InputError(f"the note in {path} is damaged: {error}") from error
         return estimator
+
+    def _restore(self, note: dict[str, Any], outputs: int) -> None:
+        """Take from a file's note what only Python knows."""
+        known = self.get_params(deep=False)
+        self.set_params(**{k: v for k, v in note.get("parameters", {}).items() if k in known})
+        if self._classifies:
+            self.classes_ = np.arange(outputs)
+        else:
+            self._flat = outputs == 1 and note.get("flat", True)
+        lengths = dict(zip(_KEPT, (outputs, self.n_features_in_), strict=True))
+        for name, (values, dtype) in note.get("arrays", {}).items():
+            if name in lengths:
+                setattr(self, name, np.array(values, dtype).reshape(lengths[name]))
