@@ -36,8 +36,8 @@ pub enum Error {
     )]
     BalancedCycle { state: usize },
     #[error(
-        "the best average differs between states: it is at most {at_most} from state {low_state} \
-         and at least {at_least} from state {high_state}, so the model has several closed classes"
+        "the best average differs between states: it is at most {at_most:?} from state {low_state} \
+         and at least {at_least:?} from state {high_state}, so the model has several closed classes"
     )]
     GainDiffers { low_state: usize, at_most: f64, high_state: usize, at_least: f64 },
     #[error(

@@ -8,7 +8,7 @@ use super::search::Search;
 use super::{Evidence, Operator, Solver, ordering};
 use crate::span::Span;
 use crate::sparse::Graph;
-use crate::{Error, Model, Objective};
+use crate::{Error, Model, Objective, Stop};
 
 /// The solution of an average-payoff problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,15 +30,18 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
     let mut search = Search::new(Operator::new(model, 1.0), None);
     let mut referee = Referee::new(solver, model);
     let (mut successors, mut payoff_size) = (None, None);
+    let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
+    let payoffs = Span::of(&model.pairs().rewards);
     loop {
         let evidence = search.sweep()?;
         let Evidence { change, rounding, .. } = evidence;
         // A gain of zero has no relative error, so at the limit of precision the payoffs set the scale.
         let payoff_size = *payoff_size.get_or_insert(evidence.image.size());
         let gain = if model.pairs().has_terminal { 0.0 } else { change.middle() };
-        let scale =
-            if evidence.is_at_precision() { payoff_size.max(gain.abs()) } else { gain.abs() };
         let radius = (change.high - gain).max(gain - change.low);
+        let is_unresolved =
+            evidence.is_at_precision() || (gaps.len() == 0 && gain.abs() <= radius + rounding);
+        let scale = if is_unresolved { payoff_size.max(gain.abs()) } else { gain.abs() };
         let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
         let solution = || {
             let pairs = model.pairs();
@@ -56,11 +59,46 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
                 successors.get_or_insert_with(|| ordering::successors(model, |_| true));
             check_one_gain(&search, successors, rounding)?;
         }
-        if let Some(cause) = referee.stop(&evidence, search.sweeps) {
+        // Policies with several classes that are all but closed can throw the values ever further.
+        // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
+        let is_wild = change.width() > 1e3 * payoffs.width() && search.stalled() >= 20;
+        let stop = referee.stop(&evidence, search.sweeps).or(is_wild.then_some(Stop::Stalled));
+        if matches!(stop, Some(Stop::Precision | Stop::Stalled))
+            && let Some(gap) = gaps.next()
+        {
+            let (values, sweeps) = discounted(solver, model, gap, guess.take(), search.sweeps)?;
+            search = Search::new(search.operator, Some(values.clone()));
+            (search.sweeps, guess, referee) = (sweeps, Some(values), Referee::new(solver, model));
+            continue;
+        }
+        if let Some(cause) = stop {
             return Err(Error::GainNotConverged { last: Box::new(solution()), cause });
         }
         search.advance(&evidence, solver.tolerance * gain.abs())?;
     }
+}
+
+/// The values for a discount of 1 − `gap`, up to a constant, and the count of `sweeps` after them.
+fn discounted(
+    solver: &Solver,
+    model: &Model,
+    gap: f64,
+    start: Option<Vec<f64>>,
+    sweeps: usize,
+) -> Result<(Vec<f64>, usize), Error> {
+    let mut search = Search::new(Operator::new(model, 1.0 - gap), start);
+    let mut referee = Referee::new(solver, model);
+    search.sweeps = sweeps;
+    // The caller needs a sweep of its own.
+    while search.sweeps + 1 < solver.max_sweeps {
+        let evidence = search.sweep()?;
+        let target = 1e-3 * gap * evidence.image.width();
+        if evidence.change.width() <= target || referee.stop(&evidence, search.sweeps).is_some() {
+            break;
+        }
+        search.advance(&evidence, target)?;
+    }
+    Ok((search.values, search.sweeps))
 }
 
 /// Fails if some state can do no better than a gain that the policy beats from another.

@@ -60,7 +60,8 @@ impl Evaluation {
             if change.width() * rate.min(1.0) <= goal {
                 return Ok(sweep);
             }
-            if may_leap && (0.8..1.0).contains(&rate) {
+            // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
+            if may_leap && (0.8..1.0 - 1e-6).contains(&rate) {
                 leap(&mut earlier, scratch, values, rate, change.width());
             }
         }
@@ -89,9 +90,15 @@ impl Evaluation {
         let chain = PolicyOperator::new(operator, policy, Some(&self.copy));
         let change = chain.apply(values, scratch);
         let up_to_a_constant = !model.pairs().has_terminal;
+        let known = self.gain;
         self.gain = if up_to_a_constant { change.middle() } else { 0.0 };
         if change.width() <= goal || !change.width().is_finite() {
             return Ok(());
+        }
+        if up_to_a_constant {
+            // A constant left in the residual is amplified by the horizon, and its rounding then
+            // moves closed classes apart. The states that switched make the middle a poor guess.
+            self.gain = known.max(change.low).min(change.high);
         }
         scratch.iter_mut().zip(&*values).for_each(|(image, value)| *image -= value + self.gain);
         let discount = operator.discount.min(1.0 - damping);

@@ -142,6 +142,9 @@ impl<'m> Search<'m> {
         self.slow = self.slow || pace.is_slow(width, target, model.row_length());
         if discount < 1.0 {
             pace.damping = LEAST_DAMPING;
+        } else if has_grown && !model.pairs().has_terminal {
+            // Rounding moves a policy's closed classes apart by ε / damping² of the residual.
+            pace.damping = pace.damping.max(1e-7);
         }
 
         std::mem::swap(&mut self.values, &mut self.image);

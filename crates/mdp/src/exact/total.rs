@@ -8,7 +8,6 @@
 use core_linalg::check;
 
 use super::discounted::Referee;
-
 use super::search::Search;
 use super::{Operator, Solution, Solver, ceiling, free_cycles, ordering};
 use crate::model::NO_PAIR;
@@ -59,7 +58,16 @@ fn bracket(
     let mut search = Search::new(Operator::new(model, 1.0), start);
     let (mut other_sweeps, mut narrowest, mut bonus_works) = (0, None, true);
     loop {
-        let below = settle(solver, &mut search, -bonus)?;
+        let mut below = settle(solver, &mut search, -bonus)?;
+        if let (Settled::Stopped(Stop::Stalled), Some(contracted)) = (&below, &contracted) {
+            // Values that have overshot on a free cycle fall by only a toll a sweep.
+            let mut fresh = Search::new(Operator::new(contracted, 1.0), None);
+            if let Settled::Yes = settle(solver, &mut fresh, -bonus)? {
+                other_sweeps += search.sweeps + fresh.sweeps;
+                search = Search::new(Operator::new(model, 1.0), Some(fresh.values));
+                below = settle(solver, &mut search, -bonus)?;
+            }
+        }
         let (floor, choices) = (search.values.clone(), search.policy.clone());
         let size = Span::of(&floor).size();
         let (least_bonus, allowed) = (

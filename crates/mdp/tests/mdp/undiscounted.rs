@@ -27,6 +27,14 @@ proptest! {
     }
 
     #[test]
+    fn payoffs_of_both_signs_get_a_total_or_a_cause(seed: u64, n in 2..6usize, m in 2..4usize, density in 0.0..0.4) {
+        let mut small = Small::random(seed, n, m, density);
+        small.costs.iter_mut().for_each(|cost| *cost -= 0.4);
+        let outcome = small.model(&[0]).solve(1.0);
+        prop_assert!(matches!(outcome, Ok(_) | Err(Error::CannotTerminate { .. } | Error::Unbounded { .. })), "{outcome:?}");
+    }
+
+    #[test]
     fn averages_agree_with_enumeration(seed: u64, n in 1..5usize, m in 1..4usize, density in -0.3..0.5) {
         let small = Small::random(seed, n, m, density);
         let gains = least(small.policies().map(|policy| small.gains(&policy))).unwrap();
