@@ -1,6 +1,7 @@
 //! A Markov chain with payoffs: a process without actions, or one under a fixed policy.
 
 use core_linalg::check;
+use core_linalg::save::Format;
 
 use crate::exact::policy::PolicyMatrix;
 use crate::sparse::Csr;
@@ -43,6 +44,8 @@ impl Model<'_> {
 }
 
 impl Chain {
+    const FORMAT: Format = Format { kind: "mdp-chain", version: 1 };
+
     /// A chain with a row of `transitions` for each state.
     pub fn new(
         transitions: Transitions,
@@ -110,5 +113,19 @@ impl Chain {
     /// The one distribution that a step leaves unchanged. A chain with several is refused.
     pub fn stationary(&self) -> Result<Vec<f64>, Error> {
         stationary::distribution(&self.matrix)
+    }
+
+    /// The chain in a versioned, checksummed format.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        Ok(Self::FORMAT.to_bytes(&(&self.matrix, &self.payoffs, self.objective))?)
+    }
+
+    /// Reads what [`Chain::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (matrix, payoffs, objective) = Self::FORMAT.from_bytes(bytes)?;
+        let chain = Self { matrix, payoffs, objective };
+        check::length("the saved chain's offsets", chain.matrix.offsets.len(), chain.states() + 1)?;
+        chain.model()?;
+        Ok(chain)
     }
 }

@@ -1,5 +1,7 @@
 """Finite models: data as users hold it, refusals, and agreement with plain NumPy."""
 
+import pickle
+
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -143,6 +145,65 @@ def test_changed_arrays_give_the_old_answer_or_an_error():
             model.solve(0.9)
         array[-2] = kept
     assert (model.solve(0.9).values == values).all()
+
+
+@pytest.mark.parametrize("n", [130, 301, 1100])
+def test_long_dense_rows_are_checked_as_they_are_read(n):
+    rng = np.random.default_rng(n)
+    cube, rewards = rng.dirichlet(np.ones(n), (n, 4)), rng.random((n, 4))
+    model = Model.from_arrays(cube, rewards=rewards)
+    found = model.solve(0.9)
+    q = rewards + 0.9 * cube @ found.values
+    assert np.allclose(model.q_values(found.values, 0.9), q, rtol=1e-14, atol=0)
+    row = cube[7, found.policy[7]]
+    for value in (np.nan, 0.5):
+        kept, row[-1] = row[-1], value
+        for call in (
+            model.solve,
+            lambda _: model.chain(found.policy),
+            lambda _: pickle.dumps(model),
+        ):
+            with pytest.raises(cv.InputError, match="changed"):
+                call(0.9)
+        with pytest.raises(cv.InputError, match="state 7"):
+            Model.from_arrays(cube, rewards=rewards)
+        row[-1] = kept
+    assert (model.solve(0.9).values == found.values).all()
+
+
+def test_models_and_chains_pickle_to_the_same_bits():
+    rows, states, actions, rewards = garnet(3000)
+    shared, s, a, r = garnet(100, 40)
+    for model in [
+        Model.from_pairs(rows, states, actions, costs=rewards),
+        Model.from_pairs(shared[a], s[::-1], a, rewards=r, terminal=[3]),
+        Model.from_pairs(ROWS, S, ["wait", "cut"] * 3, rewards=[0, -np.inf, 0, 1, 4, 2]),
+        Model.from_gymnasium(gymnasium.make("FrozenLake-v1")),
+    ]:
+        copy = pickle.loads(pickle.dumps(model))
+        found, again = model.solve(0.9), copy.solve(0.9)
+        assert (found.values == again.values).all() and (found.policy == again.policy).all()
+        assert (model.q_values(found.values, 0.9) == copy.q_values(found.values, 0.9)).all()
+        chain = model.chain(found.policy)
+        assert (pickle.loads(pickle.dumps(chain)).series(0.9, 3) == chain.series(0.9, 3)).all()
+
+
+def test_policies_with_several_closed_classes_do_not_throw_the_values_away():
+    n, solved = 60, 0
+    states, actions = np.divmod(np.arange(3 * n), 3)
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        following = (states[:, None] + rng.integers(-3, 3, (3 * n, 2))).clip(0, n - 1)
+        entries = rng.dirichlet([1, 1], 3 * n).ravel(), following.ravel(), 2 * np.arange(3 * n + 1)
+        rows, costs = sp.csr_array(entries, shape=(3 * n, n)), rng.integers(2, size=3 * n)
+        try:
+            found = Model.from_pairs(rows, states, actions, costs=costs).solve_average()
+        except cv.NoSolutionError:
+            continue
+        gains = (costs + rows @ found.bias).reshape(n, 3).min(1) - found.bias
+        assert abs(gains - found.gain).max() < 2e-6
+        solved += 1
+    assert solved > 100
 
 
 def test_a_large_dense_model_that_is_mostly_zeros():

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Index, Model, Rows, Transitions, validate};
+use super::seal::{self, Watch};
+use super::{Index, Model, Rows, Transitions};
 use crate::Error;
 
 /// What validation learned of a model, without the borrow.
@@ -23,7 +24,7 @@ impl Model<'_> {
     #[doc(hidden)]
     pub fn detach(self) -> Option<Detached> {
         let (shape, owned) = match self.rows {
-            Rows::Borrowed(transitions) => (shape(&transitions), None),
+            Rows::Borrowed(transitions, _) => (shape(&transitions), None),
             Rows::Owned(transitions) => (shape(&transitions), Some(transitions)),
             Rows::Generated(_) => return None,
         };
@@ -37,14 +38,22 @@ impl Detached {
         Some(Model { index: self.index.clone(), rows: Rows::Owned(self.owned.clone()?) })
     }
 
-    /// The model, if the arrays hold what they held when it was made.
-    pub fn attach<'a>(&self, transitions: Transitions<'a>) -> Result<Model<'a>, Error> {
-        if let Some(model) = self.owned() {
-            return Ok(model);
-        }
-        if shape(&transitions) != self.shape || !validate::intact(&transitions, &self.index.seals) {
+    /// Runs `job` on the model. Fails if the arrays no longer hold what they held when it was made,
+    /// unless `job` reads nothing that has changed.
+    pub fn with<T>(
+        &self,
+        transitions: Transitions,
+        job: impl FnOnce(&Model) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let seals = &self.index.seals;
+        let watch = seal::is_by_row(&transitions).then(|| Watch::new(seals));
+        if shape(&transitions) != self.shape
+            || (watch.is_none() && !seal::intact(&transitions, seals))
+        {
             return Err(Error::Changed);
         }
-        Ok(Model { index: self.index.clone(), rows: Rows::Borrowed(transitions) })
+        let rows = Rows::Borrowed(transitions, watch.as_ref());
+        let outcome = job(&Model { index: self.index.clone(), rows });
+        if watch.is_some_and(|watch| watch.saw_change()) { Err(Error::Changed) } else { outcome }
     }
 }

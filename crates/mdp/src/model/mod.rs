@@ -8,6 +8,8 @@ mod pairs;
 mod payoffs;
 mod reader;
 mod row;
+mod saved;
+mod seal;
 mod transitions;
 mod validate;
 
@@ -53,12 +55,12 @@ pub(crate) struct Index {
     pub entries: usize,
     pub longest_row: usize,
     pub payoff_error: PayoffError,
-    seals: Vec<validate::Seal>,
+    seals: Vec<seal::Seal>,
 }
 
 #[derive(Clone)]
 enum Rows<'a> {
-    Borrowed(Transitions<'a>),
+    Borrowed(Transitions<'a>, Option<&'a seal::Watch<'a>>),
     Owned(Arc<Transitions<'static>>),
     Generated(Arc<dyn Generator + 'a>),
 }
@@ -111,7 +113,7 @@ impl<'a> Model<'a> {
         Self::assemble(transitions, pairs, payoff_error)
     }
 
-    /// Chooses how to hold the matrix, and checks the rows that the pairs use.
+    /// Chooses how to hold the matrix.
     fn assemble(given: Transitions<'a>, pairs: Pairs, error: PayoffError) -> Result<Self, Error> {
         let matrix = given.compressed().unwrap_or(given);
         let entries = matrix.probabilities.len();
@@ -122,6 +124,17 @@ impl<'a> Model<'a> {
             }
             None => (matrix, vec![]),
         };
+        Self::checked(matrix, pairs, shared, entries, error)
+    }
+
+    /// Checks the rows that the pairs use.
+    fn checked(
+        matrix: Transitions<'a>,
+        pairs: Pairs,
+        shared: Vec<u32>,
+        entries: usize,
+        error: PayoffError,
+    ) -> Result<Self, Error> {
         let borrowed = entries > COPIED && matches!(matrix.probabilities, Cow::Borrowed(_));
         let validate::Inspection { bad_rows, longest_row, seals } =
             validate::inspect(&matrix, borrowed);
@@ -137,7 +150,7 @@ impl<'a> Model<'a> {
         }
         let index = Index { pairs, shared, entries, longest_row, payoff_error: error, seals };
         let rows = if borrowed {
-            Rows::Borrowed(matrix)
+            Rows::Borrowed(matrix, None)
         } else {
             Rows::Owned(Arc::new(matrix.into_owned()))
         };
@@ -173,10 +186,15 @@ impl<'a> Model<'a> {
 
     fn matrix(&self) -> Option<&Transitions<'a>> {
         match &self.rows {
-            Rows::Borrowed(matrix) => Some(matrix),
+            Rows::Borrowed(matrix, _) => Some(matrix),
             Rows::Owned(matrix) => Some(matrix),
             Rows::Generated(_) => None,
         }
+    }
+
+    #[inline(always)]
+    fn watch(&self) -> Option<&seal::Watch<'a>> {
+        if let Rows::Borrowed(_, watch) = self.rows { watch } else { None }
     }
 
     pub(crate) fn is_dense(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use core_linalg::{check, parallel};
+use serde::{Deserialize, Serialize};
 
 use super::Objective;
 use crate::{Error, PairFault};
@@ -11,7 +12,7 @@ use crate::{Error, PairFault};
 pub(crate) const NO_PAIR: u32 = u32::MAX;
 
 /// A row given for a terminal state. It is never read, and only its labels are kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Idle {
     pub state: usize,
     pub action: usize,
@@ -19,7 +20,7 @@ pub(crate) struct Idle {
 }
 
 /// The pairs that a policy may choose. Terminal states are those that have none.
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pairs {
     pub objective: Objective,
     /// Each state's first pair, and the number of pairs.
@@ -193,6 +194,21 @@ impl Pairs {
                 .collect();
         }
         self.labels.push(action);
+    }
+
+    /// Whether loaded pairs fit together, as pairs that were made here do.
+    pub(super) fn are_consistent(&self) -> bool {
+        let is_for_each_pair = |length| length == 0 || length == self.len();
+        self.first.first() == Some(&0)
+            && self.first.is_sorted()
+            && self.first[self.states()] as usize == self.len()
+            && self.len() <= self.given
+            && self.rewards.iter().all(|reward| reward.is_finite())
+            && is_for_each_pair(self.labels.len())
+            && is_for_each_pair(self.origin.len())
+            && self.origin.iter().all(|&row| (row as usize) < self.given)
+            && self.idle.iter().all(|idle| idle.row < self.given)
+            && self.has_terminal == (0..self.states()).any(|state| self.is_terminal(state))
     }
 
     #[inline(always)]

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::parallel;
+use serde::{Deserialize, Serialize};
 
 use super::Transitions;
 use crate::PairFault;
 
 /// Whether payoffs are rewards or costs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Objective {
     /// Payoffs are rewards.
     Maximize,
@@ -58,7 +59,7 @@ pub struct Payoffs<'p> {
 }
 
 /// How far the stored payoffs may be from the exact expectations that they stand for.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct PayoffError {
     pub relative: f64,
     pub absolute: f64,

@@ -1,5 +1,6 @@
 //! Reads any model's rows, however they are held.
 
+use super::seal::Watch;
 use super::{Generator, Index, Model, NO_PAIR, Outcomes, Pairs, Row, Rows};
 use crate::sparse::prefetch;
 
@@ -70,6 +71,7 @@ pub(crate) struct Reader<'m> {
     pairs: &'m Pairs,
     generator: Option<&'m dyn Generator>,
     outcomes: Outcomes,
+    watch: Option<&'m Watch<'m>>,
 }
 
 impl Model<'_> {
@@ -84,7 +86,7 @@ impl Model<'_> {
         });
         let generator =
             if let Rows::Generated(generator) = &self.rows { Some(&**generator) } else { None };
-        Reader { stored, pairs, generator, outcomes: Outcomes::default() }
+        Reader { stored, pairs, generator, outcomes: Outcomes::default(), watch: self.watch() }
     }
 }
 
@@ -105,7 +107,12 @@ impl<'m> Reader<'m> {
         if let Some(generator) = self.generator {
             return self.outcomes.generate(generator, state, self.pairs.action(state, pair)).1;
         }
-        Row { next, probabilities: &probabilities[row * next.len()..][..next.len()], dense: true }
+        let probabilities = &probabilities[row * next.len()..][..next.len()];
+        if self.watch.is_some_and(|watch| !watch.passes(row, probabilities)) {
+            // The call will be refused. Until then, any valid row keeps its arithmetic sound.
+            return Row { next: &[0], probabilities: &[1.0], dense: false };
+        }
+        Row { next, probabilities, dense: true }
     }
 
     /// The row of a policy's pair, which is empty in a terminal state.

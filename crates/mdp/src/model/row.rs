@@ -1,5 +1,7 @@
 //! One pair's distribution over next states, and the expectations under it.
 
+use core_linalg::simd::{self, Lanes, Simd};
+
 use crate::PairFault;
 
 /// Rows up to this length are summed in order, and longer ones in lanes and by halves.
@@ -40,16 +42,16 @@ impl Row<'_> {
             self.entries()
                 .fold((0.0, 0.0), |(total, mass), (j, p)| (total + p * values[j], mass + p))
         } else if self.dense {
-            sums::<8, _>(self.probabilities, values, &|value| value)
+            dense_sums(self.probabilities, values)
         } else {
-            sums::<4, _>(self.probabilities, self.next, &|j| values[j as usize])
+            sums(self.probabilities, self.next, values)
         };
         total / mass
     }
 
     /// The sum of `weights` times the values of `next`, for long rows.
     pub fn weighted(next: &[u32], weights: &[f64], values: &[f64]) -> f64 {
-        sums::<4, _>(weights, next, &|j| values[j as usize]).0
+        sums(weights, next, values).0
     }
 
     /// The most additions that a term of [`Row::expect`] passes through, in rows of this length.
@@ -62,7 +64,10 @@ impl Row<'_> {
         if self.len() <= SHORT {
             return self.probabilities.iter().sum();
         }
-        sums::<8, _>(self.probabilities, self.probabilities, &|_| 0.0).1
+        if self.len() <= 4 * SHORT {
+            return in_lanes::<4, _>(self.probabilities, self.probabilities, |_| 0.0).1;
+        }
+        dense_sums(self.probabilities, self.probabilities).1
     }
 
     /// Whether the probabilities sum to one within the rounding of single precision.
@@ -84,18 +89,63 @@ impl Row<'_> {
     }
 }
 
-/// The sums of `p * value(key)` and of `p`. Halving keeps the rounding error of a hub's row small.
-fn sums<const LANES: usize, K: Copy>(
+/// The sums of `p` times the values of `next`, and of `p`. Halving keeps the rounding error of a
+/// hub's row small.
+fn sums(p: &[f64], next: &[u32], values: &[f64]) -> (f64, f64) {
+    if p.len() <= 4 * SHORT {
+        return in_lanes::<4, _>(p, next, |j| values[j as usize]);
+    }
+    let half = (p.len() / 2).next_multiple_of(4);
+    let (left, right) =
+        (sums(&p[..half], &next[..half], values), sums(&p[half..], &next[half..], values));
+    (left.0 + right.0, left.1 + right.1)
+}
+
+/// As [`sums`], for a row that lists every state.
+fn dense_sums(p: &[f64], values: &[f64]) -> (f64, f64) {
+    if p.len() <= 8 * SHORT {
+        return in_lanes::<8, _>(p, values, |value| value);
+    }
+    if p.len() <= 32 * SHORT {
+        return simd::dispatch!(|simd| in_registers(simd, p, values));
+    }
+    let half = (p.len() / 2).next_multiple_of(32);
+    let (left, right) =
+        (dense_sums(&p[..half], &values[..half]), dense_sums(&p[half..], &values[half..]));
+    (left.0 + right.0, left.1 + right.1)
+}
+
+/// Sums in 32 lanes, whatever the registers' width, so a term passes through at most 27 additions.
+#[inline(always)]
+fn in_registers<S: Simd>(simd: S, p: &[f64], values: &[f64]) -> (f64, f64) {
+    let (count, zero) = (Lanes::<S>::COUNT, Lanes::splat(simd, 0.0));
+    let (mut total, mut mass) = ([zero; 32], [zero; 32]);
+    let ((p, p_rest), (values, values_rest)) = (p.as_chunks::<32>(), values.as_chunks::<32>());
+    for (p, values) in p.iter().zip(values) {
+        for k in 0..32 / count {
+            let p = Lanes::load(simd, &p[k * count..]);
+            total[k] = p.mul_add(Lanes::load(simd, &values[k * count..]), total[k]);
+            mass[k] += p;
+        }
+    }
+    let mut registers = 32 / count;
+    while registers > 1 {
+        registers /= 2;
+        for k in 0..registers {
+            (total[k], mass[k]) = (total[k] + total[k + registers], mass[k] + mass[k + registers]);
+        }
+    }
+    let rest = in_lanes::<8, _>(p_rest, values_rest, |value| value);
+    (total[0].sum() + rest.0, mass[0].sum() + rest.1)
+}
+
+/// The sums of `p * value(key)` and of `p`.
+#[inline(always)]
+fn in_lanes<const LANES: usize, K: Copy>(
     p: &[f64],
     keys: &[K],
-    value: &impl Fn(K) -> f64,
+    value: impl Fn(K) -> f64,
 ) -> (f64, f64) {
-    if p.len() > SHORT * LANES {
-        let half = (p.len() / 2).next_multiple_of(LANES);
-        let left = sums::<LANES, K>(&p[..half], &keys[..half], value);
-        let right = sums::<LANES, K>(&p[half..], &keys[half..], value);
-        return (left.0 + right.0, left.1 + right.1);
-    }
     let (mut total, mut mass) = ([0.0; LANES], [0.0; LANES]);
     let ((p, p_rest), (keys, keys_rest)) = (p.as_chunks::<LANES>(), keys.as_chunks::<LANES>());
     for (p, keys) in p.iter().zip(keys) {

@@ -9,7 +9,7 @@ pub(crate) use graph::Graph;
 pub(crate) use resolvent::{Resolvent, System};
 
 /// A square matrix in compressed sparse rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Csr {
     pub offsets: Vec<u32>,
     pub columns: Vec<u32>,

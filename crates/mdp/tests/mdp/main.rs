@@ -4,6 +4,7 @@ mod approximation;
 mod cases;
 mod large;
 mod learning;
+mod saving;
 mod support;
 mod theorems;
 mod undiscounted;

@@ -34,6 +34,15 @@ impl PyChain {
         chain.map(Self)
     }
 
+    #[staticmethod]
+    fn load(py: Python, saved: &[u8]) -> PyResult<Self> {
+        bridge::run(py, || Chain::from_bytes(saved)).map(Self)
+    }
+
+    fn save(&self, py: Python) -> PyResult<Vec<u8>> {
+        bridge::run(py, || self.0.to_bytes())
+    }
+
     fn payoffs<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.payoffs().to_pyarray(py)
     }

@@ -27,7 +27,7 @@ pub fn payoffs<'p>((maximize, values, per_transition): &'p PyPayoffs) -> PyResul
 }
 
 impl PyModel {
-    /// Runs `job` on the model, once borrowed arrays are known to be unchanged.
+    /// Runs `job` on the model, and fails if it depends on borrowed arrays that have changed.
     pub fn run<T: Send>(
         &self,
         py: Python,
@@ -35,7 +35,7 @@ impl PyModel {
     ) -> PyResult<T> {
         match &self.arrays {
             Some(arrays) => {
-                arrays.with(py, |matrix| bridge::run(py, || job(&self.detached.attach(matrix)?)))
+                arrays.with(py, |matrix| bridge::run(py, || self.detached.with(matrix, job)))
             }
             None => bridge::run(py, || job(&self.detached.owned().ok_or(Error::Changed)?)),
         }
@@ -73,6 +73,17 @@ impl PyModel {
             })
         })?;
         Ok(Self { arrays: detached.owned().is_none().then_some(arrays), detached })
+    }
+
+    #[staticmethod]
+    fn load(py: Python, saved: &[u8]) -> PyResult<Self> {
+        let detached =
+            bridge::run(py, || Model::from_bytes(saved)?.detach().ok_or(Error::Changed))?;
+        Ok(Self { detached, arrays: None })
+    }
+
+    fn save(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.run(py, |model| model.to_bytes())
     }
 
     fn solve(

@@ -35,6 +35,12 @@ class Chain:
         chain._native = native
         return chain
 
+    def __getstate__(self) -> bytes:
+        return bytes(self._native.save())
+
+    def __setstate__(self, saved: bytes) -> None:
+        self._native = _native.mdp.Chain.load(saved)
+
     @property
     def payoffs(self) -> Array:
         """Each state's expected payoff."""

@@ -108,7 +108,7 @@ def terminal_states(terminal: Any, states: int) -> Integers | None:
     if terminal is None:
         return None
     array = _vector(
-        "terminal", sorted(terminal) if isinstance(terminal, set | frozenset) else terminal
+        "terminal", list(terminal) if isinstance(terminal, set | frozenset) else terminal
     )
     if array.dtype.kind != "b":
         return whole("terminal", array)

@@ -25,8 +25,8 @@ class Model:
     the action. `terminal` lists the states whose value is zero; their rows are ignored. A row
     whose sum is within single-precision rounding of one counts as divided by that sum.
 
-    A model never changes. It borrows a large matrix instead of copying it, and raises `InputError`
-    if that has changed since.
+    A model never changes. It borrows a large matrix instead of copying it. If that has changed
+    since, a call gives the original model's answer or raises `InputError`.
     """
 
     __slots__ = ("_labels", "_native", "_q_shape", "_size", "_states")
@@ -192,6 +192,13 @@ class Model:
             return Chain._wrap(self._native.chain(self._encoded(policy)))
         except InputError as error:
             raise self._labels.reword(error) from None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._native.save(), self._labels, self._q_shape, self._size, self._states
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        saved, self._labels, self._q_shape, self._size, self._states = state
+        self._native = _native.mdp.Model.load(saved)
 
     def __repr__(self) -> str:
         return f"Model(states={self._states})"
