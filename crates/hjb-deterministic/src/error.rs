@@ -61,13 +61,9 @@ pub enum Error {
     /// Without a discount, the cost of every law is infinite.
     #[error("the undiscounted cost is infinite, because {0}: give a positive discount_rate")]
     InfiniteCost(String),
-    /// The grid's value was still changing when the nodes or the iterations ran out.
-    #[error(
-        "the grid does not resolve the value, which changed by {:.2} of itself from the mesh before \
-         and by {:.1e} in the last iteration: raise the effort, or shrink the region",
-        last.refinement_change,
-        last.iteration_change
-    )]
+    /// The grid's value was still changing when the nodes or the iterations ran out, or no grid
+    /// holds the paths from the region.
+    #[error("{}", last.fault())]
     GridNotConverged {
         /// The last iterate.
         last: Box<GridSolution>,

@@ -118,6 +118,12 @@ impl<const D: usize> Cascade<'_, D> {
             }
         }
         let survey = Survey::new(&level, &domain);
+        // The value of a lost state depends on where the walls are, so it never settles.
+        if survey.escaped > 0.0 && !survey.kept.is_empty() {
+            let (old, new): (Vec<_>, Vec<_>) =
+                survey.kept.iter().map(|x| (guess(*x), level.value(x))).unzip();
+            refinement_change = relative_change(&old, &new);
+        }
         let solution = GridSolution {
             value: ValueGrid::new(&level, offset),
             refinement_change,
@@ -136,8 +142,10 @@ impl<const D: usize> Cascade<'_, D> {
     fn explore(&self, extent: Extent<D>, cells: f64) -> Result<Stage<D>, Error> {
         let mut best = self.stage(extent, [cells; D], None)?;
         let (mut latest, mut failures) = (None, 0);
-        while best.survey.escaped > 0.0 && failures < if best.survey.escaped > 0.9 { 8 } else { 3 }
-        {
+        // With no equilibrium to go by, the first extent may be far too small.
+        let patience = if self.setting.drifts() { 2 } else { 1 };
+        let allowed = |best: &Stage<D>| patience * if best.survey.escaped > 0.9 { 8 } else { 3 };
+        while best.survey.escaped > 0.0 && failures < allowed(&best) {
             let before = latest.as_ref().unwrap_or(&best);
             let wider = self.stage(before.survey.widened(), [cells; D], Some(before))?;
             if wider.survey.escaped < 0.9 * best.survey.escaped {
@@ -166,8 +174,13 @@ pub(super) fn solve<const D: usize>(
     let mut stage = cascade.explore(extent, finest / ratio.powi(refinements))?;
     // States that are lost on any mesh must not keep pushing its walls outwards.
     let lossy = stage.survey.escaped > 0.0;
+    let explored = stage.survey.held;
     for left in (0..refinements).rev() {
-        let extent = if lossy { stage.survey.held } else { stage.survey.all };
+        let mut extent = if lossy { stage.survey.held } else { stage.survey.all };
+        // A fine mesh's steps are short, so its survey may not follow a drift to the end.
+        if setting.drifts() {
+            extent.join(&explored);
+        }
         stage = cascade.stage(
             extent,
             stage.aspect.map(|share| share * finest / ratio.powi(left)),
@@ -177,9 +190,8 @@ pub(super) fn solve<const D: usize>(
             break;
         }
     }
-    // The value of a lost state depends on where the walls are, so it never settles.
     let last = stage.solution;
-    if last.iteration_change > 0.01 || last.refinement_change > UNRESOLVED + last.escaped {
+    if last.iteration_change > 0.01 || last.refinement_change > UNRESOLVED || last.is_lost() {
         return Err(Error::GridNotConverged { last: Box::new(last) });
     }
     let (mut gradient, mut control) = ([0.0; D], vec![0.0; setting.problem.controls()]);

@@ -67,7 +67,7 @@ impl<const D: usize> Extent<D> {
         self.0 = from_fn(|k| [self.0[k][0].min(state[k]), self.0[k][1].max(state[k])]);
     }
 
-    fn join(&mut self, other: &Self) {
+    pub fn join(&mut self, other: &Self) {
         (0..2).for_each(|side| self.include(other.0.map(|ends| ends[side])));
     }
 }
@@ -108,6 +108,9 @@ impl<const D: usize> Domain<D> {
             let margin = MARGIN * (extent.0[k][1] - extent.0[k][0]);
             for (side, sign) in [-1.0, 1.0].into_iter().enumerate() {
                 let (inner, outer) = (core.0[k][side], extent.0[k][side] + sign * margin);
+                // A pole at zero, as in `1 / c`, has numbers beyond it, but they mean nothing.
+                let pole = inner * outer < 0.0 && !defined(setting, k, 0.0);
+                let outer = if pole { 0.0 } else { outer };
                 closed[side] = !defined(setting, k, outer);
                 extent.0[k][side] =
                     if closed[side] { edge(setting, k, inner, outer) } else { outer };
@@ -143,8 +146,10 @@ impl<const D: usize> Domain<D> {
 
 /// Where the law of a level takes the states of the region.
 pub(super) struct Survey<const D: usize> {
-    /// The share of the paths that come to a wall.
+    /// The share of the paths that come to a wall, or never stop paying.
     pub escaped: f64,
+    /// Where the other paths start.
+    pub kept: Vec<[f64; D]>,
     /// The core and the other paths.
     pub held: Extent<D>,
     /// The core and all paths.
@@ -168,16 +173,22 @@ impl<const D: usize> Survey<D> {
     pub fn new(level: &Level<D>, domain: &Domain<D>) -> Self {
         let (setting, mesh) = (level.scheme.setting, &level.scheme.mesh);
         let core = Extent::core(setting);
-        let mut survey = Self { escaped: 0.0, held: core, all: core, walls: [[false; 2]; D] };
+        let mut survey =
+            Self { escaped: 0.0, kept: Vec::new(), held: core, all: core, walls: [[false; 2]; D] };
         let mut stream = Stream::new(0, 0);
         let steps = 20 * mesh.axes.iter().map(|axis| axis.cells).max().unwrap_or(0).min(50);
         for start in starts(setting) {
             let (mut position, mut weight) = (mesh.fold(mesh.position(&start)), 1.0);
             let (mut path, mut escaped) = (core, false);
+            let first_value = level.values[mesh.nearest(position)].abs();
             for _ in 0..steps {
-                let step = &level.moves[mesh.nearest(position)];
+                let node = mesh.nearest(position);
+                let step = &level.moves[node];
                 weight *= 1.0 - setting.discount_rate * step.duration;
-                if step.duration == 0.0 || weight < 0.03 || escaped {
+                // With no regulator to price what lies beyond the walls, a growing cost counts longer.
+                let priced = setting.linearization.is_some()
+                    || weight * level.values[node].abs() <= 0.01 * first_value;
+                if step.duration == 0.0 || (weight < 0.03 && priced) || escaped {
                     break;
                 }
                 position = from_fn(|k| position[k] + step.shift[k]);
@@ -196,13 +207,19 @@ impl<const D: usize> Survey<D> {
                     }
                 }
             }
+            // Without a discount, the value of a path that pays for ever is set by the stand-in rate.
+            let last = mesh.nearest(position);
+            let (value, step) = (level.values[last].abs(), &level.moves[last]);
+            escaped |= setting.problem.discount_rate() == 0.0
+                && value > 0.5 * first_value
+                && setting.discount_rate * value * step.duration > 0.003 * step.cost.abs();
             survey.all.join(&path);
-            if escaped {
-                survey.escaped += 1.0 / PATHS as f64;
-            } else {
+            if !escaped {
                 survey.held.join(&path);
+                survey.kept.push(start);
             }
         }
+        survey.escaped = 1.0 - survey.kept.len() as f64 / PATHS as f64;
         survey
     }
 

@@ -48,6 +48,10 @@ pub(super) struct Flow<'a, const D: usize> {
     mesh: &'a Mesh<D>,
     /// The most cells that a step may cross.
     reach: f64,
+    /// The position of the equilibrium, if no regulator slows the paths as they near it.
+    target: Option<[f64; D]>,
+    /// One over the most cells that each node's step may cross.
+    per_reach: Vec<f64>,
     /// The longest step, times the fastest rate of the dynamics.
     turn: f64,
     /// The longest step that the noise allows.
@@ -69,12 +73,14 @@ impl<'a, const D: usize> Flow<'a, D> {
         let cells = (mesh.nodes as f64).powf(1.0 / D as f64);
         let (reach, turn) =
             (cells.sqrt(), 0.7 * (32.0 / cells.max(16.0)).powf(if D == 1 { 0.5 } else { 0.25 }));
-        let [start, stage, slope, sum, time, decay] = Default::default();
+        let [per_reach, start, stage, slope, sum, time, decay] = Default::default();
         Self {
             evaluator: setting.problem.evaluator(),
             setting,
             mesh,
             reach,
+            target: (setting.can_rest && setting.linearization.is_none()).then_some(scheme.anchor),
+            per_reach,
             turn,
             longest: scheme.diffusion_time(),
             start,
@@ -94,6 +100,7 @@ impl<'a, const D: usize> Flow<'a, D> {
             (&mut self.slope, D + 1),
             (&mut self.sum, D + 1),
             (&mut self.time, 1),
+            (&mut self.per_reach, 1),
             (&mut self.decay, 1),
         ] {
             buffer.resize(rows * count, 0.0);
@@ -102,6 +109,11 @@ impl<'a, const D: usize> Flow<'a, D> {
             for (k, axis) in self.mesh.axes.iter().enumerate() {
                 self.start[k * count + s] = axis.coordinate(index[k] as i32 as f64);
             }
+            // Long steps at full speed would jump to and fro across the equilibrium.
+            let distance = |target: [f64; D]| {
+                (0..D).fold(2.0, |most, k| (index[k] as f64 - target[k]).abs().max(most))
+            };
+            self.per_reach[s] = 1.0 / self.reach.min(0.5 * self.target.map_or(f64::MAX, distance));
         }
         let (low, high) =
             (self.setting.problem.region().low(), self.setting.problem.region().high());
@@ -145,8 +157,9 @@ impl<'a, const D: usize> Flow<'a, D> {
         self.evaluator.evaluate(&self.start, controls, &mut self.slope);
         self.time.iter_mut().zip(longest).for_each(|(pace, longest)| *pace = 1.0 / longest);
         for (row, per_cell) in self.slope.chunks(count).zip(per_cell) {
-            let scale = per_cell / reach;
-            self.time.iter_mut().zip(row).for_each(|(pace, g)| *pace = pace.max(g.abs() * scale));
+            for ((pace, g), per_reach) in self.time.iter_mut().zip(row).zip(&self.per_reach) {
+                *pace = pace.max(g.abs() * (per_cell * per_reach));
+            }
         }
         for ((time, decay), step) in self.time.iter_mut().zip(&mut self.decay).zip(&*moves) {
             *time = step.share() / *time;

@@ -23,6 +23,7 @@ mod slopes;
 mod value;
 
 use core_linalg::check;
+use serde::{Deserialize, Serialize};
 
 pub use mesh::Axis;
 pub use value::ValueGrid;
@@ -60,22 +61,48 @@ impl Default for GridSolver {
 }
 
 /// A value function, and the evidence for it. Relative changes are means over the region.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct GridSolution {
     /// The value and its gradient. [`Problem::minimizer`] turns the gradient into the law.
     pub value: ValueGrid,
-    /// The relative change of the value from the mesh before: an estimate of its error.
+    /// The relative change of the value from the mesh before: an estimate of its error. States
+    /// whose paths escape are left out.
     pub refinement_change: f64,
     /// The relative change of the value in the last policy iteration.
     pub iteration_change: f64,
     /// The share of the paths from the region that no mesh could hold. The value is unreliable
-    /// where they start: the law lets them drift off, or cannot stop them.
+    /// where they start: the law lets them drift off, cannot stop them, or never stops paying.
     pub escaped: f64,
     /// The policy iterations on the last mesh.
     pub iterations: usize,
     /// The Gauss-Seidel sweeps on the last mesh.
     pub sweeps: usize,
+}
+
+impl GridSolution {
+    /// Whether next to no path stays within the mesh.
+    fn is_lost(&self) -> bool {
+        self.escaped > 0.9
+    }
+
+    /// Why this is no answer, and what to do about it.
+    pub(crate) fn fault(&self) -> String {
+        let Self { refinement_change, iteration_change, escaped, .. } = self;
+        let lost = format!(
+            "no grid holds {:.0}% of the paths from the region, whose cost may have no bound",
+            100.0 * escaped
+        );
+        if self.is_lost() {
+            return format!("{lost}: check the control bounds, or raise the discount_rate");
+        }
+        format!(
+            "the grid does not resolve the value, which changed by {refinement_change:.2} of itself \
+             from the mesh before and by {iteration_change:.1e} in the last iteration{}: raise the \
+             effort, or shrink the region",
+            if *escaped > 0.0 { format!(", and {lost}") } else { String::new() }
+        )
+    }
 }
 
 impl GridSolver {
@@ -99,6 +126,7 @@ impl GridSolver {
         plan.tolerance /= self.effort;
         let nodes = (plan.finest + 2.0).powi(D as i32);
         check::memory("a grid of this effort", nodes * Level::<D>::node_size(problem.controls()))?;
-        cascade::solve(&Setting::<D>::new(problem, self.second_order)?, plan)
+        let secant = problem.secant_linearization()?;
+        cascade::solve(&Setting::<D>::new(problem, secant.as_ref(), self.second_order)?, plan)
     }
 }

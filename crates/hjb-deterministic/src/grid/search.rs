@@ -6,6 +6,9 @@ use super::equation::{Equation, Known, Scheme};
 use super::flow::{Flow, Move};
 use crate::hamiltonian::Controls;
 
+/// The change that stands for a move which is made only if there is no other.
+const LAST_RESORT: f64 = f64::MAX;
+
 /// A batch of nodes, with the best that each has found.
 pub(super) struct Batch<'a, const D: usize> {
     pub first: usize,
@@ -91,7 +94,7 @@ impl<'a, const D: usize> Search<'a, D> {
                 }
             }
             // A node that has no move yet steers for the centre as hard as it can.
-            let stuck = self.changes[s] == f64::INFINITY;
+            let stuck = self.changes[s] >= LAST_RESORT;
             found |= lowest != node || stuck;
             self.moves[s].short = stuck;
             for (k, axis) in mesh.axes.iter().enumerate() {
@@ -117,7 +120,11 @@ impl<'a, const D: usize> Search<'a, D> {
             }
             let node = batch.first + s;
             let equation = scheme.equation(node, index, step, &self.known);
-            let change = scheme.change(node, index, &equation, 1.0, self.known.values);
+            let change = if scheme.rides_free(index, step) {
+                LAST_RESORT
+            } else {
+                scheme.change(node, index, &equation, 1.0, self.known.values)
+            };
             if change < self.changes[s] {
                 (self.changes[s], batch.moves[s], batch.equations[s]) = (change, *step, equation);
                 for i in (s..batch.controls.len()).step_by(count) {

@@ -70,10 +70,20 @@ fn typical(problem: &Problem) -> (f64, f64) {
 }
 
 impl<'a, const D: usize> Setting<'a, D> {
-    pub fn new(problem: &'a Problem, second_order: bool) -> Result<Self, Error> {
+    /// Whether the paths have no equilibrium to go to.
+    pub fn drifts(&self) -> bool {
+        self.problem.equilibrium().is_none()
+    }
+
+    /// `secant` stands in for the problem's own regulator.
+    pub fn new(
+        problem: &'a Problem,
+        secant: Option<&'a Linearization>,
+        second_order: bool,
+    ) -> Result<Self, Error> {
         let linearization = match problem.linearization() {
             Err(Error::Cancelled(cancelled)) => return Err(cancelled.into()),
-            found => found.ok(),
+            found => secant.or(found.ok()),
         };
         let (alpha, (crossing_rate, typical_cost)) = (problem.discount_rate(), typical(problem));
         let rest = problem.equilibrium();
@@ -81,7 +91,10 @@ impl<'a, const D: usize> Setting<'a, D> {
         let center = center.map_or_else(|| problem.region().center(), Vec::from);
         let cost_offset = rest.map_or(0.0, |rest| rest.1);
         if alpha == 0.0 && cost_offset.abs() > 1e-9 * typical_cost {
-            let cause = format!("the running cost at the equilibrium is {cost_offset}");
+            let cause = format!(
+                "the running cost at the equilibrium {center:?} is {cost_offset} \
+                 (if there is a cheaper one, give it as `equilibrium`)"
+            );
             return Err(Error::InfiniteCost(cause));
         }
         let mut quadratic = Quadratic {

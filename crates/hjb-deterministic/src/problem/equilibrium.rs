@@ -31,7 +31,12 @@ struct Search<'a> {
     scales: Vec<f64>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(problem: &'a Problem) -> Self {
+        let scales = [problem.region().scales(), problem.0.controls.scales.clone()].concat();
+        Self { problem, evaluator: problem.evaluator(), scales }
+    }
+
     /// `H_x − αλ`, `H_a` and `g`, end to end, and the running cost.
     fn conditions(&mut self, point: &[f64]) -> (Vec<f64>, f64) {
         let (d, n) = (self.problem.states(), self.scales.len());
@@ -209,10 +214,21 @@ fn starts(problem: &Problem) -> (Vec<Vec<f64>>, f64) {
     (starts, order.first().map_or(f64::INFINITY, |&s| cost[s]))
 }
 
+/// Puts a secant in place of each second derivative that vanishes only at the equilibrium, as that
+/// of `x⁴` does. Returns whether there was one.
+pub(super) fn stiffen(problem: &Problem, at: &mut Expansion) -> bool {
+    let (secant, mut found) = (Search::new(problem).differences(&at.point, 0.5), false);
+    for j in 0..secant.nrows() {
+        if secant[(j, j)].is_finite() && at.hessian[(j, j)].abs() < 1e-3 * secant[(j, j)] {
+            (at.hessian[(j, j)], found) = (secant[(j, j)], true);
+        }
+    }
+    found
+}
+
 /// The equilibria found, cheapest first.
 pub(super) fn find(problem: &Problem) -> Result<Vec<Expansion>, Cancelled> {
-    let scales = [problem.region().scales(), problem.0.controls.scales.clone()].concat();
-    let mut search = Search { problem, evaluator: problem.evaluator(), scales };
+    let mut search = Search::new(problem);
     let (starts, least_cost) = starts(problem);
     let mut roots = Vec::new();
     for mut start in starts {

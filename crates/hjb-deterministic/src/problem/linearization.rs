@@ -87,6 +87,21 @@ fn regulate(problem: &Problem, at: &Expansion) -> Result<Linearization, riccati:
     })
 }
 
+impl Problem {
+    /// A regulator that suits the region, if the Hamiltonian is so flat at the equilibrium that the
+    /// exact one is missing, or has next to no value along some state.
+    pub(crate) fn secant_linearization(&self) -> Result<Option<Linearization>, Cancelled> {
+        let Some(mut at) = equilibrium::find(self)?.into_iter().next() else { return Ok(None) };
+        let secant = equilibrium::stiffen(self, &mut at).then(|| regulate(self, &at).ok());
+        Ok(secant.flatten().filter(|secant| {
+            let flatter = |exact: &Linearization, k: usize| {
+                exact.curvature[(k, k)].abs() < 0.02 * secant.curvature[(k, k)]
+            };
+            self.linearization().ok().is_none_or(|at| (0..self.states()).any(|k| flatter(at, k)))
+        }))
+    }
+}
+
 pub(super) fn find(problem: &Problem) -> Result<Result<Linearization, Failure>, Cancelled> {
     let Some(cheapest) = equilibrium::find(problem)?.into_iter().next() else {
         return Ok(Err(Failure::NoEquilibrium));

@@ -210,6 +210,59 @@ fn leaving_a_local_equilibrium_wins_where_it_is_cheaper() {
 }
 
 #[test]
+fn an_equilibrium_with_no_useful_regulator_is_resolved() {
+    let builder = Problem::builder(Region::between(&[-1.0], &[2.0]).unwrap(), 1);
+    let flat = builder.clone().trace(|_, a| [a[0]], |x, a| x[0].powi(4) + squares(a)).unwrap();
+    assert_close(error(&flat, &solve(&flat, 1.0), |x| x[0].abs().powi(3) / 1.5), 0.0, 1e-3);
+    let bang_bang =
+        builder.control_bounds(&[-1.0], &[1.0]).trace(|_, a| [a[0]], |x, _| x[0].abs()).unwrap();
+    assert_close(error(&bang_bang, &solve(&bang_bang, 1.0), |x| 0.5 * x[0] * x[0]), 0.0, 1e-4);
+}
+
+#[test]
+fn a_state_that_never_rests_gains_nothing_from_the_walls() {
+    // The state is the logarithm of wealth, and the control the share consumed.
+    let builder = Problem::builder(cube(1, 1.0), 1).discount_rate(0.1);
+    for noise in [0.0, 0.2] {
+        let saver = (builder.clone().noise(Noise::Scalar(noise)))
+            .control_bounds(&[0.0], &[f64::INFINITY])
+            .trace(|_, a| [0.03 - a[0]], |x, a| -a[0].ln() - x[0])
+            .unwrap();
+        let exact = |x: &[f64]| 10.0 * (0.7 - 0.1f64.ln() - x[0]);
+        assert_close(error(&saver, &solve(&saver, 1.0), exact), 0.0, 1e-3);
+    }
+    let ramp = builder.trace(|_, _| [1.0.into()], |x, a| squares(x) + squares(a)).unwrap();
+    let exact = |x: &[f64]| 10.0 * x[0] * x[0] + 200.0 * x[0] + 2000.0;
+    assert_close(error(&ramp, &solve(&ramp, 1.0), exact), 0.0, 0.01);
+}
+
+#[test]
+fn the_grid_stops_short_of_a_pole_at_zero() {
+    let builder = Problem::builder(Region::between(&[0.5], &[2.0]).unwrap(), 1).discount_rate(0.04);
+    let growth = builder
+        .control_bounds(&[0.0], &[f64::INFINITY])
+        .trace(|k, a| [(0.08 - a[0]) * k[0]], |k, a| 1.0 / (a[0] * k[0]))
+        .unwrap();
+    assert_close(error(&growth, &solve(&growth, 1.0), |k| 1.0 / (0.0036 * k[0])), 0.0, 1e-3);
+}
+
+#[test]
+fn a_cost_without_bound_gets_no_value() {
+    let beyond = Problem::builder(Region::between(&[2.0], &[3.0]).unwrap(), 1);
+    let problems = [
+        beyond.control_bounds(&[-1.0], &[1.0]).trace(|x, a| [x[0] + a[0]], |x, _| squares(x)),
+        (Problem::builder(cube(1, 1.0), 1).discount_rate(0.1))
+            .trace(|_, a| [a[0]], |x, a| squares(a) - squares(x)),
+        Problem::builder(cube(1, 1.0), 1)
+            .trace(|_, _| [0.0.into()], |x, a| squares(x) + squares(a)),
+    ];
+    for problem in problems {
+        let result = GridSolver::default().solve(&problem.unwrap());
+        assert!(matches!(result, Err(Error::GridNotConverged { .. })));
+    }
+}
+
+#[test]
 fn units_and_threads_do_not_matter() {
     let spring = |unit: f64, threads: usize| {
         let builder = Problem::builder(Region::between(&[-unit, -1.0], &[unit, 1.0]).unwrap(), 1);
