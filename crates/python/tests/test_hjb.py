@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import pickle
 
@@ -54,6 +55,7 @@ def test_a_problem_evaluates_one_state_or_rows_and_pickles():
         ({"noise": 0.1}, "discount_rate"),
         ({"noise": [1, 2, 3], "discount_rate": 1}, "noise has length 3"),
         ({"control_bounds": 1}, "pair"),
+        ({"controls": 2, "control_bounds": [(-1, 1), (0, 5)]}, "a pair for each"),
         ({"control_bounds": (1, -1)}, "high bound"),
         ({"periodic": [0]}, "periodic"),
         ({"periodic": {2: 1.0}}, "periodic state"),
@@ -87,6 +89,21 @@ def test_the_grid_recovers_the_riccati_solution(region):
     assert grid.control(np.zeros((0, 2))).shape == (0, 1)
     with pytest.raises(cv.InputError, match="x holds NaN"):
         grid.control([0, np.nan])
+
+
+def test_a_grid_pickles_and_refuses_a_state_at_which_it_overflows():
+    grid = cv.hjb.solve_grid(linear(control_bounds=([None], [0.5]), discount_rate=2), effort=0.1)
+    copy = pickle.loads(pickle.dumps(grid))
+    assert repr(copy) == repr(grid) and (copy.control(STATES) == grid.control(STATES)).all()
+    for method in (grid.value, grid.gradient, grid.control):
+        with pytest.raises(cv.InputError, match="not defined"):
+            method([1e308, -1e308])
+
+
+def test_a_grid_warns_of_lost_states():
+    problem = linear(lambda x, u: x + u, region=Box(-2, 2), control_bounds=(-1, 1))
+    with pytest.warns(cv.hjb.LawWarning, match="no grid holds"):
+        assert cv.hjb.solve_grid(problem).escaped == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_grid_that_cannot_resolve_the_value_is_an_error():
@@ -164,3 +181,37 @@ def test_the_certificate_or_the_hypothesis_that_fails():
         with pytest.raises(cv.NoSolutionError) as caught:
             cv.hjb.certify(discount_rate=rate, drift_curvature=2, **bounds)
         assert caught.value.cause == cause
+
+
+@pytest.mark.filterwarnings("ignore::covalue.hjb.LawWarning")
+@pytest.mark.parametrize(
+    "bad", [np.nan, np.inf, -1, 0, 1e-300, 1e300, "1", [], [[1, 2, 3]], 1j, {}], ids=repr
+)
+def test_any_argument_gives_a_finite_answer_or_an_error(bad):
+    problem, x = linear(discount_rate=5), np.linspace(-1, 1, 5)
+    bounds = {"drift_slope": 1, "drift_curvature": 1, "cost_curvature": 1, "authority": 1}
+
+    def grid(**settings):
+        return cv.hjb.solve_grid(linear(**{"discount_rate": 5, **settings}), effort=0.01).values
+
+    def iterate(**settings):
+        method = Iteration(**{"approximator": Polynomials(1), "max_iterations": 3, **settings})
+        return method.solve(problem).gradient(STATES)
+
+    def transport(velocity=-x[:, None], source=x, discount_rate=1, **settings):
+        equation = Transport(Box(-1, 1), velocity, source, discount_rate=discount_rate)
+        return equation.solve(**settings).values
+
+    def certify(**settings):
+        return [*vars(cv.hjb.certify(**{"discount_rate": 9, **bounds, **settings})).values()]
+
+    arguments = {
+        grid: "controls region discount_rate noise control_bounds periodic equilibrium_control",
+        iterate: "method control_update approximator damping start samples seed tol",
+        transport: "velocity source discount_rate variant tol max_iterations",
+        certify: " ".join(["discount_rate", "tol", *bounds]),
+    }
+    for call, names in arguments.items():
+        for name in names.split():
+            with contextlib.suppress(cv.Error):
+                assert np.isfinite(call(**{name: bad})).all(), name

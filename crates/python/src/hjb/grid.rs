@@ -1,12 +1,16 @@
 //! The grid solver.
 
 use core_linalg::check;
+use core_linalg::save::Format;
+use hjb_deterministic::Error;
 use hjb_deterministic::grid::{GridSolution, GridSolver};
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
 use super::problem::PyProblem;
 use crate::bridge::{self, Matrix, OrRaise};
+
+const FORMAT: Format = Format { kind: "grid-solution", version: 1 };
 
 #[pyclass(frozen, name = "Grid")]
 pub struct PyGrid(pub GridSolution);
@@ -17,6 +21,15 @@ impl PyGrid {
     fn new(problem: &PyProblem, effort: &Bound<PyAny>, second_order: bool) -> PyResult<Self> {
         let solver = GridSolver { effort: bridge::number("effort", effort)?, second_order };
         bridge::run(effort.py(), || solver.solve(&problem.0)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        FORMAT.from_bytes(bytes).map(Self).map_err(Error::Save).or_raise(py)
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        FORMAT.to_bytes(&self.0).map_err(Error::Save).or_raise(py)
     }
 
     /// The first node, the last, and the number of nodes.
@@ -46,7 +59,14 @@ impl PyGrid {
         let mut out = vec![0.0; width * rows.nrows()];
         for (row, out) in rows.row_iter().zip(out.chunks_mut(width)) {
             state.iter_mut().zip(row.iter()).for_each(|(state, x)| *state = *x);
-            if gradient { grid.gradient(&state, out) } else { out[0] = grid.value(&state) }
+            if gradient {
+                grid.gradient(&state, out)
+            } else {
+                out[0] = grid.value(&state)
+            }
+            if out.iter().any(|entry| !entry.is_finite()) {
+                return Err(Error::Undefined { state }).or_raise(py);
+            }
         }
         Ok(PyArray1::from_vec(py, out))
     }

@@ -1,5 +1,6 @@
 """The grid solver."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array
+from ._law import LawWarning
 from ._problem import Problem, expect, last_iterate, like
 
 
@@ -19,7 +21,7 @@ class GridSolution:
         axes: The nodes along each state.
         values: The value at each node.
         refinement_change: The value's relative change from the grid before, which estimates its
-            error.
+            error. States whose paths escape are left out.
         iteration_change: Its relative change in the last policy iteration.
         escaped: The share of the paths from the region that no grid could hold. The value is
             unreliable where they start.
@@ -39,6 +41,12 @@ class GridSolution:
         self.values: Array = native.values().reshape([len(axis) for axis in self.axes])
         self.refinement_change, self.iteration_change, self.escaped, *counts = native.evidence()
         self.iterations, self.sweeps = counts
+
+    def __getstate__(self) -> Any:
+        return self._problem, self._native.to_bytes()
+
+    def __setstate__(self, state: Any) -> None:
+        GridSolution.__init__(self, state[0], _native.hjb.Grid.from_bytes(state[1]))
 
     def __repr__(self) -> str:
         evidence = f"refinement_change={self.refinement_change:.2g}, escaped={self.escaped:.2g}"
@@ -70,8 +78,16 @@ def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = Tr
 
     Raises:
         NoSolutionError: Resting has a cost and there is no discount (`cause` is "infinite_cost").
-        ConvergenceError: The value kept changing. `last` is a `GridSolution`.
+        ConvergenceError: The value kept changing, or no grid holds the paths from the region.
+            `last` is a `GridSolution`.
+
+    Warns:
+        LawWarning: Some paths escape, so the value is unreliable where they start.
     """
     native = expect("problem", problem, Problem)._native
     with last_iterate(lambda last: GridSolution(problem, last)):
-        return GridSolution(problem, _native.hjb.Grid(native, effort, bool(second_order)))
+        grid = GridSolution(problem, _native.hjb.Grid(native, effort, bool(second_order)))
+    if grid.escaped > 0:
+        lost = f"no grid holds {grid.escaped:.1%} of the paths from the region"
+        warnings.warn(f"{lost}: the value is unreliable where they start", LawWarning, stacklevel=2)
+    return grid

@@ -40,6 +40,27 @@ def last_iterate(wrap: Callable[[Any], object]) -> Iterator[None]:
         raise
 
 
+def _bounds(bounds: Any) -> tuple[Array, Array]:
+    """The low and the high control bounds, with infinities for `None`."""
+    # For two controls, SciPy's list of pairs has the shape of (low, high), but another meaning.
+    if isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds):
+        raise InputError(
+            "control_bounds must be one pair, (low, high), not a list with a pair for each "
+            "control: pass tuple(zip(*pairs))"
+        )
+    try:
+        low, high = (None, None) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise InputError("control_bounds must be a pair, (low, high)") from None
+
+    def side(name: str, bound: Any, free: float) -> Array:
+        if isinstance(bound, list | tuple):
+            bound = [free if entry is None else entry for entry in bound]
+        return real(f"the {name} control bound", free if bound is None else bound).copy()
+
+    return side("low", low, -np.inf), side("high", high, np.inf)
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Box:
     """The states from `low` to `high`. A scalar is shared by all states."""
@@ -126,10 +147,7 @@ class Problem:
             if region.ndim != 2:
                 raise InputError(f"region has shape {region.shape}, but must be a Box or rows")
             region.flags.writeable = False
-        try:
-            low, high = (None, None) if control_bounds is None else control_bounds
-        except (TypeError, ValueError):
-            raise InputError("control_bounds must be a pair, (low, high)") from None
+        low, high = _bounds(control_bounds)
         if not isinstance(periodic, Mapping | None):
             raise InputError("periodic must map each periodic state's index to its period")
 
@@ -147,8 +165,8 @@ class Problem:
             "controls": controls,
             "discount_rate": discount_rate,
             "noise": real("noise", noise).copy(),
-            "low": own("the low control bound", -np.inf if low is None else low),
-            "high": own("the high control bound", np.inf if high is None else high),
+            "low": low,
+            "high": high,
             "periodic": dict(periodic or {}),
             "equilibrium": own("equilibrium", equilibrium),
             "equilibrium_control": own("equilibrium_control", equilibrium_control),
