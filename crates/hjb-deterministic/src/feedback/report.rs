@@ -96,8 +96,11 @@ fn cost_ratio(law: &[Outcome], lqr: &[Outcome]) -> Option<f64> {
 
 impl Report {
     pub(super) fn new(frame: &Frame, policy: &Policy, starts: &Starts) -> Result<Self, Error> {
-        let (tracker, states, seed) =
-            (Tracker::new(frame, Care::REPORT), starts.tests(), starts.seed(0));
+        let (tracker, states, seed) = (
+            Tracker::new(frame, Care::REPORT),
+            starts.tests(frame.problem.noise().is_some()),
+            starts.seed(0),
+        );
         let mut outcomes = tracker.gaps(policy, states.as_ref(), seed, 0.0)?.0;
         if let (Policy::Grid(grid, _), None) = (policy, frame.problem.noise()) {
             // Beside a kink the adjoint explodes. There the grid's own value is the better estimate.

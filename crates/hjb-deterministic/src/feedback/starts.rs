@@ -37,14 +37,12 @@ impl<'a> Starts<'a> {
         derive(derive(self.seed, draw), 0)
     }
 
-    /// The states of the report. They are draw zero.
-    pub fn tests(&self) -> Mat<f64> {
-        match self.region.points() {
-            Some(rows) => {
-                Mat::from_fn(self.tested.len(), rows.ncols(), |s, i| rows[(self.tested[s], i)])
-            }
-            None => self.draw(TESTS, 0),
-        }
+    /// The states of the report. They are draw zero. Under noise, a few samples are each used often.
+    pub fn tests(&self, is_noisy: bool) -> Mat<f64> {
+        let Some(rows) = self.region.points() else { return self.draw(TESTS, 0) };
+        let distinct = self.tested.len();
+        let count = if is_noisy { TESTS / distinct * distinct } else { distinct };
+        Mat::from_fn(count, rows.ncols(), |s, i| rows[(self.tested[s % distinct], i)])
     }
 
     /// `count` states, which are new for each positive `draw`.

@@ -192,6 +192,8 @@ fn the_report_tests_samples_that_training_never_saw() {
     let rows = Mat::from_fn(400, 1, |s, _| s as f64 / 200.0 - 1.0);
     let builder = Problem::builder(Region::samples(rows.as_ref()).unwrap(), 1);
     assert_eq!(by(Method::Network, &ring(builder, 0.0)).report().states, 100);
+    let few = Problem::builder(Region::samples(rows.subrows(200, 2)).unwrap(), 1);
+    assert_eq!(by(Method::Lqr, &ring(few, 0.1)).report().states, 256);
 }
 
 #[test]

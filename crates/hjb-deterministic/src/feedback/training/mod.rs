@@ -141,9 +141,10 @@ impl<'a> Trainer<'a> {
         Ok(best)
     }
 
-    /// The mean gap at which to stop. An easy problem is polished; a hard or large one settles for more.
+    /// The mean gap at which to stop. An easy problem is polished; a hard or costly one settles for more.
     fn good_enough(&self, round: usize) -> f64 {
-        let expense = (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
+        let by_noise = if self.frame.problem.noise().is_some() { 1.5 } else { 1.0 };
+        let expense = by_noise * (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
         (2e-5 * 1.4f64.powf(expense * round as f64)).min(4e-3) / self.effort
     }
 
