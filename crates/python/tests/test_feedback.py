@@ -53,6 +53,7 @@ def test_the_report_says_how_it_did(law):
     assert (report.method, report.states, report.law.stabilized) == ("network", 256, 256)
     assert report.cost_ratio < 1 and report.gap.median <= report.gap.p99 < 1e-3
     assert report.lost_states.shape == (0, 3) and not report.warnings
+    assert 0 < report.value_error < 0.01
     assert "256 stabilised" in repr(law)
 
 

@@ -33,9 +33,15 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn new(problem: &'a Problem) -> Self {
+        Self::with_secant(problem, None)
+    }
+
+    /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's.
+    pub fn with_secant(problem: &'a Problem, secant: Option<&Linearization>) -> Self {
         let (states, region) = (problem.states(), problem.region());
         let linearization = problem.linearization().ok();
-        let state = linearization.map_or_else(|| region.center(), |local| local.state.clone());
+        let regulator = secant.or(linearization);
+        let state = regulator.map_or_else(|| region.center(), |local| local.state.clone());
         let origin = Origin { state, periods: problem.periods().to_vec() };
         let probes = region.sample(PROBES, 0);
         let mut offsets = probes.clone();
@@ -55,7 +61,7 @@ impl<'a> Frame<'a> {
             fastest: 1.0,
             decay: None,
         };
-        if linearization.and_then(|local| frame.read_linearization(local)).is_none() {
+        if regulator.and_then(|local| frame.read_linearization(local)).is_none() {
             frame.read_speeds(&probes);
         }
         frame

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Frame;
-use super::law::{Method, Policy};
+use super::law::{Method, Policy, Scratch};
 use super::paths::{self, Care, Fate, Outcome, Tracker};
 use super::starts::Starts;
 use crate::Error;
@@ -14,7 +15,8 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Tally {
-    /// Paths that came to the equilibrium or, under noise, stayed near it.
+    /// Paths that came to the equilibrium or, under noise, stayed near it. Without a discount,
+    /// rest at any state that costs nothing counts too.
     pub stabilized: usize,
     /// Paths that did not, but whose discounted cost is finite.
     pub drifting: usize,
@@ -55,6 +57,9 @@ pub struct Report {
     pub cost_ratio: Option<f64>,
     /// The estimated gap to optimal.
     pub gap: Gap,
+    /// The mean relative difference between the law's value and its simulated cost, on the states
+    /// that it holds. It is absent under noise, and if none is held.
+    pub value_error: Option<f64>,
     /// Whether the optimal law draws nearby states to an equilibrium. If not, drift is expected.
     pub equilibrium_attracts: bool,
     /// The tested states that the law lost.
@@ -94,6 +99,27 @@ fn cost_ratio(law: &[Outcome], lqr: &[Outcome]) -> Option<f64> {
         .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
+/// How far the value of `policy` is from the costs of its paths from `states`.
+pub(super) fn value_error(
+    frame: &Frame,
+    policy: &Policy,
+    states: MatRef<f64>,
+    outcomes: &[Outcome],
+) -> Option<f64> {
+    let held: Vec<_> = states.row_iter().zip(outcomes).filter(|path| is_held(path.1)).collect();
+    if held.is_empty() || frame.problem.noise().is_some() {
+        return None;
+    }
+    // Neither a path that costs next to nothing nor one wild value should decide the mean.
+    let floor = 0.05 * paths::quantile(held.iter().map(|path| path.1.stake), 0.9);
+    let mut scratch = Scratch::default();
+    let errors = held.iter().map(|(state, outcome)| {
+        let value = policy.value(&state.iter().copied().collect::<Vec<_>>(), &mut scratch);
+        ((value - frame.resting_cost() - outcome.cost).abs() / outcome.stake.max(floor)).min(1.0)
+    });
+    Some(errors.sum::<f64>() / held.len() as f64)
+}
+
 impl Report {
     pub(super) fn new(frame: &Frame, policy: &Policy, starts: &Starts) -> Result<Self, Error> {
         let (tracker, states, seed) = (
@@ -129,6 +155,7 @@ impl Report {
             cost_ratio: lqr.as_ref().and_then(|lqr| cost_ratio(&outcomes, lqr)),
             lqr: lqr.map(|lqr| Tally::new(frame, &lqr)),
             gap: Gap { median, p90, p99 },
+            value_error: value_error(frame, policy, states.as_ref(), &outcomes),
             equilibrium_attracts: frame.decay.is_some(),
             lost_states: states_where(&|outcome| !is_held(outcome)),
             drifting_states: states_where(&|outcome| outcome.fate == Fate::Drifting),
@@ -156,6 +183,13 @@ impl Report {
             let gap = 100.0 * self.gap.median;
             warnings.push(format!(
                 "the law is an estimated {gap:.1}% from optimal at the median state"
+            ));
+        }
+        if let Some(error) = self.value_error.filter(|&error| error > 0.05) {
+            let error = 100.0 * error;
+            warnings.push(format!(
+                "the law's value differs from its simulated cost by {error:.0}% on average: \
+                 simulate to find what a state costs"
             ));
         }
         warnings

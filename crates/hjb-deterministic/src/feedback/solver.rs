@@ -6,7 +6,7 @@ use faer::Mat;
 use super::frame::Frame;
 use super::law::{Law, Method, Policy};
 use super::paths::{self, BLOCK, Care, Fate, Outcome, Tracker, regret};
-use super::report::Report;
+use super::report::{Report, value_error};
 use super::starts::Starts;
 use super::training::{COMPARISON, Trainer};
 use crate::grid::{GridSolver, MAX_STATES};
@@ -15,6 +15,9 @@ use crate::{Error, Problem};
 /// The most rounds of training at unit effort, and the most where a grid already holds the region.
 const ROUNDS: f64 = 30.0;
 const BRIEF_ROUNDS: f64 = 5.0;
+
+/// The share of the cost that is worth giving up for a true value.
+const NEAR_TIE: f64 = 1e-3;
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
 pub fn solve(problem: &Problem) -> Result<Law, Error> {
@@ -42,6 +45,7 @@ impl Default for Solver {
 
 /// The best law so far, by its costs from a common set of states.
 struct Contest<'a> {
+    frame: &'a Frame<'a>,
     tracker: Tracker<'a>,
     states: Mat<f64>,
     seed: u64,
@@ -49,12 +53,23 @@ struct Contest<'a> {
 }
 
 impl Contest<'_> {
-    /// Keeps `policy` if it loses no more states and is cheaper. A tie goes to the smaller law.
+    /// Keeps `policy` if it loses no more states and is cheaper. A near tie goes to the law whose
+    /// value is much the truer, and otherwise a tie goes to the smaller law.
     fn enter(&mut self, policy: Policy) -> Result<(), Error> {
         let outcomes = self.tracker.costs(&policy, self.states.as_ref(), self.seed)?;
         let lost = |outcomes: &[Outcome]| paths::count(outcomes, Fate::Lost);
+        let error = |policy: &Policy, outcomes: &[Outcome]| {
+            value_error(self.frame, policy, self.states.as_ref(), outcomes).unwrap_or(0.0)
+        };
         let beats = |(holder, best): &(Policy, Vec<Outcome>)| {
-            let margin = if holder.method() == Method::Grid { 1e-4 } else { -1e-5 };
+            let (new, old) = (error(&policy, &outcomes), error(holder, best));
+            let margin = if new.max(old) > 0.01 + 2.0 * new.min(old) {
+                NEAR_TIE.copysign(old - new)
+            } else if holder.method() == Method::Grid {
+                1e-4
+            } else {
+                -1e-5
+            };
             lost(&outcomes) <= lost(best) && regret(&outcomes, best) < margin
         };
         if self.best.as_ref().is_none_or(beats) {
@@ -85,8 +100,14 @@ impl Solver {
             (0.01..=100.0).contains(&self.effort),
             "from 0.01 to 100",
         )?;
-        let (frame, starts) = (Frame::new(problem), Starts::new(problem.region(), self.seed));
+        // A discount sets a unit of time even where the equilibrium is flat.
+        let needs_secant = problem.discount_rate() == 0.0 && problem.states() <= MAX_STATES;
+        let secant = if needs_secant { problem.secant_linearization()? } else { None };
+        let frame = Frame::with_secant(problem, secant.as_ref());
+        let starts = Starts::new(problem.region(), self.seed);
         let policy = match self.method {
+            // The other methods build on the exact LQR, which does next to nothing here.
+            None if secant.is_some() && problem.states() < MAX_STATES => self.grid(problem)?,
             None => self.choose(&frame, &starts)?,
             Some(Method::Lqr) => Policy::lqr(&frame, problem.linearization()?, 1.0),
             Some(Method::Network) => Trainer::new(&frame, &starts, self.effort)?.train(ROUNDS)?,
@@ -121,6 +142,7 @@ impl Solver {
         };
         let lqr = Policy::lqr(frame, local, 1.0);
         let mut contest = Contest {
+            frame,
             tracker: Tracker::new(frame, Care { tolerance: 3e-4, ..Care::REPORT }),
             states: starts.draw(BLOCK * (16 / states).clamp(2, 4), COMPARISON),
             seed: starts.seed(COMPARISON),

@@ -4,3 +4,4 @@ mod law;
 mod plants;
 mod solve;
 mod stochastic;
+mod undiscounted;

@@ -111,6 +111,7 @@ impl PyLaw {
             report.lqr.map(tally),
             report.cost_ratio,
             (report.gap.median, report.gap.p90, report.gap.p99),
+            report.value_error,
             report.equilibrium_attracts,
             &report.lost_states,
             &report.drifting_states,

@@ -3,6 +3,7 @@
 mod adjoint;
 mod closed_loop;
 pub mod noise;
+mod rest;
 mod rollout;
 mod stepper;
 mod stiffness;

@@ -5,6 +5,7 @@ use core_linalg::random::Stream;
 
 use super::closed_loop::ClosedLoop;
 use super::noise;
+use super::rest::Watch;
 use super::stepper::{Paths, Stepper};
 use crate::feedback::batch::{self, LANES};
 use crate::feedback::frame::Frame;
@@ -27,7 +28,7 @@ pub struct Care {
 /// How a path ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// At the equilibrium, or near it under noise.
+    /// At the equilibrium, near it under noise, or at rest for free without a discount.
     Stabilized,
     /// Away from the equilibrium, at a finite cost.
     Drifting,
@@ -91,6 +92,8 @@ pub struct Rollout<'a, 'b> {
     expansion: (Vec<f64>, Vec<f64>),
     outcomes: Vec<Outcome>,
     tape: Option<Vec<Step>>,
+    /// Present if there is no discount to end the paths.
+    watch: Option<Watch>,
 }
 
 impl<'a, 'b> Rollout<'a, 'b> {
@@ -115,6 +118,7 @@ impl<'a, 'b> Rollout<'a, 'b> {
         let (lanes, previous, outcomes) =
             ((0..count).collect(), vec![0.0; count], vec![lost; count]);
         let tape = record.then(Vec::new);
+        let watch = (frame.problem.discount_rate() == 0.0).then(|| Watch::new(&paths));
         Self {
             frame,
             stepper,
@@ -127,6 +131,7 @@ impl<'a, 'b> Rollout<'a, 'b> {
             expansion,
             outcomes,
             tape,
+            watch,
         }
     }
 
@@ -137,6 +142,7 @@ impl<'a, 'b> Rollout<'a, 'b> {
         }
         while self.paths.live.contains(&true) {
             self.step(f64::INFINITY, 1.0)?;
+            self.retire_resting();
             self.retire();
             self.compact();
         }
@@ -180,6 +186,24 @@ impl<'a, 'b> Rollout<'a, 'b> {
         let far = |distance: f64| distance > self.care.escaped;
         self.stepper.has_stalled(&self.paths, lane)
             || (far(distance) && far(distance * self.keep(0.5 * self.paths.time[lane])))
+    }
+
+    /// Ends the undiscounted paths that have stopped paying.
+    fn retire_resting(&mut self) {
+        let Some(watch) = self.watch.as_mut().filter(|_| Watch::is_due(self.steps, self.care))
+        else {
+            return;
+        };
+        let verdicts = watch.review(self.frame, self.care, &self.paths, &self.lanes);
+        for (lane, verdict) in verdicts.into_iter().enumerate() {
+            let Some(rest) = verdict.filter(|_| self.paths.live[lane]) else { continue };
+            if rest.is_still || self.steps >= self.care.steps {
+                let fate = if rest.is_still { Fate::Stabilized } else { Fate::Drifting };
+                self.finish(lane, fate, self.paths.cost[lane] + rest.tail);
+                let stake = &mut self.outcomes[self.lanes[lane]].stake;
+                *stake = stake.max(rest.resolution);
+            }
+        }
     }
 
     /// Ends the deterministic paths whose fate is known.

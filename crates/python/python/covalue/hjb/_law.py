@@ -23,7 +23,8 @@ class Tally:
     """The fates of the tested states under one law.
 
     Attributes:
-        stabilized: Paths that came to the equilibrium or, under noise, stayed near it.
+        stabilized: Paths that came to the equilibrium or, under noise, stayed near it. Without a
+            discount, rest at any state that costs nothing counts too.
         drifting: Paths that did not, but whose discounted cost is finite.
         lost: Paths that blew up, left the model's domain, or never stopped paying.
         mean_cost: Infinite if any path is lost.
@@ -59,6 +60,8 @@ class Report:
         lqr: How the linearisation's LQR did, clipped to the bounds, if there is one.
         cost_ratio: The geometric mean of the law's cost over the LQR's, where neither is lost.
         gap: The estimated gap to optimal, as fractions.
+        value_error: The mean relative difference between the value and the simulated cost, on the
+            states that are held. It is None under noise.
         equilibrium_attracts: Whether the optimal law draws nearby states to an equilibrium. If not,
             drift is expected.
         lost_states: The tested states that the law lost, as rows.
@@ -72,6 +75,7 @@ class Report:
     lqr: Tally | None
     cost_ratio: float | None
     gap: Gap
+    value_error: float | None
     equilibrium_attracts: bool
     lost_states: Array
     drifting_states: Array
@@ -121,7 +125,7 @@ class Law:
     def __init__(self, native: Any) -> None:
         self._native = native
         self.states, self.controls = native.sizes()
-        method, states, law, lqr, ratio, gap, attracts, lost, drifting, notes, text = (
+        method, states, law, lqr, ratio, gap, error, attracts, lost, drifting, notes, text = (
             native.report()
         )
         self.report = Report(
@@ -131,6 +135,7 @@ class Law:
             Tally(*lqr) if lqr else None,
             ratio,
             Gap(*gap),
+            error,
             attracts,
             np.reshape(lost, (-1, self.states)),
             np.reshape(drifting, (-1, self.states)),
