@@ -218,3 +218,38 @@ def test_the_surveys_iterations():
     assert_allclose(shifted.solve().X, cv.riccati.care(*problem).X, rtol=1e-9)
     with pytest.raises(cv.ConvergenceError):
         Iteration.fixed_point(*problem).solve(max_steps=100)
+
+
+ENTRY_POINTS = [
+    cv.riccati.care,
+    cv.riccati.dare,
+    cv.riccati.contraction,
+    lambda A, B, Q, R: cv.riccati.care(A, B, Q, R, B, A, guess=Q),
+    lambda A, B, Q, R: cv.riccati.dare(A, B, Q, R, B, A, guess=Q),
+    lambda A, B, Q, R: cv.riccati.over_steps(A, B, Q, R, steps=4, terminal=Q),
+    lambda A, B, Q, R: cv.riccati.over_times(A, B, Q, R, times=[0, 1], terminal=Q),
+    lambda A, B, Q, R: cv.riccati.kalman(A, B.T, Q, R, discrete=True),
+    lambda A, B, Q, R: cv.riccati.lyapunov_cost(A, Q),
+    lambda A, B, Q, R: cv.riccati.lyapunov_cost(A, Q, discrete=True),
+    lambda A, B, Q, R: cv.riccati.zero_order_hold(A, B, 1),
+    lambda *problem: cv.riccati.Iteration.fixed_point(*problem, shift=None).solve(max_steps=50),
+    lambda *problem: cv.riccati.Iteration.newton_kleinman(*problem).solve(max_steps=50),
+]
+
+
+@pytest.mark.parametrize("entry_point", ENTRY_POINTS)
+def test_awkward_input_gives_finite_numbers_or_our_error(entry_point):
+    rng, answered = np.random.default_rng(0), 0
+    scales = [1, 1, 1, 1, 1, 1, 0, -1, 1e-320, 1e-160, 1e-30, 1e30, 1e160, 1e305]
+    for seed in range(150):
+        matrices = [M * rng.choice(scales) for M in plant(*rng.integers(1, 5, 2), seed)]
+        if seed % 3 == 0:
+            matrices[0] = np.triu(matrices[0]).round() if seed % 2 else matrices[0] * 0
+        try:
+            result = entry_point(*matrices)
+        except cv.Error:
+            continue
+        fields = result if isinstance(result, tuple) else vars(result).values()
+        assert all(np.isfinite(field).all() for field in fields if field is not None), seed
+        answered += 1
+    assert answered > 10

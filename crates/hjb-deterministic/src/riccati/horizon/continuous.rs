@@ -133,8 +133,7 @@ impl Regulator<'_> {
             }
             let mut gain = product(slope.as_ref(), x.as_ref());
             add(&mut gain, 1.0, offset.as_ref());
-            schedule.x.push(back.form(x.clone()));
-            schedule.gains.push(back.output(gain));
+            schedule.push(back.form(x.clone()), back.output(gain))?;
         }
         Ok(schedule.reversed())
     }

@@ -44,7 +44,7 @@ fn start(stage: &Regulator, steps: usize, terminal: MatRef<f64>) -> Result<Sched
     Ok(schedule)
 }
 
-/// Adds the point before the schedule's latest.
+/// One step of the recursion, from the schedule's latest point.
 fn step_back(
     schedule: &mut Schedule,
     stage: &Equation,
@@ -67,10 +67,5 @@ fn step_back(
         (stage.closed_loop(gain.as_ref()), stage.running_cost(gain.as_ref()));
     let carried = product(next, closed_loop.as_ref());
     multiply_symmetric(&mut x, Accum::Add, closed_loop.transpose(), carried.as_ref());
-    if !x.is_all_finite() {
-        return Err(Error::Overflow);
-    }
-    schedule.x.push(x);
-    schedule.gains.push(gain);
-    Ok(())
+    schedule.push(x, gain)
 }

@@ -9,6 +9,8 @@ use faer::Mat;
 
 pub use discrete::time_varying;
 
+use super::Error;
+
 /// The optimal law over a finite horizon.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -25,6 +27,16 @@ impl Schedule {
         let entries = (states.next_multiple_of(8) + inputs.next_multiple_of(8)) * states + 16;
         check::memory("the schedule", 8.0 * points as f64 * entries as f64)?;
         Ok(Self { x: Vec::with_capacity(points), gains: Vec::with_capacity(points) })
+    }
+
+    /// Adds the point before the latest.
+    fn push(&mut self, x: Mat<f64>, gain: Mat<f64>) -> Result<(), Error> {
+        if !(x.is_all_finite() && gain.is_all_finite()) {
+            return Err(Error::Overflow);
+        }
+        self.x.push(x);
+        self.gains.push(gain);
+        Ok(())
     }
 
     /// The schedule in forward time, from one that was filled from the end.

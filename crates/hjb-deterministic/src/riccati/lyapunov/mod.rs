@@ -93,8 +93,10 @@ fn by_substitution(equation: &Equation) -> Result<(Candidate, bool), Error> {
     let first =
         Candidate::new(equation, method.solve(equation.q.as_ref())?).ok_or(Error::Overflow)?;
     // A singular equation can have a huge X of small residual, but not one that refinement keeps.
-    let step = method.solve(first.expansion.defect.as_ref())?;
-    if step.norm_l2() > 1e-4 * first.x.norm_l2() {
+    let size = first.x.norm_l2();
+    if size * equation.rate() > 1e8 * equation.q.norm_l2()
+        && method.solve(first.expansion.defect.as_ref())?.norm_l2() > 1e-4 * size
+    {
         return Err(method.singular());
     }
     let root = first.refine(equation, |at| method.solve(at.defect.as_ref()).map(Some))?;

@@ -82,7 +82,7 @@ fn sylvester(time: Time, a: MatRef<f64>, b: MatRef<f64>, c: MatMut<f64>) -> Resu
 /// The same for orders up to two, as one linear system in the entries of `Y`.
 fn solve_block(time: Time, a: MatRef<f64>, b: MatRef<f64>, mut c: MatMut<f64>) {
     let count = a.nrows() * b.nrows();
-    let place = |k: usize| (k % a.nrows(), k / a.nrows());
+    let place = |k: usize| if a.nrows() == 2 { (k % 2, k / 2) } else { (0, k) };
     let mut rows = [[0.0; 5]; 4];
     for (k, row) in rows.iter_mut().enumerate().take(count) {
         for (l, entry) in row.iter_mut().enumerate().take(count) {
@@ -97,7 +97,8 @@ fn solve_block(time: Time, a: MatRef<f64>, b: MatRef<f64>, mut c: MatMut<f64>) {
     for k in 0..count {
         let largest = (k..count).max_by(|&p, &q| rows[p][k].abs().total_cmp(&rows[q][k].abs()));
         rows.swap(k, largest.unwrap_or(k));
-        let pivot = rows[k].map(|entry| entry / rows[k][k]);
+        let reciprocal = rows[k][k].recip();
+        let pivot = rows[k].map(|entry| entry * reciprocal);
         for row in &mut rows {
             *row = std::array::from_fn(|l| row[l] - row[k] * pivot[l]);
         }
