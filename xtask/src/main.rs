@@ -1,7 +1,6 @@
 //! The project's commands. Run them as `cargo xtask COMMAND`.
 
 #![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is the command line")]
-#![allow(dead_code, unused_imports, reason = "scaffolding")]
 
 mod bench;
 mod ci;

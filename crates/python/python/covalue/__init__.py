@@ -24,7 +24,14 @@ __all__ = [
 
 _SUBJECTS = ("deep", "hjb", "kernel", "mdp", "riccati", "sgd")
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from . import deep as deep
+    from . import hjb as hjb
+    from . import kernel as kernel
+    from . import mdp as mdp
+    from . import riccati as riccati
+    from . import sgd as sgd
+else:
 
     def __getattr__(name: str) -> ModuleType:
         # Subjects load on first use, so that only the estimators pay for scikit-learn.

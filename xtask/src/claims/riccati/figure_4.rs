@@ -19,7 +19,7 @@ fn experiment() -> Result<Finding> {
         !solvable(225.0) && solvable(250.0)
     };
     let plant =
-        (0..30).flat_map(Plant::indefinite).find(fits).context("no plant is like the survey's")?;
+        (0..300).flat_map(Plant::indefinite).find(fits).context("no plant is like the survey's")?;
     let mut plot = Plot::new("Four discounts", "step", "size of the step").log_y();
     let mut rows = Vec::new();
     for alpha in [250.0, 300.0, 400.0, 500.0] {
