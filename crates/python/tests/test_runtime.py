@@ -14,7 +14,7 @@ import covalue as cv
 
 def endless():
     """Iteration 7.29 on an equation that has no real root."""
-    cv.riccati.Iteration.fixed_point(0, 1, -2, 1, start=0.3, shift=1).solve(max_steps=10**15)
+    cv.riccati.Iteration.fixed_point(0, 1, -2, 1, start=0.3, shift=1).solve(max_steps=10**8)
 
 
 def script(source):
@@ -37,7 +37,7 @@ def test_an_observer_sees_progress_and_can_stop_it():
 
     with pytest.raises(StopIteration) as caught, cv.progress(observer):
         endless()
-    assert caught.value.value.total == 10**15 and caught.value.value.done > 0
+    assert caught.value.value.total == 10**8 and caught.value.value.done > 0
 
 
 def test_results_and_errors_pickle():
