@@ -110,7 +110,7 @@ impl Constants {
         // As ϖ ≤ √(M/s), the hypotheses hold beyond `high`.
         let mean = m.sqrt() * s.sqrt();
         let (mut low, mut high) =
-            (2.0 * (gamma + mean), 2.0 * (gamma + (mean * (mean + b)).sqrt()));
+            (2.0 * (gamma + mean), 2.0 * (gamma + mean.sqrt() * (mean + b).sqrt()));
         for _ in 0..200 {
             let middle = 0.5 * (low + high);
             *(if self.certify(middle).is_ok() { &mut high } else { &mut low }) = middle;

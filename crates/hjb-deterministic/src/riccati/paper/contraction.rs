@@ -34,9 +34,10 @@ impl Contraction {
             cost_curvature: m?,
             authority: s?,
         };
+        let threshold = constants.least_discount_rate()?;
         let certificate = constants.certify(2.0 * equation.discount.shift).ok();
         Ok(Self {
-            threshold: constants.least_discount_rate()?,
+            threshold: threshold.is_finite().then_some(threshold).ok_or(Error::Overflow)?,
             radius: certificate.map(|certificate| certificate.growth),
             factor: certificate.map(|certificate| certificate.contraction),
         })
