@@ -10,7 +10,7 @@ pub fn run(peers: bool, arguments: &[String]) -> Result<()> {
             command(env!("CARGO"), "bench --package benches --benches --").args(arguments),
         );
     }
-    let python = shell::virtual_environment("peers")?;
+    let python = shell::virtual_environment(&shell::root().join("target/peers"))?;
     let install =
         "-m pip install --quiet --requirement benches/peers/requirements.txt ./crates/python";
     shell::run(&mut command(&python, install))?;

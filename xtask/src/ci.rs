@@ -12,7 +12,7 @@ pub fn run() -> Result<()> {
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;
 
-    let interpreter = shell::virtual_environment("venv")?;
+    let interpreter = shell::virtual_environment(&root().join("target/venv"))?;
     let python = |arguments| command(&interpreter, arguments);
     let package = root().join("crates/python");
     shell::run(&mut python("-m pip install --quiet ./crates/python[dev]"))?;

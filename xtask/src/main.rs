@@ -5,6 +5,7 @@
 mod bench;
 mod ci;
 mod claims;
+mod install;
 mod reproduce;
 mod shell;
 
@@ -29,6 +30,8 @@ enum Command {
     },
     /// Run the linters, the tests in both languages, and the claims
     Ci,
+    /// Install the last commit in each way that a user would, and run a solve
+    Install,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -36,5 +39,6 @@ fn main() -> anyhow::Result<()> {
         Command::Reproduce { filter } => reproduce::run(filter.as_deref()),
         Command::Bench { peers, arguments } => bench::run(peers, &arguments),
         Command::Ci => ci::run(),
+        Command::Install => install::run(),
     }
 }

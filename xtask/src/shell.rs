@@ -26,9 +26,8 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Makes the virtual environment `target/NAME`, and returns its interpreter.
-pub fn virtual_environment(name: &str) -> Result<PathBuf> {
-    let folder = root().join("target").join(name);
-    run(command(if cfg!(windows) { "python" } else { "python3" }, "-m venv").arg(&folder))?;
+/// Makes a virtual environment, and returns its interpreter.
+pub fn virtual_environment(folder: &Path) -> Result<PathBuf> {
+    run(command(if cfg!(windows) { "python" } else { "python3" }, "-m venv").arg(folder))?;
     Ok(folder.join(if cfg!(windows) { "Scripts/python" } else { "bin/python" }))
 }
