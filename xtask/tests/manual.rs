@@ -30,7 +30,8 @@ fn every_link_has_its_page_and_heading() {
         for link in prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{page:?}: {link}"));
+            let target = fs::read(target).unwrap_or_else(|_| panic!("{page:?}: {link}"));
+            let target = String::from_utf8_lossy(&target);
             let found = target.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
             assert!(heading.is_empty() || found, "{page:?}: {link}");
         }

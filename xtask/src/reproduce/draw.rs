@@ -146,7 +146,7 @@ impl Plot {
             .caption(&self.title, ("sans-serif", 17))
             .margin(10)
             .x_label_area_size(38)
-            .y_label_area_size(62)
+            .y_label_area_size(74)
             .build_cartesian_2d(x.clone(), y.clone())?;
         chart
             .configure_mesh()
@@ -164,7 +164,8 @@ impl Plot {
             draw_field(&mut chart, &lower, field)?;
         }
         for (index, entry) in (0u32..).zip(legend) {
-            let colour = COLOURS[index as usize % COLOURS.len()];
+            // The first colour is too like a field's.
+            let colour = COLOURS[(index + key_rows) as usize % COLOURS.len()];
             for series in self.series.iter().filter(|series| series.name == entry.name) {
                 for run in self.places(series).split(|at| !x.contains(&at.0) || !y.contains(&at.1))
                 {

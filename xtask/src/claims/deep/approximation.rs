@@ -10,7 +10,7 @@ use crate::reproduce::{Claim, Finding, Plot, figure, largest};
 
 pub const WIDTH: Claim = Claim {
     section: "3.2",
-    claim: "With one hidden layer, the approximation error falls as the width grows.",
+    claim: "With one hidden layer, the approximation error falls as the width grows",
     paper: "Equations 3.2 and 3.3 define the shallow network, and the slides quote Cybenko's theorem: such networks are dense in the continuous functions.",
     correction: None,
     experiment: width,
@@ -18,7 +18,7 @@ pub const WIDTH: Claim = Claim {
 
 pub const DEPTH: Claim = Claim {
     section: "3.2",
-    claim: "At a fixed width, trained networks of two to four layers have a fraction of the error of one layer.",
+    claim: "At a fixed width, trained networks of two to four layers have a fraction of the error of one layer",
     paper: "Equations 3.5 to 3.7 compose several layers, as a generalisation of the shallow network.",
     correction: None,
     experiment: depth,
@@ -26,7 +26,7 @@ pub const DEPTH: Claim = Claim {
 
 pub const NARROW: Claim = Claim {
     section: "slides",
-    claim: "ReLU networks of width at most d + 3 approximate a continuous function, at a depth that grows with its roughness.",
+    claim: "ReLU networks of width at most d + 3 approximate a continuous function, at a depth that grows with its roughness",
     paper: "The slides quote Hanin's theorem with the depth 2 d! / w(ε)^d, where w is the modulus of continuity.",
     correction: Some(
         "w must be the inverse of the modulus. As printed, a rougher function would need less depth.",

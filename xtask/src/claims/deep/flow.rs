@@ -13,7 +13,7 @@ use crate::reproduce::{Claim, Finding, Plot};
 
 pub const SEPARATION: Claim = Claim {
     section: "slides",
-    claim: "A trained flow pulls two classes apart until a line separates them.",
+    claim: "A trained flow pulls two classes apart until a line separates them",
     paper: "The slides pose classification as the control of all samples at once by z' = σ(A(t) z + b(t)).",
     correction: None,
     experiment: separation,
@@ -21,7 +21,7 @@ pub const SEPARATION: Claim = Claim {
 
 pub const LIFT: Claim = Claim {
     section: "slides",
-    claim: "A flow needs a lift and a read-out to approximate every function.",
+    claim: "A flow needs a lift and a read-out to approximate every function",
     paper: "The slides' problem 6 keeps the state at the width of the input, and compares it with the target directly.",
     correction: Some(
         "A flow is a homeomorphism, so in one dimension it is increasing. Its mean squared error on the sine over [-π, π] is at least 0.0609.",

@@ -10,7 +10,7 @@ use crate::reproduce::{Claim, Finding, Plot, largest};
 
 pub const ADJOINT: Claim = Claim {
     section: "3.3",
-    claim: "The gradient of the Hamiltonian in the control is the gradient of the objective.",
+    claim: "The gradient of the Hamiltonian in the control is the gradient of the objective",
     paper: "Equation 3.10 pairs the state and the costate of one time.",
     correction: Some("On layers, the state before a step pairs with the costate after it."),
     experiment: adjoint,
@@ -18,7 +18,7 @@ pub const ADJOINT: Claim = Claim {
 
 pub const SUCCESSIVE: Claim = Claim {
     section: "3.3",
-    claim: "The basic method of successive approximations diverges where the extended one converges.",
+    claim: "The basic method of successive approximations diverges where the extended one converges",
     paper: "Equations 3.11 and 3.12 alternate between the adjoint and a minimisation of the Hamiltonian. The survey warns that this need not converge.",
     correction: Some(
         "It fails on ordinary problems. Adding (ρ/2)(|Δf|² + |Δ∇H|²) to the Hamiltonian, with ρ raised until the objective falls, repairs it.",

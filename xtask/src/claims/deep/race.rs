@@ -8,7 +8,7 @@ use crate::reproduce::{Claim, Finding, Plot, figure, smallest};
 
 pub const CLAIM: Claim = Claim {
     section: "3.3",
-    claim: "The maximum principle can train a network, but L-BFGS on the discrete adjoint gets further for the same work.",
+    claim: "The maximum principle can train a network, but L-BFGS on the discrete adjoint gets further for the same work",
     paper: "The survey proposes successive approximations and the slides a shooting method, as alternatives to gradient descent. Neither compares them.",
     correction: None,
     experiment,
