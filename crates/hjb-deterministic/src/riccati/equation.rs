@@ -193,7 +193,7 @@ impl Equation {
     /// The norm of a form in these coordinates, and in the caller's up to a common factor.
     fn norms(&self, form: &Mat<f64>) -> [f64; 2] {
         let own = norm(form);
-        let callers = || norm(&self.units.reversed().form(form.clone()));
+        let callers = || self.units.callers_norm(form);
         [own, if self.units.is_uniform() { own } else { callers() }]
     }
 

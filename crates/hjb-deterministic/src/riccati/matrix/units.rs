@@ -94,6 +94,18 @@ impl Units {
         self.forward.iter().all(|&d| d == self.forward[0])
     }
 
+    /// The Frobenius norm of `D⁻¹ X D⁻¹`: that of a form, back in the caller's units.
+    pub fn callers_norm(&self, x: &Mat<f64>) -> f64 {
+        let column = |(j, unit): (usize, &f64)| -> f64 {
+            let entries = x.col_as_slice(j).iter().zip(&*self.backward);
+            entries.map(|(entry, row)| (entry * (row * unit)).powi(2)).sum()
+        };
+        match self.backward.iter().enumerate().map(column).sum::<f64>() {
+            sum @ 1e-250..1e300 => sum.sqrt(),
+            _ => super::norm(&self.reversed().form(x.clone())),
+        }
+    }
+
     /// `D⁻¹ A D`.
     pub fn dynamics(&self, a: Mat<f64>) -> Mat<f64> {
         rescale(a, Some(&self.backward), Some(&self.forward))

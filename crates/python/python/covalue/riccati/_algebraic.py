@@ -10,7 +10,8 @@ from .. import _native
 from .._arrays import Array
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen: that would add a twentieth to the time of a small solve.
+@dataclass(eq=False)
 class Solution:
     """The stabilising solution of an algebraic Riccati equation."""
 
