@@ -20,6 +20,10 @@ mod real;
 mod slices;
 mod sums;
 
+use std::sync::LazyLock;
+
+use pulp::Arch;
+
 pub use aligned::Aligned;
 pub use lanes::{Lanes, Mask};
 pub use pulp::{self, Simd};
@@ -28,6 +32,20 @@ pub use slices::{axpy, cos, cosh, dot, exp, exp_m1, ln, ln_1p, map, map_into, si
 
 #[doc(inline)]
 pub use crate::__simd_dispatch as dispatch;
+
+/// The widest instruction set of this processor, or the narrower one that the environment variable
+/// `COVALUE_SIMD` names: `avx2` or `scalar`.
+#[inline]
+pub fn instruction_set() -> Arch {
+    static CHOSEN: LazyLock<Arch> =
+        LazyLock::new(|| match std::env::var("COVALUE_SIMD").as_deref() {
+            Ok("scalar") => Arch::Scalar,
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+            Ok("avx2") => pulp::x86::V3::try_new().map_or(Arch::Scalar, Arch::V3),
+            _ => Arch::new(),
+        });
+    *CHOSEN
+}
 
 /// Runs `job` with the instructions of `simd`. The bound makes a closure written in the call a
 /// plain `FnOnce`; any other kind is called through a shim that stays out of line.
@@ -42,7 +60,7 @@ pub fn compiled_for<R>(simd: impl Simd, job: impl FnOnce() -> R) -> R {
 #[macro_export]
 macro_rules! __simd_dispatch {
     (|$simd:ident| $body:expr) => {
-        match $crate::simd::pulp::Arch::new() {
+        match $crate::simd::instruction_set() {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             $crate::simd::pulp::Arch::V4($simd) => $crate::simd::dispatch!(@with $simd, $body),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
