@@ -4,7 +4,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._errors import ConvergenceError, Error, InputError, NoSolutionError
+from ._errors import ConvergenceError, Error, FileError, InputError, NoSolutionError
 from ._native import __version__
 from ._progress import Progress, progress
 from ._symbol import maximum, minimum, where
@@ -12,6 +12,7 @@ from ._symbol import maximum, minimum, where
 __all__ = [
     "ConvergenceError",
     "Error",
+    "FileError",
     "InputError",
     "NoSolutionError",
     "Progress",

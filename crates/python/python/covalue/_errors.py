@@ -11,6 +11,10 @@ class InputError(Error, ValueError):
     """An argument cannot be used. The message names it, the cause and the place."""
 
 
+class FileError(InputError, OSError):
+    """The system could not read or write a file. The message names it, and the system's reason."""
+
+
 class NoSolutionError(InputError):
     """The problem is well formed but has no solution.
 

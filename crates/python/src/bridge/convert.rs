@@ -1,5 +1,7 @@
 //! Arguments as faer views, slices and numbers, and results as NumPy arrays.
 
+use std::path::PathBuf;
+
 use faer::MatRef;
 use numpy::ndarray::{Array2, Dimension, Ix1, Ix2};
 use numpy::{IntoPyArray, PyArray, PyArray2, PyArrayMethods, PyReadonlyArray};
@@ -91,6 +93,21 @@ pub fn count(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
 /// A seed for the random streams.
 pub fn seed(name: &str, value: &Bound<PyAny>) -> PyResult<u64> {
     value.extract().map_err(|_| not_a("a whole number from 0 to 2**64 - 1", name, value))
+}
+
+/// A truth value. Text and numbers are refused, since `"no"` would count as true.
+pub fn flag(name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
+    value.extract().map_err(|_| not_a("True or False", name, value))
+}
+
+/// A name, such as that of a method.
+pub fn text(name: &str, value: &Bound<PyAny>) -> PyResult<String> {
+    value.extract().map_err(|_| not_a("a string", name, value))
+}
+
+/// The path of a file.
+pub fn path(name: &str, value: &Bound<PyAny>) -> PyResult<PathBuf> {
+    value.extract().map_err(|_| not_a("the path of a file", name, value))
 }
 
 /// A copy of `a`, in NumPy's usual order.

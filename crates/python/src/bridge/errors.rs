@@ -1,11 +1,13 @@
 //! The Python exception for each error of the crates.
 
+use core_linalg::save::SaveError;
 use core_linalg::{check, progress};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
 import_exception!(covalue._errors, Error);
 import_exception!(covalue._errors, InputError);
+import_exception!(covalue._errors, FileError);
 import_exception!(covalue._errors, NoSolutionError);
 import_exception!(covalue._errors, ConvergenceError);
 
@@ -23,6 +25,15 @@ impl Raise for check::InputError {
 impl Raise for progress::Cancelled {
     fn raise(self, _: Python) -> PyErr {
         Error::new_err(self.to_string())
+    }
+}
+
+impl Raise for SaveError {
+    fn raise(self, _: Python) -> PyErr {
+        match self {
+            Self::Io { .. } => FileError::new_err(self.to_string()),
+            _ => InputError::new_err(self.to_string()),
+        }
     }
 }
 
