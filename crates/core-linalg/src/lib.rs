@@ -4,6 +4,8 @@
 
 pub mod check;
 pub mod dense;
+#[cfg(feature = "hostile")]
+pub mod hostile;
 pub mod kernel;
 pub mod ode;
 pub mod optimize;

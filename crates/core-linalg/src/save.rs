@@ -50,6 +50,13 @@ pub enum SaveError {
     Unsavable(String),
 }
 
+impl SaveError {
+    /// The error of a file whose contents fail a check.
+    pub fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
+
 /// What a file holds, and the version of its layout.
 #[derive(Clone, Copy, Debug)]
 pub struct Format {
@@ -62,15 +69,7 @@ pub struct Format {
 impl Format {
     /// The contents of a file that holds `value`.
     pub fn to_bytes<T: Serialize + ?Sized>(self, value: &T) -> Result<Vec<u8>, SaveError> {
-        let mut body = Vec::new();
-        ciborium::into_writer(value, &mut body).map_err(|error| match error {
-            ciborium::ser::Error::Value(cause) => SaveError::Unsavable(cause),
-            ciborium::ser::Error::Io(cause) => SaveError::Unsavable(cause.to_string()),
-        })?;
-        let Self { kind, version } = self;
-        let (length, checksum) = (body.len(), crc32fast::hash(&body));
-        let header = format!("{MAGIC} {kind} {version} {length} {checksum:08x}\n");
-        Ok([header.as_bytes(), &body].concat())
+        seal(self.kind, self.version, value)
     }
 
     /// The value in bytes that [`Format::to_bytes`] made.
@@ -97,20 +96,12 @@ impl Format {
 
     /// What follows the header, once the header has vouched for it.
     fn body(self, bytes: &[u8]) -> Result<&[u8], SaveError> {
-        let bytes = bytes.strip_prefix(MAGIC.as_bytes()).ok_or(SaveError::Foreign)?;
-        let unreadable = || SaveError::Damaged("its header is unreadable".into());
-        let end = bytes.iter().take(200).position(|&byte| byte == b'\n').ok_or_else(unreadable)?;
-        let (header, body) = (String::from_utf8_lossy(&bytes[..end]), &bytes[end + 1..]);
-        let ["", kind, version, length, checksum] = header.split(' ').collect::<Vec<_>>()[..]
-        else {
-            return Err(unreadable());
-        };
+        let (Header { kind, version, length, checksum }, body) = split(bytes)?;
         if kind != self.kind {
             return Err(SaveError::Kind { expected: self.kind, found: kind.into() });
         }
-        let found = version.parse().map_err(|_| unreadable())?;
-        if found != self.version {
-            return Err(SaveError::Version { found, supported: self.version });
+        if version != self.version {
+            return Err(SaveError::Version { found: version, supported: self.version });
         }
         if length != body.len().to_string() {
             let cause = format!("it has {} bytes of data where {length} were saved", body.len());
@@ -121,6 +112,78 @@ impl Format {
         }
         Ok(body)
     }
+}
+
+/// The first line of a file.
+pub(crate) struct Header<'a> {
+    pub kind: &'a str,
+    pub version: u32,
+    length: &'a str,
+    checksum: &'a str,
+}
+
+/// `value` in CBOR, under the header that vouches for it.
+pub(crate) fn seal<T: Serialize + ?Sized>(
+    kind: &str,
+    version: u32,
+    value: &T,
+) -> Result<Vec<u8>, SaveError> {
+    let mut body = Vec::new();
+    ciborium::into_writer(value, &mut body).map_err(|error| match error {
+        ciborium::ser::Error::Value(cause) => SaveError::Unsavable(cause),
+        ciborium::ser::Error::Io(cause) => SaveError::Unsavable(cause.to_string()),
+    })?;
+    let (length, checksum) = (body.len(), crc32fast::hash(&body));
+    let header = format!("{MAGIC} {kind} {version} {length} {checksum:08x}\n");
+    body.splice(..0, header.bytes());
+    Ok(body)
+}
+
+/// The header of a file, and what follows it.
+pub(crate) fn split(bytes: &[u8]) -> Result<(Header<'_>, &[u8]), SaveError> {
+    let bytes = bytes.strip_prefix(MAGIC.as_bytes()).ok_or(SaveError::Foreign)?;
+    let read = || {
+        let end = bytes.iter().take(200).position(|&byte| byte == b'\n')?;
+        let words: Vec<&str> = str::from_utf8(&bytes[..end]).ok()?.split(' ').collect();
+        let ["", kind, version, length, checksum] = words[..] else { return None };
+        Some((Header { kind, version: version.parse().ok()?, length, checksum }, &bytes[end + 1..]))
+    };
+    read().ok_or_else(|| SaveError::Damaged("its header is unreadable".into()))
+}
+
+/// Gives a type `save`, `load`, `to_bytes` and `from_bytes`. Call it inside an `impl` block.
+///
+/// `saved!(FORMAT, Error)` serves a type whose `Deserialize` validates it. A third argument is a
+/// function of `&Self` that validates it instead, and whose error says how the file is damaged.
+/// `saved!(Error)` adds the first two methods to a type that has the last two.
+#[macro_export]
+macro_rules! saved {
+    ($error:ty) => {
+        /// Saves this at `path`. On failure, a file already there is left as it was.
+        pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<(), $error> {
+            Ok($crate::save::write_atomically(path, &self.to_bytes()?)?)
+        }
+
+        /// Loads what [`Self::save`] wrote. A damaged file is an error.
+        pub fn load(path: impl AsRef<std::path::Path>) -> Result<Self, $error> {
+            Self::from_bytes(&$crate::save::read_bytes(path)?)
+        }
+    };
+    ($format:expr, $error:ty $(, $check:expr)?) => {
+        $crate::saved!($error);
+
+        /// The versioned, checksummed bytes that [`Self::save`] writes.
+        pub fn to_bytes(&self) -> Result<Vec<u8>, $error> {
+            Ok($format.to_bytes(self)?)
+        }
+
+        /// Reads what [`Self::to_bytes`] gave. Damaged bytes are an error.
+        pub fn from_bytes(bytes: &[u8]) -> Result<Self, $error> {
+            let loaded: Self = $format.from_bytes(bytes)?;
+            $($check(&loaded).map_err($crate::save::SaveError::damaged)?;)?
+            Ok(loaded)
+        }
+    };
 }
 
 /// Writes `bytes` beside `path` and renames them into place, so that no reader sees half a file.
