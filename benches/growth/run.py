@@ -1,0 +1,27 @@
+"""Time every solver at three sizes. Each subject's module lists its own as `SOLVERS`."""
+
+import argparse
+import importlib
+import re
+import sys
+
+from harness import row
+
+SUITES = ["riccati", "mdp", "hjb", "feedback", "kernel", "deep", "sgd"]
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+parser.add_argument("--only", default="", help="run the solvers whose name matches")
+args = parser.parse_args()
+
+print(
+    "| Solver | Sizes | Milliseconds | MiB | Time's power | Memory's power |\n" + "|---" * 6 + "|"
+)
+too_fast = []
+for suite in args.suites or SUITES:
+    for solver in importlib.import_module(suite).SOLVERS:
+        if re.search(args.only, solver.name):
+            holds, text = row(solver)
+            print(text, flush=True)
+            too_fast += [] if holds else [solver.name]
+sys.exit(f"These grow faster than they should: {', '.join(too_fast)}" if too_fast else 0)
