@@ -2,7 +2,7 @@
 //!
 //! The reductions rely on fused multiply-adds, so the scalar instruction set calls `std` instead.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_2_PI, LN_2, LOG2_E, SQRT_2};
 
 use bytemuck::cast;
 use pulp::Simd;
@@ -23,7 +23,7 @@ impl<S: Simd, T: Real> Lanes<S, T> {
             return self.each(f64::exp);
         }
         let (excess, power) = self.within(T::CONSTANTS.exp_limit).split_exp();
-        (excess + T::ONE).times_power_of_two(power)
+        excess.join_exp(power)
     }
 
     /// `e^x - 1`, accurate near zero.
@@ -32,10 +32,13 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         if S::IS_SCALAR {
             return self.each(f64::exp_m1);
         }
-        let (excess, power) = self.within(T::CONSTANTS.exp_limit).split_exp();
-        let large = (excess + T::ONE).times_power_of_two(power) - T::ONE;
-        let moderate = self.abs().lt(self.constant(SATURATION));
-        moderate.select(excess.join_exp_m1(power), large).copysign(self)
+        let overflowed = self.constant((T::EXPONENT_BIAS + 1.25) * LN_2);
+        let (excess, power) =
+            self.min(overflowed).max(self.constant(-2.0 * SATURATION)).split_exp();
+        // The largest results need a power of two that is one too large for the format.
+        let normal = power.min(self.constant(T::EXPONENT_BIAS));
+        let result = excess.join_exp_m1(normal);
+        result.mul_add(power - normal, result).binary(Binary::Or, self.sign_bit())
     }
 
     /// The hyperbolic tangent.
@@ -64,7 +67,7 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         }
         let size = self.abs().min(self.constant(T::CONSTANTS.exp_limit));
         let (excess, power) = size.split_exp();
-        let large = (excess + T::ONE).times_power_of_two(power - T::ONE);
+        let large = excess.join_exp(power - T::ONE);
         let grown = excess.join_exp_m1(power);
         let moderate = (grown + grown / (grown + T::ONE)) * T::of(0.5);
         size.lt(self.constant(SATURATION)).select(moderate, large).copysign(self)
@@ -77,7 +80,7 @@ impl<S: Simd, T: Real> Lanes<S, T> {
             return self.each(f64::cosh);
         }
         let (excess, power) = self.abs().min(self.constant(T::CONSTANTS.exp_limit)).split_exp();
-        let half = (excess + T::ONE).times_power_of_two(power - T::ONE);
+        let half = excess.join_exp(power - T::ONE);
         half + self.constant(0.25) / half
     }
 
@@ -90,9 +93,13 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         let zero = self.constant(0.0);
         let tiny = self.lt(self.constant(1e-30));
         let normal = tiny.select(self * T::of((1u64 << 60) as f64), self);
-        let power = (normal * T::of(FRAC_1_SQRT_2)).exponent() + T::ONE;
-        let f = normal.times_power_of_two(-power) - T::ONE;
-        let power = tiny.select(power - T::of(60.0), power);
+        // Adding the distance from √2 to 2 to the bits carries into the exponent just when the
+        // fraction is over √2, so that 1 + f is between √2/2 and √2.
+        let (one, carry) =
+            (self.constant(1.0), self.constant(2.0).minus_words(self.constant(SQRT_2)));
+        let scale = normal.plus_words(carry).binary(Binary::And, self.constant(f64::INFINITY));
+        let f = normal.minus_words(scale.minus_words(one)) - one;
+        let power = scale.exponent() - tiny.select(self.constant(60.0), zero);
 
         // ln(1 + f) = 2 atanh s, and 2s = f - sf.
         let s = f / (f + T::of(2.0));
@@ -194,12 +201,37 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         self.mul_add(scale, scale - T::ONE)
     }
 
-    /// Horner's rule, highest power first.
+    /// `(1 + self) 2^power` for an integer power, with gradual underflow.
+    #[inline(always)]
+    fn join_exp(self, power: Self) -> Self {
+        if let Some(scaled) = T::v_scale(self.simd, [(self + T::ONE).raw(), power.raw()]) {
+            return Self::from_raw(self.simd, scaled);
+        }
+        // Each half of the power is within the normal range.
+        let biased = power + T::of(Self::LAST_BIT + 2.0 * T::EXPONENT_BIAS);
+        let half = biased.shifted_right(1).shifted_left(T::TOP_FRACTION_BITS);
+        self.mul_add(half, half) * biased.shifted_left(T::TOP_FRACTION_BITS).minus_words(half)
+    }
+
+    /// Horner's rule, highest power first. A long polynomial's even and odd terms are summed side
+    /// by side, since each step waits for the one before.
     #[inline(always)]
     fn polynomial(self, coefficients: &[f64]) -> Self {
+        if coefficients.len() < 6 {
+            return self.horner(coefficients, 1);
+        }
+        let square = self * self;
+        let (first, second) =
+            (square.horner(coefficients, 2), square.horner(&coefficients[1..], 2));
+        let even = coefficients.len().is_multiple_of(2);
+        if even { first.mul_add(self, second) } else { second.mul_add(self, first) }
+    }
+
+    #[inline(always)]
+    fn horner(self, coefficients: &[f64], stride: usize) -> Self {
         let mut sum = self.constant(coefficients[0]);
-        for &coefficient in &coefficients[1..] {
-            sum = sum.mul_add(self, self.constant(coefficient));
+        for k in 1..coefficients.len().div_ceil(stride) {
+            sum = sum.mul_add(self, self.constant(coefficients[k * stride]));
         }
         sum
     }
@@ -221,37 +253,56 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         self.constant(if size_of::<T>() == 8 { f64::MAX } else { f32::MAX.into() })
     }
 
-    /// `self 2^power` for an integer power, with gradual underflow.
-    #[inline(always)]
-    fn times_power_of_two(self, power: Self) -> Self {
-        if let Some(scaled) = T::v_scale(self.simd, [self.raw(), power.raw()]) {
-            return Self::from_raw(self.simd, scaled);
-        }
-        let half = power.nearest_multiple(0.5);
-        self * half.power_of_two() * (power - half).power_of_two()
-    }
+    /// An integer that is added to this lands in the last bits of the number's top 32-bit word.
+    const LAST_BIT: f64 = (1u32 << T::TOP_FRACTION_BITS) as f64;
 
-    /// `2^self` for an integer within the normal range: the sum below holds the biased exponent
-    /// in the last bits of its top word, and the shift moves it into place.
+    /// `2^self` for an integer within the normal range.
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        let simd = self.simd;
-        if let Some(scaled) = T::v_scale(simd, [self.constant(1.0).raw(), self.raw()]) {
-            return Self::from_raw(simd, scaled);
+        if let Some(scaled) = T::v_scale(self.simd, [self.constant(1.0).raw(), self.raw()]) {
+            return Self::from_raw(self.simd, scaled);
         }
-        let biased = self + T::of(f64::from(1u32 << T::TOP_FRACTION_BITS) + T::EXPONENT_BIAS);
-        let shift = simd.splat_u32s(T::TOP_FRACTION_BITS);
-        Self::from_raw(simd, cast(simd.wrapping_dyn_shl_u32s(cast(biased.raw()), shift)))
+        (self + T::of(Self::LAST_BIT + T::EXPONENT_BIAS)).shifted_left(T::TOP_FRACTION_BITS)
     }
 
-    /// The exponent of a positive normal number: the inverse of `power_of_two`.
+    /// The inverse of `power_of_two`.
     #[inline(always)]
     fn exponent(self) -> Self {
-        let simd = self.simd;
-        let field = self.binary(Binary::And, self.constant(f64::INFINITY));
-        let shift = simd.splat_u32s(T::TOP_FRACTION_BITS);
-        let low = Self::from_raw(simd, cast(simd.wrapping_dyn_shr_u32s(cast(field.raw()), shift)));
-        let base = f64::from(1u32 << T::TOP_FRACTION_BITS);
-        low.binary(Binary::Or, self.constant(base)) - T::of(base + T::EXPONENT_BIAS)
+        let biased = self.shifted_right(T::TOP_FRACTION_BITS);
+        biased.binary(Binary::Or, self.constant(Self::LAST_BIT))
+            - T::of(Self::LAST_BIT + T::EXPONENT_BIAS)
+    }
+}
+
+/// Integer arithmetic on each 32-bit word, which serves both formats and leaves the multipliers free.
+impl<S: Simd, T: Real> Lanes<S, T> {
+    #[inline(always)]
+    fn shifted_left(self, bits: u32) -> Self {
+        self.with_words(self.simd.wrapping_dyn_shl_u32s(self.words(), self.simd.splat_u32s(bits)))
+    }
+
+    #[inline(always)]
+    fn shifted_right(self, bits: u32) -> Self {
+        self.with_words(self.simd.wrapping_dyn_shr_u32s(self.words(), self.simd.splat_u32s(bits)))
+    }
+
+    #[inline(always)]
+    fn plus_words(self, other: Self) -> Self {
+        self.with_words(self.simd.add_u32s(self.words(), other.words()))
+    }
+
+    #[inline(always)]
+    fn minus_words(self, other: Self) -> Self {
+        self.with_words(self.simd.sub_u32s(self.words(), other.words()))
+    }
+
+    #[inline(always)]
+    fn words(self) -> S::u32s {
+        cast(self.raw())
+    }
+
+    #[inline(always)]
+    fn with_words(self, words: S::u32s) -> Self {
+        Self::from_raw(self.simd, cast(words))
     }
 }

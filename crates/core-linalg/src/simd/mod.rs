@@ -13,12 +13,12 @@
 //! assert_eq!([values[0], values[2]], [1.0, 0.0]);
 //! ```
 
+mod across;
 mod aligned;
 mod elementary;
 mod lanes;
 mod real;
 mod slices;
-mod sums;
 
 use std::sync::LazyLock;
 

@@ -252,6 +252,10 @@ macro_rules! implement {
 
             #[inline(always)]
             fn v_any<S: Simd>(simd: S, flags: S::$flags) -> bool {
+                #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+                if let Some(v3) = (&simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V3>() {
+                    return v3.avx._mm256_movemask_ps(bytemuck::cast(flags)) != 0;
+                }
                 simd.$first_true(flags) < size_of::<S::$register>() / size_of::<Self>()
             }
 

@@ -56,6 +56,11 @@ fn check<S: Simd, T: Real>(simd: S) {
     let integers: Vec<T> = (0..256).map(|k| T::of(f64::from(k * k))).collect();
     let registers: [_; 16] = std::array::from_fn(|k| Lanes::load(simd, &integers[k * count..]));
     assert_eq!(Lanes::sums(registers), registers.map(Lanes::sum));
+    let mut row = [T::ZERO; 16];
+    for (i, register) in Lanes::transposed(registers).iter().take(count).enumerate() {
+        register.store(&mut row);
+        assert!((0..count).all(|j| row[j] == integers[j * count + i]));
+    }
     let (nan, one) = (Lanes::splat(simd, T::of(f64::NAN)), Lanes::splat(simd, T::ONE));
     assert!(nan.min(one).sum().to_f64().is_nan() && nan.max(one).sum().to_f64().is_nan());
 }

@@ -1,4 +1,4 @@
-//! The sums of many registers at once.
+//! Operations across the lanes of many registers at once.
 
 use pulp::Simd;
 
@@ -31,6 +31,27 @@ impl<S: Simd, T: Real> Lanes<S, T> {
         registers
     }
 
+    /// Transposes the square that the first [`COUNT`](Self::COUNT) registers form.
+    #[inline(always)]
+    pub fn transposed(mut registers: [Self; 16]) -> [Self; 16] {
+        registers = Self::round_of_transposition::<2>(registers);
+        registers = Self::round_of_transposition::<4>(registers);
+        registers = Self::round_of_transposition::<8>(registers);
+        Self::round_of_transposition::<16>(registers)
+    }
+
+    #[inline(always)]
+    fn round_of_transposition<const FROM: usize>(registers: [Self; 16]) -> [Self; 16] {
+        let mut dealt = registers;
+        if Self::COUNT >= FROM {
+            for i in 0..Self::COUNT / 2 {
+                let (a, b) = (registers[2 * i], registers[2 * i + 1]);
+                (dealt[i], dealt[Self::COUNT / 2 + i]) = (a.alternate::<0>(b), a.alternate::<1>(b));
+            }
+        }
+        dealt
+    }
+
     /// Every second lane of `self` and then of `other`, from lane `FIRST`.
     #[inline(always)]
     fn alternate<const FIRST: usize>(self, other: Self) -> Self {
@@ -46,6 +67,20 @@ impl<S: Simd, T: Real> Lanes<S, T> {
                 cast(f._mm512_permutex2var_ps(cast(a), cast(lanes), cast(b)))
             };
             return Self::from_raw(self.simd, raw);
+        }
+        #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
+        if let Some(v3) = (&self.simd as &dyn std::any::Any).downcast_ref::<pulp::x86::V3>() {
+            use bytemuck::cast;
+            let (a, b) = (cast(self.raw()), cast(other.raw()));
+            // A shuffle works within each half of the register, and leaves two quarters swapped.
+            let halves = match (Self::COUNT, FIRST) {
+                (4, 0) => v3.avx._mm256_shuffle_ps::<0b0100_0100>(a, b),
+                (4, _) => v3.avx._mm256_shuffle_ps::<0b1110_1110>(a, b),
+                (_, 0) => v3.avx._mm256_shuffle_ps::<0b1000_1000>(a, b),
+                (_, _) => v3.avx._mm256_shuffle_ps::<0b1101_1101>(a, b),
+            };
+            let raw = v3.avx2._mm256_permute4x64_pd::<0b1101_1000>(cast(halves));
+            return Self::from_raw(self.simd, cast(raw));
         }
         let (mut both, mut picked) = ([T::ZERO; 32], [T::ZERO; 16]);
         self.store(&mut both);
