@@ -39,14 +39,21 @@ fn every_link_has_its_page_and_heading() {
 }
 
 #[test]
-fn the_map_of_the_papers_names_real_tests() {
+fn the_map_of_the_papers_names_real_items_and_tests() {
     let sources = files(&root().join("crates"), "rs");
     let sources: String = sources.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let map = fs::read_to_string(root().join("docs/papers.md")).unwrap();
-    let tests: Vec<&str> =
-        map.lines().filter_map(|row| row.strip_suffix("` |")?.rsplit('`').next()).collect();
-    assert!(!tests.is_empty());
-    for test in tests {
-        assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
+    let rows = map.lines().filter(|row| row.contains("` | `")).map(|row| row.split('|').collect());
+    let rows: Vec<Vec<&str>> = rows.filter(|cells: &Vec<_>| cells.len() == 8).collect();
+    assert!(!rows.is_empty());
+    for cells in rows {
+        let names = |column: usize| cells[column].split('`').skip(1).step_by(2);
+        for item in names(3) {
+            let is_defined = |kind| sources.contains(&format!("pub {kind} {item}"));
+            assert!(["struct", "enum", "fn"].into_iter().any(is_defined), "there is no {item}");
+        }
+        for test in names(5) {
+            assert!(sources.contains(&format!("fn {test}(")), "there is no test {test}");
+        }
     }
 }

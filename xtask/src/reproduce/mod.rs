@@ -1,11 +1,13 @@
 //! `cargo xtask reproduce`: runs the claims, prints a table and writes the report.
 
+mod chapters;
 mod claim;
 mod draw;
 mod page;
 mod plot;
 
 use std::fs;
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -14,6 +16,8 @@ use serde::Serialize;
 
 pub use claim::{Claim, Finding, figure, largest, smallest};
 pub use plot::Plot;
+
+use chapters::CHAPTERS;
 
 use crate::{claims, shell};
 
@@ -45,21 +49,22 @@ impl Outcome {
         }
     }
 
-    fn print(&self) {
+    fn print(&self, out: &mut impl Write) -> io::Result<()> {
         let Claim { section, claim, .. } = self.claim;
-        println!("{section:<8} {:<19} {:>7.2}  {claim}", self.verdict(), self.seconds);
+        writeln!(out, "{section:<8} {:<19} {:>7.2}  {claim}", self.verdict(), self.seconds)?;
         if !self.holds {
-            println!("{:9}{}", "", self.finding.measured);
+            writeln!(out, "{:9}{}", "", self.finding.measured)?;
             for check in self.finding.checks.iter().filter(|check| !check.holds) {
-                println!("{:9}{}: {}", "", check.what, figure(check.measured));
+                writeln!(out, "{:9}{}: {}", "", check.what, figure(check.measured))?;
             }
         }
+        Ok(())
     }
 }
 
-/// A filter that starts with a digit names a section; any other is words of the claim.
+/// A filter is the number of a section, or words of the claim.
 fn selects(filter: &str, claim: &Claim) -> bool {
-    if filter.starts_with(|first: char| first.is_ascii_digit()) {
+    if filter.chars().all(|c| c.is_ascii_digit() || c == '.') {
         format!("{}.", claim.section).starts_with(&format!("{filter}."))
     } else {
         claim.section == filter || claim.claim.to_lowercase().contains(&filter.to_lowercase())
@@ -70,17 +75,18 @@ pub fn run(filter: Option<&str>) -> Result<()> {
     let all = claims::ALL.iter().copied().flatten();
     let mut chosen: Vec<_> = all.filter(|claim| filter.is_none_or(|f| selects(f, claim))).collect();
     ensure!(!chosen.is_empty(), "no claim matches {:?}", filter.unwrap_or_default());
-    chosen.sort_by_key(|claim| claim.section);
+    chosen.sort_by_key(|claim| (CHAPTERS.iter().position(|c| c.has(claim)), claim.section));
 
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}")?;
     let bar = ProgressBar::new(chosen.len() as u64).with_style(style);
-    println!("{:<8} {:<19} {:>7}  claim", "section", "verdict", "seconds");
+    let out = &mut io::stdout();
+    writeln!(out, "{:<8} {:<19} {:>7}  claim", "section", "verdict", "seconds")?;
     bar.enable_steady_tick(Duration::from_millis(250));
     let mut outcomes = Vec::new();
     for claim in chosen {
         bar.set_message(claim.claim);
         let outcome = Outcome::of(claim);
-        bar.suspend(|| outcome.print());
+        bar.suspend(|| outcome.print(out))?;
         bar.inc(1);
         outcomes.push(outcome);
     }
@@ -93,7 +99,41 @@ pub fn run(filter: Option<&str>) -> Result<()> {
     fs::write(folder.join("index.html"), page::render(&outcomes)?)?;
 
     let held = outcomes.iter().filter(|outcome| outcome.holds).count();
-    println!("\n{held} of {} claims hold: {}", outcomes.len(), folder.join("index.html").display());
+    let report = folder.join("index.html");
+    writeln!(out, "\n{held} of {} claims hold: {}", outcomes.len(), report.display())?;
     ensure!(held == outcomes.len(), "a claim does not hold");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn all() -> impl Iterator<Item = &'static Claim> {
+        claims::ALL.iter().copied().flatten()
+    }
+
+    #[test]
+    fn every_section_has_a_claim_and_every_claim_a_chapter() {
+        for section in CHAPTERS.iter().flat_map(|chapter| chapter.sections) {
+            assert!(all().any(|claim| claim.section == *section), "{section} has no claim");
+        }
+        for claim in all() {
+            assert!(CHAPTERS.iter().any(|chapter| chapter.has(claim)), "{}", claim.claim);
+        }
+    }
+
+    #[test]
+    fn the_map_of_the_papers_names_every_claim() {
+        let rows =
+            include_str!("../../../docs/papers.md").lines().filter(|row| row.contains("` | `"));
+        let cells = rows.filter_map(|row| row.split('|').nth(6)).map(str::trim);
+        let named: Vec<&str> = cells.flat_map(|cell| cell.split_terminator("; ")).collect();
+        for words in &named {
+            assert_eq!(all().filter(|claim| selects(words, claim)).count(), 1, "{words}");
+        }
+        for claim in all() {
+            assert!(named.iter().any(|words| selects(words, claim)), "{}", claim.claim);
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use html_escape::encode_text as escape;
 
+use super::chapters::CHAPTERS;
 use super::claim::Check;
 use super::{Outcome, figure};
 
@@ -35,7 +36,7 @@ fn check_row(check: &Check) -> Vec<String> {
 fn section(page: &mut String, index: usize, outcome: &Outcome) -> Result<()> {
     let Outcome { claim, finding, .. } = outcome;
     let (name, title) = (escape(claim.section), escape(claim.claim));
-    writeln!(page, "<section id=claim-{index}><h2><small>{name}</small> {title}</h2><dl>")?;
+    writeln!(page, "<section id=claim-{index}><h3><small>{name}</small> {title}</h3><dl>")?;
     writeln!(page, "<dt>The paper<dd>{}", escape(claim.paper))?;
     if let Some(correction) = claim.correction {
         writeln!(page, "<dt>Correction<dd>{}", escape(correction))?;
@@ -56,17 +57,26 @@ fn section(page: &mut String, index: usize, outcome: &Outcome) -> Result<()> {
 
 pub(super) fn render(outcomes: &[Outcome]) -> Result<String> {
     let held = outcomes.iter().filter(|outcome| outcome.holds).count();
-    let mut body = format!("<p><strong>{held} of {} claims hold.</strong></p>\n", outcomes.len());
-    let contents = outcomes.iter().enumerate().map(|(index, outcome)| {
-        vec![
-            escape(outcome.claim.section).into(),
-            format!("<a href=#claim-{index}>{}</a>", escape(outcome.claim.claim)),
-            badge(outcome.holds, outcome.verdict()),
-        ]
-    });
-    body += &table(&["Section", "Claim", "Verdict"], contents);
-    for (index, outcome) in outcomes.iter().enumerate() {
-        section(&mut body, index, outcome)?;
+    let corrected = outcomes.iter().filter(|o| o.holds && o.claim.correction.is_some()).count();
+    let summary = format!("{held} of {} claims hold, {corrected} as corrected.", outcomes.len());
+    let (mut contents, mut body) = (Vec::new(), String::new());
+    for chapter in &CHAPTERS {
+        let members = outcomes.iter().enumerate().filter(|(_, o)| chapter.has(o.claim));
+        for (place, (index, outcome)) in members.enumerate() {
+            if place == 0 {
+                let (title, story) = (escape(chapter.title), escape(chapter.story));
+                writeln!(body, "<h2>{title}</h2>\n<p>{story}</p>")?;
+                contents.push(vec![String::new(), format!("<b>{title}</b>"), String::new()]);
+            }
+            contents.push(vec![
+                escape(outcome.claim.section).into(),
+                format!("<a href=#claim-{index}>{}</a>", escape(outcome.claim.claim)),
+                badge(outcome.holds, outcome.verdict()),
+            ]);
+            section(&mut body, index, outcome)?;
+        }
     }
-    Ok(TEMPLATE.replace("<!-- claims -->", &body))
+    let contents = table(&["Section", "Claim", "Verdict"], contents.into_iter());
+    let page = format!("<p><strong>{summary}</strong></p>\n{contents}{body}");
+    Ok(TEMPLATE.replace("<!-- claims -->", &page))
 }
