@@ -1,11 +1,25 @@
-//! `cargo xtask bench`: the criterion suite, or the comparison with other libraries.
+//! `cargo xtask bench`: the criterion suite, or one of the two that time the Python package.
 
 use anyhow::Result;
 
 use crate::shell::{self, command};
 
-pub fn run(peers: bool, arguments: &[String]) -> Result<()> {
-    if !peers {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Compare the Python package with other libraries instead
+    #[arg(long, conflicts_with = "growth")]
+    peers: bool,
+    /// Measure how the Python package's time and memory grow with size instead
+    #[arg(long)]
+    growth: bool,
+    /// For criterion, a filter. Otherwise [SUITE ...] [--only REGEX], and with --peers also
+    /// [--wide] [--seed N]
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<String>,
+}
+
+pub fn run(Options { peers, growth, arguments }: Options) -> Result<()> {
+    if !peers && !growth {
         return shell::run(
             command(env!("CARGO"), "bench --package benches --benches --").args(arguments),
         );
@@ -14,7 +28,10 @@ pub fn run(peers: bool, arguments: &[String]) -> Result<()> {
     let install =
         "-m pip install --quiet --requirement benches/peers/requirements.txt ./crates/python";
     shell::run(&mut command(&python, install))?;
-    let mut score = command(&python, "benches/peers/score.py");
+    let script = if peers { "benches/peers/score.py" } else { "benches/growth/run.py" };
+    let mut timing = command(&python, script);
     // Either variable would hold the peers' BLAS to slower kernels.
-    shell::run(score.args(arguments).env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE"))
+    shell::run(
+        timing.args(arguments).env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE"),
+    )
 }

@@ -11,6 +11,9 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;
+    for narrower in ["avx2", "scalar"] {
+        shell::run(cargo("test --locked --quiet --tests").env("COVALUE_SIMD", narrower))?;
+    }
 
     let interpreter = shell::virtual_environment(&root().join("target/venv"))?;
     let python = |arguments| command(&interpreter, arguments);

@@ -1,6 +1,6 @@
 //! The project's commands. Run them as `cargo xtask COMMAND`.
 
-#![allow(clippy::print_stdout, clippy::print_stderr, reason = "this is the command line")]
+#![allow(clippy::print_stderr, reason = "this is the command line")]
 
 mod bench;
 mod ci;
@@ -20,14 +20,7 @@ enum Command {
         filter: Option<String>,
     },
     /// Time the solvers with criterion
-    Bench {
-        /// Compare the Python package with other libraries instead
-        #[arg(long)]
-        peers: bool,
-        /// For criterion, a filter; with --peers, [SUITE ...] [--only REGEX] [--seed N]
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<String>,
-    },
+    Bench(bench::Options),
     /// Run the linters, the tests in both languages, and the claims
     Ci,
     /// Install the last commit in each way that a user would, and run a solve
@@ -37,7 +30,7 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Reproduce { filter } => reproduce::run(filter.as_deref()),
-        Command::Bench { peers, arguments } => bench::run(peers, &arguments),
+        Command::Bench(options) => bench::run(options),
         Command::Ci => ci::run(),
         Command::Install => install::run(),
     }
