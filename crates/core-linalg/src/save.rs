@@ -190,9 +190,17 @@ macro_rules! saved {
 pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), SaveError> {
     let path = path.as_ref();
     let write = || {
+        // A link goes on pointing at the file, and the file keeps its permissions.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.into());
         // `File::create_new` gives the usual permissions; a temporary file's own are private.
         let mut file = tempfile::Builder::new()
             .make_in(path.parent().unwrap_or(path), |name| std::fs::File::create_new(name))?;
+        if let Ok(old) = path.metadata() {
+            if !old.is_file() {
+                return Err(io::Error::other("this is not a regular file"));
+            }
+            file.as_file().set_permissions(old.permissions())?;
+        }
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
@@ -247,6 +255,20 @@ mod tests {
         let loaded: [f64; 6] = NUMBERS.read(&path).unwrap();
         assert_eq!(loaded.map(f64::to_bits), numbers.map(f64::to_bits));
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_private_file_behind_a_link_stays_so() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        NUMBERS.write(&file, &1.0).unwrap();
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).unwrap();
+        symlink(&file, &link).unwrap();
+        NUMBERS.write(&link, &2.0).unwrap();
+        assert_eq!(NUMBERS.read::<f64>(&file).unwrap(), 2.0);
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
 
     #[test]
