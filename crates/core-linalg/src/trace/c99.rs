@@ -2,71 +2,84 @@
 
 use super::TraceError;
 use super::node::{Binary, Unary};
-use super::program::{Instruction, Program, Sum};
+use super::program::{Instruction, Program, Slot, Sum};
 
 const RESERVED: &str = "auto break case char const continue default do double else enum extern \
     float for goto if inline int long main register restrict return short signed sizeof static \
     struct switch typedef union unsigned void volatile while \
-    acos acosh asin asinh atan atan2 atanh cbrt cos cosh exp expm1 fabs floor fmax log log1p pow \
+    acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp expm1 fabs floor fmax log log1p pow \
     sin sinh sqrt tan tanh INFINITY NAN";
 
-pub(super) fn source(
-    program: &Program,
-    arguments: usize,
-    name: &str,
-) -> Result<String, TraceError> {
+pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<String, TraceError> {
     let is_identifier = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         && !RESERVED.split(' ').any(|word| word == name);
     if !is_identifier {
         return Err(TraceError::NotAnIdentifier(name.into()));
     }
-    let parameters: String = (0..arguments).map(|i| format!("const double *arg{i}, ")).collect();
+    let parameters: String = (0..sizes.len()).map(|i| format!("const double *arg{i}, ")).collect();
+    let arguments = sizes.iter().enumerate().map(|(i, &size)| (format!("arg{i}"), size));
+    let arrays =
+        arguments.chain([("out".into(), program.outputs), ("r".into(), program.registers)]);
     let mut lines = vec![format!("double r[{}];", program.registers.max(1))];
-    lines.extend((0..arguments).map(|i| format!("(void)arg{i};")));
-    lines.push("(void)r, (void)out;".into());
-    lines.extend(program.instructions.iter().map(|instruction| statement(program, instruction)));
+    let mut slots = Vec::new();
+    for (array, size) in arrays {
+        lines.push(format!("(void){array};"));
+        slots.extend((0..size).map(|i| format!("{array}[{i}]")));
+    }
+    lines.extend(program.instructions.iter().map(|instruction| statement(&slots, instruction)));
     Ok(format!(
         "static void {name}({parameters}double *out)\n{{\n    {}\n}}\n",
         lines.join("\n    ")
     ))
 }
 
-fn statement(program: &Program, instruction: &Instruction) -> String {
+fn statement(slots: &[String], instruction: &Instruction) -> String {
+    let at = |slot: Slot| &slots[slot as usize];
     match *instruction {
-        Instruction::Load { to, argument, entry, .. } => {
-            format!("r[{to}] = arg{argument}[{entry}];")
+        Instruction::Sum(Sum { to, constant, ref linear, ref products }) => {
+            let constant =
+                (constant != 0.0 || linear.len() + products.len() == 0).then(|| literal(constant));
+            let linear = linear.iter().map(|&(factor, a)| scaled(factor, at(a)));
+            let product = |&(factor, a, b): &_| scaled(factor, &format!("({} * {})", at(a), at(b)));
+            let terms = constant.into_iter().chain(linear).chain(products.iter().map(product));
+            format!("{} = {};", at(to), sum(terms))
         }
-        Instruction::Store { from, output, .. } => format!("out[{output}] = r[{from}];"),
-        Instruction::Sum { to, ref sum } => format!("r[{to}] = {};", polynomial(program, sum)),
-        Instruction::Unary { to, op, a } => format!("r[{to}] = {};", unary(op, &format!("r[{a}]"))),
+        // A result may take the place of an operand, so all are computed before any is stored.
+        Instruction::Rows { to, ref columns } => {
+            let (mut totals, mut stores) = (String::new(), String::new());
+            for (row, &to) in to.iter().enumerate() {
+                let terms = columns.iter().map(|(factors, a)| scaled(factors[row], at(*a)));
+                totals += &format!("const double t{row} = {};\n      ", sum(terms));
+                stores += &format!("{} = t{row}; ", at(to));
+            }
+            format!("{{ {totals}{stores}}}")
+        }
+        Instruction::Unary { to, op, a } => format!("{} = {};", at(to), unary(op, at(a))),
         Instruction::SinCos { sin, cos, a } => {
-            format!("{{ const double a = r[{a}]; r[{sin}] = sin(a); r[{cos}] = cos(a); }}")
+            format!("{{ const double a = {}; {} = sin(a); {} = cos(a); }}", at(a), at(sin), at(cos))
         }
         Instruction::Binary { to, op, a, b } => {
-            format!("r[{to}] = {};", binary(op, &format!("r[{a}]"), &format!("r[{b}]")))
+            format!("{} = {};", at(to), binary(op, at(a), at(b)))
         }
         Instruction::Select { to, condition, a, b } => {
-            format!("r[{to}] = r[{condition}] != 0.0 ? r[{a}] : r[{b}];")
+            format!("{} = {} != 0.0 ? {} : {};", at(to), at(condition), at(a), at(b))
         }
     }
 }
 
-fn polynomial(program: &Program, sum: &Sum) -> String {
-    let (linear, products) = program.terms(sum);
-    let scaled = |factor: f64, rest: String| match factor {
-        1.0 => rest,
+fn scaled(factor: f64, rest: &str) -> String {
+    match factor {
+        1.0 => rest.into(),
         -1.0 => format!("-{rest}"),
         _ => format!("{} * {rest}", literal(factor)),
-    };
-    let mut terms = Vec::new();
-    if sum.constant != 0.0 || linear.len() + products.len() == 0 {
-        terms.push(literal(sum.constant));
     }
-    terms.extend(linear.iter().map(|t| scaled(t.factor, format!("r[{}]", t.a))));
-    terms.extend(products.iter().map(|t| scaled(t.factor, format!("(r[{}] * r[{}])", t.a, t.b))));
+}
+
+fn sum(terms: impl Iterator<Item = String>) -> String {
     // C99 promises only 4095 characters a line.
-    let lines: Vec<_> = terms.chunks(3).map(|terms| terms.join(" + ")).collect();
+    let lines: Vec<_> =
+        terms.collect::<Vec<_>>().chunks(3).map(|terms| terms.join(" + ")).collect();
     lines.join("\n        + ").replace("+ -", "- ")
 }
 

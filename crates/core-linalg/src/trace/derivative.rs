@@ -1,6 +1,7 @@
 //! Reverse-mode differentiation. Derivatives are symbols too, and can be differentiated again.
 
 use std::collections::BTreeMap;
+use std::f64::consts::FRAC_2_SQRT_PI;
 
 use super::expr::{Expr, dot};
 use super::graph;
@@ -188,5 +189,7 @@ fn slope(op: Unary, a: Expr, y: Expr) -> Expr {
         Unary::Atanh => (1.0 - a * a).recip(),
         Unary::Sigmoid => y * (1.0 - y),
         Unary::Softplus => a.sigmoid(),
+        Unary::Erf => FRAC_2_SQRT_PI * (-a * a).exp(),
+        Unary::Erfc => -FRAC_2_SQRT_PI * (-a * a).exp(),
     }
 }

@@ -1,10 +1,9 @@
-//! The symbolic scalar, and the simplifications made as it is computed with.
+//! The symbolic scalar, and its functions.
 
-use std::iter::{Product, Sum};
-use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
+use std::f64::consts::{LN_2, LN_10, PI};
 
 use super::graph::{self, Cone, record};
-use super::node::{Binary, Bits, Id, Node, Unary};
+use super::node::{Binary, Id, Node, Unary};
 
 /// A real number that is not known yet: a constant, or a function of a trace's arguments.
 ///
@@ -26,6 +25,12 @@ pub fn dot<A: Into<Expr> + Copy, B: Into<Expr> + Copy>(a: &[A], b: &[B]) -> Expr
         return graph::misuse(format!("dot of {} entries with {}", a.len(), b.len()), 1)[0];
     }
     a.iter().zip(b).map(|(&a, &b)| a.into() * b.into()).sum()
+}
+
+/// The Euclidean length. Its derivative at zero is zero, so that `norm(v) * v` has one there.
+pub fn norm(entries: &[Expr]) -> Expr {
+    let square = dot(entries, entries);
+    square.select(square.sqrt(), 0.0)
 }
 
 macro_rules! unary_methods {
@@ -102,6 +107,80 @@ impl Expr {
         sigmoid => Sigmoid,
         /// ln(1 + eˣ), without overflow.
         softplus => Softplus,
+        /// The error function.
+        erf => Erf,
+        /// 1 − erf x, accurate for large x.
+        erfc => Erfc,
+    }
+
+    /// The sine and the cosine.
+    pub fn sin_cos(self) -> (Self, Self) {
+        (self.sin(), self.cos())
+    }
+
+    /// 2ˣ.
+    pub fn exp2(self) -> Self {
+        (LN_2 * self).exp()
+    }
+
+    /// The logarithm to a base.
+    pub fn log(self, base: impl Into<Self>) -> Self {
+        self.ln() / base.into().ln()
+    }
+
+    /// The logarithm to base 2.
+    pub fn log2(self) -> Self {
+        self.ln() / LN_2
+    }
+
+    /// The logarithm to base 10.
+    pub fn log10(self) -> Self {
+        self.ln() / LN_10
+    }
+
+    /// From degrees.
+    pub fn to_radians(self) -> Self {
+        self * (PI / 180.0)
+    }
+
+    /// From radians.
+    pub fn to_degrees(self) -> Self {
+        self * (180.0 / PI)
+    }
+
+    /// `self * factor + addend`.
+    pub fn mul_add(self, factor: impl Into<Self>, addend: impl Into<Self>) -> Self {
+        self * factor.into() + addend.into()
+    }
+
+    /// −1 below zero, else 1.
+    pub fn signum(self) -> Self {
+        self.sign().select(self.sign(), 1.0)
+    }
+
+    /// The size of this, with the [`signum`](Self::signum) of `sign`.
+    pub fn copysign(self, sign: impl Into<Self>) -> Self {
+        self.abs() * sign.into().signum()
+    }
+
+    /// The smallest integer not below this.
+    pub fn ceil(self) -> Self {
+        -(-self).floor()
+    }
+
+    /// The integer part.
+    pub fn trunc(self) -> Self {
+        self.sign() * self.abs().floor()
+    }
+
+    /// What is left without the integer part.
+    pub fn fract(self) -> Self {
+        self - self.trunc()
+    }
+
+    /// The nearest integer; halves go away from zero.
+    pub fn round(self) -> Self {
+        self.trunc() + (2.0 * self.fract()).trunc()
     }
 
     /// 1 / x.
@@ -135,9 +214,9 @@ impl Expr {
         self.binary(Binary::Atan2, x.into())
     }
 
-    /// √(x² + y²).
+    /// √(x² + y²), as [`norm`] has it.
     pub fn hypot(self, other: impl Into<Self>) -> Self {
-        (self.powi(2) + other.into().powi(2)).sqrt()
+        norm(&[self, other.into()])
     }
 
     /// The remainder in [0, `period`), for a positive period.
@@ -218,145 +297,5 @@ impl Expr {
 
     fn bounded(self, op: Binary, bound: Self, no_bound: f64) -> Self {
         if bound.is(no_bound.into()) || bound.is(self) { self } else { self.binary(op, bound) }
-    }
-
-    /// This as a constant factor times the rest.
-    fn factored(self) -> (f64, Self) {
-        if let Some(value) = self.as_constant() {
-            return (value, 1.0.into());
-        }
-        graph::with(|graph| match graph.id(self).map(|id| graph.nodes()[id as usize]) {
-            Some(Node::Scale(factor, rest)) => (factor.get(), graph.expr(rest)),
-            _ => (1.0, self),
-        })
-    }
-
-    /// The inverse of `factored`.
-    fn scaled(self, factor: f64) -> Self {
-        match (self.as_constant(), factor) {
-            (Some(value), _) => (value * factor).into(),
-            (None, 0.0) => Self::default(),
-            (None, 1.0) => self,
-            (None, _) => record([self], |[a]| Node::Scale(Bits::of(factor), a)),
-        }
-    }
-}
-
-impl From<f64> for Expr {
-    fn from(value: f64) -> Self {
-        Self(Value::Constant(value))
-    }
-}
-
-impl Default for Expr {
-    fn default() -> Self {
-        0.0.into()
-    }
-}
-
-impl Add for Expr {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        let ((c, a), (d, b)) = (self.factored(), other.factored());
-        match (c, d) {
-            (0.0, _) => other,
-            (_, 0.0) => self,
-            _ if a.is(b) => a.scaled(c + d),
-            _ => record([self, other], |[a, b]| Node::Add(a.min(b), a.max(b))),
-        }
-    }
-}
-
-impl Mul for Expr {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        let ((c, a), (d, b)) = (self.factored(), other.factored());
-        match (a.as_constant(), b.as_constant()) {
-            _ if c == 0.0 || d == 0.0 => Self::default(),
-            (Some(_), _) => b.scaled(c * d),
-            (_, Some(_)) => a.scaled(c * d),
-            _ => record([a, b], |[a, b]| Node::Mul(a.min(b), a.max(b))).scaled(c * d),
-        }
-    }
-}
-
-impl Div for Expr {
-    type Output = Self;
-
-    fn div(self, other: Self) -> Self {
-        match (self.as_constant(), other.as_constant()) {
-            (Some(0.0), None) => self,
-            (None, Some(divisor)) if divisor.recip().is_normal() => self.mul(divisor.recip()),
-            _ => self.binary(Binary::Div, other),
-        }
-    }
-}
-
-impl Neg for Expr {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        self * -1.0
-    }
-}
-
-impl Sub for Expr {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self + -other
-    }
-}
-
-macro_rules! mixed_operators {
-    ($($Op:ident $op:ident $Assign:ident $assign:ident,)*) => {$(
-        impl $Op<f64> for Expr {
-            type Output = Expr;
-
-            fn $op(self, other: f64) -> Expr {
-                self.$op(Expr::from(other))
-            }
-        }
-
-        impl $Op<Expr> for f64 {
-            type Output = Expr;
-
-            fn $op(self, other: Expr) -> Expr {
-                Expr::from(self).$op(other)
-            }
-        }
-
-        impl<T: Into<Expr>> $Assign<T> for Expr {
-            fn $assign(&mut self, other: T) {
-                *self = (*self).$op(other.into());
-            }
-        }
-    )*};
-}
-
-mixed_operators! {
-    Add add AddAssign add_assign,
-    Sub sub SubAssign sub_assign,
-    Mul mul MulAssign mul_assign,
-    Div div DivAssign div_assign,
-}
-
-impl Sum for Expr {
-    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
-        terms.fold(Self::default(), Add::add)
-    }
-}
-
-impl<'a> Sum<&'a Expr> for Expr {
-    fn sum<I: Iterator<Item = &'a Self>>(terms: I) -> Self {
-        terms.copied().sum()
-    }
-}
-
-impl Product for Expr {
-    fn product<I: Iterator<Item = Self>>(factors: I) -> Self {
-        factors.fold(1.0.into(), Mul::mul)
     }
 }

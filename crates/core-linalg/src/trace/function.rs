@@ -1,47 +1,30 @@
-//! A finished trace: its structure, its evaluation, and its saved form.
+//! A finished trace: its evaluation and its saved form.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::block::{self, Batch, Layout};
+use super::batch::{Batch, Layout, Workspace};
 use super::expr::Expr;
-use super::graph::{self, Cone, MAX_OPERATIONS, Recording};
+use super::graph::{self, MAX_OPERATIONS, Recording};
 use super::node::{Binary, Id, Node};
 use super::program::Program;
-use super::{TraceError, c99, point};
-use crate::simd::{self, Aligned};
+use super::{TraceError, c99};
+use crate::save::{Format, SaveError};
+
+const FORMAT: Format = Format { kind: "traced-function", version: 1 };
 
 /// A recorded function from several vectors to one. Clones share their storage.
 #[derive(Clone)]
-pub struct Function(Arc<(Definition, Program)>);
+pub struct Function(Arc<(Definition, OnceLock<Program>)>);
 
 /// What is saved. The first nodes are the entries of the arguments, in order.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Definition {
-    arguments: Vec<usize>,
-    nodes: Vec<Node>,
-    outputs: Vec<Id>,
-}
-
-/// Scratch memory for evaluation. It grows on first use, and serves any function.
-#[derive(Debug, Clone, Default)]
-pub struct Workspace {
-    places: Vec<usize>,
-    numbers: Aligned<f64>,
-}
-
-impl Workspace {
-    /// Room for `registers` of `width` numbers.
-    #[inline]
-    fn with_room(&mut self, registers: usize, width: usize) -> (&mut [usize], &mut [f64]) {
-        if self.places.len() < registers {
-            self.places.resize(registers, 0);
-        }
-        self.numbers.resize(registers * width);
-        (&mut self.places[..registers], &mut self.numbers)
-    }
+pub(super) struct Definition {
+    pub arguments: Vec<usize>,
+    pub nodes: Vec<Node>,
+    pub outputs: Vec<Id>,
 }
 
 impl Function {
@@ -65,22 +48,23 @@ impl Function {
         let symbols: Vec<_> = sizes.iter().map(|&size| graph::inputs(size)).collect();
         let outputs = body(&symbols.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
         let (nodes, outputs) = graph::with(|graph| graph.extract(&symbols.concat(), &outputs))?;
-        Ok(Self::compile(Definition { arguments: sizes.to_vec(), nodes, outputs }))
+        Ok(Self::new(Definition { arguments: sizes.to_vec(), nodes, outputs }))
     }
 
-    fn compile(definition: Definition) -> Self {
-        let program = Program::new(&definition.arguments, &definition.nodes, &definition.outputs);
-        Self(Arc::new((definition, program)))
+    fn new(definition: Definition) -> Self {
+        Self(Arc::new((definition, OnceLock::new())))
     }
 
     #[inline]
-    fn definition(&self) -> &Definition {
+    pub(super) fn definition(&self) -> &Definition {
         &self.0.0
     }
 
+    /// It is compiled on first use, since most functions are only called by other traces.
     #[inline]
     fn program(&self) -> &Program {
-        &self.0.1
+        let Definition { arguments, nodes, outputs } = self.definition();
+        self.0.1.get_or_init(|| Program::new(arguments.iter().sum(), nodes, outputs))
     }
 
     /// The length of each argument.
@@ -97,7 +81,7 @@ impl Function {
 
     /// Roughly the floating-point operations in one evaluation.
     pub fn operations(&self) -> usize {
-        self.program().operations()
+        self.program().operations
     }
 
     /// Applies this to symbols or constants, as part of the function that is being traced.
@@ -127,58 +111,6 @@ impl Function {
         outputs.iter().map(|&id| values[id as usize]).collect()
     }
 
-    /// The degree of the outputs as polynomials in one argument, whatever their coefficients are:
-    /// 0 if they ignore it, 1 if they are affine in it, `None` if they are not written as polynomials.
-    pub fn degree(&self, argument: usize) -> Option<u32> {
-        let Definition { nodes, outputs, .. } = self.definition();
-        let entries = self.entries(argument);
-        let mut degrees: Vec<Option<u32>> = Vec::with_capacity(nodes.len());
-        for node in nodes {
-            let of = |id: Id| degrees[id as usize];
-            let larger = |a, b| Some(of(a)?.max(of(b)?));
-            degrees.push(match *node {
-                Node::Input(id) => Some(entries.contains(&(id as usize)).into()),
-                Node::Scale(_, a) => of(a),
-                Node::Add(a, b) => larger(a, b),
-                Node::Mul(a, b) => of(a).zip(of(b)).and_then(|(a, b)| a.checked_add(b)),
-                Node::Binary(Binary::Div, a, b) if of(b) == Some(0) => of(a),
-                Node::Select(condition, a, b) if of(condition) == Some(0) => larger(a, b),
-                _ => node.operands().all(|operand| of(operand) == Some(0)).then_some(0),
-            });
-        }
-        outputs.iter().try_fold(0, |most, &id| Some(degrees[id as usize]?.max(most)))
-    }
-
-    /// For each output, the entries of one argument that it depends on, in increasing order.
-    pub fn dependencies(&self, argument: usize) -> Vec<Vec<usize>> {
-        let Definition { nodes, outputs, .. } = self.definition();
-        let (entries, mut cone) = (self.entries(argument), Cone::new(nodes));
-        let read_by = |&output: &Id| {
-            let ids = cone.of(&[output]).into_iter().map(|id| id as usize);
-            let mut read: Vec<_> =
-                ids.filter(|id| entries.contains(id)).map(|id| id - entries.start).collect();
-            read.sort_unstable();
-            read
-        };
-        outputs.iter().map(read_by).collect()
-    }
-
-    /// For each output, its value if it is a constant.
-    pub fn constants(&self) -> Vec<Option<f64>> {
-        let Definition { nodes, outputs, .. } = self.definition();
-        let constant = |&id: &Id| match nodes[id as usize] {
-            Node::Constant(value) => Some(value.get()),
-            _ => None,
-        };
-        outputs.iter().map(constant).collect()
-    }
-
-    /// The nodes that are an argument's entries. There are none past the last argument.
-    fn entries(&self, argument: usize) -> std::ops::Range<usize> {
-        let before = |count: usize| self.arguments().iter().take(count).sum();
-        before(argument)..before(argument.saturating_add(1))
-    }
-
     /// The value at one point, in a new vector. Panics as [`eval`](Self::eval) does.
     pub fn at(&self, arguments: &[&[f64]]) -> Vec<f64> {
         let mut out = vec![0.0; self.outputs()];
@@ -191,13 +123,7 @@ impl Function {
     /// # Panics
     /// If a slice has the wrong length.
     pub fn eval(&self, workspace: &mut Workspace, arguments: &[&[f64]], out: &mut [f64]) {
-        self.assert_lengths(1, arguments, out);
-        point::run(
-            self.program(),
-            workspace.with_room(self.program().registers, 1).1,
-            arguments,
-            out,
-        );
+        self.eval_block(workspace, 1, arguments, out);
     }
 
     /// Evaluates `count` samples in SIMD lanes. Entry `i` of sample `s` is at `i * count + s`, in
@@ -212,7 +138,7 @@ impl Function {
         arguments: &[&[f64]],
         out: &mut [f64],
     ) {
-        self.eval_many(workspace, count, Layout::Components, arguments, out);
+        self.run(workspace, [count, 1], Layout::Components, arguments, out);
     }
 
     /// Like [`eval_block`](Self::eval_block), with the entries of each sample next to each other.
@@ -223,45 +149,62 @@ impl Function {
         arguments: &[&[f64]],
         out: &mut [f64],
     ) {
-        self.eval_many(workspace, count, Layout::Rows, arguments, out);
+        self.run(workspace, [count, 1], Layout::Rows, arguments, out);
     }
 
-    fn eval_many(
+    /// Applies this `steps` times to `count` samples, feeding each result back as the first argument.
+    ///
+    /// Blocks are laid out as for [`eval_block`](Self::eval_block). The first argument is the start,
+    /// and each other holds a block or a shared point for every step.
+    ///
+    /// # Panics
+    /// If a slice has the wrong length, there are no steps, or the result cannot be fed back.
+    pub fn iterate(
         &self,
         workspace: &mut Workspace,
         count: usize,
+        steps: usize,
+        arguments: &[&[f64]],
+        out: &mut [f64],
+    ) {
+        let feeds_back = self.arguments().first() == Some(&self.outputs());
+        assert!(steps > 0 && feeds_back, "{self:?} cannot be applied {steps} times");
+        self.run(workspace, [count, steps], Layout::Components, arguments, out);
+    }
+
+    fn run(
+        &self,
+        workspace: &mut Workspace,
+        [count, steps]: [usize; 2],
         layout: Layout,
         arguments: &[&[f64]],
         out: &mut [f64],
     ) {
-        if count == 1 {
-            return self.eval(workspace, arguments, out);
-        }
-        self.assert_lengths(count, arguments, out);
-        let (program, sizes, outputs) = (self.program(), self.arguments(), self.outputs());
-        let registers = workspace.with_room(program.registers, block::strip(program));
-        let batch = Batch { count, layout, sizes, arguments, outputs, out };
-        simd::dispatch!(|simd| block::run(simd, program, registers, batch));
-    }
-
-    #[inline]
-    fn assert_lengths(&self, count: usize, arguments: &[&[f64]], out: &[f64]) {
         let sizes = self.arguments();
         let holds_all = |data: &[f64], size: usize| size.checked_mul(count) == Some(data.len());
-        let fits = |(data, &size): (&&[f64], &usize)| data.len() == size || holds_all(data, size);
+        let fits = |(argument, (data, &size)): (usize, (&&[f64], &usize))| {
+            let size = if argument == 0 { size } else { size.saturating_mul(steps) };
+            data.len() == size || holds_all(data, size)
+        };
         assert!(
             arguments.len() == sizes.len()
-                && arguments.iter().zip(sizes).all(fits)
+                && arguments.iter().zip(sizes).enumerate().all(fits)
                 && holds_all(out, self.outputs()),
             "the slices do not hold {count} samples of {self:?}"
         );
+        Batch { count, steps, layout, sizes, arguments }.run(self.program(), workspace, out);
     }
 
     /// C99 source for `static void name(const double *arg0, ..., double *out)`. It needs `<math.h>`,
     /// and `out` must not overlap an argument.
     pub fn to_c(&self, name: &str) -> Result<String, TraceError> {
-        c99::source(self.program(), self.arguments().len(), name)
+        c99::source(self.program(), self.arguments(), name)
     }
+}
+
+#[allow(clippy::needless_question_mark, reason = "the macro converts errors for other crates")]
+impl Function {
+    crate::saved!(FORMAT, SaveError);
 }
 
 fn total(sizes: &[usize]) -> Option<usize> {
@@ -302,7 +245,7 @@ impl<'de> Deserialize<'de> for Function {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let definition = Definition::deserialize(deserializer)?;
         definition.validate().map_err(|why| serde::de::Error::custom(TraceError::Damaged(why)))?;
-        Ok(Self::compile(definition))
+        Ok(Self::new(definition))
     }
 }
 

@@ -5,12 +5,12 @@
 //! its trace, or sent to another thread, is recognised.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::TraceError;
 use super::expr::{Expr, Value};
 use super::node::{Bits, Id, Node};
+use super::{HashMap, TraceError};
 
 /// The most operations that a trace may record, derivatives included: about 1 GB of memory.
 pub const MAX_OPERATIONS: usize = 1 << 24;
@@ -52,13 +52,7 @@ pub(super) fn record<const N: usize>(
 
 /// New independent variables.
 pub(super) fn inputs(count: usize) -> Vec<Expr> {
-    with(|graph| {
-        let mut input = || {
-            let id = graph.push(Node::Input(graph.nodes.len() as Id));
-            id.map_or(STRAY, |id| graph.expr(id))
-        };
-        (0..count).map(|_| input()).collect()
-    })
+    with(|graph| (0..count).map(|_| graph.input()).collect())
 }
 
 /// Makes the current trace fail, and returns `count` placeholders for the results.
@@ -100,23 +94,31 @@ impl Graph {
     }
 
     fn intern(&mut self, node: Node) -> Option<Id> {
-        if let Some(&id) = self.known.get(&node) {
-            return Some(id);
+        let has_room = self.has_room();
+        match self.known.entry(node) {
+            Entry::Occupied(known) => Some(*known.get()),
+            Entry::Vacant(new) => has_room.then(|| {
+                self.nodes.push(node);
+                *new.insert(self.nodes.len() as Id - 1)
+            }),
         }
-        let id = self.push(node)?;
-        self.known.insert(node, id);
-        Some(id)
     }
 
-    fn push(&mut self, node: Node) -> Option<Id> {
-        if self.nodes.len() == MAX_OPERATIONS {
-            self.fault.get_or_insert(TraceError::TooLarge);
-            return None;
+    fn input(&mut self) -> Expr {
+        if !self.has_room() {
+            return STRAY;
         }
-        (self.epoch != 0).then(|| {
-            self.nodes.push(node);
-            self.nodes.len() as Id - 1
-        })
+        let id = self.nodes.len() as Id;
+        self.nodes.push(Node::Input(id));
+        self.expr(id)
+    }
+
+    fn has_room(&mut self) -> bool {
+        let is_full = self.nodes.len() == MAX_OPERATIONS;
+        if is_full {
+            self.fault.get_or_insert(TraceError::TooLarge);
+        }
+        self.epoch != 0 && !is_full
     }
 
     /// The inputs, then the nodes that the outputs need, renumbered; and the outputs' new places.
@@ -134,10 +136,16 @@ impl Graph {
         }
         let (inputs, outputs) = ends.ok_or(TraceError::ForeignSymbol)?;
 
-        let mut needed = Cone::new(&self.nodes).of(&outputs);
-        needed.sort_unstable();
+        let mut is_needed = vec![false; self.nodes.len()];
+        outputs.iter().for_each(|&id| is_needed[id as usize] = true);
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if is_needed[id] {
+                node.operands().for_each(|operand| is_needed[operand as usize] = true);
+            }
+        }
+        let needed = (0..self.nodes.len() as Id).filter(|&id| is_needed[id as usize]);
         let mut new = vec![None; self.nodes.len()];
-        let mut nodes = Vec::with_capacity(inputs.len() + needed.len());
+        let mut nodes = Vec::with_capacity(inputs.len() + needed.clone().count());
         for (rank, id) in inputs.iter().copied().chain(needed).enumerate() {
             let node = self.nodes[id as usize];
             if new[id as usize].is_some() {

@@ -17,24 +17,31 @@
 //! Simplification follows the algebra of real numbers: `0 * x` is zero whatever `x` is, and sums and
 //! constant factors may be reordered, which changes only the rounding.
 
-mod block;
+mod batch;
 mod c99;
 mod derivative;
 mod expr;
 mod function;
 mod graph;
+mod lowering;
+mod machine;
+mod matrix;
 mod node;
+mod operators;
 mod point;
 mod program;
-mod registers;
+mod strip;
+mod structure;
 
-pub use block::LANES;
+pub use batch::{LANES, Workspace};
 pub use derivative::{gradient, jacobian, jvp, vjp};
-pub use expr::{Expr, dot};
-pub use function::{Function, Workspace};
+pub use expr::{Expr, dot, norm};
+pub use function::Function;
 pub use graph::MAX_OPERATIONS;
 
 use crate::check::{Fault, InputError};
+
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// Why a function could not be recorded, loaded or written out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -84,6 +84,8 @@ pub(super) enum Unary {
     Atanh,
     Sigmoid,
     Softplus,
+    Erf,
+    Erfc,
 }
 
 impl Unary {
@@ -114,6 +116,8 @@ impl Unary {
             Self::Atanh => a.atanh(),
             Self::Sigmoid => 1.0 / (1.0 + (-a).exp()),
             Self::Softplus => a.max(0.0) + (-a.abs()).exp().ln_1p(),
+            Self::Erf => libm::erf(a),
+            Self::Erfc => libm::erfc(a),
         }
     }
 }

@@ -1,44 +1,61 @@
-//! Runs a program on one point.
+//! Runs a program on one point, whose slots are plain numbers.
 
-use super::program::{Instruction, Program, Term};
+use super::program::{Instruction, Program, ROWS, Sum};
 
-pub(super) fn run(program: &Program, r: &mut [f64], arguments: &[&[f64]], out: &mut [f64]) {
-    for instruction in &program.instructions {
-        let (to, value) = match *instruction {
-            Instruction::Load { to, argument, entry, .. } => {
-                (to, arguments[argument as usize][entry as usize])
+/// Runs the program `steps` times, as [`Batch`](super::batch::Batch) describes.
+pub(super) fn run(
+    program: &Program,
+    (sizes, arguments): (&[usize], &[&[f64]]),
+    steps: usize,
+    slots: &mut [f64],
+    out: &mut [f64],
+) {
+    // A single number is not worth a call.
+    let copy = |from: &[f64], to: &mut [f64]| match (from, to) {
+        ([from], [to]) => *to = *from,
+        (from, to) => to.copy_from_slice(from),
+    };
+    for step in 0..steps {
+        let mut end = 0;
+        for (argument, (&size, &data)) in sizes.iter().zip(arguments).enumerate() {
+            let from = if argument == 0 && step > 0 { &*out } else { &data[step * size..][..size] };
+            if size > 0 {
+                copy(from, &mut slots[end..][..size]);
             }
-            Instruction::Store { from, output, .. } => {
-                out[output as usize] = r[from as usize];
-                continue;
-            }
-            Instruction::Sum { to, ref sum } => {
-                let (linear, products) = program.terms(sum);
-                let product = |t: &Term| t.factor * (r[t.a as usize] * r[t.b as usize]);
-                let total = add_linear(sum.constant, linear, r);
-                (to, products.iter().fold(total, |total, term| total + product(term)))
-            }
-            Instruction::Unary { to, op, a } => (to, op.apply(r[a as usize])),
-            Instruction::SinCos { sin, cos, a } => {
-                let values = r[a as usize].sin_cos();
-                r[sin as usize] = values.0;
-                (cos, values.1)
-            }
-            Instruction::Binary { to, op, a, b } => (to, op.apply(r[a as usize], r[b as usize])),
-            Instruction::Select { to, condition, a, b } => {
-                (to, r[if r[condition as usize] != 0.0 { a } else { b } as usize])
-            }
-        };
-        r[to as usize] = value;
+            end += size;
+        }
+        program.instructions.iter().for_each(|instruction| execute(instruction, slots));
+        copy(&slots[end..][..out.len()], out);
     }
 }
 
-/// Adds four terms among themselves first, so that a long sum does not wait on every addition.
 #[inline(always)]
-fn add_linear(start: f64, terms: &[Term], r: &[f64]) -> f64 {
-    let value = |term: &Term| term.factor * r[term.a as usize];
-    let (fours, rest) = terms.as_chunks::<4>();
-    let four = |[a, b, c, d]: &[Term; 4]| (value(a) + value(b)) + (value(c) + value(d));
-    let total = fours.iter().fold(start, |total, terms| total + four(terms));
-    rest.iter().fold(total, |total, term| total + value(term))
+fn execute(instruction: &Instruction, r: &mut [f64]) {
+    let (to, value) = match *instruction {
+        Instruction::Sum(Sum { to, constant, ref linear, ref products }) => {
+            let total = linear.iter().fold(constant, |sum, &(c, a)| sum + c * r[a as usize]);
+            let add = |sum, &(c, a, b): &(f64, _, _)| sum + c * (r[a as usize] * r[b as usize]);
+            (to, products.iter().fold(total, add))
+        }
+        Instruction::Rows { to, ref columns } => {
+            let add = |totals: [f64; ROWS], &(factors, a): &([f64; ROWS], _)| {
+                std::array::from_fn(|row| totals[row] + factors[row] * r[a as usize])
+            };
+            for (to, total) in to.into_iter().zip(columns.iter().fold([0.0; ROWS], add)) {
+                r[to as usize] = total;
+            }
+            return;
+        }
+        Instruction::Unary { to, op, a } => (to, op.apply(r[a as usize])),
+        Instruction::SinCos { sin, cos, a } => {
+            let values = r[a as usize].sin_cos();
+            r[sin as usize] = values.0;
+            (cos, values.1)
+        }
+        Instruction::Binary { to, op, a, b } => (to, op.apply(r[a as usize], r[b as usize])),
+        Instruction::Select { to, condition, a, b } => {
+            (to, r[if r[condition as usize] != 0.0 { a } else { b } as usize])
+        }
+    };
+    r[to as usize] = value;
 }

@@ -74,6 +74,13 @@ fn piecewise_functions_have_the_derivatives_of_their_pieces() {
 }
 
 #[test]
+fn the_error_function_has_its_tabulated_value_and_slopes() {
+    let (value, slope) = (0.842_700_792_949_714_9, 0.415_107_497_420_594_7);
+    assert_close(&jet(Expr::erf, 1.0), &[value, slope, -2.0 * slope], 1e-15);
+    assert_close(&jet(Expr::erfc, 1.0), &[1.0 - value, -slope, 2.0 * slope], 1e-15);
+}
+
+#[test]
 fn softplus_is_smooth_at_zero_and_finite_far_out() {
     assert_close(&jet(Expr::softplus, 0.0), &[2f64.ln(), 0.5, 0.25], 1e-15);
     assert_eq!(jet(Expr::softplus, 1000.0), [1000.0, 1.0, 0.0]);
@@ -93,4 +100,14 @@ fn a_dense_adjoint_costs_two_products() {
     let slope = |row: &[f64]| 0.5 / (0.01 * row.iter().sum::<f64>()).cosh().powi(2);
     let expected: Vec<f64> = (0..n).map(|j| q.chunks(n).map(|r| slope(r) * r[j]).sum()).collect();
     assert_close(&adjoint.at(&[&x, &p]), &expected, 1e-12);
+}
+
+#[test]
+fn squared_norms_and_drag_are_differentiable_at_rest() {
+    let f = Function::trace([2], |[v]| {
+        let (speed, size) = (core_linalg::trace::norm(v), v[0].abs());
+        let hessian = jacobian(&gradient(0.5 * speed.powi(2) + size * size, v), v);
+        [hessian, gradient(speed * v[0], v)].concat()
+    });
+    assert_eq!(f.unwrap().at(&[&[0.0, 0.0]]), [3.0, 0.0, 0.0, 1.0, 0.0, 0.0]);
 }

@@ -1,7 +1,6 @@
 use std::process::Command;
 
-use core_linalg::save::Format;
-use core_linalg::trace::{Expr, Function, Workspace};
+use core_linalg::trace::{Expr, Function, Workspace, dot};
 use proptest::prelude::*;
 
 use crate::assert_close;
@@ -34,6 +33,43 @@ proptest! {
         assert_close(&out, &transposed(&expected, OUTPUTS), 1e-11);
     }
 
+    /// Rows that share operands are computed together, whatever else they hold.
+    #[test]
+    fn matrices_with_holes_equal_plain_arithmetic(
+        rows in 1..14usize,
+        columns in 8..30usize,
+        holes in 5..200usize,
+        count in 1..100usize,
+    ) {
+        let entry = |k: usize| if k % holes == 3 { 0.0 } else { (k as f64).sin() };
+        let row = |i: usize| (0..columns).map(|j| entry(i * columns + j)).collect::<Vec<_>>();
+        let body = |[x]: [&[Expr]; 1]| -> Vec<Expr> {
+            let bent: Vec<Expr> = x.iter().map(|x| x.tanh()).collect();
+            (0..rows).map(|i| dot(&row(i), &bent) + x[i % 8] + x[0] * x[i % 5]).collect()
+        };
+        let x: Vec<f64> = (0..count * columns).map(|k| (k as f64).cos()).collect();
+        let on_numbers = |x: &[f64]| body([&x.iter().map(Expr::from).collect::<Vec<_>>()]);
+        let expected: Vec<f64> =
+            x.chunks(columns).flat_map(on_numbers).filter_map(Expr::as_constant).collect();
+        let (f, mut out) = (Function::trace([columns], body).unwrap(), vec![0.0; count * rows]);
+        f.eval_block(&mut Workspace::default(), count, &[&transposed(&x, columns)], &mut out);
+        assert_close(&transposed(&out, count), &expected, 1e-12);
+    }
+
+    #[test]
+    fn iterating_equals_repeated_evaluation(count in 1..300usize, steps in 1..6usize) {
+        let f = Function::trace([3, 1, 2], |[x, t, z]| [x[1], x[0].sin() + t[0] * z[1], z[0] - x[2]]);
+        let (f, workspace) = (f.unwrap(), &mut Workspace::default());
+        let numbers = |length: usize| (0..length).map(|k| (k as f64).cos()).collect::<Vec<_>>();
+        let (mut x, times, z) = (numbers(3 * count), numbers(steps), numbers(2 * count * steps));
+        let mut found = vec![0.0; x.len()];
+        f.iterate(workspace, count, steps, &[&x, &times, &z], &mut found);
+        for (t, z) in times.chunks(1).zip(z.chunks(2 * count)) {
+            f.eval_block(workspace, count, &[&x.clone(), t, z], &mut x);
+        }
+        prop_assert_eq!(found, x);
+    }
+
     /// Whatever a changed file holds, it is refused or runs safely.
     #[test]
     fn altered_definitions_are_refused_or_harmless(recipe in recipe(), at: usize, digit in 0..10u8) {
@@ -53,14 +89,16 @@ fn everything() -> Function {
         Expr::abs, Expr::sign, Expr::floor, Expr::sqrt, Expr::cbrt, Expr::exp, Expr::exp_m1,
         Expr::ln, Expr::ln_1p, Expr::sin, Expr::cos, Expr::tan, Expr::asin, Expr::acos, Expr::atan,
         Expr::sinh, Expr::cosh, Expr::tanh, Expr::asinh, Expr::acosh, Expr::atanh, Expr::sigmoid,
-        Expr::softplus,
+        Expr::softplus, Expr::erf, Expr::erfc,
     ];
     let traced = Function::trace([1, 1], |[a, b]| {
         let (a, b) = (a[0], b[0]);
         let binary = [a / b, a.powf(b), a.atan2(b), a.min(b), a.max(b), a.lt(b), a.le(b)];
         let others =
             [a.equals(b), a.select(b, f64::NEG_INFINITY), 1e-7 - a - 2.0 * a * b, a, 0.0.into()];
-        unary.map(|op| op(a)).into_iter().chain(binary).chain(others)
+        let waves: Vec<Expr> = (1..12).map(|k| (a * f64::from(k)).atan()).collect();
+        let row = |i| waves.iter().zip(1..).map(|(x, j)| x / f64::from(i + j)).sum();
+        unary.map(|op| op(a)).into_iter().chain(binary).chain(others).chain([1, 2, 3, 4].map(row))
     });
     traced.unwrap()
 }
@@ -116,9 +154,7 @@ fn the_c_source_computes_the_same() {
 
 #[test]
 fn a_saved_function_comes_back_exactly() {
-    let format = Format { kind: "function", version: 1 };
-    let bytes = format.to_bytes(&everything()).unwrap();
-    assert_eq!(format.from_bytes::<Function>(&bytes).unwrap(), everything());
+    assert_eq!(Function::from_bytes(&everything().to_bytes().unwrap()).unwrap(), everything());
 
     let cyclic = r#"{"arguments":[1],"nodes":[{"Input":0},{"Add":[0,1]}],"outputs":[1]}"#;
     let error = serde_json::from_str::<Function>(cyclic).unwrap_err();
@@ -131,6 +167,27 @@ fn an_argument_of_one_point_is_shared() {
     let mut out = [0.0; 3];
     f.eval_block(&mut Workspace::default(), 3, &[&[0.0, 1.0, 2.0], &[2.0, 5.0]], &mut out);
     assert_eq!(out, [5.0, 7.0, 9.0]);
+}
+
+#[test]
+fn symbols_have_the_operators_and_methods_of_numbers() {
+    macro_rules! each {
+        ($x:ident, $weights:ident) => {{
+            let a = $x[0];
+            let references =
+                $x.iter().zip(&$weights).map(|(x, w)| -x * x + w * x - 2.0 / x + x % w);
+            let rounded =
+                [a.ceil(), a.trunc(), a.fract(), a.round(), a.signum(), a.copysign($x[1])];
+            let logs = [a.exp2(), a.abs().log2(), a.abs().log10(), a.abs().log(3.0)];
+            let others = [a.to_radians(), a.to_degrees(), a.mul_add(2.0, a), a.sin_cos().1];
+            references.chain(rounded).chain(logs).chain(others).collect::<Vec<_>>()
+        }};
+    }
+    let weights = [0.75f64, -2.0];
+    let f = Function::trace([2], |[x]| each!(x, weights)).unwrap();
+    for x in [[2.5f64, -1.0], [-2.5, 3.0], [0.499_999_999_999_999_94, 7.3], [-1.7, -0.2]] {
+        assert_close(&f.at(&[&x]), &each!(x, weights), 1e-14);
+    }
 }
 
 #[test]
