@@ -176,10 +176,9 @@ def entry_points(subject):
     """The subject's public functions, constructors and methods, as plain functions."""
     for name in subject.__all__:
         item = getattr(subject, name)
-        if not inspect.isclass(item):
+        if inspect.isfunction(item):
             yield name, item
-            continue
-        for member, function in inspect.getmembers(item):
+        for member, function in inspect.getmembers(item) if inspect.isclass(item) else []:
             function = getattr(function, "__func__", function)
             is_public = not member.startswith("_") or member in ("__init__", "__call__")
             if is_public and inspect.isfunction(function):
