@@ -2,6 +2,8 @@
 
 use faer::MatRef;
 
+use crate::{dense, simd};
+
 /// The most working memory that one call may ask for, in bytes: 16 GiB.
 pub const MEMORY_LIMIT: f64 = 16.0 * GIB;
 
@@ -115,7 +117,14 @@ pub fn choice<T: Clone>(
 
 fn first_not_finite(values: &[f64]) -> Option<usize> {
     // The scan without an early exit vectorises; the search runs only on bad input.
-    let clean = values.iter().fold(true, |clean, value| clean & value.is_finite());
+    let clean = simd::dispatch!(|simd| {
+        let mut bits = 0;
+        for value in values {
+            // Zero of either sign, unless the value is infinite or NaN.
+            bits |= (value * 0.0).to_bits();
+        }
+        bits << 1 == 0
+    });
     if clean { None } else { values.iter().position(|value| !value.is_finite()) }
 }
 
@@ -129,6 +138,10 @@ pub fn finite_slice(name: &str, values: &[f64]) -> Result<(), InputError> {
 pub fn finite(name: &str, a: MatRef<f64>) -> Result<(), InputError> {
     let by_rows = a.row_stride() != 1;
     let lines = if by_rows { a.transpose() } else { a };
+    // Short lines are slow to scan one by one.
+    if dense::packed_rows(lines.transpose()).is_some_and(|all| first_not_finite(all).is_none()) {
+        return Ok(());
+    }
     for (j, line) in lines.col_iter().enumerate() {
         let found = match line.try_as_col_major() {
             Some(line) => first_not_finite(line.as_slice()),

@@ -18,6 +18,7 @@ pub(crate) use cholesky::{STRIP, factor_strips};
 pub(crate) use columns::column_blocks;
 pub use lu::Lu;
 pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
+pub(crate) use rows::packed_rows;
 pub use rows::row_major;
 pub use spectrum::{
     Svd, SymmetricEigen, eigenvalues, eigenvectors, singular_values, spectral_norm,
