@@ -16,6 +16,10 @@ use rand_distr::StandardNormal;
 use crate::simd;
 use gaussian::{GENERATORS, Round, Words, box_muller};
 
+/// [`Stream::fill_normal`] makes this many draws at once. Fills of whole rounds give the same draws
+/// however they are cut.
+pub const ROUND: usize = 2 * GENERATORS;
+
 /// A seed for a part of a job, unrelated to `seed` itself and to those of other labels.
 pub fn derive(seed: u64, label: u64) -> u64 {
     mix(mix(seed).wrapping_add(label))
@@ -96,7 +100,7 @@ impl Stream {
         if rest.len() < 12 {
             rest.fill_with(|| self.normal());
         } else {
-            let mut spare = [[0.0; 2 * GENERATORS]];
+            let mut spare = [[0.0; ROUND]];
             self.fill_rounds(&mut spare);
             rest.copy_from_slice(&spare[0][..rest.len()]);
         }

@@ -86,6 +86,15 @@ impl Function {
 
     /// Applies this to symbols or constants, as part of the function that is being traced.
     pub fn call(&self, arguments: &[&[Expr]]) -> Vec<Expr> {
+        self.call_with(arguments, |_, value| value)
+    }
+
+    /// A call in which `visit` sees the value of each operation, and may give another.
+    pub(super) fn call_with(
+        &self,
+        arguments: &[&[Expr]],
+        mut visit: impl FnMut(usize, Expr) -> Expr,
+    ) -> Vec<Expr> {
         let Definition { arguments: sizes, nodes, outputs } = self.definition();
         let given: Vec<_> = arguments.iter().map(|argument| argument.len()).collect();
         if given != *sizes {
@@ -95,7 +104,7 @@ impl Function {
         let mut values = arguments.concat();
         for node in &nodes[values.len()..] {
             let at = |id: Id| values[id as usize];
-            values.push(match *node {
+            let value = match *node {
                 Node::Input(id) => at(id),
                 Node::Constant(value) => value.get().into(),
                 Node::Scale(factor, a) => factor.get() * at(a),
@@ -106,7 +115,8 @@ impl Function {
                 Node::Binary(Binary::Pow, a, b) => at(a).powf(at(b)),
                 Node::Binary(op, a, b) => at(a).binary(op, at(b)),
                 Node::Select(condition, a, b) => at(condition).select(at(a), at(b)),
-            });
+            };
+            values.push(visit(values.len(), value));
         }
         outputs.iter().map(|&id| values[id as usize]).collect()
     }

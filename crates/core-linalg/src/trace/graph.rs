@@ -5,7 +5,6 @@
 //! its trace, or sent to another thread, is recognised.
 
 use std::cell::RefCell;
-use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::expr::{Expr, Value};
@@ -23,6 +22,10 @@ pub(super) struct Graph {
     /// Zero when nothing is being traced.
     epoch: u64,
     nodes: Vec<Node>,
+    /// For each node, the first one whose newest operand it is, or else zero. Most have no second, so
+    /// this spares most look-ups in `known`, which in a large graph miss the cache.
+    heirs: Vec<Id>,
+    /// The nodes that are not heirs.
     known: HashMap<Node, Id>,
     fault: Option<TraceError>,
 }
@@ -94,23 +97,34 @@ impl Graph {
     }
 
     fn intern(&mut self, node: Node) -> Option<Id> {
-        let has_room = self.has_room();
-        match self.known.entry(node) {
-            Entry::Occupied(known) => Some(*known.get()),
-            Entry::Vacant(new) => has_room.then(|| {
-                self.nodes.push(node);
-                *new.insert(self.nodes.len() as Id - 1)
-            }),
+        let (has_room, next) = (self.has_room(), self.nodes.len() as Id);
+        let id = match node.operands().max().map(|newest| &mut self.heirs[newest as usize]) {
+            Some(&mut heir) if heir != 0 && self.nodes[heir as usize] == node => heir,
+            _ if !has_room => return self.known.get(&node).copied(),
+            Some(heir @ 0) => {
+                *heir = next;
+                next
+            }
+            _ => *self.known.entry(node).or_insert(next),
+        };
+        if id == next {
+            self.push(node);
         }
+        Some(id)
     }
 
     fn input(&mut self) -> Expr {
+        let id = self.nodes.len() as Id;
         if !self.has_room() {
             return STRAY;
         }
-        let id = self.nodes.len() as Id;
-        self.nodes.push(Node::Input(id));
+        self.push(Node::Input(id));
         self.expr(id)
+    }
+
+    fn push(&mut self, node: Node) {
+        self.nodes.push(node);
+        self.heirs.push(0);
     }
 
     fn has_room(&mut self) -> bool {

@@ -9,8 +9,14 @@ impl Function {
     /// The degree of the outputs as polynomials in one argument, whatever their coefficients are:
     /// 0 if they ignore it, 1 if they are affine in it, `None` if they are not written as polynomials.
     pub fn degree(&self, argument: usize) -> Option<u32> {
-        let Definition { nodes, outputs, .. } = self.definition();
-        let entries = self.entries(argument);
+        let degrees = self.degrees(argument);
+        let outputs = &self.definition().outputs;
+        outputs.iter().try_fold(0, |most, &id| Some(degrees[id as usize]?.max(most)))
+    }
+
+    /// The degree of each node.
+    fn degrees(&self, argument: usize) -> Vec<Option<u32>> {
+        let (nodes, entries) = (&self.definition().nodes, self.entries(argument));
         let mut degrees: Vec<Option<u32>> = Vec::with_capacity(nodes.len());
         for node in nodes {
             let of = |id: Id| degrees[id as usize];
@@ -25,7 +31,50 @@ impl Function {
                 _ => node.operands().all(|operand| of(operand) == Some(0)).then_some(0),
             });
         }
-        outputs.iter().try_fold(0, |most, &id| Some(degrees[id as usize]?.max(most)))
+        degrees
+    }
+
+    /// Writes a function of `[x, z]` as `outer(x, z, inner(x, z))`, if its terms that are affine in x
+    /// with coefficients in z all flow into one number, `inner`. Returns `[inner, outer]`.
+    pub fn through_affine_form(&self) -> Option<[Self; 2]> {
+        let (&[d, size], form) = (self.arguments(), self.affine_form()?) else { return None };
+        let inner = Self::trace([d, size], |[x, z]| {
+            let mut found = None;
+            self.call_with(
+                &[x, z],
+                |id, value| if id == form { *found.insert(value) } else { value },
+            );
+            found
+        });
+        let outer = Self::trace([d, size, 1], |[x, z, inner]| {
+            self.call_with(&[x, z], |id, value| if id == form { inner[0] } else { value })
+        });
+        Some([inner.ok()?, outer.ok()?])
+    }
+
+    /// The first node that every path from those terms passes through.
+    fn affine_form(&self) -> Option<usize> {
+        let (nodes, [in_x, in_z]) = (&self.definition().nodes, [0, 1].map(|k| self.degrees(k)));
+        let is_of_x_alone = |id: Id| in_x[id as usize] != Some(0) && in_z[id as usize] == Some(0);
+        let is_term = |id: usize| {
+            in_x[id] == Some(1) && in_z[id] != Some(0) && nodes[id].operands().any(is_of_x_alone)
+        };
+        let last_term = (0..nodes.len()).rfind(|&id| is_term(id))?;
+        let mut uses = vec![0; nodes.len()];
+        nodes.iter().flat_map(|node| node.operands()).for_each(|id| uses[id as usize] += 1);
+        // The uses still to come of the nodes that the terms have reached.
+        let (mut is_reached, mut open) = (vec![false; nodes.len()], 0);
+        for (id, node) in nodes.iter().enumerate() {
+            let reached = node.operands().filter(|&operand| is_reached[operand as usize]).count();
+            open -= reached;
+            if reached > 0 || is_term(id) {
+                if open == 0 && id >= last_term {
+                    return (in_x[id] == Some(1)).then_some(id);
+                }
+                (is_reached[id], open) = (true, open + uses[id]);
+            }
+        }
+        None
     }
 
     /// For each output, the entries of one argument that it depends on, in increasing order.
