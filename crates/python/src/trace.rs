@@ -1,19 +1,25 @@
 //! Symbols and traced functions, for `covalue._trace`.
 
 use core_linalg::check::{self, Fault};
-use core_linalg::save::Format;
 use core_linalg::trace::{self, Expr, Function, TraceError, Workspace};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyFloat};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyFloat, PyTuple};
 
-use crate::bridge::{InputError, OrRaise, Vector};
+use crate::bridge::{OrRaise, Vector};
 
-const FORMAT: Format = Format { kind: "traced-function", version: 1 };
-
-/// A node of the graph that is being recorded.
-#[pyclass(name = "Expr", module = "covalue._native", frozen)]
+/// A node of the graph that is being recorded. `covalue._symbol.Symbol` derives from it.
+#[pyclass(name = "Expr", module = "covalue._native", frozen, subclass)]
 struct PyExpr(Expr);
+
+#[pymethods]
+impl PyExpr {
+    #[new]
+    fn new(node: &Self) -> Self {
+        Self(node.0)
+    }
+}
 
 /// A traced function, as the other bindings take it.
 #[pyclass(name = "Function", module = "covalue._native", frozen)]
@@ -22,13 +28,12 @@ pub struct PyFunction(pub Function);
 #[pymethods]
 impl PyFunction {
     #[new]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        FORMAT.from_bytes(bytes).map(Self).map_err(|error| InputError::new_err(error.to_string()))
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Function::from_bytes(bytes).map(Self).or_raise(py)
     }
 
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        let bytes = FORMAT.to_bytes(&self.0).map_err(|e| InputError::new_err(e.to_string()))?;
-        Ok((PyBytes::new(py, &bytes),))
+        Ok((PyBytes::new(py, &self.0.to_bytes().or_raise(py)?),))
     }
 
     /// The values at `count` samples. Each argument is flat, and holds one row or `count`.
@@ -55,9 +60,17 @@ impl PyFunction {
 }
 
 fn operand(value: &Bound<PyAny>) -> PyResult<Expr> {
-    match value.cast_exact::<PyExpr>() {
+    static SCALAR: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Ok(float) = value.cast_exact::<PyFloat>()
+        && !float.value().is_nan()
+    {
+        return Ok(float.value().into());
+    }
+    match value.cast::<PyExpr>() {
         Ok(symbol) => Ok(symbol.get().0),
-        Err(_) => Ok(value.extract::<f64>()?.into()),
+        Err(_) => {
+            operand(&SCALAR.import(value.py(), "covalue._symbol", "scalar")?.call1((value,))?)
+        }
     }
 }
 
@@ -65,87 +78,118 @@ fn operands(values: &Bound<PyAny>) -> PyResult<Vec<Expr>> {
     values.try_iter()?.map(|value| operand(&value?)).collect()
 }
 
-/// A float where the result is known, and a node otherwise.
+/// A float where the result is known, and a symbol otherwise.
 fn result(py: Python, expr: Expr) -> PyResult<Bound<PyAny>> {
+    static SYMBOL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     match expr.as_constant() {
         Some(value) => Ok(PyFloat::new(py, value).into_any()),
-        None => Ok(Bound::new(py, PyExpr(expr))?.into_any()),
+        None => SYMBOL.import(py, "covalue._symbol", "Symbol")?.call1((PyExpr(expr),)),
     }
 }
 
-/// Applies a function of one symbol, given by its name in NumPy or SciPy.
-#[pyfunction]
-fn unary<'py>(name: &str, a: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    let function = match name {
-        "absolute" => Expr::abs,
-        "sign" => Expr::sign,
-        "floor" => Expr::floor,
-        "sqrt" => Expr::sqrt,
-        "cbrt" => Expr::cbrt,
-        "exp" => Expr::exp,
-        "expm1" => Expr::exp_m1,
-        "log" => Expr::ln,
-        "log1p" => Expr::ln_1p,
-        "sin" => Expr::sin,
-        "cos" => Expr::cos,
-        "tan" => Expr::tan,
-        "arcsin" => Expr::asin,
-        "arccos" => Expr::acos,
-        "arctan" => Expr::atan,
-        "sinh" => Expr::sinh,
-        "cosh" => Expr::cosh,
-        "tanh" => Expr::tanh,
-        "arcsinh" => Expr::asinh,
-        "arccosh" => Expr::acosh,
-        "arctanh" => Expr::atanh,
-        "expit" => Expr::sigmoid,
-        "softplus" => Expr::softplus,
-        _ => return Err(InputError::new_err(format!("{name} cannot be traced"))),
-    };
-    result(a.py(), function(operand(a)?))
+fn results(py: Python, exprs: impl Iterator<Item = Expr>) -> PyResult<Vec<Bound<PyAny>>> {
+    exprs.map(|expr| result(py, expr)).collect()
 }
 
-/// Applies a function of two symbols, given by its name in NumPy.
-#[pyfunction]
-fn binary<'py>(
-    name: &str,
-    first: &Bound<'py, PyAny>,
-    second: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (a, b) = (operand(first)?, operand(second)?);
-    let value = match name {
-        "add" => a + b,
-        "multiply" => a * b,
-        "subtract" => a - b,
-        "divide" => a / b,
-        "power" => a.powf(b),
-        "remainder" => a.rem_euclid(b),
-        "arctan2" => a.atan2(b),
-        "hypot" => a.hypot(b),
-        "minimum" => a.min(b),
-        "maximum" => a.max(b),
-        "less" => a.lt(b),
-        "less_equal" => a.le(b),
-        "greater" => a.gt(b),
-        "greater_equal" => a.ge(b),
-        "equal" => a.equals(b),
-        _ => return Err(InputError::new_err(format!("{name} cannot be traced"))),
-    };
-    result(first.py(), value)
+/// A function of symbols and numbers.
+#[pyclass(frozen)]
+struct Rule(Operation);
+
+enum Operation {
+    Unary(fn(Expr) -> Expr),
+    Binary(fn(Expr, Expr) -> Expr),
+    Select,
 }
 
-#[pyfunction]
-fn select<'py>(
-    condition: &Bound<'py, PyAny>,
-    then: &Bound<'py, PyAny>,
-    otherwise: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyAny>> {
-    result(condition.py(), operand(condition)?.select(operand(then)?, operand(otherwise)?))
+#[pymethods]
+impl Rule {
+    #[pyo3(signature = (*given))]
+    fn __call__<'py>(&self, given: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+        let at = |place| operand(&given.get_item(place)?);
+        let value = match self.0 {
+            Operation::Unary(function) => function(at(0)?),
+            Operation::Binary(function) => function(at(0)?, at(1)?),
+            Operation::Select => at(0)?.select(at(1)?, at(2)?),
+        };
+        result(given.py(), value)
+    }
 }
 
+/// The rules, by their names in NumPy and SciPy.
 #[pyfunction]
-fn dot<'py>(a: &Bound<'py, PyAny>, b: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    result(a.py(), trace::dot(&operands(a)?, &operands(b)?))
+fn rules() -> Vec<(&'static str, Rule)> {
+    use Operation::{Binary, Select, Unary};
+    let operations = [
+        ("absolute", Unary(Expr::abs)),
+        ("sign", Unary(Expr::sign)),
+        ("floor", Unary(Expr::floor)),
+        ("ceil", Unary(Expr::ceil)),
+        ("trunc", Unary(Expr::trunc)),
+        ("sqrt", Unary(Expr::sqrt)),
+        ("cbrt", Unary(Expr::cbrt)),
+        ("exp", Unary(Expr::exp)),
+        ("exp2", Unary(Expr::exp2)),
+        ("expm1", Unary(Expr::exp_m1)),
+        ("log", Unary(Expr::ln)),
+        ("log1p", Unary(Expr::ln_1p)),
+        ("log2", Unary(Expr::log2)),
+        ("log10", Unary(Expr::log10)),
+        ("sin", Unary(Expr::sin)),
+        ("cos", Unary(Expr::cos)),
+        ("tan", Unary(Expr::tan)),
+        ("arcsin", Unary(Expr::asin)),
+        ("arccos", Unary(Expr::acos)),
+        ("arctan", Unary(Expr::atan)),
+        ("sinh", Unary(Expr::sinh)),
+        ("cosh", Unary(Expr::cosh)),
+        ("tanh", Unary(Expr::tanh)),
+        ("arcsinh", Unary(Expr::asinh)),
+        ("arccosh", Unary(Expr::acosh)),
+        ("arctanh", Unary(Expr::atanh)),
+        ("radians", Unary(Expr::to_radians)),
+        ("degrees", Unary(Expr::to_degrees)),
+        ("reciprocal", Unary(Expr::recip)),
+        ("expit", Unary(Expr::sigmoid)),
+        ("softplus", Unary(Expr::softplus)),
+        ("erf", Unary(Expr::erf)),
+        ("erfc", Unary(Expr::erfc)),
+        ("add", Binary(|a, b| a + b)),
+        ("subtract", Binary(|a, b| a - b)),
+        ("multiply", Binary(|a, b| a * b)),
+        ("divide", Binary(|a, b| a / b)),
+        ("fmod", Binary(|a, b| a % b)),
+        ("power", Binary(Expr::powf)),
+        ("remainder", Binary(Expr::rem_euclid)),
+        ("arctan2", Binary(Expr::atan2)),
+        ("hypot", Binary(Expr::hypot)),
+        ("copysign", Binary(Expr::copysign)),
+        ("minimum", Binary(Expr::min)),
+        ("maximum", Binary(Expr::max)),
+        ("less", Binary(Expr::lt)),
+        ("less_equal", Binary(Expr::le)),
+        ("greater", Binary(Expr::gt)),
+        ("greater_equal", Binary(Expr::ge)),
+        ("equal", Binary(Expr::equals)),
+        ("where", Select),
+    ];
+    operations.map(|(name, operation)| (name, Rule(operation))).into()
+}
+
+/// The inner product of each of `rows` with each of `columns`.
+#[pyfunction]
+fn products<'py>(
+    py: Python<'py>,
+    rows: Vec<Bound<PyAny>>,
+    columns: Vec<Bound<PyAny>>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let columns: Vec<_> = columns.iter().map(operands).collect::<PyResult<_>>()?;
+    let mut all = Vec::new();
+    for row in &rows {
+        py.check_signals()?;
+        let row = operands(row)?;
+        all.extend(results(py, columns.iter().map(|column| trace::dot(&row, column)))?);
+    }
+    Ok(all)
 }
 
 enum Failure {
@@ -159,13 +203,15 @@ impl From<TraceError> for Failure {
     }
 }
 
-/// Records `body`, which takes a list of nodes for each size and returns nodes and numbers.
+/// Records `body`, which takes a list of symbols for each size and returns symbols and numbers.
 #[pyfunction]
 fn record(name: &str, sizes: Vec<usize>, body: &Bound<PyAny>) -> PyResult<PyFunction> {
     let traced = Function::try_trace(&sizes, |arguments| {
-        let nodes = |symbols: &&[Expr]| symbols.iter().copied().map(PyExpr).collect::<Vec<_>>();
-        let outputs = body.call1((arguments.iter().map(nodes).collect::<Vec<_>>(),));
-        outputs.and_then(|outputs| operands(&outputs)).map_err(Failure::Raised)
+        let outputs = || {
+            let symbols = arguments.iter().map(|each| results(body.py(), each.iter().copied()));
+            operands(&body.call1((symbols.collect::<PyResult<Vec<_>>>()?,))?)
+        };
+        outputs().map_err(Failure::Raised)
     });
     match traced {
         Ok(function) => Ok(PyFunction(function)),
@@ -178,10 +224,9 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     // Pickle looks for a class in an importable module, which a submodule is not.
     parent.add_class::<PyFunction>()?;
     let module = PyModule::new(parent.py(), "trace")?;
-    module.add_function(wrap_pyfunction!(unary, &module)?)?;
-    module.add_function(wrap_pyfunction!(binary, &module)?)?;
-    module.add_function(wrap_pyfunction!(select, &module)?)?;
-    module.add_function(wrap_pyfunction!(dot, &module)?)?;
+    module.add_class::<PyExpr>()?;
+    module.add_function(wrap_pyfunction!(rules, &module)?)?;
+    module.add_function(wrap_pyfunction!(products, &module)?)?;
     module.add_function(wrap_pyfunction!(record, &module)?)?;
     parent.add_submodule(&module)
 }

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 
 import covalue as cv
 from covalue._trace import trace
@@ -27,7 +27,56 @@ def mass_matrix(x):
     return np.linalg.solve(np.array([[0, 2 + x[0]], [3, np.cos(x[1])]]), x[1:])
 
 
+def masked(x):
+    out = np.divide(1, x, out=np.ones_like(x), where=x > 0.1)
+    out[x < -0.5] = 7
+    np.add.at(out, [0, 0, 2], x)
+    return out
+
+
+def with_floats(x):
+    """As it would be written for SciPy's integrators."""
+    x, out = np.asarray(x, dtype=float), np.zeros(3, float)
+    out[0] = max(math.sin(x[0]), math.atan2(x[1], 2), 0) + math.log(2 + x[2], 3)
+    out[1:] += np.linalg.solve(inertia(x), np.array([float(x[0]), math.sqrt(2)]))
+    return np.sin(out)
+
+
+def inertia(x):
+    matrix = np.eye(2)
+    matrix[0, 1] = math.cos(x[1]) if isinstance(x[1], float) else 0
+    return matrix
+
+
+def closed_over():
+    def power(x, n):
+        return math.cos(x) * power(x, n - 1) if n else 1
+
+    return lambda x: [power(x[0], 3)]
+
+
+def squarish(x):
+    return np.diag(x + 2) + np.outer(x, x)
+
+
 MODELS = {
+    "masks": masked,
+    "floats": with_floats,
+    "recursion": closed_over(),
+    "arrays of both": lambda x: np.maximum(np.sin(np.array([x[0], 1.0])), 0.1),
+    "sparse first": lambda x: [SPARSE @ x, SPARSE.dot(np.sin(x))],
+    "scipy": lambda x: [special.softmax(x), special.log_softmax(x), linalg.solve(squarish(x), x)],
+    "logsumexp": lambda x: [special.logsumexp(900 * x), *special.logsumexp(np.outer(x, x), axis=1)],
+    "special": lambda x: [special.erf(x), special.ndtr(9 * x), special.huber(0.3, x)],
+    "entropy": lambda x: [special.logit(x * x), special.xlogy(x, x + 1), special.entr(x * x)],
+    "determinants": lambda x: [np.linalg.det(m) for m in (A * x, np.kron(A * x, A[1:, 1:]))],
+    "cholesky": lambda x: np.linalg.cholesky(squarish(x)),
+    "order": lambda x: [*np.sort(np.outer(x, A[0]).ravel()), np.median(x), np.median(x[1:])],
+    "chained": lambda x: np.linalg.multi_dot([A, A, x]),
+    "slopes": lambda x: [np.gradient(x, 0.1), np.interp(x, [0, 0.5], [1, 2], left=0, right=5)],
+    "pieces": lambda x: np.piecewise(x, [x < 0, x < -0.5], [lambda t: -t, 3, np.sin]),
+    "counts": lambda x: [np.count_nonzero(x > 0), *(3 * x).astype(int), *np.fmod(x, 0.3)],
+    "vectorized": lambda x: np.vectorize(lambda t: t * t)(x),
     "arithmetic": lambda x: [1 + x[0], 2 - x[1], 3 * x[2], 4 / (2 + x[0]), 2 ** x[1], -x[2], 7],
     "numpy scalars": lambda x: [np.float32(2) * x[0], x[1] ** np.int64(3), A[0, 0] - x[2]],
     "powers": lambda x: [x**2, (x + 2) ** -1, (x + 2) ** 0.5, (x + 2) ** 1.7, (x + 2) ** x],
@@ -76,33 +125,25 @@ def test_symbols_agree_with_numbers(name):
     np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
 
 
-def into_floats(x):
-    out = np.zeros(2)
-    out[0] = x[0]
-    return out
-
-
-def added_to_floats(x):
-    out = np.zeros(2)
-    out += x
-    return out
+class Plant:
+    def __call__(self, x):
+        out = np.zeros(2)
+        out += x
+        return out
 
 
 @pytest.mark.parametrize(
     ("function", "message"),
     [
         (lambda x: x if x[0] > 0 else -x, "branches on a symbol.*covalue.where"),
-        (lambda x: [max(x[0], 0), 0], "branches on a symbol"),
-        (lambda x: [math.sin(x[0]), 0], "not the math module's"),
-        (into_floats, "zeros_like"),
-        (added_to_floats, "zeros_like"),
+        (lambda x: [x[int(x[0])], 0], "numerical value"),
+        (Plant(), "zeros_like"),
         (lambda x: [x[0]], "length 1, but must return a sequence of length 2"),
         (lambda x: None, "gives None"),
         (lambda x: x * 1j, "real number"),
         (lambda x: x * np.nan, "NaN"),
         (lambda x: x[2], "IndexError"),
         (lambda x: special.gamma(x), "calls gamma"),
-        (lambda x: np.sin(np.array([x[0], 1.0])), "np.hstack"),
         (lambda x: sparse.eye(2).tocsr() @ x, "write x @ A.T"),
         (lambda x: x[x > 0], "use np.where"),
         (lambda x, u: x, "must take 1 argument"),
@@ -112,6 +153,25 @@ def added_to_floats(x):
 def test_errors_name_the_function_and_the_remedy(function, message):
     with pytest.raises(cv.InputError, match=f"^drift .*{message}"):
         trace(function, 2, name="drift", shape=(2,))
+
+
+def test_what_is_not_a_number_can_be_replaced():
+    def model(x):
+        return [np.nan_to_num(np.log(x), nan=5, neginf=6), np.fmax(np.sqrt(x), -2), np.isnan(x / x)]
+
+    expected = [[5, 6, 0], [-2, 0, 1], [0, 1, 0]]
+    np.testing.assert_array_equal(trace(model, 3, name="f")([-1, 0, 1]), expected)
+
+
+def test_norms_can_be_differentiated_at_zero():
+    def loss(x, z):
+        return np.linalg.norm(x - z) ** 2 / 2
+
+    objective = cv.sgd.Objective(loss, 2, data=[[0, 0], [2, 0]])
+    assert objective.gradient([0, 0]).tolist() == [-1, 0]
+    assert cv.sgd.Training(objective, [0, 0], 1).moments(1.0).mean[-1].tolist() == [1, 0]
+    drag = cv.sgd.Objective(lambda v, z: np.linalg.norm(v) * v[0] + np.hypot(*v), 2, noise=0)
+    assert drag.gradient([0, 0]).tolist() == [0, 0]
 
 
 def test_a_symbol_kept_from_another_trace_is_refused():

@@ -8,12 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _native
+from . import _array_rules, _native  # noqa: F401 (it registers its rules)
 from ._arrays import Array, real
 from ._errors import InputError
-from ._symbol import Symbol, TraceError, node, plain, symbolic
+from ._stand_ins import translated
+from ._symbol import TraceError, objects, plain, symbolic
 
 Shape: TypeAlias = tuple[int, ...]
+
+_FAILURES = (ValueError, TypeError, IndexError, AttributeError)
 
 # What to do about the errors of NumPy and SciPy that hold these words.
 _ADVICE = {
@@ -49,20 +52,27 @@ def trace(
     for axes of length one.
     """
     shapes = tuple(size if isinstance(size, tuple) else (int(size),) for size in arguments)
-    _check_signature(function, name, len(shapes))
+    check_signature(function, name, len(shapes))
     found: Shape = ()
 
-    def body(nodes: list[list[Any]]) -> list[Any]:
-        nonlocal found
-        symbols = (plain([Symbol(n) for n in each]) for each in nodes)
-        inputs = (symbolic(each.reshape(size)) for each, size in zip(symbols, shapes, strict=True))
-        result = _gathered(function(*inputs))
-        found = result.shape
-        return [node(entry) for entry in result.flat]
+    def record(model: Callable[..., Any]) -> Any:
+        def body(symbols: list[list[Any]]) -> Any:
+            nonlocal found
+            inputs = zip(symbols, shapes, strict=True)
+            result = _gathered(model(*(symbolic(objects(each, size)) for each, size in inputs)))
+            found = result.shape
+            return result.flat
+
+        return _native.trace.record(name, [math.prod(size) for size in shapes], body)
 
     try:
-        native = _native.trace.record(name, [math.prod(size) for size in shapes], body)
-    except (ValueError, TypeError, IndexError, AttributeError) as error:
+        try:
+            native = record(function)
+        except _FAILURES:
+            native = None
+        # A function that is written for floats alone may still run with stand-ins.
+        native = native or record(translated(function))
+    except _FAILURES as error:
         # NumPy wraps what a symbol raises inside it.
         cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
         if isinstance(cause, TraceError):
@@ -77,14 +87,15 @@ def trace(
     return Traced(native, shapes, found if shape is None else shape)
 
 
-def _check_signature(function: Any, name: str, count: int) -> None:
+def check_signature(function: Any, name: str, count: int, hint: str = "") -> None:
+    """Requires a function that takes `count` arguments."""
     if not callable(function):
         raise InputError(f"{name} is {function!r}, but must be a function")
     if inspect.isfunction(function):
         try:
             inspect.signature(function, follow_wrapped=False).bind(*range(count))
         except TypeError as error:
-            raise InputError(f"{name} must take {count} argument(s): {error}") from None
+            raise InputError(f"{name} must take {count} argument(s): {error}{hint}") from None
 
 
 def _gathered(result: Any) -> np.ndarray[Any, Any]:

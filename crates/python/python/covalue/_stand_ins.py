@@ -1,0 +1,173 @@
+"""Runs a function that was written for floats on symbols.
+
+`np.zeros`, `math.sin` and the built-in `max` never ask a symbol how to handle it. So a copy of the
+function is made, in which the names of these and of their kind lead to stand-ins. Neither the
+function nor any module is changed.
+"""
+
+import builtins
+import copy
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, reduce
+from types import CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ._symbol import FUNCTIONS, RULES, Symbol, holds_symbols, matmul, plain, symbolic
+
+_LIBRARIES = {"covalue", "numpy", "scipy", *sys.stdlib_module_names}
+
+
+def _fillable(original: Any, *args: Any, **options: Any) -> Any:
+    """`np.zeros` and the like, with room for symbols."""
+    array = original(*args, **options)
+    return symbolic(array.astype(object)) if array.dtype.kind in "fO" and array.ndim else array
+
+
+def _array(original: Any, value: Any, dtype: Any = None, **options: Any) -> Any:
+    is_real = dtype is None or np.dtype(dtype).kind in "fO"
+    if not (is_real and holds_symbols(value)):
+        return original(value, dtype, **options)
+    return symbolic(original(value, object, **options))
+
+
+def _extreme(name: str, original: Any, *args: Any, **options: Any) -> Any:
+    values = list(args[0] if len(args) == 1 else args)
+    is_traced = not options and any(type(value) is Symbol for value in values)
+    return reduce(RULES[name], values) if is_traced else original(values, **options)
+
+
+def _on_symbols(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A stand-in that follows `rule` if it is given symbols."""
+    return lambda original, *args, **options: (
+        symbolic(rule(*(symbolic(plain(a)) if holds_symbols(a) else a for a in args), **options))
+        if holds_symbols(*args)
+        else original(*args, **options)
+    )
+
+
+def _logsumexp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    top = a.max(axis, keepdims=True)
+    total = top + np.log(np.exp(a - top).sum(axis, keepdims=True))
+    return total if keepdims else total.squeeze(axis)
+
+
+def _log_softmax(x: Any, axis: Any = None) -> Any:
+    return x - _logsumexp(x, axis, keepdims=True)
+
+
+_MATH: dict[str, Callable[..., Any]] = {
+    **{name: RULES[name] for name in RULES if name not in ("remainder", "hypot", "log")},
+    **{"a" + name[3:]: RULES[name] for name in RULES if name.startswith("arc")},
+    "log": lambda x, base=np.e: np.log(x) / np.log(base),
+    "hypot": lambda *sides: FUNCTIONS[np.linalg.norm](sides),
+    "pow": RULES["power"],
+    "fsum": sum,
+}
+
+# Each takes the original, and then its arguments. The key is the original's package and name.
+_STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
+    **{("numpy", name): _array for name in ("array", "asarray", "asanyarray")},
+    **{
+        ("numpy", name): _fillable for name in ("zeros", "ones", "empty", "full", "eye", "identity")
+    },
+    **{("numpy", f"{name}_like"): _fillable for name in ("zeros", "ones", "empty")},
+    **{("math", name): _on_symbols(rule) for name, rule in _MATH.items()},
+    ("builtins", "min"): partial(_extreme, "minimum"),
+    ("builtins", "max"): partial(_extreme, "maximum"),
+    **{
+        (package, name): _on_symbols(getattr(np.linalg, name))
+        for package in ("numpy", "scipy")
+        for name in ("solve", "inv", "det", "norm")
+    },
+    ("scipy", "logsumexp"): _on_symbols(_logsumexp),
+    ("scipy", "log_softmax"): _on_symbols(_log_softmax),
+    ("scipy", "softmax"): _on_symbols(lambda x, axis=None: np.exp(_log_softmax(x, axis))),
+}
+
+
+class _LikeFloat(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, float | Symbol)
+
+    def __call__(cls, value: Any = 0.0) -> Any:
+        return float(value) if not holds_symbols(value) else plain(value).item()
+
+
+class _Float(metaclass=_LikeFloat):
+    """`float`, which lets a symbol through."""
+
+    dtype = np.dtype(float)
+
+
+def _sparse(matrix: Any) -> Any:
+    """A SciPy sparse matrix that can be multiplied by symbols."""
+    kind = type(matrix)
+
+    def times(self: Any, other: Any) -> Any:
+        is_traced = not hasattr(other, "tocsr") and holds_symbols(other)
+        return symbolic(matmul(self, other)) if is_traced else kind.__matmul__(self, other)
+
+    twin = copy.copy(matrix)
+    twin.__class__ = type(kind.__name__, (kind,), {"__matmul__": times})
+    return twin
+
+
+class _Module:
+    def __init__(self, module: ModuleType) -> None:
+        self.__module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return translated(getattr(self.__module, name))
+
+
+class _Globals(dict[str, Any]):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.names = names
+
+    def __missing__(self, name: str) -> Any:
+        return translated(self.names[name] if name in self.names else vars(builtins)[name])
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _copy(function: FunctionType, copies: dict[Any, Any]) -> FunctionType:
+    """The function among stand-ins. A library's own code changes only in what it wraps."""
+    names, cells = function.__globals__, function.__closure__ or ()
+    names = names if _package(names.get("__name__")) in _LIBRARIES else _Globals(names)
+    closure = tuple(CellType() for _ in cells)
+    twin = FunctionType(function.__code__, names, None, function.__defaults__, closure)
+    twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, function.__dict__
+    copies[function] = twin
+    for new, old in zip(closure, cells, strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            new.cell_contents = translated(old.cell_contents, copies)
+    return twin
+
+
+def translated(value: Any, copies: dict[Any, Any] | None = None) -> Any:
+    """The stand-in for `value`, or else `value`. `copies` lets a closure refer to itself."""
+    copies = {} if copies is None else copies
+    if value is float:
+        return _Float
+    if isinstance(value, ModuleType):
+        return _Module(value)
+    if isinstance(value, MethodType):
+        return MethodType(translated(value.__func__, copies), value.__self__)
+    if isinstance(value, partial):
+        return partial(translated(value.func, copies), *value.args, **value.keywords)
+    if _package(type(value).__module__) == "scipy" and hasattr(value, "tocsr"):
+        return _sparse(value)
+    if not callable(value) or isinstance(value, type):
+        return value
+    package = _package(getattr(value, "__module__", None))
+    if stand_in := _STAND_INS.get((package, getattr(value, "__name__", ""))):
+        return partial(stand_in, value)
+    if isinstance(value, FunctionType) and package not in ("numpy", "scipy"):
+        return copies.get(value) or _copy(value, copies)
+    return value
