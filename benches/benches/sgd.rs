@@ -1,9 +1,11 @@
-//! Ensembles, the adjoint and the online optimiser.
+//! Ensembles, moments, the tuner and the online optimiser, each at a tiny, a usual and a large size.
 #![allow(missing_docs, reason = "criterion's macros")]
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use faer::Mat;
-use sgd_meanfield::{ControlledSgd, Ensemble, Function, Noise, Objective, Rates, Sde, Stream};
+use sgd_meanfield::{
+    ControlledSgd, Descent, Ensemble, Function, Noise, Objective, Rates, Sde, Stream,
+};
 use sgd_meanfield::{Training, Tuner};
 
 const STEPS: usize = 200;
@@ -25,7 +27,7 @@ fn ensembles(c: &mut Criterion) {
 fn logistic(c: &mut Criterion) {
     let (mut group, mut stream) = (c.benchmark_group("logistic"), Stream::new(0, 0));
     group.throughput(Throughput::Elements((STEPS * 256 * 16) as u64));
-    for d in [4, 20, 200] {
+    for d in [1, 20, 200] {
         let features = Mat::from_fn(1000, d, |_, _| stream.normal());
         let labels: Vec<f64> =
             (0..1000).map(|i| f64::from(features[(i, 0)] > stream.normal())).collect();
@@ -44,9 +46,31 @@ fn logistic(c: &mut Criterion) {
     }
 }
 
+fn least_squares(c: &mut Criterion) {
+    let (mut group, mut stream) = (c.benchmark_group("least squares"), Stream::new(0, 0));
+    let features = Mat::from_fn(1000, 10, |_, _| stream.normal());
+    let targets: Vec<f64> = features.row_iter().map(|row| row.sum() + stream.normal()).collect();
+    let (f, x0) = (Objective::least_squares(features.as_ref(), &targets, 0.0).unwrap(), [0.0; 10]);
+    let tuner = Tuner { paths: Some(128), ..Tuner::default() };
+    group.sample_size(10);
+    for steps in [1, 50, 500] {
+        let (training, rates) = (Training::sgd(&f, x0, steps).unwrap(), vec![0.01; steps]);
+        let solvers: [(_, &dyn Fn() -> bool); 5] = [
+            ("gradient descent", &|| Descent::default().exact(&f, &x0, &rates).is_ok()),
+            ("one run", &|| Descent::default().stochastic(&f, &x0, &rates).is_ok()),
+            ("moments", &|| training.moments(&Rates::Constant(0.01), 100).is_ok()),
+            ("schedule", &|| tuner.schedule(&training).is_ok()),
+            ("feedback", &|| tuner.feedback(&training).is_ok()),
+        ];
+        for (name, solve) in solvers {
+            group.bench_function(format!("{name}, {steps} steps"), |b| b.iter(|| assert!(solve())));
+        }
+    }
+}
+
 fn controlled(c: &mut Criterion) {
     let mut group = c.benchmark_group("controlled step");
-    for d in [20, 100_000] {
+    for d in [1, 100_000, 1_000_000] {
         let (mut x, mut gradient) = (vec![0.0; d], vec![0.0; d]);
         Stream::new(0, 0).fill_normal(&mut gradient);
         let mut optimizer = ControlledSgd::new(0.01, 1.0).unwrap();
@@ -60,5 +84,5 @@ fn controlled(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, ensembles, logistic, controlled);
+criterion_group!(benches, ensembles, logistic, least_squares, controlled);
 criterion_main!(benches);

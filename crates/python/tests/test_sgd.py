@@ -56,6 +56,28 @@ def test_blow_ups_warn_and_total_loss_raises():
         Training(PARABOLA, 1, 200).simulate(2.5)
 
 
+def test_steps_too_long_for_a_stiff_drift_raise():
+    with pytest.raises(cv.ConvergenceError, match=r"over 150 steps"):
+        simulate(lambda x: -300 * x, 0.1, 1, horizon=1, steps=100, paths=10)
+
+
+def test_a_search_that_runs_out_of_iterations_raises_with_its_rates():
+    training = Training(Objective.logistic(X, Y > 0), np.zeros(3), 50)
+    for search, kind in [(training.best_schedule, np.ndarray), (training.best_feedback, Feedback)]:
+        with pytest.raises(cv.ConvergenceError, match="max_iterations") as caught:
+            search(1.0, paths=64, max_iterations=1)
+        assert isinstance(caught.value.last.rates, kind)
+        assert caught.value.last.gain.value > 0
+
+
+def test_reprs_are_short():
+    training = Training(PARABOLA, 1, 500)
+    assert repr(training) == "Training(Objective(dimension=1, batch_size=1), steps=500)"
+    assert repr(ControlledSGD(0.5, 1)) == "ControlledSGD(initial_rate=0.5, max_rate=1.0)"
+    assert repr(training.simulate(0.1, paths=9)).startswith("Paths(final=<array (9, 1)>, times=")
+    assert len(repr(training.best_schedule(1, paths=64))) < 250
+
+
 def test_objectives_agree_with_numpy():
     w, labels = np.array([0.3, -0.2, 0.1]), Y > 0
     rows = (expit(X @ w) - labels)[:, None] * X
@@ -201,6 +223,8 @@ def test_controlled_sgd_updates_any_array_in_place(layout):
     ("call", "message"),
     [
         (lambda: simulate(lambda x: x[:1], 1, [0, 0], **RUN), "drift returns"),
+        (lambda: simulate(lambda x, t: x, 1, [0], **RUN), "time_dependent=True"),
+        (lambda: Objective(lambda x, row: x[0], 2, data=(X, Y)), "must take 3"),
         (lambda: simulate(lambda x: x, np.ones((3, 2)), [0, 0], **RUN), "noise has shape"),
         (lambda: simulate(lambda x: x, np.nan, [0], **RUN), "noise holds NaN"),
         (lambda: simulate(lambda x: x, 1, [np.inf], **RUN), "x0 holds inf"),

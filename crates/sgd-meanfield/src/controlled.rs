@@ -7,11 +7,14 @@
 //! ceiling: the slope is raised by its standard error, the rate is cut to 1 / a at once, and the
 //! large gradients of an overshoot or of a far start are soon forgotten.
 
+use core_linalg::save::Format;
 use core_linalg::simd::{self, Lanes, Simd};
 use core_linalg::{check, parallel};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+
+const FORMAT: Format = Format { kind: "controlled-sgd", version: 1 };
 
 /// Coordinates whose state is stored together: the widest register.
 const GROUP: usize = 8;
@@ -19,7 +22,7 @@ const GROUP: usize = 8;
 /// Groups that one thread updates at a time.
 const CHUNK: usize = 2048;
 
-/// An online optimiser with no schedule to tune. It can be saved with serde, to resume training.
+/// An online optimiser with no schedule to tune. It can be [saved](Self::save), to resume training.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControlledSgd {
     initial_rate: f64,
@@ -57,6 +60,16 @@ impl ControlledSgd {
         Ok(Self { initial_rate, max_rate, dimension: 0, steps: 0, groups: Vec::new() })
     }
 
+    /// The rate of the first step.
+    pub fn initial_rate(&self) -> f64 {
+        self.initial_rate
+    }
+
+    /// The ceiling on the rates.
+    pub fn max_rate(&self) -> f64 {
+        self.max_rate
+    }
+
     /// The current rate of each coordinate: none before the first step.
     pub fn rates(&self) -> Vec<f64> {
         self.groups.iter().flat_map(|group| group.rate).take(self.dimension).collect()
@@ -69,6 +82,7 @@ impl ControlledSgd {
         within_range("parameters", parameters)?;
         within_range("gradient", gradient)?;
         if self.groups.len() != self.dimension.div_ceil(GROUP) || self.dimension == 0 {
+            check::memory("parameters", (size_of::<Group>() / GROUP * parameters.len()) as f64)?;
             self.begin(parameters, gradient);
         }
         check::length("parameters", parameters.len(), self.dimension)?;
@@ -83,6 +97,33 @@ impl ControlledSgd {
                 group.update(simd, x, g, [max_rate, least_weight]);
             });
         });
+        Ok(())
+    }
+
+    core_linalg::saved!(FORMAT, Error, Self::check);
+
+    /// Requires a state that steps could have reached.
+    fn check(&self) -> Result<(), Error> {
+        Self::new(self.initial_rate, self.max_rate)?;
+        check::length("the statistics", self.groups.len(), self.dimension.div_ceil(GROUP))?;
+        for group in &self.groups {
+            let ranges = [
+                (&group.rate, 0.0..=2.0 * self.max_rate),
+                (&group.weight, 0.0..=1.0),
+                (&group.mean_x, -1e70..=1e70),
+                (&group.mean_g, -1e70..=1e70),
+                (&group.variance_g, 0.0..=1e160),
+                (&group.recent_square, 0.0..=1e160),
+                (&group.spread, 0.0..=1e160),
+                (&group.comovement, -1e160..=1e160),
+                (&group.scatter, 0.0..=f64::MAX),
+            ];
+            for (values, range) in ranges {
+                if let Some(&value) = values.iter().find(|value| !range.contains(value)) {
+                    check::range("a statistic", value, false, &format!("in {range:?}"))?;
+                }
+            }
+        }
         Ok(())
     }
 

@@ -47,7 +47,7 @@ impl Descent {
         rates: &[f64],
     ) -> Result<Trajectory, Error> {
         check::not_empty("rates", rates.len())?;
-        let limit = Training::sgd(objective, x0, rates.len())?.limit();
+        let limit = Training::sgd(objective, x0, rates.len())?.limit;
         Rates::Schedule(rates.to_vec()).check(x0.len(), rates.len())?;
         let steps = marks(rates.len(), self.records, x0.len())?;
         let (mut x, mut points) = (x0.to_vec(), Mat::zeros(steps.len(), x0.len()));
@@ -55,7 +55,7 @@ impl Descent {
         for (&mark, mut point) in steps.iter().zip(points.row_iter_mut()) {
             for &rate in &rates[done..mark] {
                 progress::report("descending", done, Some(rates.len()))?;
-                let gradient = objective.loss.evaluate(&x).gradient;
+                let gradient = objective.loss.evaluate(&x)?.gradient;
                 simd::axpy(&mut x, -rate, &gradient);
                 done += 1;
                 if !x.iter().all(|x| x.abs() <= limit) {
@@ -78,7 +78,7 @@ impl Descent {
         let training = Training::sgd(objective, x0, rates.len())?;
         let one =
             Ensemble { paths: 1, seed: self.seed, records: self.records, ..Ensemble::default() };
-        let path = one.train(&training, &Rates::Schedule(rates.to_vec()))?;
+        let path = one.descend(&training, &Rates::Schedule(rates.to_vec()), None)?;
         Ok(Trajectory {
             steps: path.times.iter().map(|&k| k as usize).collect(),
             points: path.mean,

@@ -1,12 +1,18 @@
 //! What can go wrong.
 
+use std::mem::discriminant;
+use std::sync::Arc;
+
 use core_linalg::check::InputError;
 use core_linalg::dense::FactorError;
 use core_linalg::progress::Cancelled;
+use core_linalg::save::SaveError;
 use core_linalg::trace::TraceError;
 
+use crate::{Rates, Tuned};
+
 /// Why there is no result.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An argument cannot be used.
@@ -15,6 +21,23 @@ pub enum Error {
     /// The observer stopped the job.
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
+    /// Something could not be saved or loaded.
+    #[error(transparent)]
+    Save(Arc<SaveError>),
+    /// The search for rates was still gaining when it ran out of iterations.
+    #[error("the rates were still improving after {} iterations; raise max_iterations", last.evidence.iterations)]
+    NotConverged {
+        /// The best rates so far, measured on fresh paths as a result would be.
+        last: Box<Tuned<Rates>>,
+    },
+    /// The paths of an SDE swing ever wider, because of the scheme and not of the drift.
+    #[error(
+        "the drift is too stiff for this time step, which inflates the paths; take over {least:.0} steps"
+    )]
+    StepTooLong {
+        /// The fewest steps that are stable where the paths ended.
+        least: f64,
+    },
     /// Every path became infinite or NaN, or passed the limit.
     #[error("every path had blown up by step {step}; lower the rate, or take more steps of an SDE")]
     BlownUp {
@@ -36,6 +59,19 @@ pub enum Error {
     /// A covariance could not be factored.
     #[error("a covariance could not be factored: {0}")]
     Factor(#[from] FactorError),
+}
+
+/// Errors are equal if they say the same.
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        discriminant(self) == discriminant(other) && self.to_string() == other.to_string()
+    }
+}
+
+impl From<SaveError> for Error {
+    fn from(error: SaveError) -> Self {
+        Self::Save(Arc::new(error))
+    }
 }
 
 impl From<TraceError> for Error {

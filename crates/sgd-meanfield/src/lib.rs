@@ -25,6 +25,7 @@ mod moments;
 mod objective;
 mod rates;
 mod sde;
+mod stability;
 mod start;
 mod training;
 mod tuning;

@@ -14,9 +14,9 @@ use core_linalg::{check, dense, progress, simd};
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use crate::ensemble::{marks, times};
-use crate::objective::Shape;
+use crate::objective::{MeanCovariance, Shape};
 use crate::training::Time;
-use crate::{Error, Objective, Rates, Training};
+use crate::{Error, Rates, Training};
 
 /// A Runge–Kutta step covers at most this share of the fastest decay time, for errors near 1e-9.
 const RESOLUTION: f64 = 0.02;
@@ -38,8 +38,7 @@ pub struct Moments {
 }
 
 /// A quadratic objective, expanded around a point.
-pub(crate) struct Quadratic<'a> {
-    objective: &'a Objective,
+pub(crate) struct Quadratic {
     centre: Vec<f64>,
     pub slope: Vec<f64>,
     pub hessian: Mat<f64>,
@@ -47,9 +46,9 @@ pub(crate) struct Quadratic<'a> {
     pub noise: Option<Mat<f64>>,
 }
 
-impl<'a> Quadratic<'a> {
+impl Quadratic {
     /// The expansion around the mean of the start, if the objective has `least` or a simpler shape.
-    pub fn of(training: &'a Training, least: Shape) -> Result<Option<Self>, Error> {
+    pub fn of(training: &Training, least: Shape) -> Result<Option<Self>, Error> {
         let (objective, centre) = (&training.objective, training.start.mean());
         let (d, shape) = (centre.len(), objective.loss.shape());
         if shape < least {
@@ -69,25 +68,36 @@ impl<'a> Quadratic<'a> {
         dense::symmetrize(hessian.as_mut());
         let constant = shape == Shape::QuadraticWithConstantNoise;
         let noise = constant.then(|| objective.noise_covariance(&centre)).transpose()?;
-        Ok(Some(Self { objective, centre, slope, hessian, noise }))
+        Ok(Some(Self { centre, slope, hessian, noise }))
     }
+}
 
+/// The right side of the moment equations.
+struct Equations<'a> {
+    quadratic: &'a Quadratic,
+    time: Time,
+    /// For a batch of one, unless the quadratic's noise is constant.
+    noise: MeanCovariance<'a>,
+    batch_size: f64,
+}
+
+impl Equations<'_> {
     /// The change in `state`, the mean and then the covariance, over one step of SGD, or over that
     /// much time of the diffusion, which lacks the term r² ACA.
-    fn change(&self, time: Time, rate: f64, state: &[f64], out: &mut [f64]) -> Result<(), Error> {
-        let (d, a) = (self.centre.len(), self.hessian.as_ref());
+    fn change(&self, rate: f64, state: &[f64], out: &mut [f64]) -> Result<(), Error> {
+        let Quadratic { centre, slope, hessian, noise } = self.quadratic;
+        let (d, a) = (centre.len(), hessian.as_ref());
         let ((mean, spread), (shift, growth)) = (state.split_at(d), out.split_at_mut(d));
         let spread = MatRef::from_column_major_slice(spread, d, d);
-        shift.iter_mut().zip(&self.slope).for_each(|(shift, slope)| *shift = -rate * slope);
-        for (j, centre) in self.centre.iter().enumerate() {
-            simd::axpy(shift, -rate * (mean[j] - centre), self.hessian.col_as_slice(j));
+        shift.iter_mut().zip(slope).for_each(|(shift, slope)| *shift = -rate * slope);
+        for (j, centre) in centre.iter().enumerate() {
+            simd::axpy(shift, -rate * (mean[j] - centre), hessian.col_as_slice(j));
         }
         let varying;
-        let noise = match &self.noise {
+        let noise = match noise {
             Some(noise) => noise,
             None => {
-                let Objective { loss, batch_size } = self.objective;
-                varying = loss.mean_covariance(mean, spread)? / *batch_size as f64;
+                varying = (self.noise)(mean, spread)? / self.batch_size;
                 &varying
             }
         };
@@ -96,7 +106,7 @@ impl<'a> Quadratic<'a> {
         for (j, i) in (0..d).flat_map(|j| (0..d).map(move |i| (j, i))) {
             growth[(i, j)] = rate * (rate * noise[(i, j)] - pull[(i, j)] - pull[(j, i)]);
         }
-        if let Time::Discrete = time {
+        if let Time::Discrete = self.time {
             dense::multiply(growth.as_mut(), Accum::Add, pull.as_ref(), a, rate * rate);
         }
         dense::symmetrize(growth);
@@ -105,12 +115,9 @@ impl<'a> Quadratic<'a> {
 
     /// A bound on how fast Σ grows with the covariance of X.
     fn noise_growth(&self) -> Result<f64, Error> {
-        let (d, Objective { loss, batch_size }) = (self.centre.len(), self.objective);
-        if self.noise.is_some() {
-            return Ok(0.0);
-        }
-        let at = |spread: Mat<f64>| loss.mean_covariance(&self.centre, spread.as_ref());
-        Ok((at(Mat::identity(d, d))? - at(Mat::zeros(d, d))?).norm_l2() / *batch_size as f64)
+        let Quadratic { centre, noise: None, .. } = self.quadratic else { return Ok(0.0) };
+        let (d, at) = (centre.len(), |spread: Mat<f64>| (self.noise)(centre, spread.as_ref()));
+        Ok((at(Mat::identity(d, d))? - at(Mat::zeros(d, d))?).norm_l2() / self.batch_size)
     }
 }
 
@@ -125,14 +132,23 @@ impl Training {
         let quadratic = Quadratic::of(self, Shape::Quadratic)?.ok_or(Error::NoExactMoments(
             "exact moments need a loss that is quadratic in x, with an exactly known covariance",
         ))?;
-        let stiffness = dense::spectral_norm(quadratic.hessian.as_ref())?;
-        let noise_growth = quadratic.noise_growth()?;
+        let (scheme, stages) = match self.time {
+            Time::Discrete => (Scheme::Euler, 1.0),
+            Time::Continuous { .. } => (Scheme::Rk4, 4.0),
+        };
+        let uses = stages * self.steps() as f64;
+        let noise = self.objective.loss.mean_covariance(&quadratic.centre, uses)?;
+        let batch_size = self.objective.batch_size as f64;
+        let equations = Equations { quadratic: &quadratic, time: self.time, noise, batch_size };
+        let (stiffness, noise_growth) = match self.time {
+            Time::Discrete => (0.0, 0.0),
+            _ => (dense::spectral_norm(quadratic.hessian.as_ref())?, equations.noise_growth()?),
+        };
 
         let deviations = self.start.deviations();
         let spread = dense::product(deviations.transpose(), deviations.as_ref());
         let mut state = self.start.mean();
         state.extend(spread.col_iter().flat_map(|column| column.iter()));
-        let scheme = if let Time::Discrete = self.time { Scheme::Euler } else { Scheme::Rk4 };
         let mut stepper = Stepper::new(scheme, state.len());
         let mut advance = |state: &mut [f64], step: usize| {
             let no_feedback =
@@ -149,7 +165,7 @@ impl Training {
             for _ in 0..pieces as usize {
                 let mut outcome = Ok(());
                 stepper.step(0.0, length / pieces, state, |_, state: &[f64], out: &mut [f64]| {
-                    outcome = outcome.clone().and(quadratic.change(self.time, rate, state, out));
+                    outcome = outcome.clone().and(equations.change(rate, state, out));
                 });
                 if !state.iter().all(|entry| entry.abs() < 1e200) {
                     return Err(Error::BlownUp { step: step + 1 });
@@ -171,7 +187,9 @@ impl Training {
                 (mean[(record, j)], variance[(record, j)]) = (centre[j], column[j]);
                 excess += 0.5 * simd::dot(column, quadratic.hessian.col_as_slice(j));
             }
-            loss.push(self.objective.loss.evaluate(centre).value + excess);
+            let value = self.objective.loss.evaluate(centre)?.value + excess;
+            check::range("the expected loss", value, value.is_finite(), "finite")?;
+            loss.push(value);
         }
         let covariance = MatRef::from_column_major_slice(&state[d..], d, d).to_owned();
         Ok(Moments { times: times(&marks, self.horizon()), mean, variance, loss, covariance })

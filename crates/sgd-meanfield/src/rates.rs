@@ -1,11 +1,14 @@
 //! Learning rates: constant, scheduled, or fed back from the state.
 
 use core_linalg::check::{self, InputError};
+use core_linalg::save::Format;
 use core_linalg::trace::{Expr, Function};
 use faer::MatRef;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::Error;
+
+const FORMAT: Format = Format { kind: "sgd-feedback", version: 1 };
 
 /// The learning rate of each step.
 #[derive(Clone, Debug)]
@@ -47,7 +50,7 @@ impl Rates {
 /// `mean` is that of all paths, and `progress` is the step over the number of steps. The parameters
 /// may change with progress: they are given at knots, and are linear in between.
 ///
-/// A run in which the rate turns negative is refused. A feedback can be saved with serde.
+/// A run in which the rate turns negative is refused.
 #[derive(Clone, Debug)]
 pub struct Feedback {
     pub(crate) law: Function,
@@ -73,6 +76,7 @@ impl Feedback {
     pub fn new(law: Function, knots: &[f64], parameters: MatRef<f64>) -> Result<Self, Error> {
         let sizes = law.arguments();
         check::length("the list of the law's arguments", sizes.len(), 4)?;
+        check::not_empty("the law's x", sizes[0])?;
         check::length("the law's mean", sizes[1], sizes[0])?;
         check::length("the law's progress", sizes[2], 1)?;
         check::length("the law's result", law.outputs(), 1)?;
@@ -115,7 +119,10 @@ impl Feedback {
         MatRef::from_row_major_slice(&self.values, self.knots.0.len(), self.law.arguments()[3])
     }
 
-    pub(crate) fn dimension(&self) -> usize {
+    core_linalg::saved!(FORMAT, Error);
+
+    /// The length of x.
+    pub fn dimension(&self) -> usize {
         self.law.arguments()[0]
     }
 }

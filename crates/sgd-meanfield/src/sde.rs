@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::simd::Aligned;
 use core_linalg::trace::{Expr, Function, LANES, dot};
-use faer::Mat;
+use faer::{Mat, MatRef};
 
 use crate::ensemble::{Block, Buffers, Chain};
-use crate::{Error, Start};
+use crate::{Error, Start, stability};
 
-/// Small blocks take about this many draws at once, since a short fill costs twice as much a draw.
-const DRAWS_AT_ONCE: usize = 512;
+/// A block takes about this many draws at once: a short fill costs more a draw, and a long one
+/// leaves the first-level cache.
+const DRAWS_AT_ONCE: usize = 1024;
 
 /// What multiplies dB. A function takes `[x]`, or `[x, t]`.
 #[derive(Clone, Debug)]
@@ -32,11 +32,22 @@ pub enum Noise {
 /// An SDE with traced coefficients.
 #[derive(Clone, Debug)]
 pub struct Sde {
-    /// `[x, t]` to the drift, followed by the noise.
-    coefficients: Function,
-    dimension: usize,
-    /// The columns of the noise, unless it is diagonal.
+    drift: Function,
+    /// It returns an entry for each of x, or a row of `columns`.
+    noise: Function,
     columns: Option<usize>,
+}
+
+/// Requires a function of `[x]` or of `[x, t]`.
+fn check_inputs(name: &str, function: &Function, d: usize) -> Result<(), InputError> {
+    let taken = function.arguments();
+    let (name, entries) = (format!("the number of inputs of {name}"), taken.iter().sum::<usize>());
+    let requirement = format!("{d}, for x, or {d} + 1, for x and t");
+    check::range(&name, entries as f64, taken == [d] || taken == [d, 1], &requirement)
+}
+
+fn call(function: &Function, x: &[Expr], t: Expr) -> Vec<Expr> {
+    function.call(&[x, &[t]][..function.arguments().len()])
 }
 
 impl Sde {
@@ -44,81 +55,93 @@ impl Sde {
     pub fn new(drift: &Function, noise: &Noise) -> Result<Self, Error> {
         let d = drift.outputs();
         check::not_empty("drift", d)?;
-        let mut columns = None;
-        let coefficients = Function::try_trace(&[d, 1], |arguments| {
-            let call = |name: &str, function: &Function| {
-                let taken = function.arguments();
-                let fits = taken == [d] || taken == [d, 1];
-                let requirement = format!("{d}, for x, or {d} + 1, for x and t");
-                let entries = taken.iter().sum::<usize>() as f64;
-                check::range(
-                    &format!("the number of inputs of {name}"),
-                    entries,
-                    fits,
-                    &requirement,
-                )?;
-                Ok::<_, Error>(function.call(&arguments[..taken.len()]))
-            };
-            let mut entries: Vec<Expr> = match noise {
+        check_inputs("drift", drift, d)?;
+        let is_matrix = matches!(noise, Noise::Matrix(_) | Noise::TracedMatrix(_));
+        let noise = Function::try_trace(&[d, 1], |arguments| {
+            let entries: Vec<Expr> = match noise {
                 Noise::Scalar(size) => {
                     check::range("noise", *size, size.is_finite(), "finite")?;
-                    vec![(*size).into()]
+                    vec![size.into()]
                 }
                 Noise::Diagonal(sizes) => {
                     check::finite_slice("noise", sizes)?;
-                    sizes.iter().map(|&size| size.into()).collect()
+                    sizes.iter().map(Expr::from).collect()
                 }
                 Noise::Matrix(matrix) => {
                     check::matrix("noise", matrix.as_ref(), d, matrix.ncols())?;
-                    matrix.row_iter().flat_map(|row| row.iter().map(|&v| v.into())).collect()
+                    matrix.row_iter().flat_map(|row| row.iter().map(Expr::from)).collect()
                 }
-                Noise::TracedDiagonal(f) | Noise::TracedMatrix(f) => call("noise", f)?,
+                Noise::TracedDiagonal(f) | Noise::TracedMatrix(f) => {
+                    check_inputs("noise", f, d)?;
+                    call(f, arguments[0], arguments[1][0])
+                }
             };
-            if let Noise::Matrix(_) | Noise::TracedMatrix(_) = noise {
-                columns = Some(entries.len().div_ceil(d));
-            } else if let [size] = entries[..] {
-                entries = vec![size; d];
-            }
-            check::length("noise", entries.len(), d * columns.unwrap_or(1))?;
-            Ok::<_, Error>([call("drift", drift)?, entries].concat())
+            Ok::<_, Error>(if entries.len() == 1 && !is_matrix {
+                entries.repeat(d)
+            } else {
+                entries
+            })
         })?;
-        Ok(Self { coefficients, dimension: d, columns })
+        let columns = is_matrix.then(|| noise.outputs().div_ceil(d));
+        check::length("noise", noise.outputs(), d * columns.unwrap_or(1))?;
+        Ok(Self { drift: drift.clone(), noise, columns })
     }
 
     pub(crate) fn euler(&self, start: &Start, horizon: f64, steps: usize) -> Result<Euler, Error> {
-        let d = self.dimension;
+        let d = self.drift.outputs();
         start.check(d)?;
         check::positive("horizon", horizon)?;
         check::at_least("steps", steps, 1)?;
-        let first = self.coefficients.at(&[&start.point(0), &[0.0]]);
-        check::finite_slice("drift at x0", &first[..d])?;
-        check::finite_slice("noise at x0", &first[d..])?;
 
         // Entries without noise, such as positions beside velocities, need no draws.
-        let constants = self.coefficients.constants();
-        let noisy: Vec<usize> =
-            (0..d).filter(|i| constants.get(d + i) != Some(&Some(0.0))).collect();
+        let constants = self.noise.constants();
+        let noisy: Vec<usize> = (0..d).filter(|&i| constants.get(i) != Some(&Some(0.0))).collect();
         let dt = horizon / steps as f64;
-        let step = Function::trace([d, 1, self.columns.unwrap_or(noisy.len())], |[x, t, z]| {
-            let coefficients = self.coefficients.call(&[x, t]);
-            let (drift, noise) = coefficients.split_at(d);
-            let noise: Vec<Expr> = noise.iter().map(|&size| size * dt.sqrt()).collect();
+        let clocks = usize::from([&self.drift, &self.noise].iter().any(|f| f.degree(1) != Some(0)));
+        let draws = self.columns.unwrap_or(noisy.len());
+        let step = Function::trace([d, clocks, draws], |[x, t, z]| {
+            let [drift, noise] = [&self.drift, &self.noise].map(|f| call(f, x, t.iter().sum()));
+            let noise: Vec<Expr> = noise.iter().map(|size| size * dt.sqrt()).collect();
             let mut next: Vec<Expr> =
-                x.iter().zip(drift).map(|(&x, &drift)| x + dt * drift).collect();
+                x.iter().zip(drift).map(|(x, drift)| x + dt * drift).collect();
             match self.columns {
                 Some(k) => (0..d).for_each(|i| next[i] += dot(&noise[i * k..][..k], z)),
                 None => noisy.iter().zip(z).for_each(|(&i, &z)| next[i] += noise[i] * z),
             }
             next
         })?;
+
+        // A bad start is not to be taken for divergence.
+        let x0 = start.point(0);
+        if !step.at(&[&x0, &[0.0][..clocks], &vec![1.0; draws]]).iter().all(|x| x.is_finite()) {
+            for (name, f) in [("drift at x0", &self.drift), ("noise at x0", &self.noise)] {
+                check::finite_slice(name, &f.at(&[&x0[..], &[0.0]][..f.arguments().len()]))?;
+            }
+        }
         Ok(Euler { step, dt })
     }
 }
 
-/// The Euler–Maruyama scheme, as one program from `[x, t, draws]` to the next x.
+/// The Euler–Maruyama scheme, as one program from `[x, t, draws]` to the next x. If the
+/// coefficients ignore time, t is empty.
 pub(crate) struct Euler {
     step: Function,
     dt: f64,
+}
+
+impl Euler {
+    /// Refuses a run that the scheme has inflated, though not to the limit. A few of the `last`
+    /// points are tried, and all must show it.
+    pub fn check_stability(&self, last: MatRef<f64>, steps: usize) -> Result<(), Error> {
+        let sizes = self.step.arguments();
+        let (time, calm) = (vec![steps as f64 * self.dt; sizes[1]], vec![0.0; sizes[2]]);
+        let mut survivors = last.row_iter().filter(|x| !x[0].is_nan()).take(3);
+        let least = survivors.try_fold(0.0, |least: f64, x| {
+            let noiseless = |x: &[f64]| self.step.at(&[x, &time, &calm]);
+            Some(least.max(stability::steps_needed(x.iter().copied().collect(), steps, noiseless)?))
+        });
+        least.map_or(Ok(()), |least| Err(Error::StepTooLong { least }))
+    }
 }
 
 impl Chain for Euler {
@@ -134,41 +157,23 @@ impl Chain for Euler {
         &self,
         steps: Range<usize>,
         _: &[f64],
-        Block { count, x, stream, .. }: &mut Block,
+        block: &mut Block,
         buffers: &mut Buffers,
     ) -> Result<(), InputError> {
-        let Buffers { scratch, first: draws, second: next, third: padded, .. } = buffers;
-        // Whole strips are evaluated in place, so spare paths cost less than a ragged block. They
-        // also use up whole rounds of draws, which then do not depend on how the steps are cut.
-        let lanes = if *count == 1 { 1 } else { count.next_multiple_of(LANES) };
-        let size = lanes * self.step.arguments()[2];
-        let at_once = if lanes == 1 { 1 } else { (DRAWS_AT_ONCE / size.max(1)).max(1) };
-        let mut run = |x: &mut Aligned| {
-            next.resize(x.len());
-            for first in steps.clone().step_by(at_once) {
-                let length = at_once.min(steps.end - first);
-                draws.resize(length * size);
-                stream.fill_normal(draws);
-                for k in 0..length {
-                    let time = [(first + k) as f64 * self.dt];
-                    let arguments = [&x[..], &time, &draws[k * size..][..size]];
-                    self.step.eval_block(&mut scratch.workspace, lanes, &arguments, next);
-                    std::mem::swap(x, next);
-                }
-            }
-        };
-        if lanes == *count {
-            run(x);
-            return Ok(());
-        }
-        padded.resize(x.len() / *count * lanes);
-        for (wide, row) in padded.chunks_mut(lanes).zip(x.chunks(*count)) {
-            wide[..*count].copy_from_slice(row);
-            wide[*count..].fill(row[0]);
-        }
-        run(padded);
-        for (wide, row) in padded.chunks(lanes).zip(x.chunks_mut(*count)) {
-            row.copy_from_slice(&wide[..row.len()]);
+        let Buffers { scratch, first: draws, second: next, parameters: times } = buffers;
+        let (clocks, size) = (self.step.arguments()[1], block.count * self.step.arguments()[2]);
+        // A ragged block is copied in and out, which several steps should share.
+        let fewest = if block.count.is_multiple_of(LANES) { 1 } else { 8 };
+        let at_once = (DRAWS_AT_ONCE / size.max(1)).max(fewest);
+        next.resize(block.x.len());
+        for first in steps.clone().step_by(at_once) {
+            let length = at_once.min(steps.end - first);
+            block.draw(length * size, draws);
+            times.clear();
+            times.extend((first..first + clocks * length).map(|step| step as f64 * self.dt));
+            let arguments = [&block.x[..], times, draws];
+            self.step.iterate(&mut scratch.workspace, block.count, length, &arguments, next);
+            std::mem::swap(&mut block.x, next);
         }
         Ok(())
     }

@@ -3,21 +3,26 @@
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
+use core_linalg::save::Format;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::ensemble::{Block, Buffers, Chain};
 use crate::objective::{Batch, Sampler};
 use crate::{Error, Objective, Rates, Start};
 
+const FORMAT: Format = Format { kind: "sgd-training", version: 1 };
+
 /// An objective, a start, and a number of steps in discrete or in continuous time.
 ///
-/// It can be saved with serde, if its objective can.
+/// It can be [saved](Self::save), if its objective can.
 #[derive(Clone, Debug)]
 pub struct Training {
     pub(crate) objective: Objective,
     pub(crate) start: Start,
     steps: usize,
     pub(crate) time: Time,
+    /// A path with an entry beyond this has blown up.
+    pub(crate) limit: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,8 +46,9 @@ impl Training {
         let start = start.into();
         start.check(objective.dimension())?;
         check::at_least("steps", steps, 1)?;
-        objective.check_start(&start.point(0))?;
-        Ok(Self { objective: objective.clone(), start, steps, time: Time::Discrete })
+        let size = objective.reach(&start.point(0))?.max(start.0.norm_max()).max(1.0);
+        let limit = (1e15 * size).min(1e140);
+        Ok(Self { objective: objective.clone(), start, steps, time: Time::Discrete, limit })
     }
 
     /// The diffusion dX = −u ∇f dt + u √η σ dB up to `horizon`, in `steps` equal steps of time.
@@ -71,6 +77,11 @@ impl Training {
         Ok(Self { time: Time::Continuous { scale, horizon, stride }, ..discrete })
     }
 
+    /// What is minimised.
+    pub fn objective(&self) -> &Objective {
+        &self.objective
+    }
+
     /// The number of steps, which is the length of a schedule.
     pub fn steps(&self) -> usize {
         self.steps
@@ -84,12 +95,10 @@ impl Training {
         }
     }
 
+    core_linalg::saved!(FORMAT, Error);
+
     pub(crate) fn progress(&self, step: usize) -> f64 {
         step as f64 / self.steps as f64
-    }
-
-    pub(crate) fn limit(&self) -> f64 {
-        (1e15 * self.start.0.norm_max().max(1.0)).min(1e140)
     }
 
     /// A step goes against a weighted sum of fresh stochastic gradients.

@@ -1,14 +1,10 @@
 //! The online optimiser.
 
-use numpy::{IntoPyArray, PyArray1, PyReadwriteArray1};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use sgd_meanfield::ControlledSgd;
-use sgd_meanfield::save::Format;
 
-use super::{format, refusal};
 use crate::bridge::{OrRaise, Vector, number};
-
-const FORMAT: Format = format("controlled-sgd");
 
 #[pyclass(name = "ControlledSgd")]
 pub struct PyControlledSgd(ControlledSgd);
@@ -21,26 +17,31 @@ impl PyControlledSgd {
         ControlledSgd::new(rates.0, rates.1).map(Self).or_raise(max_rate.py())
     }
 
-    fn step(
-        &mut self,
-        mut parameters: PyReadwriteArray1<f64>,
-        gradient: &Bound<PyAny>,
-    ) -> PyResult<()> {
-        let outcome =
-            self.0.step(parameters.as_slice_mut()?, Vector::new("gradient", gradient)?.view());
-        outcome.or_raise(gradient.py())
+    fn step(&mut self, parameters: &Bound<PyArray1<f64>>, gradient: &Bound<PyAny>) -> PyResult<()> {
+        let (py, gradient) = (gradient.py(), Vector::new("gradient", gradient)?);
+        if let Ok(mut parameters) = parameters.try_readwrite() {
+            return self.0.step(parameters.as_slice_mut()?, gradient.view()).or_raise(py);
+        }
+        // The gradient is a view of the parameters.
+        let copy = gradient.view().to_vec();
+        drop(gradient);
+        self.0.step(parameters.try_readwrite()?.as_slice_mut()?, &copy).or_raise(py)
+    }
+
+    fn settings(&self) -> (f64, f64) {
+        (self.0.initial_rate(), self.0.max_rate())
     }
 
     fn rates<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.rates().into_pyarray(py)
     }
 
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        FORMAT.to_bytes(&self.0).map_err(refusal)
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
     }
 
     #[staticmethod]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        FORMAT.from_bytes(bytes).map(Self).map_err(refusal)
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        ControlledSgd::from_bytes(bytes).map(Self).or_raise(py)
     }
 }

@@ -7,30 +7,20 @@ mod training;
 
 use pyo3::prelude::*;
 use sgd_meanfield::Error;
-use sgd_meanfield::save::{Format, SaveError};
 
-use crate::bridge::{self, ConvergenceError, InputError, Raise};
+use crate::bridge::{ConvergenceError, InputError, Raise};
 
 impl Raise for Error {
-    fn raise(self, _: Python) -> PyErr {
+    fn raise(self, py: Python) -> PyErr {
         let message = self.to_string();
         match self {
-            Self::Input(_) | Self::NoExactMoments(_) => InputError::new_err(message),
-            Self::BlownUp { .. } | Self::Unstable | Self::NoStableRate { .. } => {
-                ConvergenceError::new_err(message)
+            Self::Input(_) | Self::Save(_) | Self::NoExactMoments(_) => {
+                InputError::new_err(message)
             }
-            _ => bridge::Error::new_err(message),
+            Self::Cancelled(cancelled) => cancelled.raise(py),
+            _ => ConvergenceError::new_err(message),
         }
     }
-}
-
-/// The format in which one kind of object is pickled.
-const fn format(kind: &'static str) -> Format {
-    Format { kind, version: 1 }
-}
-
-fn refusal(error: SaveError) -> PyErr {
-    InputError::new_err(error.to_string())
 }
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {

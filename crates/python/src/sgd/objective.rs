@@ -2,14 +2,10 @@
 
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
-use sgd_meanfield::save::Format;
 use sgd_meanfield::{Descent, Error, Objective};
 
-use super::{format, refusal};
 use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
 use crate::trace::PyFunction;
-
-const FORMAT: Format = format("sgd-objective");
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -58,22 +54,28 @@ impl PyObjective {
         batched(objective, batch_size)
     }
 
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        FORMAT.to_bytes(&self.0).map_err(refusal)
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
     }
 
     #[staticmethod]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        FORMAT.from_bytes(bytes).map(Self).map_err(refusal)
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Objective::from_bytes(bytes).map(Self).or_raise(py)
     }
 
     fn dimension(&self) -> usize {
         self.0.dimension()
     }
 
+    fn batch_size(&self) -> usize {
+        self.0.batch_size()
+    }
+
     fn evaluate<'py>(&self, x: Any<'_, 'py>) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
-        let found = self.0.evaluate(Vector::new("x", x)?.view()).or_raise(x.py())?;
-        Ok((found.value, found.gradient.into_pyarray(x.py())))
+        let (py, x) = (x.py(), Vector::new("x", x)?);
+        let x = x.view();
+        let found = bridge::run(py, || self.0.evaluate(x))?;
+        Ok((found.value, found.gradient.into_pyarray(py)))
     }
 
     fn noise<'py>(&self, x: Any<'_, 'py>, root: bool) -> PyResult<Bound<'py, PyArray2<f64>>> {

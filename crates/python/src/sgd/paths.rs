@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use sgd_meanfield::{Ensemble, Noise, Paths, Sde};
 
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, flag, number};
 use crate::trace::PyFunction;
 
 pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
@@ -16,7 +16,7 @@ pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
         seed: bridge::seed("seed", seed)?,
         records: count("records", records)?,
         limit: (!limit.is_none()).then(|| number("limit", limit)).transpose()?,
-        loss_curve: loss_curve.is_truthy()?,
+        loss_curve: flag("loss_curve", loss_curve)?,
     })
 }
 

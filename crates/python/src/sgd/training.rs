@@ -3,16 +3,14 @@
 use numpy::{IntoPyArray, PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use sgd_meanfield::save::Format;
-use sgd_meanfield::{Criterion, Estimate, Evidence, Feedback, Rates, Training, Tuner};
+use sgd_meanfield::{
+    Criterion, Error, Estimate, Evidence, Feedback, Rates, Training, Tuned, Tuner,
+};
 
 use super::objective::PyObjective;
-use super::{format, paths, refusal};
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use super::paths;
+use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, flag, number};
 use crate::trace::PyFunction;
-
-const FEEDBACK: Format = format("sgd-feedback");
-const TRAINING: Format = format("sgd-training");
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 type Array<'py> = Bound<'py, PyArray1<f64>>;
@@ -30,13 +28,17 @@ impl PyFeedback {
         Feedback::new(law.0.clone(), knots.view(), parameters.view()).map(Self).or_raise(py)
     }
 
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        FEEDBACK.to_bytes(&self.0).map_err(refusal)
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
     }
 
     #[staticmethod]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        FEEDBACK.from_bytes(bytes).map(Self).map_err(refusal)
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Feedback::from_bytes(bytes).map(Self).or_raise(py)
+    }
+
+    fn dimension(&self) -> usize {
+        self.0.dimension()
     }
 
     fn knots<'py>(&self, py: Python<'py>) -> Array<'py> {
@@ -76,12 +78,12 @@ fn judge(criterion: Any) -> PyResult<Tuner> {
 }
 
 fn tuner(criterion: Any, search: Any) -> PyResult<Tuner> {
-    let [min_rate, max_rate, iterations, closed_form] = &search.extract::<[Bound<PyAny>; 4]>()?;
+    let [min_rate, max_rate, most, closed_form] = &search.extract::<[Bound<PyAny>; 4]>()?;
     Ok(Tuner {
         min_rate: number("min_rate", min_rate)?,
         max_rate: number("max_rate", max_rate)?,
-        iterations: count("iterations", iterations)?,
-        closed_form: closed_form.is_truthy()?,
+        max_iterations: count("max_iterations", most)?,
+        closed_form: flag("closed_form", closed_form)?,
         ..judge(criterion)?
     })
 }
@@ -90,7 +92,29 @@ fn pair(estimate: Estimate) -> (f64, f64) {
     (estimate.value, estimate.standard_error)
 }
 
-fn evidence<'py>(py: Python<'py>, evidence: &Evidence) -> PyResult<Fields<'py>> {
+/// The fields of a tuned result, and what is wrong with it if the search ran out of iterations.
+fn tune<R>(
+    py: Python,
+    search: impl FnOnce() -> Result<Tuned<R>, Error> + Send,
+    as_rates: fn(R) -> Rates,
+) -> PyResult<(Fields, Option<String>)> {
+    let (rates, evidence, fault) = bridge::run(py, || match search() {
+        Ok(tuned) => Ok((as_rates(tuned.rates), tuned.evidence, None)),
+        Err(ref error @ Error::NotConverged { ref last }) => {
+            Ok((last.rates.clone(), last.evidence.clone(), Some(error.to_string())))
+        }
+        Err(error) => Err(error),
+    })?;
+    let fields = measurements(py, &evidence)?;
+    match rates {
+        Rates::Feedback(feedback) => fields.set_item("rates", PyFeedback(feedback))?,
+        Rates::Schedule(rates) => fields.set_item("rates", rates.into_pyarray(py))?,
+        _ => unreachable!("a search returns a schedule or a feedback"),
+    }
+    Ok((fields, fault))
+}
+
+fn measurements<'py>(py: Python<'py>, evidence: &Evidence) -> PyResult<Fields<'py>> {
     let fields = PyDict::new(py);
     fields.set_item("criterion", pair(evidence.criterion))?;
     fields.set_item("constant_rate", evidence.constant_rate)?;
@@ -125,13 +149,21 @@ impl PyTraining {
         training.map(Self).or_raise(py)
     }
 
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        TRAINING.to_bytes(&self.0).map_err(refusal)
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
     }
 
     #[staticmethod]
-    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
-        TRAINING.from_bytes(bytes).map(Self).map_err(refusal)
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        Training::from_bytes(bytes).map(Self).or_raise(py)
+    }
+
+    fn objective(&self) -> PyObjective {
+        PyObjective(self.0.objective().clone())
+    }
+
+    fn steps(&self) -> usize {
+        self.0.steps()
     }
 
     fn simulate<'py>(&self, given: Any<'_, 'py>, settings: Any) -> PyResult<Fields<'py>> {
@@ -165,10 +197,9 @@ impl PyTraining {
         &self,
         criterion: Any<'_, 'py>,
         search: Any,
-    ) -> PyResult<(Array<'py>, Fields<'py>)> {
+    ) -> PyResult<(Fields<'py>, Option<String>)> {
         let (py, tuner) = (criterion.py(), tuner(criterion, search)?);
-        let tuned = bridge::run(py, || tuner.schedule(&self.0))?;
-        Ok((tuned.rates.into_pyarray(py), evidence(py, &tuned.evidence)?))
+        tune(py, || tuner.schedule(&self.0), Rates::Schedule)
     }
 
     fn feedback<'py>(
@@ -176,12 +207,12 @@ impl PyTraining {
         family: Option<&PyFeedback>,
         criterion: Any<'_, 'py>,
         search: Any,
-    ) -> PyResult<(PyFeedback, Fields<'py>)> {
+    ) -> PyResult<(Fields<'py>, Option<String>)> {
         let (py, tuner) = (criterion.py(), tuner(criterion, search)?);
-        let tuned = bridge::run(py, || match family {
+        let search = || match family {
             Some(family) => tuner.fit(&self.0, &family.0),
             None => tuner.feedback(&self.0),
-        })?;
-        Ok((PyFeedback(tuned.rates), evidence(py, &tuned.evidence)?))
+        };
+        tune(py, search, Rates::Feedback)
     }
 }

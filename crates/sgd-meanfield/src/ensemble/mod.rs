@@ -26,8 +26,8 @@ pub struct Ensemble {
     /// At how many evenly spaced steps after the start the statistics are kept: 100 by default.
     pub records: usize,
     /// A path has blown up once an entry is NaN or, at any step, larger than this in size. The
-    /// default is tested only at records: 10¹⁰⁰ for an SDE, and for training 10¹⁵ times the size of
-    /// the start, or of 1 if that is larger.
+    /// default is tested only at records: 10¹⁰⁰ for an SDE, and for training 10¹⁵ times the largest
+    /// of 1, the start, and Newton's step from it.
     pub limit: Option<f64>,
     /// Whether training evaluates the objective at every record, and not only at the last.
     pub loss_curve: bool,
@@ -64,6 +64,8 @@ pub struct Paths {
 
 impl Ensemble {
     /// Runs the Euler–Maruyama scheme over `horizon`, in `steps` equal steps.
+    ///
+    /// Steps that are too long for a stiff drift are an error.
     pub fn simulate(
         &self,
         sde: &Sde,
@@ -73,15 +75,26 @@ impl Ensemble {
     ) -> Result<Paths, Error> {
         let start = start.into();
         let chain = sde.euler(&start, horizon, steps)?;
-        self.run(&chain, self.swarm(&chain, &start, 1e100)?, (steps, horizon), None)
+        let paths = self.run(&chain, self.swarm(&chain, &start, 1e100)?, (steps, horizon), None)?;
+        chain.check_stability(paths.last.as_ref(), steps)?;
+        Ok(paths)
     }
 
     /// Runs SGD, or its diffusion, at the given learning rates.
     pub fn train(&self, training: &Training, rates: &Rates) -> Result<Paths, Error> {
+        self.descend(training, rates, Some(&*training.objective.loss))
+    }
+
+    /// The same, with no pass over the data unless there is a `loss` to measure.
+    pub(crate) fn descend(
+        &self,
+        training: &Training,
+        rates: &Rates,
+        loss: Option<&dyn Loss>,
+    ) -> Result<Paths, Error> {
         let chain = training.at(rates)?;
-        let swarm = self.swarm(&chain, &training.start, training.limit())?;
-        let (steps, loss) = (training.steps(), &*training.objective.loss);
-        self.run(&chain, swarm, (steps, training.horizon()), Some(loss))
+        let swarm = self.swarm(&chain, &training.start, training.limit)?;
+        self.run(&chain, swarm, (training.steps(), training.horizon()), loss)
     }
 
     fn swarm(&self, chain: &dyn Chain, start: &Start, default_limit: f64) -> Result<Swarm, Error> {

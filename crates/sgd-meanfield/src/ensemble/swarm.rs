@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::random::{self, Stream};
+use core_linalg::random::{self, ROUND, Stream};
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::LANES;
 use core_linalg::{parallel, progress};
@@ -25,11 +25,24 @@ pub(crate) struct Block {
     pub count: usize,
     pub x: Aligned,
     pub stream: Stream,
+    /// Gaussian draws that are made, and not yet used.
+    spare: Vec<f64>,
     /// The paths that were given up, which are NaN.
     lost: Vec<usize>,
 }
 
 impl Block {
+    /// The next `count` Gaussian draws, which do not depend on how the earlier ones were asked for.
+    pub fn draw(&mut self, count: usize, draws: &mut Aligned) {
+        let held = self.spare.len();
+        draws.resize(held + count.saturating_sub(held).next_multiple_of(ROUND));
+        draws[..held].copy_from_slice(&self.spare);
+        self.stream.fill_normal(&mut draws[held..]);
+        self.spare.clear();
+        self.spare.extend_from_slice(&draws[count..]);
+        draws.resize(count);
+    }
+
     /// Gives up the paths that are beyond `limit`, so that they cannot come back.
     pub fn retire(&mut self, limit: f64) {
         let Self { count, x, lost, .. } = self;
@@ -53,7 +66,6 @@ pub(crate) struct Buffers {
     pub scratch: Scratch,
     pub first: Aligned,
     pub second: Aligned,
-    pub third: Aligned,
     pub parameters: Vec<f64>,
 }
 
@@ -100,18 +112,31 @@ impl Swarm {
         check::range("paths", paths as f64, all_taken, &requirement)?;
         check::memory("paths", paths as f64 * (32.0 * dimension as f64 + 40.0))?;
         // Wide blocks spread the cost of a call; narrow ones fit the cache and keep threads busy.
-        let narrowest = ((SHORTEST_STEP / cost) as usize).clamp(LANES, 4 * LANES);
-        let width =
-            (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8).max(narrowest) / LANES * LANES;
+        let narrowest = match (SHORTEST_STEP / cost) as usize {
+            0 | 1 => paths.div_ceil(2).next_multiple_of(LANES / 4).min(LANES),
+            fewest => fewest.clamp(LANES, 4 * LANES) / LANES * LANES,
+        };
+        let widest = (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8) / LANES * LANES;
+        let width = widest.max(narrowest);
         let block = |index: usize| {
             let (first, count) = (index * width, width.min(paths - index * width));
             let mut x = Aligned::zeros(dimension * count);
             for (i, row) in x.chunks_mut(count).enumerate() {
                 let column = points.col_as_slice(i);
+                if let [start] = *column {
+                    row.fill(start);
+                    continue;
+                }
                 let starts = column[first % column.len()..].iter().chain(column.iter().cycle());
                 row.iter_mut().zip(starts).for_each(|(x, &start)| *x = start);
             }
-            Block { count, x, stream: Stream::new(seed, index as u64), lost: Vec::new() }
+            Block {
+                count,
+                x,
+                stream: Stream::new(seed, index as u64),
+                spare: Vec::new(),
+                lost: Vec::new(),
+            }
         };
         let blocks =
             parallel::map(0..paths.div_ceil(width), 2.0 * (paths * dimension) as f64, block);
@@ -120,7 +145,9 @@ impl Swarm {
 
     pub fn tally(&self) -> Tally {
         let mut total = Tally::empty(self.dimension);
-        self.blocks.iter().for_each(|b| total.merge(&Tally::of(&b.x, b.count, self.limit)));
+        let work = 0.3 * (self.paths * self.dimension) as f64;
+        let tallies = parallel::map(&self.blocks, work, |b| Tally::of(&b.x, b.count, self.limit));
+        tallies.iter().for_each(|tally| total.merge(tally));
         total
     }
 

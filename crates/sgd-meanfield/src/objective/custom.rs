@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
 
 use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
@@ -94,12 +95,18 @@ impl Loss for Custom {
         self.gradients(x, Batch::mean_of(PATH_DRAWS), from, out);
     }
 
-    fn samples(&self, x: &[f64], _: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {
+    fn samples(
+        &self,
+        x: &[f64],
+        _: bool,
+        visit: &mut dyn FnMut(&mut [f64]),
+    ) -> Result<bool, Cancelled> {
         let (mut stream, mut samples) = (Stream::new(0, 0), vec![0.0; CHUNK * (x.len() + 1)]);
-        for _ in 0..POINT_DRAWS / CHUNK {
+        for done in (0..POINT_DRAWS).step_by(CHUNK) {
+            progress::report("sampling gradients", done, Some(POINT_DRAWS))?;
             samples.chunks_mut(x.len() + 1).for_each(|out| self.sample(x, &mut stream, out));
             visit(&mut samples);
         }
-        false
+        Ok(false)
     }
 }

@@ -5,13 +5,14 @@
 use std::ops::Range;
 
 use core_linalg::dense;
+use core_linalg::progress::Cancelled;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::Workspace;
 use faer::{Accum, Mat, MatRef};
 
+use super::factor;
 use super::saved::Source;
-use super::square_root;
 use crate::Error;
 
 /// The draws that stand for Z when a mean at one point cannot be exact.
@@ -80,6 +81,10 @@ pub(crate) struct Sampler<'a> {
     pub scratch: &'a mut Scratch,
 }
 
+/// The mean of Σ(X) over an X of a given mean and covariance.
+pub(crate) type MeanCovariance<'a> =
+    Box<dyn Fn(&[f64], MatRef<f64>) -> Result<Mat<f64>, Error> + 'a>;
+
 pub(crate) trait Loss: Send + Sync {
     fn dimension(&self) -> usize;
 
@@ -130,9 +135,14 @@ pub(crate) trait Loss: Send + Sync {
 
     /// Shows `visit` equally likely samples at one point, each a gradient followed by its value.
     /// Returns whether they are exact for the mean, or if so asked, for the covariance.
-    fn samples(&self, x: &[f64], for_covariance: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool;
+    fn samples(
+        &self,
+        x: &[f64],
+        for_covariance: bool,
+        visit: &mut dyn FnMut(&mut [f64]),
+    ) -> Result<bool, Cancelled>;
 
-    fn evaluate(&self, x: &[f64]) -> Evaluation {
+    fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Cancelled> {
         let (mut sums, mut count) = (vec![0.0; x.len() + 1], 0.0);
         let (mut first, mut squares) = (None, 0.0);
         let exact = self.samples(x, false, &mut |samples| {
@@ -141,17 +151,17 @@ pub(crate) trait Loss: Send + Sync {
                 squares += (sample[x.len()] - *first.get_or_insert(sample[x.len()])).powi(2);
                 count += 1.0;
             }
-        });
+        })?;
         let mut gradient: Vec<f64> = sums.iter().map(|sum| sum / count).collect();
         let value = gradient.remove(x.len());
         let variance = (squares / count - (value - first.unwrap_or(value)).powi(2)).max(0.0);
         let standard_error = if exact { 0.0 } else { (variance / count).sqrt() };
-        Evaluation { value, gradient, standard_error }
+        Ok(Evaluation { value, gradient, standard_error })
     }
 
     /// The covariance of one stochastic gradient.
-    fn covariance(&self, x: &[f64]) -> Mat<f64> {
-        let (d, centre) = (x.len(), self.evaluate(x).gradient);
+    fn covariance(&self, x: &[f64]) -> Result<Mat<f64>, Cancelled> {
+        let (d, centre) = (x.len(), self.evaluate(x)?.gradient);
         let (mut sum, mut count) = (Mat::zeros(d, d), 0.0);
         self.samples(x, true, &mut |samples| {
             samples
@@ -161,20 +171,22 @@ pub(crate) trait Loss: Send + Sync {
             let rows = rows.subcols(0, d);
             dense::multiply_lower(sum.as_mut(), Accum::Add, rows.transpose(), rows, 1.0);
             count += rows.nrows() as f64;
-        });
+        })?;
         dense::mirror_lower(sum.as_mut());
-        sum / count
+        Ok(sum / count)
     }
 
-    /// For a quadratic loss, the mean of Σ(X) over an X of this mean and covariance.
-    fn mean_covariance(&self, mean: &[f64], spread: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    /// For a quadratic loss. It will be asked about `uses` times, at means that start from `_centre`.
+    fn mean_covariance(&self, _centre: &[f64], _uses: f64) -> Result<MeanCovariance<'_>, Error> {
         // Σ is quadratic in x, so any points with the right two moments give its mean.
-        let (d, root) = (mean.len(), square_root(spread)?.0);
-        let mut sum = Mat::zeros(d, d);
-        for (j, sign) in (0..d).flat_map(|j| [(j, -1.0), (j, 1.0)]) {
-            let point = |i: usize| mean[i] + sign * (d as f64).sqrt() * root[(i, j)];
-            sum += self.covariance(&(0..d).map(point).collect::<Vec<_>>());
-        }
-        Ok(sum / (2 * d) as f64)
+        Ok(Box::new(|mean, spread| {
+            let (d, root) = (mean.len(), factor(spread)?.0);
+            let mut sum = Mat::zeros(d, d);
+            for (j, sign) in (0..d).flat_map(|j| [(j, -1.0), (j, 1.0)]) {
+                let point = |i: usize| mean[i] + sign * (d as f64).sqrt() * root[(i, j)];
+                sum += self.covariance(&(0..d).map(point).collect::<Vec<_>>())?;
+            }
+            Ok(sum / (2 * d) as f64)
+        }))
     }
 }

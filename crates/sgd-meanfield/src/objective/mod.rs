@@ -3,7 +3,6 @@
 mod custom;
 mod gather;
 mod linear;
-mod link;
 mod loss;
 mod saved;
 mod traced;
@@ -14,17 +13,19 @@ use std::sync::Arc;
 use core_linalg::check::{self, Fault, InputError};
 use core_linalg::dense::SymmetricEigen;
 use core_linalg::random::Stream;
+use core_linalg::save::Format;
 use core_linalg::trace::{Expr, Function, dot};
 use faer::{Mat, MatRef};
 
 pub use custom::StochasticGradient;
 pub use loss::Evaluation;
-pub(crate) use loss::{Batch, CHUNK, Loss, Sampler, Scratch, Shape};
+pub(crate) use loss::{Batch, CHUNK, Loss, MeanCovariance, Sampler, Scratch, Shape};
 
 use crate::Error;
-use linear::Linear;
-use link::Link;
+use linear::{Linear, Link};
 use traced::Traced;
+
+const FORMAT: Format = Format { kind: "sgd-objective", version: 1 };
 
 /// A function to minimise that is the mean of a loss f(x, Z) over a random Z.
 ///
@@ -32,7 +33,7 @@ use traced::Traced;
 /// degree up to three (for the covariance, its gradient must be affine in Z as well). Other means
 /// are estimated from 65,536 fixed draws.
 ///
-/// It can be saved with serde, data and all, unless it is [`custom`](Self::custom).
+/// It can be [saved](Self::save), data and all, unless it is [`custom`](Self::custom).
 #[derive(Clone)]
 pub struct Objective {
     pub(crate) loss: Arc<dyn Loss>,
@@ -47,12 +48,22 @@ impl Objective {
 
     /// The mean of `loss` over standard Gaussian Z. It takes `[x, z]` and returns one number.
     pub fn gaussian(loss: &Function) -> Result<Self, Error> {
+        check_signature(loss)?;
         Self::new(Traced::new(loss, None)?)
     }
 
     /// The mean of `loss` over the rows of `data`. It takes `[x, row]` and returns one number.
+    ///
+    /// A loss of one linear form in x, with or without a ridge, is recognised, and runs as fast as the
+    /// ready-made ones.
     pub fn over_rows(loss: &Function, data: MatRef<f64>) -> Result<Self, Error> {
-        Self::new(Traced::new(loss, Some(data))?)
+        check_signature(loss)?;
+        check::not_empty("data", data.nrows().min(data.ncols()))?;
+        check::matrix("data", data, data.nrows(), loss.arguments()[1])?;
+        match Linear::recognise(loss, data) {
+            Some(linear) => Self::new(linear),
+            None => Self::new(Traced::new(loss, Some(data))?),
+        }
     }
 
     /// The mean of (a·x − y)²/2 over the rows a of `features`, plus `ridge` |x|²/2.
@@ -88,14 +99,9 @@ impl Objective {
         check::length("minimizer", minimizer.len(), d)?;
         check::finite_slice("minimizer", minimizer)?;
         check::symmetric("noise_covariance", covariance, d)?;
-        let (root, least) = square_root(covariance)?;
-        let semidefinite = least >= -1e-6 * covariance.norm_max();
-        check::range(
-            "the least eigenvalue of noise_covariance",
-            least,
-            semidefinite,
-            "at least 0",
-        )?;
+        let (root, least) = factor(covariance)?;
+        let name = "the least eigenvalue of noise_covariance, as a correlation,";
+        check::range(name, least, least >= -1e-6, "at least 0")?;
         let sources: Vec<usize> = (0..d).filter(|&j| root.col(j).norm_max() > 0.0).collect();
         Self::gaussian(&Function::trace([d, sources.len()], |[x, z]| {
             let offset: Vec<Expr> = x.iter().zip(minimizer).map(|(&x, &best)| x - best).collect();
@@ -125,10 +131,15 @@ impl Objective {
         self.loss.dimension()
     }
 
+    /// How many draws each stochastic gradient averages.
+    pub fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
     /// f(x) and its gradient.
     pub fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Error> {
         self.check_point(x)?;
-        let evaluation = self.loss.evaluate(x);
+        let evaluation = self.loss.evaluate(x)?;
         check::range("the loss at x", evaluation.value, evaluation.value.is_finite(), "finite")?;
         check::finite_slice("the gradient at x", &evaluation.gradient)?;
         Ok(evaluation)
@@ -138,7 +149,7 @@ impl Objective {
     pub fn noise_covariance(&self, x: &[f64]) -> Result<Mat<f64>, Error> {
         self.check_point(x)?;
         check::memory("the noise covariance", 32.0 * (x.len() as f64).powi(2))?;
-        let covariance = self.loss.covariance(x) / self.batch_size as f64;
+        let covariance = self.loss.covariance(x)? / self.batch_size as f64;
         check::finite("the noise covariance at x", covariance.as_ref())?;
         Ok(covariance)
     }
@@ -148,12 +159,26 @@ impl Objective {
         Ok(square_root(self.noise_covariance(x)?.as_ref())?.0)
     }
 
+    core_linalg::saved!(FORMAT, Error);
+
     /// Requires a finite stochastic gradient, so that a bad start is not taken for divergence.
-    pub(crate) fn check_start(&self, x: &[f64]) -> Result<(), InputError> {
-        let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
-        let mut gradient = vec![0.0; x.len()];
-        self.loss.gradients(x, Batch::mean_of(1), from, &mut gradient);
-        check::finite_slice("the gradient at x0", &gradient)
+    /// Returns the length of Newton's step along it, or zero where it has no curvature.
+    pub(crate) fn reach(&self, x: &[f64]) -> Result<f64, InputError> {
+        let (scratch, one) = (&mut Scratch::default(), Batch::mean_of(1));
+        let (mut gradient, mut bend) = (vec![0.0; x.len()], vec![0.0; x.len() + 1]);
+        self.loss.gradients(
+            x,
+            one,
+            Sampler { stream: &mut Stream::new(0, 0), scratch },
+            &mut gradient,
+        );
+        check::finite_slice("the gradient at x0", &gradient)?;
+        let largest = |v: &[f64]| v.iter().fold(0.0, |most, v| v.abs().max(most));
+        let slope = largest(&gradient);
+        gradient.iter_mut().for_each(|entry| *entry /= slope.max(f64::MIN_POSITIVE));
+        let from = Sampler { stream: &mut Stream::new(0, 0), scratch };
+        self.loss.curvatures(x, &gradient, one, from, &mut bend);
+        Ok(Some(slope / largest(&bend[..x.len()])).filter(|step| step.is_finite()).unwrap_or(0.0))
     }
 
     fn check_point(&self, x: &[f64]) -> Result<(), InputError> {
@@ -169,8 +194,28 @@ impl fmt::Debug for Objective {
     }
 }
 
+fn check_signature(loss: &Function) -> Result<(), InputError> {
+    check::length("the list of the loss's arguments", loss.arguments().len(), 2)?;
+    check::length("the loss's result", loss.outputs(), 1)
+}
+
+/// A matrix R with RRᵀ = `covariance`, which is as accurate in small entries as in large ones, and the
+/// least eigenvalue of the correlation.
+fn factor(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
+    let d = covariance.nrows();
+    let sizes: Vec<f64> = (0..d).map(|i| covariance[(i, i)].abs().sqrt()).collect();
+    let units: Vec<f64> = sizes.iter().map(|&size| if size > 0.0 { size } else { 1.0 }).collect();
+    let correlation = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / units[i] / units[j]);
+    let is_plain = |i, j| correlation[(i, j)] == 0.0 || (i == j && correlation[(i, j)] > 0.0);
+    let (root, least) = match (0..d).all(|j| (0..d).all(|i| is_plain(i, j))) {
+        true => (Mat::identity(d, d), 0.0),
+        false => square_root(correlation.as_ref())?,
+    };
+    Ok((Mat::from_fn(d, d, |i, j| sizes[i] * root[(i, j)]), least))
+}
+
 /// The symmetric root of a covariance, and its least eigenvalue. Negative ones count as zero.
-pub(crate) fn square_root(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
+fn square_root(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
     let SymmetricEigen { values, vectors } = SymmetricEigen::new(covariance)?;
     let d = values.len();
     let scaled = Mat::from_fn(d, d, |i, j| vectors[(i, j)] * values[j].max(0.0).sqrt());

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use core_linalg::check;
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::{Function, LANES, Workspace, dot, gradient};
@@ -64,13 +64,7 @@ impl Nodes {
 
 impl Traced {
     pub fn new(loss: &Function, data: Option<MatRef<f64>>) -> Result<Self, Error> {
-        check::length("the list of the loss's arguments", loss.arguments().len(), 2)?;
-        check::length("the loss's result", loss.outputs(), 1)?;
         let (d, size) = (loss.arguments()[0], loss.arguments()[1]);
-        if let Some(data) = data {
-            check::not_empty("data", data.nrows().min(data.ncols()))?;
-            check::matrix("data", data, data.nrows(), size)?;
-        }
         let both = Function::trace([d, size], |[x, z]| {
             let value = loss.call(&[x, z]);
             [gradient(value[0], x), value].concat()
@@ -220,12 +214,18 @@ impl Loss for Traced {
         }
     }
 
-    fn samples(&self, x: &[f64], for_covariance: bool, visit: &mut dyn FnMut(&mut [f64])) -> bool {
+    fn samples(
+        &self,
+        x: &[f64],
+        for_covariance: bool,
+        visit: &mut dyn FnMut(&mut [f64]),
+    ) -> Result<bool, Cancelled> {
         let nodes = self.exact_nodes(for_covariance);
         let total = nodes.map_or(POINT_DRAWS, |nodes| nodes.count);
         let (mut workspace, mut stream) = (Workspace::default(), Stream::new(0, 0));
         let (mut drawn, mut out) = (Vec::new(), Vec::new());
         for first in (0..total).step_by(CHUNK) {
+            progress::report("sampling gradients", first, Some(total))?;
             let count = CHUNK.min(total - first);
             let z = nodes.map(|nodes| nodes.rows(first, count)).unwrap_or_else(|| {
                 drawn.resize(count * self.size(), 0.0);
@@ -236,6 +236,6 @@ impl Loss for Traced {
             self.both.eval_rows(&mut workspace, count, &[x, z], &mut out);
             visit(&mut out);
         }
-        nodes.is_some()
+        Ok(nodes.is_some())
     }
 }

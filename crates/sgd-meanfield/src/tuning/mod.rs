@@ -34,8 +34,9 @@ pub struct Tuner {
     /// The particles of the search. By default from 128 to 8192, fewer as a run costs more. The
     /// number is rounded up to a multiple of the number of starts.
     pub paths: Option<usize>,
-    /// The most iterations of L-BFGS: 60 by default. It stops sooner when it gains no more.
-    pub iterations: usize,
+    /// The most iterations of one search by L-BFGS: 500 by default. It stops when it gains no more,
+    /// and if it is still gaining at this count, that is [`Error::NotConverged`].
+    pub max_iterations: usize,
     /// Whether to use the closed form where there is one, as it does by default.
     pub closed_form: bool,
     /// The seed of the particles and of the fresh paths.
@@ -49,7 +50,7 @@ impl Default for Tuner {
             min_rate: 0.0,
             criterion: Criterion::default(),
             paths: None,
-            iterations: 60,
+            max_iterations: 500,
             closed_form: true,
             seed: 0,
         }
@@ -90,20 +91,18 @@ impl Tuner {
     /// It is in closed form for a quadratic with one curvature and constant noise. Otherwise it is a
     /// local optimum on particles, or the best constant rate if that does better on fresh paths.
     pub fn schedule(&self, training: &Training) -> Result<Tuned<Vec<f64>>, Error> {
-        let tuned = self.tune(training, |search, constant| {
+        self.tune(training, |search, constant| {
             let (rates, exact) = self.best_schedule(search, constant)?;
             let fallback = (!exact).then_some(Rates::Constant(constant));
             Ok([Some(Rates::Schedule(rates)), fallback].into_iter().flatten().collect())
-        })?;
-        let rates = (0..training.steps()).filter_map(|step| tuned.rates.open_loop(step)).collect();
-        Ok(Tuned { rates, evidence: tuned.evidence })
+        })
     }
 
     /// The best feedback that responds to how far a path is ahead of the mean, and how far from it.
     ///
     /// If the best schedule does better on fresh paths, the feedback is that schedule.
     pub fn feedback(&self, training: &Training) -> Result<Tuned<Feedback>, Error> {
-        let tuned = self.tune(training, |search, constant| {
+        self.tune(training, |search, constant| {
             let (schedule, _) = self.best_schedule(search, constant)?;
             let mut candidates = vec![Rates::Constant(constant), Rates::Schedule(schedule.clone())];
             if search.bounds.start() < search.bounds.end() {
@@ -111,18 +110,16 @@ impl Tuner {
                 candidates.push(Rates::Feedback(search.feedback(&family, &[1.0])?));
             }
             Ok(candidates)
-        })?;
-        Ok(Tuned { rates: as_feedback(tuned.rates, training)?, evidence: tuned.evidence })
+        })
     }
 
     /// The best parameters for a `family` of feedbacks, starting from those that it has. Its rate is
     /// clipped to the bounds. The gain is negative if the family is worse than a constant.
     pub fn fit(&self, training: &Training, family: &Feedback) -> Result<Tuned<Feedback>, Error> {
         check::length("the family's x", family.dimension(), training.objective.dimension())?;
-        let tuned = self.tune(training, |search, constant| {
+        self.tune(training, |search, constant| {
             Ok(vec![Rates::Feedback(search.clipped(family, constant, &self.pilot(training))?)])
-        })?;
-        Ok(Tuned { rates: as_feedback(tuned.rates, training)?, evidence: tuned.evidence })
+        })
     }
 
     /// The criterion under `rates` and its gradient in them, by the mean-field adjoint. The draws
@@ -159,15 +156,16 @@ impl Tuner {
     }
 
     /// Has `propose` find candidates, given the best constant rate, and keeps the best on fresh paths.
-    fn tune(
+    fn tune<R: Form>(
         &self,
         training: &Training,
         propose: impl Fn(&mut Search, f64) -> Result<Vec<Rates>, Error>,
-    ) -> Result<Tuned<Rates>, Error> {
+    ) -> Result<Tuned<R>, Error> {
         let Self { min_rate, max_rate, criterion, .. } = *self;
         check::positive("max_rate", max_rate)?;
         let ordered = (0.0..=max_rate).contains(&min_rate);
         check::range("min_rate", min_rate, ordered, "from 0 to max_rate")?;
+        check::at_least("max_iterations", self.max_iterations, 1)?;
         check::memory("steps", 64.0 * training.steps() as f64)?;
         let paths = self.paths(training)?;
         let particles = Particles::new(training, criterion, paths, self.seed)?;
@@ -176,8 +174,9 @@ impl Tuner {
         let fresh =
             Particles::new(training, criterion, FRESH * paths, random::derive(self.seed, 1))?;
 
-        let (bounds, budget) = (min_rate..=max_rate, self.iterations);
-        let mut search = Search { particles: &particles, bounds, budget, iterations: 0 };
+        let (bounds, budget) = (min_rate..=max_rate, self.max_iterations);
+        let mut search =
+            Search { particles: &particles, bounds, budget, iterations: 0, ran_out: false };
         // A rate that all the particles survive may still lose one of the more numerous fresh paths.
         let mut constant_rate = search.constant()?;
         let baseline = loop {
@@ -209,18 +208,46 @@ impl Tuner {
             paths: shares.len(),
             iterations: search.iterations,
         };
+        let rates = R::of(rates, training)?;
+        if search.ran_out {
+            let last = Box::new(Tuned { rates: rates.into_rates(), evidence });
+            return Err(Error::NotConverged { last });
+        }
         Ok(Tuned { rates, evidence })
     }
 }
 
-/// Rates that ignore the state, as a feedback whose one parameter is the rate.
-fn as_feedback(rates: Rates, training: &Training) -> Result<Feedback, Error> {
-    let values = match rates {
-        Rates::Feedback(feedback) => return Ok(feedback),
-        Rates::Constant(rate) => vec![rate],
-        Rates::Schedule(rates) => rates,
-    };
-    let law = Feedback::trace(training.objective.dimension(), &[0.0], |_, _, _, rate| rate[0])?.law;
-    let knots: Vec<f64> = (0..values.len()).map(|step| training.progress(step)).collect();
-    Feedback::new(law, &knots, MatRef::from_row_major_slice(&values, values.len(), 1))
+/// The form in which rates are returned, whichever candidate wins.
+trait Form: Sized {
+    fn of(rates: Rates, training: &Training) -> Result<Self, Error>;
+    fn into_rates(self) -> Rates;
+}
+
+impl Form for Vec<f64> {
+    fn of(rates: Rates, training: &Training) -> Result<Self, Error> {
+        Ok((0..training.steps()).filter_map(|step| rates.open_loop(step)).collect())
+    }
+
+    fn into_rates(self) -> Rates {
+        Rates::Schedule(self)
+    }
+}
+
+impl Form for Feedback {
+    /// Rates that ignore the state become a feedback whose one parameter is the rate.
+    fn of(rates: Rates, training: &Training) -> Result<Self, Error> {
+        let values = match rates {
+            Rates::Feedback(feedback) => return Ok(feedback),
+            Rates::Constant(rate) => vec![rate],
+            Rates::Schedule(rates) => rates,
+        };
+        let law =
+            Feedback::trace(training.objective.dimension(), &[0.0], |_, _, _, rate| rate[0])?.law;
+        let knots: Vec<f64> = (0..values.len()).map(|step| training.progress(step)).collect();
+        Feedback::new(law, &knots, MatRef::from_row_major_slice(&values, values.len(), 1))
+    }
+
+    fn into_rates(self) -> Rates {
+        Rates::Feedback(self)
+    }
 }

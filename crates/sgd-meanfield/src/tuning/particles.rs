@@ -8,6 +8,7 @@
 //!
 //! The draws are replayed from saved streams, and the states from checkpoints.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use core_linalg::simd;
@@ -40,6 +41,8 @@ pub(super) struct Particles<'a> {
     pub training: &'a Training,
     criterion: Criterion,
     start: Swarm,
+    /// One for each block. They are kept, since fresh memory would slow every gradient by a sixth.
+    tapes: RefCell<Vec<Tape>>,
 }
 
 /// One block before each step of a stretch, and the mean of all paths then.
@@ -60,8 +63,9 @@ impl<'a> Particles<'a> {
         criterion.check()?;
         check::at_least("paths", paths, 2)?;
         let cost = training.at(&Rates::Constant(0.0))?.cost();
-        let start = Swarm::new(&training.start, paths, seed, training.limit(), cost)?;
-        Ok(Self { training, criterion, start })
+        let start = Swarm::new(&training.start, paths, seed, training.limit, cost)?;
+        let tapes = RefCell::new(start.blocks.iter().map(|_| Tape::default()).collect());
+        Ok(Self { training, criterion, start, tapes })
     }
 
     fn advance(
@@ -109,7 +113,7 @@ impl<'a> Particles<'a> {
             self.advance(&mut swarm, &chain, end - stretch..end)?;
             checkpoints.push(swarm);
         }
-        let mut tapes: Vec<Tape> = self.start.blocks.iter().map(|_| Tape::default()).collect();
+        let mut tapes = self.tapes.borrow_mut();
         let (mut adjoint, mut score) = (Adjoint::new(&chain, &self.start)?, None);
         while let Some(mut swarm) = checkpoints.pop() {
             let first = checkpoints.len() * stretch;

@@ -31,6 +31,8 @@ pub(super) struct Search<'a> {
     pub budget: usize,
     /// The iterations taken so far.
     pub iterations: usize,
+    /// Whether a minimisation was still gaining at the end of its budget.
+    pub ran_out: bool,
 }
 
 impl Search<'_> {
@@ -67,14 +69,15 @@ impl Search<'_> {
     /// That keeps it within bounds, lets it reach the ceiling, and resolves small rates.
     pub fn schedule(&mut self, constant: f64) -> Result<Vec<f64>, Error> {
         let training = self.particles.training;
-        let (low, range) = (*self.bounds.start(), self.bounds.end() - self.bounds.start());
+        let (low, high) = (*self.bounds.start(), *self.bounds.end());
+        let range = high - low;
         let knots = Knots::clustered(training.steps(), SCHEDULE_KNOTS);
         let angles = |theta: &[f64]| -> Vec<f64> {
             let at = |k| knots.around(training.progress(k)).map(|(i, weight)| weight * theta[i]);
             (0..training.steps()).map(|k| at(k).iter().sum()).collect()
         };
         let expand = |theta: &[f64]| -> Vec<f64> {
-            let rate = |a: &f64| (low + range * (-a * a).exp()).min(*self.bounds.end());
+            let rate = |a: &f64| (low + range * (-a * a).exp()).min(high);
             angles(theta).iter().map(rate).collect()
         };
 
@@ -92,7 +95,7 @@ impl Search<'_> {
         if !best.0.is_finite() {
             return Ok(vec![constant; training.steps()]);
         }
-        let (theta, iterations) = self.minimize(
+        let theta = self.minimize(
             best.1,
             |theta| Rates::Schedule(expand(theta)),
             |theta, slopes| {
@@ -104,9 +107,7 @@ impl Search<'_> {
                 gradient
             },
         )?;
-        let rates = expand(&theta);
-        self.iterations += iterations;
-        Ok(rates)
+        Ok(expand(&theta))
     }
 
     /// The best parameters of a feedback, from those that it has. Each is measured in its `units`.
@@ -119,9 +120,8 @@ impl Search<'_> {
             Feedback { values, ..start.clone() }
         };
         let rates = |moves: &[f64]| Rates::Feedback(with(moves));
-        let (moves, iterations) =
+        let moves =
             self.minimize(vec![0.0; start.values.len()], rates, |_, slopes| scaled(&slopes))?;
-        self.iterations += iterations;
         Ok(with(&moves))
     }
 
@@ -139,7 +139,7 @@ impl Search<'_> {
         let radius = (0.1 * (high - low)).min(0.5 * constant).max(1e-100);
         let ramp = |excess: Expr| radius * (excess / radius).softplus();
         let rounded = |rate| (low + ramp(rate - low) - ramp(rate - high)).clamp(low, high);
-        let run = pilot.train(self.particles.training, &Rates::Constant(constant))?;
+        let run = pilot.descend(self.particles.training, &Rates::Constant(constant), None)?;
         let unit = |effect: f64| if effect.is_normal() { constant / effect } else { 1.0 };
         let units: Vec<f64> = effects(family, &run)?.into_iter().map(unit).collect();
 
@@ -158,7 +158,7 @@ impl Search<'_> {
     pub fn family(&self, schedule: &[f64], pilot: &Ensemble) -> Result<Feedback, Error> {
         let training = self.particles.training;
         let (low, range) = (*self.bounds.start(), self.bounds.end() - self.bounds.start());
-        let run = pilot.train(training, &Rates::Schedule(schedule.to_vec()))?;
+        let run = pilot.descend(training, &Rates::Schedule(schedule.to_vec()), None)?;
         let (last, d) = (run.times.len() - 1, run.mean.ncols());
         let precision = |i| {
             let spread = (run.variance.col(i).subrows(last / 2, last - last / 2 + 1).sum()
@@ -187,15 +187,16 @@ impl Search<'_> {
     }
 
     /// L-BFGS on parameters that give `rates`. `pull_back` turns the derivatives in those rates
-    /// into derivatives in the parameters. Returns the best parameters and the iterations taken.
+    /// into derivatives in the parameters.
     fn minimize(
-        &self,
+        &mut self,
         start: Vec<f64>,
         rates: impl Fn(&[f64]) -> Rates,
         pull_back: impl Fn(&[f64], Vec<f64>) -> Vec<f64>,
-    ) -> Result<(Vec<f64>, usize), Error> {
+    ) -> Result<Vec<f64>, Error> {
+        let particles = self.particles;
         let evaluate = |theta: &[f64], gradient: &mut [f64]| {
-            let found = self.particles.sensitivity(&rates(theta))?;
+            let found = particles.sensitivity(&rates(theta))?;
             Ok::<_, Error>(found.map_or(f64::INFINITY, |found| {
                 gradient.copy_from_slice(&pull_back(theta, found.gradient));
                 found.criterion.value
@@ -206,8 +207,12 @@ impl Search<'_> {
         };
         let mut search = Lbfgs::start(start.clone(), &mut &evaluate)?;
         let mut values = vec![search.value()];
-        while values.len() <= self.budget && values[0].is_finite() {
-            progress::report("tuning rates", values.len(), Some(self.budget))?;
+        while values[0].is_finite() {
+            if values.len() > self.budget {
+                self.ran_out = true;
+                break;
+            }
+            progress::report("tuning rates", values.len(), None)?;
             // A step may at most double the distance from the start, or it could leap to where the
             // rates rest on a bound and have no gradient. One that meets this wall is not refined.
             let (reach, before) = (FIRST_REACH + 2.0 * distance(search.point()), search.value());
@@ -226,7 +231,8 @@ impl Search<'_> {
                 break;
             }
         }
-        Ok((search.point().to_vec(), values.len() - 1))
+        self.iterations += values.len() - 1;
+        Ok(search.point().to_vec())
     }
 }
 

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use sgd_meanfield::faer::mat;
 use sgd_meanfield::{
-    Ensemble, Expr, Feedback, Function, Noise, Objective, Rates, Sde, Training, Tuner,
+    Ensemble, Error, Expr, Feedback, Function, Noise, Objective, Rates, Sde, Training, Tuner,
 };
 
 use crate::{assert_close, config, parabola, regression};
@@ -73,6 +73,41 @@ fn paths_that_blow_up_are_counted_and_left_out() {
 }
 
 #[test]
+fn steps_too_long_for_a_stiff_drift_are_refused() {
+    let drift = Function::trace([2], |[x]| [x[1] - x[0], -300.0 * x[1]]).unwrap();
+    let sde = Sde::new(&drift, &Noise::Scalar(0.1)).unwrap();
+    let run = |steps| paths(10).simulate(&sde, [1.0, 1.0], 1.0, steps);
+    let Err(Error::StepTooLong { least }) = run(100) else { panic!("the run was accepted") };
+    assert_close(least, 150.0, 1e-6);
+    assert!(run(151).is_ok());
+}
+
+#[test]
+fn inflated_oscillations_are_refused_and_true_growth_is_not() {
+    let run = |damping: f64, cubic: f64, steps| {
+        let force = |x: &[Expr]| -1e4 * x[0] - (damping + cubic * x[0] * x[0]) * x[1];
+        let drift = Function::trace([2], |[x]| [x[1], force(x)]).unwrap();
+        paths(10).simulate(&Sde::new(&drift, &Noise::Scalar(0.1)).unwrap(), [1.0, 0.0], 1.0, steps)
+    };
+    let Err(Error::StepTooLong { least }) = run(2.0, 0.0, 100) else { panic!("it was accepted") };
+    assert_close(least, 5000.0, 1e-6);
+    for (damping, cubic, steps) in [(2.0, 0.0, 5000), (-40.0, 0.0, 5000), (0.0, 100.0, 500)] {
+        assert!(run(damping, cubic, steps).is_ok(), "{damping}, {cubic}");
+    }
+}
+
+#[test]
+fn a_far_minimiser_is_not_taken_for_a_blow_up() {
+    let objective = Objective::least_squares(mat![[1.0]].as_ref(), &[1e20], 0.0).unwrap();
+    let training = Training::sgd(&objective, [0.0], 3).unwrap();
+    assert_close(
+        paths(2).train(&training, &Rates::Constant(0.5)).unwrap().last[(0, 0)],
+        0.875e20,
+        1e-15,
+    );
+}
+
+#[test]
 fn a_feedback_sees_the_mean_of_all_paths() {
     let law = Feedback::trace(1, &[0.1], |x, mean, _, rate| x[0].gt(mean[0]) * rate[0]).unwrap();
     let training = Training::sgd(&parabola(1.0, 0.0), mat![[1.0], [2.0]].as_ref(), 3).unwrap();
@@ -89,7 +124,7 @@ fn results_do_not_depend_on_the_number_of_threads() {
     let on = |threads| {
         rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
             let run = paths(3000).train(&training, &Rates::Constant(0.05)).unwrap();
-            let tuner = Tuner { paths: Some(512), iterations: 3, ..Tuner::default() };
+            let tuner = Tuner { paths: Some(128), ..Tuner::default() };
             (run.last, run.variance, run.loss, tuner.schedule(&training).unwrap().rates)
         })
     };
@@ -111,7 +146,7 @@ fn a_path_that_passes_the_limit_between_records_stays_lost() {
 fn few_paths_do_not_depend_on_the_records() {
     let drift = Function::trace([3], |[x]| [x[1], -x[0].sin(), -x[2]]).unwrap();
     let sde = Sde::new(&drift, &Noise::Diagonal(vec![0.0, 0.5, 0.1])).unwrap();
-    for count in [1, 2, 33, 130] {
+    for count in [1, 2, 13, 33, 130] {
         let last = |records, limit| {
             let ensemble = Ensemble { records, limit, ..paths(count) };
             ensemble.simulate(&sde, [1.0; 3], 2.0, 50).unwrap().last

@@ -38,7 +38,7 @@ fn bad_runs_are_refused() {
     assert_refused(ensemble.train(&training, &Rates::Schedule(vec![0.1])), "rates has length 1");
     assert_refused(ensemble.train(&training, &Rates::Constant(-1.0)), "rate is -1");
     assert_refused(ensemble.train(&training, &Rates::Constant(3.0)), "every path had blown up");
-    assert_refused(Descent::default().exact(&f, &[1.0], &[3.0; 100]), "blown up by step 50");
+    assert_refused(Descent::default().exact(&f, &[1.0], &[3.0; 100]), "blown up by step 5");
     let huge = Ensemble { paths: usize::MAX, ..Ensemble::default() };
     assert_refused(huge.train(&training, &Rates::Constant(0.1)), "GiB");
 

@@ -3,6 +3,7 @@
 mod controlled;
 mod ensembles;
 mod errors;
+mod hostile;
 mod moments;
 mod objectives;
 mod saving;

@@ -75,17 +75,26 @@ fn a_time_step_may_stand_for_many_steps_of_sgd() {
     assert_close(run.variance[(1, 0)], 0.01 * 4.0 * 0.07, 0.05);
 }
 
+/// Many rows are summed once into a table, unless an exact fit would cancel its digits.
 #[test]
 fn a_traced_quadratic_loss_has_the_moments_of_the_ready_made_one() {
-    let (a, y) = regression(12, 3, 5);
-    let loss = Function::trace([3, 4], |[x, row]| {
-        [0.5 * (dot(x, &row[..3]) - row[3]).powi(2) + 0.05 * dot(x, x)]
-    });
-    let data = Mat::from_fn(12, 4, |i, j| if j < 3 { a[(i, j)] } else { y[i] });
-    let [traced, ready] =
-        [Objective::over_rows(&loss.unwrap(), data.as_ref()).unwrap(), least_squares(5)].map(|f| {
-            Training::sgd(&f, [0.0; 3], 9).unwrap().moments(&Rates::Constant(0.2), 1).unwrap()
+    for (rows, scatter, steps) in [(5, 1.0, 9), (40, 1.0, 9), (40, 0.0, 150)] {
+        let (a, noisy) = regression(rows, 3, 5);
+        let y: Vec<f64> = (0..rows).map(|i| a[(i, 0)] + scatter * noisy[i]).collect();
+        let loss = Function::trace([3, 4], |[x, row]| {
+            [0.5 * (dot(x, &row[..3]) - row[3]).powi(2) + 0.05 * scatter * dot(x, x)]
         });
-    assert!((traced.covariance - ready.covariance).norm_max() < 1e-12);
-    assert_close(traced.loss[1], ready.loss[1], 1e-12);
+        let data = Mat::from_fn(rows, 4, |i, j| if j < 3 { a[(i, j)] } else { y[i] });
+        let objectives = [
+            Objective::over_rows(&loss.unwrap(), data.as_ref()),
+            Objective::least_squares(a.as_ref(), &y, 0.1 * scatter),
+        ];
+        let [traced, ready] = objectives.map(|f| {
+            let training = Training::sgd(&f.unwrap(), [0.0; 3], steps).unwrap();
+            training.moments(&Rates::Constant(0.2), 1).unwrap()
+        });
+        let size = ready.covariance.norm_max();
+        assert!((traced.covariance - ready.covariance).norm_max() < 1e-6 * size);
+        assert_close(traced.loss[1], ready.loss[1], 1e-6);
+    }
 }

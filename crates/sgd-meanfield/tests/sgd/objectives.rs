@@ -1,10 +1,12 @@
-use sgd_meanfield::faer::{Col, Mat, mat};
+use proptest::prelude::*;
+use sgd_meanfield::faer::{Col, Mat};
 use sgd_meanfield::trace::dot;
 use sgd_meanfield::{
-    Descent, Ensemble, Function, Objective, Rates, StochasticGradient, Stream, Training,
+    Descent, Ensemble, Expr, Function, Objective, Rates, StochasticGradient, Stream, Training,
+    Tuner,
 };
 
-use crate::{assert_close, assert_covers, labels, parabola, regression};
+use crate::{assert_close, assert_covers, config, labels, parabola, regression};
 
 #[test]
 fn least_squares_has_the_mean_and_covariance_of_its_rows() {
@@ -57,16 +59,48 @@ fn ready_made_and_traced_logistic_regression_take_the_same_steps() {
     }
 }
 
+/// Each loss runs as written, and again with a term of no effect that hides its form.
 #[test]
-fn a_singular_covariance_has_a_root() {
-    let loss = Function::trace([3, 1], |[x, z]| [(x[0] + 2.0 * x[1] - z[0]).powi(2) / 2.0]);
-    let objective = Objective::gaussian(&loss.unwrap()).unwrap();
-    let expected = mat![[1.0, 2.0, 0.0], [2.0, 4.0, 0.0], [0.0, 0.0, 0.0]];
-    let (x, root) = ([1.0; 3], objective.noise_root(&[1.0; 3]).unwrap());
-    assert!((objective.noise_covariance(&x).unwrap() - &expected).norm_max() < 1e-14);
-    assert!((&root * root.transpose() - expected).norm_max() < 1e-13);
-    let exact = objective.evaluate(&x).unwrap();
-    assert_eq!((exact.value, exact.standard_error), (5.0, 0.0));
+fn a_linear_model_is_the_same_whether_it_is_recognised_or_not() {
+    type Loss = fn(&[Expr], &[Expr]) -> Expr;
+    let losses: [Loss; 7] = [
+        |x, z| (0.1 * dot(x, &z[..9])).exp() - z[9] * dot(x, &z[..9]),
+        |x, z| (1.0 - z[9] * (x[0] + dot(&x[1..], &z[..8]))).max(0.0) + 0.1 * dot(x, x),
+        |x, z| z[0].abs() * x.iter().zip(z).fold(z[9], |y, (x, z)| y - x * z.sin()).powi(2),
+        |x, z| dot(x, &z[1..]).softplus(),
+        // These only resemble one.
+        |x, z| dot(x, &z[1..]).softplus() + dot(&x[1..], &x[1..]),
+        |x, z| dot(x, &z[1..]).softplus() + x[0].sign() + x[0] * dot(x, &z[1..]),
+        |x, z| dot(&x[..4], &z[..4]).sin() * dot(&x[4..], &z[4..9]),
+    ];
+    let data = regression(300, 10, 4).0;
+    for (index, loss) in losses.into_iter().enumerate() {
+        let [plain, hidden] = [0.0, 1e-300].map(|weight| {
+            let loss =
+                Function::trace([9, 10], |[x, z]| [loss(x, z) + weight * x[0].cos()]).unwrap();
+            let f = Objective::over_rows(&loss, data.as_ref()).unwrap();
+            let f = Objective::from_bytes(&f.to_bytes().unwrap()).unwrap();
+            let training = Training::sgd(&f, [0.1; 9], 5).unwrap();
+            let tuner = Tuner { paths: Some(37), ..Tuner::default() };
+            let found = tuner.sensitivity(&training, &Rates::Constant(0.02)).unwrap();
+            let (at, noise) =
+                (f.evaluate(&[0.2; 9]).unwrap(), f.noise_covariance(&[0.2; 9]).unwrap());
+            [found.criterion.value, found.gradient[0], at.value, at.gradient[3], noise[(1, 2)]]
+        });
+        let is_same = plain.iter().zip(hidden).all(|(a, b)| (a - b).abs() < 1e-11 * b.abs());
+        assert!(is_same, "loss {index}: {plain:?} against {hidden:?}");
+    }
+}
+
+#[test]
+fn a_quadratic_keeps_noise_of_very_different_sizes() {
+    let (sizes, one) = ([1e-7, 1e5, 0.0], Mat::<f64>::identity(3, 3));
+    for correlation in [0.0, 0.5] {
+        let given = Mat::from_fn(3, 3, |i, j| sizes[i] * sizes[j] * one[(i, j)].max(correlation));
+        let objective = Objective::quadratic(one.as_ref(), &[0.0; 3], given.as_ref()).unwrap();
+        let found = objective.noise_covariance(&[0.0; 3]).unwrap();
+        (0..3).for_each(|i| assert_close(found[(i, i)], given[(i, i)], 1e-12));
+    }
 }
 
 #[test]
@@ -102,13 +136,32 @@ fn a_black_box_behaves_like_the_quadratic_that_it_is() {
     assert_covers(run.unwrap().loss[0], exact.loss[1]);
 }
 
-#[test]
-fn gradient_descent_contracts_and_sgd_without_noise_follows_it() {
-    let (descent, rates) = (Descent { records: 5, seed: 0 }, [0.1; 10]);
-    let exact = descent.exact(&parabola(2.0, 1.0), &[3.0], &rates).unwrap();
-    let noiseless = descent.stochastic(&parabola(2.0, 0.0), &[3.0], &rates).unwrap();
-    assert_eq!(exact.steps, [0, 2, 4, 6, 8, 10]);
-    assert_eq!(noiseless.steps, exact.steps);
-    assert_close(exact.last()[0], 3.0 * 0.8f64.powi(10), 1e-14);
-    assert!((noiseless.points - exact.points).norm_max() < 1e-14);
+proptest! {
+    #![proptest_config(config(32))]
+
+    #[test]
+    fn a_singular_covariance_has_a_root(rank in 0..4usize, seed: u64) {
+        let sigma = regression(4, rank, seed).0;
+        let loss = Function::trace([4, rank], |[x, z]| {
+            let noise = |i: usize| sigma.row(i).iter().zip(z).map(|(s, z)| s * z).sum::<Expr>();
+            [(0..4).map(|i| x[i] * (0.5 * x[i] + noise(i))).sum()]
+        });
+        let (objective, x) = (Objective::gaussian(&loss.unwrap()).unwrap(), [1.0; 4]);
+        let (expected, root) = (&sigma * sigma.transpose(), objective.noise_root(&x).unwrap());
+        prop_assert!((objective.noise_covariance(&x).unwrap() - &expected).norm_max() < 1e-13);
+        prop_assert!((&root * root.transpose() - expected).norm_max() < 1e-12);
+        let exact = objective.evaluate(&x).unwrap();
+        prop_assert_eq!((exact.value, exact.standard_error), (2.0, 0.0));
+    }
+
+    #[test]
+    fn gradient_descent_contracts_and_sgd_without_noise_follows_it(a in 0.1..9.0, step in 0.05..1.95) {
+        let (descent, rates): (_, [f64; 10]) = (Descent { records: 5, seed: 0 }, [step / a; 10]);
+        let exact = descent.exact(&parabola(a, 1.0), &[3.0], &rates).unwrap();
+        let noiseless = descent.stochastic(&parabola(a, 0.0), &[3.0], &rates).unwrap();
+        prop_assert_eq!(&exact.steps, &[0, 2, 4, 6, 8, 10]);
+        prop_assert_eq!(&noiseless.steps, &exact.steps);
+        prop_assert!((exact.last()[0] - 3.0 * f64::powi(1.0 - step, 10)).abs() < 1e-13);
+        prop_assert!((noiseless.points - exact.points).norm_max() < 1e-13);
+    }
 }

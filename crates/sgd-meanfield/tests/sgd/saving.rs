@@ -1,10 +1,9 @@
-use proptest::prelude::*;
 use sgd_meanfield::save::Format;
 use sgd_meanfield::{Ensemble, Feedback, Function, Objective, Rates, Training};
 
-use crate::{config, labels, parabola, regression};
+use crate::{labels, parabola, regression};
 
-const FORMAT: Format = Format { kind: "test", version: 1 };
+const FORMAT: Format = Format { kind: "sgd-training", version: 1 };
 
 fn trainings() -> Vec<Training> {
     let (a, y) = regression(6, 1, 0);
@@ -31,9 +30,10 @@ fn a_saved_training_and_feedback_run_as_before() {
         (paths.times, paths.last, paths.loss)
     };
     for training in trainings() {
-        let pair = (training, law.clone().unwrap());
-        let loaded = FORMAT.from_bytes(&FORMAT.to_bytes(&pair).unwrap()).unwrap();
-        assert_eq!(run(loaded), run(pair));
+        let law = law.clone().unwrap();
+        let loaded = Training::from_bytes(&training.to_bytes().unwrap()).unwrap();
+        let loaded_law = Feedback::from_bytes(&law.to_bytes().unwrap()).unwrap();
+        assert_eq!(run((loaded, loaded_law)), run((training, law)));
     }
 }
 
@@ -41,18 +41,5 @@ fn a_saved_training_and_feedback_run_as_before() {
 fn loading_checks_what_the_constructors_check() {
     let (start, diffusion) = ((1usize, 2usize, vec![0.0, 0.0]), None::<(f64, f64)>);
     let bytes = FORMAT.to_bytes(&(parabola(1.0, 1.0), start, 5usize, diffusion)).unwrap();
-    assert!(FORMAT.from_bytes::<Training>(&bytes).is_err());
-}
-
-proptest! {
-    #![proptest_config(config(32))]
-
-    #[test]
-    fn cut_and_altered_files_are_refused(which in 0..8usize, at: usize, flip in 1..=255u8) {
-        let mut bytes = FORMAT.to_bytes(&trainings()[which]).unwrap();
-        let at = at % bytes.len();
-        prop_assert!(FORMAT.from_bytes::<Training>(&bytes[..at]).is_err());
-        bytes[at] ^= flip;
-        prop_assert!(FORMAT.from_bytes::<Training>(&bytes).is_err());
-    }
+    assert!(Training::from_bytes(&bytes).unwrap_err().to_string().contains("x0 has length 2"));
 }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use sgd_meanfield::faer::{Mat, MatRef};
 use sgd_meanfield::trace::dot;
-use sgd_meanfield::{Criterion, Feedback, Function, Objective, Rates, Training, Tuner};
+use sgd_meanfield::{Criterion, Error, Feedback, Function, Objective, Rates, Training, Tuner};
 
 use crate::objectives::UniformNoise;
 use crate::{assert_close, assert_covers, config, labels, parabola, regression};
@@ -143,6 +143,15 @@ fn the_stated_gain_is_the_true_one() {
     assert_close(baseline, best, 0.01);
     assert_covers(tuned.evidence.gain, baseline - loss);
     assert!(loss < 0.4 * best, "{loss} against {best}");
+}
+
+#[test]
+fn running_out_of_iterations_is_an_error_that_holds_the_rates() {
+    let training = Training::sgd(&objective(1, 0), [0.0; 2], 50).unwrap();
+    let tuner = Tuner { paths: Some(64), max_iterations: 1, ..Tuner::default() };
+    let Err(Error::NotConverged { last }) = tuner.schedule(&training) else { panic!("no error") };
+    assert!(last.evidence.iterations == 1 && last.evidence.gain.value > 0.0);
+    assert!(matches!(last.rates, Rates::Schedule(rates) if rates.len() == 50));
 }
 
 #[test]

@@ -16,6 +16,9 @@ class ControlledSGD(Wrapper):
 
     Rates start at `initial_rate`, which matters little, and never pass `max_rate`. An optimiser
     serves one array of parameters, and pickles with its state.
+
+    Raises:
+        InputError: unless 0 < `initial_rate` <= `max_rate`.
     """
 
     def __init__(self, initial_rate: float, max_rate: float) -> None:
@@ -24,17 +27,20 @@ class ControlledSGD(Wrapper):
     def step(self, parameters: NDArray[np.floating[Any]], gradient: ArrayLike) -> None:
         """Moves `parameters`, in place, against their stochastic `gradient`.
 
-        After an error, neither the parameters nor the optimiser have changed.
+        Raises:
+            InputError: if the shapes differ, the size is not that of earlier steps, or an entry is
+                NaN or beyond 1e70. Neither the parameters nor the optimiser have then changed.
         """
         is_floats = isinstance(parameters, np.ndarray) and parameters.dtype.kind == "f"
         if not (is_floats and parameters.flags.writeable):
             raise InputError("parameters must be a writeable NumPy array of floats")
-        # A copy, because the gradient may be a view of the parameters.
-        slope = real("gradient", gradient).flatten()
-        if (shape := np.shape(gradient)) != parameters.shape:
-            raise InputError(f"gradient has shape {shape}, but must have shape {parameters.shape}")
+        slope = gradient if type(gradient) is np.ndarray else real("gradient", gradient)
+        if slope.shape != parameters.shape:
+            needed = f"but must have shape {parameters.shape}"
+            raise InputError(f"gradient has shape {slope.shape}, {needed}")
+        slope = slope.ravel()
         if parameters.dtype == np.float64 and parameters.flags.carray:
-            self._native.step(np.asarray(parameters).reshape(-1), slope)
+            self._native.step(np.asarray(parameters).ravel(), slope)
         else:
             moved = np.array(parameters, np.float64, order="C")
             self._native.step(moved.reshape(-1), slope)
@@ -45,3 +51,6 @@ class ControlledSGD(Wrapper):
         """The current rate of each coordinate, flattened: none before the first step."""
         rates: Array = self._native.rates()
         return rates
+
+    def __repr__(self) -> str:
+        return "ControlledSGD(initial_rate={}, max_rate={})".format(*self._native.settings())

@@ -22,6 +22,9 @@ class Feedback(Wrapper):
         dimension: The length of x.
         parameters: A vector; or several as rows, which hold at evenly spaced values of progress
             from 0 to 1, and are interpolated linearly.
+
+    Raises:
+        InputError: if `law` cannot be traced, or does not return one number.
     """
 
     def __init__(self, law: Callable[..., Any], dimension: int, parameters: ArrayLike = ()) -> None:
@@ -30,7 +33,13 @@ class Feedback(Wrapper):
         self._native = _native.sgd.Feedback(traced.native, np.linspace(0, 1, len(rows)), rows)
 
     def __call__(self, x: ArrayLike, mean: ArrayLike, progress: float) -> float:
-        """The rate for one run. A run on its own takes `mean` from a simulated ensemble."""
+        """The rate at `x`, when a share `progress` of the run is done.
+
+        A run on its own takes `mean` from a simulated ensemble.
+
+        Raises:
+            InputError: if a point has the wrong length, or the rate is negative or not finite.
+        """
         return float(self._native.rate(x, mean, progress))
 
     @property
@@ -44,3 +53,7 @@ class Feedback(Wrapper):
         """The parameters, a row for each knot."""
         parameters: Array = self._native.parameters()
         return parameters
+
+    def __repr__(self) -> str:
+        knots, size = self.parameters.shape
+        return f"Feedback(dimension={self._native.dimension()}, parameters={size}, knots={knots})"

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
-from .._trace import trace
-from ._wrapper import Wrapper
+from .._trace import check_signature, trace
+from ._wrapper import Result, Wrapper
 
 # Its matrices are dense, and the covariance is factored.
 _LARGEST_QUADRATIC = 4096
@@ -25,8 +25,8 @@ def whole(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-@dataclass(frozen=True)
-class Trajectory:
+@dataclass(frozen=True, repr=False)
+class Trajectory(Result):
     """The iterates of one run: a row of `points` for each of `steps`."""
 
     steps: NDArray[np.int64]
@@ -53,6 +53,10 @@ class Objective(Wrapper):
             `loss` takes x and then a row of each.
         noise: Without data, z is this many standard Gaussian numbers.
         batch_size: How many z, drawn with replacement, each stochastic gradient averages.
+
+    Raises:
+        InputError: if `loss` cannot be traced or returns no scalar, or the data are not finite.
+            The methods raise it too, at an x of the wrong length or where the loss is not finite.
     """
 
     def __init__(
@@ -79,14 +83,21 @@ class Objective(Wrapper):
     def least_squares(
         cls, features: ArrayLike, targets: ArrayLike, *, ridge: float = 0.0, batch_size: int = 1
     ) -> Self:
-        """The mean of (a @ x - y)**2 / 2 over the rows a of `features`, plus ridge |x|**2 / 2."""
+        """The mean of (a @ x - y)**2 / 2, plus `ridge` |x|**2 / 2.
+
+        a is a row of `features`, and y its entry of `targets`. A stochastic gradient averages
+        `batch_size` rows. Lengths that differ, or entries that are not finite, raise `InputError`.
+        """
         return cls._linear(False, features, real("targets", targets), ridge, batch_size)
 
     @classmethod
     def logistic(
         cls, features: ArrayLike, labels: ArrayLike, *, ridge: float = 0.0, batch_size: int = 1
     ) -> Self:
-        """Logistic regression's mean loss, plus ridge |x|**2 / 2. A label is 1, or else 0 or -1."""
+        """Logistic regression's mean loss, with arguments and errors as for `least_squares`.
+
+        Each of `labels` is 1, or else 0 or -1.
+        """
         return cls._linear(True, features, real("labels", labels), ridge, batch_size)
 
     @classmethod
@@ -107,7 +118,11 @@ class Objective(Wrapper):
     ) -> Self:
         """(x - minimizer) @ hessian @ (x - minimizer) / 2, with constant Gaussian gradient noise.
 
-        A scalar or a vector stands for a diagonal matrix. The minimiser is zero by default.
+        A scalar or a vector stands for a diagonal matrix. The minimiser is zero by default. A
+        stochastic gradient has covariance `noise_covariance` / `batch_size`.
+
+        Raises:
+            InputError: if a matrix is not symmetric, or the covariance is not semidefinite.
         """
         given = [real("hessian", hessian), real("noise_covariance", noise_covariance)]
         best = real("minimizer", 0.0 if minimizer is None else minimizer)
@@ -129,12 +144,12 @@ class Objective(Wrapper):
         return float(self._native.evaluate(x)[0])
 
     def gradient(self, x: ArrayLike) -> Array:
-        """The gradient of f."""
+        """The gradient of f at `x`."""
         gradient: Array = self._native.evaluate(x)[1]
         return gradient
 
     def noise_covariance(self, x: ArrayLike) -> Array:
-        """The covariance of the stochastic gradient of one batch."""
+        """The covariance of the stochastic gradient of one batch at `x`."""
         covariance: Array = self._native.noise(x, False)
         return covariance
 
@@ -146,13 +161,16 @@ class Objective(Wrapper):
     def gradient_descent(
         self, x0: ArrayLike, rates: ArrayLike, *, records: int = 100
     ) -> Trajectory:
-        """A step against the exact gradient for each of `rates`, keeping `records` iterates."""
+        """From `x0`, a step against the exact gradient for each of `rates`.
+
+        It keeps `records` evenly spaced iterates, and raises `ConvergenceError` if they blow up.
+        """
         return self._descend(x0, rates, records, None)
 
     def sgd(
         self, x0: ArrayLike, rates: ArrayLike, *, seed: int = 0, records: int = 100
     ) -> Trajectory:
-        """One run of SGD, with a step for each of `rates`, keeping `records` iterates."""
+        """As `gradient_descent`, with stochastic gradients that are drawn from `seed`."""
         if seed is None:
             raise InputError("seed is None, but must be a whole number")
         return self._descend(x0, rates, records, seed)
@@ -164,11 +182,12 @@ class Objective(Wrapper):
         return Trajectory(np.array(steps, np.int64), points)
 
     def __repr__(self) -> str:
-        return f"Objective(dimension={self.dimension})"
+        return f"Objective(dimension={self.dimension}, batch_size={self._native.batch_size()})"
 
 
 def _joined(data: tuple[Any, ...], loss: Callable[..., Any]) -> tuple[Array, Callable[..., Any]]:
     """The arrays side by side, and `loss` as a function of x and one such row."""
+    check_signature(loss, "loss", 1 + len(data))
     arrays = [np.atleast_1d(real("data", array)) for array in data]
     if len(lengths := {len(array) for array in arrays}) != 1:
         raise InputError(f"data has arrays of lengths {sorted(lengths)}, but needs one length")
@@ -180,4 +199,4 @@ def _joined(data: tuple[Any, ...], loss: Callable[..., Any]) -> tuple[Array, Cal
         return loss(x, *(part.reshape(shape)[()] for part, shape in parts))
 
     columns = [a.reshape(len(a), size) for a, size in zip(arrays, sizes, strict=True)]
-    return np.hstack(columns), of_row
+    return columns[0] if len(columns) == 1 else np.hstack(columns), of_row

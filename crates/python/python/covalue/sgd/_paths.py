@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
-from .._trace import trace
+from .._trace import check_signature, trace
+from ._wrapper import Result
 
 
-@dataclass(frozen=True)
-class Paths:
+@dataclass(frozen=True, repr=False)
+class Paths(Result):
     """What an ensemble did. Statistics have a row for each of `times`.
 
     They leave out the paths that had blown up by then.
@@ -69,18 +70,26 @@ def simulate(
         noise: A scalar or a vector, which multiplies a Brownian motion for each entry; a matrix,
             with a column for each Brownian motion; or a traced function that returns one of these.
         x0: The start, or several as rows, which the paths take in turn.
+        horizon: The time at which the run ends, after `steps` equal steps.
+        paths: The number of runs. A `seed` gives the same ones on any number of threads.
         records: At how many evenly spaced steps after the start the statistics are kept.
         time_dependent: Whether the functions take `(x, t)`.
         limit: A path has blown up once an entry is NaN or, at any step, larger than this in size.
             The default, 1e100, is tested only at records.
 
     Raises:
-        ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
+        InputError: if a function cannot be traced, or is not finite at `x0`.
+        ConvergenceError: if the steps are too long for a stiff drift, or every path blows up. If
+            only some do, there is a `RuntimeWarning`.
     """
     start = real("x0", x0, 2)
     if start.size == 0:
         raise InputError("x0 is empty")
     size = start.shape[1]
+    if not isinstance(time_dependent, bool | np.bool_):
+        raise InputError(f"time_dependent is {time_dependent!r}, but must be True or False")
+    hint = "" if time_dependent else ". For a function of (x, t), pass time_dependent=True"
+    check_signature(drift, "drift", 2 if time_dependent else 1, hint)
     arguments = ((size,), ()) if time_dependent else ((size,),)
     traced = trace(drift, *arguments, name="drift", shape=(size,))
     if callable(noise):

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._errors import InputError
+from .._errors import ConvergenceError, InputError
 from ._feedback import Feedback
 from ._objective import Objective
 from ._paths import Paths, reported
-from ._wrapper import Wrapper
+from ._wrapper import Result, Wrapper
 
 R = TypeVar("R", Array, Feedback)
 
@@ -22,9 +22,12 @@ class Estimate(NamedTuple):
     value: float
     standard_error: float
 
+    def __repr__(self) -> str:
+        return f"Estimate({self.value:.6g} +- {self.standard_error:.2g})"
 
-@dataclass(frozen=True)
-class Moments:
+
+@dataclass(frozen=True, repr=False)
+class Moments(Result):
     """Exact statistics, with a row or an entry for each of `times`."""
 
     times: Array
@@ -36,8 +39,8 @@ class Moments:
     """The whole covariance at the end."""
 
 
-@dataclass(frozen=True)
-class Sensitivity:
+@dataclass(frozen=True, repr=False)
+class Sensitivity(Result):
     """A criterion and its derivatives in the rates, on common random numbers."""
 
     criterion: Estimate
@@ -45,8 +48,8 @@ class Sensitivity:
     """In the constant rate, in each rate of a schedule, or in a feedback's flattened parameters."""
 
 
-@dataclass(frozen=True)
-class Tuned(Generic[R]):
+@dataclass(frozen=True, repr=False)
+class Tuned(Result, Generic[R]):
     """Tuned rates, and how they did on `paths` fresh paths, none of which blew up."""
 
     rates: R
@@ -66,6 +69,10 @@ class Training(Wrapper):
     """`steps` steps of SGD on an objective, from `x0`: a point, or rows that paths take in turn.
 
     Where a method takes `rates`, they are a constant, one for each step, or a `Feedback`.
+
+    Raises:
+        InputError: if `x0` does not fit the objective, or its gradient there is not finite. The
+            methods raise it for rates that are negative, or not one for each step.
     """
 
     def __init__(self, objective: Objective, x0: ArrayLike, steps: int) -> None:
@@ -97,10 +104,12 @@ class Training(Wrapper):
         """Runs the training many times.
 
         Args:
+            paths: The number of runs. A `seed` gives the same ones on any number of threads.
             records: At how many evenly spaced steps after the start the statistics are kept.
             loss_curve: Whether to evaluate the objective at every record, and not only the last.
             limit: A path has blown up once an entry is NaN or, at any step, larger than this in
-                size. The default, 1e15 times the size of the start or 1, is tested only at records.
+                size. The default is tested only at records, and is 1e15 times the largest of 1,
+                the start, and Newton's step from it.
 
         Raises:
             ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
@@ -109,7 +118,12 @@ class Training(Wrapper):
         return reported(self._native.simulate(_rates(rates), settings))
 
     def moments(self, rates: ArrayLike, *, records: int = 100) -> Moments:
-        """The exact mean, covariance and loss, for a loss that is quadratic in x."""
+        """The exact mean, covariance and loss under `rates`, at `records` evenly spaced steps.
+
+        Raises:
+            InputError: if the loss is not quadratic in x, or the rates are a feedback.
+            ConvergenceError: if the moments blow up.
+        """
         return Moments(**self._native.moments(_rates(rates), records))
 
     def best_schedule(
@@ -120,7 +134,7 @@ class Training(Wrapper):
         loss_weight: float = 1.0,
         variance_weight: float = 0.0,
         paths: int | None = None,
-        iterations: int = 60,
+        max_iterations: int = 500,
         closed_form: bool = True,
         seed: int = 0,
     ) -> Tuned[Array]:
@@ -131,15 +145,20 @@ class Training(Wrapper):
         constant rate if that does better on fresh paths.
 
         Args:
+            max_rate: The ceiling on the rates, as `min_rate` is their floor. It may be unstable.
             paths: The particles of the search: by default 128 to 8192, fewer as a run costs more.
                 They are rounded up to a multiple of the number of starts. Four times as many
                 fresh paths measure the result.
-            iterations: The most iterations of L-BFGS. It stops sooner when it gains no more.
+            max_iterations: The most iterations of L-BFGS, which stops when it gains no more.
+            seed: Of the particles and of the fresh paths.
+
+        Raises:
+            ConvergenceError: if paths blow up at every rate allowed; or if the search is still
+                gaining at `max_iterations`, and then `last` is the `Tuned` so far.
         """
         criterion = (loss_weight, variance_weight, paths, seed)
-        search = (min_rate, max_rate, iterations, bool(closed_form))
-        rates, evidence = self._native.schedule(criterion, search)
-        return Tuned(rates, **_estimates(evidence))
+        search = (min_rate, max_rate, max_iterations, closed_form)
+        return _tuned(*self._native.schedule(criterion, search))
 
     def best_feedback(
         self,
@@ -150,7 +169,7 @@ class Training(Wrapper):
         loss_weight: float = 1.0,
         variance_weight: float = 0.0,
         paths: int | None = None,
-        iterations: int = 60,
+        max_iterations: int = 500,
         seed: int = 0,
     ) -> Tuned[Feedback]:
         """As `best_schedule`, for a rate that depends on the path and on the mean of all paths.
@@ -161,9 +180,9 @@ class Training(Wrapper):
         """
         inner = None if family is None else _inner("family", family, Feedback)
         criterion = (loss_weight, variance_weight, paths, seed)
-        search = (min_rate, max_rate, iterations, True)
-        law, evidence = self._native.feedback(inner, criterion, search)
-        return Tuned(Feedback._of(law), **_estimates(evidence))
+        search = (min_rate, max_rate, max_iterations, True)
+        fields, fault = self._native.feedback(inner, criterion, search)
+        return _tuned(fields | {"rates": Feedback._of(fields["rates"])}, fault)
 
     def sensitivity(
         self,
@@ -174,10 +193,19 @@ class Training(Wrapper):
         paths: int | None = None,
         seed: int = 0,
     ) -> Sensitivity:
-        """The criterion of `best_schedule` and its exact gradient, by the mean-field adjoint."""
+        """The criterion under `rates` and its exact gradient in them, by the mean-field adjoint.
+
+        The other arguments are those of `best_schedule`.
+
+        Raises:
+            ConvergenceError: if a path blows up.
+        """
         criterion = (loss_weight, variance_weight, paths, seed)
         value, gradient = self._native.sensitivity(_rates(rates), criterion)
         return Sensitivity(Estimate(*value), gradient)
+
+    def __repr__(self) -> str:
+        return f"Training({Objective._of(self._native.objective())}, steps={self._native.steps()})"
 
 
 def _inner(name: str, value: Any, kind: type[Objective | Feedback]) -> Any:
@@ -193,5 +221,9 @@ def _rates(rates: ArrayLike | Feedback) -> Any:
     return array if array.ndim else float(array)
 
 
-def _estimates(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: Estimate(*v) if isinstance(v, tuple) else v for name, v in fields.items()}
+def _tuned(fields: dict[str, Any], fault: str | None) -> Tuned[Any]:
+    fields |= {name: Estimate(*v) for name, v in fields.items() if isinstance(v, tuple)}
+    tuned: Tuned[Any] = Tuned(**fields)
+    if fault:
+        raise ConvergenceError(fault, tuned)
+    return tuned
