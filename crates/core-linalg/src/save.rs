@@ -232,7 +232,9 @@ pub mod matrix {
     /// Reads a matrix, whose entries must fill its shape.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Mat<f64>, D::Error> {
         let (rows, columns, entries) = <(usize, usize, Vec<f64>)>::deserialize(deserializer)?;
-        if rows.checked_mul(columns) != Some(entries.len()) {
+        // Copying an empty matrix still visits each of its columns.
+        let absurd = rows.max(columns) > entries.len().max(1 << 24);
+        if absurd || rows.checked_mul(columns) != Some(entries.len()) {
             return Err(D::Error::custom("a matrix's entries do not fill its shape"));
         }
         Ok(MatRef::from_column_major_slice(&entries, rows, columns).to_owned())
