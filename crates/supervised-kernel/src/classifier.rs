@@ -1,17 +1,15 @@
 //! Classification by regression on each class's indicator.
 
-use std::path::Path;
-
-use core_linalg::check;
+use core_linalg::check::{self, InputError};
 use core_linalg::kernel::Data;
-use core_linalg::save::{self, Format};
+use core_linalg::save::Format;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::held_out::PROBES;
 use crate::learner::Learner;
-use crate::model::damaged;
 use crate::repeats::Repeats;
+use crate::saving::saved_with_note;
 use crate::tune::Ladder;
 use crate::{Error, Model};
 
@@ -67,7 +65,8 @@ fn calibrate(model: &Model, classes: usize) -> Result<f64, Error> {
         if !repeats.levels || repeats.independent(i) == 1.0 {
             return mean - error;
         }
-        let (own, left) = (code(class, o, classes), held.precisions[i] * model.ridge());
+        let (own, left) =
+            (code(class, o, classes), held.precisions[i] * (model.ridge() / rows.unit()));
         own - (own - mean + error * left) / repeats.left(i, left)
     };
     let scores = per_class(Mat::from_fn(cases.len(), data.y.ncols(), score), classes);
@@ -99,7 +98,6 @@ impl Classifier {
         check::memory("the largest label", 32.0 * labels.len() as f64 * classes as f64)?;
         let y = Mat::from_fn(labels.len(), outputs(classes), |i, o| code(labels[i], o, classes));
         let model = learner.fit(&Data { weights, ..Data::new(x, y.as_ref()) })?;
-
         Ok(Self { sharpness: calibrate(&model, classes)?, model, classes })
     }
 
@@ -132,39 +130,12 @@ impl Classifier {
         &self.model
     }
 
-    /// The contents of a saved file.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        self.to_bytes_with_note("")
-    }
+    saved_with_note!(FORMAT);
 
-    /// The same, with a text of the caller's, such as the names of the classes.
-    pub fn to_bytes_with_note(&self, note: &str) -> Result<Vec<u8>, Error> {
-        Ok(FORMAT.to_bytes(&(self, note))?)
-    }
-
-    /// The classifier in the contents of a saved file.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        Ok(Self::from_bytes_with_note(bytes)?.0)
-    }
-
-    /// The same, with its note.
-    pub fn from_bytes_with_note(bytes: &[u8]) -> Result<(Self, String), Error> {
-        let (loaded, note): (Self, String) = FORMAT.from_bytes(bytes)?;
-        let (model, expected) = (&loaded.model, outputs(loaded.classes));
-        model
-            .check()
-            .and(check::length("the outputs", model.outputs(), expected))
-            .map_err(damaged)?;
-        Ok((loaded, note))
-    }
-
-    /// Saves the classifier. A file already at `path` is replaced whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(save::write_atomically(path, &self.to_bytes()?)?)
-    }
-
-    /// Loads a saved classifier.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_bytes(&save::read_bytes(path)?)
+    /// Requires parts that agree, which those from a file need not.
+    fn check(&self) -> Result<(), InputError> {
+        self.model.check()?;
+        check::positive("the sharpness", self.sharpness)?;
+        check::length("the outputs", self.model.outputs(), outputs(self.classes))
     }
 }

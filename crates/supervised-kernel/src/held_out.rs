@@ -1,6 +1,6 @@
 //! Exact leave-one-out residuals, without refitting.
 
-use core_linalg::kernel::{Data, DualFactor, Expansion, Posterior, Ridge};
+use core_linalg::kernel::{Data, DualFactor, Posterior, Ridge};
 use faer::Mat;
 
 use crate::Error;
@@ -31,20 +31,18 @@ impl HeldOut {
         Ok(Self { residuals, precisions })
     }
 
-    /// For the values of some rows of a finite fit.
+    /// For the values of some rows of a finite fit, given its predictions and leverages there.
     pub fn finite(
-        expansion: &Expansion,
+        fitted: &Mat<f64>,
+        leverages: &[f64],
         posterior: &Posterior,
         probes: &Data,
-    ) -> Result<Self, Error> {
-        let (fitted, leverages) = (expansion.predict(probes.x)?, posterior.leverage(probes.x)?);
+    ) -> Self {
         let left = |i: usize| (1.0 - probes.weight(i) * leverages[i]).max(f64::EPSILON);
         let residuals = Mat::from_fn(fitted.nrows(), fitted.ncols(), |i, o| {
             probes.weight(i).sqrt() * (probes.y[(i, o)] - fitted[(i, o)]) / left(i)
         });
-        Ok(Self {
-            residuals,
-            precisions: (0..fitted.nrows()).map(|i| left(i) / posterior.ridge()).collect(),
-        })
+        let precisions = (0..fitted.nrows()).map(|i| left(i) / posterior.ridge()).collect();
+        Self { residuals, precisions }
     }
 }

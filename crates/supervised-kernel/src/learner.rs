@@ -3,6 +3,8 @@
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{Basis, Data, Family, Fourier, Kernel, Moments, Observed, Polynomial};
 use core_linalg::kernel::{Columns, Ridge, Traced};
+use core_linalg::progress;
+use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use crate::repeats::Repeats;
@@ -42,12 +44,14 @@ impl Learner {
         self.check()?;
         check::not_empty("x", data.x.nrows())?;
         if let Space::Kernel { length_scale: LengthScale::Fixed(_), family, .. } = &self.space
-            && let Penalty::Fixed(ridge) = self.ridge
+            && let Penalty::Fixed(_) = self.ridge
             && self.is_exact(data)
         {
             // Nothing is to be chosen, so nothing is sampled.
             data.check()?;
-            let rows = Table::of(data);
+            let mut rows = Table::of(data);
+            rows.normalize();
+            let ridge = self.ridge.in_unit(rows.unit()).least();
             let kernel = self.kernel(family, &rows)?.0;
             return Model::exact(self.settings(kernel.into(), ridge, data)?, rows);
         }
@@ -60,17 +64,20 @@ impl Learner {
     ) -> Result<Model, E> {
         self.check().map_err(Error::from)?;
         let mut sample = None;
-        read(&mut |chunk| Ok(sample.get_or_insert_with(|| self.sample(chunk)).add(chunk)?))?;
-        let mut sample = sample.ok_or_else(no_rows)?;
-        sample.settle();
+        read(&mut |chunk| {
+            let report = |done| Ok(progress::report("sampling rows", done, Some(chunk.x.nrows()))?);
+            sample.get_or_insert_with(|| self.sample(chunk)).add_watched(chunk, report)
+        })?;
+        let mut sample = sample.ok_or_else(no_rows)?.settled();
         if sample.is_complete() {
-            return Ok(self.fit_sample(&sample)?);
+            return Ok(self.fit_sample(sample)?);
         }
+        sample.normalize();
         let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
         let mut second = 0;
         read(&mut |chunk| {
             second += chunk.x.nrows();
-            Ok(moments.add(chunk)?)
+            Ok(sample.table().sum(chunk, &mut moments)?)
         })?;
         if second != sample.rows {
             return Err(Error::ChunksChanged { first: sample.rows, second }.into());
@@ -95,8 +102,9 @@ impl Learner {
     }
 
     /// The fit to a settled sample that holds every row.
-    pub fn fit_sample(&self, sample: &Sample) -> Result<Model, Error> {
-        let sample = &sample.reshuffled();
+    pub fn fit_sample(&self, mut sample: Sample) -> Result<Model, Error> {
+        sample.reshuffle();
+        sample.normalize();
         let data = sample.table().data();
         check::at_least("the number of rows", sample.rows, 1)?;
         check::positive("the sum of the weights", sample.weight)?;
@@ -105,14 +113,12 @@ impl Learner {
         {
             let (kernel, guess) = self.kernel(family, sample.table())?;
             let ridge = self.tune(sample.table(), |tuner| tuner.exact_ridge(&kernel, guess))?;
-            return Model::exact(
-                self.settings(kernel.into(), ridge, &data)?,
-                sample.table().clone(),
-            );
+            let settings = self.settings(kernel.into(), ridge, &data)?;
+            return Model::exact(settings, sample.into_table());
         }
-        let (ridge, mut moments) = self.begin(sample, sample.weight)?;
+        let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
         moments.add(&data)?;
-        self.finish(ridge, &moments, sample)
+        self.finish(ridge, &moments, &sample)
     }
 
     /// A finite basis with a first guess at the ridge, and its empty sums, for rows of total
@@ -123,41 +129,41 @@ impl Learner {
             Space::Features(features) => (self.features(features, sample.table())?, 0.0),
             Space::Kernel { family, centers, .. } => {
                 let (kernel, guess) = self.kernel(family, sample.table())?;
-                let guess = match guess {
-                    Some(guess) => guess,
-                    None => self.tune(sample.table(), |tuner| tuner.rough_ridge(&kernel))?,
+                let guess = match (guess, self.ridge.in_unit(sample.table().unit())) {
+                    (Some(guess), _) | (_, Penalty::Fixed(guess)) => guess,
+                    _ => self.tune(sample.table(), |tuner| tuner.rough_ridge(&kernel))?,
                 };
-                let choose =
-                    |most, enough| centers::choose(&kernel, &data, most, enough, self.seed);
-                let centers = match centers {
-                    Centers::Given(centers) => {
-                        check::not_empty("centers", centers.nrows())?;
-                        check::matrix(
-                            "centers",
-                            centers.as_ref(),
-                            centers.nrows(),
-                            data.x.ncols(),
-                        )?;
-                        centers.clone()
-                    }
-                    Centers::Count(count) => {
-                        let bytes = 40.0 * (data.x.nrows().min(*count) as f64).powi(2);
-                        check::memory("centers", bytes)?;
-                        choose(*count, None)?
-                    }
-                    _ => choose(MOST_CENTERS, Some(tune::negligible(guess, weight)))?,
-                };
+                let centers =
+                    self.centers(centers, &kernel, &data, tune::negligible(guess, weight))?;
                 (Basis::Nystrom { kernel, centers }, guess)
             }
         };
         let ridge = self.settings(basis, guess, &data)?;
-        let least = match &self.ridge {
-            Penalty::Auto => 0.0,
-            Penalty::Fixed(ridge) => *ridge,
-            Penalty::Among(ridges) => ridges.iter().copied().fold(f64::INFINITY, f64::min),
-        };
+        let least = self.ridge.in_unit(sample.table().unit()).least();
         let moments = Moments::new(&ridge, &data)?.expecting(sample.rows, weight, least);
         Ok((ridge, moments))
+    }
+
+    /// The centres that are given, or drawn from a sample. By default they leave about `negligible`
+    /// of the variance each.
+    fn centers(
+        &self,
+        centers: &Centers,
+        kernel: &Kernel,
+        sample: &Data,
+        negligible: f64,
+    ) -> Result<Mat<f64>, Error> {
+        let (most, enough) = match centers {
+            Centers::Given(centers) => {
+                check::not_empty("centers", centers.nrows())?;
+                check::matrix("centers", centers.as_ref(), centers.nrows(), sample.x.ncols())?;
+                return Ok(centers.clone());
+            }
+            Centers::Count(count) => (sample.x.nrows().min(*count), None),
+            _ => (MOST_CENTERS, Some(negligible)),
+        };
+        check::memory("centers", 40.0 * (most as f64).powi(2))?;
+        centers::choose(kernel, sample, most, enough, self.seed)
     }
 
     /// The model of the rows in `moments`, with the ridge chosen on them all.
@@ -251,14 +257,16 @@ impl Learner {
 
     fn features(&self, features: &FeatureMap, table: &Table) -> Result<Basis, Error> {
         let data = &table.data();
-        let (Columns { means, .. }, inputs) = (Columns::of(data.x, data.weights)?, data.x.ncols());
+        let inputs = data.x.ncols();
         Ok(match features {
             FeatureMap::Polynomial { degree } => {
                 check::at_least("degree", *degree as usize, 1)?;
                 let monomials = Polynomial::new(inputs, u32::from(self.intercept)..=*degree)?;
-                monomials.scaled(&means, &tune::spreads(data)?)?.into()
+                let Columns { means, spreads, .. } = tune::columns(data)?;
+                monomials.scaled(&means, &spreads)?.into()
             }
             FeatureMap::Fourier { kernel, count, .. } => {
+                let means = tune::columns(data)?.means;
                 let kernel = self.kernel(kernel, table)?.0.centered_at(&means)?;
                 Fourier::new(&kernel, inputs, *count, self.seed)?.into()
             }

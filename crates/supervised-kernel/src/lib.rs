@@ -29,20 +29,25 @@ mod learner;
 mod model;
 mod repeats;
 mod sample;
+mod saving;
 mod settings;
 mod stream;
 mod table;
 mod tune;
+mod uncertainty;
 
 pub use classifier::Classifier;
 pub use core_linalg::check::{Fault, InputError};
-pub use core_linalg::kernel::{CustomKernel, Data, Family, Features, Kernel, NoGradient};
+pub use core_linalg::kernel::{
+    CustomKernel, Data, Family, Features, Kernel, NoGradient, Polynomial,
+};
 pub use core_linalg::save::SaveError;
 pub use core_linalg::{faer, progress, trace};
 pub use error::Error;
-pub use model::{Diagnostics, Model};
+pub use model::Model;
 pub use settings::{Centers, FeatureMap, FeatureRidge, KernelRidge, LengthScale, Penalty, Sink};
 pub use stream::Stream;
+pub use uncertainty::Diagnostics;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/kernel.md")]

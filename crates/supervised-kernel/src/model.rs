@@ -1,19 +1,20 @@
 //! A fitted regression.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use core_linalg::check::{self, InputError};
+use core_linalg::kernel::Polynomial;
 use core_linalg::kernel::{Basis, DualFactor, Expansion, Kernel, Posterior, PrimalFit, Ridge};
-use core_linalg::save::{self, Format, SaveError};
-use faer::{Col, Mat, MatRef};
+use core_linalg::save::Format;
+use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::held_out::{HeldOut, PROBES, dual_factor};
-use crate::repeats::Repeats;
 use crate::sample::Sample;
+use crate::saving::saved_with_note;
 use crate::table::Table;
+use crate::uncertainty::{Diagnostics, Uncertainty};
 
 const FORMAT: Format = Format { kind: "regression", version: 1 };
 
@@ -21,6 +22,7 @@ const FORMAT: Format = Format { kind: "regression", version: 1 };
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
     expansion: Expansion,
+    /// In the unit of the rows' weights.
     ridge: f64,
     system: System,
     /// Every row of an exact fit, or a sample of those of a finite one.
@@ -32,34 +34,10 @@ pub struct Model {
     uncertainty: OnceLock<Uncertainty>,
 }
 
-#[derive(Clone, Debug)]
-struct Uncertainty {
-    /// That of an exact fit.
-    factor: Option<DualFactor>,
-    diagnostics: Diagnostics,
-    /// Each output's variance from noise that repeated readings show, and the ridge does not.
-    floors: Vec<f64>,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum System {
     Exact(Ridge),
     Finite(Posterior),
-}
-
-/// What leaving out each row in turn says of a model. Each list has an entry per output.
-///
-/// An exact fit leaves out every row, and any other a sample of 2,000. Rows with the same inputs
-/// go together, unless the inputs take only a few levels.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Diagnostics {
-    /// The root mean square error on the row left out: an estimate of that on new data.
-    pub leave_one_out_error: Vec<f64>,
-    /// The variance of the noise in an observation of unit weight.
-    pub noise_variance: Vec<f64>,
-    /// The factor on the prior that gives those errors the variance that the model expects.
-    pub signal_variance: Vec<f64>,
 }
 
 impl Model {
@@ -98,13 +76,7 @@ impl Model {
     /// It is that of the Gaussian process whose mean is this model, scaled by
     /// [`Diagnostics::signal_variance`]. A new observation has the noise variance on top.
     pub fn variance(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let Uncertainty { factor, diagnostics, floors } = self.uncertainty()?;
-        let unit = match (&self.system, factor) {
-            (System::Finite(posterior), _) => posterior.variance(x)?,
-            (_, factor) => factor.as_ref().expect("an exact fit has a factor").variance(x)?,
-        };
-        let signal = &diagnostics.signal_variance;
-        Ok(Mat::from_fn(x.nrows(), signal.len(), |i, o| unit[i] * signal[o] + floors[o]))
+        self.uncertainty()?.variance(self.posterior(), x)
     }
 
     /// The leave-one-out error, and the noise that it implies. It needs two distinct rows.
@@ -124,7 +96,7 @@ impl Model {
 
     /// The ridge that was given or chosen.
     pub fn ridge(&self) -> f64 {
-        self.ridge
+        self.ridge * self.rows.unit()
     }
 
     /// The kernel, with the length scales that were given or chosen. Features have none.
@@ -137,6 +109,12 @@ impl Model {
     pub fn centers(&self) -> Option<MatRef<'_, f64>> {
         let Basis::Nystrom { centers, .. } = self.expansion.basis() else { return None };
         Some(centers.as_ref())
+    }
+
+    /// The monomials of a polynomial model, with the origin and the scales of their inputs.
+    pub fn monomials(&self) -> Option<&Polynomial> {
+        let Basis::Polynomial(monomials) = self.expansion.basis() else { return None };
+        Some(monomials)
     }
 
     /// A row per centre or feature, and a column per output.
@@ -156,41 +134,13 @@ impl Model {
         self.complete.then_some(&self.rows)
     }
 
-    /// The contents of a saved file.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        self.to_bytes_with_note("")
-    }
-
-    /// The same, with a text of the caller's, such as the names of the columns.
-    pub fn to_bytes_with_note(&self, note: &str) -> Result<Vec<u8>, Error> {
-        Ok(FORMAT.to_bytes(&(self, note))?)
-    }
-
-    /// The model in the contents of a saved file.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        Ok(Self::from_bytes_with_note(bytes)?.0)
-    }
-
-    /// The same, with its note.
-    pub fn from_bytes_with_note(bytes: &[u8]) -> Result<(Self, String), Error> {
-        let (model, note): (Self, String) = FORMAT.from_bytes(bytes)?;
-        model.check().map_err(damaged)?;
-        Ok((model, note))
-    }
-
-    /// Saves the model. A file already at `path` is replaced whole or not at all.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(save::write_atomically(path, &self.to_bytes()?)?)
-    }
-
-    /// Loads a saved model.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::from_bytes(&save::read_bytes(path)?)
-    }
+    saved_with_note!(FORMAT);
 
     /// Requires parts that agree, which those from a file need not.
     pub(crate) fn check(&self) -> Result<(), InputError> {
         self.rows.check()?;
+        check::not_empty("the samples", self.rows.len())?;
+        check::non_negative("ridge", self.ridge)?;
         let data = self.rows.data();
         check::shape("y", data.y, self.rows.len(), self.outputs())?;
         let exact = |ridge: &Ridge| matches!(ridge.basis, Basis::Kernel(_));
@@ -203,18 +153,22 @@ impl Model {
         &self,
         most: usize,
     ) -> Result<(Table, HeldOut, Option<DualFactor>), Error> {
-        let mut sample = Sample::of(&self.rows, most, 0);
-        sample.settle();
-        let rows = sample.table().clone();
+        let rows = Sample::of(&self.rows, most, 0).settled().into_table();
         let data = rows.data();
         let (held, factor) = match &self.system {
             System::Exact(settings) => {
                 let factor = dual_factor(settings, &data)?;
                 (HeldOut::exact(&factor, &data)?, Some(factor))
             }
-            System::Finite(posterior) => {
-                (HeldOut::finite(&self.expansion, posterior, &data)?, None)
-            }
+            System::Finite(posterior) => (
+                HeldOut::finite(
+                    &self.predict(data.x)?,
+                    &posterior.leverage(data.x)?,
+                    posterior,
+                    &data,
+                ),
+                None,
+            ),
         };
         Ok((rows, held, factor))
     }
@@ -223,43 +177,12 @@ impl Model {
         if let Some(known) = self.uncertainty.get() {
             return Ok(known);
         }
-        let (rows, HeldOut { residuals, mut precisions }, factor) = self.held_out(usize::MAX)?;
-        let (data, count) = (rows.data(), rows.len());
-        check::at_least("the number of distinct rows, for a variance,", count, 2)?;
-        let (repeats, ridge) = (Repeats::new(&rows), self.ridge.max(Posterior::LEAST_RIDGE));
-        let left: Vec<f64> = precisions[..count].iter().map(|p| p * ridge).collect();
-        if let System::Finite(posterior) = &self.system {
-            for (i, left) in posterior.unexplained(data.x)?.iter().enumerate() {
-                precisions[i] = (precisions[i].recip() + data.weight(i) * left).recip();
-            }
-        }
-        let sum = |term: &dyn Fn(usize) -> f64| (0..count).map(term).sum::<f64>();
-        let leverage = sum(&|i| (1.0 - left[i]).max(0.0) / data.weight(i)) / count as f64;
-        let readings = sum(&|i| repeats.independent(i));
-        let (mut errors, mut noises, mut signals, mut floors) = (vec![], vec![], vec![], vec![]);
-        for (o, e) in residuals.col_iter().enumerate() {
-            let error = |i| repeats.errors(i, o, e[i], left[i])[usize::from(repeats.levels)];
-            errors.push(Col::from_fn(count, error).norm_l2() / data.total_weight().sqrt());
-            let signal = sum(&|i| e[i] * e[i] * precisions[i]) / count as f64;
-            let scatter = sum(&|i| repeats.scatter(i, o).powi(2));
-            let noise = signal * ridge * (count as f64 / readings) + scatter / readings;
-            if !(signal + noise).is_finite() {
-                return Err(Error::Overflow { what: "the variances" });
-            }
-            floors.push((noise - signal * ridge).max(0.0) * leverage);
-            signals.push(signal);
-            noises.push(noise);
-        }
-        let diagnostics = Diagnostics {
-            leave_one_out_error: errors,
-            noise_variance: noises,
-            signal_variance: signals,
-        };
-        Ok(self.uncertainty.get_or_init(|| Uncertainty { factor, diagnostics, floors }))
+        let (rows, held, factor) = self.held_out(usize::MAX)?;
+        let found = Uncertainty::new(&rows, held, self.ridge, factor, self.posterior())?;
+        Ok(self.uncertainty.get_or_init(|| found))
     }
-}
 
-/// The error for a file whose parts do not agree.
-pub(crate) fn damaged(error: InputError) -> SaveError {
-    SaveError::Damaged(error.to_string())
+    fn posterior(&self) -> Option<&Posterior> {
+        if let System::Finite(posterior) = &self.system { Some(posterior) } else { None }
+    }
 }

@@ -10,10 +10,15 @@ use std::collections::HashMap;
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{Columns, Data};
 use core_linalg::random::Stream;
+use core_linalg::{parallel, simd};
+use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use crate::table::Table;
 use crate::tune::bulks;
+
+/// The rows that are hashed at a time.
+const BATCH: usize = 1 << 17;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -25,7 +30,7 @@ pub struct Sample {
     bound: u64,
     /// All the rows seen.
     pub rows: usize,
-    /// Their total weight.
+    /// Their total weight, in the table's unit.
     pub weight: f64,
 }
 
@@ -40,9 +45,10 @@ impl Sample {
     pub fn of(table: &Table, capacity: usize, seed: u64) -> Self {
         let data = table.data();
         let kept = || (0..table.len()).filter(|&row| table.weight(row) > 0.0);
+        let hashes = hashes(seed, data.x);
         Self {
             table: table.select(kept()),
-            hashes: kept().map(|row| hash(seed, data.x.row(row).iter().copied())).collect(),
+            hashes: kept().map(|row| hashes[row]).collect(),
             rows: table.readings().iter().fold(0, |sum, &count| sum.saturating_add(count)),
             weight: data.total_weight(),
             ..Self::new(&data, capacity, seed)
@@ -51,51 +57,114 @@ impl Sample {
 
     /// Adds rows. Bad ones leave the sample as it was.
     pub fn add(&mut self, data: &Data) -> Result<(), InputError> {
+        self.add_watched(data, |_| Ok(()))
+    }
+
+    /// The same, telling `report` how many rows are done. If that fails, only those were added.
+    pub fn add_watched<E: From<InputError>>(
+        &mut self,
+        data: &Data,
+        report: impl Fn(usize) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.table.check_like(data)?;
-        for row in (0..data.x.nrows()).filter(|&row| data.weight(row) > 0.0) {
-            let hash = hash(self.seed, data.x.row(row).iter().copied());
-            if hash <= self.bound {
+        for start in (0..data.x.nrows()).step_by(BATCH) {
+            report(start)?;
+            let batch = data.rows(start..data.x.nrows().min(start + BATCH));
+            let found = self.candidates(&batch);
+            self.table.reserve(found.len().min(self.capacity.saturating_add(1)));
+            for (hash, row) in found {
                 self.hashes.push(hash);
-                self.table.push(data, row);
+                self.table.push(&batch, row);
                 if self.hashes.len() / 2 > self.capacity {
                     self.settle();
                 }
             }
         }
-        self.rows += data.x.nrows();
-        self.weight += data.total_weight();
+        self.rows = self.rows.saturating_add(data.x.nrows());
+        self.weight += data.total_weight() / self.table.unit();
         Ok(())
     }
 
-    /// Sorts the rows, merges duplicates, and drops what is beyond the capacity.
-    pub fn settle(&mut self) {
-        let mut order: Vec<(u64, usize)> = self.hashes.drain(..).zip(0..).collect();
-        order.sort_unstable();
-        let mut table = Table::like(&self.table.data());
-        for (hash, row) in order {
-            if self.hashes.last() == Some(&hash) {
-                table.merge(table.len() - 1, &self.table, row);
-            } else if table.len() < self.capacity {
-                self.hashes.push(hash);
-                table.copy(&self.table, row);
-            } else {
-                self.bound = self.hashes[table.len() - 1];
+    /// The hashes and places of the rows that may be kept, in order. If there are too many, one is
+    /// left over to show it.
+    fn candidates(&self, data: &Data) -> Vec<(u64, usize)> {
+        let open = |&(hash, row): &(u64, usize)| hash <= self.bound && data.weight(row) > 0.0;
+        let all = hashes(self.seed, data.x);
+        // Hashes are uniform, so unless rows repeat, enough of them lie below this.
+        let share = (1.1 * self.capacity as f64 + 100.0) / all.len() as f64;
+        let mut found = Vec::new();
+        for limit in [(share * u64::MAX as f64) as u64, u64::MAX] {
+            found =
+                all.iter().copied().zip(0..).filter(|row| row.0 <= limit && open(row)).collect();
+            found.sort_unstable();
+            if let Some(spare) = found.chunk_by(|a, b| a.0 == b.0).nth(self.capacity) {
+                let last = spare[0];
+                found.truncate(found.partition_point(|&row| row <= last));
+                break;
+            } else if limit >= self.bound {
                 break;
             }
         }
-        self.table = table;
+        found
     }
 
-    /// The same rows in a random order that, unlike the hashes, does not depend on the columns' units.
-    pub fn reshuffled(&self) -> Self {
-        let data = self.table.data();
-        let mut order: Vec<usize> = (0..self.table.len()).collect();
-        let compare =
-            |&i: &usize, &j: &usize| data.x.row(i).iter().partial_cmp(data.x.row(j).iter());
-        order.sort_unstable_by(|i, j| compare(i, j).expect("the rows are finite"));
+    /// Sorts the rows, merges duplicates, and drops what is beyond the capacity.
+    fn settle(&mut self) {
+        if !self.hashes.is_sorted_by(|a, b| a < b) {
+            let mut order: Vec<(u64, usize)> = self.hashes.drain(..).zip(0..).collect();
+            order.sort_unstable();
+            let mut table = self.table.emptied();
+            for equal in order.chunk_by(|a, b| a.0 == b.0).take(self.capacity.saturating_add(1)) {
+                self.hashes.push(equal[0].0);
+                table.copy(&self.table, equal[0].1);
+                equal[1..].iter().for_each(|row| table.merge(table.len() - 1, &self.table, row.1));
+            }
+            self.table = table;
+        }
+        if self.hashes.len() > self.capacity {
+            self.bound = self.hashes[self.capacity - 1];
+            self.hashes.truncate(self.capacity);
+            self.table.truncate(self.capacity);
+        }
+    }
+
+    /// The sample of the rows so far: distinct, sorted by their hashes, and within the capacity.
+    pub fn settled(mut self) -> Self {
+        self.settle();
+        self
+    }
+
+    /// Brings extreme weights near one: see [`Table::normalize`].
+    pub fn normalize(&mut self) {
+        let before = self.table.unit();
+        self.table.normalize();
+        self.weight *= before / self.table.unit();
+    }
+
+    /// Puts the rows in a random order that, unlike the hashes, does not depend on the columns' units.
+    pub fn reshuffle(&mut self) {
+        let x = self.table.data().x;
+        let mut order: Vec<(f64, usize)> = x.col(0).iter().copied().zip(0..).collect();
+        let whole = |i: usize, j: usize| x.row(i).iter().partial_cmp(x.row(j).iter());
+        order.sort_unstable_by(|a, b| {
+            let order = if a.0 == b.0 { whole(a.1, b.1) } else { a.0.partial_cmp(&b.0) };
+            order.expect("the rows are finite")
+        });
+        let mut order: Vec<usize> = order.into_iter().map(|row| row.1).collect();
         Stream::new(self.seed, 2).shuffle(&mut order);
-        let table = self.table.select(order.iter().copied());
-        Self { table, hashes: order.iter().map(|&row| self.hashes[row]).collect(), ..*self }
+        // In place, as fresh pages cost more than the copying.
+        for start in 0..order.len() {
+            let mut place = start;
+            loop {
+                let from = std::mem::replace(&mut order[place], place);
+                if from == start || from == place {
+                    break;
+                }
+                self.table.swap(place.min(from), place.max(from));
+                self.hashes.swap(place, from);
+                place = from;
+            }
+        }
     }
 
     /// Whether no row has been dropped, as far as the last settling knows.
@@ -105,11 +174,15 @@ impl Sample {
 
     /// Whether `rows` more cannot make the sample drop one.
     pub fn has_room(&self, rows: usize) -> bool {
-        self.table.len() + rows <= self.capacity
+        self.table.len().saturating_add(rows) <= self.capacity
     }
 
     pub fn table(&self) -> &Table {
         &self.table
+    }
+
+    pub fn into_table(self) -> Table {
+        self.table
     }
 
     /// Requires parts that agree, which those from a file need not.
@@ -128,15 +201,12 @@ pub fn without_twins(table: &Table) -> Result<Table, InputError> {
     let data = table.data();
     let sizes = |part| Columns::of(part, None).map(|columns| bulks(part, &columns.spreads));
     let parts = [(data.x, sizes(data.x)?), (data.y, sizes(data.y)?)];
-    let (mut places, mut merged) = (HashMap::new(), Table::like(&data));
-    for row in 0..data.x.nrows() {
-        let cells = parts.iter().flat_map(|(part, sizes)| {
-            let cell = move |(a, size): (usize, f64)| {
-                (1e4 * (part[(row, a)] - part[(0, a)]) / size).round()
-            };
-            sizes.iter().copied().enumerate().map(cell)
-        });
-        match *places.entry(hash(0, cells)).or_insert(merged.len()) {
+    let (mut places, mut merged) = (HashMap::new(), table.emptied());
+    let [x, y] = parts.map(|(part, sizes)| {
+        hash_rows(0, part.shape(), |i, a| (1e4 * (part[(i, a)] - part[(0, a)]) / sizes[a]).round())
+    });
+    for (row, cell) in x.into_iter().zip(y).enumerate() {
+        match *places.entry(cell).or_insert(merged.len()) {
             place if place < merged.len() => merged.merge(place, table, row),
             _ => merged.copy(table, row),
         }
@@ -144,12 +214,43 @@ pub fn without_twins(table: &Table) -> Result<Table, InputError> {
     Ok(merged)
 }
 
-fn hash(seed: u64, values: impl Iterator<Item = f64>) -> u64 {
-    // Adding zero gives the two zeros one pattern of bits.
-    values.fold(mix(seed), |hash, value| mix(hash ^ (value + 0.0).to_bits()))
+fn hashes(seed: u64, x: MatRef<f64>) -> Vec<u64> {
+    hash_rows(seed, x.shape(), |i, a| x[(i, a)])
+}
+
+/// A hash of each row of a matrix. Saved streams hold these, so they must not change.
+fn hash_rows(
+    seed: u64,
+    (rows, columns): (usize, usize),
+    entry: impl Fn(usize, usize) -> f64 + Sync,
+) -> Vec<u64> {
+    // Several rows at a time hide the latency of the multiplications.
+    const GROUP: usize = 8;
+    let mut hashes = vec![[mix(seed); GROUP]; rows.div_ceil(GROUP)];
+    let parts = hashes.chunks_mut(64).zip((0..).step_by(64 * GROUP));
+    parallel::for_each(parts, (rows * columns) as f64, |(groups, start)| {
+        simd::dispatch!(
+            |_simd| for (group, top) in groups.iter_mut().zip((start..).step_by(GROUP)) {
+                let mut state = *group;
+                for a in 0..columns {
+                    let entries: [f64; GROUP] =
+                        std::array::from_fn(|i| entry((top + i).min(rows - 1), a));
+                    // Adding zero gives the two zeros one pattern of bits.
+                    for (hash, entry) in state.iter_mut().zip(entries) {
+                        *hash = mix(*hash ^ (entry + 0.0).to_bits());
+                    }
+                }
+                *group = state;
+            }
+        );
+    });
+    let mut hashes = hashes.into_flattened();
+    hashes.truncate(rows);
+    hashes
 }
 
 /// A bijection of the integers in which every bit affects every other.
+#[inline(always)]
 fn mix(bits: u64) -> u64 {
     let round = |bits: u64| (bits ^ (bits >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     round(round(bits.wrapping_add(0x2545_f491_4f6c_dd1d))).rotate_left(29)

@@ -35,6 +35,27 @@ pub enum Penalty {
     Among(Vec<f64>),
 }
 
+impl Penalty {
+    /// The same ridges, for weights that are counted in this unit.
+    pub(crate) fn in_unit(&self, unit: f64) -> Self {
+        let convert = |ridge: &f64| (ridge / unit).min(f64::MAX);
+        match self {
+            Self::Auto => Self::Auto,
+            Self::Fixed(ridge) => Self::Fixed(convert(ridge)),
+            Self::Among(ridges) => Self::Among(ridges.iter().map(convert).collect()),
+        }
+    }
+
+    /// The least ridge that can be chosen.
+    pub(crate) fn least(&self) -> f64 {
+        match self {
+            Self::Auto => 0.0,
+            Self::Fixed(ridge) => *ridge,
+            Self::Among(ridges) => ridges.iter().copied().fold(f64::INFINITY, f64::min),
+        }
+    }
+}
+
 /// The points at which a kernel model has its terms.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Centers {

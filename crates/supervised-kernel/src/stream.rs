@@ -1,12 +1,12 @@
 //! A fit to rows that are read once.
 
+use core_linalg::check::InputError;
 use core_linalg::kernel::{Basis, Data, Moments, Ridge, Whitening};
 use core_linalg::save::Format;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Learner, Space, no_rows};
-use crate::model::damaged;
 use crate::sample::Sample;
 use crate::table::Table;
 use crate::{Centers, Error, Model};
@@ -72,8 +72,10 @@ impl Stream {
     pub(crate) fn holding(learner: Learner, rows: &Table) -> Result<Self, Error> {
         let (capacity, seed, mut stream) = (learner.capacity(), learner.seed, Self::new(learner));
         stream.learner.check()?;
+        let mut rows = rows.clone();
+        rows.set_unit(1.0);
         if rows.len() <= capacity {
-            stream.sample = Some(Sample::of(rows, capacity, seed));
+            stream.sample = Some(Sample::of(&rows, capacity, seed));
         } else {
             stream.push(&rows.data())?;
         }
@@ -92,7 +94,7 @@ impl Stream {
             if strays.is_some_and(|count| count > STRAYS * (sample.rows + chunk.x.nrows()) as f64) {
                 return Err(Error::Uncovered);
             }
-            moments.add(chunk)?;
+            sample.table().sum(chunk, moments)?;
             self.coverage.iter_mut().zip(strays).for_each(|(seen, count)| seen.strays = count);
             return Ok(sample.add(chunk)?);
         }
@@ -101,11 +103,13 @@ impl Stream {
         }
         let mut grown = sample.clone();
         grown.add(chunk)?;
-        grown.settle();
+        grown = grown.settled();
         if !grown.is_complete() {
+            grown.normalize();
             let (settings, mut moments) = self.learner.begin(&grown, GROWTH * grown.weight)?;
-            moments.add(&sample.table().data())?;
-            moments.add(chunk)?;
+            for rows in [&sample.table().data(), chunk] {
+                grown.table().sum(rows, &mut moments)?;
+            }
             if !matches!(self.learner.space, Space::Kernel { centers: Centers::Given(_), .. }) {
                 self.coverage = Coverage::new(&settings, grown.table().data().x)?;
             }
@@ -122,24 +126,18 @@ impl Stream {
 
     /// The fit to the rows so far.
     pub fn model(&self) -> Result<Model, Error> {
-        let mut sample = self.sample.clone().ok_or_else(no_rows)?;
-        sample.settle();
+        let sample = self.sample.clone().ok_or_else(no_rows)?.settled();
         match &self.sums {
             Some((settings, moments)) => self.learner.finish(settings.clone(), moments, &sample),
-            None => self.learner.fit_sample(&sample),
+            None => self.learner.fit_sample(sample),
         }
     }
 
-    /// The stream's state, from which it can go on later.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        Ok(FORMAT.to_bytes(self)?)
-    }
+    core_linalg::saved!(FORMAT, Error, Self::check);
 
-    /// The stream in bytes from [`Self::to_bytes`].
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let stream: Self = FORMAT.from_bytes(bytes)?;
-        stream.learner.check().map_err(damaged)?;
-        stream.sample.as_ref().map_or(Ok(()), Sample::check).map_err(damaged)?;
-        Ok(stream)
+    /// Requires parts that agree, which those from a file need not.
+    fn check(&self) -> Result<(), InputError> {
+        self.learner.check()?;
+        self.sample.as_ref().map_or(Ok(()), Sample::check)
     }
 }

@@ -1,7 +1,7 @@
 //! Samples that the crate owns.
 
 use core_linalg::check::{self, InputError};
-use core_linalg::kernel::Data;
+use core_linalg::kernel::{Data, Moments, RidgeError};
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,10 @@ pub struct Table {
     outputs: usize,
     gradients: bool,
     entries: Vec<f64>,
+    /// In multiples of `unit`, or of one if there is none.
     weights: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unit: Option<f64>,
     /// How many rows were merged into each.
     readings: Vec<usize>,
     /// The weighted standard deviation of those rows' outputs, as `[row][output]`.
@@ -29,9 +32,47 @@ impl Table {
     /// A copy of `data`.
     pub fn of(data: &Data) -> Self {
         let mut table = Self::like(data);
-        table.entries.reserve(data.x.nrows() * table.width());
+        table.reserve(data.x.nrows());
         (0..data.x.nrows()).for_each(|row| table.push(data, row));
         table
+    }
+
+    /// No rows, with these columns and this unit of weight.
+    pub fn emptied(&self) -> Self {
+        Self { unit: self.unit, ..Self::like(&self.data()) }
+    }
+
+    pub fn reserve(&mut self, rows: usize) {
+        self.entries.reserve(rows * self.width());
+    }
+
+    /// The caller's weight that counts as one here. Ridges are in the same unit.
+    pub fn unit(&self) -> f64 {
+        self.unit.unwrap_or(1.0)
+    }
+
+    pub fn set_unit(&mut self, unit: f64) {
+        let factor = self.unit() / unit;
+        self.weights.iter_mut().for_each(|weight| *weight *= factor);
+        self.unit = Some(unit).filter(|&unit| unit != 1.0);
+    }
+
+    /// Changes the unit of weights that are far from one, whose products could leave the range of
+    /// `f64`. A power of four changes no digit, even of a root.
+    pub fn normalize(&mut self) {
+        let greatest = self.weights.iter().copied().fold(0.0, f64::max);
+        if greatest > 0.0 && !(1e-6..1e6).contains(&greatest) {
+            let power = (greatest.log2() / 2.0).clamp(-500.0, 500.0);
+            self.set_unit(self.unit() * 4f64.powi(power as i32));
+        }
+    }
+
+    /// Adds the caller's rows to sums that are in this table's unit.
+    pub fn sum(&self, rows: &Data, moments: &mut Moments) -> Result<(), RidgeError> {
+        let Some(unit) = self.unit else { return moments.add(rows) };
+        rows.check()?;
+        let weights: Vec<f64> = (0..rows.x.nrows()).map(|row| rows.weight(row) / unit).collect();
+        moments.add(&rows.with_weights(&weights))
     }
 
     pub fn len(&self) -> usize {
@@ -66,6 +107,7 @@ impl Table {
         check::length("the samples", self.entries.len(), self.len().saturating_mul(self.width()))?;
         check::length("the readings", self.readings.len(), self.len())?;
         check::length("the deviations", self.deviations.len(), self.len() * self.outputs)?;
+        check::positive("the unit of the weights", self.unit())?;
         check::finite_slice("the deviations", &self.deviations)?;
         self.data().check()
     }
@@ -87,16 +129,36 @@ impl Table {
                 None => self.entries.extend(part.row(row).iter()),
             }
         }
-        self.weights.push(data.weight(row));
+        self.weights.push(data.weight(row) / self.unit());
         self.readings.push(1);
         self.deviations.resize(self.len() * self.outputs, 0.0);
     }
 
     /// Some of the rows, in this order.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Self {
-        let mut table = Self::like(&self.data());
-        rows.into_iter().for_each(|row| table.copy(self, row));
+        let (mut table, rows) = (self.emptied(), rows.into_iter());
+        table.reserve(rows.size_hint().0);
+        rows.for_each(|row| table.copy(self, row));
         table
+    }
+
+    /// Keeps the first rows.
+    pub fn truncate(&mut self, rows: usize) {
+        self.entries.truncate(rows.saturating_mul(self.width()));
+        self.deviations.truncate(rows.saturating_mul(self.outputs));
+        self.weights.truncate(rows);
+        self.readings.truncate(rows);
+    }
+
+    /// Exchanges two rows, of which `first` is the earlier.
+    pub fn swap(&mut self, first: usize, second: usize) {
+        let width = self.width();
+        for (rows, width) in [(&mut self.entries, width), (&mut self.deviations, self.outputs)] {
+            let (before, after) = rows.split_at_mut(second * width);
+            before[first * width..][..width].swap_with_slice(&mut after[..width]);
+        }
+        self.weights.swap(first, second);
+        self.readings.swap(first, second);
     }
 
     /// Adds a row of a table with the same columns.

@@ -20,7 +20,7 @@ pub struct Cholesky<T = f64> {
 }
 
 /// Where a strip appears when it is finished. However its thread leaves, no other waits for ever.
-struct Slot<'a, T>(&'a OnceLock<Option<T>>);
+pub(crate) struct Slot<'a, T>(pub &'a OnceLock<Option<T>>);
 
 impl<T> Drop for Slot<'_, T> {
     fn drop(&mut self) {
@@ -29,7 +29,7 @@ impl<T> Drop for Slot<'_, T> {
 }
 
 /// The strip, or `None` if it failed. Most waits are shorter than a thread takes to wake.
-fn wait<T: Copy>(slot: &OnceLock<Option<T>>) -> Option<T> {
+pub(crate) fn wait<T: Copy>(slot: &OnceLock<Option<T>>) -> Option<T> {
     for _ in 0..4000 {
         if slot.get().is_some() {
             break;

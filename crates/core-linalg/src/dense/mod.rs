@@ -14,7 +14,7 @@ mod spectrum;
 mod triangular;
 
 pub use cholesky::Cholesky;
-pub(crate) use cholesky::{STRIP, factor_strips};
+pub(crate) use cholesky::{Slot, wait};
 pub(crate) use columns::column_blocks;
 pub use lu::Lu;
 pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};

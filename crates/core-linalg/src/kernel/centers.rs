@@ -1,7 +1,4 @@
 //! A kernel's centres, laid out so that their values at many points fill the SIMD registers.
-//!
-//! Distances are sums of squared differences. The expansion `|x|² − 2 x·y + |y|²` is no faster at
-//! this width, and loses the digits of points that are close.
 
 use std::f64::consts::TAU;
 use std::ops::Range;
@@ -9,21 +6,18 @@ use std::sync::OnceLock;
 
 use faer::MatRef;
 
-use super::family::{Metric, Order};
-use super::{Family, Features, Kernel, NoGradient};
+use super::family::Order;
+use super::lower::{Lower, Put, Symmetric, tiles};
+use super::{Family, Features, Kernel, NoGradient, RidgeError, blocks, contiguous, metrics};
 use crate::check::{self, InputError};
-use crate::simd::{self, Aligned, Lanes, Simd};
+use crate::simd::{self, Aligned};
 
-/// Centres are stored in panels of this many: three of the widest registers.
-pub(super) const PANEL: usize = 24;
-
-/// Points that share each load of a panel.
-const GROUP: usize = 4;
+/// Centres are stored in panels of this many.
+pub(super) const PANEL: usize = tiles::side::<f64>();
 
 /// How an input becomes coordinates, between which the kernel's metric is taken.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axis {
-    origin: f64,
     /// The inverse of the length scale.
     pub weight: f64,
     /// A periodic input becomes two coordinates, on a circle.
@@ -37,6 +31,9 @@ pub(super) struct Axis {
 pub(super) struct Centers {
     pub family: Family,
     pub axes: Vec<Axis>,
+    /// What is taken from each input, and the axes' weights side by side.
+    origins: Vec<f64>,
+    weights: Vec<f64>,
     pub len: usize,
     pub slopes: bool,
     /// Coordinates per point.
@@ -45,8 +42,10 @@ pub(super) struct Centers {
     points: Vec<f64>,
     /// `[panel][coordinate][centre]`.
     panels: Aligned,
-    /// `[coordinate][centre]`, which only derivatives need.
+    /// `[coordinate][centre]` and then a column of ones, which only derivatives need.
     columns: OnceLock<Vec<f64>>,
+    /// The squared length of each centre, which only expanded distances need.
+    norms: OnceLock<Vec<f64>>,
 }
 
 impl Centers {
@@ -58,42 +57,58 @@ impl Centers {
         let axis = |input| {
             let (period, place) = (family.period(input), width);
             width += if period.is_some() { 2 } else { 1 };
-            // Measuring from a typical point keeps an offset out of the rounding.
-            let typical = || {
-                let mut some: [f64; 5] = std::array::from_fn(|i| x[(i * len / 5, input)]);
-                *some.select_nth_unstable_by(2, f64::total_cmp).1
-            };
-            let origin = if family.is_stationary() { typical() } else { kernel.origin(input) };
-            Axis { origin, weight: kernel.length_scale(input).recip(), period, place }
+            Axis { weight: kernel.length_scale(input).recip(), period, place }
         };
-        let axes = (0..x.ncols()).map(axis).collect();
-        let mut panels = Aligned::zeros(len.next_multiple_of(PANEL) * width);
-        let (points, empty, columns) = (Vec::new(), Aligned::default(), OnceLock::new());
-        let centers = Self { family, axes, len, slopes, width, points, panels: empty, columns };
+        let axes: Vec<Axis> = (0..x.ncols()).map(axis).collect();
+        // Measuring from a typical point keeps an offset out of the rounding.
+        let typical = |input| {
+            let mut some: [f64; 5] = std::array::from_fn(|i| x[(i * len / 5, input)]);
+            *some.select_nth_unstable_by(2, f64::total_cmp).1
+        };
+        let origin = |a| if family.is_stationary() { typical(a) } else { kernel.origin(a) };
+        let origins = (0..x.ncols()).map(origin).collect();
+        let weights = axes.iter().map(|axis| axis.weight).collect();
+        let (points, panels, columns, norms) = Default::default();
+        let centers = Self {
+            family,
+            axes,
+            origins,
+            weights,
+            len,
+            slopes,
+            width,
+            points,
+            panels,
+            columns,
+            norms,
+        };
         let points = centers.embed(x);
-        for (j, point) in points.chunks_exact(width).enumerate() {
-            for (a, &coordinate) in point.iter().enumerate() {
-                panels[(j / PANEL * width + a) * PANEL + j % PANEL] = coordinate;
-            }
-        }
-        Ok(Self { points, panels, ..centers })
+        Ok(Self { panels: metrics::pack(&points, width), points, ..centers })
     }
 
     /// The coordinates of the rows of `x`, one point after another.
     pub fn embed(&self, x: MatRef<f64>) -> Vec<f64> {
-        let mut points = vec![0.0; x.nrows() * self.width];
-        for (point, row) in points.chunks_exact_mut(self.width).zip(x.row_iter()) {
-            for (axis, &value) in self.axes.iter().zip(row.iter()) {
-                let shifted = value - axis.origin;
-                if let Some(period) = axis.period {
-                    let (sin, cos) = (TAU * (shifted / period).fract()).sin_cos();
-                    point[axis.place] = cos * axis.weight;
-                    point[axis.place + 1] = sin * axis.weight;
+        let (mut points, mut spare) = (vec![0.0; x.nrows() * self.width], Vec::new());
+        let rows = points.chunks_exact_mut(self.width).zip(x.transpose().col_iter());
+        simd::dispatch!(|_simd| for (point, row) in rows {
+            let values = contiguous(row, &mut spare).iter().zip(&self.origins);
+            if self.width == self.axes.len() {
+                for ((to, (value, origin)), weight) in
+                    point.iter_mut().zip(values).zip(&self.weights)
+                {
+                    *to = (value - origin) * weight;
+                }
+                continue;
+            }
+            for (&Axis { weight, period, place }, (value, origin)) in self.axes.iter().zip(values) {
+                if let Some(period) = period {
+                    let (sin, cos) = (TAU * ((value - origin) / period).fract()).sin_cos();
+                    (point[place], point[place + 1]) = (cos * weight, sin * weight);
                 } else {
-                    point[axis.place] = shifted * axis.weight;
+                    point[place] = (value - origin) * weight;
                 }
             }
-        }
+        });
         points
     }
 
@@ -102,124 +117,87 @@ impl Centers {
         &self.points[range.start * self.width..range.end * self.width]
     }
 
-    /// One coordinate of every centre.
-    pub fn coordinate(&self, place: usize) -> &[f64] {
-        let column = |a| self.points.iter().skip(a).step_by(self.width).copied();
-        let columns = self.columns.get_or_init(|| (0..self.width).flat_map(column).collect());
-        &columns[place * self.len..][..self.len]
+    /// The panels of a range of centres that begins at the start of one.
+    pub fn panels(&self, range: Range<usize>) -> &[f64] {
+        assert!(range.start.is_multiple_of(PANEL));
+        &self.panels[range.start * self.width..range.end.next_multiple_of(PANEL) * self.width]
+    }
+
+    /// Each coordinate of every centre, and then a one for each.
+    pub fn columns(&self) -> &[f64] {
+        self.columns.get_or_init(|| {
+            let mut columns = Vec::with_capacity(self.len * (self.width + 1));
+            for a in 0..self.width {
+                let runs = self.panels.chunks_exact(PANEL).skip(a).step_by(self.width);
+                runs.for_each(|run| columns.extend_from_slice(run));
+                columns.truncate((a + 1) * self.len);
+            }
+            columns.resize(columns.len() + self.len, 1.0);
+            columns
+        })
+    }
+
+    /// The squared length of each centre.
+    pub fn norms(&self) -> &[f64] {
+        let square = |point| simd::dot(point, point);
+        self.norms.get_or_init(|| self.points.chunks_exact(self.width).map(square).collect())
     }
 
     /// Nanoseconds for one value of the kernel.
     pub fn entry_cost(&self) -> f64 {
         match self.family {
             Family::Custom(_) => 5.0 + self.width as f64,
+            _ if self.expands() => 0.6 + 0.011 * self.width as f64,
             _ => 0.3 + 0.02 * self.width as f64,
         }
     }
 
-    /// `k(x, x)` for each row.
-    pub fn diagonal(&self, x: MatRef<f64>) -> Vec<f64> {
+    /// `k(x, x)` for each of the embedded points.
+    pub fn diagonal(&self, points: &[f64]) -> Vec<f64> {
         let own = |point: &[f64]| match &self.family {
             Family::Custom(kernel) => kernel.value(point, point),
             family if family.is_stationary() => 0.0,
             _ => simd::dot(point, point),
         };
-        let mut values: Vec<f64> = self.embed(x).chunks_exact(self.width).map(own).collect();
+        let mut values: Vec<f64> = points.chunks_exact(self.width).map(own).collect();
         self.family.apply(Order::Value, &mut values);
         values
     }
 
-    /// Writes the kernel as `out[point][centre]`, for a range that begins at the start of a panel.
-    pub fn block(&self, points: &[f64], range: Range<usize>, out: &mut [f64]) {
-        self.metrics(points, range, out);
-        self.family.apply(Order::Value, out);
-    }
-
-    /// As [`Self::block`], before the profile is applied.
-    pub fn metrics(&self, points: &[f64], range: Range<usize>, out: &mut [f64]) {
-        let (width, len) = (self.width, range.len());
-        if let Family::Custom(kernel) = &self.family {
-            for (row, point) in out.chunks_exact_mut(len).zip(points.chunks_exact(width)) {
-                let centers = self.points(range.clone()).chunks_exact(width);
-                row.iter_mut().zip(centers).for_each(|(to, y)| *to = kernel.value(point, y));
-            }
-            return;
+    /// The diagonal of `S K S`, where `K` is the Gram matrix of these functions and `S` holds `roots`.
+    pub fn weighted_diagonal(&self, roots: &[f64]) -> Vec<f64> {
+        let mut diagonal = self.diagonal(&self.points);
+        if self.slopes {
+            diagonal.extend(self.slope_variances());
         }
-        assert!(range.start.is_multiple_of(PANEL));
-        let panels = &self.panels[range.start * width..range.end.next_multiple_of(PANEL) * width];
-        let job = Job { panels, points, width, len };
-        simd::dispatch!(|simd| match self.family.metric() {
-            Metric::Squared => job.run(
-                simd,
-                out,
-                #[inline(always)]
-                |sum, x, y| (x - y).mul_add(x - y, sum),
-            ),
-            Metric::Absolute => job.run(
-                simd,
-                out,
-                #[inline(always)]
-                |sum, x, y| sum + (x - y).abs(),
-            ),
-            Metric::Product => job.run(
-                simd,
-                out,
-                #[inline(always)]
-                |sum, x, y| x.mul_add(y, sum),
-            ),
-        });
+        diagonal.iter_mut().zip(roots).for_each(|(entry, root)| *entry = *entry * root * root);
+        diagonal
     }
-}
 
-/// Sums a term over the coordinates, for each of `points` and each of `len` centres.
-struct Job<'a> {
-    panels: &'a [f64],
-    points: &'a [f64],
-    width: usize,
-    len: usize,
-}
+    /// The factor of `S K S + ridge I`.
+    pub fn factor(&self, roots: &[f64], ridge: f64) -> Result<Lower, RidgeError> {
+        let (diagonal, cost) = (&self.weighted_diagonal(roots), self.entry_cost());
+        let fill = &|rows, put: &mut Put| self.fill(rows, put);
+        Symmetric { fill, cost, roots, diagonal }.factor(ridge, |_| 0.0)
+    }
 
-impl Job<'_> {
-    #[inline(always)]
-    fn run<S: Simd>(
-        &self,
-        simd: S,
-        out: &mut [f64],
-        add: impl Fn(Lanes<S>, Lanes<S>, Lanes<S>) -> Lanes<S>,
-    ) {
-        let (lanes, width, len) = (Lanes::<S>::COUNT, self.width, self.len);
-        let count = self.points.len() / width;
-        for first in (0..len).step_by(3 * lanes) {
-            let panel = &self.panels[first / PANEL * PANEL * width..][..PANEL * width];
-            let (panel, within) = (panel.as_chunks::<PANEL>().0, first % PANEL);
-            for top in (0..count).step_by(GROUP) {
-                // A short last group repeats its last point.
-                let (mut rows, mut points) = ([0; GROUP], [self.points; GROUP]);
-                for i in 0..GROUP {
-                    rows[i] = (top + i).min(count - 1);
-                    points[i] = &self.points[rows[i] * width..][..panel.len()];
-                }
-                let mut sums = [[Lanes::splat(simd, 0.0); 3]; GROUP];
-                for (a, coordinates) in panel.iter().enumerate() {
-                    let y = &coordinates[within..][..3 * lanes];
-                    for i in 0..GROUP {
-                        let x = Lanes::splat(simd, points[i][a]);
-                        for v in 0..3 {
-                            sums[i][v] = add(sums[i][v], x, Lanes::load(simd, &y[v * lanes..]));
-                        }
-                    }
-                }
-                for (row, sums) in rows.into_iter().zip(sums) {
-                    let row = &mut out[row * len..][first..len];
-                    for (v, sum) in sums.into_iter().enumerate() {
-                        if row.len() >= 3 * lanes {
-                            sum.store(&mut row[v * lanes..]);
-                        } else {
-                            sum.store_partial(row.get_mut(v * lanes..).unwrap_or_default());
-                        }
-                    }
-                }
+    /// Hands over some rows of `K`, as far as the last one's diagonal.
+    pub fn fill(&self, rows: Range<usize>, put: &mut Put) {
+        if self.slopes {
+            let mut lines = vec![0.0; rows.len() * self.count()];
+            for (j, out) in rows.clone().zip(lines.chunks_exact_mut(self.count())) {
+                let (kind, i) = (j / self.len, j % self.len);
+                let section = self.section(self.points(i..i + 1));
+                if kind == 0 { section.values(out) } else { section.along(kind - 1, out) }
             }
+            return put(0, MatRef::from_row_major_slice(&lines, rows.len(), self.count()));
+        }
+        let size = if self.expands() { 8 * PANEL } else { 2 * PANEL };
+        let mut buffer = Aligned::zeros(size.min(rows.end) * rows.len());
+        for columns in blocks(rows.end, size) {
+            let block = &mut buffer[..columns.len() * rows.len()];
+            self.gram(columns.clone(), rows.clone(), block);
+            put(columns.start, MatRef::from_column_major_slice(block, rows.len(), columns.len()));
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
+use super::contiguous;
 use crate::check::{self, InputError};
 
 /// Samples, one in each row. The matrices may have any strides.
@@ -74,8 +75,7 @@ impl<'a> Data<'a> {
 
     /// Each output's mean if there is an intercept, which would absorb it, and otherwise zero.
     pub(super) fn levels(&self, intercept: bool) -> Vec<f64> {
-        let level = |column| if intercept { mean(self.y, column, self.weights) } else { 0.0 };
-        (0..self.y.ncols()).map(level).collect()
+        if intercept { means(self.y, self.weights) } else { vec![0.0; self.y.ncols()] }
     }
 }
 
@@ -118,12 +118,33 @@ impl Observed {
     }
 }
 
-/// The weighted mean of a column. It is summed about an entry, so a constant comes back exactly.
-fn mean(x: MatRef<f64>, column: usize, weights: Option<&[f64]>) -> f64 {
-    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-    let Some(first) = (0..x.nrows()).find(|&row| weight(row) > 0.0) else { return 0.0 };
-    let (base, total) = (x[(first, column)], (0..x.nrows()).map(weight).sum::<f64>());
-    base + (0..x.nrows()).map(|i| weight(i) / total * (x[(i, column)] - base)).sum::<f64>()
+/// Calls `visit` on each row that has weight, with its share of the total.
+#[inline(always)]
+fn for_each_row(x: MatRef<f64>, weights: Option<&[f64]>, mut visit: impl FnMut(&[f64], f64)) {
+    let total = weights.map_or(x.nrows() as f64, |weights| weights.iter().sum());
+    let mut spare = Vec::new();
+    for (i, row) in x.transpose().col_iter().enumerate() {
+        let weight = weights.map_or(1.0, |weights| weights[i]);
+        if weight > 0.0 {
+            visit(contiguous(row, &mut spare), weight / total);
+        }
+    }
+}
+
+/// The weighted mean of each column. It is summed about an entry, so a constant comes back exactly.
+fn means(x: MatRef<f64>, weights: Option<&[f64]>) -> Vec<f64> {
+    let (mut bases, mut sums) = (Vec::new(), vec![0.0; x.ncols()]);
+    for_each_row(x, weights, |row, share| {
+        if bases.is_empty() {
+            bases = row.to_vec();
+        }
+        sums.iter_mut()
+            .zip(row)
+            .zip(&bases)
+            .for_each(|((sum, x), base)| *sum += share * (x - base));
+    });
+    sums.iter_mut().zip(bases).for_each(|(sum, base)| *sum += base);
+    sums
 }
 
 /// The location and size of each column.
@@ -145,19 +166,25 @@ impl Columns {
         check::not_empty("x", x.nrows().min(x.ncols()))?;
         check::finite("x", x)?;
         check_weights(weights, x.nrows())?;
-        let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-        let rows = || (0..x.nrows()).filter(|&row| weight(row) > 0.0);
-        let total: f64 = rows().map(weight).sum();
-        let means: Vec<f64> = (0..x.ncols()).map(|a| mean(x, a, weights)).collect();
-        let sizes = |(a, &mean): (usize, &f64)| {
-            let reach = rows().map(|i| (x[(i, a)] - mean).abs()).fold(0.0, f64::max);
-            if reach <= 4.0 * f64::EPSILON * mean.abs() {
-                return (f64::INFINITY, f64::INFINITY);
+        let means = means(x, weights);
+        let (mut reaches, mut spreads) = (vec![0.0f64; x.ncols()], vec![0.0f64; x.ncols()]);
+        for_each_row(x, weights, |row, _| {
+            for ((reach, x), mean) in reaches.iter_mut().zip(row).zip(&means) {
+                *reach = if (x - mean).abs() > *reach { (x - mean).abs() } else { *reach };
             }
-            let square = |i| weight(i) / total * ((x[(i, a)] - mean) / reach).powi(2);
-            (reach * rows().map(square).sum::<f64>().sqrt(), reach)
-        };
-        let (spreads, reaches) = means.iter().enumerate().map(sizes).unzip();
+        });
+        let units: Vec<f64> = reaches.iter().map(|reach| reach.max(1e-307).recip()).collect();
+        for_each_row(x, weights, |row, share| {
+            for (((sum, x), mean), unit) in spreads.iter_mut().zip(row).zip(&means).zip(&units) {
+                *sum += share * ((x - mean) * unit).powi(2);
+            }
+        });
+        for (a, (spread, reach)) in spreads.iter_mut().zip(&mut reaches).enumerate() {
+            *spread = spread.sqrt() / units[a];
+            if *reach <= 4.0 * f64::EPSILON * means[a].abs() {
+                (*spread, *reach) = (f64::INFINITY, f64::INFINITY);
+            }
+        }
         Ok(Self { means, spreads, reaches })
     }
 }

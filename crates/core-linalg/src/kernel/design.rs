@@ -58,7 +58,7 @@ impl Design {
         buffer: &'a mut Aligned,
     ) -> Result<MatRef<'a, f64>, RidgeError> {
         let (terms, kinds) = (self.terms(), self.kinds.len());
-        let (count, size) = (terms.count(), 32usize.div_ceil(kinds));
+        let (count, size) = (terms.count(), (96 * 1usize.max(64 / terms.count())).div_ceil(kinds));
         buffer.resize(x.nrows() * kinds * count);
         let parts = buffer.chunks_mut(size * kinds * count).zip(super::blocks(x.nrows(), size));
         let work = terms.cost() * (x.nrows() * kinds) as f64;
@@ -72,16 +72,17 @@ impl Design {
                     terms.gradients(x.subrows(i, 1), gradients)?;
                 }
             }
-            for (line, out) in out.chunks_exact_mut(count).enumerate() {
-                let (row, kind) = (rows.start + line / kinds, line % kinds);
-                if self.intercept && kind == 0 {
-                    simd::axpy(out, -1.0, &self.shift);
+            simd::dispatch!(
+                |_simd| for (row, out) in rows.zip(out.chunks_exact_mut(kinds * count)) {
+                    out.iter_mut().zip(&self.shift).for_each(|(value, shift)| *value -= shift);
+                    let own = weights.map_or(1.0, |weights| weights[row].sqrt());
+                    for (kind, out) in self.kinds.iter().zip(out.chunks_exact_mut(count)) {
+                        if kind * own != 1.0 {
+                            out.iter_mut().for_each(|value| *value *= kind * own);
+                        }
+                    }
                 }
-                let root = self.kinds[kind] * weights.map_or(1.0, |weights| weights[row].sqrt());
-                if root != 1.0 {
-                    out.iter_mut().for_each(|value| *value *= root);
-                }
-            }
+            );
             Ok::<(), RidgeError>(())
         })?;
         let lines = x.nrows() * kinds;
@@ -94,12 +95,21 @@ impl Design {
     /// A row per line: the function that is one, and then each output less its level.
     pub fn targets(&self, data: &Data, levels: &[f64]) -> Mat<f64> {
         let kinds = self.kinds.len();
-        Mat::from_fn(data.x.nrows() * kinds, 1 + levels.len(), |line, column| {
-            let (row, kind) = (line / kinds, line % kinds);
-            let value = f64::from(kind == 0);
-            let target = |output| data.target(row, output, kind) - value * levels[output];
-            self.kinds[kind] * data.weight(row).sqrt() * column.checked_sub(1).map_or(value, target)
-        })
+        let mut targets = Mat::zeros(data.x.nrows() * kinds, 1 + levels.len());
+        for (row, ones) in targets.col_as_slice_mut(0).chunks_exact_mut(kinds).enumerate() {
+            ones[0] = data.weights.map_or(1.0, |weights| weights[row].sqrt());
+        }
+        for (output, level) in levels.iter().enumerate() {
+            for row in 0..data.x.nrows() {
+                let root = targets[(row * kinds, 0)];
+                let lines = &mut targets.col_as_slice_mut(1 + output)[row * kinds..][..kinds];
+                lines[0] = root * (data.y[(row, output)] - level);
+                for (kind, line) in lines.iter_mut().enumerate().skip(1) {
+                    *line = self.kinds[kind] * root * data.target(row, output, kind);
+                }
+            }
+        }
+        targets
     }
 }
 

@@ -9,15 +9,13 @@ use std::sync::Arc;
 use faer::{Accum, Mat, MatRef};
 
 use super::basis::Terms;
-use super::centers::Centers;
+use super::centers::{Centers, PANEL};
 use super::expansion::Parts;
 use super::lower::Lower;
 use super::{Basis, Data, Expansion, Features, Kernel, NoGradient, Ridge, RidgeError};
-use super::{blocks, finite, iterative};
-
+use super::{blocks, even_share, finite, iterative};
 use crate::check::{self, InputError};
-use crate::dense::{self, column_blocks};
-use crate::{parallel, progress, simd};
+use crate::{dense, parallel, progress, simd};
 
 /// The system, before it is formed. Observations are all the values, then all the derivatives in
 /// the first input, and so on.
@@ -53,7 +51,7 @@ impl Dual {
 
     /// Refuses a factor whose entries, of this many bytes, would not fit in memory.
     pub fn check_memory(&self, bytes: usize) -> Result<(), InputError> {
-        let needed = bytes as f64 * (self.roots.len() as f64).powi(2);
+        let needed = bytes as f64 / 2.0 * (self.roots.len() as f64).powi(2);
         check::memory("the exact fit (fewer centres would need less)", needed)
     }
 
@@ -163,6 +161,20 @@ impl DualFactor {
         self.dual.expansion(z, intercept)
     }
 
+    /// Each value less its prediction by the fit to all the others.
+    pub(super) fn leave_one_out(&self, data: &Data) -> Result<Mat<f64>, RidgeError> {
+        let (z, precisions) = (self.solution(data), self.precisions()?);
+        let residuals = data.y - self.fit(data)?.predict(data.x)?;
+        Ok(Mat::from_fn(residuals.nrows(), residuals.ncols(), |i, o| {
+            match (self.dual.roots[i], precisions[i] * self.dual.ridge) {
+                (0.0, _) => residuals[(i, o)],
+                // Of a row that has little say in its own fit, the residual has more digits.
+                (_, left @ 0.5..) => residuals[(i, o)] / left,
+                (root, _) => z[(i, o)] / (precisions[i] * root),
+            }
+        }))
+    }
+
     /// `z`, for checked data at the points that were factored.
     ///
     /// Leaving observation `j` out changes its weighted residual to `zⱼ / Pⱼⱼ`.
@@ -182,15 +194,7 @@ impl DualFactor {
     /// All of `P`.
     pub fn precision_matrix(&self) -> Mat<f64> {
         let (u, order) = (&self.response.solved, self.dual.roots.len());
-        let mut inverse = Mat::identity(order, order);
-        let work = (order as f64).powi(3) / 100.0;
-        parallel::for_each(column_blocks(inverse.as_mut(), 96), work, |(range, block)| {
-            // The trailing corner of the factor gives the same corner of the inverse.
-            let corner = self.cholesky.view().get(range.start.., range.start..);
-            let mut block = block.get_mut(range.start.., ..);
-            dense::solve_lower(corner, block.as_mut());
-            dense::solve_upper(corner.transpose(), block);
-        });
+        let mut inverse = self.cholesky.inverse();
         let u = MatRef::from_column_major_slice(u, order, 1);
         let scale = -self.response.variance;
         dense::multiply_lower(inverse.as_mut(), Accum::Add, u, u.transpose(), scale);
@@ -204,24 +208,26 @@ impl DualFactor {
         let (Dual { terms, centers, roots, .. }, total) = (&self.dual, x.nrows());
         terms.check_inputs(x)?;
         let work = total as f64 * (centers.cost() + (roots.len() as f64).powi(2) / 80.0);
-        let parts = parallel::try_map(blocks(total, 192), work, |rows| {
-            progress::report("finding variances", rows.start, Some(total))?;
-            let x = x.get(rows, ..);
-            let (mut variances, mut k) = (centers.diagonal(x), vec![0.0; x.nrows() * roots.len()]);
-            terms.values(x, &mut k);
-            for (variance, k) in variances.iter_mut().zip(k.chunks_exact_mut(roots.len())) {
-                k.iter_mut().zip(roots).for_each(|(k, root)| *k *= root);
-                let unexplained = 1.0 - simd::dot(k, &self.response.solved);
-                *variance += unexplained * unexplained * self.response.variance;
-            }
-            let k_matrix =
-                faer::MatMut::from_column_major_slice_mut(&mut k, roots.len(), x.nrows());
-            dense::solve_lower(self.cholesky.view(), k_matrix);
-            for (variance, k) in variances.iter_mut().zip(k.chunks_exact(roots.len())) {
-                *variance -= simd::dot(k, k);
-            }
-            Ok::<_, RidgeError>(variances)
-        })?;
+        let parts =
+            parallel::try_map(blocks(total, even_share(total, 192, PANEL)), work, |rows| {
+                progress::report("finding variances", rows.start, Some(total))?;
+                let x = x.get(rows, ..);
+                let (mut variances, mut k) =
+                    (centers.diagonal(&centers.embed(x)), vec![0.0; x.nrows() * roots.len()]);
+                terms.values(x, &mut k);
+                for (variance, k) in variances.iter_mut().zip(k.chunks_exact_mut(roots.len())) {
+                    k.iter_mut().zip(roots).for_each(|(k, root)| *k *= root);
+                    let unexplained = 1.0 - simd::dot(k, &self.response.solved);
+                    *variance += unexplained * unexplained * self.response.variance;
+                }
+                let k_matrix =
+                    faer::MatMut::from_column_major_slice_mut(&mut k, roots.len(), x.nrows());
+                self.cholesky.forward(k_matrix);
+                for (variance, k) in variances.iter_mut().zip(k.chunks_exact(roots.len())) {
+                    *variance -= simd::dot(k, k);
+                }
+                Ok::<_, RidgeError>(variances)
+            })?;
         variances(parts)
     }
 }

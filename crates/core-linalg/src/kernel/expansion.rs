@@ -1,13 +1,14 @@
 //! A fitted function.
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::basis::Terms;
-use super::{Basis, RidgeError, finite};
+use super::centers::PANEL;
+use super::{Basis, RidgeError, even_share, finite, multiply};
 use crate::check::{self, InputError};
-use crate::dense::{self, column_blocks};
-use crate::simd::{self, Aligned};
+use crate::dense::column_blocks;
+use crate::simd::Aligned;
 use crate::{parallel, progress};
 
 /// Entries of a block of terms that stays in the second-level cache between passes.
@@ -132,40 +133,38 @@ impl Expansion {
         let (count, outputs, total) = (self.terms.count(), self.outputs(), x.nrows());
         let kinds = if gradients { self.inputs() } else { 1 };
         check::memory("the result", 8.0 * total as f64 * (kinds * outputs) as f64)?;
+        let summing = self.terms.centers.as_ref().filter(|c| gradients && c.sums_gradients());
+        let lines = if summing.is_some() { 1 } else { kinds };
         // Many inputs or outputs need more rows to pay for each pass over centres or coefficients.
-        let least = if gradients { 1 } else { self.inputs().max(outputs).clamp(4, 64) };
-        let size = (BLOCK / (count * kinds)).clamp(least, 256);
-        let size = if gradients { size } else { size.next_multiple_of(4) };
-        let scratch = || {
-            let lines = size.min(total) * kinds;
-            (Aligned::zeros(lines * count), Mat::zeros(lines, outputs))
+        let (least, step) = match (lines, self.inputs().max(outputs)) {
+            (2.., _) => (1, 1),
+            (_, ..5) => (12, 12),
+            (_, most) => (most.min(8 * PANEL), PANEL),
         };
-        let work = (self.terms.cost() + 0.1 * (count * outputs) as f64) * (kinds * total) as f64;
+        let size = even_share(total, (BLOCK / (count * lines)).clamp(least, 240), step);
+        let cost = self.terms.cost() * lines as f64 + 0.03 * (count * outputs * kinds) as f64;
         let mut result = Mat::zeros(total, kinds * outputs);
         let blocks = column_blocks(result.as_mut().transpose_mut(), size);
+        let scratch = || (Aligned::default(), vec![0.0; size.min(total) * kinds * outputs]);
+        let work = cost * total as f64;
         parallel::try_for_each_with(blocks, work, scratch, |(terms, sums), (rows, mut block)| {
             progress::report("predicting", rows.start, Some(total))?;
-            let (lines, x) = (rows.len() * kinds, x.get(rows, ..));
-            let terms = &mut terms[..lines * count];
+            let (sums, x) = (&mut sums[..rows.len() * kinds * outputs], x.get(rows, ..));
+            if let Some(centers) = summing {
+                centers.gradient_sums(x, |_, o| self.coefficients.col_as_slice(o), terms, sums);
+                block.copy_from(MatRef::from_column_major_slice(sums, kinds * outputs, x.nrows()));
+                return Ok(());
+            }
+            terms.resize(x.nrows() * kinds * count);
             if gradients {
                 self.terms.gradients(x, terms)?;
             } else {
                 self.terms.values(x, terms);
             }
-            if outputs < 4 {
-                for (line, terms) in terms.chunks_exact(count).enumerate() {
-                    for o in 0..outputs {
-                        sums[(line, o)] = simd::dot(terms, self.coefficients.col_as_slice(o));
-                    }
-                }
-            } else {
-                let terms = MatRef::from_row_major_slice(terms, lines, count);
-                let sums = sums.get_mut(..lines, ..);
-                dense::multiply(sums, Accum::Replace, terms, self.coefficients(), 1.0);
-            }
-            for line in 0..lines {
-                for o in 0..outputs {
-                    block[(o * kinds + line % kinds, line / kinds)] = sums[(line, o)];
+            multiply(sums, terms, self.coefficients());
+            for (row, sums) in sums.chunks_exact(kinds * outputs).enumerate() {
+                for (kind, sums) in sums.chunks_exact(outputs).enumerate() {
+                    (0..outputs).for_each(|o| block[(o * kinds + kind, row)] = sums[o]);
                 }
             }
             Ok::<(), RidgeError>(())

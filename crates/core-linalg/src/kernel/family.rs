@@ -7,10 +7,10 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::centers::Centers;
-use super::{Columns, Features, NoGradient};
+use super::{Columns, Features, NoGradient, RidgeError, multiply};
 use crate::check::{self, InputError};
 use crate::parallel;
-use crate::simd::{self, Lanes, Simd};
+use crate::simd::{self, Aligned, Lanes, Simd};
 
 /// A kernel of the user's own. It must be symmetric and positive semidefinite.
 ///
@@ -243,18 +243,45 @@ impl Kernel {
         let centers = Centers::new(self, x, false)?;
         let mut matrix = Mat::zeros(x.nrows(), y.nrows());
         let work = centers.cost() * y.nrows() as f64;
-        let strips = crate::dense::column_blocks(matrix.as_mut(), 16);
+        let strips = crate::dense::column_blocks(matrix.as_mut(), 48);
         parallel::for_each_with(strips, work, Vec::new, |buffer, (rows, mut strip)| {
             buffer.resize(rows.len() * x.nrows(), 0.0);
             centers.values(y.get(rows.clone(), ..), buffer);
             strip.copy_from(MatRef::from_column_major_slice(buffer, x.nrows(), rows.len()));
         });
-        Ok(matrix)
+        check::finite("the kernel matrix", matrix.as_ref()).map(|()| matrix)
     }
 
     /// The functions `k(·, c)` for each row `c` of `centers`.
     pub fn sections(&self, centers: MatRef<f64>) -> Result<impl Features + use<>, InputError> {
         Centers::new(self, centers, false)
+    }
+
+    /// `Σⱼ weights[(j, i)] ∇k(xᵢ, xⱼ)` for each row `xᵢ` of `x`, with a column per input.
+    pub fn gradient_sums(
+        &self,
+        x: MatRef<f64>,
+        weights: &Mat<f64>,
+    ) -> Result<Mat<f64>, RidgeError> {
+        let (centers, (count, inputs)) = (Centers::new(self, x, false)?, x.shape());
+        check::shape("weights", weights.as_ref(), count, count)?;
+        let mut sums = vec![0.0; count * inputs];
+        let parts = sums.chunks_mut(48 * inputs).zip(super::blocks(count, 48));
+        let work = 2.0 * centers.cost() * count as f64;
+        parallel::try_for_each_with(parts, work, Aligned::default, |scratch, (sums, rows)| {
+            let weights = |row: usize, _| weights.col_as_slice(rows.start + row);
+            if centers.sums_gradients() {
+                centers.gradient_sums(x.get(rows.clone(), ..), weights, scratch, sums);
+                return Ok(());
+            }
+            scratch.resize(inputs * count);
+            for (row, sums) in sums.chunks_exact_mut(inputs).enumerate() {
+                centers.gradients(x.subrows(rows.start + row, 1), scratch)?;
+                multiply(sums, scratch, MatRef::from_column_major_slice(weights(row, 0), count, 1));
+            }
+            Ok::<(), NoGradient>(())
+        })?;
+        Ok(MatRef::from_row_major_slice(&sums, count, inputs).to_owned())
     }
 
     fn check_family(&self) -> Result<(), InputError> {

@@ -8,7 +8,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::centers::{Centers, PANEL};
 use super::dual::Dual;
-use super::lower::Lower;
+use super::lower::{Put, Symmetric};
 use super::{Basis, RidgeError, blocks};
 use crate::dense::{self, Cholesky, column_blocks};
 use crate::random::Stream;
@@ -18,8 +18,9 @@ use crate::{check, parallel, progress};
 /// The residual of an answer, relative to its right-hand side.
 const TOLERANCE: f64 = 1e-10;
 
-/// Multiply-adds that one core does in a nanosecond, in `f64`.
-const RATE: f64 = 45.0;
+/// Multiply-adds that one core does in a nanosecond, in `f64`: in products, and in the factor.
+const RATE: f64 = 50.0;
+const FACTOR_RATE: f64 = 80.0;
 
 /// Below this order the factorisation always wins.
 const SMALLEST: usize = 1200;
@@ -27,38 +28,39 @@ const SMALLEST: usize = 1200;
 /// `A⁻¹ sides`, or `None` if the system is better factored.
 pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>, RidgeError> {
     let order = dual.roots.len();
-    if order < SMALLEST || dual.centers.slopes || dual.ridge == 0.0 {
+    if order < SMALLEST || dual.centers.slopes {
         return Ok(None);
     }
     let n = order as f64;
     let product = 0.5 * n * n * (dual.centers.entry_cost() + 0.1 * sides.ncols() as f64);
-    let double = n * n * n / 6.0 / RATE + 0.5 * n * n * (dual.centers.entry_cost() + 4.0);
-    let single = 0.5 * double + 6.0 * (product + 0.3 * n * n * sides.ncols() as f64);
-    let diagonal = dual.diagonal();
+    let double = n * n * n / 6.0 / FACTOR_RATE + 0.5 * n * n * (dual.centers.entry_cost() + 2.0);
+    let single = 0.5 * double + 5.0 * (product + 0.15 * n * n * sides.ncols() as f64);
+    let diagonal = dual.centers.weighted_diagonal(&dual.roots);
     let largest = diagonal.iter().copied().fold(0.0, f64::max);
     let single_suits = single < double && dual.ridge >= 4e-7 * n.sqrt() * largest;
     let budget = if single_suits { single } else { double };
+    // The residual that rounding leaves in a factorisation too, for an answer of unit length.
+    let rounding = 2.0 * f64::EPSILON * n.sqrt() * largest;
+    if dual.ridge < 50.0 * rounding {
+        return Ok(None);
+    }
     if let Some((low_rank, steps)) = LowRank::new(dual, &diagonal, product, budget)?
-        && let Some(x) = conjugate_gradients(dual, sides, steps, &|r| low_rank.solve(r))?
+        && let Some(x) = conjugate_gradients(dual, sides, steps, rounding, &|r| low_rank.solve(r))?
     {
         return Ok(Some(x));
     }
     if !single_suits {
         return Ok(None);
     }
-    // Entries that no longer matter are cut to zero, as subnormal numbers are slow.
-    let scale = (largest + dual.ridge).recip();
-    let convert = |v: f64| if (v * scale).abs() < 1e-12 { 0.0 } else { (v * scale) as f32 };
-    let fill = |start, mut strip: MatMut<f32>| {
-        dual.centers.fill(&dual.roots, start, strip.as_mut(), convert);
-        (0..strip.ncols()).for_each(|j| strip[(j, j)] += (dual.ridge * scale) as f32);
-        Ok(())
-    };
     dual.check_memory(size_of::<f32>())?;
-    let Some(lower) = Lower::factor(order, dual.centers.entry_cost(), &fill)? else {
-        return Ok(None);
-    };
-    conjugate_gradients(dual, sides, 30, &|r| {
+    let scale = (largest + dual.ridge).recip();
+    let roots: Vec<f64> = dual.roots.iter().map(|root| root * scale.sqrt()).collect();
+    let diagonal: Vec<f64> = diagonal.iter().map(|entry| (entry + dual.ridge) * scale).collect();
+    let (fill, cost) =
+        (&|rows, put: &mut Put| dual.centers.fill(rows, put), dual.centers.entry_cost());
+    let matrix = Symmetric { fill, cost, roots: &roots, diagonal: &diagonal };
+    let Some(lower) = matrix.try_factor::<f32>()? else { return Ok(None) };
+    conjugate_gradients(dual, sides, 30, rounding, &|r| {
         let sizes: Vec<f64> = r.col_iter().map(|r| r.norm_max().max(f64::MIN_POSITIVE)).collect();
         let mut z = Mat::from_fn(order, r.ncols(), |i, j| (r[(i, j)] / sizes[j]) as f32);
         lower.solve_in_place(z.as_mut());
@@ -71,20 +73,22 @@ fn conjugate_gradients(
     dual: &Dual,
     sides: MatRef<f64>,
     steps: usize,
+    rounding: f64,
     precondition: &dyn Fn(MatRef<f64>) -> Mat<f64>,
 ) -> Result<Option<Mat<f64>>, RidgeError> {
     let (order, count) = sides.shape();
-    let within = |r: &Mat<f64>, j: usize, tolerance: f64| {
-        r.col(j).norm_l2() <= tolerance * sides.col(j).norm_l2()
+    let within = |r: &Mat<f64>, x: &Mat<f64>, j: usize, share: f64| {
+        let allowed = TOLERANCE * sides.col(j).norm_l2() + rounding * x.col(j).norm_l2();
+        r.col(j).norm_l2() <= share * allowed
     };
     let (mut x, mut p) = (Mat::zeros(order, count), Mat::zeros(order, count));
     let (mut r, mut previous) = (sides.to_owned(), vec![1.0; count]);
     for step in 0..=steps {
         progress::report("iterating", step, None)?;
-        let open: Vec<usize> = (0..count).filter(|&j| !within(&r, j, TOLERANCE / 2.0)).collect();
+        let open: Vec<usize> = (0..count).filter(|&j| !within(&r, &x, j, 0.5)).collect();
         if open.is_empty() {
             let residual = sides - dual.times(&x);
-            return Ok((0..count).all(|j| within(&residual, j, TOLERANCE)).then_some(x));
+            return Ok((0..count).all(|j| within(&residual, &x, j, 1.0)).then_some(x));
         }
         let z = precondition(r.as_ref());
         for &j in &open {
@@ -107,12 +111,6 @@ fn conjugate_gradients(
 }
 
 impl Dual {
-    /// The diagonal of `S K S`.
-    fn diagonal(&self) -> Vec<f64> {
-        let values = self.centers.diagonal(self.points().1);
-        values.iter().zip(&self.roots).map(|(value, root)| value * root * root).collect()
-    }
-
     fn points(&self) -> (&super::Kernel, MatRef<'_, f64>) {
         let Basis::Nystrom { kernel, centers } = &*self.terms.basis else { unreachable!() };
         (kernel, centers.as_ref())
@@ -130,7 +128,7 @@ impl Dual {
             for rows in blocks(order, PANEL).skip(share).step_by(SHARES) {
                 for columns in blocks(rows.start, CHUNK).chain([rows.clone()]) {
                     let block = &mut buffer[..rows.len() * columns.len()];
-                    centers.block(centers.points(rows.clone()), columns.clone(), block);
+                    centers.gram(rows.clone(), columns.clone(), block);
                     for j in 0..count {
                         let (v, sum) = (scaled.col_as_slice(j), sum.col_as_slice_mut(j));
                         for (i, row) in rows.clone().zip(block.chunks_exact(columns.len())) {
@@ -181,22 +179,24 @@ impl LowRank {
         let marks = Mat::from_fn(most + SPARE, x.ncols(), |i, a| x[(shuffled[i], a)]);
         let cholesky =
             Centers::new(kernel, marks.as_ref(), false)?.factor(&vec![1.0; most + SPARE], 0.0)?;
-        let lower = cholesky.view();
 
         // A column of the factor samples what the landmarks before it leave of the kernel.
         let weight = simd::dot(&dual.roots, &dual.roots);
         let plan = |rank: usize| {
-            let left = lower.get(rank + 16.., rank..rank + 16);
+            let below = |i, j| cholesky.entry(rank + 16 + i, rank + j);
+            let left = Mat::from_fn(most + SPARE - rank - 16, 16, below);
             let mean_square = left.squared_norm_l2() / (left.nrows() * left.ncols()) as f64;
             let root = (1.0 + 2.5 * weight * mean_square / dual.ridge).sqrt();
             let steps = 3.0 + (2.0 / TOLERANCE).ln() / ((root + 1.0) / (root - 1.0)).ln();
             let size = n * rank as f64;
             (size * (rank as f64 / RATE + 4.0) + steps * (product + 0.5 * size), steps, rank)
         };
-        let plans = (1..=16).map(|sixteenths| plan((most * sixteenths / 16).max(1)));
+        let plans =
+            (1..=16).map(|sixteenths| plan((most * sixteenths / 16 / PANEL).max(1) * PANEL));
         let best = plans.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|best| best.0 < budget);
         let Some((_, steps, rank)) = best else { return Ok(None) };
 
+        let lower = cholesky.corner(rank);
         let landmarks = Centers::new(kernel, marks.get(..rank, ..), false)?;
         let (mut factor, mut scales) = (Mat::zeros(rank, order), vec![0.0; order]);
         let strips = column_blocks(factor.as_mut(), 192).zip(scales.chunks_mut(192));
@@ -208,7 +208,7 @@ impl LowRank {
                 let mut values = vec![0.0; rank * rows.len()];
                 landmarks.block(&landmarks.embed(x.get(rows.clone(), ..)), 0..rank, &mut values);
                 let matrix = MatMut::from_column_major_slice_mut(&mut values, rank, rows.len());
-                dense::solve_lower(lower.get(..rank, ..rank), matrix);
+                lower.forward(matrix);
                 for ((i, f), scale) in rows.clone().zip(values.chunks_exact_mut(rank)).zip(scales) {
                     let root = dual.roots[i];
                     let left = (diagonal[i] - root * root * simd::dot(f, f)).max(0.0);

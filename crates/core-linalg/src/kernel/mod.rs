@@ -18,12 +18,14 @@ mod features;
 mod fourier;
 mod iterative;
 mod lower;
+mod metrics;
 mod moments;
 mod polynomial;
 mod primal;
 mod ridge;
 mod sections;
 mod traced;
+mod whitening;
 
 pub use basis::Basis;
 pub use data::{Columns, Data, Observed};
@@ -34,12 +36,14 @@ pub use features::{Features, NoGradient};
 pub use fourier::Fourier;
 pub use moments::Moments;
 pub use polynomial::Polynomial;
-pub use primal::{NormalEquations, Posterior, PrimalFit, Whitening};
+pub use primal::{NormalEquations, Posterior, PrimalFit};
 pub use ridge::{Ridge, RidgeFactor};
 pub use traced::Traced;
+pub use whitening::Whitening;
 
 use crate::check::InputError;
 use crate::progress::Cancelled;
+use crate::{dense, simd};
 
 /// Why a fit or a prediction failed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -72,4 +76,36 @@ fn finite(what: &'static str, a: faer::Mat<f64>) -> Result<faer::Mat<f64>, Ridge
 /// `0..count` in consecutive ranges of at most `size`.
 fn blocks(count: usize, size: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Send {
     (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+/// A multiple of `step`, up to `most`, that cuts `count` into an even number of like blocks.
+fn even_share(count: usize, most: usize, step: usize) -> usize {
+    count.div_ceil(count.div_ceil(2 * most).max(1) * 2).max(1).next_multiple_of(step)
+}
+
+/// The entries of a column, which are copied to `spare` if they lie apart.
+#[inline(always)]
+fn contiguous<'a>(column: faer::ColRef<'a, f64>, spare: &'a mut Vec<f64>) -> &'a [f64] {
+    if let Some(column) = column.try_as_col_major() {
+        return column.as_slice();
+    }
+    spare.clear();
+    spare.extend(column.iter());
+    spare
+}
+
+/// Sets `out[line][column]` to the product of a line of `terms` and a column of `matrix`.
+fn multiply(out: &mut [f64], terms: &[f64], matrix: faer::MatRef<f64>) {
+    let (count, columns) = matrix.shape();
+    let lines = terms.len() / count;
+    if let Some(matrix) = matrix.try_as_col_major().filter(|_| columns < 5 || lines == 1) {
+        for (out, terms) in out.chunks_exact_mut(columns).zip(terms.chunks_exact(count)) {
+            (0..columns).for_each(|j| out[j] = simd::dot(terms, matrix.col(j).as_slice()));
+        }
+    } else {
+        let out =
+            faer::MatMut::from_row_major_slice_mut(&mut out[..lines * columns], lines, columns);
+        let terms = faer::MatRef::from_row_major_slice(terms, lines, count);
+        dense::multiply(out, faer::Accum::Replace, terms, matrix, 1.0);
+    }
 }

@@ -2,11 +2,10 @@
 
 use std::ops::AddAssign;
 
-use faer::{Accum, Mat};
+use faer::{Accum, Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Projections};
-use super::lower::Lower;
 use super::{Data, NormalEquations, Ridge, RidgeError, blocks};
 use crate::check::{self, InputError};
 use crate::simd::Aligned;
@@ -15,6 +14,32 @@ use crate::{dense, parallel, progress};
 /// The entries that all the partial sums may have. Each thread works on one that is its own, but if
 /// there is room for only a few, threads share each block of a single one.
 const SHARES: usize = 1 << 23;
+
+/// A square matrix whose pages the system provides only once they are written. Those above the
+/// diagonal never are.
+struct Square {
+    entries: Aligned,
+    order: usize,
+    stride: usize,
+}
+
+impl Square {
+    fn new(order: usize) -> Self {
+        // An odd number of cache lines keeps the columns out of each other's cache sets.
+        let stride = (order.div_ceil(8) | 1) * 8;
+        Self { entries: Aligned::zeros(stride * order), order, stride }
+    }
+
+    fn view(&self) -> MatRef<'_, f64> {
+        MatRef::from_column_major_slice(&self.entries, self.stride, self.order)
+            .get(..self.order, ..)
+    }
+
+    fn view_mut(&mut self) -> MatMut<'_, f64> {
+        let all = MatMut::from_column_major_slice_mut(&mut self.entries, self.stride, self.order);
+        all.get_mut(..self.order, ..)
+    }
+}
 
 /// The running sums of a fit in a finite basis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,7 +92,7 @@ impl Moments {
         let size = lines.div_ceil(kinds);
         // The shares depend on the sizes alone, so the order of addition is that of any pool.
         let used = rows.div_ceil(8 * size).next_power_of_two().min(most);
-        let empty = |_| (Lower::<f64>::zeros(count), Projections::zeros(count, levels.len()));
+        let empty = |_| (Square::new(count), Projections::zeros(count, levels.len()));
         let mut shares: Vec<_> = (0..used).map(empty).collect();
         let cost = design.terms().cost() + (count * count) as f64 / 80.0 + 20.0;
         // In rounds, so that every share stops soon after a cancellation.

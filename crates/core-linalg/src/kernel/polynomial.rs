@@ -1,13 +1,15 @@
 //! Monomials as features.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
 
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::family::check_sizes;
-use super::{Columns, Features, NoGradient};
+use super::{Columns, Features, NoGradient, contiguous};
 use crate::check::{self, InputError};
+use crate::simd::{self, Lanes, Simd};
 
 /// The most monomials. Their normal equations alone would take 80 GB.
 const MOST: f64 = 100_000.0;
@@ -22,6 +24,54 @@ pub struct Polynomial {
     monomials: Vec<Vec<(usize, u32)>>,
     origin: Vec<f64>,
     scales: Vec<f64>,
+    #[serde(skip)]
+    plan: OnceLock<Plan>,
+}
+
+/// How the monomials are evaluated.
+#[derive(Clone, Debug)]
+struct Plan {
+    highest: usize,
+    /// Consecutive monomials that are one product times consecutive entries of the table of powers,
+    /// with that product as places in the table.
+    runs: Vec<(Vec<usize>, Range<usize>)>,
+}
+
+impl Plan {
+    fn new(monomials: &[Vec<(usize, u32)>], inputs: usize) -> Self {
+        let mut runs: Vec<(Vec<usize>, Range<usize>)> = Vec::new();
+        for monomial in monomials {
+            let place = |&(input, power): &(usize, u32)| power as usize * inputs + input;
+            let mut product: Vec<usize> = monomial.iter().map(place).collect();
+            // One power of the last input is split off. The constant takes a power of zero.
+            let last = monomial.last().map_or(0, |&(input, _)| inputs + input);
+            product.last_mut().into_iter().for_each(|place| *place -= inputs);
+            product.retain(|&place| place >= inputs);
+            match runs.last_mut() {
+                Some((same, run)) if *same == product && run.end == last => run.end += 1,
+                _ => runs.push((product, last..last + 1)),
+            }
+        }
+        let highest = monomials.iter().flatten().map(|factor| factor.1).fold(1, u32::max);
+        Self { highest: highest as usize, runs }
+    }
+
+    /// Writes the monomials, given a table of powers that has a register to spare at its end.
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, powers: &[f64], out: &mut [f64]) {
+        let (lanes, mut start) = (Lanes::<S>::COUNT, 0);
+        for (product, run) in &self.runs {
+            let product: f64 = product.iter().map(|&place| powers[place]).product();
+            let (to, from) = (&mut out[start..], &powers[run.start..]);
+            // Whole registers may overshoot the run, since the next one writes over that.
+            let whole = run.len().div_ceil(lanes).min(to.len() / lanes) * lanes;
+            for i in (0..whole).step_by(lanes) {
+                (Lanes::load(simd, &from[i..]) * product).store(&mut to[i..]);
+            }
+            (whole..run.len()).for_each(|i| to[i] = from[i] * product);
+            start += run.len();
+        }
+    }
 }
 
 impl Polynomial {
@@ -54,7 +104,8 @@ impl Polynomial {
     }
 
     fn unscaled(inputs: usize, monomials: Vec<Vec<(usize, u32)>>) -> Result<Self, InputError> {
-        let polynomial = Self { monomials, origin: vec![0.0; inputs], scales: vec![1.0; inputs] };
+        let (origin, scales) = (vec![0.0; inputs], vec![1.0; inputs]);
+        let polynomial = Self { monomials, origin, scales, plan: OnceLock::new() };
         polynomial.check().map(|()| polynomial)
     }
 
@@ -103,18 +154,25 @@ impl Polynomial {
         })
     }
 
+    fn plan(&self) -> &Plan {
+        self.plan.get_or_init(|| Plan::new(&self.monomials, self.inputs()))
+    }
+
     /// Calls `job` with each row's table `powers[power][input]` and its share of `out`.
+    #[inline(always)]
     fn for_each_row(&self, x: MatRef<f64>, out: &mut [f64], job: impl Fn(&[f64], &mut [f64])) {
-        let inputs = self.inputs();
-        let top = self.monomials.iter().flatten().map(|factor| factor.1).max().unwrap_or(1);
-        let mut powers = vec![1.0; (top as usize + 1) * inputs];
-        let share = out.len() / x.nrows().max(1);
-        for (row, out) in x.row_iter().zip(out.chunks_exact_mut(share.max(1))) {
-            for a in 0..inputs {
-                let value = (row[a] - self.origin[a]) / self.scales[a];
-                for place in (inputs + a..powers.len()).step_by(inputs) {
-                    powers[place] = powers[place - inputs] * value;
-                }
+        let (inputs, share) = (self.inputs(), (out.len() / x.nrows().max(1)).max(1));
+        let len = (self.plan().highest + 1) * inputs;
+        let (mut powers, mut spare) = (vec![1.0; len + 8], Vec::new());
+        for (row, out) in x.transpose().col_iter().zip(out.chunks_exact_mut(share)) {
+            let columns = contiguous(row, &mut spare).iter().zip(&self.origin).zip(&self.scales);
+            for (to, ((value, origin), scale)) in powers[inputs..].iter_mut().zip(columns) {
+                *to = (value - origin) / scale;
+            }
+            for start in (2 * inputs..len).step_by(inputs) {
+                let (lower, higher) = powers.split_at_mut(start);
+                let factors = lower[start - inputs..].iter().zip(&lower[inputs..]);
+                higher.iter_mut().zip(factors).for_each(|(to, (power, value))| *to = power * value);
             }
             job(&powers, out);
         }
@@ -143,12 +201,14 @@ impl Features for Polynomial {
     }
 
     fn values(&self, x: MatRef<f64>, out: &mut [f64]) {
-        let inputs = self.inputs();
-        self.for_each_row(x, out, |powers, out| {
-            for (to, monomial) in out.iter_mut().zip(&self.monomials) {
-                *to = monomial.iter().map(|&(a, p)| powers[p as usize * inputs + a]).product();
+        simd::dispatch!(|simd| self.for_each_row(
+            x,
+            out,
+            #[inline(always)]
+            |powers, out| {
+                self.plan().run(simd, powers, out);
             }
-        });
+        ));
     }
 
     fn gradients(&self, x: MatRef<f64>, out: &mut [f64]) -> Result<(), NoGradient> {

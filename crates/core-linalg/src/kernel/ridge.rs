@@ -1,13 +1,16 @@
 //! The ridge fit: once, or factored for many right-hand sides.
 
+use std::sync::OnceLock;
+
 use faer::{Accum, Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::data::check_weights;
 use super::design::{Design, Projections};
 use super::dual::Dual;
+use super::primal::Solution;
 use super::{Basis, Data, DualFactor, Expansion, Moments, NormalEquations, Observed, Posterior};
-use super::{RidgeError, finite};
+use super::{RidgeError, finite, multiply};
 use crate::check::{self, InputError};
 use crate::dense;
 use crate::simd::Aligned;
@@ -69,7 +72,16 @@ impl Ridge {
     pub(super) fn check_data(&self, data: &Data) -> Result<(), InputError> {
         self.check_points(data.x, data.weights)?;
         check_gradients(data, self.observed != Observed::Values)?;
-        data.check()
+        data.check()?;
+        let heaviest = data.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, f64::max));
+        let largest = data.y.norm_max();
+        let kept = !largest.is_normal() || largest * heaviest >= f64::MIN_POSITIVE;
+        check::range(
+            "the largest weight",
+            heaviest,
+            kept,
+            "such that y times it does not underflow",
+        )
     }
 }
 
@@ -101,6 +113,7 @@ struct Primal {
     design: Design,
     lines: Aligned,
     posterior: Posterior,
+    leverages: OnceLock<Vec<f64>>,
 }
 
 impl Primal {
@@ -114,15 +127,40 @@ impl Primal {
         let mut sums = Projections::zeros(count, 0);
         sums.add(lines, &design.targets(&Data { weights, ..Data::new(x, x) }, &[]));
         let equations = NormalEquations::new(design.clone(), gram, sums, Vec::new())?;
-        Ok(Self { posterior: equations.factor(settings.ridge)?, design, lines: buffer })
+        let posterior = equations.factor(settings.ridge)?;
+        Ok(Self { posterior, design, lines: buffer, leverages: OnceLock::new() })
     }
 
-    fn fit(&self, data: &Data) -> Result<Expansion, RidgeError> {
+    fn solve(&self, data: &Data) -> Solution {
         let (count, levels) = (self.design.terms().count(), data.levels(self.design.intercept));
         let lines = MatRef::from_column_major_slice(&self.lines, count, self.lines.len() / count);
         let mut sums = Projections::zeros(count, levels.len());
         sums.add(lines, &self.design.targets(data, &levels));
-        Ok(self.posterior.fit(&self.design, &sums, &levels)?.0)
+        self.posterior.solve(&sums, &levels)
+    }
+
+    fn fit(&self, data: &Data) -> Result<Expansion, RidgeError> {
+        self.solve(data).into_expansion(&self.design)
+    }
+
+    fn leave_one_out(&self, data: &Data) -> Result<Mat<f64>, RidgeError> {
+        let (rows, outputs) = data.y.shape();
+        // Without weights the lines are the terms, which need not be evaluated again.
+        let fitted = if data.weights.is_some() {
+            self.fit(data)?.predict(data.x)?
+        } else {
+            let (solution, mut sums) = (self.solve(data), vec![0.0; rows * outputs]);
+            multiply(&mut sums, &self.lines, solution.beta.as_ref());
+            Mat::from_fn(rows, outputs, |i, o| sums[i * outputs + o] + solution.intercept[o])
+        };
+        let leverages = match self.leverages.get() {
+            Some(known) => known,
+            None => {
+                self.posterior.leverage(data.x).map(|new| self.leverages.get_or_init(|| new))?
+            }
+        };
+        let left = |i: usize| 1.0 - data.weight(i) * leverages[i];
+        Ok(Mat::from_fn(rows, outputs, |i, o| (data.y[(i, o)] - fitted[(i, o)]) / left(i)))
     }
 }
 
@@ -135,22 +173,10 @@ impl RidgeFactor {
     /// Each value less its prediction by the fit to all the others, without refitting.
     pub fn leave_one_out(&self, values: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
         let data = self.data(values)?;
-        let mut residuals = values - self.solve(&data)?.predict(data.x)?;
-        let (rows, outputs) = residuals.shape();
-        match &self.system {
-            System::Dual(factor) => {
-                let (z, precisions) = (factor.solution(&data), factor.precisions()?);
-                for i in (0..rows).filter(|&i| data.weight(i) > 0.0) {
-                    let divisor = precisions[i] * data.weight(i).sqrt();
-                    (0..outputs).for_each(|o| residuals[(i, o)] = z[(i, o)] / divisor);
-                }
-            }
-            System::Primal(primal) => {
-                for (i, leverage) in primal.posterior.leverage(data.x)?.iter().enumerate() {
-                    (0..outputs).for_each(|o| residuals[(i, o)] /= 1.0 - data.weight(i) * leverage);
-                }
-            }
-        }
+        let residuals = match &self.system {
+            System::Dual(factor) => factor.leave_one_out(&data)?,
+            System::Primal(primal) => primal.leave_one_out(&data)?,
+        };
         finite("the leave-one-out residuals", residuals)
     }
 

@@ -5,10 +5,12 @@
 
 use std::f64::consts::TAU;
 
-use super::centers::Centers;
+use faer::MatRef;
+
+use super::centers::{Axis, Centers};
 use super::family::{Metric, Order};
-use super::{Family, NoGradient};
-use crate::simd;
+use super::{Family, NoGradient, multiply};
+use crate::simd::{self, Aligned};
 
 /// A derivative of one input's term: in the point, in the centre, or in both.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,69 @@ impl Centers {
             out.chunks_exact_mut(count).enumerate().for_each(|(a, row)| section.along(a, row));
         }
         Ok(())
+    }
+
+    /// `∂²k/∂xₐ∂yₐ` at each centre against itself, one input after another.
+    pub(super) fn slope_variances(&self) -> Vec<f64> {
+        let product = self.family.metric() == Metric::Product;
+        let [slopes, bends] = [Order::Slope, Order::Curvature].map(|order| {
+            let mut metrics = if product { self.norms().to_vec() } else { vec![0.0; self.len] };
+            self.family.apply(order, &mut metrics);
+            metrics
+        });
+        let variance = |axis: &Axis, j: usize| {
+            let rate = axis.weight * axis.period.map_or(1.0, |period| TAU / period);
+            let x = self.points(j..j + 1)[axis.place];
+            rate * rate * if product { slopes[j] + bends[j] * x * x } else { -2.0 * slopes[j] }
+        };
+        let each = self.axes.iter().flat_map(|axis| (0..self.len).map(move |j| (axis, j)));
+        each.map(|(axis, j)| variance(axis, j)).collect()
+    }
+
+    /// Whether [`Self::gradient_sums`] applies: the metric's gradient is linear in the centre.
+    pub(super) fn sums_gradients(&self) -> bool {
+        !self.slopes && !matches!(self.family, Family::Laplacian | Family::Custom(_))
+    }
+
+    /// Writes `Σⱼ wⱼ ∇k(x, cⱼ)` as `out[row][output][input]`, where `w` is `weights(row, output)`.
+    ///
+    /// It is a product of matrices, and no single gradient is formed.
+    pub(super) fn gradient_sums<'a>(
+        &self,
+        x: MatRef<f64>,
+        weights: impl Fn(usize, usize) -> &'a [f64],
+        scratch: &mut Aligned,
+        out: &mut [f64],
+    ) {
+        let (points, rows, width, inputs) = (self.embed(x), x.nrows(), self.width, self.axes.len());
+        scratch.resize(2 * rows * self.len);
+        let (slopes, weighted) = scratch.split_at_mut(rows * self.len);
+        self.metrics(&points, 0..self.len, slopes);
+        self.family.apply(Order::Slope, slopes);
+        let columns = MatRef::from_column_major_slice(self.columns(), self.len, width + 1);
+        let (outputs, mut sums) = (out.len() / (rows * inputs), vec![0.0; rows * (width + 1)]);
+        for output in 0..outputs {
+            let lines = weighted.chunks_exact_mut(self.len).zip(slopes.chunks_exact(self.len));
+            simd::dispatch!(|_simd| for (row, (to, slopes)) in lines.enumerate() {
+                for ((to, slope), weight) in to.iter_mut().zip(slopes).zip(weights(row, output)) {
+                    *to = slope * weight;
+                }
+            });
+            multiply(&mut sums, weighted, columns);
+            for (row, (x, sums)) in points.chunks(width).zip(sums.chunks(width + 1)).enumerate() {
+                let along = |place: usize| match self.family.metric() {
+                    Metric::Product => sums[place],
+                    _ => 2.0 * (x[place] * sums[width] - sums[place]),
+                };
+                let out = &mut out[(row * outputs + output) * inputs..];
+                for (to, &Axis { weight, period, place: a }) in out.iter_mut().zip(&self.axes) {
+                    *to = match period {
+                        Some(period) => TAU / period * (x[a] * along(a + 1) - x[a + 1] * along(a)),
+                        None => weight * along(a),
+                    };
+                }
+            }
+        }
     }
 }
 
@@ -98,8 +163,8 @@ impl Section<'_> {
             (_, _, Partial::Both) => (0.0, 0.0, 0.0, -2.0 * w * w),
             _ => (-2.0 * w * sign, x[0], 0.0, 0.0),
         };
-        let y = self.centers.coordinate(axis.place);
-        let y2 = self.centers.coordinate(axis.place + usize::from(last));
+        let y = &self.centers.columns()[axis.place * self.centers.len..];
+        let y2 = &y[usize::from(last) * self.centers.len..];
         let size = (metric == Metric::Absolute).then_some(w);
         simd::dispatch!(|_simd| scaled_terms(out, factors, y, y2, [p, shift, q, constant], size));
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use core_linalg::faer::Mat;
 use core_linalg::kernel::{Basis, Data, Expansion, Family, Kernel, Observed, Polynomial, Ridge};
-use core_linalg::{progress, save};
+use core_linalg::{dense, progress, save};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -94,12 +94,13 @@ fn iteration_agrees_with_the_factorisation_however_ill_conditioned() {
         (uniform(2400, 3, 1), uniform(2400, 1, 2), weights(2400, 3), uniform(50, 3, 4));
     // Each case has the task that marks its method, and the task that ends it.
     let cases = [
-        (Family::Gaussian, 1e-1, "preconditioning", "iterating"),
-        (Family::Matern12, 1e-2, "factoring", "iterating"),
-        (Family::Gaussian, 1e-9, "factoring", "factoring"),
+        (Family::Gaussian, 1.0, 1e-1, "preconditioning", "iterating"),
+        (Family::Matern12, 1.0, 1e-2, "factoring", "iterating"),
+        (Family::Gaussian, 3.0, 1e-8, "preconditioning", "iterating"),
+        (Family::Matern52, 1.0, 1e-9, "factoring", "factoring"),
     ];
-    for (family, gamma, method, last) in cases {
-        let ridge = Ridge::new(Kernel::new(family, &[1.0]).unwrap(), gamma);
+    for (family, scale, gamma, method, last) in cases {
+        let ridge = Ridge::new(Kernel::new(family, &[scale]).unwrap(), gamma);
         let data = Data::new(x.as_ref(), y.as_ref()).with_weights(&w);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
         let watched = || {
@@ -117,8 +118,44 @@ fn iteration_agrees_with_the_factorisation_however_ill_conditioned() {
         let [fast, plain] = [fast, plain].map(|f| f.predict(test.as_ref()).unwrap());
         assert!(distance(&fast, &plain) < 1e-8 + 1e-12 / gamma, "{gamma}");
 
-        assert!(tasks.contains(&method) && tasks.last() == Some(&last), "{gamma} {tasks:?}");
+        assert!(tasks.contains(&method) && tasks.last() == Some(&last), "{gamma}");
     }
+}
+
+/// The sizes end within a panel, on its edge, and beyond several groups of them.
+#[test]
+fn the_factor_equals_a_general_librarys_with_weights_of_any_size() {
+    for (rows, inputs, outputs) in [(23, 2, 1), (48, 45, 5), (650, 3, 30)] {
+        let (x, y, test) =
+            (uniform(rows, inputs, 1), uniform(rows, outputs, 2), uniform(30, inputs, 3));
+        let w: Vec<f64> = weights(rows, 4).iter().map(|w| w.powi(4)).collect();
+        let kernel = Kernel::for_points(Family::Matern32, x.as_ref(), 0.3).unwrap();
+        let [gram, cross] = [&x, &test].map(|at| kernel.matrix(x.as_ref(), at.as_ref()).unwrap());
+        let entry = |i: usize, j: usize| gram[(i, j)] + if i == j { 0.1 / w[i] } else { 0.0 };
+        let general = dense::Cholesky::new(Mat::from_fn(rows, rows, entry)).unwrap();
+        let inverse = general.solve(Mat::identity(rows, rows).as_ref());
+
+        let ridge = Ridge { intercept: false, ..Ridge::new(kernel, 0.1) };
+        let factor = ridge.factor(x.as_ref(), Some(&w)).unwrap();
+        let found = factor.fit(y.as_ref()).unwrap().coefficients().to_owned();
+        assert!(distance(&found, &general.solve(y.as_ref())) < 1e-9 * found.norm_max());
+        let factor = factor.into_dual().unwrap();
+        let (whole, diagonal) = (factor.precision_matrix(), factor.precisions().unwrap());
+        let expected = Mat::from_fn(rows, rows, |i, j| inverse[(i, j)] / (w[i] * w[j]).sqrt());
+        assert!(distance(&whole, &expected) < 1e-9);
+        assert!((0..rows).all(|i| (diagonal[i] - expected[(i, i)]).abs() < 1e-9));
+        let explained = dense::product(cross.transpose(), general.solve(cross.as_ref()).as_ref());
+        let variances = factor.variance(test.as_ref()).unwrap();
+        assert!((0..30).all(|i| (1.0 - explained[(i, i)] - variances[i]).abs() < 1e-9));
+    }
+}
+
+#[test]
+fn weighted_outputs_that_would_underflow_are_refused() {
+    let (x, y) = (uniform(4, 1, 1), uniform(4, 1, 2) * 1e-200);
+    let data = Data::new(x.as_ref(), y.as_ref()).with_weights(&[1e-200; 4]);
+    let error = Ridge::new(Polynomial::new(1, 1..=2).unwrap(), 0.0).fit(&data).unwrap_err();
+    assert!(error.to_string().starts_with("the largest weight is 1e-200"));
 }
 
 #[test]

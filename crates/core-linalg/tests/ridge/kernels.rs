@@ -67,6 +67,18 @@ fn offsets_and_great_distances_lose_nothing() {
     assert_eq!(gram(Family::Matern52).unwrap()[(0, 2)], 0.0);
 }
 
+#[test]
+fn many_inputs_keep_the_digits_of_close_points() {
+    for inputs in [41, 200] {
+        let (base, shifts) = (uniform(61, inputs, 1), [0.0, 30.0, 1e7, 1e200]);
+        let x = Mat::from_fn(61, inputs, |i, a| base[(i, a)] + shifts[i % 7 / 2]);
+        let y = Mat::from_fn(40, inputs, |i, a| x[(i, a)] + [0.0, 1e-7, 0.3][i % 3]);
+        let kernel = Kernel::new(Family::Matern12, &[8.0]).unwrap();
+        let expected = Mat::from_fn(61, 40, |i, j| (-(x.row(i) - y.row(j)).norm_l2() / 8.0).exp());
+        assert!(distance(&kernel.matrix(x.as_ref(), y.as_ref()).unwrap(), &expected) < 1e-9);
+    }
+}
+
 #[derive(Debug)]
 struct Cauchy;
 

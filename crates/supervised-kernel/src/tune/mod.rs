@@ -8,9 +8,10 @@ mod screening;
 mod search;
 mod width;
 
+use core_linalg::kernel::PrimalFit;
 use core_linalg::kernel::{Basis, Columns, Data, Kernel, NormalEquations, Observed, Ridge};
 use core_linalg::progress;
-pub use scalings::{bulks, gradient_lengths, spreads};
+pub use scalings::{bulks, columns, gradient_lengths};
 pub use search::Ladder;
 
 use crate::held_out::{HeldOut, PROBES, dual_factor};
@@ -29,10 +30,12 @@ const RIDGE: usize = 3000;
 const DECADE: f64 = 0.5;
 
 /// Scores settings on the first rows of a sample.
+#[derive(Clone)]
 pub struct Tuner<'a> {
     pub sample: Data<'a>,
     pub repeats: &'a Repeats<'a>,
-    pub penalty: &'a Penalty,
+    /// In the unit of the sample's weights.
+    pub penalty: Penalty,
     pub intercept: bool,
     pub observed: Observed,
     pub seed: u64,
@@ -42,6 +45,9 @@ pub struct Tuner<'a> {
 
 /// The mean of `k(x, x)` over the first rows.
 pub fn prior_variance(kernel: &Kernel, data: &Data) -> Result<f64, Error> {
+    if kernel.family().is_stationary() {
+        return Ok(1.0);
+    }
     let x = first(data, 32).x;
     let mean = kernel.matrix(x, x)?.diagonal().column_vector().sum() / x.nrows() as f64;
     Ok(if mean.is_normal() { mean.abs() } else { 1.0 })
@@ -55,7 +61,7 @@ pub fn negligible(ridge: f64, weight: f64) -> f64 {
 impl<'a> Tuner<'a> {
     pub fn new(
         repeats: &'a Repeats<'a>,
-        penalty: &'a Penalty,
+        penalty: &Penalty,
         intercept: bool,
         observed: Observed,
         seed: u64,
@@ -68,6 +74,7 @@ impl<'a> Tuner<'a> {
             false => mean.abs().max(f64::MIN_POSITIVE),
         };
         let sizes = spreads.into_iter().zip(means).map(size).collect();
+        let penalty = penalty.in_unit(repeats.table.unit());
         Ok(Self { sample, repeats, penalty, intercept, observed, seed, sizes })
     }
 
@@ -79,9 +86,6 @@ impl<'a> Tuner<'a> {
 
     /// A ridge of the right order of magnitude.
     pub fn rough_ridge(&self, kernel: &Kernel) -> Result<f64, Error> {
-        if let Penalty::Fixed(ridge) = self.penalty {
-            return Ok(*ridge);
-        }
         let rows = self.rows(REFINE);
         Ok(self.ridges(kernel)?.minimize(None, 4, |ridge| self.score(kernel, ridge, &rows))?.0)
     }
@@ -101,29 +105,54 @@ impl<'a> Tuner<'a> {
             _ => (self.ladder(equations.scale(), -24), None),
         };
         let probes = first(&self.sample, PROBES);
+        let (mut known, mut best) =
+            (vec![(f64::INFINITY, vec![0.0; probes.x.nrows()])], f64::INFINITY);
         let loss = |ridge: f64| {
             progress::report("choosing the ridge", 0, None)?;
             let fit = equations.solve(ridge)?;
-            let ridge = fit.posterior.ridge();
-            let held = HeldOut::finite(&fit.expansion, &fit.posterior, &probes)?;
-            let output = |(o, size): (usize, &f64)| {
-                let (mut left_out, mut fitted) = (0.0, 0.0);
-                for (i, (&e, p)) in held.residuals.col(o).iter().zip(&held.precisions).enumerate() {
-                    left_out += self.repeats.square(i, o, e, p * ridge, *size);
-                    fitted += (e / size * p * ridge).powi(2);
-                }
-                // The residuals of all the rows are known, so the probes need only estimate how
-                // much leaving out adds to them. That has far less noise.
-                let known = fit.residual_squares[o].filter(|_| kinds(&probes) == 1);
-                let unknown = known.map_or(left_out, |_| left_out - fitted);
-                unknown / probes.total_weight() + known.unwrap_or(0.0) / size / size / weight
+            let fitted = fit.expansion.predict(probes.x)?;
+            let loss = |leverages: &[f64]| {
+                let held = HeldOut::finite(&fitted, leverages, &fit.posterior, &probes);
+                self.finite_loss(&fit, &held, &probes, weight)
             };
-            Ok(self.sizes.iter().enumerate().map(output).sum())
+            // Leverages are most of the cost. Those of a larger ridge are lower, and bound the loss.
+            let larger = known.partition_point(|known| known.0 >= ridge);
+            if best.is_finite() && !search::improves(loss(&known[larger - 1].1), best) {
+                return Ok(f64::INFINITY);
+            }
+            known.insert(larger, (ridge, fit.posterior.leverage(probes.x)?));
+            let found = loss(&known[larger].1);
+            best = best.min(found);
+            Ok(found)
         };
-        match (self.penalty, rough) {
-            (Penalty::Fixed(ridge), true) => Ok((*ridge, loss(*ridge)?)),
-            _ => ladder.minimize(guess, if rough { 4 } else { 1 }, loss),
-        }
+        ladder.minimize(guess, if rough { 4 } else { 1 }, loss)
+    }
+
+    /// The mean squared leave-one-out error of a finite fit to rows of total weight `weight`,
+    /// relative to the outputs' sizes.
+    fn finite_loss(&self, fit: &PrimalFit, held: &HeldOut, probes: &Data, weight: f64) -> f64 {
+        let ridge = fit.posterior.ridge();
+        let output = |(o, size): (usize, &f64)| {
+            let (mut left_out, mut fitted) = (0.0, 0.0);
+            for (i, (&e, p)) in held.residuals.col(o).iter().zip(&held.precisions).enumerate() {
+                left_out += self.repeats.square(i, o, e, p * ridge, *size);
+                fitted += (e / size * p * ridge).powi(2);
+            }
+            // The residuals of all the rows are known, so the probes need only estimate how much
+            // leaving out adds to them. That has far less noise.
+            let known = fit.residual_squares[o].filter(|_| kinds(probes) == 1);
+            let unknown = known.map_or(left_out, |_| left_out - fitted);
+            unknown / probes.total_weight() + known.unwrap_or(0.0) / size / size / weight
+        };
+        self.sizes.iter().enumerate().map(output).sum()
+    }
+
+    /// Whether the rows are too few for leaving one out to tell settings apart: the others then
+    /// predict it by a constant. The fit passes through such rows.
+    fn is_blind(&self) -> bool {
+        let rows = self.sample.x.nrows();
+        let single = |row| self.repeats.independent(row) == 1.0;
+        rows <= 1 + usize::from(self.intercept) && kinds(&self.sample) == 1 && (0..rows).all(single)
     }
 
     /// The first rows, with at most this many observations.
@@ -140,7 +169,9 @@ impl<'a> Tuner<'a> {
     /// The user's ridges, or four to a decade from `10^lowest` units to a thousand.
     fn ladder(&self, unit: f64, lowest: i32) -> Ladder {
         let unit = if unit.is_normal() { unit.abs() } else { 1.0 };
-        match self.penalty {
+        match &self.penalty {
+            Penalty::Auto if self.is_blind() => Ladder::among(&[1e-9 * unit]),
+            given if self.is_blind() => Ladder::among(&[given.least()]),
             Penalty::Fixed(ridge) => Ladder::among(&[*ridge]),
             Penalty::Among(ridges) => Ladder::among(ridges),
             Penalty::Auto => Ladder::geometric(unit, 10f64.powf(0.25), 4 * lowest..=12, 8),

@@ -4,9 +4,9 @@
 //! `dA` of the system changes `Σ eᵢ²` by `Σᵢⱼ Zᵢⱼ dAᵢⱼ`, where `Z = 2 P diag(e²/Pᵢᵢ) P − u zᵀ − z uᵀ`
 //! and `u = P (e / Pᵢᵢ)`.
 
-use core_linalg::kernel::{Columns, Data, Family, Features, Kernel};
+use core_linalg::kernel::{Columns, Data, Family, Kernel};
 use core_linalg::optimize::Lbfgs;
-use core_linalg::{dense, parallel, progress, simd};
+use core_linalg::{dense, progress};
 use faer::{Accum, Mat};
 
 use super::Tuner;
@@ -160,25 +160,17 @@ fn loss_and_gradient(
     dense::multiply_lower(change.as_mut(), Accum::Add, u.as_ref(), z.transpose(), -1.0);
     dense::multiply_lower(change.as_mut(), Accum::Add, z.as_ref(), u.transpose(), -1.0);
     dense::mirror_lower(change.as_mut());
+    let by_ridge = ridge * change.diagonal().column_vector().sum();
 
     // For a stationary kernel, ∂k/∂ln ℓₐ = −(xₐ − yₐ) ∂k/∂xₐ, whose two halves sum alike.
-    let sections = kernel.sections(rows.x)?;
     let roots: Vec<f64> = (0..n).map(|i| rows.weight(i).sqrt()).collect();
-    let parts = parallel::try_map((0..n).step_by(32), (n * n * inputs) as f64, |top| {
-        let (mut sums, mut slopes) = (vec![0.0; inputs], vec![0.0; inputs * n]);
-        for i in top..n.min(top + 32) {
-            sections.gradients(rows.x.subrows(i, 1), &mut slopes)?;
-            let weights: Vec<f64> =
-                change.col_as_slice(i).iter().zip(&roots).map(|(z, s)| z * s).collect();
-            for (a, slopes) in slopes.chunks_exact(n).enumerate() {
-                sums[a] -=
-                    2.0 * roots[i] * (rows.x[(i, a)] - origin[a]) * simd::dot(slopes, &weights);
-            }
-        }
-        Ok::<_, Error>(sums)
-    })?;
-    let by_scale = (0..inputs).map(|a| parts.iter().map(|sums| sums[a]).sum()).collect();
-    Ok((e.squared_norm_l2(), by_scale, ridge * change.diagonal().column_vector().sum()))
+    for i in 0..n {
+        change.col_as_slice_mut(i).iter_mut().zip(&roots).for_each(|(z, root)| *z *= root);
+    }
+    let sums = kernel.gradient_sums(rows.x, &change)?;
+    let term = |i: usize, a: usize| -2.0 * roots[i] * (rows.x[(i, a)] - origin[a]) * sums[(i, a)];
+    let by_scale = (0..inputs).map(|a| (0..n).map(|i| term(i, a)).sum()).collect();
+    Ok((e.squared_norm_l2(), by_scale, by_ridge))
 }
 
 #[cfg(test)]

@@ -4,19 +4,22 @@ use core_linalg::check::InputError;
 use core_linalg::kernel::{Columns, Data, Family};
 use faer::{ColRef, MatRef};
 
-/// Each column's standard deviation. That of a constant column is infinite, which takes it out of
+/// The rows of a random sample that suffice for a column's deciles.
+const BULK: usize = 2000;
+
+/// The statistics of the inputs. The spread of a constant column is infinite, which takes it out of
 /// the model, unless gradients say how the function depends on it.
-pub fn spreads(data: &Data) -> Result<Vec<f64>, InputError> {
-    let mut spreads = Columns::of(data.x, data.weights)?.spreads;
+pub fn columns(data: &Data) -> Result<Columns, InputError> {
+    let mut columns = Columns::of(data.x, data.weights)?;
     if data.gradients.is_some() {
-        spreads.iter_mut().filter(|spread| spread.is_infinite()).for_each(|spread| *spread = 1.0);
+        columns.spreads.iter_mut().filter(|spread| spread.is_infinite()).for_each(|s| *s = 1.0);
     }
-    Ok(spreads)
+    Ok(columns)
 }
 
 /// For each input, the distance over which its derivatives change the outputs by their spread.
 pub fn gradient_lengths(data: &Data) -> Result<Vec<f64>, InputError> {
-    let (mut lengths, inputs) = (spreads(data)?, data.x.ncols());
+    let (mut lengths, inputs) = (columns(data)?.spreads, data.x.ncols());
     let Some(gradients) = data.gradients else { return Ok(lengths) };
     let sizes = Columns::of(data.y, data.weights)?.spreads;
     let Columns { means, spreads, .. } = Columns::of(gradients, data.weights)?;
@@ -40,8 +43,7 @@ pub struct Scalings {
 
 impl Scalings {
     pub fn new(family: &Family, data: &Data, intercept: bool) -> Result<Self, InputError> {
-        let Columns { means, reaches, .. } = Columns::of(data.x, data.weights)?;
-        let spreads = spreads(data)?;
+        let Columns { means, spreads, reaches } = columns(data)?;
         let through_zero = match family {
             Family::Linear => !intercept,
             Family::Polynomial { offset, .. } => *offset == 0.0,
@@ -82,9 +84,9 @@ impl Scalings {
 /// leaves nothing, its entry in `spreads`.
 pub fn bulks(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
     let bulk = |(column, spread): (ColRef<f64>, &f64)| {
-        let mut values: Vec<f64> = column.iter().copied().collect();
-        let mut decile =
-            |k: usize| *values.select_nth_unstable_by(x.nrows() * k / 10, f64::total_cmp).1;
+        let mut values: Vec<f64> = column.iter().take(BULK).copied().collect();
+        let count = values.len();
+        let mut decile = |k| *values.select_nth_unstable_by(count * k / 10, f64::total_cmp).1;
         // A normal variable's first and last deciles are 2.56 deviations apart.
         let bulk = (decile(9) - decile(1)) / 2.56;
         if bulk > 0.0 && spread.is_finite() { bulk } else { *spread }

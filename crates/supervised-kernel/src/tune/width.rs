@@ -39,9 +39,10 @@ impl Shape<'_> {
     }
 
     /// From where neighbouring rows hardly see each other to where the kernel is nearly flat.
-    fn widths(&self, rows: &Data) -> Ladder {
+    fn widths(&self, tuner: &Tuner, rows: &Data) -> Ladder {
         let powers = match self.family {
             Family::Linear => 0..=0,
+            _ if tuner.is_blind() => 3..=3,
             Family::Polynomial { .. } => -4..=8,
             Family::Periodic { .. } => -16..=8,
             _ => (2.0 * (self.spacing(rows) / 2.0).log2()).clamp(-60.0, -4.0).floor() as i32..=8,
@@ -72,7 +73,7 @@ impl Tuner<'_> {
         let mut best: Option<(Shape, Trial)> = None;
         for units in &units {
             let shape = Shape { family, origin: &origin, units: units.clone() };
-            let start = self.scan(&shape, shape.widths(&few).scan(), &few, None)?;
+            let start = self.scan(&shape, shape.widths(self, &few).scan(), &few, None)?;
             let trial = self.refine(&shape, start, &few)?;
             if best.as_ref().is_none_or(|best| improves(trial.loss, best.1.loss)) {
                 best = Some((shape, trial));
@@ -113,7 +114,7 @@ impl Tuner<'_> {
         let rows = self.rows(REFINE);
         if rows.x.nrows() > self.rows(SCAN).x.nrows() {
             // More rows may resolve detail that passed for noise.
-            let widths = shape.widths(&rows);
+            let widths = shape.widths(self, &rows);
             let narrower = widths.scan().filter(|&width| width < trial.width / 2.0);
             let start = self.scan(&shape, narrower, &rows, Some(trial))?;
             trial = self.refine(&shape, start, &rows)?;
@@ -160,7 +161,7 @@ impl Tuner<'_> {
     /// Walks downhill in the width, with the ridge following.
     fn refine(&self, shape: &Shape, start: Trial, rows: &Data) -> Result<Trial, Error> {
         let mut best = Trial { loss: f64::INFINITY, ..start };
-        shape.widths(rows).minimize(Some(start.width), 0, |width| {
+        shape.widths(self, rows).minimize(Some(start.width), 0, |width| {
             let kernel = shape.at(width)?;
             let score = |ridge| self.score(&kernel, ridge, rows);
             let (ridge, loss) = self.ridges(&kernel)?.minimize(Some(best.ridge), 2, score)?;
@@ -179,12 +180,7 @@ impl Tuner<'_> {
         if rows.x.nrows() <= 3 * self.rows(REFINE).x.nrows() || !shape.family.is_stationary() {
             return Ok((1.0, ridge));
         }
-        let tuner = Tuner {
-            sample: rows,
-            observed: self.observed.clone(),
-            sizes: self.sizes.clone(),
-            ..*self
-        };
+        let tuner = Tuner { sample: rows, ..self.clone() };
         let weight = rows.total_weight();
         let trial = |width: f64, ridge: f64| {
             let (kernel, enough) = (shape.at(width)?, Some(negligible(ridge, weight)));

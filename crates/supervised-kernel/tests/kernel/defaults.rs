@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use supervised_kernel::faer::{Mat, mat};
+use supervised_kernel::{Centers, Data, KernelRidge, LengthScale, Model};
 use supervised_kernel::{Classifier, CustomKernel, Error, Family, FeatureMap, FeatureRidge};
-use supervised_kernel::{KernelRidge, LengthScale, Model};
 
 use crate::{data, gap, root_mean_square, surface, test_error, uniform};
 
@@ -32,6 +32,46 @@ fn constants_and_single_samples_are_predicted() {
             [KernelRidge::default().fit(&data(&x, &y)), FeatureRidge::default().fit(&data(&x, &y))];
         for model in models {
             assert_eq!(model.unwrap().predict(at.as_ref()).unwrap(), mat![[100.0], [100.0]]);
+        }
+    }
+}
+
+#[test]
+fn rows_too_few_to_leave_one_out_are_interpolated() {
+    let (x, y) = (mat![[10.0], [20.0]], mat![[1.0], [3.0]]);
+    let model = KernelRidge::default().fit(&data(&x, &y)).unwrap();
+    let found = model.predict(mat![[10.0], [20.0], [12.5]].as_ref()).unwrap();
+    assert!((found.subrows(0, 2) - &y).norm_max() < 1e-6 && (found[(2, 0)] - 1.5).abs() < 0.05);
+    let bare = KernelRidge { intercept: false, ..KernelRidge::default() };
+    let model = bare.fit(&data(&x, &y).rows(1..2)).unwrap();
+    assert!((model.predict(x.as_ref()).unwrap()[(1, 0)] - 3.0).abs() < 1e-6);
+}
+
+#[test]
+fn the_unit_of_the_weights_changes_nothing() {
+    let (x, test) = (uniform(40, 2, 1), uniform(9, 2, 2));
+    let (y, weights) = (surface(&x, 0.1), (0..40).map(|i| 1.0 + f64::from(i % 3)));
+    let few = KernelRidge { centers: Centers::Count(15), ..KernelRidge::default() };
+    let fits: [&dyn Fn(&Data) -> _; 3] =
+        [&|data| KernelRidge::default().fit(data), &|data| few.fit(data), &|data| {
+            FeatureRidge::default().fit(data)
+        }];
+    for fit in fits {
+        let scaled = |size: f64, unit: f64| {
+            let weights: Vec<f64> = weights.clone().map(|weight| weight * unit).collect();
+            let model: Model = fit(&data(&x, &(&y * size)).with_weights(&weights)).unwrap();
+            (model.predict(test.as_ref()).unwrap() / size, model.ridge() / unit, model)
+        };
+        let (expected, ridge, plain) = scaled(1.0, 1.0);
+        for (size, unit) in [(1e-250, 1e-280), (1e200, 1e280), (1.0, 1e-200)] {
+            let (found, chosen, model) = scaled(size, unit);
+            assert!((found - &expected).norm_max() < 1e-6 && (chosen / ridge - 1.0).abs() < 1e-6);
+            if size == 1.0 {
+                let [a, b] = [&model, &plain].map(|model| model.variance(test.as_ref()).unwrap());
+                assert!((a - &b).norm_max() < 1e-6 * b.norm_max());
+                let [a, b] = [&model, &plain].map(|m| m.diagnostics().unwrap().noise_variance[0]);
+                assert!((a / unit / b - 1.0).abs() < 1e-6);
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod errors;
+mod hostile;
 mod repeats;
 mod scale;
 mod theorems;

@@ -71,6 +71,23 @@ fn a_stream_follows_its_rows_and_survives_being_saved() {
 }
 
 #[test]
+fn tiny_weights_and_outputs_survive_being_summed() {
+    let x = uniform(ROWS, 2, 2);
+    let (y, weights) = (surface(&x, 0.3), vec![1e-250; ROWS]);
+    let with = |ridge| FeatureRidge { ridge: Penalty::Fixed(ridge), ..FeatureRidge::default() };
+    let (tiny, settings) = (&y * 1e-200, with(1e-247));
+    let (rows, mut stream) = (data(&x, &tiny).with_weights(&weights), settings.stream());
+    chunks(&rows).for_each(|chunk| stream.push(&chunk).unwrap());
+    let expected = with(1e3).fit(&data(&x, &y)).unwrap().predict(x.as_ref()).unwrap();
+    let stream = Stream::from_bytes(&stream.to_bytes().unwrap()).unwrap();
+    for model in [settings.fit(&rows), stream.model()] {
+        assert!(
+            (model.unwrap().predict(x.as_ref()).unwrap() * 1e200 - &expected).norm_max() < 2e-3
+        );
+    }
+}
+
+#[test]
 fn a_stream_refuses_rows_that_leave_its_centres() {
     let x = sorted();
     let y = surface(&x, 0.1);
