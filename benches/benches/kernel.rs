@@ -1,9 +1,9 @@
-//! Kernel ridge regression: exact fits, predictions, tuning and Nyström centres.
+//! Kernel and parametric regression: each fit and prediction at three sizes.
 
 use core_linalg::random::Stream;
 use criterion::Criterion;
 use faer::Mat;
-use supervised_kernel::{Centers, Data, Family, KernelRidge, LengthScale, Penalty};
+use supervised_kernel::{Centers, Data, Family, FeatureRidge, KernelRidge, LengthScale, Penalty};
 
 /// Ten inputs, and a noisy function of them.
 fn regression(rows: usize) -> (Mat<f64>, Mat<f64>) {
@@ -14,33 +14,37 @@ fn regression(rows: usize) -> (Mat<f64>, Mat<f64>) {
     (x, y)
 }
 
-fn main() {
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    let (length_scale, ridge) = (LengthScale::Fixed(vec![5f64.sqrt()]), Penalty::Fixed(1e-2));
-    let fixed = KernelRidge { length_scale, ridge, ..KernelRidge::default() };
-    let ridges = Penalty::Among((0..20).map(|k| 10f64.powf(f64::from(k) / 4.0 - 4.0)).collect());
-    let cases = [
-        ("exact", 500, fixed.clone()),
-        ("exact", 4000, fixed.clone()),
-        ("exact Matérn", 4000, KernelRidge { kernel: Family::Matern12, ..fixed.clone() }),
-        ("twenty ridges", 2000, KernelRidge { ridge: ridges, ..fixed.clone() }),
-        ("defaults", 500, KernelRidge::default()),
-        ("1000 centres", 50_000, KernelRidge { centers: Centers::Count(1000), ..fixed.clone() }),
-    ];
-    for (name, rows, settings) in cases {
+/// Times a job on a tiny number of rows, a usual one, and ten times that.
+fn sizes<T>(criterion: &mut Criterion, name: &str, usual: usize, job: impl Fn(&Data) -> T) {
+    for rows in [10, usual, 10 * usual] {
         let (x, y) = regression(rows);
         let data = Data::new(x.as_ref(), y.as_ref());
-        criterion.bench_function(&format!("kernel/fit/{name}/{rows}"), |bencher| {
-            bencher.iter(|| settings.fit(&data).unwrap());
-        });
+        criterion.bench_function(&format!("kernel/{name}/{rows}"), |b| b.iter(|| job(&data)));
     }
-    let (x, y) = regression(2000);
+}
+
+fn main() {
+    let criterion = &mut Criterion::default().sample_size(10).configure_from_args();
+    let (length_scale, ridge) = (LengthScale::Fixed(vec![5f64.sqrt()]), Penalty::Fixed(1e-2));
+    let fixed = KernelRidge { length_scale, ridge, ..KernelRidge::default() };
+    let fits = [
+        ("exact", 500, fixed.clone()),
+        ("exact Matérn", 500, KernelRidge { kernel: Family::Matern12, ..fixed.clone() }),
+        ("defaults", 100, KernelRidge::default()),
+        ("500 centres", 20_000, KernelRidge { centers: Centers::Count(500), ..fixed.clone() }),
+    ];
+    for (name, usual, settings) in fits {
+        sizes(criterion, name, usual, |data| settings.fit(data).unwrap());
+    }
+    sizes(criterion, "quadratic", 20_000, |data| FeatureRidge::default().fit(data).unwrap());
+    sizes(criterion, "classify", 200, |data| {
+        let labels: Vec<usize> = data.y.col(0).iter().map(|&y| usize::from(y > 0.0)).collect();
+        fixed.classify(data.x, &labels, None).unwrap()
+    });
+    let (x, y) = regression(1000);
     let model = fixed.fit(&Data::new(x.as_ref(), y.as_ref())).unwrap();
-    criterion.bench_function("kernel/predict/2000", |bencher| {
-        bencher.iter(|| model.predict(x.as_ref()).unwrap());
-    });
-    criterion.bench_function("kernel/gradients/2000", |bencher| {
-        bencher.iter(|| model.gradients(x.as_ref()).unwrap());
-    });
+    sizes(criterion, "predict", 2000, |data| model.predict(data.x).unwrap());
+    sizes(criterion, "gradients", 2000, |data| model.gradients(data.x).unwrap());
+    sizes(criterion, "variance", 2000, |data| model.variance(data.x).unwrap());
     criterion.final_summary();
 }

@@ -79,6 +79,8 @@ def test_features_equal_scikit_learns_ridge():
     steps = StandardScaler(), PolynomialFeatures(3, include_bias=False), Ridge(0.3)
     peer, model = make_pipeline(*steps).fit(X, Y), FeatureRidge(ridge=0.3, degree=3).fit(X, Y)
     assert_allclose(model.coef_, peer[-1].coef_, atol=1e-10)
+    monomials = (((TEST - model.mean_) / model.scale_)[:, None] ** model.powers_).prod(axis=2)
+    assert_allclose(monomials @ model.coef_ + model.intercept_, peer.predict(TEST), atol=1e-10)
     own = FeatureRidge(lambda x: [np.sin(3 * x[0]), x[1] * x[2]]).fit(TEST, 2 * TRUTH + 5)
     assert_allclose([*own.coef_, own.intercept_], [2, 2, 5], atol=1e-9)
     assert_allclose(own.predict_gradient(X)[:, 0], 6 * np.cos(3 * X[:, 0]), atol=1e-8)
@@ -180,7 +182,7 @@ def test_files_keep_labels_names_and_parameters(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(cv.InputError, match="damaged"):
         KernelRidge.load(path)
-    with pytest.raises(cv.Error, match="absent"):
+    with pytest.raises(cv.FileError, match="absent"):
         KernelRidge.load(tmp_path / "absent")
 
 
@@ -210,7 +212,7 @@ def test_bad_parameters_are_named_and_leave_no_model(estimator, message):
 def test_bad_data_are_named_with_their_place():
     holed = X.copy()
     holed[7, 2] = np.nan
-    with pytest.raises(cv.InputError, match=r"X holds NaN at \[7, 2\]"):
+    with pytest.raises(cv.InputError, match=r"x holds NaN at \[7, 2\]"):
         KernelRidge().fit(holed, Y)
     with pytest.raises(cv.InputError, match="masked"):
         KernelRidge().fit(np.ma.masked_greater(X, 0.9), Y)

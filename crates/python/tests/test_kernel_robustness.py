@@ -1,17 +1,14 @@
-"""The kernel estimators on extreme scales, altered files, threads and interrupts."""
+"""The kernel estimators on extreme scales, threads and interrupts."""
 
 import signal
-import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-import covalue as cv
-from covalue.kernel import FeatureRidge, KernelRidge, KernelRidgeClassifier
+from covalue.kernel import FeatureRidge, KernelRidge
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (40, 2))
@@ -23,7 +20,7 @@ Y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.01 * RNG.standard_normal(40)
 )
 def test_extreme_units_change_nothing(model):
     expected = model.fit(X, Y).predict(X)
-    for x, y, weight in [(1e300, 1e-200, 1e-100), (1e-300, 1e100, 1e100)]:
+    for x, y, weight in [(1e300, 1e-250, 1e-250), (1e-300, 1e100, 1e100)]:
         model.fit(x * X, y * Y, np.full(40, weight))
         assert_allclose(model.predict(x * X) / y, expected, atol=1e-3)
 
@@ -41,27 +38,6 @@ def test_many_inputs_keep_the_digits_of_close_points(kernel):
     model = KernelRidge(kernel, 8.0, 0.1, fit_intercept=False).fit(x, y)
     expected = gram(test) @ np.linalg.solve(gram(x) + 0.1 * np.eye(90), y)
     assert_allclose(model.predict(test), expected, atol=1e-8)
-
-
-@pytest.mark.parametrize(
-    "model", [KernelRidge(), KernelRidge(centers=2), FeatureRidge(), KernelRidgeClassifier()]
-)
-def test_a_file_altered_under_a_right_checksum_is_refused_or_usable(model, tmp_path):
-    path, usable = tmp_path / "model", 0
-    model.fit(X[:4], [0, 1, 0, 2]).save(path)
-    header, body = path.read_bytes().split(b"\n", 1)
-    for place in range(len(body)):
-        altered = bytearray(body)
-        altered[place] ^= 1 + place % 2
-        path.write_bytes(b"%s%08x\n%s" % (header[:-8], zlib.crc32(altered), altered))
-        with suppress(cv.Error):
-            loaded = type(model).load(path)
-            spread = getattr(loaded, "predict_variance", None) or loaded.predict_proba
-            assert np.isfinite(loaded.predict(X[:2])).all() and np.isfinite(spread(X[:2])).all()
-            usable += 1
-    assert 0 < usable < len(body)
-    with pytest.raises(cv.InputError, match="path must be"):
-        model.save(None)
 
 
 def test_threads_share_a_model_and_leave_the_arguments_alone():

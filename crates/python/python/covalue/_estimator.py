@@ -1,4 +1,7 @@
-"""What covalue's scikit-learn estimators share: validation, labels, seeds and errors."""
+"""What covalue's scikit-learn estimators share: validation, labels, seeds and errors.
+
+The native solvers check that `X` is finite.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,10 +56,14 @@ def _is_plain(value: Any, *axes: int) -> bool:
     )
 
 
-def _finite(name: str, value: Any) -> Array:
+def _dense(name: str, value: Any) -> Array:
     if hasattr(value, "toarray") and value.shape[0] * value.shape[1] > _DENSE_LIMIT:
         raise InputError(f"{name} is sparse with shape {value.shape}, too large to make dense")
-    array = real(name, value)
+    return real(name, value)
+
+
+def _finite(name: str, value: Any) -> Array:
+    array = _dense(name, value)
     finite = np.isfinite(array)
     if not finite.all():
         place = np.argwhere(~finite)[0].tolist()
@@ -111,7 +118,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
             return int(check_random_state(state).randint(2**31))
 
     def _validated(self, X: Any, y: Any, reset: bool, **rules: bool) -> tuple[Array, NDArray[Any]]:
-        """`X` as finite f64 and `y` as an array. `reset` records the columns of `X`."""
+        """`X` as f64 and `y` as an array. `reset` records the columns of `X`."""
         axes = (1, 2) if rules.get("multi_output") else (1,)
         if reset and _is_plain(X, 2) and _is_plain(y, *axes) and len(X) == len(y):
             self.n_features_in_ = X.shape[1]
@@ -123,7 +130,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
                 X, y = validate_data(
                     self, X, y, reset=reset, accept_sparse=True, ensure_all_finite=False, **rules
                 )
-        return _finite("X", X), y
+        return _dense("X", X), y
 
     def _require_fitted(self) -> None:
         fitted = getattr(self, "__sklearn_is_fitted__", lambda: hasattr(self, "n_features_in_"))
@@ -131,14 +138,14 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
 
     def _inputs(self, X: Any) -> Array:
-        """`X` as finite f64, with the columns that `fit` saw."""
+        """`X` as f64, with the columns that `fit` saw."""
         self._require_fitted()
         unnamed = not hasattr(self, "feature_names_in_")
         if not (unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_):
             _unmasked("X", X)
             with _as_input_errors():
                 X = validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite=False)
-        return _finite("X", X)
+        return _dense("X", X)
 
 
 class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]

@@ -1,112 +1,15 @@
-//! An estimator's parameters as settings, and the ways to fit them.
+//! The ways to fit an estimator's settings.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use core_linalg::check;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
-use supervised_kernel::{Centers, Data, Error, Family, FeatureMap, FeatureRidge, KernelRidge};
-use supervised_kernel::{LengthScale, Penalty, Sink};
+use supervised_kernel::{Data, Error, FeatureRidge, KernelRidge, Sink};
 
 use super::model::Fitted;
-use crate::bridge::{self, InputError, Matrix, OrRaise, Raise, Vector, run};
+use super::parameters::Parameters;
+use crate::bridge::{Matrix, Raise, Vector, run};
 use crate::trace::PyFunction;
-
-/// Looks up a parameter that is one of `words`, or else has `convert` read it.
-fn parameter<T: Clone>(
-    estimator: &Bound<PyAny>,
-    name: &str,
-    words: &[(&'static str, T)],
-    convert: impl FnOnce(&Bound<PyAny>) -> PyResult<T>,
-) -> PyResult<T> {
-    let value = estimator.getattr(name)?;
-    match value.cast::<PyString>() {
-        Ok(word) => check::choice(name, &word.to_cow()?, words).or_raise(value.py()),
-        Err(_) => convert(&value),
-    }
-}
-
-fn numbers(name: &str, value: &Bound<PyAny>) -> PyResult<Vec<f64>> {
-    if value.is_none() {
-        return Err(InputError::new_err(format!("{name} is None, but must be given")));
-    }
-    Ok(Vector::new(name, value)?.view().to_vec())
-}
-
-fn degree(estimator: &Bound<PyAny>) -> PyResult<u32> {
-    let degree = bridge::count("degree", &estimator.getattr("degree")?)?;
-    check::range("degree", degree as f64, degree <= 1000, "at most 1000")
-        .or_raise(estimator.py())?;
-    Ok(degree as u32)
-}
-
-fn family(estimator: &Bound<PyAny>) -> PyResult<Family> {
-    let words = [
-        ("rbf", Family::Gaussian),
-        ("gaussian", Family::Gaussian),
-        ("matern12", Family::Matern12),
-        ("matern32", Family::Matern32),
-        ("matern52", Family::Matern52),
-        ("laplacian", Family::Laplacian),
-        ("polynomial", Family::Polynomial { degree: 1, offset: 0.0 }),
-        ("linear", Family::Linear),
-        ("periodic", Family::Periodic { periods: Vec::new() }),
-    ];
-    let by_name = |value: &Bound<PyAny>| {
-        check::choice("kernel", &format!("{value:?}"), &words).or_raise(value.py())
-    };
-    let optional = |name| Ok::<_, PyErr>(estimator.getattr_opt(name)?.filter(|v| !v.is_none()));
-    Ok(match parameter(estimator, "kernel", &words, by_name)? {
-        Family::Polynomial { .. } => {
-            let offset = optional("offset")?.map_or(Ok(1.0), |v| bridge::number("offset", &v))?;
-            Family::Polynomial { degree: degree(estimator)?, offset }
-        }
-        Family::Periodic { .. } => {
-            let period =
-                optional("period")?.unwrap_or(estimator.py().None().into_bound(estimator.py()));
-            Family::Periodic { periods: numbers("period", &period)? }
-        }
-        other => other,
-    })
-}
-
-fn length_scale(estimator: &Bound<PyAny>) -> PyResult<LengthScale> {
-    let words = [("auto", LengthScale::Auto), ("shared", LengthScale::Shared)];
-    let fixed = |value: &Bound<PyAny>| numbers("length_scale", value).map(LengthScale::Fixed);
-    parameter(estimator, "length_scale", &words, fixed)
-}
-
-fn centers(estimator: &Bound<PyAny>) -> PyResult<Centers> {
-    parameter(estimator, "centers", &[("auto", Centers::Auto)], |value| {
-        if value.is_none() {
-            Ok(Centers::All)
-        } else if value.len().is_ok() {
-            Ok(Centers::Given(Matrix::new("centers", value)?.view().to_owned()))
-        } else if value.is_instance_of::<PyBool>() {
-            Err(InputError::new_err("centers must be \"auto\", None, a count or rows"))
-        } else {
-            bridge::count("centers", value).map(Centers::Count)
-        }
-    })
-}
-
-/// The ridge, the intercept and the gradients' weight, which every estimator has.
-fn common(estimator: &Bound<PyAny>) -> PyResult<(Penalty, bool, Option<f64>)> {
-    let ridge = parameter(estimator, "ridge", &[("auto", Penalty::Auto)], |value| {
-        Ok(match numbers("ridge", value)?[..] {
-            [ridge] => Penalty::Fixed(ridge),
-            ref candidates => Penalty::Among(candidates.into()),
-        })
-    })?;
-    let intercept = parameter(estimator, "fit_intercept", &[], |value| value.is_truthy())?;
-    let given = |value: &Bound<PyAny>| bridge::number("gradient_weight", value).map(Some);
-    let weight = match estimator.hasattr("gradient_weight")? {
-        true => parameter(estimator, "gradient_weight", &[("auto", None)], given)?,
-        false => None,
-    };
-    Ok((ridge, intercept, weight))
-}
 
 /// The arrays of a chunk `(x, y, weights, gradients)`, borrowed.
 struct Chunk<'py>(Matrix<'py>, Matrix<'py>, Option<Vector<'py>>, Option<Matrix<'py>>);
@@ -185,37 +88,14 @@ pub struct Learner(Settings);
 #[pymethods]
 impl Learner {
     #[staticmethod]
-    fn kernel(estimator: &Bound<PyAny>, seed: u64) -> PyResult<Self> {
-        let (ridge, intercept, gradient_weight) = common(estimator)?;
-        let (kernel, length_scale) = (family(estimator)?, length_scale(estimator)?);
-        let centers = centers(estimator)?;
-        let settings =
-            KernelRidge { kernel, length_scale, ridge, intercept, centers, gradient_weight, seed };
-        Ok(Self(Settings::Kernel(settings)))
+    fn kernel(estimator: Bound<PyAny>, seed: u64) -> PyResult<Self> {
+        Ok(Self(Settings::Kernel(Parameters(estimator).kernel_ridge(seed)?)))
     }
 
     #[staticmethod]
-    fn features(
-        estimator: &Bound<PyAny>,
-        seed: u64,
-        traced: Option<&PyFunction>,
-    ) -> PyResult<Self> {
-        let (ridge, intercept, gradient_weight) = common(estimator)?;
-        let words = [("polynomial", false), ("fourier", true)];
-        let unknown = |_: &Bound<PyAny>| {
-            Err(InputError::new_err("features must be \"polynomial\", \"fourier\" or a function"))
-        };
-        let features = if let Some(function) = traced {
-            FeatureMap::Traced(function.0.clone())
-        } else if parameter(estimator, "features", &words, unknown)? {
-            let count = bridge::count("n_components", &estimator.getattr("n_components")?)?;
-            let (kernel, length_scale) = (family(estimator)?, length_scale(estimator)?);
-            FeatureMap::Fourier { kernel, length_scale, count }
-        } else {
-            FeatureMap::Polynomial { degree: degree(estimator)? }
-        };
-        let settings = FeatureRidge { features, ridge, intercept, gradient_weight, seed };
-        Ok(Self(Settings::Features(settings)))
+    fn features(estimator: Bound<PyAny>, seed: u64, traced: Option<&PyFunction>) -> PyResult<Self> {
+        let traced = traced.map(|function| function.0.clone());
+        Ok(Self(Settings::Features(Parameters(estimator).feature_ridge(seed, traced)?)))
     }
 
     fn fit(&self, py: Python, chunk: &Bound<PyAny>) -> PyResult<Fitted> {

@@ -2,8 +2,8 @@
 
 mod learner;
 mod model;
+mod parameters;
 
-use core_linalg::save::SaveError;
 use pyo3::prelude::*;
 use supervised_kernel::Error;
 
@@ -21,7 +21,7 @@ impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
         match self {
             Self::Cancelled(error) => error.raise(py),
-            Self::Save(SaveError::Io { .. }) => bridge::Error::new_err(self.to_string()),
+            Self::Save(error) => error.raise(py),
             _ => bridge::InputError::new_err(self.to_string()),
         }
     }

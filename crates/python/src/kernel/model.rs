@@ -1,14 +1,12 @@
 //! A fitted regression or classifier.
 
-use std::path::PathBuf;
-
 use core_linalg::save;
 use faer::{Mat, MatRef};
 use numpy::PyArray2;
 use pyo3::prelude::*;
 use supervised_kernel::{Classifier, Error, Model};
 
-use crate::bridge::{Matrix, array, run};
+use crate::bridge::{self, Matrix, array, run};
 
 type Array<'py> = Bound<'py, PyArray2<f64>>;
 
@@ -109,6 +107,12 @@ impl Fitted {
         Some((0..self.model().inputs()).map(|input| kernel.length_scale(input)).collect())
     }
 
+    /// The exponents of the monomials, and the origin and the scales of their inputs.
+    fn monomials(&self) -> Option<(Vec<Vec<u32>>, [Vec<f64>; 2])> {
+        let monomials = self.model().monomials()?;
+        Some((monomials.exponents(), [monomials.origin().into(), monomials.scales().into()]))
+    }
+
     fn centers<'py>(&self, py: Python<'py>) -> Option<Array<'py>> {
         self.model().centers().map(|centers| array(py, centers))
     }
@@ -130,12 +134,14 @@ impl Fitted {
         Ok(run(py, || Self::decode(bytes, classifier))?.0)
     }
 
-    fn save(&self, py: Python, path: PathBuf, note: &str) -> PyResult<()> {
+    fn save(&self, py: Python, path: &Bound<PyAny>, note: &str) -> PyResult<()> {
+        let path = bridge::path("path", path)?;
         run(py, || Ok::<(), Error>(save::write_atomically(path, &self.encode(note)?)?))
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf, classifier: bool) -> PyResult<(Self, String)> {
+    fn load(py: Python, path: &Bound<PyAny>, classifier: bool) -> PyResult<(Self, String)> {
+        let path = bridge::path("path", path)?;
         run(py, || Self::decode(&save::read_bytes(path)?, classifier))
     }
 }

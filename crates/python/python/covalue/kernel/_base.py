@@ -1,5 +1,7 @@
 """Fitting and predicting, alike for kernels and for features."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -54,6 +56,8 @@ class Regression(Regressor, Fitted):
 
         A weight of two counts as the row given twice. `gradients`, shaped like the result of
         `predict_gradient`, are fitted together with the values.
+
+        Raises `InputError` for bad data or parameters, or a fit too large for memory.
         """
         self._forget()
         chunk = self._chunk(True, X, y, sample_weight, gradients)
@@ -66,6 +70,8 @@ class Regression(Regressor, Fitted):
         `chunks` is a collection, or a function that returns an iterator. It is read twice, and the
         model is that of `fit` on all the rows, whatever their order. An iterator, which can be read
         only once, goes through `partial_fit` instead.
+
+        Raises `InputError` as `fit` does, and if the two readings differ in length.
         """
         self._forget()
 
@@ -109,6 +115,8 @@ class Regression(Regressor, Fitted):
         Up to 20,000 distinct rows it is that of `fit` on them all. Those rows then fix the length
         scales and the centres. Later rows that lie away from the centres are refused, so shuffle
         sorted data, or use `fit_chunks`.
+
+        The arguments and errors are those of `fit`. After an error the fit is as it was.
         """
         chunk = self._chunk(not self.__sklearn_is_fitted__(), X, y, sample_weight, gradients)
         stream = self._stream or self._learner(self.n_features_in_).stream(self._model)
@@ -117,27 +125,31 @@ class Regression(Regressor, Fitted):
         return self
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """The function at each row of `X`, and with `return_std` the root of `predict_variance`."""
-        x = self._inputs(X)
-        values = self._shaped(self._fitted().predict(x))
-        return (values, np.sqrt(self._shaped(self._fitted().variance(x)))) if return_std else values
+        """The function at each row of `X`, and with `return_std` the root of `predict_variance`.
+
+        Like every prediction, it raises `InputError` unless `X` is finite and has the columns that
+        were fitted, and scikit-learn's `NotFittedError` before a fit.
+        """
+        if not isinstance(return_std, int | np.bool_):
+            raise InputError(f"return_std is {return_std!r}, but must be True or False")
+        values = self._shaped(self._at("predict", X))
+        return (values, np.sqrt(self.predict_variance(X))) if return_std else values
 
     def predict_gradient(self, X: ArrayLike) -> Array:
-        """The function's gradient at each row: (rows, inputs), or (rows, outputs, inputs)."""
-        x = self._inputs(X)
-        return self._shaped(self._fitted().gradients(x).reshape(len(x), -1, x.shape[1]))
+        """The gradient at each row of `X`: (rows, inputs), or (rows, outputs, inputs)."""
+        gradients = self._at("gradients", X)
+        return self._shaped(gradients.reshape(len(gradients), -1, self.n_features_in_))
 
     def predict_variance(self, X: ArrayLike) -> Array:
-        """The variance of the function at each row, in the squared units of `y`.
+        """The variance of the function at each row of `X`, in the squared units of `y`.
 
         It is that of the Gaussian process whose mean is this model, scaled to the leave-one-out
         errors. A new observation has `diagnostics().noise_variance` on top.
         """
-        x = self._inputs(X)
-        return self._shaped(self._fitted().variance(x))
+        return self._shaped(self._at("variance", X))
 
     def diagnostics(self) -> Diagnostics:
-        """The leave-one-out error, and the noise that it implies."""
+        """The leave-one-out error, and the noise that it implies. It needs two distinct rows."""
         return Diagnostics(*map(self._per_output, np.array(self._fitted().diagnostics())))
 
 
@@ -147,25 +159,25 @@ class Classification(Classifier, Fitted):
     _classifies = True
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit each class's indicator, coded as 1 and -1, to the rows of `X`."""
+        """Fit the indicator of each class in `y`, coded as 1 and -1, to the rows of `X`.
+
+        A weight of two counts as the row given twice. Raises `InputError` for bad data or
+        parameters, or a fit too large for memory.
+        """
         self._forget()
         x, places, weights = self._training_data(X, y, sample_weight)
         self._model = self._learner(x.shape[1]).classify(x, places, weights)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The likeliest class of each row."""
-        x = self._inputs(X)
-        return self._labels(self._model.predict(x))
+        """The likeliest class of each row of `X`."""
+        return self._labels(self._at("predict", X))
 
     def decision_function(self, X: ArrayLike) -> Array:
-        """A score per class of each row, or for two classes that of the second."""
-        x = self._inputs(X)
-        scores: Array = self._model.predict(x)
+        """A score per class of each row of `X`, or for two classes that of the second."""
+        scores = self._at("predict", X)
         return scores[:, 1] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Each class's probability: a softmax of the scores, calibrated by leave-one-out."""
-        x = self._inputs(X)
-        probabilities: Array = self._model.probabilities(x)
-        return probabilities
+        """Each class's probability at each row of `X`, calibrated by leave-one-out."""
+        return self._at("probabilities", X)

@@ -1,10 +1,12 @@
 """Ridge regression on features."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
@@ -47,6 +49,27 @@ class _Features(Fitted):
     def coef_(self) -> Array:
         """The coefficient of each feature: (features,), or (outputs, features)."""
         return np.asarray(self._per_output(self._fitted().coefficients())).T
+
+    def _monomials(self) -> Any:
+        found = self._fitted().monomials()
+        if found is None:
+            raise AttributeError("only polynomial features have powers_, mean_ and scale_")
+        return found
+
+    @property
+    def powers_(self) -> NDArray[np.int64]:
+        """A row per monomial, which is `prod(((x - mean_) / scale_) ** row)`."""
+        return np.array(self._monomials()[0], np.int64)
+
+    @property
+    def mean_(self) -> Array:
+        """What the monomials take from each input."""
+        return np.array(self._monomials()[1][0])
+
+    @property
+    def scale_(self) -> Array:
+        """What they then divide it by: its deviation, or infinity if it is constant."""
+        return np.array(self._monomials()[1][1])
 
 
 class FeatureRidge(Regression, _Features):

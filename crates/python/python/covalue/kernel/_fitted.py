@@ -25,12 +25,6 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else None
 
 
-def _path(path: object) -> str | os.PathLike[str]:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a string or a path, but is a {type(path).__name__}")
-    return path
-
-
 class Fitted(Estimator):
     """An estimator whose fit is a native model, or a native stream that gives one when asked."""
 
@@ -53,6 +47,12 @@ class Fitted(Estimator):
         if self._model is None:
             self._model = self._stream.model()
         return self._model
+
+    def _at(self, method: str, X: Any) -> Array:
+        """What a method of the native model gives at the rows of `X`."""
+        x = self._inputs(X)
+        results: Array = getattr(self._fitted(), method)(x)
+        return results
 
     def _per_output(self, values: Array) -> Any:
         """`values`, whose last axis is the outputs, without that axis if `y` had none."""
@@ -86,7 +86,7 @@ class Fitted(Estimator):
         """Write the fitted model to a file that `load` and the Rust crate read.
 
         The file has a format version and a checksum, and holds no code. One that is already at
-        `path` is replaced whole or not at all.
+        `path` is replaced whole or not at all. Raises `FileError` if it cannot be written.
         """
         arrays = {name: getattr(self, name) for name in _KEPT if hasattr(self, name)}
         note = {
@@ -94,12 +94,16 @@ class Fitted(Estimator):
             "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
             "flat": getattr(self, "_flat", False),
         }
-        self._fitted().save(_path(path), _MARK + json.dumps(note, default=_plain))
+        self._fitted().save(path, _MARK + json.dumps(note, default=_plain))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The fitted estimator in a file that `save` or the Rust crate wrote."""
-        model, text = _native.kernel.Fitted.load(_path(path), cls._classifies)
+        """The fitted estimator in the file at `path`, which `save` or the Rust crate wrote.
+
+        Raises `FileError` if it cannot be read, and `InputError` if it is damaged or holds another
+        kind of model.
+        """
+        model, text = _native.kernel.Fitted.load(path, cls._classifies)
         if (model.centers() is not None) != hasattr(cls, "centers_"):
             raise InputError(f"{path} holds a model of another kind than {cls.__name__}")
         estimator = cls()

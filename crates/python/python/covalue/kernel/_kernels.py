@@ -1,5 +1,7 @@
 """Ridge regression in a kernel's space of functions."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
