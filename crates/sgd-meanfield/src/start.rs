@@ -48,6 +48,24 @@ impl From<MatRef<'_, f64>> for Start {
     }
 }
 
+impl From<&Mat<f64>> for Start {
+    fn from(points: &Mat<f64>) -> Self {
+        Self(points.clone())
+    }
+}
+
+impl From<&Vec<f64>> for Start {
+    fn from(point: &Vec<f64>) -> Self {
+        point[..].into()
+    }
+}
+
+impl<const N: usize> From<&[f64; N]> for Start {
+    fn from(point: &[f64; N]) -> Self {
+        point[..].into()
+    }
+}
+
 impl From<&[f64]> for Start {
     fn from(point: &[f64]) -> Self {
         MatRef::from_row_major_slice(point, 1, point.len()).into()
