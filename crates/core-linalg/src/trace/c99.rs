@@ -37,13 +37,17 @@ pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<S
 fn statement(slots: &[String], instruction: &Instruction) -> String {
     let at = |slot: Slot| &slots[slot as usize];
     match *instruction {
-        Instruction::Sum(Sum { to, constant, ref linear, ref products }) => {
-            let constant =
-                (constant != 0.0 || linear.len() + products.len() == 0).then(|| literal(constant));
-            let linear = linear.iter().map(|&(factor, a)| scaled(factor, at(a)));
-            let product = |&(factor, a, b): &_| scaled(factor, &format!("({} * {})", at(a), at(b)));
-            let terms = constant.into_iter().chain(linear).chain(products.iter().map(product));
-            format!("{} = {};", at(to), sum(terms))
+        Instruction::Sum(Sum { to, constant, ref linear, ref products, ref triples }) => {
+            let product = |factor, slots: &[Slot]| {
+                let names: Vec<&str> = slots.iter().map(|&slot| at(slot).as_str()).collect();
+                scaled(factor, &format!("({})", names.join(" * ")))
+            };
+            let mut terms: Vec<_> =
+                linear.iter().map(|&(factor, a)| scaled(factor, at(a))).collect();
+            terms.extend(products.iter().map(|&(factor, a, b)| product(factor, &[a, b])));
+            terms.extend(triples.iter().map(|(factor, slots)| product(*factor, slots)));
+            let constant = (constant != 0.0 || terms.is_empty()).then(|| literal(constant));
+            format!("{} = {};", at(to), sum(constant.into_iter().chain(terms)))
         }
         // A result may take the place of an operand, so all are computed before any is stored.
         Instruction::Rows { to, ref columns } => {

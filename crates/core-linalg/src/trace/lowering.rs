@@ -31,7 +31,13 @@ pub(super) fn lower(inputs: usize, nodes: &[Node], outputs: &[Id]) -> Vec<Instru
 const NOTHING: f64 = -0.0;
 
 fn copy(to: Slot, from: Slot) -> Option<Instruction> {
-    let sum = || Sum { to, constant: NOTHING, linear: [(1.0, from)].into(), products: [].into() };
+    let sum = || Sum {
+        to,
+        constant: NOTHING,
+        linear: [(1.0, from)].into(),
+        products: [].into(),
+        triples: [].into(),
+    };
     (to != from).then(|| Instruction::Sum(sum()))
 }
 
@@ -106,8 +112,17 @@ impl<'a> Lowering<'a> {
         pairs.flat_map(|(sin, cos)| [(sin, cos), (cos, sin)]).collect()
     }
 
+    /// The three factors of `product` times `c`, if nothing else uses that product.
+    fn triple(&self, product: Id, c: Id) -> Option<[Id; 3]> {
+        match self.nodes[product as usize] {
+            Node::Mul(a, b) if self.uses[product as usize] == 1 => Some([a, b, c]),
+            _ => None,
+        }
+    }
+
     fn sum(&mut self, root: Id) -> Sum {
         let (mut constant, mut linear, mut products) = (NOTHING, Vec::new(), Vec::new());
+        let mut triples = Vec::new();
         self.pending.push((1.0, root));
         while let Some((factor, id)) = self.pending.pop() {
             let fuses = id == root || self.uses[id as usize] == 1;
@@ -118,13 +133,22 @@ impl<'a> Lowering<'a> {
                 Node::Add(a, b) if fuses && f64::abs(factor) == 1.0 => {
                     self.pending.extend([(factor, b), (factor, a)]);
                 }
-                Node::Mul(a, b) if fuses => products.push((factor, self.read(a), self.read(b))),
+                Node::Mul(a, b) if fuses => match self.triple(a, b).or(self.triple(b, a)) {
+                    Some(operands) => triples.push((factor, operands.map(|id| self.read(id)))),
+                    None => products.push((factor, self.read(a), self.read(b))),
+                },
                 _ => linear.push((factor, self.read(id))),
             }
         }
         // Inputs come first, and the total waits for the newest value last.
         linear.sort_by_key(|term| term.1);
         let to = self.slots[root as usize];
-        Sum { to, constant, linear: linear.into(), products: products.into() }
+        Sum {
+            to,
+            constant,
+            linear: linear.into(),
+            products: products.into(),
+            triples: triples.into(),
+        }
     }
 }

@@ -86,6 +86,14 @@ impl<S: Simd> Strip<'_, S> {
                 total[i] = simd.mul_add_e_f64s(simd.mul_f64s(a[i], b[i]), factor, total[i]);
             }
         }
+        for &(factor, [a, b, c]) in &sum.triples {
+            let (factor, c) = (simd.splat_f64s(factor), self.get::<N>(c, first));
+            let (a, b) = (self.get::<N>(a, first), self.get::<N>(b, first));
+            for i in 0..N {
+                let product = simd.mul_f64s(simd.mul_f64s(a[i], b[i]), c[i]);
+                total[i] = simd.mul_add_e_f64s(product, factor, total[i]);
+            }
+        }
         self.set(sum.to, first, total);
     }
 

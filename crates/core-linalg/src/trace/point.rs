@@ -1,6 +1,6 @@
 //! Runs a program on one point, whose slots are plain numbers.
 
-use super::program::{Instruction, Program, ROWS, Sum};
+use super::program::{Instruction, Program, ROWS, Slot};
 
 /// Runs the program `steps` times, as [`Batch`](super::batch::Batch) describes.
 pub(super) fn run(
@@ -32,10 +32,12 @@ pub(super) fn run(
 #[inline(always)]
 fn execute(instruction: &Instruction, r: &mut [f64]) {
     let (to, value) = match *instruction {
-        Instruction::Sum(Sum { to, constant, ref linear, ref products }) => {
-            let total = linear.iter().fold(constant, |sum, &(c, a)| sum + c * r[a as usize]);
-            let add = |sum, &(c, a, b): &(f64, _, _)| sum + c * (r[a as usize] * r[b as usize]);
-            (to, products.iter().fold(total, add))
+        Instruction::Sum(ref sum) => {
+            let (at, mut total) = (|slot: Slot| r[slot as usize], sum.constant);
+            sum.linear.iter().for_each(|&(f, a)| total += f * at(a));
+            sum.products.iter().for_each(|&(f, a, b)| total += f * (at(a) * at(b)));
+            sum.triples.iter().for_each(|&(f, [a, b, c])| total += f * (at(a) * at(b) * at(c)));
+            (sum.to, total)
         }
         Instruction::Rows { to, ref columns } => {
             let add = |totals: [f64; ROWS], &(factors, a): &([f64; ROWS], _)| {

@@ -26,13 +26,15 @@ pub(super) enum Instruction {
     Select { to: Slot, condition: Slot, a: Slot, b: Slot },
 }
 
-/// `constant`, plus `factor · a` for each linear term, plus `factor · a · b` for each product.
+/// `constant`, plus `factor · a` for each linear term, plus `factor · a · b` for each product,
+/// plus `factor · a · b · c` for each triple.
 #[derive(Debug)]
 pub(super) struct Sum {
     pub to: Slot,
     pub constant: f64,
     pub linear: Box<[(f64, Slot)]>,
     pub products: Box<[(f64, Slot, Slot)]>,
+    pub triples: Box<[(f64, [Slot; 3])]>,
 }
 
 /// An operand, with its factor in each row.
@@ -56,8 +58,9 @@ impl Instruction {
             read.for_each(|slot| visit(slot, false));
         };
         match self {
-            Self::Sum(Sum { to, linear, products, .. }) => {
+            Self::Sum(Sum { to, linear, products, triples, .. }) => {
                 let factors = products.iter_mut().flat_map(|(_, a, b)| [a, b]);
+                let factors = factors.chain(triples.iter_mut().flat_map(|term| &mut term.1));
                 each(&mut [to], &mut linear.iter_mut().map(|term| &mut term.1).chain(factors));
             }
             Self::Rows { to, columns } => {
@@ -74,7 +77,9 @@ impl Instruction {
 
     fn operations(&self) -> usize {
         match self {
-            Self::Sum(sum) => 1 + 2 * (sum.linear.len() + sum.products.len()),
+            Self::Sum(sum) => {
+                1 + 2 * (sum.linear.len() + sum.products.len()) + 5 * sum.triples.len()
+            }
             Self::Rows { columns, .. } => 2 * ROWS * columns.len(),
             Self::Unary { .. } | Self::SinCos { .. } => 30,
             Self::Binary { .. } | Self::Select { .. } => 4,

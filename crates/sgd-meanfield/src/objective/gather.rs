@@ -30,32 +30,13 @@ fn in_tiles<S: Simd>(
         let starts = &starts[s..s + n];
         for j in (0..size).step_by(n) {
             let j = j.min(size - n);
-            let mut tile = [Lanes::splat(simd, 0.0); 8];
+            let mut tile = [Lanes::splat(simd, 0.0); 16];
             for i in 0..n {
                 tile[i] = Lanes::load(simd, &data[starts[i] + j..]);
             }
-            exchange::<S, 1>(simd, &mut tile);
-            exchange::<S, 2>(simd, &mut tile);
-            exchange::<S, 4>(simd, &mut tile);
-            for i in 0..n {
-                tile[i].store(&mut out[(j + i) * stride + s..]);
+            for (i, column) in Lanes::transposed(tile)[..n].iter().enumerate() {
+                column.store(&mut out[(j + i) * stride + s..]);
             }
-        }
-    }
-}
-
-/// Swaps one bit of each entry's row with the same bit of its column. All bits together transpose.
-#[inline(always)]
-fn exchange<S: Simd, const BIT: usize>(simd: S, tile: &mut [Lanes<S>; 8]) {
-    let bits: [f64; 8] = std::array::from_fn(|lane| (lane & BIT) as f64);
-    let is_clear = Lanes::load(simd, &bits).eq(Lanes::splat(simd, 0.0));
-    for i in 0..Lanes::<S>::COUNT {
-        if i & BIT == 0 && BIT < Lanes::<S>::COUNT {
-            let (upper, lower) = (tile[i], tile[i | BIT]);
-            let raised = Lanes::from_raw(simd, simd.rotate_right_f64s(lower.raw(), BIT));
-            let lowered = Lanes::from_raw(simd, simd.rotate_left_f64s(upper.raw(), BIT));
-            tile[i] = is_clear.select(upper, raised);
-            tile[i | BIT] = is_clear.select(lowered, lower);
         }
     }
 }

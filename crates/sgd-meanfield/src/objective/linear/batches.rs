@@ -18,6 +18,9 @@ use crate::objective::loss::Batch;
 /// their two uses.
 const CACHED: usize = 2048;
 
+/// Up to this length, adding up the lanes is much of the work of a product.
+const SHORT_ROW: usize = 32;
+
 /// The batches of a few paths, one after another.
 pub(super) struct Group<'a> {
     pub paths: Range<usize>,
@@ -85,10 +88,24 @@ impl Linear {
             targets.iter_mut().zip(&**rows).for_each(|(target, &row)| *target = column[row]);
         }
         rows.iter_mut().for_each(|row| *row *= self.stride);
-        for (k, path) in paths.clone().enumerate() {
-            let point = &points[path * self.stride..][..self.stride];
+        let point = |k: usize| &points[(paths.start + k) * self.stride..][..self.stride];
+        // Paths that draw one row each add up the lanes of their products together.
+        let together = if size == 1 && self.stride <= SHORT_ROW { n / 16 * 16 } else { 0 };
+        for first in (0..together).step_by(16) {
+            let mut sums = [Lanes::splat(simd, 0.0); 16];
+            let (rows, points) =
+                (&rows[first..][..16], &points[(paths.start + first) * self.stride..]);
+            for j in (0..self.stride).step_by(Lanes::<S>::COUNT) {
+                for (k, sum) in sums.iter_mut().enumerate() {
+                    let x = Lanes::load(simd, &points[k * self.stride + j..]);
+                    *sum = Lanes::load(simd, &self.features[rows[k] + j..]).mul_add(x, *sum);
+                }
+            }
+            fits[first..][..16].copy_from_slice(&Lanes::sums(sums));
+        }
+        for k in together..paths.len() {
             let (rows, fits) = (&rows[k * size..][..size], &mut fits[k * size..][..size]);
-            products(simd, &self.features, rows, point, fits);
+            products(simd, &self.features, rows, point(k), fits);
         }
         self.link.evaluate(simd, wanted, [fits, targets], workspace, found);
         let (slopes, curvatures) = found.split_at_mut(width);
@@ -107,6 +124,19 @@ impl Linear {
         out: &mut [f64],
     ) {
         let (features, lanes) = (&self.features[..], Lanes::<S>::COUNT);
+        if batch.draws == 1 {
+            let (mut rest, scale) =
+                (&mut out[group.paths.start * self.stride..], scale * batch.weight(0));
+            for (&row, slope) in group.rows.iter().zip(group.slopes) {
+                let vector;
+                (vector, rest) = rest.split_at_mut(self.stride);
+                let row = features[row..][..self.stride].chunks_exact(lanes);
+                for (v, a) in vector.chunks_exact_mut(lanes).zip(row) {
+                    add(simd, Lanes::load(simd, v) * keep, scale * *slope, a).store(v);
+                }
+            }
+            return;
+        }
         for (k, path) in group.paths.enumerate() {
             let vector = &mut out[path * self.stride..][..self.stride];
             let (rows, slopes) = (&group.rows[k * batch.draws..], &group.slopes[k * batch.draws..]);
