@@ -55,6 +55,26 @@ def closed_over():
     return lambda x: [power(x[0], 3)]
 
 
+class Body:
+    def forces(self, x):
+        return np.array([x[0], 1.0])
+
+
+class Arm(Body):
+    def __init__(self):
+        self.stiffness, self.calls = SPARSE, 0
+
+    def forces(self, x):
+        return super().forces(x) * math.cos(x[1])
+
+    def __call__(self, x):
+        self.calls += 1
+        return np.linalg.solve(inertia(x), self.forces(self.stiffness @ x))
+
+
+ARM = Arm()
+
+
 def squarish(x):
     return np.diag(x + 2) + np.outer(x, x)
 
@@ -62,6 +82,9 @@ def squarish(x):
 MODELS = {
     "masks": masked,
     "floats": with_floats,
+    "object": ARM,
+    "method": ARM.forces,
+    "object by name": lambda x: ARM(x) + ARM.forces(x),
     "recursion": closed_over(),
     "arrays of both": lambda x: np.maximum(np.sin(np.array([x[0], 1.0])), 0.1),
     "sparse first": lambda x: [SPARSE @ x, SPARSE.dot(np.sin(x))],
@@ -125,11 +148,14 @@ def test_symbols_agree_with_numbers(name):
     np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
 
 
-class Plant:
-    def __call__(self, x):
-        out = np.zeros(2)
-        out += x
-        return out
+def added_to_floats(x):
+    out = np.arange(2.0)
+    out += x
+    return out
+
+
+def tells_stand_ins_apart(x, known=(math.sin,)):
+    return [math.sin(x[0]), math.sin in known]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +163,8 @@ class Plant:
     [
         (lambda x: x if x[0] > 0 else -x, "branches on a symbol.*covalue.where"),
         (lambda x: [x[int(x[0])], 0], "numerical value"),
-        (Plant(), "zeros_like"),
+        (added_to_floats, "zeros_like"),
+        (tells_stand_ins_apart, "other values on symbols"),
         (lambda x: [x[0]], "length 1, but must return a sequence of length 2"),
         (lambda x: None, "gives None"),
         (lambda x: x * 1j, "real number"),

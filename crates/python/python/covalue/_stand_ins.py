@@ -10,6 +10,7 @@ import copy
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum
 from functools import partial, reduce
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -19,6 +20,7 @@ import numpy as np
 from ._symbol import FUNCTIONS, RULES, Symbol, holds_symbols, matmul, plain, symbolic
 
 _LIBRARIES = {"covalue", "numpy", "scipy", *sys.stdlib_module_names}
+_OF_DATA = ("__getitem__", "__iter__", "__array__", "__bool__", "__add__", "__mul__")
 
 
 def _fillable(original: Any, *args: Any, **options: Any) -> Any:
@@ -116,12 +118,27 @@ def _sparse(matrix: Any) -> Any:
     return twin
 
 
-class _Module:
-    def __init__(self, module: ModuleType) -> None:
-        self.__module = module
+class _Proxy:
+    """A module, or one of the user's objects, whose attributes are stand-ins."""
 
-    def __getattr__(self, name: str) -> Any:
-        return translated(getattr(self.__module, name))
+    def __init__(self, target: Any) -> None:
+        object.__setattr__(self, "target", target)
+
+    def __getattribute__(self, name: str) -> Any:
+        return translated(getattr(object.__getattribute__(self, "target"), name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(object.__getattribute__(self, "target"), name, value)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.__call__(*args, **options)  # The target's, through `__getattribute__`.
+
+
+def _is_model(value: Any) -> bool:
+    """Whether `value` is an object of the user's, and no container, array or constant."""
+    kind = type(value)
+    is_data = isinstance(value, Enum | type) or any(hasattr(kind, name) for name in _OF_DATA)
+    return not is_data and _package(kind.__module__) not in _LIBRARIES
 
 
 class _Globals(dict[str, Any]):
@@ -155,10 +172,10 @@ def translated(value: Any, copies: dict[Any, Any] | None = None) -> Any:
     copies = {} if copies is None else copies
     if value is float:
         return _Float
-    if isinstance(value, ModuleType):
-        return _Module(value)
+    if isinstance(value, ModuleType) or _is_model(value):
+        return _Proxy(value)
     if isinstance(value, MethodType):
-        return MethodType(translated(value.__func__, copies), value.__self__)
+        return MethodType(translated(value.__func__, copies), translated(value.__self__))
     if isinstance(value, partial):
         return partial(translated(value.func, copies), *value.args, **value.keywords)
     if _package(type(value).__module__) == "scipy" and hasattr(value, "tocsr"):

@@ -18,6 +18,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 _FAILURES = (ValueError, TypeError, IndexError, AttributeError)
 
+_PLAIN_NUMPY = "Write it with NumPy's functions and np.zeros_like(x), and draw no random numbers"
+
 # What to do about the errors of NumPy and SciPy that hold these words.
 _ADVICE = {
     "no callable": "Join symbols and numbers with np.hstack or np.stack, not np.array",
@@ -70,8 +72,10 @@ def trace(
             native = record(function)
         except _FAILURES:
             native = None
-        # A function that is written for floats alone may still run with stand-ins.
-        native = native or record(translated(function))
+        if native is None:
+            # A function that is written for floats alone may still run among stand-ins.
+            native = record(translated(function))
+            _compare(function, native, shapes)
     except _FAILURES as error:
         # NumPy wraps what a symbol raises inside it.
         cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
@@ -85,6 +89,21 @@ def trace(
     if shape is not None and _squeezed(found) != _squeezed(shape):
         raise InputError(f"{name} returns {_described(found)}, but must return {_described(shape)}")
     return Traced(native, shapes, found if shape is None else shape)
+
+
+def _compare(function: Callable[..., Any], native: Any, shapes: tuple[Shape, ...]) -> None:
+    """Requires that stand-ins changed nothing at one point, if the function is defined there."""
+    rng = np.random.default_rng(0)
+    point = [rng.uniform(0.1, 0.9, shape) for shape in shapes]
+    found = native.rows(1, [argument.ravel() for argument in point])
+    with np.errstate(all="ignore"):
+        try:
+            expected = _gathered(function(*(each[()] for each in point))).astype(float).ravel()
+        except (ArithmeticError, *_FAILURES):
+            return
+        slack = 1e-5 * abs(expected) + 1e-9 * np.abs(expected).max(initial=0)
+        if found.shape != expected.shape or np.any(abs(found - expected) > slack):
+            raise TraceError(f"gives other values on symbols than on numbers. {_PLAIN_NUMPY}")
 
 
 def check_signature(function: Any, name: str, count: int, hint: str = "") -> None:
