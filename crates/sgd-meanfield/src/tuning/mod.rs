@@ -2,6 +2,7 @@
 
 mod closed_form;
 mod criterion;
+mod judge;
 mod particles;
 mod search;
 
@@ -9,9 +10,10 @@ use core_linalg::{check, random};
 use faer::MatRef;
 
 pub use criterion::Criterion;
+use judge::Judge;
 use particles::Particles;
 pub use particles::Sensitivity;
-use search::Search;
+use search::{Search, retreats};
 
 use crate::ensemble::Chain;
 use crate::{Ensemble, Error, Estimate, Feedback, Rates, Training};
@@ -67,7 +69,8 @@ pub struct Tuned<R> {
     pub evidence: Evidence,
 }
 
-/// Measurements on paths that the search never saw. None of them blew up.
+/// Measurements on paths that the search never saw, which also chose among its few proposals. None
+/// of them blew up.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Evidence {
@@ -89,27 +92,26 @@ impl Tuner {
     /// The best schedule, as one learning rate for each step.
     ///
     /// It is in closed form for a quadratic with one curvature and constant noise. Otherwise it is a
-    /// local optimum on particles, or the best constant rate if that does better on fresh paths.
+    /// local optimum on particles. If that gains nothing clearly on fresh paths, it is the best there
+    /// of some more cautious schedules and the best constant rate.
     pub fn schedule(&self, training: &Training) -> Result<Tuned<Vec<f64>>, Error> {
-        self.tune(training, |search, constant| {
-            let (rates, exact) = self.best_schedule(search, constant)?;
-            let fallback = (!exact).then_some(Rates::Constant(constant));
-            Ok([Some(Rates::Schedule(rates)), fallback].into_iter().flatten().collect())
-        })
+        self.tune(training, |search, judge| self.propose_schedules(search, judge))
     }
 
     /// The best feedback that responds to how far a path is ahead of the mean, and how far from it.
     ///
     /// If the best schedule does better on fresh paths, the feedback is that schedule.
     pub fn feedback(&self, training: &Training) -> Result<Tuned<Feedback>, Error> {
-        self.tune(training, |search, constant| {
-            let (schedule, _) = self.best_schedule(search, constant)?;
-            let mut candidates = vec![Rates::Constant(constant), Rates::Schedule(schedule.clone())];
-            if search.bounds.start() < search.bounds.end() {
-                let family = search.family(&schedule, &self.pilot(training))?;
-                candidates.push(Rates::Feedback(search.feedback(&family, &[1.0])?));
-            }
-            Ok(candidates)
+        self.tune(training, |search, judge| {
+            judge.hear([Rates::Constant(judge.constant_rate)])?;
+            self.propose_schedules(search, judge)?;
+            let Some(best) = judge.best.clone().filter(|_| self.min_rate < self.max_rate) else {
+                return Ok(());
+            };
+            let start = search.family(&Vec::of(best.rates, training)?, &self.pilot(training))?;
+            let found = search.feedback(&start, &[1.0])?;
+            let values = retreats(&found.values, &start.values);
+            judge.hear(values.map(|values| Rates::Feedback(Feedback { values, ..start.clone() })))
         })
     }
 
@@ -117,8 +119,9 @@ impl Tuner {
     /// clipped to the bounds. The gain is negative if the family is worse than a constant.
     pub fn fit(&self, training: &Training, family: &Feedback) -> Result<Tuned<Feedback>, Error> {
         check::length("the family's x", family.dimension(), training.objective.dimension())?;
-        self.tune(training, |search, constant| {
-            Ok(vec![Rates::Feedback(search.clipped(family, constant, &self.pilot(training))?)])
+        self.tune(training, |search, judge| {
+            let fitted = search.clipped(family, judge.constant_rate, &self.pilot(training))?;
+            judge.hear([Rates::Feedback(fitted)])
         })
     }
 
@@ -141,25 +144,25 @@ impl Tuner {
         Ok(training.start.balanced(self.paths.unwrap_or(default)))
     }
 
-    /// The schedule, and whether it is in closed form.
-    fn best_schedule(&self, search: &mut Search, constant: f64) -> Result<(Vec<f64>, bool), Error> {
-        let training = search.particles.training;
+    fn propose_schedules(&self, search: &mut Search, judge: &mut Judge) -> Result<(), Error> {
+        let (training, constant) = (search.particles.training, judge.constant_rate);
         if self.closed_form
             && let Some(rates) = closed_form::schedule(training, self.criterion, &search.bounds)?
         {
-            return Ok((rates, true));
+            return judge.hear([Rates::Schedule(rates)]);
         }
-        match search.bounds.start() < search.bounds.end() {
-            true => Ok((search.schedule(constant)?, false)),
-            false => Ok((vec![constant; training.steps()], true)),
+        judge.hear([Rates::Constant(constant)])?;
+        if self.min_rate < self.max_rate {
+            judge.hear(search.schedules(constant)?.into_iter().map(Rates::Schedule))?;
         }
+        Ok(())
     }
 
-    /// Has `propose` find candidates, given the best constant rate, and keeps the best on fresh paths.
+    /// Has `propose` search for candidates and put them to the judge, and returns the best.
     fn tune<R: Form>(
         &self,
         training: &Training,
-        propose: impl Fn(&mut Search, f64) -> Result<Vec<Rates>, Error>,
+        propose: impl Fn(&mut Search, &mut Judge) -> Result<(), Error>,
     ) -> Result<Tuned<R>, Error> {
         let Self { min_rate, max_rate, criterion, .. } = *self;
         check::positive("max_rate", max_rate)?;
@@ -177,37 +180,10 @@ impl Tuner {
         let (bounds, budget) = (min_rate..=max_rate, self.max_iterations);
         let mut search =
             Search { particles: &particles, bounds, budget, iterations: 0, ran_out: false };
-        // A rate that all the particles survive may still lose one of the more numerous fresh paths.
-        let mut constant_rate = search.constant()?;
-        let baseline = loop {
-            match fresh.shares(&Rates::Constant(constant_rate))? {
-                Some(shares) => break shares,
-                None if constant_rate > min_rate.max(1e-24 * max_rate) => {
-                    constant_rate = min_rate.max(0.7 * constant_rate);
-                }
-                None => return Err(Error::NoStableRate { rate: constant_rate }),
-            }
-        };
-
-        let mut measured = Vec::new();
-        for rates in propose(&mut search, constant_rate)? {
-            let shares = match rates {
-                Rates::Constant(_) => Some(baseline.clone()),
-                _ => fresh.shares(&rates)?,
-            };
-            measured.extend(shares.map(|shares| (Estimate::of(&shares), shares, rates)));
-        }
-        let best = measured.into_iter().min_by(|a, b| a.0.value.total_cmp(&b.0.value));
-        let (criterion, shares, rates) = best.ok_or(Error::Unstable)?;
-        let gains: Vec<f64> = baseline.iter().zip(&shares).map(|(old, new)| old - new).collect();
-        let evidence = Evidence {
-            criterion,
-            constant_rate,
-            constant_criterion: Estimate::of(&baseline),
-            gain: Estimate::of(&gains),
-            paths: shares.len(),
-            iterations: search.iterations,
-        };
+        let mut judge = Judge::new(fresh, search.constant()?, min_rate)?;
+        propose(&mut search, &mut judge)?;
+        let Tuned { rates, evidence } = judge.best.ok_or(Error::Unstable)?;
+        let evidence = Evidence { iterations: search.iterations, ..evidence };
         let rates = R::of(rates, training)?;
         if search.ran_out {
             let last = Box::new(Tuned { rates: rates.into_rates(), evidence });

@@ -67,7 +67,9 @@ impl Search<'_> {
 
     /// The best schedule of the form low + (high − low) exp(−θ²), with θ linear between knots.
     /// That keeps it within bounds, lets it reach the ceiling, and resolves small rates.
-    pub fn schedule(&mut self, constant: f64) -> Result<Vec<f64>, Error> {
+    ///
+    /// It is followed by its retreats to the constant, and by the plain decay that it started from.
+    pub fn schedules(&mut self, constant: f64) -> Result<Vec<Vec<f64>>, Error> {
         let training = self.particles.training;
         let (low, high) = (*self.bounds.start(), *self.bounds.end());
         let range = high - low;
@@ -93,10 +95,10 @@ impl Search<'_> {
             best = better(best, (self.particles.value(&Rates::Schedule(expand(&theta)))?, theta));
         }
         if !best.0.is_finite() {
-            return Ok(vec![constant; training.steps()]);
+            return Ok(Vec::new());
         }
         let theta = self.minimize(
-            best.1,
+            best.1.clone(),
             |theta| Rates::Schedule(expand(theta)),
             |theta, slopes| {
                 let mut gradient = vec![0.0; theta.len()];
@@ -107,7 +109,11 @@ impl Search<'_> {
                 gradient
             },
         )?;
-        Ok(expand(&theta))
+        let [found, flat] =
+            [theta.iter().map(|a| a.abs()).collect(), vec![level.ln().abs().sqrt(); theta.len()]];
+        let decay = Some(best.1).filter(|start| start.first() != start.last());
+        let cautious = retreats(&found, &flat).skip(1).chain(decay);
+        Ok([theta].into_iter().chain(cautious).map(|theta| expand(&theta)).collect())
     }
 
     /// The best parameters of a feedback, from those that it has. Each is measured in its `units`.
@@ -251,6 +257,15 @@ fn effects(family: &Feedback, run: &Paths) -> Result<Vec<f64>, Error> {
         squares.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += slope * slope);
     }
     Ok(squares.iter().map(|sum| (sum / run.last.nrows() as f64).sqrt()).collect())
+}
+
+/// `found`, and then points on the way back to `safe`. An optimum on particles may lean on their luck,
+/// and lose a path or its gain on others.
+pub(super) fn retreats(found: &[f64], safe: &[f64]) -> impl Iterator<Item = Vec<f64>> {
+    let at = move |share: f64| {
+        found.iter().zip(safe).map(|(a, b)| share * a + (1.0 - share) * b).collect()
+    };
+    [1.0, 0.75, 0.5, 0.25].into_iter().map(at)
 }
 
 /// The one of lower value; at a tie, the first.

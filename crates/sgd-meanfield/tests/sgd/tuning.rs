@@ -145,6 +145,23 @@ fn the_stated_gain_is_the_true_one() {
     assert!(loss < 0.4 * best, "{loss} against {best}");
 }
 
+/// The optimum on the particles is at the edge of stability, where a fresh path is lost.
+#[test]
+fn a_loss_that_can_explode_still_gains() {
+    for seed in 0..4 {
+        let (a, y) = regression(100, 3, seed);
+        let count = |i: usize| (0.4 * y[i]).exp().round();
+        let data = Mat::from_fn(100, 4, |i, j| if j < 3 { a[(i, j)] } else { count(i) });
+        let poisson =
+            Function::trace([3, 4], |[x, z]| [dot(x, &z[..3]).exp() - z[3] * dot(x, &z[..3])]);
+        let objective = Objective::over_rows(&poisson.unwrap(), data.as_ref()).unwrap();
+        let training = Training::sgd(&objective.with_batch_size(4).unwrap(), [0.0; 3], 60).unwrap();
+        let tuner = Tuner { paths: Some(128), ..Tuner::default() };
+        let gain = tuner.schedule(&training).unwrap().evidence.gain;
+        assert!(gain.value > 2.0 * gain.standard_error, "{gain:?}");
+    }
+}
+
 #[test]
 fn running_out_of_iterations_is_an_error_that_holds_the_rates() {
     let training = Training::sgd(&objective(1, 0), [0.0; 2], 50).unwrap();

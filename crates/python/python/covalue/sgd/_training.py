@@ -141,8 +141,9 @@ class Training(Wrapper):
         """The rates that minimise loss_weight E f(X) + variance_weight E |X - E X|**2 at the end.
 
         They are in closed form for a quadratic with one curvature and constant noise, unless
-        `closed_form` is false. Otherwise they are a local optimum on particles, or the best
-        constant rate if that does better on fresh paths.
+        `closed_form` is false. Otherwise they are a local optimum on particles. If that gains
+        nothing clearly on fresh paths, they are the best there of some more cautious schedules and
+        the best constant rate.
 
         Args:
             max_rate: The ceiling on the rates, as `min_rate` is their floor. It may be unstable.

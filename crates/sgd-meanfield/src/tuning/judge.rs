@@ -1,0 +1,61 @@
+//! Compares candidates with the best constant rate, on paths that the search never saw.
+
+use super::particles::Particles;
+use super::{Evidence, Tuned};
+use crate::{Error, Estimate, Rates};
+
+/// A gain of this many standard errors is beyond doubt.
+const CLEAR: f64 = 3.0;
+
+pub(super) struct Judge<'a> {
+    fresh: Particles<'a>,
+    pub constant_rate: f64,
+    /// Each path's share of the criterion under that rate.
+    baseline: Vec<f64>,
+    pub best: Option<Tuned<Rates>>,
+}
+
+impl<'a> Judge<'a> {
+    /// A rate that all the particles survive may still lose one of the more numerous fresh paths, so
+    /// `constant_rate` is lowered until none is lost.
+    pub fn new(fresh: Particles<'a>, mut constant_rate: f64, floor: f64) -> Result<Self, Error> {
+        let lowest = floor.max(1e-24 * constant_rate);
+        loop {
+            match fresh.shares(&Rates::Constant(constant_rate))? {
+                Some(baseline) => return Ok(Self { fresh, constant_rate, baseline, best: None }),
+                None if constant_rate > lowest => constant_rate = floor.max(0.7 * constant_rate),
+                None => return Err(Error::NoStableRate { rate: constant_rate }),
+            }
+        }
+    }
+
+    /// Measures `candidates` in turn until one gains clearly, and keeps the best so far.
+    pub fn hear(&mut self, candidates: impl IntoIterator<Item = Rates>) -> Result<(), Error> {
+        for rates in candidates {
+            let shares = match rates {
+                Rates::Constant(_) => Some(self.baseline.clone()),
+                _ => self.fresh.shares(&rates)?,
+            };
+            let Some(shares) = shares else { continue };
+            let gains: Vec<f64> =
+                self.baseline.iter().zip(&shares).map(|(old, new)| old - new).collect();
+            let (criterion, gain) = (Estimate::of(&shares), Estimate::of(&gains));
+            if self.best.as_ref().is_none_or(|best| criterion.value < best.evidence.criterion.value)
+            {
+                let evidence = Evidence {
+                    criterion,
+                    constant_rate: self.constant_rate,
+                    constant_criterion: Estimate::of(&self.baseline),
+                    gain,
+                    paths: shares.len(),
+                    iterations: 0,
+                };
+                self.best = Some(Tuned { rates, evidence });
+            }
+            if gain.value > CLEAR * gain.standard_error {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
