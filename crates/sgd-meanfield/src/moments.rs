@@ -124,7 +124,8 @@ impl Equations<'_> {
 impl Training {
     /// The exact moments under constant or scheduled `rates`, at the start and `records` later steps.
     ///
-    /// The loss must be quadratic in x: least squares, [`Objective::quadratic`], or traced as such.
+    /// The loss must be quadratic in x: least squares, [`quadratic`](crate::Objective::quadratic),
+    /// or traced as such.
     pub fn moments(&self, rates: &Rates, records: usize) -> Result<Moments, Error> {
         let d = self.objective.dimension();
         rates.check(d, self.steps())?;
