@@ -47,6 +47,17 @@ pub fn instruction_set() -> Arch {
     *CHOSEN
 }
 
+/// Starts to bring `values[index]` into the cache. Any `index` is harmless.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+        let address = values.as_ptr().wrapping_add(index).cast();
+        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address);
+    }
+}
+
 /// Runs `job` with the instructions of `simd`. The bound makes a closure written in the call a
 /// plain `FnOnce`; any other kind is called through a shim that stays out of line.
 #[doc(hidden)]
