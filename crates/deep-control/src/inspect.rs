@@ -1,7 +1,7 @@
 //! A network seen as the solution of a control problem.
 
 use core_linalg::simd::{Aligned, dot};
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use crate::engine::{Evaluator, Trajectory};
 use crate::problem::{all_finite, finite};
@@ -39,7 +39,7 @@ impl Problem<'_> {
     /// The states, costates and Hamiltonian of `network` at each layer.
     pub fn inspect(&self, network: &Network) -> Result<Inspection, Error> {
         let evaluator = Evaluator::new(self, network)?;
-        let path = Trajectory::new(&evaluator, network.parameters())?;
+        let path = Trajectory::new(&evaluator, network.parameters().to_vec())?;
         let objective = finite("the objective", path.value)?;
         if !path.costates.iter().all(|costate| all_finite(costate)) || !all_finite(&path.gradient) {
             return Err(Error::NotFinite { what: "the adjoint".into() });
@@ -59,6 +59,9 @@ impl Problem<'_> {
             let sharers = if layer.varies() { 1 } else { layer.stage.layers() };
             residuals.push(dot(gradient, gradient).sqrt() / (layer.duration() * sharers as f64));
         }
+        if !all_finite(&hamiltonians) || !all_finite(&residuals) {
+            return Err(Error::NotFinite { what: "a Hamiltonian".into() });
+        }
         let (count, n) = (self.samples(), path.shares.len());
         let matrices = |blocks: &[Aligned], factor: f64| {
             let matrix = |block: &Aligned| {
@@ -69,15 +72,5 @@ impl Problem<'_> {
         let (states, costates) =
             (matrices(&path.states, 1.0), matrices(&path.costates, count as f64));
         Ok(Inspection { objective, states, costates, hamiltonians, residuals })
-    }
-}
-
-impl Network {
-    /// The state of each row of `x` before each layer and after the last, in the network's units.
-    pub fn states(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
-        // The states do not depend on the targets.
-        let offset = self.output_scaling().offset();
-        let targets = MatRef::from_repeated_row(faer::RowRef::from_slice(offset), x.nrows());
-        Ok(Problem::new(x, targets)?.inspect(self)?.states)
     }
 }

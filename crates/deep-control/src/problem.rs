@@ -17,8 +17,9 @@ use crate::{Architecture, Error, Loss, Network, Objective};
 pub struct Problem<'a> {
     pub(crate) x: Cow<'a, [f64]>,
     pub(crate) y: Cow<'a, [f64]>,
-    /// The weight of each sample. Their mean is one.
+    /// The weight of each sample, times a power of two that brings the largest near one.
     pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) mean_weight: f64,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     pub(crate) objective: Objective,
@@ -29,33 +30,36 @@ pub struct Problem<'a> {
 impl<'a> Problem<'a> {
     /// Least squares, with a sample in each row of `x` and its target in the same row of `y`.
     pub fn new(x: MatRef<'a, f64>, y: MatRef<'a, f64>) -> Result<Self, Error> {
-        check::not_empty("x", x.nrows() * x.ncols())?;
-        check::not_empty("y", y.nrows() * y.ncols())?;
+        check::not_empty("x", x.nrows().min(x.ncols()))?;
+        check::not_empty("y", y.nrows().min(y.ncols()))?;
         check::shape("y", y, x.nrows(), y.ncols())?;
         let (inputs, outputs) = (x.ncols(), y.ncols());
-        let (x, y) = (finite_rows("x", x, inputs)?, finite_rows("y", y, outputs)?);
-        Ok(Self {
-            x,
-            y,
-            inputs,
-            outputs,
-            objective: Objective::default(),
-            running_cost: None,
-            weights: None,
-        })
+        let (x, y) = (finite_rows("x", x)?, finite_rows("y", y)?);
+        Ok(Self::of_rows(x, inputs, y, outputs))
+    }
+
+    /// Least squares on rows that are known to be good.
+    pub(crate) fn of_rows(
+        x: Cow<'a, [f64]>,
+        inputs: usize,
+        y: Cow<'a, [f64]>,
+        outputs: usize,
+    ) -> Self {
+        let (objective, running_cost) = (Objective::default(), None);
+        Self { x, y, weights: None, mean_weight: 1.0, inputs, outputs, objective, running_cost }
     }
 
     /// The cross-entropy, with a class for each row of `x`. Classes count from zero.
     pub fn classification(x: MatRef<'a, f64>, classes: &[usize]) -> Result<Self, Error> {
-        check::not_empty("x", x.nrows() * x.ncols())?;
+        check::not_empty("x", x.nrows().min(x.ncols()))?;
         check::length("classes", classes.len(), x.nrows())?;
         let outputs = classes.iter().fold(2, |most, class| class.saturating_add(1).max(most));
         check::memory("a column for each class", 8.0 * outputs as f64 * classes.len() as f64)?;
         let mut y = vec![0.0; outputs * classes.len()];
         y.chunks_exact_mut(outputs).zip(classes).for_each(|(row, &class)| row[class] = 1.0);
         let objective = Objective { loss: Loss::CrossEntropy, ..Objective::default() };
-        let (inputs, x) = (x.ncols(), finite_rows("x", x, x.ncols())?);
-        Ok(Self { x, y: y.into(), inputs, outputs, objective, running_cost: None, weights: None })
+        let (inputs, x) = (x.ncols(), finite_rows("x", x)?);
+        Ok(Self { objective, ..Self::of_rows(x, inputs, y.into(), outputs) })
     }
 
     /// The same data under another objective.
@@ -79,9 +83,12 @@ impl<'a> Problem<'a> {
         }
         let largest = weights.iter().copied().fold(0.0, f64::max);
         check::positive("the largest of weights", largest)?;
-        let ratios = weights.iter().map(|weight| weight / largest);
-        let mean = ratios.clone().sum::<f64>() / weights.len() as f64;
-        Ok(Self { weights: Some(ratios.map(|ratio| ratio / mean).collect()), ..self })
+        // This scaling is exact, so whole weights stay the same as copies to the last bit.
+        let unit =
+            f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE);
+        let weights: Vec<f64> = weights.iter().map(|weight| weight / unit).collect();
+        let mean_weight = weights.iter().sum::<f64>() / weights.len() as f64;
+        Ok(Self { weights: Some(weights), mean_weight, ..self })
     }
 
     /// The problem without its samples of weight zero, which must not fill a batch or a fold.
@@ -89,12 +96,31 @@ impl<'a> Problem<'a> {
         let Some(weights) = self.weights.as_ref().filter(|weights| weights.contains(&0.0)) else {
             return Ok(Cow::Borrowed(self));
         };
-        let kept = |values: &[f64]| -> Vec<f64> {
-            let rows = values.chunks_exact(values.len() / weights.len()).zip(weights);
-            rows.filter(|(_, weight)| **weight > 0.0).flat_map(|(row, _)| row).copied().collect()
-        };
-        let rest = Self { x: kept(&self.x).into(), y: kept(&self.y).into(), ..self.clone() };
-        rest.with_weights(&kept(weights)).map(Cow::Owned)
+        let kept: Vec<_> = weights.iter().copied().enumerate().filter(|row| row.1 > 0.0).collect();
+        self.select(&kept).map(Cow::Owned)
+    }
+
+    /// The problem on the `chosen` samples, each of which comes with its weight.
+    pub(crate) fn select(&self, chosen: &[(usize, f64)]) -> Result<Problem<'static>, Error> {
+        let (samples, weights): (Vec<_>, Vec<_>) = chosen.iter().copied().unzip();
+        check::memory("a copy of the data", 8.0 * (self.x.len() + self.y.len()) as f64)?;
+        let x = samples.iter().flat_map(|&sample| self.input(sample)).copied().collect();
+        let y = samples.iter().flat_map(|&sample| self.target(sample)).copied().collect();
+        let (objective, running_cost) = (self.objective.clone(), self.running_cost.clone());
+        let data = Problem::of_rows(x, self.inputs, y, self.outputs);
+        Problem { objective, running_cost, ..data }.with_weights(&weights)
+    }
+
+    pub(crate) fn input(&self, sample: usize) -> &[f64] {
+        &self.x[sample * self.inputs..][..self.inputs]
+    }
+
+    pub(crate) fn target(&self, sample: usize) -> &[f64] {
+        &self.y[sample * self.outputs..][..self.outputs]
+    }
+
+    pub(crate) fn weight(&self, sample: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[sample])
     }
 
     /// The objective.
@@ -189,14 +215,21 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// The entries of a matrix with `width` columns, row by row, once they are known to be finite.
-pub(crate) fn finite_rows<'a>(
+/// The entries of a matrix with `width` columns, row by row.
+pub(crate) fn rows<'a>(
     name: &str,
     a: MatRef<'a, f64>,
     width: usize,
 ) -> Result<Cow<'a, [f64]>, InputError> {
     check::shape(name, a, a.nrows(), width)?;
-    let rows = dense::row_major(a);
+    if a.col_stride() != 1 || a.row_stride() != width as isize {
+        check::memory(name, 8.0 * a.nrows() as f64 * width as f64)?;
+    }
+    Ok(dense::row_major(a))
+}
+
+fn finite_rows<'a>(name: &str, a: MatRef<'a, f64>) -> Result<Cow<'a, [f64]>, InputError> {
+    let rows = rows(name, a, a.ncols())?;
     if !all_finite(&rows) {
         check::finite(name, a)?;
     }

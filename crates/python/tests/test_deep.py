@@ -183,3 +183,13 @@ def test_a_stiff_equation_gets_the_steps_that_it_needs():
     y = np.c_[np.full(8, 1 - lag), x[:, 1] + 2 * (0.5 - lag + lag * (x[:, 0] + lag))]
     fit = train([Equation(relax, guess=[200, 1])], x, y)
     assert_allclose(fit.network.parameters, [500, 2], rtol=1e-4)
+
+
+def test_plain_descent_and_the_nearest_label():
+    x, y = np.linspace(-1, 1, 8), np.repeat([5.0, 2.0], 4)
+    line = Network(1, [Dense(1)])
+    expected = line.parameters - 0.1 * line.value_and_gradient(x, y)[1]
+    assert_allclose(line.descend(x, y, rate=0.1).parameters, expected)
+    fitted = line.descend(x, y, rate=0.02, steps=2000, stochastic=True)
+    assert_array_equal(fitted.classify(x, [5, 2]), y)
+    assert [state.shape for state in fitted.states(np.empty((0, 1)))] == [(0, 1), (0, 1)]

@@ -87,3 +87,16 @@ def test_a_failed_fit_loses_nothing():
     with pytest.raises(cv.InputError, match="epochs"):
         model.set_params(epochs=0).fit(x, y)
     assert_array_equal(model.predict(x), before)
+
+
+@pytest.mark.parametrize("optimizer", ["lbfgs", "adam"])
+def test_sample_weights_tilt_the_fit(optimizer):
+    x = np.repeat(np.linspace(0, 1, 150), 2)[:, None]
+    y, weights = np.tile([0.0, 1.0], 150), np.tile([1.0, 3.0], 150)
+    model = NetworkRegressor(optimizer=optimizer, epochs=50).fit(x, y, sample_weight=weights)
+    assert_allclose(model.predict(x), 0.75, atol=0.03)
+
+
+def test_a_weak_signal_in_many_columns_is_not_decayed_away():
+    x, y = datasets.make_classification(1400, 100, n_informative=15, random_state=0)
+    assert NetworkClassifier().fit(x[:400], y[:400]).score(x[400:], y[400:]) > 0.7

@@ -1,44 +1,13 @@
 //! The forward and the adjoint pass over one block of samples.
 
+use core_linalg::progress::{self, Cancelled};
+
 use super::memory::take;
+use super::samples::{Samples, fill_shares, gather};
 use super::step::{Gradient, Step, scratch_rows};
-use super::{Number, loss};
+use super::{Number, UNNOTICED, loss};
 use crate::model::Layer;
-use crate::{Network, Problem, Scaling};
-
-/// Some of a problem's samples.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Samples<'a> {
-    /// From the first number up to the second.
-    Range(usize, usize),
-    Listed(&'a [usize]),
-}
-
-impl Samples<'_> {
-    pub fn len(self) -> usize {
-        match self {
-            Self::Range(start, end) => end - start,
-            Self::Listed(list) => list.len(),
-        }
-    }
-
-    pub fn get(self, place: usize) -> usize {
-        match self {
-            Self::Range(start, _) => start + place,
-            Self::Listed(list) => list[place],
-        }
-    }
-
-    /// One of `parts` nearly equal parts, which start at multiples of `line`.
-    pub fn part(self, index: usize, parts: usize, line: usize) -> Self {
-        let edge =
-            |index: usize| (self.len().div_ceil(line) * index / parts * line).min(self.len());
-        match self {
-            Self::Range(start, _) => Self::Range(start + edge(index), start + edge(index + 1)),
-            Self::Listed(list) => Self::Listed(&list[edge(index)..edge(index + 1)]),
-        }
-    }
-}
+use crate::{Network, Problem};
 
 /// A network's layers and units, with the room that they take per sample.
 #[derive(Clone)]
@@ -81,6 +50,24 @@ impl<'a> Plan<'a> {
         self.tape_rows + self.scratch_rows + 2 * self.widest + 1
     }
 
+    /// The samples in a block of `rows` rows: few enough for it to stay in the second-level cache,
+    /// and enough to pay for fetching the weights.
+    pub fn block_size<T: Number>(&self, rows: usize) -> usize {
+        const CACHE_LINES: usize = 8192;
+        const MOST_LINES: usize = 1 << 22;
+        let fewest = if self.widest > 256 { 8 } else { 16 };
+        let lines = (CACHE_LINES / rows).min(512 / self.widest).clamp(fewest, 64);
+        lines.min(MOST_LINES / rows).max(1) * T::LINE
+    }
+
+    /// Reports layer `k`, if a block of `n` samples takes long enough to notice.
+    pub fn pace(&self, k: usize, n: usize) -> Result<(), Cancelled> {
+        if self.cost * (n as f64) < UNNOTICED {
+            return Ok(());
+        }
+        progress::report("layers", k, Some(self.layers.len()))
+    }
+
     /// The cost of `samples`, each of which counts for `share` times its weight.
     pub fn sweep<T: Number>(
         &self,
@@ -89,7 +76,7 @@ impl<'a> Plan<'a> {
         (samples, share): (Samples, f64),
         mut space: &mut [T],
         mut adjoint: Option<Adjoint<T>>,
-    ) -> f64 {
+    ) -> Result<f64, Cancelled> {
         let n = samples.len().next_multiple_of(T::LINE);
         let [tape, scratch, costate, targets, shares] =
             [self.tape_rows, self.scratch_rows, self.widest, problem.outputs, 1]
@@ -101,7 +88,8 @@ impl<'a> Plan<'a> {
         let step = |layer| Step { layer, theta: &parameters[layer.parameters.clone()], n, used };
 
         let mut at = 0;
-        for layer in &self.layers {
+        for (k, layer) in self.layers.iter().enumerate() {
+            self.pace(k, n)?;
             step(layer).forward(&mut tape[at..], scratch);
             at += layer.tape_rows() * n;
         }
@@ -114,7 +102,8 @@ impl<'a> Plan<'a> {
             witness.iter_mut().for_each(|see| see(state, &costate[..state.len()]))
         };
         show(&tape[at..], costate);
-        for layer in self.layers.iter().rev() {
+        for (done, layer) in self.layers.iter().rev().enumerate() {
+            self.pace(done, n)?;
             at -= layer.tape_rows() * n;
             if let Some(Adjoint { gradient, overwrite, .. }) = &mut adjoint {
                 let stale = *overwrite && (layer.varies() || layer.ends_stage());
@@ -126,82 +115,6 @@ impl<'a> Plan<'a> {
             cost += loss::running(problem, layer, [state, targets, shares], costate);
             show(state, costate);
         }
-        cost
-    }
-
-    /// The rows of space that [`Self::predict`] needs: it keeps one layer's tape at a time.
-    pub fn prediction_rows(&self) -> usize {
-        self.scratch_rows
-            + self.layers.iter().map(|layer| layer.tape_rows() + layer.outputs).fold(0, usize::max)
-    }
-
-    /// Writes the output for each row of `x` to the same row of `outputs`.
-    pub fn predict<T: Number>(
-        &self,
-        parameters: &[T],
-        x: &[f64],
-        mut space: &mut [T],
-        outputs: &mut [f64],
-    ) {
-        let units = &self.network.output_scaling;
-        let count = outputs.len() / units.offset().len();
-        let n = count.next_multiple_of(T::LINE);
-        let scratch = take(&mut space, self.scratch_rows * n);
-        gather(x, &self.network.input_scaling, Samples::Range(0, count), n, space);
-        for layer in &self.layers {
-            let theta = &parameters[layer.parameters.clone()];
-            Step { layer, theta, n, used: count }.forward(space, scratch);
-            space.copy_within(layer.tape_rows() * n..(layer.tape_rows() + layer.outputs) * n, 0);
-        }
-        for (s, row) in outputs.chunks_exact_mut(units.offset().len()).enumerate() {
-            for (j, output) in row.iter_mut().enumerate() {
-                *output = units.offset()[j] + units.spread()[j] * space[j * n + s].to_f64();
-            }
-        }
-    }
-}
-
-/// Writes `share` times each sample's weight to its lane, and zero to the spare lanes.
-pub(super) fn fill_shares<T: Number>(
-    problem: &Problem,
-    samples: Samples,
-    share: f64,
-    lanes: &mut [T],
-) {
-    let (used, spare) = lanes.split_at_mut(samples.len());
-    match &problem.weights {
-        None => used.fill(T::of(share)),
-        Some(weights) => {
-            for (place, lane) in used.iter_mut().enumerate() {
-                *lane = T::of(share * weights[samples.get(place)]);
-            }
-        }
-    }
-    spare.fill(T::ZERO);
-}
-
-/// Copies some of `rows` to a block, in the network's units. The last sample fills any spare lanes,
-/// so that they stay finite whenever it does.
-pub(super) fn gather<T: Number>(
-    rows: &[f64],
-    units: &Scaling,
-    samples: Samples,
-    n: usize,
-    block: &mut [T],
-) {
-    let (offset, inverse) = (units.offset(), units.inverse());
-    let (width, last) = (offset.len(), samples.len() - 1);
-    for first in (0..n).step_by(8) {
-        let mut lines: [&[f64]; 8] = [&[]; 8];
-        for (lane, line) in lines.iter_mut().enumerate() {
-            *line = &rows[samples.get(last.min(first + lane)) * width..][..width];
-        }
-        for (j, (offset, inverse)) in offset.iter().zip(inverse).enumerate() {
-            let mut column = [T::ZERO; 8];
-            for lane in 0..8 {
-                column[lane] = T::of((lines[lane][j] - offset) * inverse);
-            }
-            block[j * n + first..][..8].copy_from_slice(&column);
-        }
+        Ok(cost)
     }
 }

@@ -5,13 +5,14 @@
 
 use std::sync::OnceLock;
 
+use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::dispatch;
-use core_linalg::{check, parallel};
 
-use super::block::{Adjoint, Plan, Samples};
+use super::block::{Adjoint, Plan};
 use super::memory::with_scratch;
-use super::{AWAKE, Number};
+use super::samples::Samples;
+use super::{AWAKE, Number, UNNOTICED};
 use crate::model::Layer;
 use crate::objective::Penalty;
 use crate::{Error, Network, Precision, Problem};
@@ -19,9 +20,6 @@ use crate::{Error, Network, Precision, Problem};
 /// The most shards of a batch, and the most numbers in their gradients together.
 const SHARDS: usize = 32;
 const SHARD_GRADIENTS: usize = 1 << 23;
-
-/// Work shorter than this many nanoseconds reports no progress of its own.
-const UNNOTICED: f64 = 1e8;
 
 /// Parameters, and a place for their copy in single precision.
 #[derive(Clone, Copy)]
@@ -31,7 +29,7 @@ pub(crate) struct Weights<'a> {
 }
 
 impl<'a> Weights<'a> {
-    fn single(self) -> &'a [f32] {
+    pub(super) fn single(self) -> &'a [f32] {
         self.rounded.get_or_init(|| self.exact.iter().map(|&weight| weight as f32).collect())
     }
 }
@@ -41,13 +39,15 @@ impl<'a> Weights<'a> {
 pub(crate) struct Evaluator<'a> {
     pub problem: &'a Problem<'a>,
     pub penalty: Penalty,
+    pub precision: Precision,
     pub(super) plan: Plan<'a>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(problem: &'a Problem<'a>, network: &'a Network) -> Result<Self, Error> {
         problem.check(network.architecture())?;
-        Ok(Self { problem, penalty: problem.penalty(), plan: Plan::new(network) })
+        let precision = network.architecture().precision();
+        Ok(Self { problem, penalty: problem.penalty(), precision, plan: Plan::new(network) })
     }
 
     pub fn network(&self) -> &'a Network {
@@ -80,7 +80,7 @@ impl<'a> Evaluator<'a> {
         samples: Samples,
         mut gradient: Option<&mut [f64]>,
     ) -> Result<f64, Cancelled> {
-        let cost = match self.network().architecture().precision() {
+        let cost = match self.precision {
             Precision::Double => self.mean(weights.exact, samples, gradient.as_deref_mut()),
             Precision::Single => self.mean(weights.single(), samples, gradient.as_deref_mut()),
         };
@@ -108,30 +108,14 @@ impl<'a> Evaluator<'a> {
             let items = places.zip(&mut costs).enumerate();
             parallel::try_for_each(items, AWAKE * work, |(index, (place, cost))| {
                 let shard = samples.part(index, shards, T::LINE);
-                let blocks = shard.len().div_ceil(block_size::<T>(plan, plan.rows()));
-                let n = shard.len().div_ceil(blocks).next_multiple_of(T::LINE);
-                with_scratch(plan.rows() * n, |space| {
-                    for block in 0..blocks {
-                        if work > UNNOTICED {
-                            progress::report(
-                                "samples",
-                                index * count / shards + block * n,
-                                Some(count),
-                            )?;
+                *cost =
+                    self.sweep(parameters, shard, count, &mut place[..len], |done| match work {
+                        ..UNNOTICED => Ok(()),
+                        _ => {
+                            progress::report("samples", index * count / shards + done, Some(count))
                         }
-                        let adjoint =
-                            Adjoint { gradient: place, overwrite: block == 0, witness: None };
-                        let block = (shard.part(block, blocks, T::LINE), 1.0 / count as f64);
-                        *cost += plan.sweep(
-                            self.problem,
-                            parameters,
-                            block,
-                            space,
-                            (len > 0).then_some(adjoint),
-                        );
-                    }
-                    Ok(())
-                })
+                    })?;
+                Ok(())
             })?;
             if let Some(gradient) = gradient.filter(|_| !partials.is_empty()) {
                 add_up(partials, stride, !direct, gradient);
@@ -140,10 +124,37 @@ impl<'a> Evaluator<'a> {
         })
     }
 
+    /// A shard's part of the mean over `count` samples. That of the gradient overwrites `gradient`,
+    /// unless it is empty.
+    fn sweep<T: Number>(
+        &self,
+        parameters: &[T],
+        shard: Samples,
+        count: usize,
+        gradient: &mut [T],
+        report: impl Fn(usize) -> Result<(), Cancelled>,
+    ) -> Result<f64, Cancelled> {
+        let (plan, wanted) = (&self.plan, !gradient.is_empty());
+        let blocks = shard.len().div_ceil(plan.block_size::<T>(plan.rows()));
+        let n = shard.len().div_ceil(blocks).next_multiple_of(T::LINE);
+        with_scratch(plan.rows() * n, |space| {
+            (0..blocks).try_fold(0.0, |cost, block| {
+                report(block * n)?;
+                let adjoint = Adjoint { gradient, overwrite: block == 0, witness: None };
+                let samples = (shard.part(block, blocks, T::LINE), 1.0 / count as f64);
+                let adjoint = wanted.then_some(adjoint);
+                Ok(cost + plan.sweep(self.problem, parameters, samples, space, adjoint)?)
+            })
+        })
+    }
+
     /// Each shard pays for a gradient of its own, so it must have samples and work enough.
     fn shards(&self, count: usize, work: f64) -> usize {
         let room = SHARD_GRADIENTS / self.network().parameters().len().max(1);
-        let by_samples = if count >= 48 && room >= 4 { (count / 64).max(2) } else { count / 64 };
+        // A gradient that does not fit the cache needs more samples to pay for it.
+        let each = if room < 32 { 128 } else { 64 };
+        let by_samples =
+            if count >= 48 && room >= 4 { (count / each).max(2) } else { count / each };
         let shards = by_samples.min((work / 25e3) as usize).min(room.max(2)).clamp(1, SHARDS);
         1 << shards.ilog2()
     }
@@ -165,35 +176,4 @@ fn add_up<T: Number>(partials: &[T], stride: usize, overwrite: bool, gradient: &
             ));
         }
     });
-}
-
-/// The samples in a block: few enough for its tape to stay in the second-level cache, and enough to
-/// pay for summing the gradient across lanes.
-fn block_size<T: Number>(plan: &Plan, rows: usize) -> usize {
-    const CACHE_LINES: usize = 8192;
-    const MOST_LINES: usize = 1 << 22;
-    let lines = (CACHE_LINES / rows).min(512 / plan.widest).clamp(16, 64);
-    lines.min(MOST_LINES / rows).max(1) * T::LINE
-}
-
-/// The network's outputs for the rows of `x`, row by row.
-pub(crate) fn predict(network: &Network, x: &[f64]) -> Result<Vec<f64>, Error> {
-    fn run<T: Number>(plan: &Plan, parameters: &[T], x: &[f64]) -> Result<Vec<f64>, Error> {
-        let architecture = plan.network.architecture();
-        let (inputs, width) = (architecture.inputs(), architecture.outputs());
-        let (count, rows) = (x.len() / inputs, plan.prediction_rows());
-        check::memory("the outputs", 16.0 * count as f64 * width as f64)?;
-        let mut outputs = vec![0.0; count * width];
-        let n = block_size::<T>(plan, rows).min(count.max(1).next_multiple_of(T::LINE));
-        let blocks = x.chunks(n * inputs).zip(outputs.chunks_mut(n * width)).enumerate();
-        parallel::try_for_each(blocks, plan.cost * count as f64 / 2.0, |(index, (x, outputs))| {
-            with_scratch(rows * n, |space| plan.predict(parameters, x, space, outputs));
-            progress::report("samples", index * n, Some(count))
-        })?;
-        Ok(outputs)
-    }
-    match network.architecture().precision() {
-        Precision::Double => run(&Plan::new(network), network.parameters(), x),
-        Precision::Single => run(&Plan::new(network), network.weights().single(), x),
-    }
 }

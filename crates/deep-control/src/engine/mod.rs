@@ -10,13 +10,16 @@ mod evaluator;
 mod loss;
 mod memory;
 mod pointwise;
+mod prediction;
 mod product;
+mod samples;
 mod step;
 mod tiles;
 mod trajectory;
 
-pub(crate) use block::Samples;
-pub(crate) use evaluator::{Evaluator, Weights, predict};
+pub(crate) use evaluator::{Evaluator, Weights};
+pub(crate) use prediction::{predict, states};
+pub(crate) use samples::Samples;
 pub(crate) use trajectory::{Probe, Trajectory};
 
 use core_linalg::simd;
@@ -24,6 +27,9 @@ use core_linalg::simd;
 /// Gradients come one after another and find the threads awake, so sharing work pays this much
 /// sooner than it usually does.
 const AWAKE: f64 = 2.0;
+
+/// Work shorter than this many nanoseconds reports no progress of its own.
+const UNNOTICED: f64 = 3e7;
 
 /// `f64` or `f32`.
 trait Number: simd::Real {

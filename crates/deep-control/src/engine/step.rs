@@ -78,13 +78,7 @@ impl<T: Number> Step<'_, T> {
                     gradient,
                 );
                 if needed {
-                    product::transposed(
-                        self.weights(),
-                        delta,
-                        [self.n, self.used],
-                        Start::Zero,
-                        costate,
-                    );
+                    self.pull_back(delta, Start::Zero, costate);
                 }
             }
             Stage::Resize { .. } => costate[self.kept()..input.len()].fill(T::ZERO),
@@ -165,13 +159,7 @@ impl<T: Number> Step<'_, T> {
                         gradient,
                     );
                     let start = if i == 0 { Start::Output } else { Start::Zero };
-                    product::transposed(
-                        self.weights(),
-                        delta,
-                        [self.n, self.used],
-                        start,
-                        of_point.unwrap_or(costate),
-                    );
+                    self.pull_back(delta, start, of_point.unwrap_or(costate));
                 }
                 Field::Custom(dynamics) => {
                     combine(delta, [from_result, from_next.unwrap_or((0.0, costate))]);
@@ -214,7 +202,7 @@ impl<T: Number> Step<'_, T> {
         advance: Option<Advance<T>>,
     ) {
         let bias = &self.theta[self.layer.outputs * self.layer.inputs..];
-        product::affine(self.weights(), bias, input, self.n, output);
+        product::affine(self.weights(), bias, self.block(input), self.used, output);
         if activation != Activation::Identity || advance.is_some() {
             activate(activation, output, advance);
         }
@@ -237,15 +225,21 @@ impl<T: Number> Step<'_, T> {
             in_bias.fill(T::ZERO);
         }
         deactivate(activation, output, costate, delta, in_bias);
-        product::outer(delta, input, [self.n, self.used], stale, in_weights);
+        let start = if stale { Start::Zero } else { Start::Output };
+        product::outer(self.block(delta), self.block(input), self.used, start, in_weights);
+    }
+
+    /// Turns `delta`, the costate of `W input + b`, into that of the input.
+    fn pull_back(&self, delta: &[T], start: Start<T>, costate: &mut [T]) {
+        product::transposed(self.weights(), self.block(delta), self.used, start, costate);
     }
 
     fn weights(&self) -> Matrix<'_, T> {
-        Matrix {
-            entries: &self.theta[..self.layer.outputs * self.layer.inputs],
-            rows: self.layer.outputs,
-            columns: self.layer.inputs,
-        }
+        Matrix::new(self.theta, self.layer.outputs, self.layer.inputs)
+    }
+
+    fn block<'b>(&self, entries: &'b [T]) -> Matrix<'b, T> {
+        Matrix::new(entries, entries.len() / self.n, self.n)
     }
 
     /// The entries that a change of width passes on.

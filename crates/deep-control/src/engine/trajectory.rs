@@ -2,19 +2,24 @@
 //! that work with the maximum principle. These are in `f64` whatever the network's precision.
 
 use core_linalg::check;
-use core_linalg::simd::Aligned;
+use core_linalg::simd::{Aligned, axpy};
 
-use super::block::{Adjoint, fill_shares, gather};
+use super::block::Adjoint;
 use super::memory::with_scratch;
+use super::samples::{fill_shares, gather};
 use super::step::{Gradient, Step, scratch_rows};
 use super::{Evaluator, Number, loss};
 use crate::Error;
 use crate::model::Layer;
+use crate::problem::all_finite;
 
 /// The solution of the state and adjoint equations (the survey's 3.11) for given controls.
 pub(crate) struct Trajectory {
+    pub parameters: Vec<f64>,
     pub value: f64,
     pub gradient: Vec<f64>,
+    /// The penalty's part of the gradient.
+    pub pull: Vec<f64>,
     /// A block of all samples before each layer, and after the last.
     pub states: Vec<Aligned>,
     /// The derivative of the objective in each of those.
@@ -25,8 +30,8 @@ pub(crate) struct Trajectory {
 }
 
 impl Trajectory {
-    pub fn new(evaluator: &Evaluator, parameters: &[f64]) -> Result<Self, Error> {
-        let Evaluator { problem, plan, penalty } = evaluator;
+    pub fn new(evaluator: &Evaluator, parameters: Vec<f64>) -> Result<Self, Error> {
+        let Evaluator { problem, plan, penalty, .. } = evaluator;
         let (count, n) = (problem.samples(), problem.samples().next_multiple_of(f64::LINE));
         check::memory("every layer's states", 40.0 * plan.rows() as f64 * n as f64)?;
         let (mut states, mut costates) = (Vec::new(), Vec::new());
@@ -38,15 +43,22 @@ impl Trajectory {
         let adjoint =
             Adjoint { gradient: &mut gradient, overwrite: false, witness: Some(&mut record) };
         let cost = with_scratch(plan.rows() * n, |space| {
-            plan.sweep(problem, parameters, (problem.all(), share), space, Some(adjoint))
-        });
-        let value = cost + penalty.add(&plan.layers, parameters, Some(&mut gradient));
+            plan.sweep(problem, &parameters, (problem.all(), share), space, Some(adjoint))
+        })?;
+        let mut pull = vec![0.0; parameters.len()];
+        let value = cost + penalty.add(&plan.layers, &parameters, Some(&mut pull));
+        axpy(&mut gradient, 1.0, &pull);
         states.reverse();
         costates.reverse();
         let (mut shares, mut targets) = (Aligned::zeros(n), Aligned::zeros(problem.outputs * n));
         fill_shares(problem, problem.all(), share, &mut shares);
         gather(&problem.y, &plan.network.output_scaling, problem.all(), n, &mut targets);
-        Ok(Self { value, gradient, states, costates, shares, targets })
+        Ok(Self { parameters, value, gradient, pull, states, costates, shares, targets })
+    }
+
+    /// Whether a method that never raises the objective may move here from `other`.
+    pub fn improves_on(&self, other: &Self) -> bool {
+        self.value < other.value && all_finite(&self.gradient)
     }
 
     /// The running cost over a layer that starts at `state`. Its gradient is added to `costate`.

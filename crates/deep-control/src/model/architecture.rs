@@ -90,7 +90,7 @@ impl Architecture {
         check::at_least("inputs", inputs, 1)?;
         check::not_empty("stages", stages.len())?;
         let mut bounds = vec![(inputs, 0usize)];
-        let mut bytes = 0.0;
+        let mut bytes = 512.0 * inputs as f64;
         for (index, stage) in stages.iter().enumerate() {
             let (width, before) = bounds[index];
             let (outputs, parameters) = stage
@@ -126,6 +126,14 @@ impl Architecture {
         let stages =
             widths.iter().flat_map(|&width| [Stage::linear(width), Stage::Flow(flow.clone())]);
         Self::new(inputs, stages.chain([Stage::linear(outputs)]))
+    }
+
+    /// A width that suits `samples` samples: from 16 to 128, growing with the data's columns as far
+    /// as the samples can bear.
+    pub fn usual_width(samples: usize, inputs: usize, outputs: usize) -> usize {
+        let wanted = (inputs.max(outputs) as f64).max((samples as f64).sqrt() / 2.0);
+        let bearable = wanted.min(samples as f64 / 12.0).clamp(16.0, 128.0);
+        (bearable.ceil() as usize).next_multiple_of(8)
     }
 
     /// The same shape, computed in another precision.

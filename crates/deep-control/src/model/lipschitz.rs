@@ -4,6 +4,7 @@ use core_linalg::{dense, progress};
 use faer::{Mat, MatRef};
 
 use super::Layer;
+use crate::problem::finite;
 use crate::{Activation, Error, Field, Flow, Network, Stage};
 
 impl Network {
@@ -51,7 +52,7 @@ impl Network {
             };
             stage += usize::from(layer.ends_stage());
         }
-        Ok(if bound.is_nan() { f64::INFINITY } else { bound })
+        finite("the Lipschitz bound", bound)
     }
 
     /// The spectral norm of a layer's weights, with its columns and rows scaled.

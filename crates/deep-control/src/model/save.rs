@@ -153,6 +153,9 @@ impl Network {
             });
         }
         let architecture = Architecture::new(description.inputs, stages)?;
+        if architecture.parameters() > bytes.len() / size_of::<f64>() {
+            return Err(damaged("it is too short for its stages' parameters").into());
+        }
         let mut parameters = vec![0.0; architecture.parameters()];
         for index in 0..architecture.stages().len() {
             for Part { name, shape, period, within } in parts(&architecture, index) {

@@ -1,6 +1,10 @@
 //! The units of inputs and outputs.
 
 use core_linalg::check::{self, InputError};
+use core_linalg::parallel;
+use core_linalg::simd::{axpy, dispatch};
+
+use crate::{Activation, Architecture, Loss, Network, Problem, Stage};
 
 /// The map between a user's units and the network's: `user = offset + spread * network`.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,50 +26,33 @@ impl Scaling {
         Self { offset: vec![0.0; width], spread: vec![1.0; width], inverse: vec![1.0; width] }
     }
 
-    /// The means and standard deviations of the columns of `rows`, whose `weights` have mean one.
-    pub(crate) fn standard(
-        rows: &[f64],
-        width: usize,
-        weights: Option<&[f64]>,
-    ) -> Result<Self, InputError> {
-        let share = width as f64 / rows.len() as f64;
-        /// Updates the totals with a row and its share of the mean.
-        type Term<'a> = &'a dyn Fn(&mut [f64], &[f64], f64);
-        let over_rows = |term: Term| {
-            let mut totals = vec![0.0; width];
-            for (i, row) in rows.chunks_exact(width).enumerate() {
-                term(&mut totals, row, share * weights.map_or(1.0, |weights| weights[i]));
-            }
-            totals
-        };
-        // Deviations from the first row, in units of the largest, neither cancel nor overflow.
-        let first = &rows[..width];
-        let reach = over_rows(&|reach, row, _| {
-            for ((reach, value), first) in reach.iter_mut().zip(row).zip(first) {
-                *reach = reach.max((value - first).abs());
-            }
+    /// The weighted means and standard deviations of the columns of `rows`.
+    fn standard(rows: &[f64], width: usize, weights: Option<&[f64]>) -> Result<Self, InputError> {
+        // Deviations from the heaviest row do not cancel.
+        let (total, heaviest) = weights.map_or(((rows.len() / width) as f64, 0), |weights| {
+            let heaviest =
+                (0..weights.len()).rev().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
+            (weights.iter().sum(), heaviest.unwrap_or(0))
         });
-        let unit: Vec<f64> = reach.iter().map(|reach| reach.max(1e-290).recip()).collect();
-        let moment = |centre: &[f64], squared: bool| {
-            over_rows(&|sums, row, share| {
-                for (((sum, value), centre), unit) in
-                    sums.iter_mut().zip(row).zip(centre).zip(&unit)
-                {
-                    let deviation = (value - centre) * unit;
-                    *sum += share * if squared { deviation * deviation } else { deviation };
-                }
+        let (origin, mut units) = (&rows[heaviest * width..][..width], vec![1.0; width]);
+        let mut sums = Sums::over(rows, weights, origin, &units);
+        if sums.reach.iter().any(|reach| *reach > 0.0 && !(1e-100..1e100).contains(reach)) {
+            // Their squares may have overflowed or vanished.
+            units = sums.reach.iter().map(|reach| reach.max(1e-290).recip()).collect();
+            sums = Sums::over(rows, weights, origin, &units);
+        }
+        let (offset, spread) = (0..width)
+            .map(|j| {
+                let shift = sums.deviations[j] / total;
+                let spread = (sums.squares[j] / total - shift * shift).max(0.0).sqrt() / units[j];
+                let mean = origin[j] + shift / units[j];
+                // A column that is constant up to rounding is measured by its size.
+                let spread =
+                    if spread > 4.0 * f64::EPSILON * mean.abs() { spread } else { mean.abs() };
+                (mean, if spread < 1e-290 { 1.0 } else { spread })
             })
-        };
-        let shift = moment(first, false);
-        let mean: Vec<f64> = (0..width).map(|j| first[j] + shift[j] / unit[j]).collect();
-        let variance = moment(&mean, true);
-        let spread = (0..width).map(|j| {
-            let (spread, size) = (variance[j].sqrt() / unit[j], mean[j].abs());
-            // A column that is constant up to rounding is measured by its size.
-            let candidates = [if spread > 4.0 * f64::EPSILON * size { spread } else { size }, 1.0];
-            candidates[usize::from(candidates[0] < 1e-290)]
-        });
-        Self::new(mean.clone(), spread.collect())
+            .unzip();
+        Self::new(offset, spread)
     }
 
     /// The value of each column that the network sees as zero.
@@ -80,5 +67,77 @@ impl Scaling {
 
     pub(crate) fn inverse(&self) -> &[f64] {
         &self.inverse
+    }
+}
+
+/// Each column's largest deviation, and the weighted sums of the deviations and of their squares.
+struct Sums {
+    reach: Vec<f64>,
+    deviations: Vec<f64>,
+    squares: Vec<f64>,
+}
+
+impl Sums {
+    /// A deviation is `(row - origin) * units`.
+    fn over(rows: &[f64], weights: Option<&[f64]>, origin: &[f64], units: &[f64]) -> Self {
+        let width = origin.len();
+        let (zeros, count) = (|| vec![0.0; width], (rows.len() / width).div_ceil(16).max(256));
+        let parts = parallel::map(
+            rows.chunks(count * width).enumerate(),
+            0.3 * rows.len() as f64,
+            |(index, rows)| {
+                let mut sums = Self { reach: zeros(), deviations: zeros(), squares: zeros() };
+                let weights = weights.map(|weights| &weights[index * count..]);
+                dispatch!(|_simd| sums.add(rows, weights, origin, units));
+                sums
+            },
+        );
+        let merged = parts.into_iter().reduce(|mut all, part| {
+            all.reach.iter_mut().zip(part.reach).for_each(|(all, part)| *all = all.max(part));
+            axpy(&mut all.deviations, 1.0, &part.deviations);
+            axpy(&mut all.squares, 1.0, &part.squares);
+            all
+        });
+        merged.expect("a problem has a sample")
+    }
+
+    #[inline(always)]
+    fn add(&mut self, rows: &[f64], weights: Option<&[f64]>, origin: &[f64], units: &[f64]) {
+        for (i, row) in rows.chunks_exact(origin.len()).enumerate() {
+            let weight = weights.map_or(1.0, |weights| weights[i]);
+            let sums = self.reach.iter_mut().zip(&mut self.deviations).zip(&mut self.squares);
+            for (((reach, sum), square), ((value, origin), unit)) in
+                sums.zip(row.iter().zip(origin).zip(units))
+            {
+                let deviation = (value - origin) * unit;
+                *reach = reach.max(deviation.abs());
+                *sum += weight * deviation;
+                *square += weight * deviation * deviation;
+            }
+        }
+    }
+}
+
+impl Architecture {
+    /// Whether the first stage can take inputs in any units, and the last can give outputs in any.
+    pub(crate) fn absorbs_units(&self) -> [bool; 2] {
+        let (first, last) = (self.stages().first(), self.stages().last());
+        let linear = matches!(last, Some(Stage::Dense { activation: Activation::Identity, .. }));
+        [matches!(first, Some(Stage::Dense { .. })), linear]
+    }
+}
+
+impl Network {
+    /// Takes the units of the problem's inputs and least-squares targets, where the stages allow.
+    pub(crate) fn standardise(&mut self, problem: &Problem) -> Result<(), InputError> {
+        let ([inputs, outputs], weights) =
+            (self.architecture().absorbs_units(), problem.weights.as_deref());
+        if inputs {
+            self.input_scaling = Scaling::standard(&problem.x, problem.inputs, weights)?;
+        }
+        if outputs && problem.objective.loss == Loss::Squared {
+            self.output_scaling = Scaling::standard(&problem.y, problem.outputs, weights)?;
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@ use core_linalg::progress;
 use core_linalg::simd::dot;
 
 use super::fit::{Run, has_exploded};
+use crate::engine::Trajectory;
 use crate::problem::finite;
 use crate::{Error, Record, Stop, Trainer};
 
@@ -20,29 +21,41 @@ const NEGLIGIBLE: f64 = 1e-5;
 pub(super) trait Iteration {
     /// Moves on, or returns `false` if no step lowers the objective.
     fn advance(&mut self) -> Result<bool, Error>;
-    fn point(&self) -> &[f64];
-    fn value(&self) -> f64;
-    fn gradient(&self) -> &[f64];
-    /// The work so far, in gradients on all samples.
-    fn passes(&self) -> f64;
+    fn current(&self) -> Iterate<'_>;
 
     /// The objective of a network that has learnt nothing. Just below it lies a plateau, where
     /// gains are measured against what has been learnt so far.
     fn ceiling(&self) -> f64 {
         f64::INFINITY
     }
+}
+
+/// Where a method stands.
+pub(super) struct Iterate<'a> {
+    pub point: &'a [f64],
+    pub value: f64,
+    pub gradient: &'a [f64],
+    /// The work so far, in gradients on all samples.
+    pub passes: f64,
+}
+
+impl<'a> Iterate<'a> {
+    pub fn along(path: &'a Trajectory, passes: f64) -> Self {
+        Self { point: &path.parameters, value: path.value, gradient: &path.gradient, passes }
+    }
 
     fn record(&self) -> Record {
-        let gradient_norm = Some(dot(self.gradient(), self.gradient()).sqrt());
-        Record { objective: self.value(), gradient_norm, validation: None, passes: self.passes() }
+        let gradient_norm = Some(dot(self.gradient, self.gradient).sqrt());
+        Record { objective: self.value, gradient_norm, validation: None, passes: self.passes }
     }
 }
 
 pub(super) fn run(mut iteration: impl Iteration, trainer: &Trainer) -> Result<Run, Error> {
-    let first = finite("the objective at the start", iteration.value())?;
-    let mut history = vec![iteration.record()];
+    let start = iteration.current();
+    let first = finite("the objective at the start", start.value)?;
+    let mut history = vec![start.record()];
     finite("the gradient at the start", history[0].gradient_norm.unwrap_or_default())?;
-    let (mut parameters, mut lowest) = (iteration.point().to_vec(), vec![first]);
+    let (mut parameters, mut lowest) = (start.point.to_vec(), vec![first]);
     let ceiling = iteration.ceiling();
     let margin = |value: f64| {
         trainer.tolerance * (value.abs().min((ceiling - value).abs()) + NEGLIGIBLE * first.abs())
@@ -50,9 +63,10 @@ pub(super) fn run(mut iteration: impl Iteration, trainer: &Trainer) -> Result<Ru
     let stop = loop {
         let (done, best) = (history.len() - 1, lowest[history.len() - 1]);
         // Only the basic method of successive approximations can end above its best.
-        let astray = iteration.value() > best + margin(best).max(1e-9 * first.abs());
+        let value = history[done].objective;
+        let astray = value > best + margin(best).max(1e-9 * first.abs());
         match trainer.iterations {
-            _ if has_exploded(iteration.value(), first) => break Stop::Diverged,
+            _ if has_exploded(value, first) => break Stop::Diverged,
             Some(wanted) if done == wanted => {
                 break if astray { Stop::Diverged } else { Stop::Completed };
             }
@@ -65,11 +79,12 @@ pub(super) fn run(mut iteration: impl Iteration, trainer: &Trainer) -> Result<Ru
         if !iteration.advance()? {
             break if astray { Stop::Diverged } else { Stop::Stationary };
         }
-        history.push(iteration.record());
-        if iteration.value() <= best && iteration.value().is_finite() {
-            parameters.copy_from_slice(iteration.point());
+        let now = iteration.current();
+        history.push(now.record());
+        if now.value <= best && now.value.is_finite() {
+            parameters.copy_from_slice(now.point);
         }
-        lowest.push(best.min(iteration.value()));
+        lowest.push(best.min(now.value));
     };
     Ok(Run { parameters, history, stop })
 }

@@ -80,6 +80,11 @@ pub(super) struct Run {
 }
 
 impl Run {
+    /// The objective at the end.
+    pub fn value(&self) -> f64 {
+        self.history[self.history.len() - 1].objective
+    }
+
     pub fn conclude(self, evaluator: &Evaluator, method: Method) -> Result<Fit, Error> {
         let Self { parameters, history, stop } = self;
         let network = evaluator.network().with_parameters(parameters)?;
@@ -91,6 +96,13 @@ impl Run {
             _ => Ok(fit),
         }
     }
+}
+
+/// The history of a run that went on from where an `earlier` one ended.
+pub(super) fn joined(mut earlier: Vec<Record>, later: &[Record]) -> Vec<Record> {
+    let spent = earlier[earlier.len() - 1].passes;
+    earlier.extend(later[1..].iter().map(|&at| Record { passes: spent + at.passes, ..at }));
+    earlier
 }
 
 /// Whether an objective that started at `first` is beyond return.

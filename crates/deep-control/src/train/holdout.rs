@@ -1,10 +1,35 @@
 //! Samples that training does not see, to judge it by.
 
+use std::cmp::Ordering;
+
 use core_linalg::random::Stream;
 
 use crate::engine::Evaluator;
 use crate::objective::Penalty;
-use crate::{Loss, Problem};
+use crate::{Error, Loss, Problem};
+
+/// Where an input comes up more often than this on average, new data will repeat it too.
+const RECURRING: usize = 4;
+
+/// The problem with its samples sorted, so that their order changes no fold, and with the copies of
+/// a sample turned into its weight, so that none is judged by its twin.
+///
+/// Equal inputs that recur often, or whose targets differ, are observations of their own.
+pub(super) fn merge_copies(problem: &Problem) -> Result<Problem<'static>, Error> {
+    let mut samples: Vec<_> = (0..problem.samples()).map(|i| (i, problem.weight(i))).collect();
+    let key = |(i, weight): (usize, f64)| (problem.input(i), problem.target(i), weight);
+    samples.sort_by(|&a, &b| key(a).partial_cmp(&key(b)).unwrap_or(Ordering::Equal));
+    let groups = samples.chunk_by(|a, b| problem.input(a.0) == problem.input(b.0));
+    let merge = |copies: &[(usize, f64)]| {
+        let (first, last) = (copies[0].0, copies[copies.len() - 1].0);
+        let weight = copies.iter().map(|copy| copy.1).sum();
+        (problem.target(first) == problem.target(last)).then_some((first, weight))
+    };
+    match groups.map(merge).collect::<Option<Vec<_>>>() {
+        Some(merged) if RECURRING * merged.len() >= samples.len() => problem.select(&merged),
+        _ => problem.select(&samples),
+    }
+}
 
 /// Deals the samples at random into `folds` folds that each get their share of every class, and
 /// returns those outside and inside one of them.
@@ -17,8 +42,8 @@ pub(super) fn hold_out(
     let mut order: Vec<usize> = (0..problem.samples()).collect();
     stream.shuffle(&mut order);
     if problem.objective.loss == Loss::CrossEntropy {
-        let row = |sample: usize| &problem.y[sample * problem.outputs..][..problem.outputs];
-        order.sort_by_cached_key(|&sample| row(sample).iter().position(|&share| share > 0.5));
+        let class = |&sample: &usize| problem.target(sample).iter().position(|&share| share > 0.5);
+        order.sort_by_cached_key(class);
     }
     let (mut kept, mut held) = (Vec::new(), Vec::new());
     for (place, sample) in order.into_iter().enumerate() {

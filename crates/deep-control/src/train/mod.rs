@@ -2,7 +2,9 @@
 
 mod descent;
 mod fit;
+mod fixed_rate;
 mod holdout;
+mod metric;
 mod newton;
 mod quasi_newton;
 mod resolution;
@@ -10,16 +12,16 @@ mod shooting;
 mod stochastic;
 mod successive;
 mod table;
+mod trials;
 mod tuning;
 
 use core_linalg::check;
 pub use fit::{Fit, Record, Stop};
-use quasi_newton::QuasiNewton;
 use shooting::Shooting;
 use successive::Successive;
 
 use crate::engine::Evaluator;
-use crate::{Activation, Architecture, Error, Loss, Network, Problem, Scaling, Stage};
+use crate::{Architecture, Error, Loss, Network, Problem};
 
 /// L-BFGS wins up to this many samples, and up to this many samples times parameters. Least squares
 /// gains more from its accuracy than classes do.
@@ -118,6 +120,10 @@ impl Trainer {
     ///
     /// With a user's field nothing is scaled, and no decay is chosen. The steps of a [`Flow::ode`](crate::Flow::ode)
     /// of that field are halved until they no longer bias the parameters.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Diverged`], [`Error::NotConverged`] and [`Error::Unresolved`] hold the best fit.
     pub fn fit(&self, architecture: &Architecture, problem: &Problem) -> Result<Fit, Error> {
         self.check(architecture)?;
         problem.check(architecture)?;
@@ -126,18 +132,13 @@ impl Trainer {
         if architecture.is_physical() {
             return resolution::train(start, problem, self);
         }
-        let (stages, weights) = (architecture.stages(), problem.weights.as_deref());
-        if matches!(stages[0], Stage::Dense { .. }) {
-            start.input_scaling = Scaling::standard(&problem.x, problem.inputs, weights)?;
-        }
-        let linear =
-            matches!(stages.last(), Some(Stage::Dense { activation: Activation::Identity, .. }));
-        if linear && problem.objective.loss == Loss::Squared {
-            start.output_scaling = Scaling::standard(&problem.y, problem.outputs, weights)?;
-        }
-        let evaluator = Evaluator::new(problem, &start)?;
+        let method = self.choose(architecture, problem);
         let open = problem.objective.weight_decay.is_none() && self.iterations.is_none();
-        match self.choose(architecture, problem) {
+        let tuned = open && method == Method::Lbfgs;
+        let problem = if tuned { &holdout::merge_copies(problem)? } else { problem };
+        start.standardise(problem)?;
+        let evaluator = Evaluator::new(problem, &start)?;
+        match method {
             Method::Lbfgs if open => tuning::train(&evaluator, self),
             Method::Sgd | Method::Adam if open => self.run(&tuning::usual(&evaluator)),
             _ => self.run(&evaluator),
@@ -155,10 +156,7 @@ impl Trainer {
         let method = self.choose(network.architecture(), problem);
         let run = match method {
             Method::Sgd | Method::Adam => stochastic::train(evaluator, method, self),
-            Method::Auto | Method::Lbfgs => {
-                let start = network.parameters().to_vec();
-                descent::run(QuasiNewton::new(evaluator, problem.all(), start)?, self)
-            }
+            Method::Auto | Method::Lbfgs => quasi_newton::train(evaluator, self),
             Method::Msa => descent::run(Successive::new(evaluator, false)?, self),
             Method::ExtendedMsa => descent::run(Successive::new(evaluator, true)?, self),
             Method::Shooting => descent::run(Shooting::new(evaluator)?, self),

@@ -2,18 +2,64 @@
 
 use core_linalg::optimize::Lbfgs;
 
-use super::descent::Iteration;
-use crate::Error;
+use super::descent::{self, Iterate, Iteration};
+use super::fit::{Run, joined};
+use super::metric::Metric;
 use crate::engine::{Evaluator, Samples};
+use crate::{Error, Stop, Trainer};
+
+/// The most times that the fit of an equation starts again from where it stopped.
+const RESTARTS: usize = 10;
+
+/// L-BFGS on all samples.
+///
+/// The constants of an equation can differ in size by many orders, or lie along a narrow valley, so
+/// that progress stalls far from the minimum. Their fit is therefore restarted, with steps that are
+/// measured by their effect on the outputs, until those promise no gain.
+pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Error> {
+    let (network, samples) = (evaluator.network(), evaluator.problem.all());
+    let mut method = QuasiNewton::new(evaluator, samples, network.parameters().to_vec())?;
+    let Some(sizes) = network.architecture().natural_sizes() else {
+        return descent::run(method, trainer);
+    };
+    method.metric = Some(Metric::of_sizes(&sizes, method.lbfgs.gradient()));
+    if trainer.iterations.is_some() || !Metric::is_measurable(evaluator) {
+        return descent::run(method, trainer);
+    }
+    let negligible = trainer.tolerance.min(0.01).powi(2);
+    let mut run = descent::run(QuasiNewton { negligible, ..method }, trainer)?;
+    for _ in 0..RESTARTS {
+        if !matches!(run.stop, Stop::Stalled | Stop::Stationary) {
+            break;
+        }
+        let Some((metric, probes)) = Metric::of_outputs(evaluator, &run.parameters)? else { break };
+        let method = QuasiNewton::new(evaluator, samples, run.parameters.clone())?;
+        let least_gain = negligible * run.value();
+        if metric.promise(method.lbfgs.gradient()) <= least_gain {
+            break;
+        }
+        let (metric, evaluations) = (Some(metric), probes + 1);
+        let next =
+            descent::run(QuasiNewton { metric, evaluations, negligible, ..method }, trainer)?;
+        let gain = run.value() - next.value();
+        run = Run { history: joined(run.history, &next.history), ..next };
+        if gain <= trainer.tolerance * run.value() {
+            break;
+        }
+    }
+    Ok(run)
+}
 
 pub(super) struct QuasiNewton<'a> {
     evaluator: &'a Evaluator<'a>,
     samples: Samples<'a>,
     lbfgs: Lbfgs,
     evaluations: usize,
-    /// The square of each parameter's natural size, where there is a user's field.
-    scales: Option<Vec<f64>>,
+    metric: Option<Metric>,
     ceiling: f64,
+    /// A step that gains less than this share of the objective is the last.
+    negligible: f64,
+    settled: bool,
 }
 
 impl<'a> QuasiNewton<'a> {
@@ -25,19 +71,21 @@ impl<'a> QuasiNewton<'a> {
         let lbfgs = Lbfgs::start(start, &mut |point, gradient| {
             evaluator.at(point, samples, Some(gradient))
         })?;
-        let scales = evaluator.network().architecture().natural_sizes().map(|sizes| {
-            // The first step then changes a parameter by a fraction of its size, in any units.
-            let mut scales: Vec<f64> = sizes.iter().map(|size| size * size).collect();
-            let length = scales
-                .iter()
-                .zip(lbfgs.gradient())
-                .map(|(scale, g)| scale * g * g)
-                .sum::<f64>()
-                .sqrt();
-            scales.iter_mut().for_each(|scale| *scale *= 0.1 / length);
-            scales
-        });
-        Ok(Self { evaluator, samples, lbfgs, evaluations: 1, scales, ceiling: f64::INFINITY })
+        Ok(Self {
+            evaluator,
+            samples,
+            lbfgs,
+            evaluations: 1,
+            metric: None,
+            ceiling: f64::INFINITY,
+            negligible: 0.0,
+            settled: false,
+        })
+    }
+
+    /// Sets how many past steps shape the direction.
+    pub fn with_memory(self, memory: usize) -> Self {
+        Self { lbfgs: self.lbfgs.with_memory(memory), ..self }
     }
 
     /// Sets [`Iteration::ceiling`].
@@ -48,35 +96,31 @@ impl<'a> QuasiNewton<'a> {
 
 impl Iteration for QuasiNewton<'_> {
     fn advance(&mut self) -> Result<bool, Error> {
+        if self.settled {
+            return Ok(false);
+        }
+        let before = self.lbfgs.value();
         let mut objective = |point: &[f64], gradient: &mut [f64]| {
             self.evaluations += 1;
             self.evaluator.at(point, self.samples, Some(gradient))
         };
-        Ok(match &self.scales {
+        let moved = match &self.metric {
             None => self.lbfgs.step(&mut objective)?,
-            Some(scales) => self.lbfgs.step_preconditioned(&mut objective, &|vector| {
-                vector.iter_mut().zip(scales).for_each(|(entry, scale)| *entry *= scale);
-            })?,
-        })
+            Some(metric) => {
+                self.lbfgs.step_preconditioned(&mut objective, &|vector| metric.apply(vector))?
+            }
+        };
+        self.settled = before - self.lbfgs.value() < self.negligible * before.abs();
+        Ok(moved)
     }
 
-    fn point(&self) -> &[f64] {
-        self.lbfgs.point()
-    }
-
-    fn value(&self) -> f64 {
-        self.lbfgs.value()
-    }
-
-    fn gradient(&self) -> &[f64] {
-        self.lbfgs.gradient()
+    fn current(&self) -> Iterate<'_> {
+        let (lbfgs, visits) = (&self.lbfgs, self.evaluations * self.samples.len());
+        let passes = visits as f64 / self.evaluator.problem.samples() as f64;
+        Iterate { point: lbfgs.point(), value: lbfgs.value(), gradient: lbfgs.gradient(), passes }
     }
 
     fn ceiling(&self) -> f64 {
         self.ceiling
-    }
-
-    fn passes(&self) -> f64 {
-        (self.evaluations * self.samples.len()) as f64 / self.evaluator.problem.samples() as f64
     }
 }

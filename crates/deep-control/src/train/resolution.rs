@@ -3,8 +3,11 @@
 //! Training bends an equation's constants to make up for the error of its steps. So the steps are
 //! halved until that no longer changes the predictions, at the guess and again after each fit.
 
+use faer::Mat;
+
+use super::fit::joined;
 use crate::engine;
-use crate::{Error, Field, Fit, Flow, Network, Precision, Problem, Record, Scheme, Trainer};
+use crate::{Error, Field, Fit, Flow, Network, Precision, Problem, Scheme, Trainer};
 
 /// The most times that the steps are halved.
 const HALVINGS: usize = 8;
@@ -32,12 +35,8 @@ pub(super) fn train(start: Network, problem: &Problem, trainer: &Trainer) -> Res
     while trainer.iterations.is_none() {
         match resolve(&fit.network, problem, &mut left)? {
             (Some(finer), _) => {
-                let mut next = trainer.resume(&finer, problem)?;
-                let spent = fit.history[fit.iterations()].passes;
-                let later = next.history[1..].iter();
-                fit.history.extend(later.map(|&at| Record { passes: spent + at.passes, ..at }));
-                next.history = fit.history;
-                fit = next;
+                let next = trainer.resume(&finer, problem)?;
+                fit = Fit { history: joined(fit.history, &next.history), ..next };
             }
             (None, true) => break,
             (None, false) => return Err(Error::Unresolved { last: Box::new(fit) }),
@@ -68,12 +67,18 @@ fn resolve(
 }
 
 /// Whether two predictions are finite, and differ by no more than is allowed in any output.
-fn agree(coarse: &[f64], fine: &[f64], problem: &Problem, [of_size, of_misfit]: [f64; 2]) -> bool {
+fn agree(
+    coarse: &Mat<f64>,
+    fine: &Mat<f64>,
+    problem: &Problem,
+    [of_size, of_misfit]: [f64; 2],
+) -> bool {
     (0..problem.outputs).all(|output| {
         let (mut gap, mut allowed) = (0.0, 0.0);
-        for i in (output..fine.len()).step_by(problem.outputs) {
-            gap += (fine[i] - coarse[i]).abs();
-            allowed += of_size * fine[i].abs() + of_misfit * (fine[i] - problem.y[i]).abs();
+        for sample in 0..problem.samples() {
+            let (fine, target) = (fine[(sample, output)], problem.target(sample)[output]);
+            gap += (fine - coarse[(sample, output)]).abs();
+            allowed += of_size * fine.abs() + of_misfit * (fine - target).abs();
         }
         gap.is_finite() && gap <= allowed
     })

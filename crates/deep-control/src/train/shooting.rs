@@ -14,12 +14,11 @@ use std::cell::Cell;
 use core_linalg::simd::{Aligned, axpy};
 use core_linalg::{check, progress};
 
-use super::descent::Iteration;
+use super::descent::{Iterate, Iteration};
 use super::newton::{Newton, norm};
 use super::successive::difference;
 use crate::engine::{Evaluator, Probe, Trajectory};
 use crate::model::Layer;
-use crate::problem::all_finite;
 use crate::{Activation, Error, Field, Flow, Stage};
 
 const DIRECTIONS: usize = 80;
@@ -27,10 +26,7 @@ const LARGEST_DAMPING: f64 = 1e12;
 
 pub(super) struct Shooting<'a> {
     evaluator: &'a Evaluator<'a>,
-    point: Vec<f64>,
     path: Trajectory,
-    /// The penalty's gradient at `point`.
-    pull: Vec<f64>,
     /// The natural size of each parameter and of the objective, which the damping is measured in.
     sizes: Vec<f64>,
     unit: f64,
@@ -40,8 +36,7 @@ pub(super) struct Shooting<'a> {
 
 impl<'a> Shooting<'a> {
     pub fn new(evaluator: &'a Evaluator<'a>) -> Result<Self, Error> {
-        let (architecture, point) =
-            (evaluator.network().architecture(), evaluator.network().parameters().to_vec());
+        let architecture = evaluator.network().architecture();
         for stage in architecture.stages() {
             if let Stage::Dense { activation, .. }
             | Stage::Flow(Flow { field: Field::Neural(activation), .. }) = stage
@@ -53,13 +48,12 @@ impl<'a> Shooting<'a> {
                 check::choice("activation, for shooting,", activation.name(), &smooth)?;
             }
         }
-        let path = Trajectory::new(evaluator, &point)?;
+        let path = Trajectory::new(evaluator, evaluator.network().parameters().to_vec())?;
         let (sizes, unit) = match architecture.natural_sizes() {
             Some(sizes) => (sizes, path.value.abs().max(f64::MIN_POSITIVE)),
-            None => (vec![1.0; point.len()], 1.0),
+            None => (vec![1.0; path.parameters.len()], 1.0),
         };
-        let (pull, passes) = (Vec::new(), Cell::new(1.0));
-        let method = Self { evaluator, point, path, pull, sizes, unit, damping: 1.0, passes };
+        let method = Self { evaluator, path, sizes, unit, damping: 1.0, passes: Cell::new(1.0) };
         check::memory("shooting", 32.0 * (DIRECTIONS * method.guess().len()) as f64)?;
         Ok(method)
     }
@@ -71,7 +65,9 @@ impl<'a> Shooting<'a> {
             if layer.varies() {
                 unknowns.extend(self.path.costates[k].iter().map(|p| p / self.costate_unit()));
             } else {
-                unknowns.extend(layer.parameters.clone().map(|i| self.point[i] / self.sizes[i]));
+                unknowns.extend(
+                    layer.parameters.clone().map(|i| self.path.parameters[i] / self.sizes[i]),
+                );
             }
         }
         unknowns
@@ -122,7 +118,7 @@ impl<'a> Shooting<'a> {
                 ends.push(std::mem::take(&mut costate));
             }
         }
-        let path = Trajectory::new(self.evaluator, controls)?;
+        let path = Trajectory::new(self.evaluator, controls.to_vec())?;
         self.passes.set(self.passes.get() + 1.5);
         let mut misses = Vec::new();
         for ((k, layer), end) in self.first_layers().zip(ends) {
@@ -136,7 +132,7 @@ impl<'a> Shooting<'a> {
             } else {
                 let damping = self.damping * layer.duration() * layer.stage.layers() as f64;
                 misses.extend(layer.parameters.clone().map(|i| {
-                    let moved = (controls[i] - self.point[i]) / self.sizes[i];
+                    let moved = (controls[i] - self.path.parameters[i]) / self.sizes[i];
                     (path.gradient[i] * self.sizes[i] / self.unit + 2.0 * damping * moved)
                         / (1.0 + 2.0 * damping)
                 }));
@@ -169,7 +165,8 @@ impl<'a> Shooting<'a> {
             let mut misses = difference(probe.backward(theta, next, &mut slope), costate);
             misses.extend(place.clone().zip(theta).zip(slope).map(|((i, theta), slope)| {
                 let stiffness = 2.0 * (curvature + damping / self.sizes[i].powi(2));
-                (theta - self.point[i] + (share * slope + self.pull[i]) / stiffness) / self.sizes[i]
+                (theta - self.path.parameters[i] + (share * slope + self.path.pull[i]) / stiffness)
+                    / self.sizes[i]
             }));
             Ok(Some(misses))
         };
@@ -193,7 +190,7 @@ impl<'a> Shooting<'a> {
 
     /// The controls that solve the damped optimality system, if Newton's method finds them.
     fn aim(&self) -> Result<Option<Vec<f64>>, Error> {
-        let (mut unknowns, mut controls) = (self.guess(), self.point.clone());
+        let (mut unknowns, mut controls) = (self.guess(), self.path.parameters.clone());
         let Some(first) = self.shoot(&unknowns, &mut controls)?.as_deref().map(norm) else {
             return Ok(None);
         };
@@ -213,13 +210,11 @@ impl<'a> Shooting<'a> {
 
 impl Iteration for Shooting<'_> {
     fn advance(&mut self) -> Result<bool, Error> {
-        self.pull = vec![0.0; self.point.len()];
-        self.evaluator.penalty.add(self.evaluator.layers(), &self.point, Some(&mut self.pull));
         while self.damping < LARGEST_DAMPING {
             if let Some(point) = self.aim()? {
-                let path = Trajectory::new(self.evaluator, &point)?;
-                if path.value < self.path.value && all_finite(&path.gradient) {
-                    (self.point, self.path) = (point, path);
+                let path = Trajectory::new(self.evaluator, point)?;
+                if path.improves_on(&self.path) {
+                    self.path = path;
                     self.damping = (self.damping / 2.0).max(1e-12);
                     return Ok(true);
                 }
@@ -229,19 +224,7 @@ impl Iteration for Shooting<'_> {
         Ok(false)
     }
 
-    fn point(&self) -> &[f64] {
-        &self.point
-    }
-
-    fn value(&self) -> f64 {
-        self.path.value
-    }
-
-    fn gradient(&self) -> &[f64] {
-        &self.path.gradient
-    }
-
-    fn passes(&self) -> f64 {
-        self.passes.get()
+    fn current(&self) -> Iterate<'_> {
+        Iterate::along(&self.path, self.passes.get())
     }
 }

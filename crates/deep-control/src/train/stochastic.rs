@@ -1,14 +1,14 @@
 //! SGD and Adam on shuffled batches.
 
 use core_linalg::optimize::Adam;
-use core_linalg::progress;
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
 use core_linalg::simd::Aligned;
 
 use super::fit::{Run, has_exploded};
 use super::holdout::{hold_out, unpenalised};
 use crate::engine::{Evaluator, Samples};
-use crate::problem::finite;
+use crate::problem::{all_finite, finite};
 use crate::{Error, Method, Record, Stop, Trainer};
 
 const MOMENTUM: f64 = 0.9;
@@ -25,12 +25,13 @@ const LIMIT: usize = 20_000;
 /// The training samples on which an epoch is scored when none are held out.
 const PROBE: usize = 512;
 
-enum Optimizer {
+/// The rule of a step, with its memory.
+enum Rule {
     Momentum(Vec<f64>),
     Adam(Adam),
 }
 
-impl Optimizer {
+impl Rule {
     fn step(&mut self, rate: f64, parameters: &mut [f64], gradient: &[f64]) {
         match self {
             Self::Adam(adam) => adam.step(rate, parameters, gradient),
@@ -43,6 +44,41 @@ impl Optimizer {
                 }
             }
         }
+    }
+}
+
+/// Parameters on their way down.
+struct Descent<'a> {
+    evaluator: &'a Evaluator<'a>,
+    rule: Rule,
+    batch: usize,
+    parameters: Aligned,
+    gradient: Aligned,
+    /// A user's field is trained in these units of its parameters, and of the objective.
+    units: Option<(Vec<f64>, f64)>,
+}
+
+impl Descent<'_> {
+    /// Takes a step on a batch, and returns the objective there before it.
+    fn step(&mut self, samples: &[usize], rate: f64) -> Result<f64, Cancelled> {
+        let Self { evaluator, rule, batch, parameters, gradient, units } = self;
+        let value = evaluator.at(parameters, Samples::Listed(samples), Some(gradient))?;
+        if samples.len() < *batch {
+            // A short last batch has a noisier gradient, and gets a shorter step.
+            let share = samples.len() as f64 / *batch as f64;
+            gradient.iter_mut().for_each(|slope| *slope *= share);
+        }
+        let Some((sizes, unit)) = &*units else {
+            rule.step(rate, parameters, gradient);
+            return Ok(value);
+        };
+        let mut moves = vec![0.0; sizes.len()];
+        gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= size / unit);
+        rule.step(rate, &mut moves, gradient);
+        for ((parameter, change), size) in parameters.iter_mut().zip(moves).zip(sizes) {
+            *parameter += change * size;
+        }
+        Ok(value)
     }
 }
 
@@ -85,13 +121,13 @@ pub(super) fn train(
         .unwrap_or((count / 32).next_power_of_two().clamp(32, 256))
         .min(order.len());
     let batches = order.len().div_ceil(batch);
-    let (mut optimizer, usual_rate) = match method {
-        Method::Sgd => (Optimizer::Momentum(vec![0.0; len]), 2.0 * usual_rate(evaluator, batch)),
-        _ => (Optimizer::Adam(Adam::new(len)), usual_rate(evaluator, batch)),
+    let (rule, usual_rate) = match method {
+        Method::Sgd => (Rule::Momentum(vec![0.0; len]), 2.0 * usual_rate(evaluator, batch)),
+        _ => (Rule::Adam(Adam::new(len)), usual_rate(evaluator, batch)),
     };
     let top_rate = trainer.learning_rate.unwrap_or(usual_rate);
 
-    let (mut parameters, mut gradient) =
+    let (parameters, gradient) =
         (Aligned::from(evaluator.network().parameters()), Aligned::zeros(len));
     let score = |parameters: &[f64]| judge.at(parameters, Samples::Listed(&probe), None);
     let first = finite("the objective at the start", score(&parameters)?)?;
@@ -103,46 +139,28 @@ pub(super) fn train(
     let (mut best, mut lowest) = (parameters.to_vec(), first);
     let mut plateau = Plateau { reference: first, idle: 0, cuts: 0 };
     let sizes = evaluator.network().architecture().natural_sizes();
+    let units = sizes.map(|sizes| (sizes, first.abs().max(f64::MIN_POSITIVE)));
+    let mut descent = Descent { evaluator, rule, batch, parameters, gradient, units };
     let stop = loop {
         let epoch = history.len() - 1;
         stream.shuffle(&mut order);
         let mut mean = 0.0;
         for (index, samples) in order.chunks(batch).enumerate() {
             progress::report("epochs", epoch, trainer.iterations)?;
-            let value = evaluator.at(&parameters, Samples::Listed(samples), Some(&mut gradient))?;
-            mean += value * samples.len() as f64 / order.len() as f64;
             let steps = (epoch * batches + index) as f64;
             let decay = match trainer.iterations {
                 Some(epochs) => (2.0 * (1.0 - steps / (epochs as f64 * batches as f64))).min(1.0),
                 None => CUT.powi(plateau.cuts),
             };
-            // A short last batch has a noisier gradient, and gets a shorter step.
-            let share = samples.len() as f64 / batch as f64;
-            if share < 1.0 {
-                gradient.iter_mut().for_each(|slope| *slope *= share);
-            }
-            match &sizes {
-                None => optimizer.step(top_rate * decay, &mut parameters, &gradient),
-                // A user's field is trained in units of its guess and of its first objective.
-                Some(sizes) => {
-                    let (mut moves, unit) = (vec![0.0; len], first.abs().max(f64::MIN_POSITIVE));
-                    gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= size / unit);
-                    optimizer.step(top_rate * decay, &mut moves, &gradient);
-                    let moves = moves.iter().zip(sizes).map(|(change, size)| change * size);
-                    parameters
-                        .iter_mut()
-                        .zip(moves)
-                        .for_each(|(parameter, change)| *parameter += change);
-                }
-            }
+            let value = descent.step(samples, top_rate * decay)?;
+            mean += value * samples.len() as f64 / order.len() as f64;
             if !value.is_finite() {
                 break;
             }
         }
-        let now = score(&parameters)?;
+        let now = score(&descent.parameters)?;
         history.push(record(mean, now, epoch + 1));
-        if has_exploded(now, first) || !mean.is_finite() || !crate::problem::all_finite(&parameters)
-        {
+        if has_exploded(now, first) || !mean.is_finite() || !all_finite(&descent.parameters) {
             break Stop::Diverged;
         }
         let margin = trainer.tolerance * (lowest.abs() + 1e-3 * first.abs());
@@ -156,7 +174,7 @@ pub(super) fn train(
         // A set number of epochs ends at a vanishing rate, with parameters better than a score on
         // a few samples can tell.
         if now <= lowest || (finished == Some(Stop::Completed) && !astray) {
-            best.copy_from_slice(&parameters);
+            best.copy_from_slice(&descent.parameters);
             lowest = now;
         }
         if let Some(stop) = finished {

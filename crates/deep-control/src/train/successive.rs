@@ -10,9 +10,9 @@ use core_linalg::optimize::Lbfgs;
 use core_linalg::simd::{Aligned, axpy, dot};
 use core_linalg::{check, parallel, progress};
 
-use super::descent::Iteration;
+use super::descent::{Iterate, Iteration};
 use crate::engine::{Evaluator, Probe, Trajectory};
-use crate::problem::{all_finite, finite};
+use crate::problem::finite;
 use crate::{Error, Network, Problem};
 
 /// The most steps of L-BFGS on one Hamiltonian.
@@ -28,14 +28,13 @@ impl Problem<'_> {
         check::non_negative("rho", rho)?;
         let evaluator = Evaluator::new(self, network)?;
         let mut method = Successive::new(&evaluator, false)?;
-        finite("the objective", method.value())?;
+        finite("the objective", method.path.value)?;
         network.with_parameters(method.minimise_hamiltonians(rho)?)
     }
 }
 
 pub(super) struct Successive<'a> {
     evaluator: &'a Evaluator<'a>,
-    point: Vec<f64>,
     path: Trajectory,
     /// The current `ρ` of the extended form.
     rho: Option<f64>,
@@ -44,16 +43,13 @@ pub(super) struct Successive<'a> {
 
 impl<'a> Successive<'a> {
     pub fn new(evaluator: &'a Evaluator<'a>, extended: bool) -> Result<Self, Error> {
-        let point = evaluator.network().parameters().to_vec();
-        let path = Trajectory::new(evaluator, &point)?;
-        Ok(Self { evaluator, point, path, rho: extended.then_some(1.0), passes: 1.0 })
+        let path = Trajectory::new(evaluator, evaluator.network().parameters().to_vec())?;
+        Ok(Self { evaluator, path, rho: extended.then_some(1.0), passes: 1.0 })
     }
 
     /// Equation 3.12 for each control. Layers that share one minimise the sum of their Hamiltonians.
     fn minimise_hamiltonians(&mut self, rho: f64) -> Result<Vec<f64>, Error> {
         let (evaluator, layers) = (self.evaluator, self.evaluator.layers());
-        let mut pull = vec![0.0; self.point.len()];
-        evaluator.penalty.add(layers, &self.point, Some(&mut pull));
         let controls = layers.iter().enumerate().filter_map(|(k, layer)| {
             let sharers = if layer.varies() { 1 } else { layer.stage.layers() };
             ((layer.varies() || layer.index == 0) && !layer.parameters.is_empty())
@@ -62,7 +58,7 @@ impl<'a> Successive<'a> {
         let work = 30.0 * evaluator.cost() * self.path.shares.len() as f64;
         let minima = parallel::try_map(controls, work, |sharers| {
             let place = layers[sharers.start].parameters.clone();
-            let (old, pull) = (&self.point[place.clone()], &pull[place]);
+            let (old, pull) = (&self.path.parameters[place.clone()], &self.path.pull[place]);
             Hamiltonian { evaluator, path: &self.path, sharers, old, pull, rho }.minimise()
         })?;
         self.passes += minima.iter().map(|(_, cost)| cost / evaluator.cost()).sum::<f64>();
@@ -74,38 +70,26 @@ impl Iteration for Successive<'_> {
     fn advance(&mut self) -> Result<bool, Error> {
         loop {
             let point = self.minimise_hamiltonians(self.rho.unwrap_or(0.0))?;
-            if point == self.point {
+            if point == self.path.parameters {
                 return Ok(false);
             }
-            let path = Trajectory::new(self.evaluator, &point)?;
+            let path = Trajectory::new(self.evaluator, point)?;
             self.passes += 1.0;
-            let falls = path.value < self.path.value && all_finite(&path.gradient);
+            let falls = path.improves_on(&self.path);
             self.rho = self.rho.map(|rho| rho * if falls { 0.7 } else { 3.0 });
             match self.rho {
                 Some(rho) if !falls && rho > LARGEST_RHO => return Ok(false),
                 Some(rho) if !falls => self.rho = Some(rho.max(1e-6)),
                 _ => {
-                    (self.point, self.path) = (point, path);
+                    self.path = path;
                     return Ok(true);
                 }
             }
         }
     }
 
-    fn point(&self) -> &[f64] {
-        &self.point
-    }
-
-    fn value(&self) -> f64 {
-        self.path.value
-    }
-
-    fn gradient(&self) -> &[f64] {
-        &self.path.gradient
-    }
-
-    fn passes(&self) -> f64 {
-        self.passes
+    fn current(&self) -> Iterate<'_> {
+        Iterate::along(&self.path, self.passes)
     }
 }
 

@@ -1,12 +1,9 @@
 //! The choice of a weight decay.
 
-use core_linalg::parallel;
-use core_linalg::random::Stream;
-
-use super::holdout::{hold_out, unpenalised};
 use super::quasi_newton::QuasiNewton;
+use super::trials::{Trial, Trials};
 use super::{descent, table};
-use crate::engine::{Evaluator, Samples};
+use crate::engine::Evaluator;
 use crate::{Error, Fit, Loss, Method, Trainer};
 
 /// Weights of `|θ|²` beside the sum of the losses. The search starts at one and goes either way.
@@ -23,16 +20,6 @@ const UNTUNED: f64 = 0.01;
 
 /// A table of classes whose columns have at most this many values is a truth table, to be reproduced.
 const LOGICAL: usize = 4;
-
-/// Folds of a fifth of the samples are held out in turn until this many samples have been.
-const JUDGES: usize = 240;
-
-/// A weight's held-out loss, and the parameters that it gave on the first fold.
-struct Trial {
-    weight: f64,
-    loss: f64,
-    parameters: Vec<f64>,
-}
 
 /// The objective with a decay that serves most large data, where a search would cost too much.
 pub(super) fn usual<'a>(evaluator: &Evaluator<'a>) -> Evaluator<'a> {
@@ -51,8 +38,8 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Fit, Err
     let best = (!untunable).then(|| search(evaluator, trainer, ignorant)).transpose()?;
     // A table whose rows do not predict each other is still to be fitted.
     let (weight, start) = match best {
-        Some(best) if levels.is_none() || best.loss < CLEAR_GAIN * ignorant => {
-            (best.weight, best.parameters)
+        Some(mut best) if levels.is_none() || best.loss < CLEAR_GAIN * ignorant => {
+            (best.weight, best.fits.swap_remove(0).1)
         }
         _ => (UNTUNED, evaluator.network().parameters().to_vec()),
     };
@@ -63,42 +50,20 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Fit, Err
 }
 
 fn search(evaluator: &Evaluator, trainer: &Trainer, ignorant: f64) -> Result<Trial, Error> {
-    let count = evaluator.problem.samples();
-    let folds: Vec<_> = (0..JUDGES.div_ceil(count / 5).min(5))
-        .map(|fold| hold_out(evaluator.problem, 5, fold, &mut Stream::new(trainer.seed, 1)))
-        .collect();
-    let rough = Trainer { tolerance: (10.0 * trainer.tolerance).max(0.01), ..trainer.clone() };
-    let judge = unpenalised(evaluator);
-    // Every trial starts afresh: a strong decay can leave the weights at zero, which is a saddle.
-    let try_weight = |weight: f64| {
-        let work = 50.0 * evaluator.cost() * (count * folds.len()) as f64;
-        let mut runs = parallel::try_map(&folds, work, |(kept, held)| {
-            let evaluator = with_weight(evaluator, weight, kept.len());
-            let start = evaluator.network().parameters().to_vec();
-            let run = descent::run(
-                QuasiNewton::new(&evaluator, Samples::Listed(kept), start)?.below(ignorant),
-                &rough,
-            )?;
-            Ok::<_, Error>((
-                judge.at(&run.parameters, Samples::Listed(held), None)?,
-                run.parameters,
-            ))
-        })?;
-        let loss = runs.iter().map(|run| run.0).sum::<f64>() / runs.len() as f64;
-        Ok::<_, Error>(Trial { weight, loss, parameters: runs.swap_remove(0).1 })
-    };
-
-    let mut best = try_weight(1.0)?;
+    let trials = Trials::new(evaluator, trainer, ignorant);
+    let mut best = trials.run(1.0, None, false)?;
     for weight in WEAKER {
         if evaluator.problem.objective.loss == Loss::CrossEntropy && best.loss < 0.005 * ignorant {
             // The classes are apart, and a weaker decay would only add confidence.
             break;
         }
-        let trial = try_weight(weight)?;
+        // Without noise there is nothing to overfit, and the trials differ by where they stopped.
+        let noiseless = best.loss < 1e-3 * ignorant;
+        // Otherwise a trial starts afresh, as a stronger decay can leave the weights at a saddle.
+        let trial = trials.run(weight, Some(&best), noiseless)?;
         // A tie means little while the decay is too strong for anything to be learnt.
         let undecided = best.loss > 0.5 * ignorant && trial.loss < 1.1 * best.loss;
-        // Without noise there is nothing to overfit, and the trials differ by where they stopped.
-        let allowed = if best.loss < 1e-3 * ignorant { 5.0 } else { CLEAR_GAIN };
+        let allowed = if noiseless { 5.0 } else { CLEAR_GAIN };
         if trial.loss < allowed * best.loss {
             best = trial;
         } else if !undecided {
@@ -107,8 +72,11 @@ fn search(evaluator: &Evaluator, trainer: &Trainer, ignorant: f64) -> Result<Tri
     }
     if best.weight == 1.0 {
         for weight in STRONGER {
-            match try_weight(weight)? {
-                trial if trial.loss < best.loss => best = trial,
+            match trials.run(weight, Some(&best), true)? {
+                // Knowing nothing scores better than overconfidence, but classifies worse.
+                trial if trial.loss < best.loss && CLEAR_GAIN * trial.tempered < best.tempered => {
+                    best = trial
+                }
                 _ => break,
             }
         }
@@ -122,7 +90,11 @@ fn ignorant(evaluator: &Evaluator) -> Result<f64, Error> {
     Ok(evaluator.at(&nothing, evaluator.problem.all(), None)?)
 }
 
-fn with_weight<'a>(evaluator: &Evaluator<'a>, weight: f64, samples: usize) -> Evaluator<'a> {
+pub(super) fn with_weight<'a>(
+    evaluator: &Evaluator<'a>,
+    weight: f64,
+    samples: usize,
+) -> Evaluator<'a> {
     let problem = evaluator.problem;
     let terms = if problem.objective.loss == Loss::Squared { problem.outputs } else { 1 };
     let mut weighted = evaluator.clone();

@@ -149,6 +149,10 @@ fn every_size_of_tile_block_and_shard_agrees_with_matrix_algebra() {
         (33, 515),
         (130, 131),
         (257, 9),
+        (70, 1),
+        (141, 2),
+        (263, 4),
+        (520, 7),
     ];
     for (width, samples) in sizes {
         let (inputs, outputs) = (width / 2 + 1, width + 1);

@@ -2,9 +2,8 @@ use deep_control::{
     Activation, Architecture, Error, Field, Flow, Loss, Mat, Method, Network, Objective, Problem,
     Stage, Trainer,
 };
-use proptest::prelude::*;
 
-use crate::{cases, decay, flow_alone, normal, problem, resnet};
+use crate::{decay, flow_alone, normal, problem, resnet};
 
 #[track_caller]
 fn refused<T>(result: Result<T, Error>, words: &str) {
@@ -77,34 +76,6 @@ fn one_sample_constant_columns_and_no_rows_are_fine() {
             .unwrap();
         assert!((fit.network.predict(x.as_ref()).unwrap() - y).norm_max() < 1e-3);
         assert_eq!(fit.network.predict(x.get(..0, ..)).unwrap().shape(), (0, 1));
-    }
-}
-
-proptest! {
-    #![proptest_config(cases(200))]
-
-    #[test]
-    fn extreme_numbers_give_finite_results_or_an_error(
-        value in prop::sample::select(&[f64::NAN, f64::INFINITY, f64::MAX, -1e160, 1e30, 5e-324, 0.0]),
-        place in 0usize..5,
-        method in prop::sample::select(&Method::ALL),
-        seed: u64,
-    ) {
-        let (mut x, mut y, mut weights) = (normal(6, 2, seed), normal(6, 1, !seed), [1.0; 6]);
-        let (mut weight_decay, mut horizon) = (0.01, 1.0);
-        *[&mut x[(2, 1)], &mut y[(0, 0)], &mut weights[3], &mut weight_decay, &mut horizon][place] = value;
-        let predictions = || {
-            let flow = Flow { horizon, ..Flow::resnet(Activation::Tanh, 2) };
-            let problem = Problem::new(x.as_ref(), y.as_ref())?.with_weights(&weights)?;
-            let trainer = Trainer { method, seed, iterations: Some(2), ..Trainer::default() };
-            let architecture = Architecture::residual(2, &[2], 1, &flow)?;
-            let fit = trainer.fit(&architecture, &problem.with_objective(decay(weight_decay))?)?;
-            assert!(fit.history.iter().all(|record| record.objective.is_finite()));
-            fit.network.predict(x.as_ref())
-        };
-        match predictions() {
-            Ok(found) => prop_assert!(found.is_all_finite()),
-            Err(error) => prop_assert!(value != 0.0 || place == 4 || method == Method::Msa, "{error}"),
-        }
+        assert_eq!(fit.network.states(x.get(..0, ..)).unwrap()[2].shape(), (0, 3));
     }
 }

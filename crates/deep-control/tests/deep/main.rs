@@ -1,11 +1,13 @@
 //! Networks against closed forms, finite differences and a plain reimplementation.
 
 mod adjoint;
+mod hostile;
 mod input;
 mod insight;
 mod maximum_principle;
 mod saving;
 mod schemes;
+mod slides;
 mod training;
 
 use core_linalg::random::Stream;

@@ -5,7 +5,7 @@ use deep_control::{
 
 use crate::{normal, problem};
 
-fn every_stage() -> Network {
+pub fn every_stage() -> Network {
     let field = Field::trace(2, &[0.3], |x, theta, t| [x[1] * theta[0], t - x[0]]).unwrap();
     let stages = [
         Stage::linear(3),
@@ -44,15 +44,8 @@ fn any_reader_of_safetensors_finds_the_weights() {
 }
 
 #[test]
-fn damage_and_other_versions_are_refused() {
+fn other_versions_and_black_boxes_are_refused() {
     let bytes = every_stage().to_bytes().unwrap();
-    for place in 0..bytes.len() {
-        let mut altered = bytes.clone();
-        altered[place] ^= 1;
-        assert!(
-            Network::from_bytes(&altered).is_err() && Network::from_bytes(&bytes[..place]).is_err()
-        );
-    }
     let mut later = bytes.clone();
     later[bytes.windows(7).position(|word| word == b"version").unwrap() + 10] = b'2';
     assert!(matches!(

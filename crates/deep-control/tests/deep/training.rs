@@ -229,3 +229,36 @@ fn an_equation_that_no_step_resolves_is_an_error() {
     let outcome = Trainer::default().fit(&architecture, &problem(&x, &y, Objective::default()));
     assert!(matches!(outcome, Err(Error::Unresolved { .. })), "{outcome:?}");
 }
+
+#[test]
+fn constants_are_found_from_guesses_that_say_nothing_of_their_size() {
+    // An epidemic, in head counts.
+    let epidemic = |guess: &[f64]| {
+        let field = Field::trace(2, guess, |x, theta, _| {
+            [-theta[0] * x[0] * x[1], (theta[0] * x[0] - theta[1]) * x[1]]
+        });
+        Architecture::new(2, [Stage::Flow(Flow::ode(field.unwrap(), 1.0, 20))]).unwrap()
+    };
+    let truth = [3e-7, 0.1];
+    let x = Mat::from_fn(20, 2, |s, j| [1e6 - 4e4 * s as f64, 1e4 * (s * s % 17) as f64][j]);
+    let y = Network::random(&epidemic(&truth), 0).predict(x.as_ref()).unwrap();
+    for guess in [[0.0, 0.0], [1e-15, 1.0], [1e-6, 1e-9]] {
+        let fit = Trainer::default().fit(&epidemic(&guess), &problem(&x, &y, Objective::default()));
+        let found = fit.unwrap().network.parameters().to_vec();
+        assert!(
+            largest_gap(&[found[0] / truth[0], found[1] / truth[1]], &[1.0; 2]) < 1e-6,
+            "{guess:?}"
+        );
+    }
+}
+
+#[test]
+fn neither_the_order_of_samples_nor_copies_of_them_mislead_the_default() {
+    let (x, y) = smooth(60, 1);
+    let y = y + normal(60, 1, 2) * 0.5;
+    let twice = |a: &Mat<f64>| Mat::from_fn(120, a.ncols(), |s, j| a[((119 - s) % 60, j)]);
+    let fit = |x: &Mat<f64>, y: &Mat<f64>| {
+        Trainer::default().fit(&plain(), &problem(x, y, Objective::default())).unwrap().network
+    };
+    assert_eq!(fit(&x, &y).parameters(), fit(&twice(&x), &twice(&y)).parameters());
+}

@@ -3,7 +3,7 @@
 mod model;
 mod training;
 
-use deep_control::{Error, SaveError};
+use deep_control::Error;
 use pyo3::prelude::*;
 
 use crate::bridge::{self, ConvergenceError, NoSolutionError, Raise};
@@ -17,6 +17,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(training::gradient_into, &module)?)?;
     module.add_function(wrap_pyfunction!(training::inspect, &module)?)?;
     module.add_function(wrap_pyfunction!(training::successive_approximation, &module)?)?;
+    module.add_function(wrap_pyfunction!(training::descend, &module)?)?;
+    module.add_function(wrap_pyfunction!(model::usual_width, &module)?)?;
     module.add_function(wrap_pyfunction!(training::train, &module)?)?;
     parent.add_submodule(&module)
 }
@@ -26,8 +28,7 @@ impl Raise for Error {
         let message = self.to_string();
         match self {
             Error::Input(error) => error.raise(py),
-            Error::Save(SaveError::Io { .. }) => bridge::Error::new_err(message),
-            Error::Save(_) => bridge::InputError::new_err(message),
+            Error::Save(error) => error.raise(py),
             Error::NotFinite { .. } => NoSolutionError::new_err((message, "not_finite")),
             Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
             Error::Diverged { last: fit }

@@ -1,7 +1,5 @@
 //! Stages and networks.
 
-use std::path::PathBuf;
-
 use deep_control::{Activation, Architecture, Field, Flow, Network, Precision, Scheme, Stage};
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
@@ -16,6 +14,11 @@ type Rows<'py> = Bound<'py, PyArray2<f64>>;
 
 fn activation(value: Any) -> PyResult<Activation> {
     named("activation", value, &Activation::ALL, Activation::name)
+}
+
+#[pyfunction]
+pub fn usual_width(samples: usize, inputs: usize, outputs: usize) -> usize {
+    Architecture::usual_width(samples, inputs, outputs)
 }
 
 #[pyclass(frozen, name = "Stage")]
@@ -44,7 +47,7 @@ impl PyStage {
         layers: Any,
         horizon: Any,
         scheme: Any,
-        shared: bool,
+        shared: Any,
     ) -> PyResult<Self> {
         let field = match Vector::optional("guess", guess)? {
             Some(guess) => {
@@ -55,6 +58,7 @@ impl PyStage {
         };
         let (layers, horizon) = (count("layers", layers)?, number("horizon", horizon)?);
         let scheme = named("scheme", scheme, &Scheme::ALL, Scheme::name)?;
+        let shared = bridge::flag("shared", shared)?;
         Ok(Self(Stage::Flow(Flow { field, layers, horizon, scheme, shared })))
     }
 }
@@ -80,11 +84,12 @@ impl PyNetwork {
         let architecture = Architecture::new(count("inputs", inputs)?, stages)
             .or_raise(py)?
             .with_precision(precision);
+        let seed = bridge::seed("seed", seed)?;
         Ok(Self(match Vector::optional("parameters", parameters)? {
             Some(parameters) => {
                 Network::new(&architecture, parameters.view().to_vec()).or_raise(py)?
             }
-            None => Network::random(&architecture, bridge::seed("seed", seed)?),
+            None => Network::random(&architecture, seed),
         }))
     }
 
@@ -133,6 +138,12 @@ impl PyNetwork {
         Ok(array(py, outputs.as_ref()))
     }
 
+    fn classify<'py>(&self, x: Any<'_, 'py>, labels: Any) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (py, x, labels) = (x.py(), Matrix::new("x", x)?, Vector::new("labels", labels)?);
+        let (x, labels) = (x.view(), labels.view());
+        Ok(PyArray1::from_vec(py, run(py, || self.0.classify(x, labels))?))
+    }
+
     fn states<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Rows<'py>>> {
         let (py, x) = (x.py(), Matrix::new("x", x)?);
         let x = x.view();
@@ -155,12 +166,14 @@ impl PyNetwork {
         Self(self.0.clone().with_notes(notes))
     }
 
-    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+    fn save(&self, py: Python, path: Any) -> PyResult<()> {
+        let path = bridge::path("path", path)?;
         run(py, || self.0.save(path))
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
+    fn load(py: Python, path: Any) -> PyResult<Self> {
+        let path = bridge::path("path", path)?;
         run(py, || Network::load(path)).map(Self)
     }
 

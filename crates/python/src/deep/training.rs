@@ -97,6 +97,25 @@ pub fn successive_approximation(network: &PyNetwork, data: Data, rho: Any) -> Py
     on_problem(&data, |problem| problem.successive_approximation(&network.0, rho)).map(PyNetwork)
 }
 
+/// Steps of one rate: on all samples, or on single ones if `stochastic`.
+#[pyfunction]
+pub fn descend(
+    network: &PyNetwork,
+    data: Data,
+    rate: Any,
+    steps: Any,
+    stochastic: Any,
+    seed: Any,
+) -> PyResult<PyNetwork> {
+    let (rate, steps) = (number("rate", rate)?, count("steps", steps)?);
+    let (stochastic, seed) = (bridge::flag("stochastic", stochastic)?, bridge::seed("seed", seed)?);
+    let found = on_problem(&data, |problem| match stochastic {
+        true => problem.stochastic_descent(&network.0, rate, steps, seed),
+        false => problem.gradient_descent(&network.0, rate, steps),
+    });
+    found.map(PyNetwork)
+}
+
 /// Trains on from `network` if `resume`, and otherwise uses only its architecture.
 #[pyfunction]
 pub fn train<'py>(

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from .. import _native
 from .._arrays import Array
 from .._errors import ConvergenceError, InputError
 from .._estimator import Classifier, Estimator, RandomState, Regressor
@@ -20,11 +20,9 @@ from ._stages import Dense, Flow, Stage
 from ._training import Fit, train
 
 
-def _widths(widths: int | Iterable[int] | None, x: Array, outputs: int) -> list[int]:
-    """`widths` as a list. `None` grows with the columns, as far as the samples can bear."""
+def _widths(widths: int | Iterable[int] | None, usual: int) -> list[int]:
     if widths is None:
-        needed = min(max(x.shape[1], outputs, math.sqrt(len(x)) / 2), len(x) / 12)
-        return [min(max(8 * math.ceil(needed / 8), 16), 128)]
+        return [usual]
     return list(widths) if isinstance(widths, Iterable) else [widths]
 
 
@@ -62,11 +60,11 @@ class _Trained(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
-    def _stages(self, x: Array, outputs: int) -> list[Stage]:
+    def _stages(self, usual_width: int, activation: str, outputs: int) -> list[Stage]:
         raise NotImplementedError
 
     def _activation(self, x: Array) -> str:
-        if self.activation != "auto":
+        if not isinstance(self.activation, str) or self.activation != "auto":
             return self.activation
         # Smooth boundaries generalise better in few dimensions, and ReLU's in many.
         many = isinstance(self, Classifier) and x.shape[1] > 8
@@ -75,20 +73,28 @@ class _Trained(Estimator):
     def _objective(self, loss: str) -> Objective:
         return Objective(loss, self.weight_decay)
 
-    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
-        """The inputs, the targets, the number of outputs and the loss."""
+    def _outputs(self, targets: NDArray[Any]) -> tuple[int, str]:
+        """The number of outputs, and the loss."""
         raise NotImplementedError
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Trains on the rows of `X`. If that fails, the estimator is left as it was.
 
+        Only the ratios of `sample_weight` matter, and a row of weight zero is left out.
+
         Raises:
+            InputError: If the data or a setting cannot be used.
             ConvergenceError: If training diverges. Its `last` is the best estimator so far.
         """
         new = copy.copy(self)
-        x, targets, outputs, loss = new._data(X, y)
-        model: Network | list[Stage] = self._stages(x, outputs)
+        x, targets, weights = new._training_data(X, y, sample_weight)
+        outputs, loss = new._outputs(targets)
+        rows = len(x) if weights is None else np.count_nonzero(weights)
+        width = _native.deep.usual_width(rows, x.shape[1], outputs)
+        model: Network | list[Stage] = self._stages(width, self._activation(x), outputs)
         objective = self._objective(loss)
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise InputError(f"warm_start is {self.warm_start!r}, but must be True or False")
         if self.warm_start and self.__sklearn_is_fitted__():
             if not np.array_equal(getattr(self, "classes_", 0), getattr(new, "classes_", 0)):
                 raise InputError("y must hold the classes of the last fit, as warm_start is set")
@@ -101,6 +107,7 @@ class _Trained(Estimator):
                 x,
                 targets,
                 objective,
+                weights=weights,
                 method=self.optimizer,
                 iterations=self.epochs,
                 batch_size=self.batch_size,
@@ -129,7 +136,11 @@ class _Trained(Estimator):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the network as a safetensors file, with the settings and the labels."""
+        """Writes the network as a safetensors file, with the settings and the labels.
+
+        Raises:
+            FileError: If that fails. A file already at `path` is left as it was.
+        """
         self._require_fitted()
         fitted = {name: value for name, value in vars(self).items() if name in _SAVED}
         labels = getattr(self, "classes_", np.array([]))
@@ -145,7 +156,12 @@ class _Trained(Estimator):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads a file that `save` wrote. `history_` is not in it."""
+        """Reads a file that `save` wrote. `history_` is not in it.
+
+        Raises:
+            FileError: If the file cannot be read.
+            InputError: If it is damaged, or holds anything but an estimator of this class.
+        """
         network = Network.load(path)
         try:
             notes = json.loads(network._native.notes())
@@ -154,11 +170,20 @@ class _Trained(Estimator):
             found = "bare network"
         if found != cls.__name__:
             raise InputError(f"expected a saved {cls.__name__}, but the file holds a {found}")
-        model = cls(**notes["settings"])
-        kinds = {"classes_": notes["labels"], "feature_names_in_": object}
-        for name in _SAVED & notes["fitted"].keys():
-            value = notes["fitted"][name]
-            setattr(model, name, np.array(value, kinds[name]) if name in kinds else value)
+        try:
+            model = cls(**notes["settings"])
+            kinds = {"classes_": notes["labels"], "feature_names_in_": object}
+            for name in _SAVED & notes["fitted"].keys():
+                value = notes["fitted"][name]
+                setattr(model, name, np.array(value, kinds[name]) if name in kinds else value)
+            if isinstance(model, Classifier):
+                fits = model.classes_.shape == (network.outputs,)
+            else:
+                fits = network.outputs == 1 or not model._flat
+            if not fits or model.n_features_in_ != network.inputs:
+                raise ValueError("they do not fit its network")
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+            raise InputError(f"the file's notes on its {found} are damaged: {error}") from error
         model.network_ = network
         return model
 
@@ -170,9 +195,8 @@ _SAVED = {
 
 
 class _Regression(_Trained, Regressor):
-    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
-        x, targets, _ = self._training_data(X, y)
-        return x, targets, targets.shape[1], "squared"
+    def _outputs(self, targets: NDArray[Any]) -> tuple[int, str]:
+        return targets.shape[1], "squared"
 
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of `X`."""
@@ -181,11 +205,10 @@ class _Regression(_Trained, Regressor):
 
 
 class _Classification(_Trained, Classifier):
-    def _data(self, X: ArrayLike, y: ArrayLike) -> tuple[Array, Any, int, str]:
-        x, classes, _ = self._training_data(X, y)
+    def _outputs(self, targets: NDArray[Any]) -> tuple[int, str]:
         if len(self.classes_) < 2:
             raise InputError("y holds one class, but must hold at least two")
-        return x, classes, len(self.classes_), "cross_entropy"
+        return len(self.classes_), "cross_entropy"
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """The likeliest class for each row of `X`."""
@@ -226,9 +249,9 @@ class _Plain(_Trained):
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def _stages(self, x: Array, outputs: int) -> list[Stage]:
-        widths = _widths(self.hidden, x, outputs) * (2 if self.hidden is None else 1)
-        return [*(Dense(width, self._activation(x)) for width in widths), Dense(outputs)]
+    def _stages(self, usual_width: int, activation: str, outputs: int) -> list[Stage]:
+        widths = _widths(self.hidden, usual_width) * (2 if self.hidden is None else 1)
+        return [*(Dense(width, activation) for width in widths), Dense(outputs)]
 
 
 class _Residual(_Trained):
@@ -271,13 +294,13 @@ class _Residual(_Trained):
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def _stages(self, x: Array, outputs: int) -> list[Stage]:
+    def _stages(self, usual_width: int, activation: str, outputs: int) -> list[Stage]:
         steps: dict[str, Any] = {"horizon": self.horizon, "scheme": self.scheme}
-        flow = Flow(self.layers, self._activation(x), shared=self.shared, **steps)
+        flow = Flow(self.layers, activation, shared=self.shared, **steps)
         # A linear lift lets a regression keep a trend. Classes gain more from a nonlinear one.
         lift = flow.activation if isinstance(self, Classifier) else "identity"
         stages: list[Stage] = []
-        for width in _widths(self.width, x, outputs):
+        for width in _widths(self.width, usual_width):
             stages += [Dense(width, lift), flow]
         return [*stages, Dense(outputs)]
 

@@ -30,9 +30,16 @@ def _is_single(dtype: DTypeLike) -> bool:
         try:
             if np.dtype(dtype) == known:
                 return known is np.float32
-        except TypeError:
+        except (TypeError, ValueError):
             break
     raise InputError(f"dtype is {dtype!r}, but must be float64 or float32")
+
+
+def _finite(name: str, array: Array) -> Array:
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise InputError(f"{name} holds {array[*place]} at {place}, but must be finite")
+    return array
 
 
 class Network:
@@ -44,6 +51,14 @@ class Network:
         parameters: One vector: stage by stage and layer by layer, the rows of `W` and then `b`.
             `None` draws weights from `seed`, and takes an equation's guess.
         dtype: The precision of states and costates. Parameters and results are float64.
+        seed: The seed of the random weights.
+
+    In every method, `x` has a row for each sample and `y` a row for each target. A vector is one
+    row, or a column where rows have length one.
+
+    Raises:
+        InputError: Here and in every method, if an argument is not finite or does not fit.
+        NoSolutionError: With cause "not_finite", in any method whose result overflows.
     """
 
     def __init__(
@@ -112,11 +127,12 @@ class Network:
         return np.array(self._native.scalings()[1])
 
     def split(self, vector: ArrayLike | None = None) -> list[dict[str, Array]]:
-        """The parameters, or a gradient, by stage: "weight" and "bias", or "parameters".
+        """The parameters, or a gradient in `vector`, by stage.
 
-        The arrays of a flow or an equation have a first axis of layers, of length one if shared.
+        A stage has "weight" and "bias", or an equation's "parameters". The arrays of a flow or an
+        equation have a first axis of layers, of length one if shared.
         """
-        flat = self.parameters if vector is None else real("vector", vector, 1)
+        flat = self.parameters if vector is None else _finite("vector", real("vector", vector, 1))
         if len(flat) != self._layout[-1].end:
             raise InputError(f"vector has length {len(flat)}, not {self._layout[-1].end}")
         parts: list[dict[str, Array]] = []
@@ -147,6 +163,14 @@ class Network:
         """The softmax of `predict`."""
         outputs: Array = self._native.predict(samples("x", x, self.inputs), True)
         return outputs
+
+    def classify(self, x: ArrayLike, labels: ArrayLike) -> Array:
+        """For each row of `x`, the one of the numbers `labels` that is nearest to its output.
+
+        This is for a network of one output that was fitted to the labels by least squares.
+        """
+        nearest: Array = self._native.classify(samples("x", x, self.inputs), labels)
+        return nearest
 
     def states(self, x: ArrayLike) -> list[Array]:
         """The state of each row of `x` before each layer and after the last."""
@@ -218,20 +242,54 @@ class Network:
         data = native_data(self._layout, x, y, objective, weights)
         return self._wrap(_native.deep.successive_approximation(self._native, data, rho))
 
+    def descend(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        objective: Objective | None = None,
+        *,
+        rate: float,
+        steps: int = 1,
+        stochastic: bool = False,
+        weights: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """`steps` steps of plain gradient descent at one `rate`, whatever they do to the objective.
+
+        If `stochastic`, each step follows the gradient for one sample, drawn uniformly by `seed`.
+        """
+        data = native_data(self._layout, x, y, objective, weights)
+        return self._wrap(_native.deep.descend(self._native, data, rate, steps, stochastic, seed))
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a safetensors file. On failure, a file already at `path` is left as it was."""
+        """Writes a safetensors file.
+
+        Raises:
+            FileError: If that fails. A file already at `path` is left as it was.
+        """
         self._native.save(path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Network":
-        """Reads a file that `save` wrote, from Python or from Rust."""
+        """Reads a file that `save` wrote, from Python or from Rust.
+
+        Raises:
+            FileError: If the file cannot be read.
+            InputError: If it is damaged, or holds something else.
+        """
         return Network._wrap(_native.deep.Network.load(path))
 
 
 class ResNet(Network):
     """`z' = activation(weights[k] z + biases[k])` on layer `k`'s share of the horizon.
 
-    `weights` has the shape (layers, width, width), and `biases` (layers, width).
+    Args:
+        weights: An array of shape (layers, width, width).
+        biases: An array of shape (layers, width).
+        horizon: The final time.
+        scheme: "euler", "heun" or "rk4".
+        activation: "tanh", "sigmoid", "relu", "softplus" or "identity".
+        dtype: The precision of states and costates.
     """
 
     def __init__(
@@ -252,9 +310,7 @@ class ResNet(Network):
         ):
             if array.shape != shape:
                 raise InputError(f"{name} has shape {array.shape}, but must have shape {shape}")
-            if not np.isfinite(array).all():
-                place = np.argwhere(~np.isfinite(array))[0].tolist()
-                raise InputError(f"{name} holds {array[*place]} at {place}, but must be finite")
+            _finite(name, array)
         flow = Flow(layers, activation, horizon=horizon, scheme=scheme)
         parameters = np.hstack([matrices.reshape(layers, width * width), vectors]).ravel()
         super().__init__(width, [flow], parameters, dtype=dtype)

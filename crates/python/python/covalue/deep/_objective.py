@@ -35,7 +35,7 @@ class Objective:
     running_cost: Callable[[Any, Any, Any], Any] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Inspection:
     """The quantities of the maximum principle, in the network's units.
 
@@ -58,6 +58,10 @@ class Inspection:
     def residual(self) -> float:
         """The largest of `residuals`: zero where the maximum principle holds."""
         return float(self.residuals.max())
+
+    def __repr__(self) -> str:
+        size = f"{len(self.residuals)} layers, {len(self.states[0])} samples"
+        return f"<Inspection: {size}; objective {self.objective:.4g}, residual {self.residual:.2g}>"
 
 
 def samples(name: str, value: ArrayLike, width: int) -> Any:

@@ -51,9 +51,13 @@ class Flow:
 class Equation:
     """`x' = field(x, theta, t)` up to `horizon`, in `layers` steps.
 
-    `field` is written with NumPy and is traced once. `theta` starts at `guess`, whose sizes also
-    set the scale of training's steps. Without `shared`, each layer has a `theta` of its own.
-    With `shared` and "rk4", `train` halves the steps until they no longer bias `theta`.
+    Attributes:
+        field: Returns the slope. It is written with NumPy and is traced once.
+        guess: Where `theta` starts. Its sizes also set the scale of training's first steps.
+        horizon: The time from a sample to its target.
+        layers: The steps. With `shared` and "rk4", `train` adds more until they do not bias `theta`.
+        scheme: "euler", "heun" or "rk4".
+        shared: Whether `theta` is constant. Otherwise each layer has its own.
     """
 
     field: Callable[[Any, Any, Any], Any]
@@ -79,7 +83,7 @@ def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
         elif isinstance(stage, Resize):
             converted.append(make.resize(width := stage.width))
         elif isinstance(stage, Flow | Equation):
-            steps = stage.layers, stage.horizon, stage.scheme, bool(stage.shared)
+            steps = stage.layers, stage.horizon, stage.scheme, stage.shared
             converted.append(make.flow(*_field(stage, width), *steps))
         else:
             raise InputError(f"a stage is {stage!r}, but must be Dense, Resize, Flow or Equation")

@@ -14,7 +14,7 @@ from ._objective import Objective, native_data
 from ._stages import Stage
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class History:
     """The start of training, and then each iteration or epoch.
 
@@ -29,6 +29,10 @@ class History:
     gradient_norm: Array | None
     validation: Array | None
     passes: Array
+
+    def __repr__(self) -> str:
+        fall = f"objective from {self.objective[0]:.4g} to {self.objective[-1]:.4g}"
+        return f"<History: {len(self.objective) - 1} iterations, {fall}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,9 @@ def train(
     Args:
         model: A list of stages, to start from random weights with standardised data; or a
             `Network`, to train on from it in its own units and with its own steps.
+        x: A row of inputs for each sample.
+        y: A row of targets for each sample, or its class for the cross-entropy.
+        objective: The loss and the penalties.
         weights: The weight of each sample in the mean. Only their ratios matter.
         method: "lbfgs", "adam", "sgd", "msa" (successive approximations), "extended_msa" or
             "shooting". "auto" is L-BFGS on small data or with an `Equation`, and Adam on large
@@ -92,8 +99,11 @@ def train(
         tol: Training stops once twenty iterations, or a few epochs, gain less than this
             share of the objective.
         dtype: "float64" (the default) or "float32", for a list of stages.
+        seed: The seed of the initial weights, the batches and the held-out samples.
 
     Raises:
+        InputError: If an argument is not finite or does not fit.
+        NoSolutionError: With cause "not_finite", if the objective overflows at the start.
         ConvergenceError: If training diverges or does not stop, or no step is short enough for
             an `Equation`. Its `last` is the best `Fit`.
     """

@@ -1,0 +1,100 @@
+//! Guesses at the inverse Hessian, for parameters that have units.
+
+use core_linalg::dense::{self, Cholesky};
+use core_linalg::random::Stream;
+use core_linalg::simd::dot;
+use faer::{Mat, MatMut};
+
+use crate::engine::{self, Evaluator};
+use crate::{Error, Loss, Problem};
+
+/// The most parameters whose joint effect on the outputs is measured.
+const FEW: usize = 64;
+
+/// Keeps steps short along the directions that the data do not determine.
+const DAMPING: f64 = 1e-11;
+
+/// `D C⁻¹ D`, where `D` is diagonal and `C` has a diagonal of ones.
+pub(super) struct Metric {
+    scales: Vec<f64>,
+    correlations: Option<Cholesky>,
+}
+
+impl Metric {
+    /// The metric whose first step changes each parameter by at most a tenth of its size.
+    pub fn of_sizes(sizes: &[f64], gradient: &[f64]) -> Self {
+        let length = sizes.iter().zip(gradient).fold(0.0, |sum, (size, g)| (size * g).hypot(sum));
+        let scales = sizes.iter().map(|size| size * (0.1 / length).sqrt()).collect();
+        Self { scales, correlations: None }
+    }
+
+    /// Whether [`Self::of_outputs`] fits the objective, and is cheap.
+    pub fn is_measurable(evaluator: &Evaluator) -> bool {
+        let objective = &evaluator.problem.objective;
+        let running = objective.state_cost > 0.0 || objective.running_cost.is_some();
+        objective.loss == Loss::Squared && !running && evaluator.network().parameters().len() <= FEW
+    }
+
+    /// The Gauss-Newton metric of least squares at `parameters`, and the gradients that it took.
+    ///
+    /// A gradient for random misfits `z` is a multiple of `Jᵀ z`, where `J` is the Jacobian of the
+    /// outputs. The covariance of several estimates `Jᵀ J`, and needs no step of a known size.
+    pub fn of_outputs(
+        evaluator: &Evaluator,
+        parameters: &[f64],
+    ) -> Result<Option<(Self, usize)>, Error> {
+        let (problem, len) = (evaluator.problem, parameters.len());
+        let network = evaluator.network().with_parameters(parameters.to_vec())?;
+        let outputs = engine::predict(&network, &problem.x)?;
+        let size = if outputs.norm_max() > 0.0 { outputs.norm_max() } else { 1.0 };
+        let (probes, mut stream) = (2 * len + 6, Stream::new(0, 0));
+        let unit = (problem.y.len() as f64 / (2 * probes) as f64).sqrt() / size;
+        let mut gradients = Mat::zeros(len, probes);
+        for probe in 0..probes {
+            let mut y = Vec::with_capacity(problem.y.len());
+            for (sample, row) in outputs.row_iter().enumerate() {
+                let spread = size * (problem.weight(sample) / problem.mean_weight).sqrt();
+                y.extend(row.iter().map(|output| output + spread * stream.normal()));
+            }
+            let noisy =
+                Problem::of_rows((*problem.x).into(), problem.inputs, y.into(), problem.outputs);
+            let gradient = Some(gradients.col_as_slice_mut(probe));
+            Evaluator::new(&noisy, &network)?.at(parameters, noisy.all(), gradient)?;
+        }
+        let mut stiffness = vec![0.0; len];
+        for layer in evaluator.layers() {
+            let curvature = 2.0 * evaluator.penalty.curvature(layer);
+            stiffness[layer.parameters.clone()].iter_mut().for_each(|entry| *entry += curvature);
+        }
+        let lengths =
+            (0..len).map(|i| (unit * gradients.row(i).norm_l2()).hypot(stiffness[i].sqrt()));
+        // A parameter that changes nothing stays where it is.
+        let scales: Vec<f64> =
+            lengths.map(|length| if length.is_normal() { length.recip() } else { 0.0 }).collect();
+        let rows = Mat::from_fn(len, probes, |i, probe| scales[i] * (unit * gradients[(i, probe)]));
+        let mut correlations = dense::product(rows.as_ref(), rows.transpose());
+        correlations.diagonal_mut().fill(1.0 + DAMPING);
+        let factor = Cholesky::new(correlations).ok();
+        Ok(factor.map(|factor| (Self { scales, correlations: Some(factor) }, probes)))
+    }
+
+    /// About how much lower the minimum lies than a point with this `gradient`.
+    pub fn promise(&self, gradient: &[f64]) -> f64 {
+        let mut step = gradient.to_vec();
+        self.apply(&mut step);
+        dot(&step, gradient) / 2.0
+    }
+
+    /// Multiplies `vector` by the guess.
+    pub fn apply(&self, vector: &mut [f64]) {
+        let scale = |vector: &mut [f64]| {
+            vector.iter_mut().zip(&self.scales).for_each(|(entry, scale)| *entry *= scale);
+        };
+        scale(vector);
+        if let Some(correlations) = &self.correlations {
+            let len = vector.len();
+            correlations.solve_in_place(MatMut::from_column_major_slice_mut(vector, len, 1));
+        }
+        scale(vector);
+    }
+}
