@@ -111,6 +111,10 @@ impl<'a> Problem<'a> {
         Problem { objective, running_cost, ..data }.with_weights(&weights)
     }
 
+    pub(crate) fn input_rows(&self) -> MatRef<'_, f64> {
+        MatRef::from_row_major_slice(&self.x, self.samples(), self.inputs)
+    }
+
     pub(crate) fn input(&self, sample: usize) -> &[f64] {
         &self.x[sample * self.inputs..][..self.inputs]
     }
@@ -215,21 +219,12 @@ impl<'a> Problem<'a> {
     }
 }
 
-/// The entries of a matrix with `width` columns, row by row.
-pub(crate) fn rows<'a>(
-    name: &str,
-    a: MatRef<'a, f64>,
-    width: usize,
-) -> Result<Cow<'a, [f64]>, InputError> {
-    check::shape(name, a, a.nrows(), width)?;
-    if a.col_stride() != 1 || a.row_stride() != width as isize {
-        check::memory(name, 8.0 * a.nrows() as f64 * width as f64)?;
-    }
-    Ok(dense::row_major(a))
-}
-
+/// The entries of a matrix, row by row, once they are known to be finite.
 fn finite_rows<'a>(name: &str, a: MatRef<'a, f64>) -> Result<Cow<'a, [f64]>, InputError> {
-    let rows = rows(name, a, a.ncols())?;
+    if a.col_stride() != 1 || a.row_stride() != a.ncols() as isize {
+        check::memory(name, 8.0 * a.nrows() as f64 * a.ncols() as f64)?;
+    }
+    let rows = dense::row_major(a);
     if !all_finite(&rows) {
         check::finite(name, a)?;
     }

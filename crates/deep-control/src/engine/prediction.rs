@@ -1,7 +1,7 @@
 //! The forward pass by itself, which keeps one layer's tape at a time.
 
 use core_linalg::progress::{self, Cancelled};
-use core_linalg::{check, parallel};
+use core_linalg::{check, dense, parallel};
 use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, MatRef};
 
@@ -14,7 +14,7 @@ use crate::problem::all_finite;
 use crate::{Error, Network, Precision};
 
 /// The network's outputs for the rows of `x`. They may have overflowed, but `x` is checked.
-pub(crate) fn predict(network: &Network, x: &[f64]) -> Result<Mat<f64>, Error> {
+pub(crate) fn predict(network: &Network, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
     let plan = Plan::new(network);
     let mut outputs = match network.architecture().precision() {
         Precision::Double => plan.states(network.parameters(), x, plan.layers.len()),
@@ -32,7 +32,7 @@ pub(crate) fn predict(network: &Network, x: &[f64]) -> Result<Mat<f64>, Error> {
 }
 
 /// The states of the rows of `x` before each layer and after the last, in `f64`.
-pub(crate) fn states(network: &Network, x: &[f64]) -> Result<Vec<Mat<f64>>, Error> {
+pub(crate) fn states(network: &Network, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
     Plan::new(network).states(network.parameters(), x, 0)
 }
 
@@ -41,11 +41,12 @@ impl Plan<'_> {
     fn states<T: Number>(
         &self,
         parameters: &[T],
-        x: &[f64],
+        x: MatRef<f64>,
         first: usize,
     ) -> Result<Vec<Mat<f64>>, Error> {
         let architecture = self.network.architecture();
-        let (inputs, count) = (architecture.inputs(), x.len() / architecture.inputs());
+        let count = x.nrows();
+        check::shape("x", x, count, architecture.inputs())?;
         let widths = self.layers[first..].iter().map(|layer| layer.inputs);
         let widths = widths.chain([architecture.outputs()]);
         // Python takes a copy, and each column starts on a cache line.
@@ -57,24 +58,21 @@ impl Plan<'_> {
         let rows = self.scratch_rows + longest.unwrap_or_default();
         let n = self.block_size::<T>(rows).min(count.max(1).next_multiple_of(T::LINE));
         let mut rest: Vec<_> = states.iter_mut().map(Mat::as_mut).collect();
-        let blocks = x.chunks(n * inputs).enumerate().map(move |(index, x)| {
-            let parts = rest.drain(..).map(|state| state.split_at_row_mut(x.len() / inputs));
+        let blocks = (0..count).step_by(n).map(move |start| {
+            let parts = rest.drain(..).map(|state| state.split_at_row_mut(n.min(count - start)));
             let block: Vec<_>;
             (block, rest) = parts.unzip();
-            (index, x, block)
+            (start, block)
         });
-        parallel::try_for_each(
-            blocks,
-            self.cost * count as f64 / 2.0,
-            |(index, part, mut block)| {
-                // Checked block by block, the inputs come from memory only once.
-                if !all_finite(part) {
-                    check::finite("x", MatRef::from_row_major_slice(x, count, inputs))?;
-                }
-                with_scratch(rows * n, |space| self.forward(parameters, part, space, &mut block))?;
-                Ok::<_, Error>(progress::report("samples", index * n, Some(count))?)
-            },
-        )?;
+        parallel::try_for_each(blocks, self.cost * count as f64 / 2.0, |(start, mut block)| {
+            // Copied and checked block by block, the inputs come from memory only once.
+            let part = dense::row_major(x.subrows(start, block[0].nrows()));
+            if !all_finite(&part) {
+                check::finite("x", x)?;
+            }
+            with_scratch(rows * n, |space| self.forward(parameters, &part, space, &mut block))?;
+            Ok::<_, Error>(progress::report("samples", start, Some(count))?)
+        })?;
         Ok(states)
     }
 

@@ -7,7 +7,7 @@ use core_linalg::{check, simd};
 use faer::{Mat, MatRef};
 
 use crate::engine::{self, Weights};
-use crate::problem::{all_finite, rows};
+use crate::problem::all_finite;
 use crate::{Activation, Architecture, Error, Field, Flow, Scaling, Stage};
 
 /// A function from inputs to outputs: an [`Architecture`], its parameters and its units.
@@ -117,7 +117,7 @@ impl Network {
 
     /// The output for each row of `x`. After training on the cross-entropy these are logits.
     pub fn predict(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let outputs = engine::predict(self, &rows("x", x, self.architecture.inputs())?)?;
+        let outputs = engine::predict(self, x)?;
         finite_results("the output", &outputs)?;
         Ok(outputs)
     }
@@ -159,7 +159,7 @@ impl Network {
 
     /// The state of each row of `x` before each layer and after the last, in the network's units.
     pub fn states(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
-        let states = engine::states(self, &rows("x", x, self.architecture.inputs())?)?;
+        let states = engine::states(self, x)?;
         states.iter().try_for_each(|state| finite_results("a state", state))?;
         Ok(states)
     }

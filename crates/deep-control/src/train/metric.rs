@@ -45,7 +45,7 @@ impl Metric {
     ) -> Result<Option<(Self, usize)>, Error> {
         let (problem, len) = (evaluator.problem, parameters.len());
         let network = evaluator.network().with_parameters(parameters.to_vec())?;
-        let outputs = engine::predict(&network, &problem.x)?;
+        let outputs = engine::predict(&network, problem.input_rows())?;
         let size = if outputs.norm_max() > 0.0 { outputs.norm_max() } else { 1.0 };
         let (probes, mut stream) = (2 * len + 6, Stream::new(0, 0));
         let unit = (problem.y.len() as f64 / (2 * probes) as f64).sqrt() / size;

@@ -54,10 +54,10 @@ fn resolve(
 ) -> Result<(Option<Network>, bool), Error> {
     let single = network.architecture().precision() == Precision::Single;
     let harmless = if single { HARMLESS_IN_SINGLE } else { HARMLESS };
-    let (mut found, mut coarse) = (None, engine::predict(network, &problem.x)?);
+    let (mut found, mut coarse) = (None, engine::predict(network, problem.input_rows())?);
     loop {
         let finer = found.as_ref().unwrap_or(network).refine_where(2, is_equation)?;
-        let fine = engine::predict(&finer, &problem.x)?;
+        let fine = engine::predict(&finer, problem.input_rows())?;
         let resolved = agree(&coarse, &fine, problem, if *left > 0 { harmless } else { TOLERABLE });
         if resolved || *left == 0 {
             return Ok((found, resolved));

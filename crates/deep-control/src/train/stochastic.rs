@@ -1,6 +1,7 @@
 //! SGD and Adam on shuffled batches.
 
 use core_linalg::optimize::Adam;
+use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
 use core_linalg::simd::Aligned;
@@ -25,6 +26,9 @@ const LIMIT: usize = 20_000;
 /// The training samples on which an epoch is scored when none are held out.
 const PROBE: usize = 512;
 
+/// Threads share a step in pieces of this many parameters.
+const PIECE: usize = 8192;
+
 /// The rule of a step, with its memory.
 enum Rule {
     Momentum(Vec<f64>),
@@ -32,6 +36,14 @@ enum Rule {
 }
 
 impl Rule {
+    fn new(method: Method, len: usize) -> Self {
+        if method == Method::Sgd {
+            Self::Momentum(vec![0.0; len])
+        } else {
+            Self::Adam(Adam::new(len))
+        }
+    }
+
     fn step(&mut self, rate: f64, parameters: &mut [f64], gradient: &[f64]) {
         match self {
             Self::Adam(adam) => adam.step(rate, parameters, gradient),
@@ -47,10 +59,22 @@ impl Rule {
     }
 }
 
+/// Applies each of `rules` to its piece of the parameters.
+fn step_pieces(rules: &mut [Rule], rate: f64, parameters: &mut [f64], gradient: &[f64]) {
+    let pieces = parameters.chunks_mut(PIECE).zip(gradient.chunks(PIECE));
+    parallel::for_each(
+        rules.iter_mut().zip(pieces),
+        2.0 * gradient.len() as f64,
+        |(rule, piece)| {
+            rule.step(rate, piece.0, piece.1);
+        },
+    );
+}
+
 /// Parameters on their way down.
 struct Descent<'a> {
     evaluator: &'a Evaluator<'a>,
-    rule: Rule,
+    rules: Vec<Rule>,
     batch: usize,
     parameters: Aligned,
     gradient: Aligned,
@@ -61,7 +85,7 @@ struct Descent<'a> {
 impl Descent<'_> {
     /// Takes a step on a batch, and returns the objective there before it.
     fn step(&mut self, samples: &[usize], rate: f64) -> Result<f64, Cancelled> {
-        let Self { evaluator, rule, batch, parameters, gradient, units } = self;
+        let Self { evaluator, rules, batch, parameters, gradient, units } = self;
         let value = evaluator.at(parameters, Samples::Listed(samples), Some(gradient))?;
         if samples.len() < *batch {
             // A short last batch has a noisier gradient, and gets a shorter step.
@@ -69,12 +93,12 @@ impl Descent<'_> {
             gradient.iter_mut().for_each(|slope| *slope *= share);
         }
         let Some((sizes, unit)) = &*units else {
-            rule.step(rate, parameters, gradient);
+            step_pieces(rules, rate, parameters, gradient);
             return Ok(value);
         };
         let mut moves = vec![0.0; sizes.len()];
         gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= size / unit);
-        rule.step(rate, &mut moves, gradient);
+        step_pieces(rules, rate, &mut moves, gradient);
         for ((parameter, change), size) in parameters.iter_mut().zip(moves).zip(sizes) {
             *parameter += change * size;
         }
@@ -121,10 +145,8 @@ pub(super) fn train(
         .unwrap_or((count / 32).next_power_of_two().clamp(32, 256))
         .min(order.len());
     let batches = order.len().div_ceil(batch);
-    let (rule, usual_rate) = match method {
-        Method::Sgd => (Rule::Momentum(vec![0.0; len]), 2.0 * usual_rate(evaluator, batch)),
-        _ => (Rule::Adam(Adam::new(len)), usual_rate(evaluator, batch)),
-    };
+    let rules = (0..len).step_by(PIECE).map(|at| Rule::new(method, PIECE.min(len - at))).collect();
+    let usual_rate = usual_rate(evaluator, batch) * if method == Method::Sgd { 2.0 } else { 1.0 };
     let top_rate = trainer.learning_rate.unwrap_or(usual_rate);
 
     let (parameters, gradient) =
@@ -140,7 +162,7 @@ pub(super) fn train(
     let mut plateau = Plateau { reference: first, idle: 0, cuts: 0 };
     let sizes = evaluator.network().architecture().natural_sizes();
     let units = sizes.map(|sizes| (sizes, first.abs().max(f64::MIN_POSITIVE)));
-    let mut descent = Descent { evaluator, rule, batch, parameters, gradient, units };
+    let mut descent = Descent { evaluator, rules, batch, parameters, gradient, units };
     let stop = loop {
         let epoch = history.len() - 1;
         stream.shuffle(&mut order);
