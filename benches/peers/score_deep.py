@@ -35,7 +35,9 @@ def jax_loss(scheme: str, parameters: Any, x: jax.Array, y: jax.Array) -> jax.Ar
     return jnp.mean((jax.lax.scan(layer, x, parameters)[0] - y) ** 2)
 
 
-def gradient(width: int, batch: int, scheme: str, target: float, seed: int) -> Rows:
+def gradient(
+    width: int, batch: int, scheme: str, target: float, seed: int, budget: float = 1.0
+) -> Rows:
     rng = np.random.default_rng(seed)
     weights, biases = (
         rng.standard_normal((LAYERS, width, width)) / width**0.5,
@@ -43,10 +45,12 @@ def gradient(width: int, batch: int, scheme: str, target: float, seed: int) -> R
     )
     x, y = rng.standard_normal((2, batch, width))
     net = cv.deep.ResNet(weights, biases, horizon=1.0, scheme=scheme, activation="tanh")
-    seconds, (loss, *slopes) = best_time(lambda: net.loss_and_gradient(x, y))
+    seconds, (loss, *slopes) = best_time(lambda: net.loss_and_gradient(x, y), budget)
     inputs = jax.device_put(((weights, biases), x.T, y.T))
     compiled = jax.jit(jax.value_and_grad(partial(jax_loss, scheme))).lower(*inputs).compile()
-    theirs, (their_loss, their_slopes) = best_time(lambda: jax.block_until_ready(compiled(*inputs)))
+    theirs, (their_loss, their_slopes) = best_time(
+        lambda: jax.block_until_ready(compiled(*inputs)), budget
+    )
     yield faster(seconds, {"JAX": theirs}, target)
     pairs = zip((loss, *slopes), (their_loss, *their_slopes), strict=True)
     yield at_most(
