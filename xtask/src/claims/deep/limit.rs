@@ -9,7 +9,7 @@ use crate::reproduce::{Claim, Finding, Plot};
 pub const CLAIM: Claim = Claim {
     section: "3.3",
     claim: "A ResNet tends to its differential equation at the order of its scheme",
-    paper: "Equation 3.8 is offered as the continuous form of the plain network 3.5. The slides take it as the limit of the ResNet, with steps k = 1 to L - 1.",
+    paper: "Equation 3.8 is offered as the continuous form of the plain network 3.5. The slides take it (their equation 5) as the limit of the ResNet (4), with steps k = 1 to L - 1.",
     correction: Some("Only the residual network has this limit, and its steps are k = 0 to L - 1."),
     experiment,
 };

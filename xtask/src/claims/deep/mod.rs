@@ -5,6 +5,8 @@ mod flow;
 mod limit;
 mod principle;
 mod race;
+mod regulator;
+mod supervised;
 
 use deep_control::{Error, Fit, Mat, Network, Objective};
 
@@ -18,6 +20,11 @@ pub const CLAIMS: &[Claim] = &[
     principle::SUCCESSIVE,
     race::CLAIM,
     approximation::NARROW,
+    supervised::PENALTY,
+    supervised::CLASSIFIER,
+    supervised::DESCENT,
+    supervised::LAST_LAYER,
+    regulator::CLAIM,
     flow::SEPARATION,
     flow::LIFT,
 ];
