@@ -75,10 +75,10 @@ SOLVERS = [
     ),
     Solver("deep.Network.lipschitz_bound", "units", (2, 32, 320), bound, 3, 2),
     *(
-        by_samples(f"Network.{name}", 20_000, partial(on_inputs, name))
+        by_samples(f"Network.{name}", 2000, partial(on_inputs, name))
         for name in ("predict", "states")
     ),
-    by_samples("Network.inspect", 10_000, partial(on_data, "inspect")),
+    by_samples("Network.inspect", 1000, partial(on_data, "inspect")),
     by_samples(
         "Network.successive_approximation", 500, partial(on_data, "successive_approximation", rho=1)
     ),

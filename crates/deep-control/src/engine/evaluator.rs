@@ -149,6 +149,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Each shard pays for a gradient of its own, so it must have samples and work enough.
+    /// A lone shard shares the bands of its layers instead.
     fn shards(&self, count: usize, work: f64) -> usize {
         let room = SHARD_GRADIENTS / self.network().parameters().len().max(1);
         // A gradient that does not fit the cache needs more samples to pay for it.

@@ -89,7 +89,12 @@ impl Plan<'_> {
         let mut keep = |k: usize, state: &[T]| {
             let Some(result) = k.checked_sub(first).map(|k| results[k].rb_mut()) else { return };
             for (column, row) in result.col_iter_mut().zip(state.chunks_exact(n)) {
-                column.iter_mut().zip(row).for_each(|(entry, value)| *entry = value.to_f64());
+                let column = column.try_as_col_major_mut().expect("a `Mat` is stored by columns");
+                column
+                    .as_slice_mut()
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(entry, value)| *entry = value.to_f64());
             }
         };
         let scratch = take(&mut space, self.scratch_rows * n);

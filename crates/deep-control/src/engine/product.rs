@@ -4,7 +4,7 @@
 //! across them for every weight, the block is turned so that they run along the rows of `W`.
 //!
 //! A wide layer is cut into bands of units, which stay in the cache and which threads share when
-//! there are too few samples to share instead. No sum is split, so the cut changes no result.
+//! there are too few samples to share instead. No sum is reordered, so the cut changes no result.
 
 use core_linalg::parallel;
 
@@ -16,9 +16,23 @@ use super::{AWAKE, Number};
 const BAND: usize = 24;
 const NARROW: usize = 80 * 80;
 
+/// The most rows of `W` that a product walks down at once. Each lies on a page of its own.
+const DEPTH: usize = 128;
+
 /// Whether `used` samples are so few that a product with `w` does better to turn them.
 fn are_few<T: Number>(w: Matrix<T>, used: usize) -> bool {
     used <= T::LINE / 2 && w.columns >= 32 * used && w.rows >= 8
+}
+
+/// Cuts a sum of `terms` terms into nearly equal slices of at most `most`, as the first term of each,
+/// the length, and what the slice is added to.
+fn slices<T: Number>(
+    terms: usize,
+    most: usize,
+    start: Start<T>,
+) -> impl Iterator<Item = (usize, usize, Start<T>)> {
+    let len = if terms <= most { most } else { terms.div_ceil(terms.div_ceil(most)) };
+    (0..terms).step_by(len).map(move |at| (at, len, if at == 0 { start } else { Start::Output }))
 }
 
 /// Calls `job` with the first unit of each band of a layer of `weights` weights, and with the
@@ -70,7 +84,12 @@ pub(super) fn affine<T: Number>(
                     .chunks_exact_mut(n)
                     .zip(&bias[first..])
                     .for_each(|(row, &b)| row[..used].fill(b));
-                tiles::add_inner_products(w.some_rows(first, output.len() / n), samples, output, n);
+                tiles::add_inner_products(
+                    &w.some_rows(first, output.len() / n),
+                    &samples,
+                    output,
+                    n,
+                );
                 for row in output.chunks_exact_mut(n) {
                     let last = row[used - 1];
                     row[used..].fill(last);
@@ -78,9 +97,12 @@ pub(super) fn affine<T: Number>(
             });
         });
     }
+    if weights <= NARROW {
+        return tiles::multiply::<T, false>([&w; 2], &x, Start::Bias(bias), output);
+    }
     in_bands(weights, used, (output, n), |first, output| {
         let bands = [first, first + BAND].map(|first| w.some_rows(first, output.len() / n));
-        tiles::multiply::<T, false>(bands, x, Start::Bias(&bias[first..]), output);
+        tiles::multiply::<T, false>(bands.each_ref(), &x, Start::Bias(&bias[first..]), output);
     });
 }
 
@@ -92,27 +114,45 @@ pub(super) fn transposed<T: Number>(
     start: Start<T>,
     output: &mut [T],
 ) {
-    let (n, weights) = (delta.columns, w.rows * w.columns);
+    let n = delta.columns;
     let output = &mut output[..w.columns * n];
     if are_few(w, used) {
         if matches!(start, Start::Zero) {
             output.fill(T::ZERO);
         }
         return with_scratch(used * w.columns, |sums| {
-            for first in (0..w.rows).step_by(BAND) {
-                let (delta, w) = (delta.some_rows(first, BAND), w.some_rows(first, BAND));
-                let start = if first == 0 { Start::Zero } else { Start::Output };
-                tiles::multiply::<T, true>([delta.some_columns(0, used); 2], w, start, sums);
+            for (at, len, start) in slices(w.rows, BAND, Start::Zero) {
+                let (delta, w) = (delta.some_rows(at, len), w.some_rows(at, len));
+                tiles::multiply::<T, true>([&delta.some_columns(0, used); 2], &w, start, sums);
             }
             for (s, sample) in sums.chunks_exact(w.columns).enumerate() {
                 output.chunks_exact_mut(n).zip(sample).for_each(|(row, &sum)| row[s] += sum);
             }
         });
     }
-    in_bands(weights, used, (output, n), |first, output| {
-        let bands = [first, first + BAND].map(|first| w.some_columns(first, output.len() / n));
-        tiles::multiply::<T, true>(bands, delta, start, output);
-    });
+    if w.rows * w.columns <= NARROW {
+        return tiles::multiply::<T, true>([&w; 2], &delta, start, output);
+    }
+    // At such widths a column crowds into a few sets of the cache, so a band that is read often is
+    // copied first.
+    let crowded = (w.columns * size_of::<T>()).is_multiple_of(2048) && n >= 8 * tiles::span::<T>();
+    for (at, len, start) in slices(w.rows, DEPTH, start) {
+        let (w, delta) = (w.some_rows(at, len), delta.some_rows(at, len));
+        in_bands(w.rows * w.columns, used, (output, n), |first, output| {
+            let [band, next] =
+                [first, first + BAND].map(|first| w.some_columns(first, output.len() / n));
+            if !crowded || band.columns != BAND {
+                return tiles::multiply::<T, true>([&band, &next], &delta, start, output);
+            }
+            with_scratch(w.rows * BAND, |entries: &mut [T]| {
+                for (row, packed) in entries.chunks_exact_mut(BAND).enumerate() {
+                    packed.copy_from_slice(band.run(row, 0, BAND));
+                }
+                let band = Matrix::new(entries, w.rows, BAND);
+                tiles::multiply::<T, true>([&band, &next], &delta, start, output);
+            });
+        });
+    }
 }
 
 /// `gradient = start + delta xᵀ`, the gradient in `W` summed over the samples.
@@ -125,20 +165,23 @@ pub(super) fn outer<T: Number>(
 ) {
     let (weights, columns) = (gradient.len(), x.rows);
     let band = |first, gradient: &[T]| delta.some_rows(first, gradient.len() / columns);
-    // The multiplications of each way, with its shuffles counted as some more.
+    // The multiplications of each way, with its shuffles and its setting up counted as some more.
     let along_samples = delta.rows * columns * (x.columns + 4 * T::LINE);
     let along_rows = (delta.rows + 8) * columns.next_multiple_of(T::LINE) * (used + 4);
-    if along_rows < along_samples {
+    if along_rows + 256 * T::LINE < along_samples {
         return turned(x, used, |samples| {
             in_bands(weights, used, (gradient, columns), |first, gradient| {
-                tiles::multiply::<T, false>([band(first, gradient); 2], samples, start, gradient);
+                tiles::multiply::<T, false>([&band(first, gradient); 2], &samples, start, gradient);
             });
         });
     }
+    if matches!(start, Start::Zero) {
+        gradient.fill(T::ZERO);
+    }
+    if weights <= NARROW {
+        return tiles::add_inner_products(&delta, &x, gradient, columns);
+    }
     in_bands(weights, used, (gradient, columns), |first, gradient| {
-        if matches!(start, Start::Zero) {
-            gradient.fill(T::ZERO);
-        }
-        tiles::add_inner_products(band(first, gradient), x, gradient, columns);
+        tiles::add_inner_products(&band(first, gradient), &x, gradient, columns);
     });
 }

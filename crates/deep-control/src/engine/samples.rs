@@ -72,7 +72,7 @@ pub(super) fn gather<T: Number>(
 ) {
     let (offset, inverse) = (units.offset(), units.inverse());
     let (width, last) = (offset.len(), samples.len() - 1);
-    if width >= T::LINE {
+    if width >= 32 {
         return gather_by_rows(rows, units, samples, n, block);
     }
     for first in (0..n).step_by(8) {
@@ -90,7 +90,7 @@ pub(super) fn gather<T: Number>(
     }
 }
 
-/// As [`gather`], for rows that fill a register.
+/// As [`gather`], for rows that fill several registers.
 fn gather_by_rows<T: Number>(
     rows: &[f64],
     units: &Scaling,

@@ -7,7 +7,8 @@ use core_linalg::simd::{Lanes, Simd, dispatch, prefetch};
 
 use super::Number;
 
-/// A matrix whose rows start `stride` entries apart.
+/// A matrix whose rows start `stride` entries apart. Products borrow it: at small widths, a copy
+/// for each call costs as much as the arithmetic.
 #[derive(Clone, Copy)]
 pub(super) struct Matrix<'a, T> {
     entries: &'a [T],
@@ -76,16 +77,26 @@ const fn breadth<S: Simd>(cramped: usize) -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { cramped }
 }
 
+/// The columns of a tile of [`multiply`], which reads `a` once for each so many.
+pub(super) fn span<T: Number>() -> usize {
+    fn of<S: Simd, T: Number>(_: S) -> usize {
+        breadth::<S>(2) * Lanes::<S, T>::COUNT
+    }
+    dispatch!(|simd| of::<_, T>(simd))
+}
+
 /// `output = start + a b`, or `start + aᵀ b` if `TRANSPOSED`, with the lanes along the rows of `b`.
 ///
 /// The `a` of the `next` product is fetched from memory meanwhile.
 pub(super) fn multiply<T: Number, const TRANSPOSED: bool>(
-    [a, next]: [Matrix<T>; 2],
-    b: Matrix<T>,
+    [a, next]: [&Matrix<T>; 2],
+    b: &Matrix<T>,
     start: Start<T>,
     output: &mut [T],
 ) {
-    dispatch!(|simd| Product::<_, T, TRANSPOSED> { simd, a, next, b, start }.write(output));
+    dispatch!(
+        |simd| Product::<_, T, TRANSPOSED> { simd, a: *a, next: *next, b: *b, start }.write(output)
+    );
 }
 
 #[derive(Clone, Copy)]
@@ -184,12 +195,12 @@ impl<S: Simd, T: Number, const TRANSPOSED: bool> Product<'_, S, T, TRANSPOSED> {
 
 /// `output += a bᵀ`, with the lanes along the rows of both. The output's rows start `stride` apart.
 pub(super) fn add_inner_products<T: Number>(
-    a: Matrix<T>,
-    b: Matrix<T>,
+    a: &Matrix<T>,
+    b: &Matrix<T>,
     output: &mut [T],
     stride: usize,
 ) {
-    dispatch!(|simd| inner_tiles(simd, a, b, output, stride));
+    dispatch!(|simd| inner_tiles(simd, *a, *b, output, stride));
 }
 
 #[inline(always)]
@@ -235,6 +246,7 @@ fn inner_tile<S: Simd, T: Number, const R: usize, const C: usize>(
         }
     }
     if ragged > 0 {
+        std::hint::cold_path();
         for r in 0..R {
             let left = Lanes::load_partial(simd, a.run(row + r, a.columns - ragged, ragged));
             for c in 0..C {

@@ -48,19 +48,26 @@ impl Metric {
         let outputs = engine::predict(&network, problem.input_rows())?;
         let size = if outputs.norm_max() > 0.0 { outputs.norm_max() } else { 1.0 };
         let (probes, mut stream) = (2 * len + 6, Stream::new(0, 0));
-        let unit = (problem.y.len() as f64 / (2 * probes) as f64).sqrt() / size;
-        let mut gradients = Mat::zeros(len, probes);
+        // Of many samples, each probe takes a part.
+        let mut order: Vec<usize> = (0..problem.samples()).collect();
+        stream.shuffle(&mut order);
+        let count = order.len().div_ceil((order.len() / 400).clamp(1, 4));
+        let unit = ((count * problem.outputs) as f64 / (2 * probes) as f64).sqrt() / size;
+        let (mut gradients, mut samples) = (Mat::zeros(len, probes), order.iter().cycle());
         for probe in 0..probes {
-            let mut y = Vec::with_capacity(problem.y.len());
-            for (sample, row) in outputs.row_iter().enumerate() {
+            let (mut x, mut y) = (Vec::new(), Vec::new());
+            for &sample in samples.by_ref().take(count) {
                 let spread = size * (problem.weight(sample) / problem.mean_weight).sqrt();
-                y.extend(row.iter().map(|output| output + spread * stream.normal()));
+                x.extend(problem.input(sample));
+                y.extend(
+                    outputs.row(sample).iter().map(|output| output + spread * stream.normal()),
+                );
             }
-            let noisy =
-                Problem::of_rows((*problem.x).into(), problem.inputs, y.into(), problem.outputs);
+            let noisy = Problem::of_rows(x.into(), problem.inputs, y.into(), problem.outputs);
             let gradient = Some(gradients.col_as_slice_mut(probe));
             Evaluator::new(&noisy, &network)?.at(parameters, noisy.all(), gradient)?;
         }
+        let passes = (probes * count).div_ceil(order.len());
         let mut stiffness = vec![0.0; len];
         for layer in evaluator.layers() {
             let curvature = 2.0 * evaluator.penalty.curvature(layer);
@@ -75,7 +82,7 @@ impl Metric {
         let mut correlations = dense::product(rows.as_ref(), rows.transpose());
         correlations.diagonal_mut().fill(1.0 + DAMPING);
         let factor = Cholesky::new(correlations).ok();
-        Ok(factor.map(|factor| (Self { scales, correlations: Some(factor) }, probes)))
+        Ok(factor.map(|factor| (Self { scales, correlations: Some(factor) }, passes)))
     }
 
     /// About how much lower the minimum lies than a point with this `gradient`.

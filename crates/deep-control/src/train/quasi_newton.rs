@@ -9,7 +9,7 @@ use crate::engine::{Evaluator, Samples};
 use crate::{Error, Stop, Trainer};
 
 /// The most times that the fit of an equation starts again from where it stopped.
-const RESTARTS: usize = 10;
+const RESTARTS: usize = 50;
 
 /// L-BFGS on all samples.
 ///
@@ -30,24 +30,26 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Err
     let mut run = descent::run(QuasiNewton { negligible, ..method }, trainer)?;
     for _ in 0..RESTARTS {
         if !matches!(run.stop, Stop::Stalled | Stop::Stationary) {
-            break;
+            return Ok(run);
         }
-        let Some((metric, probes)) = Metric::of_outputs(evaluator, &run.parameters)? else { break };
+        let Some((metric, passes)) = Metric::of_outputs(evaluator, &run.parameters)? else {
+            return Ok(run);
+        };
         let method = QuasiNewton::new(evaluator, samples, run.parameters.clone())?;
         let least_gain = negligible * run.value();
         if metric.promise(method.lbfgs.gradient()) <= least_gain {
-            break;
+            return Ok(run);
         }
-        let (metric, evaluations) = (Some(metric), probes + 1);
+        let (metric, evaluations) = (Some(metric), passes + 1);
         let next =
             descent::run(QuasiNewton { metric, evaluations, negligible, ..method }, trainer)?;
         let gain = run.value() - next.value();
         run = Run { history: joined(run.history, &next.history), ..next };
         if gain <= trainer.tolerance * run.value() {
-            break;
+            return Ok(run);
         }
     }
-    Ok(run)
+    Ok(Run { stop: Stop::Exhausted, ..run })
 }
 
 pub(super) struct QuasiNewton<'a> {

@@ -153,6 +153,7 @@ fn every_size_of_tile_block_and_shard_agrees_with_matrix_algebra() {
         (141, 2),
         (263, 4),
         (520, 7),
+        (256, 130),
     ];
     for (width, samples) in sizes {
         let (inputs, outputs) = (width / 2 + 1, width + 1);

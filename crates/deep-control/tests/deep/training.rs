@@ -253,6 +253,15 @@ fn constants_are_found_from_guesses_that_say_nothing_of_their_size() {
 }
 
 #[test]
+fn a_guess_that_misses_by_many_orders_does_not_hide_the_last_gains() {
+    let field = Field::trace(1, &[30.0], |x, theta, _| [theta[0] * x[0]]).unwrap();
+    let growth = Architecture::new(1, [Stage::Flow(Flow::ode(field, 1.0, 20))]).unwrap();
+    let x = normal(4, 1, 1);
+    let fit = Trainer::default().fit(&growth, &problem(&x, &(&x * 2.0), Objective::default()));
+    assert!((fit.unwrap().network.parameters()[0] - std::f64::consts::LN_2).abs() < 1e-7);
+}
+
+#[test]
 fn neither_the_order_of_samples_nor_copies_of_them_mislead_the_default() {
     let (x, y) = smooth(60, 1);
     let y = y + normal(60, 1, 2) * 0.5;

@@ -147,7 +147,10 @@ impl PyNetwork {
     fn states<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Rows<'py>>> {
         let (py, x) = (x.py(), Matrix::new("x", x)?);
         let x = x.view();
-        Ok(run(py, || self.0.states(x))?.iter().map(|state| array(py, state.as_ref())).collect())
+        Ok(run(py, || self.0.states(x))?
+            .into_iter()
+            .map(|state| array(py, state.as_ref()))
+            .collect())
     }
 
     fn refine(&self, factor: Any) -> PyResult<Self> {

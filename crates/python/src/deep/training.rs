@@ -82,9 +82,10 @@ pub fn gradient_into(
 #[pyfunction]
 pub fn inspect<'py>(network: &PyNetwork, data: Data<'py>) -> PyResult<Bound<'py, PyAny>> {
     let (py, found) = (data.0.py(), on_problem(&data, |problem| problem.inspect(&network.0))?);
-    let arrays =
-        |matrices: &[Mat<f64>]| matrices.iter().map(|a| array(py, a.as_ref())).collect::<Vec<_>>();
-    let (states, costates) = (arrays(&found.states), arrays(&found.costates));
+    let arrays = |matrices: Vec<Mat<f64>>| {
+        matrices.into_iter().map(|a| array(py, a.as_ref())).collect::<Vec<_>>()
+    };
+    let (states, costates) = (arrays(found.states), arrays(found.costates));
     let (hamiltonians, residuals) =
         (found.hamiltonians.into_pyarray(py), found.residuals.into_pyarray(py));
     let module = py.import("covalue.deep._objective")?;

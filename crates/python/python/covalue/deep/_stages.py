@@ -55,7 +55,7 @@ class Equation:
         field: Returns the slope. It is written with NumPy and is traced once.
         guess: Where `theta` starts. Its sizes also set the scale of training's first steps.
         horizon: The time from a sample to its target.
-        layers: The steps. With `shared` and "rk4", `train` adds more until they do not bias `theta`.
+        layers: The steps. With `shared` and "rk4", `train` halves them while they bias `theta`.
         scheme: "euler", "heun" or "rk4".
         shared: Whether `theta` is constant. Otherwise each layer has its own.
     """
