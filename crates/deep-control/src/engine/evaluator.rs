@@ -137,10 +137,16 @@ impl<'a> Evaluator<'a> {
         let (plan, wanted) = (&self.plan, !gradient.is_empty());
         let blocks = shard.len().div_ceil(plan.block_size::<T>(plan.rows()));
         let n = shard.len().div_ceil(blocks).next_multiple_of(T::LINE);
+        // A small gradient is cleared at once, so that its lines leave another core's cache together.
+        let cleared = gradient.len() <= 2048;
+        if cleared {
+            gradient.fill(T::ZERO);
+        }
         with_scratch(plan.rows() * n, |space| {
             (0..blocks).try_fold(0.0, |cost, block| {
                 report(block * n)?;
-                let adjoint = Adjoint { gradient, overwrite: block == 0, witness: None };
+                let adjoint =
+                    Adjoint { gradient, overwrite: block == 0 && !cleared, witness: None };
                 let samples = (shard.part(block, blocks, T::LINE), 1.0 / count as f64);
                 let adjoint = wanted.then_some(adjoint);
                 Ok(cost + plan.sweep(self.problem, parameters, samples, space, adjoint)?)

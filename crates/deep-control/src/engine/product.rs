@@ -19,9 +19,10 @@ const NARROW: usize = 80 * 80;
 /// The most rows of `W` that a product walks down at once. Each lies on a page of its own.
 const DEPTH: usize = 128;
 
-/// Whether `used` samples are so few that a product with `w` does better to turn them.
+/// Whether `used` samples are so few that a product with `w` does better to turn them. It then
+/// reads past the last row of `w`, into the biases.
 fn are_few<T: Number>(w: Matrix<T>, used: usize) -> bool {
-    used <= T::LINE / 2 && w.columns >= 32 * used && w.rows >= 8
+    used <= T::LINE / 2 && w.columns >= 32 * used && w.rows >= T::LINE
 }
 
 /// Cuts a sum of `terms` terms into nearly equal slices of at most `most`, as the first term of each,
@@ -30,21 +31,22 @@ fn slices<T: Number>(
     terms: usize,
     most: usize,
     start: Start<T>,
-) -> impl Iterator<Item = (usize, usize, Start<T>)> {
+) -> impl Iterator<Item = (usize, usize, Start<T>)> + Clone {
     let len = if terms <= most { most } else { terms.div_ceil(terms.div_ceil(most)) };
     (0..terms).step_by(len).map(move |at| (at, len, if at == 0 { start } else { Start::Output }))
 }
 
-/// Calls `job` with the first unit of each band of a layer of `weights` weights, and with the
-/// band's part of `output`, which has `each` entries for a unit.
-fn in_bands<T: Number>(
+/// Calls `job` with the first unit of each band of a layer of `weights` weights, with the band's
+/// part of `output`, which has `each` entries for a unit, and with each of `passes` in turn.
+fn in_bands<T: Number, P: Copy>(
     weights: usize,
     used: usize,
     (output, each): (&mut [T], usize),
-    job: impl Fn(usize, &mut [T]) + Sync,
+    passes: impl IntoIterator<Item = P> + Clone + Sync,
+    job: impl Fn(usize, &mut [T], P) + Sync,
 ) {
     if weights <= NARROW {
-        return job(0, output);
+        return passes.into_iter().for_each(|pass| job(0, output, pass));
     }
     // Fetching a weight costs as much as this many samples.
     const FETCH: usize = 8;
@@ -52,8 +54,10 @@ fn in_bands<T: Number>(
     // A thread takes neighbouring bands, so that it can fetch one while it works on another.
     let run = BAND * output.len().div_ceil(BAND * each).div_ceil(parallel::threads(work));
     parallel::for_each(output.chunks_mut(run * each).enumerate(), work, |(index, output)| {
-        for (band, output) in output.chunks_mut(BAND * each).enumerate() {
-            job(index * run + band * BAND, output);
+        for pass in passes.clone() {
+            for (band, output) in output.chunks_mut(BAND * each).enumerate() {
+                job(index * run + band * BAND, output, pass);
+            }
         }
     });
 }
@@ -79,7 +83,7 @@ pub(super) fn affine<T: Number>(
     let (n, weights) = (x.columns, w.rows * w.columns);
     if are_few(w, used) {
         return turned(x, used, |samples| {
-            in_bands(weights, used, (output, n), |first, output| {
+            in_bands(weights, used, (output, n), [()], |first, output, ()| {
                 output
                     .chunks_exact_mut(n)
                     .zip(&bias[first..])
@@ -100,7 +104,7 @@ pub(super) fn affine<T: Number>(
     if weights <= NARROW {
         return tiles::multiply::<T, false>([&w; 2], &x, Start::Bias(bias), output);
     }
-    in_bands(weights, used, (output, n), |first, output| {
+    in_bands(weights, used, (output, n), [()], |first, output, ()| {
         let bands = [first, first + BAND].map(|first| w.some_rows(first, output.len() / n));
         tiles::multiply::<T, false>(bands.each_ref(), &x, Start::Bias(&bias[first..]), output);
     });
@@ -136,23 +140,22 @@ pub(super) fn transposed<T: Number>(
     // At such widths a column crowds into a few sets of the cache, so a band that is read often is
     // copied first.
     let crowded = (w.columns * size_of::<T>()).is_multiple_of(2048) && n >= 8 * tiles::span::<T>();
-    for (at, len, start) in slices(w.rows, DEPTH, start) {
+    let slices = slices(w.rows, DEPTH, start);
+    in_bands(w.rows * w.columns, used, (output, n), slices, |first, output, (at, len, start)| {
         let (w, delta) = (w.some_rows(at, len), delta.some_rows(at, len));
-        in_bands(w.rows * w.columns, used, (output, n), |first, output| {
-            let [band, next] =
-                [first, first + BAND].map(|first| w.some_columns(first, output.len() / n));
-            if !crowded || band.columns != BAND {
-                return tiles::multiply::<T, true>([&band, &next], &delta, start, output);
+        let [band, next] =
+            [first, first + BAND].map(|first| w.some_columns(first, output.len() / n));
+        if !crowded || band.columns != BAND {
+            return tiles::multiply::<T, true>([&band, &next], &delta, start, output);
+        }
+        with_scratch(w.rows * BAND, |entries: &mut [T]| {
+            for (row, packed) in entries.chunks_exact_mut(BAND).enumerate() {
+                packed.copy_from_slice(band.run(row, 0, BAND));
             }
-            with_scratch(w.rows * BAND, |entries: &mut [T]| {
-                for (row, packed) in entries.chunks_exact_mut(BAND).enumerate() {
-                    packed.copy_from_slice(band.run(row, 0, BAND));
-                }
-                let band = Matrix::new(entries, w.rows, BAND);
-                tiles::multiply::<T, true>([&band, &next], &delta, start, output);
-            });
+            let band = Matrix::new(entries, w.rows, BAND);
+            tiles::multiply::<T, true>([&band, &next], &delta, start, output);
         });
-    }
+    });
 }
 
 /// `gradient = start + delta xᵀ`, the gradient in `W` summed over the samples.
@@ -166,11 +169,11 @@ pub(super) fn outer<T: Number>(
     let (weights, columns) = (gradient.len(), x.rows);
     let band = |first, gradient: &[T]| delta.some_rows(first, gradient.len() / columns);
     // The multiplications of each way, with its shuffles and its setting up counted as some more.
-    let along_samples = delta.rows * columns * (x.columns + 4 * T::LINE);
-    let along_rows = (delta.rows + 8) * columns.next_multiple_of(T::LINE) * (used + 4);
+    let along_samples = delta.rows * columns * (x.columns + 2 * T::LINE);
+    let along_rows = (delta.rows + 10) * columns.next_multiple_of(T::LINE) * (used + 4);
     if along_rows + 256 * T::LINE < along_samples {
         return turned(x, used, |samples| {
-            in_bands(weights, used, (gradient, columns), |first, gradient| {
+            in_bands(weights, used, (gradient, columns), [()], |first, gradient, ()| {
                 tiles::multiply::<T, false>([&band(first, gradient); 2], &samples, start, gradient);
             });
         });
@@ -181,7 +184,7 @@ pub(super) fn outer<T: Number>(
     if weights <= NARROW {
         return tiles::add_inner_products(&delta, &x, gradient, columns);
     }
-    in_bands(weights, used, (gradient, columns), |first, gradient| {
+    in_bands(weights, used, (gradient, columns), [()], |first, gradient, ()| {
         tiles::add_inner_products(&band(first, gradient), &x, gradient, columns);
     });
 }

@@ -194,6 +194,8 @@ impl<S: Simd, T: Number, const TRANSPOSED: bool> Product<'_, S, T, TRANSPOSED> {
 }
 
 /// `output += a bᵀ`, with the lanes along the rows of both. The output's rows start `stride` apart.
+///
+/// Rows are read in whole registers, so those of `b` must be followed by zeros up to one.
 pub(super) fn add_inner_products<T: Number>(
     a: &Matrix<T>,
     b: &Matrix<T>,
@@ -233,7 +235,7 @@ fn inner_tile<S: Simd, T: Number, const R: usize, const C: usize>(
     row: usize,
     column: usize,
 ) -> [T; 16] {
-    let (registers, ragged) = (a.columns / Lanes::<S, T>::COUNT, a.columns % Lanes::<S, T>::COUNT);
+    let registers = a.columns.div_ceil(Lanes::<S, T>::COUNT);
     let (left, right) =
         (lines::<S, T, R>(a, row, registers), lines::<S, T, C>(b, column, registers));
     let mut sums = [Lanes::splat(simd, T::ZERO); 16];
@@ -242,17 +244,6 @@ fn inner_tile<S: Simd, T: Number, const R: usize, const C: usize>(
             let left = Lanes::from_raw(simd, left[k]);
             for (c, right) in right.iter().enumerate() {
                 sums[4 * r + c] = left.mul_add(Lanes::from_raw(simd, right[k]), sums[4 * r + c]);
-            }
-        }
-    }
-    if ragged > 0 {
-        std::hint::cold_path();
-        for r in 0..R {
-            let left = Lanes::load_partial(simd, a.run(row + r, a.columns - ragged, ragged));
-            for c in 0..C {
-                let right =
-                    Lanes::load_partial(simd, b.run(column + c, a.columns - ragged, ragged));
-                sums[4 * r + c] = left.mul_add(right, sums[4 * r + c]);
             }
         }
     }
@@ -275,7 +266,7 @@ fn lines<'a, S: Simd, T: Number, const R: usize>(
 }
 
 /// Writes the columns of `a` to rows of `output` that start `stride` apart. The rows of both must
-/// have room for whole registers, and those of `output` are filled up with their last entry.
+/// have room for whole registers, and those of `output` are filled up with zeros.
 pub(super) fn transpose<T: Number>(a: Matrix<T>, output: &mut [T], stride: usize) {
     dispatch!(|simd| transpose_tiles(simd, a, output, stride));
 }
@@ -287,7 +278,9 @@ fn transpose_tiles<S: Simd, T: Number>(simd: S, a: Matrix<T>, output: &mut [T], 
         for column in (0..a.columns).step_by(count) {
             let mut square = [Lanes::splat(simd, T::ZERO); 16];
             for (r, register) in square[..count].iter_mut().enumerate() {
-                *register = Lanes::load(simd, a.run((row + r).min(a.rows - 1), column, count));
+                if row + r < a.rows {
+                    *register = Lanes::load(simd, a.run(row + r, column, count));
+                }
             }
             for (c, register) in Lanes::transposed(square)[..count].iter().enumerate() {
                 if column + c < a.columns {
