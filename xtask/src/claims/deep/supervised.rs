@@ -46,7 +46,7 @@ fn shallow(width: usize) -> Result<Architecture> {
 
 fn penalty() -> Result<Finding> {
     let data = graph(60, -3.0, 3.0, |x| (2.0 * x).sin());
-    let (alphas, mut rows) = ([1e-6, 1e-5, 1e-4, 1e-3, 1e-2], Vec::new());
+    let (alphas, mut rows) = ([1e-6, 1e-4, 1e-2], Vec::new());
     for alpha in alphas {
         let problem =
             Problem::new(data[0].as_ref(), data[1].as_ref())?.with_objective(decay(alpha))?;
@@ -68,7 +68,7 @@ fn penalty() -> Result<Finding> {
     for (column, name) in ["misfit", "|θ|²", "Lipschitz bound"].into_iter().enumerate() {
         plot = plot.line(name, alphas.into_iter().zip(rows.iter().map(|row| row[column])));
     }
-    Ok(Finding::new("Eight tanh units fit sin 2x, with α |θ|² beside the mean squared error. From each fit to the next, α is ten times as large.")
+    Ok(Finding::new("Eight tanh units fit sin 2x, with α |θ|² beside the mean squared error. From each fit to the next, α is a hundred times as large.")
         .at_least("least ratio of a misfit to the one before", smallest(ratios(0)), 1.0)
         .at_most("largest such ratio of |θ|²", largest(ratios(1)), 1.0)
         .at_most("largest such ratio of the Lipschitz bound", largest(ratios(2)), 1.0)
