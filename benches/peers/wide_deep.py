@@ -56,15 +56,15 @@ def prediction(rows: int, inputs: int, hidden: tuple[int, ...], seed: int) -> Ro
     yield faster(seconds, {"MLPClassifier": their_seconds}, TARGET)
 
 
-def defaults(load: Callable[[], tuple[Array, Array]], seed: int) -> Rows:
+def defaults(family: str, load: Callable[[], tuple[Array, Array]], seed: int) -> Rows:
     """Every default on both sides. The data are standardised, which only the peer needs."""
     x, y = load()
     order = np.random.default_rng(seed).permutation(len(x))
     x, y, half = scale(x[order]), y[order], len(x) // 2
     if y.dtype.kind == "f":
-        y, kinds = scale(y), (cv.deep.NetworkRegressor, MLPRegressor)
+        y, kinds = scale(y), (getattr(cv.deep, f"{family}Regressor"), MLPRegressor)
     else:
-        kinds = cv.deep.NetworkClassifier, MLPClassifier
+        kinds = getattr(cv.deep, f"{family}Classifier"), MLPClassifier
     ours, theirs = (kind(random_state=seed) for kind in kinds)
     seconds, _ = best_time(lambda: ours.fit(x[:half], y[:half]), BUDGET)
     their_seconds, _ = peer_time(lambda: theirs.fit(x[:half], y[:half]), threaded=False)
@@ -126,6 +126,7 @@ def cases(seed: int) -> Cases:
         "Friedman 3, no noise": partial(datasets.make_friedman3, 2000, random_state=seed),
         "500 rows of 200 inputs": partial(classes, 1000, 200, seed),
     }.items():
-        yield f"default network, {name}", partial(defaults, load, seed)
+        for family in "Network", "ResNet":
+            yield f"default {family}, {name}", partial(defaults, family, load, seed)
     for samples in 20, 2000:
         yield f"constants of an equation, {samples} samples", partial(equation, samples, seed)
