@@ -1,7 +1,8 @@
 //! Arithmetic on whole [batches](crate#batches).
 
 use core_linalg::dense;
-use faer::{Accum, MatMut, MatRef};
+use core_linalg::simd::{self, Real};
+use faer::{Accum, Mat, MatMut, MatRef};
 
 pub(crate) use crate::batch::{repeat, sample};
 
@@ -9,12 +10,12 @@ pub(crate) use crate::batch::{repeat, sample};
 pub const LANES: usize = 8;
 
 /// A batch of `count` samples as a matrix with a sample in each row.
-pub fn rows(batch: &[f64], count: usize) -> MatRef<'_, f64> {
+pub fn rows<T>(batch: &[T], count: usize) -> MatRef<'_, T> {
     MatRef::from_column_major_slice(batch, count, batch.len() / count)
 }
 
 /// As [`rows`], to write to.
-pub fn rows_mut(batch: &mut [f64], count: usize) -> MatMut<'_, f64> {
+pub fn rows_mut<T>(batch: &mut [T], count: usize) -> MatMut<'_, T> {
     let width = batch.len() / count;
     MatMut::from_column_major_slice_mut(batch, count, width)
 }
@@ -26,7 +27,13 @@ pub fn padded(matrix: MatRef<f64>) -> Vec<f64> {
 }
 
 /// Multiplies each sample, as a row, by `matrix`.
-pub fn transform(out: &mut [f64], accum: Accum, batch: &[f64], matrix: MatRef<f64>, count: usize) {
+pub fn transform<T: dense::Real>(
+    out: &mut [T],
+    accum: Accum,
+    batch: &[T],
+    matrix: MatRef<T>,
+    count: usize,
+) {
     dense::multiply(rows_mut(out, count), accum, rows(batch, count), matrix, 1.0);
 }
 
@@ -47,34 +54,52 @@ pub fn scatter(batch: &mut [f64], count: usize, indices: &[usize], chosen: &[f64
 }
 
 /// Adds `other` to `batch`, times a factor for each sample.
-pub fn add_scaled(batch: &mut [f64], factors: &[f64], other: &[f64]) {
+pub fn add_scaled<T: Real>(batch: &mut [T], factors: &[T], other: &[T]) {
     let count = factors.len();
-    for (line, other) in batch.chunks_exact_mut(count).zip(other.chunks_exact(count)) {
-        line.iter_mut().zip(factors).zip(other).for_each(|((a, f), b)| *a += f * b);
-    }
+    simd::dispatch!(|_simd| {
+        for (line, other) in batch.chunks_exact_mut(count).zip(other.chunks_exact(count)) {
+            for ((a, &f), &b) in line.iter_mut().zip(factors).zip(other) {
+                *a += f * b;
+            }
+        }
+    });
 }
 
 /// Multiplies each sample by its factor.
-pub fn scale(batch: &mut [f64], factors: &[f64]) {
+pub fn scale<T: Real>(batch: &mut [T], factors: &[T]) {
     for line in batch.chunks_exact_mut(factors.len()) {
-        line.iter_mut().zip(factors).for_each(|(a, f)| *a *= f);
+        line.iter_mut().zip(factors).for_each(|(a, &f)| *a *= f);
     }
 }
 
 /// The inner product of each pair of samples, over the entries that both have.
-pub fn dots(a: &[f64], b: &[f64], count: usize) -> Vec<f64> {
-    let mut sums = vec![0.0; count];
-    for (a, b) in a.chunks_exact(count).zip(b.chunks_exact(count)) {
-        sums.iter_mut().zip(a).zip(b).for_each(|((sum, a), b)| *sum += a * b);
-    }
+pub fn dots<T: Real>(a: &[T], b: &[T], count: usize) -> Vec<T> {
+    let mut sums = vec![T::ZERO; count];
+    simd::dispatch!(|_simd| {
+        for (a, b) in a.chunks_exact(count).zip(b.chunks_exact(count)) {
+            for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
+                *sum += a * b;
+            }
+        }
+    });
     sums
 }
 
+/// The same numbers in the precision `T`.
+pub fn cast<T: Real>(batch: &[f64]) -> Vec<T> {
+    batch.iter().map(|&entry| T::of(entry)).collect()
+}
+
+/// The same matrix in the precision `T`.
+pub fn cast_matrix<T: Real>(matrix: MatRef<f64>) -> Mat<T> {
+    Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| T::of(matrix[(i, j)]))
+}
+
 /// The matrix cut into blocks of `size` rows, of which the last may be shorter.
-pub fn row_blocks(
-    matrix: MatMut<'_, f64>,
+pub fn row_blocks<T: Send>(
+    matrix: MatMut<'_, T>,
     size: usize,
-) -> impl Iterator<Item = MatMut<'_, f64>> + Send {
+) -> impl Iterator<Item = MatMut<'_, T>> + Send {
     let mut rest = Some(matrix);
     std::iter::from_fn(move || {
         let matrix = rest.take().filter(|matrix| matrix.nrows() > 0)?;

@@ -1,19 +1,26 @@
 //! A problem's own units of state and time, which make every tolerance free of the user's.
 
-use core_linalg::dense::{self, Lu};
+use core_linalg::dense::{self, Lu, Svd, product};
+use core_linalg::random::Stream;
 use faer::{Accum, Mat, MatRef};
 
 use super::batch::{self, rows};
 use super::law::Origin;
+use super::starts::usual_controls;
+use super::symmetry;
 use crate::{Linearization, Problem};
 
 /// The states drawn to measure the region.
 const PROBES: usize = 4096;
 
+/// Real paths replace the linearisation's if they are this many times as wide along some state.
+const WIDER: f64 = 1.3;
+
 /// Where a problem's paths live, and how fast they move.
+#[derive(Clone)]
 pub struct Frame<'a> {
     pub problem: &'a Problem,
-    /// Absent if the problem has no equilibrium with an LQR.
+    /// The problem's regulator or a stand-in, if there is either.
     pub linearization: Option<&'a Linearization>,
     /// The equilibrium, or else the middle of the region.
     pub origin: Origin,
@@ -29,17 +36,23 @@ pub struct Frame<'a> {
     pub fastest: f64,
     /// The slowest rate at which an offset shrinks, if the equilibrium attracts at all.
     pub decay: Option<f64>,
+    /// The projector on the directions in which the closed loop rests anywhere, at no cost. The
+    /// rates above and all distances leave them out.
+    pub neutral: Option<Mat<f64>>,
 }
 
 impl<'a> Frame<'a> {
     pub fn new(problem: &'a Problem) -> Self {
-        Self::with_secant(problem, None)
+        Self::around(problem, problem.linearization().ok(), None)
     }
 
     /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's.
-    pub fn with_secant(problem: &'a Problem, secant: Option<&Linearization>) -> Self {
+    pub fn around(
+        problem: &'a Problem,
+        linearization: Option<&'a Linearization>,
+        secant: Option<&Linearization>,
+    ) -> Self {
         let (states, region) = (problem.states(), problem.region());
-        let linearization = problem.linearization().ok();
         let regulator = secant.or(linearization);
         let state = regulator.map_or_else(|| region.center(), |local| local.state.clone());
         let origin = Origin { state, periods: problem.periods().to_vec() };
@@ -60,6 +73,7 @@ impl<'a> Frame<'a> {
             slowest: 1.0,
             fastest: 1.0,
             decay: None,
+            neutral: None,
         };
         if regulator.and_then(|local| frame.read_linearization(local)).is_none() {
             frame.read_speeds(&probes);
@@ -71,7 +85,15 @@ impl<'a> Frame<'a> {
         let shift = 0.5 * self.problem.discount_rate();
         let mut jacobian = local.a.clone();
         dense::multiply(jacobian.as_mut(), Accum::Add, local.b.as_ref(), local.gain.as_ref(), -1.0);
-        let poles = dense::eigenvalues(jacobian.as_ref()).ok()?;
+        let mut poles = dense::eigenvalues(jacobian.as_ref()).ok()?;
+        poles.sort_by(|a, b| a.norm().total_cmp(&b.norm()));
+        let resting =
+            poles.partition_point(|pole| pole.norm() < 1e-6 * poles[poles.len() - 1].norm());
+        if resting > 0 {
+            self.neutral =
+                self.neutral_modes(local, jacobian.as_ref(), resting, poles[resting].norm());
+            poles.drain(..if self.neutral.is_some() { resting } else { 0 });
+        }
         let decay = poles.iter().map(|pole| -pole.re).fold(f64::INFINITY, f64::min);
         self.fastest = poles.iter().map(|pole| pole.norm()).fold(shift, f64::max);
         self.slowest = (decay + shift).max(1e-9 * self.fastest);
@@ -97,17 +119,57 @@ impl<'a> Frame<'a> {
         Some(())
     }
 
+    /// The projector on the `count` modes at zero, if the value is flat along them. All other poles
+    /// are at least `gap` from zero.
+    fn neutral_modes(
+        &self,
+        local: &Linearization,
+        jacobian: MatRef<f64>,
+        count: usize,
+        gap: f64,
+    ) -> Option<Mat<f64>> {
+        let (states, scales) = (self.scales.len(), &self.scales);
+        let shifted =
+            |i, j| f64::from(i == j) - jacobian[(i, j)] * scales[j] / scales[i] * (30.0 / gap);
+        let shifted = Lu::new(Mat::from_fn(states, states, shifted)).ok()?;
+        let later =
+            (0..8).fold(Mat::identity(states, states), |modes, _| shifted.solve(modes.as_ref()));
+        let svd = Svd::new(later.as_ref()).ok()?;
+        let modes = svd.u.subcols(0, count);
+        let curvature =
+            Mat::from_fn(states, states, |i, j| local.curvature[(i, j)] * scales[i] * scales[j]);
+        let is_flat = product(curvature.as_ref(), modes).norm_l2() < 1e-5 * curvature.norm_l2();
+        is_flat.then(|| symmetry::projector(modes, scales))
+    }
+
+    /// The frame that also spans `states`, a batch of points of real paths, if they go much
+    /// further than the linearisation says.
+    pub fn widened(&self, states: &[f64]) -> Option<Self> {
+        let (mut frame, count) = (self.clone(), states.len() / self.scales.len());
+        let offsets = self.offsets(states);
+        let (offsets, share) = (rows(&offsets, count), 0.5 / count as f64);
+        frame.moments *= 0.5;
+        dense::multiply(frame.moments.as_mut(), Accum::Add, offsets.transpose(), offsets, share);
+        frame.scales = scales(frame.moments.as_ref());
+        frame.scales.iter().zip(&self.scales).any(|(new, old)| *new > WIDER * old).then_some(frame)
+    }
+
     /// Without a linearisation, time is measured by how fast the states cross the region.
     fn read_speeds(&mut self, probes: &[f64]) {
-        let idle = batch::repeat(self.problem.reference_control(), PROBES);
+        let controls = usual_controls(self.problem, PROBES, &mut Stream::new(0, 0));
         let mut rates = vec![0.0; probes.len() + PROBES];
-        self.problem.evaluator().evaluate(probes, &idle, &mut rates);
+        self.problem.evaluator().evaluate(probes, &controls, &mut rates);
         let speeds = rates.chunks_exact(PROBES).zip(&self.scales).map(|(line, scale)| {
             line.iter().map(|rate| rate.abs()).sum::<f64>() / (PROBES as f64 * scale)
         });
         let speed = speeds.fold(self.problem.discount_rate(), f64::max);
         self.fastest = if speed.is_normal() { speed } else { 1.0 };
         self.slowest = 0.25 * self.fastest;
+    }
+
+    /// Whether implicit steps pay.
+    pub fn is_stiff(&self) -> bool {
+        self.fastest > 30.0 * self.slowest
     }
 
     /// The running cost at the equilibrium. Paths add up what they pay beyond it.
@@ -123,22 +185,31 @@ impl<'a> Frame<'a> {
 
     /// Each state's distance from the origin: its largest offset, in units of the scales.
     pub fn distances(&self, x: &[f64]) -> Vec<f64> {
+        self.norms(&self.offsets(x))
+    }
+
+    fn offsets(&self, x: &[f64]) -> Vec<f64> {
         let mut offsets = vec![0.0; x.len()];
         self.origin.offsets(x, &mut offsets);
-        self.norms(&offsets)
+        if let Some(neutral) = &self.neutral {
+            symmetry::remove(neutral.as_ref(), &mut offsets);
+        }
+        offsets
     }
 
     /// The largest entry of each vector of a batch, in units of the scales. NaN counts as infinite.
     pub fn norms(&self, vectors: &[f64]) -> Vec<f64> {
         let count = vectors.len() / self.scales.len();
         let mut norms = vec![0.0; count];
-        for (line, scale) in vectors.chunks_exact(count).zip(&self.scales) {
-            let inverse = scale.recip();
-            for (norm, entry) in norms.iter_mut().zip(line) {
-                let size = if entry.is_nan() { f64::INFINITY } else { entry.abs() * inverse };
-                *norm = if size > *norm { size } else { *norm };
+        core_linalg::simd::dispatch!(|_simd| {
+            for (line, scale) in vectors.chunks_exact(count).zip(&self.scales) {
+                let inverse = scale.recip();
+                for (norm, entry) in norms.iter_mut().zip(line) {
+                    let size = if entry.is_nan() { f64::INFINITY } else { entry.abs() * inverse };
+                    *norm = if size > *norm { size } else { *norm };
+                }
             }
-        }
+        });
         norms
     }
 
@@ -146,13 +217,25 @@ impl<'a> Frame<'a> {
     pub fn expansion(&self, x: &[f64]) -> (Vec<f64>, Vec<f64>) {
         let count = x.len() / self.scales.len();
         let Some(local) = self.linearization else { return (vec![0.0; count], vec![0.0; count]) };
-        let (mut offsets, mut pull) = (vec![0.0; x.len()], vec![0.0; x.len()]);
+        let mut offsets = vec![0.0; x.len()];
         self.origin.offsets(x, &mut offsets);
-        batch::transform(&mut pull, Accum::Replace, &offsets, local.curvature.as_ref(), count);
-        pull.iter_mut().for_each(|entry| *entry *= 0.5);
         let costates = batch::repeat(&local.costate, count);
-        (batch::dots(&costates, &offsets, count), batch::dots(&pull, &offsets, count))
+        (batch::dots(&costates, &offsets, count), half_squares(local, &offsets))
     }
+}
+
+/// The second-order term of the value, for a batch of offsets.
+pub fn half_squares(local: &Linearization, offsets: &[f64]) -> Vec<f64> {
+    let (count, mut pull) = (offsets.len() / local.state.len(), vec![0.0; offsets.len()]);
+    let out = batch::rows_mut(&mut pull, count);
+    dense::multiply(out, Accum::Replace, rows(offsets, count), local.curvature.as_ref(), 0.5);
+    batch::dots(&pull, offsets, count)
+}
+
+/// `½ tr(σᵀPσ)`: the rate at which noise adds to that term.
+pub fn noise_rate(local: &Linearization, noise: MatRef<f64>) -> f64 {
+    let sources: Vec<f64> = noise.row_iter().flat_map(|row| row.iter().copied()).collect();
+    half_squares(local, &sources).iter().sum()
 }
 
 fn scales(moments: MatRef<f64>) -> Vec<f64> {

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use core_linalg::random::derive;
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::frame::Frame;
-use super::law::{Method, Policy, Scratch};
+use super::law::{Method, Policy};
 use super::paths::{self, Care, Fate, Outcome, Tracker};
-use super::starts::Starts;
+use super::starts::{REPORT, Starts};
 use crate::Error;
 
 /// The fates of the tested states under one law, and their cost.
@@ -29,7 +30,7 @@ pub struct Tally {
 /// Quantiles of the estimated gap `cost / optimal cost - 1`, in which a lost path is infinite.
 ///
 /// The estimate is what one more step of policy iteration would save. It is no bound: it cannot
-/// see a better route that lies far from the law's own. Under noise it errs on the high side.
+/// see a better route that lies far from the law's own.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gap {
@@ -58,8 +59,13 @@ pub struct Report {
     /// The estimated gap to optimal.
     pub gap: Gap,
     /// The mean relative difference between the law's value and its simulated cost, on the states
-    /// that it holds. It is absent under noise, and if none is held.
+    /// that it holds, if there are any. Under noise it is the root mean square.
     pub value_error: Option<f64>,
+    /// Whether the law was found for the cost plus a small square, because the cost is linear in a
+    /// control or flat at the equilibrium. The gap is then to the optimum of that smoothed cost.
+    /// All costs are the problem's own.
+    #[serde(default)]
+    pub smoothed: bool,
     /// Whether the optimal law draws nearby states to an equilibrium. If not, drift is expected.
     pub equilibrium_attracts: bool,
     /// The tested states that the law lost.
@@ -68,23 +74,13 @@ pub struct Report {
     pub drifting_states: Vec<Vec<f64>>,
 }
 
-impl Care {
-    /// The care that a report takes.
-    pub(super) const REPORT: Self =
-        Self { tolerance: 2e-4, settled: 0.01, escaped: 1e4, steps: 20_000, patience: 30.0 };
-}
-
-fn is_held(outcome: &Outcome) -> bool {
-    matches!(outcome.fate, Fate::Stabilized | Fate::Drifting)
-}
-
 impl Tally {
     fn new(frame: &Frame, outcomes: &[Outcome]) -> Self {
-        let cost = |outcome| if is_held(outcome) { outcome.cost } else { f64::INFINITY };
+        let cost = |outcome: &Outcome| if outcome.is_held() { outcome.cost } else { f64::INFINITY };
         Self {
             stabilized: paths::count(outcomes, Fate::Stabilized),
             drifting: paths::count(outcomes, Fate::Drifting),
-            lost: outcomes.iter().filter(|outcome| !is_held(outcome)).count(),
+            lost: outcomes.iter().filter(|outcome| !outcome.is_held()).count(),
             mean_cost: frame.resting_cost()
                 + outcomes.iter().map(cost).sum::<f64>() / outcomes.len() as f64,
         }
@@ -93,55 +89,101 @@ impl Tally {
 
 /// A geometric mean, so that a few paths that the LQR lets run away do not decide it.
 fn cost_ratio(law: &[Outcome], lqr: &[Outcome]) -> Option<f64> {
-    let both = law.iter().zip(lqr).filter(|(law, lqr)| is_held(law) && is_held(lqr));
-    let logarithms: Vec<f64> = both.map(|(law, lqr)| law.log_ratio(lqr)).collect();
-    (!logarithms.is_empty())
-        .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
+    let both = law.iter().zip(lqr).filter(|(law, lqr)| law.is_held() && lqr.is_held());
+    mean(both.map(|(law, lqr)| law.log_ratio(lqr))).map(f64::exp)
 }
 
-/// How far the value of `policy` is from the costs of its paths from `states`.
+/// The value of `policy` less the cost of each path from `states`, relative to that cost.
+fn value_errors(
+    frame: &Frame,
+    policy: &Policy,
+    states: MatRef<f64>,
+    outcomes: &[Outcome],
+) -> Vec<Option<f64>> {
+    // Neither a path that costs next to nothing nor one wild value should decide the mean.
+    let stakes = outcomes.iter().filter(|outcome| outcome.is_held()).map(|outcome| outcome.stake);
+    let floor = 0.05 * paths::quantile(stakes, 0.9);
+    let error = |(value, outcome): (f64, &Outcome)| {
+        let error = (value - frame.resting_cost() - outcome.cost) / outcome.stake.max(floor);
+        outcome.is_held().then_some(if error.abs() < 1.0 { error } else { 1f64.copysign(error) })
+    };
+    policy.values(states).into_iter().zip(outcomes).map(error).collect()
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    (count > 0.0).then_some(sum / count)
+}
+
+/// How far the value of `policy` is from the costs of its paths, which have no noise.
 pub(super) fn value_error(
     frame: &Frame,
     policy: &Policy,
     states: MatRef<f64>,
     outcomes: &[Outcome],
 ) -> Option<f64> {
-    let held: Vec<_> = states.row_iter().zip(outcomes).filter(|path| is_held(path.1)).collect();
-    if held.is_empty() || frame.problem.noise().is_some() {
-        return None;
+    mean(value_errors(frame, policy, states, outcomes).into_iter().flatten().map(f64::abs))
+}
+
+/// The outcomes from `states`, with the best estimate of each gap.
+fn assess(
+    frame: &Frame,
+    policy: &Policy,
+    states: MatRef<f64>,
+    seed: u64,
+) -> Result<Vec<Outcome>, Error> {
+    let (tracker, is_noisy) = (Tracker::new(frame, Care::REPORT), frame.problem.noise().is_some());
+    let (mut outcomes, mut samples) = tracker.gaps(policy, states, seed, f64::from(is_noisy))?;
+    samples.retain(|sample| sample.gap > 0.0 && sample.gap < 1.0);
+    if !samples.is_empty() {
+        let share = tracker.real_share(policy, &samples, derive(seed, 1))?;
+        outcomes.iter_mut().for_each(|outcome| outcome.gap *= share);
     }
-    // Neither a path that costs next to nothing nor one wild value should decide the mean.
-    let floor = 0.05 * paths::quantile(held.iter().map(|path| path.1.stake), 0.9);
-    let mut scratch = Scratch::default();
-    let errors = held.iter().map(|(state, outcome)| {
-        let value = policy.value(&state.iter().copied().collect::<Vec<_>>(), &mut scratch);
-        ((value - frame.resting_cost() - outcome.cost).abs() / outcome.stake.max(floor)).min(1.0)
-    });
-    Some(errors.sum::<f64>() / held.len() as f64)
+    if policy.method() == Method::Grid && !is_noisy {
+        // Beside a kink the adjoint explodes. There the grid's own value is the better estimate.
+        for (outcome, value) in outcomes.iter_mut().zip(policy.values(states)) {
+            let optimal = value - frame.resting_cost();
+            outcome.gap = outcome.gap.min((outcome.cost - optimal).abs() / outcome.stake);
+        }
+    }
+    Ok(outcomes)
 }
 
 impl Report {
-    pub(super) fn new(frame: &Frame, policy: &Policy, starts: &Starts) -> Result<Self, Error> {
-        let (tracker, states, seed) = (
-            Tracker::new(frame, Care::REPORT),
-            starts.tests(frame.problem.noise().is_some()),
-            starts.seed(0),
-        );
-        let mut outcomes = tracker.gaps(policy, states.as_ref(), seed, 0.0)?.0;
-        if let (Policy::Grid(grid, _), None) = (policy, frame.problem.noise()) {
-            // Beside a kink the adjoint explodes. There the grid's own value is the better estimate.
-            for (outcome, state) in outcomes.iter_mut().zip(states.row_iter()) {
-                let optimal =
-                    grid.value(&state.iter().copied().collect::<Vec<_>>()) - frame.resting_cost();
-                outcome.gap = outcome.gap.min((outcome.cost - optimal).abs() / outcome.stake);
-            }
+    /// `smoothed` is the frame of the problem that the policy was made for, if that is another.
+    pub(super) fn new(
+        frame: &Frame,
+        smoothed: Option<&Frame>,
+        policy: &Policy,
+        starts: &Starts,
+    ) -> Result<Self, Error> {
+        let (problem, tracker) = (frame.problem, Tracker::new(frame, Care::REPORT));
+        let (states, seed) = (starts.tests(problem.noise().is_some()), starts.seed(REPORT));
+        let states = states.as_ref();
+        let mut outcomes = assess(smoothed.unwrap_or(frame), policy, states, seed)?;
+        if smoothed.is_some() {
+            let real = tracker.costs(policy, states, seed)?;
+            outcomes
+                .iter_mut()
+                .zip(real)
+                .for_each(|(own, real)| *own = Outcome { gap: own.gap, ..real });
         }
-        let lqr = frame.linearization.map(|local| Policy::lqr(frame, local, 1.0));
-        let lqr = lqr.map(|lqr| tracker.costs(&lqr, states.as_ref(), seed)).transpose()?;
+        let value_error = if problem.noise().is_some() {
+            // The luck of two independent paths drops out of the product of their errors.
+            let others = tracker.costs(policy, states, derive(seed, 2))?;
+            let [one, other] =
+                [&outcomes, &others].map(|paths| value_errors(frame, policy, states, paths));
+            let products = one.into_iter().zip(other).filter_map(|(a, b)| Some(a? * b?));
+            mean(products).map(|square| square.max(0.0).sqrt())
+        } else {
+            value_error(frame, policy, states, &outcomes)
+        };
+        let lqr = problem.linearization().ok().map(|local| Policy::lqr(problem, local, 1.0));
+        let lqr = lqr.map(|lqr| tracker.costs(&lqr, states, seed)).transpose()?;
         let gaps = || {
             outcomes
                 .iter()
-                .map(|outcome| if is_held(outcome) { outcome.gap } else { f64::INFINITY })
+                .map(|outcome| if outcome.is_held() { outcome.gap } else { f64::INFINITY })
         };
         let [median, p90, p99] = [0.5, 0.9, 0.99].map(|share| paths::quantile(gaps(), share));
         let states_where = |chosen: &dyn Fn(&Outcome) -> bool| {
@@ -155,9 +197,10 @@ impl Report {
             cost_ratio: lqr.as_ref().and_then(|lqr| cost_ratio(&outcomes, lqr)),
             lqr: lqr.map(|lqr| Tally::new(frame, &lqr)),
             gap: Gap { median, p90, p99 },
-            value_error: value_error(frame, policy, states.as_ref(), &outcomes),
+            value_error,
+            smoothed: smoothed.is_some(),
             equilibrium_attracts: frame.decay.is_some(),
-            lost_states: states_where(&|outcome| !is_held(outcome)),
+            lost_states: states_where(&|outcome| !outcome.is_held()),
             drifting_states: states_where(&|outcome| outcome.fate == Fate::Drifting),
         })
     }
@@ -184,6 +227,10 @@ impl Report {
             warnings.push(format!(
                 "the law is an estimated {gap:.1}% from optimal at the median state"
             ));
+        } else if self.gap.p90 > 0.2 && self.gap.p90.is_finite() {
+            warnings.push(
+                "the law is an estimated 20% or more from optimal at a tenth of the states".into(),
+            );
         }
         if let Some(error) = self.value_error.filter(|&error| error > 0.05) {
             let error = 100.0 * error;
@@ -219,6 +266,9 @@ impl fmt::Display for Report {
         }
         if self.law.drifting > 0 && !self.equilibrium_attracts {
             writeln!(f, "  it is optimal to let the state drift: no equilibrium is worth holding")?;
+        }
+        if self.smoothed {
+            writeln!(f, "  the law and its gap are for the cost plus a small square")?;
         }
         let [median, p90, p99] =
             [self.gap.median, self.gap.p90, self.gap.p99].map(|gap| 100.0 * gap);

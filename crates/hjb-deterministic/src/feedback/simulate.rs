@@ -7,11 +7,14 @@ use faer::{Mat, MatRef};
 use super::batch;
 use super::frame::Frame;
 use super::law::Law;
-use super::paths::{BLOCK, ClosedLoop, Stepper, noise};
+use super::paths::{BLOCK, ClosedLoop, Paths, Stepper, noise};
 use crate::{Error, Problem};
 
 /// The most steps that the integrator may take between two recorded times.
 const MOST_STEPS: usize = 1_000_000;
+
+/// The longest horizon, in time constants.
+const LONGEST: f64 = 1e9;
 
 /// The settings of a closed-loop simulation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +67,19 @@ impl Simulation {
         let rows = starts.nrows() as f64 * (self.steps as f64 + 1.0);
         check::memory("the trajectories", 8.0 * rows * (law.states() + law.controls() + 1) as f64)?;
         let frame = Frame::new(problem);
-        let stepper = Stepper::new(&frame, 1e-6);
+        let is_short = self.horizon * frame.slowest < LONGEST;
+        check::range(
+            "horizon",
+            self.horizon,
+            is_short,
+            "under 10⁹ of the problem's time constants",
+        )?;
+        // The fastest mode sets an explicit method's steps, and noise sets any method's.
+        let is_stiff =
+            self.horizon * frame.fastest > 1.5 * self.steps.max(1000) as f64 && frame.is_stiff();
+        let stepper =
+            if is_stiff || problem.noise().is_some() { Stepper::new } else { Stepper::precise };
+        let stepper = stepper(&frame, 1e-6);
         let work = 4.0 * rows * (problem.evaluation_cost() + law.policy().cost());
         let blocks = parallel::try_map((0..starts.nrows()).step_by(BLOCK), work, |first| {
             let starts = starts.subrows(first, BLOCK.min(starts.nrows() - first));
@@ -96,48 +111,72 @@ impl Simulation {
         let mut paths = stepper.start(&mut system, batch::padded(starts));
         let (count, interval) = (paths.live.len(), times[1]);
         paths.live[starts.nrows()..].fill(false);
-        let kicks = problem
-            .noise()
-            .map_or(0.0, |noise| (4.0 * interval / noise::longest_interval(frame, noise)).ceil());
         for (k, &time) in times.iter().enumerate() {
-            for kick in (0..if k == 0 { 0 } else { kicks as usize } + 1).rev() {
-                let until =
-                    if kick == 0 { time } else { time - (kick as f64 - 0.5) * interval / kicks };
-                for step in 0.. {
-                    if !paths.before(until) {
-                        break;
-                    }
-                    progress::report("simulating", k, Some(self.steps))?;
-                    stepper.advance(&mut system, &mut paths, until);
-                    let is_stuck = |&lane: &usize| {
-                        paths.time[lane] < until
-                            && (step == MOST_STEPS || stepper.has_stalled(&paths, lane))
-                    };
-                    if let Some(lane) = (0..starts.nrows()).find(is_stuck) {
-                        return Err(Error::Diverged { path: first + lane, time: paths.time[lane] });
-                    }
+            if let Some(noise) = problem.noise().filter(|_| k > 0) {
+                let kicks = (4.0 * interval / noise::longest_interval(frame, noise)).ceil();
+                for kick in (0..kicks as usize).rev() {
+                    let until = time - (kick as f64 + 0.5) * interval / kicks;
+                    follow(stepper, &mut system, &mut paths, until, first)?;
+                    let kicks = noise::kicks(noise, interval / kicks, count, &mut stream);
+                    simd::axpy(&mut paths.state, 1.0, &kicks);
+                    stepper.refresh(&mut system, &mut paths);
                 }
-                if let Some(noise) = problem.noise().filter(|_| kick > 0) {
-                    simd::axpy(
-                        &mut paths.state,
-                        1.0,
-                        &noise::kicks(noise, interval / kicks, count, &mut stream),
-                    );
-                }
-                stepper.refresh(&mut system, &mut paths);
             }
+            progress::report("simulating", k, Some(self.steps))?;
+            follow(stepper, &mut system, &mut paths, time, first)?;
+            let [states, controls] =
+                [&paths.state, &system.controls].map(|v| batch::rows(v, count));
             for (lane, trajectory) in trajectories.iter_mut().enumerate() {
-                trajectory.states.row_mut(k).copy_from(batch::rows(&paths.state, count).row(lane));
-                trajectory
-                    .controls
-                    .row_mut(k)
-                    .copy_from(batch::rows(&system.controls, count).row(lane));
+                trajectory.states.row_mut(k).copy_from(states.row(lane));
+                trajectory.controls.row_mut(k).copy_from(controls.row(lane));
             }
         }
-        trajectories
-            .iter_mut()
-            .zip(&paths.cost)
-            .for_each(|(trajectory, cost)| trajectory.cost += cost);
+        for (lane, trajectory) in trajectories.iter_mut().enumerate() {
+            trajectory.cost += paths.cost[lane];
+            if !(trajectory.cost.is_finite() && trajectory.controls.is_all_finite()) {
+                return Err(Error::Diverged { path: first + lane, time: self.horizon });
+            }
+        }
         Ok(trajectories)
+    }
+}
+
+/// Takes the live paths to the time `until`. They are numbered from `first`.
+fn follow(
+    stepper: &Stepper,
+    system: &mut ClosedLoop,
+    paths: &mut Paths,
+    until: f64,
+    first: usize,
+) -> Result<(), Error> {
+    for step in 0..MOST_STEPS {
+        progress::report("following paths", step, None)?;
+        if !paths.before(until) {
+            return Ok(());
+        }
+        stepper.advance(system, paths, until);
+        let is_stuck = |&lane: &usize| {
+            paths.live[lane] && paths.time[lane] < until && stepper.has_stalled(paths, lane)
+        };
+        if let Some(lane) = (0..paths.live.len()).find(is_stuck) {
+            return Err(Error::Diverged { path: first + lane, time: paths.time[lane] });
+        }
+    }
+    Err(Error::Unsupported(format!(
+        "the paths need over {MOST_STEPS} steps of the integrator to reach the recorded time {until}: \
+         record more `steps`, or shorten the horizon"
+    )))
+}
+
+impl Law {
+    /// The path of `problem` from one state, with the defaults of [`Simulation::new`].
+    pub fn simulate(
+        &self,
+        problem: &Problem,
+        start: &[f64],
+        horizon: f64,
+    ) -> Result<Trajectory, Error> {
+        let start = MatRef::from_row_major_slice(start, 1, start.len());
+        Ok(Simulation::new(horizon).run(problem, self, start)?.swap_remove(0))
     }
 }

@@ -1,23 +1,23 @@
 //! One call from a problem to a tested law.
 
 use core_linalg::check;
-use faer::Mat;
 
+use super::contest::Contest;
 use super::frame::Frame;
 use super::law::{Law, Method, Policy};
-use super::paths::{self, BLOCK, Care, Fate, Outcome, Tracker, regret};
-use super::report::{Report, value_error};
+use super::report::Report;
+use super::stand_in::StandIn;
 use super::starts::Starts;
-use super::training::{COMPARISON, Trainer};
+use super::training::{Tactic, Trained, train};
 use crate::grid::{GridSolver, MAX_STATES};
-use crate::{Error, Problem};
+use crate::{Error, Linearization, Problem};
 
 /// The most rounds of training at unit effort, and the most where a grid already holds the region.
 const ROUNDS: f64 = 30.0;
 const BRIEF_ROUNDS: f64 = 5.0;
 
-/// The share of the cost that is worth giving up for a true value.
-const NEAR_TIE: f64 = 1e-3;
+/// The share of the effort for a grid that only looks for a better route.
+const SCOUTING: f64 = 0.06;
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
 pub fn solve(problem: &Problem) -> Result<Law, Error> {
@@ -43,48 +43,6 @@ impl Default for Solver {
     }
 }
 
-/// The best law so far, by its costs from a common set of states.
-struct Contest<'a> {
-    frame: &'a Frame<'a>,
-    tracker: Tracker<'a>,
-    states: Mat<f64>,
-    seed: u64,
-    best: Option<(Policy, Vec<Outcome>)>,
-}
-
-impl Contest<'_> {
-    /// Keeps `policy` if it loses no more states and is cheaper. A near tie goes to the law whose
-    /// value is much the truer, and otherwise a tie goes to the smaller law.
-    fn enter(&mut self, policy: Policy) -> Result<(), Error> {
-        let outcomes = self.tracker.costs(&policy, self.states.as_ref(), self.seed)?;
-        let lost = |outcomes: &[Outcome]| paths::count(outcomes, Fate::Lost);
-        let error = |policy: &Policy, outcomes: &[Outcome]| {
-            value_error(self.frame, policy, self.states.as_ref(), outcomes).unwrap_or(0.0)
-        };
-        let beats = |(holder, best): &(Policy, Vec<Outcome>)| {
-            let (new, old) = (error(&policy, &outcomes), error(holder, best));
-            let margin = if new.max(old) > 0.01 + 2.0 * new.min(old) {
-                NEAR_TIE.copysign(old - new)
-            } else if holder.method() == Method::Grid {
-                1e-4
-            } else {
-                -1e-5
-            };
-            lost(&outcomes) <= lost(best) && regret(&outcomes, best) < margin
-        };
-        if self.best.as_ref().is_none_or(beats) {
-            self.best = Some((policy, outcomes));
-        }
-        Ok(())
-    }
-
-    /// The share of the states that the best law stabilises.
-    fn stabilized(&self) -> f64 {
-        let count = self.best.as_ref().map_or(0, |best| paths::count(&best.1, Fate::Stabilized));
-        count as f64 / self.states.nrows() as f64
-    }
-}
-
 impl Solver {
     /// Finds a law, and tests it from fresh states.
     ///
@@ -92,28 +50,46 @@ impl Solver {
     ///
     /// [`Error::StatesLost`] if the law loses any of those states. It holds the law, which may
     /// well be the best there is: some regions cannot be held. Beyond four states the problem
-    /// needs a [linearisation](Problem::linearization), and fails as that does.
+    /// needs an equilibrium or a steady motion that the controls can hold, and without one it
+    /// fails as its [linearisation](Problem::linearization) does.
     pub fn solve(&self, problem: &Problem) -> Result<Law, Error> {
-        check::range(
-            "effort",
-            self.effort,
-            (0.01..=100.0).contains(&self.effort),
-            "from 0.01 to 100",
-        )?;
-        // A discount sets a unit of time even where the equilibrium is flat.
-        let needs_secant = problem.discount_rate() == 0.0 && problem.states() <= MAX_STATES;
-        let secant = if needs_secant { problem.secant_linearization()? } else { None };
-        let frame = Frame::with_secant(problem, secant.as_ref());
-        let starts = Starts::new(problem.region(), self.seed);
-        let policy = match self.method {
-            // The other methods build on the exact LQR, which does next to nothing here.
-            None if secant.is_some() && problem.states() < MAX_STATES => self.grid(problem)?,
-            None => self.choose(&frame, &starts)?,
-            Some(Method::Lqr) => Policy::lqr(&frame, problem.linearization()?, 1.0),
-            Some(Method::Network) => Trainer::new(&frame, &starts, self.effort)?.train(ROUNDS)?,
-            Some(Method::Grid) => self.grid(problem)?,
+        let is_in_range = (0.01..=100.0).contains(&self.effort);
+        check::range("effort", self.effort, is_in_range, "from 0.01 to 100")?;
+        let own = match problem.linearization() {
+            Err(error @ Error::Cancelled(_)) => return Err(error),
+            result => result.ok(),
         };
-        let report = Report::new(&frame, &policy, &starts)?;
+        let (secant, states) = (problem.secant_linearization()?, problem.states());
+        // A discount sets a unit of time even where the equilibrium is flat.
+        let units = secant.as_ref().filter(|_| problem.discount_rate() == 0.0);
+        let frame = Frame::around(problem, own, units);
+        // A fine grid takes a flat cost as it is.
+        let suits_grid = units.is_some() && states < MAX_STATES;
+        let stand_in = match self.method {
+            Some(Method::Lqr) => None,
+            None | Some(Method::Grid) if suits_grid => None,
+            _ => StandIn::find(&frame, secant.is_some())?,
+        };
+        let regulator = stand_in.as_ref().map(|found| &found.regulator);
+        let frame =
+            if regulator.is_some() { Frame::around(problem, regulator, None) } else { frame };
+        let smoothed = stand_in.as_ref().and_then(|found| found.smoothed.as_ref());
+        let smoothed = smoothed.map(|problem| Frame::around(problem, regulator, None));
+
+        let (starts, effort) = (Starts::new(problem.region(), self.seed), self.effort);
+        let training = smoothed.as_ref().unwrap_or(&frame);
+        let search = Search { frame: &frame, training, starts: &starts, effort };
+        let policy = match (self.method, frame.linearization) {
+            (Some(Method::Lqr), _) => Policy::lqr(problem, problem.linearization()?, 1.0),
+            (Some(Method::Grid), _) => grid(problem, effort)?,
+            (None, local) if suits_grid || (local.is_none() && states <= MAX_STATES) => {
+                grid(problem, effort)?
+            }
+            (method, Some(local)) => search.run(local, method.is_none())?,
+            (method, None) => search.run(problem.linearization()?, method.is_none())?,
+        };
+        let smoothed = smoothed.as_ref().filter(|_| policy.method() != Method::Grid);
+        let report = Report::new(&frame, smoothed, &policy, &starts)?;
         let law = Law::new(policy, report);
         if law.report().law.lost == 0 {
             Ok(law)
@@ -121,52 +97,89 @@ impl Solver {
             Err(Error::StatesLost { law: Box::new(law) })
         }
     }
+}
 
-    fn grid(&self, problem: &Problem) -> Result<Policy, Error> {
-        // The report judges the law, so a value that is still moving is no reason to give it up.
-        let solution =
-            match (GridSolver { effort: self.effort, ..GridSolver::default() }).solve(problem) {
-                Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => *last,
-                result => result?,
-            };
-        Ok(Policy::Grid(solution.value, problem.minimizer().clone()))
+fn grid(problem: &Problem, effort: f64) -> Result<Policy, Error> {
+    // The report judges the law, so a value that is still moving is no reason to give it up.
+    let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem) {
+        Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => *last,
+        result => result?,
+    };
+    Ok(Policy::Grid(solution.value, problem.minimizer().clone()))
+}
+
+/// The search for the best law of a problem that has a regulator.
+struct Search<'a> {
+    frame: &'a Frame<'a>,
+    /// The same, or the frame of the smoothed problem.
+    training: &'a Frame<'a>,
+    starts: &'a Starts<'a>,
+    effort: f64,
+}
+
+impl Search<'_> {
+    /// A grid, unless it fails: the other contenders still stand.
+    fn grid(&self, share: f64) -> Result<Option<Policy>, Error> {
+        match grid(self.frame.problem, share * self.effort) {
+            Err(error @ Error::Cancelled(_)) => Err(error),
+            result => Ok(result.ok()),
+        }
+    }
+
+    fn enter_grid(&self, contest: &mut Contest) -> Result<(), Error> {
+        self.grid(1.0)?.into_iter().try_for_each(|grid| Ok(contest.enter(grid)?))
+    }
+
+    /// Returns the score that training gave its network.
+    fn enter_network(
+        &self,
+        contest: &mut Contest,
+        local: &Linearization,
+        tactic: Tactic,
+        rounds: f64,
+    ) -> Result<f64, Error> {
+        let Trained { opening, network, score } =
+            train(self.training, local, self.starts, tactic, self.effort, rounds)?;
+        opening.into_iter().chain(network).try_for_each(|policy| contest.enter(policy))?;
+        Ok(score)
     }
 
     /// A grid finds the global optimum but is coarse beyond three states. A network scales, but
     /// improves only on paths that it already holds.
-    fn choose(&self, frame: &Frame, starts: &Starts) -> Result<Policy, Error> {
-        let (problem, states) = (frame.problem, frame.problem.states());
-        let local = match problem.linearization() {
-            Err(_) if states <= MAX_STATES => return self.grid(problem),
-            result => result?,
-        };
-        let lqr = Policy::lqr(frame, local, 1.0);
-        let mut contest = Contest {
-            frame,
-            tracker: Tracker::new(frame, Care { tolerance: 3e-4, ..Care::REPORT }),
-            states: starts.draw(BLOCK * (16 / states).clamp(2, 4), COMPARISON),
-            seed: starts.seed(COMPARISON),
-            best: None,
-        };
-        let enter_grid = |contest: &mut Contest| match self.grid(problem) {
-            Ok(policy) => contest.enter(policy),
-            Err(Error::Cancelled(cancelled)) => Err(cancelled.into()),
-            // The other contenders still stand.
-            Err(_) => Ok(()),
-        };
-        contest.enter(lqr.clone())?;
-        if states < MAX_STATES {
-            enter_grid(&mut contest)?;
+    fn run(&self, local: &Linearization, may_use_grid: bool) -> Result<Policy, Error> {
+        let (problem, states) = (self.frame.problem, self.frame.problem.states());
+        let mut contest = Contest::new(self.frame, self.starts, Policy::lqr(problem, local, 1.0))?;
+        if may_use_grid && states <= 2 {
+            self.enter_grid(&mut contest)?;
+            // A fine grid leaves little to gain, and round an angle a network cannot gain it.
+            let is_polish = contest.held() == 1.0;
+            if !(is_polish && problem.periods().iter().any(Option::is_some)) {
+                let rounds = if is_polish { BRIEF_ROUNDS } else { ROUNDS };
+                self.enter_network(&mut contest, local, Tactic::Direct, rounds)?;
+            }
+            return Ok(contest.best.policy);
         }
-        // A fine grid leaves little to gain, and round an angle a network cannot gain it.
-        let is_polish = states <= 2 && contest.stabilized() == 1.0;
-        if !(is_polish && problem.periods().iter().any(Option::is_some)) {
-            let rounds = if is_polish { BRIEF_ROUNDS } else { ROUNDS };
-            contest.enter(Trainer::new(frame, starts, self.effort)?.train(rounds)?)?;
+        let mut score = self.enter_network(&mut contest, local, Tactic::Direct, ROUNDS)?;
+        let needs_grid = match states {
+            _ if !may_use_grid => false,
+            3 if contest.held() == 1.0 && score < 5e-4 => match self.grid(SCOUTING)? {
+                Some(scout) => contest.finds_a_better_route(&scout)?,
+                None => false,
+            },
+            3 => true,
+            4 => contest.held() < 0.9,
+            _ => false,
+        };
+        if needs_grid {
+            self.enter_grid(&mut contest)?;
         }
-        if states == MAX_STATES && frame.decay.is_some() && contest.stabilized() < 0.98 {
-            enter_grid(&mut contest)?;
+        for tactic in [Tactic::Gradual, Tactic::Gentle] {
+            let is_good = contest.held() > 0.99 && score < 0.1;
+            if is_good || contest.best.policy.method() == Method::Grid {
+                break;
+            }
+            score = score.min(self.enter_network(&mut contest, local, tactic, ROUNDS)?);
         }
-        Ok(contest.best.map_or(lqr, |best| best.0))
+        Ok(contest.best.policy)
     }
 }

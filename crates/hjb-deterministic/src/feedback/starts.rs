@@ -4,10 +4,15 @@ use core_linalg::random::{Stream, derive};
 use faer::Mat;
 
 use super::batch;
-use crate::Region;
+use crate::{Problem, Region};
 
 /// The most states that a report tests.
 const TESTS: usize = 256;
+
+/// The draws of initial states: the report's, one to compare laws on, and those of training.
+pub const REPORT: u64 = 0;
+pub const COMPARISON: u64 = 1;
+pub const FIRST_ROUND: u64 = 2;
 
 /// A source of initial states, as rows.
 pub struct Starts<'a> {
@@ -37,9 +42,9 @@ impl<'a> Starts<'a> {
         derive(derive(self.seed, draw), 0)
     }
 
-    /// The states of the report. They are draw zero. Under noise, a few samples are each used often.
+    /// The states of the report. Under noise, a few samples are each used often.
     pub fn tests(&self, is_noisy: bool) -> Mat<f64> {
-        let Some(rows) = self.region.points() else { return self.draw(TESTS, 0) };
+        let Some(rows) = self.region.points() else { return self.draw(TESTS, REPORT) };
         let distinct = self.tested.len();
         let count = if is_noisy { TESTS / distinct * distinct } else { distinct };
         Mat::from_fn(count, rows.ncols(), |s, i| rows[(self.tested[s % distinct], i)])
@@ -65,4 +70,16 @@ impl<'a> Starts<'a> {
         }
         states
     }
+}
+
+/// A batch of random controls of the usual size.
+pub fn usual_controls(problem: &Problem, count: usize, stream: &mut Stream) -> Vec<f64> {
+    let (ranges, mut controls) = (problem.control_ranges(), Vec::new());
+    for (j, &reference) in ranges.reference.iter().enumerate() {
+        // Not on a bound, where a cost such as `-ln a` is infinite.
+        let below = ranges.scales[j].min(0.9 * (reference - ranges.low[j]));
+        let above = ranges.scales[j].min(0.9 * (ranges.high[j] - reference));
+        controls.extend((0..count).map(|_| reference + stream.between(-below, above)));
+    }
+    controls
 }

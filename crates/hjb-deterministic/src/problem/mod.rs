@@ -7,6 +7,7 @@ mod linearization;
 pub(crate) mod model;
 mod probe;
 mod region;
+pub(crate) mod restated;
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,7 +1,9 @@
 //! Feedback laws against closed forms.
 
+mod hostile;
 mod law;
 mod plants;
 mod solve;
+mod stand_in;
 mod stochastic;
 mod undiscounted;

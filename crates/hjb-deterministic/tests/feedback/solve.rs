@@ -2,7 +2,8 @@ use std::ops::ControlFlow;
 
 use hjb_deterministic::faer::Mat;
 use hjb_deterministic::{
-    Error, Expr, Law, Method, Model, Problem, Region, Solver, progress, solve,
+    Error, Expr, Law, Method, Model, Problem, Region, Simulation, Solver, Trajectory, progress,
+    solve,
 };
 
 use crate::plants::{self, cube, gaps, half_squares, mean, ring, ring_value};
@@ -62,6 +63,31 @@ fn noise_is_part_of_the_optimum() {
         assert!((control + 2.0 * x.sinh()).abs() < 0.05, "{control} at {x}");
     }
     assert!((law.value(&x).unwrap() / ring_value(&x, 0.8) - 1.0).abs() < 0.03);
+}
+
+#[test]
+fn under_noise_the_report_measures_the_gap_and_the_values_error() {
+    // A law's excess cost is the integral of half its squared distance from the optimal law.
+    let problem = ring(cube(5, 0.3, 5), 0.3);
+    let law = by(Method::Lqr, &problem);
+    let starts = plants::states(&problem, 256);
+    let paths = Simulation { steps: 400, ..Simulation::new(12.0) }.run(
+        &problem,
+        &law,
+        plants::matrix(&starts).as_ref(),
+    );
+    let gap = |(path, start): (&Trajectory, &Vec<f64>)| {
+        let excess = |k: usize, i: usize| {
+            let miss = path.controls[(k, i)] + 2.0 * path.states[(k, i)].sinh();
+            0.5 * miss * miss * (-plants::RING_RATE * path.times[k]).exp() * path.times[1]
+        };
+        (0..400 * 5).map(|n| excess(n / 5, n % 5)).sum::<f64>() / ring_value(start, 0.3)
+    };
+    let mut gaps: Vec<f64> = paths.unwrap().iter().zip(&starts).map(gap).collect();
+    gaps.sort_by(f64::total_cmp);
+    let ratio = law.report().gap.median / gaps[128];
+    assert!((0.5..1.6).contains(&ratio), "{ratio}");
+    assert!(law.report().value_error.unwrap() < 0.03, "{:?}", law.report().value_error);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Without a discount, nothing but the path itself says when it has stopped paying.
 
-use hjb_deterministic::{Error, Law, Method, Problem, Solver, solve};
+use hjb_deterministic::{Error, Expr, Law, Method, Problem, Solver, solve};
 
 use crate::plants::cube;
 
@@ -65,4 +65,14 @@ fn a_wrong_value_loses_a_tie_and_is_warned_of() {
     check(&problem, 1.0, |x| x * x * if x > 0.0 { 0.5 } else { 2f64.sqrt() - 1.0 });
     let lqr = Solver { method: Some(Method::Lqr), ..Solver::default() }.solve(&problem).unwrap();
     assert!(lqr.report().to_string().starts_with("WARNING: the law's value differs"));
+}
+
+#[test]
+fn rest_at_a_tiny_cost_is_lost() {
+    // Nothing moves the second state, which costs next to nothing.
+    let cost = |x: &[Expr], a: &[Expr]| x[0] * x[0] + 1e-4 * x[1] * x[1] + a[0] * a[0];
+    let problem = cube(2, 1.0, 1).trace(|x, a| [a[0], 0.0 * x[1]], cost).unwrap();
+    let solver = Solver { effort: 0.01, ..Solver::default() };
+    let Err(Error::StatesLost { law }) = solver.solve(&problem) else { panic!("it never stops") };
+    assert!(law.report().law.lost > 150, "{}", law.report());
 }

@@ -32,7 +32,9 @@ impl Raise for Error {
             Self::ParametersNotConverged { last } => {
                 return ConvergenceError::new_err((message, parametric_fields(py, *last)));
             }
-            Self::Undefined { .. } | Self::Save(_) => return InputError::new_err(message),
+            Self::Undefined { .. } => return InputError::new_err(message),
+            Self::Save(error) => return error.raise(py),
+            Self::Diverged { .. } => "diverged",
             Self::NoMinimum { .. } => "no_minimum",
             Self::NoEquilibrium => "no_equilibrium",
             Self::NoRegulator { .. } => "no_regulator",

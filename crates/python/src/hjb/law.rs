@@ -43,7 +43,7 @@ impl PyLaw {
         problem: &PyProblem,
         effort: &Bound<PyAny>,
         seed: &Bound<PyAny>,
-        method: &str,
+        method: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let py = effort.py();
         let methods = Method::ALL.map(|method| (method.name(), Some(method)));
@@ -51,7 +51,12 @@ impl PyLaw {
         let solver = Solver {
             effort: bridge::number("effort", effort)?,
             seed: bridge::seed("seed", seed)?,
-            method: core_linalg::check::choice("method", method, &methods).or_raise(py)?,
+            method: core_linalg::check::choice(
+                "method",
+                &bridge::text("method", method)?,
+                &methods,
+            )
+            .or_raise(py)?,
         };
         bridge::run(py, || match solver.solve(&problem.0) {
             // The caller reads the report, and warns or raises.
@@ -70,12 +75,12 @@ impl PyLaw {
     }
 
     #[staticmethod]
-    fn load(py: Python, path: std::path::PathBuf) -> PyResult<Self> {
-        Law::load(path).map(Self).or_raise(py)
+    fn load(path: &Bound<PyAny>) -> PyResult<Self> {
+        Law::load(bridge::path("path", path)?).map(Self).or_raise(path.py())
     }
 
-    fn save(&self, py: Python, path: std::path::PathBuf) -> PyResult<()> {
-        self.0.save(path).or_raise(py)
+    fn save(&self, path: &Bound<PyAny>) -> PyResult<()> {
+        self.0.save(bridge::path("path", path)?).or_raise(path.py())
     }
 
     fn to_c(&self, py: Python, name: &str) -> PyResult<String> {
@@ -116,7 +121,7 @@ impl PyLaw {
             &report.lost_states,
             &report.drifting_states,
             report.warnings(),
-            report.to_string(),
+            (report.to_string(), report.smoothed),
         );
         Ok(fields.into_pyobject(py)?.into_any())
     }

@@ -26,7 +26,7 @@ impl Settings<'_, '_> {
     }
 
     fn choice<T: Clone>(&self, name: &str, choices: &[(&'static str, T)]) -> PyResult<T> {
-        let found = self.0.get_item(name)?.str()?.to_string();
+        let found = self.get(name, bridge::text)?;
         core_linalg::check::choice(name, &found, choices).or_raise(self.0.py())
     }
 }
@@ -50,6 +50,15 @@ impl PyGradientField {
             seed: settings.get("seed", bridge::seed)?,
         };
         bridge::run(py, || solver.solve(&problem.0)).map(Self)
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.to_bytes().or_raise(py)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, problem: &PyProblem, bytes: &[u8]) -> PyResult<Self> {
+        GradientField::from_bytes(&problem.0, bytes).map(Self).or_raise(py)
     }
 
     fn changes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {

@@ -5,7 +5,7 @@ mod network;
 mod policy;
 pub(super) mod profile;
 
-use std::path::Path;
+use std::fmt;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
@@ -51,12 +51,26 @@ impl Method {
 /// A map from states to controls, with the value function behind it and the evidence for it.
 ///
 /// Its controls are always within their bounds. A state that is not finite is an error, and so is
-/// one at which the law has no finite answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// one at which the law has no finite answer. The law of a black-box model calls that model, and so
+/// cannot be saved or exported.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Law {
     policy: Policy,
     report: Report,
+}
+
+/// Without the tables, which would bury the message of an error that holds a law.
+impl fmt::Debug for Law {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            f,
+            "Law of {} states and {} controls: {}",
+            self.states(),
+            self.controls(),
+            self.report
+        )
+    }
 }
 
 #[derive(Deserialize)]
@@ -69,7 +83,11 @@ impl TryFrom<Unchecked> for Law {
     type Error = InputError;
 
     fn try_from(Unchecked { policy, report }: Unchecked) -> Result<Self, InputError> {
-        policy.validate().map(|()| Self { policy, report })
+        policy.validate()?;
+        let mut listed = report.lost_states.iter().chain(&report.drifting_states);
+        listed
+            .try_for_each(|state| check::length("a tested state", state.len(), policy.states()))?;
+        Ok(Self { policy, report })
     }
 }
 
@@ -177,14 +195,8 @@ impl Law {
 
     /// The value at each row of `states`.
     pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        let values = self.rows(states, 1, &|x, out, scratch| {
-            let (count, mut state) = (out.len(), Vec::new());
-            for (s, value) in out.iter_mut().enumerate() {
-                state.clear();
-                state.extend(batch::sample(x, count, s));
-                *value = self.policy.value(&state, scratch);
-            }
-        })?;
+        let values =
+            self.rows(states, 1, &|x, out, scratch| self.policy.batch_values(x, out, scratch))?;
         Ok(values.col_as_slice(0).to_vec())
     }
 
@@ -225,27 +237,7 @@ impl Law {
         Ok(results)
     }
 
-    /// The contents of a file that holds the law and its report, under a version and a checksum.
-    ///
-    /// The law of a black-box model calls that model, and so cannot be saved or exported.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        Ok(FORMAT.to_bytes(self)?)
-    }
-
-    /// The law in bytes that [`to_bytes`](Self::to_bytes) made. Damaged bytes are an error.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        Ok(FORMAT.from_bytes(bytes)?)
-    }
-
-    /// Saves the law. On failure, a file already at `path` is left as it was.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        Ok(FORMAT.write(path, self)?)
-    }
-
-    /// Loads a law that was [saved](Self::save).
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(FORMAT.read(path)?)
-    }
+    core_linalg::saved!(FORMAT, Error);
 
     /// A C99 file that defines `int name(const double *state, double *control)`.
     ///

@@ -1,12 +1,13 @@
 //! A value function as a quadratic plus ridge functions.
 
 use core_linalg::check::{self, InputError};
+use core_linalg::dense;
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::profile::{self, Profile, horner};
-use crate::feedback::batch::transform;
+use crate::feedback::batch::{self, rows, rows_mut, transform};
 
 /// The point from which states are measured.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +51,7 @@ pub struct Activations {
     slopes: Aligned,
 }
 
+#[inline(always)]
 fn dot(a: &[f64], b: &[f64]) -> f64 {
     // A short sum is over before a SIMD one has begun.
     if a.len() < 16 { a.iter().zip(b).map(|(a, b)| a * b).sum() } else { simd::dot(a, b) }
@@ -60,13 +62,28 @@ impl Network {
         self.origin.state.len()
     }
 
-    /// Checks the sizes of a network that was read from a file.
+    /// Checks a network that was read from a file.
     pub fn validate(&self, states: usize) -> Result<(), InputError> {
         check::length("the origin", self.states(), states)?;
         check::length("the periods", self.origin.periods.len(), states)?;
         check::length("the costate", self.costate.len(), states)?;
         check::length("the curvature", self.curvature.len(), states * states)?;
-        check::length("the directions", self.directions.len(), self.profiles.len() * states)
+        check::length("the directions", self.directions.len(), self.profiles.len() * states)?;
+        self.origin
+            .periods
+            .iter()
+            .flatten()
+            .try_for_each(|&period| check::positive("a period", period))?;
+        let tables = [
+            &[self.level][..],
+            &self.origin.state,
+            &self.costate,
+            &self.curvature,
+            &self.directions,
+        ];
+        let mut tables =
+            tables.into_iter().chain(self.profiles.iter().map(|profile| &profile.0[..]));
+        tables.try_for_each(|table| check::finite_slice("the value function", table))
     }
 
     fn curvature(&self) -> MatRef<'_, f64> {
@@ -91,11 +108,31 @@ impl Network {
             gradient[i] = self.costate[i] + pull;
             value += offset[i] * (self.costate[i] + 0.5 * pull);
         }
-        for (direction, profile) in self.directions.chunks_exact(states).zip(&self.profiles) {
-            let (height, slope) = profile.value_and_slope(dot(direction, offset));
-            value += height;
-            gradient.iter_mut().zip(direction).for_each(|(g, w)| *g += slope * w);
-        }
+        // In stages, so that one ridge's long chain of steps overlaps with the others'.
+        const GROUP: usize = 16;
+        simd::dispatch!(|_simd| {
+            for (directions, profiles) in
+                self.directions.chunks(GROUP * states).zip(self.profiles.chunks(GROUP))
+            {
+                let mut z = [0.0; GROUP];
+                for (z, direction) in z.iter_mut().zip(directions.chunks_exact(states)) {
+                    *z = dot(direction, offset);
+                }
+                let mut t = z;
+                for t in &mut t {
+                    *t /= (1.0 + *t * *t).sqrt();
+                }
+                for (j, profile) in profiles.iter().enumerate() {
+                    let (height, slope) = profile.value_and_slope(z[j], t[j]);
+                    (value, z[j]) = (value + height, slope);
+                }
+                for (slope, direction) in z.iter().zip(directions.chunks_exact(states)) {
+                    for (g, w) in gradient.iter_mut().zip(direction) {
+                        *g += slope * w;
+                    }
+                }
+            }
+        });
         value
     }
 
@@ -117,9 +154,26 @@ impl Network {
         transform(out, Accum::Add, &kept.slopes, self.directions().transpose(), count);
     }
 
+    /// The values of a batch.
+    pub fn values(&self, x: &[f64], out: &mut [f64], kept: &mut Activations) {
+        let count = out.len();
+        kept.offsets.resize(x.len());
+        self.origin.offsets(x, &mut kept.offsets);
+        let mut secants = batch::repeat(&self.costate, count);
+        let (offsets, mean) = (rows(&kept.offsets, count), rows_mut(&mut secants, count));
+        dense::multiply(mean, Accum::Add, offsets, self.curvature(), 0.5);
+        out.copy_from_slice(&batch::dots(&secants, &kept.offsets, count));
+        out.iter_mut().for_each(|value| *value += self.level);
+        if !self.profiles.is_empty() {
+            kept.z.resize(count * self.profiles.len());
+            transform(&mut kept.z, Accum::Replace, &kept.offsets, self.directions(), count);
+            profile::add_heights(&self.profiles, &kept.z, out);
+        }
+    }
+
     /// `½ |σᵀwⱼ|²` for each ridge: how fast noise spreads along it.
     pub fn spreads(&self, noise: MatRef<f64>) -> Vec<f64> {
-        let along = core_linalg::dense::product(noise.transpose(), self.directions());
+        let along = dense::product(noise.transpose(), self.directions());
         along.col_iter().map(|column| 0.5 * column.squared_norm_l2()).collect()
     }
 

@@ -2,15 +2,15 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::simd;
-use faer::Accum;
+use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::Method;
-use super::network::{Activations, Network};
+use super::network::{Activations, Network, Origin};
 use crate::feedback::batch;
-use crate::feedback::frame::Frame;
+use crate::feedback::frame::noise_rate;
 use crate::grid::ValueGrid;
-use crate::{Linearization, Minimizer, MinimizerWorkspace};
+use crate::{Linearization, Minimizer, MinimizerWorkspace, Problem};
 
 /// The linear law `control - gain · offset`, clipped to its bounds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,18 +70,13 @@ pub struct Scratch {
 
 impl Network {
     /// The value function of the linearised problem.
-    pub fn quadratic(frame: &Frame, local: &Linearization) -> Self {
-        let (curvature, mut level) = (local.curvature.as_ref(), frame.resting_cost());
-        if let Some(noise) = frame.problem.noise() {
-            let spread = noise.col_iter().map(|column| {
-                let pull = core_linalg::dense::product(curvature, column.as_mat());
-                pull.col(0).iter().zip(column.iter()).map(|(a, b)| a * b).sum::<f64>()
-            });
-            level += 0.5 * spread.sum::<f64>() / frame.problem.discount_rate();
-        }
+    pub fn quadratic(problem: &Problem, local: &Linearization) -> Self {
+        let (curvature, rate) = (local.curvature.as_ref(), problem.discount_rate());
+        let paying =
+            local.cost_rate + problem.noise().map_or(0.0, |noise| noise_rate(local, noise));
         Self {
-            origin: frame.origin.clone(),
-            level,
+            origin: Origin { state: local.state.clone(), periods: problem.periods().to_vec() },
+            level: if rate > 0.0 { paying / rate } else { 0.0 },
             costate: local.costate.clone(),
             curvature: curvature.col_iter().flat_map(|column| column.iter().copied()).collect(),
             directions: Vec::new(),
@@ -92,12 +87,27 @@ impl Network {
 
 impl Policy {
     /// The LQR of the linearisation, with its gain multiplied by `boost`.
-    pub fn lqr(frame: &Frame, local: &Linearization, boost: f64) -> Self {
-        let (low, high) = frame.problem.control_bounds();
+    pub fn lqr(problem: &Problem, local: &Linearization, boost: f64) -> Self {
+        let (low, high) = problem.control_bounds();
         let gain = local.gain.row_iter().flat_map(|row| row.iter()).map(|k| boost * k).collect();
         let linear =
             Linear { control: local.control.clone(), gain, low: low.into(), high: high.into() };
-        Self::Linear(Network::quadratic(frame, local), linear)
+        Self::Linear(Network::quadratic(problem, local), linear)
+    }
+
+    /// The law that never changes its control. Its value is zero.
+    pub fn constant(control: &[f64], origin: &Origin) -> Self {
+        let zeros = |lines: usize| vec![0.0; lines * origin.state.len()];
+        let network = Network {
+            origin: origin.clone(),
+            level: 0.0,
+            costate: zeros(1),
+            curvature: zeros(origin.state.len()),
+            directions: Vec::new(),
+            profiles: Vec::new(),
+        };
+        let [control, low, high] = [(); 3].map(|()| control.to_vec());
+        Self::Linear(network, Linear { gain: zeros(control.len()), control, low, high })
     }
 
     pub fn method(&self) -> Method {
@@ -128,7 +138,9 @@ impl Policy {
         check::not_empty("the state", states)?;
         check::not_empty("the control", controls)?;
         match self {
-            Self::Linear(network, Linear { gain, low, high, .. }) => {
+            Self::Linear(network, Linear { control, gain, low, high }) => {
+                check::finite_slice("the control", control)?;
+                check::finite_slice("the gain", gain)?;
                 check::length("the gain", gain.len(), states * controls)?;
                 let ordered = low.iter().zip(high).filter(|(low, high)| low <= high).count();
                 check::length("the bounds", ordered.min(low.len()), controls)?;
@@ -165,6 +177,31 @@ impl Policy {
                 grid.value(x)
             }
         }
+    }
+
+    /// Writes the values of a padded batch.
+    pub fn batch_values(&self, x: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+        match self {
+            Self::Linear(network, _) | Self::Network(network, _) => {
+                network.values(x, out, &mut scratch.activations);
+            }
+            Self::Grid(grid, _) => {
+                for (s, value) in out.iter_mut().enumerate() {
+                    scratch.state.clear();
+                    scratch.state.extend(batch::sample(x, x.len() / self.states(), s));
+                    *value = grid.value(&scratch.state);
+                }
+            }
+        }
+    }
+
+    /// The value at each row of `states`, of which there is at least one.
+    pub fn values(&self, states: MatRef<f64>) -> Vec<f64> {
+        let x = batch::padded(states);
+        let mut values = vec![0.0; x.len() / states.ncols()];
+        self.batch_values(&x, &mut values, &mut Scratch::default());
+        values.truncate(states.nrows());
+        values
     }
 
     /// Leaves in `scratch.costates` the gradients of the value, for one state or a padded batch.

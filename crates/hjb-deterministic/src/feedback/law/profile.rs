@@ -5,7 +5,7 @@
 //! linear where it has seen no data. Since `z dt/dz = t (1 - t²)`, its derivatives are polynomials
 //! in `t` too.
 
-use core_linalg::simd::{Lanes, Simd};
+use core_linalg::simd::{Lanes, Real, Simd};
 use serde::{Deserialize, Serialize};
 
 /// The number of coefficients: `l`, then those of `p` from the constant up.
@@ -31,9 +31,8 @@ fn differentiate<const N: usize>(p: &[f64], order: f64) -> [f64; N] {
 
 impl Profile {
     /// `φ(z)` and `φ'(z)`.
-    #[inline]
-    pub fn value_and_slope(&self, z: f64) -> (f64, f64) {
-        let t = z / (1.0 + z * z).sqrt();
+    #[inline(always)]
+    pub fn value_and_slope(&self, z: f64, t: f64) -> (f64, f64) {
         let horner = |(p, dp): (f64, f64), c: &f64| (p * t + c, dp * t + p);
         let (p, dp) = self.0[1..].iter().rev().fold((0.0, 0.0), horner);
         (z * (self.0[0] + z * p), self.0[0] + z * (2.0 * p + t * (1.0 - t * t) * dp))
@@ -57,26 +56,20 @@ impl Profile {
         let bend = self.bend();
         std::array::from_fn(|k| (k + 1) as f64 * bend[k + 1])
     }
-
-    /// The derivative of `Σ wₛ φ'(zₛ)` in each coefficient, from `Σ wₛ` and the `Σ wₛ zₛ tₛᵏ`.
-    #[inline(always)]
-    pub fn sensitivities(total: f64, moments: &[f64; TERMS + 1]) -> [f64; TERMS] {
-        std::array::from_fn(|term| match term.checked_sub(1) {
-            None => total,
-            Some(k) => (2 + k) as f64 * moments[k] - k as f64 * moments[k + 2],
-        })
-    }
 }
 
 /// `t` as a function of `z`.
 #[inline(always)]
-pub fn squash<S: Simd>(z: Lanes<S>) -> Lanes<S> {
+pub fn squash<S: Simd, T: Real>(z: Lanes<S, T>) -> Lanes<S, T> {
     z / z.mul_add(z, z.constant(1.0)).sqrt()
 }
 
 /// The polynomial with these coefficients, from the constant up, at `t`.
 #[inline(always)]
-pub fn horner<S: Simd, const N: usize>(coefficients: &[f64; N], t: Lanes<S>) -> Lanes<S> {
+pub fn horner<S: Simd, T: Real, const N: usize>(
+    coefficients: &[f64; N],
+    t: Lanes<S, T>,
+) -> Lanes<S, T> {
     let mut sum = t.constant(coefficients[N - 1]);
     for &coefficient in coefficients[..N - 1].iter().rev() {
         sum = sum.mul_add(t, t.constant(coefficient));
@@ -84,40 +77,50 @@ pub fn horner<S: Simd, const N: usize>(coefficients: &[f64; N], t: Lanes<S>) -> 
     sum
 }
 
-/// Writes `t` and `φ'` for a batch of `z`, which has an entry for each profile.
-pub fn slopes(profiles: &[Profile], z: &[f64], t: &mut [f64], slope: &mut [f64]) {
-    let count = z.len() / profiles.len().max(1);
+/// Adds each `φ` to `sums`, for a batch of `z` that has an entry for each profile.
+pub fn add_heights(profiles: &[Profile], z: &[f64], sums: &mut [f64]) {
     core_linalg::simd::dispatch!(|simd| {
-        for (j, profile) in profiles.iter().enumerate() {
-            let (q, linear) = (profile.slope(), Lanes::splat(simd, profile.0[0]));
-            let line = j * count..(j + 1) * count;
-            line_of_slopes(
-                simd,
-                &q,
-                linear,
-                &z[line.clone()],
-                &mut t[line.clone()],
-                &mut slope[line],
-            );
+        for (profile, z) in profiles.iter().zip(z.chunks_exact(sums.len())) {
+            add_line_of_heights(simd, profile, z, sums);
         }
     });
 }
 
 #[inline(always)]
-fn line_of_slopes<S: Simd>(
+fn add_line_of_heights<S: Simd>(simd: S, profile: &Profile, z: &[f64], sums: &mut [f64]) {
+    let (&Profile([linear, p @ ..]), width) = (profile, Lanes::<S>::COUNT);
+    for (z, sums) in z.chunks_exact(width).zip(sums.chunks_exact_mut(width)) {
+        let z = Lanes::load(simd, z);
+        let secant = horner(&p, squash(z)).mul_add(z, z.constant(linear));
+        secant.mul_add(z, Lanes::load(simd, sums)).store(sums);
+    }
+}
+
+/// Writes `t` and `φ'` for a batch of `z`, which has an entry for each profile.
+pub fn slopes<T: Real>(profiles: &[Profile], z: &[T], t: &mut [T], slope: &mut [T]) {
+    let count = z.len() / profiles.len().max(1);
+    core_linalg::simd::dispatch!(|simd| {
+        for (j, profile) in profiles.iter().enumerate() {
+            let line = j * count..(j + 1) * count;
+            line_of_slopes(simd, profile, &z[line.clone()], &mut t[line.clone()], &mut slope[line]);
+        }
+    });
+}
+
+#[inline(always)]
+fn line_of_slopes<S: Simd, T: Real>(
     simd: S,
-    q: &[f64; TERMS + 1],
-    linear: Lanes<S>,
-    z: &[f64],
-    t: &mut [f64],
-    slope: &mut [f64],
+    profile: &Profile,
+    z: &[T],
+    t: &mut [T],
+    slope: &mut [T],
 ) {
-    let width = Lanes::<S>::COUNT;
+    let (q, width) = (profile.slope(), Lanes::<S, T>::COUNT);
     let outputs = t.chunks_exact_mut(width).zip(slope.chunks_exact_mut(width));
     for (z, (t, slope)) in z.chunks_exact(width).zip(outputs) {
         let z = Lanes::load(simd, z);
         let squashed = squash(z);
         squashed.store(t);
-        horner(q, squashed).mul_add(z, linear).store(slope);
+        horner(&q, squashed).mul_add(z, z.constant(profile.0[0])).store(slope);
     }
 }

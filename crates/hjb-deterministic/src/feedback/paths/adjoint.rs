@@ -208,17 +208,11 @@ impl Equation<'_, '_> {
     }
 
     fn node(&mut self, unknown: &[f64]) -> Node {
-        let (size, costates) = (self.x.len(), self.costates(unknown));
-        let ClosedLoop { evaluator, controls, scratch, .. } = &mut *self.system;
-        let (mut best, mut change) = (controls.clone(), self.rates.clone());
-        evaluator.minimize(&self.x, &costates, &mut best);
-        evaluator.evaluate(&self.x, &best, &mut change);
-        change.iter_mut().zip(&self.rates).for_each(|(best, own)| *best = own - *best);
-        let mut excess = batch::dots(&costates, &change, change.len() - size);
-        axpy(&mut excess, 1.0, &change[size..]);
-        let mut errors = costates.clone();
-        axpy(&mut errors, -1.0, &scratch.costates);
-        Node { controls: controls.clone(), costates, errors, excess }
+        let costates = self.costates(unknown);
+        let (excess, mut errors) =
+            (self.system.excess(&self.x, &self.rates, &costates), costates.clone());
+        axpy(&mut errors, -1.0, &self.system.scratch.costates);
+        Node { controls: self.system.controls.clone(), costates, errors, excess }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A problem under a policy, on batches of states.
 
+use crate::feedback::batch;
 use crate::feedback::law::{Policy, Scratch};
 use crate::{Evaluator, Problem};
 
@@ -23,6 +24,17 @@ impl<'a> ClosedLoop<'a> {
         self.controls.resize((out.len() - x.len()) * self.problem.controls(), 0.0);
         self.policy.control(x, &mut self.controls, &mut self.scratch);
         self.evaluator.evaluate(x, &self.controls, out);
+    }
+
+    /// How far the Hamiltonian at `costates` is above its least, given the last evaluation's `rates`.
+    pub fn excess(&mut self, x: &[f64], rates: &[f64], costates: &[f64]) -> Vec<f64> {
+        let (mut best, mut change) = (self.controls.clone(), rates.to_vec());
+        self.evaluator.minimize(x, costates, &mut best);
+        self.evaluator.evaluate(x, &best, &mut change);
+        change.iter_mut().zip(rates).for_each(|(best, own)| *best = own - *best);
+        let mut excess = batch::dots(costates, &change, rates.len() - x.len());
+        core_linalg::simd::axpy(&mut excess, 1.0, &change[x.len()..]);
+        excess
     }
 
     /// The gradients of the policy's value function.

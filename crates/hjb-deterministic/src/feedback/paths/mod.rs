@@ -11,7 +11,7 @@ mod stiffness;
 use core_linalg::parallel;
 use core_linalg::progress::Cancelled;
 use core_linalg::random::Stream;
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
 use super::batch;
 use super::frame::Frame;
@@ -20,11 +20,14 @@ use adjoint::Node;
 pub use closed_loop::ClosedLoop;
 pub use rollout::{Care, Fate, Outcome};
 use rollout::{Rollout, Step};
-pub use stepper::Stepper;
+pub use stepper::{Paths, Stepper};
 use stiffness::Resolvents;
 
 /// The paths that step together.
 pub const BLOCK: usize = 64;
+
+/// A path with a larger gap than this gives no samples.
+const WILD: f64 = 1e6;
 
 /// A point of a path, with the gradient of the cost there.
 pub struct Sample {
@@ -66,7 +69,8 @@ impl<'a> Tracker<'a> {
         starts: MatRef<f64>,
         seed: u64,
     ) -> Result<Vec<Outcome>, Cancelled> {
-        Ok(self.follow(policy, starts, seed, None)?.0)
+        let blocks = self.follow(policy, starts, seed, false, |_, outcomes, _, _| Ok(outcomes))?;
+        Ok(blocks.concat())
     }
 
     /// The outcomes with their gaps, and about `samples` points of each path that is not lost.
@@ -77,35 +81,84 @@ impl<'a> Tracker<'a> {
         seed: u64,
         samples: f64,
     ) -> Result<(Vec<Outcome>, Vec<Sample>), Cancelled> {
-        self.follow(policy, starts, seed, Some(samples))
+        let blocks =
+            self.follow(policy, starts, seed, true, |system, mut outcomes, tape, stream| {
+                let nodes = adjoint::solve(self.frame, system, self.backward.as_ref(), tape)?;
+                estimate_gaps(&mut outcomes, tape, &nodes);
+                let samples = thin(self.frame, &outcomes, tape, &nodes, samples, stream);
+                Ok((outcomes, samples))
+            })?;
+        let (outcomes, samples): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
+        Ok((outcomes.concat(), samples.into_iter().flatten().collect()))
     }
 
-    fn follow(
+    /// The share of the excess at `samples` that is no accident of the noise that followed them.
+    ///
+    /// The excess is about the square of the costate's error, so one path's estimate is too high
+    /// by its variance. The product of the errors along two independent paths is not.
+    pub fn real_share(
+        &self,
+        policy: &Policy,
+        samples: &[Sample],
+        seed: u64,
+    ) -> Result<f64, Cancelled> {
+        let starts = Mat::from_fn(samples.len(), policy.states(), |s, i| samples[s].state[i]);
+        let firsts = self.follow(policy, starts.as_ref(), seed, true, |system, _, tape, _| {
+            Ok(adjoint::solve(self.frame, system, self.backward.as_ref(), tape)?.swap_remove(0))
+        })?;
+        let (mut system, mut products, mut squares) =
+            (ClosedLoop::new(self.frame.problem, policy), 0.0, 0.0);
+        for (samples, second) in samples.chunks(BLOCK).zip(firsts) {
+            let [x, mut middle] =
+                [|s: &Sample, i: usize| s.state[i], |s: &Sample, i: usize| s.costate[i]].map(
+                    |entry| {
+                        batch::padded(
+                            Mat::from_fn(samples.len(), starts.ncols(), |s, i| {
+                                entry(&samples[s], i)
+                            })
+                            .as_ref(),
+                        )
+                    },
+                );
+            middle.iter_mut().zip(&second.costates).for_each(|(a, &b)| *a = a.midpoint(b));
+            let mut rates = vec![0.0; x.len() + second.excess.len()];
+            system.evaluate(&x, &mut rates);
+            let middle = system.excess(&x, &rates, &middle);
+            for (s, sample) in samples.iter().enumerate() {
+                let mean = sample.excess.midpoint(second.excess[s]);
+                // The samples were drawn by their own excess, and a wild second path says nothing.
+                if second.excess[s] * sample.weight < 30.0 * sample.gap {
+                    products += sample.weight * (2.0 * middle[s] - mean) / sample.gap;
+                    squares += sample.weight * sample.excess / sample.gap;
+                }
+            }
+        }
+        Ok(if squares > 0.0 { (products / squares).clamp(0.1, 1.0) } else { 1.0 })
+    }
+
+    /// What `read` makes of each block's outcomes, and of its steps if they are to be recorded.
+    fn follow<T: Send>(
         &self,
         policy: &Policy,
         starts: MatRef<f64>,
         seed: u64,
-        samples: Option<f64>,
-    ) -> Result<(Vec<Outcome>, Vec<Sample>), Cancelled> {
+        record: bool,
+        read: impl Fn(&mut ClosedLoop, Vec<Outcome>, &[Step], &mut Stream) -> Result<T, Cancelled>
+        + Sync,
+    ) -> Result<Vec<T>, Cancelled> {
         let (frame, total) = (self.frame, starts.nrows());
         let work = 200.0 * total as f64 * (frame.problem.evaluation_cost() + policy.cost());
-        let blocks = parallel::try_map((0..total).step_by(BLOCK), work, |first| {
+        parallel::try_map((0..total).step_by(BLOCK), work, |first| {
             let count = BLOCK.min(total - first);
             let (mut system, mut stream) =
                 (ClosedLoop::new(frame.problem, policy), Stream::new(seed, first as u64));
-            let (states, record) = (batch::padded(starts.subrows(first, count)), samples.is_some());
+            let states = batch::padded(starts.subrows(first, count));
             let rollout =
                 Rollout::new(frame, &self.stepper, &mut system, self.care, states, record);
             let (mut outcomes, tape) = rollout.run(&mut stream)?;
             outcomes.truncate(count);
-            let Some(samples) = samples else { return Ok((outcomes, Vec::new())) };
-            let nodes = adjoint::solve(frame, &mut system, self.backward.as_ref(), &tape)?;
-            estimate_gaps(&mut outcomes, &tape, &nodes);
-            let samples = thin(frame, &outcomes, &tape, &nodes, samples, &mut stream);
-            Ok((outcomes, samples))
-        })?;
-        let (outcomes, samples): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
-        Ok((outcomes.concat(), samples.into_iter().flatten().collect()))
+            read(&mut system, outcomes, &tape, &mut stream)
+        })
     }
 }
 
@@ -158,7 +211,7 @@ fn thin(
             let excess = node.excess[lane].max(0.0);
             let share = distances[lane].powi(2) / travel[path] + excess / (stake * (gap + 1e-9));
             let chance = 0.5 * per_path * (0.25 + 0.75 * need(gap) / usual) * weight * share;
-            if gap.is_finite() && stream.uniform() < chance {
+            if gap < WILD && stream.uniform() < chance {
                 let pick = |batch: &[f64]| batch::sample(batch, step.paths.len(), lane).collect();
                 samples.push(Sample {
                     state: pick(&step.from),

@@ -11,6 +11,9 @@ use crate::feedback::frame::Frame;
 /// The steps of the first stretch. Each later one doubles the total.
 const FIRST_STRETCH: usize = 32;
 
+/// The share of the usual running cost below which rest counts as free.
+const FREE: f64 = 1e-6;
+
 /// The end of a path whose remaining cost is negligible.
 #[derive(Clone, Copy)]
 pub struct Rest {
@@ -73,6 +76,7 @@ impl Watch {
         // A path that starts almost at rest has no cost of its own to measure against.
         let still = self.cost.iter().zip(&self.is_still).filter(|entry| *entry.1);
         let usual_cost = mean_size(still.map(|entry| entry.0));
+        let speeds = frame.norms(&paths.slope[..paths.state.len()]);
         let verdict = |(lane, &path): (usize, &usize)| {
             let (time, cost) = (paths.time[lane], paths.cost[lane]);
             let tail = cost - costs[lane];
@@ -81,7 +85,14 @@ impl Watch {
             let resolution = share * (cost.abs() + usual_cost);
             // Chatter can hold a path's clock back, so the rate must be small in itself too.
             let is_paid = rate * horizon <= resolution && rate <= share * self.usual_rate;
-            is_paid.then_some(Rest { is_still: self.is_still[path], tail, resolution })
+            // A path that has stopped dead will pay at its present rate for ever.
+            let is_stuck =
+                speeds[lane] * time < 1e-3 * care.settled && rate > FREE * self.usual_rate;
+            (is_paid && !is_stuck).then_some(Rest {
+                is_still: self.is_still[path],
+                tail,
+                resolution,
+            })
         };
         lanes.iter().enumerate().map(verdict).collect()
     }

@@ -8,7 +8,7 @@ use super::noise;
 use super::rest::Watch;
 use super::stepper::{Paths, Stepper};
 use crate::feedback::batch::{self, LANES};
-use crate::feedback::frame::Frame;
+use crate::feedback::frame::{Frame, half_squares, noise_rate};
 
 /// How closely paths are followed. Distances are in the frame's scales.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +23,15 @@ pub struct Care {
     pub steps: usize,
     /// How many time constants a path gets in which to settle, once its cost no longer matters.
     pub patience: f64,
+}
+
+impl Care {
+    /// The care that a report takes.
+    pub const REPORT: Self =
+        Self { tolerance: 2e-4, settled: 0.01, escaped: 1e4, steps: 20_000, patience: 30.0 };
+    /// The care that training takes.
+    pub const TRAINING: Self =
+        Self { tolerance: 2e-3, settled: 0.08, escaped: 100.0, steps: 400, patience: 0.0 };
 }
 
 /// How a path ends.
@@ -54,6 +63,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Whether its cost is known to be finite.
+    pub fn is_held(&self) -> bool {
+        matches!(self.fate, Fate::Stabilized | Fate::Drifting)
+    }
+
     /// The logarithm of this cost over another, from the same start.
     pub fn log_ratio(&self, other: &Self) -> f64 {
         if self.cost == other.cost {
@@ -183,9 +197,14 @@ impl<'a, 'b> Rollout<'a, 'b> {
     }
 
     fn is_lost(&self, lane: usize, distance: f64) -> bool {
+        let (time, rate) = (self.paths.time[lane], self.paths.slope[self.paths.state.len() + lane]);
         let far = |distance: f64| distance > self.care.escaped;
+        // Only a regulator says that the cost is quadratic. Under endless growth it need not be.
+        let is_fading = self.frame.linearization.is_none()
+            && self.watch.is_none()
+            && rate.abs() * time < 0.1 * self.paths.cost[lane].abs();
         self.stepper.has_stalled(&self.paths, lane)
-            || (far(distance) && far(distance * self.keep(0.5 * self.paths.time[lane])))
+            || (far(distance) && far(distance * self.keep(0.5 * time)) && !is_fading)
     }
 
     /// Ends the undiscounted paths that have stopped paying.
@@ -216,14 +235,18 @@ impl<'a, 'b> Rollout<'a, 'b> {
                 continue;
             }
             let (time, cost) = (self.paths.time[lane], self.paths.cost[lane]);
-            let paying = self.paths.slope[size + lane].abs() / rate.min(frame.slowest);
+            let running = self.paths.slope[size + lane].abs();
+            let paying = running / rate.min(frame.slowest);
+            // Far along a neutral direction, rest may cost more than the linearisation says.
+            let is_free =
+                frame.neutral.is_none() || running <= care.settled * frame.slowest * cost.abs();
             let is_paid =
                 rate * time > -care.tolerance.ln() && paying <= care.tolerance * cost.abs();
             let may_settle = frame.decay.is_some_and(|decay| decay * time < care.patience);
             let is_out_of_steps = self.steps >= care.steps;
             let fate = if self.is_lost(lane, distance) {
                 Fate::Lost
-            } else if frame.decay.is_some() && distance < care.settled {
+            } else if frame.decay.is_some() && distance < care.settled && is_free {
                 Fate::Stabilized
             } else if is_paid && (!may_settle || is_out_of_steps) {
                 Fate::Drifting
@@ -262,6 +285,7 @@ impl<'a, 'b> Rollout<'a, 'b> {
         let half = wanted.clamp(10, self.care.steps / 8);
         let interval = horizon / (2 * half) as f64;
         let late = 1.0 / (1.0 - self.keep(0.5 * horizon));
+        let heating = frame.linearization.map_or(0.0, |local| noise_rate(local, noise));
         let mut early_cost = vec![0.0; count];
         self.care.steps *= 4;
         for event in 0..=2 * half {
@@ -277,7 +301,7 @@ impl<'a, 'b> Rollout<'a, 'b> {
                 early_cost.clone_from(&self.paths.cost);
             }
             if event < 2 * half {
-                self.kick(noise::kicks(noise, interval, count, stream), until);
+                self.kick(noise::kicks(noise, interval, count, stream), until, interval * heating);
             }
         }
         for (lane, distance) in frame.distances(&self.paths.state).into_iter().enumerate() {
@@ -289,11 +313,16 @@ impl<'a, 'b> Rollout<'a, 'b> {
         Ok(())
     }
 
-    fn kick(&mut self, mut kicks: Vec<f64>, time: f64) {
+    /// `expected` is the mean of the second-order term of the value over such kicks.
+    fn kick(&mut self, mut kicks: Vec<f64>, time: f64, expected: f64) {
         let live: Vec<f64> = self.paths.live.iter().map(|&live| f64::from(live)).collect();
         batch::scale(&mut kicks, &live);
-        // The change of value that a kick brings has mean zero, and is most of the cost's variance.
-        let luck = batch::dots(self.system.costates(&self.paths.state), &kicks, live.len());
+        // What a kick adds to the value, less its mean, is most of the cost's variance.
+        let mut luck = batch::dots(self.system.costates(&self.paths.state), &kicks, live.len());
+        if let Some(local) = self.frame.linearization {
+            let squares = half_squares(local, &kicks);
+            luck.iter_mut().zip(squares).for_each(|(luck, square)| *luck += square - expected);
+        }
         let keep = self.keep(time);
         core_linalg::simd::axpy(&mut self.paths.cost, -keep, &luck);
         core_linalg::simd::axpy(&mut self.paths.state, 1.0, &kicks);

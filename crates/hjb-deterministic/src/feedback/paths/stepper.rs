@@ -1,4 +1,4 @@
-//! Adaptive third-order steps for a batch of closed-loop paths and their discounted costs.
+//! Adaptive steps for a batch of closed-loop paths and their discounted costs.
 
 use core_linalg::simd;
 use faer::Accum;
@@ -14,7 +14,7 @@ struct Tableau {
     rows: &'static [&'static [f64]],
     /// Rosenbrock's `γᵢⱼ`, for the same stages.
     couplings: &'static [&'static [f64]],
-    /// The weights of the step less those of its second-order companion.
+    /// The weights of the step less those of its companion of lower order.
     error: &'static [f64],
 }
 
@@ -23,6 +23,28 @@ const EXPLICIT: Tableau = Tableau {
     rows: &[&[0.5], &[0.0, 0.75], &[2.0 / 9.0, 1.0 / 3.0, 4.0 / 9.0]],
     couplings: &[],
     error: &[-5.0 / 72.0, 1.0 / 12.0, 1.0 / 9.0, -1.0 / 8.0],
+};
+
+/// Dormand and Prince's pair of order five.
+const PRECISE: Tableau = Tableau {
+    rows: &[
+        &[0.2],
+        &[3.0 / 40.0, 9.0 / 40.0],
+        &[44.0 / 45.0, -56.0 / 15.0, 32.0 / 9.0],
+        &[19372.0 / 6561.0, -25360.0 / 2187.0, 64448.0 / 6561.0, -212.0 / 729.0],
+        &[9017.0 / 3168.0, -355.0 / 33.0, 46732.0 / 5247.0, 49.0 / 176.0, -5103.0 / 18656.0],
+        &[35.0 / 384.0, 0.0, 500.0 / 1113.0, 125.0 / 192.0, -2187.0 / 6784.0, 11.0 / 84.0],
+    ],
+    couplings: &[],
+    error: &[
+        71.0 / 57600.0,
+        0.0,
+        -71.0 / 16695.0,
+        71.0 / 1920.0,
+        -17253.0 / 339200.0,
+        22.0 / 525.0,
+        -1.0 / 40.0,
+    ],
 };
 
 const GAMMA: f64 = 0.435866521508459;
@@ -43,6 +65,11 @@ const IMPLICIT: Tableau = Tableau {
     error: &[-0.135985224392741, -1.127208291692091, 1.045260255335102, 0.217933260754230],
 };
 
+/// A path whose steps stay below this share of the fastest time constant for so many tries, while
+/// its control jumps, is sliding along a switch. It then takes such steps whatever their error.
+const CHATTER_STEP: f64 = 5e-4;
+const CHATTER_TRIES: usize = 40;
+
 /// Paths in step with one another, each on its own clock.
 pub struct Paths {
     pub state: Vec<f64>,
@@ -55,6 +82,8 @@ pub struct Paths {
     pub slope: Vec<f64>,
     /// The length of step to try next.
     pub proposal: Vec<f64>,
+    /// The tries since the last step that was too long for chatter.
+    short_tries: Vec<usize>,
 }
 
 impl Paths {
@@ -68,6 +97,7 @@ impl Paths {
             live: lanes.iter().map(|&lane| self.live[lane]).collect(),
             slope: gather(&self.slope),
             proposal: gather(&self.proposal),
+            short_tries: lanes.iter().map(|&lane| self.short_tries[lane]).collect(),
         }
     }
 
@@ -80,13 +110,21 @@ impl Paths {
 /// The method and its settings.
 pub struct Stepper<'a> {
     frame: &'a Frame<'a>,
+    tableau: &'static Tableau,
     resolvents: Option<Resolvents>,
     tolerance: f64,
 }
 
 impl<'a> Stepper<'a> {
     pub fn new(frame: &'a Frame<'a>, tolerance: f64) -> Self {
-        Self { frame, resolvents: Resolvents::new(frame, GAMMA), tolerance }
+        let resolvents = Resolvents::new(frame, GAMMA);
+        let tableau = if resolvents.is_some() { &IMPLICIT } else { &EXPLICIT };
+        Self { frame, tableau, resolvents, tolerance }
+    }
+
+    /// An explicit method that is cheaper at a tight tolerance, unless the problem is very stiff.
+    pub fn precise(frame: &'a Frame<'a>, tolerance: f64) -> Self {
+        Self { frame, tableau: &PRECISE, resolvents: None, tolerance }
     }
 
     pub fn start(&self, system: &mut ClosedLoop, state: Vec<f64>) -> Paths {
@@ -98,6 +136,7 @@ impl<'a> Stepper<'a> {
             live: vec![true; count],
             slope: Vec::new(),
             proposal: vec![0.1 / self.frame.fastest; count],
+            short_tries: vec![0; count],
         };
         self.refresh(system, &mut paths);
         paths
@@ -139,19 +178,30 @@ impl<'a> Stepper<'a> {
         lanes.map(|lane| if moves(lane) { length(lane) } else { 0.0 }).collect()
     }
 
+    /// Whether a lane's control changes by much of its usual size between the stages of a step.
+    fn jumps(&self, controls: &[Vec<f64>], lane: usize) -> bool {
+        let scales = &self.frame.problem.control_ranges().scales;
+        controls.windows(2).any(|pair| {
+            let [before, after] =
+                [0, 1].map(|k| batch::sample(&pair[k], pair[k].len() / scales.len(), lane));
+            before.zip(after).zip(scales).any(|((a, b), scale)| (a - b).abs() > 0.2 * scale)
+        })
+    }
+
     /// Tries one step on each live path, ending no later than `until`. Returns the lengths
     /// taken, which are zero where the error was too large.
     pub fn advance(&self, system: &mut ClosedLoop, paths: &mut Paths, until: f64) -> Vec<f64> {
         let mut lengths = self.lengths(paths, until);
         let (count, size) = (lengths.len(), paths.state.len());
-        let tableau = if self.resolvents.is_some() { &IMPLICIT } else { &EXPLICIT };
+        let tableau = self.tableau;
         let resolvent = self.resolvents.as_ref().map(|all| all.serving(&lengths).transpose());
         let combine = |weights: &[f64], stages: &[Vec<f64>]| {
             let mut sum = vec![0.0; size + count];
             weights.iter().zip(stages).for_each(|(&w, stage)| simd::axpy(&mut sum, w, stage));
             sum
         };
-        let mut stages = vec![paths.slope.clone()];
+        let may_chatter = paths.short_tries.iter().any(|&tries| tries > CHATTER_TRIES);
+        let (mut stages, mut controls) = (vec![paths.slope.clone()], Vec::new());
         let (mut state, mut mean) = (paths.state.clone(), Vec::new());
         for (i, row) in tableau.rows.iter().enumerate() {
             if let Some(resolvent) = resolvent {
@@ -169,6 +219,7 @@ impl<'a> Stepper<'a> {
             let mut time = paths.time.clone();
             simd::axpy(&mut time, row.iter().sum(), &lengths);
             stages.push(self.slope(system, &state, time));
+            controls.extend(may_chatter.then(|| system.controls.clone()));
         }
 
         let mut error = combine(tableau.error, &stages);
@@ -189,7 +240,16 @@ impl<'a> Stepper<'a> {
             let error = state_error.max(cost_error.min(distances[lane] + length * speeds[lane]));
             let ratio = if is_finite { error / self.tolerance } else { f64::INFINITY };
             let proposal = length * (0.85 / ratio.sqrt().sqrt()).clamp(0.2, 4.0);
-            if ratio > 1.0 {
+            let shortest = CHATTER_STEP / self.frame.fastest;
+            let is_sliding = paths.short_tries[lane] > CHATTER_TRIES
+                && length <= shortest
+                && is_finite
+                && state_error < 0.1
+                && self.jumps(&controls, lane);
+            let is_long = ratio <= 1.0 && length > 8.0 * shortest;
+            paths.short_tries[lane] = if is_long { 0 } else { paths.short_tries[lane] + 1 };
+            let proposal = if is_sliding { proposal.max(shortest) } else { proposal };
+            if ratio > 1.0 && !is_sliding {
                 (paths.proposal[lane], lengths[lane]) = (proposal, 0.0);
                 continue;
             }

@@ -25,7 +25,7 @@ pub struct Resolvents {
 impl Resolvents {
     /// `None` if the problem is not stiff.
     pub fn new(frame: &Frame, gamma: f64) -> Option<Self> {
-        (frame.fastest > 30.0 * frame.slowest).then(|| Self {
+        frame.is_stiff().then(|| Self {
             jacobian: frame.jacobian.clone(),
             gamma,
             shortest: 0.1 / frame.fastest,

@@ -2,12 +2,14 @@
 //!
 //! [`solve`](crate::solve) also takes noise, and is the one to use for a law that is near optimal.
 
+mod field;
 mod objective;
 mod parametric;
 mod value_gradient;
 
+pub use field::GradientField;
 pub use parametric::{ParametricFeedback, ParametricSolver, Schedule};
-pub use value_gradient::{GradientField, Start, ValueGradientIteration, ValueGradientSolver};
+pub use value_gradient::{Start, ValueGradientIteration, ValueGradientSolver};
 
 use core_linalg::random::Stream;
 use faer::MatRef;

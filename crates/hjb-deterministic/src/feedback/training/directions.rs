@@ -1,12 +1,17 @@
 //! Chooses the directions of new ridges: those among some candidates that best explain the error.
 
+use std::cmp::Reverse;
+
+use crate::feedback::law::profile::squash;
 use core_linalg::dense::{self, SymmetricEigen, product};
 use core_linalg::parallel;
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
+use core_linalg::simd::{self, Lanes, Simd};
 use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::{Coordinates, spectral};
-use super::data::Data;
+use super::data::{Block, Data, Precision};
 use super::ridges::{Pass, Ridges};
 use crate::Linearization;
 use crate::feedback::batch::{self, rows, transform};
@@ -25,14 +30,14 @@ pub fn natural(
     local: &Linearization,
     coordinates: &Coordinates,
     seed: u64,
-) -> Vec<Vec<f64>> {
+) -> Result<Vec<Vec<f64>>, Cancelled> {
     let axes = coordinates.backward.transpose().to_owned();
     let search = || common_axes(curvatures(frame, local, coordinates, seed));
-    let bends = if axes.nrows() <= MOST_SEARCHED { search() } else { None };
+    let bends = if axes.nrows() <= MOST_SEARCHED { search()? } else { None };
     let columns = |matrix: &Mat<f64>| {
         matrix.col_iter().map(|column| column.iter().copied().collect()).collect::<Vec<_>>()
     };
-    std::iter::once(axes).chain(bends).flat_map(|matrix| columns(&matrix)).collect()
+    Ok(std::iter::once(axes).chain(bends).flat_map(|matrix| columns(&matrix)).collect())
 }
 
 /// Second derivatives of random combinations of the dynamics, at random states.
@@ -77,15 +82,16 @@ fn curvatures(
 ///
 /// Changing the basis until the matrices' squares sum to the identity (operator scaling) makes the
 /// `w` orthogonal, and so the eigenvectors of any one matrix.
-fn common_axes(mut matrices: Vec<Mat<f64>>) -> Option<Mat<f64>> {
+fn common_axes(mut matrices: Vec<Mat<f64>>) -> Result<Option<Mat<f64>>, Cancelled> {
     let order = matrices[0].nrows();
     let mut basis = Mat::identity(order, order);
-    for _ in 0..25 {
+    for step in 0..25 {
+        progress::report("finding where the dynamics bend", step, None)?;
         let mut squares = Mat::zeros(order, order);
         for matrix in &matrices {
             dense::multiply(squares.as_mut(), Accum::Add, matrix.as_ref(), matrix.as_ref(), 1.0);
         }
-        let eigen = SymmetricEigen::new(squares.as_ref()).ok()?;
+        let Ok(eigen) = SymmetricEigen::new(squares.as_ref()) else { return Ok(None) };
         // Directions in which nothing bends are left as they are.
         let top = eigen.values[order - 1];
         let ratio = |value: f64| if value > 1e-10 * top { value / top } else { 1.0 };
@@ -95,7 +101,8 @@ fn common_axes(mut matrices: Vec<Mat<f64>>) -> Option<Mat<f64>> {
         }
         basis = product(basis.as_ref(), spectral(&eigen, |value| ratio(value).powf(0.25)).as_ref());
     }
-    Some(product(basis.as_ref(), SymmetricEigen::new(matrices[0].as_ref()).ok()?.vectors.as_ref()))
+    let eigen = SymmetricEigen::new(matrices[0].as_ref()).ok();
+    Ok(eigen.map(|eigen| product(basis.as_ref(), eigen.vectors.as_ref())))
 }
 
 fn unit_columns(columns: &[Vec<f64>]) -> Mat<f64> {
@@ -104,25 +111,30 @@ fn unit_columns(columns: &[Vec<f64>]) -> Mat<f64> {
     Mat::from_fn(columns[0].len(), columns.len(), |i, j| columns[j][i] / lengths[j])
 }
 
-/// The error along each direction, and `z` and `t` there, at the samples of a block.
-fn project(offsets: &[f64], pulls: &[f64], directions: MatRef<f64>) -> [Vec<f64>; 3] {
-    let count = offsets.len() / directions.nrows();
-    let [mut along, mut z] = [(); 2].map(|()| vec![0.0; count * directions.ncols()]);
-    transform(&mut along, Accum::Replace, pulls, directions, count);
-    transform(&mut z, Accum::Replace, offsets, directions, count);
-    let t = z.iter().map(|z| z / (1.0 + z * z).sqrt()).collect();
-    [along, z, t]
+/// The error along each direction, and `z` there, at the samples of a block.
+fn project<T: Precision>(block: &Block<T>, pulls: &[T], directions: MatRef<T>) -> [Vec<T>; 2] {
+    [pulls, &block.offsets].map(|batch| {
+        let count = block.weights.len();
+        let mut along = vec![T::ZERO; count * directions.ncols()];
+        transform(&mut along, Accum::Replace, batch, directions, count);
+        along
+    })
 }
 
 /// Sums and differences of the pairs of ridges where the error along one follows the other.
-fn pairs(ridges: &Ridges, data: &Data, pulls: &[Vec<f64>], wanted: usize) -> Vec<Vec<f64>> {
+fn pairs<T: Precision>(
+    ridges: &Ridges,
+    data: &Data<T>,
+    pulls: &[Vec<T>],
+    wanted: usize,
+) -> Vec<Vec<f64>> {
     let columns: Vec<Vec<f64>> =
         ridges.directions().col_iter().map(|w| w.iter().copied().collect()).collect();
     let directions = unit_columns(&columns) * LENGTH;
-    let mut links = Mat::zeros(columns.len(), columns.len());
+    let (mut links, cast) =
+        (Mat::zeros(columns.len(), columns.len()), batch::cast_matrix(directions.as_ref()));
     for (block, pulls) in data.blocks.iter().zip(pulls) {
-        let ([along, z, _], count) =
-            (project(&block.offsets, pulls, directions.as_ref()), block.weights.len());
+        let ([along, z], count) = (project(block, pulls, cast.as_ref()), block.weights.len());
         dense::multiply(
             links.as_mut(),
             Accum::Add,
@@ -134,8 +146,8 @@ fn pairs(ridges: &Ridges, data: &Data, pulls: &[Vec<f64>], wanted: usize) -> Vec
     let cosines = product(directions.transpose(), directions.as_ref()) * LENGTH.powi(-2);
     let all = (0..columns.len()).flat_map(|j| (0..j).map(move |l| (j, l)));
     let mut ranked: Vec<(usize, usize)> = all.filter(|&pair| cosines[pair].abs() < 0.5).collect();
-    let strength = |&(j, l): &(usize, usize)| (links[(j, l)] + links[(l, j)]).abs();
-    ranked.sort_by(|a, b| strength(b).total_cmp(&strength(a)));
+    let strength = |&(j, l): &(usize, usize)| T::to_f64(links[(j, l)] + links[(l, j)]).abs();
+    ranked.sort_by_cached_key(|pair| Reverse(strength(pair).to_bits()));
     let combine = |(j, l): (usize, usize), sign: f64| {
         directions.col(j).iter().zip(directions.col(l).iter()).map(|(a, b)| a + sign * b).collect()
     };
@@ -146,48 +158,58 @@ fn pairs(ridges: &Ridges, data: &Data, pulls: &[Vec<f64>], wanted: usize) -> Vec
         .collect()
 }
 
+/// The products of a ridge's two lowest terms with the error, and then with themselves.
+#[inline(always)]
+fn correlations<S: Simd, T: Precision>(simd: S, along: &[T], z: &[T], weights: &[T]) -> [T; 4] {
+    let mut sums = [Lanes::splat(simd, T::ZERO); 4];
+    for at in (0..z.len()).step_by(Lanes::<S, T>::COUNT) {
+        let (along, z) = (Lanes::load(simd, &along[at..]), Lanes::load(simd, &z[at..]));
+        let (weight, t) = (Lanes::load(simd, &weights[at..]), squash(z));
+        for (k, term) in [z * t, z * t * t].into_iter().enumerate() {
+            sums[k] += along * term;
+            sums[k + 2] += weight * term * term;
+        }
+    }
+    [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()]
+}
+
 /// How much of the loss a ridge along each direction would remove, by its two lowest terms.
-fn scores(data: &Data, pulls: &[Vec<f64>], directions: MatRef<f64>) -> Vec<f64> {
-    let work = 5.0 * (data.count() * directions.ncols()) as f64;
+fn scores<T: Precision>(data: &Data<T>, pulls: &[Vec<T>], directions: MatRef<f64>) -> Vec<f64> {
+    let (work, cast) = ((data.count() * directions.ncols()) as f64, batch::cast_matrix(directions));
     let sums = parallel::map(data.blocks.iter().zip(pulls), work, |(block, pulls)| {
-        let ([along, z, t], count) =
-            (project(&block.offsets, pulls, directions), block.weights.len());
-        let sums = |j: usize| {
-            let mut sums = [0.0; 4];
-            for (at, weight) in (j * count..).zip(&block.weights) {
-                for (k, term) in [z[at] * t[at], z[at] * t[at] * t[at]].into_iter().enumerate() {
-                    sums[k] += along[at] * term;
-                    sums[k + 2] += weight * term * term;
-                }
+        let ([along, z], count) = (project(block, pulls, cast.as_ref()), block.weights.len());
+        let mut sums = Vec::new();
+        simd::dispatch!(|simd| {
+            for (along, z) in along.chunks_exact(count).zip(z.chunks_exact(count)) {
+                sums.push(correlations(simd, along, z, &block.weights));
             }
-            sums
-        };
-        (0..directions.ncols()).map(sums).collect::<Vec<_>>()
+        });
+        sums
     });
     // A ridge along which the samples barely vary would need coefficients too large to trust.
-    let (sizes, faint) = (data.overlaps(directions), 0.002 * data.total_weight());
+    let (sizes, faint) = (data.sizes(directions), 0.002 * data.total_weight());
     let score = |j: usize| {
         let [a, b, aa, bb] =
-            std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k]).sum::<f64>());
-        ((a * a / (aa + faint) + b * b / (bb + 0.3 * faint)) / sizes[(j, j)]).max(0.0)
+            std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k].to_f64()).sum::<f64>());
+        ((a * a / (aa + faint) + b * b / (bb + 0.3 * faint)) / sizes[j]).max(0.0)
     };
     (0..directions.ncols()).map(score).collect()
 }
 
 /// Adds `count` flat ridges.
-pub fn grow(
+pub fn grow<T: Precision>(
     ridges: &mut Ridges,
-    data: &Data,
+    data: &Data<T>,
     natural: &[Vec<f64>],
     count: usize,
     stream: &mut Stream,
 ) {
-    let (profiles, mut pass) = (ridges.profiles(), Pass::default());
+    let (layer, mut pass) = (ridges.layer(), Pass::default());
     let pull = |block| {
-        ridges.forward(&profiles, data, block, &mut pass);
+        layer.forward(data, block, &mut pass);
         pass.pulls.to_vec()
     };
-    let pulls: Vec<Vec<f64>> = data.blocks.iter().map(pull).collect();
+    let pulls: Vec<Vec<T>> = data.blocks.iter().map(pull).collect();
     let mut candidates = natural.to_vec();
     if ridges.count() > 1 {
         candidates.extend(pairs(ridges, data, &pulls, 2 * count));
@@ -195,9 +217,9 @@ pub fn grow(
     for k in 0..4 * count {
         let index = stream.below(data.blocks.len());
         let (block, size) = (&data.blocks[index], data.blocks[index].weights.len());
-        let source = [&block.offsets, &block.targets, &block.offsets, &pulls[index]][k % 4];
-        let mut draw = || batch::sample(source, size, stream.below(size));
-        candidates.push(draw().zip(draw()).map(|(a, b)| a - b).collect());
+        let source = [&block.offsets[..], &block.targets, &block.offsets, &pulls[index]][k % 4];
+        let mut draw = || source[stream.below(size)..].iter().step_by(size);
+        candidates.push(draw().zip(draw()).map(|(&a, &b)| (a - b).to_f64()).collect());
     }
     let directions = unit_columns(&candidates) * LENGTH;
     let mut scores = scores(data, &pulls, directions.as_ref());

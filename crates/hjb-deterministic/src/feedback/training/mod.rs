@@ -4,38 +4,89 @@
 //! paths, fits the value to that, and keeps as much of the change as lowers the simulated cost.
 
 mod coordinates;
+mod curvature;
 mod data;
 mod directions;
 mod fit;
+mod opening;
 mod ridges;
 
 use core_linalg::progress;
 use core_linalg::random::Stream;
-use faer::{Mat, RowRef};
+use faer::Mat;
 
 use super::frame::Frame;
 use super::law::profile::FIRST_CUBIC_TERM;
-use super::law::{Network, Policy, Scratch};
-use super::paths::{self, BLOCK, Care, Fate, Outcome, Sample, Tracker, regret};
-use super::starts::Starts;
+use super::law::{Method, Network, Policy};
+use super::paths::{self, BLOCK, Fate, Outcome, Sample, Tracker, regret};
+use super::starts::{COMPARISON, FIRST_ROUND, Starts};
 use crate::{Error, Linearization};
 use coordinates::Coordinates;
-use data::Data;
+use data::{Data, Precision};
 use fit::Freedom;
+use opening::Opening;
 use ridges::Ridges;
-
-/// The draws of initial states: one to compare laws on, and then one for each round.
-pub const COMPARISON: u64 = 1;
-const FIRST_ROUND: u64 = 2;
-
-const CARE: Care =
-    Care { tolerance: 2e-3, settled: 0.08, escaped: 100.0, steps: 400, patience: 0.0 };
 
 /// The gap of a path beyond which its gradient is doubted.
 const DOUBTED: f64 = 0.3;
 
 /// The fit's matrix has the square of this size.
 const MOST_RIDGES: f64 = 600.0;
+
+/// How training deals with an LQR that fails on part of the region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tactic {
+    /// It takes on the whole region at once, from a higher gain if that helps.
+    Direct,
+    /// It starts near the equilibrium, and works outwards as the law becomes good.
+    Gradual,
+    /// It starts from a lower gain, which suits controls that saturate.
+    Gentle,
+}
+
+/// The laws that came of training.
+pub struct Trained {
+    /// The linear law that it started from, unless that is the LQR.
+    pub opening: Option<Policy>,
+    pub network: Option<Policy>,
+    /// The mean gap of the last of these, with each path's clipped and lost paths penalised.
+    pub score: f64,
+}
+
+/// The best network of about `rounds` rounds, on the quadratic of the regulator `local`.
+pub fn train(
+    frame: &Frame,
+    local: &Linearization,
+    starts: &Starts,
+    tactic: Tactic,
+    effort: f64,
+    rounds: f64,
+) -> Result<Trained, Error> {
+    let opening = Opening::new(frame, local, starts, tactic)?;
+    if tactic == Tactic::Gentle && opening.is_lqr {
+        return Ok(Trained { opening: None, network: None, score: f64::INFINITY });
+    }
+    let frame = &opening.frame;
+    let coordinates = Coordinates::new(frame, local, opening.stake)
+        .map_err(|cause| Error::Unsupported(format!("the region's scales overflow: {cause}")))?;
+    let trainer = Trainer {
+        natural: directions::natural(frame, local, &coordinates, starts.seed(COMPARISON))?,
+        tracker: Tracker::new(frame, opening.care),
+        quadratic: Network::quadratic(frame.problem, local),
+        frame,
+        starts,
+        tactic,
+        effort,
+        coordinates,
+        reach: 1.0,
+        hard: Vec::new(),
+        steps: opening.steps,
+        caution: 1.0,
+    };
+    let (best, score) = trainer.run(opening.policy.clone(), rounds)?;
+    let network = (best.method() == Method::Network).then_some(best);
+    Ok(Trained { opening: (!opening.is_lqr).then_some(opening.policy), network, score })
+}
 
 /// A law in training.
 #[derive(Clone)]
@@ -51,22 +102,23 @@ struct Round {
     states: Mat<f64>,
     outcomes: Vec<Outcome>,
     samples: Vec<Sample>,
-    /// The share of lost paths, and the mean of the clipped gaps, from the fresh states.
+    /// From the fresh states: the share of paths that are lost, the share that are lost or cost
+    /// over twice the optimum, and the mean of the clipped gaps.
     lost: f64,
+    troubled: f64,
     gap: f64,
 }
 
-/// Trains a network.
-pub struct Trainer<'a> {
+struct Trainer<'a> {
     frame: &'a Frame<'a>,
-    local: &'a Linearization,
     starts: &'a Starts<'a>,
+    tactic: Tactic,
     effort: f64,
     tracker: Tracker<'a>,
     coordinates: Coordinates,
     quadratic: Network,
     natural: Vec<Vec<f64>>,
-    /// Starts are drawn in to this share of their offset while the law loses most of them.
+    /// Starts are drawn in to this share of their offset while the law fails on too many.
     reach: f64,
     /// The starts that the last round found hardest, and the steps of its typical path.
     hard: Vec<Vec<f64>>,
@@ -75,70 +127,63 @@ pub struct Trainer<'a> {
     caution: f64,
 }
 
-impl<'a> Trainer<'a> {
-    pub fn new(frame: &'a Frame<'a>, starts: &'a Starts<'a>, effort: f64) -> Result<Self, Error> {
-        let local = frame.problem.linearization()?;
-        let coordinates = Coordinates::new(frame, local).map_err(|cause| {
-            Error::Unsupported(format!("the region's scales overflow: {cause}"))
-        })?;
-        Ok(Self {
-            natural: directions::natural(frame, local, &coordinates, starts.seed(COMPARISON)),
-            tracker: Tracker::new(frame, CARE),
-            quadratic: Network::quadratic(frame, local),
-            frame,
-            local,
-            starts,
-            effort,
-            coordinates,
-            reach: 1.0,
-            hard: Vec::new(),
-            steps: 0.0,
-            caution: 1.0,
-        })
-    }
-
-    /// The best law of about `rounds` rounds.
-    pub fn train(mut self, rounds: f64) -> Result<Policy, Error> {
+impl Trainer<'_> {
+    /// The best law and its score.
+    fn run(mut self, first: Policy, rounds: f64) -> Result<(Policy, f64), Error> {
         let most = (rounds * self.effort.sqrt()).ceil().max(4.0) as usize;
-        let mut law = self.first_law()?;
-        let (mut best, mut scores) = (law.policy.clone(), Vec::new());
+        let ridges = Ridges { states: first.states(), parameters: Vec::new() };
+        let mut law = Candidate { policy: first.clone(), ridges };
+        let (mut best, mut scores) = ((first, f64::INFINITY), Vec::new());
         for index in 0..=most {
             progress::report("improving the law", index, Some(most))?;
             let round = self.explore(&law.policy, index)?;
             // Replayed starts count here: they are where a law that loses a rare state shows it.
-            let lost =
-                paths::count(&round.outcomes, Fate::Lost) as f64 / round.outcomes.len() as f64;
-            let score = round.gap + 10.0 * (lost + 1.0 - self.reach);
+            let is_failed = |path: &&Outcome| path.gap > 1.0 && !path.is_held();
+            let failed = round.outcomes.iter().filter(is_failed).count() as f64;
+            let score =
+                round.gap + 10.0 * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
             if score < self.good_enough(index) {
-                return Ok(self.calibrated(&law.policy, &round));
+                return Ok((self.calibrated(&law.policy, &round), score));
             }
             // An earlier law may have been lucky in its states, so a later one is given the benefit.
-            if scores.iter().all(|&earlier| score < 1.2 * earlier) {
-                best = self.calibrated(&law.policy, &round);
+            let is_linear = best.0.method() == Method::Lqr;
+            if is_linear || scores.iter().all(|&earlier| score < 1.2 * earlier) || score < best.1 {
+                best = (self.calibrated(&law.policy, &round), score);
             }
             let is_slow = index > 4 && scores.last().is_some_and(|&last| score > 0.5 * last);
             scores.push(score);
-            let is_stuck = self.reach == 1.0 && self.caution > 500.0;
+            let is_stuck = (self.reach == 1.0 && self.caution > 500.0) || self.reach < 0.02;
             if index == most || is_stuck || has_stalled(&scores) {
                 break;
             }
-            if round.lost < 0.8 && !round.samples.is_empty() {
+            let change = self.change_of_reach(&round, law.ridges.count() == 0);
+            let is_premature =
+                self.tactic == Tactic::Gradual && law.ridges.count() == 0 && change < 1.0;
+            if round.lost < 0.8 && !round.samples.is_empty() && !is_premature {
                 // Once a fit is mostly the noise of its samples, shorter steps average that out.
-                let fitted = self.fit(&law.ridges, &round)?;
-                let next =
-                    self.step_towards(&law, &fitted, if is_slow { 0.6 } else { 1.0 }, &round)?;
-                law = next.unwrap_or(law);
+                let (fitted, most) =
+                    (self.fit(&law.ridges, &round)?, if is_slow { 0.6 } else { 1.0 });
+                law = self.step_towards(&law, &fitted, most, &round)?.unwrap_or(law);
             }
-            self.reach *= if round.lost > 0.6 {
-                0.7
-            } else if round.lost < 0.2 {
-                1.25
-            } else {
-                1.0
-            };
-            self.reach = self.reach.min(1.0);
+            if is_premature {
+                self.hard.clear();
+            }
+            self.reach = (self.reach * change).min(1.0);
         }
         Ok(best)
+    }
+
+    /// The factor by which the next round's starts lie further out.
+    fn change_of_reach(&self, round: &Round, is_linear: bool) -> f64 {
+        match self.tactic {
+            Tactic::Gradual if is_linear && round.troubled > 0.15 && self.reach > 0.1 => 0.7,
+            Tactic::Gradual if round.troubled < 0.1 => 1.2,
+            Tactic::Gradual if round.troubled < 0.6 => 1.05,
+            Tactic::Gradual => 0.8,
+            _ if round.lost > 0.6 => 0.7,
+            _ if round.lost < 0.2 => 1.25,
+            _ => 1.0,
+        }
     }
 
     /// The mean gap at which to stop. An easy problem is polished; a hard or costly one settles for more.
@@ -146,29 +191,6 @@ impl<'a> Trainer<'a> {
         let by_noise = if self.frame.problem.noise().is_some() { 1.5 } else { 1.0 };
         let expense = by_noise * (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
         (2e-5 * 1.4f64.powf(expense * round as f64)).min(4e-3) / self.effort
-    }
-
-    /// The LQR or, where that loses many states and a higher gain does better, that gain.
-    fn first_law(&mut self) -> Result<Candidate, Error> {
-        let (states, seed) = (self.starts.draw(BLOCK, COMPARISON), self.starts.seed(COMPARISON));
-        let mut policy = Policy::lqr(self.frame, self.local, 1.0);
-        let mut outcomes = self.tracker.costs(&policy, states.as_ref(), seed)?;
-        for boost in [2.0, 4.0, 8.0] {
-            if 16 * paths::count(&outcomes, Fate::Lost) <= outcomes.len() {
-                break;
-            }
-            let other = Policy::lqr(self.frame, self.local, boost);
-            let others = self.tracker.costs(&other, states.as_ref(), seed)?;
-            if regret(&others, &outcomes) < 0.0 {
-                (policy, outcomes) = (other, others);
-            }
-        }
-        if 2 * paths::count(&outcomes, Fate::Unfinished) > outcomes.len() {
-            // Lightly damped paths need longer, or laws are compared by where they were cut off.
-            self.tracker = Tracker::new(self.frame, Care { steps: 6 * CARE.steps, ..CARE });
-        }
-        self.steps = typical_steps(&outcomes);
-        Ok(Candidate { policy, ridges: Ridges { states: states.ncols(), parameters: Vec::new() } })
     }
 
     /// Follows the law from some states beside the hardest of the last round, and then fresh ones.
@@ -191,22 +213,33 @@ impl<'a> Trainer<'a> {
         let (outcomes, samples) =
             self.tracker.gaps(policy, states.as_ref(), seed, wanted / count as f64)?;
         (self.hard, self.steps) = (hardest(&states, &outcomes), typical_steps(&outcomes));
-        let fresh = &outcomes[replayed..];
-        let lost = paths::count(fresh, Fate::Lost) as f64 / fresh.len() as f64;
-        let gap =
-            fresh.iter().map(|outcome| outcome.gap.min(0.2)).sum::<f64>() / fresh.len() as f64;
-        Ok(Round { index, seed, states, outcomes, samples, lost, gap })
+        let mean = |measure: fn(&Outcome) -> f64| {
+            outcomes[replayed..].iter().map(measure).sum::<f64>() / (count - replayed) as f64
+        };
+        let lost = mean(|path| f64::from(path.fate == Fate::Lost));
+        let (troubled, gap) =
+            (mean(|path| f64::from(path.gap > 1.0)), mean(|path| path.gap.min(0.2)));
+        Ok(Round { index, seed, states, outcomes, samples, lost, troubled, gap })
     }
 
-    /// Twice adds ridges where the error is, and fits them all.
+    /// The ridges that fit the round's samples.
     fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
-        let data = Data::new(
-            self.frame,
-            &self.coordinates,
-            &self.quadratic,
-            &round.samples,
-            DOUBTED / self.caution,
-        );
+        let doubted = DOUBTED / self.caution;
+        let data =
+            Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, doubted);
+        match data.single() {
+            Some(single) => self.fit_to(&single, ridges, round),
+            None => self.fit_to(&data, ridges, round),
+        }
+    }
+
+    /// Adds ridges where the error is, and fits them all: twice, while there is room for more.
+    fn fit_to<T: Precision>(
+        &self,
+        data: &Data<T>,
+        ridges: &Ridges,
+        round: &Round,
+    ) -> Result<Ridges, Error> {
         let is_noisy = self.frame.problem.noise().is_some();
         let freedom = Freedom {
             // Without noise the linearisation is exact at an equilibrium that paths come to.
@@ -215,19 +248,22 @@ impl<'a> Trainer<'a> {
             length: if is_noisy { 1.0 } else { 3.0 },
             restraint: self.caution * self.caution,
         };
-        // A law that is still poor after some rounds is short of fitting more than of samples.
-        let steps = if round.index > 4 && round.gap > 0.02 { 60 } else { 25 };
         let (rank, age) = (self.coordinates.rank, round.index.min(20) as f64);
         let room = (40.0 + 2.0 * age + (2.0 + 0.1 * age) * rank as f64)
             * self.effort.clamp(0.25, 16.0).sqrt();
+        let (room, usual) = (room.min(MOST_RIDGES) as usize, (rank / 2).max(8));
+        // A law that is still poor after some rounds is short of fitting more than of samples.
+        let steps = if round.index > 4 && round.gap > 0.02 { 60 } else { 25 };
+        let passes =
+            if ridges.count() + usual < room { vec![steps; 2] } else { vec![steps * 7 / 5] };
         let (mut ridges, mut stream) = (ridges.clone(), Stream::new(round.seed, u64::MAX));
-        for _ in 0..2 {
-            let wanted = if ridges.count() == 0 { rank.max(16) } else { (rank / 2).max(8) };
-            let added = wanted.min((room.min(MOST_RIDGES) as usize).saturating_sub(ridges.count()));
+        for steps in passes {
+            let wanted = if ridges.count() == 0 { rank.max(16) } else { usual };
+            let added = wanted.min(room.saturating_sub(ridges.count()));
             if added > 0 {
-                directions::grow(&mut ridges, &data, &self.natural, added, &mut stream);
+                directions::grow(&mut ridges, data, &self.natural, added, &mut stream);
             }
-            fit::fit(&mut ridges, &data, freedom, steps, stream.bits())?;
+            fit::fit(&mut ridges, data, freedom, steps, stream.bits())?;
         }
         Ok(ridges)
     }
@@ -243,7 +279,10 @@ impl<'a> Trainer<'a> {
         let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
         let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
         let (lost, mut least) = (paths::count(before, Fate::Lost), None::<(f64, Candidate)>);
-        for share in [most, 0.5 * most, 0.2 * most] {
+        // The first fit may be wild, and then only a sliver of it is any use.
+        let shares =
+            [1.0, 0.5, 0.2, 0.02].into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
+        for share in shares.map(|share| share * most) {
             let ridges = fitted.blend(&law.ridges, share);
             let network = ridges.network(&self.quadratic, &self.coordinates);
             let policy = Policy::Network(network, self.frame.problem.minimizer().clone());
@@ -267,15 +306,13 @@ impl<'a> Trainer<'a> {
     /// The policy with the value's constant set. The gradient leaves that open, unless paths come
     /// to rest.
     fn calibrated(&self, policy: &Policy, round: &Round) -> Policy {
-        let (mut calibrated, mut scratch) = (policy.clone(), Scratch::default());
+        let mut calibrated = policy.clone();
         if let Policy::Network(network, _) = &mut calibrated
             && (self.frame.problem.noise().is_some() || self.frame.decay.is_none())
         {
-            let shortfall = |(state, outcome): (RowRef<f64>, &Outcome)| {
-                let value = policy.value(&state.iter().copied().collect::<Vec<_>>(), &mut scratch);
-                self.frame.resting_cost() + outcome.cost - value
-            };
-            let shortfalls = round.states.row_iter().zip(&round.outcomes).map(shortfall);
+            let paths = policy.values(round.states.as_ref()).into_iter().zip(&round.outcomes);
+            let shortfalls =
+                paths.map(|(value, path)| self.frame.resting_cost() + path.cost - value);
             let shortfalls: Vec<f64> =
                 shortfalls.filter(|shortfall| shortfall.is_finite()).collect();
             network.level += shortfalls.iter().sum::<f64>() / shortfalls.len().max(1) as f64;

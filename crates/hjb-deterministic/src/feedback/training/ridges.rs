@@ -3,16 +3,13 @@
 use core_linalg::dense;
 use core_linalg::parallel;
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
-use faer::{Accum, MatRef};
+use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::Coordinates;
-use super::data::{Block, Data};
-use crate::feedback::batch::{rows, rows_mut, transform};
+use super::data::{Block, Data, GROUPS, Precision};
+use crate::feedback::batch::{self, rows, rows_mut, transform};
 use crate::feedback::law::Network;
 use crate::feedback::law::profile::{self, Profile, TERMS, horner};
-
-/// The blocks are summed in this many groups, whatever the number of threads.
-const GROUPS: usize = 8;
 
 /// All coefficients, ridge by ridge, and then all directions, in whitened coordinates.
 #[derive(Clone, Debug)]
@@ -21,16 +18,22 @@ pub struct Ridges {
     pub parameters: Vec<f64>,
 }
 
+/// The ridges, with a direction in each column.
+pub struct Layer<T> {
+    pub profiles: Vec<Profile>,
+    pub directions: Mat<T>,
+}
+
 /// The ridges at the samples of one block.
 #[derive(Default)]
-pub struct Pass {
-    pub z: Aligned,
-    pub t: Aligned,
-    pub slopes: Aligned,
+pub struct Pass<T> {
+    pub z: Aligned<T>,
+    pub t: Aligned<T>,
+    pub slopes: Aligned<T>,
     /// The derivative of the loss by the gradient at each sample.
-    pub pulls: Aligned,
-    errors: Aligned,
-    along: Aligned,
+    pub pulls: Aligned<T>,
+    errors: Aligned<T>,
+    along: Aligned<T>,
 }
 
 impl Ridges {
@@ -69,103 +72,103 @@ impl Ridges {
         let (out, to_user) =
             (rows_mut(&mut directions, self.states), coordinates.forward.transpose());
         dense::multiply(out, Accum::Replace, to_user, self.directions(), 1.0);
-        Network { directions, profiles: self.profiles(), ..quadratic.clone() }
+        let in_user_units = |profile: Profile| Profile(profile.0.map(|c| c * coordinates.cost));
+        let profiles = self.profiles().into_iter().map(in_user_units).collect();
+        Network { directions, profiles, ..quadratic.clone() }
     }
 
-    /// Fills in `z`, `t` and the slopes.
-    pub fn activate(&self, profiles: &[Profile], block: &Block, pass: &mut Pass) {
-        let count = block.weights.len();
-        for buffer in [&mut pass.z, &mut pass.t, &mut pass.slopes] {
-            buffer.resize(count * profiles.len());
-        }
-        transform(&mut pass.z, Accum::Replace, &block.offsets, self.directions(), count);
-        profile::slopes(profiles, &pass.z, &mut pass.t, &mut pass.slopes);
-    }
-
-    /// Fills all of `pass`, and returns the block's loss.
-    pub fn forward(
-        &self,
-        profiles: &[Profile],
-        data: &Data,
-        block: &Block,
-        pass: &mut Pass,
-    ) -> f64 {
-        let count = block.weights.len();
-        pass.errors.resize(block.targets.len());
-        pass.pulls.resize(block.targets.len());
-        pass.errors.iter_mut().zip(&block.targets).for_each(|(error, target)| *error = -target);
-        if !profiles.is_empty() {
-            self.activate(profiles, block, pass);
-            transform(
-                &mut pass.errors,
-                Accum::Add,
-                &pass.slopes,
-                self.directions().transpose(),
-                count,
-            );
-        }
-        data.weigh_into(block, &pass.errors, &mut pass.pulls);
-        0.5 * simd::dot(&pass.errors, &pass.pulls)
-    }
-
-    /// Adds the block's share to `gradient`, after `forward`.
-    fn backward(&self, profiles: &[Profile], block: &Block, pass: &mut Pass, gradient: &mut [f64]) {
-        let count = block.weights.len();
-        let (by_coefficient, by_direction) = gradient.split_at_mut(profiles.len() * TERMS);
-        pass.along.resize(pass.z.len());
-        transform(&mut pass.along, Accum::Replace, &pass.pulls, self.directions(), count);
-        simd::dispatch!(|simd| {
-            for (j, gradient) in by_coefficient.chunks_exact_mut(TERMS).enumerate() {
-                let line = j * count..(j + 1) * count;
-                let (z, t) = (&pass.z[line.clone()], &pass.t[line.clone()]);
-                back_line(simd, &profiles[j], z, t, &mut pass.along[line], gradient);
-            }
-        });
-        for (left, right) in [(&pass.pulls[..], &pass.slopes), (&block.offsets, &pass.along)] {
-            let (left, right) = (rows(left, count).transpose(), rows(right, count));
-            dense::multiply(rows_mut(by_direction, self.states), Accum::Add, left, right, 1.0);
-        }
+    /// The ridges in the form that meets the samples.
+    pub fn layer<T: Precision>(&self) -> Layer<T> {
+        Layer { profiles: self.profiles(), directions: batch::cast_matrix(self.directions()) }
     }
 
     /// The loss. Its gradient overwrites `gradient`.
-    pub fn loss(&self, data: &Data, gradient: &mut [f64]) -> f64 {
-        let profiles = self.profiles();
-        let groups = data.blocks.chunks(data.blocks.len().div_ceil(GROUPS));
-        let mut parts = vec![(0.0, vec![0.0; gradient.len()]); groups.len()];
-        let work = (data.count() * self.count()) as f64 * (1.0 + 0.15 * self.states as f64);
-        parallel::for_each_with(
-            groups.zip(&mut parts),
-            work,
-            Pass::default,
-            |pass, (blocks, part)| {
-                for block in blocks {
-                    part.0 += self.forward(&profiles, data, block, pass);
-                    self.backward(&profiles, block, pass, &mut part.1);
-                }
-            },
-        );
+    pub fn loss<T: Precision>(&self, data: &Data<T>, gradient: &mut [f64]) -> f64 {
+        let (layer, groups) =
+            (self.layer(), data.blocks.chunks(data.blocks.len().div_ceil(GROUPS)));
+        let mut parts = vec![(0.0, vec![T::ZERO; gradient.len()]); groups.len()];
+        let work = (data.count() * self.count()) as f64 * (0.5 + 0.08 * self.states as f64);
+        let (items, scratch) = (groups.zip(&mut parts), Pass::default);
+        parallel::for_each_with(items, work, scratch, |pass, (blocks, part)| {
+            for block in blocks {
+                part.0 += layer.forward(data, block, pass);
+                layer.backward(block, pass, &mut part.1);
+            }
+        });
         gradient.fill(0.0);
-        parts.iter().for_each(|part| simd::axpy(gradient, 1.0, &part.1));
+        for (_, part) in &parts {
+            gradient.iter_mut().zip(part).for_each(|(sum, &entry)| *sum += entry.to_f64());
+        }
         parts.iter().map(|part| part.0).sum()
     }
 }
 
-/// Adds to `gradient` the derivative by one ridge's coefficients, and multiplies `along` by `φ''`.
+impl<T: Precision> Layer<T> {
+    /// Fills in `z`, `t` and the slopes.
+    pub fn activate(&self, block: &Block<T>, pass: &mut Pass<T>) {
+        let count = block.weights.len();
+        for buffer in [&mut pass.z, &mut pass.t, &mut pass.slopes] {
+            buffer.resize(count * self.profiles.len());
+        }
+        transform(&mut pass.z, Accum::Replace, &block.offsets, self.directions.as_ref(), count);
+        profile::slopes(&self.profiles, &pass.z, &mut pass.t, &mut pass.slopes);
+    }
+
+    /// Fills all of `pass`, and returns the block's loss.
+    pub fn forward(&self, data: &Data<T>, block: &Block<T>, pass: &mut Pass<T>) -> f64 {
+        let count = block.weights.len();
+        pass.errors.resize(block.targets.len());
+        pass.pulls.resize(block.targets.len());
+        pass.errors.iter_mut().zip(&block.targets).for_each(|(error, target)| *error = -*target);
+        if !self.profiles.is_empty() {
+            self.activate(block, pass);
+            transform(
+                &mut pass.errors,
+                Accum::Add,
+                &pass.slopes,
+                self.directions.transpose(),
+                count,
+            );
+        }
+        data.weigh_into(block, &pass.errors, &mut pass.pulls);
+        0.5 * simd::dot(&pass.errors, &pass.pulls).to_f64()
+    }
+
+    /// Adds the block's share to `gradient`, after `forward`.
+    fn backward(&self, block: &Block<T>, pass: &mut Pass<T>, gradient: &mut [T]) {
+        let (count, states) = (block.weights.len(), self.directions.nrows());
+        let (by_coefficient, by_direction) = gradient.split_at_mut(self.profiles.len() * TERMS);
+        pass.along.resize(pass.z.len());
+        transform(&mut pass.along, Accum::Replace, &pass.pulls, self.directions.as_ref(), count);
+        simd::dispatch!(|simd| {
+            for (j, gradient) in by_coefficient.chunks_exact_mut(TERMS).enumerate() {
+                let line = j * count..(j + 1) * count;
+                let (z, t) = (&pass.z[line.clone()], &pass.t[line.clone()]);
+                add_sensitivities(simd, z, t, &pass.along[line.clone()], gradient);
+                bend_line(simd, &self.profiles[j], t, &mut pass.along[line]);
+            }
+        });
+        for (left, right) in [(&pass.pulls, &pass.slopes), (&block.offsets, &pass.along)] {
+            let (left, right) = (rows(left, count).transpose(), rows(right, count));
+            dense::multiply(rows_mut(by_direction, states), Accum::Add, left, right, 1.0);
+        }
+    }
+}
+
+/// Adds to `gradient` the derivative of `Σ along · φ'` by one ridge's coefficients.
 #[inline(always)]
-fn back_line<S: Simd>(
+fn add_sensitivities<S: Simd, T: Precision>(
     simd: S,
-    profile: &Profile,
-    z: &[f64],
-    t: &[f64],
-    along: &mut [f64],
-    gradient: &mut [f64],
+    z: &[T],
+    t: &[T],
+    along: &[T],
+    gradient: &mut [T],
 ) {
-    let (bend, width, zero) = (profile.bend(), Lanes::<S>::COUNT, Lanes::splat(simd, 0.0));
+    let (width, zero) = (Lanes::<S, T>::COUNT, Lanes::splat(simd, T::ZERO));
     let (mut total, mut moments) = (zero, [zero; TERMS + 1]);
     let inputs = z.chunks_exact(width).zip(t.chunks_exact(width));
-    for ((z, t), along) in inputs.zip(along.chunks_exact_mut(width)) {
+    for ((z, t), along) in inputs.zip(along.chunks_exact(width)) {
         let (t, pull) = (Lanes::load(simd, t), Lanes::load(simd, along));
-        (horner(&bend, t) * pull).store(along);
         total += pull;
         let mut term = pull * Lanes::load(simd, z);
         for moment in &mut moments {
@@ -173,11 +176,20 @@ fn back_line<S: Simd>(
             term *= t;
         }
     }
-    let mut sums = [0.0; TERMS + 1];
-    for k in 0..sums.len() {
-        sums[k] = moments[k].sum();
+    gradient[0] += total.sum();
+    for k in 0..TERMS - 1 {
+        // The slope of `z² tᵏ` is `z ((2 + k) tᵏ - k tᵏ⁺²)`.
+        gradient[k + 1] += (moments[k] * zero.constant(2.0 + k as f64)
+            - moments[k + 2] * zero.constant(k as f64))
+        .sum();
     }
-    for (entry, change) in gradient.iter_mut().zip(Profile::sensitivities(total.sum(), &sums)) {
-        *entry += change;
+}
+
+/// Multiplies `along` by `φ''`.
+#[inline(always)]
+fn bend_line<S: Simd, T: Precision>(simd: S, profile: &Profile, t: &[T], along: &mut [T]) {
+    let (bend, width) = (profile.bend(), Lanes::<S, T>::COUNT);
+    for (t, along) in t.chunks_exact(width).zip(along.chunks_exact_mut(width)) {
+        (horner(&bend, Lanes::load(simd, t)) * Lanes::load(simd, along)).store(along);
     }
 }

@@ -41,7 +41,7 @@ class Gap:
     """Quantiles of the estimated `cost / optimal cost - 1`, in which a lost path is infinite.
 
     The estimate is what one more step of policy iteration would save. It is no bound: it cannot see
-    a better route that lies far from the law's own. Under noise it errs on the high side.
+    a better route that lies far from the law's own.
     """
 
     median: float
@@ -61,12 +61,15 @@ class Report:
         cost_ratio: The geometric mean of the law's cost over the LQR's, where neither is lost.
         gap: The estimated gap to optimal, as fractions.
         value_error: The mean relative difference between the value and the simulated cost, on the
-            states that are held. It is None under noise.
+            states that are held, if any. Under noise it is the root mean square.
         equilibrium_attracts: Whether the optimal law draws nearby states to an equilibrium. If not,
             drift is expected.
         lost_states: The tested states that the law lost, as rows.
         drifting_states: Those from which it drifted.
         warnings: What the user of the law must know. Usually there is nothing.
+        smoothed: Whether the law was found for the cost plus a small square, because the cost is
+            linear in a control or flat at the equilibrium. The gap is then to the optimum of that
+            smoothed cost. All costs are the problem's own.
     """
 
     method: str
@@ -81,6 +84,7 @@ class Report:
     drifting_states: Array
     warnings: tuple[str, ...]
     _text: str = field(default="")
+    smoothed: bool = False
 
     def __repr__(self) -> str:
         return self._text
@@ -102,6 +106,9 @@ class Trajectory:
     controls: Array
     cost: Array
 
+    def __repr__(self) -> str:
+        return f"Trajectory(horizon={self.times[-1]:g}, states of shape {self.states.shape})"
+
 
 def _states(x: ArrayLike) -> Any:
     return x if type(x) is np.ndarray else real("x", x)
@@ -110,8 +117,8 @@ def _states(x: ArrayLike) -> Any:
 class Law:
     """A feedback law, from `solve` or `Law.load`. It pickles.
 
-    Its methods take one state or rows. A state that is not finite is an error, and so is one at
-    which the law has no finite answer.
+    Its methods take one state or rows. A state that is not finite is an `InputError`, and so is
+    one at which the law has no finite answer.
 
     Attributes:
         states: The length of a state.
@@ -125,7 +132,7 @@ class Law:
     def __init__(self, native: Any) -> None:
         self._native = native
         self.states, self.controls = native.sizes()
-        method, states, law, lqr, ratio, gap, error, attracts, lost, drifting, notes, text = (
+        method, states, law, lqr, ratio, gap, error, attracts, lost, drifting, notes, rest = (
             native.report()
         )
         self.report = Report(
@@ -140,7 +147,7 @@ class Law:
             np.reshape(lost, (-1, self.states)),
             np.reshape(drifting, (-1, self.states)),
             tuple(notes),
-            text,
+            *rest,
         )
 
     def __repr__(self) -> str:
@@ -178,7 +185,8 @@ class Law:
             seed: The seed of the noise, if the problem has any.
 
         Raises:
-            Error: A path blew up. The message says which, and when.
+            InputError: An argument is bad, or the problem's sizes are not the law's.
+            NoSolutionError: A path blew up (`cause` is "diverged"). The message says when.
         """
         native = expect("problem", problem, Problem)._native
         times, *paths = self._native.simulate(native, x0, horizon, steps, seed)
@@ -188,7 +196,7 @@ class Law:
         """A C99 file that defines `int name(const double *state, double *control)`.
 
         It needs only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if the
-        state or the control is not finite.
+        state or the control is not finite. A `name` that C does not allow is an `InputError`.
         """
         return str(self._native.to_c(expect("name", name, str)))
 
@@ -202,12 +210,17 @@ class Law:
         return Law(_native.hjb.Law.from_bytes(expect("data", data, bytes)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes `to_bytes` to a file. On failure, a file already there is left as it was."""
+        """Writes `to_bytes` to `path`. A `FileError` leaves a file already there as it was."""
         self._native.save(path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Law":
-        """The law that `save` wrote, in Python or in Rust. A damaged file is an `InputError`."""
+        """The law that `save` wrote at `path`, in Python or in Rust.
+
+        Raises:
+            FileError: The file cannot be read.
+            InputError: It is damaged, or holds something else.
+        """
         return Law(_native.hjb.Law.load(path))
 
 
@@ -227,10 +240,12 @@ def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str =
 
     Raises:
         ConvergenceError: The law loses every state tested. `last` is that law.
-        NoSolutionError: There are more than four states, and `problem.linearization()` fails.
+        NoSolutionError: There are more than four states, and no equilibrium or steady motion that
+            the controls can hold. `cause` is that of `problem.linearization()`.
+        InputError: A setting is bad, or the method does not suit the problem.
     """
     native = expect("problem", problem, Problem)._native
-    law = Law(_native.hjb.Law(native, effort, seed, str(method)))
+    law = Law(_native.hjb.Law(native, effort, seed, method))
     if law.report.law.lost == law.report.states:
         raise ConvergenceError(law.report.warnings[0], law)
     for warning in law.report.warnings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -16,15 +17,26 @@ from ._problem import Problem, expect, last_iterate, like
 class GradientField:
     """The value's gradient as a linear trend plus a kernel expansion.
 
-    The methods take one state or rows.
+    The methods take one state or rows. A state that is not finite is an `InputError`. It pickles.
 
     Attributes:
         changes: The relative change at the sample points in each iteration.
     """
 
-    def __init__(self, native: Any) -> None:
-        self._native = native
+    def __init__(self, problem: Problem, native: Any) -> None:
+        self._problem, self._native = problem, native
         self.changes: Array = native.changes()
+
+    def __getstate__(self) -> Any:
+        return self._problem, self._native.to_bytes()
+
+    def __setstate__(self, state: Any) -> None:
+        problem, saved = state
+        native = _native.hjb.GradientField.from_bytes(problem._native, saved)
+        GradientField.__init__(self, problem, native)
+
+    def __repr__(self) -> str:
+        return f"GradientField(states={self._problem.states}, iterations={len(self.changes)})"
 
     def gradient(self, x: ArrayLike) -> Array:
         """The gradient of the value."""
@@ -66,12 +78,14 @@ def solve_value_gradient(
 
     Raises:
         ConvergenceError: It diverged or ran out of iterations. `last` is a `GradientField`.
+        NoSolutionError: `start` is "regulator", and the problem has none.
+        InputError: A setting is bad, or a state is periodic.
     """
     native = expect("problem", problem, Problem)._native
     settings = {"points": points, "paths": paths, "shift": shift, "start": start}
     settings |= {"tol": tol, "max_iterations": max_iterations, "seed": seed}
-    with last_iterate(GradientField):
-        return GradientField(_native.hjb.GradientField(native, settings))
+    with last_iterate(partial(GradientField, problem)):
+        return GradientField(problem, _native.hjb.GradientField(native, settings))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +105,10 @@ class ParametricFeedback:
     cost: float
     standard_error: float
     history: Array
+
+    def __repr__(self) -> str:
+        cost = f"{self.cost:.6g} ± {self.standard_error:.2g}"
+        return f"ParametricFeedback(cost={cost}, theta of shape {self.theta.shape})"
 
 
 def solve_parametric(
@@ -125,6 +143,8 @@ def solve_parametric(
 
     Raises:
         ConvergenceError: The iterations ran out. `last` is a `ParametricFeedback`.
+        NoSolutionError: A path blows up under the starting parameters (`cause` is "diverged").
+        InputError: A setting is bad, or `steps` are too few to follow the closed loop.
     """
     native, first = expect("problem", problem, Problem)._native, real("theta", theta)
     if first.size == 0:
