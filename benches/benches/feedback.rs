@@ -6,6 +6,8 @@ use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use faer::MatRef;
+use hjb_deterministic::stochastic::{ParametricSolver, ValueGradientSolver};
+use hjb_deterministic::trace::Function;
 use hjb_deterministic::{Expr, Noise, Problem, Region, solve};
 
 /// A ring of unstable cubic cells, each with its own control.
@@ -22,7 +24,7 @@ fn ring(states: usize, noise: f64) -> Problem {
 fn solving(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("feedback/solve");
     group.sample_size(10);
-    for (states, noise) in [(2, 0.0), (6, 0.0), (20, 0.0), (6, 0.3)] {
+    for (states, noise) in [(2, 0.0), (6, 0.0), (60, 0.0), (6, 0.3)] {
         let problem = ring(states, noise);
         group.bench_function(format!("{states} states, noise {noise}"), |b| {
             b.iter(|| solve(&problem).unwrap())
@@ -32,7 +34,7 @@ fn solving(criterion: &mut Criterion) {
 
 fn evaluating(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("feedback/control");
-    for states in [2, 6, 20] {
+    for states in [2, 6, 60] {
         let problem = ring(states, 0.0);
         let (law, batch) = (solve(&problem).unwrap(), problem.region().sample(4096, 0));
         let (mut controller, state, mut control) =
@@ -44,8 +46,27 @@ fn evaluating(criterion: &mut Criterion) {
         group.bench_function(format!("4096 of {states} states"), |b| {
             b.iter(|| law.control_rows(rows).unwrap())
         });
+        group.bench_function(format!("a path of {states} states"), |b| {
+            b.iter(|| law.simulate(&problem, &state, 10.0).unwrap())
+        });
     }
 }
 
-criterion_group!(benches, solving, evaluating);
+fn section_five(criterion: &mut Criterion) {
+    let (problem, mut group) = (ring(1, 0.2), criterion.benchmark_group("feedback/stochastic"));
+    let family = Function::trace([1, 2], |[x, k]| [-k[0] * x[0] - k[1] * x[0].powi(3)]).unwrap();
+    group.sample_size(10);
+    for (points, paths) in [(8, 64), (64, 1024), (640, 10240)] {
+        let solver = ValueGradientSolver { points, ..Default::default() };
+        group.bench_function(format!("gradient at {points} points"), |b| {
+            b.iter(|| solver.solve(&problem).unwrap())
+        });
+        let solver = ParametricSolver { paths, ..Default::default() };
+        group.bench_function(format!("family on {paths} paths"), |b| {
+            b.iter(|| solver.solve(&problem, &family, &[3.0, 2.0]).unwrap())
+        });
+    }
+}
+
+criterion_group!(benches, solving, evaluating, section_five);
 criterion_main!(benches);

@@ -116,6 +116,19 @@ def burgers():
     )
 
 
+@pytest.mark.filterwarnings("ignore::covalue.hjb.LawWarning")
+def test_a_chain_of_integrators_is_held_where_its_lqr_winds_up():
+    chain = cv.hjb.Problem(
+        lambda x, u: [*x[1:], u[0]],
+        lambda x, u: x @ x + u @ u,
+        controls=1,
+        region=cv.hjb.Box([-0.9] * 4, 0.9),
+        control_bounds=(-1, 1),
+    )
+    report = cv.hjb.solve(chain).report
+    assert report.lqr.lost > 20 and report.law.lost == 0 and report.gap.median < 5e-3
+
+
 @pytest.mark.parametrize("make", [quadrotor, lorenz, crusader, springs, motor, burgers])
 def test_the_default_law_is_near_the_best_known(make):
     plant = make()
