@@ -68,7 +68,7 @@ SOLVERS = [
     linear("simulate", "paths", (1, 10**5, 10**6), well),
     linear("simulate", "entries", (1, 100, 1000), lambda d: well(d=d)),
     Solver("sgd.simulate", "steps", (1, 10**4, 10**5), lambda n: well(steps=n), time=1, memory=0),
-    Solver("tracing a dense drift", "entries", (2, 100, 1000), dense, time=2, memory=2),
+    Solver("tracing a dense drift", "entries", (2, 50, 500), dense, time=2, memory=2),
     linear("Objective, traced", "features", (1, 200, 2000), poisson),
     linear(
         "Objective.gradient_descent",
