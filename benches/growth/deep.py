@@ -60,6 +60,7 @@ def by_samples(name: str, usual: int, prepare: Callable[[int], Job], memory: int
     return Solver(f"deep.{name}", "samples", (4, usual, 10 * usual), prepare, 1, memory)
 
 
+# Results of under about 30 MB reuse the allocator's pages, which would pass for faster growth.
 SOLVERS = [
     by_samples("Network.value_and_gradient", 10_000, gradient, memory=0),
     Solver(
@@ -75,10 +76,10 @@ SOLVERS = [
     ),
     Solver("deep.Network.lipschitz_bound", "units", (2, 32, 320), bound, 3, 2),
     *(
-        by_samples(f"Network.{name}", 2000, partial(on_inputs, name))
+        by_samples(f"Network.{name}", 50_000, partial(on_inputs, name))
         for name in ("predict", "states")
     ),
-    by_samples("Network.inspect", 1000, partial(on_data, "inspect")),
+    by_samples("Network.inspect", 50_000, partial(on_data, "inspect")),
     by_samples(
         "Network.successive_approximation", 500, partial(on_data, "successive_approximation", rho=1)
     ),
