@@ -2,6 +2,7 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::Data;
+use core_linalg::progress;
 use core_linalg::save::Format;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
@@ -73,6 +74,7 @@ fn calibrate(model: &Model, classes: usize) -> Result<f64, Error> {
     // As in Platt's scaling, a little doubt in each label keeps separable data from certainty.
     let doubt = ((0..rows.len()).map(|i| repeats.independent(i)).sum::<f64>() + 2.0).recip();
     let entropy = |sharpness| {
+        progress::report("calibrating", 0, None)?;
         let chances = softmax(scores.clone(), sharpness);
         let term = |case: usize, class| {
             let share = (1.0 - doubt) * f64::from(class == cases[case].1) + doubt / classes as f64;

@@ -214,7 +214,9 @@ impl Learner {
         table: &Table,
         job: impl FnOnce(&Tuner) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (rows, observed) = (without_twins(table)?, self.observed(&table.data())?);
+        let (mut rows, observed) = (without_twins(table)?, self.observed(&table.data())?);
+        // A few heavy rows, such as one that pins the fit, must not choose for all the others.
+        rows.cap_weights();
         job(&Tuner::new(&Repeats::new(&rows), &self.ridge, self.intercept, observed, self.seed)?)
     }
 

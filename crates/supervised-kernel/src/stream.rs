@@ -91,7 +91,8 @@ impl Stream {
         sample.table().check_like(chunk)?;
         if let Some((_, moments)) = &mut self.sums {
             let strays = self.coverage.as_ref().map(|c| c.strays_with(chunk.x)).transpose()?;
-            if strays.is_some_and(|count| count > STRAYS * (sample.rows + chunk.x.nrows()) as f64) {
+            let rows = sample.rows as f64 + chunk.x.nrows() as f64;
+            if strays.is_some_and(|count| count > STRAYS * rows) {
                 return Err(Error::Uncovered);
             }
             sample.table().sum(chunk, moments)?;
@@ -139,5 +140,30 @@ impl Stream {
     fn check(&self) -> Result<(), InputError> {
         self.learner.check()?;
         self.sample.as_ref().map_or(Ok(()), Sample::check)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Family, KernelRidge, LengthScale, Penalty};
+
+    /// A small sample stands for the 20,000 rows after which a stream keeps sums.
+    #[test]
+    fn an_altered_file_of_sums_is_refused_or_usable() {
+        let x = Mat::from_fn(8, 2, |i, a| ((i * i + a) as f64).sin());
+        let data = Data::new(x.as_ref(), x.subcols(0, 1));
+        let (length_scale, ridge) = (LengthScale::Fixed(vec![2.0]), Penalty::Among(vec![0.1, 1.0]));
+        let (kernel, centers) = (Family::Matern32, Centers::Count(3));
+        let settings = KernelRidge { kernel, length_scale, ridge, centers, ..Default::default() };
+        let mut stream = Stream { sample: Some(Sample::new(&data, 5, 0)), ..settings.stream() };
+        stream.push(&data).unwrap();
+        assert!(stream.sums.is_some() && stream.coverage.is_some());
+        core_linalg::hostile::files(&stream.to_bytes().unwrap(), |bytes| {
+            let mut stream = Stream::from_bytes(bytes)?;
+            let model = stream.model();
+            stream.push(&data)?;
+            model.and(stream.model())?.variance(x.as_ref())
+        });
     }
 }

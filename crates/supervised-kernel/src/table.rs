@@ -67,6 +67,13 @@ impl Table {
         }
     }
 
+    /// Holds the five heaviest rows, or a tenth if that is fewer, to ten times the weight of the next.
+    pub fn cap_weights(&mut self) {
+        let (mut sorted, place) = (self.weights.clone(), self.len() - 1 - (self.len() / 10).min(5));
+        let cap = 10.0 * *sorted.select_nth_unstable_by(place, f64::total_cmp).1;
+        self.weights.iter_mut().for_each(|weight| *weight = weight.min(cap));
+    }
+
     /// Adds the caller's rows to sums that are in this table's unit.
     pub fn sum(&self, rows: &Data, moments: &mut Moments) -> Result<(), RidgeError> {
         let Some(unit) = self.unit else { return moments.add(rows) };

@@ -87,7 +87,7 @@ impl Design {
         })?;
         let lines = x.nrows() * kinds;
         if self.whiten_lines {
-            self.whitening.apply(MatMut::from_column_major_slice_mut(buffer, count, lines));
+            self.whitening.apply_all(MatMut::from_column_major_slice_mut(buffer, count, lines))?;
         }
         Ok(MatRef::from_column_major_slice(buffer, count, lines))
     }

@@ -258,6 +258,7 @@ impl Kernel {
     }
 
     /// `Σⱼ weights[(j, i)] ∇k(xᵢ, xⱼ)` for each row `xᵢ` of `x`, with a column per input.
+    #[doc(hidden)]
     pub fn gradient_sums(
         &self,
         x: MatRef<f64>,

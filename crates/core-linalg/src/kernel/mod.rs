@@ -17,6 +17,7 @@ mod family;
 mod features;
 mod fourier;
 mod iterative;
+mod low_rank;
 mod lower;
 mod metrics;
 mod moments;
@@ -42,7 +43,7 @@ pub use traced::Traced;
 pub use whitening::Whitening;
 
 use crate::check::InputError;
-use crate::progress::Cancelled;
+use crate::progress::{self, Cancelled};
 use crate::{dense, simd};
 
 /// Why a fit or a prediction failed.
@@ -81,6 +82,21 @@ fn blocks(count: usize, size: usize) -> impl Iterator<Item = std::ops::Range<usi
 /// A multiple of `step`, up to `most`, that cuts `count` into an even number of like blocks.
 fn even_share(count: usize, most: usize, step: usize) -> usize {
     count.div_ceil(count.div_ceil(2 * most).max(1) * 2).max(1).next_multiple_of(step)
+}
+
+/// The lines whose products with themselves take a moment, when each has `terms` entries.
+fn lines_at_a_time(terms: usize) -> usize {
+    (8e9 / (terms as f64).powi(2)).clamp(64.0, 1e6) as usize
+}
+
+/// Adds `lines linesᵀ` to the lower triangle of `gram`.
+fn add_squares(gram: &mut faer::Mat<f64>, lines: faer::MatRef<f64>) -> Result<(), Cancelled> {
+    for part in blocks(lines.ncols(), lines_at_a_time(lines.nrows())) {
+        progress::report("summing rows", part.start, Some(lines.ncols()))?;
+        let part = lines.get(.., part);
+        dense::multiply_lower(gram.as_mut(), faer::Accum::Add, part, part.transpose(), 1.0);
+    }
+    Ok(())
 }
 
 /// The entries of a column, which are copied to `spare` if they lie apart.

@@ -6,7 +6,7 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Projections};
-use super::{Data, NormalEquations, Ridge, RidgeError, blocks};
+use super::{Data, NormalEquations, Ridge, RidgeError, blocks, lines_at_a_time};
 use crate::check::{self, InputError};
 use crate::simd::Aligned;
 use crate::{dense, parallel, progress};
@@ -87,8 +87,11 @@ impl Moments {
         check::shape("y", data.y, rows, levels.len())?;
         super::ridge::check_gradients(data, kinds > 1)?;
         let room = (SHARES / (count * count)).min(16);
-        let (most, lines) =
-            if room < 4 { (1, 1536) } else { (1 << room.ilog2(), count.clamp(256, 512)) };
+        let (most, lines) = if room < 4 {
+            (1, lines_at_a_time(count).min(1536))
+        } else {
+            (1 << room.ilog2(), count.clamp(256, 512))
+        };
         let size = lines.div_ceil(kinds);
         // The shares depend on the sizes alone, so the order of addition is that of any pool.
         let used = rows.div_ceil(8 * size).next_power_of_two().min(most);

@@ -41,9 +41,9 @@ impl NormalEquations {
     ) -> Result<Self, RidgeError> {
         if !design.whiten_lines {
             dense::mirror_lower(gram.as_mut());
-            design.whitening.apply(gram.as_mut());
+            design.whitening.apply_all(gram.as_mut())?;
             gram = gram.transpose().to_owned();
-            design.whitening.apply(gram.as_mut());
+            design.whitening.apply_all(gram.as_mut())?;
             design.whitening.apply(sums.cross.as_mut());
         }
         if design.intercept {
@@ -57,6 +57,12 @@ impl NormalEquations {
     /// The mean of the diagonal: the scale against which a ridge is large or small.
     pub fn scale(&self) -> f64 {
         self.gram.diagonal().column_vector().sum() / self.gram.nrows() as f64
+    }
+
+    /// The least entry of the diagonal that is positive, or infinity.
+    pub fn least_scale(&self) -> f64 {
+        let diagonal = self.gram.diagonal().column_vector().iter().copied();
+        diagonal.filter(|&entry| entry > 0.0).fold(f64::INFINITY, f64::min)
     }
 
     /// The fit with this ridge.

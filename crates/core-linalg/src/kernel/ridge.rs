@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use faer::{Accum, Mat, MatRef};
+use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::data::check_weights;
@@ -10,9 +10,8 @@ use super::design::{Design, Projections};
 use super::dual::Dual;
 use super::primal::Solution;
 use super::{Basis, Data, DualFactor, Expansion, Moments, NormalEquations, Observed, Posterior};
-use super::{RidgeError, finite, multiply};
+use super::{RidgeError, add_squares, finite, multiply};
 use crate::check::{self, InputError};
-use crate::dense;
 use crate::simd::Aligned;
 
 /// Minimises `Σ wᵢ |f(xᵢ) − yᵢ|² + ridge ‖f‖²`, plus the like terms of any observed gradients.
@@ -123,7 +122,7 @@ impl Primal {
         check::memory("x", 8.0 * (count * design.kinds.len()) as f64 * x.nrows() as f64)?;
         let (mut buffer, mut gram) = (Aligned::default(), Mat::zeros(count, count));
         let lines = design.lines(x, weights, &mut buffer)?;
-        dense::multiply_lower(gram.as_mut(), Accum::Replace, lines, lines.transpose(), 1.0);
+        add_squares(&mut gram, lines)?;
         let mut sums = Projections::zeros(count, 0);
         sums.add(lines, &design.targets(&Data { weights, ..Data::new(x, x) }, &[]));
         let equations = NormalEquations::new(design.clone(), gram, sums, Vec::new())?;

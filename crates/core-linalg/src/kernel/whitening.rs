@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::Terms;
 use super::lower::Lower;
-use super::{Basis, Kernel, RidgeError, blocks};
+use super::{Basis, Kernel, RidgeError, blocks, lines_at_a_time};
 use crate::check::{self, InputError};
-use crate::{dense, parallel, progress};
+use crate::progress::{self, Cancelled};
+use crate::{dense, parallel};
 
 /// A basis, with the change to functions that are orthonormal in its norm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +52,14 @@ impl Whitening {
         if self.lower.order() > 0 {
             self.lower.forward(columns);
         }
+    }
+
+    /// The same, for as many columns as may take long.
+    pub(super) fn apply_all(&self, columns: MatMut<f64>) -> Result<(), Cancelled> {
+        let (total, size) = (columns.ncols(), lines_at_a_time(columns.nrows()));
+        dense::column_blocks(columns, size).try_for_each(|(part, columns)| {
+            progress::report("whitening", part.start, Some(total)).map(|()| self.apply(columns))
+        })
     }
 
     /// Turns coefficients of the whitened functions into those of the terms.

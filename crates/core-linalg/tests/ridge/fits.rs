@@ -91,7 +91,7 @@ fn a_cubic_is_recovered_from_gradients_in_each_basis_that_holds_it() {
 #[test]
 fn iteration_agrees_with_the_factorisation_however_ill_conditioned() {
     let (x, y, w, test) =
-        (uniform(2400, 3, 1), uniform(2400, 1, 2), weights(2400, 3), uniform(50, 3, 4));
+        (uniform(3300, 3, 1), uniform(3300, 1, 2), weights(3300, 3), uniform(50, 3, 4));
     // Each case has the task that marks its method, and the task that ends it.
     let cases = [
         (Family::Gaussian, 1.0, 1e-1, "preconditioning", "iterating"),

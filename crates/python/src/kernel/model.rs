@@ -10,6 +10,9 @@ use crate::bridge::{self, Matrix, array, run};
 
 type Array<'py> = Bound<'py, PyArray2<f64>>;
 
+/// The exponents of monomials, and the origin and the scales of their inputs.
+type Monomials = (Vec<Vec<u32>>, [Vec<f64>; 2]);
+
 enum Kind {
     Regression(Model),
     Classifier(Classifier),
@@ -107,8 +110,7 @@ impl Fitted {
         Some((0..self.model().inputs()).map(|input| kernel.length_scale(input)).collect())
     }
 
-    /// The exponents of the monomials, and the origin and the scales of their inputs.
-    fn monomials(&self) -> Option<(Vec<Vec<u32>>, [Vec<f64>; 2])> {
+    fn monomials(&self) -> Option<Monomials> {
         let monomials = self.model().monomials()?;
         Some((monomials.exponents(), [monomials.origin().into(), monomials.scales().into()]))
     }

@@ -101,8 +101,11 @@ impl<'a> Tuner<'a> {
     ) -> Result<(f64, f64), Error> {
         let (ladder, guess) = match &settings.basis {
             Basis::Nystrom { kernel, .. } => (self.ridges(kernel)?, Some(settings.ridge)),
-            // Features may come in any units, so their ladder reaches further down.
-            _ => (self.ladder(equations.scale(), -24), None),
+            // Features may come in any units, so their ladder reaches below the smallest.
+            _ => {
+                let decades = (equations.least_scale() / equations.scale()).log10().max(-280.0);
+                (self.ladder(equations.scale(), (decades - 12.0).min(-24.0) as i32), None)
+            }
         };
         let probes = first(&self.sample, PROBES);
         let (mut known, mut best) =

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use supervised_kernel::faer::{Mat, mat};
+use supervised_kernel::trace::Function;
 use supervised_kernel::{Centers, Data, KernelRidge, LengthScale, Model};
 use supervised_kernel::{Classifier, CustomKernel, Error, Family, FeatureMap, FeatureRidge};
 
@@ -74,6 +75,26 @@ fn the_unit_of_the_weights_changes_nothing() {
             }
         }
     }
+}
+
+#[test]
+fn a_row_that_pins_the_fit_does_not_choose_its_settings() {
+    let x = uniform(120, 2, 4);
+    let (mut y, mut weights) = (surface(&x, 0.05), [1.0; 120]);
+    (y[(0, 0)], weights[0]) = (surface(&x, 0.0)[(0, 0)], 1e14);
+    let model = KernelRidge::default().fit(&data(&x, &y).with_weights(&weights)).unwrap();
+    assert!((model.predict(x.as_ref()).unwrap()[(0, 0)] - y[(0, 0)]).abs() < 1e-9);
+    assert!(test_error(&model) < 0.05);
+}
+
+#[test]
+fn features_of_any_sizes_are_all_fitted() {
+    let x = uniform(50, 2, 1);
+    let y = Mat::from_fn(50, 1, |i, _| x[(i, 0)] + x[(i, 1)]);
+    let own = Function::trace([2], |[x]| vec![1e12 * x[0], 1e-12 * x[1]]).unwrap();
+    let settings = FeatureRidge { features: FeatureMap::Traced(own), ..Default::default() };
+    let model = settings.fit(&data(&x, &y)).unwrap();
+    assert!((model.predict(x.as_ref()).unwrap() - y).norm_max() < 1e-6);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use faer::MatRef;
 use super::Lower;
 use super::solve::solve_columns;
 use super::tiles::{self, Lengths, side};
-use crate::dense::{Slot, wait};
+use crate::dense::{self, Slot, wait};
 use crate::kernel::{RidgeError, contiguous};
 use crate::parallel;
 use crate::progress::{self, Cancelled};
@@ -61,7 +61,7 @@ impl Symmetric<'_> {
     }
 
     /// The factor of this matrix as it is, or `None` if it has none.
-    pub fn try_factor<T: Real>(&self) -> Result<Option<Lower<T>>, Cancelled> {
+    pub fn try_factor<T: Real + dense::Real>(&self) -> Result<Option<Lower<T>>, Cancelled> {
         let (order, side) = (self.roots.len(), side::<T>());
         // Scaling by powers of two is exact, and makes the factor's rows alike in length.
         let power = |entry: &f64| (SQRT_2 / entry.sqrt()).to_bits() & f64::INFINITY.to_bits();
@@ -169,7 +169,11 @@ fn put<T: Real>(
 }
 
 /// Takes the products of a group's solved `columns` from its corner, which begins at `start`.
-fn subtract_squares<T: Real>(group: &mut [&mut [T]], columns: Range<usize>, start: usize) {
+fn subtract_squares<T: Real + dense::Real>(
+    group: &mut [&mut [T]],
+    columns: Range<usize>,
+    start: usize,
+) {
     let side = side::<T>();
     let split = group.iter_mut().map(|panel| panel.split_at_mut(start * side));
     let mut rows: Vec<(&[T], &mut [T])> = split
@@ -180,7 +184,7 @@ fn subtract_squares<T: Real>(group: &mut [&mut [T]], columns: Range<usize>, star
 }
 
 /// Factors a group's corner, and says whether it could.
-fn factor_corner<T: Real>(group: &mut [&mut [T]], start: usize) -> bool {
+fn factor_corner<T: Real + dense::Real>(group: &mut [&mut [T]], start: usize) -> bool {
     let side = side::<T>();
     (0..group.len()).all(|place| {
         let (above, rest) = group.split_at_mut(place);

@@ -58,12 +58,6 @@ impl<T: Real> Lower<T> {
             self.entries[Self::place(i / side).start + j * side + i % side]
         }
     }
-
-    /// The first rows and columns: the factor of the same corner of the matrix. `order` is a
-    /// multiple of a panel's rows.
-    pub fn corner(&self, order: usize) -> Self {
-        Self { entries: self.entries[..Self::place(order / side::<T>()).start].into(), order }
-    }
 }
 
 impl Lower {

@@ -17,7 +17,11 @@ const FEW: usize = 3;
 
 /// Solves `X Lᵀ = B` for the columns of the panels `x` that some consecutive panels of `L` have on
 /// their diagonal. The columns before those are solved, and all the panels begin at the same one.
-pub(super) fn solve_columns<T: Real>(x: &mut [&mut [T]], factor: &[&[T]], lengths: Lengths) {
+pub(super) fn solve_columns<T: Real + dense::Real>(
+    x: &mut [&mut [T]],
+    factor: &[&[T]],
+    lengths: Lengths,
+) {
     let solved = factor[0].len() - side::<T>().pow(2);
     let split = x.iter_mut().map(|panel| panel.split_at_mut(solved));
     tiles::subtract(&mut split.map(|(a, c)| (&*a, c)).collect::<Vec<_>>(), factor, lengths);

@@ -5,6 +5,9 @@
 
 use std::sync::LazyLock;
 
+use faer::{Accum, MatMut, MatRef};
+
+use crate::dense;
 use crate::simd::{self, Lanes, Real, Simd};
 
 /// The rows of a panel.
@@ -15,8 +18,8 @@ pub const fn side<T>() -> usize {
 /// The most columns of a tile.
 const WIDE: usize = 6;
 
-/// The columns of two panels that stay in the first-level cache together.
-const DEPTH: usize = 96;
+/// The most columns of two panels that stay in the first-level cache together.
+const DEPTH: usize = 120;
 
 /// Sums that stay in registers: three for each column.
 type Tile<S, T> = [[Lanes<S, T>; 3]; WIDE];
@@ -147,6 +150,8 @@ use {registers, unrolled};
 struct Strip<'a, T> {
     entries: &'a [T],
     excess: Option<[T; side::<f32>()]>,
+    /// What is yet to be fetched of the columns that come next.
+    ahead: &'a [T],
 }
 
 impl<T: Real> Strip<'_, T> {
@@ -165,15 +170,17 @@ impl<T: Real> Strip<'_, T> {
         }
         self.excess.as_ref().expect("it was just summed")
     }
-}
 
-/// Asks for these entries to be brought into the cache.
-#[inline(always)]
-fn prefetch<T>(_entries: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-        for line in _entries.chunks_exact(64 / size_of::<T>()) {
-            sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().cast());
+    /// Asks for this many more entries of the next strip to be brought into the cache.
+    #[inline(always)]
+    fn prefetch(&mut self, count: usize) {
+        let (_entries, rest) = self.ahead.split_at(count.min(self.ahead.len()));
+        self.ahead = rest;
+        #[cfg(target_arch = "x86_64")]
+        if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
+            for line in _entries.chunks_exact(64 / size_of::<T>()) {
+                sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().cast());
+            }
         }
     }
 }
@@ -191,11 +198,25 @@ fn for_each_tile<S: Simd, T: Real>(simd: S, mut job: impl FnMut(Corner<S>)) {
 
 /// For each `(a, c)` of `rows`, takes `a bᵀ` from a square block of `c` for each `b` of `others`,
 /// while `c` has blocks. Each `b` has at least the columns of `a`, and only those count.
-pub fn subtract<'a, T: Real>(
+pub fn subtract<'a, T: Real + dense::Real>(
     rows: &mut [(&'a [T], &mut [T])],
     others: &[&'a [T]],
     lengths: Lengths,
 ) {
+    if matches!(simd::instruction_set(), pulp::Arch::Scalar) {
+        // Without wide registers, the general library is the quicker.
+        let side = side::<T>();
+        for (a, c) in rows {
+            let depth = a.len() / side;
+            let view =
+                |panel: &'a [T]| MatRef::from_column_major_slice(&panel[..a.len()], side, depth);
+            for (c, b) in c.chunks_exact_mut(side * side).zip(others) {
+                let c = MatMut::from_column_major_slice_mut(c, side, side);
+                dense::multiply(c, Accum::Add, view(a), view(b).transpose(), -1.0);
+            }
+        }
+        return;
+    }
     let pairs = lengths == Lengths::Alike && *SPARE_ADDERS;
     simd::dispatch!(|simd| subtract_with(simd, rows, others, pairs));
 }
@@ -208,21 +229,25 @@ fn subtract_with<'a, S: Simd, T: Real>(
     pairs: bool,
 ) {
     let (side, len) = (side::<T>(), rows[0].0.len());
-    let (mut strips, mut ahead) = (Vec::with_capacity(others.len()), Vec::new());
-    for start in (0..len).step_by(DEPTH * side) {
-        let part = start..len.min(start + DEPTH * side);
+    // Strips of like depth, in pairs of columns.
+    let size = len.div_ceil(len.div_ceil(DEPTH * side).max(1)).max(1).next_multiple_of(2 * side);
+    // The next ones are fetched a little at each tile, or the first tiles would wait for them.
+    let tiles = side * side / (3 * Lanes::<S, T>::COUNT * Corner::<S>::COLUMNS);
+    let share = |blocks: usize| size.div_ceil(tiles * blocks).next_multiple_of(side / 3);
+    let (own, theirs) = (share(others.len()), share(rows.len()));
+    let cached = rows.len() * others.len() < 9;
+    let mut strips = Vec::with_capacity(others.len());
+    for start in (0..len).step_by(size) {
+        let part = start..len.min(start + size);
+        let next = part.end..if cached { part.end } else { len.min(part.end + size) };
         let paired = 3 * Lanes::<S, T>::COUNT == side && pairs && part.len() % (2 * side) == 0;
-        let strip = |panel: &&'a [T]| Strip { entries: &panel[part.clone()], excess: None };
+        let strip = |panel: &&'a [T]| Strip {
+            entries: &panel[part.clone()],
+            excess: None,
+            ahead: &panel[next.clone()],
+        };
         strips.clear();
         strips.extend(others.iter().map(strip));
-        // The next strips are fetched a little at each tile, or the first tiles would wait for them.
-        let next = part.end..len.min(part.end + DEPTH * side);
-        let panels = rows.iter().map(|row| row.0).chain(others.iter().copied());
-        ahead.clear();
-        ahead.extend(panels.flat_map(|panel| panel[next.clone()].chunks(4 * side)).rev());
-        let tiles = rows.len() * others.len() * side * side
-            / (3 * Lanes::<S, T>::COUNT * Corner::<S>::COLUMNS);
-        let each = ahead.len().div_ceil(tiles);
         for (a, c) in rows.iter_mut() {
             let mut a = strip(a);
             for (c, b) in c.chunks_exact_mut(side * side).zip(&mut strips) {
@@ -230,7 +255,8 @@ fn subtract_with<'a, S: Simd, T: Real>(
                     simd,
                     #[inline(always)]
                     |corner| {
-                        (0..each).filter_map(|_| ahead.pop()).for_each(prefetch);
+                        a.prefetch(own);
+                        b.prefetch(theirs);
                         let sums = match paired {
                             true => corner.paired_product(&mut a, b),
                             false => corner.product(a.entries, b.entries),
