@@ -1,5 +1,6 @@
 """Networks: gradients, predictions and each method of training."""
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -34,6 +35,12 @@ def on_data(method: str, samples: int, **settings: Any) -> Job:
     return partial(getattr(Network(4, STAGES), method), *data(samples), DECAY, **settings)
 
 
+def on_fresh_pages(prepare: Callable[[int], Job], samples: int) -> Job:
+    """A large result spends most of its time on new pages of memory, so every size must pay."""
+    job, trim = prepare(samples), ctypes.CDLL(None).malloc_trim
+    return lambda: (trim(0), job())
+
+
 def training(method: str, iterations: int, samples: int) -> Job:
     return partial(train, STAGES, *data(samples), DECAY, method=method, iterations=iterations)
 
@@ -60,7 +67,6 @@ def by_samples(name: str, usual: int, prepare: Callable[[int], Job], memory: int
     return Solver(f"deep.{name}", "samples", (4, usual, 10 * usual), prepare, 1, memory)
 
 
-# Results of under about 30 MB reuse the allocator's pages, which would pass for faster growth.
 SOLVERS = [
     by_samples("Network.value_and_gradient", 10_000, gradient, memory=0),
     Solver(
@@ -75,11 +81,9 @@ SOLVERS = [
         1,
     ),
     Solver("deep.Network.lipschitz_bound", "units", (2, 32, 320), bound, 3, 2),
-    *(
-        by_samples(f"Network.{name}", 50_000, partial(on_inputs, name))
-        for name in ("predict", "states")
-    ),
-    by_samples("Network.inspect", 50_000, partial(on_data, "inspect")),
+    by_samples("Network.predict", 20_000, partial(on_inputs, "predict")),
+    by_samples("Network.states", 10_000, partial(on_fresh_pages, partial(on_inputs, "states"))),
+    by_samples("Network.inspect", 10_000, partial(on_fresh_pages, partial(on_data, "inspect"))),
     by_samples(
         "Network.successive_approximation", 500, partial(on_data, "successive_approximation", rho=1)
     ),
