@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use core_linalg::check;
 
-use crate::exact::policy::PolicyOperator;
 use crate::exact::{Certificate, Operator, Wake};
 use crate::span::Span;
 use crate::{Error, Model};
@@ -78,7 +77,7 @@ impl<'m> Bellman<'m> {
         let model = self.operator.model;
         let (policy, values) = (model.pairs().policy(policy)?, model.oriented("values", values)?);
         let mut image = vec![0.0; values.len()];
-        PolicyOperator::new(self.operator, &policy, None).apply(&values, &mut image);
+        self.operator.under(&policy, None, &values, &mut image);
         self.for_caller(image)
     }
 

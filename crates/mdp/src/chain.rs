@@ -3,7 +3,6 @@
 use core_linalg::check;
 use core_linalg::save::Format;
 
-use crate::exact::policy::PolicyMatrix;
 use crate::sparse::Csr;
 use crate::{Bellman, Error, Model, Objective, Payoffs, Solution, Solver, Transitions, stationary};
 
@@ -20,11 +19,11 @@ impl Model<'_> {
     /// The chain that `policy`, an action for each state, makes of this model.
     pub fn chain(&self, policy: &[usize]) -> Result<Chain, Error> {
         let (pairs, policy) = (self.pairs(), self.pairs().policy(policy)?);
-        let entries = PolicyMatrix::entries(self) as f64;
+        let entries = self.policy_entries() as f64;
         check::range(
             "the chain's number of transitions",
             entries,
-            PolicyMatrix::fits(self),
+            self.policies_fit(),
             "at most 2^28",
         )?;
         check::memory("the chain", 24.0 * entries)?;

@@ -1,6 +1,6 @@
 //! The range of a vector, which is the measure that Bellman operators contract.
 
-use core_linalg::simd::{self, Lanes, Simd};
+use core_linalg::simd::{self, Lanes, Real, Simd};
 
 /// The least and the greatest of some numbers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,39 +13,46 @@ impl Span {
     pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
 
     /// The range of `values`, which is the whole line if one of them is not finite.
-    pub fn of(values: &[f64]) -> Self {
-        simd::dispatch!(|simd| Self::of_lanes::<_, false>(simd, values, values))
+    pub fn of<T: Real>(values: &[T]) -> Self {
+        simd::dispatch!(|simd| Self::of_lanes::<_, T, false>(simd, values, values))
     }
 
     /// The range of `after - before`.
     pub fn of_change(before: &[f64], after: &[f64]) -> Self {
-        simd::dispatch!(|simd| Self::of_lanes::<_, true>(simd, before, after))
+        simd::dispatch!(|simd| Self::of_lanes::<_, f64, true>(simd, before, after))
     }
 
     #[inline(always)]
-    fn of_lanes<S: Simd, const CHANGE: bool>(simd: S, before: &[f64], after: &[f64]) -> Self {
-        let (count, length) = (Lanes::<S>::COUNT, before.len().min(after.len()));
+    fn of_lanes<S: Simd, T: Real, const CHANGE: bool>(simd: S, before: &[T], after: &[T]) -> Self {
+        let (count, length) = (Lanes::<S, T>::COUNT, before.len().min(after.len()));
         let mut span = Self::EMPTY;
         // Comparisons ignore NaN; a product with zero does not.
         let mut zero = 0.0;
         if length >= count {
-            let origin = Lanes::splat(simd, 0.0);
-            let mut lanes = [origin + span.low, origin + span.high, origin];
+            let origin = Lanes::splat(simd, T::ZERO);
+            let mut lanes = [origin.constant(span.low), origin.constant(span.high), origin];
             for (before, after) in before.chunks_exact(count).zip(after.chunks_exact(count)) {
                 let (before, after) = (Lanes::load(simd, before), Lanes::load(simd, after));
                 let value = if CHANGE { after - before } else { after };
-                lanes = [value.min(lanes[0]), value.max(lanes[1]), value * 0.0 + lanes[2]];
+                lanes = [value.min(lanes[0]), value.max(lanes[1]), value * origin + lanes[2]];
             }
-            let (mut lows, mut highs) = ([span.low; 16], [span.high; 16]);
+            let (mut lows, mut highs) = ([T::ZERO; 16], [T::ZERO; 16]);
             lanes[0].store(&mut lows);
             lanes[1].store(&mut highs);
-            for lane in 0..count {
-                span = span.join(Self { low: lows[lane], high: highs[lane] });
+            let mut count = count;
+            while count > 1 {
+                count /= 2;
+                for lane in 0..count {
+                    let (low, high) = (lows[lane + count], highs[lane + count]);
+                    lows[lane] = if low < lows[lane] { low } else { lows[lane] };
+                    highs[lane] = if high > highs[lane] { high } else { highs[lane] };
+                }
             }
-            zero = lanes[2].sum();
+            span = Self { low: lows[0].to_f64(), high: highs[0].to_f64() };
+            zero = lanes[2].sum().to_f64();
         }
         for k in length - length % count..length {
-            let value = if CHANGE { after[k] - before[k] } else { after[k] };
+            let value = if CHANGE { after[k] - before[k] } else { after[k] }.to_f64();
             span = span.join(Self { low: value, high: value });
             zero += 0.0 * value;
         }

@@ -45,9 +45,11 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
         let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
         let solution = || {
             let pairs = model.pairs();
-            let relative = |value: &f64| pairs.objective.orient(value - search.values[0]);
-            let (bias, policy) =
-                (search.values.iter().map(relative).collect(), pairs.labels(&search.policy));
+            let relative = |value: &f64| pairs.objective.orient(value - search.iterate.values[0]);
+            let (bias, policy) = (
+                search.iterate.values.iter().map(relative).collect(),
+                pairs.labels(&search.iterate.policy),
+            );
             let gain = pairs.objective.orient(gain);
             AverageSolution { gain, bias, policy, error_bound, sweeps: search.sweeps }
         };
@@ -98,14 +100,19 @@ fn discounted(
         }
         search.advance(&evidence, target)?;
     }
-    Ok((search.values, search.sweeps))
+    Ok((search.iterate.values, search.sweeps))
 }
 
 /// Fails if some state can do no better than a gain that the policy beats from another.
 fn check_one_gain(search: &Search, successors: &Graph, rounding: f64) -> Result<(), Error> {
     let model = search.operator.model;
-    let change: Vec<f64> =
-        search.image.iter().zip(&search.values).map(|(new, old)| new - old).collect();
+    let change: Vec<f64> = search
+        .iterate
+        .image
+        .iter()
+        .zip(&search.iterate.values)
+        .map(|(new, old)| new - old)
+        .collect();
     let mut rising: Vec<usize> = (0..change.len()).collect();
     rising.sort_unstable_by(|&a, &b| change[a].total_cmp(&change[b]));
     // Going through the states in order, the last to find a new ancestor finds a closed set, and is
@@ -120,7 +127,8 @@ fn check_one_gain(search: &Search, successors: &Graph, rounding: f64) -> Result<
         })
     };
     let poor = last_source(successors, &mut rising.iter().rev());
-    let rich = last_source(&ordering::policy_graph(model, &search.policy), &mut rising.iter());
+    let rich =
+        last_source(&ordering::policy_graph(model, &search.iterate.policy), &mut rising.iter());
     let gap = Span { low: change[poor] + rounding, high: change[rich] - rounding };
     if gap.low >= gap.high {
         return Ok(());

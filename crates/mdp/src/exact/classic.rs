@@ -6,8 +6,8 @@ use core_linalg::progress;
 
 use super::discounted::{Certificate, Referee};
 use super::elimination::Wake;
-use super::evaluation::{Evaluation, LEAST_DAMPING};
-
+use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
+use super::series::Extent;
 use super::sweep::Tally;
 use super::{Evidence, Method, Operator, Solution, Solver};
 use crate::Error;
@@ -19,44 +19,36 @@ pub(super) fn solve(
     start: Option<Vec<f64>>,
 ) -> Result<Solution, Error> {
     let model = operator.model;
-    let mut values = start.unwrap_or_else(|| vec![0.0; model.states()]);
-    let (mut image, mut policy) = (values.clone(), model.pairs().first_policy());
-    let mut evaluation = Evaluation::new(model);
-    evaluation.leaps = false;
+    let (mut iterate, mut evaluation) = (Iterate::new(model, start), Evaluation::new(model));
     let (mut referee, mut sweeps) = (Referee::new(solver, model), 0);
     referee.patience = usize::MAX;
     loop {
         progress::report("solving", sweeps, None)?;
+        let Iterate { policy, values, image } = &mut iterate;
         let evidence = match solver.method {
-            Method::QIteration => through_q_values(operator, &values, &mut image, &mut policy),
+            Method::QIteration => through_q_values(operator, values, image, policy),
             _ => {
                 // An action stays when another ties with it, or policy iteration could cycle.
-                let mut sweep = operator.from(&values);
+                let mut sweep = operator.from(values);
                 sweep.margin = operator.rounding(sweep.span.size(), sweep.span.size());
-                sweep.all(&mut image, &mut policy, Wake::default())?
+                sweep.all(image, policy, Wake::default())?
             }
         };
         sweeps += 1;
-        if let Some(verdict) = referee.verdict(operator, &evidence, &image, &policy, sweeps) {
+        if let Some(verdict) = referee.verdict(operator, &evidence, &iterate, sweeps) {
             return verdict;
         }
-        std::mem::swap(&mut values, &mut image);
+        iterate.step();
         match solver.method {
             Method::PolicyIteration => {
                 let target = Certificate::new(operator, &evidence).target(solver.tolerance);
                 let goal =
                     (1e-3 * target.min(evidence.change.width())).max(0.25 * evidence.rounding);
-                evaluation.solve(
-                    operator,
-                    &policy,
-                    &mut values,
-                    &mut image,
-                    goal,
-                    LEAST_DAMPING,
-                )?;
+                evaluation.solve(operator, &mut iterate, goal, LEAST_DAMPING)?;
             }
             Method::ModifiedPolicyIteration { sweeps } => {
-                evaluation.relax(operator, &policy, &mut values, &mut image, 0.0, sweeps)?;
+                let extent = Extent { goal: 0.0, most_terms: sweeps, leaps: false };
+                evaluation.relax(operator, &mut iterate, extent)?;
             }
             _ => {}
         }
@@ -70,14 +62,9 @@ fn through_q_values(
     image: &mut [f64],
     policy: &mut [u32],
 ) -> Evidence {
-    let (sweep, pairs) = (operator.from(values), operator.model.pairs());
-    let (q, mut switched) = (sweep.q_values(), 0);
-    for (state, (image, choice)) in image.iter_mut().zip(policy).enumerate() {
-        let better = |best: usize, pair: usize| if q[pair] > q[best] { pair } else { best };
-        let best = pairs.of(state).fold(*choice as usize, better);
-        switched += usize::from(best != *choice as usize);
-        (*image, *choice) = (q.get(best).copied().unwrap_or(0.0), best as u32);
-    }
+    let sweep = operator.from(values);
+    let q = sweep.q_values();
+    let switched = sweep.choose(0, &q, image, policy);
     let (change, image) = (Span::of_change(values, image), Span::of(image));
     Evidence {
         change,

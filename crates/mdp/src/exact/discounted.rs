@@ -1,5 +1,6 @@
 //! Discounted problems: MacQueen's bounds, and the default method's loop.
 
+use super::evaluation::Iterate;
 use super::search::Search;
 use super::{Evidence, Operator, Solution, Solver};
 use crate::{Error, Model, Stop};
@@ -86,8 +87,7 @@ impl<'s> Referee<'s> {
         &mut self,
         operator: Operator,
         evidence: &Evidence,
-        image: &[f64],
-        policy: &[u32],
+        Iterate { image, policy, .. }: &Iterate,
         sweeps: usize,
     ) -> Option<Result<Solution, Error>> {
         let certificate = Certificate::new(operator, evidence);
@@ -112,8 +112,8 @@ pub(super) fn solve(
         (Search::new(operator, start), Referee::new(solver, operator.model));
     loop {
         let evidence = search.sweep()?;
-        let Search { image, policy, sweeps, .. } = &search;
-        if let Some(verdict) = referee.verdict(operator, &evidence, image, policy, *sweeps) {
+        let Search { iterate, sweeps, .. } = &search;
+        if let Some(verdict) = referee.verdict(operator, &evidence, iterate, *sweeps) {
             return verdict;
         }
         search

@@ -12,7 +12,7 @@ use super::sweep::{Sweep, Tally};
 use super::{Evidence, Operator};
 use crate::model::NO_PAIR;
 use crate::span::Span;
-use crate::sparse::{AHEAD, prefetch};
+use crate::sparse::AHEAD;
 
 /// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
 /// At most one of the two is kept.
@@ -60,7 +60,7 @@ impl Elimination {
         policy: &mut [u32],
     ) -> Result<Evidence, Cancelled> {
         let model = sweep.operator.model;
-        if model.is_merged() || sweep.span.width() == 0.0 {
+        if model.is_merged() || model.is_cheap_to_read() || sweep.span.width() == 0.0 {
             return sweep.all(image, policy, Wake::default());
         }
         if let Some(last) = self.evidence {
@@ -106,7 +106,7 @@ impl Sweep<'_> {
     ) -> Tally {
         let Operator { model, bonus, .. } = self.operator;
         let pairs = model.pairs();
-        let length = (4096 * pairs.states()).div_ceil(pairs.len().max(1));
+        let length = pairs.states_with(4096);
         let (mut held, mut rivals, mut tally) =
             (List::default(), List::default(), Tally::default());
         for ((first, image), policy) in
@@ -115,7 +115,9 @@ impl Sweep<'_> {
             let base = pairs.first[first];
             let mut wake =
                 wake.split_off(image.len(), (pairs.first[first + image.len()] - base) as usize);
-            self.evaluate_policy(first, policy, &mut held);
+            held.pairs.clear();
+            held.pairs.extend((first as u32..).zip(policy.iter().copied()));
+            self.evaluate(&mut held);
             self.list_rivals(&held, &mut wake, &mut rivals.pairs);
             self.evaluate(&mut rivals);
             image.copy_from_slice(&held.values);
@@ -150,20 +152,6 @@ impl Sweep<'_> {
     #[inline(always)]
     fn due(&self, gap: f64) -> f64 {
         self.drift + (1.0 - 1e-12) * gap
-    }
-
-    fn evaluate_policy(&self, first: usize, policy: &[u32], held: &mut List) {
-        held.pairs.clear();
-        held.pairs.extend((first as u32..).zip(policy.iter().copied()));
-        let Some(copy) = self.policy_rows else { return self.evaluate(held) };
-        let Operator { model, discount, .. } = self.operator;
-        let reward = |&pair: &u32| {
-            prefetch(&model.pairs().rewards, pair as usize + 512);
-            model.pairs().reward(pair)
-        };
-        let rewards: Vec<f64> = policy.iter().map(reward).collect();
-        held.values.resize(policy.len(), 0.0);
-        copy.sweep(first, &rewards, discount, self.values, &mut held.values);
     }
 
     /// Both passes write every pair and count only some, which spares them a branch that is a toss-up.
@@ -210,9 +198,8 @@ impl Sweep<'_> {
     fn evaluate(&self, list: &mut List) {
         let Operator { model, discount, .. } = self.operator;
         let (rewards, mut reader) = (&model.pairs().rewards, model.reader());
-        let (stored, is_short) = (reader.stored, model.has_short_rows());
-        let distant =
-            if model.index.entries > 1 << 19 && !is_short { &list.pairs[..] } else { &[] };
+        let stored = reader.stored;
+        let distant = if model.index.entries > 1 << 19 { &list.pairs[..] } else { &[] };
         distant.iter().take(AHEAD).for_each(|item| stored.fetch(item.1 as usize));
         list.values.resize(list.pairs.len(), 0.0);
         for (k, (&(state, pair), value)) in list.pairs.iter().zip(&mut list.values).enumerate() {
@@ -220,13 +207,7 @@ impl Sweep<'_> {
                 stored.fetch(later.1 as usize);
             }
             *value = rewards.get(pair as usize).map_or(0.0, |reward| {
-                let short = is_short.then(|| stored.short(pair as usize)).flatten();
-                reward
-                    + discount
-                        * match short {
-                            Some(row) => row.expect(self.values),
-                            None => reader.row(state as usize, pair as usize).expect(self.values),
-                        }
+                reward + discount * reader.row(state as usize, pair as usize).expect(self.values)
             });
         }
     }

@@ -2,7 +2,8 @@
 
 use core_linalg::{check, progress};
 
-use super::{Operator, Wake};
+use super::Operator;
+use super::elimination::Elimination;
 use crate::{Error, Model};
 
 /// The solution of a finite-horizon problem.
@@ -34,18 +35,17 @@ impl Model<'_> {
             values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
         }
         let (mut choices, mut error_bound, mut error) = (pairs.first_policy(), 0.0, 0.0);
+        let mut elimination = Elimination::default();
         for period in (0..periods).rev() {
             progress::report("solving", periods - 1 - period, Some(periods))?;
             let (now, later) = values[period * states..][..2 * states].split_at_mut(states);
-            let evidence = operator.from(later).all(now, &mut choices, Wake::default())?;
+            let evidence = elimination.run(operator.from(later), now, &mut choices)?;
             error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
             if !error.is_finite() {
                 return Err(Error::Overflow);
             }
             error_bound = error.max(error_bound);
-            for (state, action) in policy[period * states..][..states].iter_mut().enumerate() {
-                *action = pairs.label(state, choices[state]);
-            }
+            pairs.write_labels(&choices, &mut policy[period * states..][..states]);
         }
         Ok(HorizonSolution { values: pairs.objective.orient_all(values), policy, error_bound })
     }

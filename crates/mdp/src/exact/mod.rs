@@ -9,8 +9,9 @@ mod evaluation;
 mod free_cycles;
 mod horizon;
 pub(crate) mod ordering;
-pub(crate) mod policy;
+mod policy;
 mod search;
+mod series;
 mod sweep;
 mod total;
 

@@ -169,8 +169,13 @@ pub(super) fn seed(
                 unswept += p * f64::from(waiting[next]);
                 mass += p;
             };
-            match reader.stored.short(pair) {
-                Some(row) => row.next.into_iter().zip(row.probabilities).for_each(add),
+            match reader.stored.short::<4>(pair, values.len()) {
+                Some(row) => row
+                    .next
+                    .map(|next| next as usize)
+                    .into_iter()
+                    .zip(row.probabilities)
+                    .for_each(add),
                 None => reader.row(state, pair).entries().for_each(add),
             }
             let residual = (pairs.rewards[pair] + bonus - values[state]) * mass + discount * total;

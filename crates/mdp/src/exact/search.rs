@@ -7,7 +7,8 @@
 use core_linalg::progress;
 
 use super::elimination::Elimination;
-use super::evaluation::{Evaluation, LEAST_DAMPING};
+use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
+use super::series::Extent;
 use super::{Evidence, Operator, ordering};
 use crate::span::Span;
 use crate::{Error, Model};
@@ -16,10 +17,7 @@ pub(super) struct Search<'m> {
     pub operator: Operator<'m>,
     /// Without terminal states only differences of values matter, and these are kept near zero,
     /// so that rounding does not grow with the horizon.
-    pub values: Vec<f64>,
-    /// The operator's image of `values`, after a sweep.
-    pub image: Vec<f64>,
-    pub policy: Vec<u32>,
+    pub iterate: Iterate,
     pub sweeps: usize,
     evaluation: Evaluation,
     elimination: Elimination,
@@ -89,9 +87,7 @@ impl<'m> Search<'m> {
         Self {
             operator,
             cold: start.is_none(),
-            values: start.unwrap_or_else(|| vec![0.0; model.states()]),
-            image: vec![0.0; model.states()],
-            policy: model.pairs().first_policy(),
+            iterate: Iterate::new(model, start),
             sweeps: 0,
             evaluation: Evaluation::new(model),
             elimination: Elimination::default(),
@@ -115,17 +111,17 @@ impl<'m> Search<'m> {
     pub fn sweep(&mut self) -> Result<Evidence, Error> {
         progress::report("solving", self.sweeps, None)?;
         let Operator { model, discount, .. } = self.operator;
+        let Iterate { policy, values, image } = &mut self.iterate;
         if !model.pairs().has_terminal {
-            let level = Span::of(&self.values).middle();
-            self.values.iter_mut().for_each(|value| *value -= level);
+            let level = Span::of(values).middle();
+            values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
         }
-        let mut sweep = self.operator.from(&self.values);
+        let sweep = self.operator.from(values);
         if !sweep.span.size().is_finite() {
             return Err(Error::Overflow);
         }
-        sweep.policy_rows = self.evaluation.copy.of(&self.policy);
-        let evidence = self.elimination.run(sweep, &mut self.image, &mut self.policy)?;
+        let evidence = self.elimination.run(sweep, image, policy)?;
         self.sweeps += 1;
         if evidence.change.width().is_finite() { Ok(evidence) } else { Err(Error::Overflow) }
     }
@@ -147,34 +143,35 @@ impl<'m> Search<'m> {
             pace.damping = pace.damping.max(1e-7);
         }
 
-        std::mem::swap(&mut self.values, &mut self.image);
-        if !settled {
-            self.sweep_in_order();
-        }
-        let Self { operator, values, image, policy, evaluation, pace, .. } = self;
+        self.iterate.step();
+        let is_reordered = !settled && self.sweep_in_order();
+        let Self { operator, iterate, evaluation, pace, .. } = self;
         if self.slow {
-            evaluation.solve(*operator, policy, values, image, goal, pace.damping)?;
+            evaluation.solve(*operator, iterate, goal, pace.damping)?;
             // A policy with several closed classes has no undamped values, and blows the residual up.
             pace.damping = (pace.damping * if has_grown { 1.0 } else { 0.1 }).max(LEAST_DAMPING);
         } else {
+            if is_reordered {
+                iterate.step_under_the_policy(*operator);
+            }
             let bellman = bellman_work(model);
-            let sweeps =
-                evaluation.relax(*operator, policy, values, image, goal, 20 + bellman as usize)?;
-            pace.work += bellman + sweeps as f64;
+            let extent = Extent { goal, most_terms: 20 + bellman as usize, leaps: true };
+            pace.work += bellman + evaluation.relax(*operator, iterate, extent)? as f64;
         }
         Ok(())
     }
 
-    /// Improves the values and the policy by a sweep from the best states outward, if it is due.
-    fn sweep_in_order(&mut self) {
-        let Self { operator, values, policy, evaluation, pace, .. } = self;
+    /// Improves the values and the policy by a sweep from the best states outward, and says
+    /// whether one was due.
+    fn sweep_in_order(&mut self) -> bool {
+        let Self { operator, iterate: Iterate { values, policy, .. }, evaluation, pace, .. } = self;
         let model = operator.model;
         // With many or long rows, a serial sweep costs more than the rounds that it saves.
         if model.is_merged()
             || model.index.entries > 100 * model.states()
             || !ordering::graph_fits(model)
         {
-            return;
+            return false;
         }
         if self.cold
             && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
@@ -188,7 +185,10 @@ impl<'m> Search<'m> {
             ordering::rank(values, &mut evaluation.ranking);
             let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
             ordering::improve(levelled, &evaluation.ranking, values, policy);
+        } else {
+            return false;
         }
+        true
     }
 }
 

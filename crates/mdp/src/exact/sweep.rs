@@ -1,12 +1,12 @@
 //! The Bellman sweep, over any range of states, and the error of its arithmetic.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 
 use super::elimination::Wake;
-use super::policy::PolicyMatrix;
 use crate::model::{Model, NO_PAIR, Row, blocks};
 use crate::span::Span;
 
@@ -68,7 +68,7 @@ impl<'m> Operator<'m> {
         'm: 's,
     {
         let (span, shared) = (Span::of(values), self.model.shared_expectations(values));
-        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0, policy_rows: None }
+        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0 }
     }
 }
 
@@ -83,8 +83,6 @@ pub(crate) struct Sweep<'s> {
     pub margin: f64,
     /// How far any two Q-values of a state can have moved apart, summed over the sweeps so far.
     pub drift: f64,
-    /// A compact copy of the policy's rows, which is quicker to read than the model's.
-    pub policy_rows: Option<&'s PolicyMatrix>,
 }
 
 impl Sweep<'_> {
@@ -101,8 +99,7 @@ impl Sweep<'_> {
         let work = if light { pairs.len() } else { model.index.entries } + 4 * count;
         let mut rest = (image, policy);
         let tasks = blocks(count, work).filter_map(|states| {
-            let length = (pairs.first[states.end] - pairs.first[states.start]) as usize;
-            let wake = wake.split_off(states.len(), length);
+            let wake = wake.split_off(states.len(), pairs.of_all(states.clone()).len());
             let (image, policy) =
                 (rest.0.split_off_mut(..states.len())?, rest.1.split_off_mut(..states.len())?);
             Some((states, image, policy, wake))
@@ -136,9 +133,59 @@ impl Sweep<'_> {
         } else if model.is_merged() {
             let (row_of, shared) = (&model.index.shared[..], &self.shared[..]);
             self.every_pair(states, image, policy, |pair| shared[row_of[pair] as usize])
+        } else if model.is_cheap_to_read() {
+            self.reading_every_row(states, image, policy)
         } else {
             self.in_batches(states, image, policy, wake)
         }
+    }
+
+    /// The sweep for rows that are quicker to read than to rule out.
+    fn reading_every_row(
+        &self,
+        states: Range<usize>,
+        image: &mut [f64],
+        policy: &mut [u32],
+    ) -> Tally {
+        let model = self.operator.model;
+        let (pairs, length) = (model.pairs(), model.pairs().states_with(1024));
+        let (mut q, mut tally) = (vec![], Tally::default());
+        let batches = image.chunks_mut(length).zip(policy.chunks_mut(length));
+        for (first, (image, policy)) in states.step_by(length).zip(batches) {
+            let states = first..first + image.len();
+            q.resize(pairs.of_all(states.clone()).len(), 0.0);
+            self.write_q_values(states, &mut q);
+            tally.switched += self.choose(first, &q, image, policy);
+        }
+        tally
+    }
+
+    /// Equation 2.17 on the states from `first` on, given their Q-values. Counts those that switch.
+    #[inline(never)]
+    pub(super) fn choose(
+        &self,
+        first: usize,
+        q: &[f64],
+        image: &mut [f64],
+        policy: &mut [u32],
+    ) -> usize {
+        let (starts, bonus) = (&self.operator.model.pairs().first[first..], self.operator.bonus);
+        let (base, margin, mut switched) = (starts[0], self.margin, 0);
+        for ((ends, image), choice) in starts.windows(2).zip(image).zip(policy) {
+            let Some(&kept) = q.get((*choice - base) as usize) else {
+                *image = 0.0;
+                continue;
+            };
+            let own = &q[(ends[0] - base) as usize..(ends[1] - base) as usize];
+            let best = own.iter().fold(kept, |best, &q| if q > best { q } else { best });
+            *image = best + bonus;
+            if best > kept + margin {
+                let winner = |winner, (place, &q)| select_unpredictable(q == best, place, winner);
+                *choice = ends[0] + own.iter().enumerate().rev().fold(0, winner) as u32;
+                switched += 1;
+            }
+        }
+        switched
     }
 
     /// The sweep for expectations that are already known.
@@ -178,23 +225,27 @@ impl Sweep<'_> {
 
     /// Each pair's Q-value.
     pub fn q_values(&self) -> Vec<f64> {
-        let Operator { model, discount, .. } = self.operator;
+        let model = self.operator.model;
         let (pairs, work) = (model.pairs(), model.index.entries);
-        let mut q = pairs.rewards.clone();
+        let mut q = vec![0.0; pairs.len()];
         let mut rest = &mut q[..];
         let tasks = blocks(pairs.states(), work).filter_map(|states| {
-            let length = (pairs.first[states.end] - pairs.first[states.start]) as usize;
-            Some((states, rest.split_off_mut(..length)?))
+            Some((states.clone(), rest.split_off_mut(..pairs.of_all(states).len())?))
         });
-        parallel::for_each(tasks, work as f64, |(states, q)| {
-            let mut reader = model.reader();
-            let all = states.flat_map(|state| pairs.of(state).map(move |pair| (state, pair)));
-            for ((state, pair), q) in all.zip(q) {
-                let shared = model.index.shared.get(pair).map(|&row| self.shared[row as usize]);
-                *q += discount
-                    * shared.unwrap_or_else(|| reader.row(state, pair).expect(self.values));
-            }
-        });
+        parallel::for_each(tasks, work as f64, |(states, q)| self.write_q_values(states, q));
         q
+    }
+
+    fn write_q_values(&self, states: Range<usize>, q: &mut [f64]) {
+        let Operator { model, discount, .. } = self.operator;
+        let own = model.pairs().of_all(states.clone());
+        if model.is_merged() {
+            let rows = q.iter_mut().zip(&model.index.shared[own.clone()]);
+            rows.for_each(|(q, &row)| *q = self.shared[row as usize]);
+        } else {
+            model.expectations(states, self.values, q);
+        }
+        let rewards = &model.pairs().rewards[own];
+        q.iter_mut().zip(rewards).for_each(|(q, reward)| *q = reward + discount * *q);
     }
 }

@@ -64,11 +64,11 @@ fn bracket(
             let mut fresh = Search::new(Operator::new(contracted, 1.0), None);
             if let Settled::Yes = settle(solver, &mut fresh, -bonus)? {
                 other_sweeps += search.sweeps + fresh.sweeps;
-                search = Search::new(Operator::new(model, 1.0), Some(fresh.values));
+                search = Search::new(Operator::new(model, 1.0), Some(fresh.iterate.values));
                 below = settle(solver, &mut search, -bonus)?;
             }
         }
-        let (floor, choices) = (search.values.clone(), search.policy.clone());
+        let (floor, choices) = (search.iterate.values.clone(), search.iterate.policy.clone());
         let size = Span::of(&floor).size();
         let (least_bonus, allowed) = (
             4.0 * search.operator.rounding(size, size),
@@ -84,7 +84,7 @@ fn bracket(
                     .map(|model| Search::new(Operator::new(model, 1.0), Some(floor.clone())));
                 let upper = own.as_mut().unwrap_or(&mut search);
                 match settle(solver, upper, bonus)? {
-                    Settled::Yes => ceiling = Some(upper.values.clone()),
+                    Settled::Yes => ceiling = Some(upper.iterate.values.clone()),
                     Settled::Endless(state) => endless = Some(state),
                     Settled::Stopped(_) => bonus_works = false,
                 }
@@ -143,7 +143,7 @@ fn bracket(
                     Error::BalancedCycle { state }
                 }));
         }
-        (bonus, narrowest, search.values) =
+        (bonus, narrowest, search.iterate.values) =
             ((shrink * bonus).max(0.99 * least_bonus), Some(last), floor);
     }
 }
@@ -176,9 +176,10 @@ fn settle(solver: &Solver, search: &mut Search, bonus: f64) -> Result<Settled, E
             return Ok(Settled::Yes);
         }
         if can_gain && search.stalled() >= 1 {
-            let is_safe =
-                |&state: &usize| search.image[state] - search.values[state] <= evidence.rounding;
-            let ancestors = ordering::policy_graph(model, &search.policy).reversed();
+            let is_safe = |&state: &usize| {
+                search.iterate.image[state] - search.iterate.values[state] <= evidence.rounding
+            };
+            let ancestors = ordering::policy_graph(model, &search.iterate.policy).reversed();
             if let (_, Some(state)) = ancestors.reach((0..model.states()).filter(is_safe)) {
                 return Ok(Settled::Endless(state));
             }

@@ -210,6 +210,13 @@ impl<'a> Model<'a> {
         self.row_length() <= 4
     }
 
+    /// Whether a sweep does better to read every row than to rule some out.
+    pub(crate) fn is_cheap_to_read(&self) -> bool {
+        let is_sparse = self.matrix().is_some_and(|matrix| !matrix.dense);
+        let is_light = self.row_length() <= 8 && self.index.entries <= 40 * self.states();
+        is_sparse && (self.has_short_rows() || is_light)
+    }
+
     /// The mean length of a row.
     pub(crate) fn row_length(&self) -> usize {
         self.index.entries.div_ceil(self.rows().max(1))

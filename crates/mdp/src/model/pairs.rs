@@ -227,6 +227,17 @@ impl Pairs {
         self.first[state] as usize..self.first[state + 1] as usize
     }
 
+    /// The pairs of a run of states.
+    #[inline(always)]
+    pub fn of_all(&self, states: Range<usize>) -> Range<usize> {
+        self.first[states.start] as usize..self.first[states.end] as usize
+    }
+
+    /// How many states have about `count` pairs between them.
+    pub fn states_with(&self, count: usize) -> usize {
+        (count * self.states()).div_ceil(self.len().max(1))
+    }
+
     #[inline(always)]
     pub fn is_terminal(&self, state: usize) -> bool {
         self.of(state).is_empty()
@@ -277,7 +288,20 @@ impl Pairs {
     }
 
     pub fn labels(&self, policy: &[u32]) -> Vec<usize> {
-        policy.iter().enumerate().map(|(state, &pair)| self.label(state, pair)).collect()
+        let mut labels = vec![0; policy.len()];
+        self.write_labels(policy, &mut labels);
+        labels
+    }
+
+    pub fn write_labels(&self, policy: &[u32], labels: &mut [usize]) {
+        let slots = labels.iter_mut().zip(policy);
+        if self.labels.is_empty() && !self.has_terminal {
+            slots
+                .zip(&self.first)
+                .for_each(|((label, pair), first)| *label = (pair - first) as usize);
+        } else {
+            slots.enumerate().for_each(|(state, (label, &pair))| *label = self.label(state, pair));
+        }
     }
 
     /// The pair that has these labels.

@@ -10,13 +10,13 @@ pub(crate) use resolvent::{Resolvent, System};
 
 /// A square matrix in compressed sparse rows.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Csr {
+pub(crate) struct Csr<T = f64> {
     pub offsets: Vec<u32>,
     pub columns: Vec<u32>,
-    pub weights: Vec<f64>,
+    pub weights: Vec<T>,
 }
 
-impl Default for Csr {
+impl<T> Default for Csr<T> {
     fn default() -> Self {
         Self { offsets: vec![0], columns: vec![], weights: vec![] }
     }

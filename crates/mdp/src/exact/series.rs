@@ -1,0 +1,198 @@
+//! Evaluates a policy by sweeps, as the series 2.6 of the last change in the values.
+//!
+//! Each term is small beside the values and no bound rests on it, so single precision is enough.
+//! That halves the memory that a sweep reads, and puts eight states in a register.
+
+use core_linalg::progress::{self, Cancelled};
+use core_linalg::{parallel, simd};
+
+use super::Operator;
+use super::policy::PolicyMatrix;
+use crate::model::{NO_PAIR, block_length};
+use crate::span::Span;
+
+const LANES: usize = 8;
+type Group = [f32; LANES];
+
+/// The share of the first term below which the sum's rounding hides further ones.
+const RESOLUTION: f64 = 5e-7;
+
+/// When to stop summing.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    /// The width that a further term may have.
+    pub goal: f64,
+    pub most_terms: usize,
+    /// Whether the rest of the series may be extrapolated.
+    pub leaps: bool,
+}
+
+/// The storage, which serves one policy after another.
+#[derive(Default)]
+pub(super) struct Series {
+    copy: PolicyMatrix<f32, LANES>,
+    earlier: Vec<Group>,
+    term: Vec<Group>,
+    sum: Vec<Group>,
+}
+
+impl Series {
+    /// Moves `values`, which are the image of `scratch` under `policy`, toward the policy's own.
+    /// Returns the number of sweeps, and the constant by which a further one would move them.
+    pub fn add(
+        &mut self,
+        operator: Operator,
+        policy: &[u32],
+        values: &mut [f64],
+        scratch: &mut [f64],
+        extent: Extent,
+    ) -> Result<(usize, f64), Cancelled> {
+        let Operator { model, discount, .. } = operator;
+        // Without terminal states a constant does not matter, and would use up the digits.
+        let centre = |span: Span| if model.pairs().has_terminal { 0.0 } else { span.middle() };
+        let first = Span::of_change(scratch, values);
+        let (level, mut gain) = (centre(first), discount * centre(first));
+        let scale = (first.high - level).max(level - first.low);
+        if !scale.is_normal() {
+            return Ok((0, gain));
+        }
+        let shrink = scale.recip();
+        self.start(values.iter().zip(&*scratch).map(|(new, old)| (new - old - level) * shrink));
+        let copied = !model.is_dense() && self.copy.load(model, policy);
+        let goal = (extent.goal * shrink).max(RESOLUTION);
+        let (mut terms, mut width, mut middle) = (0, first.width() * shrink, 0.0);
+        while terms < extent.most_terms {
+            progress::report("evaluating a policy", terms, None)?;
+            terms += 1;
+            std::mem::swap(&mut self.earlier, &mut self.term);
+            // The tiny constant keeps tails from fading into subnormal numbers, which are slow.
+            let shift = 1e-20 - discount * middle;
+            let span = if copied {
+                self.next_term(discount as f32, shift as f32)
+            } else {
+                self.next_term_from_the_model(operator, policy, shift, scratch)
+            };
+            let rate = span.width() / std::mem::replace(&mut width, span.width());
+            gain += scale * discount * std::mem::replace(&mut middle, centre(span));
+            // It is the next term that will be judged, and that shrinks as this one did.
+            if width * rate.min(1.0) <= goal {
+                break;
+            }
+            // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
+            if extent.leaps && terms % 6 == 0 && (0.6..1.0 - 1e-5).contains(&rate) {
+                self.leap(rate, width);
+            }
+        }
+        for ((value, &sum), &pair) in values.iter_mut().zip(self.sum.as_flattened()).zip(policy) {
+            *value += if pair == NO_PAIR { 0.0 } else { scale * f64::from(sum) };
+        }
+        Ok((terms, gain + scale * discount * middle))
+    }
+
+    fn start(&mut self, first: impl ExactSizeIterator<Item = f64>) {
+        let (states, groups) = (first.len(), first.len().div_ceil(LANES));
+        self.sum.clear();
+        for vector in [&mut self.earlier, &mut self.term, &mut self.sum] {
+            vector.resize(groups, [0.0; LANES]);
+        }
+        let term = self.term.as_flattened_mut();
+        term.iter_mut().zip(first).for_each(|(term, first)| *term = (first + 1e-20) as f32);
+        let last = term[states - 1];
+        term[states..].fill(last);
+    }
+
+    /// Adds `discount` times the expectation of the earlier term, plus `shift`. Returns its range.
+    fn next_term(&mut self, discount: f32, shift: f32) -> Span {
+        let (copy, earlier) = (&self.copy, self.earlier.as_flattened());
+        let work = copy.matrix.columns.len() + earlier.len();
+        let length = block_length(self.term.len(), work / 2);
+        let sweep = |(block, (term, sum)): (usize, (&mut [Group], &mut [Group]))| {
+            simd::dispatch!(|_simd| {
+                multiply(copy, block * length, earlier, term);
+                for (term, sum) in term.as_flattened_mut().iter_mut().zip(sum.as_flattened_mut()) {
+                    *term = discount * *term + shift;
+                    *sum += *term;
+                }
+            });
+            Span::of(term.as_flattened())
+        };
+        if length == self.term.len() {
+            return sweep((0, (&mut self.term, &mut self.sum)));
+        }
+        let tasks = self.term.chunks_mut(length).zip(self.sum.chunks_mut(length)).enumerate();
+        // Each sweep moves the terms between the cores' caches, so threads pay later than usual.
+        parallel::map(tasks, 0.25 * work as f64, sweep).into_iter().fold(Span::EMPTY, Span::join)
+    }
+
+    /// As [`Series::next_term`], for rows that are dense or too many to copy.
+    fn next_term_from_the_model(
+        &mut self,
+        operator: Operator,
+        policy: &[u32],
+        shift: f64,
+        scratch: &mut [f64],
+    ) -> Span {
+        let earlier: Vec<f64> = self.earlier.as_flattened().iter().map(|&x| x.into()).collect();
+        let finish = |_, expected| operator.discount * expected + shift;
+        operator.expect_under(policy, None, &earlier[..policy.len()], scratch, finish);
+        let lanes = self.term.as_flattened_mut().iter_mut().zip(self.sum.as_flattened_mut());
+        for (lane, (term, sum)) in lanes.enumerate() {
+            *term = scratch[lane.min(policy.len() - 1)] as f32;
+            *sum += *term;
+        }
+        Span::of(scratch)
+    }
+
+    /// Sums the rest of the series at once if the last two terms show a single slow mode, such as
+    /// rare termination or a cycle of two (Aitken's method).
+    fn leap(&mut self, rate: f64, width: f64) {
+        let (term, earlier) = (self.term.as_flattened_mut(), self.earlier.as_flattened());
+        let is_alone = |&mode: &f64| {
+            let (mut misfit, mut span) = ([0.0; 256], Span::EMPTY);
+            term.chunks(256).zip(earlier.chunks(256)).all(|(term, earlier)| {
+                for (misfit, (term, earlier)) in misfit.iter_mut().zip(term.iter().zip(earlier)) {
+                    *misfit = term - mode as f32 * earlier;
+                }
+                span = span.join(Span::of(&misfit[..term.len()]));
+                span.width() < 0.1 * (1.0 - mode) * width
+            })
+        };
+        let Some(mode) = [rate, -rate].into_iter().find(is_alone) else { return };
+        let rest = (mode / (1.0 - mode)) as f32;
+        for ((term, earlier), sum) in term.iter_mut().zip(earlier).zip(self.sum.as_flattened_mut())
+        {
+            *sum += rest * *term;
+            *term += rest * (*term - earlier);
+        }
+    }
+}
+
+/// Sets `product` to the groups of rows from `first` on, times `x`.
+#[inline(always)]
+fn multiply(copy: &PolicyMatrix<f32, LANES>, first: usize, x: &[f32], product: &mut [Group]) {
+    let (columns, weights) = (copy.matrix.columns.as_chunks().0, copy.matrix.weights.as_chunks().0);
+    if let Some(width) = copy.width {
+        let columns = columns[first * width..].chunks_exact(width);
+        let rows = columns.zip(weights[first * width..].chunks_exact(width));
+        for (product, (columns, weights)) in product.iter_mut().zip(rows) {
+            *product = dot(columns, weights, x);
+        }
+    } else {
+        for (product, ends) in product.iter_mut().zip(copy.matrix.offsets[first..].windows(2)) {
+            let extent = ends[0] as usize / LANES..ends[1] as usize / LANES;
+            *product = dot(&columns[extent.clone()], &weights[extent], x);
+        }
+    }
+}
+
+#[inline(always)]
+fn dot(columns: &[[u32; LANES]], weights: &[Group], x: &[f32]) -> Group {
+    let mut total = [0.0; LANES];
+    for (columns, weights) in columns.iter().zip(weights) {
+        let gathered: Group = std::array::from_fn(|lane| x[columns[lane] as usize]);
+        for lane in 0..LANES {
+            total[lane] += weights[lane] * gathered[lane];
+        }
+    }
+    total
+}
