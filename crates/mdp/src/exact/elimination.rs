@@ -60,7 +60,7 @@ impl Elimination {
         policy: &mut [u32],
     ) -> Result<Evidence, Cancelled> {
         let model = sweep.operator.model;
-        if model.is_merged() || model.is_cheap_to_read() || sweep.span.width() == 0.0 {
+        if model.is_merged() || sweep.reads_all || sweep.span.width() == 0.0 {
             return sweep.all(image, policy, Wake::default());
         }
         if let Some(last) = self.evidence {

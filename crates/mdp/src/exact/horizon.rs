@@ -35,11 +35,15 @@ impl Model<'_> {
             values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
         }
         let (mut choices, mut error_bound, mut error) = (pairs.first_policy(), 0.0, 0.0);
-        let mut elimination = Elimination::default();
+        let (mut elimination, mut futile) = (Elimination::default(), 0usize);
         for period in (0..periods).rev() {
             progress::report("solving", periods - 1 - period, Some(periods))?;
             let (now, later) = values[period * states..][..2 * states].split_at_mut(states);
-            let evidence = elimination.run(operator.from(later), now, &mut choices)?;
+            let mut sweep = operator.from(later);
+            // While ruling pairs out leaves most of them standing, it is tried only now and then.
+            sweep.reads_all |= futile % 12 >= 3;
+            let evidence = elimination.run(sweep, now, &mut choices)?;
+            futile = if 3 * evidence.tally.rivals > pairs.len() { futile + 1 } else { 0 };
             error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
             if !error.is_finite() {
                 return Err(Error::Overflow);

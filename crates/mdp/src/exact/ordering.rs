@@ -169,7 +169,7 @@ pub(super) fn seed(
                 unswept += p * f64::from(waiting[next]);
                 mass += p;
             };
-            match reader.stored.short::<4>(pair, values.len()) {
+            match reader.stored.short(pair) {
                 Some(row) => row
                     .next
                     .map(|next| next as usize)

@@ -197,7 +197,7 @@ fn bellman_work(model: &Model) -> f64 {
     let actions = model.pairs().len() as f64 / model.states() as f64;
     match (model.is_merged(), model.has_short_rows()) {
         (true, _) => actions / model.row_length() as f64,
-        (_, true) => 4.0 * actions,
+        (_, true) => 3.0 * actions,
         _ => actions,
     }
 }

@@ -17,6 +17,9 @@ type Group = [f32; LANES];
 /// The share of the first term below which the sum's rounding hides further ones.
 const RESOLUTION: f64 = 5e-7;
 
+/// Added to each term, so that its tails do not fade into subnormal numbers, which are slow.
+const TINY: f64 = 1e-20;
+
 /// When to stop summing.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
@@ -31,6 +34,8 @@ pub(super) struct Extent {
 #[derive(Default)]
 pub(super) struct Series {
     copy: PolicyMatrix<f32, LANES>,
+    /// The last three terms.
+    earliest: Vec<Group>,
     earlier: Vec<Group>,
     term: Vec<Group>,
     sum: Vec<Group>,
@@ -60,27 +65,36 @@ impl Series {
         self.start(values.iter().zip(&*scratch).map(|(new, old)| (new - old - level) * shrink));
         let copied = !model.is_dense() && self.copy.load(model, policy);
         let goal = (extent.goal * shrink).max(RESOLUTION);
-        let (mut terms, mut width, mut middle) = (0, first.width() * shrink, 0.0);
+        // The widths of the last three terms, and the constants that the last two have shed.
+        let (mut widths, mut shed) = ([0.0, 0.0, first.width() * shrink], [0.0; 2]);
+        let (mut terms, mut middle) = (0, 0.0);
         while terms < extent.most_terms {
             progress::report("evaluating a policy", terms, None)?;
             terms += 1;
+            std::mem::swap(&mut self.earliest, &mut self.earlier);
             std::mem::swap(&mut self.earlier, &mut self.term);
-            // The tiny constant keeps tails from fading into subnormal numbers, which are slow.
-            let shift = 1e-20 - discount * middle;
-            let span = if copied {
-                self.next_term(discount as f32, shift as f32)
+            shed = [shed[1], discount * middle];
+            gain += scale * shed[1];
+            let mut span = if copied {
+                self.next_term(discount as f32, (TINY - shed[1]) as f32)
             } else {
-                self.next_term_from_the_model(operator, policy, shift, scratch)
+                self.next_term_from_the_model(operator, policy, TINY - shed[1], scratch)
             };
-            let rate = span.width() / std::mem::replace(&mut width, span.width());
-            gain += scale * discount * std::mem::replace(&mut middle, centre(span));
+            widths = [widths[1], widths[2], span.width()];
             // It is the next term that will be judged, and that shrinks as this one did.
-            if width * rate.min(1.0) <= goal {
-                break;
+            let is_done = widths[2] * (widths[2] / widths[1]).min(1.0) <= goal;
+            if extent.leaps
+                && !is_done
+                && terms % 5 == 0
+                && let Some(rest) = self.leap(widths[2] / widths[0], widths[2])
+            {
+                gain += scale * rest * (shed[0] + shed[1]);
+                span = Span::of(self.term.as_flattened());
+                widths[2] = span.width();
             }
-            // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
-            if extent.leaps && terms % 6 == 0 && (0.6..1.0 - 1e-5).contains(&rate) {
-                self.leap(rate, width);
+            middle = centre(span);
+            if is_done {
+                break;
             }
         }
         for ((value, &sum), &pair) in values.iter_mut().zip(self.sum.as_flattened()).zip(policy) {
@@ -92,11 +106,11 @@ impl Series {
     fn start(&mut self, first: impl ExactSizeIterator<Item = f64>) {
         let (states, groups) = (first.len(), first.len().div_ceil(LANES));
         self.sum.clear();
-        for vector in [&mut self.earlier, &mut self.term, &mut self.sum] {
+        for vector in [&mut self.earliest, &mut self.earlier, &mut self.term, &mut self.sum] {
             vector.resize(groups, [0.0; LANES]);
         }
         let term = self.term.as_flattened_mut();
-        term.iter_mut().zip(first).for_each(|(term, first)| *term = (first + 1e-20) as f32);
+        term.iter_mut().zip(first).for_each(|(term, first)| *term = (first + TINY) as f32);
         let last = term[states - 1];
         term[states..].fill(last);
     }
@@ -143,27 +157,32 @@ impl Series {
         Span::of(scratch)
     }
 
-    /// Sums the rest of the series at once if the last two terms show a single slow mode, such as
-    /// rare termination or a cycle of two (Aitken's method).
-    fn leap(&mut self, rate: f64, width: f64) {
-        let (term, earlier) = (self.term.as_flattened_mut(), self.earlier.as_flattened());
-        let is_alone = |&mode: &f64| {
-            let (mut misfit, mut span) = ([0.0; 256], Span::EMPTY);
-            term.chunks(256).zip(earlier.chunks(256)).all(|(term, earlier)| {
-                for (misfit, (term, earlier)) in misfit.iter_mut().zip(term.iter().zip(earlier)) {
-                    *misfit = term - mode as f32 * earlier;
-                }
-                span = span.join(Span::of(&misfit[..term.len()]));
-                span.width() < 0.1 * (1.0 - mode) * width
-            })
+    /// Sums the rest of the series at once if the whole term shrinks by `rate` every two steps, as
+    /// with rare termination or a cycle of two (Aitken's method). Returns the multiple of the last
+    /// two terms that it added.
+    fn leap(&mut self, rate: f64, width: f64) -> Option<f64> {
+        let (term, earliest) = (self.term.as_flattened_mut(), self.earliest.as_flattened());
+        let (mut misfit, mut span) = ([0.0; 256], Span::EMPTY);
+        let fits = |(term, earliest): (&[f32], &[f32])| {
+            for (misfit, (term, earliest)) in misfit.iter_mut().zip(term.iter().zip(earliest)) {
+                *misfit = term - rate as f32 * earliest;
+            }
+            span = span.join(Span::of(&misfit[..term.len()]));
+            span.width() < 0.2 * (1.0 - rate) * width
         };
-        let Some(mode) = [rate, -rate].into_iter().find(is_alone) else { return };
-        let rest = (mode / (1.0 - mode)) as f32;
-        for ((term, earlier), sum) in term.iter_mut().zip(earlier).zip(self.sum.as_flattened_mut())
+        // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
+        if !(0.3..1.0 - 1e-5).contains(&rate)
+            || !term.chunks(256).zip(earliest.chunks(256)).all(fits)
         {
-            *sum += rest * *term;
-            *term += rest * (*term - earlier);
+            return None;
         }
+        let rest = (rate / (1.0 - rate)) as f32;
+        let terms = term.iter_mut().zip(self.earlier.as_flattened().iter().zip(earliest));
+        for ((term, (earlier, earliest)), sum) in terms.zip(self.sum.as_flattened_mut()) {
+            *sum += rest * (*term + earlier);
+            *term += rest * (*term - earliest);
+        }
+        Some(rest.into())
     }
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct Evidence {
 pub(crate) struct Tally {
     /// The states whose action changed.
     pub switched: usize,
-    /// The rows that were read, besides the policy's.
+    /// About how many rows were read, besides the policy's.
     pub rivals: usize,
 }
 
@@ -68,7 +68,8 @@ impl<'m> Operator<'m> {
         'm: 's,
     {
         let (span, shared) = (Span::of(values), self.model.shared_expectations(values));
-        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0 }
+        let reads_all = self.model.is_cheap_to_read();
+        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0, reads_all }
     }
 }
 
@@ -83,6 +84,8 @@ pub(crate) struct Sweep<'s> {
     pub margin: f64,
     /// How far any two Q-values of a state can have moved apart, summed over the sweeps so far.
     pub drift: f64,
+    /// Whether to read every row, and rule out none.
+    pub reads_all: bool,
 }
 
 impl Sweep<'_> {
@@ -133,7 +136,7 @@ impl Sweep<'_> {
         } else if model.is_merged() {
             let (row_of, shared) = (&model.index.shared[..], &self.shared[..]);
             self.every_pair(states, image, policy, |pair| shared[row_of[pair] as usize])
-        } else if model.is_cheap_to_read() {
+        } else if self.reads_all {
             self.reading_every_row(states, image, policy)
         } else {
             self.in_batches(states, image, policy, wake)
@@ -155,6 +158,7 @@ impl Sweep<'_> {
             let states = first..first + image.len();
             q.resize(pairs.of_all(states.clone()).len(), 0.0);
             self.write_q_values(states, &mut q);
+            tally.rivals += q.len();
             tally.switched += self.choose(first, &q, image, policy);
         }
         tally

@@ -22,49 +22,33 @@ impl<'m> Stored<'m> {
         self.row_of.get(pair).map_or(pair, |&row| row as usize)
     }
 
-    /// A sparse row of up to `WIDTH` entries, padded with the next row's at no probability. Short
-    /// rows of uneven length would otherwise spend most of their time on mispredicted branches.
+    /// A sparse row of up to four entries, padded with zeros. A sweep in a scattered order would
+    /// otherwise spend most of its time on mispredicted branches.
     #[inline(always)]
-    pub fn short<const WIDTH: usize>(&self, pair: usize, states: usize) -> Option<Short<WIDTH>> {
-        const KEEP: [u64; 16] = [!0, !0, !0, !0, !0, !0, !0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
+    pub fn short(&self, pair: usize) -> Option<Short<4>> {
+        const KEEP: [u64; 8] = [!0, !0, !0, !0, 0, 0, 0, 0];
         let &[start, end] = self.offsets.get(self.row(pair)..)?.first_chunk()?;
-        let padding = WIDTH.checked_sub((end - start) as usize)?;
-        let keep: &[u64; WIDTH] = KEEP[8 - WIDTH + padding..].first_chunk()?;
-        let next: &[u32; WIDTH] = self.next.get(start as usize..)?.first_chunk()?;
-        let p: &[f64; WIDTH] = self.probabilities.get(start as usize..)?.first_chunk()?;
-        // The next row may be one that is ignored, and so was never checked.
-        next.iter().all(|&next| (next as usize) < states).then(|| Short {
-            next: *next,
+        let keep: &[u64; 4] = KEEP[4usize.checked_sub((end - start) as usize)?..].first_chunk()?;
+        let next: &[u32; 4] = self.next.get(start as usize..)?.first_chunk()?;
+        let p: &[f64; 4] = self.probabilities.get(start as usize..)?.first_chunk()?;
+        Some(Short {
+            next: std::array::from_fn(|k| next[k] & keep[k] as u32),
             probabilities: std::array::from_fn(|k| f64::from_bits(p[k].to_bits() & keep[k])),
         })
     }
 
     /// The expectation under each of some consecutive pairs of a sparse model.
     #[inline(never)]
-    fn expectations<const WIDTH: usize>(
-        self,
-        pairs: Range<usize>,
-        is_widest: bool,
-        values: &[f64],
-        expected: &mut [f64],
-    ) {
-        const RUN: usize = 32;
-        for (first, expected) in pairs.step_by(RUN).zip(expected.chunks_mut(RUN)) {
-            let extent =
-                || self.offsets[first] as usize..self.offsets[first + expected.len()] as usize;
-            if is_widest && self.row_of.is_empty() && extent().len() == WIDTH * expected.len() {
-                let next = self.next[extent()].as_chunks::<WIDTH>().0;
-                let rows = next.iter().zip(self.probabilities[extent()].as_chunks().0);
-                for (expected, (&next, &probabilities)) in expected.iter_mut().zip(rows) {
-                    *expected = Short { next, probabilities }.expect(values);
-                }
-                continue;
+    fn expectations(self, pairs: Range<usize>, values: &[f64], expected: &mut [f64]) {
+        let (next, probabilities) = (self.next, &self.probabilities[..self.next.len()]);
+        if self.row_of.is_empty() {
+            for (expected, ends) in expected.iter_mut().zip(self.offsets[pairs.start..].windows(2))
+            {
+                *expected = unrolled(next, probabilities, ends, values);
             }
-            for (pair, expected) in (first..).zip(expected) {
-                *expected = match self.short::<WIDTH>(pair, values.len()) {
-                    Some(row) => row.expect(values),
-                    None => self.sparse(pair).map_or(0.0, |row| row.expect(values)),
-                };
+        } else {
+            for (expected, &row) in expected.iter_mut().zip(&self.row_of[pairs]) {
+                *expected = unrolled(next, probabilities, &self.offsets[row as usize..], values);
             }
         }
     }
@@ -92,7 +76,23 @@ impl<'m> Stored<'m> {
     }
 }
 
-/// See [`Stored::short`].
+/// The expectation under the entries between two offsets, with no loop if they are few.
+#[inline(always)]
+fn unrolled(next: &[u32], probabilities: &[f64], ends: &[u32], values: &[f64]) -> f64 {
+    let extent = ends[0] as usize..ends[1] as usize;
+    let row =
+        Row { next: &next[extent.clone()], probabilities: &probabilities[extent], dense: false };
+    match row.len() {
+        1 => values[row.next[0] as usize],
+        2 => Short::<2>::of(row).expect(values),
+        3 => Short::<3>::of(row).expect(values),
+        4 => Short::<4>::of(row).expect(values),
+        5 => Short::<5>::of(row).expect(values),
+        _ => row.expect(values),
+    }
+}
+
+/// A row of a fixed length, which is at least two.
 #[derive(Clone, Copy)]
 pub(crate) struct Short<const WIDTH: usize> {
     pub next: [u32; WIDTH],
@@ -101,14 +101,19 @@ pub(crate) struct Short<const WIDTH: usize> {
 
 impl<const WIDTH: usize> Short<WIDTH> {
     #[inline(always)]
+    fn of(row: Row) -> Self {
+        Self {
+            next: std::array::from_fn(|k| row.next[k]),
+            probabilities: std::array::from_fn(|k| row.probabilities[k]),
+        }
+    }
+
+    #[inline(always)]
     fn expect(self, values: &[f64]) -> f64 {
         let Self { next, probabilities: p } = self;
-        if WIDTH == 1 {
-            return values[next[0] as usize];
-        }
         // Even and odd terms are summed side by side.
         let sum = |x: [f64; WIDTH]| {
-            let mut halves = [x[0], x[1 % WIDTH]];
+            let mut halves = [x[0], x[1]];
             for k in 2..WIDTH {
                 halves[k % 2] += x[k];
             }
@@ -142,27 +147,16 @@ impl Model<'_> {
         Reader { stored, pairs, generator, outcomes: Outcomes::default(), watch: self.watch() }
     }
 
-    /// Writes the expectation of `values`, which must be finite, under each pair of `states`.
+    /// Writes the expectation of `values` under each pair of `states`.
     pub(crate) fn expectations(&self, states: Range<usize>, values: &[f64], expected: &mut [f64]) {
-        let (mut reader, pairs, longest) = (self.reader(), self.pairs(), self.index.longest_row);
-        if reader.stored.offsets.is_empty() || self.row_length() > 8 {
-            let all = states.flat_map(|state| pairs.of(state).map(move |pair| (state, pair)));
-            return all.zip(expected).for_each(|((state, pair), expected)| {
-                *expected = reader.row(state, pair).expect(values);
-            });
+        let (mut reader, pairs) = (self.reader(), self.pairs());
+        if !reader.stored.offsets.is_empty() {
+            return reader.stored.expectations(pairs.of_all(states), values, expected);
         }
-        let width = longest.min(2 * self.row_length()).clamp(1, 8);
-        let read = [
-            Stored::expectations::<1>,
-            Stored::expectations::<2>,
-            Stored::expectations::<3>,
-            Stored::expectations::<4>,
-            Stored::expectations::<5>,
-            Stored::expectations::<6>,
-            Stored::expectations::<7>,
-            Stored::expectations::<8>,
-        ];
-        read[width - 1](reader.stored, pairs.of_all(states), width == longest, values, expected);
+        let all = states.flat_map(|state| pairs.of(state).map(move |pair| (state, pair)));
+        for ((state, pair), expected) in all.zip(expected) {
+            *expected = reader.row(state, pair).expect(values);
+        }
     }
 }
 
@@ -197,7 +191,7 @@ impl<'m> Reader<'m> {
     pub fn expectation(mut self) -> impl FnMut(usize, usize, &[f64]) -> f64 + 'm {
         let stored = self.stored;
         #[inline(always)]
-        move |state, pair, values| match stored.short::<4>(pair, values.len()) {
+        move |state, pair, values| match stored.short(pair) {
             Some(row) => row.expect(values),
             None => self.expect(state, pair, values),
         }
