@@ -57,6 +57,16 @@ pub use learning::{
 pub use model::Detached;
 pub use model::{Builder, Generator, Model, Objective, Outcomes, Payoffs, Transitions};
 
+/// Reports the progress of a loop whose turns are too quick to report each one.
+#[inline(always)]
+fn report_now_and_then(
+    task: &'static str,
+    done: usize,
+    total: usize,
+) -> Result<(), progress::Cancelled> {
+    if done % 1024 == 1023 { progress::report(task, done, Some(total)) } else { Ok(()) }
+}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mdp.md")]
 #[doc = include_str!("../../../docs/mdp-simulated.md")]

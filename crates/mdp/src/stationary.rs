@@ -1,101 +1,179 @@
 //! The stationary distribution of a chain.
+//!
+//! A small residual proves nothing where the chain crosses between two regions only rarely. So an
+//! iteration counts only if a second start comes to the same answer, and elimination does the rest.
 
-use core_linalg::{progress, simd};
+use core_linalg::random::Stream;
+use core_linalg::{parallel, progress};
 
 use crate::Error;
 use crate::exact::ordering;
 use crate::model::Row;
-use crate::sparse::{Csr, Resolvent, System};
+use crate::sparse::{Censoring, Csr, Resolvent, System};
 
-/// Classes up to this size are solved by an elimination that never subtracts.
+/// Classes up to this size are always eliminated, which gets even the smallest chances right.
 const SMALL: usize = 500;
 
 pub(crate) fn distribution(matrix: &Csr) -> Result<Vec<f64>, Error> {
+    let states = matrix.order();
     let component = matrix.graph().components();
-    let mut is_left = vec![false; matrix.order()];
+    if component.iter().all(|&other| other == component[0]) {
+        return of_class(matrix);
+    }
+    let mut is_left = vec![false; states];
     matrix.for_each(|i, j, _| is_left[component[i] as usize] |= component[i] != component[j]);
-    let recurrent: Vec<usize> =
-        (0..matrix.order()).filter(|&i| !is_left[component[i] as usize]).collect();
+    let recurrent: Vec<usize> = (0..states).filter(|&i| !is_left[component[i] as usize]).collect();
     let first = recurrent[0];
     if let Some(&second) = recurrent.iter().find(|&&state| component[state] != component[first]) {
         return Err(Error::SeveralClasses { first, second });
     }
 
-    let mut place = vec![0; matrix.order()];
+    let mut place = vec![0; states];
     recurrent.iter().enumerate().for_each(|(at, &state)| place[state] = at);
     let mut class = Csr::default();
     for &state in &recurrent {
         matrix.row(state).for_each(|(next, p)| class.push(place[next], p));
         class.end_row();
     }
-    let weights = if class.order() <= SMALL { eliminate(&class) } else { iterate(&class)? };
-    let total: f64 = weights.iter().sum();
-    if !total.is_finite() {
-        return Err(Error::Overflow);
-    }
-    let mut distribution = vec![0.0; matrix.order()];
-    recurrent.iter().zip(weights).for_each(|(&state, weight)| distribution[state] = weight / total);
-    Ok(distribution)
+    let spread = |weights: Vec<f64>| {
+        let mut distribution = vec![0.0; states];
+        recurrent.iter().zip(weights).for_each(|(&state, weight)| distribution[state] = weight);
+        distribution
+    };
+    of_class(&class).map(spread).map_err(|error| match error {
+        Error::DistributionNotConverged { last, residual } => {
+            Error::DistributionNotConverged { last: spread(last), residual }
+        }
+        error => error,
+    })
 }
 
-/// Grassmann, Taksar and Heyman's method, which is accurate however weak the chain's links are.
-fn eliminate(class: &Csr) -> Vec<f64> {
-    let n = class.order();
-    let (mut p, mut leaving) = (vec![0.0; n * n], vec![0.0; n]);
-    class.for_each(|i, j, weight| p[i * n + j] += weight);
-    for k in (1..n).rev() {
-        let (rest, last) = p.split_at_mut(k * n);
-        leaving[k] = last[..k].iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        last[..k].iter_mut().for_each(|p| *p /= leaving[k]);
-        for row in rest.chunks_exact_mut(n).filter(|row| row[k] > 0.0) {
-            let through = row[k];
-            simd::axpy(&mut row[..k], through, &last[..k]);
-        }
+/// The distribution of a chain whose states all lead to each other.
+fn of_class(class: &Csr) -> Result<Vec<f64>, Error> {
+    let (states, entries) = (class.order(), class.columns.len() as f64);
+    let transpose = || Csr::from_entries(states, |put| class.for_each(|i, j, p| put(j, i, p)));
+    if states <= SMALL
+        && let Some(found) = eliminate(&transpose(), f64::INFINITY)?
+    {
+        return Ok(found);
     }
-    let mut weights = vec![1.0];
-    for k in 1..n {
-        let entering: f64 =
-            weights.iter().enumerate().map(|(i, weight)| weight * p[i * n + k]).sum();
-        // Keeping the largest weight at one avoids overflow in a chain with a strong drift.
-        if entering > leaving[k] {
-            weights.iter_mut().for_each(|weight| *weight *= leaving[k] / entering);
-        }
-        weights.push((entering / leaving[k]).min(1.0));
+    let (first, second) = match propagate(class)? {
+        (found, None) => return Ok(found),
+        (first, Some(second)) => (first, second),
+    };
+    let transpose = transpose();
+    if let Some(found) = eliminate(&transpose, 3e7 + 1000.0 * entries)? {
+        return Ok(found);
     }
+    let mut ends =
+        parallel::try_map([first, second], 100.0 * entries, |x| iterate(class, &transpose, x))?;
+    let gap: f64 = ends[0].0.iter().zip(&ends[1].0).map(|(a, b)| (a - b).abs()).sum();
+    let (last, residual) = ends.swap_remove(0);
+    if gap <= 1e-9 && residual <= 1e-13 {
+        return Ok(last);
+    }
+    eliminate(&transpose, f64::INFINITY)?.ok_or(Error::DistributionNotConverged { last, residual })
+}
+
+fn normalized(mut weights: Vec<f64>) -> Vec<f64> {
+    let total: f64 = weights.chunks(256).map(|part| part.iter().sum::<f64>()).sum();
+    weights.iter_mut().for_each(|weight| *weight /= total);
     weights
 }
 
-/// Lazy power iteration while it contracts, then inverse iteration, until only rounding is left.
-fn iterate(class: &Csr) -> Result<Vec<f64>, Error> {
+/// Steps a distribution, and beside it a random disturbance, until that has died out. If it is slow
+/// to, the distribution comes with a second one, which lies where the disturbance lingers.
+fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
+    let (states, mut stream) = (class.order(), Stream::new(0, 0));
+    let start = |_| [1.0, stream.between(-1.0, 1.0)].map(|weight| weight / states as f64);
+    let (mut now, mut next): (Vec<[f64; 2]>, _) =
+        ((0..states).map(start).collect(), vec![[0.0; 2]; states]);
+    let (mut sizes, mut stay) = (vec![], 0.0);
+    let is_mixed = loop {
+        progress::report("finding the stationary distribution", sizes.len(), None)?;
+        let [mass, surplus] = now.iter().fold([0.0; 2], |sum, x| [sum[0] + x[0], sum[1] + x[1]]);
+        let (mut size, surplus) = (0.0, surplus / mass);
+        for (now, next) in now.iter_mut().zip(&mut next) {
+            now[1] -= surplus * now[0];
+            size += now[1].abs();
+            *next = now.map(|x| stay * x);
+        }
+        sizes.push(size);
+        let shrank_by =
+            |steps: usize| sizes.len().checked_sub(steps + 1).map_or(0.0, |k| size / sizes[k]);
+        if size <= 1e-15 || shrank_by(16) > 0.4 {
+            break size <= 1e-15;
+        }
+        for (state, now) in now.iter().enumerate() {
+            let leaving = now.map(|x| (1.0 - stay) * x);
+            for (to, p) in class.row(state) {
+                next[to] = [next[to][0] + p * leaving[0], next[to][1] + p * leaving[1]];
+            }
+        }
+        std::mem::swap(&mut now, &mut next);
+        // A lazy chain has the same distribution, and no period.
+        if shrank_by(2) > 0.8 {
+            stay = 0.2;
+        }
+    };
+    let lane = |k: usize| normalized(now.iter().map(|x| x[k].max(0.0)).collect());
+    Ok((lane(0), (!is_mixed).then(|| lane(1))))
+}
+
+/// The distribution by elimination, unless that takes more than about `most` nanoseconds.
+fn eliminate(transpose: &Csr, most: f64) -> Result<Option<Vec<f64>>, Error> {
+    const RADIX: f64 = (1u128 << 127) as f64;
+    let states = transpose.order();
+    let Some(factors) = Censoring::new(transpose, None, &vec![0.0; states], most)? else {
+        return Ok(None);
+    };
+    // A drift takes the weights beyond any double, so each is a number times a power of the radix.
+    let mut weights = vec![(1.0, 0i32); states];
+    let rescaled = |(number, power): (f64, i32), to: i32| match power - to {
+        0 => number,
+        lower => number * RADIX.powi(lower),
+    };
+    for (place, _, terms) in factors.equations() {
+        let mut power =
+            terms.clone().map(|(later, _)| weights[later].1).max().unwrap_or(i32::MIN / 2);
+        let mut number: f64 = terms.map(|(later, w)| w * rescaled(weights[later], power)).sum();
+        if !number.is_finite() {
+            return Ok(None);
+        }
+        while number > RADIX {
+            (number, power) = (number / RADIX, power + 1);
+        }
+        while number > 0.0 && number < 1.0 {
+            (number, power) = (number * RADIX, power - 1);
+        }
+        weights[place] = (number, power);
+    }
+    let top = weights.iter().map(|weight| weight.1).max().unwrap_or(0);
+    let weight = |&place: &u32| rescaled(weights[place as usize], top);
+    Ok(Some(normalized(factors.places().iter().map(weight).collect())))
+}
+
+/// Inverse iteration from `x`, until only rounding is left. Also returns the residual's size.
+fn iterate(class: &Csr, transpose: &Csr, mut x: Vec<f64>) -> Result<(Vec<f64>, f64), Error> {
     let n = class.order();
-    let matrix = &Csr::from_entries(n, |put| class.for_each(|i, j, p| put(j, i, p)));
-    let longest = (0..n).map(|i| matrix.row(i).len().max(class.row(i).len())).max().unwrap_or(0);
+    let longest = (0..n).map(|i| transpose.row(i).len().max(class.row(i).len())).max().unwrap_or(0);
     let floor = (Row::depth(longest) + 2) as f64 * f64::EPSILON;
-    let system =
-        System { matrix, discount: 1.0 - 1e-12, transposed: true, up_to_a_constant: false };
-    let mut resolvent = Resolvent::new((120.0 * matrix.columns.len() as f64).max(64e6));
-    let (mut x, mut step) = (vec![1.0 / n as f64; n], vec![0.0; n]);
-    let (mut residual, mut solves) = (f64::INFINITY, 0);
-    for round in 0.. {
-        progress::report("finding the stationary distribution", round, None)?;
-        step.iter_mut().enumerate().for_each(|(i, step)| *step = matrix.dot(i, &x) - x[i]);
-        let previous = std::mem::replace(&mut residual, step.iter().map(|step| step.abs()).sum());
-        if residual <= floor {
-            return Ok(x);
-        }
-        if solves == 0 && (round < 4 || residual < 0.9 * previous) {
-            simd::axpy(&mut x, 0.8, &step);
-            continue;
-        }
-        solves += 1;
+    let system = System {
+        matrix: transpose,
+        discount: 1.0 - 1e-12,
+        transposed: true,
+        up_to_a_constant: false,
+    };
+    let (mut resolvent, mut solves) = (Resolvent::new(0.0), 0);
+    loop {
+        let mut step: Vec<f64> = (0..n).map(|i| transpose.dot(i, &x) - x[i]).collect();
+        let residual: f64 = step.iter().map(|step| step.abs()).sum();
         let order = || ordering::along_the_flow(class, &(0..n as u32).collect::<Vec<_>>());
         let width = (1e-6 * residual).max(0.1 * floor) / n as f64;
-        if solves > 30 || !resolvent.solve(&system, order, &mut step, width)? {
-            break;
+        solves += 1;
+        if residual <= floor || solves > 30 || !resolvent.solve(&system, order, &mut step, width)? {
+            return Ok((x, residual));
         }
-        x.iter_mut().zip(&step).for_each(|(x, step)| *x = (*x + step).max(0.0));
-        let total: f64 = x.iter().sum();
-        x.iter_mut().for_each(|x| *x /= total);
+        x = normalized(x.iter().zip(&step).map(|(x, step)| (x + step).max(0.0)).collect());
     }
-    Err(Error::DistributionNotConverged { last: x, residual })
 }

@@ -57,9 +57,9 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
             return Ok(solution());
         }
         if search.stalled() >= 2 && ordering::graph_fits(model) {
-            let successors =
-                successors.get_or_insert_with(|| ordering::successors(model, |_| true));
-            check_one_gain(&search, successors, rounding)?;
+            let graph =
+                successors.take().map_or_else(|| ordering::successors(model, |_| true), Ok)?;
+            check_one_gain(&search, successors.insert(graph), rounding)?;
         }
         // Policies with several classes that are all but closed can throw the values ever further.
         // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
@@ -128,7 +128,7 @@ fn check_one_gain(search: &Search, successors: &Graph, rounding: f64) -> Result<
     };
     let poor = last_source(successors, &mut rising.iter().rev());
     let rich =
-        last_source(&ordering::policy_graph(model, &search.iterate.policy), &mut rising.iter());
+        last_source(&ordering::policy_graph(model, &search.iterate.policy)?, &mut rising.iter());
     let gap = Span { low: change[poor] + rounding, high: change[rich] - rounding };
     if gap.low >= gap.high {
         return Ok(());

@@ -1,12 +1,10 @@
 //! Exact solution, with bounds that hold in floating point.
 
 mod average;
-mod ceiling;
 mod classic;
 mod discounted;
 mod elimination;
 mod evaluation;
-mod free_cycles;
 mod horizon;
 pub(crate) mod ordering;
 mod policy;

@@ -5,10 +5,12 @@
 
 use std::hint::select_unpredictable;
 
+use core_linalg::progress::{self, Cancelled};
+
 use super::Operator;
-use crate::model::{Model, NO_PAIR};
+use crate::model::{Model, NO_PAIR, Reader, block_length};
 use crate::span::Span;
-use crate::sparse::{AHEAD, Csr, Graph, prefetch};
+use crate::sparse::{AHEAD, Csr, Graph, Targets, prefetch};
 
 /// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
 pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
@@ -60,10 +62,30 @@ pub(super) fn graph_fits(model: &Model) -> bool {
     model.index.entries.min(model.states().pow(2)) <= 1 << 30
 }
 
+/// The graph in which `edges(reader, state, targets)` adds each state's targets.
+fn graph(
+    model: &Model,
+    mut edges: impl FnMut(&mut Reader, usize, &mut Targets),
+) -> Result<Graph, Cancelled> {
+    let (mut reader, mut outcome) = (model.reader(), Ok(()));
+    let every = block_length(model.states(), model.index.entries).next_power_of_two();
+    let graph = Graph::new(model.states(), |state, targets| {
+        if state & (every - 1) == every - 1 {
+            outcome = progress::report("searching the states", state, Some(model.states()));
+        }
+        if outcome.is_ok() {
+            edges(&mut reader, state, targets);
+        }
+    });
+    outcome.map(|()| graph)
+}
+
 /// The graph of the transitions under the pairs that `allows` accepts.
-pub(super) fn successors(model: &Model, allows: impl Fn(usize) -> bool) -> Graph {
-    let mut reader = model.reader();
-    Graph::new(model.states(), |state, targets| {
+pub(super) fn successors(
+    model: &Model,
+    allows: impl Fn(usize) -> bool,
+) -> Result<Graph, Cancelled> {
+    graph(model, |reader, state, targets| {
         for pair in model.pairs().of(state).filter(|&pair| allows(pair)) {
             reader.row(state, pair).support().for_each(|next| targets.add(next));
         }
@@ -71,9 +93,8 @@ pub(super) fn successors(model: &Model, allows: impl Fn(usize) -> bool) -> Graph
 }
 
 /// The graph of the transitions under a policy.
-pub(super) fn policy_graph(model: &Model, policy: &[u32]) -> Graph {
-    let mut reader = model.reader();
-    Graph::new(model.states(), |state, targets| {
+pub(super) fn policy_graph(model: &Model, policy: &[u32]) -> Result<Graph, Cancelled> {
+    graph(model, |reader, state, targets| {
         reader.chosen(state, policy[state]).support().for_each(|next| targets.add(next));
     })
 }
@@ -130,19 +151,20 @@ pub(super) fn seed(
     values: &mut [f64],
     policy: &mut [u32],
     ranking: &mut Vec<u32>,
-) {
+) -> Result<(), Cancelled> {
     let Operator { model, discount, mut bonus } = operator;
     let (pairs, mut reader) = (model.pairs(), model.reader());
     // Rare transitions, such as those to a hub, would make every state seem near.
-    let likely = Graph::new(values.len(), |state, targets| {
+    let likely = graph(model, |reader, state, targets| {
         for pair in pairs.of(state) {
             let row = reader.row(state, pair);
             let most =
                 row.probabilities.iter().fold(0.0, |most, &p| if p > most { p } else { most });
             row.entries().filter(|&(_, p)| p >= 0.4 * most).for_each(|(next, _)| targets.add(next));
         }
-    });
+    })?;
     let predecessors = likely.reversed();
+    drop(likely);
     rank(values, ranking);
     let (mut seen, mut order) = (vec![false; values.len()], Vec::with_capacity(values.len()));
     // Nearness to a bad end is no guide, so only the best states start the search.
@@ -152,6 +174,7 @@ pub(super) fn seed(
     predecessors.explore(by_rank().take_while(is_best), &mut seen, &mut order);
     by_rank().for_each(|state| predecessors.explore([state], &mut seen, &mut order));
     *ranking = order;
+    drop(predecessors);
 
     if !pairs.has_terminal {
         // Values are known up to a constant: choose the one that leaves the best state as it is.
@@ -160,7 +183,8 @@ pub(super) fn seed(
     }
     let damped = discount.min(1.0 - damping);
     let mut waiting: Vec<f32> = policy.iter().map(|&pair| f32::from(pair != NO_PAIR)).collect();
-    for state in fetching(model, ranking) {
+    for (done, state) in fetching(model, ranking).enumerate() {
+        crate::report_now_and_then("sweeping", done, values.len())?;
         let mut best = f64::NEG_INFINITY;
         for pair in pairs.of(state) {
             let (mut total, mut unswept, mut mass) = (0.0, 0.0, 0.0);
@@ -189,13 +213,20 @@ pub(super) fn seed(
         }
         waiting[state] = 0.0;
     }
+    Ok(())
 }
 
 /// A Gauss-Seidel sweep in the order of `ranking`.
-pub(super) fn improve(operator: Operator, ranking: &[u32], values: &mut [f64], policy: &mut [u32]) {
+pub(super) fn improve(
+    operator: Operator,
+    ranking: &[u32],
+    values: &mut [f64],
+    policy: &mut [u32],
+) -> Result<(), Cancelled> {
     let Operator { model, discount, bonus } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
-    for state in fetching(model, ranking) {
+    for (done, state) in fetching(model, ranking).enumerate() {
+        crate::report_now_and_then("sweeping", done, values.len())?;
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
         for pair in pairs.of(state) {
             let value = pairs.rewards[pair] + discount * expect(state, pair, values);
@@ -207,4 +238,5 @@ pub(super) fn improve(operator: Operator, ranking: &[u32], values: &mut [f64], p
             (values[state], policy[state]) = (best + bonus, winner);
         }
     }
+    Ok(())
 }

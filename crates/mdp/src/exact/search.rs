@@ -144,7 +144,7 @@ impl<'m> Search<'m> {
         }
 
         self.iterate.step();
-        let is_reordered = !settled && self.sweep_in_order();
+        let is_reordered = !settled && self.sweep_in_order()?;
         let Self { operator, iterate, evaluation, pace, .. } = self;
         if self.slow {
             evaluation.solve(*operator, iterate, goal, pace.damping)?;
@@ -163,7 +163,7 @@ impl<'m> Search<'m> {
 
     /// Improves the values and the policy by a sweep from the best states outward, and says
     /// whether one was due.
-    fn sweep_in_order(&mut self) -> bool {
+    fn sweep_in_order(&mut self) -> Result<bool, Error> {
         let Self { operator, iterate: Iterate { values, policy, .. }, evaluation, pace, .. } = self;
         let model = operator.model;
         // With many or long rows, a serial sweep costs more than the rounds that it saves.
@@ -171,12 +171,12 @@ impl<'m> Search<'m> {
             || model.index.entries > 100 * model.states()
             || !ordering::graph_fits(model)
         {
-            return false;
+            return Ok(false);
         }
         if self.cold
             && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
         {
-            ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking);
+            ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking)?;
             (self.cold, self.slow) = (false, self.slow || operator.discount > 0.98);
         } else if self.slow && pace.stalled >= 2 {
             // Tw is one step ahead of w, on which the gain was measured.
@@ -184,11 +184,11 @@ impl<'m> Search<'m> {
                 if model.pairs().has_terminal { 0.0 } else { operator.discount * evaluation.gain };
             ordering::rank(values, &mut evaluation.ranking);
             let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
-            ordering::improve(levelled, &evaluation.ranking, values, policy);
+            ordering::improve(levelled, &evaluation.ranking, values, policy)?;
         } else {
-            return false;
+            return Ok(false);
         }
-        true
+        Ok(true)
     }
 }
 

@@ -127,7 +127,28 @@ fn mean(probabilities: &[f64], payoffs: &[f64], error: &mut PayoffError) -> f64 
     if size.is_finite() {
         // Only cancellation counts as absolute, so that a huge penalty elsewhere costs no accuracy.
         error.relative = error.relative.max(terms * f64::EPSILON);
-        error.absolute = error.absolute.max(terms * f64::EPSILON * (size - f64::abs(total)));
+        let mut lost = size - f64::abs(total);
+        if lost > 0.0 && terms < 20.0 {
+            (total, lost) = compensated(probabilities, payoffs);
+        }
+        error.absolute = error.absolute.max(terms * f64::EPSILON * lost);
     }
     if mass == 0.0 { total } else { total / mass }
+}
+
+/// The sum of products in twice the precision, and the size of the terms that it still rounds, if
+/// they matter. Undiscounted, even a tiny doubt in every payoff adds up without limit.
+fn compensated(probabilities: &[f64], payoffs: &[f64]) -> (f64, f64) {
+    let (mut total, mut rest, mut size) = (0.0, 0.0, 0.0);
+    for (&p, &payoff) in
+        probabilities.iter().zip(payoffs).filter(|(p, _)| **p > 0.0 && p.is_finite())
+    {
+        let (term, before) = (p * payoff, total);
+        total += term;
+        let taken = total - before;
+        for error in [p.mul_add(payoff, -term), (before - (total - taken)) + (term - taken)] {
+            (rest, size) = (rest + error, size + f64::abs(error));
+        }
+    }
+    (total + rest, if 20.0 * size <= f64::abs(total + rest) { 0.0 } else { size })
 }

@@ -1,11 +1,14 @@
 //! Sparse matrices, graphs, and the solution of (I − αP)x = b.
 
+mod censoring;
 mod frontal;
 mod graph;
 mod krylov;
+mod plan;
 mod resolvent;
 
-pub(crate) use graph::Graph;
+pub(crate) use censoring::Censoring;
+pub(crate) use graph::{Graph, Targets};
 pub(crate) use resolvent::{Resolvent, System};
 
 /// A square matrix in compressed sparse rows.

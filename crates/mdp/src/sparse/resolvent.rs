@@ -7,8 +7,8 @@ use core_linalg::check;
 use core_linalg::progress::{self, Cancelled};
 
 use super::Csr;
-use super::frontal::Plan;
 use super::krylov::Krylov;
+use super::plan::Plan;
 use crate::span::Span;
 
 /// The iterations after which a factorisation is planned, which costs about as much as they do.
@@ -42,7 +42,6 @@ pub(crate) struct Resolvent {
 impl Resolvent {
     pub fn new(budget: f64) -> Self {
         let (krylov, factors) = Default::default();
-
         Self { krylov, plan: None, factors, factoring: false, budget, patience: PATIENCE }
     }
 
@@ -75,7 +74,7 @@ impl Resolvent {
                 Some(false) => {}
                 None => return self.factor_and_solve(system, b),
             }
-            if iteration == self.patience && self.plan.is_none() {
+            if iteration == self.patience && self.plan.is_none() && self.budget > 0.0 {
                 self.plan = Plan::new(system.matrix, (self.budget / 8.0) as usize);
                 if self.plan.is_none() {
                     self.patience = usize::MAX;

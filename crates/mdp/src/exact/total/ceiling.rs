@@ -1,4 +1,4 @@
-//! An upper bound on total rewards that needs no bonus for each step.
+//! An upper bound on total rewards that needs no bonus for each step, and no factorisation.
 //!
 //! A bonus fails where a policy can dawdle for an astronomical time at no cost, as on a slippery
 //! lake. Any u with Tu ≤ u is a bound too. On a grid of values such a u can be exactly level where
@@ -20,6 +20,8 @@ pub(super) fn raise(
 ) -> Result<Option<Vec<f64>>, Cancelled> {
     let (pairs, mut reader, payoff_error) =
         (model.pairs(), model.reader(), model.index.payoff_error);
+    // This converges no faster than value iteration, so its work is capped.
+    let limit = limit.min(*sweeps + 1000 + (1 << 28) / (model.index.entries + 1000));
     let step = step.log2().ceil().exp2();
     let mut ceiling: Vec<f64> = floor.iter().map(|value| (value / step).ceil() * step).collect();
     while *sweeps < limit {

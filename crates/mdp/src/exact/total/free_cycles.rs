@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use super::ordering;
+use crate::exact::ordering;
 use crate::model::{Generator, NO_PAIR, Outcomes, offsets};
 use crate::{Error, Model, Objective};
 
 /// A model with the same values, in rewards, and no free cycle; or `None` if `model` has none.
 pub(super) fn contract<'m>(model: &'m Model) -> Result<Option<Model<'m>>, Error> {
     let pairs = model.pairs();
-    let Some((circling, leader)) = end_components(model) else { return Ok(None) };
+    let Some((circling, leader)) = end_components(model)? else { return Ok(None) };
     let mut actions = vec![];
     for (state, &leader) in (0..).zip(&leader) {
         let exits = pairs.of(state as usize).filter(|&pair| !circling[pair]);
@@ -27,12 +27,15 @@ pub(super) fn contract<'m>(model: &'m Model) -> Result<Option<Model<'m>>, Error>
         .map(Some)
 }
 
-/// The pairs of the maximal end components at no payoff, and a leader for each state's component.
-fn end_components(model: &Model) -> Option<(Vec<bool>, Vec<u32>)> {
+/// Which pairs stay within a component, and a leader for each state's component.
+type Components = (Vec<bool>, Vec<u32>);
+
+/// The maximal end components at no payoff.
+fn end_components(model: &Model) -> Result<Option<Components>, Error> {
     let (pairs, mut reader) = (model.pairs(), model.reader());
     let mut circling: Vec<bool> = pairs.rewards.iter().map(|&reward| reward == 0.0).collect();
     while circling.contains(&true) {
-        let graph = ordering::successors(model, |pair| circling[pair]);
+        let graph = ordering::successors(model, |pair| circling[pair])?;
         let (mut component, predecessors) = (graph.components(), graph.reversed());
         // A pair that can leave its component goes, and a state with no pair left takes others along.
         let (mut unchecked, mut pruned) = ((0..model.states()).collect::<Vec<_>>(), false);
@@ -52,10 +55,10 @@ fn end_components(model: &Model) -> Option<(Vec<bool>, Vec<u32>)> {
         }
         if !pruned {
             let leader = |(state, home)| if home == u32::MAX { state } else { home };
-            return Some((circling, (0..).zip(component).map(leader).collect()));
+            return Ok(Some((circling, (0..).zip(component).map(leader).collect())));
         }
     }
-    None
+    Ok(None)
 }
 
 struct Contracted<'m> {
