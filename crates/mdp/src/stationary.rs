@@ -89,31 +89,38 @@ fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
     let (mut now, mut next): (Vec<[f64; 2]>, _) =
         ((0..states).map(start).collect(), vec![[0.0; 2]; states]);
     let (mut sizes, mut stay) = (vec![], 0.0);
+    // Measuring costs as much as a step does, if rows are short.
+    let stride = if class.columns.len() < 16 * states { 4 } else { 1 };
     let is_mixed = loop {
-        progress::report("finding the stationary distribution", sizes.len(), None)?;
         let [mass, surplus] = now.iter().fold([0.0; 2], |sum, x| [sum[0] + x[0], sum[1] + x[1]]);
         let (mut size, surplus) = (0.0, surplus / mass);
-        for (now, next) in now.iter_mut().zip(&mut next) {
+        for now in &mut now {
             now[1] -= surplus * now[0];
             size += now[1].abs();
-            *next = now.map(|x| stay * x);
         }
         sizes.push(size);
-        let shrank_by =
-            |steps: usize| sizes.len().checked_sub(steps + 1).map_or(0.0, |k| size / sizes[k]);
+        let shrank_by = |steps: usize| {
+            sizes.len().checked_sub(steps / stride + 1).map_or(0.0, |k| size / sizes[k])
+        };
         if size <= 1e-15 || shrank_by(16) > 0.4 {
             break size <= 1e-15;
         }
-        for (state, now) in now.iter().enumerate() {
-            let leaving = now.map(|x| (1.0 - stay) * x);
-            for (to, p) in class.row(state) {
-                next[to] = [next[to][0] + p * leaving[0], next[to][1] + p * leaving[1]];
-            }
-        }
-        std::mem::swap(&mut now, &mut next);
         // A lazy chain has the same distribution, and no period.
-        if shrank_by(2) > 0.8 {
+        if shrank_by(4) > 0.6 {
             stay = 0.2;
+        }
+        for _ in 0..stride {
+            progress::report("finding the stationary distribution", sizes.len(), None)?;
+            next.iter_mut()
+                .zip(&now)
+                .for_each(|(next, now)| *next = [stay * now[0], stay * now[1]]);
+            for (state, now) in now.iter().enumerate() {
+                let leaving = [(1.0 - stay) * now[0], (1.0 - stay) * now[1]];
+                for (to, p) in class.row(state) {
+                    next[to] = [next[to][0] + p * leaving[0], next[to][1] + p * leaving[1]];
+                }
+            }
+            std::mem::swap(&mut now, &mut next);
         }
     };
     let lane = |k: usize| normalized(now.iter().map(|x| x[k].max(0.0)).collect());
@@ -129,10 +136,9 @@ fn eliminate(transpose: &Csr, most: f64) -> Result<Option<Vec<f64>>, Error> {
     };
     // A drift takes the weights beyond any double, so each is a number times a power of the radix.
     let mut weights = vec![(1.0, 0i32); states];
-    let rescaled = |(number, power): (f64, i32), to: i32| match power - to {
-        0 => number,
-        lower => number * RADIX.powi(lower),
-    };
+    let shares: [f64; 10] = std::array::from_fn(|k| RADIX.recip().powi(k as i32));
+    let rescaled =
+        |(number, power): (f64, i32), to: i32| number * shares[((to - power) as usize).min(9)];
     for (place, _, terms) in factors.equations() {
         let mut power =
             terms.clone().map(|(later, _)| weights[later].1).max().unwrap_or(i32::MIN / 2);

@@ -128,19 +128,47 @@ pub(super) fn news_travels_far(model: &Model, values: &[f64]) -> bool {
     true
 }
 
-/// The states in order, with the rows of later ones already on their way from memory.
+/// The chance that any two of a sample of states lead to the same place under `policy`, or end.
+/// It shrinks differences of values as a discount would.
+pub(super) fn common_chance(model: &Model, policy: &[u32]) -> f64 {
+    let (pairs, mut reader) = (model.pairs(), model.reader());
+    let place = |next: usize| if pairs.is_terminal(next) { usize::MAX } else { next };
+    let mut sample =
+        (0..policy.len()).step_by(policy.len().div_ceil(31)).filter(|&s| policy[s] != NO_PAIR);
+    let Some(first) = sample.next() else { return 0.0 };
+    let row = reader.chosen(first, policy[first]);
+    let mut common: Vec<(usize, f64)> =
+        row.entries().take(16).map(|(next, p)| (place(next), p)).collect();
+    for state in sample {
+        let row = reader.chosen(state, policy[state]);
+        for (shared, chance) in &mut common {
+            let own = row.entries().filter(|entry| place(entry.0) == *shared).map(|entry| entry.1);
+            *chance = chance.min(own.sum());
+        }
+    }
+    common.iter().fold(0.0, |most, shared| shared.1.max(most))
+}
+
+/// Calls `visit` on the states in order, with the rows of later ones already on their way from memory.
 #[inline(always)]
-fn fetching<'f>(model: &'f Model, order: &'f [u32]) -> impl Iterator<Item = usize> + 'f {
+fn in_order(model: &Model, order: &[u32], mut visit: impl FnMut(usize)) -> Result<(), Cancelled> {
     let (pairs, stored) = (model.pairs(), model.reader().stored);
-    order.iter().enumerate().map(move |(k, &state)| {
+    for (k, &state) in order.iter().enumerate() {
+        crate::report_now_and_then("sweeping", k, order.len())?;
         if let Some(&later) = order.get(k + AHEAD) {
             let own = pairs.of(later as usize);
             prefetch(&pairs.rewards, own.start);
             stored.fetch(own.start);
             stored.fetch(own.end.saturating_sub(1));
         }
-        state as usize
-    })
+        // Finding a state's rows takes two reads, which start earlier still.
+        if let Some(&later) = order.get(k + 3 * AHEAD) {
+            prefetch(&pairs.first, later as usize);
+            stored.fetch_offset(pairs.first[order[k + 2 * AHEAD] as usize] as usize);
+        }
+        visit(state as usize);
+    }
+    Ok(())
 }
 
 /// Guesses values and a policy in one sweep, outward from the best state. A state not yet swept
@@ -183,8 +211,7 @@ pub(super) fn seed(
     }
     let damped = discount.min(1.0 - damping);
     let mut waiting: Vec<f32> = policy.iter().map(|&pair| f32::from(pair != NO_PAIR)).collect();
-    for (done, state) in fetching(model, ranking).enumerate() {
-        crate::report_now_and_then("sweeping", done, values.len())?;
+    in_order(model, ranking, |state| {
         let mut best = f64::NEG_INFINITY;
         for pair in pairs.of(state) {
             let (mut total, mut unswept, mut mass) = (0.0, 0.0, 0.0);
@@ -212,8 +239,7 @@ pub(super) fn seed(
             values[state] += best;
         }
         waiting[state] = 0.0;
-    }
-    Ok(())
+    })
 }
 
 /// A Gauss-Seidel sweep in the order of `ranking`.
@@ -225,8 +251,7 @@ pub(super) fn improve(
 ) -> Result<(), Cancelled> {
     let Operator { model, discount, bonus } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
-    for (done, state) in fetching(model, ranking).enumerate() {
-        crate::report_now_and_then("sweeping", done, values.len())?;
+    in_order(model, ranking, |state| {
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
         for pair in pairs.of(state) {
             let value = pairs.rewards[pair] + discount * expect(state, pair, values);
@@ -237,6 +262,5 @@ pub(super) fn improve(
         if held != NO_PAIR {
             (values[state], policy[state]) = (best + bonus, winner);
         }
-    }
-    Ok(())
+    })
 }

@@ -177,7 +177,8 @@ impl<'m> Search<'m> {
             && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
         {
             ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking)?;
-            (self.cold, self.slow) = (false, self.slow || operator.discount > 0.98);
+            let rate = operator.discount * (1.0 - ordering::common_chance(model, policy));
+            (self.cold, self.slow) = (false, self.slow || rate > 0.98);
         } else if self.slow && pace.stalled >= 2 {
             // Tw is one step ahead of w, on which the gain was measured.
             let gain =

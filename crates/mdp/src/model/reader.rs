@@ -62,6 +62,16 @@ impl<'m> Stored<'m> {
         Some(Row { next, probabilities, dense: false })
     }
 
+    /// Starts to fetch where a sparse row lies.
+    #[inline(always)]
+    pub fn fetch_offset(&self, pair: usize) {
+        if self.row_of.is_empty() {
+            prefetch(self.offsets, pair)
+        } else {
+            prefetch(self.row_of, pair)
+        }
+    }
+
     /// Starts to fetch a sparse row, or its two ends if it is long, well before it is read.
     #[inline(always)]
     pub fn fetch(&self, pair: usize) {

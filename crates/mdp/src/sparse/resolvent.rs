@@ -27,6 +27,46 @@ pub(crate) struct System<'s> {
     pub up_to_a_constant: bool,
 }
 
+impl System<'_> {
+    fn is_deterministic(&self) -> bool {
+        self.matrix.offsets.iter().zip(0..).all(|(&offset, row)| offset == row)
+    }
+
+    /// Replaces `b` by the solution, where each row has one entry. Every path then runs into a cycle.
+    fn follow_the_paths(&self, b: &mut [f64]) {
+        let Csr { columns: next, weights, .. } = self.matrix;
+        let mut entering = vec![0u32; b.len()];
+        next.iter().for_each(|&next| entering[next as usize] += 1);
+        // Peeling off the states that nothing leads to leaves the cycles.
+        let mut peeled: Vec<u32> =
+            (0..).zip(&entering).filter(|at| *at.1 == 0).map(|at| at.0).collect();
+        let mut done = 0;
+        while let Some(&state) = peeled.get(done) {
+            let next = next[state as usize];
+            entering[next as usize] -= 1;
+            peeled.extend((entering[next as usize] == 0).then_some(next));
+            done += 1;
+        }
+        for first in 0..b.len() {
+            if entering[first] == 0 {
+                continue;
+            }
+            // What one round of the cycle earns, and the share that it discounts away.
+            let (mut state, mut total, mut lost) = (first, 0.0, 0.0);
+            while std::mem::take(&mut entering[state]) != 0 {
+                total += (1.0 - lost) * b[state];
+                lost += (1.0 - lost) * (1.0 - self.discount * weights[state]);
+                peeled.extend((state != first).then_some(state as u32));
+                state = next[state] as usize;
+            }
+            b[first] = total / lost;
+        }
+        for state in peeled.into_iter().rev().map(|state| state as usize) {
+            b[state] += self.discount * weights[state] * b[next[state] as usize];
+        }
+    }
+}
+
 pub(crate) struct Resolvent {
     krylov: Krylov,
     plan: Option<Plan>,
@@ -54,6 +94,10 @@ impl Resolvent {
         b: &mut [f64],
         width: f64,
     ) -> Result<bool, Cancelled> {
+        if system.is_deterministic() {
+            system.follow_the_paths(b);
+            return Ok(Span::of(b).size().is_finite());
+        }
         if self.factoring && self.factor_and_solve(system, b)? {
             return Ok(true);
         }
