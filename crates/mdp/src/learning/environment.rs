@@ -3,7 +3,7 @@
 use core_linalg::check;
 use core_linalg::random::Stream;
 
-use crate::model::Reader;
+use crate::model::{Reader, Row};
 use crate::{Error, Model, Objective};
 
 /// What one step of an environment led to.
@@ -56,26 +56,33 @@ impl<'e> Episodes<'e> {
     }
 
     /// The present state, after a reset if the last episode is over.
+    #[inline(always)]
     pub fn state(&mut self) -> Result<usize, Error> {
         let state = self.state.map_or_else(|| self.environment.reset(&mut self.stream), Ok)?;
         self.state = Some(state);
         self.checked(state)
     }
 
+    #[inline(always)]
     pub fn step(&mut self, action: usize) -> Result<Transition, Error> {
         let step = self.environment.step(action, &mut self.stream)?;
-        check::range("the environment's payoff", step.payoff, step.payoff.is_finite(), "finite")?;
+        if !step.payoff.is_finite() {
+            check::range("the environment's payoff", step.payoff, false, "finite")?;
+        }
         self.state = (!step.terminated && !step.truncated).then_some(step.next);
         self.checked(step.next).map(|_| step)
     }
 
+    #[inline(always)]
     fn checked(&self, state: usize) -> Result<usize, Error> {
-        check::range(
-            "the environment's state",
-            state as f64,
-            state < self.states,
-            "below its number of states",
-        )?;
+        if state >= self.states {
+            check::range(
+                "the environment's state",
+                state as isize as f64,
+                false,
+                "below its number of states",
+            )?;
+        }
         Ok(state)
     }
 }
@@ -93,6 +100,7 @@ impl Model<'_> {
             reader: self.reader(),
             state: starts[0],
             starts,
+            peaks: vec![],
             episode_length,
             steps: 0,
         })
@@ -103,6 +111,8 @@ struct Trials<'m> {
     model: &'m Model<'m>,
     reader: Reader<'m>,
     starts: Vec<usize>,
+    /// The greatest probability in each long row that has been used.
+    peaks: Vec<f64>,
     episode_length: usize,
     state: usize,
     steps: usize,
@@ -130,13 +140,14 @@ impl Environment for Trials<'_> {
         let pairs = self.model.pairs();
         let pair = pairs.find(self.state, action)?;
         let row = self.reader.chosen(self.state, pair);
-        let mut left = stream.uniform() * row.mass();
-        for (next, p) in row.entries().filter(|&(_, p)| p > 0.0) {
-            (self.state, left) = (next, left - p);
-            if left < 0.0 {
-                break;
+        self.state = match row.len() {
+            0 => self.state,
+            1..=16 => by_scanning(row, stream),
+            _ => {
+                self.peaks.resize(pairs.len(), 0.0);
+                by_rejection(row, &mut self.peaks[pair as usize], stream)
             }
-        }
+        };
         self.steps += 1;
         Ok(Transition {
             next: self.state,
@@ -144,5 +155,30 @@ impl Environment for Trials<'_> {
             terminated: pairs.is_terminal(self.state),
             truncated: self.steps >= self.episode_length,
         })
+    }
+}
+
+/// Draws a next state. Counting the partial sums that a draw passes takes no branch.
+#[inline(always)]
+fn by_scanning(row: Row, stream: &mut Stream) -> usize {
+    let drawn = stream.uniform() * row.probabilities.iter().sum::<f64>();
+    let count =
+        |(sum, passed): (f64, usize), p: &f64| (sum + p, passed + usize::from(sum + p <= drawn));
+    row.next[row.probabilities.iter().fold((0.0, 0), count).1.min(row.len() - 1)] as usize
+}
+
+/// Draws a next state from a long row, of which it reads little unless the row has a tall `peak`.
+fn by_rejection(row: Row, peak: &mut f64, stream: &mut Stream) -> usize {
+    if *peak == 0.0 {
+        *peak = crate::span::Span::of(row.probabilities).high;
+    }
+    if *peak > 0.2 {
+        return by_scanning(row, stream);
+    }
+    loop {
+        let k = stream.below(row.len());
+        if stream.uniform() * *peak < row.probabilities[k] {
+            return row.next[k] as usize;
+        }
     }
 }

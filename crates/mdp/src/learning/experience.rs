@@ -1,6 +1,6 @@
 //! Observed steps of a chain.
 
-use core_linalg::{check, progress};
+use core_linalg::check;
 use faer::MatRef;
 
 use super::Environment;
@@ -52,9 +52,7 @@ impl Experience {
         let mut seen =
             Self { size: 1, states: vec![], next: vec![], payoffs: vec![], terminated: vec![] };
         for done in 0..steps {
-            if done % 1024 == 0 {
-                progress::report("collecting experience", done, Some(steps))?;
-            }
+            crate::report_now_and_then("collecting experience", done, steps)?;
             let state = episodes.state()?;
             let step = episodes.step(policy[state])?;
             seen.states.push(state as f64);

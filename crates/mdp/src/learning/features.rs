@@ -1,4 +1,4 @@
-//! The features of each step of some experience: one for each state, or an approximator's.
+//! An approximator's features at each step of some experience.
 
 use core_linalg::dense::{SymmetricEigen, multiply, product};
 use core_linalg::kernel::Expansion;
@@ -11,30 +11,6 @@ use crate::{Approximator, Error};
 
 /// The steps whose features are held at once.
 const BLOCK: usize = 2048;
-
-/// Each step's state and next state, as numbers below `states`.
-pub(super) fn numbers(
-    experience: &Experience,
-    states: usize,
-) -> Result<Vec<(usize, usize)>, Error> {
-    check::length("each state of a table", experience.states().ncols(), 1)?;
-    check::memory("the number of states", 64.0 * states as f64)?;
-    let number = |name: &str, step: usize, value: f64| {
-        if !(value >= 0.0 && value < states as f64 && value.fract() == 0.0) {
-            check::range(
-                &format!("{name}[{step}]"),
-                value,
-                false,
-                &format!("a whole number below {states}"),
-            )?;
-        }
-        Ok::<_, Error>(value as usize)
-    };
-    let (from, to) = (experience.states(), experience.next_states());
-    (0..from.nrows())
-        .map(|i| Ok((number("states", i, from[(i, 0)])?, number("next_states", i, to[(i, 0)])?)))
-        .collect()
-}
 
 /// An approximator's terms, recombined to be orthonormal on the experience, so that one step size
 /// suits them all.

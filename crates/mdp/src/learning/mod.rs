@@ -4,6 +4,7 @@ mod environment;
 mod experience;
 mod features;
 mod q_learning;
+mod tabular;
 mod temporal;
 
 pub use environment::{Environment, Transition};
@@ -19,7 +20,8 @@ fn check_unit(name: &str, value: f64) -> Result<(), InputError> {
 
 /// The mean of the iterates over the later half of a run, which removes most of their noise.
 struct TailMean {
-    steps: usize,
+    /// The step after which the next iterate is taken.
+    due: usize,
     every: usize,
     sums: Vec<f64>,
     count: f64,
@@ -28,16 +30,20 @@ struct TailMean {
 impl TailMean {
     fn new(steps: usize, size: usize) -> Self {
         // Snapshots are spaced so that they cost less than the steps between them.
-        Self { steps, every: size.max(16), sums: vec![0.0; size], count: 0.0 }
+        let every = size.max(16);
+        let due = steps - 1 - (steps - 1) / 2 / every * every;
+        Self { due, every, sums: vec![0.0; size], count: 0.0 }
     }
 
-    /// Takes the iterate after `step`, counted from zero, if it is due.
+    /// Whether to take the iterate after `step`, counted from zero.
     #[inline]
-    fn observe(&mut self, step: usize, iterate: &[f64]) {
-        if 2 * step + 1 >= self.steps && (self.steps - 1 - step).is_multiple_of(self.every) {
-            core_linalg::simd::axpy(&mut self.sums, 1.0, iterate);
-            self.count += 1.0;
-        }
+    fn is_due(&self, step: usize) -> bool {
+        step == self.due
+    }
+
+    fn take(&mut self, iterate: &[f64]) {
+        core_linalg::simd::axpy(&mut self.sums, 1.0, iterate);
+        (self.due, self.count) = (self.due.saturating_add(self.every), self.count + 1.0);
     }
 
     fn finish(self) -> Result<Vec<f64>, crate::Error> {
@@ -53,4 +59,23 @@ impl TailMean {
 /// The steps over which a discount carries a value. Without one, a typical episode's length.
 fn horizon(discount: f64) -> f64 {
     if discount < 1.0 { (1.0 - discount).recip() } else { 100.0 }
+}
+
+/// TD(λ)'s steps: of the largest order at which both the noise and the slowest error fade.
+#[derive(Clone, Copy)]
+struct StepSizes {
+    trace_length: f64,
+    fading: f64,
+}
+
+impl StepSizes {
+    fn new(discount: f64, decay: f64) -> Self {
+        let trace_length = horizon(decay);
+        Self { trace_length, fading: 0.5 * (trace_length / horizon(discount)).min(1.0) }
+    }
+
+    #[inline]
+    fn after(self, updates: usize) -> f64 {
+        (self.trace_length + updates as f64 * self.fading).recip()
+    }
 }

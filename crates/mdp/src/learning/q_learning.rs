@@ -1,12 +1,13 @@
 //! Q-learning: equation 2.18, with the expectation replaced by what happens.
 
+use std::hint::select_unpredictable;
+
+use core_linalg::check;
 use core_linalg::random::Stream;
-use core_linalg::{check, progress};
 
 use super::environment::Episodes;
 use super::{Environment, TailMean, check_unit, horizon};
-use crate::Error;
-use crate::model::offsets;
+use crate::{Error, report_now_and_then};
 
 /// The settings of Q-learning.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,38 +58,41 @@ impl QLearning {
             "the environment",
             64.0 * states as f64 * environment.actions(0).len().max(1) as f64,
         )?;
-        let first = offsets((0..states).map(|state| {
-            let actions = environment.actions(state);
-            pairs.extend(actions.iter().map(|&action| (state, action)));
-            actions.len()
-        }));
-        let of = |state: usize| first[state] as usize..first[state + 1] as usize;
+        let mut first = vec![0];
+        for state in 0..states {
+            report_now_and_then("listing the actions", state, states)?;
+            pairs.extend(environment.actions(state).into_iter().map(|action| (state, action)));
+            first.push(pairs.len());
+        }
+        let of = |state: usize| first[state]..first[state + 1];
         let (mut q, mut visits) = (vec![0.0; pairs.len()], vec![0; pairs.len()]);
         let (mut episodes, mut stream) =
             (Episodes::new(environment, self.seed), Stream::new(self.seed, 1));
         let (mut mean, horizon) = (TailMean::new(self.steps, q.len()), horizon(discount));
         for done in 0..self.steps {
-            if done % 1024 == 0 {
-                progress::report("learning", done, Some(self.steps))?;
-            }
+            report_now_and_then("learning", done, self.steps)?;
             let state = episodes.state()?;
             if of(state).is_empty() {
                 return Err(Error::NoAction { state });
             }
             // Starting the comparison from a random action breaks ties at random.
-            let mut pair = of(state).start + stream.below(of(state).len());
-            if stream.uniform() >= self.exploration {
-                pair =
-                    of(state).fold(pair, |best, pair| if q[pair] > q[best] { pair } else { best });
-            }
+            let random = of(state).start + stream.below(of(state).len());
+            let better = |(best, most), pair| {
+                select_unpredictable(q[pair] > most, (pair, q[pair]), (best, most))
+            };
+            let greedy = of(state).fold((random, q[random]), better).0;
+            let pair = select_unpredictable(stream.uniform() < self.exploration, random, greedy);
             let step = episodes.step(pairs[pair].1)?;
+            let larger = |a: f64, b: f64| if b > a { b } else { a };
             let later =
-                q[of(step.next)].iter().copied().reduce(f64::max).filter(|_| !step.terminated);
+                q[of(step.next)].iter().copied().reduce(larger).filter(|_| !step.terminated);
             let target = objective.orient(step.payoff) + discount * later.unwrap_or(0.0);
             // This rate forgets the start as quickly as the noise averages out.
-            q[pair] += (target - q[pair]) * horizon / (horizon + visits[pair] as f64);
+            q[pair] += (target - q[pair]) * (horizon / (horizon + visits[pair] as f64));
             visits[pair] += 1;
-            mean.observe(done, &q);
+            if mean.is_due(done) {
+                mean.take(&q);
+            }
         }
         // The mean lags where a pair is seldom tried, and there the last iterate has little to lose.
         let settled = |(pair, mean): (usize, f64)| {

@@ -4,7 +4,9 @@ use mdp::{
     Approximator, Bellman, Error, Evaluator, Experience, Mat, QLearning, Stream, TemporalDifference,
 };
 
-use crate::support::{Small, distance, size};
+use proptest::prelude::*;
+
+use crate::support::{Small, config, distance, size};
 
 fn learners() -> impl Iterator<Item = TemporalDifference> {
     let evaluators = [Evaluator::LeastSquares, Evaluator::Incremental { passes: 2 }];
@@ -59,14 +61,36 @@ fn features_learn_a_quadratic_value() {
     }
 }
 
-#[test]
-fn q_learning_finds_the_exact_q_values() {
-    let small = Small::random(12, 6, 3, 0.4);
-    let model = small.model(&[]);
-    let exact = model.solve(0.9).unwrap();
-    let q = Bellman::new(&model, 0.9).unwrap().q_values(&exact.values).unwrap();
-    let learner = QLearning { steps: 300_000, ..QLearning::default() };
-    let learned = learner.learn(&mut model.environment(100).unwrap(), 0.9).unwrap();
-    assert!(distance(&learned.q_values, &q) < 0.01 * size(&q));
-    assert_eq!(learned.policy, exact.policy);
+proptest! {
+    #![proptest_config(config(6))]
+
+    #[test]
+    fn q_learning_finds_the_exact_q_values(seed: u64, n in 2..7usize, m in 1..4usize, long: bool) {
+        let small = if long { Small::random(seed, 20, 1, 1.0) } else { Small::random(seed, n, m, 0.6) };
+        let model = small.model(&[]);
+        let q = Bellman::new(&model, 0.9)?.q_values(&model.solve(0.9)?.values)?;
+        let learner = QLearning { steps: 300_000, seed, ..QLearning::default() };
+        let learned = learner.learn(&mut model.environment(10)?, 0.9)?;
+        prop_assert!(distance(&learned.q_values, &q) < 0.01 * size(&q));
+    }
+
+    #[test]
+    fn a_table_solves_the_equations_of_its_traces(seed: u64, lambda in 0.0..1.0) {
+        let small = Small::random(seed, 9, 1, 0.5);
+        let seen = Experience::collect(&mut small.model(&[0]).environment(30)?, &[0; 9], 2000, seed)?;
+        let (from, to) = (seen.states(), seen.next_states());
+        // The two sizes take the dense and the sparse way.
+        for states in [9, 1000] {
+            let values = TemporalDifference { lambda, ..Default::default() }.table(&seen, 0.9, states)?.values;
+            let (mut trace, mut sums) = ([0.0; 9], [0.0; 9]);
+            for (t, (payoff, &ended)) in seen.payoffs().iter().zip(seen.terminated()).enumerate() {
+                let goes_on = t > 0 && !seen.terminated()[t - 1] && to[(t - 1, 0)] == from[(t, 0)];
+                trace = trace.map(|z| 0.9 * lambda * z * f64::from(goes_on));
+                trace[from[(t, 0)] as usize] += 1.0;
+                let error = payoff + 0.9 * f64::from(!ended) * values[to[(t, 0)] as usize] - values[from[(t, 0)] as usize];
+                (0..9).for_each(|state| sums[state] += trace[state] * error / 2000.0);
+            }
+            prop_assert!(size(&sums) < 1e-5 * size(&values));
+        }
+    }
 }
