@@ -1,8 +1,9 @@
 //! A Markov chain with payoffs: a process without actions, or one under a fixed policy.
 
 use core_linalg::check;
-use core_linalg::save::Format;
+use core_linalg::save::{Format, SaveError};
 
+use crate::span::Span;
 use crate::sparse::Csr;
 use crate::{Bellman, Error, Model, Objective, Payoffs, Solution, Solver, Transitions, stationary};
 
@@ -29,6 +30,7 @@ impl Model<'_> {
         check::memory("the chain", 24.0 * entries)?;
         let (mut matrix, mut reader) = (Csr::default(), self.reader());
         for (state, &pair) in policy.iter().enumerate() {
+            crate::report_now_and_then("making the chain", state, policy.len())?;
             let row = reader.chosen(state, pair);
             let mass = row.mass();
             row.entries()
@@ -91,7 +93,8 @@ impl Chain {
             0 => values[state],
             _ => self.matrix.dot(state, values),
         };
-        Ok((0..self.states()).map(expect).collect())
+        let expected: Vec<f64> = (0..self.states()).map(expect).collect();
+        if Span::of(&expected).size().is_finite() { Ok(expected) } else { Err(Error::Overflow) }
     }
 
     /// The discounted sum of payoffs (I − αΦ)⁻¹f of equation 2.5, by the default [`Solver`].
@@ -114,6 +117,8 @@ impl Chain {
         stationary::distribution(&self.matrix)
     }
 
+    core_linalg::saved!(Error);
+
     /// The chain in a versioned, checksummed format.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         Ok(Self::FORMAT.to_bytes(&(&self.matrix, &self.payoffs, self.objective))?)
@@ -123,8 +128,13 @@ impl Chain {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (matrix, payoffs, objective) = Self::FORMAT.from_bytes(bytes)?;
         let chain = Self { matrix, payoffs, objective };
-        check::length("the saved chain's offsets", chain.matrix.offsets.len(), chain.states() + 1)?;
-        chain.model()?;
+        let offsets = check::length("the offsets", chain.matrix.offsets.len(), chain.states() + 1);
+        offsets.map_err(SaveError::damaged)?;
+        chain.model().map_err(SaveError::damaged)?;
+        check::finite_slice("the payoffs", &chain.payoffs).map_err(SaveError::damaged)?;
+        if chain.matrix.weights.contains(&0.0) {
+            return Err(SaveError::damaged("it lists a transition that cannot happen").into());
+        }
         Ok(chain)
     }
 }

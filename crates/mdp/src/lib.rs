@@ -36,8 +36,9 @@ mod sparse;
 mod stationary;
 
 pub use approximate::{
-    Actions, Approximator, Controlled, Dynamics, Estimate, Fitted, FittedIteration, FittedPolicy,
-    LinearFit, MonteCarlo, Norm, Policy, ResidualFit, Scheme, Simulator, Steps,
+    Actions, Approximator, Controlled, Dynamics, Estimate, Fitted, FittedIteration, FittedMethod,
+    FittedPolicy, LinearFit, MonteCarlo, Norm, Policy, ResidualFit, Simulator, Steps,
+    ValueFunction,
 };
 pub use bellman::{Backup, Bellman};
 pub use chain::Chain;

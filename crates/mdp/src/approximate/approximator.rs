@@ -1,12 +1,12 @@
 //! The spaces in which values are fitted.
 
 use core_linalg::check::{self, InputError};
-use core_linalg::kernel::{
-    Basis, Data, Expansion, Family, Kernel, Polynomial, Ridge, RidgeError, RidgeFactor,
-};
+use core_linalg::kernel::{Basis, Data, Expansion, Family, Kernel, Polynomial, Ridge};
+use core_linalg::save::Format;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::fitter::Fitter;
 use super::simulator::Sample;
 use super::{column, rows};
 use crate::Error;
@@ -42,11 +42,11 @@ impl Approximator {
     pub fn fit(&self, states: MatRef<f64>, values: &[f64]) -> Result<Expansion, Error> {
         check::length("values", values.len(), states.nrows())?;
         check::finite_slice("values", values)?;
-        Fitter::new(self, states)?.fit(column(values))
+        Fitter::new(self, self.ridge(states)?, states)?.fit(column(values))
     }
 
     /// The basis and the penalty for these states.
-    pub(crate) fn ridge(&self, states: MatRef<f64>) -> Result<Ridge, InputError> {
+    pub(crate) fn ridge(&self, states: MatRef<f64>) -> Result<Ridge, Error> {
         check::not_empty("states", states.nrows())?;
         check::finite("states", states)?;
         Ok(match *self {
@@ -57,7 +57,7 @@ impl Approximator {
             Self::Kernel { centers } => {
                 check::at_least("centers", centers, 1)?;
                 let kernel = Kernel::for_points(Family::Matern52, states, 0.5)?;
-                let centers = spread(&kernel, states, centers);
+                let centers = spread(&kernel, states, centers)?;
                 Ridge::new(Basis::Nystrom { kernel, centers }, 1e-4)
             }
             Self::Custom(ref ridge) => ridge.clone(),
@@ -65,101 +65,52 @@ impl Approximator {
     }
 }
 
-/// Fits one set of targets after another at the same states.
-pub(super) struct Fitter<'s> {
-    states: MatRef<'s, f64>,
-    default: Ridge,
-    /// Settings to choose among, factored on every `stride`-th state.
-    candidates: Vec<(Ridge, RidgeFactor)>,
-    stride: usize,
-}
+/// A fitted value function, in the form that is saved.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ValueFunction(pub Expansion);
 
-impl<'s> Fitter<'s> {
-    /// Widths and penalties, from smooth to local.
-    const CANDIDATES: [(f64, [f64; 3]); 3] =
-        [(4.0, [1e-3, 1e-6, 1e-9]), (1.0, [1e-1, 1e-3, 1e-6]), (0.25, [1.0, 1e-2, 1e-4])];
+impl ValueFunction {
+    const FORMAT: Format = Format { kind: "mdp-values", version: 1 };
 
-    pub fn new(approximator: &Approximator, states: MatRef<'s, f64>) -> Result<Self, Error> {
-        let (default, stride) = (approximator.ridge(states)?, states.nrows().div_ceil(2000));
+    core_linalg::saved!(Self::FORMAT, Error, Self::check);
 
-        let mut fitter = Self { states, default, candidates: vec![], stride };
-        if let (Approximator::Kernel { .. }, Basis::Nystrom { centers, .. }) =
-            (approximator, &fitter.default.basis)
-        {
-            let some = fitter.thinned(states);
-
-            for (width, penalties) in Self::CANDIDATES {
-                let kernel = Kernel::for_points(Family::Matern52, states, width)?;
-                for penalty in penalties {
-                    let ridge = Ridge::new(
-                        Basis::Nystrom { kernel: kernel.clone(), centers: centers.clone() },
-                        penalty,
-                    );
-                    fitter.candidates.push((ridge.clone(), ridge.factor(some.as_ref(), None)?));
-                }
-            }
-        }
-        Ok(fitter)
-    }
-
-    fn thinned(&self, all: MatRef<f64>) -> Mat<f64> {
-        Mat::from_fn(all.nrows().div_ceil(self.stride), all.ncols(), |i, j| {
-            all[(i * self.stride, j)]
-        })
-    }
-
-    /// The fit, by the candidate of least leave-one-out error.
-    pub fn fit(&self, targets: MatRef<f64>) -> Result<Expansion, Error> {
-        Ok(self.fit_and_judge(targets, &|_| 1.0)?.0)
-    }
-
-    /// The fit, and the sum of its absolute leave-one-out errors, each times its state's `weight`.
-    /// Unlike squares, these keep the few points beside a jump from choosing for all the others.
-    pub fn fit_and_judge(
-        &self,
-        targets: MatRef<f64>,
-        weight: &dyn Fn(usize) -> f64,
-    ) -> Result<(Expansion, f64), Error> {
-        if !targets.is_all_finite() {
-            return Err(Error::Overflow);
-        }
-        let (some, mut best) = (self.thinned(targets), (f64::INFINITY, &self.default));
-        for (ridge, factor) in &self.candidates {
-            let error = match factor.leave_one_out(some.as_ref()) {
-                Ok(errors) => errors
-                    .row_iter()
-                    .enumerate()
-                    .map(|(i, row)| weight(i * self.stride) * row.norm_l1())
-                    .sum(),
-                // A point that the others cannot predict at all has no such error.
-                Err(RidgeError::Overflow { .. }) => f64::INFINITY,
-                Err(error) => return Err(error.into()),
-            };
-            best = if error < best.0 { (error, ridge) } else { best };
-        }
-        Ok((best.1.fit(&Data::new(self.states, targets))?, best.0))
+    fn check(&self) -> Result<(), InputError> {
+        check::length("the function's outputs", self.0.outputs(), 1)
     }
 }
 
 /// Up to `most` distinct rows, each as far as can be from those before it.
-fn spread(kernel: &Kernel, states: MatRef<f64>, most: usize) -> Mat<f64> {
-    let scaled = Mat::from_fn(states.ncols(), states.nrows(), |j, i| {
+fn spread(kernel: &Kernel, states: MatRef<f64>, most: usize) -> Result<Mat<f64>, Error> {
+    let scaled = Mat::from_fn(states.nrows(), states.ncols(), |i, j| {
         states[(i, j)] / kernel.length_scale(j)
     });
     let (mut chosen, mut distances) = (vec![0], vec![f64::INFINITY; states.nrows()]);
+    let mut squares = vec![0.0; states.nrows()];
     while chosen.len() < most {
-        let (last, mut farthest) = (scaled.col_as_slice(chosen[chosen.len() - 1]), (0, 0.0));
-        for (i, distance) in distances.iter_mut().enumerate() {
-            let squares = scaled.col_as_slice(i).iter().zip(last).map(|(a, b)| (a - b).powi(2));
-            *distance = distance.min(squares.sum());
-            farthest = if *distance > farthest.1 { (i, *distance) } else { farthest };
+        core_linalg::progress::report("choosing centres", chosen.len(), Some(most))?;
+        squares.fill(0.0);
+        for column in (0..states.ncols()).map(|j| scaled.col_as_slice(j)) {
+            let last = column[chosen[chosen.len() - 1]];
+            squares
+                .iter_mut()
+                .zip(column)
+                .for_each(|(square, x)| *square += (x - last) * (x - last));
+        }
+        let mut farthest = (0, 0.0);
+        for (i, (distance, &square)) in distances.iter_mut().zip(&squares).enumerate() {
+            *distance = if square < *distance { square } else { *distance };
+            if *distance > farthest.1 {
+                std::hint::cold_path();
+                farthest = (i, *distance);
+            }
         }
         if farthest.1 == 0.0 {
             break;
         }
         chosen.push(farthest.0);
     }
-    Mat::from_fn(chosen.len(), states.ncols(), |i, j| states[(chosen[i], j)])
+    Ok(Mat::from_fn(chosen.len(), states.ncols(), |i, j| states[(chosen[i], j)]))
 }
 
 /// The box outside which a fit is not trusted. A state beyond it counts as the nearest one within.
@@ -184,7 +135,10 @@ impl Region {
     }
 
     pub fn check(&self, inputs: usize) -> Result<(), InputError> {
-        check::length("the region", self.0.len(), inputs)
+        check::length("the region", self.0.len(), inputs)?;
+        self.0.iter().try_for_each(|&(low, high)| {
+            check::range("the region's lower limit", low, low <= high, "at most its upper one")
+        })
     }
 
     pub fn clamp(&self, states: MatRef<f64>) -> Mat<f64> {

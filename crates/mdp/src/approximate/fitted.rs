@@ -11,7 +11,7 @@ use crate::span::Span;
 
 /// How improvement and evaluation alternate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Scheme {
+pub enum FittedMethod {
     /// Equation 2.22: the best actions, then their evaluation by simulation. It is the sturdiest.
     #[default]
     PolicyIteration,
@@ -26,8 +26,8 @@ pub enum Scheme {
 pub struct FittedIteration {
     /// The space of the values and of the policy. Default: a kernel with 300 centres.
     pub approximator: Approximator,
-    /// Default [`Scheme::PolicyIteration`].
-    pub scheme: Scheme,
+    /// Default [`FittedMethod::PolicyIteration`].
+    pub method: FittedMethod,
     /// The steps from each state that stand for an expectation. A quarter as many paths stand for a
     /// return. Default 32.
     pub draws: usize,
@@ -42,8 +42,8 @@ pub struct FittedIteration {
 
 impl Default for FittedIteration {
     fn default() -> Self {
-        let (approximator, scheme) = Default::default();
-        Self { approximator, scheme, draws: 32, tolerance: 1e-3, max_iterations: None, seed: 0 }
+        let (approximator, method) = Default::default();
+        Self { approximator, method, draws: 32, tolerance: 1e-3, max_iterations: None, seed: 0 }
     }
 }
 
@@ -70,7 +70,7 @@ impl FittedIteration {
         discount: f64,
         states: MatRef<f64>,
     ) -> Result<Fitted, Error> {
-        let by_policies = self.scheme == Scheme::PolicyIteration;
+        let by_policies = self.method == FittedMethod::PolicyIteration;
         let limit = self.max_iterations.unwrap_or(if by_policies { 100 } else { 5000 });
         check::at_least("max_iterations", limit, 1)?;
         check::positive("the tolerance", self.tolerance)?;
@@ -85,55 +85,60 @@ impl FittedIteration {
 
     /// Fits each policy's simulated returns (2.10, 2.11), over enough steps that the fit's errors do
     /// not feed on themselves, and few enough to stay smooth. They double from one, as early policies
-    /// may be unstable. Policies are judged on whole paths, and the best is kept.
+    /// may be unstable. Few steps place a switch of actions better, and many carry news further, so
+    /// whenever one length fails to gain, the other is tried. Policies are judged on whole paths, and the best is kept.
     fn iterate_policies(
         &self,
         problem: &mut Sampled,
         limit: usize,
     ) -> Result<(Fitted, bool), Error> {
         let (mut value, mut steps) = (problem.zero()?, 1);
-        let longest = problem.horizon().div_ceil(8);
-        let (mut best, mut idle) = (None::<(Vec<f64>, Fitted)>, 0);
-        let mut iterations = 0;
+        let horizon = problem.horizon();
+        let mut lengths = [horizon.div_ceil(20).max(4), horizon.div_ceil(6).max(4)]
+            .map(|steps| steps.min(horizon));
+        let (mut best, mut idle, mut iterations) = (None::<(Vec<f64>, FittedPolicy)>, 0, 0);
         loop {
             progress::report("fitted iteration", iterations, None)?;
             iterations += 1;
-            problem.improve(&value, true)?;
-            let policy = problem.policy(&value)?;
-            let judged = steps == longest || iterations == limit;
-            let full =
-                judged.then(|| problem.returns(&policy, &value, problem.horizon())).transpose()?;
-            let targets = problem.returns(&policy, &value, steps)?;
-            value = problem.guide(&targets)?;
-            if let Some(returns) = full {
+            let policy = problem.improved_policy(&value)?;
+            if steps == lengths[0] || iterations == limit {
+                let returns = problem.returns(&policy, &value, horizon)?;
                 let gain =
                     best.as_ref().map_or(f64::INFINITY, |best| relative_gain(&best.0, &returns));
                 idle = if gain > self.tolerance { 0 } else { idle + 1 };
-                let fit = problem.fitter.fit(column(&returns))?;
-                let fitted = problem.fitted(&fit, policy, mean(&returns), iterations)?;
-                let (record, fitted) =
-                    best.take().filter(|_| gain < 0.0).unwrap_or((returns, fitted));
+                let record =
+                    best.take().filter(|_| gain < 0.0).unwrap_or((returns, policy.clone()));
                 if idle == 3 || iterations == limit {
-                    return Ok((Fitted { iterations, ..fitted }, idle == 3));
+                    let (returns, policy) = record;
+                    let fit = problem.fitter.fit(column(&returns))?;
+                    return Ok((
+                        problem.fitted(&fit, policy, mean(&returns), iterations)?,
+                        idle == 3,
+                    ));
                 }
-                best = Some((record, fitted));
+                best = Some(record);
+                if idle > 0 {
+                    lengths.reverse();
+                    steps = lengths[0];
+                }
             }
-            steps = longest.min(2 * steps);
+            value = problem.guide(&problem.returns(&policy, &value, steps)?)?;
+            steps = lengths[0].min(2 * steps);
         }
     }
 
     fn iterate_values(&self, problem: &mut Sampled, limit: usize) -> Result<(Fitted, bool), Error> {
         let horizon = problem.discount / (1.0 - problem.discount);
-        let (mut value, mut before) = (problem.zero()?, vec![0.0; problem.states.nrows()]);
-        let factor = problem.terms.ridge.factor(problem.states, None)?;
+        let (mut value, mut before) = (problem.zero()?, vec![0.0; problem.states().nrows()]);
+        let factor = problem.terms.ridge.factor(problem.states(), None)?;
         let (mut iterations, mut first_size) = (0, None);
         let settled = loop {
             progress::report("fitted iteration", iterations, None)?;
             iterations += 1;
-            let targets =
-                problem.improve(&value, self.scheme != Scheme::Gradient || iterations == 1)?;
+            let targets = problem
+                .improve(&value, self.method != FittedMethod::Gradient || iterations == 1)?;
             value.fit = factor.fit(column(&targets))?;
-            let after = flatten(value.fit.predict(problem.states)?.as_ref());
+            let after = flatten(value.fit.predict(problem.states())?.as_ref());
             // As in the exact case, a constant change is as good as none, and can be summed at once.
             let (change, span) = (Span::of_change(&before, &after), Span::of(&after));
             let level = if problem.terminates || !problem.terms.ridge.intercept {
@@ -158,7 +163,7 @@ impl FittedIteration {
         // Maximising over a fit favours its errors, so the limit is checked against simulation.
         let policy = problem.policy(&value)?;
         let returns = problem.returns(&policy, &value, problem.horizon())?;
-        let errors = flatten((value.fit.predict(problem.states)? - column(&returns)).as_ref());
+        let errors = flatten((value.fit.predict(problem.states())? - column(&returns)).as_ref());
         let fitted = problem.fitted(&value.fit, policy, mean(&returns), iterations)?;
         let noise = 3.0 * column(&errors).norm_l2() / errors.len() as f64;
         if settled && mean(&errors).abs() > 0.2 * mean_size(&returns) + noise {

@@ -3,6 +3,7 @@
 mod actions;
 mod approximator;
 mod fitted;
+mod fitter;
 mod minimax;
 mod monte_carlo;
 mod policy;
@@ -11,9 +12,9 @@ mod sampled;
 mod simulator;
 
 pub use actions::Actions;
-pub use approximator::Approximator;
 pub(crate) use approximator::Terms;
-pub use fitted::{Fitted, FittedIteration, Scheme};
+pub use approximator::{Approximator, ValueFunction};
+pub use fitted::{Fitted, FittedIteration, FittedMethod};
 pub use monte_carlo::{Estimate, MonteCarlo};
 pub use policy::{Controlled, FittedPolicy, Policy};
 pub use residual::{LinearFit, Norm, ResidualFit};

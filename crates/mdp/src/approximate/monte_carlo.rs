@@ -64,7 +64,8 @@ impl MonteCarlo {
 
         // Each path's total, and a bound on what the cut left out.
         let mut totals = vec![(0.0, 0.0); states.nrows() * paths];
-        let (count, block) = (totals.len(), totals.len().div_ceil(2).clamp(512, BATCH));
+        let (count, shares) = (totals.len(), if chain.cost() > 0.0 { 4 } else { 1 });
+        let block = count.div_ceil(shares).clamp(256, BATCH);
         let work =
             chain.cost() * count as f64 * (cutoff.ln() / discount.ln()).abs().clamp(1.0, 100.0);
         parallel::try_for_each(totals.chunks_mut(block).enumerate(), work, |(index, totals)| {
@@ -95,10 +96,15 @@ impl MonteCarlo {
         let mut estimate = Estimate { values: vec![], standard_errors: vec![], margins: vec![] };
         for totals in totals.chunks(paths) {
             let mean = totals.iter().map(|total| total.0 / paths as f64).sum::<f64>();
-            let spread = totals.iter().fold(0.0, |norm: f64, total| norm.hypot(total.0 - mean));
+            // Squares of the payoffs' own scale could overflow.
+            let scale = totals
+                .iter()
+                .fold(f64::MIN_POSITIVE, |most, total| most.max((total.0 - mean).abs()));
+            let spread = scale
+                * totals.iter().map(|total| ((total.0 - mean) / scale).powi(2)).sum::<f64>().sqrt();
             let error = spread / (paths as f64 * (paths - 1) as f64).sqrt();
             let tail = totals.iter().map(|total| total.1 / paths as f64).sum::<f64>();
-            if !(error + tail).is_finite() {
+            if !(quantile * error + tail).is_finite() {
                 return Err(Error::Overflow);
             }
             estimate.values.push(mean);

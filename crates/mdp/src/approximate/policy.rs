@@ -1,6 +1,6 @@
 //! Feedback laws on vector states.
 
-use core_linalg::check;
+use core_linalg::check::{self, InputError};
 use core_linalg::kernel::Expansion;
 use core_linalg::random::Stream;
 use core_linalg::save::Format;
@@ -62,7 +62,9 @@ impl Simulator for Controlled<'_> {
         stream: &mut Stream,
         steps: Steps,
     ) -> Result<(), Error> {
-        let mut actions = vec![0.0; steps.payoffs.len() * self.simulator.action_size()];
+        let (count, size) = (steps.payoffs.len(), self.simulator.action_size());
+        check::memory("a batch of actions", 8.0 * count as f64 * size as f64)?;
+        let mut actions = vec![0.0; count * size];
         self.policy.choose(rows(states, self.state_size()), &mut actions)?;
         check::finite_slice("the policy's batch of actions", &actions)?;
         self.simulator.step(states, &actions, stream, steps)
@@ -104,22 +106,12 @@ impl FittedPolicy {
         })
     }
 
-    /// The policy in a versioned, checksummed format.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
-        Ok(Self::FORMAT.to_bytes(self)?)
-    }
+    core_linalg::saved!(Self::FORMAT, Error, Self::check);
 
-    /// Reads what [`FittedPolicy::to_bytes`] wrote.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let policy: Self = Self::FORMAT.from_bytes(bytes)?;
-        policy.actions.check(policy.actions.size())?;
-        check::length(
-            "the saved policy's outputs",
-            policy.fit.outputs(),
-            policy.actions.outputs(),
-        )?;
-        policy.region.check(policy.fit.inputs())?;
-        Ok(policy)
+    fn check(&self) -> Result<(), InputError> {
+        self.actions.check(self.actions.size())?;
+        check::length("the policy's outputs", self.fit.outputs(), self.actions.outputs())?;
+        self.region.check(self.fit.inputs())
     }
 }
 

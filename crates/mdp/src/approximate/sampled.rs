@@ -5,7 +5,7 @@ use core_linalg::random::{Stream, derive};
 use core_linalg::{check, parallel, progress, simd};
 use faer::{Mat, MatRef};
 
-use super::approximator::Fitter;
+use super::fitter::Fitter;
 use super::simulator::{BATCH, Paths, Sample, means};
 use super::{Actions, Controlled, Fitted, FittedIteration, FittedPolicy, Simulator, Terms};
 use super::{check_discount_below_one, checked_states, column, flatten, rows};
@@ -22,17 +22,16 @@ pub(super) struct Guide {
 pub(super) struct Sampled<'s> {
     pub simulator: &'s dyn Simulator,
     pub discount: f64,
-    pub states: MatRef<'s, f64>,
     pub terms: Terms,
-    pub fitter: Fitter<'s>,
+    pub fitter: Fitter,
     /// Whether any step has terminated.
     pub terminates: bool,
-    /// Whether any two steps from one state have differed.
-    is_random: bool,
-
+    /// Whether any two steps from one state have differed, once that is known.
+    is_random: Option<bool>,
     actions: &'s Actions,
     /// Each state's action so far.
     chosen: Vec<f64>,
+    /// The states, one after another.
     flat: Vec<f64>,
     draws: usize,
     seed: u64,
@@ -50,22 +49,27 @@ impl<'s> Sampled<'s> {
         check_discount_below_one(discount)?;
         check::at_least("draws", settings.draws, 1)?;
         actions.check(simulator.action_size())?;
+        let (flat, terms) =
+            (checked_states(simulator, states)?, Terms::new(&settings.approximator, states)?);
         Ok(Self {
-            flat: checked_states(simulator, states)?,
-            terms: Terms::new(&settings.approximator, states)?,
-            fitter: Fitter::new(&settings.approximator, states)?,
-
+            fitter: Fitter::new(&settings.approximator, terms.ridge.clone(), states)?,
+            flat,
+            terms,
             simulator,
             discount,
-            states,
             terminates: false,
-            is_random: false,
+            is_random: None,
+
             actions,
             chosen: actions.start(states.nrows()),
             draws: settings.draws,
             seed: settings.seed,
             stream: Stream::new(derive(settings.seed, 1), 0),
         })
+    }
+
+    pub fn states(&self) -> MatRef<'_, f64> {
+        rows(&self.flat, self.simulator.state_size())
     }
 
     pub fn zero(&self) -> Result<Guide, Error> {
@@ -81,17 +85,19 @@ impl<'s> Sampled<'s> {
     pub fn guide(&self, returns: &[f64]) -> Result<Guide, Error> {
         let mut sorted = returns.to_vec();
         sorted.sort_unstable_by(|a, b| b.total_cmp(a));
-        let top = sorted[0] + (sorted[0] - sorted[sorted.len() / 50]);
-        let (fit, error) =
-            self.fitter.fit_and_judge(column(returns), &|i| (top - returns[i]).recip())?;
+        let top = sorted[0] + (sorted[0] - sorted[sorted.len() / 12]);
+        let (plain, error) = self.fitter.best(column(returns), &|i| (top - returns[i]).recip())?;
         if top > sorted[0] && error.is_finite() {
             let logarithms: Vec<f64> = returns.iter().map(|value| (top - value).ln()).collect();
-            let (fit, relative_error) = self.fitter.fit_and_judge(column(&logarithms), &|_| 1.0)?;
+            let (best, relative_error) = self.fitter.best(column(&logarithms), &|_| 1.0)?;
             if relative_error < 0.8 * error {
-                return Ok(Guide { fit, top: Some(top) });
+                return Ok(Guide {
+                    fit: self.fitter.fit_by(best, column(&logarithms))?,
+                    top: Some(top),
+                });
             }
         }
-        Ok(Guide { fit, top: None })
+        Ok(Guide { fit: self.fitter.fit_by(plain, column(returns))?, top: None })
     }
 
     /// Improves each state's action, as [`Actions::improve`] does, and returns its Q-value.
@@ -104,13 +110,14 @@ impl<'s> Sampled<'s> {
             thoroughly.then_some(&mut stream),
         )?;
         (self.chosen, self.stream) = (chosen, stream);
+        self.is_random.get_or_insert(false);
         Ok(values)
     }
 
     fn predict(&self, value: &Guide, states: &[f64]) -> Result<Vec<f64>, Error> {
         let values = value
             .fit
-            .predict(self.terms.region.clamp(rows(states, self.states.ncols())).as_ref())?;
+            .predict(self.terms.region.clamp(rows(states, self.simulator.state_size())).as_ref())?;
         Ok(values
             .col_as_slice(0)
             .iter()
@@ -121,7 +128,9 @@ impl<'s> Sampled<'s> {
     /// The Q-value (2.16) of each state's action.
     fn q(&mut self, value: &Guide, actions: &[f64]) -> Result<Vec<f64>, Error> {
         progress::report("improving the actions", 0, None)?;
-        let (size, draws) = (self.states.ncols(), self.draws);
+        // Two draws are enough to notice if a process that seemed deterministic is not.
+        let draws = if self.is_random == Some(false) { self.draws.min(2) } else { self.draws };
+        let size = self.simulator.state_size();
         let Sample { next, payoffs, terminated } =
             Sample::draw(self.simulator, &self.flat, actions, draws, self.seed)?;
         let runs = || next.chunks(size * draws);
@@ -143,26 +152,31 @@ impl<'s> Sampled<'s> {
         self.terminates |= terminated.contains(&true);
         let mut q = self.simulator.objective().orient_all(payoffs);
         simd::axpy(&mut q, self.discount, &later);
-        self.is_random |= is_random || q.chunks(draws).any(|run| run[1..] != run[..draws - 1]);
+        if is_random || q.chunks(draws).any(|run| run[1..] != run[..draws - 1]) {
+            self.is_random = Some(true);
+        }
         Ok(means(&q, draws))
+    }
+
+    /// The fit of the best actions.
+    pub fn improved_policy(&mut self, value: &Guide) -> Result<FittedPolicy, Error> {
+        // The fit of finitely many actions tries them all itself.
+        if self.is_random.is_none() || matches!(self.actions, Actions::Continuous { .. }) {
+            self.improve(value, true)?;
+        }
+        self.policy(value)
     }
 
     /// Fits the present actions, or else the Q-value of each of finitely many.
     pub fn policy(&mut self, value: &Guide) -> Result<FittedPolicy, Error> {
-        let (actions, count) = (self.actions, self.states.nrows());
+        let (actions, count) = (self.actions, self.states().nrows());
         let targets = if let Actions::Finite(choices) = actions {
             let q =
                 |choice| self.q(value, &flatten(choices.get(choice..choice + 1, ..)).repeat(count));
             let scores = (0..choices.nrows()).map(q).collect::<Result<Vec<_>, _>>()?;
-            // Only differences between actions matter, and they are far smaller than the values.
-            let level =
-                |i: usize| scores.iter().map(|scores| scores[i]).sum::<f64>() / scores.len() as f64;
-            let levels: Vec<f64> = (0..count).map(level).collect();
-            let shortfalls = value.fit.predict(self.states)?;
+            let shortfalls = value.fit.predict(self.states())?;
             let scale = |i: usize| if value.top.is_some() { shortfalls[(i, 0)].exp() } else { 1.0 };
-            Mat::from_fn(count, scores.len(), |i, choice| {
-                (scores[choice][i] - levels[i]) / scale(i)
-            })
+            advantages(Mat::from_fn(count, scores.len(), |i, choice| scores[choice][i] / scale(i)))
         } else {
             let chosen = self.chosen.clone();
             rows(&actions.released(&mut |trial| self.q(value, trial), &chosen)?, actions.size())
@@ -172,18 +186,20 @@ impl<'s> Sampled<'s> {
         Ok(FittedPolicy { actions: actions.clone(), fit, region })
     }
 
-    /// The mean return from each state of some steps under `policy`, and of `value` after them.
+    /// The mean return of some steps under `policy`, and of `value` after them, from each state.
     pub fn returns(
         &self,
         policy: &FittedPolicy,
         value: &Guide,
         steps: usize,
     ) -> Result<Vec<f64>, Error> {
-        let (size, count) =
-            (self.states.ncols(), if self.is_random { self.draws.div_ceil(4) } else { 1 });
+        let (size, count) = (
+            self.simulator.state_size(),
+            if self.is_random == Some(true) { self.draws.div_ceil(4) } else { 1 },
+        );
         let chain = Controlled { simulator: self.simulator, policy };
         let blocks = self.flat.chunks(size * BATCH.div_ceil(2 * count)).zip(0..);
-        let work = chain.cost() * (self.states.nrows() * count) as f64 * steps as f64;
+        let work = chain.cost() * (self.states().nrows() * count) as f64 * steps as f64;
         let pieces = parallel::try_map(blocks, work, |(starts, block)| {
             let starts = starts.chunks(size).flat_map(|state| state.repeat(count)).collect();
             let mut paths =
@@ -214,4 +230,20 @@ impl<'s> Sampled<'s> {
             .with_coefficients(sign * value.coefficients(), vec![sign * value.intercept()[0]])?;
         Ok(Fitted { value, policy, earned: sign * earned, iterations })
     }
+}
+
+/// Each row less its mean. Only differences between actions matter, and they are far smaller than
+/// the values. Beside a cliff they are vast, so the widest rows shrink until they drown no others.
+fn advantages(mut scores: Mat<f64>) -> Mat<f64> {
+    let width =
+        |row: faer::RowRef<f64>| row.max().zip(row.min()).map_or(0.0, |(high, low)| high - low);
+    let mut widths: Vec<f64> = scores.row_iter().map(width).filter(|&width| width > 0.0).collect();
+    widths.sort_unstable_by(f64::total_cmp);
+    let usual = widths.get(9 * widths.len() / 10).copied().unwrap_or(f64::INFINITY);
+    for row in scores.row_iter_mut() {
+        let (mean, shrink) =
+            (row.as_ref().sum() / row.ncols() as f64, (usual / width(row.as_ref())).min(1.0));
+        row.iter_mut().for_each(|score| *score = (*score - mean) * shrink);
+    }
+    scores
 }

@@ -1,9 +1,10 @@
 //! A process given by a way to sample its next step.
 
 use core_linalg::random::Stream;
-use core_linalg::{check, parallel};
+use core_linalg::{check, parallel, progress};
 
 use super::{Controlled, Policy};
+use crate::span::Span;
 use crate::{Error, Objective};
 
 /// Where a simulator writes one step from each of a batch of states.
@@ -138,7 +139,10 @@ impl Sample {
         terminated.clear();
         terminated.resize(states.len() / n, false);
         simulator.step(states, actions, stream, Steps { next, payoffs, terminated })?;
-        let place = |values: &[f64]| values.iter().position(|value| !value.is_finite());
+        let place = |values: &[f64]| {
+            let is_suspect = Span::of(values).size() == f64::INFINITY;
+            is_suspect.then(|| values.iter().position(|value| !value.is_finite())).flatten()
+        };
         match place(payoffs).or_else(|| place(next).map(|place| place / n)) {
             Some(i) => Err(Error::NotFiniteStep {
                 state: states[i * n..][..n].into(),
@@ -158,9 +162,10 @@ impl Sample {
     ) -> Result<Self, Error> {
         let (n, m) = (simulator.state_size(), simulator.action_size());
         let (count, block) = (states.len() / n, BATCH.div_ceil(draws));
-        check::memory("draws", 16.0 * (n + 2) as f64 * count as f64 * draws as f64)?;
+        check::memory("draws", 24.0 * (n + m + 2) as f64 * count as f64 * draws as f64)?;
         let work = simulator.cost() * (count * draws) as f64;
         let pieces = parallel::try_map((0..count).step_by(block), work, |start| {
+            progress::report("simulating", start, Some(count))?;
             let repeat = |rows: &[f64], width: usize| -> Vec<f64> {
                 let copies = (start..count.min(start + block))
                     .map(|i| rows[i * width..][..width].repeat(draws));
@@ -218,16 +223,29 @@ impl<'p> Paths<'p> {
     pub fn step(&mut self) -> Result<(), Error> {
         let (size, sample) = (self.chain.state_size(), &mut self.sample);
         sample.step(self.chain, &self.states, &[], &mut self.stream)?;
-        for (&path, payoff) in self.alive.iter().zip(&sample.payoffs) {
-            self.totals[path] += self.weight * payoff;
-            self.largest[path] = self.largest[path].max(payoff.abs());
+        let (weight, count) = (self.weight, self.alive.len());
+        let add = |total: &mut f64, largest: &mut f64, payoff: f64| {
+            *total += weight * payoff;
+            *largest = if payoff.abs() > *largest { payoff.abs() } else { *largest };
+        };
+        if count == self.totals.len() {
+            let all = self.totals.iter_mut().zip(&mut self.largest).zip(&sample.payoffs);
+            all.for_each(|((total, largest), &payoff)| add(total, largest, payoff));
+        } else {
+            for (&path, &payoff) in self.alive.iter().zip(&sample.payoffs) {
+                add(&mut self.totals[path], &mut self.largest[path], payoff);
+            }
         }
         std::mem::swap(&mut self.states, &mut sample.next);
-        if sample.terminated.contains(&true) {
-            let survivors = || (0..sample.terminated.len()).filter(|&i| !sample.terminated[i]);
-            self.states =
-                survivors().flat_map(|i| &self.states[i * size..][..size]).copied().collect();
-            self.alive = survivors().map(|i| self.alive[i]).collect();
+        if sample.terminated.iter().fold(false, |any, &ended| any | ended) {
+            let mut kept = 0;
+            for (i, &ended) in sample.terminated.iter().enumerate() {
+                self.alive[kept] = self.alive[i];
+                (0..size).for_each(|j| self.states[kept * size + j] = self.states[i * size + j]);
+                kept += usize::from(!ended);
+            }
+            self.alive.truncate(kept);
+            self.states.truncate(kept * size);
         }
         (self.weight, self.steps) = (self.weight * self.discount, self.steps + 1);
         Ok(())

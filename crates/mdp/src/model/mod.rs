@@ -137,7 +137,7 @@ impl<'a> Model<'a> {
     ) -> Result<Self, Error> {
         let borrowed = entries > COPIED && matches!(matrix.probabilities, Cow::Borrowed(_));
         let validate::Inspection { bad_rows, longest_row, seals } =
-            validate::inspect(&matrix, borrowed);
+            validate::inspect(&matrix, borrowed)?;
         if !bad_rows.is_empty() {
             for pair in 0..pairs.len() {
                 let row = shared.get(pair).map_or(pairs.origin(pair), |&row| row as usize);

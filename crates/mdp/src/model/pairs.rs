@@ -131,6 +131,7 @@ impl Pairs {
         ends.iter_mut().for_each(|end| (*end, total) = (total, total + *end));
         let mut by_state = vec![0; given];
         for row in 0..given {
+            crate::report_now_and_then("sorting the pairs", row, given)?;
             let end = &mut ends[pair(row).0.min(listed)];
             by_state[*end as usize] = row as u32;
             *end += 1;
@@ -148,6 +149,7 @@ impl Pairs {
         };
         let (mut start, mut rows) = (0, vec![]);
         for state in 0..listed {
+            crate::report_now_and_then("sorting the pairs", state, listed)?;
             let own = &by_state
                 [std::mem::replace(&mut start, ends[state] as usize)..ends[state] as usize];
             rows.clear();

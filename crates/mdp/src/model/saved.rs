@@ -23,6 +23,8 @@ struct Saved<'m> {
 }
 
 impl Model<'_> {
+    core_linalg::saved!(Error);
+
     /// The model in a versioned, checksummed format. A generated model cannot be saved.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let unsavable = || SaveError::Unsavable("the model's rows come from a generator".into());
@@ -45,10 +47,13 @@ impl Model<'_> {
         let Saved { pairs, shared, entries, payoff_error, pattern, probabilities } =
             FORMAT.from_bytes(bytes)?;
         let damaged = || SaveError::Damaged("its pairs do not fit its rows".into()).into();
-        if !pairs.are_consistent() {
+        let errors = [payoff_error.relative, payoff_error.absolute];
+        if !pairs.are_consistent() || !errors.iter().all(|error| error.is_finite() && *error >= 0.0)
+        {
             return Err(damaged());
         }
         check_count("the number of rows", pairs.given.max(1))?;
+        core_linalg::check::memory("the number of rows", 8.0 * pairs.given as f64)?;
         let matrix = match pattern {
             Some([offsets, next]) => {
                 Transitions::sparse(pairs.states(), offsets, next, probabilities)
@@ -57,10 +62,12 @@ impl Model<'_> {
         };
         matrix.check_shape()?;
         let fits = if shared.is_empty() {
-            pairs.len() == 0
-                || (pairs.given == matrix.rows() && entries == matrix.probabilities.len())
+            pairs.given == matrix.rows() && entries == matrix.probabilities.len()
         } else {
-            shared.len() >= pairs.len() && shared.iter().all(|&row| (row as usize) < matrix.rows())
+            entries as f64 <= pairs.given as f64 * matrix.probabilities.len() as f64
+                && entries >= pairs.len()
+                && shared.len() >= pairs.len()
+                && shared.iter().all(|&row| (row as usize) < matrix.rows())
         };
         if !fits {
             return Err(damaged());

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::{parallel, simd};
 
 use super::Transitions;
@@ -16,9 +17,12 @@ pub(super) struct Inspection {
     pub seals: Vec<Seal>,
 }
 
-pub(super) fn inspect(transitions: &Transitions, sealed: bool) -> Inspection {
+pub(super) fn inspect(transitions: &Transitions, sealed: bool) -> Result<Inspection, Cancelled> {
     let work = transitions.probabilities.len() as f64;
-    let pieces = parallel::map(transitions.blocks(), work, |rows| {
+    let pieces = parallel::try_map(transitions.blocks(), work, |rows| {
+        if work > 1e7 {
+            progress::report("checking the model", rows.start, Some(transitions.rows()))?;
+        }
         let (mut clean, mut longest, mut seals) = (true, 0, vec![]);
         let step = if seal::is_by_row(transitions) { 1 } else { rows.len() };
         for part in rows.clone().step_by(step).map(|start| start..start + step) {
@@ -31,13 +35,13 @@ pub(super) fn inspect(transitions: &Transitions, sealed: bool) -> Inspection {
         }
         let is_bad = |&row: &usize| transitions.row(row).fault(transitions.states).is_some();
         let bad = if clean { vec![] } else { rows.clone().filter(is_bad).collect() };
-        (bad, longest, seals)
-    });
-    Inspection {
+        Ok((bad, longest, seals))
+    })?;
+    Ok(Inspection {
         bad_rows: pieces.iter().flat_map(|piece| &piece.0).map(|&row| row as u32).collect(),
         longest_row: pieces.iter().map(|piece| piece.1).max().unwrap_or(0),
         seals: pieces.into_iter().flat_map(|piece| piece.2).collect(),
-    }
+    })
 }
 
 /// Whether the rows are surely distributions, and their greatest length.

@@ -3,9 +3,11 @@
 use mdp::{
     Actions, Approximator, Builder, Dynamics, Error, FittedIteration, FittedPolicy, Mat, MonteCarlo,
 };
-use mdp::{Norm, Objective, ResidualFit, Scheme, Simulator, Stream};
+use mdp::{FittedMethod, Norm, Objective, ResidualFit, Simulator, Stream};
 
-use crate::support::{Small, distance};
+use proptest::prelude::*;
+
+use crate::support::{Small, config, distance};
 
 const DISCOUNT: f64 = 0.9;
 const NOISE: f64 = 0.2;
@@ -85,9 +87,8 @@ fn two_independent_halves_remove_the_bias_of_a_squared_residual() {
         .for_each(|i| assert!((at[(i, 0)] / linear_cost(0.5, i as f64 - 1.0) - 1.0).abs() < 0.03));
 }
 
-#[test]
-fn parametric_fits_minimise_their_norms_and_bound_their_errors() {
-    let (small, policy) = (Small::random(7, 40, 1, 0.1), [0; 40]);
+fn check_parametric_fits(seed: u64) {
+    let (small, policy) = (Small::random(seed, 40, 1, 0.1), [0; 40]);
     let (chain, exact) =
         (small.model(&[]).chain(&policy).unwrap(), small.evaluate(&policy, DISCOUNT, &[]));
     let features = Mat::from_fn(40, 4, |i, j| (exact[i] + (i as f64).sin() * 0.1).powi(j as i32));
@@ -112,7 +113,7 @@ fn parametric_fits_minimise_their_norms_and_bound_their_errors() {
             misfit + ridge * weights.iter().map(|weight| weight * weight).sum::<f64>()
         };
         let mut stream = Stream::new(0, 0);
-        for _ in 0..300 {
+        for _ in 0..100 {
             let nudged: Vec<f64> =
                 fit.weights.iter().map(|weight| weight * (1.0 + 1e-3 * stream.normal())).collect();
             assert!(objective(&nudged) >= objective(&fit.weights) * (1.0 - 1e-8));
@@ -120,8 +121,16 @@ fn parametric_fits_minimise_their_norms_and_bound_their_errors() {
     }
 }
 
-#[test]
-fn every_scheme_regulates_within_one_percent_of_the_closed_form() {
+proptest! {
+    #![proptest_config(config(12))]
+
+    #[test]
+    fn parametric_fits_minimise_their_norms_and_bound_their_errors(seed: u64) {
+        check_parametric_fits(seed);
+    }
+}
+
+fn check_regulation(seed: u64) {
     let gain = (300..1100)
         .map(|k| f64::from(k) / 1000.0)
         .min_by(|a, b| linear_cost(*a, 1.0).total_cmp(&linear_cost(*b, 1.0)))
@@ -140,23 +149,35 @@ fn every_scheme_regulates_within_one_percent_of_the_closed_form() {
     for approximator in
         [Approximator::Polynomial { degree: 2 }, Approximator::Kernel { centers: 15 }]
     {
-        for scheme in [Scheme::PolicyIteration, Scheme::ValueIteration, Scheme::Gradient] {
+        for method in
+            [FittedMethod::PolicyIteration, FittedMethod::ValueIteration, FittedMethod::Gradient]
+        {
             let settings = FittedIteration {
                 approximator: approximator.clone(),
-                scheme,
+                method,
+                seed,
                 ..FittedIteration::default()
             };
             let found = settings
                 .solve(&simulator, &Actions::unbounded(1), DISCOUNT, states.as_ref())
                 .unwrap();
             let policy = FittedPolicy::from_bytes(&found.policy.to_bytes().unwrap()).unwrap();
-            assert!(cost(&policy) < 1.01 * cost(&optimal), "{scheme:?} {approximator:?}");
+            assert!(cost(&policy) < 1.01 * cost(&optimal), "{method:?} {approximator:?}");
             let value = found.value.predict(starts.as_ref()).unwrap()[(0, 0)];
             assert!(
                 (value / linear_cost(gain, 1.5) - 1.0).abs() < 0.05,
-                "{scheme:?} {approximator:?}"
+                "{method:?} {approximator:?}"
             );
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(config(3))]
+
+    #[test]
+    fn every_scheme_regulates_within_one_percent_of_the_closed_form(seed: u64) {
+        check_regulation(seed);
     }
 }
 
@@ -207,7 +228,7 @@ fn a_nonlinear_policy_matches_a_fine_discretisation() {
 fn a_problem_without_finite_values_diverges() {
     let settings = FittedIteration {
         approximator: Approximator::Polynomial { degree: 2 },
-        scheme: Scheme::ValueIteration,
+        method: FittedMethod::ValueIteration,
         ..FittedIteration::default()
     };
     let outcome = settings.solve(

@@ -167,12 +167,3 @@ fn a_sweep_is_the_sum_of_its_parts() {
     assert_eq!(parts.concat(), bellman.apply(values).unwrap().values);
     assert!(bellman.apply_to(4..10, values).is_err());
 }
-
-#[test]
-fn a_chain_sums_its_series() {
-    let (small, policy) = (Small::random(5, 6, 2, 0.5), [0, 1, 1, 0, 1, 0]);
-    let (chain, exact) =
-        (small.model(&[3]).chain(&policy).unwrap(), small.evaluate(&policy, 0.8, &[3]));
-    assert!(distance(&chain.evaluate(0.8).unwrap().values, &exact) < 1e-5);
-    assert!(distance(&chain.series(0.8, 200).unwrap(), &exact) < 1e-13);
-}

@@ -2,6 +2,7 @@
 
 mod approximation;
 mod cases;
+mod hostile;
 mod large;
 mod learning;
 mod saving;

@@ -127,3 +127,17 @@ proptest! {
         prop_assert!(distance(&found.values, &truth) <= found.error_bound && found.error_bound < 1e-4);
     }
 }
+
+proptest! {
+    #![proptest_config(config(100))]
+
+    #[test]
+    fn a_chain_sums_its_series(seed: u64, n in 2..20usize, density in 0.0..0.5, discount in 0.0..0.8) {
+        let (small, policy) = (Small::random(seed, n, 1, density), vec![0; n]);
+        let ends: &[usize] = if seed.is_multiple_of(2) { &[1] } else { &[] };
+        let (chain, exact) = (small.model(ends).chain(&policy)?, small.evaluate(&policy, discount, ends));
+        let found = chain.evaluate(discount)?;
+        prop_assert!(distance(&found.values, &exact) <= found.error_bound + 1e-14);
+        prop_assert!(distance(&chain.series(discount, 200)?, &exact) < 1e-13);
+    }
+}

@@ -1,6 +1,6 @@
 //! Totals until termination, averages, and stationary distributions.
 
-use mdp::{Builder, Chain, Error, Objective, Payoffs, Solver, Transitions};
+use mdp::{Builder, Chain, Error, Objective, Payoffs, Solver, Stream, Transitions};
 use proptest::prelude::*;
 
 use crate::support::{Small, config, distance, least, size};
@@ -86,18 +86,75 @@ fn a_state_that_cannot_terminate_is_named() {
 
 #[test]
 fn dawdling_for_ages_does_not_spoil_a_probability() {
-    // The reward comes at the far end of a line, against a drift. Each state may also quit for half.
-    let (n, mut builder) = (60, Builder::new(61, Objective::Maximize));
+    // A prize lies at the far end of a line, against a drift. Each state may also quit for half.
+    for (n, prize) in [(60, 0.0), (60, 1.0), (1000, 0.0), (1000, 1.0)] {
+        let mut builder = Builder::new(n + 1, Objective::Maximize);
+        for state in 0..n {
+            let reward = 0.25 * prize * f64::from(state == n - 1);
+            builder.pair(state, 0, reward, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
+            builder.pair(state, 1, 0.5, [(n, 1.0)]);
+        }
+        builder.terminal(n);
+        let found = builder.build().unwrap().solve(1.0).unwrap();
+        assert!(distance(&found.values[..n], &vec![f64::max(prize, 0.5); n]) <= found.error_bound);
+        assert!(found.error_bound < 1e-6 && found.sweeps < 100);
+    }
+}
+
+#[test]
+fn the_wait_for_an_overflow_is_found_however_long() {
+    let (n, mut builder) = (200, Builder::new(201, Objective::Minimize));
     for state in 0..n {
-        builder.pair(state, 0, 0.0, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
-        builder.pair(state, 1, 0.5, [(n, 1.0)]);
+        builder.pair(state, 0, 1.0, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
     }
     builder.terminal(n);
     let found = builder.build().unwrap().solve(1.0).unwrap();
+    let exact = 3f64.powi(n as i32 + 1);
     assert!(
-        distance(&found.values[..n], &vec![0.5; n]) <= found.error_bound
-            && found.error_bound < 1e-6
+        (found.values[0] - exact).abs() <= found.error_bound && found.error_bound < 1e-6 * exact
     );
+}
+
+/// A policy's totals until state 0, by an elimination in which nothing cancels.
+fn totals_without_subtracting(small: &Small, policy: &[usize]) -> Vec<f64> {
+    let n = small.states;
+    let row = |i: usize| {
+        (0..n).map(|j| small.p(i, policy[i], j)).chain([small.cost(i, policy[i])]).collect()
+    };
+    let mut rows: Vec<Vec<f64>> = (0..n).map(row).collect();
+    for k in 1..n {
+        rows[k][k] = 0.0;
+        let leaving: f64 = rows[k][..n].iter().sum();
+        let own: Vec<f64> = rows[k].iter().map(|x| x / leaving).collect();
+        for row in &mut rows {
+            let through = std::mem::take(&mut row[k]);
+            row.iter_mut().zip(&own).for_each(|(x, own)| *x += through * own);
+        }
+        rows[k] = own;
+    }
+    (0..n).map(|i| if i == 0 { 0.0 } else { rows[i][n] }).collect()
+}
+
+proptest! {
+    #![proptest_config(config(200))]
+
+    #[test]
+    fn rare_transitions_do_not_spoil_a_total(seed: u64, n in 2..6usize, m in 1..4usize, free in 0.0..1.0) {
+        let (mut small, mut stream) = (Small::random(seed, n, m, 0.4), Stream::new(seed, 1));
+        small.costs.iter_mut().filter(|cost| **cost < free).for_each(|cost| *cost = 0.0);
+        for row in small.transitions.chunks_mut(n) {
+            row.iter_mut().for_each(|p| *p *= 0.1f64.powi(stream.below(25) as i32));
+            let total: f64 = row.iter().sum();
+            row.iter_mut().for_each(|p| *p /= total);
+        }
+        let proper = small.policies().filter(|policy| small.reaches_zero(policy));
+        if let Some(optimum) = least(proper.map(|policy| totals_without_subtracting(&small, &policy))) {
+            let found = small.model(&[0]).solve(1.0)?;
+            let (earned, slack) = (totals_without_subtracting(&small, &found.policy), 1e-14 * size(&optimum));
+            prop_assert!(distance(&found.values, &optimum).max(distance(&found.values, &earned)) <= found.error_bound + slack);
+            prop_assert!(found.error_bound <= 1e-6 * size(&optimum));
+        }
+    }
 }
 
 #[test]
@@ -146,4 +203,35 @@ fn weak_links_decide_the_stationary_distribution() {
         chain([1.0, 0.0, 0.0, 1.0]).stationary(),
         Err(Error::SeveralClasses { first: 0, second: 1 })
     ));
+}
+
+/// Metropolis's chain, whose distribution is in proportion to exp(−energy), given each state's neighbours.
+fn check_metropolis(energies: &[f64], neighbours: impl Fn(usize) -> Vec<usize>) {
+    let mut builder = Builder::new(energies.len(), Objective::Minimize);
+    for (state, energy) in energies.iter().enumerate() {
+        let step = |next: usize| (next, 0.1 * (energy - energies[next]).exp().min(1.0));
+        let steps: Vec<(usize, f64)> = neighbours(state).into_iter().map(step).collect();
+        let stay = 1.0 - steps.iter().map(|step| step.1).sum::<f64>();
+        builder.pair(state, 0, 0.0, steps.into_iter().chain([(state, stay)]));
+    }
+    let chain = builder.build().unwrap().chain(&vec![0; energies.len()]).unwrap();
+    let total: f64 = energies.iter().map(|energy| (-energy).exp()).sum();
+    let error = |(found, energy): (f64, &f64)| (found - (-energy).exp() / total).abs();
+    assert!(chain.stationary().unwrap().into_iter().zip(energies).map(error).sum::<f64>() < 1e-9);
+}
+
+#[test]
+fn a_large_chain_shares_its_time_between_two_wells() {
+    let well = |x: f64, barrier: f64| barrier * (x * x - 1.0).powi(2) + x;
+    for barrier in [0.0, 60.0, 2000.0] {
+        let line: Vec<f64> =
+            (0..3000).map(|i| well(f64::from(i) / 1000.0 - 1.5, barrier)).collect();
+        check_metropolis(&line, |i| vec![i.saturating_sub(1), (i + 1).min(2999)]);
+        let cube: Vec<f64> =
+            (0..1024).map(|i| well(f64::from(i % 16) / 6.0 - 1.25, barrier.min(60.0))).collect();
+        check_metropolis(&cube, |i| {
+            let along = [i - usize::from(i % 16 > 0), i + usize::from(i % 16 < 15)];
+            (4..10).map(|bit| i ^ 1 << bit).chain(along).collect()
+        });
+    }
 }

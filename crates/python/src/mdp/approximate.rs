@@ -1,11 +1,10 @@
 //! Simulators written in Python, and what is fitted to them.
 
 use core_linalg::check;
-use core_linalg::save::Format;
 use faer::MatRef;
 use mdp::kernel::{Basis, Expansion, Family, Kernel, Ridge, Traced};
 use mdp::{Actions, Approximator, Error, Fitted, FittedIteration, FittedPolicy, MonteCarlo, Norm};
-use mdp::{Objective, ResidualFit, Scheme, Simulator, Steps, Stream};
+use mdp::{FittedMethod, Objective, ResidualFit, Simulator, Steps, Stream, ValueFunction};
 use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, ToPyArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -23,7 +22,8 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fitted_iteration, module)?)
 }
 
-/// `step(states, actions, seed)` on flat arrays, whose results `covalue.mdp._simulator` has shaped.
+/// `step(states, actions, state of the generator)` on flat arrays, whose results
+/// `covalue.mdp._simulator` has shaped.
 struct PySimulator {
     step: Py<PyAny>,
     state_size: usize,
@@ -58,15 +58,18 @@ impl Simulator for PySimulator {
         steps: Steps,
     ) -> Result<(), Error> {
         call_back(|py| {
+            let noise: [u64; 4] = std::array::from_fn(|_| stream.bits());
             let result = self
                 .step
-                .call1(py, (states.to_pyarray(py), actions.to_pyarray(py), stream.bits()))?;
+                .call1(py, (states.to_pyarray(py), actions.to_pyarray(py), noise.to_pyarray(py)))?;
             type Flat<'py, T> = PyReadonlyArray1<'py, T>;
-            let (next, payoffs, terminated): (Flat<f64>, Flat<f64>, Flat<bool>) =
+            let (next, payoffs, terminated): (Flat<f64>, Flat<f64>, Option<Flat<bool>>) =
                 result.extract(py)?;
             steps.next.copy_from_slice(next.as_slice()?);
             steps.payoffs.copy_from_slice(payoffs.as_slice()?);
-            steps.terminated.copy_from_slice(terminated.as_slice()?);
+            if let Some(terminated) = terminated {
+                steps.terminated.copy_from_slice(terminated.as_slice()?);
+            }
             Ok(())
         })
     }
@@ -97,12 +100,15 @@ impl PyApproximator {
     fn gaussian(
         length_scale: &Bound<PyAny>,
         ridge: &Bound<PyAny>,
-        intercept: bool,
+        intercept: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let kernel =
             Kernel::new(Family::Gaussian, Vector::new("length_scale", length_scale)?.view());
         let ridge = Ridge::new(kernel.or_raise(ridge.py())?, number("ridge", ridge)?);
-        Ok(Self(Approximator::Custom(Ridge { intercept, ..ridge })))
+        Ok(Self(Approximator::Custom(Ridge {
+            intercept: bridge::flag("intercept", intercept)?,
+            ..ridge
+        })))
     }
 
     #[staticmethod]
@@ -122,17 +128,15 @@ impl PyApproximator {
 #[pyclass(frozen, name = "Values")]
 pub struct PyValues(pub Expansion);
 
-const VALUES: Format = Format { kind: "mdp-values", version: 1 };
-
 #[pymethods]
 impl PyValues {
     #[new]
     fn new(py: Python, saved: &[u8]) -> PyResult<Self> {
-        VALUES.from_bytes(saved).map(Self).map_err(Error::from).or_raise(py)
+        ValueFunction::from_bytes(saved).map(|loaded| Self(loaded.0)).or_raise(py)
     }
 
     fn save(&self, py: Python) -> PyResult<Vec<u8>> {
-        VALUES.to_bytes(&self.0).map_err(Error::from).or_raise(py)
+        ValueFunction(self.0.clone()).to_bytes().or_raise(py)
     }
 
     fn at<'py>(&self, states: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray2<f64>>> {
@@ -233,20 +237,20 @@ fn fitted_iteration(
     names: (String, String),
     settings: Settings,
 ) -> PyResult<Py<PyAny>> {
-    let ((choices, continuous), (goal, scheme)) = (choices, names);
+    let ((choices, continuous), (goal, method)) = (choices, names);
     let (py, states, choices) =
         (states.py(), Matrix::new("states", states)?, Matrix::new("actions", &choices)?);
-    let schemes = [
-        ("policy_iteration", Scheme::PolicyIteration),
-        ("value_iteration", Scheme::ValueIteration),
-        ("gradient", Scheme::Gradient),
+    let methods = [
+        ("policy_iteration", FittedMethod::PolicyIteration),
+        ("value_iteration", FittedMethod::ValueIteration),
+        ("gradient", FittedMethod::Gradient),
     ];
     let limit = |name: &str, value: &Bound<PyAny>| {
         (!value.is_none()).then(|| count(name, value)).transpose()
     };
     let solver = FittedIteration {
         approximator: approximator.0.clone(),
-        scheme: check::choice("method", &scheme, &schemes).or_raise(py)?,
+        method: check::choice("method", &method, &methods).or_raise(py)?,
         draws: setting(settings, "draws", count)?,
         tolerance: setting(settings, "tol", number)?,
         max_iterations: setting(settings, "max_iterations", limit)?,

@@ -58,9 +58,10 @@ impl Raise for Error {
             Self::Input(_) | Self::NoAction { .. } | Self::Changed | Self::Overflow => {
                 InputError::new_err(message)
             }
-            Self::NotFiniteStep { .. } | Self::Factor(_) | Self::Fit(_) | Self::Save(_) => {
+            Self::NotFiniteStep { .. } | Self::Factor(_) | Self::Fit(_) => {
                 InputError::new_err(message)
             }
+            Self::Save(error) => error.raise(py),
             Self::CannotTerminate { .. } => no_solution("cannot_terminate"),
             Self::Unbounded { .. } => no_solution("unbounded"),
             Self::BalancedCycle { .. } => no_solution("balanced_cycle"),

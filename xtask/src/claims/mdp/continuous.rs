@@ -1,6 +1,6 @@
 use faer::Mat;
 use mdp::{
-    Actions, Approximator, Dynamics, FittedIteration, MonteCarlo, Objective, Policy, Scheme,
+    Actions, Approximator, Dynamics, FittedIteration, FittedMethod, MonteCarlo, Objective, Policy,
     Simulator,
 };
 
@@ -45,14 +45,14 @@ fn experiment() -> anyhow::Result<Finding> {
         ("quadratic", Approximator::Polynomial { degree: 2 }),
         ("kernel", Approximator::Kernel { centers: 30 }),
     ] {
-        for (name, scheme) in [
-            ("value iteration", Scheme::ValueIteration),
-            ("policy iteration", Scheme::PolicyIteration),
-            ("one step a sweep (2.25)", Scheme::Gradient),
+        for (name, method) in [
+            ("value iteration", FittedMethod::ValueIteration),
+            ("policy iteration", FittedMethod::PolicyIteration),
+            ("one step a sweep (2.25)", FittedMethod::Gradient),
         ] {
             let settings = FittedIteration {
                 approximator: approximator.clone(),
-                scheme,
+                method,
                 ..FittedIteration::default()
             };
             let found =
@@ -64,5 +64,5 @@ fn experiment() -> anyhow::Result<Finding> {
     }
     Ok(Finding::new("x' = 1.1x + a + noise at a cost of x² + a², with α = 0.9. Each policy meets the same noise as the closed form's.")
         .at_most("the largest excess cost, in percent", largest(gaps), 1.0)
-        .table(&["values", "scheme", "iterations", "excess cost, %"], rows))
+        .table(&["values", "method", "iterations", "excess cost, %"], rows))
 }

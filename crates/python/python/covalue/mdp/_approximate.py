@@ -18,12 +18,12 @@ from .. import _native
 from .._arrays import Array, real
 from .._errors import ConvergenceError, InputError
 from ._approximators import Approximator, Policy, ValueFunction, native_space, rows
+from ._results import Brief
+from ._simulator import Step, adapted, chain
 
-Step = Callable[..., tuple[Any, ...]]
 
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate(Brief):
     """The mean discounted payoff from each state. `values ± margins` is its confidence interval.
 
     A margin is Student's, plus what the cut could have left out if no later payoff exceeds the
@@ -35,16 +35,16 @@ class Estimate:
     margins: Array
 
 
-@dataclass(frozen=True, eq=False)
-class ResidualFit:
+@dataclass(frozen=True, eq=False, repr=False)
+class ResidualFit(Brief):
     """A value function, and its largest sampled residual."""
 
     value: ValueFunction
     residual: float
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted(Brief):
     """What fitted iteration found. Nothing bounds how far it is from optimal.
 
     `earned` is the policy's simulated return, averaged over the states.
@@ -54,36 +54,6 @@ class Fitted:
     policy: Policy
     earned: float
     iterations: int
-
-
-def _checked(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    array = real(f"the simulator's {name}", value)
-    if array.ndim and array.squeeze().shape != tuple(n for n in shape if n != 1):
-        raise InputError(f"the simulator's {name} have shape {array.shape}, but must have {shape}")
-    return array.ravel() if array.ndim else np.full(shape, array).ravel()
-
-
-def _adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array], Any]) -> Step:
-    """`step` as the native module calls it. `choose` gives its arguments between x and rng."""
-    if not callable(step):
-        raise InputError(f"step is {step!r}, but must be a function")
-
-    def call(states: Array, actions: Array, seed: int) -> tuple[Any, ...]:
-        x = states.reshape(-1, *state)
-        result = step(x, *choose(x, actions), np.random.default_rng(seed))
-        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
-            raise InputError("step must return (next, payoffs) or (next, payoffs, terminated)")
-        ended = _checked("terminations", result[2] if len(result) == 3 else 0, x.shape[:1]) != 0
-        following = _checked("next states", result[0], x.shape)
-        return following, _checked("payoffs", result[1], x.shape[:1]), ended
-
-    return call
-
-
-def _chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Step:
-    if not (policy is None or callable(policy)):
-        raise InputError(f"policy is {policy!r}, but must be a function of the states")
-    return _adapted(step, state, lambda x, _: () if policy is None else (policy(x),))
 
 
 def monte_carlo(
@@ -102,11 +72,15 @@ def monte_carlo(
 
     `step` is `step(x, policy(x), rng)` with a policy, and `step(x, rng)` without. Paths are cut
     once the discount has fallen to `cutoff`; with a discount of 1 they must terminate.
+    `paths` start from each state, and `confidence` is the chance that an interval holds the value.
+
+    Raises `ConvergenceError` if a path outlasts `max_steps`, and `InputError` if a step is not
+    finite.
     """
     points, state = rows("states", states)
     settings = dict(discount=discount, paths=paths, confidence=confidence, cutoff=cutoff)
     settings |= dict(max_steps=max_steps, seed=seed)
-    return Estimate(*_native.mdp.monte_carlo(_chain(step, state, policy), points, settings))
+    return Estimate(*_native.mdp.monte_carlo(chain(step, state, policy), points, settings))
 
 
 def fit_residual(
@@ -124,11 +98,15 @@ def fit_residual(
     """The function whose residual in u = f + αΦu is least at `states` (2.7 to 2.9).
 
     `step` and `policy` are as in `monte_carlo`. `draws` steps from each state stand for Φ.
+    `approximator` is the space, `Kernel()` by default, `norm` measures the residual, and `ridge`
+    is the penalty on the squared weights.
+
+    Raises `InputError` if a step is not finite, and `ConvergenceError` if a minimax fit stalls.
     """
     points, state = rows("states", states)
     settings = dict(discount=discount, ridge=ridge, draws=draws, seed=seed)
-    chain, space = _chain(step, state, policy), native_space(approximator, state)
-    value, residual = _native.mdp.fit_residual(chain, points, space, str(norm), settings)
+    simulator, space = chain(step, state, policy), native_space(approximator, state)
+    value, residual = _native.mdp.fit_residual(simulator, points, space, str(norm), settings)
     return ResidualFit(ValueFunction(value, state), residual)
 
 
@@ -155,7 +133,11 @@ def fitted_iteration(
 
     Policy iteration, the sturdiest, evaluates by simulation, and stops when three policies in a row
     earn no more than `tol` above the best. The others stop when the values are within `tol` of
-    their limit, and raise `ConvergenceError` if simulation contradicts them.
+    their limit, and raise `ConvergenceError` if simulation contradicts them. Any method raises it
+    after `max_iterations`: by default 100 for policy iteration, and 5,000 otherwise.
+
+    `objective` says whether payoffs are rewards or costs. `approximator` is the space of the values
+    and the policy, `Kernel()` by default. `draws` steps from each state stand for an expectation.
     """
     points, state = rows("states", states)
     if (actions is None) == (bounds is None):
@@ -173,7 +155,7 @@ def fitted_iteration(
             ValueFunction(value, state), Policy(policy, state, action), earned, iterations
         )
 
-    simulator = _adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
+    simulator = adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
     space, names = native_space(approximator, state), (str(objective), str(method))
     settings = dict(
         discount=discount, draws=draws, tol=tol, max_iterations=max_iterations, seed=seed

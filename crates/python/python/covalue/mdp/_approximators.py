@@ -35,6 +35,10 @@ class _Fit:
         found = self._native.at(array.reshape(-1, *self._state or (1,)))
         return np.asarray(found).reshape(batch + self._result)[()]
 
+    def __repr__(self) -> str:
+        action = f", action_shape={self._result}" if isinstance(self, Policy) else ""
+        return f"{type(self).__name__}(state_shape={self._state}{action})"
+
     def __getstate__(self) -> tuple[Any, ...]:
         return type(self._native).__name__, self._native.save(), self._state, self._result
 
@@ -58,7 +62,10 @@ class Approximator(ABC):
     def _native(self, state: tuple[int, ...]) -> Any: ...
 
     def fit(self, states: ArrayLike, values: ArrayLike) -> ValueFunction:
-        """Extrapolates `values` from `states` by penalised least squares (2.11)."""
+        """Extrapolates `values` from `states` by penalised least squares (2.11).
+
+        Raises `InputError` unless there is a finite value for each state.
+        """
         points, state = rows("states", states)
         return ValueFunction(self._native(state).fit(points, values), state)
 
@@ -75,7 +82,10 @@ class Polynomial(Approximator):
 
 @dataclass(frozen=True)
 class Features(Approximator):
-    """A constant and the features that `function(state)` lists, written with NumPy and traced."""
+    """A constant and the features that `function(state)` lists, written with NumPy and traced.
+
+    `ridge` is the penalty on their squared weights.
+    """
 
     function: Callable[[Any], Any]
     ridge: float = 0.0
@@ -100,16 +110,17 @@ class Kernel(Approximator):
 
 @dataclass(frozen=True)
 class GaussianKernel(Approximator):
-    """The kernel exp(-|x - y|² / (2 length_scale²)), with a centre at each state, as given."""
+    """The kernel exp(-|x - y|² / (2 length_scale²)), with a centre at each state, as given.
+
+    `ridge` is the penalty of 2.11, and `intercept` adds a constant that is not penalised.
+    """
 
     length_scale: ArrayLike
     ridge: float
     intercept: bool = True
 
     def _native(self, state: tuple[int, ...]) -> Any:
-        return _native.mdp.Approximator.gaussian(
-            self.length_scale, self.ridge, bool(self.intercept)
-        )
+        return _native.mdp.Approximator.gaussian(self.length_scale, self.ridge, self.intercept)
 
 
 def native_space(approximator: Any, state: tuple[int, ...]) -> Any:

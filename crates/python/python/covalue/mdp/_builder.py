@@ -23,6 +23,9 @@ class Builder:
         self._pairs: list[tuple[int, Any, float, int]] = []
         self._outcomes: list[tuple[int, float]] = []
 
+    def __repr__(self) -> str:
+        return f"Builder(states={self._size}, pairs={len(self._pairs)})"
+
     def add(
         self,
         state: int,
@@ -32,7 +35,10 @@ class Builder:
         reward: float | None = None,
         cost: float | None = None,
     ) -> "Builder":
-        """Adds a pair, with its next states and their probabilities. Repeated ones add up."""
+        """Adds a pair, with its next states and their probabilities. Repeated ones add up.
+
+        Give every pair a `reward`, or every pair a `cost`; otherwise it raises `InputError`.
+        """
         kind, payoff = _inputs.objective(reward, cost)
         if self._kind not in (None, kind):
             raise InputError(f"state {state}, action {action!r} mixes rewards with costs")
@@ -47,7 +53,10 @@ class Builder:
         return self
 
     def build(self, *, terminal: Any = None) -> Model:
-        """The model. Terminal states need no pairs."""
+        """The model. The states in `terminal` need no pairs.
+
+        Raises `InputError`, which names the state and the action, if a pair has a fault.
+        """
         if self._kind is None:
             raise InputError("the builder has no pairs")
         states, actions, payoffs, ends = zip(*self._pairs, strict=True)
@@ -55,4 +64,4 @@ class Builder:
         probabilities = real("the probabilities", [outcome[1] for outcome in self._outcomes], 1)
         matrix = _inputs.Matrix(self._size, probabilities, (np.array([0, *ends]), following))
         given = (self._kind == "rewards", real(self._kind, payoffs, 1), False)
-        return Model(matrix, states, actions, given, terminal)
+        return Model._of(matrix, states, actions, given, terminal)

@@ -16,7 +16,8 @@ class Chain:
     """A Markov chain, from a square matrix that is dense or sparse, or from `Model.chain`.
 
     Payoffs are given for each state or for each transition, and are zero if neither `rewards` nor
-    `costs` is given. A terminal state's value is zero.
+    `costs` is given. The states in `terminal` have the value zero. A row that is no distribution
+    raises `InputError`.
     """
 
     def __init__(
@@ -40,6 +41,9 @@ class Chain:
 
     def __setstate__(self, saved: bytes) -> None:
         self._native = _native.mdp.Chain.load(saved)
+
+    def __repr__(self) -> str:
+        return f"Chain(states={self.payoffs.size})"
 
     @property
     def payoffs(self) -> Array:
@@ -73,7 +77,8 @@ class Chain:
     def stationary(self) -> Array:
         """The distribution that a step leaves unchanged.
 
-        Raises `NoSolutionError`, with the cause "several_classes", if there is more than one.
+        Raises `NoSolutionError`, with the cause "several_classes", if there is more than one,
+        and `ConvergenceError` if the chain is both too large to factor and too slow to mix.
         """
         return np.asarray(self._native.stationary())
 
@@ -85,5 +90,9 @@ class Chain:
         norm: Literal["least_squares", "minimax"] = "least_squares",
         ridge: float = 0.0,
     ) -> LinearFit:
-        """The combination of `features`, a row for each state, of least residual (2.9)."""
+        """The combination of `features`, a row for each state, of least residual (2.9).
+
+        `norm` measures the residual, and `ridge` is the penalty on the squared weights. Raises
+        `InputError` unless `discount` is below 1.
+        """
         return LinearFit(*self._native.fit(features, discount, str(norm), ridge))

@@ -51,6 +51,29 @@ def matrix(transitions: Any) -> Matrix:
     return Matrix(shape[1], _flat("transitions", rows.data), pattern)
 
 
+def by_state_and_action(transitions: Any) -> tuple[Matrix, int, int]:
+    """A row for each state and action in turn, and the numbers of both."""
+    if (
+        isinstance(transitions, list | tuple)
+        and transitions
+        and all(hasattr(part, "tocsr") for part in transitions)
+    ):
+        from scipy.sparse import vstack
+
+        n, m = transitions[0].shape[0], len(transitions)
+        if any(part.shape != (n, n) for part in transitions):
+            raise InputError(f"each action's matrix of transitions must have shape {(n, n)}")
+        rows = np.arange(n * m).reshape(m, n).T.ravel()
+        return matrix(vstack(transitions, "csr")[rows]), n, m
+    cube = real("transitions", transitions)
+    if cube.ndim != 3 or cube.shape[0] != cube.shape[2] or cube.size == 0:
+        is_by_action = cube.ndim == 3 and cube.size and cube.shape[1] == cube.shape[2]
+        hint = ": if actions come first, use swapaxes(0, 1)" if is_by_action else ""
+        expected = f"(states, actions, states){hint}"
+        raise InputError(f"transitions has shape {cube.shape}, but must have shape {expected}")
+    return Matrix(cube.shape[0], cube.ravel(), None), cube.shape[0], cube.shape[1]
+
+
 def objective(rewards: Any, costs: Any) -> tuple[str, Any]:
     """The name and the value of whichever was given."""
     if (rewards is None) == (costs is None):
@@ -103,6 +126,14 @@ def whole(name: str, value: Any) -> Integers:
     return array.astype(np.int64)
 
 
+def flags(name: str, value: Any) -> NDArray[np.bool_]:
+    """A vector of truth values, for which numbers may stand."""
+    numbers = real(name, value, 1)
+    if np.isnan(numbers).any():
+        raise InputError(f"{name} holds NaN, but must be true or false")
+    return np.not_equal(numbers, 0)
+
+
 def terminal_states(terminal: Any, states: int) -> Integers | None:
     """The states that a list, a set or a mask names."""
     if terminal is None:
@@ -128,6 +159,8 @@ class Labels:
         array = _vector("actions", actions)
         if array.dtype.kind in "iu" or array.size == 0:
             return PLAIN, whole("actions", array)
+        if array.dtype.kind == "c":
+            raise InputError("actions must be labels that can be sorted, not complex numbers")
         if (missing := np.flatnonzero(array != array)).size:
             raise InputError(f"actions[{missing[0]}] is NaN")
         try:

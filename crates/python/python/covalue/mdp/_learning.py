@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
-from .._arrays import Array, real
-from .._errors import InputError
+from .._arrays import Array
+from .._errors import ConvergenceError, InputError
 from . import _inputs
 from ._approximators import Approximator, ValueFunction, native_space, rows
 from ._inputs import Integers
 from ._model import Model
+from ._results import Brief, Solution
 
 
 class _Gymnasium:
@@ -42,11 +43,12 @@ def _source(env: Any, episode_length: int) -> Any:
     return (env._native, episode_length) if isinstance(env, Model) else _Gymnasium(env)
 
 
-@dataclass(frozen=True, eq=False)
-class Experience:
+@dataclass(frozen=True, eq=False, repr=False)
+class Experience(Brief):
     """Steps of a chain, in the order seen. States are numbers from zero, scalars or vectors.
 
-    A step continues an episode if it starts where the one before ended.
+    A step continues an episode if it starts where the one before ended. `terminated` marks the
+    steps after which nothing more accrues.
     """
 
     states: ArrayLike
@@ -58,7 +60,10 @@ class Experience:
     def collect(
         cls, env: Any, policy: ArrayLike, steps: int, *, episode_length: int = 100, seed: int = 0
     ) -> "Experience":
-        """Follows `policy`, an action for each state, in an environment as in `q_learning`."""
+        """Follows `policy`, an action for each state, for `steps` steps.
+
+        `env` and `episode_length` are as in `q_learning`. An unknown action raises `InputError`.
+        """
         codes = env._encoded(policy) if isinstance(env, Model) else _inputs.whole("policy", policy)
         states, payoffs, following, ended = _native.mdp.collect(
             _source(env, episode_length), codes, steps, seed
@@ -70,16 +75,16 @@ class Experience:
         return cls(states, payoffs, following, ended)
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Brief):
     """Each state's learned value. It is zero, and unknown, where there are no `visits`."""
 
     values: Array
     visits: Integers
 
 
-@dataclass(frozen=True, eq=False)
-class Learned:
+@dataclass(frozen=True, eq=False, repr=False)
+class Learned(Brief):
     """Each state's best Q-value among the actions tried, and the action that has it.
 
     The other arrays have an entry for each pair. There is no bound: `visits` shows how much each
@@ -102,13 +107,17 @@ def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | Non
         rows("next_states", seen.next_states),
     )
     ended = np.zeros(len(states)) if seen.terminated is None else seen.terminated
-    data = (states, seen.payoffs, following, real("terminated", ended, 1) != 0)
+    data = (states, seen.payoffs, following, _inputs.flags("terminated", ended))
     if isinstance(space, Approximator):
         found = _native.mdp.temporal_difference(
             data, discount, lam, passes, native_space(space, state)
         )
         return ValueFunction(found, state)
-    return Table(*_native.mdp.temporal_difference(data, discount, lam, passes, space))
+    try:
+        return Table(*_native.mdp.temporal_difference(data, discount, lam, passes, space))
+    except ConvergenceError as error:
+        error.last = Solution(*error.last)
+        raise
 
 
 @overload
@@ -120,7 +129,10 @@ def lstd(
 def lstd(experience: Experience, discount: float, space: Any, *, lam: float = 0.0) -> Any:
     """A chain's values by LSTD(λ), which solves the temporal-difference equations exactly.
 
-    `space` is the number of states, for a table, or an approximator.
+    `space` is the number of states, for a table, or an approximator. `lam` is from 0, which trusts
+    the next state's value, to 1, which waits for the payoffs.
+
+    Raises `InputError` if a state is outside the table, or if `discount` is 1 and no step ends.
     """
     return _learn(experience, discount, space, lam, None)
 
@@ -157,7 +169,9 @@ def q_learning(
     """Learns Q-values by acting, at random with the chance `exploration`.
 
     `env` is a Gymnasium environment with discrete spaces, or a `Model`, whose episodes start in a
-    random state and last at most `episode_length` steps.
+    random state and last at most `episode_length` steps. All `steps` are taken.
+
+    Raises `InputError` if `env` gives a state outside its space, or a payoff that is not finite.
     """
     found = _native.mdp.q_learning(_source(env, episode_length), discount, steps, exploration, seed)
     values, policy, states, actions, q, visits = found

@@ -31,19 +31,22 @@ class Model:
 
     __slots__ = ("_labels", "_native", "_q_shape", "_size", "_states")
 
-    def __init__(
-        self, matrix: Matrix, states: Any, actions: Any, payoffs: Any, terminal: Any
-    ) -> None:
-        self._labels, codes = Labels.of(actions)
+    def __init__(self, native: Any, labels: Labels, size: int) -> None:
+        self._native, self._labels = native, labels
         # The caller's states, and the model's, which may have one more to stand for termination.
-        self._states = self._size = matrix.states
+        self._states = self._size = size
         self._q_shape: tuple[int, ...] = (-1,)
+
+    @classmethod
+    def _of(cls, matrix: Matrix, states: Any, actions: Any, payoffs: Any, terminal: Any) -> "Model":
+        labels, codes = Labels.of(actions)
+        states = _inputs.whole("states", states)
         ends = _inputs.terminal_states(terminal, matrix.states)
         try:
-            states = _inputs.whole("states", states)
-            self._native = _native.mdp.Model(matrix, states, codes, payoffs, ends)
+            native = _native.mdp.Model(matrix, states, codes, payoffs, ends)
         except InputError as error:
-            raise self._labels.reword(error) from None
+            raise labels.reword(error) from None
+        return cls(native, labels, matrix.states)
 
     @classmethod
     def from_pairs(
@@ -59,29 +62,32 @@ class Model:
         """Row `i` of `transitions`, dense or sparse, is the pair of `states[i]` and `actions[i]`.
 
         Pairs may come in any order, and actions are any labels that can be sorted. Payoffs are one
-        for each pair, or one for each transition, in a matrix of the transitions' shape.
+        for each pair, or one for each transition, in a matrix of the transitions' shape. A fault
+        raises `InputError`, which names the state and the action.
         """
         matrix = _inputs.matrix(transitions)
         payoffs = _inputs.payoffs(*_inputs.objective(rewards, costs), matrix)
-        return cls(matrix, states, actions, payoffs, terminal)
+        return cls._of(matrix, states, actions, payoffs, terminal)
 
     @classmethod
     def from_arrays(
-        cls, transitions: ArrayLike, *, rewards: Any = None, costs: Any = None, terminal: Any = None
+        cls, transitions: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
     ) -> "Model":
-        """`transitions[s, a, next]`, with payoffs indexed `[s]`, `[s, a]` or `[s, a, next]`."""
-        cube, (name, given) = real("transitions", transitions), _inputs.objective(rewards, costs)
-        if cube.ndim != 3 or cube.shape[0] != cube.shape[2] or cube.size == 0:
-            expected = "(states, actions, states)"
-            raise InputError(f"transitions has shape {cube.shape}, but must have shape {expected}")
-        (n, m, _), values = cube.shape, real(name, given)
-        if values.shape not in ((n,), (n, m), (n, m, n)):
-            expected = f"({n},), ({n}, {m}) or ({n}, {m}, {n})"
+        """`transitions[s, a, next]`, with payoffs indexed `[s]`, `[s, a]` or `[s, a, next]`.
+
+        `transitions` may also list a sparse matrix `[s, next]` for each action, and payoffs are
+        then `[s]` or `[s, a]`. A fault raises `InputError`, which names its state and action.
+        """
+        name, given = _inputs.objective(rewards, costs)
+        matrix, n, m = _inputs.by_state_and_action(transitions)
+        values, shapes = real(name, given), [(n,), (n, m), (n, m, n)][: 2 if matrix.pattern else 3]
+        if values.shape not in shapes:
+            expected = " or ".join(map(str, shapes))
             raise InputError(f"{name} has shape {values.shape}, but must have shape {expected}")
         flat = values.repeat(m) if values.ndim == 1 else values.ravel()
         states, actions = np.divmod(np.arange(n * m), m)
         payoffs = (name == "rewards", flat, values.ndim == 3)
-        model = cls(Matrix(n, cube.ravel(), None), states, actions, payoffs, terminal)
+        model = cls._of(matrix, states, actions, payoffs, terminal)
         model._q_shape = (n, m)
         return model
 
@@ -90,6 +96,7 @@ class Model:
         """The table `env.unwrapped.P` of a Gymnasium environment such as FrozenLake or Taxi.
 
         Nothing accrues after a step that terminates. A time limit is no part of the table.
+        Raises `InputError` if `env` has no such table.
         """
         table = getattr(getattr(env, "unwrapped", env), "P", None)
         if table is None:
@@ -110,7 +117,7 @@ class Model:
             raise InputError(f"env.P[state][action] must list {form}: {error!r}") from error
         pattern = (np.cumsum([0, *map(len, rows)]), following.astype(np.int64))
         matrix = Matrix(end + 1, probabilities, pattern)
-        model = cls(matrix, states, actions, (True, rewards, True), [end])
+        model = cls._of(matrix, states, actions, (True, rewards, True), [end])
         model._states = end
         if all(_keys(table[key]) == _keys(table[keys[0]]) for key in keys):
             model._q_shape = (end, -1)
@@ -135,6 +142,7 @@ class Model:
 
         A discount of 1 asks for the total until termination, over the policies that terminate.
         `start` is a guess at the values. `evaluation_sweeps` is for modified policy iteration.
+        Any `method` but the default needs a discount below 1. `max_sweeps` caps the Bellman sweeps.
 
         Raises `ConvergenceError` if the tolerance is not met, and with no discount may raise
         `NoSolutionError`, whose cause is "cannot_terminate", "unbounded" or "balanced_cycle".
@@ -152,7 +160,8 @@ class Model:
     def solve_average(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> AverageSolution:
         """The best long-run payoff per step, to a relative error of `tol`.
 
-        Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state.
+        Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state,
+        and `ConvergenceError` if `max_sweeps` Bellman sweeps do not meet the tolerance.
         """
         try:
             gain, *found = self._native.solve_average(tol, max_sweeps)
@@ -164,7 +173,10 @@ class Model:
     def solve_horizon(
         self, periods: int, discount: float = 1.0, *, final_values: ArrayLike | None = None
     ) -> HorizonSolution:
-        """Solves `periods` periods, after which the process stops with `final_values`, or zero."""
+        """Solves `periods` periods, after which the process stops with `final_values`, or zero.
+
+        Raises `InputError` if the tables would not fit in memory.
+        """
         last = None if final_values is None else self._padded("final_values", final_values)
         *tables, bound = self._native.solve_horizon(periods, discount, last)
         values, policy = (table.reshape(-1, self._size)[:, : self._states] for table in tables)
@@ -187,7 +199,10 @@ class Model:
         return np.asarray(q).reshape(self._q_shape)
 
     def chain(self, policy: ArrayLike) -> Chain:
-        """The chain under `policy`. A Gymnasium model's has a last state, for termination."""
+        """The chain under `policy`. A Gymnasium model's has a last state, for termination.
+
+        Raises `InputError` if a state does not allow its action.
+        """
         try:
             return Chain._wrap(self._native.chain(self._encoded(policy)))
         except InputError as error:
@@ -206,10 +221,8 @@ class Model:
     def _padded(self, name: str, values: Any) -> Any:
         if self._size == self._states:
             return values
-        if np.shape(values) != (self._states,):
-            raise InputError(
-                f"{name} has shape {np.shape(values)}, but must have length {self._states}"
-            )
+        if (shape := real(name, values).shape) != (self._states,):
+            raise InputError(f"{name} has shape {shape}, but must have length {self._states}")
         return np.append(values, 0)
 
     def _encoded(self, policy: Any) -> Integers:

@@ -3,13 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Array
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
+class Brief:
+    """Shows only the ends of a result's arrays."""
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=6, edgeitems=2, precision=6, linewidth=200):
+            fields = (f"{name}={value}".replace("\n", "") for name, value in vars(self).items())
+            return f"{type(self).__name__}({', '.join(fields)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution(Brief):
     """Optimal values and an action for each state, after `sweeps` Bellman sweeps.
 
     The optimal values, and those that `policy` earns, are within `error_bound` of `values`,
@@ -22,8 +32,8 @@ class Solution:
     sweeps: int
 
 
-@dataclass(frozen=True, eq=False)
-class AverageSolution:
+@dataclass(frozen=True, eq=False, repr=False)
+class AverageSolution(Brief):
     """The best long-run payoff per step, and a policy that earns it, both within `error_bound`.
 
     `bias` holds the relative values, with zero in state 0.
@@ -36,8 +46,8 @@ class AverageSolution:
     sweeps: int
 
 
-@dataclass(frozen=True, eq=False)
-class HorizonSolution:
+@dataclass(frozen=True, eq=False, repr=False)
+class HorizonSolution(Brief):
     """`values[t, s]` and `policy[t, s]` for each period `t`. `values` has a last row for the end.
 
     `error_bound` is all rounding.
@@ -48,8 +58,8 @@ class HorizonSolution:
     error_bound: float
 
 
-@dataclass(frozen=True, eq=False)
-class Backup:
+@dataclass(frozen=True, eq=False, repr=False)
+class Backup(Brief):
     """Each state's best Q-value, and the first action that attains it.
 
     The optimal values are within `error_bound` of `values`. It is infinite with no discount, and
@@ -61,8 +71,8 @@ class Backup:
     error_bound: float
 
 
-@dataclass(frozen=True, eq=False)
-class LinearFit:
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearFit(Brief):
     """`values = features @ weights`, which are within `error_bound` of the chain's true values."""
 
     weights: Array
