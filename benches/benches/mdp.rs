@@ -1,7 +1,9 @@
-//! Markov decision processes, from borrowed arrays to a certified answer.
+//! Markov decision processes: each solver at a tiny size, a usual one, and ten times that.
 
 use criterion::Criterion;
-use mdp::{Model, Payoffs, Stream, Transitions};
+use mdp::{Actions, Approximator, Dynamics, Evaluator, Experience, FittedIteration, Mat, Model};
+use mdp::{MonteCarlo, Objective, Payoffs, QLearning, ResidualFit, Simulator, Solver, Stream};
+use mdp::{TemporalDifference, Transitions};
 
 /// A model's arrays, with the same number of actions in each state.
 struct Arrays {
@@ -73,17 +75,54 @@ fn walk(side: usize, tilt: f64) -> Arrays {
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    let cases: [(_, _, &[usize], _); 6] = [
-        ("random/100", random(100), &[], 0.95),
-        ("random/100000", random(100_000), &[], 0.99),
-        ("inventory/3000", inventory(3000), &[], 0.999),
-        ("diffusion/150", walk(150, 0.02), &[0], 0.9999),
-        ("slippery grid/300", walk(300, 0.8), &[0], 0.999),
-        ("slippery grid, total/300", walk(300, 0.8), &[0], 1.0),
-    ];
-    for (name, arrays, terminal, discount) in cases {
-        criterion.bench_function(&format!("mdp/{name}"), |bencher| {
-            bencher.iter(|| arrays.model(terminal).solve(discount).unwrap());
+    let mut time = |name: &str, size: usize, job: &mut dyn FnMut()| {
+        criterion.bench_function(&format!("mdp/{name}/{size}"), |bencher| bencher.iter(&mut *job));
+    };
+    for states in [16usize, 10_000, 100_000] {
+        let (quick, stock) = (random(states), inventory(16.max(states / 30)));
+        let (diffusion, grid) = (walk(states.isqrt(), 0.02), walk(states.isqrt(), 0.8));
+        time("random", states, &mut || drop(quick.model(&[]).solve(0.99).unwrap()));
+        time("inventory", stock.states, &mut || drop(stock.model(&[]).solve(0.999).unwrap()));
+        time("diffusion", states, &mut || drop(diffusion.model(&[0]).solve(0.9999).unwrap()));
+        time("total", states, &mut || drop(grid.model(&[0]).solve(1.0).unwrap()));
+
+        let (model, policy) = (quick.model(&[]), vec![0; states]);
+        let chain = diffusion.model(&[]).chain(&policy[..diffusion.states]).unwrap();
+        time("average", states, &mut || drop(Solver::default().solve_average(&model).unwrap()));
+        time("horizon", states, &mut || drop(model.solve_horizon(20, 1.0, None).unwrap()));
+        time("stationary", states, &mut || drop(chain.stationary().unwrap()));
+
+        let (steps, mut trials) = (20 * states, model.environment(100).unwrap());
+        let (learner, seen) = (
+            QLearning { steps, ..QLearning::default() },
+            Experience::collect(&mut trials, &policy, steps, 0).unwrap(),
+        );
+        time("q-learning", steps, &mut || drop(learner.learn(&mut trials, 0.9).unwrap()));
+        for (name, evaluator) in
+            [("td", Evaluator::Incremental { passes: 1 }), ("lstd", Evaluator::LeastSquares)]
+        {
+            let learner = TemporalDifference { lambda: 0.8, evaluator };
+            time(name, steps, &mut || drop(learner.table(&seen, 0.9, states).unwrap()));
+        }
+    }
+
+    let plant = Dynamics::new(1, 1, Objective::Minimize, |x, a, stream, next| {
+        next[0] = 1.1 * x[0] + a[0] + 0.2 * stream.normal();
+        x[0] * x[0] + a[0] * a[0]
+    });
+    let half = |x: &[f64], action: &mut [f64]| action[0] = -0.5 * x[0];
+    let (chain, space) = (plant.under(&half), Approximator::Kernel { centers: 50 });
+    let paths = MonteCarlo { paths: 100, ..MonteCarlo::default() };
+    let solver = FittedIteration { approximator: space.clone(), ..FittedIteration::default() };
+    for count in [10, 200, 2000] {
+        let states = Mat::from_fn(count, 1, |i, _| 6.0 * i as f64 / count as f64 - 3.0);
+        let (states, actions) = (states.as_ref(), Actions::unbounded(1));
+        time("monte carlo", count, &mut || drop(paths.evaluate(&chain, 0.9, states).unwrap()));
+        time("residual fit", count, &mut || {
+            drop(ResidualFit::default().fit(&chain, 0.9, states, &space).unwrap())
+        });
+        time("fitted iteration", count, &mut || {
+            drop(solver.solve(&plant, &actions, 0.9, states).unwrap())
         });
     }
     criterion.final_summary();

@@ -27,14 +27,16 @@ def quantecon(m: models.MDP, scale: float, method: str, k: int = 20) -> tuple[st
     return f"QuantEcon {method}" + (f" k={k}" if method == "mpi" else ""), lambda: run(m, 10**7)
 
 
-def storm(m: models.MDP, scale: float) -> tuple[str, Any]:
-    """Optimistic value iteration. Discounting becomes a jump to a sink; rewards become costs."""
+def storm(m: models.MDP, scale: float, ends: Any = False, query: str = "Rmin") -> tuple[str, Any]:
+    """Optimistic value iteration. Discounting becomes a jump to a sink; rewards become costs.
+
+    The pairs that `ends` marks lead straight to the sink.
+    """
     import stormpy as st
 
     (rows, n), top = m.P.shape, max(m.r.max(), 0)
-    A = sp.bmat(
-        [[m.beta * m.P, np.full((rows, 1), 1 - m.beta)], [None, np.ones((1, 1))]], "csr"
-    ).tocoo()
+    kept = np.where(ends, 0, np.full(rows, m.beta))
+    A = sp.bmat([[sp.diags(kept) @ m.P, 1 - kept[:, None]], [None, np.ones((1, 1))]], "csr").tocoo()
     builder = st.datastructures.SparseMatrixBuilder[float](
         rows + 1, n + 1, A.nnz, True, True, n + 1
     )
@@ -51,7 +53,7 @@ def storm(m: models.MDP, scale: float) -> tuple[str, Any]:
     model = st.models.SparseMdp[float](
         st.models.SparseModelComponents[float](builder.build(), labels, {"": cost})
     )
-    goal, env = st.parse_properties('Rmin=? [F "sink"]')[0], st.Environment()
+    goal, env = st.parse_properties(f'{query}=? [F "sink"]')[0], st.Environment()
     env.solver().min_max().method = st.environments.MinMaxMethod.OPTIMISTIC_VALUE_ITERATION
     return "Storm", lambda: st.model_checking(model, goal, environment=env)
 
@@ -73,16 +75,16 @@ def optimal_values(m: models.MDP, v: Array) -> Array:
             v = sp.linalg.spsolve((sp.identity(v.size) - P).tocsc(), r)
 
 
-def race(make: Any, peers: list[Any], target: float) -> Rows:
+def race(make: Any, peers: list[Any], target: float, budget: float = 1.0) -> Rows:
     m = make()
     seconds, ours = best_time(
-        lambda: cv.mdp.Model.from_pairs(m.P, m.s, m.a, rewards=m.r).solve(m.beta, tol=TOL)
+        lambda: cv.mdp.Model.from_pairs(m.P, m.s, m.a, rewards=m.r).solve(m.beta, tol=TOL), budget
     )
     truth = optimal_values(m, np.array(ours.values))
     scale, error = abs(truth).max(), abs(ours.values - truth).max()
     yield faster(
         seconds,
-        {name: best_time(job)[0] for name, job in (peer(m, scale) for peer in peers)},
+        {name: best_time(job, budget)[0] for name, job in (peer(m, scale) for peer in peers)},
         target,
     )
     yield at_most("relative error", error / scale, TOL)

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import ConvergenceError, InputError
+from .._trace import check_signature
 from ._approximators import Approximator, Policy, ValueFunction, native_space, rows
 from ._results import Brief
 from ._simulator import Step, adapted, chain
@@ -155,6 +156,7 @@ def fitted_iteration(
             ValueFunction(value, state), Policy(policy, state, action), earned, iterations
         )
 
+    check_signature(step, "step", 3)
     simulator = adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
     space, names = native_space(approximator, state), (str(objective), str(method))
     settings = dict(

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Array, real
 from .._errors import InputError
+from .._trace import check_signature
 from ._inputs import flags
 
 Step = Callable[..., tuple[Any, ...]]
@@ -24,8 +25,6 @@ def _flat(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array], Any]) -> Step:
     """`step` on flat arrays. `choose` gives its arguments between x and rng."""
-    if not callable(step):
-        raise InputError(f"step is {step!r}, but must be a function")
     # Setting a generator's state is ten times quicker than seeding a new one.
     bits = np.random.SFC64(0)
     rng, blank = np.random.Generator(bits), bits.state
@@ -48,6 +47,7 @@ def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array],
 
 def chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Step:
     """`step` under `policy`, if it has one."""
-    if not (policy is None or callable(policy)):
-        raise InputError(f"policy is {policy!r}, but must be a function of the states")
+    check_signature(step, "step", 2 if policy is None else 3, "; with a policy it takes an action")
+    if policy is not None:
+        check_signature(policy, "policy", 1)
     return adapted(step, state, lambda x, _: () if policy is None else (policy(x),))
