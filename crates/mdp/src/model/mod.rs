@@ -157,6 +157,12 @@ impl<'a> Model<'a> {
         Ok(Self { index: Arc::new(index), rows })
     }
 
+    /// The model, with payoffs that are only this near the true ones.
+    pub(crate) fn with_payoff_error(mut self, error: PayoffError) -> Self {
+        Arc::get_mut(&mut self.index).expect("a new model is not shared").payoff_error = error;
+        self
+    }
+
     /// The number of states.
     pub fn states(&self) -> usize {
         self.index.pairs.states()

@@ -33,13 +33,17 @@ impl Graph {
     }
 
     pub fn reversed(&self) -> Self {
-        let nodes = self.nodes();
+        self.reversed_onto(self.nodes())
+    }
+
+    /// The reverse of a graph whose targets are another set, of this many nodes.
+    pub fn reversed_onto(&self, nodes: usize) -> Self {
         let mut offsets = vec![0u32; nodes + 2];
         self.targets.iter().for_each(|&target| offsets[target as usize + 2] += 1);
         (2..nodes + 2).for_each(|node| offsets[node] += offsets[node - 1]);
         offsets.pop();
         let mut targets = vec![0; self.targets.len()];
-        for node in 0..nodes {
+        for node in 0..self.nodes() {
             for &target in self.targets(node) {
                 let place = &mut offsets[target as usize + 1];
                 targets[*place as usize] = node as u32;

@@ -35,6 +35,21 @@ proptest! {
     }
 
     #[test]
+    fn chances_of_reaching_a_goal_agree_with_enumeration(seed: u64, n in 3..7usize, m in 1..4usize, density in 0.0..0.3) {
+        // State 0 is the goal, and state 1 a hole, which leads there for no reward.
+        let mut small = Small::random(seed, n, m, density);
+        small.transitions[m * n..2 * m * n].chunks_mut(n).for_each(|row| row.iter_mut().enumerate().for_each(|(next, p)| *p = f64::from(next == 0)));
+        small.costs = (0..n * m).map(|pair| if pair / m == 1 { 0.0 } else { -small.transitions[pair * n] }).collect();
+        let proper = small.policies().filter(|policy| small.reaches_zero(policy));
+        if let Some(optimum) = least(proper.map(|policy| small.evaluate(&policy, 1.0, &[0]))) {
+            let found = small.model(&[0]).solve(1.0)?;
+            prop_assert!(small.reaches_zero(&found.policy));
+            let earned = small.evaluate(&found.policy, 1.0, &[0]);
+            prop_assert!(distance(&found.values, &optimum).max(distance(&found.values, &earned)) <= found.error_bound + 1e-13);
+        }
+    }
+
+    #[test]
     fn averages_agree_with_enumeration(seed: u64, n in 1..5usize, m in 1..4usize, density in -0.3..0.5) {
         let small = Small::random(seed, n, m, density);
         let gains = least(small.policies().map(|policy| small.gains(&policy))).unwrap();
@@ -87,8 +102,17 @@ fn a_state_that_cannot_terminate_is_named() {
 #[test]
 fn dawdling_for_ages_does_not_spoil_a_probability() {
     // A prize lies at the far end of a line, against a drift. Each state may also quit for half.
-    for (n, prize) in [(60, 0.0), (60, 1.0), (1000, 0.0), (1000, 1.0)] {
-        let mut builder = Builder::new(n + 1, Objective::Maximize);
+    // With a larger prize that is out of reach, the graph alone does not show the values.
+    for (n, prize, elsewhere) in [
+        (60, 0.0, 0.0),
+        (60, 1.0, 0.0),
+        (60, 0.0, 2.0),
+        (60, 1.0, 2.0),
+        (1000, 0.0, 2.0),
+        (1000, 1.0, 2.0),
+    ] {
+        let mut builder = Builder::new(n + 2, Objective::Maximize);
+        builder.pair(n + 1, 0, elsewhere, [(n, 1.0)]);
         for state in 0..n {
             let reward = 0.25 * prize * f64::from(state == n - 1);
             builder.pair(state, 0, reward, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
@@ -97,7 +121,7 @@ fn dawdling_for_ages_does_not_spoil_a_probability() {
         builder.terminal(n);
         let found = builder.build().unwrap().solve(1.0).unwrap();
         assert!(distance(&found.values[..n], &vec![f64::max(prize, 0.5); n]) <= found.error_bound);
-        assert!(found.error_bound < 1e-6 && found.sweeps < 100);
+        assert!(found.error_bound < 2e-6 && found.sweeps < 100);
     }
 }
 

@@ -1,13 +1,15 @@
 //! The total payoff until termination, over the policies that are sure to terminate.
 //!
-//! Without a discount a small residual proves nothing. [`bracket`] bounds the values by charging and
-//! paying a little for each step, which works while no policy takes an astronomical number of them.
+//! Without a discount a small residual proves nothing. [`sure`] settles what the graph alone can.
+//! [`bracket`] bounds the other values by charging and paying a little for each step, which works
+//! while no policy takes an astronomical number of them.
 //! [`precise`] needs no limit on time, but must factor each policy's matrix.
 
 mod bracket;
 mod ceiling;
 mod free_cycles;
 mod precise;
+mod sure;
 mod wide;
 
 use core_linalg::check;
@@ -15,15 +17,24 @@ use core_linalg::check;
 use super::{Solution, Solver, ordering};
 use crate::{Error, Model, Stop};
 use bracket::Patience;
+use sure::Sure;
 
 pub(super) fn solve(
     solver: &Solver,
     model: &Model,
     start: Option<Vec<f64>>,
 ) -> Result<Solution, Error> {
-    let (pairs, entries) = (model.pairs(), model.index.entries as f64);
+    let entries = model.index.entries as f64;
     let limit = "at most 2^30 with no discount";
     check::range("the number of transitions", entries, ordering::graph_fits(model), limit)?;
+    match Sure::find(model, solver.tolerance)? {
+        Some(sure) => sure.complete(solver, model, start),
+        None => by_numbers(solver, model, start),
+    }
+}
+
+fn by_numbers(solver: &Solver, model: &Model, start: Option<Vec<f64>>) -> Result<Solution, Error> {
+    let pairs = model.pairs();
     let predecessors = ordering::successors(model, |_| true)?.reversed();
     if let (_, Some(state)) = predecessors.reach(terminal(model)) {
         return Err(Error::CannotTerminate { state });
@@ -32,13 +43,8 @@ pub(super) fn solve(
     let share = |reward: f64| reward.abs() / model.states() as f64;
     let mut step = pairs.best_rewards().into_iter().map(share).sum::<f64>();
     if step == 0.0 {
-        let mut policy = pairs.first_policy();
-        if attract(model, terminal(model), |pair| pairs.rewards[pair] == 0.0, &mut policy)? {
-            let (values, policy) = (vec![0.0; model.states()], pairs.labels(&policy));
-            return Ok(Solution { values, policy, error_bound: 0.0, sweeps: 0 });
-        }
-        let costs = pairs.rewards.iter().filter(|&&reward| reward < 0.0);
-        step = costs.fold(f64::INFINITY, |least, reward| least.min(-reward));
+        let costs = pairs.rewards.iter().filter(|&&reward| reward < 0.0).map(|reward| -reward);
+        step = costs.reduce(f64::min).unwrap_or(model.index.payoff_error.absolute);
     }
 
     let bonus = 0.25 * solver.tolerance * step;
@@ -67,15 +73,15 @@ fn terminates(model: &Model, policy: &[u32]) -> Result<bool, Error> {
 }
 
 /// Turns `policy` toward `targets` in the other states, wherever pairs that `allows` accepts lead
-/// there. Says whether they do from everywhere.
+/// there.
 fn attract(
     model: &Model,
     targets: impl Iterator<Item = usize>,
     allows: impl Fn(usize) -> bool,
     policy: &mut [u32],
-) -> Result<bool, Error> {
+) -> Result<(), Error> {
     let (targets, mut reader) = (targets.collect::<Vec<usize>>(), model.reader());
-    let (order, missed) = ordering::successors(model, &allows)?.reversed().reach(targets.clone());
+    let (order, _) = ordering::successors(model, &allows)?.reversed().reach(targets.clone());
     let mut is_nearer = vec![false; model.states()];
     for (place, &state) in order.iter().enumerate() {
         let state = state as usize;
@@ -89,5 +95,5 @@ fn attract(
         }
         is_nearer[state] = true;
     }
-    Ok(missed.is_none())
+    Ok(())
 }
