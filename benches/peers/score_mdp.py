@@ -35,7 +35,7 @@ def storm(m: models.MDP, scale: float, ends: Any = False, query: str = "Rmin") -
     import stormpy as st
 
     (rows, n), top = m.P.shape, max(m.r.max(), 0)
-    kept = np.where(ends, 0, np.full(rows, m.beta))
+    kept = np.where(ends, 0, np.full(rows, float(m.beta)))
     A = sp.bmat([[sp.diags(kept) @ m.P, 1 - kept[:, None]], [None, np.ones((1, 1))]], "csr").tocoo()
     builder = st.datastructures.SparseMatrixBuilder[float](
         rows + 1, n + 1, A.nnz, True, True, n + 1

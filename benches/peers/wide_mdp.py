@@ -25,7 +25,7 @@ def model(m: MDP, **options: Any) -> Any:
 
 def versus(ours: Any, name: str, peer: Any, tolerance: float) -> Rows:
     """Times two jobs, whose answers must agree to a relative `tolerance`."""
-    (seconds, found), (theirs, expected) = best_time(ours, BUDGET), best_time(peer, BUDGET)
+    (seconds, found), (theirs, expected) = best_time(ours, 2 * BUDGET), best_time(peer, 2 * BUDGET)
     yield faster(seconds, {name: theirs}, 2)
     yield at_most("disagreement", np.max(abs(found - expected)) / np.max(abs(expected)), tolerance)
 

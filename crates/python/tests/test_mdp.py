@@ -272,3 +272,16 @@ def forest(**changes):
 def test_bad_input_is_named(call, message):
     with pytest.raises(cv.InputError, match=message):
         call()
+
+
+def test_a_sparse_matrix_for_each_action_is_the_same_model():
+    rng = np.random.default_rng(0)
+    cube, rewards = rng.dirichlet(np.ones(5), (5, 3)), rng.random((5, 3))
+    by_action = [sp.csr_array(cube[:, action]) for action in range(3)]
+    found, expected = (
+        cv.mdp.Model.from_arrays(form, rewards=rewards).solve(0.9) for form in (by_action, cube)
+    )
+    assert np.allclose(found.values, expected.values) and (found.policy == expected.policy).all()
+    assert len(repr(found)) < 200
+    with pytest.raises(cv.InputError, match="swapaxes"):
+        cv.mdp.Model.from_arrays(cube.swapaxes(0, 1), rewards=rewards)

@@ -26,11 +26,33 @@ impl Model<'_> {
         discount: f64,
         final_values: Option<&[f64]>,
     ) -> Result<HorizonSolution, Error> {
+        let length = Self::horizon_length(self.states(), periods)?;
+        let (mut values, mut policy) = (vec![0.0; length + self.states()], vec![0; length]);
+        let error_bound =
+            self.solve_horizon_into(discount, final_values, &mut values, &mut policy)?;
+        Ok(HorizonSolution { values, policy, error_bound })
+    }
+
+    /// The length of [`HorizonSolution::policy`], if the solution fits in memory.
+    #[doc(hidden)]
+    pub fn horizon_length(states: usize, periods: usize) -> Result<usize, Error> {
+        check::memory("periods", 16.0 * (periods as f64 + 1.0) * states as f64)?;
+        Ok(periods * states)
+    }
+
+    /// As [`Model::solve_horizon`], into tables of zeros, for bindings. Returns the error bound.
+    #[doc(hidden)]
+    pub fn solve_horizon_into(
+        &self,
+        discount: f64,
+        final_values: Option<&[f64]>,
+        values: &mut [f64],
+        policy: &mut [usize],
+    ) -> Result<f64, Error> {
         let (operator, pairs, states) =
             (Operator::checked(self, discount)?, self.pairs(), self.states());
-        check::memory("periods", 16.0 * (periods as f64 + 1.0) * states as f64)?;
-        let (mut values, mut policy) =
-            (vec![0.0; (periods + 1) * states], vec![0; periods * states]);
+        let periods = policy.len() / states;
+        check::length("values", values.len(), (periods + 1) * states)?;
         if let Some(last) = final_values {
             values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
         }
@@ -49,8 +71,10 @@ impl Model<'_> {
                 return Err(Error::Overflow);
             }
             error_bound = error.max(error_bound);
+            pairs.objective.orient_in_place(later);
             pairs.write_labels(&choices, &mut policy[period * states..][..states]);
         }
-        Ok(HorizonSolution { values: pairs.objective.orient_all(values), policy, error_bound })
+        pairs.objective.orient_in_place(&mut values[..states]);
+        Ok(error_bound)
     }
 }

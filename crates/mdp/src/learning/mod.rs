@@ -30,7 +30,7 @@ struct TailMean {
 impl TailMean {
     fn new(steps: usize, size: usize) -> Self {
         // Snapshots are spaced so that they cost less than the steps between them.
-        let every = size.max(16);
+        let every = size.max(16).max((4 * size).min(steps / 64));
         let due = steps - 1 - (steps - 1) / 2 / every * every;
         Self { due, every, sums: vec![0.0; size], count: 0.0 }
     }

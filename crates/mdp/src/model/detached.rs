@@ -33,6 +33,11 @@ impl Model<'_> {
 }
 
 impl Detached {
+    /// The number of states.
+    pub fn states(&self) -> usize {
+        self.index.pairs.states()
+    }
+
     /// The model, if it made its own copy of the arrays.
     pub fn owned(&self) -> Option<Model<'static>> {
         Some(Model { index: self.index.clone(), rows: Rows::Owned(self.owned.clone()?) })

@@ -28,10 +28,14 @@ impl Objective {
         }
     }
 
-    pub(crate) fn orient_all(self, mut values: Vec<f64>) -> Vec<f64> {
+    pub(crate) fn orient_in_place(self, values: &mut [f64]) {
         if self == Self::Minimize {
             values.iter_mut().for_each(|value| *value = 0.0 - *value);
         }
+    }
+
+    pub(crate) fn orient_all(self, mut values: Vec<f64>) -> Vec<f64> {
+        self.orient_in_place(&mut values);
         values
     }
 

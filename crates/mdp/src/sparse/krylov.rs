@@ -47,7 +47,8 @@ struct Split {
 }
 
 impl Split {
-    fn factor(&mut self, system: &System, order: &[u32]) {
+    /// `scratch` must hold three numbers for each state.
+    fn factor(&mut self, system: &System, order: &[u32], scratch: &mut [f64]) {
         let (ranks, states, size) = (ranks(order), order.len(), system.matrix.columns.len());
         let Self { entries, pivots, excess, .. } = self;
         entries.resize(size + 2, (0, 0, 0.0));
@@ -55,7 +56,8 @@ impl Split {
         excess.resize(states, 0.0);
         let compensation = if system.transposed { 0.0 } else { COMPENSATION };
         // For each finished row: the sum of its part of U, and that sum's last term with its column.
-        let mut finished = vec![(0.0, 0.0, 0); states];
+        let finished = &mut scratch.as_chunks_mut::<3>().0[..states];
+        finished.fill([0.0; 3]);
         let (mut front, mut back) = (0, size + 1);
         for (i, &state) in (0..).zip(order) {
             if let Some(&later) = order.get(i as usize + AHEAD) {
@@ -66,9 +68,10 @@ impl Split {
             let (mut stay, mut returned, mut sum, mut last) = (0.0, 0.0, 0.0, (0, 0));
             for (next, p) in system.matrix.row(state as usize) {
                 let k = ranks[next];
-                let (total, term, column) = finished[k as usize];
-                returned +=
-                    p * (compensation * total + (1.0 - compensation) * only_if(column == i, term));
+                let [total, term, column] = finished[k as usize];
+                returned += p
+                    * (compensation * total
+                        + (1.0 - compensation) * only_if(column == f64::from(i), term));
                 stay += only_if(k == i, p);
                 sum += only_if(k > i, p);
                 last = std::hint::select_unpredictable(k > i, (p.to_bits(), k), last);
@@ -82,16 +85,17 @@ impl Split {
                 front += usize::from(entry.1 < i);
                 back -= usize::from(entry.1 > i);
             }
-            finished[i as usize] = (scale * sum, scale * f64::from_bits(last.0), last.1);
+            finished[i as usize] = [scale * sum, scale * f64::from_bits(last.0), last.1.into()];
             (pivots[i as usize], excess[i as usize]) = (pivot, diagonal / pivot - 2.0);
         }
         (self.lower_end, self.upper_start, self.long_rows) = (front, back + 1, size > 12 * states);
         self.lift.clear();
         if system.up_to_a_constant {
-            let mut ones = vec![1.0; states];
-            self.precondition(&mut ones);
-            self.lift.extend(&ones);
-            self.backward(&mut ones);
+            let ones = &mut scratch[..states];
+            ones.fill(1.0);
+            self.precondition(ones);
+            self.lift.extend(&*ones);
+            self.backward(ones);
             let weight = ones.iter().sum::<f64>().recip() - (1.0 - system.discount) / states as f64;
             self.lift.iter_mut().for_each(|value| *value *= weight);
         }
@@ -149,30 +153,35 @@ fn only_if(condition: bool, value: f64) -> f64 {
 #[derive(Default)]
 pub(super) struct Krylov {
     split: Split,
-    /// The unknown, the residual, its shadow, the direction, two images and scratch.
-    vectors: [Vec<f64>; 7],
+    /// See [`vectors`].
+    storage: Vec<f64>,
     /// The shadow times the residual.
     rho: f64,
     /// The residual's squared norm, and its true width, when that was last measured.
     measured: (f64, f64),
 }
 
+/// The unknown, the residual, its shadow, the direction, two images and scratch.
+fn vectors(storage: &mut [f64]) -> [&mut [f64]; 7] {
+    let mut parts = storage.chunks_exact_mut(storage.len() / 7);
+    std::array::from_fn(|_| parts.next().unwrap_or_default())
+}
+
 impl Krylov {
-    pub fn start(&mut self, system: &System, order: &[u32], rhs: &[f64]) {
-        self.split.factor(system, order);
-        for vector in &mut self.vectors {
-            vector.resize(rhs.len(), 0.0);
-        }
-        let [y, r, ..] = &mut self.vectors;
+    /// Starts on the right-hand side `rhs / scale`.
+    pub fn start(&mut self, system: &System, order: &[u32], rhs: &[f64], scale: f64) {
+        self.storage.resize(7 * rhs.len(), 0.0);
+        self.split.factor(system, order, &mut self.storage);
+        let [y, r, ..] = vectors(&mut self.storage);
         y.fill(0.0);
-        r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize]);
+        r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize] / scale);
         self.split.precondition(r);
-        self.measured = (simd::dot(r, r), Span::of(rhs).width());
+        self.measured = (simd::dot(r, r), Span::of(rhs).width() / scale);
         self.restart();
     }
 
     fn restart(&mut self) {
-        let [_, r, shadow, p, ..] = &mut self.vectors;
+        let [_, r, shadow, p, ..] = vectors(&mut self.storage);
         shadow.copy_from_slice(r);
         p.copy_from_slice(r);
         self.rho = simd::dot(r, r);
@@ -180,7 +189,8 @@ impl Krylov {
 
     /// One iteration. Returns whether the residual is now within `width`, or `None` on breakdown.
     pub fn step(&mut self, width: f64) -> Option<bool> {
-        let Self { split, vectors: [y, r, shadow, p, v, t, scratch], rho, measured } = self;
+        let Self { split, storage, rho, measured } = self;
+        let [y, r, shadow, p, v, t, scratch] = vectors(storage);
         let mut is_done = |r: &[f64], scratch: &mut [f64]| {
             let norm = simd::dot(r, r);
             // The true residual costs half a product, so it is measured only when it may suffice.
@@ -219,7 +229,7 @@ impl Krylov {
 
     /// Writes the solution so far.
     pub fn finish(&mut self, order: &[u32], x: &mut [f64]) {
-        let y = &mut self.vectors[0];
+        let [y, ..] = vectors(&mut self.storage);
         self.split.backward(y);
         order.iter().zip(y).for_each(|(&state, y)| x[state as usize] = *y);
     }

@@ -104,8 +104,7 @@ impl Resolvent {
         self.factoring = false;
         // Squares of the payoffs' own scale could overflow.
         let (order, scale) = (order(), Span::of(b).size().max(f64::MIN_POSITIVE));
-        let scaled: Vec<f64> = b.iter().map(|b| b / scale).collect();
-        self.krylov.start(system, &order, &scaled);
+        self.krylov.start(system, &order, b, scale);
         let cost = 2.0 * system.matrix.columns.len() as f64 + 6.0 * b.len() as f64;
         for iteration in 1..=LAST_RESORT {
             progress::report("evaluating a policy", iteration, None)?;
@@ -148,7 +147,7 @@ impl Resolvent {
                 break;
             }
             if plan.solve(system.matrix, system.discount, &mut self.factors, b)? {
-                (self.plan, self.factoring) = (Some(plan), true);
+                (self.plan, self.factoring, self.krylov) = (Some(plan), true, Krylov::default());
                 return Ok(true);
             }
             unfit = Some(plan);

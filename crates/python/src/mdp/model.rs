@@ -2,7 +2,7 @@
 
 use core_linalg::check;
 use mdp::{Bellman, Detached, Error, Method, Model, Payoffs, Solver};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
@@ -133,9 +133,16 @@ impl PyModel {
             (last.py(), count("periods", periods)?, number("discount", discount)?);
         let last = Vector::optional("final_values", last)?;
         let last = last.as_ref().map(Vector::view);
-        let found = self.run(py, |model| model.solve_horizon(periods, discount, last))?;
-        (found.values.into_pyarray(py), integers(py, found.policy), found.error_bound)
-            .into_py_any(py)
+        // NumPy asks for huge pages, which halve the time of a model with few transitions.
+        let states = self.detached.states();
+        let length = Model::horizon_length(states, periods).or_raise(py)?;
+        let values = PyArray1::<f64>::zeros(py, length + states, false);
+        let policy = PyArray1::<usize>::zeros(py, length, false);
+        let (mut first, mut second) = (values.try_readwrite()?, policy.try_readwrite()?);
+        let tables = (first.as_slice_mut()?, second.as_slice_mut()?);
+        let bound =
+            self.run(py, |model| model.solve_horizon_into(discount, last, tables.0, tables.1))?;
+        (values, policy.call_method1("view", ("intp",))?, bound).into_py_any(py)
     }
 
     fn backup(

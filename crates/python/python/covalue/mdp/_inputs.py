@@ -128,6 +128,8 @@ def whole(name: str, value: Any) -> Integers:
 
 def flags(name: str, value: Any) -> NDArray[np.bool_]:
     """A vector of truth values, for which numbers may stand."""
+    if type(value) is np.ndarray and value.dtype == np.bool_ and value.ndim == 1:
+        return np.ascontiguousarray(value)
     numbers = real(name, value, 1)
     if np.isnan(numbers).any():
         raise InputError(f"{name} holds NaN, but must be true or false")

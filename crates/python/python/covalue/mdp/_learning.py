@@ -106,7 +106,7 @@ def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | Non
         rows("states", seen.states),
         rows("next_states", seen.next_states),
     )
-    ended = np.zeros(len(states)) if seen.terminated is None else seen.terminated
+    ended = np.zeros(len(states), bool) if seen.terminated is None else seen.terminated
     data = (states, seen.payoffs, following, _inputs.flags("terminated", ended))
     if isinstance(space, Approximator):
         found = _native.mdp.temporal_difference(
