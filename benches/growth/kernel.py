@@ -62,7 +62,7 @@ SOLVERS = [
     by_rows("KernelRidge.fit_chunks", 30_000, partial(in_chunks, False), 1, 0),
     by_rows("KernelRidge.partial_fit", 30_000, partial(in_chunks, True), 1, 0),
     by_rows("KernelRidgeClassifier", 300, classify, 3, 2),
-    by_rows("FeatureRidge, quadratic", 50_000, partial(fit, FeatureRidge), 1, 0),
+    by_rows("FeatureRidge, quadratic", 150_000, partial(fit, FeatureRidge), 1, 0),
     by_rows(
         "FeatureRidge, Fourier",
         20_000,
