@@ -1,18 +1,73 @@
 """Linear-quadratic solvers."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from harness import Solver
 
-import covalue as cv
+from covalue import riccati
+
+Job = Callable[[], object]
+Array = np.ndarray
 
 
-def care(n: int) -> Callable[[], object]:
-    rng = np.random.default_rng(n)
-    A, B = rng.standard_normal((n, n)) / n**0.5, rng.standard_normal((n, max(1, n // 4)))
-    Q, R = np.eye(n), np.eye(B.shape[1])
-    return lambda: cv.riccati.care(A, B, Q, R)
+def plant(n: int) -> tuple[Array, Array, Array, Array]:
+    """Unstable in both times, with a quarter as many inputs as states."""
+    rng, m = np.random.default_rng(n), max(1, n // 4)
+    A, B = 1.1 * rng.standard_normal((n, n)) / n**0.5, rng.standard_normal((n, m)) / m**0.5
+    return A, B, np.eye(n), np.eye(m)
 
 
-SOLVERS = [Solver("riccati.care", "states", (2, 50, 500), care, time=3, memory=2)]
+def warm(n: int) -> Job:
+    A, *rest = plant(n)
+    return partial(riccati.care, A * (1 + 1e-6), *rest, guess=riccati.care(A, *rest).X)
+
+
+def kalman(n: int) -> Job:
+    A, B, Q, R = plant(n)
+    return partial(riccati.kalman, A, B.T, Q, R, discrete=True)
+
+
+def lyapunov(damping: float, n: int) -> Job:
+    A, _, Q, _ = plant(n)
+    return partial(riccati.lyapunov_cost, A - damping * Q, Q)
+
+
+def varying(steps: int) -> Job:
+    A, *rest = plant(4)
+    return partial(riccati.over_steps, A * np.linspace(0.9, 1, steps)[:, None, None], *rest)
+
+
+def fixed_point(n: int) -> Job:
+    problem = plant(n)
+    return lambda: riccati.Iteration.fixed_point(*problem, discount_rate=20).solve()
+
+
+def newton_kleinman(n: int) -> Job:
+    A, B, Q, R = plant(n)
+    return lambda: riccati.Iteration.newton_kleinman(A - 2 * Q, B, Q, R).solve()
+
+
+BY_STATES: dict[str, Callable[[int], Job]] = {
+    "care": lambda n: partial(riccati.care, *plant(n)),
+    "care, from a guess": warm,
+    "dare": lambda n: partial(riccati.dare, *plant(n)),
+    "kalman": kalman,
+    "lyapunov_cost, stable": partial(lyapunov, 2),
+    "lyapunov_cost, unstable": partial(lyapunov, 0),
+    "zero_order_hold": lambda n: partial(riccati.zero_order_hold, *plant(n)[:2], 0.1),
+    "over_steps": lambda n: partial(riccati.over_steps, *plant(n), steps=10),
+    "over_times": lambda n: partial(riccati.over_times, *plant(n), times=np.arange(10)),
+    "contraction": lambda n: partial(riccati.contraction, *plant(n)),
+    "Iteration.fixed_point": fixed_point,
+    "Iteration.newton_kleinman": newton_kleinman,
+}
+
+SOLVERS = [
+    *(
+        Solver(f"riccati.{name}", "states", (2, 50, 500), job, 3, 2)
+        for name, job in BY_STATES.items()
+    ),
+    Solver("riccati.over_steps, varying", "steps", (10, 2_000, 20_000), varying, 1, 1),
+]

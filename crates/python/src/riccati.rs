@@ -1,11 +1,11 @@
 //! `covalue.riccati`.
 
 use core_linalg::check;
-use faer::{Mat, MatRef};
+use core_linalg::dense::FactorError;
+use faer::{Mat, MatMut, MatRef};
 use hjb_deterministic::riccati::{self, Contraction, Error, Iteration, Kalman, Lyapunov};
 use hjb_deterministic::riccati::{Regulator, Schedule, Solution, Time};
-use numpy::ndarray::Array3;
-use numpy::{IntoPyArray, PyArray2, PyArray3};
+use numpy::{PyArray2, PyArray3, PyArrayMethods};
 use pyo3::prelude::*;
 
 use crate::bridge::{self, Matrix, OrRaise, Raise, Vector, array, count, number, run};
@@ -33,14 +33,18 @@ impl Raise for Error {
             Self::UnexcitedMode { .. } => "unexcited_mode",
             Self::NoUniqueSolution { .. } => "no_unique_solution",
             Self::NoMinimum { .. } => "no_minimum",
-            _ => return bridge::Error::new_err(message),
+            Self::Cancelled(cancelled) => return cancelled.raise(py),
+            Self::Factor(FactorError::NotConverged) => {
+                return bridge::ConvergenceError::new_err(message);
+            }
+            _ => "overflow",
         };
         bridge::NoSolutionError::new_err((message, cause))
     }
 }
 
-fn time(discrete: bool) -> Time {
-    if discrete { Time::Discrete } else { Time::Continuous }
+fn time(discrete: &Any) -> PyResult<Time> {
+    Ok(if bridge::flag("discrete", discrete)? { Time::Discrete } else { Time::Continuous })
 }
 
 /// A matrix with a row for each state, such as `B`. A vector is its only column.
@@ -78,17 +82,18 @@ struct Problem<'py> {
 
 impl<'py> Problem<'py> {
     fn new(tuple: &Any<'py>) -> PyResult<Self> {
-        let (discrete, a, b, q, r, s, e, discount): (bool, Any, Any, Any, Any, Any, Any, Any) =
+        let (discrete, a, b, q, r, s, e, discount): (Any, Any, Any, Any, Any, Any, Any, Any) =
             tuple.extract()?;
-        let a = Matrix::new("A", &a)?;
+        let (time, a) = (time(&discrete)?, Matrix::new("A", &a)?);
+        let discount_name = if time == Time::Discrete { "discount" } else { "discount_rate" };
         Ok(Self {
-            time: time(discrete),
+            time,
             b: Tall::new("B", &b, a.view().nrows())?,
             q: Matrix::new("Q", &q)?,
             r: Matrix::new("R", &r)?,
             s: Tall::optional("S", &s, a.view().nrows())?,
             e: Matrix::optional("E", &e)?,
-            discount: number(if discrete { "discount" } else { "discount_rate" }, &discount)?,
+            discount: number(discount_name, &discount)?,
             a,
         })
     }
@@ -134,13 +139,13 @@ fn solve<'py>(py: Python<'py>, problem: Any, guess: Any) -> PyResult<SolutionFie
 #[pyfunction]
 fn lyapunov<'py>(
     py: Python<'py>,
-    discrete: bool,
+    discrete: Any,
     a: Any,
     q: Any,
     covariance: bool,
 ) -> PyResult<(Array<'py>, f64, bool)> {
     let (a, q) = (Matrix::new("A", &a)?, Matrix::new("Q", &q)?);
-    let equation = Lyapunov::new(time(discrete), a.view(), q.view()).or_raise(py)?;
+    let equation = Lyapunov::new(time(&discrete)?, a.view(), q.view()).or_raise(py)?;
     let solution = run(py, || if covariance { equation.covariance() } else { equation.cost() })?;
     Ok((array(py, solution.x.as_ref()), solution.residual, solution.stable))
 }
@@ -148,7 +153,7 @@ fn lyapunov<'py>(
 #[pyfunction]
 fn kalman<'py>(
     py: Python<'py>,
-    discrete: bool,
+    discrete: Any,
     a: Any,
     c: Any,
     w: Any,
@@ -159,7 +164,7 @@ fn kalman<'py>(
     let (w, v) = (Matrix::new("W", &w)?, Matrix::new("V", &v)?);
     let n = Tall::optional("N", &n, a.view().nrows())?;
     let mut plant =
-        Kalman::new(time(discrete), a.view(), c.view(), w.view(), v.view()).or_raise(py)?;
+        Kalman::new(time(&discrete)?, a.view(), c.view(), w.view(), v.view()).or_raise(py)?;
     if let Some(n) = &n {
         plant = plant.with_correlation(n.view()).or_raise(py)?;
     }
@@ -183,11 +188,19 @@ fn zero_order_hold<'py>(
 }
 
 fn stacks<'py>(py: Python<'py>, schedule: Schedule, of: &Regulator) -> (Stack<'py>, Stack<'py>) {
-    let stack = |matrices: Vec<Mat<f64>>, rows| {
-        let shape = (matrices.len(), rows, of.states());
-        Array3::from_shape_fn(shape, |(k, i, j)| matrices[k][(i, j)]).into_pyarray(py)
+    let stack = |matrices: Vec<Mat<f64>>, rows: usize, symmetric: bool| {
+        let stack = PyArray3::zeros(py, (matrices.len(), rows, of.states()), false);
+        let mut entries = stack.readwrite();
+        let layers = entries.as_slice_mut().expect("new").chunks_mut(rows * of.states());
+        for (layer, matrix) in layers.zip(matrices) {
+            // A symmetric matrix is copied in the order in which it is stored.
+            let matrix = if symmetric { matrix.transpose() } else { matrix.as_ref() };
+            MatMut::from_row_major_slice_mut(layer, rows, of.states()).copy_from(matrix);
+        }
+        drop(entries);
+        stack
     };
-    (stack(schedule.x, of.states()), stack(schedule.gains, of.inputs()))
+    (stack(schedule.x, of.states(), true), stack(schedule.gains, of.inputs(), false))
 }
 
 #[pyfunction]
@@ -267,6 +280,10 @@ impl PyIteration {
         array(py, self.0.current())
     }
 
+    fn restart(&mut self, iterate: Any) -> PyResult<()> {
+        self.0.restart(Matrix::new("iterate", &iterate)?.view()).or_raise(iterate.py())
+    }
+
     fn step(&mut self, py: Python) -> PyResult<f64> {
         run(py, || self.0.step())
     }
@@ -279,9 +296,9 @@ impl PyIteration {
         &mut self,
         py: Python<'py>,
         tol: Any,
-        max_steps: Any,
+        max_iterations: Any,
     ) -> PyResult<SolutionFields<'py>> {
-        let (tolerance, steps) = (number("tol", &tol)?, count("max_steps", &max_steps)?);
+        let (tolerance, steps) = (number("tol", &tol)?, count("max_iterations", &max_iterations)?);
         run(py, || self.0.solve(tolerance, steps)).map(|solution| solution_fields(py, solution))
     }
 }

@@ -1,6 +1,7 @@
 """covalue.riccati against SciPy, the CAREX and DAREX collections, and known answers."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -217,7 +218,17 @@ def test_the_surveys_iterations():
     shifted = Iteration.fixed_point(*problem, shift=None)
     assert_allclose(shifted.solve().X, cv.riccati.care(*problem).X, rtol=1e-9)
     with pytest.raises(cv.ConvergenceError):
-        Iteration.fixed_point(*problem).solve(max_steps=100)
+        Iteration.fixed_point(*problem).solve(max_iterations=100)
+
+
+@pytest.mark.parametrize(
+    "make", [cv.riccati.Iteration.fixed_point, cv.riccati.Iteration.newton_kleinman]
+)
+def test_a_pickled_iteration_goes_on_where_it_was(make):
+    iteration = make(*plant(3, 2, 0), discount_rate=20)
+    iteration.step()
+    loaded = pickle.loads(pickle.dumps(iteration))
+    assert loaded.step() == iteration.step() > 0
 
 
 ENTRY_POINTS = [
@@ -232,8 +243,10 @@ ENTRY_POINTS = [
     lambda A, B, Q, R: cv.riccati.lyapunov_cost(A, Q),
     lambda A, B, Q, R: cv.riccati.lyapunov_cost(A, Q, discrete=True),
     lambda A, B, Q, R: cv.riccati.zero_order_hold(A, B, 1),
-    lambda *problem: cv.riccati.Iteration.fixed_point(*problem, shift=None).solve(max_steps=50),
-    lambda *problem: cv.riccati.Iteration.newton_kleinman(*problem).solve(max_steps=50),
+    lambda *problem: cv.riccati.Iteration.fixed_point(*problem, shift=None).solve(
+        max_iterations=50
+    ),
+    lambda *problem: cv.riccati.Iteration.newton_kleinman(*problem).solve(max_iterations=50),
 ]
 
 

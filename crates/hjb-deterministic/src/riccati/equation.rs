@@ -105,6 +105,14 @@ impl Equation {
         }
     }
 
+    /// The same equation for what the input adds to the law `u = −K x`.
+    pub fn beyond_gain(self, gain: MatRef<f64>) -> Self {
+        let mut cross =
+            self.cross.clone().unwrap_or_else(|| Mat::zeros(gain.nrows(), gain.ncols()));
+        dense::multiply(cross.as_mut(), Accum::Add, self.r.as_ref(), gain, -1.0);
+        Self { a: self.closed_loop(gain), q: self.running_cost(gain), cross: Some(cross), ..self }
+    }
+
     pub fn states(&self) -> usize {
         self.a.nrows()
     }

@@ -4,18 +4,19 @@
 //! form, so `k` doublings cover `2ᵏ` horizons. This is known as structure-preserving doubling.
 
 use core_linalg::dense::{product, symmetrize};
+use core_linalg::progress::Cancelled;
 use faer::{Accum, Mat, MatRef};
 
 use super::Time;
 use super::equation::{Equation, Expansion};
-use super::matrix::{self, invert, multiply_symmetric, norm, set_product};
+use super::matrix::{self, Product, Square, invert, multiply_symmetric, norm};
 
 /// The three matrices of the map. `G` and `H` are symmetric.
-#[derive(Clone)]
-pub struct Flow {
-    pub a: Mat<f64>,
-    pub g: Mat<f64>,
-    pub h: Mat<f64>,
+#[derive(Clone, Debug)]
+pub struct Flow<M = Mat<f64>> {
+    pub a: M,
+    pub g: M,
+    pub h: M,
 }
 
 /// What a doubling led to.
@@ -52,26 +53,31 @@ impl Flow {
         whole
     }
 
+    /// `[[A, 0], [−H, I]]` and `[[I, G], [0, Aᵀ]]`, which take its place in discrete time.
+    pub fn pencil(&self) -> [Mat<f64>; 2] {
+        let n = self.a.nrows();
+        let (mut m, mut l) = (Mat::identity(2 * n, 2 * n), Mat::identity(2 * n, 2 * n));
+        m.submatrix_mut(0, 0, n, n).copy_from(&self.a);
+        m.submatrix_mut(n, 0, n, n).copy_from(matrix::scaled(self.h.as_ref(), -1.0));
+        l.submatrix_mut(0, n, n, n).copy_from(&self.g);
+        l.submatrix_mut(n, n, n, n).copy_from(self.a.transpose());
+        [m, l]
+    }
+
     /// A map whose fixed points are the roots of the equation with these coefficients, and the
     /// stiffness that it hides. In continuous time it is a Cayley transform, which turns a mode `μ`
     /// into `(μ + γ)/(μ − γ)`.
-    pub fn stepping(mut self, time: Time) -> Option<(Self, f64)> {
+    pub fn stepping(mut self, time: Time) -> Result<Option<(Self, f64)>, Cancelled> {
         if time == Time::Discrete {
-            return Some((self, 1.0));
+            return Ok(Some((self, 1.0)));
         }
-        // The inverse that finds the rate also makes a step of Newton's iteration for the sign
-        // function, which keeps the roots and does the work of one doubling.
+        // A step towards the sign finds the rate, keeps the roots, and does the work of one doubling.
         let (n, mut whole) = (self.a.nrows(), self.hamiltonian());
-        let (inverse, rate) = middle_rate(&whole)?;
-        let stiffness = norm(&whole) * norm(&inverse) / (2 * n) as f64;
-        faer::zip!(&mut whole, &inverse).for_each(|faer::unzip!(whole, inverse)| {
-            *whole = 0.5 / rate * *whole + 0.5 * rate * inverse;
-        });
-        drop(inverse);
+        let Some(stiffness) = sign_step(&mut whole)? else { return Ok(None) };
         // Real modes now range upwards from one. The odd factor keeps the shift off a lone one.
         let gamma = 1.09 * (norm(&whole) / (2.0 * n as f64).sqrt()).max(1.0).sqrt();
         (0..2 * n).for_each(|i| whole[(i, i)] -= if i < n { gamma } else { -gamma });
-        invert(&mut whole);
+        invert(&mut whole)?;
         let (a, g, h, _) = whole.as_ref().split_at(n, n);
         for (to, from, sign) in
             [(&mut self.a, a, 1.0), (&mut self.g, g, -1.0), (&mut self.h, h, -1.0)]
@@ -81,65 +87,78 @@ impl Flow {
         matrix::shift(&mut self.a, 1.0);
         symmetrize(self.g.as_mut());
         symmetrize(self.h.as_mut());
-        Some((self, stiffness))
+        Ok(Some((self, stiffness)))
     }
 
-    /// Sets `coupling` to `I + G x`. The optimum over the horizon exists while that is regular.
-    pub fn couple(&self, x: MatRef<f64>, coupling: &mut Mat<f64>) {
-        set_product(coupling, self.g.as_ref(), x);
-        matrix::shift(coupling, 1.0);
+    /// `I + G x`. The optimum over the horizon exists while that is regular.
+    pub fn coupling(&self, x: MatRef<f64>) -> Mat<f64> {
+        let mut coupling = product(self.g.as_ref(), x);
+        matrix::shift(&mut coupling, 1.0);
+        coupling
     }
 
     /// The image of `x`.
-    pub fn apply(&self, x: MatRef<f64>) -> Mat<f64> {
-        let mut coupling = Mat::zeros(x.nrows(), x.nrows());
-        self.couple(x, &mut coupling);
-        invert(&mut coupling);
+    pub fn apply(&self, x: MatRef<f64>) -> Result<Mat<f64>, Cancelled> {
+        let mut coupling = self.coupling(x);
+        invert(&mut coupling)?;
         let carried = product(x, product(coupling.as_ref(), self.a.as_ref()).as_ref());
         let mut image = self.h.clone();
         multiply_symmetric(&mut image, Accum::Add, self.a.transpose(), carried.as_ref());
-        image
+        Ok(image)
     }
+}
 
+impl<M: Square> Flow<M> {
     /// Doubles the horizon.
-    pub fn double(&mut self, [w, u, t]: &mut [Mat<f64>; 3]) -> Doubling {
-        self.couple(self.h.as_ref(), w);
-        invert(w);
-        set_product(u, w.as_ref(), self.a.as_ref());
-        set_product(t, self.h.as_ref(), u.as_ref());
-        multiply_symmetric(&mut self.h, Accum::Add, self.a.transpose(), t.as_ref());
-        let mut remaining = norm(&self.a) * norm(u);
+    pub fn double(&mut self, [w, u, t]: &mut [M; 3]) -> Result<Doubling, Cancelled> {
+        let Self { a, g, h } = self;
+        w.multiply(Product::Plain, g, h)?;
+        w.invert_shifted()?;
+        u.multiply(Product::Plain, w, a)?;
+        t.multiply(Product::Plain, h, u)?;
+        h.multiply(Product::AddLeftTransposed, a, t)?;
+        let mut remaining = a.norm() * u.norm();
         if remaining > SETTLED {
-            set_product(t, self.a.as_ref(), u.as_ref());
-            remaining = norm(t);
+            t.multiply(Product::Plain, a, u)?;
+            remaining = t.norm();
         }
         if remaining <= SETTLED {
-            self.a.fill(0.0);
-            return Doubling::Settled;
+            a.clear();
+            return Ok(Doubling::Settled);
         }
-        multiply_symmetric(u, Accum::Replace, w.as_ref(), self.g.as_ref());
-        set_product(w, self.a.as_ref(), u.as_ref());
-        multiply_symmetric(&mut self.g, Accum::Add, w.as_ref(), self.a.transpose());
-        std::mem::swap(&mut self.a, t);
-        let gramian = norm(u);
-        if (remaining + gramian).is_finite() {
-            Doubling::Moving { gramian }
-        } else {
-            Doubling::Overflowed
-        }
+        u.multiply(Product::Symmetric, w, g)?;
+        w.multiply(Product::Plain, a, u)?;
+        g.multiply(Product::AddRightTransposed, w, a)?;
+        std::mem::swap(a, t);
+        let gramian = u.norm();
+        let finite = (remaining + gramian).is_finite();
+        Ok(if finite { Doubling::Moving { gramian } } else { Doubling::Overflowed })
     }
 
     /// The working matrices of [`Flow::double`].
-    pub fn workspace(&self) -> [Mat<f64>; 3] {
-        std::array::from_fn(|_| Mat::zeros(self.a.nrows(), self.a.nrows()))
+    pub fn workspace(&self) -> [M; 3] {
+        std::array::from_fn(|_| self.a.clone())
     }
+}
+
+/// A scaled step of Newton's iteration for the sign function. Returns how far the modes' rates were
+/// spread, or `None` if the matrix is singular.
+pub fn sign_step(a: &mut Mat<f64>) -> Result<Option<f64>, Cancelled> {
+    let Some((inverse, rate)) = middle_rate(a)? else { return Ok(None) };
+    let stiffness = norm(a) * norm(&inverse) / a.nrows() as f64;
+    for j in 0..a.ncols() {
+        for (a, inverse) in a.col_as_slice_mut(j).iter_mut().zip(inverse.col_as_slice(j)) {
+            *a = 0.5 / rate * *a + 0.5 * rate * inverse;
+        }
+    }
+    Ok(Some(stiffness))
 }
 
 /// The inverse of `a`, and a rate between those of its fastest and its slowest mode, at which a
 /// Cayley transform damps both alike. A singular matrix has none.
-pub fn middle_rate(a: &Mat<f64>) -> Option<(Mat<f64>, f64)> {
+pub fn middle_rate(a: &Mat<f64>) -> Result<Option<(Mat<f64>, f64)>, Cancelled> {
     let mut inverse = a.clone();
-    invert(&mut inverse);
+    invert(&mut inverse)?;
     let rate = norm(a).sqrt() / norm(&inverse).sqrt();
-    rate.is_normal().then_some((inverse, rate))
+    Ok(rate.is_normal().then_some((inverse, rate)))
 }

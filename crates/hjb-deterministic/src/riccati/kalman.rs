@@ -4,7 +4,7 @@ use core_linalg::check::{self, Fault, InputError};
 use core_linalg::dense::{Cholesky, product};
 use faer::{Mat, MatRef};
 
-use super::matrix::{add, congruence, is_semidefinite, symmetric_part};
+use super::matrix::{add, congruence, is_definite, symmetric_part};
 use super::regulator::{Discount, check_order};
 use super::{Error, Regulator, Time};
 
@@ -31,7 +31,7 @@ pub struct KalmanGain {
 
 fn check_covariance(name: &str, x: MatRef<f64>) -> Result<(), InputError> {
     // Single precision is common in covariances that were estimated.
-    let semidefinite = is_semidefinite(x, x) || super::matrix::is_definite(x, x, 1e-6);
+    let semidefinite = is_definite(x, x, 1e-6);
     if semidefinite { Ok(()) } else { Err(Fault::NotPositiveSemidefinite.of(name)) }
 }
 

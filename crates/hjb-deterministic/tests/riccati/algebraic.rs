@@ -103,6 +103,18 @@ fn one_input_for_many_unstable_modes() {
     }
 }
 
+/// Here doubling reaches nothing that resembles the root.
+#[test]
+fn one_input_for_thirty_states() {
+    for (time, n) in [(Continuous, 30), (Discrete, 14)] {
+        for seed in 0..10 {
+            let a = gaussian(n, n, seed) * (n as f64).sqrt();
+            let plant = Plant { a, b: gaussian(n, 1, seed), q: identity(n), r: identity(1) };
+            plant.assert_solved(time, &plant.regulator(time).solve().unwrap().x, 1e-7);
+        }
+    }
+}
+
 #[test]
 fn a_slow_mode_that_is_truly_damped_is_accepted() {
     let q = mat![[1e-20, 0.0], [0.0, 1.0]];

@@ -116,3 +116,18 @@ fn bad_horizons_are_refused() {
     assert!(matches!(stepping.over_steps(2000, end.as_ref()), Err(Error::Overflow)));
     assert!(matches!(flowing.over_times(&[0.0, 1e3], end.as_ref()), Err(Error::Overflow)));
 }
+
+/// A schedule that has become stationary is copied, which the same stages one by one are not.
+#[test]
+fn a_small_state_that_still_grows_is_not_taken_for_stationary() {
+    let (a, b) = (mat![[0.5, 0.0], [0.0, 1.1]], mat![[1.0], [0.0]]);
+    let plant = Plant { a, b, q: mat![[1.0, 0.0], [0.0, 1e-60]], r: identity(1) };
+    for plant in [plant, Plant::random(5, 2, 0)] {
+        let (regulator, n) = (plant.regulator(Discrete), plant.a.nrows());
+        let terminal = Mat::zeros(n, n);
+        let whole = regulator.over_steps(300, terminal.as_ref()).unwrap();
+        let stepped = time_varying(&[regulator; 300], terminal.as_ref()).unwrap();
+        assert_close(&whole.gains[0], &stepped.gains[0], 1e-12);
+        assert!((whole.x[0][(1, 1)] / stepped.x[0][(1, 1)] - 1.0).abs() < 1e-12);
+    }
+}

@@ -3,6 +3,7 @@
 mod algebraic;
 mod failures;
 mod horizon;
+mod hostile;
 mod plants;
 mod systems;
 mod theorems;

@@ -12,7 +12,7 @@ proptest! {
 
     /// The right side is made from a known `X`, for stable and unstable systems alike.
     #[test]
-    fn lyapunov_recovers_a_planted_solution(time in any_time(), n in 1..24usize, seed: u64, damped: bool) {
+    fn lyapunov_recovers_a_planted_solution(time in any_time(), n in 1..40usize, seed: u64, damped: bool) {
         let Plant { mut a, q: x, .. } = Plant::random(n, 1, seed);
         if damped {
             a = &a * (0.9 / spectral_norm(&a)) - identity(n) * f64::from(time == Continuous);

@@ -5,7 +5,7 @@
 
 use core_linalg::dense::{self, Lu};
 use core_linalg::progress;
-use faer::{Mat, c64};
+use faer::c64;
 
 use super::hidden::{Hidden, hidden_mode};
 use super::likely_size;
@@ -23,8 +23,17 @@ const BARELY_DAMPED: f64 = 1e6;
 
 /// Fails with the reason that there is no stabilising solution, if one can be found.
 pub fn explain_failure(equation: &Equation) -> Result<(), Error> {
-    unreachable(equation, Hidden::undamped)?;
-    ignored(equation)
+    let found = unreachable(equation, Hidden::undamped);
+    match found {
+        Ok(()) => ignored(equation),
+        // A chain on the boundary that the inputs reach only weakly can pass for a growing mode.
+        Err(Error::NotStabilizable { .. }) => {
+            unreachable(equation, Hidden::on_boundary)?;
+            ignored_by_structure(equation)?;
+            found
+        }
+        Err(_) => found,
+    }
 }
 
 /// Fails if a closed loop that took the time `decay` to settle does so only by rounding.
@@ -43,23 +52,27 @@ fn unreachable(equation: &Equation, pick: fn(&Hidden) -> Option<c64>) -> Result<
     })
 }
 
+/// Fails if the cost is blind to a mode on the boundary. Otherwise, says whether it is convex.
+fn ignored_by_structure(equation: &Equation) -> Result<bool, Error> {
+    let Some(free) = equation.expand(None) else { return Ok(false) };
+    let (q, r) = (equation.q.as_ref(), equation.r.as_ref());
+    let (plant, cost) = (free.closed_loop.as_ref(), free.defect.as_ref());
+    let priced = is_definite(r, r, 0.0);
+    if priced && is_definite(cost, q, -1e-10) {
+        return Ok(true);
+    }
+    match hidden_mode(equation.time, plant, cost, q, Hidden::on_boundary)? {
+        Some(mode) => Err(Error::BoundaryMode { mode: equation.discount.restore(mode) }),
+        None => Ok(priced && is_semidefinite(cost, q)),
+    }
+}
+
 /// Fails if the cost does not push some motion on the boundary towards stability.
 fn ignored(equation: &Equation) -> Result<(), Error> {
-    let (q, r) = (equation.q.as_ref(), equation.r.as_ref());
-    let restore = |mode| equation.discount.restore(mode);
-    if let Some(free) = equation.expand(None) {
-        let (plant, cost) = (free.closed_loop.as_ref(), free.defect.as_ref());
-        let priced = is_definite(r, r, 0.0);
-        if priced && is_definite(cost, q, -1e-10) {
-            return Ok(());
-        }
-        if let Some(mode) = hidden_mode(equation.time, plant, cost, q, Hidden::on_boundary)? {
-            return Err(Error::BoundaryMode { mode: restore(mode) });
-        }
-        if priced && is_semidefinite(cost, q) {
-            return Ok(());
-        }
+    if ignored_by_structure(equation)? {
+        return Ok(());
     }
+    let restore = |mode| equation.discount.restore(mode);
     // A root that exists after one nudge of Q and not after the other is marginal.
     match (boundary_eigenvalue(equation, 1.0)?, boundary_eigenvalue(equation, -1.0)?) {
         (Some(mode), Some(_)) => Err(Error::NoRealSolution { mode: restore(mode) }),
@@ -97,16 +110,11 @@ fn boundary_eigenvalue(equation: &Equation, sign: f64) -> Result<Option<c64>, Er
     Ok(modes.iter().enumerate().find(alone).map(|(_, &mode)| time.onto_boundary(mode)))
 }
 
-/// The eigenvalues of `M − zL`, with `M = [[A, 0], [−H, I]]` and `L = [[I, G], [0, Aᵀ]]`. Either
-/// may be singular, so they are found from those of `(M − σL)⁻¹L` at an arbitrary `σ`.
+/// The eigenvalues of the flow's pencil `M − zL`. Either matrix may be singular, so they are found
+/// from those of `(M − σL)⁻¹L` at an arbitrary `σ`.
 fn pencil_eigenvalues(flow: &Flow) -> Result<Vec<c64>, Error> {
     const SIGMA: f64 = 1.839_286;
-    let n = flow.a.nrows();
-    let (mut m, mut l) = (Mat::identity(2 * n, 2 * n), Mat::identity(2 * n, 2 * n));
-    m.submatrix_mut(0, 0, n, n).copy_from(&flow.a);
-    m.submatrix_mut(n, 0, n, n).copy_from(matrix::scaled(flow.h.as_ref(), -1.0));
-    l.submatrix_mut(0, n, n, n).copy_from(&flow.g);
-    l.submatrix_mut(n, n, n, n).copy_from(flow.a.transpose());
+    let [mut m, mut l] = flow.pencil();
     matrix::add(&mut m, -SIGMA, l.as_ref());
     // A singular pencil has no eigenvalues to tell of.
     let Ok(factors) = Lu::new(m) else { return Ok(Vec::new()) };

@@ -47,7 +47,7 @@ pub fn hidden_mode(
     };
     let injection = product(arbitrary(n, output.nrows()).as_ref(), output.as_ref());
     // A seen mode that lands beside a hidden one blurs it. Another strength sends it elsewhere.
-    for strength in [1.0, -0.37, 2.9] {
+    for strength in [1.0, -0.37, 2.9, 0.13, -1.7, -0.05] {
         progress::report("diagnosis", 0, None)?;
         let mut moved = a.to_owned();
         add(&mut moved, strength * size / (output.nrows() as f64).sqrt(), injection.as_ref());

@@ -5,34 +5,38 @@
 //! 3. For any other root, a test of its closed loop, and a search for marginal modes.
 //! 4. For an ill-conditioned root, the same again in its own eigenbasis.
 //! 5. After a failure, doubling about another point; then a diagnosis.
+//! 6. If that finds no cause, the Hamiltonian's stable subspace, and then further points.
 
 mod diagnosis;
+mod doubling;
+mod eigenbasis;
 mod hidden;
 mod newton;
 mod squaring;
+mod subspace;
 
 use core_linalg::check::{self, Fault};
-use core_linalg::dense::{SymmetricEigen, product};
-use core_linalg::progress::{self, Cancelled};
 use faer::{Mat, MatRef};
 
 pub use newton::Candidate;
 pub use squaring::{MOST_DOUBLINGS, sum_series};
 
 use super::equation::Equation;
-use super::flow::{Doubling, Flow};
-use super::matrix::{add, congruence, norm, symmetric_part};
+use super::matrix::{congruence, symmetric_part};
 use super::{Error, Regulator, Solution, Time};
+use doubling::{Root, root_about};
 
 /// The multiples of the solution's likely size about which doubling is tried, in turn.
-const ORIGINS: [f64; 5] = [0.0, 1.0, -0.61, 1e-5, 1e5];
+const USUAL_ORIGINS: [f64; 2] = [0.0, 1.0];
+
+/// Those that are tried only if the diagnosis finds no reason to fail.
+const LAST_ORIGINS: [f64; 3] = [-0.61, 1e-5, 1e5];
 
 /// How often a root that is not good enough is solved again in its own eigenbasis.
 const ROTATIONS: usize = 3;
 
-/// Doubling that leaves a larger residual has met an ill-conditioned root. Newton's method would
-/// suffer from that too, so the root goes straight to its eigenbasis.
-const NEAR: f64 = 1e-9;
+/// A root from doubling that has a larger residual does not even show its eigenbasis.
+const LOST: f64 = 0.5;
 
 /// The largest residual that is left to the rounding of an accurate, ill-conditioned `X`.
 const ROUNDED: f64 = 1e-7;
@@ -56,49 +60,96 @@ impl Regulator<'_> {
         let equation = Equation::new(self)?.balanced();
         let guess = symmetric_part(guess);
         let guess = self.e.map(|e| congruence(guess.as_ref(), e)).unwrap_or(guess);
-        let start = Candidate::new(&equation, equation.units.form(guess));
-        if let Some(start) = start.filter(|start| start.expansion.residual <= WARM) {
-            let root = start.polish(&equation)?;
-            if root.polished && is_stabilizing(&equation, &root)? {
-                return equation.solution(root.x, root.expansion);
-            }
+        if let Some(root) = from_guess(&equation, equation.units.form(guess))?
+            && decay(&equation, &root)?.is_some()
+        {
+            return equation.solution(root.x, root.expansion);
         }
         climb(&equation)
     }
 }
 
-/// The stabilising solution of a balanced equation.
-pub fn climb(equation: &Equation) -> Result<Solution, Error> {
-    let mut best: Option<(Mat<f64>, f64)> = None;
-    for (index, factor) in ORIGINS.into_iter().enumerate() {
-        if index == 2 {
-            diagnosis::explain_failure(equation)?;
+/// The root that Newton's method reaches from a close guess.
+fn from_guess(equation: &Equation, guess: Mat<f64>) -> Result<Option<Candidate>, Error> {
+    let start = Candidate::new(equation, guess).filter(|start| start.expansion.residual <= WARM);
+    let root = start.map(|start| start.polish(equation)).transpose()?;
+    Ok(root.filter(|root| root.polished))
+}
+
+/// What a rung of the ladder came to.
+struct Attempt {
+    root: Candidate,
+    /// Whether it is the stabilising root, as accurately as double precision allows.
+    sound: bool,
+}
+
+/// The search for the stabilising solution of a balanced equation.
+struct Ladder<'a> {
+    equation: &'a Equation,
+    /// The rejected root of least residual, and that residual.
+    best: Option<(Mat<f64>, f64)>,
+}
+
+impl Ladder<'_> {
+    /// The first solution that doubling about these multiples of its likely size leads to.
+    fn climb_from(&mut self, origins: &[f64]) -> Result<Option<Solution>, Error> {
+        let equation = self.equation;
+        for &factor in origins {
+            let origin = (factor != 0.0).then(|| equation.uniform(factor * likely_size(equation)));
+            let Some(Root { candidate, proven }) = root_about(equation, origin)? else { continue };
+            let sound = candidate.polished && (proven || decay(equation, &candidate)?.is_some());
+            if let Some(solution) =
+                self.accept_or_rotate(Attempt { root: candidate, sound }, LOST)?
+            {
+                return Ok(Some(solution));
+            }
         }
-        let origin = (index > 0).then(|| equation.uniform(factor * likely_size(equation)));
-        let mut attempt = root_about(equation, origin)?;
-        if let Some((root, stabilizing)) = &mut attempt {
-            *stabilizing = root.polished && (*stabilizing || is_stabilizing(equation, root)?);
-        }
-        for rotation in 0..=ROTATIONS {
-            let Some((Candidate { x, expansion, .. }, found)) = attempt.take() else { break };
+        Ok(None)
+    }
+
+    /// The solution that an attempt is, or leads to while its residual is at most `lost`.
+    fn accept_or_rotate(&mut self, first: Attempt, lost: f64) -> Result<Option<Solution>, Error> {
+        let (mut attempt, mut rotations) = (Some(first), 0..ROTATIONS);
+        while let Some(Attempt { root: Candidate { x, expansion, .. }, sound }) = attempt.take() {
             let residual = expansion.residual;
-            if found && residual <= ROUNDED {
-                return equation.solution(x, expansion);
+            if sound && residual <= ROUNDED {
+                return self.equation.solution(x, expansion).map(Some);
             }
             drop(expansion);
-            if rotation < ROTATIONS {
-                attempt = in_eigenbasis(equation, &x)?;
+            if residual <= lost && rotations.next().is_some() {
+                attempt = eigenbasis::solve(self.equation, &x)?;
             }
-            if best.as_ref().is_none_or(|best| residual < best.1) {
-                best = Some((x, residual));
+            if self.best.as_ref().is_none_or(|best| residual < best.1) {
+                self.best = Some((x, residual));
             }
         }
+        Ok(None)
     }
-    Err(match best {
-        Some((x, residual)) => Error::NotConverged { residual, last: equation.restore(x) },
-        None if equation.expand(None).is_none() => Fault::Singular.of("R + BᵀXB").into(),
-        None => Error::NotConverged { residual: 1.0, last: equation.uniform(0.0) },
-    })
+
+    fn failure(self) -> Error {
+        let equation = self.equation;
+        match self.best {
+            Some((x, residual)) => Error::NotConverged { residual, last: equation.restore(x) },
+            None if equation.expand(None).is_none() => Fault::Singular.of("R + BᵀXB").into(),
+            None => Error::NotConverged { residual: 1.0, last: equation.uniform(0.0) },
+        }
+    }
+}
+
+/// The stabilising solution of a balanced equation.
+pub fn climb(equation: &Equation) -> Result<Solution, Error> {
+    let mut ladder = Ladder { equation, best: None };
+    if let Some(solution) = ladder.climb_from(&USUAL_ORIGINS)? {
+        return Ok(solution);
+    }
+    diagnosis::explain_failure(equation)?;
+    if let Some(root) = subspace::rough_root(equation)?
+        && let Some(solution) =
+            ladder.accept_or_rotate(Attempt { root, sound: false }, f64::INFINITY)?
+    {
+        return Ok(solution);
+    }
+    ladder.climb_from(&LAST_ORIGINS)?.ok_or_else(|| ladder.failure())
 }
 
 /// The root of the scalar equation whose coefficients are the norms of the matrices, roughly.
@@ -111,87 +162,12 @@ fn likely_size(equation: &Equation) -> f64 {
     if size.is_normal() { size } else { 1.0 }
 }
 
-/// A root by doubling and Newton's method, and whether its convergence proves it stabilising.
-fn root_about(
-    equation: &Equation,
-    origin: Option<Mat<f64>>,
-) -> Result<Option<(Candidate, bool)>, Error> {
-    let Some((x, proven)) = double_about(equation, origin)? else { return Ok(None) };
-    let Some(root) = Candidate::new(equation, x) else { return Ok(None) };
-    let near = root.expansion.residual <= NEAR;
-    Ok(Some((if near || proven { root.polish(equation)? } else { root }, near && proven)))
-}
-
-fn double_about(
-    equation: &Equation,
-    origin: Option<Mat<f64>>,
-) -> Result<Option<(Mat<f64>, bool)>, Cancelled> {
-    let expansion = equation.expand(origin.as_ref());
-    let flow = expansion.and_then(|e| Flow::coefficients(equation, e).stepping(equation.time));
-    let Some((mut flow, stiffness)) = flow else { return Ok(None) };
-    let mut workspace = flow.workspace();
-    let (mut open, mut closed) = (norm(&flow.g), norm(&flow.g));
-    for step in 1..=MOST_DOUBLINGS {
-        progress::report("doubling", step - 1, None)?;
-        match flow.double(&mut workspace) {
-            Doubling::Moving { gramian } => {
-                (open, closed) = (open.max(norm(&flow.g)), closed.max(gramian));
-            }
-            Doubling::Overflowed => break,
-            Doubling::Settled => {
-                let rounding = f64::EPSILON * (norm(&flow.h) + origin.as_ref().map_or(0.0, norm));
-                let horizon = (1u64 << step) as f64;
-                // The proof fails if I + G H lost its identity to rounding. And rounding can split
-                // a mode on the boundary into a slow stable one and its mirror image, which makes
-                // Kantorovich's quantity, the last product, of order one.
-                let proven = horizon.max(stiffness) <= 1e7
-                    && rounding * open <= 1e-4
-                    && rounding * closed * horizon * stiffness <= 1e-5;
-                if let Some(origin) = origin {
-                    add(&mut flow.h, 1.0, origin.as_ref());
-                }
-                return Ok(Some((flow.h, proven)));
-            }
-        }
-    }
-    Ok(None)
-}
-
-/// Solves again in the coordinates where `|x|` is the identity, and says whether that succeeded.
-///
-/// Few inputs or cheap ones spread the eigenvalues of `X` over many orders, and doubling loses the
-/// small ones. Along its eigenvectors each has an entry of its own, and the closed loop contracts.
-fn in_eigenbasis(equation: &Equation, x: &Mat<f64>) -> Result<Option<(Candidate, bool)>, Error> {
-    let SymmetricEigen { values, vectors } = SymmetricEigen::new(x.as_ref())?;
-    let (n, floor) = (values.len(), (f64::EPSILON * norm(x)).max(f64::MIN_POSITIVE));
-    let roots: Vec<f64> = values.iter().map(|value| value.abs().max(floor).sqrt()).collect();
-    let inverse = Mat::from_fn(n, n, |i, j| roots[i] * vectors[(j, i)]);
-    let basis = Mat::from_fn(n, n, |i, j| vectors[(i, j)] / roots[j]);
-    let rotated = equation.in_basis(basis.as_ref(), inverse.as_ref());
-    drop(vectors);
-
-    let Some((inner, _)) = root_about(&rotated, Some(rotated.uniform(1.0)))? else {
-        return Ok(None);
-    };
-
-    let x = congruence(inner.x.as_ref(), inverse.as_ref());
-    let Some(mut root) = Candidate::new(equation, x) else { return Ok(None) };
-    // The caller may take a gain from the rounded X, so that one must stabilise too.
-    let rounded =
-        rotated.closed_loop(product(root.expansion.gain.as_ref(), basis.as_ref()).as_ref());
-    let found = inner.polished
-        && is_stabilizing(equation, &inner)?
-        && sum_series(equation.time, rounded.as_ref(), None, 0.25)?.is_some();
-    root.expansion.gain = product(inner.expansion.gain.as_ref(), inverse.as_ref());
-    root.expansion.closed_loop = equation.closed_loop(root.expansion.gain.as_ref());
-    Ok(Some((root, found)))
-}
-
-/// Whether the closed loop of a root decays. It is an error if it does so only by rounding.
-fn is_stabilizing(equation: &Equation, root: &Candidate) -> Result<bool, Error> {
+/// The time in which the closed loop of a root decays, if it does. It is an error if it does so only by
+/// rounding.
+fn decay(equation: &Equation, root: &Candidate) -> Result<Option<f64>, Error> {
     let closed_loop = root.expansion.closed_loop.as_ref();
     let Some(decay) = sum_series(equation.time, closed_loop, None, 0.25)? else {
-        return Ok(false);
+        return Ok(None);
     };
-    diagnosis::exclude_marginal(equation, decay * equation.rate()).map(|()| true)
+    diagnosis::exclude_marginal(equation, decay * equation.rate()).map(|()| Some(decay))
 }

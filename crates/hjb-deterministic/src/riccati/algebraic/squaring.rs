@@ -10,6 +10,10 @@ use crate::riccati::matrix::{self, congruence, invert, multiply_symmetric, set_p
 /// A mode that needs more doublings than this to decay is on the boundary, up to rounding.
 pub const MOST_DOUBLINGS: usize = 50;
 
+fn trace(a: &Mat<f64>) -> f64 {
+    a.diagonal().column_vector().iter().sum()
+}
+
 /// Replaces `cost` by its integral, or sum, along the paths of `a`, to the relative `accuracy`.
 ///
 /// Returns the time in which the paths decayed, to within a factor of two, or `None` if `a` is not
@@ -22,9 +26,12 @@ pub fn sum_series(
 ) -> Result<Option<f64>, Cancelled> {
     let (mut power, mut horizon) = (a.to_owned(), 1.0);
     if time == Time::Continuous {
-        let Some((_, gamma)) = middle_rate(&power) else { return Ok(None) };
+        if trace(&power) > 0.0 {
+            return Ok(None);
+        }
+        let Some((_, gamma)) = middle_rate(&power)? else { return Ok(None) };
         matrix::shift(&mut power, -gamma);
-        invert(&mut power);
+        invert(&mut power)?;
         power *= 2.0 * gamma;
         if let Some(cost) = &mut cost {
             **cost = congruence(cost.as_ref(), power.as_ref());
@@ -37,7 +44,8 @@ pub fn sum_series(
     for squarings in 0..=MOST_DOUBLINGS {
         progress::report("squaring", squarings, None)?;
         let tail = matrix::norm(&power).powi(2);
-        if !tail.is_finite() {
+        // The trace is the sum of the modes, and shows most growth long before it overflows.
+        if !tail.is_finite() || trace(&power).abs() > 1.01 * a.nrows() as f64 + 1e-8 * tail {
             break;
         }
         if tail <= accuracy {

@@ -31,9 +31,7 @@ struct Leap {
 /// Whether the cost stays bounded below over the flow's horizon, ending in the cost `x`. The flow
 /// itself would pass through infinity without a sign.
 fn is_bounded(flow: &Flow, x: MatRef<f64>) -> Result<bool, Error> {
-    let mut coupling = Mat::zeros(x.nrows(), x.nrows());
-    flow.couple(x, &mut coupling);
-    Ok(dense::eigenvalues(coupling.as_ref())?.iter().all(|mode| mode.re > 0.0))
+    Ok(dense::eigenvalues(flow.coupling(x).as_ref())?.iter().all(|mode| mode.re > 0.0))
 }
 
 impl Leap {
@@ -47,7 +45,7 @@ impl Leap {
             exponential(hamiltonian.as_ref(), hamiltonian.subcols(0, 0), interval / repeats)?;
         let (_, upper, lower, last) = transition.as_ref().split_at(n, n);
         let mut a = last.transpose().to_owned();
-        matrix::invert(&mut a);
+        matrix::invert(&mut a)?;
         let (mut g, mut h) =
             (symmetric_product(upper, a.transpose()), symmetric_product(a.transpose(), lower));
         g *= -1.0;
@@ -59,7 +57,7 @@ impl Leap {
             if !convex && !is_bounded(&flow, flow.h.as_ref())? {
                 return Err(Error::NoMinimum { index });
             }
-            repeats = match flow.double(&mut workspace) {
+            repeats = match flow.double(&mut workspace)? {
                 Doubling::Overflowed => return Err(Error::Overflow),
                 Doubling::Settled if convex => 1.0,
                 _ => repeats / 2.0,
@@ -76,7 +74,7 @@ impl Leap {
             if !self.convex && !is_bounded(&self.flow, x.as_ref())? {
                 return Err(Error::NoMinimum { index });
             }
-            let image = self.flow.apply(x.as_ref());
+            let image = self.flow.apply(x.as_ref())?;
             add(&mut x, -1.0, image.as_ref());
             (change, x) = (norm(&x), image);
             match change {

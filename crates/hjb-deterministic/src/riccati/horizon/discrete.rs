@@ -15,7 +15,17 @@ impl Regulator<'_> {
         self.require(Time::Discrete)?;
         let mut schedule = start(self, steps, terminal)?;
         let equation = Equation::new(self)?;
-        (0..steps).rev().try_for_each(|index| step_back(&mut schedule, &equation, index, steps))?;
+        let mut stationary = false;
+        for index in (0..steps).rev() {
+            progress::report("Riccati recursion", steps - 1 - index, Some(steps))?;
+            if stationary {
+                schedule.x.extend_from_within(schedule.x.len() - 1..);
+                schedule.gains.extend_from_within(schedule.gains.len() - 1..);
+            } else {
+                step_back(&mut schedule, &equation, index)?;
+                stationary = matches!(&schedule.x[..], [.., later, x] if agree(later, x, index));
+            }
+        }
         Ok(schedule.reversed())
     }
 }
@@ -31,7 +41,8 @@ pub fn time_varying(stages: &[Regulator], terminal: MatRef<f64>) -> Result<Sched
             .and_then(|()| check::shape("A", stage.a, terminal.nrows(), terminal.nrows()))
             .and_then(|()| Equation::new(stage))
             .map_err(|error| error.fault.of(format!("{} at step {index}", error.name)))?;
-        step_back(&mut schedule, &equation, index, stages.len())?;
+        progress::report("Riccati recursion", stages.len() - 1 - index, Some(stages.len()))?;
+        step_back(&mut schedule, &equation, index)?;
     }
     Ok(schedule.reversed())
 }
@@ -44,14 +55,18 @@ fn start(stage: &Regulator, steps: usize, terminal: MatRef<f64>) -> Result<Sched
     Ok(schedule)
 }
 
+/// Whether one step changed each entry only by rounding, in the units of its own two states, and so
+/// little that `remaining` such steps would not add up to more.
+fn agree(old: &Mat<f64>, new: &Mat<f64>, remaining: usize) -> bool {
+    let rounding = (1e-12 / remaining as f64).clamp(2.0 * f64::EPSILON, 1e-14);
+    let size = |i: usize| new[(i, i)].abs().sqrt();
+    let settled =
+        |i: usize, j: usize| (new[(i, j)] - old[(i, j)]).abs() <= rounding * size(i) * size(j);
+    (0..new.ncols()).all(|j| (j..new.nrows()).all(|i| settled(i, j)))
+}
+
 /// One step of the recursion, from the schedule's latest point.
-fn step_back(
-    schedule: &mut Schedule,
-    stage: &Equation,
-    index: usize,
-    steps: usize,
-) -> Result<(), Error> {
-    progress::report("Riccati recursion", steps - 1 - index, Some(steps))?;
+fn step_back(schedule: &mut Schedule, stage: &Equation, index: usize) -> Result<(), Error> {
     let next = schedule.x[schedule.x.len() - 1].as_ref();
     let weight = stage.input_weight(Some(next));
     if !weight.is_all_finite() {

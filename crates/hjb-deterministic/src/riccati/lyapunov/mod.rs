@@ -1,5 +1,6 @@
 //! Lyapunov equations: the Riccati equation of a plant with no input.
 
+mod leaf;
 mod substitution;
 
 use core_linalg::check::{self, InputError};
@@ -14,6 +15,9 @@ use substitution::Substitution;
 /// A system that takes longer than this to decay, in units of its own time, may make the equation
 /// singular. Its Schur form shows whether it does.
 const SLOW: f64 = 1e11;
+
+/// Up to this many states, the Schur form is quicker than squaring.
+const TINY: usize = 4;
 
 /// A linear system `A` and a symmetric matrix `Q`, which make two equations:
 ///
@@ -78,6 +82,9 @@ impl<'a> Lyapunov<'a> {
 
 /// The quick way, for a system that is clearly stable.
 fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
+    if equation.states() <= TINY {
+        return Ok(None);
+    }
     let mut x = equation.q.clone();
     let decay = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
     let root = decay

@@ -1,11 +1,12 @@
 //! Bartels and Stewart's method: back substitution in the Schur form, by recursive halving.
 
 use core_linalg::dense::{self, product};
-use core_linalg::progress::{self, Cancelled};
+use core_linalg::progress::Cancelled;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, c64};
 
-use crate::riccati::matrix::{Schur, congruence};
+use super::leaf::{LEAF, solve_leaf};
+use crate::riccati::matrix::{Schur, add, congruence, pause};
 use crate::riccati::{Error, Time};
 
 /// The Schur form of `Aᵀ`, for a regular equation.
@@ -32,7 +33,8 @@ impl Substitution {
             Time::Continuous => (p + q).l1_norm(),
             Time::Discrete => (p * q - 1.0).l1_norm() / (p.l1_norm() + q.l1_norm()),
         };
-        let pairs = self.modes.iter().flat_map(|&p| self.modes.iter().map(move |&q| [p, q]));
+        let modes = self.modes.iter().enumerate();
+        let pairs = modes.flat_map(|(i, &p)| self.modes[i..].iter().map(move |&q| [p, q]));
         let measured = pairs.map(|[p, q]| ([p, q], distance(p, q)));
         measured.min_by(|p, q| p.1.total_cmp(&q.1)).expect("a system has a state")
     }
@@ -50,10 +52,48 @@ impl Substitution {
         let (t, z) = (self.schur.t.as_ref(), self.schur.z.as_ref());
         let mut y = congruence(q, z);
         y *= -1.0;
-        sylvester(self.time, t, t, y.as_mut())?;
-        dense::symmetrize(y.as_mut());
+        lyapunov(self.time, t, y.as_mut())?;
         Ok(congruence(y.as_ref(), z.transpose()))
     }
+}
+
+/// Where to cut a Schur form in two, between its blocks.
+fn middle(t: MatRef<f64>) -> usize {
+    let half = t.nrows() / 2;
+    half + usize::from(t[(half, half - 1)] != 0.0)
+}
+
+/// As [`sylvester`] with `t` on both sides. A symmetric `c` needs half of the work.
+fn lyapunov(time: Time, t: MatRef<f64>, mut c: MatMut<f64>) -> Result<(), Cancelled> {
+    if t.nrows() <= LEAF {
+        return sylvester(time, t, t, c.rb_mut()).map(|()| dense::symmetrize(c));
+    }
+    let mid = middle(t);
+    let (first, coupling, _, second) = t.split_at(mid, mid);
+    let (mut top, mut beside, mut below, mut bottom) = c.split_at_mut(mid, mid);
+    lyapunov(time, second, bottom.rb_mut())?;
+    let carried = product(coupling, bottom.rb());
+    match time {
+        Time::Continuous => {
+            faer::zip!(beside.rb_mut(), &carried).for_each(|faer::unzip!(c, y)| *c -= y)
+        }
+        Time::Discrete => subtract(beside.rb_mut(), carried.as_ref(), second.transpose()),
+    }
+    sylvester(time, first, second, beside.rb_mut())?;
+    below.copy_from(beside.rb().transpose());
+    let moved = (time == Time::Discrete).then(|| {
+        let mut moved = product(first, beside.rb());
+        add(&mut moved, 0.5, carried.as_ref());
+        moved
+    });
+    let known = moved.as_ref().map_or(beside.rb(), Mat::as_ref);
+    dense::multiply(top.rb_mut(), Accum::Add, known, coupling.transpose(), -2.0);
+    dense::symmetrize(top.rb_mut());
+    lyapunov(time, first, top)
+}
+
+fn subtract(c: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>) {
+    dense::multiply(c, Accum::Add, a, b, -1.0);
 }
 
 /// Replaces `c` by the `Y` of `AY + YBᵀ = c`, or of `AYBᵀ − Y = c`, for two Schur forms.
@@ -62,47 +102,16 @@ fn sylvester(time: Time, a: MatRef<f64>, b: MatRef<f64>, c: MatMut<f64>) -> Resu
     if n < b.nrows() {
         return sylvester(time, b, a, c.transpose_mut());
     }
-    if n <= 2 {
-        solve_block(time, a, b, c);
+    if n <= LEAF {
+        solve_leaf(time, a, b, c);
         return Ok(());
     }
-    if n >= 64 {
-        progress::report("substitution", 0, None)?;
-    }
-    let mid = n / 2 + usize::from(a[(n / 2, n / 2 - 1)] != 0.0);
+    let mid = middle(a);
     let (first, coupling, _, second) = a.split_at(mid, mid);
     let (mut top, mut bottom) = c.split_at_row_mut(mid);
     sylvester(time, second, b, bottom.rb_mut())?;
     let carried = (time == Time::Discrete).then(|| product(bottom.rb(), b.transpose()));
-    let known = carried.as_ref().map_or(bottom.rb(), Mat::as_ref);
-    dense::multiply(top.rb_mut(), Accum::Add, coupling, known, -1.0);
-    sylvester(time, first, b, top)
-}
-
-/// The same for orders up to two, as one linear system in the entries of `Y`.
-fn solve_block(time: Time, a: MatRef<f64>, b: MatRef<f64>, mut c: MatMut<f64>) {
-    let count = a.nrows() * b.nrows();
-    let place = |k: usize| if a.nrows() == 2 { (k % 2, k / 2) } else { (0, k) };
-    let mut rows = [[0.0; 5]; 4];
-    for (k, row) in rows.iter_mut().enumerate().take(count) {
-        for (l, entry) in row.iter_mut().enumerate().take(count) {
-            let ((i, j), (p, q)) = (place(k), place(l));
-            *entry = match time {
-                Time::Continuous => a[(i, p)] * f64::from(j == q) + b[(j, q)] * f64::from(i == p),
-                Time::Discrete => a[(i, p)] * b[(j, q)] - f64::from(k == l),
-            };
-        }
-        row[4] = c[place(k)];
-    }
-    for k in 0..count {
-        let largest = (k..count).max_by(|&p, &q| rows[p][k].abs().total_cmp(&rows[q][k].abs()));
-        rows.swap(k, largest.unwrap_or(k));
-        let reciprocal = rows[k][k].recip();
-        let pivot = rows[k].map(|entry| entry * reciprocal);
-        for row in &mut rows {
-            *row = std::array::from_fn(|l| row[l] - row[k] * pivot[l]);
-        }
-        rows[k] = pivot;
-    }
-    (0..count).for_each(|k| c[place(k)] = rows[k][4]);
+    subtract(top.rb_mut(), coupling, carried.as_ref().map_or(bottom.rb(), Mat::as_ref));
+    sylvester(time, first, b, top)?;
+    pause(n)
 }

@@ -4,6 +4,7 @@
 //! arithmetic than LU and substitution would, and nearly all of it is in matrix products.
 
 use core_linalg::dense;
+use core_linalg::progress::Cancelled;
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef};
@@ -82,7 +83,16 @@ fn apply(
     dense::multiply(others, Accum::Add, done, rows, 1.0);
 }
 
-fn reduce(a: MatMut<f64>, first: usize, swaps: &mut [usize], spare: &mut [f64]) {
+/// Hears of the width of each block that is finished, and may stop the work.
+type Watch = fn(usize) -> Result<(), Cancelled>;
+
+fn reduce(
+    a: MatMut<f64>,
+    first: usize,
+    swaps: &mut [usize],
+    spare: &mut [f64],
+    watch: Watch,
+) -> Result<(), Cancelled> {
     if a.ncols() <= PANEL {
         // Zeros pad each column to whole registers.
         let (n, height) = (a.nrows(), a.nrows().next_multiple_of(8));
@@ -96,43 +106,53 @@ fn reduce(a: MatMut<f64>, first: usize, swaps: &mut [usize], spare: &mut [f64]) 
         for (column, padded) in a.col_iter_mut().zip(panel.chunks_exact(height)) {
             column.as_slice_mut().copy_from_slice(&padded[..n]);
         }
-        return;
+        return Ok(());
     }
     let mid = (a.ncols() / 2).next_multiple_of(PANEL);
     let ((mut left, mut right), (early, late)) = (a.split_at_col_mut(mid), swaps.split_at_mut(mid));
-    reduce(left.rb_mut(), first, early, spare);
+    reduce(left.rb_mut(), first, early, spare, watch)?;
     apply(left.rb(), first, early, right.rb_mut(), spare);
-    reduce(right.rb_mut(), first + mid, late, spare);
+    reduce(right.rb_mut(), first + mid, late, spare, watch)?;
     apply(right.rb(), first + mid, late, left, spare);
+    watch(mid)
 }
 
 /// Replaces `a` by its inverse. A singular matrix leaves entries that are not finite.
-pub fn invert(a: &mut Mat<f64>) {
-    let n = a.nrows();
-    if n == 0 {
-        return;
-    }
-    let room = (n * n / 4).max(PANEL * n.next_multiple_of(8));
-    match n {
-        1 => a[(0, 0)] = a[(0, 0)].recip(),
-        // Allocation would cost as much as the arithmetic.
-        2..=PANEL => invert_with(a, &mut [0; PANEL][..n], &mut [0.0; PANEL * 8]),
-        _ => invert_with(a, &mut vec![0; n], &mut Aligned::zeros(room)),
-    }
+pub fn invert(a: &mut Mat<f64>) -> Result<(), Cancelled> {
+    invert_watched(a, super::pause)
 }
 
-fn invert_with(a: &mut Mat<f64>, swaps: &mut [usize], spare: &mut [f64]) {
-    reduce(a.as_mut(), 0, swaps, spare);
+fn invert_watched(a: &mut Mat<f64>, watch: Watch) -> Result<(), Cancelled> {
+    let n = a.nrows();
+    let room = (n * n / 4).max(PANEL * n.next_multiple_of(8));
+    match n {
+        0 => {}
+        1 => a[(0, 0)] = a[(0, 0)].recip(),
+        // Allocation would cost as much as the arithmetic.
+        2..=PANEL => invert_with(a, &mut [0; PANEL][..n], &mut [0.0; PANEL * 8], watch)?,
+        _ => invert_with(a, &mut vec![0; n], &mut Aligned::zeros(room), watch)?,
+    }
+    Ok(())
+}
+
+fn invert_with(
+    a: &mut Mat<f64>,
+    swaps: &mut [usize],
+    spare: &mut [f64],
+    watch: Watch,
+) -> Result<(), Cancelled> {
+    reduce(a.as_mut(), 0, swaps, spare, watch)?;
     for (column, &swap) in swaps.iter().enumerate().rev().filter(|&(column, &swap)| column != swap)
     {
         faer::perm::swap_cols_idx(a.as_mut(), column, swap);
     }
+    Ok(())
 }
 
 /// The inverse of `a`, unless rounding its entries could make it singular.
 pub fn regular_inverse(a: MatRef<f64>) -> Option<Mat<f64>> {
     let mut inverse = a.to_owned();
-    invert(&mut inverse);
+    invert_watched(&mut inverse, |_| Ok(())).ok()?;
     // The determinant's sensitivity to relative changes, which no scaling of rows or columns moves.
     let mut sensitivity = 0.0;
     faer::zip!(a, inverse.transpose()).for_each(|faer::unzip!(a, b)| sensitivity += (a * b).abs());

@@ -3,15 +3,23 @@
 mod exponential;
 mod inverse;
 mod schur;
+mod square;
 mod units;
 
+use core_linalg::progress::{self, Cancelled};
 use core_linalg::{dense, simd};
 use faer::{Accum, Mat, MatRef};
 
 pub use exponential::exponential;
 pub use inverse::{invert, regular_inverse};
 pub use schur::Schur;
+pub use square::{Product, Small, Square};
 pub use units::Units;
+
+/// Lets the observer stop the work, after an operation on matrices of an order that takes a while.
+pub fn pause(order: usize) -> Result<(), Cancelled> {
+    if order < 128 { Ok(()) } else { progress::report("matrix arithmetic", 0, None) }
+}
 
 /// The Frobenius norm, or NaN if an entry is not finite. Small matrices need it quicker than faer's,
 /// which always guards against overflow.
@@ -29,7 +37,18 @@ pub fn norm(a: &Mat<f64>) -> f64 {
 
 /// Adds `factor · b` to `a`.
 pub fn add(a: &mut Mat<f64>, factor: f64, b: MatRef<f64>) {
-    faer::zip!(a.as_mut(), b).for_each(|faer::unzip!(a, b)| *a += factor * b);
+    assert_eq!(a.shape(), b.shape());
+    match b.try_as_col_major() {
+        Some(b) => simd::dispatch!(|_simd| {
+            for (j, column) in b.col_iter().enumerate() {
+                let pairs = a.col_as_slice_mut(j).iter_mut().zip(column.as_slice());
+                for (a, b) in pairs {
+                    *a += factor * b;
+                }
+            }
+        }),
+        None => faer::zip!(a.as_mut(), b).for_each(|faer::unzip!(a, b)| *a += factor * b),
+    }
 }
 
 /// Adds `shift · I` to `a`.
@@ -39,7 +58,9 @@ pub fn shift(a: &mut Mat<f64>, shift: f64) {
 
 /// `factor · a`, stored by columns.
 pub fn scaled(a: MatRef<f64>, factor: f64) -> Mat<f64> {
-    faer::zip!(a).map(|faer::unzip!(a)| factor * a)
+    let mut copy = Mat::zeros(a.nrows(), a.ncols());
+    add(&mut copy, factor, a);
+    copy
 }
 
 /// Fixed entries of order one, with no structure that a plant could share.

@@ -1,113 +1,42 @@
 //! The real Schur form, by Francis's double-shift iteration. faer keeps its own private.
+//!
+//! The sweeps touch only the block that has yet to converge, and the basis. Two matrix products
+//! then give the rest of the triangle, far more quickly than carrying it along would.
 
-use core_linalg::dense::FactorError;
-use core_linalg::progress;
-use core_linalg::simd::{axpy, dot};
+use core_linalg::dense::{FactorError, product};
+use core_linalg::progress::{self, Cancelled};
+use core_linalg::simd::{self, Aligned, Lanes, Simd, axpy, dot};
 use faer::{Mat, MatRef, c64};
 
 use crate::riccati::Error;
+
+/// Columns are padded to a multiple of this, which fills whole registers.
+const PADDING: usize = 8;
+
+/// Beside entries of order one, a shorter vector is zero, and its squares would underflow.
+const TINY: f64 = 1e-140;
+
+const MOST_SWEEPS: usize = 300;
 
 /// `A = Z T Zᵀ`, with `Z` orthogonal and `T` upper triangular in blocks of order one or two.
 pub struct Schur {
     pub t: Mat<f64>,
     pub z: Mat<f64>,
-    sums: Vec<f64>,
 }
 
 impl Schur {
     pub fn new(a: MatRef<f64>) -> Result<Self, Error> {
-        let n = a.nrows();
-        let mut schur = Self { t: a.to_owned(), z: Mat::identity(n, n), sums: vec![0.0; n] };
-        for j in 0..n.saturating_sub(2) {
-            progress::report("Hessenberg form", j, Some(n))?;
-            let mut below = schur.t.col_as_slice(j)[j + 1..].to_vec();
-            schur.reflect(&mut below, j + 1, j, n);
-            schur.t.col_as_slice_mut(j)[j + 2..].fill(0.0);
+        let (n, size) = (a.nrows(), a.norm_max().max(f64::MIN_POSITIVE));
+        let mut work = Reduction::new(a, size);
+        work.make_hessenberg()?;
+        work.make_triangular()?;
+        let z = work.view(&work.z).to_owned();
+        let mut t = product(z.transpose(), product(a, z.as_ref()).as_ref());
+        for (j, column) in work.t.chunks_exact(work.height).take(n).enumerate() {
+            let lower = t.col_as_slice_mut(j).iter_mut().zip(column).skip(j);
+            lower.for_each(|(entry, reduced)| *entry = size * reduced);
         }
-        let negligible = f64::EPSILON * a.norm_max();
-        let (mut end, mut sweeps) = (n, 0);
-        while end > 2 {
-            progress::report("Schur form", n - end, Some(n))?;
-            let start = (1..end).rfind(|&i| schur.t[(i, i - 1)].abs() <= negligible).unwrap_or(0);
-            if start > 0 {
-                schur.t[(start, start - 1)] = 0.0;
-            }
-            if end - start <= 2 {
-                (end, sweeps) = (start, 0);
-            } else if sweeps < 300 {
-                sweeps += 1;
-                schur.sweep(start, end, sweeps % 10 == 0);
-            } else {
-                return Err(FactorError::NotConverged.into());
-            }
-        }
-        Ok(schur)
-    }
-
-    /// Applies the reflection that folds `v` onto its first entry to the rows and columns from
-    /// `at`. `T` is zero in those rows before `first_column`, and in those columns from `rows`.
-    #[inline(always)]
-    fn reflect(&mut self, v: &mut [f64], at: usize, first_column: usize, rows: usize) {
-        if v[1..].iter().all(|&entry| entry == 0.0) {
-            return;
-        }
-        let head = v[0] + faer::ColRef::from_slice(v).norm_l2().copysign(v[0]);
-        v.iter_mut().for_each(|entry| *entry /= head);
-        v[0] = 1.0;
-        let (n, beta) = (self.t.nrows(), -2.0 / dot(v, v));
-        for j in first_column..n {
-            let column = &mut self.t.col_as_slice_mut(j)[at..at + v.len()];
-            if v.len() > 3 {
-                axpy(column, beta * dot(v, column), v);
-            } else {
-                let sum = beta * v.iter().zip(&*column).map(|(v, t)| v * t).sum::<f64>();
-                column.iter_mut().zip(&*v).for_each(|(t, v)| *t += sum * v);
-            }
-        }
-        for (matrix, rows) in [(&mut self.t, rows), (&mut self.z, n)] {
-            let sums = &mut self.sums[..rows];
-            sums.copy_from_slice(&matrix.col_as_slice(at)[..rows]);
-            for (j, &entry) in (at..).zip(&*v).skip(1) {
-                axpy(sums, entry, &matrix.col_as_slice(j)[..rows]);
-            }
-            for (j, &entry) in (at..).zip(&*v) {
-                axpy(&mut matrix.col_as_slice_mut(j)[..rows], beta * entry, sums);
-            }
-        }
-    }
-
-    /// One step on the block `start..end`. An `exceptional` shift breaks a cycle.
-    fn sweep(&mut self, start: usize, end: usize, exceptional: bool) {
-        let (t, last) = (&self.t, end - 1);
-        let [first, second] = if exceptional {
-            let size = t[(last, last - 1)].abs() + t[(last - 1, last - 2)].abs();
-            let shift = c64::new(t[(last, last)] + 0.75 * size, 0.66 * size);
-            [shift, shift.conj()]
-        } else {
-            block_modes(t.as_ref(), last - 1)
-        };
-        // The first column of (T − first)(T − second), divided by a subdiagonal entry.
-        let (corner, below) = (t[(start, start)], t[(start + 1, start)]);
-        let mut bulge = [
-            ((corner - first) / below * (corner - second)).re + t[(start, start + 1)],
-            corner + t[(start + 1, start + 1)] - (first + second).re,
-            t[(start + 2, start + 1)],
-        ];
-        for at in start..last {
-            let (count, rows) = ((end - at).min(3), end.min(at + 4));
-            let previous = at.saturating_sub(1).max(start);
-            if at > start {
-                bulge[..count].copy_from_slice(&self.t.col_as_slice(previous)[at..at + count]);
-            }
-            if count == 3 {
-                self.reflect(&mut bulge, at, previous, rows);
-            } else {
-                self.reflect(&mut bulge[..2], at, previous, rows);
-            }
-            if at > start {
-                self.t.col_as_slice_mut(previous)[at + 1..at + count].fill(0.0);
-            }
-        }
+        Ok(Self { t, z })
     }
 
     /// The eigenvalues.
@@ -128,9 +57,188 @@ impl Schur {
 
 /// The eigenvalues of the block of order two at row and column `i`.
 fn block_modes(t: MatRef<f64>, i: usize) -> [c64; 2] {
-    let block = t.submatrix(i, i, 2, 2);
-    let size = block.norm_max().max(f64::MIN_POSITIVE);
-    let [a, b, c, d] = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|place| block[place] / size);
-    let root = c64::from(0.25 * (a - d) * (a - d) + b * c).sqrt();
+    let block = [(i, i), (i, i + 1), (i + 1, i), (i + 1, i + 1)].map(|place| t[place]);
+    let size = block.iter().fold(f64::MIN_POSITIVE, |size, entry| entry.abs().max(size));
+    let [a, b, c, d] = block.map(|entry| entry / size);
+    let root = match 0.25 * (a - d) * (a - d) + b * c {
+        square @ 0.0.. => c64::new(square.sqrt(), 0.0),
+        square => c64::new(0.0, (-square).sqrt()),
+    };
     [root, -root].map(|root| (0.5 * (a + d) + root) * size)
+}
+
+/// The reflection `I − w vᵀ` of three coordinates. The first entry of `v` is one.
+#[derive(Clone, Copy)]
+struct Reflection {
+    v: [f64; 2],
+    w: [f64; 3],
+}
+
+impl Reflection {
+    /// The reflection that folds a vector onto its first entry, and what that entry becomes.
+    #[inline(always)]
+    fn folding([x, y, z]: [f64; 3]) -> (Self, f64) {
+        let norm = (x * x + (y * y + z * z)).sqrt().copysign(x);
+        if norm.abs() < TINY {
+            return (Self { v: [0.0; 2], w: [0.0; 3] }, x);
+        }
+        let head = x + norm;
+        (Self { v: [y / head, z / head], w: [head / norm, y / norm, z / norm] }, -norm)
+    }
+
+    /// Reflects the entries `at..at + 3` of each column.
+    #[inline(always)]
+    fn on_rows(self, columns: &mut [f64], height: usize, at: usize) {
+        let Self { v, w } = self;
+        for column in columns.chunks_exact_mut(height) {
+            let x = &mut column[at..at + 3];
+            let sum = x[0] + v[0] * x[1] + v[1] * x[2];
+            (0..3).for_each(|i| x[i] -= sum * w[i]);
+        }
+    }
+
+    /// Reflects the first three columns, in the rows `from..to` at least.
+    #[inline(always)]
+    fn on_columns<S: Simd>(self, simd: S, columns: &mut [f64], height: usize, rows: [usize; 2]) {
+        let lanes = Lanes::<S>::COUNT;
+        let rows = rows[0] / lanes * lanes..rows[1].next_multiple_of(lanes);
+        let (first, rest) = columns.split_at_mut(height);
+        let (second, third) = rest.split_at_mut(height);
+        let (v0, v1) = (Lanes::splat(simd, self.v[0]), Lanes::splat(simd, self.v[1]));
+        let (w0, w1) = (Lanes::splat(simd, -self.w[0]), Lanes::splat(simd, -self.w[1]));
+        let w2 = Lanes::splat(simd, -self.w[2]);
+        let triples = (first[rows.clone()].chunks_exact_mut(lanes))
+            .zip(second[rows.clone()].chunks_exact_mut(lanes))
+            .zip(third[rows].chunks_exact_mut(lanes));
+        for ((first, second), third) in triples {
+            let (x, y) = (Lanes::load(simd, first), Lanes::load(simd, second));
+            let z = Lanes::load(simd, third);
+            let sum = z.mul_add(v1, y.mul_add(v0, x));
+            sum.mul_add(w0, x).store(first);
+            sum.mul_add(w1, y).store(second);
+            sum.mul_add(w2, z).store(third);
+        }
+    }
+}
+
+/// `T` and `Z` on their way, by columns. A spare row and column of zeros let the last reflection of
+/// a sweep be like the others.
+struct Reduction {
+    n: usize,
+    height: usize,
+    t: Aligned,
+    z: Aligned,
+}
+
+impl Reduction {
+    /// Starts from `a / size`.
+    fn new(a: MatRef<f64>, size: f64) -> Self {
+        // An odd number of cache lines spreads each row over the whole cache.
+        let (n, height) = (a.nrows(), (a.nrows() + 1).next_multiple_of(PADDING) | PADDING);
+        let [mut t, mut z] = [(); 2].map(|()| Aligned::zeros(height * (n + 1)));
+        for (j, column) in a.col_iter().enumerate() {
+            t[j * height..].iter_mut().zip(column.iter()).for_each(|(t, a)| *t = a / size);
+            z[j * height + j] = 1.0;
+        }
+        Self { n, height, t, z }
+    }
+
+    fn view<'a>(&self, entries: &'a [f64]) -> MatRef<'a, f64> {
+        MatRef::from_column_major_slice_with_stride(entries, self.n, self.n, self.height)
+    }
+
+    fn make_hessenberg(&mut self) -> Result<(), Cancelled> {
+        let (n, height) = (self.n, self.height);
+        let [mut v, mut sums] =
+            [(); 2].map(|()| Aligned::<f64>::zeros(n.next_multiple_of(PADDING)));
+        for at in 1..n.saturating_sub(1) {
+            progress::report("Hessenberg form", at, Some(n))?;
+            let below = &mut self.t[(at - 1) * height..][at..n];
+            let (first, rest) = (below[0], dot(&below[1..], &below[1..]));
+            let norm = (first * first + rest).sqrt().copysign(first);
+            v.fill(0.0);
+            v[at..n].copy_from_slice(below);
+            below[1..].fill(0.0);
+            if rest < TINY * TINY {
+                continue;
+            }
+            (v[at], below[0]) = (first + norm, -norm);
+            let (beta, rows) = (-1.0 / (norm * v[at]), at / PADDING * PADDING..v.len());
+            for column in self.t[at * height..n * height].chunks_exact_mut(height) {
+                let (column, v) = (&mut column[rows.clone()], &v[rows.clone()]);
+                axpy(column, beta * dot(v, column), v);
+            }
+            for matrix in [&mut self.t, &mut self.z] {
+                let columns = &mut matrix[at * height..n * height];
+                sums.fill(0.0);
+                for (column, &entry) in columns.chunks_exact(height).zip(&v[at..]) {
+                    axpy(&mut sums, entry, &column[..rows.end]);
+                }
+                for (column, &entry) in columns.chunks_exact_mut(height).zip(&v[at..]) {
+                    axpy(&mut column[..rows.end], beta * entry, &sums);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn make_triangular(&mut self) -> Result<(), Error> {
+        let (n, height) = (self.n, self.height);
+        let below = |i: usize| (i - 1) * height + i;
+        let (mut end, mut sweeps) = (n, 0);
+        while end > 2 {
+            let start = (1..end).rfind(|&i| self.t[below(i)].abs() <= f64::EPSILON).unwrap_or(0);
+            if start > 0 {
+                self.t[below(start)] = 0.0;
+            }
+            if end - start <= 2 {
+                progress::report("Schur form", n - start, Some(n))?;
+                (end, sweeps) = (start, 0);
+            } else if sweeps < MOST_SWEEPS {
+                sweeps += 1;
+                let bulge = self.bulge(start, end, sweeps % 10 == 0);
+                simd::dispatch!(|simd| self.chase(simd, bulge, start, end));
+            } else {
+                return Err(FactorError::NotConverged.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The first column of the block `start..end` times itself, each less one of its last two modes,
+    /// and divided by a subdiagonal entry. An `exceptional` shift breaks a cycle.
+    fn bulge(&self, start: usize, end: usize, exceptional: bool) -> [f64; 3] {
+        let (t, last) = (self.view(&self.t), end - 1);
+        let [first, second] = if exceptional {
+            let size = t[(last, last - 1)].abs() + t[(last - 1, last - 2)].abs();
+            let shift = c64::new(t[(last, last)] + 0.75 * size, 0.66 * size);
+            [shift, shift.conj()]
+        } else {
+            block_modes(t, last - 1)
+        };
+        let (corner, below) = (t[(start, start)], t[(start + 1, start)]);
+        [
+            ((corner - first) / below * (corner - second)).re + t[(start, start + 1)],
+            corner + t[(start + 1, start + 1)] - (first + second).re,
+            t[(start + 2, start + 1)],
+        ]
+    }
+
+    /// Chases a bulge down the block `start..end`.
+    #[inline(always)]
+    fn chase<S: Simd>(&mut self, simd: S, bulge: [f64; 3], start: usize, end: usize) {
+        let (height, t, z) = (self.height, &mut self.t[..], &mut self.z[..]);
+        let mut reflection = Reflection::folding(bulge).0;
+        for at in start..end - 1 {
+            if at > start {
+                let head;
+                let bulge = &mut t[(at - 1) * height + at..][..3];
+                (reflection, head) = Reflection::folding([bulge[0], bulge[1], bulge[2]]);
+                bulge.copy_from_slice(&[head, 0.0, 0.0]);
+            }
+            reflection.on_rows(&mut t[at * height..end * height], height, at);
+            reflection.on_columns(simd, &mut t[at * height..], height, [start, end.min(at + 4)]);
+            reflection.on_columns(simd, &mut z[at * height..], height, [0, self.n]);
+        }
+    }
 }

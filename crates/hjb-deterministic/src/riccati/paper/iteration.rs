@@ -9,11 +9,10 @@ use crate::riccati::algebraic::climb;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, add, scaled};
-
 use crate::riccati::solution::poles;
 use crate::riccati::{Error, Lyapunov, Regulator, Solution, Time};
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 enum Rule {
     /// `P⁺(σI − A + GP) = H + (Aᵀ + σI)P`, where `A` has absorbed half of the discount rate.
     FixedPoint {
@@ -25,7 +24,7 @@ enum Rule {
 
 /// An iteration for the matrix `P` of the cost `xᵀPx`. Steps check nothing but finiteness, so that
 /// divergence can be watched; [`Iteration::solve`] checks the limit.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Iteration {
     equation: Equation,
     rule: Rule,
@@ -92,6 +91,13 @@ impl Iteration {
         self.current.as_ref()
     }
 
+    /// Goes on from another iterate, such as one that was stored.
+    pub fn restart(&mut self, iterate: MatRef<f64>) -> Result<(), Error> {
+        check::matrix("iterate", iterate, self.current.nrows(), self.current.ncols())?;
+        self.current.copy_from(iterate);
+        Ok(())
+    }
+
     fn stopped(&self) -> Error {
         let expansion = self.equation.expand(Some(&matrix::symmetric_part(self.current())));
         let residual = expansion.map_or(f64::INFINITY, |expansion| expansion.residual);
@@ -106,7 +112,7 @@ impl Iteration {
                 let mut left = scaled(a.as_ref(), -1.0);
                 matrix::shift(&mut left, *sigma);
                 dense::multiply(left.as_mut(), Accum::Add, g.as_ref(), p, 1.0);
-                matrix::invert(&mut left);
+                matrix::invert(&mut left)?;
                 let mut right = product(a.transpose(), p);
                 add(&mut right, *sigma, p);
                 add(&mut right, 1.0, h.as_ref());
@@ -123,7 +129,7 @@ impl Iteration {
         }
         let mut change = std::mem::replace(&mut self.current, next);
         add(&mut change, -1.0, self.current());
-        Ok(change.norm_l2())
+        Ok(change.norm_l2().min(f64::MAX))
     }
 
     /// The factor by which the error shrinks per step near the stabilising solution, whose poles
@@ -137,12 +143,12 @@ impl Iteration {
         Ok(largest / modes().map(|mode| (sigma - mode).norm()).fold(f64::INFINITY, f64::min))
     }
 
-    /// Steps until the relative residual is at most `tolerance`, at most `most_steps` times, and
+    /// Steps until the relative residual is at most `tolerance`, at most `max_iterations` times, and
     /// checks that the limit is the stabilising solution.
-    pub fn solve(&mut self, tolerance: f64, most_steps: usize) -> Result<Solution, Error> {
+    pub fn solve(&mut self, tolerance: f64, max_iterations: usize) -> Result<Solution, Error> {
         check::positive("tolerance", tolerance)?;
-        for done in 0..most_steps {
-            progress::report("Riccati iteration", done, Some(most_steps))?;
+        for done in 0..max_iterations {
+            progress::report("Riccati iteration", done, Some(max_iterations))?;
             let (change, size) = (self.step()?, self.current.norm_l2());
             if change > tolerance * size {
                 continue;

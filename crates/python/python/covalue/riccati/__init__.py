@@ -3,6 +3,9 @@
 The plant is `E x' = A x + B u`, or `E x[k+1] = A x[k] + B u[k]`. Its running cost is
 `x'Qx + 2 x'Su + u'Ru`, and the optimal law is `u = -K x`. A scalar is a 1 x 1 matrix, and a vector
 given as `B` or `S` is one column.
+
+Every function raises `InputError` for a wrong shape, an entry that is not finite, or a weight that
+is not symmetric, and `NoSolutionError` with the cause "overflow" for an answer beyond `float`.
 """
 
 from ._algebraic import Solution, care, dare

@@ -1,6 +1,6 @@
 """The infinite horizon."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,10 +19,14 @@ class Solution:
     """The symmetric solution. The optimal cost from `x` is `x'E'XEx`."""
     K: Array
     """The gain of the optimal law `u = -K x`."""
-    closed_loop: Array = field(repr=False)
+    closed_loop: Array
     """`inv(E) (A - BK)`."""
     residual: float
     """The norm of the equation's residual over the sum of its terms' norms."""
+
+    def __repr__(self) -> str:
+        inputs, states = self.K.shape
+        return f"Solution(states={states}, inputs={inputs}, residual={self.residual:.2g})"
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:
@@ -43,9 +47,18 @@ def care(
 ) -> Solution:
     """Solve `A'XE + E'XA - (E'XB + S) inv(R) (B'XE + S') + Q = discount_rate E'XE`.
 
-    Every pole of the solution has a real part below `discount_rate / 2`. `Q` and `R` are symmetric
-    and need not be definite; `R` and `E` are nonsingular. `guess` is the `X` of a plant that
-    differs slightly: it can save time, and never changes the answer.
+    Every pole of the solution has a real part below `discount_rate / 2`.
+
+    Args:
+        A: The plant's n x n matrix.
+        B: Its n x m matrix of inputs.
+        Q: The symmetric weight of the state. It need not be definite.
+        R: The symmetric, nonsingular weight of the input.
+        S: The n x m weight of the two together. The default is zero.
+        E: The nonsingular descriptor matrix. The default is the identity.
+        discount_rate: Per unit time.
+        guess: The `X` of a plant that differs slightly. It can save time, and never changes the
+            answer.
 
     Raises:
         NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
@@ -67,7 +80,7 @@ def dare(
 ) -> Solution:
     """Solve `d A'XA - (d A'XB + S) inv(R + d B'XB) (d B'XA + S') + Q = E'XE`, with `d = discount`.
 
-    Every pole of the solution has a modulus below `1 / sqrt(discount)`. `R` may be singular; all
-    else is as in `care`.
+    Every pole of the solution has a modulus below `1 / sqrt(discount)`. `discount` is a factor
+    per step, above 0 and at most 1. `R` may be singular. All else, errors included, is as in `care`.
     """
     return Solution(*_native.riccati.solve((True, A, B, Q, R, S, E, discount), guess))

@@ -18,6 +18,9 @@ class Schedule:
     K: Array
     """The law at point `k` is `u = -K[k] x`. The end of a discrete horizon has none."""
 
+    def __repr__(self) -> str:
+        return f"Schedule(points={len(self.X)}, states={self.X.shape[1]}, inputs={self.K.shape[1]})"
+
 
 def over_steps(
     A: ArrayLike,
@@ -33,7 +36,8 @@ def over_steps(
 ) -> Schedule:
     """The optimal law for `steps` steps of a discrete plant, with the final cost `x' terminal x`.
 
-    A matrix that varies in time is a stack with one layer a step; `steps` may then be left out.
+    The matrices and `discount` are those of `dare`, and `terminal` is zero by default. A matrix
+    that varies in time is a stack with one layer a step; `steps` may then be left out.
 
     Raises:
         NoSolutionError: with the cause "no_minimum", if an input has no unique best value.
@@ -70,7 +74,8 @@ def over_times(
     """The optimal law of a continuous plant at each of `times`, which increase.
 
     The horizon ends at the last, with the cost `x' terminal x`. There is no step size: the values
-    are exact up to rounding, however far apart the times are. `R` is positive definite.
+    are exact up to rounding, however far apart the times are. The matrices and `discount_rate` are
+    those of `care`, but `R` must be positive definite.
 
     Raises:
         NoSolutionError: with the cause "no_minimum", if an indefinite cost escapes to infinity.

@@ -3,6 +3,7 @@
 In its symbols M is `Q`, N is `R`, P is `X` and alpha is `discount_rate`.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -28,7 +29,7 @@ class Contraction:
 def contraction(
     A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, *, discount_rate: float = 0.0
 ) -> Contraction:
-    """The constants of the convergence theorem for this plant and discount."""
+    """The constants of the convergence theorem for the problem that `care` would be given."""
     return Contraction(*_native.riccati.contraction((False, A, B, Q, R, None, None, discount_rate)))
 
 
@@ -39,8 +40,22 @@ class Iteration:
     divergence can be watched; `solve` checks the limit.
     """
 
-    def __init__(self, native: Any) -> None:
-        self._native = native
+    def __init__(self, native: Any, recipe: tuple[Any, ...]) -> None:
+        self._native, self._recipe = native, deepcopy(recipe)
+
+    @classmethod
+    def _make(cls, maker: str, *arguments: Any) -> Self:
+        return cls(getattr(_native.riccati.Iteration, maker)(*arguments), (maker, *arguments))
+
+    def __reduce__(self) -> Any:
+        return self._make, self._recipe, self.X
+
+    def __setstate__(self, iterate: Array) -> None:
+        self._native.restart(iterate)
+
+    def __repr__(self) -> str:
+        name = "fixed_point" if self._recipe[0] == "shifted" else self._recipe[0]
+        return f"Iteration.{name}(states={len(self.X)})"
 
     @classmethod
     def fixed_point(
@@ -54,14 +69,14 @@ class Iteration:
         start: ArrayLike | None = None,
         shift: float | None = 0.0,
     ) -> Self:
-        """Iteration 7.29 from `start`, or from zero.
+        """Iteration 7.29 from `start`, or from zero, for the problem that `care` would be given.
 
         As printed, with no `shift`, it needs a large discount. A positive `shift` is added to both
         sides, and the stabilising solution then attracts it at any discount; `None` takes the
         threshold 7.27 as the shift.
         """
         problem = (False, A, B, Q, R, None, None, discount_rate)
-        return cls(_native.riccati.Iteration.shifted(problem, start, shift))
+        return cls._make("shifted", problem, start, shift)
 
     @classmethod
     def newton_kleinman(
@@ -74,9 +89,15 @@ class Iteration:
         discount_rate: float = 0.0,
         gain: ArrayLike | None = None,
     ) -> Self:
-        """Policy iteration 6.6 from a stabilising `gain`, or from zero. It is Newton's method."""
+        """Policy iteration 6.6 from a stabilising `gain`, or from zero. It is Newton's method.
+
+        The other arguments are those of `care`.
+
+        Raises:
+            InputError: `gain` does not stabilise the plant.
+        """
         problem = (False, A, B, Q, R, None, None, discount_rate)
-        return cls(_native.riccati.Iteration.newton_kleinman(problem, gain))
+        return cls._make("newton_kleinman", problem, gain)
 
     @property
     def X(self) -> Array:
@@ -85,17 +106,21 @@ class Iteration:
         return current
 
     def step(self) -> float:
-        """Take a step, and return its Frobenius norm."""
+        """Take a step, and return its Frobenius norm.
+
+        Raises:
+            ConvergenceError: the next iterate is not finite. The present one is kept.
+        """
         return float(self._native.step())
 
     def predicted_rate(self) -> float:
         """The factor by which the error shrinks per step near the stabilising solution."""
         return float(self._native.predicted_rate())
 
-    def solve(self, *, tol: float = 1e-12, max_steps: int = 10_000) -> Solution:
-        """Step until the relative residual is at most `tol`.
+    def solve(self, *, tol: float = 1e-12, max_iterations: int = 10_000) -> Solution:
+        """Step until the relative residual is at most `tol`, at most `max_iterations` times.
 
         Raises:
             ConvergenceError: the steps ran out, or led to a root that is not the stabilising one.
         """
-        return Solution(*self._native.solve(tol, max_steps))
+        return Solution(*self._native.solve(tol, max_iterations))

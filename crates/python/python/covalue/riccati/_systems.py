@@ -20,23 +20,29 @@ class LyapunovSolution:
     stable: bool
     """Whether `A` is stable. Only then is `X` a cost or a covariance."""
 
+    def __repr__(self) -> str:
+        evidence = f"residual={self.residual:.2g}, stable={self.stable}"
+        return f"LyapunovSolution(states={len(self.X)}, {evidence})"
+
 
 def lyapunov_cost(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
     """Solve `A'X + XA + Q = 0`, or `A'XA - X + Q = 0`: `x'Xx` is the total of `x'Qx` from `x`.
+
+    `discrete` picks the second equation. `Q` is symmetric, and `A` need not be stable.
 
     Raises:
         NoSolutionError: with the cause "no_unique_solution", if two eigenvalues of `A` mirror each
             other in the stability boundary.
     """
-    return LyapunovSolution(*_native.riccati.lyapunov(bool(discrete), A, Q, False))
+    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, False))
 
 
 def lyapunov_covariance(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
     """Solve `AX + XA' + Q = 0`, or `AXA' - X + Q = 0`: the state's covariance under the noise `Q`.
 
-    It fails as `lyapunov_cost` does.
+    Its arguments and errors are those of `lyapunov_cost`.
     """
-    return LyapunovSolution(*_native.riccati.lyapunov(bool(discrete), A, Q, True))
+    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,10 @@ class KalmanGain:
     residual: float
     """The relative residual of the Riccati equation."""
 
+    def __repr__(self) -> str:
+        states, outputs = self.L.shape
+        return f"KalmanGain(states={states}, outputs={outputs}, residual={self.residual:.2g})"
+
 
 def kalman(
     A: ArrayLike,
@@ -65,11 +75,14 @@ def kalman(
     """The stationary filter for the plant `A x + w`, measured as `y = C x + v`.
 
     `W` and `V` are the covariances of the white noises `w` and `v`, and `N` is the mean of `w v'`.
+    The plant steps if `discrete`. Otherwise it flows, the three are intensities, and `V` must be
+    nonsingular.
 
     Raises:
         NoSolutionError: its `cause` is "not_detectable" or "unexcited_mode".
+        ConvergenceError: the problem is too ill-conditioned for double precision.
     """
-    return KalmanGain(*_native.riccati.kalman(bool(discrete), A, C, W, V, N))
+    return KalmanGain(*_native.riccati.kalman(discrete, A, C, W, V, N))
 
 
 class Sampled(NamedTuple):
@@ -80,5 +93,8 @@ class Sampled(NamedTuple):
 
 
 def zero_order_hold(A: ArrayLike, B: ArrayLike, period: float) -> Sampled:
-    """The plant `x' = A x + B u`, seen every `period` with the input held in between."""
+    """The plant `x' = A x + B u`, seen every `period` with the input held in between.
+
+    It is exact for a singular or a stiff `A` too. The result unpacks as `A, B`.
+    """
     return Sampled(*_native.riccati.zero_order_hold(A, B, period))

@@ -1,0 +1,107 @@
+//! Every entry point, with each argument spoiled.
+
+use core_linalg::hostile::{Spoiler, calls};
+use faer::Mat;
+use hjb_deterministic::riccati::Time::{Continuous, Discrete};
+use hjb_deterministic::riccati::{
+    Contraction, Error, Iteration, Kalman, Lyapunov, Regulator, Time, time_varying, zero_order_hold,
+};
+
+use crate::plants::*;
+
+/// Runs `job` on a regulator that has every option.
+fn with_regulator<T>(
+    spoil: &Spoiler,
+    time: Time,
+    states: usize,
+    job: impl FnOnce(Regulator) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let Plant { a, b, q, r } = Plant::random(states, 2, 0);
+    let (s, e) = (&b * 0.01, identity(states) * 2.0);
+    let [a, b, q, r, s, e] = [a, b, q, r, s, e].map(|m| spoil.matrix(m.as_ref()));
+    let regulator = Regulator::new(time, a.as_ref(), b.as_ref(), q.as_ref(), r.as_ref())?
+        .with_cross_term(s.as_ref())?
+        .with_descriptor(e.as_ref())?;
+    job(match time {
+        Continuous => regulator.with_discount_rate(spoil.number(9.0))?,
+        Discrete => regulator.with_discount(spoil.number(0.9))?,
+    })
+}
+
+fn square(spoil: &Spoiler, order: usize) -> Mat<f64> {
+    spoil.matrix(identity(order).as_ref())
+}
+
+#[test]
+fn algebraic_equations() {
+    for (time, n) in TIMES.into_iter().flat_map(|time| [(time, 3), (time, 9)]) {
+        calls(|spoil| {
+            let solution =
+                with_regulator(spoil, time, n, |r| r.solve_from(square(spoil, n).as_ref()))?;
+            solution.poles().map(|poles| (solution, poles))
+        });
+    }
+}
+
+#[test]
+fn horizons() {
+    calls(|spoil| {
+        with_regulator(spoil, Discrete, 3, |r| {
+            r.over_steps(spoil.count(4), square(spoil, 3).as_ref())
+        })
+    });
+    calls(|spoil| {
+        let (plant, terminal) = (Plant::random(3, 1, 1), square(spoil, 3));
+        with_regulator(spoil, Discrete, 3, |r| {
+            time_varying(&[r, plant.regulator(Discrete)], terminal.as_ref())
+        })
+    });
+    calls(|spoil| {
+        let (times, terminal) = (spoil.vector(&[-1.0, 0.5, 2.0]), square(spoil, 3));
+        with_regulator(spoil, Continuous, 3, |r| r.over_times(&times, terminal.as_ref()))
+    });
+}
+
+#[test]
+fn systems() {
+    for (time, n) in TIMES.into_iter().flat_map(|time| [(time, 3), (time, 11)]) {
+        let Plant { a, b, q, r } = Plant::random(n, 2, 0);
+        calls(|spoil| {
+            let [a, q] = [&a, &q].map(|m| spoil.matrix(m.as_ref()));
+            let equation = Lyapunov::new(time, a.as_ref(), q.as_ref())?;
+            Ok::<_, Error>([equation.cost()?, equation.covariance()?])
+        });
+        calls(|spoil| {
+            let [a, b, w, v, cross] =
+                [&a, &b, &q, &r, &(&b * 0.01)].map(|m| spoil.matrix(m.as_ref()));
+            let kalman = Kalman::new(time, a.as_ref(), b.transpose(), w.as_ref(), v.as_ref())?;
+            kalman.with_correlation(cross.as_ref())?.solve()
+        });
+        calls(|spoil| {
+            let [a, b] = [&a, &b].map(|m| spoil.matrix(m.as_ref()));
+            zero_order_hold(a.as_ref(), b.as_ref(), spoil.number(0.5))
+        });
+    }
+}
+
+#[test]
+fn the_surveys_iterations() {
+    let run = |spoil: &Spoiler, mut iteration: Iteration| {
+        let first = (iteration.step()?, iteration.predicted_rate()?);
+        iteration.restart(square(spoil, 3).as_ref())?;
+        Ok((first, iteration.solve(spoil.number(1e-9), spoil.count(50))?))
+    };
+    calls(|spoil| with_regulator(spoil, Continuous, 3, |r| Contraction::new(&r)));
+    calls(|spoil| {
+        let (start, shift) = (square(spoil, 3), Some(spoil.number(0.5)));
+        with_regulator(spoil, Continuous, 3, |r| {
+            run(spoil, Iteration::shifted(&r, start.as_ref(), shift)?)
+        })
+    });
+    calls(|spoil| {
+        let gain = spoil.matrix((gaussian(2, 3, 0) * 0.1).as_ref());
+        with_regulator(spoil, Continuous, 3, |r| {
+            run(spoil, Iteration::newton_kleinman(&r, gain.as_ref())?)
+        })
+    });
+}
