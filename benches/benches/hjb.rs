@@ -6,7 +6,7 @@ use std::hint::black_box;
 use criterion::Criterion;
 use hjb_deterministic::grid::GridSolver;
 use hjb_deterministic::iteration::{Iteration, Method};
-use hjb_deterministic::splitting::{Splitting, Transport, Variant};
+use hjb_deterministic::splitting::{self, Splitting, Transport};
 use hjb_deterministic::{Expr, Noise, Problem, Region};
 
 fn pendulum(noise: f64) -> Problem {
@@ -43,35 +43,42 @@ fn main() {
     let mut measure = |name: &str, job: &mut dyn FnMut()| {
         criterion.bench_function(&format!("hjb {name}"), |bencher| bencher.iter(&mut *job));
     };
-    let (swing_up, solve) =
-        (pendulum(0.0), |problem: &Problem| GridSolver::default().solve(problem).unwrap());
-    for (name, problem) in [
-        ("pendulum", &swing_up),
-        ("noisy pendulum", &pendulum(0.2)),
-        ("ring of 3", &ring(3, 0.1)),
-        ("ring of 4", &ring(4, 0.1)),
-    ] {
-        measure(&format!("grid, {name}"), &mut || drop(solve(problem)));
-    }
-    let (grid, mut gradient) = (solve(&swing_up).value, [0.0; 2]);
-    measure("grid's gradient", &mut || grid.gradient(black_box(&[1.0, -0.5]), &mut gradient));
-
-    let discounted = ring(2, 8.0);
-    for method in [Method::ValueGradient, Method::Policy, Method::PolicyGradient] {
-        let iteration = Iteration { method, ..Iteration::default() };
-        measure(&format!("iteration, {method:?}"), &mut || {
-            drop(iteration.solve(&discounted).unwrap())
-        });
-    }
+    let solve = |problem: &Problem, effort| {
+        GridSolver { effort, ..GridSolver::default() }.solve(problem).unwrap()
+    };
+    let (swing_up, noisy, discounted) = (pendulum(0.0), pendulum(0.2), ring(2, 8.0));
     let spiral = |x: &[f64], g: &mut [f64]| {
         g.copy_from_slice(&[2.0 * x[1] - x[0], -2.0 * x[0] - x[1]]);
         x[0].sin()
     };
-    let equation = Transport::from_fn(&cube(2), &[257, 257], 1.0, spiral).unwrap();
-    for variant in [Variant::Repaired, Variant::Sequential] {
-        let splitting = Splitting { variant, ..Splitting::default() };
-        measure(&format!("splitting, {variant:?}"), &mut || {
-            drop(splitting.solve(&equation).unwrap())
+    for (states, effort, samples, side) in
+        [(2, 0.0625, 64, 9), (20, 1.0, 256, 129), (200, 10.0, 2560, 408)]
+    {
+        measure(&format!("linearisation, {states} states"), &mut || {
+            assert!(ring(states, 0.1).linearization().is_ok())
         });
+        for (name, problem) in [("pendulum", &swing_up), ("noisy pendulum", &noisy)] {
+            measure(&format!("grid, {name}, effort {effort}"), &mut || {
+                drop(solve(problem, effort))
+            });
+        }
+        for method in [Method::ValueGradient, Method::Policy, Method::PolicyGradient] {
+            let iteration = Iteration { method, samples: Some(samples), ..Iteration::default() };
+            measure(&format!("iteration, {method:?}, {samples} samples"), &mut || {
+                drop(iteration.solve(&discounted).unwrap())
+            });
+        }
+        let equation = Transport::from_fn(&cube(2), &[side; 2], 1.0, spiral).unwrap();
+        for method in [splitting::Method::Repaired, splitting::Method::Sweeping] {
+            let splitting = Splitting { method, ..Splitting::default() };
+            measure(&format!("splitting, {method:?}, {side} a side"), &mut || {
+                drop(splitting.solve(&equation).unwrap())
+            });
+        }
     }
+    for problem in [ring(3, 0.1), ring(4, 0.1)] {
+        measure(&format!("grid, ring of {}", problem.states()), &mut || drop(solve(&problem, 1.0)));
+    }
+    let (grid, mut gradient) = (solve(&swing_up, 1.0).value, [0.0; 2]);
+    measure("grid's gradient", &mut || grid.gradient(black_box(&[1.0, -0.5]), &mut gradient));
 }

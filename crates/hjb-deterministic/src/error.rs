@@ -80,12 +80,23 @@ pub enum Error {
     },
     /// An integral along the paths of an iterate's law does not converge.
     #[error(
-        "the paths of iterate {} have no finite discounted integral: its law loses some state. \
-         Try a smaller region, damping, or a start of finite cost",
+        "the paths of iterate {} have no finite discounted integral: its law loses some state, \
+         or the plant is too stiff to follow. Try a smaller region, damping, or a start of finite cost",
         last.iterations()
     )]
     IterateDiverged {
         /// That iterate.
+        last: Box<Iterate>,
+    },
+    /// An iteration of section 6.1 settled on a gradient that is not that of its law's cost.
+    #[error(
+        "the fixed point is not a solution: its gradient is off that of its law's cost by \
+         {gradient_error:.2} of it. Try a richer approximator, a smaller region, or another start"
+    )]
+    SpuriousFixedPoint {
+        /// The relative distance between the two gradients.
+        gradient_error: f64,
+        /// The fixed point.
         last: Box<Iterate>,
     },
     /// The splitting method diverged, or ran out of iterations.

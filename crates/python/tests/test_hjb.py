@@ -1,4 +1,3 @@
-import contextlib
 import itertools
 import pickle
 
@@ -160,8 +159,8 @@ def test_splitting_solves_a_linear_flow_and_diverges_as_printed():
     flow, slope = np.array([[-1, 0.9], [-0.9, -1]]), np.array([1.0, 2.0])
     source = 0.5 * x @ slope - x @ flow.T @ slope
     equation = Transport(Box(-1, [1, 1]), x @ flow.T, np.asfortranarray(source), discount_rate=0.5)
-    for variant in ("repaired", "sequential"):
-        solution = equation.solve(variant)
+    for method in ("sweeping", "repaired", "sequential"):
+        solution = equation.solve(method)
         assert abs(solution.values - x @ slope).max() <= solution.error_bound < 1e-7
     assert next(equation.steps()).iterations == 1
     with pytest.raises(cv.ConvergenceError) as caught:
@@ -183,35 +182,16 @@ def test_the_certificate_or_the_hypothesis_that_fails():
         assert caught.value.cause == cause
 
 
-@pytest.mark.filterwarnings("ignore::covalue.hjb.LawWarning")
-@pytest.mark.parametrize(
-    "bad", [np.nan, np.inf, -1, 0, 1e-300, 1e300, "1", [], [[1, 2, 3]], 1j, {}], ids=repr
-)
-def test_any_argument_gives_a_finite_answer_or_an_error(bad):
-    problem, x = linear(discount_rate=5), np.linspace(-1, 1, 5)
-    bounds = {"drift_slope": 1, "drift_curvature": 1, "cost_curvature": 1, "authority": 1}
-
-    def grid(**settings):
-        return cv.hjb.solve_grid(linear(**{"discount_rate": 5, **settings}), effort=0.01).values
-
-    def iterate(**settings):
-        method = Iteration(**{"approximator": Polynomials(1), "max_iterations": 3, **settings})
-        return method.solve(problem).gradient(STATES)
-
-    def transport(velocity=-x[:, None], source=x, discount_rate=1, **settings):
-        equation = Transport(Box(-1, 1), velocity, source, discount_rate=discount_rate)
-        return equation.solve(**settings).values
-
-    def certify(**settings):
-        return [*vars(cv.hjb.certify(**{"discount_rate": 9, **bounds, **settings})).values()]
-
-    arguments = {
-        grid: "controls region discount_rate noise control_bounds periodic equilibrium_control",
-        iterate: "method control_update approximator damping start samples seed tol",
-        transport: "velocity source discount_rate variant tol max_iterations",
-        certify: " ".join(["discount_rate", "tol", *bounds]),
-    }
-    for call, names in arguments.items():
-        for name in names.split():
-            with contextlib.suppress(cv.Error):
-                assert np.isfinite(call(**{name: bad})).all(), name
+def test_iterates_and_transport_equations_pickle():
+    for approximator in [Polynomials(2), Gaussians()]:
+        method = Iteration(control_update="gradient_step", approximator=approximator, tol=1e-3)
+        iterate = method.solve(linear(discount_rate=5))
+        loaded = pickle.loads(pickle.dumps(iterate))
+        assert (loaded.control(STATES) == iterate.control(STATES)).all()
+        assert (loaded.iterations, loaded.gradient_error) == (
+            iterate.iterations,
+            iterate.gradient_error,
+        )
+    x = np.linspace(-1, 1, 5)
+    equation = pickle.loads(pickle.dumps(Transport(Box(-1, 1), -x[:, None], x, discount_rate=1)))
+    assert np.allclose(equation.solve().values, x / 2)

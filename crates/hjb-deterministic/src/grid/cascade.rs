@@ -12,6 +12,8 @@ use crate::Error;
 /// The states of the region at which changes are measured.
 const PROBES: usize = 512;
 const MAX_ITERATIONS: usize = 60;
+/// How often the mesh may be widened once refinement has begun.
+const LATE_WIDENINGS: usize = 8;
 /// A value that changes by more than this from the mesh before is no answer.
 const UNRESOLVED: f64 = 0.1;
 
@@ -158,12 +160,13 @@ impl<const D: usize> Cascade<'_, D> {
     }
 }
 
+/// The solution, and the box that holds the paths from the region.
 pub(super) fn solve<const D: usize>(
     setting: &Setting<D>,
     plan: Plan,
-) -> Result<GridSolution, Error> {
+) -> Result<(GridSolution, Extent<D>), Error> {
     let Plan { coarsest, finest, ratio, tolerance } = plan;
-    let x = setting.problem.region().sample(PROBES, 3);
+    let x = setting.region.sample(PROBES, 3);
     let probes = (0..PROBES).map(|s| from_fn(|k| x[k * PROBES + s])).collect();
     let cascade = Cascade { setting, probes, tolerance };
 
@@ -174,18 +177,20 @@ pub(super) fn solve<const D: usize>(
     let mut stage = cascade.explore(extent, finest / ratio.powi(refinements))?;
     // States that are lost on any mesh must not keep pushing its walls outwards.
     let lossy = stage.survey.escaped > 0.0;
-    let explored = stage.survey.held;
+    let (explored, mut widenings) = (stage.survey.held, 0..LATE_WIDENINGS);
     for left in (0..refinements).rev() {
         let mut extent = if lossy { stage.survey.held } else { stage.survey.all };
-        // A fine mesh's steps are short, so its survey may not follow a drift to the end.
-        if setting.drifts() {
+        // A fine mesh's steps are short, so its survey may not follow a drift or the noise far.
+        if setting.drifts() || setting.diffusion.is_some() {
             extent.join(&explored);
         }
-        stage = cascade.stage(
-            extent,
-            stage.aspect.map(|share| share * finest / ratio.powi(left)),
-            Some(&stage),
-        )?;
+        let cells = stage.aspect.map(|share| share * finest / ratio.powi(left));
+        stage = cascade.stage(extent, cells, Some(&stage))?;
+        // A coarser mesh's law may have been too rough to show how far the paths drift.
+        while setting.drifts() && !lossy && stage.survey.escaped > 0.0 && widenings.next().is_some()
+        {
+            stage = cascade.stage(stage.survey.widened(), cells, Some(&stage))?;
+        }
         if stage.solution.refinement_change <= tolerance && (lossy || stage.survey.escaped == 0.0) {
             break;
         }
@@ -203,5 +208,5 @@ pub(super) fn solve<const D: usize>(
             return Err(Error::NoMinimum { state: state.into() });
         }
     }
-    Ok(last)
+    Ok((last, stage.survey.held))
 }

@@ -9,7 +9,6 @@ use faer::Mat;
 use super::level::Level;
 use super::mesh::{Axis, Mesh};
 use super::setting::Setting;
-
 use crate::batch;
 
 const PATHS: usize = 192;
@@ -20,12 +19,12 @@ const CLEARANCE: f64 = 0.03;
 
 /// The low and the high end along each axis.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Extent<const D: usize>([[f64; 2]; D]);
+pub(super) struct Extent<const D: usize>(pub [[f64; 2]; D]);
 
 impl<const D: usize> Extent<D> {
     /// The region and the equilibrium.
     pub fn core(setting: &Setting<D>) -> Self {
-        let (region, scales) = (setting.problem.region(), setting.problem.region().scales());
+        let (region, scales) = (setting.region, setting.region.scales());
         let mut core = Self(from_fn(|k| [region.low()[k], region.high()[k]]));
         core.include(setting.quadratic.state);
         for (ends, scale) in core.0.iter_mut().zip(scales).filter(|(ends, _)| ends[0] == ends[1]) {
@@ -85,7 +84,7 @@ fn defined<const D: usize>(setting: &Setting<D>, k: usize, value: f64) -> bool {
     const COUNT: usize = 16;
     let problem = setting.problem;
     let control = setting.linearization.map_or(problem.reference_control(), |at| &at.control);
-    let (mut x, mut out) = (problem.region().sample(COUNT, 0), vec![0.0; (D + 1) * COUNT]);
+    let (mut x, mut out) = (setting.region.sample(COUNT, 0), vec![0.0; (D + 1) * COUNT]);
     x[k * COUNT..][..COUNT].fill(value);
     problem.evaluator().evaluate(&x, &batch::repeat(control, COUNT), &mut out);
     (0..COUNT).any(|s| batch::sample(&out, COUNT, s).all(f64::is_finite))
@@ -160,7 +159,7 @@ pub(super) struct Survey<const D: usize> {
 
 /// The corners of a box, and then states from within the region.
 fn starts<const D: usize>(setting: &Setting<D>) -> Vec<[f64; D]> {
-    let (region, x) = (setting.problem.region(), setting.problem.region().sample(PATHS, 2));
+    let (region, x) = (setting.region, setting.region.sample(PATHS, 2));
     let corner = |s: usize| from_fn(|k| [region.low(), region.high()][s >> k & 1][k]);
     let corners = if region.points().is_none() { 1 << D } else { 0 };
     (0..PATHS)
@@ -176,7 +175,9 @@ impl<const D: usize> Survey<D> {
         let mut survey =
             Self { escaped: 0.0, kept: Vec::new(), held: core, all: core, walls: [[false; 2]; D] };
         let mut stream = Stream::new(0, 0);
-        let steps = 20 * mesh.axes.iter().map(|axis| axis.cells).max().unwrap_or(0).min(50);
+        // A path with no equilibrium must be followed until the discount ends it.
+        let patience = if setting.drifts() && setting.diffusion.is_none() { 200 } else { 20 };
+        let steps = patience * mesh.axes.iter().map(|axis| axis.cells).max().unwrap_or(0).min(50);
         for start in starts(setting) {
             let (mut position, mut weight) = (mesh.fold(mesh.position(&start)), 1.0);
             let (mut path, mut escaped) = (core, false);

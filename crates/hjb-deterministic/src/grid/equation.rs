@@ -183,18 +183,55 @@ impl<'a, const D: usize> Scheme<'a, D> {
         Equation { end: cell, source, keep, duration, gain: 1.0 / own }
     }
 
-    /// The change in the node's value that satisfies its equation, with the source weighted.
+    /// Writes the other nodes that a node's equation reads, in order, with their weights. Returns the
+    /// node's own coefficient.
+    pub fn couplings(
+        &self,
+        node: usize,
+        index: [usize; D],
+        equation: &Equation<D>,
+        row: &mut Vec<(usize, f64)>,
+    ) -> f64 {
+        let Equation { end: Cell { base, fraction }, keep, duration, .. } = *equation;
+        let mut own = 1.0;
+        row.clear();
+        let mut read = |other: usize, weight: f64| {
+            if other == node {
+                own -= weight;
+            } else if weight != 0.0 {
+                let place = row.iter().rposition(|entry| entry.0 < other).map_or(0, |k| k + 1);
+                match row.get_mut(place) {
+                    Some(entry) if entry.0 == other => entry.1 += weight,
+                    _ => row.insert(place, (other, weight)),
+                }
+            }
+        };
+        for corner in (0..1usize << D).map(|k| k.reverse_bits() >> (usize::BITS as usize - D)) {
+            let share =
+                |k: usize| if corner >> k & 1 == 1 { fraction[k] } else { 1.0 - fraction[k] };
+            read(base + self.mesh.corner_offset(corner), keep * (0..D).map(share).product::<f64>());
+        }
+        for k in 0..D {
+            let weight = self.diffusion.map_or(0.0, |diffusion| duration * diffusion[k][k]);
+            for by in self.mesh.neighbors(k, index[k]).into_iter().filter(|&by| by != 0) {
+                read(node.wrapping_add_signed(by), weight);
+                read(node, -weight);
+            }
+        }
+        own
+    }
+
+    /// The change in the node's value that satisfies its equation.
     #[inline(always)]
     pub fn change(
         &self,
         node: usize,
         index: [usize; D],
         equation: &Equation<D>,
-        source_weight: f64,
         values: &[f64],
     ) -> f64 {
         let own = values[node];
-        let mut residual = source_weight * equation.source - own;
+        let mut residual = equation.source - own;
         if let Some(diffusion) = &self.diffusion {
             for k in 0..D {
                 let [before, after] =

@@ -6,12 +6,12 @@ use core_linalg::progress::{self, Cancelled};
 use core_linalg::{parallel, simd};
 
 use super::equation::{Equation, Known, Scheme};
-use super::evaluation::Evaluation;
 use super::flow::Move;
-
 use super::search::{Batch, Search};
 use super::setting::Quadratic;
-use super::{bends, slopes};
+use super::sweeps::Sweeps;
+use super::{bends, noisy, slopes};
+use crate::Problem;
 
 /// The nodes that are evaluated together.
 const BATCH: usize = 256;
@@ -38,8 +38,10 @@ pub(super) struct Level<'a, const D: usize> {
 
 impl<'a, const D: usize> Level<'a, D> {
     /// About the memory that a node needs, in bytes.
-    pub fn node_size(controls: usize) -> f64 {
-        (size_of::<Move<D>>() + size_of::<Equation<D>>() + 8 * (3 * D + controls + 9)) as f64
+    pub fn node_size(problem: &Problem) -> f64 {
+        let evaluation = if problem.noise().is_some() { 24 * ((1 << D) + D) + 80 } else { 32 };
+        let tables = 8 * (3 * D + problem.controls() + 3);
+        (size_of::<Move<D>>() + size_of::<Equation<D>>() + tables + evaluation) as f64
     }
 
     pub fn new(scheme: Scheme<'a, D>, guess: &(dyn Fn([f64; D]) -> f64 + Sync)) -> Self {
@@ -138,16 +140,14 @@ impl<'a, const D: usize> Level<'a, D> {
     pub fn iterate(&mut self) -> Result<(), Cancelled> {
         self.improve()?;
         self.pin_equilibrium();
-        let least_rate =
-            self.moves.iter().map(|step| step.cost / step.duration).fold(0.0, f64::min);
-        let floor = least_rate / self.scheme.setting.discount_rate;
-        Evaluation {
-            scheme: &self.scheme,
-            equations: &self.equations,
-            floor,
-            sweeps: &mut self.sweeps,
+        let (Scheme { setting, mesh, .. }, equations) = (self.scheme, &self.equations[..]);
+        if setting.diffusion.is_some() {
+            noisy::evaluate(&self.scheme, equations, &mut self.values, &mut self.sweeps)?;
+        } else {
+            let rates = self.moves.iter().map(|step| step.cost / step.duration);
+            let floor = rates.fold(0.0, f64::min) / setting.discount_rate;
+            Sweeps { mesh, equations, floor }.evaluate(&mut self.values, &mut self.sweeps)?;
         }
-        .run(&mut self.values)?;
         self.iterations += 1;
         self.differentiate();
         Ok(())

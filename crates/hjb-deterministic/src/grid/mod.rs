@@ -7,22 +7,26 @@
 //! and vanishes with the cells.
 //!
 //! The solver widens a coarse mesh until it holds the optimal paths from the region, and then
-//! refines it until the value stops changing or the nodes run out.
+//! refines it until the value stops changing or the nodes run out. Far outliers among a region's
+//! samples get meshes of their own.
 
 mod bends;
 mod cascade;
 mod domain;
 mod equation;
-mod evaluation;
 mod flow;
 mod level;
 mod mesh;
+mod noisy;
 mod search;
 mod setting;
+mod shells;
 mod slopes;
+mod sweeps;
 mod value;
 
 use core_linalg::check;
+use core_linalg::save::Format;
 use serde::{Deserialize, Serialize};
 
 pub use mesh::Axis;
@@ -32,9 +36,12 @@ use crate::{Error, Problem};
 use cascade::Plan;
 use level::Level;
 use setting::Setting;
+use shells::{Shell, shells};
 
 /// The most states that a grid can have.
 pub const MAX_STATES: usize = 4;
+
+const FORMAT: Format = Format { kind: "grid-solution", version: 1 };
 
 /// The meshes at unit effort, by the number of states.
 const PLANS: [Plan; MAX_STATES] = [
@@ -76,11 +83,13 @@ pub struct GridSolution {
     pub escaped: f64,
     /// The policy iterations on the last mesh.
     pub iterations: usize,
-    /// The Gauss-Seidel sweeps on the last mesh.
+    /// The sweeps over the last mesh.
     pub sweeps: usize,
 }
 
 impl GridSolution {
+    core_linalg::saved!(FORMAT, Error);
+
     /// Whether next to no path stays within the mesh.
     fn is_lost(&self) -> bool {
         self.escaped > 0.9
@@ -125,8 +134,32 @@ impl GridSolver {
         plan.finest = (plan.finest * self.effort.powf(1.0 / D as f64)).max(8.0 * plan.ratio);
         plan.tolerance /= self.effort;
         let nodes = (plan.finest + 2.0).powi(D as i32);
-        check::memory("a grid of this effort", nodes * Level::<D>::node_size(problem.controls()))?;
+        check::memory("a grid of this effort", nodes * Level::<D>::node_size(problem))?;
         let secant = problem.secant_linearization()?;
-        cascade::solve(&Setting::<D>::new(problem, secant.as_ref(), self.second_order)?, plan)
+        if let Err(Error::Cancelled(cancelled)) = problem.linearization() {
+            return Err(cancelled.into());
+        }
+        let solve = |shell: &Shell| {
+            let setting =
+                Setting::<D>::new(problem, &shell.region, secant.as_ref(), self.second_order)?;
+            cascade::solve(&setting, plan)
+        };
+        let shells = shells(problem);
+        let (mut whole, mut held) = solve(&shells[0])?;
+        whole.refinement_change *= shells[0].share;
+        whole.escaped *= shells[0].share;
+        for shell in &shells[1..] {
+            match solve(shell) {
+                Ok((outer, wider)) => {
+                    whole.refinement_change += shell.share * outer.refinement_change;
+                    whole.escaped += shell.share * outer.escaped;
+                    whole.value.surround(&held.0, outer.value);
+                    held = wider;
+                }
+                Err(Error::GridNotConverged { .. }) => whole.escaped += shell.share,
+                Err(other) => return Err(other),
+            }
+        }
+        Ok(whole)
     }
 }

@@ -123,7 +123,7 @@ impl<'a, const D: usize> Search<'a, D> {
             let change = if scheme.rides_free(index, step) {
                 LAST_RESORT
             } else {
-                scheme.change(node, index, &equation, 1.0, self.known.values)
+                scheme.change(node, index, &equation, self.known.values)
             };
             if change < self.changes[s] {
                 (self.changes[s], batch.moves[s], batch.equations[s]) = (change, *step, equation);

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use core_linalg::dense;
 
-use crate::{Error, Linearization, Problem};
+use crate::{Error, Linearization, Problem, Region};
 
 /// The regulator's quadratic value about the equilibrium, less its value there.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,8 @@ impl<const D: usize> Quadratic<D> {
 
 pub(super) struct Setting<'a, const D: usize> {
     pub problem: &'a Problem,
+    /// The problem's region, or one shell of it.
+    pub region: &'a Region,
     pub linearization: Option<&'a Linearization>,
     /// Zero, where there is no regulator, and about the region's centre if there is no equilibrium.
     pub quadratic: Quadratic<D>,
@@ -44,10 +46,9 @@ pub(super) struct Setting<'a, const D: usize> {
 }
 
 /// The median rate at which a state crosses the region, and the median running cost.
-fn typical(problem: &Problem) -> (f64, f64) {
+fn typical(problem: &Problem, region: &Region) -> (f64, f64) {
     const COUNT: usize = 64;
-    let (d, x, scales) =
-        (problem.states(), problem.region().sample(COUNT, 0), problem.region().scales());
+    let (d, x, scales) = (problem.states(), region.sample(COUNT, 0), region.scales());
     let (mut rates, mut costs) = (Vec::<f64>::new(), Vec::<f64>::new());
     let (low, high) = problem.control_bounds();
     for bound in [low, high] {
@@ -78,17 +79,16 @@ impl<'a, const D: usize> Setting<'a, D> {
     /// `secant` stands in for the problem's own regulator.
     pub fn new(
         problem: &'a Problem,
+        region: &'a Region,
         secant: Option<&'a Linearization>,
         second_order: bool,
     ) -> Result<Self, Error> {
-        let linearization = match problem.linearization() {
-            Err(Error::Cancelled(cancelled)) => return Err(cancelled.into()),
-            found => secant.or(found.ok()),
-        };
-        let (alpha, (crossing_rate, typical_cost)) = (problem.discount_rate(), typical(problem));
+        let linearization = secant.or(problem.linearization().ok());
+        let (alpha, (crossing_rate, typical_cost)) =
+            (problem.discount_rate(), typical(problem, region));
         let rest = problem.equilibrium();
         let center = rest.map(|rest| rest.0).or(problem.equilibrium_guess());
-        let center = center.map_or_else(|| problem.region().center(), Vec::from);
+        let center = center.map_or_else(|| region.center(), Vec::from);
         let cost_offset = rest.map_or(0.0, |rest| rest.1);
         if alpha == 0.0 && cost_offset.abs() > 1e-9 * typical_cost {
             let cause = format!(
@@ -109,7 +109,6 @@ impl<'a, const D: usize> Setting<'a, D> {
                 costate: from_fn(|k| at.costate[k]),
                 curvature: from_fn(|k| from_fn(|j| at.curvature[(k, j)])),
             };
-
             let closed_loop = &at.a - dense::product(at.b.as_ref(), at.gain.as_ref());
             let poles = dense::eigenvalues(closed_loop.as_ref()).unwrap_or_default();
             let rates =
@@ -123,6 +122,7 @@ impl<'a, const D: usize> Setting<'a, D> {
         });
         Ok(Self {
             problem,
+            region,
             linearization,
             quadratic,
             cost_offset,

@@ -1,17 +1,20 @@
 //! The control that minimises the Hamiltonian `f(x, a) + λ·g(x, a)` within its bounds.
 
-mod closed_form;
 mod newton;
+mod objective;
+mod power_law;
+mod quadratic;
 
-use core_linalg::trace::{self, Expr, Function};
+use core_linalg::trace::Function;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
 use crate::problem::model::{Equations, Scratch};
+use crate::{Error, Region};
 use newton::Newton;
+use objective::Objective;
 
 /// What is known of each control.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Controls {
     pub low: Vec<f64>,
     pub high: Vec<f64>,
@@ -24,14 +27,31 @@ pub(crate) struct Controls {
 /// Turns a state and a costate into the best control. It holds all that it needs of the problem.
 ///
 /// Where the Hamiltonian is quadratic in the controls, and they are uncoupled or unbounded, the
-/// answer is a formula. Otherwise it is projected Newton, from the best of a lattice of controls.
+/// answer is a formula. So it is where each control costs a power of itself, or its logarithm.
+/// Otherwise it is projected Newton, from the best of a lattice of controls.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Method")]
 pub struct Minimizer(Method);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Method {
     ClosedForm(Function),
     Newton(Newton),
+}
+
+impl TryFrom<Method> for Minimizer {
+    type Error = &'static str;
+
+    fn try_from(method: Method) -> Result<Self, Self::Error> {
+        let sound = match &method {
+            Method::ClosedForm(formula) => {
+                matches!(*formula.arguments(), [d, costates] if d > 0 && costates == d)
+                    && formula.outputs() > 0
+            }
+            Method::Newton(newton) => newton.is_sound(),
+        };
+        if sound { Ok(Self(method)) } else { Err("the parts of the minimiser do not fit") }
+    }
 }
 
 /// The working memory of a [`Minimizer`]. One serves any minimiser, on one thread.
@@ -42,13 +62,26 @@ pub struct MinimizerWorkspace {
 }
 
 impl Minimizer {
-    pub(crate) fn new(equations: &Equations, controls: &Controls) -> Result<Self, Error> {
-        if let Equations::Traced { model, .. } = equations
-            && let Some(formula) = closed_form::derive(model, &controls.low, &controls.high)?
+    pub(crate) fn new(
+        equations: &Equations,
+        controls: &Controls,
+        region: &Region,
+    ) -> Result<Self, Error> {
+        let (objective, mut formula) = (Objective::new(equations)?, None);
+        if let (Equations::Traced { model, .. }, Objective::Traced { expansion, .. }) =
+            (equations, &objective)
         {
-            return Ok(Self(Method::ClosedForm(formula)));
+            formula = match model.degree(1) {
+                Some(..=2) => quadratic::derive(expansion, &controls.low, &controls.high)?,
+                _ => power_law::derive(expansion, controls, region)?,
+            };
         }
-        Ok(Self(Method::Newton(Newton::new(equations, controls)?)))
+        Ok(Self(
+            formula.map_or_else(
+                || Method::Newton(Newton::new(objective, controls)),
+                Method::ClosedForm,
+            ),
+        ))
     }
 
     /// The number of states.
@@ -108,10 +141,4 @@ fn evaluate(function: &Function, scratch: &mut Scratch, arguments: &[&[f64]], ou
         1 => function.eval(&mut scratch.workspace, arguments, out),
         count => function.eval_block(&mut scratch.workspace, count, arguments, out),
     }
-}
-
-/// The Hamiltonian, inside a trace.
-fn traced(model: &Function, [x, a, costate]: [&[Expr]; 3]) -> Expr {
-    let outputs = model.call(&[x, a]);
-    outputs[x.len()] + trace::dot(costate, &outputs[..x.len()])
 }

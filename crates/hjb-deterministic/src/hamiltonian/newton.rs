@@ -3,11 +3,10 @@
 //! The samples of a batch advance in step, so that the model is evaluated on all at once.
 //! `newton.c` is the same method for one sample: change the two together.
 
-use core_linalg::trace::{self, Function};
 use serde::{Deserialize, Serialize};
 
+use super::objective::Objective;
 use super::{Controls, MinimizerWorkspace};
-use crate::problem::model::{BlackBox, Equations, Sample, Scratch};
 use crate::{Error, batch, c_source};
 
 const MAX_TRIALS: usize = 400;
@@ -15,17 +14,6 @@ const MAX_TRIALS: usize = 400;
 const TOLERANCE: f64 = 1e-8;
 /// A control of this many times its scale is running away.
 const RUNAWAY: f64 = 1e14;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-enum Objective {
-    Traced {
-        value: Function,
-        /// The value, the gradient, and the rows of the second derivative.
-        expansion: Function,
-    },
-    #[serde(skip)]
-    BlackBox(BlackBox),
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Newton {
@@ -84,72 +72,25 @@ fn starts(Controls { low, high, reference, scales }: &Controls) -> Vec<f64> {
     starts
 }
 
-/// The value, gradient and second derivative in the controls of a black box's sample.
-fn expand(model: &BlackBox, sample: &mut Sample, mut write: impl FnMut(usize, f64)) {
-    let (d, m) = (model.states, model.scales.len() - model.states);
-    write(0, model.hamiltonian(sample, 1.0));
-    model.differentiate(sample, 1.0, d);
-    sample.slope.clear();
-    sample.slope.extend_from_slice(&sample.gradient[d..]);
-    for j in 0..m {
-        write(1 + j, sample.slope[j]);
-        let (center, step) = (sample.point[d + j], model.step(sample, d + j, 1e-4));
-        sample.point[d + j] += step;
-        model.differentiate(sample, 1.0, d);
-        sample.point[d + j] = center;
-        for i in 0..m {
-            write(1 + m + i * m + j, (sample.gradient[d + i] - sample.slope[i]) / step);
-        }
-    }
-}
-
-impl Objective {
-    /// Writes the value at each sample and, if `out` has room, its derivatives.
-    fn evaluate(&self, scratch: &mut Scratch, batches: [&[f64]; 3], count: usize, out: &mut [f64]) {
-        match self {
-            Self::Traced { value, expansion } => {
-                let function = if out.len() == count { value } else { expansion };
-                super::evaluate(function, scratch, &batches, out);
-            }
-            Self::BlackBox(model) => {
-                for s in 0..count {
-                    model.load(&mut scratch.sample, batches, s);
-                    if out.len() == count {
-                        out[s] = model.hamiltonian(&mut scratch.sample, 1.0);
-                    } else {
-                        expand(model, &mut scratch.sample, |k, value| out[k * count + s] = value);
-                    }
-                }
-            }
-        }
-    }
-}
-
 impl Newton {
-    pub fn new(equations: &Equations, controls: &Controls) -> Result<Self, Error> {
+    pub fn new(objective: Objective, controls: &Controls) -> Self {
         let Controls { low, high, scales, .. } = controls.clone();
-        let objective = match equations {
-            Equations::BlackBox(model) => Objective::BlackBox(model.clone()),
-            Equations::Traced { model, .. } => {
-                let sizes = [model.arguments()[0], low.len(), model.arguments()[0]];
-                let value = Function::trace(sizes, |arguments| [super::traced(model, arguments)])?;
-                let expansion = Function::trace(sizes, |arguments| {
-                    let value = super::traced(model, arguments);
-                    let slope = trace::gradient(value, arguments[1]);
-                    let curvature = trace::jacobian(&slope, arguments[1]);
-                    [vec![value], slope, curvature].concat()
-                })?;
-                Objective::Traced { value, expansion }
-            }
-        };
-        Ok(Self { objective, low, high, scales, starts: starts(controls) })
+        Self { objective, low, high, scales, starts: starts(controls) }
+    }
+
+    /// Whether the parts of a method that was loaded suit each other.
+    pub fn is_sound(&self) -> bool {
+        let m = self.controls();
+        m > 0
+            && [self.high.len(), self.scales.len()] == [m; 2]
+            && self.low.iter().zip(&self.high).all(|(low, high)| low <= high)
+            && !self.starts.is_empty()
+            && self.starts.len().is_multiple_of(m)
+            && self.objective.fits(m)
     }
 
     pub fn states(&self) -> usize {
-        match &self.objective {
-            Objective::Traced { value, .. } => value.arguments()[0],
-            Objective::BlackBox(model) => model.states,
-        }
+        self.objective.states()
     }
 
     pub fn controls(&self) -> usize {

@@ -36,25 +36,18 @@ fn coupled(slope: &[Expr], curvature: &[Expr]) -> Option<Vec<Expr>> {
     Some((0..m).map(|j| -trace::dot(inverse.col_as_slice(j), slope)).collect())
 }
 
-/// The formula from state and costate to control, if the problem has one.
+/// The formula from state and costate to control, if there is one. `expansion` is the Hamiltonian's,
+/// which must be quadratic in the controls.
 pub(super) fn derive(
-    model: &Function,
+    expansion: &Function,
     low: &[f64],
     high: &[f64],
 ) -> Result<Option<Function>, TraceError> {
-    if model.degree(1).is_none_or(|degree| degree > 2) {
-        return Ok(None);
-    }
-    let (d, m) = (model.arguments()[0], low.len());
-    let derivatives = Function::trace([d, m, d], |[x, a, costate]| {
-        let slope = trace::gradient(super::traced(model, [x, a, costate]), a);
-        let curvature = trace::jacobian(&slope, a);
-        [slope, curvature].concat()
-    })?;
+    let (d, m) = (expansion.arguments()[0], low.len());
     let mut exists = false;
     let formula = Function::trace([d, d], |[x, costate]| {
-        let at_zero = derivatives.call(&[x, &vec![Expr::from(0.0); m], costate]);
-        let (slope, curvature) = at_zero.split_at(m);
+        let at_zero = expansion.call(&[x, &vec![Expr::from(0.0); m], costate]);
+        let (slope, curvature) = at_zero[1..].split_at(m);
         let uncoupled =
             (0..m * m).all(|k| k / m == k % m || curvature[k].as_constant() == Some(0.0));
         let controls = if uncoupled {

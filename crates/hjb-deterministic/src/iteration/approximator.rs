@@ -1,12 +1,13 @@
 //! The functions that hold an iterate.
 
 use core_linalg::check;
-use core_linalg::kernel::{Basis, Expansion, Family, Features, Kernel, Polynomial, Traced};
-use core_linalg::trace::{Function, Workspace};
-use faer::MatRef;
+use core_linalg::dense::{Cholesky, product};
+use core_linalg::kernel::{Basis, Family, Features, Kernel, Polynomial, Traced};
+use core_linalg::trace::Function;
+use faer::{Mat, MatRef};
 
 use super::{Method, sample_rows};
-use crate::{Error, Linearization, Problem, batch};
+use crate::{Error, Problem, Region};
 
 /// The functions among which iterates are sought, by least squares at the sample states.
 #[derive(Clone, Debug)]
@@ -41,8 +42,8 @@ impl Default for Approximator {
 
 impl Approximator {
     /// The basis, and a number of samples that suits it.
-    pub(super) fn basis(&self, problem: &Problem, method: Method) -> Result<(Basis, usize), Error> {
-        let (d, region) = (problem.states(), problem.region());
+    pub(super) fn basis(&self, region: &Region, method: Method) -> Result<(Basis, usize), Error> {
+        let d = region.states();
         match self {
             Self::Polynomial { degree } => {
                 let terms =
@@ -57,7 +58,7 @@ impl Approximator {
                 Ok((basis.into(), samples))
             }
             Self::Gaussian { width } => {
-                let typical = sample_rows(problem, 256, 0);
+                let typical = sample_rows(region, 256, 0);
                 let kernel = Kernel::for_points(Family::Gaussian, typical.as_ref(), *width)?;
                 Ok((kernel.into(), (128 * d).min(1024)))
             }
@@ -70,6 +71,10 @@ impl Approximator {
         }
     }
 
+    pub(super) fn features(&self) -> Option<&Function> {
+        if let Self::Features(features) = self { Some(features) } else { None }
+    }
+
     pub(super) fn ridge(&self) -> f64 {
         match self {
             Self::Polynomial { .. } | Self::Features(_) => 1e-12,
@@ -79,108 +84,35 @@ impl Approximator {
     }
 }
 
-/// A fit, which beyond the region's box goes on linearly along the rays from a centre.
-///
-/// Paths leave the region, where a polynomial would explode. Linear functions stay exact.
-#[derive(Clone, Debug)]
-pub(super) struct Fitted {
-    expansion: Expansion,
-    /// Whether the field is the fit's gradient.
-    differentiate: bool,
-    center: Vec<f64>,
-    scales: Vec<f64>,
-    at_center: Vec<f64>,
-    /// What is added to each output.
-    shift: Vec<f64>,
+/// Whether the samples spread in every direction.
+fn spans_the_states(region: &Region, rows: MatRef<f64>) -> bool {
+    let scales = region.scales();
+    let offset = |s: usize, i: usize| (rows[(s, i)] - rows[(0, i)]) / scales[i];
+    let offsets = Mat::from_fn(rows.nrows(), rows.ncols(), offset);
+    let mut spread = product(offsets.transpose(), offsets.as_ref());
+    (0..rows.ncols()).for_each(|i| spread[(i, i)] *= 1.0 - 1e-9);
+    Cholesky::new(spread).is_ok()
 }
 
-impl Fitted {
-    /// The field is shifted to be exact at an equilibrium within the box, where `at_rest` gives
-    /// it. An error there would grow under iteration 6.3 unless the discount is large.
-    pub fn new(
-        problem: &Problem,
-        expansion: Expansion,
-        differentiate: bool,
-        at_rest: fn(&Linearization) -> &[f64],
-    ) -> Result<Self, Error> {
-        let (center, scales) = (problem.region().center(), problem.region().scales());
-        let mut fitted = Self {
-            expansion,
-            differentiate,
-            center,
-            scales,
-            at_center: Vec::new(),
-            shift: Vec::new(),
-        };
-        let within =
-            |x: &[f64]| (0..x.len()).all(|i| (x[i] - fitted.center[i]).abs() <= fitted.scales[i]);
-        if let Some(rest) = problem.linearization().ok().filter(|rest| within(&rest.state)) {
-            let found = fitted.inside(&rest.state)?;
-            fitted.shift =
-                at_rest(rest).iter().zip(found).map(|(exact, found)| exact - found).collect();
-        }
-        fitted.at_center = fitted.inside(&fitted.center)?;
-        Ok(fitted)
+/// Where a fit's `samples` are drawn: in the region or, if its rows are too few or too flat to
+/// determine a fit, in the box around them and the equilibrium.
+pub(super) fn support(problem: &Problem, samples: usize) -> Result<Region, Error> {
+    let region = problem.region();
+    if region
+        .points()
+        .is_none_or(|rows| 2 * rows.nrows() >= samples && spans_the_states(region, rows))
+    {
+        return Ok(region.clone());
     }
-
-    fn inside(&self, x: &[f64]) -> Result<Vec<f64>, Error> {
-        let rows =
-            MatRef::from_column_major_slice(x, x.len() / self.center.len(), self.center.len());
-        let out = if self.differentiate {
-            self.expansion.gradients(rows)
-        } else {
-            self.expansion.predict(rows)
-        };
-        let mut out = batch::from_rows(out?.as_ref());
-        for (row, shift) in out.chunks_mut(rows.nrows()).zip(&self.shift) {
-            row.iter_mut().for_each(|entry| *entry += shift);
+    let (mut low, mut high) = (region.low().to_vec(), region.high().to_vec());
+    let rest = problem.linearization().ok();
+    for (i, scale) in region.scales().into_iter().enumerate() {
+        if let Some(rest) = rest {
+            (low[i], high[i]) = (low[i].min(rest.state[i]), high[i].max(rest.state[i]));
         }
-        Ok(out)
-    }
-
-    fn evaluate(&self, x: &[f64]) -> Result<Vec<f64>, Error> {
-        let count = x.len() / self.center.len();
-        let mut stretches = vec![1.0f64; count];
-        for ((row, center), scale) in x.chunks(count).zip(&self.center).zip(&self.scales) {
-            for (stretch, x) in stretches.iter_mut().zip(row) {
-                *stretch = stretch.max((x - center).abs() / scale);
-            }
-        }
-        let scale_about = |batch: &mut [f64], centers: &[f64], power: i32| {
-            for (row, center) in batch.chunks_mut(count).zip(centers) {
-                for (entry, stretch) in row.iter_mut().zip(&stretches).filter(|pair| *pair.1 > 1.0)
-                {
-                    *entry = center + (*entry - center) * stretch.powi(power);
-                }
-            }
-        };
-        let mut pulled = x.to_vec();
-        scale_about(&mut pulled, &self.center, -1);
-        let mut out = self.inside(&pulled)?;
-        scale_about(&mut out, &self.at_center, 1);
-        Ok(out)
-    }
-}
-
-/// A vector function of the state.
-#[derive(Clone, Debug)]
-pub(super) enum Field {
-    Traced(Function),
-    Fitted(Box<Fitted>),
-}
-
-impl Field {
-    /// From a batch to a batch.
-    pub fn evaluate(&self, problem: &Problem, x: &[f64]) -> Result<Vec<f64>, Error> {
-        let (count, mut x) = (x.len() / problem.states(), x.to_vec());
-        problem.wrap(&mut x);
-        match self {
-            Self::Traced(function) => {
-                let mut out = vec![0.0; function.outputs() * count];
-                function.eval_block(&mut Workspace::default(), count, &[&x], &mut out);
-                Ok(out)
-            }
-            Self::Fitted(fitted) => fitted.evaluate(&x),
+        if high[i] - low[i] <= 1e-6 * scale {
+            (low[i], high[i]) = (low[i] - 0.5 * scale, high[i] + 0.5 * scale);
         }
     }
+    Ok(Region::between(&low, &high)?)
 }

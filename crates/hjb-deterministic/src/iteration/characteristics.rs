@@ -5,13 +5,18 @@ use core_linalg::{parallel, progress};
 use faer::{Mat, MatRef};
 
 use super::Iterate;
-use crate::{Error, Evaluator, batch};
+use super::iterate::Actor;
+use crate::{Error, batch};
 
 /// The paths that share their steps.
 const BLOCK: usize = 64;
-/// The step, times the fastest rate. The integrals are then good to about five digits.
+/// The step, times the rate at which the paths bend. The integrals are then good to about five digits.
 const STEP: f64 = 0.15;
-const MAX_STEPS: usize = 100_000;
+/// The most by which that step is lengthened, once little of the integrals remains.
+const RELAXATION: f64 = 5.0;
+/// The step, times the rate of a mode that has died out and need only stay so.
+const STABLE_STEP: f64 = 2.0;
+const MAX_STEPS: usize = 400_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Integrand {
@@ -24,29 +29,34 @@ enum Integrand {
 struct Paths<'a> {
     iterate: &'a Iterate,
     integrand: Integrand,
-    evaluator: Evaluator<'a>,
+    actor: Actor<'a>,
     count: usize,
-    /// The scale of each entry of a batch of states.
-    scales: Vec<f64>,
+    /// One over the scale of each entry of a batch of states.
+    per_scale: Vec<f64>,
     buffer: Vec<f64>,
 }
 
 fn largest(values: impl Iterator<Item = f64>) -> f64 {
-    values.fold(0.0, |largest, value| value.abs().max(largest))
+    values.fold(0.0, |largest, value| if value.abs() > largest { value.abs() } else { largest })
 }
 
 impl Paths<'_> {
     /// Writes the velocities, then the discounted integrands. NaN marks a path that is lost.
     fn slope(&mut self, time: f64, x: &[f64], slope: &mut [f64]) -> Result<(), Error> {
-        if x.iter().zip(&self.scales).any(|(x, scale)| x.is_nan() || x.abs() > 1e60 * scale) {
+        if !x
+            .iter()
+            .zip(&self.per_scale)
+            .fold(true, |near, (x, per)| near & (x.abs() * per <= 1e60))
+        {
             slope.fill(f64::NAN);
             return Ok(());
         }
-        let [costate, a] = self.iterate.act(&mut self.evaluator, x)?;
-        self.evaluator.evaluate(x, &a, &mut slope[..x.len() + self.count]);
+        self.actor.act(x)?;
+        let Actor { evaluator, costates, controls: a, .. } = &mut self.actor;
+        evaluator.evaluate(x, a, &mut slope[..x.len() + self.count]);
         if self.integrand == Integrand::StateGradient {
             self.buffer.resize(x.len() + a.len(), 0.0);
-            self.evaluator.hamiltonian_gradient(x, &a, &costate, 1.0, &mut self.buffer);
+            evaluator.hamiltonian_gradient(x, a, costates, 1.0, &mut self.buffer);
             slope[x.len()..].copy_from_slice(&self.buffer[..x.len()]);
         }
         let discount = (-self.iterate.problem.discount_rate() * time).exp();
@@ -55,18 +65,16 @@ impl Paths<'_> {
     }
 
     /// The largest rate at which the velocity changes between two batches of states.
-    fn stiffness(&self, [x, y]: [&[f64]; 2], [g, h]: [&[f64]; 2]) -> f64 {
-        let apart = |a: &[f64], b: &[f64], s: usize| {
-            largest(
-                (s..self.scales.len()).step_by(self.count).map(|i| (a[i] - b[i]) / self.scales[i]),
-            )
-        };
-        let size = |s: usize| {
-            largest((s..self.scales.len()).step_by(self.count).map(|i| x[i] / self.scales[i]))
-        };
-        largest(
-            (0..self.count).map(|s| apart(g, h, s) / (apart(x, y, s) + 1e-11 * (1.0 + size(s)))),
-        )
+    fn rate_between(&self, [x, y]: [&[f64]; 2], [g, h]: [&[f64]; 2]) -> f64 {
+        let (mut changes, mut distances) = ([0.0; BLOCK], [1e-11; BLOCK]);
+        for (row, per_scale) in self.per_scale.chunks(self.count).enumerate() {
+            let [x, y, g, h] = [x, y, g, h].map(|batch| &batch[row * self.count..][..self.count]);
+            for s in 0..self.count.min(BLOCK) {
+                changes[s] += (g[s] - h[s]).abs() * per_scale[0];
+                distances[s] += ((x[s] - y[s]).abs() + 1e-11 * x[s].abs()) * per_scale[0];
+            }
+        }
+        largest(changes.into_iter().zip(distances).map(|(change, distance)| change / distance))
     }
 
     /// The integrals from a batch of states, or `None` if one does not converge.
@@ -77,6 +85,7 @@ impl Paths<'_> {
         let (mut trial, mut slopes) = (state.clone(), [0; 4].map(|_| state.clone()));
         let mut points = slopes.clone();
         let (mut time, mut step, mut peak) = (0.0, 1e-3 / alpha.max(1.0), 0.0f64);
+        let (mut fastest, mut relaxation) = (0.0, 1.0f64);
         for done in 0..MAX_STEPS {
             progress::report("following characteristics", done, None)?;
             let (mut stage, mut outcome) = (0, Ok(()));
@@ -90,13 +99,18 @@ impl Paths<'_> {
                 stage += 1;
             });
             outcome?;
-            // The two middle stages are at one time, so they show the velocity's Lipschitz rate.
-            let stiffness = self.stiffness([&points[1], &points[2]], [&slopes[1], &slopes[2]]);
-            let speed = largest(
-                (0..n).map(|i| slopes[3][i] / (self.scales[i] + (state[i] - start[i]).abs())),
-            );
-            let wanted = STEP / (alpha + stiffness.max(speed));
-            if trial.iter().any(|value| !value.is_finite()) || step > 2.0 * wanted {
+            let rate = |i: usize, j: usize| {
+                self.rate_between([&points[i], &points[j]], [&slopes[i], &slopes[j]])
+            };
+            // The two middle stages are at one time, so they show the velocity's Lipschitz rate. A
+            // fast mode shows only while it is excited, so it is remembered for a while.
+            let stiffness = rate(1, 2).max(0.9 * fastest);
+            let moved = |i: usize| 1.0 + (state[i] - start[i]).abs() * self.per_scale[i];
+            let speed = largest((0..n).map(|i| slopes[3][i] * self.per_scale[i] / moved(i)));
+            let accurate = STEP * relaxation / (alpha + rate(0, 3).max(speed));
+            let wanted = accurate.min(STABLE_STEP / stiffness);
+            let finite = trial.iter().fold(true, |finite, value| finite & value.is_finite());
+            if !finite || step > 2.0 * wanted {
                 step = wanted.min(0.5 * step);
                 if step <= 1e-9 * time || step < f64::MIN_POSITIVE {
                     return Ok(None);
@@ -104,12 +118,15 @@ impl Paths<'_> {
                 continue;
             }
             state.copy_from_slice(&trial);
-            (time, step) = (time + step, wanted.min(3.0 * step));
+            (time, step, fastest) = (time + step, wanted.min(3.0 * step), stiffness);
 
             let (integrals, integrands) = (&mut state[n..], &slopes[3][n..]);
             let integrand = largest(integrands.iter().copied());
             peak = peak.max(integrand);
-            let faded = integrand * time <= 1e-10 * largest(integrals.iter().copied());
+            let (remaining, total) = (integrand * time, largest(integrals.iter().copied()));
+            let faded = remaining <= 1e-10 * total;
+            relaxation =
+                (total / remaining).powf(1.0 / 6.0).min(1.1 * relaxation).clamp(1.0, RELAXATION);
             // A path at rest adds a constant, whose discounted integral is known.
             let resting = speed * time <= 1e-7;
             if done >= 24 && (faded || resting) {
@@ -119,45 +136,47 @@ impl Paths<'_> {
                         .zip(integrands)
                         .for_each(|(sum, last)| *sum += last / alpha);
                 }
-                return Ok((alpha > 0.0 || integrand <= 1e-2 * peak).then(|| integrals.into()));
+                let finite = integrals.iter().all(|integral| integral.is_finite());
+                return Ok(
+                    (finite && (alpha > 0.0 || integrand <= 1e-2 * peak)).then(|| integrals.into())
+                );
             }
         }
         Ok(None)
     }
 }
 
-/// The integrals from each row. Each `group` of rows shares its steps.
+/// The integrals from each row. Rows `2k` and `2k + 1` share their steps.
 fn integrate(
     iterate: &Iterate,
     integrand: Integrand,
     rows: MatRef<f64>,
-    group: usize,
 ) -> Result<Mat<f64>, Error> {
-    let (problem, block) = (&iterate.problem, BLOCK.next_multiple_of(group));
+    let problem = &iterate.problem;
     let outputs = if integrand == Integrand::Cost { 1 } else { problem.states() };
-    let firsts = (0..rows.nrows()).step_by(block);
-    let blocks = parallel::try_map(firsts, 2e4 * rows.nrows() as f64, |first| {
-        let count = block.min(rows.nrows() - first);
-        let (evaluator, scales) =
-            (problem.evaluator(), batch::repeat(&problem.region().scales(), count));
-        let mut paths = Paths { iterate, integrand, evaluator, count, scales, buffer: Vec::new() };
+    let per_scale: Vec<f64> = problem.region().scales().into_iter().map(f64::recip).collect();
+    let firsts = (0..rows.nrows()).step_by(BLOCK);
+    let blocks = parallel::try_map(firsts, 3e3 * rows.nrows() as f64, |first| {
+        let count = BLOCK.min(rows.nrows() - first);
+        let (actor, per_scale) = (Actor::new(iterate), batch::repeat(&per_scale, count));
+        let mut paths = Paths { iterate, integrand, actor, count, per_scale, buffer: Vec::new() };
         let integrals = paths.integrate(&batch::from_rows(rows.subrows(first, count)), outputs)?;
         integrals.ok_or_else(|| Error::IterateDiverged { last: Box::new(iterate.clone()) })
     })?;
     Ok(Mat::from_fn(rows.nrows(), outputs, |s, i| {
-        let integrals = &blocks[s / block];
-        integrals[i * (integrals.len() / outputs) + s % block]
+        let integrals = &blocks[s / BLOCK];
+        integrals[i * (integrals.len() / outputs) + s % BLOCK]
     }))
 }
 
 /// The law's cost, which solves equation 6.6, in a column.
 pub(super) fn cost(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    integrate(iterate, Integrand::Cost, rows, 1)
+    integrate(iterate, Integrand::Cost, rows)
 }
 
 /// The map 7.14, which solves equation 6.3.
 pub(super) fn mapped_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    integrate(iterate, Integrand::StateGradient, rows, 1)
+    integrate(iterate, Integrand::StateGradient, rows)
 }
 
 /// The gradient of the law's cost, by central differences of paths that share their steps.
@@ -167,7 +186,7 @@ pub(super) fn cost_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<
         let sign = if k / 2 % d == i { [1.0, -1.0][k % 2] } else { 0.0 };
         rows[(k / (2 * d), i)] + sign * 1e-4 * scales[i]
     });
-    let costs = integrate(iterate, Integrand::Cost, moved.as_ref(), 2)?;
+    let costs = integrate(iterate, Integrand::Cost, moved.as_ref())?;
     Ok(Mat::from_fn(rows.nrows(), d, |s, i| {
         let k = 2 * (s * d + i);
         (costs[(k, 0)] - costs[(k + 1, 0)]) / (moved[(k, i)] - moved[(k + 1, i)])

@@ -21,19 +21,23 @@
 
 mod approximator;
 mod characteristics;
+mod field;
 mod gradient_step;
 mod iterate;
 
-use core_linalg::kernel::{Basis, Ridge, RidgeFactor};
+use core_linalg::kernel::{Ridge, RidgeFactor};
 use core_linalg::trace::{self, Function};
 use core_linalg::{check, progress, random};
 use faer::{Mat, MatRef};
 
 pub use approximator::Approximator;
-pub use iterate::Iterate;
+pub use iterate::{Iterate, Snapshot};
 
-use crate::{Error, Problem};
-use approximator::{Field, Fitted};
+use crate::{Error, Problem, Region};
+use field::{Field, Fitting};
+
+/// A fixed point whose gradient is further than this from that of its law's cost is no solution.
+const SPURIOUS: f64 = 0.5;
 
 /// The linear equation that an iteration solves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,8 +122,8 @@ pub struct IterationSolution {
     /// The fixed point.
     pub iterate: Iterate,
     /// The relative distance, on fresh states, between the iterate's gradient and the gradient of
-    /// its law's true cost. It is zero at a solution, and large where the approximator is too
-    /// poor or the fixed point is spurious.
+    /// its law's true cost. It is zero at a solution, and grows where the approximator is too
+    /// poor. Above 0.5 the fixed point is refused.
     pub gradient_error: f64,
 }
 
@@ -127,6 +131,8 @@ pub struct IterationSolution {
 #[derive(Debug)]
 pub struct IterationSteps {
     settings: Iteration,
+    /// Where the points are drawn.
+    region: Region,
     points: Mat<f64>,
     factor: RidgeFactor,
     /// What the last iterate was fitted to.
@@ -140,9 +146,9 @@ fn distance(old: MatRef<f64>, new: MatRef<f64>) -> f64 {
     if difference == 0.0 { 0.0 } else { difference / new.norm_l2() }
 }
 
-fn sample_rows(problem: &Problem, count: usize, seed: u64) -> Mat<f64> {
-    let batch = problem.region().sample(count, seed);
-    MatRef::from_column_major_slice(&batch, count, problem.states()).to_owned()
+fn sample_rows(region: &Region, count: usize, seed: u64) -> Mat<f64> {
+    let batch = region.sample(count, seed);
+    MatRef::from_column_major_slice(&batch, count, region.states()).to_owned()
 }
 
 impl Start {
@@ -176,29 +182,45 @@ impl Iteration {
         if problem.noise().is_some() {
             return Err(Error::Unsupported("the iterations of section 6 take no noise".into()));
         }
+        check::positive("tolerance", self.tolerance)?;
         let damped = (0.0..1.0).contains(&self.damping);
         check::range("damping", self.damping, damped, "at least 0 and below 1")?;
-        let (basis, suited): (Basis, usize) = self.approximator.basis(problem, self.method)?;
+        if let Err(Error::Cancelled(cancelled)) = problem.linearization() {
+            return Err(cancelled.into());
+        }
+        let (_, suited) = self.approximator.basis(problem.region(), self.method)?;
+        let region = approximator::support(problem, suited)?;
+        let (basis, _) = self.approximator.basis(&region, self.method)?;
         let samples = self.samples.unwrap_or(suited);
         check::at_least("samples", samples, 2)?;
         check::memory("the samples", 64.0 * samples as f64 * problem.states() as f64)?;
-        let points = sample_rows(problem, samples, self.seed);
+        let points = sample_rows(&region, samples, self.seed);
         let factor = Ridge::new(basis, self.approximator.ridge()).factor(points.as_ref(), None)?;
-        let iterate = Iterate::new(problem, Field::Traced(self.start.function(problem)?));
-        Ok(IterationSteps { settings: self.clone(), points, factor, targets: None, iterate })
+        let iterate = Iterate::new(problem, Field::traced(self.start.function(problem)?));
+        Ok(IterationSteps {
+            settings: self.clone(),
+            region,
+            points,
+            factor,
+            targets: None,
+            iterate,
+        })
     }
 
     /// Iterates to a fixed point.
     pub fn solve(&self, problem: &Problem) -> Result<IterationSolution, Error> {
-        check::positive("tolerance", self.tolerance)?;
         let mut steps = self.steps(problem)?;
         for done in 0..self.max_iterations {
             progress::report("iterating", done, None)?;
             if steps.step()?.change() <= self.tolerance {
-                let fresh = sample_rows(problem, 64, random::derive(self.seed, 1));
+                let fresh = sample_rows(&steps.region, 64, random::derive(self.seed, 1));
                 let fitted = steps.iterate.gradient(fresh.as_ref())?;
                 let actual = characteristics::cost_gradient(&steps.iterate, fresh.as_ref())?;
                 let gradient_error = distance(fitted.as_ref(), actual.as_ref());
+                if gradient_error > SPURIOUS {
+                    let last = Box::new(steps.iterate);
+                    return Err(Error::SpuriousFixedPoint { gradient_error, last });
+                }
                 return Ok(IterationSolution { iterate: steps.iterate, gradient_error });
             }
         }
@@ -229,23 +251,25 @@ impl IterationSteps {
                 damping * kept[(s, i)] + (1.0 - damping) * targets[(s, i)]
             });
         }
+        let features = self.settings.approximator.features();
+        let fitting = Fitting { problem, region: &self.region, features };
         let fit = |targets: MatRef<f64>, differentiate, at_rest| {
-            Fitted::new(problem, self.factor.fit(targets)?, differentiate, at_rest)
-                .map(|fitted| Field::Fitted(fitted.into()))
+            fitting.field(self.factor.fit(targets)?, differentiate, at_rest)
         };
         let mut new = Iterate::new(
             problem,
             fit(targets.as_ref(), method == Method::Policy, |rest| &rest.costate)?,
         );
         let gradient = new.gradient(points)?;
-        (new.number, new.change) =
-            (old.number + 1, distance(old_gradient.as_ref(), gradient.as_ref()));
+        (new.parts.number, new.parts.change) =
+            (old.iterations() + 1, distance(old_gradient.as_ref(), gradient.as_ref()));
         if control_update == ControlUpdate::GradientStep {
             let control = old.control(points)?;
             let stepped =
                 gradient_step::take(problem, points, control.as_ref(), gradient.as_ref())?;
-            new.law = Some(fit(stepped.as_ref(), false, |rest| &rest.control)?);
-            new.change = new.change.max(distance(control.as_ref(), new.control(points)?.as_ref()));
+            new.parts.law = Some(fit(stepped.as_ref(), false, |rest| &rest.control)?);
+            new.parts.change =
+                new.change().max(distance(control.as_ref(), new.control(points)?.as_ref()));
         }
         (self.targets, self.iterate) = (Some(targets), new);
         Ok(&self.iterate)

@@ -192,7 +192,7 @@ impl ProblemBuilder {
         }
         let controls = Controls { low, high, reference, scales };
         let problem = Problem(Arc::new(Parts {
-            minimizer: Minimizer::new(&equations, &controls)?,
+            minimizer: Minimizer::new(&equations, &controls, &self.region)?,
             equations,
             region: self.region,
             discount_rate: self.discount_rate,

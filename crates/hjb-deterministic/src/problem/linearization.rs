@@ -103,19 +103,19 @@ impl Problem {
 }
 
 pub(super) fn find(problem: &Problem) -> Result<Result<Linearization, Failure>, Cancelled> {
-    let Some(cheapest) = equilibrium::find(problem)?.into_iter().next() else {
-        return Ok(Err(Failure::NoEquilibrium));
-    };
-    match regulate(problem, &cheapest) {
-        Ok(linearization) => Ok(Ok(linearization)),
-        Err(riccati::Error::Cancelled(cancelled)) => Err(cancelled),
-        Err(cause) => {
-            let state = cheapest.point[..problem.states()].into();
-            Ok(Err(Failure::NoRegulator {
-                state,
-                cost_rate: cheapest.cost_rate,
-                cause: cause.to_string(),
-            }))
+    let mut failure = None;
+    for root in equilibrium::find(problem)? {
+        let cause = match regulate(problem, &root) {
+            Ok(linearization) => return Ok(Ok(linearization)),
+            Err(riccati::Error::Cancelled(cancelled)) => return Err(cancelled),
+            Err(cause) => cause,
+        };
+        let (state, cost_rate) = (root.point[..problem.states()].into(), root.cost_rate);
+        failure.get_or_insert(Failure::NoRegulator { state, cost_rate, cause: cause.to_string() });
+        // Where some motion is cheaper than rest, the paths go to another equilibrium.
+        if !matches!(cause, riccati::Error::NoRealSolution { .. }) {
+            break;
         }
     }
+    Ok(Err(failure.unwrap_or(Failure::NoEquilibrium)))
 }

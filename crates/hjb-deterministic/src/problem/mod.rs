@@ -9,10 +9,11 @@ mod probe;
 mod region;
 pub(crate) mod restated;
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use core_linalg::check;
 use core_linalg::trace::Function;
+use core_linalg::{check, progress};
 use faer::{Mat, MatRef};
 
 pub use builder::{Noise, ProblemBuilder};
@@ -44,6 +45,8 @@ use model::Equations;
 #[derive(Clone, Debug)]
 pub struct Problem(Arc<Parts>);
 
+type BatchJob<'a> = dyn Fn(&mut Evaluator, &mut [f64], &[f64], &mut [f64]) + 'a;
+
 #[derive(Debug)]
 struct Parts {
     equations: Equations,
@@ -55,7 +58,6 @@ struct Parts {
     noise: Option<Mat<f64>>,
     /// The state near which the user expects the equilibrium.
     guess: Option<Vec<f64>>,
-
     linearization: OnceLock<Result<Linearization, Failure>>,
 }
 
@@ -118,20 +120,67 @@ impl Problem {
         Evaluator::new(self)
     }
 
-    /// The dynamics and then the running cost, for each row of `states` and `controls`.
+    /// The dynamics and then the running cost, for each row of `states` and `controls`. Where the
+    /// model is not defined, that is an error.
     pub fn evaluate(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.outputs("the model's result", 0..self.states() + 1, states, controls)
+    }
+
+    /// The dynamics alone, as in [`Self::evaluate`].
+    pub fn dynamics(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.outputs("the result of dynamics", 0..self.states(), states, controls)
+    }
+
+    /// The running cost alone, in one column, as in [`Self::evaluate`].
+    pub fn cost(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.outputs("the result of cost", self.states()..self.states() + 1, states, controls)
+    }
+
+    fn outputs(
+        &self,
+        name: &str,
+        wanted: Range<usize>,
+        states: MatRef<f64>,
+        controls: MatRef<f64>,
+    ) -> Result<Mat<f64>, Error> {
+        let all = self.on_rows(
+            states,
+            ("controls", controls, self.controls()),
+            self.states() + 1,
+            &|evaluator, x, a, out| evaluator.evaluate(x, a, out),
+        )?;
+        let wanted = all.get(.., wanted);
+        check::finite(name, wanted)?;
+        Ok(wanted.to_owned())
+    }
+
+    /// Has `job` turn batches of states, and of one more argument, into batches of `width` outputs.
+    fn on_rows(
+        &self,
+        states: MatRef<f64>,
+        (name, others, columns): (&str, MatRef<f64>, usize),
+        width: usize,
+        job: &BatchJob<'_>,
+    ) -> Result<Mat<f64>, Error> {
+        const BLOCK: usize = 1024;
         let count = states.nrows();
+        check::memory("the result", 16.0 * count as f64 * width as f64)?;
         check::matrix("states", states, count, self.states())?;
-        check::matrix("controls", controls, count, self.controls())?;
-        let mut out = vec![0.0; count * (self.states() + 1)];
-        if count > 0 {
-            self.evaluator().evaluate(
-                &batch::from_rows(states),
-                &batch::from_rows(controls),
-                &mut out,
-            );
+        check::matrix(name, others, count, columns)?;
+        let mut result = Mat::zeros(count, width);
+        let (mut evaluator, mut out) = (self.evaluator(), Vec::new());
+        for first in (0..count).step_by(BLOCK) {
+            progress::report("evaluating the model", first, Some(count))?;
+            let rows = BLOCK.min(count - first);
+            let [mut x, others] =
+                [states, others].map(|m| batch::from_rows(m.subrows(first, rows)));
+            out.resize(rows * width, 0.0);
+            job(&mut evaluator, &mut x, &others, &mut out);
+            result
+                .subrows_mut(first, rows)
+                .copy_from(MatRef::from_column_major_slice(&out, rows, width));
         }
-        Ok(MatRef::from_column_major_slice(&out, count, self.states() + 1).to_owned())
+        Ok(result)
     }
 
     /// The control that minimises the Hamiltonian, for each row of `states` and `costates`.
@@ -140,20 +189,16 @@ impl Problem {
         states: MatRef<f64>,
         costates: MatRef<f64>,
     ) -> Result<Mat<f64>, Error> {
-        let count = states.nrows();
-        check::matrix("states", states, count, self.states())?;
-        check::matrix("costates", costates, count, self.states())?;
-        let (mut x, mut a) = (batch::from_rows(states), vec![0.0; count * self.controls()]);
-        if count > 0 {
-            self.wrap(&mut x);
-            self.evaluator().minimize(&x, &batch::from_rows(costates), &mut a);
+        let costates = ("costates", costates, self.states());
+        let controls = self.on_rows(states, costates, self.controls(), &|evaluator, x, p, a| {
+            self.wrap(x);
+            evaluator.minimize(x, p, a);
+        })?;
+        if controls.is_all_finite() {
+            return Ok(controls);
         }
-        match a.iter().position(|a| !a.is_finite()) {
-            Some(k) => {
-                Err(Error::NoMinimum { state: states.row(k % count).iter().copied().collect() })
-            }
-            None => Ok(MatRef::from_column_major_slice(&a, count, self.controls()).to_owned()),
-        }
+        let row = controls.row_iter().position(|row| !row.is_all_finite()).unwrap_or(0);
+        Err(Error::NoMinimum { state: states.row(row).iter().copied().collect() })
     }
 
     /// Moves the periodic states of a [batch](crate#batches) to within half a period of the

@@ -28,12 +28,23 @@ impl Region {
 
     /// Typical initial states, one in each row.
     pub fn samples(rows: MatRef<f64>) -> Result<Self, InputError> {
-        check::not_empty("region", rows.nrows() * rows.ncols())?;
+        check::not_empty("region", rows.nrows().min(rows.ncols()))?;
+        check::memory("region", 8.0 * rows.nrows() as f64 * rows.ncols() as f64)?;
         check::finite("region", rows)?;
-        let extreme = |pick: fn(f64, f64) -> f64| {
-            rows.col_iter().map(|column| column.iter().copied().fold(column[0], pick)).collect()
+        let region = Self::around(rows.to_owned(), None);
+        check::finite_slice("the width of region", &region.scales())?;
+        Ok(region)
+    }
+
+    /// Finite samples, in a box that also holds that of `inner`.
+    pub(crate) fn around(rows: Mat<f64>, inner: Option<&Self>) -> Self {
+        let extreme = |pick: fn(f64, f64) -> f64, known: Option<&[f64]>| {
+            let first = |i: usize| known.map_or(rows[(0, i)], |known| known[i]);
+            (0..rows.ncols()).map(|i| rows.col(i).iter().copied().fold(first(i), pick)).collect()
         };
-        Ok(Self { low: extreme(f64::min), high: extreme(f64::max), points: Some(rows.to_owned()) })
+        let (low, high) =
+            (extreme(f64::min, inner.map(Self::low)), extreme(f64::max, inner.map(Self::high)));
+        Self { low, high, points: Some(rows) }
     }
 
     /// The number of states.

@@ -2,7 +2,8 @@
 //!
 //! Derivatives are upwind differences on a uniform grid, which read `λ` one node further along
 //! the flow. Where the flow leaves the grid, that derivative is taken as zero. Each iteration
-//! solves one tridiagonal system for each line of the grid, and the lines run on threads.
+//! solves one tridiagonal system for each line of the grid. In the survey's method the lines
+//! are independent, and run on threads.
 //!
 //! ```
 //! use hjb_deterministic::splitting::{Splitting, Transport};
@@ -22,7 +23,7 @@
 mod lines;
 mod transport;
 
-use core_linalg::{check, parallel, progress};
+use core_linalg::{check, parallel, progress, simd};
 
 pub use transport::Transport;
 
@@ -31,24 +32,27 @@ use lines::Lines;
 
 /// How the other directions enter a line's equation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Variant {
+pub enum Method {
     /// Equations 6.14 and 6.15 as printed. They diverge once α is below about `|G| / h`, so a
     /// fine enough grid always breaks them.
     Printed,
     /// Keeps the node's own share of the other directions' differences on the left. It has the
     /// same fixed point, and contracts for every α > 0.
-    #[default]
     Repaired,
     /// The repaired line solves, one direction after another, each used at once instead of being
     /// averaged. It needs a half to a quarter of the iterations.
     Sequential,
+    /// The repaired line solves along the last axis alone, each line used at once, in orders that
+    /// follow the flow in turn. It runs on one thread, and needs by far the fewest iterations.
+    #[default]
+    Sweeping,
 }
 
 /// The method's settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Splitting {
-    /// The default is [`Variant::Repaired`].
-    pub variant: Variant,
+    /// The default is [`Method::Sweeping`].
+    pub method: Method,
     /// The error allowed, relative to the solution's largest magnitude. The default is `1e-8`.
     pub tolerance: f64,
     /// The default is 100,000.
@@ -57,7 +61,7 @@ pub struct Splitting {
 
 impl Default for Splitting {
     fn default() -> Self {
-        Self { variant: Variant::default(), tolerance: 1e-8, max_iterations: 100_000 }
+        Self { method: Method::default(), tolerance: 1e-8, max_iterations: 100_000 }
     }
 }
 
@@ -77,7 +81,7 @@ pub struct SplittingSolution {
 #[derive(Clone, Debug)]
 pub struct SplittingSteps {
     equation: Transport,
-    variant: Variant,
+    method: Method,
     directions: Vec<Lines>,
     /// `F − αλ + Dλ·G`, for the present values.
     residual: Vec<f64>,
@@ -86,13 +90,15 @@ pub struct SplittingSteps {
 
 impl SplittingSteps {
     /// Factors every line's system.
-    pub fn new(equation: &Transport, variant: Variant) -> Self {
-        let work = 10.0 * (equation.len() * equation.shape().len()) as f64;
-        let factor = |axis| Lines::new(equation, axis, variant != Variant::Printed);
+    pub fn new(equation: &Transport, method: Method) -> Self {
+        let work = 3.0 * (equation.len() * equation.shape().len()) as f64;
+        let d = equation.shape().len();
+        let axes = if method == Method::Sweeping { d - 1..d } else { 0..d };
+        let factor = |axis| Lines::new(equation, axis, method != Method::Printed);
         let mut steps = Self {
             equation: equation.clone(),
-            variant,
-            directions: parallel::map(0..equation.shape().len(), work, factor),
+            method,
+            directions: parallel::map(axes, work, factor),
             residual: vec![0.0; equation.len()],
             iterate: SplittingSolution {
                 values: vec![0.0; equation.len()],
@@ -115,19 +121,36 @@ impl SplittingSteps {
     }
 
     /// Makes one iteration. A divergent one ends in values that are not finite.
-    ///
-    /// Equation 6.14 is solved for the change in `λ`, whose source is the residual.
     pub fn step(&mut self) -> &SplittingSolution {
-        let d = self.directions.len();
-        let together = if self.variant == Variant::Sequential { 1 } else { d };
-        for first in (0..d).step_by(together) {
-            let directions = &mut self.directions[first..first + together];
-            lines::solve(directions, &self.residual);
-            lines::add_mean(directions, &mut self.iterate.values);
-            self.measure();
+        match self.method {
+            Method::Sweeping => self.sweep(),
+            Method::Sequential => self.split(1),
+            Method::Repaired | Method::Printed => self.split(self.directions.len()),
         }
         self.iterate.iterations += 1;
         &self.iterate
+    }
+
+    /// Every order is followed by its opposite.
+    fn sweep(&mut self) {
+        let SplittingSolution { values, iterations, .. } = &mut self.iterate;
+        let backwards =
+            |axis: usize| (*iterations ^ if axis == 0 { 0 } else { *iterations >> axis }) & 1 == 1;
+        simd::dispatch!(|_simd| self.directions[0].sweep(&self.equation, backwards, values));
+        self.measure();
+    }
+
+    /// Equation 6.14 is solved for the change in `λ`, whose source is the residual.
+    fn split(&mut self, together: usize) {
+        let d = self.directions.len();
+        // The mean of the directions' changes is equation 6.15.
+        let share = 1.0 / together as f64;
+        for first in (0..d).step_by(together) {
+            for lines in &self.directions[first..first + together] {
+                lines.correct(&self.equation, &self.residual, share, &mut self.iterate.values);
+            }
+            self.measure();
+        }
     }
 }
 
@@ -135,13 +158,13 @@ impl Splitting {
     /// Iterates until the error bound meets the tolerance.
     pub fn solve(&self, equation: &Transport) -> Result<SplittingSolution, Error> {
         check::positive("tolerance", self.tolerance)?;
-        let mut steps = SplittingSteps::new(equation, self.variant);
+        let mut steps = SplittingSteps::new(equation, self.method);
         let first_bound = steps.iterate.error_bound;
         loop {
             let SplittingSolution { values, error_bound, iterations } = &steps.iterate;
             // The solution is at most the first bound, which spares most iterations the scan.
             let size = || values.iter().fold(0.0, |size, value| value.abs().max(size));
-            if *error_bound <= self.tolerance * first_bound
+            if *error_bound <= (self.tolerance * first_bound).min(f64::MAX)
                 && *error_bound <= self.tolerance * size()
             {
                 return Ok(steps.iterate);

@@ -3,11 +3,18 @@
 use std::sync::Arc;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::parallel;
+use core_linalg::{parallel, simd};
 
 use crate::Region;
 
-pub(super) const BLOCK: usize = 4096;
+/// The nodes whose residual is summed together, in first-level cache.
+const BLOCK: usize = 1024;
+
+/// The positive part of a finite rate, in one instruction.
+#[inline(always)]
+pub(super) fn positive(rate: f64) -> f64 {
+    if rate > 0.0 { rate } else { 0.0 }
+}
 
 /// The equation `αλ − Dλ·G = F` for one component of `λ`, on a uniform grid over a box.
 #[derive(Clone, Debug)]
@@ -24,7 +31,7 @@ fn count(region: &Region, shape: &[usize]) -> Result<usize, InputError> {
     check::length("shape", shape.len(), region.states())?;
     shape.iter().try_for_each(|&nodes| check::at_least("the nodes along an axis", nodes, 2))?;
     let nodes: f64 = shape.iter().map(|&nodes| nodes as f64).product();
-    check::memory("the grid", nodes * (48 * shape.len() + 32) as f64)?;
+    check::memory("the grid", nodes * (24 * shape.len() + 40) as f64)?;
     Ok(nodes as usize)
 }
 
@@ -47,13 +54,14 @@ impl Transport {
         let rates = |axis: usize| {
             let (last, stride) = (shape[axis] - 1, shape[axis + 1..].iter().product::<usize>());
             let per_cell = last as f64 / (2.0 * region.scales()[axis]);
-            let rate = |(node, &g): (usize, &f64)| {
-                let leaves = node / stride % shape[axis] == if g > 0.0 { last } else { 0 };
-                if leaves { 0.0 } else { g * per_cell }
-            };
-            velocity.iter().skip(axis).step_by(d).enumerate().map(rate).collect()
+            let mut rates: Vec<f64> = velocity.chunks(d).map(|g| g[axis] * per_cell).collect();
+            for slab in rates.chunks_mut(stride * shape[axis]) {
+                slab[..stride].iter_mut().for_each(|rate| *rate = positive(*rate));
+                slab[last * stride..].iter_mut().for_each(|rate| *rate = -positive(-*rate));
+            }
+            check::finite_slice("velocity over the grid's spacing", &rates).map(|()| rates)
         };
-        let rates = (0..d).map(rates).collect();
+        let rates = (0..d).map(rates).collect::<Result<_, _>>()?;
         Ok(Self { shape: shape.into(), discount_rate, rates, source: source.into() })
     }
 
@@ -100,36 +108,47 @@ impl Transport {
         &self.rates
     }
 
+    pub(super) fn source(&self) -> &[f64] {
+        &self.source
+    }
+
+    /// Writes the residual of the nodes from `first` on. Returns the bits of its largest magnitude,
+    /// which order as magnitudes do, with NaN on top.
+    #[inline(always)]
+    fn block_residual(&self, values: &[f64], first: usize, out: &mut [f64]) -> u64 {
+        let end = first + out.len();
+        for ((out, source), value) in
+            out.iter_mut().zip(&self.source[first..]).zip(&values[first..])
+        {
+            *out = source - self.discount_rate * value;
+        }
+        // A neighbour off the end of its line is some other node, but its rate is zero.
+        for (axis, rates) in self.rates.iter().enumerate() {
+            let stride = self.stride(axis);
+            let later = first.max(stride).min(end);
+            let after = (first, values.get(first + stride..), 1.0);
+            let before = (later, later.checked_sub(stride).map(|node| &values[node..]), -1.0);
+            for (from, neighbors, sign) in [after, before] {
+                let own = rates[from..].iter().zip(&values[from..]);
+                let terms = own.zip(neighbors.unwrap_or_default());
+                for (out, ((rate, own), next)) in out[from - first..].iter_mut().zip(terms) {
+                    *out += positive(sign * rate) * (next - own);
+                }
+            }
+        }
+        let mut largest = 0;
+        for out in out {
+            largest = out.abs().to_bits().max(largest);
+        }
+        largest
+    }
+
     /// Writes `F − αλ + Dλ·G`, and returns its largest magnitude, or NaN.
     pub(super) fn residual(&self, values: &[f64], residual: &mut [f64]) -> f64 {
-        let (nodes, work) = (self.len(), (self.len() * self.shape.len()) as f64);
+        let work = 0.15 * (self.len() * self.shape.len()) as f64;
         let largest =
             parallel::map(residual.chunks_mut(BLOCK).enumerate(), work, |(block, out)| {
-                let (first, end) = (block * BLOCK, block * BLOCK + out.len());
-                for ((out, source), value) in
-                    out.iter_mut().zip(&self.source[first..]).zip(&values[first..])
-                {
-                    *out = source - self.discount_rate * value;
-                }
-                // A neighbour off the end of its line is some other node, but its rate is zero.
-                for (axis, rates) in self.rates.iter().enumerate() {
-                    let stride = self.stride(axis);
-                    let mut add = |from: usize, to: usize, neighbors: &[f64], sign: f64| {
-                        let terms = rates[from..to].iter().zip(&values[from..to]).zip(neighbors);
-                        for (out, ((rate, own), next)) in out[from - first..].iter_mut().zip(terms)
-                        {
-                            *out += (sign * rate).max(0.0) * (next - own);
-                        }
-                    };
-                    if first + stride < nodes {
-                        add(first, end, &values[first + stride..], 1.0);
-                    }
-                    if end > stride {
-                        add(first.max(stride), end, &values[first.max(stride) - stride..], -1.0);
-                    }
-                }
-                // The bits of magnitudes order as they do, with NaN on top.
-                out.iter().map(|out| out.abs().to_bits()).max().unwrap_or(0)
+                simd::dispatch!(|_simd| self.block_residual(values, block * BLOCK, out))
             });
         f64::from_bits(largest.into_iter().max().unwrap_or(0))
     }

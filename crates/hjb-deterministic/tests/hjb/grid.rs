@@ -5,7 +5,7 @@ use core_linalg::ode::{Scheme, Stepper};
 use core_linalg::save::Format;
 use hjb_deterministic::faer::{Mat, mat};
 use hjb_deterministic::grid::{GridSolver, ValueGrid};
-use hjb_deterministic::{Error, Noise, Problem, Region, progress};
+use hjb_deterministic::{Error, Expr, Noise, Problem, Region, progress};
 use proptest::prelude::*;
 
 use crate::plants::{self, Pendulum, cube, rows, squares};
@@ -303,6 +303,37 @@ fn a_saved_or_exported_grid_gives_the_same_gradient() {
             .zip(gradient(&grid, &state))
             .for_each(|(&c, rust)| assert_close(c, rust, 1e-10));
     }
+}
+
+#[test]
+fn far_outliers_do_not_blur_the_rest() {
+    let drift = |x: &[Expr]| 2.0 * (2.0 * x[0]).sin() - 5.0 * x[0];
+    let mut rows = Mat::from_fn(40, 1, |s, _| 0.05 * s as f64 - 1.0);
+    (rows[(0, 0)], rows[(1, 0)]) = (-300.0, 20_000.0);
+    // The cost is made so that the value is x² / 2 + sin²(x) / 4.
+    let slope = |x: &[Expr]| x[0] + 0.25 * (2.0 * x[0]).sin();
+    let cost = |x: &[Expr], a: &[Expr]| slope(x) * (0.5 * slope(x) - drift(x)) + 0.5 * squares(a);
+    let builder = Problem::builder(Region::samples(rows.as_ref()).unwrap(), 1).equilibrium(&[0.0]);
+    let problem = builder.trace(|x, a| [drift(x) + a[0]], cost);
+    let grid = solve(&problem.unwrap(), 0.1);
+    for (x, found) in rows.col(0).iter().zip(grid.values_at(rows.as_ref()).unwrap()) {
+        let exact = 0.5 * x * x + 0.25 * x.sin().powi(2);
+        assert_close(found, exact, 2e-3 * exact + 1e-5);
+    }
+    let call = |x: &f64| format!("slope((double[]){{{x:?}}}, g); printf(\"%.17g\\n\", g[0]);");
+    let body = format!("double g[1]; {}", rows.col(0).iter().map(call).collect::<String>());
+    let (c, rust) =
+        (run_c(&grid.to_c("slope").unwrap(), &body), grid.gradients_at(rows.as_ref()).unwrap());
+    (0..40).for_each(|s| assert_close(c[s][0], rust[(s, 0)], 1e-8));
+}
+
+/// The reference is from central differences on 8,001 nodes from −7 to 7.
+#[test]
+fn the_mesh_holds_the_paths_that_noise_drives_from_the_region() {
+    let builder = Problem::builder(cube(1, 1.0), 1).discount_rate(0.1).noise(Noise::Scalar(0.5));
+    let problem =
+        builder.trace(|x, a| [x[0].sin() - x[0].powi(3) + a[0]], |x, a| squares(x) + squares(a));
+    assert_close(solve(&problem.unwrap(), 1.0).value(&[0.8]), 4.66544, 2e-4);
 }
 
 #[test]

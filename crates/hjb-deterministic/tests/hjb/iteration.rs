@@ -1,7 +1,7 @@
 use hjb_deterministic::faer::{Mat, mat};
 use hjb_deterministic::iteration::{Approximator, ControlUpdate, Iteration, Method, Start};
 use hjb_deterministic::trace::Function;
-use hjb_deterministic::{Error, Problem};
+use hjb_deterministic::{Error, Problem, Region};
 use proptest::prelude::*;
 
 use crate::plants::{self, cube, rows};
@@ -73,18 +73,37 @@ fn each_approximator_finds_a_value_that_no_polynomial_equals() {
 
 #[test]
 fn policy_iteration_is_newtons_method_and_needs_no_discount() {
-    let (problem, _) =
-        plants::linear(Problem::builder(cube(1, 1.0), 1), &mat![[-1.0]], &mat![[1.0]]);
-    let (mut steps, mut p) = (linear_iteration(Method::Policy).steps(&problem).unwrap(), 0.0);
-    for _ in 0..3 {
-        p = (1.0 + p * p) / (2.0 + 2.0 * p);
-        assert_close(
-            steps.step().unwrap().gradient(mat![[1.0]].as_ref()).unwrap()[(0, 0)],
-            p,
-            1e-5,
-        );
+    proptest!(seeded(8), |(decay in 0.5..3.0f64, b in 0.3..2.0f64)| {
+        let (problem, _) = plants::linear(Problem::builder(cube(1, 1.0), 1), &mat![[-decay]], &mat![[b]]);
+        let (mut steps, mut p) = (linear_iteration(Method::Policy).steps(&problem).unwrap(), 0.0);
+        for _ in 0..3 {
+            p = (1.0 + b * b * p * p) / (2.0 * (decay + b * b * p));
+            assert_close(steps.step().unwrap().gradient(mat![[1.0]].as_ref()).unwrap()[(0, 0)] / p, 1.0, 5e-5);
+        }
+        prop_assert!(steps.iterate().printed_value(mat![[1.0]].as_ref()).is_err());
+    });
+}
+
+#[test]
+fn a_stiff_plant_and_a_region_of_one_row_recover_the_riccati_solution() {
+    let (a, b) = (mat![[0.5, 1.0], [0.0, -300.0]], mat![[0.0], [300.0]]);
+    for region in [cube(2, 1.0), Region::samples(mat![[1.0, 0.0]].as_ref()).unwrap()] {
+        let (problem, curvature) = plants::linear(Problem::builder(region, 1), &a, &b);
+        let settings =
+            Iteration { start: Start::Regulator, ..linear_iteration(Method::PolicyGradient) };
+        let found =
+            settings.solve(&problem).unwrap().iterate.gradient(Mat::identity(2, 2).as_ref());
+        assert!((found.unwrap() - &curvature).norm_max() < 1e-4 * curvature.norm_max());
     }
-    assert!(steps.iterate().printed_value(mat![[1.0]].as_ref()).is_err());
+}
+
+#[test]
+fn a_fixed_point_that_is_far_from_its_own_laws_gradient_is_refused() {
+    let builder = Problem::builder(cube(1, 1.0), 1).discount_rate(4.0);
+    let (problem, _) = plants::linear(builder, &mat![[-1.0]], &mat![[1.0]]);
+    let ripple = Approximator::Features(Function::trace([1], |[x]| [(9.0 * x[0]).sin()]).unwrap());
+    let outcome = Iteration { approximator: ripple, ..Iteration::default() }.solve(&problem);
+    assert!(matches!(outcome, Err(Error::SpuriousFixedPoint { .. })), "{outcome:?}");
 }
 
 #[test]
@@ -121,18 +140,13 @@ fn a_start_of_infinite_cost_is_an_error() {
 
 #[test]
 fn the_gradient_step_respects_the_bounds() {
-    let builder =
-        Problem::builder(cube(1, 3.0), 1).discount_rate(2.0).control_bounds(&[-0.3], &[0.3]);
-    let (problem, _) = plants::linear(builder, &mat![[-1.0]], &mat![[1.0]]);
-    let settings =
-        Iteration { control_update: ControlUpdate::GradientStep, ..Iteration::default() };
-    let law = settings
-        .steps(&problem)
-        .unwrap()
-        .step()
-        .unwrap()
-        .control(mat![[-30.0], [2.0]].as_ref())
-        .unwrap();
-    assert_eq!(law[(0, 0)], 0.3);
-    assert_close(law[(1, 0)], -0.3, 0.02);
+    proptest!(seeded(6), |(bound in 0.1..0.3f64, x in -40.0..40.0)| {
+        let builder = Problem::builder(cube(1, 3.0), 1).discount_rate(2.0);
+        let (problem, _) = plants::linear(builder.control_bounds(&[-bound], &[bound]), &mat![[-1.0]], &mat![[1.0]]);
+        let settings = Iteration { control_update: ControlUpdate::GradientStep, ..Iteration::default() };
+        let mut steps = settings.steps(&problem).unwrap();
+        let law = steps.step().unwrap().control(mat![[-30.0], [2.0], [x]].as_ref()).unwrap();
+        prop_assert!(law[(0, 0)] == bound && law[(2, 0)].abs() <= bound);
+        assert_close(law[(1, 0)], -bound, 0.02);
+    });
 }

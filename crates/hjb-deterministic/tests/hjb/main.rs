@@ -2,6 +2,7 @@
 
 mod grid;
 mod hamiltonian;
+mod hostile;
 mod iteration;
 mod plants;
 mod problem;

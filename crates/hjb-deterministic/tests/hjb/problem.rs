@@ -1,7 +1,7 @@
 use std::f64::consts::{PI, TAU};
 
 use hjb_deterministic::faer::{Mat, mat};
-use hjb_deterministic::{Error, Noise, Problem, ProblemBuilder, Region};
+use hjb_deterministic::{Error, Expr, Noise, Problem, ProblemBuilder, Region};
 
 use crate::assert_close;
 use crate::plants::{self, Pendulum, cube, squares};
@@ -160,4 +160,19 @@ fn a_kink_at_the_equilibrium_gives_a_moderate_regulator() {
         scalar().trace(|x, a| [x[0] + a[0]], |x, a| squares(x) + a[0].abs() + squares(a)).unwrap();
     // A short difference across the kink would give about a million.
     assert!((2.0..200.0).contains(&problem.linearization().unwrap().r[(0, 0)]));
+}
+
+#[test]
+fn a_target_is_found_among_the_equilibria_of_many_wells() {
+    let wells = |x: &[Expr], a: &[Expr]| {
+        (0..10)
+            .map(|i| x[i] - x[i].powi(3) + 0.3 * (x[(i + 9) % 10] - x[i]) + a[i])
+            .collect::<Vec<_>>()
+    };
+    let cost = |x: &[Expr], a: &[Expr]| {
+        x.iter().map(|&x| (x - 1.0).powi(2)).sum::<Expr>() + 2.0 * squares(a)
+    };
+    let problem =
+        Problem::builder(cube(10, 1.5), 10).discount_rate(0.5).trace(wells, cost).unwrap();
+    problem.linearization().unwrap().state.iter().for_each(|&x| assert_close(x, 1.0, 1e-9));
 }

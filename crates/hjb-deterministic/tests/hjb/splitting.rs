@@ -1,6 +1,6 @@
 use core_linalg::dense::Lu;
 use hjb_deterministic::faer::Mat;
-use hjb_deterministic::splitting::{Splitting, SplittingSteps, Transport, Variant};
+use hjb_deterministic::splitting::{Method, Splitting, SplittingSteps, Transport};
 use hjb_deterministic::{Error, Region};
 use proptest::prelude::*;
 
@@ -40,13 +40,13 @@ proptest! {
         let equation = Transport::new(&cube(d, 1.0), &shape, alpha, velocity, source).unwrap();
         let exact = direct(&shape, alpha, velocity, source);
         let error = |values: &[f64]| (0..nodes).map(|i| (values[i] - exact[(i, 0)]).abs()).fold(0.0, f64::max);
-        for variant in [Variant::Repaired, Variant::Sequential] {
-            let solution = Splitting { variant, ..Splitting::default() }.solve(&equation).unwrap();
+        for method in [Method::Repaired, Method::Sequential, Method::Sweeping] {
+            let solution = Splitting { method, ..Splitting::default() }.solve(&equation).unwrap();
             prop_assert!(error(&solution.values) <= solution.error_bound + 1e-12 * exact.norm_max());
             prop_assert!(solution.error_bound <= 1.01e-8 * exact.norm_max());
 
             // No node has rates above 2 in any of the other directions.
-            let (mut steps, others) = (SplittingSteps::new(&equation, variant), 2.0 * (d - 1) as f64);
+            let (mut steps, others) = (SplittingSteps::new(&equation, method), 2.0 * (d - 1) as f64);
             let first = error(&steps.step().values);
             prop_assert!(first <= (others / (alpha + others) + 1e-12) * exact.norm_max());
         }
@@ -63,7 +63,7 @@ fn spiral(nodes: usize, alpha: f64) -> Transport {
 
 #[test]
 fn the_printed_method_diverges_on_a_fine_grid() {
-    let printed = Splitting { variant: Variant::Printed, ..Splitting::default() };
+    let printed = Splitting { method: Method::Printed, ..Splitting::default() };
     assert!(matches!(printed.solve(&spiral(65, 1.0)), Err(Error::SplittingNotConverged { .. })));
     let coarse = spiral(9, 40.0);
     let [one, other] =
@@ -73,22 +73,38 @@ fn the_printed_method_diverges_on_a_fine_grid() {
 
 #[test]
 fn a_line_solve_integrates_from_where_the_flow_ends() {
-    let solve = |low: f64, high: f64, at: fn(f64) -> [f64; 2]| {
-        let (region, nodes) = (Region::between(&[low], &[high]).unwrap(), 100_001);
-        let line = |x: &[f64], g: &mut [f64]| {
-            g[0] = at(x[0])[0];
-            at(x[0])[1]
+    proptest!(seeded(6), |(alpha in 2.0..5.0, node in 0..2000usize)| {
+        let solve = |low: f64, high: f64, at: fn(f64) -> [f64; 2]| {
+            let line = |x: &[f64], g: &mut [f64]| {
+                g[0] = at(x[0])[0];
+                at(x[0])[1]
+            };
+            let region = Region::between(&[low], &[high]).unwrap();
+            let equation = Transport::from_fn(&region, &[20_001], alpha, line).unwrap();
+            let value = SplittingSteps::new(&equation, Method::Printed).step().values[node];
+            (low + (high - low) * node as f64 / 2e4, value)
         };
-        let solution =
-            Splitting::default().solve(&Transport::from_fn(&region, &[nodes], 2.0, line).unwrap());
-        solution.unwrap().values[((0.7 - low) / (high - low) * 1e5).round() as usize]
+        let (x, value) = solve(0.0, 10.0, |x| [1.0, x.cos()]);
+        assert_close(value, (alpha * x.cos() - x.sin()) / (1.0 + alpha * alpha), 1e-4);
+        let (x, value) = solve(-1.0, 1.0, |x| [-x, 1.0 + x]);
+        assert_close(value, 1.0 / alpha + x / (alpha + 1.0), 1e-9);
+    });
+}
+
+/// Each axis is longer than one task's share of the lines, and no multiple of it.
+#[test]
+fn the_methods_agree_on_a_large_grid() {
+    let at = |x: &[f64], g: &mut [f64]| {
+        g.copy_from_slice(&[x[2] - x[0], x[0] - x[1], -x[0] - x[2]]);
+        x[0].sin() + x[1] * x[2]
     };
-    assert_close(
-        solve(0.0, 10.0, |x| [1.0, x.cos()]),
-        (2.0 * 0.7f64.cos() - 0.7f64.sin()) / 5.0,
-        2e-5,
-    );
-    assert_close(solve(-1.0, 1.0, |x| [-x, 1.0 + x]), 0.5 + 0.7 / 3.0, 1e-9);
+    let equation = Transport::from_fn(&cube(3, 1.0), &[5, 11, 131], 2.0, at).unwrap();
+    let swept = Splitting::default().solve(&equation).unwrap();
+    for method in [Method::Repaired, Method::Sequential] {
+        let split = Splitting { method, ..Splitting::default() }.solve(&equation).unwrap();
+        let bound = split.error_bound + swept.error_bound;
+        split.values.iter().zip(&swept.values).for_each(|(&a, &b)| assert_close(a, b, bound));
+    }
 }
 
 #[test]
@@ -96,7 +112,7 @@ fn the_result_does_not_depend_on_the_threads() {
     let [one, three] = [1, 3].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| {
-            SplittingSteps::new(&spiral(301, 1.0), Variant::Repaired).step().values.clone()
+            SplittingSteps::new(&spiral(301, 1.0), Method::Repaired).step().values.clone()
         })
     });
     assert_eq!(one, three);

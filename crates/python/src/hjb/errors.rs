@@ -20,7 +20,9 @@ impl Raise for Error {
             Self::GridNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyGrid(*last)));
             }
-            Self::IterationNotConverged { last } | Self::IterateDiverged { last } => {
+            Self::IterationNotConverged { last }
+            | Self::IterateDiverged { last }
+            | Self::SpuriousFixedPoint { last, .. } => {
                 return ConvergenceError::new_err((message, PyIterate(*last)));
             }
             Self::SplittingNotConverged { last } => {

@@ -4,7 +4,7 @@ use core_linalg::check;
 use faer::{Mat, MatRef};
 use hjb_deterministic::Error;
 use hjb_deterministic::iteration::{
-    Approximator, ControlUpdate, Iterate, Iteration, IterationSteps, Method, Start,
+    Approximator, ControlUpdate, Iterate, Iteration, IterationSteps, Method, Snapshot, Start,
 };
 use numpy::PyArray2;
 use pyo3::prelude::*;
@@ -21,12 +21,12 @@ const METHODS: [(&str, Method); 3] = [
 const UPDATES: [(&str, ControlUpdate); 2] =
     [("minimize", ControlUpdate::Minimize), ("gradient_step", ControlUpdate::GradientStep)];
 
-fn choose<T: Clone>(
+pub(super) fn choose<T: Clone>(
     name: &str,
     value: &Bound<PyAny>,
     choices: &[(&'static str, T)],
 ) -> PyResult<T> {
-    check::choice(name, &value.to_string(), choices).or_raise(value.py())
+    check::choice(name, &bridge::text(name, value)?, choices).or_raise(value.py())
 }
 
 fn approximator(value: &Bound<PyAny>) -> PyResult<Approximator> {
@@ -107,6 +107,18 @@ fn column(values: Vec<f64>) -> Mat<f64> {
 
 #[pymethods]
 impl PyIterate {
+    #[staticmethod]
+    fn from_bytes(py: Python, problem: &PyProblem, bytes: &[u8]) -> PyResult<Self> {
+        Snapshot::from_bytes(bytes)
+            .and_then(|saved| saved.restore(&problem.0))
+            .map(Self)
+            .or_raise(py)
+    }
+
+    fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
+        self.0.snapshot().to_bytes().or_raise(py)
+    }
+
     fn progress(&self) -> (usize, f64) {
         (self.0.iterations(), self.0.change())
     }

@@ -16,6 +16,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<problem::PyProblem>()?;
     module.add_class::<grid::PyGrid>()?;
     module.add_class::<iteration::PyIteration>()?;
+    module.add_class::<iteration::PyIterate>()?;
     module.add_class::<paper::PyTransport>()?;
     module.add_function(wrap_pyfunction!(paper::certify, &module)?)?;
     module.add_class::<law::PyLaw>()?;

@@ -1,13 +1,13 @@
 //! The splitting method and Theorem 2.
 
-use core_linalg::check;
 use hjb_deterministic::splitting::{
-    Splitting, SplittingSolution, SplittingSteps, Transport, Variant,
+    Method, Splitting, SplittingSolution, SplittingSteps, Transport,
 };
 use hjb_deterministic::theorem::Constants;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
+use super::iteration::choose;
 use super::problem::PyRegion;
 use crate::bridge::{self, OrRaise, Vector};
 
@@ -17,13 +17,14 @@ pub fn splitting_fields(py: Python, solution: SplittingSolution) -> SplittingFie
     (PyArray1::from_vec(py, solution.values).unbind(), solution.error_bound, solution.iterations)
 }
 
-fn variant(name: &Bound<PyAny>) -> PyResult<Variant> {
+fn method(name: &Bound<PyAny>) -> PyResult<Method> {
     let choices = [
-        ("repaired", Variant::Repaired),
-        ("sequential", Variant::Sequential),
-        ("printed", Variant::Printed),
+        ("sweeping", Method::Sweeping),
+        ("repaired", Method::Repaired),
+        ("sequential", Method::Sequential),
+        ("printed", Method::Printed),
     ];
-    check::choice("variant", &name.to_string(), &choices).or_raise(name.py())
+    choose("method", name, &choices)
 }
 
 #[pyclass(frozen, name = "Transport")]
@@ -54,7 +55,7 @@ impl PyTransport {
         max_iterations: &Bound<PyAny>,
     ) -> PyResult<SplittingFields> {
         let method = Splitting {
-            variant: variant(name)?,
+            method: method(name)?,
             tolerance: bridge::number("tol", tol)?,
             max_iterations: bridge::count("max_iterations", max_iterations)?,
         };
@@ -62,7 +63,7 @@ impl PyTransport {
     }
 
     fn steps(&self, name: &Bound<PyAny>) -> PyResult<PySteps> {
-        Ok(PySteps(SplittingSteps::new(&self.0, variant(name)?)))
+        Ok(PySteps(SplittingSteps::new(&self.0, method(name)?)))
     }
 }
 

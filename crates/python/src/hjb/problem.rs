@@ -76,13 +76,17 @@ impl PyProblem {
         bridge::run(settings.py(), || builder.functions(&dynamics.0, &cost.0)).map(Self)
     }
 
+    /// The running cost, or the dynamics.
     fn evaluate<'py>(
         &self,
+        cost: bool,
         x: &Bound<'py, PyAny>,
         u: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let out = self.0.evaluate(Matrix::new("x", x)?.view(), Matrix::new("u", u)?.view());
-        Ok(array(x.py(), out.or_raise(x.py())?.as_ref()))
+        let (py, x, u) = (x.py(), Matrix::new("x", x)?, Matrix::new("u", u)?);
+        let (x, u) = (x.view(), u.view());
+        let job = || if cost { self.0.cost(x, u) } else { self.0.dynamics(x, u) };
+        Ok(array(py, bridge::run(py, job)?.as_ref()))
     }
 
     fn best_control<'py>(

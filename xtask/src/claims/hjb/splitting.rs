@@ -1,4 +1,4 @@
-use hjb_deterministic::splitting::{Splitting, SplittingSteps, Transport, Variant};
+use hjb_deterministic::splitting::{Method, Splitting, SplittingSteps, Transport};
 use hjb_deterministic::{Error, Region};
 
 use crate::reproduce::{Claim, Finding, Plot, figure, largest, smallest};
@@ -27,8 +27,8 @@ fn spiral(states: usize, nodes: usize) -> Result<Transport, Error> {
     Ok(Transport::from_fn(&region, &vec![nodes; states], 1.0, at)?)
 }
 
-fn bounds(equation: &Transport, variant: Variant, count: usize) -> Vec<f64> {
-    let mut steps = SplittingSteps::new(equation, variant);
+fn bounds(equation: &Transport, method: Method, count: usize) -> Vec<f64> {
+    let mut steps = SplittingSteps::new(equation, method);
     (0..count).map(|_| steps.step().error_bound).collect()
 }
 
@@ -36,12 +36,12 @@ fn experiment() -> anyhow::Result<Finding> {
     let (mut rows, mut printed, mut counts) = (Vec::new(), Vec::new(), Vec::new());
     for (states, nodes) in [(2, 65), (3, 17), (4, 9)] {
         let equation = spiral(states, nodes)?;
-        let iterations = |variant| {
-            Splitting { variant, ..Splitting::default() }.solve(&equation).map(|s| s.iterations)
+        let iterations = |method| {
+            Splitting { method, ..Splitting::default() }.solve(&equation).map(|s| s.iterations)
         };
         let (repaired, sequential) =
-            (iterations(Variant::Repaired)?, iterations(Variant::Sequential)?);
-        let bound = bounds(&equation, Variant::Printed, 20)[19];
+            (iterations(Method::Repaired)?, iterations(Method::Sequential)?);
+        let bound = bounds(&equation, Method::Printed, 20)[19];
         rows.push(vec![
             format!("{nodes}^{states}"),
             figure(bound),
@@ -53,12 +53,12 @@ fn experiment() -> anyhow::Result<Finding> {
     }
     let (equation, mut plot) =
         (spiral(2, 65)?, Plot::new("On 65 by 65 nodes", "iteration", "error bound").log_y());
-    for (name, variant, count) in [
-        ("printed", Variant::Printed, 8),
-        ("repaired", Variant::Repaired, 100),
-        ("sequential", Variant::Sequential, 50),
+    for (name, method, count) in [
+        ("printed", Method::Printed, 8),
+        ("repaired", Method::Repaired, 100),
+        ("sequential", Method::Sequential, 50),
     ] {
-        plot = plot.line(name, (1..).map(f64::from).zip(bounds(&equation, variant, count)));
+        plot = plot.line(name, (1..).map(f64::from).zip(bounds(&equation, method, count)));
     }
     Ok(Finding::new(
         "A spiral flow at α = 1, with upwind differences, solved to a relative error of 1e-8.",

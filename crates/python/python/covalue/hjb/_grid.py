@@ -15,10 +15,11 @@ from ._problem import Problem, expect, last_iterate, like
 class GridSolution:
     """A value function on a grid, its law, and the evidence for it.
 
-    The methods take one state or rows. Relative changes are means over the region.
+    The methods take one state `x`, or rows, and raise `InputError` if it has the wrong length or is
+    not finite. Relative changes are means over the region.
 
     Attributes:
-        axes: The nodes along each state.
+        axes: The nodes along each state. Far outliers of the region have wider grids, not shown.
         values: The value at each node.
         refinement_change: The value's relative change from the grid before, which estimates its
             error. States whose paths escape are left out.
@@ -26,7 +27,7 @@ class GridSolution:
         escaped: The share of the paths from the region that no grid could hold. The value is
             unreliable where they start.
         iterations: The policy iterations on the last grid.
-        sweeps: The Gauss-Seidel sweeps on it.
+        sweeps: The sweeps over it.
     """
 
     refinement_change: float
@@ -54,11 +55,11 @@ class GridSolution:
 
     def value(self, x: ArrayLike) -> Array:
         """The optimal cost."""
-        return like(x, self._native.evaluate(x, False))
+        return like(x, self._native.value(x))
 
     def gradient(self, x: ArrayLike) -> Array:
         """The gradient of the optimal cost."""
-        return like(x, self._native.evaluate(x, True).reshape(-1, len(self.axes)))
+        return like(x, self._native.gradient(x))
 
     def control(self, x: ArrayLike) -> Array:
         """The optimal control."""
@@ -77,7 +78,9 @@ def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = Tr
             monotone but of first order.
 
     Raises:
-        NoSolutionError: Resting has a cost and there is no discount (`cause` is "infinite_cost").
+        InputError: The problem has more than four states, or the grid would not fit in memory.
+        NoSolutionError: Resting has a cost and there is no discount (`cause` is "infinite_cost"),
+            or no control is best at some state ("no_minimum").
         ConvergenceError: The value kept changing, or no grid holds the paths from the region.
             `last` is a `GridSolution`.
 
@@ -86,7 +89,7 @@ def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = Tr
     """
     native = expect("problem", problem, Problem)._native
     with last_iterate(lambda last: GridSolution(problem, last)):
-        grid = GridSolution(problem, _native.hjb.Grid(native, effort, bool(second_order)))
+        grid = GridSolution(problem, _native.hjb.Grid(native, effort, second_order))
     if grid.escaped > 0:
         lost = f"no grid holds {grid.escaped:.1%} of the paths from the region"
         warnings.warn(f"{lost}: the value is unreliable where they start", LawWarning, stacklevel=2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -31,28 +32,40 @@ class Gaussians:
 
 
 class Iterate:
-    """The gradient, law and value of one iteration. The methods take one state or rows.
+    """The gradient, law and value of one iteration.
+
+    The methods take one state `x`, or rows. They raise `InputError` if it has the wrong length or
+    the iterate is not finite there. Those that follow paths raise `ConvergenceError` if the law
+    loses the state.
 
     Attributes:
         iterations: The iterations that led here.
         change: The relative change from the iterate before.
         gradient_error: For the result of `Iteration.solve`, the relative distance on fresh states
-            between `gradient` and the gradient of `value`. It is large where the approximator is
-            too poor or the fixed point is spurious.
+            between `gradient` and the gradient of `value`. It grows where the approximator is
+            too poor.
     """
 
     iterations: int
     change: float
 
-    def __init__(self, native: Any, gradient_error: float | None = None) -> None:
-        self._native, self.gradient_error = native, gradient_error
+    def __init__(self, problem: Problem, native: Any, gradient_error: float | None = None) -> None:
+        self._problem, self._native, self.gradient_error = problem, native, gradient_error
         self.iterations, self.change = native.progress()
+
+    def __getstate__(self) -> Any:
+        return self._problem, self._native.to_bytes(), self.gradient_error
+
+    def __setstate__(self, state: Any) -> None:
+        problem, saved, gradient_error = state
+        native = _native.hjb.Iterate.from_bytes(problem._native, saved)
+        Iterate.__init__(self, problem, native, gradient_error)
 
     def __repr__(self) -> str:
         return f"Iterate(iterations={self.iterations}, change={self.change:.2g})"
 
     def _evaluate(self, name: str, x: ArrayLike) -> Array:
-        with last_iterate(Iterate):
+        with last_iterate(partial(Iterate, self._problem)):
             rows: Array = self._native.evaluate(name, x)
         return rows
 
@@ -118,18 +131,21 @@ class Iteration:
         return _native.hjb.Iteration(settings)
 
     def solve(self, problem: Problem) -> Iterate:
-        """Iterates to a fixed point.
+        """Iterates to a fixed point for `problem`.
 
         Raises:
-            ConvergenceError: It diverged or ran out of iterations. `last` is an `Iterate`.
+            InputError: A setting is bad, or the problem has noise.
+            NoSolutionError: The start is "regulator" and the problem has none.
+            ConvergenceError: It diverged, ran out of iterations, or settled with a
+                `gradient_error` above 0.5. `last` is an `Iterate`.
         """
-        with last_iterate(Iterate):
-            return Iterate(*self._convert(problem).solve(problem._native))
+        with last_iterate(partial(Iterate, problem)):
+            return Iterate(problem, *self._convert(problem).solve(problem._native))
 
     def steps(self, problem: Problem) -> Iterator[Iterate]:
-        """The start, and then each iterate, without end."""
+        """The start, and then each iterate for `problem`, without end. It fails as `solve` does."""
         steps = self._convert(problem).steps(problem._native)
         while True:
-            yield Iterate(steps.iterate())
-            with last_iterate(Iterate):
+            yield Iterate(problem, steps.iterate())
+            with last_iterate(partial(Iterate, problem)):
                 steps.step()

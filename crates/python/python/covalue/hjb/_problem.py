@@ -63,7 +63,11 @@ def _bounds(bounds: Any) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Box:
-    """The states from `low` to `high`. A scalar is shared by all states."""
+    """The states from `low` to `high`. A scalar is shared by all states.
+
+    Raises:
+        InputError: The lengths differ, or some `high` is not finite and above its `low`.
+    """
 
     low: Array
     high: Array
@@ -101,6 +105,10 @@ class Linearization:
     S: Array
     X: Array
     K: Array
+
+    def __repr__(self) -> str:
+        state, control = (np.array2string(v, threshold=8) for v in (self.state, self.control))
+        return f"Linearization(state={state}, control={control}, cost_rate={self.cost_rate:.6g})"
 
 
 class Problem:
@@ -140,8 +148,10 @@ class Problem:
         equilibrium: ArrayLike | None = None,
         equilibrium_control: ArrayLike | None = None,
     ) -> None:
-        if not isinstance(controls, Integral) or controls < 1:
-            raise InputError(f"controls is {controls!r}, but must be a whole number, at least 1")
+        if not isinstance(controls, Integral) or not 1 <= controls < 2**31:
+            raise InputError(
+                f"controls is {controls!r}, but must be a whole number from 1 to 2**31"
+            )
         if not isinstance(region, Box):
             region = real("region", region).copy()
             if region.ndim != 2:
@@ -208,15 +218,25 @@ class Problem:
         return region
 
     def dynamics(self, x: ArrayLike, u: ArrayLike) -> Array:
-        """The traced dynamics, at one state and control or at rows of them."""
-        return like(x, self._native.evaluate(x, u)[:, :-1])
+        """The traced dynamics, at one state `x` and control `u`, or at rows of them.
+
+        Raises:
+            InputError: A shape is wrong, or the dynamics are not finite there.
+        """
+        return like(x, self._native.evaluate(False, x, u))
 
     def cost(self, x: ArrayLike, u: ArrayLike) -> Array:
-        """The traced running cost, at one state and control or at rows of them."""
-        return like(x, self._native.evaluate(x, u)[:, -1])
+        """The traced running cost, with the arguments and errors of `dynamics`."""
+        return like(x, self._native.evaluate(True, x, u)[:, 0])
 
     def best_control(self, x: ArrayLike, costate: ArrayLike) -> Array:
-        """The control within the bounds that minimises `cost + costate @ dynamics`."""
+        """The control within the bounds that minimises `cost + costate @ dynamics`.
+
+        `x` and `costate` are one state and its value's gradient, or rows of them.
+
+        Raises:
+            NoSolutionError: There is no minimum (`cause` is "no_minimum").
+        """
         return like(x, self._native.best_control(x, costate))
 
     def linearization(self) -> Linearization:

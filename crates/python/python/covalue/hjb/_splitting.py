@@ -11,7 +11,7 @@ from .._arrays import Array, real
 from .._errors import InputError
 from ._problem import Box, expect, last_iterate
 
-Variant: TypeAlias = Literal["repaired", "sequential", "printed"]
+Method: TypeAlias = Literal["sweeping", "repaired", "sequential", "printed"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,10 @@ class SplittingSolution:
     error_bound: float
     iterations: int
 
+    def __repr__(self) -> str:
+        evidence = f"error_bound={self.error_bound:.2g}, iterations={self.iterations}"
+        return f"SplittingSolution(shape={self.values.shape}, {evidence})"
+
 
 class Transport:
     """The linear equation `discount_rate * v - gradient(v) @ velocity = source`, on a grid.
@@ -30,14 +34,19 @@ class Transport:
     `velocity` has one more axis, the last, for its components. Derivatives are upwind differences,
     and zero where the flow leaves the grid.
 
-    The variants are "printed" (6.14 and 6.15, which diverge on fine grids), "repaired" (which
-    contracts for every discount rate) and "sequential" (which uses each line solve at once).
+    The methods are "printed" (6.14 and 6.15, which diverge on fine grids), "repaired" (which
+    contracts for every discount rate), "sequential" (which uses each direction's solve at once)
+    and "sweeping" (which uses each line's at once, and is the quickest).
+
+    Raises:
+        InputError: The shapes do not agree, an axis has one node, an entry is not finite, or
+            `discount_rate` is not positive.
     """
 
     def __init__(
         self, region: Box, velocity: ArrayLike, source: ArrayLike, *, discount_rate: float
     ) -> None:
-        velocity, source = real("velocity", velocity), real("source", source)
+        velocity, source = real("velocity", velocity).copy(), real("source", source).copy()
         self._shape, expected = source.shape, (*source.shape, source.ndim)
         if velocity.shape != expected:
             raise InputError(f"velocity has shape {velocity.shape}, but must have shape {expected}")
@@ -45,23 +54,33 @@ class Transport:
         self._native = _native.hjb.Transport(
             box, self._shape, discount_rate, velocity.ravel(), source.ravel()
         )
+        self._arguments = region, velocity, source, discount_rate
+
+    def __getstate__(self) -> Any:
+        return self._arguments
+
+    def __setstate__(self, state: Any) -> None:
+        Transport.__init__(self, *state[:3], discount_rate=state[3])
+
+    def __repr__(self) -> str:
+        return f"Transport(shape={self._shape}, discount_rate={self._arguments[3]})"
 
     def _solution(self, fields: Any) -> SplittingSolution:
         return SplittingSolution(fields[0].reshape(self._shape), *fields[1:])
 
     def solve(
-        self, variant: Variant = "repaired", *, tol: float = 1e-8, max_iterations: int = 100_000
+        self, method: Method = "sweeping", *, tol: float = 1e-8, max_iterations: int = 100_000
     ) -> SplittingSolution:
-        """Iterates until the error bound is at most `tol` times the largest value.
+        """Iterates `method` until the error bound is at most `tol` times the largest value.
 
         Raises:
-            ConvergenceError: It diverged or ran out of iterations. `last` is the last iterate.
+            ConvergenceError: It diverged or ran out of `max_iterations`. `last` is its iterate.
         """
         with last_iterate(self._solution):
-            return self._solution(self._native.solve(variant, tol, max_iterations))
+            return self._solution(self._native.solve(method, tol, max_iterations))
 
-    def steps(self, variant: Variant = "repaired") -> Iterator[SplittingSolution]:
-        """Each iterate from zero, without end."""
-        steps = self._native.steps(variant)
+    def steps(self, method: Method = "repaired") -> Iterator[SplittingSolution]:
+        """Each iterate of `method` from zero, without end. Those that diverge become infinite."""
+        steps = self._native.steps(method)
         while True:
             yield self._solution(steps.step())

@@ -1,0 +1,75 @@
+import numpy as np
+
+from covalue import hjb
+
+from . import Call
+
+
+def dynamics(x, u):
+    return u[0] - np.sin(x)
+
+
+def cost(x, u):
+    return x @ x + u @ u
+
+
+def second(steps):
+    next(steps)
+    return next(steps)
+
+
+X, U = np.array([[0.5], [-0.2]]), np.array([[0.1], [0.3]])
+BOX = Call(hjb.Box, np.array([-1.0]), np.array([1.0]))
+PLAIN = hjb.Problem(dynamics, cost, controls=1, region=hjb.Box(-1, 1), discount_rate=4)
+GRID = hjb.solve_grid(PLAIN, effort=0.01)
+ITERATE = hjb.Iteration(approximator=hjb.Polynomials(3), samples=16).solve(PLAIN)
+TRANSPORT = Call(
+    hjb.Transport, BOX, np.array([[1.0], [0.5], [-1.0]]), np.ones(3), discount_rate=1.0
+)
+
+
+def iteration(approximator, **settings):
+    return Call(hjb.Iteration, approximator=approximator, samples=12, tol=0.05, **settings)
+
+
+CALLS = [
+    Call(
+        hjb.Problem,
+        dynamics,
+        cost,
+        controls=1,
+        region=BOX,
+        discount_rate=4.0,
+        noise=np.array([0.1]),
+        control_bounds=(-1.0, 1.0),
+        periodic={0: 2 * np.pi},
+        equilibrium=np.array([0.1]),
+        equilibrium_control=np.array([0.1]),
+    ).then("linearization"),
+    *(Call(getattr(PLAIN, name), X, U) for name in ["dynamics", "cost", "best_control"]),
+    Call(
+        hjb.solve_grid,
+        Call(hjb.Problem, dynamics, cost, controls=1, region=X, discount_rate=4.0),
+        effort=0.01,
+    ).then("control", X),
+    *(Call(getattr(GRID, name), X) for name in ["value", "gradient"]),
+    iteration(Call(hjb.Polynomials, 3)).then("solve", PLAIN).then("value", X),
+    iteration(Call(hjb.Gaussians), method="policy", control_update="gradient_step")
+    .then("solve", PLAIN)
+    .then("control", X),
+    iteration(lambda x: [x[0], x[0] ** 3], start=lambda x: 0.3 * x)
+    .then("steps", PLAIN)
+    .then(second),
+    *(Call(getattr(ITERATE, name), X) for name in ["gradient", "printed_value", "mapped_gradient"]),
+    TRANSPORT.then("solve"),
+    # Steps are there to watch divergence, so their values need not be finite.
+    TRANSPORT.then("steps").then(lambda steps: next(steps).iterations),
+    Call(
+        hjb.certify,
+        discount_rate=6.0,
+        drift_slope=1.0,
+        drift_curvature=0.5,
+        cost_curvature=1.0,
+        authority=1.0,
+    ),
+]
