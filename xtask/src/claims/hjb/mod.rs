@@ -1,11 +1,21 @@
-//! Sections 6 and 7.3: the deterministic Hamilton-Jacobi-Bellman equation.
+//! Sections 6, 7.3 and 7.4: the deterministic Hamilton-Jacobi-Bellman equation.
 
+mod algorithm;
+mod control_step;
 mod iterations;
+mod line_solve;
 mod splitting;
 mod swing_up;
 mod theorem;
 
 use crate::reproduce::Claim;
 
-pub const CLAIMS: &[Claim] =
-    &[iterations::CLAIM, swing_up::CLAIM, splitting::CLAIM, theorem::CLAIM];
+pub const CLAIMS: &[Claim] = &[
+    iterations::CLAIM,
+    control_step::CLAIM,
+    swing_up::CLAIM,
+    splitting::CLAIM,
+    line_solve::CLAIM,
+    theorem::CLAIM,
+    algorithm::CLAIM,
+];
