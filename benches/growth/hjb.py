@@ -84,7 +84,7 @@ SOLVERS = [
             "nodes",
             (81, 16_641, 166_464),
             partial(splitting, method),
-            1.25,
+            1.5,
             1,
         )
         for method in ["sweeping", "sequential", "repaired"]

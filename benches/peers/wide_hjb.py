@@ -13,7 +13,7 @@ import covalue as cv
 
 
 def generator(up: Array, down: Array) -> sparse.csr_array:
-    """The chain on a grid that moves along each axis at these rates, whose last axis is that one."""
+    """The chain on a grid that moves at these rates, which have an entry for each axis."""
     shape, size = up.shape[:-1], up[..., 0].size
     bands, offsets = [], []
     for axis, index in enumerate(np.indices(shape)):

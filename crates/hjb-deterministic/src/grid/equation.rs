@@ -85,6 +85,13 @@ impl<'a, const D: usize> Scheme<'a, D> {
         2.0 / rate
     }
 
+    /// The axis along which the noise crosses cells soonest.
+    pub fn noisiest_axis(&self) -> usize {
+        let rate = |k: usize| self.diffusion.map_or(0.0, |diffusion| diffusion[k][k]);
+        // The last axis is contiguous, which is worth a little.
+        (0..D).rfold(D - 1, |best, k| if rate(k) > 1.5 * rate(best) { k } else { best })
+    }
+
     /// The noise's coefficient of the node itself, and its terms that are taken as known.
     fn known_diffusion(
         &self,

@@ -39,7 +39,7 @@ pub(super) struct Level<'a, const D: usize> {
 impl<'a, const D: usize> Level<'a, D> {
     /// About the memory that a node needs, in bytes.
     pub fn node_size(problem: &Problem) -> f64 {
-        let evaluation = if problem.noise().is_some() { 24 * ((1 << D) + D) + 80 } else { 32 };
+        let evaluation = if problem.noise().is_some() { 12 * ((1 << D) + 2 * D) + 96 } else { 32 };
         let tables = 8 * (3 * D + problem.controls() + 3);
         (size_of::<Move<D>>() + size_of::<Equation<D>>() + tables + evaluation) as f64
     }

@@ -1,10 +1,10 @@
-//! The value of a fixed law under noise, which spreads too slowly through Gauss-Seidel sweeps.
+//! The value of a fixed law under noise, which spreads too slowly through sweeps node by node.
 //!
-//! The equations `(D − L − U) u = b` are solved by BiCGSTAB, between the factors of an incomplete
-//! factorisation that changes only the diagonal. That is exact along a single noisy axis, and by
-//! Eisenstat's trick the factors and the matrix together cost one pass over the entries.
+//! Each line along the noisiest axis is solved whole, as a tridiagonal system, from the newest values
+//! on the other lines. BiCGSTAB finds the fixed point of a sweep over the lines and back.
 
 use std::array::from_fn;
+use std::iter::zip;
 
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::{axpy, dot};
@@ -15,99 +15,90 @@ use super::equation::{Equation, Scheme};
 const REDUCTION: f64 = 1e-2;
 const MAX_ITERATIONS: usize = 200;
 
-/// The share of the factorisation's dropped entries that its diagonal makes up for. It keeps the
-/// smooth part of the value right; all of them would leave pivots of nearly zero.
-const COMPENSATION: f64 = 0.85;
+/// A node's equation, after elimination from the start of its line, over its pivot.
+struct Row {
+    source: f64,
+    /// The weights of its two neighbours on the line.
+    before: f64,
+    after: f64,
+    /// How many other nodes it reads.
+    others: usize,
+}
 
-/// The weights with which each node reads those on one side of it. The nearest comes last, so that
-/// the rest of a sum need not wait for it.
-struct Triangle {
-    starts: Vec<u32>,
+/// The equations, line by line.
+struct System {
+    length: usize,
+    stride: usize,
+    /// Each line's first node, and where its entries begin.
+    lines: Vec<(usize, usize)>,
+    rows: Vec<Row>,
+    /// The other nodes that the rows read, and their weights.
     nodes: Vec<u32>,
     weights: Vec<f64>,
 }
 
-impl Triangle {
-    fn with_room(entries: usize) -> Self {
-        Self {
-            starts: vec![0],
-            nodes: Vec::with_capacity(entries),
-            weights: Vec::with_capacity(entries),
-        }
-    }
-
-    fn push<'a>(&mut self, row: impl Iterator<Item = &'a (usize, f64)>, scale: f64) {
-        for &(node, weight) in row {
-            self.nodes.push(node as u32);
-            self.weights.push(scale * weight);
-        }
-        self.starts.push(self.nodes.len() as u32);
-    }
-
-    #[inline(always)]
-    fn row(&self, node: usize) -> impl Iterator<Item = (usize, f64)> {
-        let entries = self.starts[node] as usize..self.starts[node + 1] as usize;
-        let nodes = self.nodes[entries.clone()].iter().map(|&node| node as usize);
-        nodes.zip(self.weights[entries].iter().copied())
-    }
-
-    /// Substitution, with the nodes in this order.
-    fn solve(&self, order: impl Iterator<Item = usize>, x: &mut [f64]) {
-        for node in order {
-            x[node] = self.row(node).fold(x[node], |sum, (other, weight)| sum + weight * x[other]);
-        }
-    }
-}
-
-/// The equations, each divided by its pivot.
-struct System {
-    lower: Triangle,
-    upper: Triangle,
-    diagonal: Vec<f64>,
-}
-
 impl System {
-    /// The system, and the residual of `values` in it.
-    fn new<const D: usize>(
-        scheme: &Scheme<D>,
-        equations: &[Equation<D>],
-        values: &[f64],
-    ) -> (Self, Vec<f64>) {
-        let [mut lower, mut upper] =
-            from_fn(|_| Triangle::with_room(((1 << D) + D) * values.len()));
-        let mut row = Vec::new();
-        let [mut diagonal, mut residual] = from_fn(|_| Vec::with_capacity(values.len()));
-        for (node, (index, equation)) in scheme.mesh.indices(0).zip(equations).enumerate() {
-            let own = scheme.couplings(node, index, equation, &mut row);
-            let (before, after) = row.split_at(row.partition_point(|entry| entry.0 < node));
-            let fill = |&(other, weight): &(usize, f64)| {
-                let kept = |(to, onward): (usize, f64)| {
-                    if to == node { onward } else { COMPENSATION * onward }
-                };
-                weight * upper.row(other).map(kept).sum::<f64>()
-            };
-            let scale =
-                (own - before.iter().map(fill).sum::<f64>()).max(f64::EPSILON * own).recip();
-            lower.push(before.iter(), scale);
-            upper.push(after.iter().rev(), scale);
-            diagonal.push(scale * own);
-            let read: f64 = row.iter().map(|&(other, weight)| weight * values[other]).sum();
-            residual.push(scale * (equation.source + read - own * values[node]));
+    fn new<const D: usize>(scheme: &Scheme<D>, equations: &[Equation<D>]) -> Self {
+        let (mesh, axis) = (&scheme.mesh, scheme.noisiest_axis());
+        let (length, stride) = (mesh.axes[axis].cells + 1, mesh.strides[axis]);
+        let (mut lines, mut rows, mut read) =
+            (Vec::new(), Vec::with_capacity(mesh.nodes), Vec::new());
+        let room = ((1 << D) + 2 * D) * mesh.nodes;
+        let (mut nodes, mut weights) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        for (first, mut index) in mesh.indices(0).enumerate().filter(|line| line.1[axis] == 0) {
+            lines.push((first, nodes.len()));
+            let mut carried = 0.0;
+            for i in 0..length {
+                let node = first + i * stride;
+                index[axis] = i;
+                let own = scheme.couplings(node, index, &equations[node], &mut read);
+                let (mut before, mut after, start) = (0.0, 0.0, nodes.len());
+                for &(other, weight) in &read {
+                    if i > 0 && other == node - stride {
+                        before = weight;
+                    } else if i + 1 < length && other == node + stride {
+                        after = weight;
+                    } else {
+                        nodes.push(other as u32);
+                        weights.push(weight);
+                    }
+                }
+                let scale = (own - before * carried).recip();
+                weights[start..].iter_mut().for_each(|weight| *weight *= scale);
+                carried = scale * after;
+                let source = scale * equations[node].source;
+                rows.push(Row {
+                    source,
+                    before: scale * before,
+                    after: carried,
+                    others: nodes.len() - start,
+                });
+            }
         }
-        (Self { lower, upper, diagonal }, residual)
+        Self { length, stride, lines, rows, nodes, weights }
     }
 
-    /// Sets `image` to `(I − L)⁻¹ (D − L − U) (I − U)⁻¹ vector`.
-    fn apply(&self, vector: &[f64], image: &mut [f64], spare: &mut [f64]) {
-        spare.copy_from_slice(vector);
-        self.upper.solve((0..vector.len()).rev(), spare);
-        for ((image, vector), (spare, own)) in
-            image.iter_mut().zip(vector).zip(spare.iter().zip(&self.diagonal))
-        {
-            *image = vector + (own - 2.0) * spare;
+    /// Solves each line in turn, and then each in the opposite order, with the sources weighted.
+    fn cycle(&self, source_weight: f64, values: &mut [f64]) {
+        let mut sums = vec![0.0; self.length];
+        for line in (0..self.lines.len()).chain((0..self.lines.len() - 1).rev()) {
+            let ((first, start), rows) =
+                (self.lines[line], &self.rows[line * self.length..][..self.length]);
+            let (mut entries, mut carried) =
+                (zip(&self.nodes[start..], &self.weights[start..]), 0.0);
+            for (sum, row) in zip(&mut sums, rows) {
+                let mut known = source_weight * row.source;
+                for (&node, weight) in entries.by_ref().take(row.others) {
+                    known += weight * values[node as usize];
+                }
+                carried = known + row.before * carried;
+                *sum = carried;
+            }
+            for (i, (sum, row)) in zip(&sums, rows).enumerate().rev() {
+                carried = sum + row.after * carried;
+                values[first + i * self.stride] = carried;
+            }
         }
-        self.lower.solve(0..vector.len(), image);
-        axpy(image, 1.0, spare);
     }
 }
 
@@ -118,17 +109,20 @@ pub(super) fn evaluate<const D: usize>(
     values: &mut [f64],
     sweeps: &mut usize,
 ) -> Result<(), Cancelled> {
-    let (system, mut residual) = System::new(scheme, equations, values);
-    system.lower.solve(0..values.len(), &mut residual);
-    let mut spare = residual.clone();
-    let mut change = bicgstab(residual, &mut |vector, image| {
+    let (system, mut residual) = (System::new(scheme, equations), values.to_vec());
+    system.cycle(1.0, &mut residual);
+    axpy(&mut residual, -1.0, values);
+    let change = bicgstab(residual, &mut |vector, image| {
         progress::report("sweeping the grid", *sweeps, None)?;
         *sweeps += 2;
-        system.apply(vector, image, &mut spare);
+        image.copy_from_slice(vector);
+        system.cycle(0.0, image);
+        zip(image, vector).for_each(|(image, entry)| *image = entry - *image);
         Ok(())
     })?;
-    system.upper.solve((0..values.len()).rev(), &mut change);
     axpy(values, 1.0, &change);
+    system.cycle(1.0, values);
+    *sweeps += 4;
     Ok(())
 }
 

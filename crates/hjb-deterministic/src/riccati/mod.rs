@@ -23,7 +23,7 @@
 //! | Task | Start at |
 //! |---|---|
 //! | Infinite horizon | [`Regulator::solve`], [`Regulator::solve_from`] |
-//! | Finite horizon | [`Regulator::over_steps`], [`time_varying`], [`Regulator::over_times`] |
+//! | Finite horizon | [`Regulator::over_steps`], [`Regulator::each_step`], [`time_varying`], [`Regulator::over_times`] |
 //! | Cost or covariance of a linear system | [`Lyapunov`] |
 //! | State estimation | [`Kalman`] |
 //! | A sampled plant | [`zero_order_hold`] |

@@ -5,7 +5,7 @@ use core_linalg::dense::{self, product};
 use core_linalg::progress;
 use faer::{Mat, MatRef};
 
-use super::Schedule;
+use super::{Schedule, finite};
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::{Doubling, Flow};
 use crate::riccati::matrix::{
@@ -131,7 +131,9 @@ impl Regulator<'_> {
             }
             let mut gain = product(slope.as_ref(), x.as_ref());
             add(&mut gain, 1.0, offset.as_ref());
-            schedule.push(back.form(x.clone()), back.output(gain))?;
+            let (cost, gain) = finite(back.form(x.clone()), back.output(gain))?;
+            schedule.x.push(cost);
+            schedule.gains.push(gain);
         }
         Ok(schedule.reversed())
     }

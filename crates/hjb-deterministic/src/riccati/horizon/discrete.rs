@@ -4,7 +4,7 @@ use core_linalg::dense::{self, Cholesky, product};
 use core_linalg::{check, progress};
 use faer::{Accum, Mat, MatRef};
 
-use super::Schedule;
+use super::{Schedule, finite};
 use crate::riccati::equation::Equation;
 use crate::riccati::matrix::{multiply_symmetric, symmetric_part};
 use crate::riccati::{Error, Regulator, Time};
@@ -12,21 +12,36 @@ use crate::riccati::{Error, Regulator, Time};
 impl Regulator<'_> {
     /// The optimal law for `steps` steps of a discrete plant, with the final cost `xᵀ terminal x`.
     pub fn over_steps(&self, steps: usize, terminal: MatRef<f64>) -> Result<Schedule, Error> {
-        self.require(Time::Discrete)?;
         let mut schedule = start(self, steps, terminal)?;
+        self.each_step(steps, terminal, |_, x, gain| {
+            schedule.x.push(x.clone());
+            schedule.gains.push(gain.clone());
+        })?;
+        Ok(schedule.reversed())
+    }
+
+    /// As [`Self::over_steps`], but keeps nothing: `visit` gets each step's number, `X` and `K`, from
+    /// the last step to the first.
+    pub fn each_step(
+        &self,
+        steps: usize,
+        terminal: MatRef<f64>,
+        mut visit: impl FnMut(usize, &Mat<f64>, &Mat<f64>),
+    ) -> Result<(), Error> {
+        self.require(Time::Discrete)?;
+        check::symmetric("terminal", terminal, self.states())?;
         let equation = Equation::new(self)?;
-        let mut stationary = false;
+        let (mut x, mut gain, mut stationary) = (symmetric_part(terminal), Mat::new(), false);
         for index in (0..steps).rev() {
             progress::report("Riccati recursion", steps - 1 - index, Some(steps))?;
-            if stationary {
-                schedule.x.extend_from_within(schedule.x.len() - 1..);
-                schedule.gains.extend_from_within(schedule.gains.len() - 1..);
-            } else {
-                step_back(&mut schedule, &equation, index)?;
-                stationary = matches!(&schedule.x[..], [.., later, x] if agree(later, x, index));
+            if !stationary {
+                let later = x;
+                (x, gain) = step_back(&equation, later.as_ref(), index)?;
+                stationary = agree(&later, &x, index);
             }
+            visit(index, &x, &gain);
         }
-        Ok(schedule.reversed())
+        Ok(())
     }
 }
 
@@ -35,14 +50,16 @@ impl Regulator<'_> {
 pub fn time_varying(stages: &[Regulator], terminal: MatRef<f64>) -> Result<Schedule, Error> {
     check::not_empty("stages", stages.len())?;
     let mut schedule = start(&stages[0], stages.len(), terminal)?;
-    for (index, stage) in stages.iter().enumerate().rev() {
+    for (done, (index, stage)) in stages.iter().enumerate().rev().enumerate() {
+        progress::report("Riccati recursion", done, Some(stages.len()))?;
         let equation = stage
             .require(Time::Discrete)
             .and_then(|()| check::shape("A", stage.a, terminal.nrows(), terminal.nrows()))
             .and_then(|()| Equation::new(stage))
             .map_err(|error| error.fault.of(format!("{} at step {index}", error.name)))?;
-        progress::report("Riccati recursion", stages.len() - 1 - index, Some(stages.len()))?;
-        step_back(&mut schedule, &equation, index)?;
+        let (x, gain) = step_back(&equation, schedule.x[done].as_ref(), index)?;
+        schedule.x.push(x);
+        schedule.gains.push(gain);
     }
     Ok(schedule.reversed())
 }
@@ -65,9 +82,12 @@ fn agree(old: &Mat<f64>, new: &Mat<f64>, remaining: usize) -> bool {
     (0..new.ncols()).all(|j| (j..new.nrows()).all(|i| settled(i, j)))
 }
 
-/// One step of the recursion, from the schedule's latest point.
-fn step_back(schedule: &mut Schedule, stage: &Equation, index: usize) -> Result<(), Error> {
-    let next = schedule.x[schedule.x.len() - 1].as_ref();
+/// `X` and `K` at step `index`, from the `X` of the next.
+fn step_back(
+    stage: &Equation,
+    next: MatRef<f64>,
+    index: usize,
+) -> Result<(Mat<f64>, Mat<f64>), Error> {
     let weight = stage.input_weight(Some(next));
     if !weight.is_all_finite() {
         return Err(Error::Overflow);
@@ -82,5 +102,5 @@ fn step_back(schedule: &mut Schedule, stage: &Equation, index: usize) -> Result<
         (stage.closed_loop(gain.as_ref()), stage.running_cost(gain.as_ref()));
     let carried = product(next, closed_loop.as_ref());
     multiply_symmetric(&mut x, Accum::Add, closed_loop.transpose(), carried.as_ref());
-    schedule.push(x, gain)
+    finite(x, gain)
 }

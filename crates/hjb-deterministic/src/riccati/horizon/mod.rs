@@ -10,6 +10,7 @@ use faer::Mat;
 pub use discrete::time_varying;
 
 use super::Error;
+use super::matrix::norm;
 
 /// The optimal law over a finite horizon.
 #[derive(Clone, Debug)]
@@ -21,22 +22,17 @@ pub struct Schedule {
     pub gains: Vec<Mat<f64>>,
 }
 
+/// One point's `X` and `K`, unless they have overflowed.
+fn finite(x: Mat<f64>, gain: Mat<f64>) -> Result<(Mat<f64>, Mat<f64>), Error> {
+    if norm(&x).is_nan() || norm(&gain).is_nan() { Err(Error::Overflow) } else { Ok((x, gain)) }
+}
+
 impl Schedule {
     fn with_room(points: usize, states: usize, inputs: usize) -> Result<Self, InputError> {
         // faer pads each column to 64 bytes, and a matrix has a header.
         let entries = (states.next_multiple_of(8) + inputs.next_multiple_of(8)) * states + 16;
         check::memory("the schedule", 8.0 * points as f64 * entries as f64)?;
         Ok(Self { x: Vec::with_capacity(points), gains: Vec::with_capacity(points) })
-    }
-
-    /// Adds the point before the latest.
-    fn push(&mut self, x: Mat<f64>, gain: Mat<f64>) -> Result<(), Error> {
-        if !(x.is_all_finite() && gain.is_all_finite()) {
-            return Err(Error::Overflow);
-        }
-        self.x.push(x);
-        self.gains.push(gain);
-        Ok(())
     }
 
     /// The schedule in forward time, from one that was filled from the end.

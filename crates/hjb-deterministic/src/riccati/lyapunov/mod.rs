@@ -16,9 +16,6 @@ use substitution::Substitution;
 /// singular. Its Schur form shows whether it does.
 const SLOW: f64 = 1e11;
 
-/// Up to this many states, the Schur form is quicker than squaring.
-const TINY: usize = 4;
-
 /// A linear system `A` and a symmetric matrix `Q`, which make two equations:
 ///
 /// | | Continuous | Discrete |
@@ -82,9 +79,6 @@ impl<'a> Lyapunov<'a> {
 
 /// The quick way, for a system that is clearly stable.
 fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
-    if equation.states() <= TINY {
-        return Ok(None);
-    }
     let mut x = equation.q.clone();
     let decay = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
     let root = decay

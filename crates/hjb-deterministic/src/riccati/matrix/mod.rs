@@ -2,6 +2,7 @@
 
 mod exponential;
 mod inverse;
+mod reflection;
 mod schur;
 mod square;
 mod units;

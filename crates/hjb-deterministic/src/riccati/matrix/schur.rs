@@ -5,16 +5,11 @@
 
 use core_linalg::dense::{FactorError, product};
 use core_linalg::progress::{self, Cancelled};
-use core_linalg::simd::{self, Aligned, Lanes, Simd, axpy, dot};
+use core_linalg::simd::{self, Aligned, Simd, dot};
 use faer::{Mat, MatRef, c64};
 
+use super::reflection::{Long, PADDING, RUN, Reflection, TINY, run_on_rows};
 use crate::riccati::Error;
-
-/// Columns are padded to a multiple of this, which fills whole registers.
-const PADDING: usize = 8;
-
-/// Beside entries of order one, a shorter vector is zero, and its squares would underflow.
-const TINY: f64 = 1e-140;
 
 const MOST_SWEEPS: usize = 300;
 
@@ -67,60 +62,6 @@ fn block_modes(t: MatRef<f64>, i: usize) -> [c64; 2] {
     [root, -root].map(|root| (0.5 * (a + d) + root) * size)
 }
 
-/// The reflection `I − w vᵀ` of three coordinates. The first entry of `v` is one.
-#[derive(Clone, Copy)]
-struct Reflection {
-    v: [f64; 2],
-    w: [f64; 3],
-}
-
-impl Reflection {
-    /// The reflection that folds a vector onto its first entry, and what that entry becomes.
-    #[inline(always)]
-    fn folding([x, y, z]: [f64; 3]) -> (Self, f64) {
-        let norm = (x * x + (y * y + z * z)).sqrt().copysign(x);
-        if norm.abs() < TINY {
-            return (Self { v: [0.0; 2], w: [0.0; 3] }, x);
-        }
-        let head = x + norm;
-        (Self { v: [y / head, z / head], w: [head / norm, y / norm, z / norm] }, -norm)
-    }
-
-    /// Reflects the entries `at..at + 3` of each column.
-    #[inline(always)]
-    fn on_rows(self, columns: &mut [f64], height: usize, at: usize) {
-        let Self { v, w } = self;
-        for column in columns.chunks_exact_mut(height) {
-            let x = &mut column[at..at + 3];
-            let sum = x[0] + v[0] * x[1] + v[1] * x[2];
-            (0..3).for_each(|i| x[i] -= sum * w[i]);
-        }
-    }
-
-    /// Reflects the first three columns, in the rows `from..to` at least.
-    #[inline(always)]
-    fn on_columns<S: Simd>(self, simd: S, columns: &mut [f64], height: usize, rows: [usize; 2]) {
-        let lanes = Lanes::<S>::COUNT;
-        let rows = rows[0] / lanes * lanes..rows[1].next_multiple_of(lanes);
-        let (first, rest) = columns.split_at_mut(height);
-        let (second, third) = rest.split_at_mut(height);
-        let (v0, v1) = (Lanes::splat(simd, self.v[0]), Lanes::splat(simd, self.v[1]));
-        let (w0, w1) = (Lanes::splat(simd, -self.w[0]), Lanes::splat(simd, -self.w[1]));
-        let w2 = Lanes::splat(simd, -self.w[2]);
-        let triples = (first[rows.clone()].chunks_exact_mut(lanes))
-            .zip(second[rows.clone()].chunks_exact_mut(lanes))
-            .zip(third[rows].chunks_exact_mut(lanes));
-        for ((first, second), third) in triples {
-            let (x, y) = (Lanes::load(simd, first), Lanes::load(simd, second));
-            let z = Lanes::load(simd, third);
-            let sum = z.mul_add(v1, y.mul_add(v0, x));
-            sum.mul_add(w0, x).store(first);
-            sum.mul_add(w1, y).store(second);
-            sum.mul_add(w2, z).store(third);
-        }
-    }
-}
-
 /// `T` and `Z` on their way, by columns. A spare row and column of zeros let the last reflection of
 /// a sweep be like the others.
 struct Reduction {
@@ -163,21 +104,13 @@ impl Reduction {
                 continue;
             }
             (v[at], below[0]) = (first + norm, -norm);
-            let (beta, rows) = (-1.0 / (norm * v[at]), at / PADDING * PADDING..v.len());
-            for column in self.t[at * height..n * height].chunks_exact_mut(height) {
-                let (column, v) = (&mut column[rows.clone()], &v[rows.clone()]);
-                axpy(column, beta * dot(v, column), v);
-            }
-            for matrix in [&mut self.t, &mut self.z] {
-                let columns = &mut matrix[at * height..n * height];
-                sums.fill(0.0);
-                for (column, &entry) in columns.chunks_exact(height).zip(&v[at..]) {
-                    axpy(&mut sums, entry, &column[..rows.end]);
-                }
-                for (column, &entry) in columns.chunks_exact_mut(height).zip(&v[at..]) {
-                    axpy(&mut column[..rows.end], beta * entry, &sums);
-                }
-            }
+            let reflection = Long { v: &v, first: at, beta: -1.0 / (norm * v[at]) };
+            let [t, z] = [&mut self.t, &mut self.z].map(|all| &mut all[at * height..n * height]);
+            simd::dispatch!(|simd| {
+                reflection.on_rows(simd, t, height);
+                reflection.on_columns(simd, t, height, &mut sums);
+                reflection.on_columns(simd, z, height, &mut sums);
+            });
         }
         Ok(())
     }
@@ -224,21 +157,33 @@ impl Reduction {
         ]
     }
 
-    /// Chases a bulge down the block `start..end`.
+    /// Chases a bulge down the block `start..end`. Rows are slow to reflect one at a time, so the
+    /// columns that the bulge has yet to reach wait for a whole run of reflections.
     #[inline(always)]
     fn chase<S: Simd>(&mut self, simd: S, bulge: [f64; 3], start: usize, end: usize) {
         let (height, t, z) = (self.height, &mut self.t[..], &mut self.z[..]);
-        let mut reflection = Reflection::folding(bulge).0;
-        for at in start..end - 1 {
-            if at > start {
-                let head;
-                let bulge = &mut t[(at - 1) * height + at..][..3];
-                (reflection, head) = Reflection::folding([bulge[0], bulge[1], bulge[2]]);
-                bulge.copy_from_slice(&[head, 0.0, 0.0]);
+        let mut run = [Reflection::folding(bulge).0; RUN];
+        for first in (start..end - 1).step_by(RUN) {
+            let far = if first + 2 * PADDING <= end { first + PADDING } else { end };
+            for (at, reflection) in (first..end - 1).zip(&mut run) {
+                if at > start {
+                    let head;
+                    let bulge = &mut t[(at - 1) * height + at..][..3];
+                    (*reflection, head) = Reflection::folding([bulge[0], bulge[1], bulge[2]]);
+                    bulge.copy_from_slice(&[head, 0.0, 0.0]);
+                }
+                reflection.on_rows(&mut t[at * height..far * height], height, at);
+                reflection.on_columns(
+                    simd,
+                    &mut t[at * height..],
+                    height,
+                    [start, end.min(at + 4)],
+                );
+                reflection.on_columns(simd, &mut z[at * height..], height, [0, self.n]);
             }
-            reflection.on_rows(&mut t[at * height..end * height], height, at);
-            reflection.on_columns(simd, &mut t[at * height..], height, [start, end.min(at + 4)]);
-            reflection.on_columns(simd, &mut z[at * height..], height, [0, self.n]);
+            if far < end {
+                run_on_rows(simd, &run, &mut t[far * height..end * height], height, first);
+            }
         }
     }
 }

@@ -81,6 +81,7 @@ def dare(
     """Solve `d A'XA - (d A'XB + S) inv(R + d B'XB) (d B'XA + S') + Q = E'XE`, with `d = discount`.
 
     Every pole of the solution has a modulus below `1 / sqrt(discount)`. `discount` is a factor
-    per step, above 0 and at most 1. `R` may be singular. All else, errors included, is as in `care`.
+    per step, above 0 and at most 1. `R` may be singular. The rest, and the errors, are as in
+    `care`.
     """
     return Solution(*_native.riccati.solve((True, A, B, Q, R, S, E, discount), guess))

@@ -1,6 +1,7 @@
 """Finite horizons."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 from numpy.typing import ArrayLike
 
@@ -49,14 +50,13 @@ def over_steps(
         problem = (True, *map(arrays.get, given), discount)
         return Schedule(*_native.riccati.over_steps(problem, steps, terminal))
     for name, stack in stacks.items():
-        steps = len(stack) if steps is None else steps
-        if len(stack) != steps:
-            raise InputError(f"{name} has {len(stack)} layers, but there are {steps} steps")
-    stages = [
-        (True, *map((arrays | dict(zip(stacks, layers, strict=True))).get, given), discount)
-        for layers in zip(*stacks.values(), strict=True)
-    ]
-    return Schedule(*_native.riccati.time_varying(stages, terminal))
+        layers, rows, columns = stack.shape
+        steps = layers if steps is None else steps
+        if not isinstance(steps, Integral) or layers != steps:
+            raise InputError(f"{name} has {layers} layers, but there are {steps} steps")
+        arrays[name] = stack.reshape(layers * rows, columns)
+    problem, varying = (True, *map(arrays.get, given), discount), [name in stacks for name in given]
+    return Schedule(*_native.riccati.time_varying(problem, steps, varying, terminal))
 
 
 def over_times(

@@ -1,18 +1,20 @@
 //! `covalue.riccati`.
 
-use core_linalg::check;
+mod horizon;
+mod problem;
+
 use core_linalg::dense::FactorError;
-use faer::{Mat, MatMut, MatRef};
+use faer::Mat;
+use hjb_deterministic::riccati::Solution;
 use hjb_deterministic::riccati::{self, Contraction, Error, Iteration, Kalman, Lyapunov};
-use hjb_deterministic::riccati::{Regulator, Schedule, Solution, Time};
-use numpy::{PyArray2, PyArray3, PyArrayMethods};
+use numpy::PyArray2;
 use pyo3::prelude::*;
 
-use crate::bridge::{self, Matrix, OrRaise, Raise, Vector, array, count, number, run};
+use crate::bridge::{self, Matrix, OrRaise, Raise, array, count, number, run};
+use problem::{Problem, Tall, or_zeros, time};
 
 type Any<'py> = Bound<'py, PyAny>;
 type Array<'py> = Bound<'py, PyArray2<f64>>;
-type Stack<'py> = Bound<'py, PyArray3<f64>>;
 
 impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
@@ -41,83 +43,6 @@ impl Raise for Error {
         };
         bridge::NoSolutionError::new_err((message, cause))
     }
-}
-
-fn time(discrete: &Any) -> PyResult<Time> {
-    Ok(if bridge::flag("discrete", discrete)? { Time::Discrete } else { Time::Continuous })
-}
-
-/// A matrix with a row for each state, such as `B`. A vector is its only column.
-struct Tall<'py>(Matrix<'py>, bool);
-
-impl<'py> Tall<'py> {
-    fn new(name: &str, value: &Any<'py>, states: usize) -> PyResult<Self> {
-        let matrix = Matrix::new(name, value)?;
-        let axes =
-            || value.py().import("numpy")?.call_method1("ndim", (value,))?.extract::<usize>();
-        let is_vector = states > 1 && matrix.view().nrows() == 1 && axes()? == 1;
-        Ok(Self(matrix, is_vector))
-    }
-
-    fn optional(name: &str, value: &Any<'py>, states: usize) -> PyResult<Option<Self>> {
-        (!value.is_none()).then(|| Self::new(name, value, states)).transpose()
-    }
-
-    fn view(&self) -> MatRef<'_, f64> {
-        if self.1 { self.0.view().transpose() } else { self.0.view() }
-    }
-}
-
-/// The tuple `(discrete, A, B, Q, R, S, E, discount)` that states a regulator.
-struct Problem<'py> {
-    time: Time,
-    a: Matrix<'py>,
-    b: Tall<'py>,
-    q: Matrix<'py>,
-    r: Matrix<'py>,
-    s: Option<Tall<'py>>,
-    e: Option<Matrix<'py>>,
-    discount: f64,
-}
-
-impl<'py> Problem<'py> {
-    fn new(tuple: &Any<'py>) -> PyResult<Self> {
-        let (discrete, a, b, q, r, s, e, discount): (Any, Any, Any, Any, Any, Any, Any, Any) =
-            tuple.extract()?;
-        let (time, a) = (time(&discrete)?, Matrix::new("A", &a)?);
-        let discount_name = if time == Time::Discrete { "discount" } else { "discount_rate" };
-        Ok(Self {
-            time,
-            b: Tall::new("B", &b, a.view().nrows())?,
-            q: Matrix::new("Q", &q)?,
-            r: Matrix::new("R", &r)?,
-            s: Tall::optional("S", &s, a.view().nrows())?,
-            e: Matrix::optional("E", &e)?,
-            discount: number(discount_name, &discount)?,
-            a,
-        })
-    }
-
-    fn regulator(&self) -> Result<Regulator<'_>, check::InputError> {
-        let Self { time, a, b, q, r, s, e, discount } = self;
-        let mut regulator = Regulator::new(*time, a.view(), b.view(), q.view(), r.view())?;
-        if let Some(s) = s {
-            regulator = regulator.with_cross_term(s.view())?;
-        }
-        if let Some(e) = e {
-            regulator = regulator.with_descriptor(e.view())?;
-        }
-        match time {
-            Time::Continuous => regulator.with_discount_rate(*discount),
-            Time::Discrete => regulator.with_discount(*discount),
-        }
-    }
-}
-
-/// An optional matrix argument, or zeros.
-fn or_zeros(name: &str, value: &Any, rows: usize, columns: usize) -> PyResult<Mat<f64>> {
-    let given = Matrix::optional(name, value)?;
-    Ok(given.map_or_else(|| Mat::zeros(rows, columns), |given| given.view().to_owned()))
 }
 
 type SolutionFields<'py> = (Array<'py>, Array<'py>, Array<'py>, f64);
@@ -187,66 +112,6 @@ fn zero_order_hold<'py>(
     Ok((array(py, sampled.a.as_ref()), array(py, sampled.b.as_ref())))
 }
 
-fn stacks<'py>(py: Python<'py>, schedule: Schedule, of: &Regulator) -> (Stack<'py>, Stack<'py>) {
-    let stack = |matrices: Vec<Mat<f64>>, rows: usize, symmetric: bool| {
-        let stack = PyArray3::zeros(py, (matrices.len(), rows, of.states()), false);
-        let mut entries = stack.readwrite();
-        let layers = entries.as_slice_mut().expect("new").chunks_mut(rows * of.states());
-        for (layer, matrix) in layers.zip(matrices) {
-            // A symmetric matrix is copied in the order in which it is stored.
-            let matrix = if symmetric { matrix.transpose() } else { matrix.as_ref() };
-            MatMut::from_row_major_slice_mut(layer, rows, of.states()).copy_from(matrix);
-        }
-        drop(entries);
-        stack
-    };
-    (stack(schedule.x, of.states(), true), stack(schedule.gains, of.inputs(), false))
-}
-
-#[pyfunction]
-fn over_steps<'py>(
-    py: Python<'py>,
-    problem: Any,
-    steps: Any,
-    terminal: Any,
-) -> PyResult<(Stack<'py>, Stack<'py>)> {
-    let (problem, steps) = (Problem::new(&problem)?, count("steps", &steps)?);
-    let regulator = problem.regulator().or_raise(py)?;
-    let terminal = or_zeros("terminal", &terminal, regulator.states(), regulator.states())?;
-    run(py, || regulator.over_steps(steps, terminal.as_ref())).map(|s| stacks(py, s, &regulator))
-}
-
-#[pyfunction]
-fn time_varying<'py>(
-    py: Python<'py>,
-    problems: Vec<Any>,
-    terminal: Any,
-) -> PyResult<(Stack<'py>, Stack<'py>)> {
-    check::not_empty("the stack of matrices", problems.len()).or_raise(py)?;
-    let problems: Vec<Problem> = problems.iter().map(Problem::new).collect::<PyResult<_>>()?;
-    let stages = problems.iter().enumerate().map(|(step, problem)| {
-        problem
-            .regulator()
-            .map_err(|error| error.fault.of(format!("{} at step {step}", error.name)))
-    });
-    let stages = stages.collect::<Result<Vec<_>, _>>().or_raise(py)?;
-    let terminal = or_zeros("terminal", &terminal, stages[0].states(), stages[0].states())?;
-    run(py, || riccati::time_varying(&stages, terminal.as_ref())).map(|s| stacks(py, s, &stages[0]))
-}
-
-#[pyfunction]
-fn over_times<'py>(
-    py: Python<'py>,
-    problem: Any,
-    times: Any,
-    terminal: Any,
-) -> PyResult<(Stack<'py>, Stack<'py>)> {
-    let (problem, times) = (Problem::new(&problem)?, Vector::new("times", &times)?);
-    let (regulator, times) = (problem.regulator().or_raise(py)?, times.view());
-    let terminal = or_zeros("terminal", &terminal, regulator.states(), regulator.states())?;
-    run(py, || regulator.over_times(times, terminal.as_ref())).map(|s| stacks(py, s, &regulator))
-}
-
 #[pyfunction]
 fn contraction(py: Python, problem: Any) -> PyResult<(f64, Option<f64>, Option<f64>)> {
     let problem = Problem::new(&problem)?;
@@ -309,9 +174,9 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(lyapunov, &module)?)?;
     module.add_function(wrap_pyfunction!(kalman, &module)?)?;
     module.add_function(wrap_pyfunction!(zero_order_hold, &module)?)?;
-    module.add_function(wrap_pyfunction!(over_steps, &module)?)?;
-    module.add_function(wrap_pyfunction!(time_varying, &module)?)?;
-    module.add_function(wrap_pyfunction!(over_times, &module)?)?;
+    module.add_function(wrap_pyfunction!(horizon::over_steps, &module)?)?;
+    module.add_function(wrap_pyfunction!(horizon::time_varying, &module)?)?;
+    module.add_function(wrap_pyfunction!(horizon::over_times, &module)?)?;
     module.add_function(wrap_pyfunction!(contraction, &module)?)?;
     module.add_class::<PyIteration>()?;
     parent.add_submodule(&module)
