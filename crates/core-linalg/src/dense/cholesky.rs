@@ -1,6 +1,5 @@
 //! The factorisation `A = L Lᵀ` of a positive definite matrix.
 
-use std::convert::Infallible;
 use std::sync::OnceLock;
 
 use faer::reborrow::{IntoConst, ReborrowMut};
@@ -11,7 +10,7 @@ use super::{FactorError, column_blocks, solve_lower, solve_upper};
 use crate::parallel;
 
 /// Strips of columns begin at multiples of this.
-pub(crate) const STRIP: usize = 48;
+const STRIP: usize = 48;
 
 /// The factorisation `A = L Lᵀ`.
 #[derive(Clone, Debug)]
@@ -45,31 +44,25 @@ fn factor_whole<T: Real>(mut a: MatMut<T>) -> bool {
     T::cholesky(a.rb_mut()) && a.diagonal().column_vector().is_all_finite()
 }
 
-/// Factors `a` in place, and says whether it could. `fill` first gets each strip of columns, from
-/// the diagonal down, with the place of its corner. It costs about `cost` nanoseconds an entry.
+/// The same for a large one.
 ///
-/// Threads take strips in order, fill them, and subtract each earlier strip as soon as it is
+/// Threads take strips of columns in order, and subtract each earlier strip as soon as it is
 /// finished. So there is no barrier, and a strip stays in one core's cache.
-pub(crate) fn factor_strips<T: Real, E: Send>(
-    a: MatMut<T>,
-    cost: f64,
-    fill: &(impl Fn(usize, MatMut<T>) -> Result<(), E> + Sync),
-) -> Result<bool, E> {
+fn factor_strips<T: Real>(a: MatMut<T>) -> bool {
     let (order, n) = (a.nrows(), a.nrows() as f64);
     let width = STRIP * (order / 700).clamp(1, 4);
     let finished: Vec<OnceLock<Option<MatRef<T>>>> =
         (0..order.div_ceil(width)).map(|_| OnceLock::new()).collect();
     let strips = column_blocks(a, width).zip(&finished);
-    parallel::try_for_each(strips, n * n * (n / 270.0 + cost / 2.0), |((range, strip), slot)| {
+    parallel::for_each(strips, n * n * n / 270.0, |((range, strip), slot)| {
         let (slot, earlier) = (Slot(slot), &finished[..range.start / width]);
         if earlier.iter().any(|strip| matches!(strip.get(), Some(None))) {
-            return Ok(());
+            return;
         }
         let mut strip = strip.get_mut(range.start.., ..);
-        fill(range.start, strip.as_mut())?;
         let (mut top, mut below) = strip.as_mut().split_at_row_mut(range.len());
         for (place, earlier) in earlier.iter().enumerate() {
-            let Some(earlier) = wait(earlier) else { return Ok(()) };
+            let Some(earlier) = wait(earlier) else { return };
             let earlier = earlier.get(range.start - place * width.., ..);
             let (left, rest) = earlier.split_at_row(range.len());
             T::tile(top.as_mut(), true, Accum::Add, left, left.transpose(), -1.0);
@@ -79,17 +72,16 @@ pub(crate) fn factor_strips<T: Real, E: Send>(
             solve_lower(top.as_ref(), below.transpose_mut());
             slot.0.get_or_init(|| Some(strip.into_const()));
         }
-        Ok(())
-    })?;
-    Ok(finished.last().is_none_or(|last| wait(last).is_some()))
+    });
+    finished.last().is_none_or(|last| wait(last).is_some())
 }
 
 impl<T: Real> Cholesky<T> {
     /// Factors the matrix whose lower triangle `a` holds, in its own storage.
     pub fn new(mut a: Mat<T>) -> Result<Self, FactorError> {
-        let Ok(exists) = match a.nrows() {
-            ..=256 => Ok(factor_whole(a.as_mut())),
-            _ => factor_strips(a.as_mut(), 0.0, &|_, _| Ok::<(), Infallible>(())),
+        let exists = match a.nrows() {
+            ..=256 => factor_whole(a.as_mut()),
+            _ => factor_strips(a.as_mut()),
         };
         if !exists {
             return Err(FactorError::NotPositiveDefinite);

@@ -21,8 +21,7 @@ pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetr
 pub(crate) use rows::packed_rows;
 pub use rows::row_major;
 pub use spectrum::{
-    Svd, SymmetricEigen, eigenvalues, eigenvectors, singular_values, spectral_norm,
-    symmetric_eigenvalues,
+    Svd, SymmetricEigen, eigenvalues, eigenvectors, spectral_norm, symmetric_eigenvalues,
 };
 pub use triangular::{solve_lower, solve_upper};
 

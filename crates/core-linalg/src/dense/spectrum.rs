@@ -109,14 +109,9 @@ fn singular(
     Ok(rescaled(&values, scale))
 }
 
-/// The singular values, in descending order.
-pub fn singular_values(a: MatRef<f64>) -> Result<Vec<f64>, FactorError> {
-    singular(a, None, None)
-}
-
 /// The largest singular value.
 pub fn spectral_norm(a: MatRef<f64>) -> Result<f64, FactorError> {
-    Ok(singular_values(a)?.first().copied().unwrap_or(0.0))
+    Ok(singular(a, None, None)?.first().copied().unwrap_or(0.0))
 }
 
 /// The thin factorisation `A = U diag(values) Vᵀ`.
