@@ -18,16 +18,17 @@ pub const CLAIM: Claim = Claim {
 const DISCOUNT_RATE: f64 = 5.0;
 const STEPS: usize = 8;
 
-/// The value is `WEIGHT · ln cosh x`.
+/// The value is `WEIGHT · (√(1 + x²) − 1)`.
 const WEIGHT: f64 = 0.15;
 
 fn experiment() -> anyhow::Result<Finding> {
     // |DA| ≤ 1, and the curvature constant of A is below 0.71.
     let drift = |x: Expr| 0.75 * x + 0.25 * ((1.0 + x * x).sqrt() - 1.0);
-    // This cost makes the value solve its equation. Its second derivative stays below 0.6.
+    // This cost makes the value solve its equation. Its second derivative stays within one.
     let cost = |x: Expr| {
-        let slope = WEIGHT * x.tanh();
-        DISCOUNT_RATE * WEIGHT * x.cosh().ln() + slope * (0.5 * slope - drift(x))
+        let root = (1.0 + x * x).sqrt();
+        let slope = WEIGHT * x / root;
+        DISCOUNT_RATE * WEIGHT * (root - 1.0) + slope * (0.5 * slope - drift(x))
     };
     let problem = Problem::builder(Region::between(&[-2.0], &[2.0])?, 1)
         .discount_rate(DISCOUNT_RATE)
@@ -38,11 +39,10 @@ fn experiment() -> anyhow::Result<Finding> {
     let (bound, factor) = (certificate.growth, certificate.contraction);
 
     let x = Mat::from_fn(40, 1, |s, _| (s as f64 - 19.5) / 20.0);
-    let starts: [(&str, fn(Expr) -> Expr); 3] =
-        [("ϖx", |x| x), ("−ϖx", |x| -x), ("ϖ sin x", |x| x.sin())];
+    let shapes: [fn(Expr) -> Expr; 3] = [|x| x, |x| -x, |x| x.sin()];
     let mut plot = Plot::new("Distance from the solution", "iteration", "sup |error / x|").log_y();
     let (mut over_bound, mut last) = (Vec::new(), Vec::new());
-    for (name, shape) in starts {
+    for (name, shape) in ["ϖx", "−ϖx", "ϖ sin x"].into_iter().zip(shapes) {
         let settings = Iteration {
             method: Method::ValueGradient,
             start: Start::Function(Function::trace([1], |[x]| [bound * shape(x[0])])?),
@@ -52,7 +52,9 @@ fn experiment() -> anyhow::Result<Finding> {
         let (mut steps, mut errors) = (settings.steps(&problem)?, Vec::new());
         for _ in 0..=STEPS {
             let found = steps.iterate().gradient(x.as_ref())?;
-            let error = |s: usize| ((found[(s, 0)] - WEIGHT * x[(s, 0)].tanh()) / x[(s, 0)]).abs();
+            let error = |s: usize| {
+                ((found[(s, 0)] - WEIGHT * x[(s, 0)] / x[(s, 0)].hypot(1.0)) / x[(s, 0)]).abs()
+            };
             errors.push(largest((0..x.nrows()).map(error)));
             steps.step()?;
         }
@@ -62,7 +64,7 @@ fn experiment() -> anyhow::Result<Finding> {
     }
     let guarantee = (0..=STEPS as i32).map(|k| (f64::from(k), 2.0 * bound * factor.powi(k)));
     Ok(Finding::new(
-        "A scalar problem that meets the corrected hypotheses, and whose value's gradient is 0.15 tanh x, \
+        "A scalar problem that meets the corrected hypotheses, and whose value's gradient is 0.15 x / √(1 + x²), \
          from three starts on the edge of the bounds. The iterates are polynomials of degree 15.",
     )
     .at_most("error of the first four iterates, over what 7.20 allows", largest(over_bound), 1.0)
