@@ -6,11 +6,12 @@
 use std::hint::select_unpredictable;
 
 use core_linalg::progress::{self, Cancelled};
+use core_linalg::simd::prefetch;
 
 use super::Operator;
 use crate::model::{Model, NO_PAIR, Reader, block_length};
 use crate::span::Span;
-use crate::sparse::{AHEAD, Csr, Graph, Targets, prefetch};
+use crate::sparse::{AHEAD, Csr, Graph, Targets};
 
 /// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
 pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {

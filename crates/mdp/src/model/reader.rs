@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use core_linalg::simd::prefetch;
+
 use super::seal::Watch;
 use super::{Generator, Index, Model, NO_PAIR, Outcomes, Pairs, Row, Rows};
-use crate::sparse::prefetch;
 
 /// A stored matrix as plain slices. A dense one has no offsets, and a generated one has nothing.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +54,31 @@ impl<'m> Stored<'m> {
         }
     }
 
+    /// As [`Stored::expectations`], where no row is longer than `WIDTH`. Runs of rows that all have
+    /// that length need no offsets.
+    #[inline(never)]
+    fn mostly_full<const WIDTH: usize>(
+        self,
+        pairs: Range<usize>,
+        values: &[f64],
+        expected: &mut [f64],
+    ) {
+        const RUN: usize = 64;
+        for (first, expected) in pairs.step_by(RUN).zip(expected.chunks_mut(RUN)) {
+            let run = first..first + expected.len();
+            let extent = || self.offsets[run.start] as usize..self.offsets[run.end] as usize;
+            if !self.row_of.is_empty() || extent().len() != WIDTH * run.len() {
+                self.expectations(run, values, expected);
+                continue;
+            }
+            let rows = self.next[extent()].as_chunks::<WIDTH>().0.iter();
+            let rows = rows.zip(self.probabilities[extent()].as_chunks().0);
+            for (expected, (&next, &probabilities)) in expected.iter_mut().zip(rows) {
+                *expected = Short { next, probabilities }.expect(values);
+            }
+        }
+    }
+
     /// A pair's row, if the matrix is sparse.
     #[inline(always)]
     fn sparse(&self, pair: usize) -> Option<Row<'m>> {
@@ -93,7 +119,7 @@ fn unrolled(next: &[u32], probabilities: &[f64], ends: &[u32], values: &[f64]) -
     let row =
         Row { next: &next[extent.clone()], probabilities: &probabilities[extent], dense: false };
     match row.len() {
-        1 => values[row.next[0] as usize],
+        1 => Short::<1>::of(row).expect(values),
         2 => Short::<2>::of(row).expect(values),
         3 => Short::<3>::of(row).expect(values),
         4 => Short::<4>::of(row).expect(values),
@@ -102,7 +128,7 @@ fn unrolled(next: &[u32], probabilities: &[f64], ends: &[u32], values: &[f64]) -
     }
 }
 
-/// A row of a fixed length, which is at least two.
+/// A row of a fixed length.
 #[derive(Clone, Copy)]
 pub(crate) struct Short<const WIDTH: usize> {
     pub next: [u32; WIDTH],
@@ -121,9 +147,12 @@ impl<const WIDTH: usize> Short<WIDTH> {
     #[inline(always)]
     fn expect(self, values: &[f64]) -> f64 {
         let Self { next, probabilities: p } = self;
+        if WIDTH == 1 {
+            return values[next[0] as usize];
+        }
         // Even and odd terms are summed side by side.
         let sum = |x: [f64; WIDTH]| {
-            let mut halves = [x[0], x[1]];
+            let mut halves = [x[0], x[1 % WIDTH]];
             for k in 2..WIDTH {
                 halves[k % 2] += x[k];
             }
@@ -161,7 +190,14 @@ impl Model<'_> {
     pub(crate) fn expectations(&self, states: Range<usize>, values: &[f64], expected: &mut [f64]) {
         let (mut reader, pairs) = (self.reader(), self.pairs());
         if !reader.stored.offsets.is_empty() {
-            return reader.stored.expectations(pairs.of_all(states), values, expected);
+            let (stored, own) = (reader.stored, pairs.of_all(states));
+            return match self.index.longest_row {
+                1 => stored.mostly_full::<1>(own, values, expected),
+                2 => stored.mostly_full::<2>(own, values, expected),
+                3 => stored.mostly_full::<3>(own, values, expected),
+                4 => stored.mostly_full::<4>(own, values, expected),
+                _ => stored.expectations(own, values, expected),
+            };
         }
         let all = states.flat_map(|state| pairs.of(state).map(move |pair| (state, pair)));
         for ((state, pair), expected) in all.zip(expected) {

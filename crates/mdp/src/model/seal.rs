@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use core_linalg::parallel;
+use core_linalg::simd::prefetch;
 
 use super::Transitions;
-use crate::sparse::prefetch;
 
 /// The checksum of a block of rows.
 #[derive(Clone, Debug)]

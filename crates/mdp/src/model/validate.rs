@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use core_linalg::progress::{self, Cancelled};
+use core_linalg::simd::prefetch;
 use core_linalg::{parallel, simd};
 
 use super::Transitions;
 use super::seal::{self, Seal};
-use crate::sparse::prefetch;
 
 /// What a pass over the matrix found.
 pub(super) struct Inspection {

@@ -4,8 +4,9 @@
 //! the order of the flow, and by Eisenstat's trick it costs no product with A.
 
 use core_linalg::simd;
+use core_linalg::simd::prefetch;
 
-use super::{AHEAD, System, prefetch, ranks};
+use super::{AHEAD, System, ranks};
 use crate::span::Span;
 
 /// The share of the dropped fill that moves to the diagonal, where it keeps smooth errors right.

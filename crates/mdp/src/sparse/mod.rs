@@ -106,15 +106,3 @@ pub(crate) fn ranks(order: &[u32]) -> Vec<u32> {
 
 /// How many scattered items ahead a loop starts to fetch.
 pub(crate) const AHEAD: usize = 16;
-
-/// Hints that `items[index]` will soon be read. Any index is harmless.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub(crate) fn prefetch<T>(items: &[T], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sse) = core_linalg::simd::pulp::core_arch::x86::Sse::try_new() {
-        sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-            items.as_ptr().wrapping_add(index).cast(),
-        );
-    }
-}

@@ -259,3 +259,18 @@ fn a_large_chain_shares_its_time_between_two_wells() {
         });
     }
 }
+
+#[test]
+fn dawdling_is_bounded_without_factoring_too() {
+    // The tolerance is tighter than elimination can certify on so many states.
+    let (n, mut builder) = (2000, Builder::new(2002, Objective::Maximize));
+    for state in 0..n {
+        builder.pair(state, 0, 0.0, [(state.saturating_sub(1), 0.75), (state + 1, 0.25)]);
+        builder.pair(state, 1, 0.5, [(n, 1.0)]);
+    }
+    builder.pair(n + 1, 0, 1.0, [(n, 0.5), (0, 0.5)]).terminal(n);
+    let solver = Solver { tolerance: 1e-11, ..Solver::default() };
+    let found = solver.solve(&builder.build().unwrap(), 1.0).unwrap();
+    assert!(distance(&found.values[..n], &vec![0.5; n]) <= found.error_bound);
+    assert!(found.error_bound <= 1.25e-11);
+}
