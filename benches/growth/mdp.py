@@ -61,12 +61,13 @@ def from_gymnasium(n: int) -> Job:
 
 
 def dawdling(n: int) -> Job:
-    """A prize at the far end of a line, against a drift."""
-    s, quits = np.divmod(np.arange(2 * n), 2)
-    following = np.where(quits[:, None], n, np.stack([np.maximum(s - 1, 0), s + 1], 1))
-    P = sp.csr_matrix((np.tile([0.75, 0.25], 2 * n), following.ravel(), 2 * np.arange(2 * n + 1)))
-    rewards = np.where(quits, 0.5, 0.25 * (s == n - 1))
-    return partial(mdp.Model.from_pairs(P, s, quits, rewards=rewards, terminal=[n]).solve, 1)
+    """A prize at the far end of a line, against a drift; and a larger one that is out of reach."""
+    s, quits = np.divmod(np.arange(2 * n + 2), 2)
+    steps = np.stack([np.maximum(s - 1, 0), s + 1 + (s == n - 1)], 1)
+    following = np.where(quits[:, None], n + 1, steps).ravel()
+    P = sp.csr_matrix((np.tile([0.75, 0.25], s.size), following, 2 * np.arange(s.size + 1)))
+    rewards = np.where(quits, 0.5 + 2 * (s == n), 0.25 * (s == n - 1))
+    return partial(mdp.Model.from_pairs(P, s, quits, rewards=rewards, terminal=[n + 1]).solve, 1)
 
 
 def decay(x: Any, rng: Any) -> Any:
