@@ -65,7 +65,7 @@ SOLVERS = [
         2,
     ),
     Solver("hjb.solve_grid", "nodes", NODES, partial(grid, 0.0), 1, 1),
-    Solver("hjb.solve_grid, with noise", "nodes", NODES, partial(grid, 0.3), 1.25, 1),
+    Solver("hjb.solve_grid, with noise", "nodes", NODES, partial(grid, 0.3), 1, 1),
     Solver("hjb.GridSolution.control", "rows", (1, 100_000, 1_000_000), control, 1, 1),
     *(
         Solver(

@@ -38,7 +38,7 @@ fn experiment() -> anyhow::Result<Finding> {
     let certificate = constants.certify(DISCOUNT_RATE)?;
     let (bound, factor) = (certificate.growth, certificate.contraction);
 
-    let x = Mat::from_fn(40, 1, |s, _| (s as f64 - 19.5) / 20.0);
+    let x = Mat::from_fn(40, 1, |s, _| (s as f64 - 19.5) / 40.0);
     let shapes: [fn(Expr) -> Expr; 3] = [|x| x, |x| -x, |x| x.sin()];
     let mut plot = Plot::new("Distance from the solution", "iteration", "sup |error / x|").log_y();
     let (mut over_bound, mut last) = (Vec::new(), Vec::new());
@@ -46,7 +46,7 @@ fn experiment() -> anyhow::Result<Finding> {
         let settings = Iteration {
             method: Method::ValueGradient,
             start: Start::Function(Function::trace([1], |[x]| [bound * shape(x[0])])?),
-            approximator: Approximator::Polynomial { degree: Some(15) },
+            approximator: Approximator::Polynomial { degree: Some(21) },
             ..Iteration::default()
         };
         let (mut steps, mut errors) = (settings.steps(&problem)?, Vec::new());
@@ -65,7 +65,8 @@ fn experiment() -> anyhow::Result<Finding> {
     let guarantee = (0..=STEPS as i32).map(|k| (f64::from(k), 2.0 * bound * factor.powi(k)));
     Ok(Finding::new(
         "A scalar problem that meets the corrected hypotheses, and whose value's gradient is 0.15 x / √(1 + x²), \
-         from three starts on the edge of the bounds. The iterates are polynomials of degree 15.",
+         from three starts on the edge of the bounds. The iterates are polynomials of degree 21 \
+         on |x| ≤ 2, and are measured on |x| ≤ 0.5, whose paths fade before they leave the fit.",
     )
     .at_most("error of the first four iterates, over what 7.20 allows", largest(over_bound), 1.0)
     .at_most("error after eight iterations", largest(last), 1e-4)
