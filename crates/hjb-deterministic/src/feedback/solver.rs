@@ -180,6 +180,10 @@ impl Search<'_> {
             }
             score = score.min(self.enter_network(&mut contest, local, tactic, ROUNDS)?);
         }
+        // With four states the grid is slow, so for a few stray states it comes last.
+        if may_use_grid && states == MAX_STATES && !needs_grid && contest.held() < 0.98 {
+            self.enter_grid(&mut contest)?;
+        }
         Ok(contest.best.policy)
     }
 }

@@ -79,12 +79,16 @@ pub fn conserved(problem: &Problem) -> Option<Mat<f64>> {
     let [x, controls] = probes(problem, count, &mut Stream::new(0, 0));
     let (mut rates, others) = (vec![0.0; x.len() + count], problem.region().sample(count, 1));
     problem.evaluator().evaluate(&x, &controls, &mut rates);
-    let entry = |s: usize, i: usize| match s.checked_sub(count) {
-        None => rates[i * count + s] / scales[i],
-        Some(s) => (others[i * count + s] - points[(0, i)]) / scales[i],
+    let noise = problem.noise().unwrap_or(points.transpose().subcols(0, 0));
+    let entry = |s: usize, i: usize| match s / count {
+        0 => rates[i * count + s],
+        1 => others[i * count + s - count] - points[(0, i)],
+        _ => noise[(i, s - 2 * count)],
     };
+    let moves =
+        Mat::from_fn(2 * count + noise.ncols(), scales.len(), |s, i| entry(s, i) / scales[i]);
     // The rows may have been rounded to single precision.
-    let basis = null_space(Mat::from_fn(2 * count, scales.len(), entry).as_ref(), 1e-5)?;
+    let basis = null_space(moves.as_ref(), 1e-5)?;
     Some(projector(basis.as_ref(), &scales))
 }
 

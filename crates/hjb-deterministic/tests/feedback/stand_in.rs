@@ -1,9 +1,11 @@
-//! Problems of more than four states whose linearisation has no regulator, or a misleading one.
+//! Problems whose linearisation has no regulator, or a misleading one.
 
 use hjb_deterministic::faer::Mat;
-use hjb_deterministic::{Error, Expr, Law, Problem, Region, solve};
+use hjb_deterministic::{Error, Expr, Law, Method, Noise, Problem, Region, Solver, solve};
 
-use crate::plants::{RING_RATE, cube, gaps, half_squares, mean, ring, ring_value};
+use crate::plants::{
+    RING_RATE, cube, gaps, half_squares, mean, ring, ring_value, scalar_curvature,
+};
 
 fn held(problem: &Problem) -> Law {
     let law = solve(problem).unwrap();
@@ -81,4 +83,18 @@ fn an_epidemic_is_steered_to_the_equilibrium_that_it_can_reach() {
         .trace(dynamics, |x, a| 10.0 * x[2] + a[0] * a[0])
         .unwrap();
     assert!(held(&problem).report().cost_ratio.unwrap() < 0.9);
+}
+
+#[test]
+fn a_state_that_only_noise_moves_is_not_conserved() {
+    // The first state chases a random walk, which always starts from zero.
+    let rows = Mat::from_fn(8, 2, |s, i| if i == 0 { s as f64 / 8.0 - 0.5 } else { 0.0 });
+    let problem = Problem::builder(Region::samples(rows.as_ref()).unwrap(), 1)
+        .discount_rate(1.0)
+        .noise(Noise::Diagonal(vec![0.0, 0.3]))
+        .trace(|x, a| [a[0], 0.0 * x[1]], |x, a| half_squares(&[x[0] - x[1], a[0]]))
+        .unwrap();
+    let solver = Solver { method: Some(Method::Network), ..Solver::default() };
+    let control = solver.solve(&problem).unwrap().control(&[0.0, 1.0]).unwrap()[0];
+    assert!((control - scalar_curvature(0.0, 1.0)).abs() < 1e-3, "{control}");
 }
