@@ -27,7 +27,7 @@ pub use core_linalg::{faer, kernel, progress};
 
 pub use error::Error;
 pub use feedback::{Controller, Gap, Law, Method, Report, Simulation, Solver, Tally, Trajectory};
-pub use feedback::{solve, stochastic};
+pub use feedback::{Quantity, solve, stochastic};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
 pub use problem::{Evaluator, Linearization, Model, Noise, Problem, ProblemBuilder, Region};
 

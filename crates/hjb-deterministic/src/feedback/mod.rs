@@ -14,7 +14,7 @@ pub mod stochastic;
 mod symmetry;
 mod training;
 
-pub use law::{Controller, Law, Method};
+pub use law::{Controller, Law, Method, Quantity};
 pub use report::{Gap, Report, Tally};
 pub use simulate::{Simulation, Trajectory};
 pub use solver::{Solver, solve};

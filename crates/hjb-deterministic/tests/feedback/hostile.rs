@@ -1,10 +1,10 @@
 //! Spoiled arguments, settings and files.
 
 use core_linalg::hostile;
-use hjb_deterministic::faer::mat;
+use hjb_deterministic::faer::{Mat, mat};
 use hjb_deterministic::stochastic::{GradientField, ParametricSolver, ValueGradientSolver};
 use hjb_deterministic::trace::Function;
-use hjb_deterministic::{Error, Law, Method, Noise, Problem, Region, Simulation, Solver};
+use hjb_deterministic::{Error, Law, Method, Noise, Problem, Quantity, Region, Simulation, Solver};
 
 use crate::law::{LAWS, pendulum};
 use crate::plants::{cube, ring, scalar};
@@ -42,6 +42,10 @@ fn a_law_takes_any_states() {
         hostile::calls(|spoil| law.control_rows(spoil.matrix(rows.as_ref()).as_ref()));
         hostile::calls(|spoil| law.value_rows(spoil.matrix(rows.as_ref()).as_ref()));
         hostile::calls(|spoil| law.gradient_rows(spoil.matrix(rows.as_ref()).as_ref()));
+        hostile::calls(|spoil| {
+            let mut out = Mat::zeros(spoil.one_of(2, [0, 3]), spoil.one_of(2, [0, 1]));
+            law.write_rows(Quantity::Gradient, rows.as_ref(), out.as_mut()).map(|()| out)
+        });
         hostile::calls(|spoil| {
             let mut control = vec![0.0; spoil.one_of(1, [0, 2])];
             law.controller().control(&spoil.vector(&x), &mut control).map(|()| control)

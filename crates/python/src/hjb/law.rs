@@ -1,13 +1,14 @@
 //! `solve`, its law, and closed-loop simulation.
 
-use faer::MatRef;
-use hjb_deterministic::{Error, Law, Method, Simulation, Solver, Tally};
+use core_linalg::check;
+use faer::MatMut;
+use hjb_deterministic::{Error, Law, Method, Quantity, Simulation, Solver, Tally};
 use numpy::ndarray::Array3;
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 
 use super::problem::PyProblem;
-use crate::bridge::{self, Matrix, OrRaise, Vector, array};
+use crate::bridge::{self, Matrix, OrRaise, Vector};
 
 #[pyclass(frozen, name = "Law")]
 pub struct PyLaw(pub Law);
@@ -16,23 +17,31 @@ pub struct PyLaw(pub Law);
 const FEW: usize = 256;
 
 impl PyLaw {
-    /// Applies `one` to a vector and `many` to rows.
+    /// `quantity` at one state or at rows.
     fn evaluate<'py>(
         &self,
+        quantity: Quantity,
         x: &Bound<'py, PyAny>,
-        one: impl Fn(&Law, &[f64]) -> Result<Vec<f64>, Error>,
-        many: impl Fn(&Law, MatRef<f64>) -> Result<faer::Mat<f64>, Error> + Sync,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let py = x.py();
+        let (py, law) = (x.py(), &self.0);
         if x.getattr(pyo3::intern!(py, "ndim"))?.extract::<usize>()? < 2 {
-            let result = one(&self.0, Vector::new("x", x)?.view()).or_raise(py)?;
-            return Ok(PyArray1::from_slice(py, &result).into_any());
+            let x = Vector::new("x", x)?;
+            let result = match quantity {
+                Quantity::Control => law.control(x.view()),
+                Quantity::Value => law.value(x.view()).map(|value| vec![value]),
+                Quantity::Gradient => law.gradient(x.view()),
+            };
+            return Ok(PyArray1::from_slice(py, &result.or_raise(py)?).into_any());
         }
         let rows = Matrix::new("x", x)?;
-        let rows = rows.view();
-        let job = || many(&self.0, rows);
-        let result = if rows.nrows() < FEW { job().or_raise(py) } else { bridge::run(py, job) };
-        Ok(array(py, result?.as_ref()).into_any())
+        let (rows, width) = (rows.view(), law.width(quantity));
+        check::memory("the result", 8.0 * rows.nrows() as f64 * width as f64).or_raise(py)?;
+        let result = PyArray2::<f64>::zeros(py, [rows.nrows(), width], false);
+        let mut entries = result.readwrite();
+        let out = MatMut::from_row_major_slice_mut(entries.as_slice_mut()?, rows.nrows(), width);
+        let job = || law.write_rows(quantity, rows, out);
+        if rows.nrows() < FEW { job().or_raise(py) } else { bridge::run(py, job) }?;
+        Ok(result.into_any())
     }
 }
 
@@ -51,12 +60,8 @@ impl PyLaw {
         let solver = Solver {
             effort: bridge::number("effort", effort)?,
             seed: bridge::seed("seed", seed)?,
-            method: core_linalg::check::choice(
-                "method",
-                &bridge::text("method", method)?,
-                &methods,
-            )
-            .or_raise(py)?,
+            method: check::choice("method", &bridge::text("method", method)?, &methods)
+                .or_raise(py)?,
         };
         bridge::run(py, || match solver.solve(&problem.0) {
             // The caller reads the report, and warns or raises.
@@ -92,17 +97,16 @@ impl PyLaw {
     }
 
     fn control<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(x, Law::control, Law::control_rows)
+        self.evaluate(Quantity::Control, x)
     }
 
     fn gradient<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(x, Law::gradient, Law::gradient_rows)
+        self.evaluate(Quantity::Gradient, x)
     }
 
     /// The value, with a last axis of length one.
     fn value<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let column = |values: Vec<f64>| faer::Mat::from_fn(values.len(), 1, |s, _| values[s]);
-        self.evaluate(x, |law, x| Ok(vec![law.value(x)?]), |law, x| law.value_rows(x).map(column))
+        self.evaluate(Quantity::Value, x)
     }
 
     /// The fields of `covalue.hjb.Report`, in order.

@@ -10,7 +10,7 @@ use std::fmt;
 use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
 use core_linalg::{parallel, progress};
-use faer::{Mat, MatRef};
+use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::batch;
@@ -46,6 +46,17 @@ impl Method {
             Self::Grid => "grid",
         }
     }
+}
+
+/// What a law gives at a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    /// The control.
+    Control,
+    /// The estimated cost from there on.
+    Value,
+    /// The gradient of that.
+    Gradient,
 }
 
 /// A map from states to controls, with the value function behind it and the evidence for it.
@@ -190,51 +201,74 @@ impl Law {
 
     /// The control for each row of `states`.
     pub fn control_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.rows(states, self.controls(), &|x, out, scratch| self.policy.control(x, out, scratch))
+        self.rows(Quantity::Control, states)
     }
 
     /// The value at each row of `states`.
     pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        let values =
-            self.rows(states, 1, &|x, out, scratch| self.policy.batch_values(x, out, scratch))?;
-        Ok(values.col_as_slice(0).to_vec())
+        Ok(self.rows(Quantity::Value, states)?.col_as_slice(0).to_vec())
     }
 
     /// The gradient of the value at each row of `states`.
     pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.rows(states, self.states(), &|x, out, scratch| {
-            self.policy.costates(x, scratch);
-            out.copy_from_slice(&scratch.costates);
-        })
+        self.rows(Quantity::Gradient, states)
     }
 
-    fn rows(&self, states: MatRef<f64>, width: usize, job: &BatchJob) -> Result<Mat<f64>, Error> {
-        check::matrix("states", states, states.nrows(), self.states())?;
+    fn rows(&self, quantity: Quantity, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        let width = self.width(quantity);
         check::memory("the result", 8.0 * states.nrows() as f64 * width as f64)?;
-        let (total, mut results) = (states.nrows(), Mat::zeros(states.nrows(), width));
+        let mut results = Mat::zeros(states.nrows(), width);
+        self.write_rows(quantity, states, results.as_mut()).map(|()| results)
+    }
+
+    /// How many numbers `quantity` has at one state.
+    pub fn width(&self, quantity: Quantity) -> usize {
+        match quantity {
+            Quantity::Control => self.controls(),
+            Quantity::Value => 1,
+            Quantity::Gradient => self.states(),
+        }
+    }
+
+    /// Writes `quantity` at each row of `states` to that row of `results`, in any layout.
+    pub fn write_rows(
+        &self,
+        quantity: Quantity,
+        states: MatRef<f64>,
+        results: MatMut<f64>,
+    ) -> Result<(), Error> {
+        let (policy, total, width) = (&self.policy, states.nrows(), self.width(quantity));
+        check::matrix("states", states, total, self.states())?;
+        check::length("a column of the results", results.nrows(), total)?;
+        check::length("a row of the results", results.ncols(), width)?;
         let (blocks, work) =
-            (batch::row_blocks(results.as_mut(), BLOCK), total as f64 * self.policy.cost());
+            (batch::row_blocks(results, BLOCK).enumerate(), total as f64 * policy.cost());
         parallel::try_for_each_with(
-            blocks.enumerate(),
+            blocks,
             work,
             Scratch::default,
             |scratch, (index, mut block)| {
                 progress::report("evaluating the law", index * BLOCK, Some(total))?;
-                let states = states.subrows(index * BLOCK, block.nrows());
-                let (x, count) =
-                    (batch::padded(states), block.nrows().next_multiple_of(batch::LANES));
+                let x = batch::padded(states.subrows(index * BLOCK, block.nrows()));
+                let count = x.len() / self.states();
                 let mut out = vec![0.0; count * width];
-                job(&x, &mut out, scratch);
-                if let Some(at) = out.iter().position(|entry| !entry.is_finite()) {
-                    return Err(Error::Undefined {
-                        state: batch::sample(&x, count, at % count).collect(),
-                    });
+                match quantity {
+                    Quantity::Control => policy.control(&x, &mut out, scratch),
+                    Quantity::Value => policy.batch_values(&x, &mut out, scratch),
+                    Quantity::Gradient => {
+                        policy.costates(&x, scratch);
+                        out.copy_from_slice(&scratch.costates);
+                    }
                 }
-                block.copy_from(batch::rows(&out, count).subrows(0, states.nrows()));
+                if let Some(at) = out.iter().position(|entry| !entry.is_finite()) {
+                    let state = batch::sample(&x, count, at % count).collect();
+                    return Err(Error::Undefined { state });
+                }
+                let found = batch::rows(&out, count).subrows(0, block.nrows());
+                block.copy_from(found);
                 Ok(())
             },
-        )?;
-        Ok(results)
+        )
     }
 
     core_linalg::saved!(FORMAT, Error);
@@ -247,5 +281,3 @@ impl Law {
         export::to_c(&self.policy, name)
     }
 }
-
-type BatchJob<'a> = dyn Fn(&[f64], &mut [f64], &mut Scratch) + Sync + 'a;
