@@ -146,3 +146,25 @@ def test_the_default_law_is_near_the_best_known(make):
     assert law.report.law.stabilized == 256 and law.report.cost_ratio < 1
     # IPOPT's optimum is local, so a law may beat it. That earns no credit.
     assert np.maximum(costs / known["optimal"] - 1, 0).mean() < 0.003
+
+
+def test_a_quaternion_needs_no_discount():
+    inertia = np.array([86.0, 85.0, 114.0])
+
+    def dynamics(x, u):
+        axis, spin = x[1:4], x[4:]
+        turn = x[0] * spin + np.cross(axis, spin)
+        return [-axis @ spin / 2, *(turn / 2), *((np.cross(inertia * spin, spin) + u) / inertia)]
+
+    rows = np.random.default_rng(0).uniform(-1, 1, (1000, 7)) * [0, 1, 1, 1, 0.1, 0.1, 0.1]
+    rows[:, 0] = 1
+    rows[:, :4] /= np.linalg.norm(rows[:, :4], axis=1, keepdims=True)
+    satellite = cv.hjb.Problem(
+        dynamics,
+        lambda x, u: squares(x[1:4]) + 10 * squares(x[4:]) + 0.1 * squares(u),
+        controls=3,
+        region=rows,
+        control_bounds=(-2, 2),
+    )
+    report = cv.hjb.solve(satellite).report
+    assert report.law.stabilized == report.states and report.gap.p90 < 1e-3

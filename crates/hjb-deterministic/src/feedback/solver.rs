@@ -130,7 +130,7 @@ impl Search<'_> {
         self.grid(1.0)?.into_iter().try_for_each(|grid| Ok(contest.enter(grid)?))
     }
 
-    /// Returns the score that training gave its network.
+    /// Returns the score that training gave its network, or infinity if a linear law beats that.
     fn enter_network(
         &self,
         contest: &mut Contest,
@@ -140,8 +140,13 @@ impl Search<'_> {
     ) -> Result<f64, Error> {
         let Trained { opening, network, score } =
             train(self.training, local, self.starts, tactic, self.effort, rounds)?;
+        let has_network = network.is_some();
         opening.into_iter().chain(network).try_for_each(|policy| contest.enter(policy))?;
-        Ok(score)
+        Ok(if has_network && contest.best.policy.method() == Method::Lqr {
+            f64::INFINITY
+        } else {
+            score
+        })
     }
 
     /// A grid finds the global optimum but is coarse beyond three states. A network scales, but

@@ -187,6 +187,16 @@ impl StandIn {
         if share > 0.0 {
             return Ok(cheapest);
         }
+        // Among a continuum of equilibria, the search is surer under a discount.
+        if regulator.is_none()
+            && problem.discount_rate() == 0.0
+            && let Some(discounted) =
+                attempt(problem.restated(0.01 * own.fastest, None, &|_, _| ()))?
+            && let Some(guess) = discounted.rest()?
+            && let Some(other) = Self::near(own, is_flat, Some(&guess))?
+        {
+            return Ok(Some(other));
+        }
         // The cheapest rest may be out of reach, as the end of an epidemic is.
         let controls = regulator.map(|at| &at.control[..]).into_iter();
         for control in controls.chain([problem.reference_control()]) {

@@ -63,6 +63,11 @@ impl<'a> Starts<'a> {
             let [near, other] =
                 [(); 2].map(|()| rows.row(self.trained[stream.below(self.trained.len())]));
             let share = stream.between(-0.25 * spread, spread);
+            // Beyond the samples' range a state may have no meaning, as a negative population.
+            let (low, high) = (self.region.low(), self.region.high());
+            let is_inside =
+                |i: usize| (low[i]..=high[i]).contains(&(near[i] + share * (other[i] - near[i])));
+            let share = if (0..low.len()).all(is_inside) { share } else { share.abs() };
             state
                 .iter_mut()
                 .enumerate()

@@ -298,19 +298,28 @@ impl<'a, 'b> Rollout<'a, 'b> {
                 }
             }
             if event == half {
-                early_cost.clone_from(&self.paths.cost);
+                early_cost = self.costs_to_rest(until);
             }
             if event < 2 * half {
                 self.kick(noise::kicks(noise, interval, count, stream), until, interval * heating);
             }
         }
+        let whole_cost = self.costs_to_rest(horizon + 0.5 * interval);
         for (lane, distance) in frame.distances(&self.paths.state).into_iter().enumerate() {
             let is_near = frame.decay.is_some() && distance < 8.0;
             let fate = if is_near { Fate::Stabilized } else { Fate::Drifting };
-            let cost = early_cost[lane] + late * (self.paths.cost[lane] - early_cost[lane]);
+            let cost = early_cost[lane] + late * (whole_cost[lane] - early_cost[lane]);
             self.finish(lane, if self.paths.live[lane] { fate } else { Fate::Lost }, cost);
         }
         Ok(())
+    }
+
+    /// The costs up to `time`, plus the regulator's value there. That sum grows steadily long
+    /// before a path has forgotten its start.
+    fn costs_to_rest(&self, time: f64) -> Vec<f64> {
+        let (linear, quadratic) = self.frame.expansion(&self.paths.state);
+        let rests = linear.into_iter().zip(quadratic).map(|(a, b)| self.keep(time) * (a + b));
+        rests.zip(&self.paths.cost).map(|(rest, cost)| rest + cost).collect()
     }
 
     /// `expected` is the mean of the second-order term of the value over such kicks.

@@ -200,7 +200,9 @@ impl Trainer<'_> {
         let count =
             ((wanted / (0.1 * self.steps).clamp(3.0, 32.0)) as usize).next_multiple_of(2 * BLOCK);
         self.hard.truncate(count / 8);
-        let (draw, replayed) = (FIRST_ROUND + index as u64, self.hard.len());
+        // Each tactic has its own states, so that one's bad luck is not the next one's.
+        let (draw, replayed) =
+            (FIRST_ROUND + index as u64 + ((self.tactic as u64) << 32), self.hard.len());
         let (mut states, seed) = (self.starts.draw(count, draw), self.starts.seed(draw));
         for (column, origin) in states.col_iter_mut().zip(&self.frame.origin.state) {
             column.iter_mut().for_each(|x| *x = origin + self.reach * (*x - origin));
