@@ -68,7 +68,7 @@ fn an_epidemic_is_steered_to_the_equilibrium_that_it_can_reach() {
     // Susceptible, exposed, infectious, in hospital and immune, which sum to one.
     let rows = Mat::from_fn(600, 5, |s, i| {
         let share =
-            |k: usize, most: f64| most * (1.0 + (s * [7, 11, 13, 17][k] % 50) as f64) / 51.0;
+            |k: usize, most: f64| most * (25.0 + (s * [7, 11, 13, 17][k] % 50) as f64) / 75.0;
         let others = [share(0, 0.04), share(1, 0.04), share(2, 0.002), share(3, 0.5)];
         if i == 0 { 1.0 - others.iter().sum::<f64>() } else { others[i - 1] }
     });
