@@ -131,15 +131,18 @@ impl<'a, const D: usize> Scheme<'a, D> {
         step.cost < f64::INFINITY && (0..D).all(within)
     }
 
-    /// Whether a move passes a wall with no regulator to put a price on that. It could then spend
-    /// without end, as on consumption, while the wall holds the state.
+    /// How fast, in cells, a move passes a wall with no regulator to put a price on that. It could
+    /// then spend without end, as on consumption, while the wall holds the state.
     #[inline(always)]
-    pub fn rides_free(&self, index: [usize; D], step: &Move<D>) -> bool {
-        let passes = |k: usize| {
+    pub fn free_ride(&self, index: [usize; D], step: &Move<D>) -> Option<f64> {
+        let passes = |&k: &usize| {
             let (axis, end) = (&self.mesh.axes[k], index[k] as i32 as f64 + step.shift[k]);
             !axis.periodic && !(0.0..=axis.cells as f64).contains(&end)
         };
-        self.setting.linearization.is_none() && (0..D).any(passes)
+        if self.setting.linearization.is_some() {
+            return None;
+        }
+        (0..D).filter(passes).map(|k| step.shift[k].abs() / step.duration).reduce(f64::max)
     }
 
     /// The equation of a node under a move that it may make.

@@ -6,8 +6,8 @@ use super::equation::{Equation, Known, Scheme};
 use super::flow::{Flow, Move};
 use crate::hamiltonian::Controls;
 
-/// The change that stands for a move which is made only if there is no other.
-const LAST_RESORT: f64 = f64::MAX;
+/// A change above this stands for a move through a wall, which is made only if there is no other.
+const LAST_RESORT: f64 = 1e200;
 
 /// A batch of nodes, with the best that each has found.
 pub(super) struct Batch<'a, const D: usize> {
@@ -120,12 +120,13 @@ impl<'a, const D: usize> Search<'a, D> {
             }
             let node = batch.first + s;
             let equation = scheme.equation(node, index, step, &self.known);
-            let change = if scheme.rides_free(index, step) {
-                LAST_RESORT
-            } else {
-                scheme.change(node, index, &equation, self.known.values)
+            // Of such moves a clearly slower one wins, so that a state which must leave pays for
+            // resisting. Else a debt that can only grow would be a cheap place to be.
+            let (change, margin) = match scheme.free_ride(index, step) {
+                Some(speed) => (LAST_RESORT * (1e50 * speed).clamp(1.0, 1e100), 1.4),
+                None => (scheme.change(node, index, &equation, self.known.values), 1.0),
             };
-            if change < self.changes[s] {
+            if margin * change < self.changes[s] {
                 (self.changes[s], batch.moves[s], batch.equations[s]) = (change, *step, equation);
                 for i in (s..batch.controls.len()).step_by(count) {
                     batch.controls[i] = self.controls[i];

@@ -247,6 +247,17 @@ fn the_grid_stops_short_of_a_pole_at_zero() {
 }
 
 #[test]
+fn a_debt_that_can_only_grow_does_not_attract_the_paths() {
+    let builder =
+        Problem::builder(Region::between(&[1.0], &[10.0]).unwrap(), 1).discount_rate(0.04);
+    let growth = builder
+        .control_bounds(&[0.0], &[f64::INFINITY])
+        .trace(|k, c| [0.07 * k[0] - c[0]], |_, c| 1.0 / c[0])
+        .unwrap();
+    assert_close(error(&growth, &solve(&growth, 1.0), |k| 1.0 / (0.055 * 0.055 * k[0])), 0.0, 1e-3);
+}
+
+#[test]
 fn a_cost_without_bound_gets_no_value() {
     let beyond = Problem::builder(Region::between(&[2.0], &[3.0]).unwrap(), 1);
     let problems = [
