@@ -113,8 +113,7 @@ def features(n: int) -> Any:
 
 
 def linear(name: str, prepare: Callable[[int], Job], usual: int, unit: str = "states") -> Solver:
-    # The work is linear, but scattered reads leave the cache between the last two sizes.
-    return Solver(f"mdp.{name}", unit, (10, usual, 10 * usual), prepare, time=1.1, memory=1)
+    return Solver(f"mdp.{name}", unit, (10, usual, 10 * usual), prepare, time=1, memory=1)
 
 
 METHODS = [
