@@ -15,6 +15,7 @@ mod feedback;
 pub mod grid;
 mod hamiltonian;
 pub mod iteration;
+mod modes;
 mod problem;
 pub mod riccati;
 pub mod splitting;

@@ -20,10 +20,8 @@ pub use lu::Lu;
 pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
 pub(crate) use rows::packed_rows;
 pub use rows::row_major;
-pub use spectrum::{
-    Svd, SymmetricEigen, eigenvalues, eigenvectors, spectral_norm, symmetric_eigenvalues,
-};
-pub use triangular::{solve_lower, solve_upper};
+pub use spectrum::{Svd, SymmetricEigen, normalized, spectral_norm};
+pub(crate) use triangular::{solve_lower, solve_upper};
 
 /// Why a factorisation does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

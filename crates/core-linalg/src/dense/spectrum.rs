@@ -1,16 +1,16 @@
-//! Eigenvalues and singular values. They run on one thread, whose rounding is reproducible.
+//! Symmetric eigenvalues, and singular values. They run on one thread, whose rounding is reproducible.
 
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::{Mat, MatMut, MatRef, Par, c64};
+use faer::{Mat, MatMut, MatRef, Par};
 
 use super::FactorError;
 
 /// A copy of `a` with entries near one, and the power of two that it was divided by. faer's
 /// iterations accept NaN, and square their entries.
-fn normalized(a: MatRef<f64>) -> Result<(Mat<f64>, f64), FactorError> {
+pub fn normalized(a: MatRef<f64>) -> Result<(Mat<f64>, f64), FactorError> {
     if !a.is_all_finite() {
         return Err(FactorError::NotFinite);
     }
@@ -21,58 +21,6 @@ fn normalized(a: MatRef<f64>) -> Result<(Mat<f64>, f64), FactorError> {
 
 fn rescaled(values: &Diag<f64>, scale: f64) -> Vec<f64> {
     values.column_vector().iter().map(|value| value * scale).collect()
-}
-
-fn wanted(vectors: bool) -> ComputeEigenvectors {
-    if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
-}
-
-fn general(a: MatRef<f64>, vectors: Option<MatMut<f64>>) -> Result<Vec<c64>, FactorError> {
-    let (a, scale) = normalized(a)?;
-    let (mut re, mut im) = (Diag::zeros(a.nrows()), Diag::zeros(a.nrows()));
-    let (left, right) = (wanted(false), wanted(vectors.is_some()));
-    let size = evd::evd_scratch::<f64>(a.nrows(), left, right, Par::Seq, Default::default());
-    let mut buffer = MemBuffer::new(size);
-    let (stack, settings) = (MemStack::new(&mut buffer), Default::default());
-    evd::evd_real(a.as_ref(), re.as_mut(), im.as_mut(), None, vectors, Par::Seq, stack, settings)
-        .map_err(|_| FactorError::NotConverged)?;
-    Ok((0..a.nrows()).map(|i| c64::new(re[i], im[i]) * scale).collect())
-}
-
-/// The eigenvalues of a square matrix, with conjugate pairs side by side.
-pub fn eigenvalues(a: MatRef<f64>) -> Result<Vec<c64>, FactorError> {
-    general(a, None)
-}
-
-/// The eigenvalues of a square matrix and its right eigenvectors. The two columns of a conjugate
-/// pair hold the real and the imaginary part of the first one's vector.
-pub fn eigenvectors(a: MatRef<f64>) -> Result<(Vec<c64>, Mat<f64>), FactorError> {
-    let mut vectors = Mat::zeros(a.nrows(), a.nrows());
-    Ok((general(a, Some(vectors.as_mut()))?, vectors))
-}
-
-fn symmetric(a: MatRef<f64>, vectors: Option<MatMut<f64>>) -> Result<Vec<f64>, FactorError> {
-    let (a, scale) = normalized(a)?;
-    let (n, job) = (a.nrows(), wanted(vectors.is_some()));
-    let mut values = Diag::zeros(n);
-    let size = evd::self_adjoint_evd_scratch::<f64>(n, job, Par::Seq, Default::default());
-    let mut buffer = MemBuffer::new(size);
-    let stack = MemStack::new(&mut buffer);
-    evd::self_adjoint_evd(
-        a.as_ref(),
-        values.as_mut(),
-        vectors,
-        Par::Seq,
-        stack,
-        Default::default(),
-    )
-    .map_err(|_| FactorError::NotConverged)?;
-    Ok(rescaled(&values, scale))
-}
-
-/// The eigenvalues of the symmetric matrix whose lower triangle `a` holds, in ascending order.
-pub fn symmetric_eigenvalues(a: MatRef<f64>) -> Result<Vec<f64>, FactorError> {
-    symmetric(a, None)
 }
 
 /// The factorisation `A = V diag(values) Vᵀ` of a symmetric matrix.
@@ -87,8 +35,15 @@ pub struct SymmetricEigen {
 impl SymmetricEigen {
     /// Factors the matrix whose lower triangle `a` holds.
     pub fn new(a: MatRef<f64>) -> Result<Self, FactorError> {
-        let mut vectors = Mat::zeros(a.nrows(), a.nrows());
-        Ok(Self { values: symmetric(a, Some(vectors.as_mut()))?, vectors })
+        let ((a, scale), n) = (normalized(a)?, a.nrows());
+        let (mut values, mut vectors) = (Diag::zeros(n), Mat::zeros(n, n));
+        let (job, settings) = (ComputeEigenvectors::Yes, Default::default());
+        let mut buffer =
+            MemBuffer::new(evd::self_adjoint_evd_scratch::<f64>(n, job, Par::Seq, settings));
+        let (stack, u) = (MemStack::new(&mut buffer), Some(vectors.as_mut()));
+        evd::self_adjoint_evd(a.as_ref(), values.as_mut(), u, Par::Seq, stack, settings)
+            .map_err(|_| FactorError::NotConverged)?;
+        Ok(Self { values: rescaled(&values, scale), vectors })
     }
 }
 

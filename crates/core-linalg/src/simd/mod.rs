@@ -28,7 +28,7 @@ pub use aligned::Aligned;
 pub use lanes::{Lanes, Mask};
 pub use pulp::{self, Simd};
 pub use real::Real;
-pub use slices::{axpy, cos, cosh, dot, exp, exp_m1, ln, ln_1p, map, map_into, sin, sinh, tanh};
+pub use slices::{axpy, cos, dot, exp, exp_m1, map, sin, tanh};
 
 #[doc(inline)]
 pub use crate::__simd_dispatch as dispatch;

@@ -21,26 +21,6 @@ pub fn map<S: Simd, T: Real>(
     }
 }
 
-/// Writes `function` of each of `input` to `output`, which is as long. For use inside [`dispatch!`].
-#[inline(always)]
-pub fn map_into<S: Simd, T: Real>(
-    simd: S,
-    output: &mut [T],
-    input: &[T],
-    function: impl Fn(Lanes<S, T>) -> Lanes<S, T>,
-) {
-    assert_eq!(output.len(), input.len());
-    let mut outputs = output.chunks_exact_mut(Lanes::<S, T>::COUNT);
-    let inputs = input.chunks_exact(Lanes::<S, T>::COUNT);
-    let rest = inputs.remainder();
-    for (to, from) in (&mut outputs).zip(inputs) {
-        function(Lanes::load(simd, from)).store(to);
-    }
-    if !rest.is_empty() {
-        function(Lanes::load_partial(simd, rest)).store_partial(outputs.into_remainder());
-    }
-}
-
 macro_rules! in_place {
     ($($name:ident),*) => {$(
         #[doc = concat!("Applies [`Lanes::", stringify!($name), "`] to each of `values`.")]
@@ -50,7 +30,7 @@ macro_rules! in_place {
     )*};
 }
 
-in_place!(exp, exp_m1, ln, ln_1p, sin, cos, tanh, sinh, cosh);
+in_place!(exp, exp_m1, sin, cos, tanh);
 
 /// The inner product of two slices of one length.
 pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {

@@ -49,8 +49,6 @@ fn spectra_rebuild_their_matrix_at_any_scale() {
         let symmetric = a.subrows(0, 12) + a.subrows(0, 12).transpose();
         let SymmetricEigen { values, vectors } = SymmetricEigen::new(symmetric.as_ref()).unwrap();
         assert!(near(rebuild(&vectors, &values, &vectors).as_ref(), symmetric.as_ref()));
-        let modes = dense::eigenvalues((mat![[0.0, 4.0], [-1.0, 0.0]] * scale).as_ref()).unwrap();
-        assert!(modes.iter().all(|mode| (mode.im.abs() / scale - 2.0).abs() < 1e-14));
     }
 }
 
@@ -59,7 +57,7 @@ fn bad_matrices_are_errors() {
     let poisoned = mat![[1.0, f64::NAN], [f64::NAN, 1.0]];
     assert_eq!(Lu::new(mat![[1.0, 2.0], [2.0, 4.0]]).unwrap_err(), FactorError::Singular);
     assert_eq!(Lu::new(poisoned.clone()).unwrap_err(), FactorError::NotFinite);
-    assert_eq!(dense::symmetric_eigenvalues(poisoned.as_ref()), Err(FactorError::NotFinite));
+    assert_eq!(SymmetricEigen::new(poisoned.as_ref()).unwrap_err(), FactorError::NotFinite);
     assert!(
         Cholesky::new(poisoned).is_err() && Cholesky::new(mat![[1.0, 2.0], [2.0, 1.0]]).is_err()
     );

@@ -42,8 +42,9 @@ fn check<S: Simd, T: Real>(simd: S) {
     let mut outputs = inputs.clone();
     macro_rules! check {
         ($($name:ident: $exact:ident),*) => {$(
+            outputs.copy_from_slice(&inputs);
             simd.vectorize(#[inline(always)] || {
-                simd::map_into(simd, &mut outputs, &inputs, #[inline(always)] |x| x.$name())
+                simd::map(simd, &mut outputs, #[inline(always)] |x| x.$name())
             });
             compare(stringify!($name), &inputs, &outputs, f64::$exact);
         )*};

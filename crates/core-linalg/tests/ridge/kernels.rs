@@ -54,7 +54,7 @@ proptest! {
         for family in families().into_iter().chain([Family::Periodic { periods: vec![0.9] }]) {
             let gram = Kernel::new(family, &[scale])?.matrix(x.as_ref(), x.as_ref())?;
             prop_assert_eq!(&gram, &gram.transpose().to_owned());
-            prop_assert!(dense::symmetric_eigenvalues(gram.as_ref())?[0] > -1e-13 * gram.norm_l2());
+            prop_assert!(dense::SymmetricEigen::new(gram.as_ref())?.values[0] > -1e-13 * gram.norm_l2());
         }
     }
 }

@@ -8,6 +8,7 @@ use super::batch::{self, rows};
 use super::law::Origin;
 use super::starts::usual_controls;
 use super::symmetry;
+use crate::modes::eigenvalues;
 use crate::{Linearization, Problem};
 
 /// The states drawn to measure the region.
@@ -85,7 +86,7 @@ impl<'a> Frame<'a> {
         let shift = 0.5 * self.problem.discount_rate();
         let mut jacobian = local.a.clone();
         dense::multiply(jacobian.as_mut(), Accum::Add, local.b.as_ref(), local.gain.as_ref(), -1.0);
-        let mut poles = dense::eigenvalues(jacobian.as_ref()).ok()?;
+        let mut poles = eigenvalues(jacobian.as_ref()).ok()?;
         poles.sort_by(|a, b| a.norm().total_cmp(&b.norm()));
         let resting =
             poles.partition_point(|pole| pole.norm() < 1e-6 * poles[poles.len() - 1].norm());

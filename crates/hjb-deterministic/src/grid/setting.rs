@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use core_linalg::dense;
 
+use crate::modes::eigenvalues;
 use crate::{Error, Linearization, Problem, Region};
 
 /// The regulator's quadratic value about the equilibrium, less its value there.
@@ -110,7 +111,7 @@ impl<'a, const D: usize> Setting<'a, D> {
                 curvature: from_fn(|k| from_fn(|j| at.curvature[(k, j)])),
             };
             let closed_loop = &at.a - dense::product(at.b.as_ref(), at.gain.as_ref());
-            let poles = dense::eigenvalues(closed_loop.as_ref()).unwrap_or_default();
+            let poles = eigenvalues(closed_loop.as_ref()).unwrap_or_default();
             let rates =
                 || poles.iter().map(|pole| pole.re.hypot(pole.im)).filter(|&rate| rate > 0.0);
             slowest = rates().reduce(f64::min).unwrap_or(slowest);

@@ -1,10 +1,10 @@
 //! The answer to an infinite-horizon problem.
 
-use core_linalg::dense;
 use faer::{Mat, MatRef, c64};
 
 use super::Error;
 use super::matrix::Units;
+use crate::modes::eigenvalues;
 
 /// The stabilising solution of an algebraic Riccati equation.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ impl Solution {
 }
 
 pub(super) fn poles(a: MatRef<f64>) -> Result<Vec<c64>, Error> {
-    let mut poles = dense::eigenvalues(Units::of(a).dynamics(a.to_owned()).as_ref())?;
+    let mut poles = eigenvalues(Units::of(a).dynamics(a.to_owned()).as_ref())?;
     poles.sort_by(|p, q| p.re.total_cmp(&q.re).then(p.im.total_cmp(&q.im)));
     Ok(poles)
 }

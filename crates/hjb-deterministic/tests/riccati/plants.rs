@@ -39,7 +39,7 @@ pub fn inverse(a: &Mat<f64>) -> Mat<f64> {
 }
 
 pub fn modes(a: &Mat<f64>) -> Vec<c64> {
-    core_linalg::dense::eigenvalues(a.as_ref()).unwrap()
+    a.eigenvalues().unwrap()
 }
 
 pub fn spectral_norm(a: &Mat<f64>) -> f64 {

@@ -174,13 +174,10 @@ impl<T: Real> Strip<'_, T> {
     /// Asks for this many more entries of the next strip to be brought into the cache.
     #[inline(always)]
     fn prefetch(&mut self, count: usize) {
-        let (_entries, rest) = self.ahead.split_at(count.min(self.ahead.len()));
+        let (entries, rest) = self.ahead.split_at(count.min(self.ahead.len()));
         self.ahead = rest;
-        #[cfg(target_arch = "x86_64")]
-        if let Some(sse) = pulp::core_arch::x86::Sse::try_new() {
-            for line in _entries.chunks_exact(64 / size_of::<T>()) {
-                sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line.as_ptr().cast());
-            }
+        for line in entries.chunks_exact(64 / size_of::<T>()) {
+            simd::prefetch(line, 0);
         }
     }
 }

@@ -19,6 +19,7 @@ use faer::{Mat, MatRef};
 use super::{GradientField, paired_kicks};
 use crate::feedback::batch::{self, rows};
 use crate::feedback::frame::Frame;
+use crate::modes::eigenvalues;
 use crate::{Error, Problem};
 
 /// The points whose paths are simulated together.
@@ -216,7 +217,7 @@ impl ValueGradientSolver {
                 "the kernel iteration takes no periodic states: use `solve`".into(),
             ));
         }
-        let poles = dense::eigenvalues(frame.jacobian.as_ref()).unwrap_or_default();
+        let poles = eigenvalues(frame.jacobian.as_ref()).unwrap_or_default();
         let turning =
             poles.iter().map(|pole| pole.im * pole.im / frame.slowest).fold(0.0, f64::max);
         let shift = self.shift.unwrap_or(turning.max(15.0 * frame.fastest));

@@ -3,12 +3,13 @@
 //! With a convex cost the answer is structural: a mode that no input reaches, or one on the
 //! boundary that the cost ignores. Otherwise it is read from the spectrum of the Hamiltonian.
 
-use core_linalg::dense::{self, Lu};
+use core_linalg::dense::Lu;
 use core_linalg::progress;
 use faer::c64;
 
 use super::hidden::{Hidden, hidden_mode};
 use super::likely_size;
+use crate::modes::eigenvalues;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, is_definite, is_semidefinite};
@@ -97,7 +98,7 @@ fn boundary_eigenvalue(equation: &Equation, sign: f64) -> Result<Option<c64>, Er
     flow.g *= size;
     flow.h *= size.recip();
     let modes = match time {
-        Time::Continuous => dense::eigenvalues(flow.hamiltonian().as_ref())?,
+        Time::Continuous => eigenvalues(flow.hamiltonian().as_ref())?,
         Time::Discrete => pencil_eigenvalues(&flow)?,
     };
     // Off the boundary, another eigenvalue is nearer to the mirror image than this one is.
@@ -120,5 +121,5 @@ fn pencil_eigenvalues(flow: &Flow) -> Result<Vec<c64>, Error> {
     let Ok(factors) = Lu::new(m) else { return Ok(Vec::new()) };
     factors.solve_in_place(l.as_mut());
     drop(factors);
-    Ok(dense::eigenvalues(l.as_ref())?.iter().map(|theta| SIGMA + theta.inv()).collect())
+    Ok(eigenvalues(l.as_ref())?.iter().map(|theta| SIGMA + theta.inv()).collect())
 }

@@ -1,10 +1,11 @@
 //! The modes of a plant that an output does not see, or, by duality, that no input reaches.
 
-use core_linalg::dense::{self, product};
+use core_linalg::dense::product;
 
 use core_linalg::progress;
 use faer::{Mat, MatRef, c64};
 
+use crate::modes::eigenvectors;
 use crate::riccati::matrix::{add, arbitrary};
 use crate::riccati::{Error, Time};
 
@@ -64,7 +65,7 @@ pub fn hidden_mode(
 
 /// Each mode of `a`, with the output of its unit eigenvector.
 fn seen_shares(a: MatRef<f64>, output: MatRef<f64>) -> Result<Vec<(c64, f64)>, Error> {
-    let (modes, vectors) = dense::eigenvectors(a)?;
+    let (modes, vectors) = eigenvectors(a)?;
     let (seen, mut shares) = (product(output, vectors.as_ref()), Vec::new());
     while let Some(mode) = modes.get(shares.len()) {
         let (first, count) = (shares.len(), if mode.im == 0.0 { 1 } else { 2 });

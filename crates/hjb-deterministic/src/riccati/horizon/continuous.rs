@@ -1,11 +1,12 @@
 //! The Riccati differential equation, by its exact flow. Stiffness costs only its logarithm.
 
 use core_linalg::check::{self, Fault};
-use core_linalg::dense::{self, product};
+use core_linalg::dense::product;
 use core_linalg::progress;
 use faer::{Mat, MatRef};
 
 use super::{Schedule, finite};
+use crate::modes::eigenvalues;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::{Doubling, Flow};
 use crate::riccati::matrix::{
@@ -31,7 +32,7 @@ struct Leap {
 /// Whether the cost stays bounded below over the flow's horizon, ending in the cost `x`. The flow
 /// itself would pass through infinity without a sign.
 fn is_bounded(flow: &Flow, x: MatRef<f64>) -> Result<bool, Error> {
-    Ok(dense::eigenvalues(flow.coupling(x).as_ref())?.iter().all(|mode| mode.re > 0.0))
+    Ok(eigenvalues(flow.coupling(x).as_ref())?.iter().all(|mode| mode.re > 0.0))
 }
 
 impl Leap {
