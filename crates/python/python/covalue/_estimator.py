@@ -3,7 +3,7 @@
 The native solvers check that `X` is finite.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Array, real
+from ._checks import finite
 from ._errors import Error, InputError
 
 try:
@@ -62,26 +63,27 @@ def _dense(name: str, value: Any) -> Array:
     return real(name, value)
 
 
-def _finite(name: str, value: Any) -> Array:
-    array = _dense(name, value)
-    finite = np.isfinite(array)
-    if not finite.all():
-        place = np.argwhere(~finite)[0].tolist()
-        found = str(array[tuple(place)]).replace("nan", "NaN")
-        raise InputError(f"{name} holds {found} at {place}, but must be finite")
-    return array
-
-
 def _unmasked(name: str, value: Any) -> None:
     # scikit-learn would drop the mask and read whatever lies under it.
     if isinstance(value, np.ma.MaskedArray):
         real(name, value)
 
 
+def as_json(value: Any) -> Any:
+    """What JSON holds of a parameter or a label. Functions and generators become `None`."""
+    if isinstance(value, np.dtype | type):
+        return np.dtype(value).name
+    if hasattr(value, "__array__"):
+        return np.asarray(value).tolist()
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    return list(value) if isinstance(value, Iterable) else None
+
+
 def _weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = _finite("sample_weight", sample_weight)
+    weights = finite("sample_weight", _dense("sample_weight", sample_weight))
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
@@ -163,7 +165,7 @@ class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]
     ) -> tuple[Array, Array, Array | None]:
         """The inputs, the targets with a column per output, and the weights."""
         x, y = self._validated(X, y, reset, multi_output=True, y_numeric=True)
-        targets = _finite("y", y)
+        targets = finite("y", _dense("y", y))
         if reset:
             self._flat = targets.ndim == 1
         return x, targets.reshape(len(x), -1), _weights(sample_weight, len(x))
@@ -184,7 +186,7 @@ class Classifier(base.ClassifierMixin, Estimator):  # type: ignore[misc]
         """The inputs, each label's place in `classes_`, and the weights."""
         x, y = self._validated(X, y, reset=True)
         if y.dtype.kind == "f":
-            _finite("y", y)
+            finite("y", _dense("y", y))
         with _as_input_errors():
             check_classification_targets(y)
             self.classes_, places = np.unique(y, return_inverse=True)

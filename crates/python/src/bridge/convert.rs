@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use core_linalg::check;
 use faer::MatRef;
 use numpy::ndarray::{Array2, Dimension, Ix1, Ix2};
 use numpy::{IntoPyArray, PyArray, PyArray2, PyArrayMethods, PyReadonlyArray};
@@ -9,7 +10,7 @@ use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 
-use super::InputError;
+use super::{InputError, OrRaise};
 
 /// Borrows a contiguous f64 array as it is, and has `covalue._arrays` convert anything else.
 fn borrow<'py, D: Dimension>(
@@ -37,7 +38,7 @@ impl<'py> Matrix<'py> {
 
     /// `None` stays `None`.
     pub fn optional(name: &str, value: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        (!value.is_none()).then(|| Self::new(name, value)).transpose()
+        optional(name, value, Self::new)
     }
 
     /// The entries, in the order in which the caller holds them: by rows or by columns.
@@ -62,7 +63,7 @@ impl<'py> Vector<'py> {
 
     /// `None` stays `None`.
     pub fn optional(name: &str, value: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        (!value.is_none()).then(|| Self::new(name, value)).transpose()
+        optional(name, value, Self::new)
     }
 
     pub fn view(&self) -> &[f64] {
@@ -103,6 +104,24 @@ pub fn flag(name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
 /// A name, such as that of a method.
 pub fn text(name: &str, value: &Bound<PyAny>) -> PyResult<String> {
     value.extract().map_err(|_| not_a("a string", name, value))
+}
+
+/// The one of `choices` that an argument names.
+pub fn choice<T: Clone>(
+    name: &str,
+    value: &Bound<PyAny>,
+    choices: &[(&'static str, T)],
+) -> PyResult<T> {
+    check::choice(name, &text(name, value)?, choices).or_raise(value.py())
+}
+
+/// An argument that may be `None`, and is otherwise for `read`.
+pub fn optional<'py, T>(
+    name: &str,
+    value: &Bound<'py, PyAny>,
+    read: impl FnOnce(&str, &Bound<'py, PyAny>) -> PyResult<T>,
+) -> PyResult<Option<T>> {
+    (!value.is_none()).then(|| read(name, value)).transpose()
 }
 
 /// The path of a file.

@@ -50,7 +50,5 @@ fn named<T: Copy>(
     name: fn(T) -> &'static str,
 ) -> PyResult<T> {
     let choices: Vec<_> = all.iter().map(|&choice| (name(choice), choice)).collect();
-    let found = value.str()?;
-    core_linalg::check::choice(argument, &found.to_cow()?, &choices)
-        .map_err(|error| error.raise(value.py()))
+    bridge::choice(argument, value, &choices)
 }

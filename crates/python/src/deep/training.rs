@@ -7,18 +7,10 @@ use pyo3::prelude::*;
 
 use super::model::PyNetwork;
 use super::named;
-use crate::bridge::{self, Matrix, Vector, array, count, number, run};
+use crate::bridge::{self, Matrix, Vector, array, count, number, optional, run};
 use crate::trace::PyFunction;
 
 type Any<'a, 'py> = &'a Bound<'py, PyAny>;
-
-fn optional<T>(
-    name: &str,
-    value: Any,
-    convert: fn(&str, Any) -> PyResult<T>,
-) -> PyResult<Option<T>> {
-    (!value.is_none()).then(|| convert(name, value)).transpose()
-}
 
 #[pyclass(frozen, name = "Objective")]
 pub struct PyObjective(Objective);

@@ -21,14 +21,6 @@ const METHODS: [(&str, Method); 3] = [
 const UPDATES: [(&str, ControlUpdate); 2] =
     [("minimize", ControlUpdate::Minimize), ("gradient_step", ControlUpdate::GradientStep)];
 
-pub(super) fn choose<T: Clone>(
-    name: &str,
-    value: &Bound<PyAny>,
-    choices: &[(&'static str, T)],
-) -> PyResult<T> {
-    check::choice(name, &bridge::text(name, value)?, choices).or_raise(value.py())
-}
-
 fn approximator(value: &Bound<PyAny>) -> PyResult<Approximator> {
     if let Ok(features) = value.cast::<PyFunction>() {
         return Ok(Approximator::Features(features.get().0.clone()));
@@ -36,14 +28,10 @@ fn approximator(value: &Bound<PyAny>) -> PyResult<Approximator> {
     if let Ok(width) = value.getattr("width") {
         return Ok(Approximator::Gaussian { width: bridge::number("width", &width)? });
     }
-    let degree = optional_count("degree", &value.getattr("degree")?)?;
+    let degree = bridge::optional("degree", &value.getattr("degree")?, bridge::count)?;
     Ok(Approximator::Polynomial {
         degree: degree.map(|degree| degree.try_into().unwrap_or(u32::MAX)),
     })
-}
-
-fn optional_count(name: &str, value: &Bound<PyAny>) -> PyResult<Option<usize>> {
-    (!value.is_none()).then(|| bridge::count(name, value)).transpose()
 }
 
 #[pyclass(frozen, name = "Iteration")]
@@ -57,17 +45,19 @@ impl PyIteration {
         let start = get("start")?;
         let start = match start.cast::<PyFunction>() {
             Ok(function) => Start::Function(function.get().0.clone()),
-            Err(_) => {
-                choose("start", &start, &[("regulator", Start::Regulator), ("zero", Start::Zero)])?
-            }
+            Err(_) => bridge::choice(
+                "start",
+                &start,
+                &[("regulator", Start::Regulator), ("zero", Start::Zero)],
+            )?,
         };
         Ok(Self(Iteration {
-            method: choose("method", &get("method")?, &METHODS)?,
-            control_update: choose("control_update", &get("control_update")?, &UPDATES)?,
+            method: bridge::choice("method", &get("method")?, &METHODS)?,
+            control_update: bridge::choice("control_update", &get("control_update")?, &UPDATES)?,
             damping: bridge::number("damping", &get("damping")?)?,
             start,
             approximator: approximator(&get("approximator")?)?,
-            samples: optional_count("samples", &get("samples")?)?,
+            samples: bridge::optional("samples", &get("samples")?, bridge::count)?,
             seed: bridge::seed("seed", &get("seed")?)?,
             tolerance: bridge::number("tol", &get("tol")?)?,
             max_iterations: bridge::count("max_iterations", &get("max_iterations")?)?,

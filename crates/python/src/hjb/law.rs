@@ -60,8 +60,7 @@ impl PyLaw {
         let solver = Solver {
             effort: bridge::number("effort", effort)?,
             seed: bridge::seed("seed", seed)?,
-            method: check::choice("method", &bridge::text("method", method)?, &methods)
-                .or_raise(py)?,
+            method: bridge::choice("method", method, &methods)?,
         };
         bridge::run(py, || match solver.solve(&problem.0) {
             // The caller reads the report, and warns or raises.

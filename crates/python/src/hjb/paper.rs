@@ -7,7 +7,6 @@ use hjb_deterministic::theorem::Constants;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use super::iteration::choose;
 use super::problem::PyRegion;
 use crate::bridge::{self, OrRaise, Vector};
 
@@ -24,7 +23,7 @@ fn method(name: &Bound<PyAny>) -> PyResult<Method> {
         ("sequential", Method::Sequential),
         ("printed", Method::Printed),
     ];
-    choose("method", name, &choices)
+    bridge::choice("method", name, &choices)
 }
 
 #[pyclass(frozen, name = "Transport")]

@@ -22,12 +22,11 @@ impl Settings<'_, '_> {
     }
 
     fn optional<T>(&self, name: &str, read: Reader<T>) -> PyResult<Option<T>> {
-        (!self.0.get_item(name)?.is_none()).then(|| self.get(name, read)).transpose()
+        bridge::optional(name, &self.0.get_item(name)?, read)
     }
 
     fn choice<T: Clone>(&self, name: &str, choices: &[(&'static str, T)]) -> PyResult<T> {
-        let found = self.get(name, bridge::text)?;
-        core_linalg::check::choice(name, &found, choices).or_raise(self.0.py())
+        bridge::choice(name, &self.0.get_item(name)?, choices)
     }
 }
 

@@ -245,9 +245,7 @@ fn fitted_iteration(
         ("value_iteration", FittedMethod::ValueIteration),
         ("gradient", FittedMethod::Gradient),
     ];
-    let limit = |name: &str, value: &Bound<PyAny>| {
-        (!value.is_none()).then(|| count(name, value)).transpose()
-    };
+    let limit = |name: &str, value: &Bound<PyAny>| bridge::optional(name, value, count);
     let solver = FittedIteration {
         approximator: approximator.0.clone(),
         method: check::choice("method", &method, &methods).or_raise(py)?,

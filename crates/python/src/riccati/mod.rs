@@ -129,7 +129,7 @@ impl PyIteration {
         let problem = Problem::new(&problem)?;
         let regulator = problem.regulator().or_raise(py)?;
         let start = or_zeros("start", &start, regulator.states(), regulator.states())?;
-        let shift = (!shift.is_none()).then(|| number("shift", &shift)).transpose()?;
+        let shift = bridge::optional("shift", &shift, number)?;
         run(py, || Iteration::shifted(&regulator, start.as_ref(), shift)).map(Self)
     }
 

@@ -25,7 +25,7 @@ impl<'py> Tall<'py> {
     }
 
     pub fn optional(name: &str, value: &Any<'py>, states: usize) -> PyResult<Option<Self>> {
-        (!value.is_none()).then(|| Self::new(name, value, states)).transpose()
+        crate::bridge::optional(name, value, |name, value| Self::new(name, value, states))
     }
 
     pub fn view(&self) -> MatRef<'_, f64> {

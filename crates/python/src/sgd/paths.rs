@@ -15,7 +15,7 @@ pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
         paths: count("paths", paths)?,
         seed: bridge::seed("seed", seed)?,
         records: count("records", records)?,
-        limit: (!limit.is_none()).then(|| number("limit", limit)).transpose()?,
+        limit: bridge::optional("limit", limit, number)?,
         loss_curve: flag("loss_curve", loss_curve)?,
     })
 }

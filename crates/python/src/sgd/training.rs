@@ -71,7 +71,7 @@ fn judge(criterion: Any) -> PyResult<Tuner> {
     let (loss, variance) = (number("loss_weight", loss)?, number("variance_weight", variance)?);
     Ok(Tuner {
         criterion: Criterion { loss, variance },
-        paths: (!paths.is_none()).then(|| count("paths", paths)).transpose()?,
+        paths: bridge::optional("paths", paths, count)?,
         seed: bridge::seed("seed", seed)?,
         ..Tuner::default()
     })

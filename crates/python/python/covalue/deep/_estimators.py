@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
 from .._arrays import Array
+from .._checks import flag
 from .._errors import ConvergenceError, InputError
-from .._estimator import Classifier, Estimator, RandomState, Regressor
+from .._estimator import Classifier, Estimator, RandomState, Regressor, as_json
 from ._network import Network
 from ._objective import Objective
 from ._stages import Dense, Flow, Stage
@@ -24,15 +25,6 @@ def _widths(widths: int | Iterable[int] | None, usual: int) -> list[int]:
     if widths is None:
         return [usual]
     return list(widths) if isinstance(widths, Iterable) else [widths]
-
-
-def _plain(value: Any) -> Any:
-    """`value` as JSON holds it. A random generator has no such form, and becomes `None`."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, np.dtype | type):
-        return np.dtype(value).name
-    return list(value) if isinstance(value, Iterable) else None
 
 
 class _Trained(Estimator):
@@ -93,8 +85,7 @@ class _Trained(Estimator):
         width = _native.deep.usual_width(rows, x.shape[1], outputs)
         model: Network | list[Stage] = self._stages(width, self._activation(x), outputs)
         objective = self._objective(loss)
-        if not isinstance(self.warm_start, bool | np.bool_):
-            raise InputError(f"warm_start is {self.warm_start!r}, but must be True or False")
+        flag("warm_start", self.warm_start)
         if self.warm_start and self.__sklearn_is_fitted__():
             if not np.array_equal(getattr(self, "classes_", 0), getattr(new, "classes_", 0)):
                 raise InputError("y must hold the classes of the last fit, as warm_start is set")
@@ -152,7 +143,7 @@ class _Trained(Estimator):
             "fitted": fitted,
             "labels": labels.dtype.str,
         }
-        self.network_._native.with_notes(json.dumps(notes, default=_plain)).save(path)
+        self.network_._native.with_notes(json.dumps(notes, default=as_json)).save(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

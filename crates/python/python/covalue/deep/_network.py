@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import finite
 from .._errors import InputError
 from ._objective import Inspection, Objective, native_data, samples
 from ._stages import Flow, Stage, native_stages
@@ -33,13 +34,6 @@ def _is_single(dtype: DTypeLike) -> bool:
         except (TypeError, ValueError):
             break
     raise InputError(f"dtype is {dtype!r}, but must be float64 or float32")
-
-
-def _finite(name: str, array: Array) -> Array:
-    if not np.isfinite(array).all():
-        place = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise InputError(f"{name} holds {array[*place]} at {place}, but must be finite")
-    return array
 
 
 class Network:
@@ -132,7 +126,7 @@ class Network:
         A stage has "weight" and "bias", or an equation's "parameters". The arrays of a flow or an
         equation have a first axis of layers, of length one if shared.
         """
-        flat = self.parameters if vector is None else _finite("vector", real("vector", vector, 1))
+        flat = self.parameters if vector is None else finite("vector", real("vector", vector, 1))
         if len(flat) != self._layout[-1].end:
             raise InputError(f"vector has length {len(flat)}, not {self._layout[-1].end}")
         parts: list[dict[str, Array]] = []
@@ -310,7 +304,7 @@ class ResNet(Network):
         ):
             if array.shape != shape:
                 raise InputError(f"{name} has shape {array.shape}, but must have shape {shape}")
-            _finite(name, array)
+            finite(name, array)
         flow = Flow(layers, activation, horizon=horizon, scheme=scheme)
         parameters = np.hstack([matrices.reshape(layers, width * width), vectors]).ravel()
         super().__init__(width, [flow], parameters, dtype=dtype)

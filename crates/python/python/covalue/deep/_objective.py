@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
+from .._results import Result
 from .._trace import trace
 
 
@@ -36,7 +37,7 @@ class Objective:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection:
+class Inspection(Result):
     """The quantities of the maximum principle, in the network's units.
 
     Attributes:
@@ -58,10 +59,6 @@ class Inspection:
     def residual(self) -> float:
         """The largest of `residuals`: zero where the maximum principle holds."""
         return float(self.residuals.max())
-
-    def __repr__(self) -> str:
-        size = f"{len(self.residuals)} layers, {len(self.states[0])} samples"
-        return f"<Inspection: {size}; objective {self.objective:.4g}, residual {self.residual:.2g}>"
 
 
 def samples(name: str, value: ArrayLike, width: int) -> Any:

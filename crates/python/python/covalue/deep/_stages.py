@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import real
+from .._checks import size
 from .._errors import InputError
 from .._trace import trace
 
@@ -93,8 +93,7 @@ def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
 def _field(stage: Flow | Equation, width: Any) -> tuple[Any, Any]:
     if isinstance(stage, Flow):
         return stage.activation, None
-    if not isinstance(width, Integral) or int(width) < 1:
-        raise InputError(f"inputs is {width!r}, but must be a whole number, at least 1")
+    width = size("inputs", width, 1)
     guess = real("guess", stage.guess)
     shape, width = guess.shape or (1,), int(width)
     traced = trace(stage.field, width, shape, (), name="field", shape=(width,))

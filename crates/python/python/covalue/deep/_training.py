@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike, DTypeLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
+from .._results import Result
 from ._network import Network
 from ._objective import Objective, native_data
 from ._stages import Stage
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class History:
+class History(Result):
     """The start of training, and then each iteration or epoch.
 
     Attributes:
@@ -29,10 +30,6 @@ class History:
     gradient_norm: Array | None
     validation: Array | None
     passes: Array
-
-    def __repr__(self) -> str:
-        fall = f"objective from {self.objective[0]:.4g} to {self.objective[-1]:.4g}"
-        return f"<History: {len(self.objective) - 1} iterations, {fall}>"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array
+from .._checks import expect
+from .._results import last_iterate
 from ._law import LawWarning
-from ._problem import Problem, expect, last_iterate, like
+from ._problem import Problem, like
 
 
 class GridSolution:

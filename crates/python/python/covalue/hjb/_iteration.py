@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array
+from .._checks import expect
 from .._errors import InputError
+from .._results import last_iterate
 from .._trace import trace
-from ._problem import Problem, expect, last_iterate, like
+from ._problem import Problem, like
 
 
 @dataclass(frozen=True)

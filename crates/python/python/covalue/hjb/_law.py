@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import expect
 from .._errors import ConvergenceError
-from ._problem import Problem, expect, like
+from .._results import Result
+from ._problem import Problem, like
 
 
 class LawWarning(UserWarning):
@@ -90,8 +92,8 @@ class Report:
         return self._text
 
 
-@dataclass(frozen=True, eq=False)
-class Trajectory:
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory(Result):
     """Closed-loop paths. From rows of states, all but `times` gain a first axis for the path.
 
     Attributes:
@@ -105,9 +107,6 @@ class Trajectory:
     states: Array
     controls: Array
     cost: Array
-
-    def __repr__(self) -> str:
-        return f"Trajectory(horizon={self.times[-1]:g}, states of shape {self.states.shape})"
 
 
 def _states(x: ArrayLike) -> Any:

@@ -1,43 +1,24 @@
 """The control problem."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._errors import ConvergenceError, InputError
+from .._checks import size
+from .._errors import InputError
+from .._results import Result
 from .._trace import trace
-
-T = TypeVar("T")
-
-
-def expect(name: str, value: object, kind: type[T]) -> T:
-    """`value`, if it is of this kind."""
-    if not isinstance(value, kind):
-        raise InputError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-    return value
 
 
 def like(x: ArrayLike, rows: Array) -> Array:
     """The only row if `x` is one state, and else all."""
     result: Array = rows[0] if np.ndim(x) < 2 else rows
     return result
-
-
-@contextmanager
-def last_iterate(wrap: Callable[[Any], object]) -> Iterator[None]:
-    """Gives the native last iterate of a `ConvergenceError` its public class."""
-    try:
-        yield
-    except ConvergenceError as error:
-        error.last = wrap(error.last)
-        raise
 
 
 def _bounds(bounds: Any) -> tuple[Array, Array]:
@@ -85,8 +66,8 @@ class Box:
         return _native.hjb.Region.between(self.low, self.high)
 
 
-@dataclass(frozen=True, eq=False)
-class Linearization:
+@dataclass(frozen=True, eq=False, repr=False)
+class Linearization(Result):
     """An equilibrium, the model's expansion there, and the optimal linear law. Noise is left out.
 
     Near it, the optimal control is `control - K @ (x - state)` and the value's gradient is
@@ -105,10 +86,6 @@ class Linearization:
     S: Array
     X: Array
     K: Array
-
-    def __repr__(self) -> str:
-        state, control = (np.array2string(v, threshold=8) for v in (self.state, self.control))
-        return f"Linearization(state={state}, control={control}, cost_rate={self.cost_rate:.6g})"
 
 
 class Problem:
@@ -148,10 +125,7 @@ class Problem:
         equilibrium: ArrayLike | None = None,
         equilibrium_control: ArrayLike | None = None,
     ) -> None:
-        if not isinstance(controls, Integral) or not 1 <= controls < 2**31:
-            raise InputError(
-                f"controls is {controls!r}, but must be a whole number from 1 to 2**31"
-            )
+        controls = size("controls", controls, 1)
         if not isinstance(region, Box):
             region = real("region", region).copy()
             if region.ndim != 2:

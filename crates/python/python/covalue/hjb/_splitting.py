@@ -8,23 +8,21 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import expect
 from .._errors import InputError
-from ._problem import Box, expect, last_iterate
+from .._results import Result, last_iterate
+from ._problem import Box
 
 Method: TypeAlias = Literal["sweeping", "repaired", "sequential", "printed"]
 
 
-@dataclass(frozen=True, eq=False)
-class SplittingSolution:
+@dataclass(frozen=True, eq=False, repr=False)
+class SplittingSolution(Result):
     """`values` at the nodes, none further than `error_bound` from the upwind scheme's solution."""
 
     values: Array
     error_bound: float
     iterations: int
-
-    def __repr__(self) -> str:
-        evidence = f"error_bound={self.error_bound:.2g}, iterations={self.iterations}"
-        return f"SplittingSolution(shape={self.values.shape}, {evidence})"
 
 
 class Transport:

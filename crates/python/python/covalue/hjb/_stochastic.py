@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import expect
 from .._errors import InputError
+from .._results import Result, last_iterate
 from .._trace import trace
-from ._problem import Problem, expect, last_iterate, like
+from ._problem import Problem, like
 
 
 class GradientField:
@@ -88,8 +90,8 @@ def solve_value_gradient(
         return GradientField(problem, _native.hjb.GradientField(native, settings))
 
 
-@dataclass(frozen=True, eq=False)
-class ParametricFeedback:
+@dataclass(frozen=True, eq=False, repr=False)
+class ParametricFeedback(Result):
     """The best parameters of a family of laws.
 
     Attributes:
@@ -105,10 +107,6 @@ class ParametricFeedback:
     cost: float
     standard_error: float
     history: Array
-
-    def __repr__(self) -> str:
-        cost = f"{self.cost:.6g} ± {self.standard_error:.2g}"
-        return f"ParametricFeedback(cost={cost}, theta of shape {self.theta.shape})"
 
 
 def solve_parametric(

@@ -9,20 +9,13 @@ import numpy as np
 from .. import _native
 from .._arrays import Array
 from .._errors import InputError
-from .._estimator import Estimator
+from .._estimator import Estimator, as_json
 
 _MARK = "python:"
 """Begins the notes that this module writes. One from Rust may hold any text."""
 
 _KEPT = ("classes_", "feature_names_in_")
 """The fitted arrays that only Python knows, and that a file therefore holds in its note."""
-
-
-def _plain(value: Any) -> Any:
-    """What JSON holds of a parameter or a label. Functions and generators become `None`."""
-    if hasattr(value, "__array__") or isinstance(value, range):
-        return np.asarray(value).tolist()
-    return value.isoformat() if hasattr(value, "isoformat") else None
 
 
 class Fitted(Estimator):
@@ -94,7 +87,7 @@ class Fitted(Estimator):
             "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
             "flat": getattr(self, "_flat", False),
         }
-        self._fitted().save(path, _MARK + json.dumps(note, default=_plain))
+        self._fitted().save(path, _MARK + json.dumps(note, default=as_json))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

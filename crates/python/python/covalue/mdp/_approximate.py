@@ -17,14 +17,14 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import ConvergenceError, InputError
+from .._results import Result
 from .._trace import check_signature
 from ._approximators import Approximator, Policy, ValueFunction, native_space, rows
-from ._results import Brief
 from ._simulator import Step, adapted, chain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Brief):
+class Estimate(Result):
     """The mean discounted payoff from each state. `values ± margins` is its confidence interval.
 
     A margin is Student's, plus what the cut could have left out if no later payoff exceeds the
@@ -37,7 +37,7 @@ class Estimate(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ResidualFit(Brief):
+class ResidualFit(Result):
     """A value function, and its largest sampled residual."""
 
     value: ValueFunction
@@ -45,7 +45,7 @@ class ResidualFit(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fitted(Brief):
+class Fitted(Result):
     """What fitted iteration found. Nothing bounds how far it is from optimal.
 
     `earned` is the policy's simulated return, averaged over the states.

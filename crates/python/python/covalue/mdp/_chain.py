@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array
-from .._errors import ConvergenceError
+from .._results import last_iterate
 from . import _inputs
 from ._results import LinearFit, Solution
 
@@ -64,11 +64,8 @@ class Chain:
 
     def evaluate(self, discount: float, *, tol: float = 1e-6) -> Solution:
         """The discounted sum of payoffs from each state (2.5), as by `Model.solve`."""
-        try:
+        with last_iterate(lambda last: Solution(*last)):
             return Solution(*self._native.evaluate(discount, tol))
-        except ConvergenceError as error:
-            error.last = Solution(*error.last)
-            raise
 
     def series(self, discount: float, terms: int) -> Array:
         """The first `terms` terms of that sum (2.6)."""

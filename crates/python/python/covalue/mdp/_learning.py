@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
-from .._errors import ConvergenceError, InputError
+from .._checks import expect
+from .._errors import InputError
+from .._results import Result, last_iterate
 from . import _inputs
 from ._approximators import Approximator, ValueFunction, native_space, rows
 from ._inputs import Integers
 from ._model import Model
-from ._results import Brief, Solution
+from ._results import Solution
 
 
 class _Gymnasium:
@@ -44,7 +46,7 @@ def _source(env: Any, episode_length: int) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Experience(Brief):
+class Experience(Result):
     """Steps of a chain, in the order seen. States are numbers from zero, scalars or vectors.
 
     A step continues an episode if it starts where the one before ended. `terminated` marks the
@@ -76,7 +78,7 @@ class Experience(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table(Brief):
+class Table(Result):
     """Each state's learned value. It is zero, and unknown, where there are no `visits`."""
 
     values: Array
@@ -84,7 +86,7 @@ class Table(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learned(Brief):
+class Learned(Result):
     """Each state's best Q-value among the actions tried, and the action that has it.
 
     The other arrays have an entry for each pair. There is no bound: `visits` shows how much each
@@ -100,8 +102,7 @@ class Learned(Brief):
 
 
 def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | None) -> Any:
-    if not isinstance(seen, Experience):
-        raise InputError(f"experience is a {type(seen).__name__}, but must be an Experience")
+    expect("experience", seen, Experience)
     (states, state), (following, _) = (
         rows("states", seen.states),
         rows("next_states", seen.next_states),
@@ -113,11 +114,8 @@ def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | Non
             data, discount, lam, passes, native_space(space, state)
         )
         return ValueFunction(found, state)
-    try:
+    with last_iterate(lambda last: Solution(*last)):
         return Table(*_native.mdp.temporal_difference(data, discount, lam, passes, space))
-    except ConvergenceError as error:
-        error.last = Solution(*error.last)
-        raise
 
 
 @overload

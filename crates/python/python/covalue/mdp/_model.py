@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._errors import ConvergenceError, InputError
+from .._errors import InputError
+from .._results import last_iterate
 from . import _inputs
 from ._chain import Chain
 from ._inputs import Integers, Labels, Matrix
@@ -148,14 +149,14 @@ class Model:
         `NoSolutionError`, whose cause is "cannot_terminate", "unbounded" or "balanced_cycle".
         """
         start = None if start is None else self._padded("start", start)
-        try:
-            found = self._native.solve(
-                discount, tol, str(method), start, max_sweeps, evaluation_sweeps
+
+        def solution(found: Any) -> Solution:
+            return Solution(*self._for_caller(*found))
+
+        with last_iterate(solution):
+            return solution(
+                self._native.solve(discount, tol, str(method), start, max_sweeps, evaluation_sweeps)
             )
-        except ConvergenceError as error:
-            error.last = Solution(*self._for_caller(*error.last))
-            raise
-        return Solution(*self._for_caller(*found))
 
     def solve_average(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> AverageSolution:
         """The best long-run payoff per step, to a relative error of `tol`.
@@ -163,12 +164,12 @@ class Model:
         Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state,
         and `ConvergenceError` if `max_sweeps` Bellman sweeps do not meet the tolerance.
         """
-        try:
-            gain, *found = self._native.solve_average(tol, max_sweeps)
-        except ConvergenceError as error:
-            error.last = AverageSolution(error.last[0], *self._for_caller(*error.last[1:]))
-            raise
-        return AverageSolution(gain, *self._for_caller(*found))
+
+        def solution(found: Any) -> AverageSolution:
+            return AverageSolution(found[0], *self._for_caller(*found[1:]))
+
+        with last_iterate(solution):
+            return solution(self._native.solve_average(tol, max_sweeps))
 
     def solve_horizon(
         self, periods: int, discount: float = 1.0, *, final_values: ArrayLike | None = None

@@ -3,23 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Array
-
-
-class Brief:
-    """Shows only the ends of a result's arrays."""
-
-    def __repr__(self) -> str:
-        with np.printoptions(threshold=6, edgeitems=2, precision=6, linewidth=200):
-            fields = (f"{name}={value}".replace("\n", "") for name, value in vars(self).items())
-            return f"{type(self).__name__}({', '.join(fields)})"
+from .._results import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Brief):
+class Solution(Result):
     """Optimal values and an action for each state, after `sweeps` Bellman sweeps.
 
     The optimal values, and those that `policy` earns, are within `error_bound` of `values`,
@@ -33,7 +24,7 @@ class Solution(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AverageSolution(Brief):
+class AverageSolution(Result):
     """The best long-run payoff per step, and a policy that earns it, both within `error_bound`.
 
     `bias` holds the relative values, with zero in state 0.
@@ -47,7 +38,7 @@ class AverageSolution(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HorizonSolution(Brief):
+class HorizonSolution(Result):
     """`values[t, s]` and `policy[t, s]` for each period `t`. `values` has a last row for the end.
 
     `error_bound` is all rounding.
@@ -59,7 +50,7 @@ class HorizonSolution(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Backup(Brief):
+class Backup(Result):
     """Each state's best Q-value, and the first action that attains it.
 
     The optimal values are within `error_bound` of `values`. It is infinite with no discount, and
@@ -72,7 +63,7 @@ class Backup(Brief):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearFit(Brief):
+class LinearFit(Result):
     """`values = features @ weights`, which are within `error_bound` of the chain's true values."""
 
     weights: Array

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
+from .._results import Result
 
 
 # Not frozen: that would add a twentieth to the time of a small solve.
-@dataclass(eq=False)
-class Solution:
+@dataclass(eq=False, repr=False)
+class Solution(Result):
     """The stabilising solution of an algebraic Riccati equation."""
 
     X: Array
@@ -23,10 +24,6 @@ class Solution:
     """`inv(E) (A - BK)`."""
     residual: float
     """The norm of the equation's residual over the sum of its terms' norms."""
-
-    def __repr__(self) -> str:
-        inputs, states = self.K.shape
-        return f"Solution(states={states}, inputs={inputs}, residual={self.residual:.2g})"
 
     @cached_property
     def poles(self) -> NDArray[np.complex128]:

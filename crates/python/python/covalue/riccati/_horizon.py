@@ -8,19 +8,17 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
+from .._results import Result
 
 
-@dataclass(frozen=True, eq=False)
-class Schedule:
+@dataclass(frozen=True, eq=False, repr=False)
+class Schedule(Result):
     """The optimal law over a finite horizon. The first axis of each array is time."""
 
     X: Array
     """The cost still to come from `x` at point `k` is `x' X[k] x`, discounted from that point."""
     K: Array
     """The law at point `k` is `u = -K[k] x`. The end of a discrete horizon has none."""
-
-    def __repr__(self) -> str:
-        return f"Schedule(points={len(self.X)}, states={self.X.shape[1]}, inputs={self.K.shape[1]})"
 
 
 def over_steps(

@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array
+from .._results import Result
 
 
-@dataclass(frozen=True, eq=False)
-class LyapunovSolution:
+@dataclass(frozen=True, eq=False, repr=False)
+class LyapunovSolution(Result):
     """The unique solution of a Lyapunov equation."""
 
     X: Array
@@ -19,10 +20,6 @@ class LyapunovSolution:
     """The norm of the equation's residual over the sum of its terms' norms."""
     stable: bool
     """Whether `A` is stable. Only then is `X` a cost or a covariance."""
-
-    def __repr__(self) -> str:
-        evidence = f"residual={self.residual:.2g}, stable={self.stable}"
-        return f"LyapunovSolution(states={len(self.X)}, {evidence})"
 
 
 def lyapunov_cost(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
@@ -45,8 +42,8 @@ def lyapunov_covariance(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -
     return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, True))
 
 
-@dataclass(frozen=True, eq=False)
-class KalmanGain:
+@dataclass(frozen=True, eq=False, repr=False)
+class KalmanGain(Result):
     """The stationary Kalman filter."""
 
     L: Array
@@ -57,10 +54,6 @@ class KalmanGain:
     """The covariance of the estimate's error; in discrete time, before the step's measurement."""
     residual: float
     """The relative residual of the Riccati equation."""
-
-    def __repr__(self) -> str:
-        states, outputs = self.L.shape
-        return f"KalmanGain(states={states}, outputs={outputs}, residual={self.residual:.2g})"
 
 
 def kalman(

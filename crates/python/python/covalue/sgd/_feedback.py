@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import _native
+from .. import _checks, _native
 from .._arrays import Array, real
 from .._trace import trace
-from ._objective import whole
 from ._wrapper import Wrapper
 
 
@@ -28,7 +27,7 @@ class Feedback(Wrapper):
     """
 
     def __init__(self, law: Callable[..., Any], dimension: int, parameters: ArrayLike = ()) -> None:
-        rows, size = real("parameters", parameters, 2), whole("dimension", dimension, 1)
+        rows, size = real("parameters", parameters, 2), _checks.size("dimension", dimension, 1)
         traced = trace(law, size, size, (), rows.shape[1], name="law", shape=())
         self._native = _native.sgd.Feedback(traced.native, np.linspace(0, 1, len(rows)), rows)
 

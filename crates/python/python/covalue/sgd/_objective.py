@@ -8,24 +8,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _native
+from .. import _checks, _native
 from .._arrays import Array, real
 from .._errors import InputError
+from .._results import Result
 from .._trace import check_signature, trace
-from ._wrapper import Result, Wrapper
+from ._wrapper import Wrapper
 
 # Its matrices are dense, and the covariance is factored.
 _LARGEST_QUADRATIC = 4096
 
 
-def whole(name: str, value: Any, least: int) -> int:
-    """Checks a size that Python needs before the native module sees it."""
-    if not isinstance(value, int | np.integer) or not least <= value < 2**24:
-        raise InputError(f"{name} is {value!r}, but must be a whole number from {least} to 2**24")
-    return int(value)
-
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trajectory(Result):
     """The iterates of one run: a row of `points` for each of `steps`."""
 
@@ -70,9 +64,9 @@ class Objective(Wrapper):
     ) -> None:
         if (data is None) == (noise is None):
             raise InputError("give either data or noise")
-        dimension, rows = whole("dimension", dimension, 1), None
+        dimension, rows = _checks.size("dimension", dimension, 1), None
         if data is None:
-            size = whole("noise", noise, 0)
+            size = _checks.size("noise", noise, 0)
         else:
             rows, loss = _joined(data if isinstance(data, tuple) else (data,), loss)
             size = rows.shape[1]

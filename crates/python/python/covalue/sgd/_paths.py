@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import flag
 from .._errors import InputError
+from .._results import Result
 from .._trace import check_signature, trace
-from ._wrapper import Result
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Paths(Result):
     """What an ensemble did. Statistics have a row for each of `times`.
 
@@ -86,8 +87,7 @@ def simulate(
     if start.size == 0:
         raise InputError("x0 is empty")
     size = start.shape[1]
-    if not isinstance(time_dependent, bool | np.bool_):
-        raise InputError(f"time_dependent is {time_dependent!r}, but must be True or False")
+    flag("time_dependent", time_dependent)
     hint = "" if time_dependent else ". For a function of (x, t), pass time_dependent=True"
     check_signature(drift, "drift", 2 if time_dependent else 1, hint)
     arguments = ((size,), ()) if time_dependent else ((size,),)

@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._errors import ConvergenceError, InputError
+from .._checks import expect
+from .._errors import ConvergenceError
+from .._results import Result
 from ._feedback import Feedback
 from ._objective import Objective
 from ._paths import Paths, reported
-from ._wrapper import Result, Wrapper
+from ._wrapper import Wrapper
 
 R = TypeVar("R", Array, Feedback)
 
@@ -26,7 +28,7 @@ class Estimate(NamedTuple):
         return f"Estimate({self.value:.6g} +- {self.standard_error:.2g})"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Moments(Result):
     """Exact statistics, with a row or an entry for each of `times`."""
 
@@ -39,7 +41,7 @@ class Moments(Result):
     """The whole covariance at the end."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Result):
     """A criterion and its derivatives in the rates, on common random numbers."""
 
@@ -48,7 +50,7 @@ class Sensitivity(Result):
     """In the constant rate, in each rate of a schedule, or in a feedback's flattened parameters."""
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Tuned(Result, Generic[R]):
     """Tuned rates, and how they did on `paths` fresh paths, none of which blew up."""
 
@@ -77,7 +79,7 @@ class Training(Wrapper):
 
     def __init__(self, objective: Objective, x0: ArrayLike, steps: int) -> None:
         self._native = _native.sgd.Training(
-            _inner("objective", objective, Objective), x0, steps, None
+            expect("objective", objective, Objective)._native, x0, steps, None
         )
 
     @classmethod
@@ -88,7 +90,7 @@ class Training(Wrapper):
 
         A learning rate r means u = r / scale. It approximates horizon / scale steps of SGD.
         """
-        inner = _inner("objective", objective, Objective)
+        inner = expect("objective", objective, Objective)._native
         return cls._of(_native.sgd.Training(inner, x0, steps, (scale, horizon)))
 
     def simulate(
@@ -179,7 +181,7 @@ class Training(Wrapper):
         best schedule does better on fresh paths, it is that schedule. With a `family`, its
         parameters are fitted from those it has, and its rate is clipped to the bounds.
         """
-        inner = None if family is None else _inner("family", family, Feedback)
+        inner = None if family is None else expect("family", family, Feedback)._native
         criterion = (loss_weight, variance_weight, paths, seed)
         search = (min_rate, max_rate, max_iterations, True)
         fields, fault = self._native.feedback(inner, criterion, search)
@@ -207,12 +209,6 @@ class Training(Wrapper):
 
     def __repr__(self) -> str:
         return f"Training({Objective._of(self._native.objective())}, steps={self._native.steps()})"
-
-
-def _inner(name: str, value: Any, kind: type[Objective | Feedback]) -> Any:
-    if not isinstance(value, kind):
-        raise InputError(f"{name} is {value!r}, but must be a covalue.sgd.{kind.__name__}")
-    return value._native
 
 
 def _rates(rates: ArrayLike | Feedback) -> Any:

@@ -2,21 +2,7 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from .. import _native
-
-
-class Result:
-    """Shows its fields briefly: a long array by its shape."""
-
-    def __repr__(self) -> str:
-        def shown(value: Any) -> str:
-            is_long = isinstance(value, np.ndarray) and value.size > 4
-            return f"<array {value.shape}>" if is_long else " ".join(repr(value).split())
-
-        fields = ", ".join(f"{name}={shown(value)}" for name, value in vars(self).items())
-        return f"{type(self).__name__}({fields})"
 
 
 class Wrapper:
