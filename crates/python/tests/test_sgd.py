@@ -61,6 +61,18 @@ def test_steps_too_long_for_a_stiff_drift_raise():
         simulate(lambda x: -300 * x, 0.1, 1, horizon=1, steps=100, paths=10)
 
 
+def test_a_drift_that_varies_in_time_is_refused_only_if_it_stays_stiff():
+    def run(drift):
+        return simulate(drift, 1, 0, horizon=1, steps=100, paths=500, time_dependent=True)
+
+    bridge = run(lambda x, t: (1 - x) / (1 + 1e-6 - t))
+    assert bridge.mean[-1] == pytest.approx(1, abs=0.02)
+    rising_gain = run(lambda x, t: -220 * t**4 * x)
+    assert abs(rising_gain.final).max() < 1
+    with pytest.raises(cv.ConvergenceError, match="over 150 steps"):
+        run(lambda x, t: 300 * (np.sin(t) - x))
+
+
 def test_a_search_that_runs_out_of_iterations_raises_with_its_rates():
     training = Training(Objective.logistic(X, Y > 0), np.zeros(3), 50)
     for search, kind in [(training.best_schedule, np.ndarray), (training.best_feedback, Feedback)]:

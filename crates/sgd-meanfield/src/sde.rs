@@ -134,10 +134,12 @@ impl Euler {
     /// points are tried, and all must show it.
     pub fn check_stability(&self, last: MatRef<f64>, steps: usize) -> Result<(), Error> {
         let sizes = self.step.arguments();
-        let (time, calm) = (vec![steps as f64 * self.dt; sizes[1]], vec![0.0; sizes[2]]);
+        let calm = vec![0.0; sizes[2]];
+        let noiseless = |x: &[f64], back: usize| {
+            self.step.at(&[x, &[(steps - 1 - back) as f64 * self.dt][..sizes[1]], &calm])
+        };
         let mut survivors = last.row_iter().filter(|x| !x[0].is_nan()).take(3);
         let least = survivors.try_fold(0.0, |least: f64, x| {
-            let noiseless = |x: &[f64]| self.step.at(&[x, &time, &calm]);
             Some(least.max(stability::steps_needed(x.iter().copied().collect(), steps, noiseless)?))
         });
         least.map_or(Ok(()), |least| Err(Error::StepTooLong { least }))

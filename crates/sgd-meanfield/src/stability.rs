@@ -17,21 +17,25 @@ const INFLATION: f64 = 100.0;
 const PATIENCE: f64 = 5000.0;
 
 /// If a run of `steps` that ended at `x` was inflated, the steps that it should have had.
+///
+/// `noiseless` steps from a point, with the coefficients of so many steps before the run's last.
 pub(crate) fn steps_needed(
     mut x: Vec<f64>,
     steps: usize,
-    noiseless: impl Fn(&[f64]) -> Vec<f64>,
+    noiseless: impl Fn(&[f64], usize) -> Vec<f64>,
 ) -> Option<f64> {
-    let z = (steps >= FEWEST_STEPS).then(|| fastest_mode(&mut x, &noiseless))??;
+    let z = (steps >= FEWEST_STEPS).then(|| fastest_mode(&mut x, &|x| noiseless(x, 0)))??;
     let growth = (z + 1.0).norm().ln();
     let span = INFLATION.ln() / growth;
     if !(growth > 2.0 * z.re.max(0.0) && span <= PATIENCE.min(steps as f64)) {
         return None;
     }
-    // A nonlinear drift may look so for a moment, and then settle.
-    for _ in 0..2 {
-        (0..span as usize / 2).for_each(|_| x = noiseless(&x));
-        fastest_mode(&mut x, &noiseless).filter(|later| (later - z).norm() < 0.01 * z.norm())?;
+    // A nonlinear drift may look so for a moment, and then settle. One that varies in time, as a
+    // bridge's does, may have been stiff for too few steps to do harm.
+    for back in [span as usize / 2, (span as usize).min(steps - 1)] {
+        let step = |x: &[f64]| noiseless(x, back);
+        (0..span as usize / 2).for_each(|_| x = step(&x));
+        fastest_mode(&mut x, &step).filter(|later| (later - z).norm() < 0.01 * z.norm())?;
     }
     Some(steps as f64 * z.norm_sqr() / (-2.0 * z.re).max(1.0 / steps as f64))
 }
