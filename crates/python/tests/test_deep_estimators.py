@@ -22,6 +22,14 @@ def test_scikit_learns_checks_pass(kind):
     check_estimator(kind())
 
 
+def test_few_rows_without_noise_get_a_weak_decay():
+    weights = []
+    for seed in range(10):
+        x, y = datasets.make_friedman1(129, 7, random_state=seed)
+        weights.append(len(x) * NetworkRegressor(random_state=seed).fit(x, y).weight_decay_)
+    assert np.mean(np.log10(weights)) < -0.65
+
+
 def test_defaults_fit_a_sine():
     x = np.random.default_rng(5).uniform(-np.pi, np.pi, (700, 1))
     model = ResNetRegressor().fit(x[:200], np.sin(x[:200, 0]))

@@ -18,8 +18,12 @@ const JUDGES: usize = 240;
 const OVERFIT: f64 = 1.25;
 const LOOK: usize = 8;
 
-/// A rough fit gains nothing from remembering more steps than this.
+/// The steps that a rough fit remembers.
 const MEMORY: usize = 8;
+
+/// With fewer samples than this, a fit is never given up and has its usual memory. There the held-out
+/// loss can rise before it falls, and both shortcuts would favour too strong a decay.
+const MANY: usize = 500;
 
 /// The folds of a problem.
 pub(super) struct Trials<'a> {
@@ -62,17 +66,21 @@ impl<'a> Trials<'a> {
     pub fn run(&self, weight: f64, rival: Option<&Trial>, warm: bool) -> Result<Trial, Error> {
         let visits = self.evaluator.problem.samples() * self.folds.len();
         let work = 50.0 * self.evaluator.cost() * visits as f64;
+        let hasty = self.evaluator.problem.samples() >= MANY;
         let fits =
             parallel::try_map(self.folds.iter().enumerate(), work, |(fold, (kept, held))| {
                 let evaluator = with_weight(&self.evaluator, weight, kept.len());
                 let (kept, held) = (Samples::Listed(kept), Samples::Listed(held));
                 let (mut start, mut bar) = (evaluator.network().parameters(), None);
                 if let Some((loss, parameters)) = rival.map(|rival| &rival.fits[fold]) {
-                    bar = Some([evaluator.at(parameters, kept, None)?, OVERFIT * loss]);
+                    if hasty {
+                        bar = Some([evaluator.at(parameters, kept, None)?, OVERFIT * loss]);
+                    }
                     start = if warm { parameters } else { start };
                 }
                 let method = QuasiNewton::new(&evaluator, kept, start.to_vec())?;
-                let method = method.below(self.ignorant).with_memory(MEMORY);
+                let method =
+                    if hasty { method.with_memory(MEMORY) } else { method }.below(self.ignorant);
                 let watched = Watched { method, judge: &self.judge, held, bar, iterations: 0 };
                 let parameters = descent::run(watched, &self.trainer)?.parameters;
                 Ok::<_, Error>((self.judge.at(&parameters, held, None)?, parameters))
