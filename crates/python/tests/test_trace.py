@@ -91,7 +91,7 @@ MODELS = {
     "scipy": lambda x: [special.softmax(x), special.log_softmax(x), linalg.solve(squarish(x), x)],
     "logsumexp": lambda x: [special.logsumexp(900 * x), *special.logsumexp(np.outer(x, x), axis=1)],
     "special": lambda x: [special.erf(x), special.ndtr(9 * x), special.huber(0.3, x)],
-    "entropy": lambda x: [special.logit(x * x), special.xlogy(x, x + 1), special.entr(x * x)],
+    "entropy": lambda x: [special.logit(x * x), special.xlogy(x, x + 1), special.entr(x)],
     "determinants": lambda x: [np.linalg.det(m) for m in (A * x, np.kron(A * x, A[1:, 1:]))],
     "cholesky": lambda x: np.linalg.cholesky(squarish(x)),
     "order": lambda x: [*np.sort(np.outer(x, A[0]).ravel()), np.median(x), np.median(x[1:])],

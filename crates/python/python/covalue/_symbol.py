@@ -67,7 +67,7 @@ RULES |= {
     "log_expit": lambda a: -_softplus(-a),
     "logit": lambda a: RULES["log"](a) - RULES["log1p"](-a),
     "xlogy": lambda a, b: _select(a, a * RULES["log"](b), 0.0),
-    "entr": lambda a: _select(a, -a * RULES["log"](a), 0.0),
+    "entr": lambda a: _select(a < 0, -math.inf, _select(a, -a * RULES["log"](a), 0.0)),
     "ndtr": lambda a: RULES["erfc"](-a / math.sqrt(2)) / 2,
     "huber": lambda top, r: _select(abs(r) <= top, r * r / 2, top * (abs(r) - top / 2)),
     "clip": lambda a, low, high: RULES["minimum"](RULES["maximum"](a, low), high),
