@@ -102,7 +102,7 @@ pub fn flag(name: &str, value: &Bound<PyAny>) -> PyResult<bool> {
 }
 
 /// A name, such as that of a method.
-pub fn text(name: &str, value: &Bound<PyAny>) -> PyResult<String> {
+fn text(name: &str, value: &Bound<PyAny>) -> PyResult<String> {
     value.extract().map_err(|_| not_a("a string", name, value))
 }
 

@@ -4,6 +4,6 @@ mod convert;
 mod errors;
 mod run;
 
-pub use convert::{Matrix, Vector, array, choice, count, flag, number, optional, path, seed, text};
+pub use convert::{Matrix, Vector, array, choice, count, flag, number, optional, path, seed};
 pub use errors::{ConvergenceError, Error, InputError, NoSolutionError, OrRaise, Raise};
 pub use run::run;

@@ -1,6 +1,5 @@
 //! The iterations of the survey's section 6.1.
 
-use core_linalg::check;
 use faer::{Mat, MatRef};
 use hjb_deterministic::Error;
 use hjb_deterministic::iteration::{
