@@ -127,7 +127,7 @@ def test_saving(tmp_path):
     [
         (lambda: ResNet(np.ones((2, 3, 2)), np.ones((2, 3))), "weights has shape"),
         (lambda: ResNet(np.ones((2, 3, 3)), np.ones((1, 3))), "biases has shape"),
-        (lambda: ResNet([[[np.nan]]], [[0]]), r"weights holds nan at \[0, 0, 0\]"),
+        (lambda: ResNet([[[np.nan]]], [[0]]), r"weights holds NaN at \[0, 0, 0\]"),
         (lambda: ResNet([[[1]]], [[0]], scheme="rk5"), "scheme"),
         (lambda: ResNet([[[1]]], [[0]], horizon=-1), "horizon"),
         (lambda: ResNet([[[1]]], [[0]], dtype="int32"), "dtype"),

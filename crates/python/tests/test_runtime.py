@@ -14,7 +14,7 @@ import covalue as cv
 
 def endless():
     """Iteration 7.29 on an equation that has no real root."""
-    cv.riccati.Iteration.fixed_point(0, 1, -2, 1, start=0.3, shift=1).solve(max_steps=10**8)
+    cv.riccati.Iteration.fixed_point(0, 1, -2, 1, start=0.3, shift=1).solve(max_iterations=10**8)
 
 
 def script(source):
