@@ -13,7 +13,8 @@ T = TypeVar("T")
 def expect(name: str, value: object, kind: type[T]) -> T:
     """`value`, if it is of this kind."""
     if not isinstance(value, kind):
-        raise InputError(f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+        public = f"{kind.__module__.partition('._')[0]}.{kind.__name__}"
+        raise InputError(f"{name} must be a {public}, not {type(value).__name__}")
     return value
 
 
