@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 MIB = 2**20
-# Caches and iteration counts add a little to any exponent.
-SLACK = 0.35
+# Scattered reads that leave the cache between two sizes add up to 0.4 to a power. An algorithm of
+# the wrong order adds at least a half.
+SLACK = 0.5
 
 
 class Solver(NamedTuple):

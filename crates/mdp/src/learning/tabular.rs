@@ -7,7 +7,7 @@ use faer::Mat;
 use super::{Experience, StepSizes, TailMean};
 use crate::approximate::column;
 use crate::sparse::Csr;
-use crate::{Builder, Error, Objective, report_now_and_then};
+use crate::{Builder, Error, Fault, Objective, report_now_and_then};
 
 /// With up to this many states, LSTD(λ) forms its matrix.
 const DENSE: usize = 512;
@@ -29,6 +29,18 @@ pub(super) struct Tabular<'t> {
     lambda: f64,
 }
 
+/// The state that `value` numbers, at a step of the experience.
+#[inline(always)]
+fn number(name: &str, step: usize, value: f64, states: usize) -> Result<u32, Error> {
+    let state = value as u32;
+    if f64::from(state) == value && (state as usize) < states {
+        return Ok(state);
+    }
+    std::hint::cold_path();
+    let requirement = format!("a whole number below {states}");
+    Err(Fault::OutOfRange { value, requirement }.of(format!("{name}[{step}]")).into())
+}
+
 impl<'t> Tabular<'t> {
     pub fn new(
         experience: &'t Experience,
@@ -41,17 +53,12 @@ impl<'t> Tabular<'t> {
         check::length("each state of a table", from.ncols(), 1)?;
         check::memory("the number of states", 128.0 * states as f64)?;
         check::memory("the experience", 64.0 * payoffs.len() as f64)?;
-        let number = |name: &str, step: usize, value: f64| {
-            if f64::from(value as u32) != value || value as usize >= states {
-                let requirement = format!("a whole number below {states}");
-                check::range(&format!("{name}[{step}]"), value, false, &requirement)?;
-            }
-            Ok::<_, Error>(value as u32)
-        };
         let (mut steps, mut visits) = (Vec::<Step>::with_capacity(payoffs.len()), vec![0; states]);
         for (i, &terminated) in experience.terminated().iter().enumerate() {
-            let (state, next) =
-                (number("states", i, from[(i, 0)])?, number("next_states", i, to[(i, 0)])?);
+            let (state, next) = (
+                number("states", i, from[(i, 0)], states)?,
+                number("next_states", i, to[(i, 0)], states)?,
+            );
             let continues = steps.last().is_some_and(|last| !last.terminated && last.next == state);
             steps.push(Step { state, next, terminated, continues });
             visits[state as usize] += 1;
