@@ -1,15 +1,17 @@
 """Feedback laws for plants of other kinds, against open-loop solves by IPOPT."""
 
+import json
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from harness import Array, Cases, Row, Rows, at_most, best_time, faster
 from hjb_baselines import OpenLoop
-from hjb_problems import Problem, squares
+from hjb_problems import PROBLEMS, Problem, squares
 from scipy.integrate import solve_ivp
-from score_hjb import describe
+from score_hjb import closed_loop_cost, describe, noisy_cost
 
 import covalue as cv
 
@@ -121,7 +123,25 @@ def simulation_against_scipy(paths: int, seed: int) -> Rows:
     yield faster(seconds, {"SciPy, all paths as one system": peer}, 2)
 
 
+def estimate_against_truth(name: str, seed: int) -> Rows:
+    """The report's median gap, beside the true one from other states."""
+    plant = PROBLEMS[name]
+    if plant.value:
+        states = plant.sample(64, seed + 2024)
+        optimal = plant.value(states.T)
+    else:
+        known = json.loads(Path(__file__).with_name("hjb_optimal.json").read_text())[name]
+        states, optimal = np.array(known["states"]), np.array(known["optimal"])
+    law = cv.hjb.solve(describe(plant), seed=seed)
+    costs = (noisy_cost if plant.noise else closed_loop_cost)(plant, law.control, states)
+    true, estimated = 100 * np.median(costs / optimal - 1), 100 * law.report.gap.median
+    text = f"median gap {true:.2g}%, estimated as {estimated:.2g}% (within a factor of two)"
+    yield Row(0.5 <= estimated / true <= 2, text)
+
+
 def cases(seed: int) -> Cases:
+    for name in ("cart_pole", "attitude", "allen_cahn32", "converse20", "rotated100", "noisy20"):
+        yield f"report for {name}", partial(estimate_against_truth, name, seed)
     for name, plant in PLANTS.items():
         yield f"law for {name}", partial(law_against_ipopt, plant, seed)
     for paths in (1, 256):

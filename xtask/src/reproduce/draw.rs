@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use anyhow::Result;
 use plotters::coord::Shift;
-use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::plot::{Axis, Field, Mark, Plot, Point, Series};
+use super::plot::{Field, Mark, Plot, Point, Series};
+use super::scale::Scale;
 use super::{figure, largest, smallest};
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Scale, Scale>>;
 
 const SIZE: (u32, u32) = (480, 320);
 const LEGEND_ROW: u32 = 18;
@@ -27,23 +27,6 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(86, 180, 233),
     RGBColor(0, 0, 0),
 ];
-
-impl Axis {
-    fn place(&self, value: f64) -> f64 {
-        if self.log { value.log10() } else { value }
-    }
-
-    fn tick(&self, place: f64) -> String {
-        let value = if self.log { 10f64.powf(place) } else { place };
-        let value: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-        match value.abs() {
-            // Linear ticks are sums of steps, so zero may arrive as rounding noise.
-            ..1e-15 if !self.log => "0".into(),
-            1e5.. => format!("{value:e}"),
-            _ => figure(value),
-        }
-    }
-}
 
 fn extent(places: impl Iterator<Item = f64>) -> Range<f64> {
     let shown: Vec<f64> = places.filter(|place| place.is_finite()).collect();
@@ -147,7 +130,7 @@ impl Plot {
             .margin(10)
             .x_label_area_size(38)
             .y_label_area_size(74)
-            .build_cartesian_2d(x.clone(), y.clone())?;
+            .build_cartesian_2d(self.x.scale(x.clone()), self.y.scale(y.clone()))?;
         chart
             .configure_mesh()
             .max_light_lines(0)
@@ -157,8 +140,6 @@ impl Plot {
             .label_style(FONT)
             .x_desc(&self.x.label)
             .y_desc(&self.y.label)
-            .x_label_formatter(&|&place| self.x.tick(place))
-            .y_label_formatter(&|&place| self.y.tick(place))
             .draw()?;
         if let Some(field) = &self.field {
             draw_field(&mut chart, &lower, field)?;

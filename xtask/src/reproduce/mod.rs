@@ -5,6 +5,7 @@ mod claim;
 mod draw;
 mod page;
 mod plot;
+mod scale;
 
 use std::fs;
 use std::io::{self, Write};
