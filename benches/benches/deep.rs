@@ -38,7 +38,6 @@ fn passes(criterion: &mut Criterion) {
 
 fn training(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("deep/train");
-    group.sample_size(10);
     let resnet = Architecture::residual(2, &[8], 2, &Flow::resnet(Activation::Tanh, 4)).unwrap();
     let field =
         Field::trace(2, &[0.1, 0.1], |x, theta, _| [theta[0] * x[1].sin(), theta[1] * x[0]]);
@@ -63,5 +62,5 @@ fn training(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, passes, training);
-criterion_main!(benches);
+criterion_group!(name = all; config = benches::quick(); targets = passes, training);
+criterion_main!(all);

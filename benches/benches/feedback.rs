@@ -23,7 +23,6 @@ fn ring(states: usize, noise: f64) -> Problem {
 
 fn solving(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("feedback/solve");
-    group.sample_size(10);
     for (states, noise) in [(2, 0.0), (6, 0.0), (60, 0.0), (6, 0.3)] {
         let problem = ring(states, noise);
         group.bench_function(format!("{states} states, noise {noise}"), |b| {
@@ -55,7 +54,6 @@ fn evaluating(criterion: &mut Criterion) {
 fn section_five(criterion: &mut Criterion) {
     let (problem, mut group) = (ring(1, 0.2), criterion.benchmark_group("feedback/stochastic"));
     let family = Function::trace([1, 2], |[x, k]| [-k[0] * x[0] - k[1] * x[0].powi(3)]).unwrap();
-    group.sample_size(10);
     for (points, paths) in [(8, 64), (64, 1024), (640, 10240)] {
         let solver = ValueGradientSolver { points, ..Default::default() };
         group.bench_function(format!("gradient at {points} points"), |b| {
@@ -68,5 +66,5 @@ fn section_five(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, solving, evaluating, section_five);
-criterion_main!(benches);
+criterion_group!(name = all; config = benches::quick(); targets = solving, evaluating, section_five);
+criterion_main!(all);

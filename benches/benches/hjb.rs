@@ -3,7 +3,6 @@
 use std::f64::consts::{PI, TAU};
 use std::hint::black_box;
 
-use criterion::Criterion;
 use hjb_deterministic::grid::GridSolver;
 use hjb_deterministic::iteration::{Iteration, Method};
 use hjb_deterministic::splitting::{self, Splitting, Transport};
@@ -39,7 +38,7 @@ fn ring(d: usize, discount_rate: f64) -> Problem {
 }
 
 fn main() {
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
+    let mut criterion = benches::quick().configure_from_args();
     let mut measure = |name: &str, job: &mut dyn FnMut()| {
         criterion.bench_function(&format!("hjb {name}"), |bencher| bencher.iter(&mut *job));
     };

@@ -24,7 +24,7 @@ fn sizes<T>(criterion: &mut Criterion, name: &str, usual: usize, job: impl Fn(&D
 }
 
 fn main() {
-    let criterion = &mut Criterion::default().sample_size(10).configure_from_args();
+    let criterion = &mut benches::quick().configure_from_args();
     let (length_scale, ridge) = (LengthScale::Fixed(vec![5f64.sqrt()]), Penalty::Fixed(1e-2));
     let fixed = KernelRidge { length_scale, ridge, ..KernelRidge::default() };
     let fits = [

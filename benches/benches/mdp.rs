@@ -1,6 +1,5 @@
 //! Markov decision processes: each solver at a tiny size, a usual one, and ten times that.
 
-use criterion::Criterion;
 use mdp::{Actions, Approximator, Dynamics, Evaluator, Experience, FittedIteration, Mat, Model};
 use mdp::{MonteCarlo, Objective, Payoffs, QLearning, ResidualFit, Simulator, Solver, Stream};
 use mdp::{TemporalDifference, Transitions};
@@ -74,7 +73,7 @@ fn walk(side: usize, tilt: f64) -> Arrays {
 }
 
 fn main() {
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
+    let mut criterion = benches::quick().configure_from_args();
     let mut time = |name: &str, size: usize, job: &mut dyn FnMut()| {
         criterion.bench_function(&format!("mdp/{name}/{size}"), |bencher| bencher.iter(&mut *job));
     };

@@ -2,12 +2,12 @@
 
 use core_linalg::dense::product;
 use core_linalg::random::Stream;
-use criterion::{BenchmarkId, Criterion};
+use criterion::BenchmarkId;
 use faer::Mat;
 use hjb_deterministic::riccati::{Iteration, Kalman, Lyapunov, Regulator, Time, zero_order_hold};
 
 fn main() {
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
+    let mut criterion = benches::quick().configure_from_args();
     for (name, time) in [("continuous", Time::Continuous), ("discrete", Time::Discrete)] {
         let mut group = criterion.benchmark_group(format!("riccati {name}"));
         for n in [4, 40, 400] {

@@ -52,7 +52,6 @@ fn least_squares(c: &mut Criterion) {
     let targets: Vec<f64> = features.row_iter().map(|row| row.sum() + stream.normal()).collect();
     let (f, x0) = (Objective::least_squares(features.as_ref(), &targets, 0.0).unwrap(), [0.0; 10]);
     let tuner = Tuner { paths: Some(128), ..Tuner::default() };
-    group.sample_size(10);
     for steps in [1, 50, 500] {
         let (training, rates) = (Training::sgd(&f, x0, steps).unwrap(), vec![0.01; steps]);
         let solvers: [(_, &dyn Fn() -> bool); 5] = [
@@ -84,5 +83,5 @@ fn controlled(c: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, ensembles, logistic, least_squares, controlled);
-criterion_main!(benches);
+criterion_group!(name = all; config = benches::quick(); targets = ensembles, logistic, least_squares, controlled);
+criterion_main!(all);

@@ -153,5 +153,5 @@ fn gaussians(c: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, small_models, dense_model, gaussians);
-criterion_main!(benches);
+criterion_group!(name = all; config = benches::quick(); targets = small_models, dense_model, gaussians);
+criterion_main!(all);

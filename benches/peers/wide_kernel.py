@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from harness import Array, Cases, Rows, at_most, best_time, faster
 from scipy.linalg import cho_factor, cho_solve
-from sklearn import kernel_ridge
+from sklearn import datasets, kernel_ridge
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from threadpoolctl import threadpool_limits
@@ -122,7 +122,35 @@ def fit(rows: int, inputs: int, ours: Any, steps: list[Any], seed: int) -> Rows:
     yield from (row, at_most("test error", found, 1.1 * expected))
 
 
+def bundled(name: str, column: int | None, seed: int) -> Rows:
+    """The defaults on scikit-learn's data, with a `column` of the inputs as the target if given."""
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    x, y = (x, y) if column is None else (np.delete(x, column, 1), x[:, column])
+    x, y = x[:600], (y[:600] - y[:600].mean()) / y[:600].std()
+    grid = {"alpha": np.logspace(-4, 1, 6), "gamma": np.logspace(-3, 2, 6) / x.shape[1]}
+    search = GridSearchCV(
+        kernel_ridge.KernelRidge(kernel="rbf"),
+        grid,
+        cv=ShuffleSplit(3, test_size=0.2, random_state=0),
+    )
+    splits = ShuffleSplit(3, test_size=0.25, random_state=seed)
+    with threadpool_limits(1):
+        ours, theirs = (
+            cross_val_score(model, x, y, cv=splits, scoring="neg_root_mean_squared_error").mean()
+            for model in (KernelRidge(), make_pipeline(StandardScaler(), search))
+        )
+    yield at_most("test error over a grid search's", ours / theirs, 1.1)
+
+
 def cases(seed: int) -> Cases:
+    for name, column in [
+        ("diabetes", None),
+        ("wine", 0),
+        ("iris", 3),
+        ("breast_cancer", 1),
+        ("digits", 20),
+    ]:
+        yield f"kernel defaults on {name}", partial(bundled, name, column, seed)
     for rows, inputs, ridge in [(4000, 3, 1e-8), (4000, 10, 1e-9), (2000, 784, RIDGE)]:
         name = f"kernel fit {rows} rows, {inputs} inputs, ridge {ridge:g}"
         yield name, partial(exact, rows, inputs, ridge, seed)
