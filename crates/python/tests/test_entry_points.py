@@ -202,7 +202,7 @@ def test_every_entry_point_that_takes_arguments_is_listed(subject):
     def is_written_for_users(function):
         arguments = set(inspect.signature(function).parameters) - {"self", "cls"}
         # A dataclass's constructor is generated, and only we hold a `native`.
-        is_ours = "covalue" in Path(function.__code__.co_filename).parts
+        is_ours = Path(function.__code__.co_filename).is_relative_to(Path(cv.__file__).parent)
         return is_ours and arguments and "native" not in arguments
 
     points = entry_points(getattr(cv, subject))

@@ -57,6 +57,9 @@ fn a_law_takes_any_states() {
 fn a_simulation_takes_any_settings() {
     let problem = pendulum(false);
     hostile::calls(|spoil| {
+        LAWS[0].simulate(&problem, &spoil.vector(&[0.5, -0.2]), spoil.number(1.0))
+    });
+    hostile::calls(|spoil| {
         let simulation = Simulation { horizon: spoil.number(1.0), steps: spoil.count(3), seed: 0 };
         simulation.run(&problem, &LAWS[1], spoil.matrix(mat![[0.5, -0.2]].as_ref()).as_ref())
     });

@@ -46,6 +46,12 @@ fn algebraic_equations() {
 #[test]
 fn horizons() {
     calls(|spoil| {
+        let (steps, terminal, mut last) = (spoil.count(4), square(spoil, 3), Mat::new());
+        let keep = |_, x: &Mat<f64>, _: &Mat<f64>| last.clone_from(x);
+        with_regulator(spoil, Discrete, 3, |r| r.each_step(steps, terminal.as_ref(), keep))?;
+        Ok::<_, Error>(last)
+    });
+    calls(|spoil| {
         with_regulator(spoil, Discrete, 3, |r| {
             r.over_steps(spoil.count(4), square(spoil, 3).as_ref())
         })

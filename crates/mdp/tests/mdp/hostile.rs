@@ -61,6 +61,10 @@ impl Generator for Line {
 fn models() {
     let Small { transitions, costs, .. } = small();
     calls(|spoil| {
+        let dense = Transitions::dense(spoil.count(3), spoil.vector(&transitions));
+        use_up(&Model::from_fn(dense, |row| (row / 2, row % 2), Payoffs::costs(&costs), &[])?)
+    });
+    calls(|spoil| {
         let (p, costs, ends) =
             (spoil.vector(&transitions), spoil.vector(&costs), spoil.indices(&[2]));
         use_up(&Model::from_arrays(

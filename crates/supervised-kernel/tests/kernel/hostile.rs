@@ -106,7 +106,8 @@ fn rows_and_labels_of_a_classifier() {
         let [x, at] = [&x, &x].map(|x| spoil.matrix(x.as_ref()));
         let (labels, weights) = (spoil.indices(&LABELS), spoil.vector(&[1.0; 7]));
         let fitted = settings.classify(x.as_ref(), &labels, Some(&weights))?;
-        Ok::<_, Error>((fitted.predict(at.as_ref())?, fitted.probabilities(at.as_ref())?))
+        let at = at.as_ref();
+        Ok::<_, Error>((fitted.predict(at)?, fitted.scores(at)?, fitted.probabilities(at)?))
     });
 }
 
