@@ -7,11 +7,11 @@ use core_linalg::save::SaveError;
 use core_linalg::trace::TraceError;
 
 use crate::Law;
-use crate::grid::GridSolution;
-use crate::iteration::Iterate;
-use crate::splitting::SplittingSolution;
+use crate::methods::grid::GridSolution;
 use crate::stochastic::{GradientField, ParametricFeedback};
-use crate::theorem::Hypothesis;
+use crate::survey::iteration::Iterate;
+use crate::survey::splitting::SplittingSolution;
+use crate::survey::theorem::Hypothesis;
 
 /// An error of the nonlinear methods.
 #[derive(Debug, thiserror::Error)]

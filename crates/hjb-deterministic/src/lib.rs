@@ -11,15 +11,14 @@
 mod batch;
 mod c_source;
 mod error;
-mod feedback;
-pub mod grid;
+mod evidence;
 mod hamiltonian;
-pub mod iteration;
-mod modes;
+mod law;
+mod local;
+mod methods;
 mod problem;
 pub mod riccati;
-pub mod splitting;
-pub mod theorem;
+mod survey;
 
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::save::SaveError;
@@ -27,10 +26,15 @@ pub use core_linalg::trace::{self, Expr};
 pub use core_linalg::{faer, kernel, progress};
 
 pub use error::Error;
-pub use feedback::{Controller, Gap, Law, Method, Report, Simulation, Solver, Tally, Trajectory};
-pub use feedback::{Quantity, solve, stochastic};
+pub use evidence::report::{Gap, Report, Tally};
+pub use evidence::simulate::{Simulation, Trajectory};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
-pub use problem::{Evaluator, Linearization, Model, Noise, Problem, ProblemBuilder, Region};
+pub use law::{Controller, Law, Method, Quantity};
+pub use local::linearization::Linearization;
+pub use methods::grid;
+pub use methods::solver::{Solver, solve};
+pub use problem::{Evaluator, Model, Noise, Problem, ProblemBuilder, Region};
+pub use survey::{iteration, splitting, stochastic, theorem};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/hjb.md")]

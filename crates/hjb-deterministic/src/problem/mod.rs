@@ -1,9 +1,7 @@
 //! The control problem: minimise `E ∫ exp(−αt) f(x, a) dt` subject to `dx = g(x, a) dt + σ dw`.
 
 mod builder;
-mod equilibrium;
 mod evaluator;
-mod linearization;
 pub(crate) mod model;
 mod probe;
 mod region;
@@ -18,13 +16,12 @@ use faer::{Mat, MatRef};
 
 pub use builder::{Noise, ProblemBuilder};
 pub use evaluator::Evaluator;
-pub use linearization::Linearization;
 pub use model::Model;
 pub use region::Region;
 
 use crate::hamiltonian::{Controls, Minimizer};
+use crate::local::linearization::{self, Failure, Linearization};
 use crate::{Error, batch};
-use linearization::Failure;
 use model::Equations;
 
 /// An infinite-horizon control problem, validated and immutable. Clones share their data.

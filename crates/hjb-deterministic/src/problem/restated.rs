@@ -3,8 +3,9 @@
 use core_linalg::progress::Cancelled;
 use core_linalg::trace::{Expr, Function};
 
-use super::{Noise, Problem, equilibrium};
+use super::{Noise, Problem};
 use crate::Error;
+use crate::local::equilibrium;
 
 /// An equilibrium, which need not have a regulator.
 pub(crate) struct Rest {

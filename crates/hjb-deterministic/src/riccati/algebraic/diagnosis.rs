@@ -9,7 +9,7 @@ use faer::c64;
 
 use super::hidden::{Hidden, hidden_mode};
 use super::likely_size;
-use crate::modes::eigenvalues;
+use crate::local::modes::eigenvalues;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, is_definite, is_semidefinite};

@@ -5,7 +5,7 @@ use core_linalg::dense::product;
 use core_linalg::progress;
 use faer::{Mat, MatRef, c64};
 
-use crate::modes::eigenvectors;
+use crate::local::modes::eigenvectors;
 use crate::riccati::matrix::{add, arbitrary};
 use crate::riccati::{Error, Time};
 

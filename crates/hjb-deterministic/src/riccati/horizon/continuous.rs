@@ -6,7 +6,7 @@ use core_linalg::progress;
 use faer::{Mat, MatRef};
 
 use super::{Schedule, finite};
-use crate::modes::eigenvalues;
+use crate::local::modes::eigenvalues;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::{Doubling, Flow};
 use crate::riccati::matrix::{

@@ -1,0 +1,240 @@
+//! What a law is made of: a value function, and a rule that turns it into controls.
+
+use core_linalg::check::{self, InputError};
+use core_linalg::simd;
+use faer::{Accum, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::Method;
+use super::network::{Activations, Network, Origin};
+use crate::batch;
+use crate::local::frame::noise_rate;
+use crate::methods::grid::ValueGrid;
+use crate::{Linearization, Minimizer, MinimizerWorkspace, Problem};
+
+/// The linear law `control - gain · offset`, clipped to its bounds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Linear {
+    pub control: Vec<f64>,
+    /// Row by row, which makes it a batch with a sample for each state.
+    pub gain: Vec<f64>,
+    pub low: Vec<f64>,
+    pub high: Vec<f64>,
+}
+
+impl Linear {
+    fn controls(&self, offsets: &[f64], count: usize, out: &mut [f64]) {
+        let states = offsets.len() / count;
+        if count == 1 {
+            let rows = self.gain.chunks_exact(states);
+            out.iter_mut().zip(rows).for_each(|(out, row)| *out = simd::dot(row, offsets));
+        } else {
+            batch::transform(out, Accum::Replace, offsets, batch::rows(&self.gain, states), count);
+        }
+        for (k, line) in out.chunks_exact_mut(count).enumerate() {
+            line.iter_mut()
+                .for_each(|a| *a = (self.control[k] - *a).clamp(self.low[k], self.high[k]));
+        }
+    }
+
+    /// Adds to `out` the change of `pull · controls` with the state. `pull` is used up.
+    pub fn add_pullback(&self, controls: &[f64], pull: &mut [f64], out: &mut [f64]) {
+        let count = controls.len() / self.control.len();
+        let lines = pull.chunks_exact_mut(count).zip(controls.chunks_exact(count));
+        for (k, (pull, controls)) in lines.enumerate() {
+            let is_free = |a: f64| self.low[k] < a && a < self.high[k];
+            pull.iter_mut().zip(controls).for_each(|(pull, &a)| *pull *= -f64::from(is_free(a)));
+        }
+        let gain = batch::rows(&self.gain, out.len() / count).transpose();
+        batch::transform(out, Accum::Add, pull, gain, count);
+    }
+}
+
+/// A feedback law, without its report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Policy {
+    Linear(Network, Linear),
+    Network(Network, Minimizer),
+    Grid(ValueGrid, Minimizer),
+}
+
+/// The working memory of a [`Policy`].
+#[derive(Debug, Default)]
+pub struct Scratch {
+    pub activations: Activations,
+    pub costates: Vec<f64>,
+    minimizer: MinimizerWorkspace,
+    state: Vec<f64>,
+    gradient: Vec<f64>,
+}
+
+impl Network {
+    /// The value function of the linearised problem.
+    pub fn quadratic(problem: &Problem, local: &Linearization) -> Self {
+        let (curvature, rate) = (local.curvature.as_ref(), problem.discount_rate());
+        let paying =
+            local.cost_rate + problem.noise().map_or(0.0, |noise| noise_rate(local, noise));
+        Self {
+            origin: Origin { state: local.state.clone(), periods: problem.periods().to_vec() },
+            level: if rate > 0.0 { paying / rate } else { 0.0 },
+            costate: local.costate.clone(),
+            curvature: curvature.col_iter().flat_map(|column| column.iter().copied()).collect(),
+            directions: Vec::new(),
+            profiles: Vec::new(),
+        }
+    }
+}
+
+impl Policy {
+    /// The LQR of the linearisation, with its gain multiplied by `boost`.
+    pub fn lqr(problem: &Problem, local: &Linearization, boost: f64) -> Self {
+        let (low, high) = problem.control_bounds();
+        let gain = local.gain.row_iter().flat_map(|row| row.iter()).map(|k| boost * k).collect();
+        let linear =
+            Linear { control: local.control.clone(), gain, low: low.into(), high: high.into() };
+        Self::Linear(Network::quadratic(problem, local), linear)
+    }
+
+    /// The law that never changes its control. Its value is zero.
+    pub fn constant(control: &[f64], origin: &Origin) -> Self {
+        let zeros = |lines: usize| vec![0.0; lines * origin.state.len()];
+        let network = Network {
+            origin: origin.clone(),
+            level: 0.0,
+            costate: zeros(1),
+            curvature: zeros(origin.state.len()),
+            directions: Vec::new(),
+            profiles: Vec::new(),
+        };
+        let [control, low, high] = [(); 3].map(|()| control.to_vec());
+        Self::Linear(network, Linear { gain: zeros(control.len()), control, low, high })
+    }
+
+    pub fn method(&self) -> Method {
+        match self {
+            Self::Linear(..) => Method::Lqr,
+            Self::Network(..) => Method::Network,
+            Self::Grid(..) => Method::Grid,
+        }
+    }
+
+    pub fn states(&self) -> usize {
+        match self {
+            Self::Linear(network, _) => network.states(),
+            Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.states(),
+        }
+    }
+
+    pub fn controls(&self) -> usize {
+        match self {
+            Self::Linear(_, linear) => linear.control.len(),
+            Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.controls(),
+        }
+    }
+
+    /// Checks that the parts of a policy that was read from a file fit together.
+    pub fn validate(&self) -> Result<(), InputError> {
+        let (states, controls) = (self.states(), self.controls());
+        check::not_empty("the state", states)?;
+        check::not_empty("the control", controls)?;
+        match self {
+            Self::Linear(network, Linear { control, gain, low, high }) => {
+                check::finite_slice("the control", control)?;
+                check::finite_slice("the gain", gain)?;
+                check::length("the gain", gain.len(), states * controls)?;
+                let ordered = low.iter().zip(high).filter(|(low, high)| low <= high).count();
+                check::length("the bounds", ordered.min(low.len()), controls)?;
+                check::length("the bounds", low.len().max(high.len()), controls)?;
+                network.validate(states)
+            }
+            Self::Network(network, _) => network.validate(states),
+            Self::Grid(grid, _) => check::length("the grid's axes", grid.axes().len(), states),
+        }
+    }
+
+    /// About how many nanoseconds one sample of a batch takes.
+    pub fn cost(&self) -> f64 {
+        match self {
+            Self::Linear(network, _) | Self::Network(network, _) => {
+                0.1 * network.operations() as f64
+            }
+            Self::Grid(..) => 50.0,
+        }
+    }
+
+    /// The value at one state. Its gradient is left in `scratch.costates`.
+    pub fn value(&self, x: &[f64], scratch: &mut Scratch) -> f64 {
+        scratch.costates.resize(x.len(), 0.0);
+        match self {
+            Self::Linear(network, _) | Self::Network(network, _) => {
+                let offset = &mut scratch.activations.offsets;
+                offset.resize(x.len());
+                network.origin.offsets(x, offset);
+                network.at(offset, &mut scratch.costates)
+            }
+            Self::Grid(grid, _) => {
+                grid.gradient(x, &mut scratch.costates);
+                grid.value(x)
+            }
+        }
+    }
+
+    /// Writes the values of a padded batch.
+    pub fn batch_values(&self, x: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+        match self {
+            Self::Linear(network, _) | Self::Network(network, _) => {
+                network.values(x, out, &mut scratch.activations);
+            }
+            Self::Grid(grid, _) => {
+                for (s, value) in out.iter_mut().enumerate() {
+                    scratch.state.clear();
+                    scratch.state.extend(batch::sample(x, x.len() / self.states(), s));
+                    *value = grid.value(&scratch.state);
+                }
+            }
+        }
+    }
+
+    /// The value at each row of `states`, of which there is at least one.
+    pub fn values(&self, states: MatRef<f64>) -> Vec<f64> {
+        let x = batch::padded(states);
+        let mut values = vec![0.0; x.len() / states.ncols()];
+        self.batch_values(&x, &mut values, &mut Scratch::default());
+        values.truncate(states.nrows());
+        values
+    }
+
+    /// Leaves in `scratch.costates` the gradients of the value, for one state or a padded batch.
+    pub fn costates(&self, x: &[f64], scratch: &mut Scratch) {
+        let (states, count) = (self.states(), x.len() / self.states());
+        scratch.costates.resize(x.len(), 0.0);
+        match self {
+            Self::Grid(grid, _) => {
+                scratch.gradient.resize(states, 0.0);
+                for s in 0..count {
+                    scratch.state.clear();
+                    scratch.state.extend(batch::sample(x, count, s));
+                    grid.gradient(&scratch.state, &mut scratch.gradient);
+                    crate::batch::set_sample(&mut scratch.costates, count, s, &scratch.gradient);
+                }
+            }
+            _ if count == 1 => _ = self.value(x, scratch),
+            Self::Linear(network, _) | Self::Network(network, _) => {
+                network.gradients(x, &mut scratch.costates, &mut scratch.activations);
+            }
+        }
+    }
+
+    /// Writes the controls for one state or a padded batch, and leaves the costates in `scratch`.
+    pub fn control(&self, x: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+        self.costates(x, scratch);
+        match self {
+            Self::Linear(network, linear) => {
+                linear.controls(&scratch.activations.offsets, x.len() / network.states(), out);
+            }
+            Self::Network(_, minimizer) | Self::Grid(_, minimizer) => {
+                minimizer.minimize(x, &scratch.costates, out, &mut scratch.minimizer);
+            }
+        }
+    }
+}

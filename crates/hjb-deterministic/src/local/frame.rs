@@ -1,0 +1,245 @@
+//! A problem's own units of state and time, which make every tolerance free of the user's.
+
+use core_linalg::dense::{self, Lu, Svd, product};
+use core_linalg::random::Stream;
+use faer::{Accum, Mat, MatRef};
+
+use crate::batch::{self, rows};
+use crate::evidence::starts::usual_controls;
+use crate::law::Origin;
+use crate::local::modes::eigenvalues;
+use crate::local::symmetry;
+use crate::{Linearization, Problem};
+
+/// The states drawn to measure the region.
+const PROBES: usize = 4096;
+
+/// Real paths replace the linearisation's if they are this many times as wide along some state.
+const WIDER: f64 = 1.3;
+
+/// Where a problem's paths live, and how fast they move.
+#[derive(Clone)]
+pub struct Frame<'a> {
+    pub problem: &'a Problem,
+    /// The problem's regulator or a stand-in, if there is either.
+    pub linearization: Option<&'a Linearization>,
+    /// The equilibrium, or else the middle of the region.
+    pub origin: Origin,
+    /// The second moments of the offsets that paths are expected to take.
+    pub moments: Mat<f64>,
+    /// The typical offset of each state.
+    pub scales: Vec<f64>,
+    /// The Jacobian of the closed loop at the equilibrium.
+    pub jacobian: Mat<f64>,
+    /// The slowest rate at which a discounted offset shrinks there.
+    pub slowest: f64,
+    /// The largest magnitude of a pole.
+    pub fastest: f64,
+    /// The slowest rate at which an offset shrinks, if the equilibrium attracts at all.
+    pub decay: Option<f64>,
+    /// The projector on the directions in which the closed loop rests anywhere, at no cost. The
+    /// rates above and all distances leave them out.
+    pub neutral: Option<Mat<f64>>,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        Self::around(problem, problem.linearization().ok(), None)
+    }
+
+    /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's.
+    pub fn around(
+        problem: &'a Problem,
+        linearization: Option<&'a Linearization>,
+        secant: Option<&Linearization>,
+    ) -> Self {
+        let (states, region) = (problem.states(), problem.region());
+        let regulator = secant.or(linearization);
+        let state = regulator.map_or_else(|| region.center(), |local| local.state.clone());
+        let origin = Origin { state, periods: problem.periods().to_vec() };
+        let probes = region.sample(PROBES, 0);
+        let mut offsets = probes.clone();
+        origin.offsets(&probes, &mut offsets);
+        let (offsets, mut moments) = (rows(&offsets, PROBES), Mat::zeros(states, states));
+        let share = 1.0 / PROBES as f64;
+        dense::multiply(moments.as_mut(), Accum::Replace, offsets.transpose(), offsets, share);
+        let jacobian = Mat::zeros(states, states);
+        let mut frame = Self {
+            problem,
+            linearization,
+            origin,
+            scales: scales(moments.as_ref()),
+            moments,
+            jacobian,
+            slowest: 1.0,
+            fastest: 1.0,
+            decay: None,
+            neutral: None,
+        };
+        if regulator.and_then(|local| frame.read_linearization(local)).is_none() {
+            frame.read_speeds(&probes);
+        }
+        frame
+    }
+
+    fn read_linearization(&mut self, local: &Linearization) -> Option<()> {
+        let shift = 0.5 * self.problem.discount_rate();
+        let mut jacobian = local.a.clone();
+        dense::multiply(jacobian.as_mut(), Accum::Add, local.b.as_ref(), local.gain.as_ref(), -1.0);
+        let mut poles = eigenvalues(jacobian.as_ref()).ok()?;
+        poles.sort_by(|a, b| a.norm().total_cmp(&b.norm()));
+        let resting =
+            poles.partition_point(|pole| pole.norm() < 1e-6 * poles[poles.len() - 1].norm());
+        if resting > 0 {
+            self.neutral =
+                self.neutral_modes(local, jacobian.as_ref(), resting, poles[resting].norm());
+            poles.drain(..if self.neutral.is_some() { resting } else { 0 });
+        }
+        let decay = poles.iter().map(|pole| -pole.re).fold(f64::INFINITY, f64::min);
+        self.fastest = poles.iter().map(|pole| pole.norm()).fold(shift, f64::max);
+        self.slowest = (decay + shift).max(1e-9 * self.fastest);
+        self.decay = (decay > 1e-9 * self.fastest).then_some(decay);
+
+        // The region may be flat along axes that paths then use, so follow it for one time constant.
+        let (states, step) = (self.scales.len(), 0.25 / self.slowest);
+        let implicit = Mat::from_fn(states, states, |i, j| {
+            f64::from(i == j) * (1.0 + step * shift) - step * jacobian[(i, j)]
+        });
+        let implicit = Lu::new(implicit).ok()?;
+        let mut later = self.moments.clone();
+        self.moments *= 0.5;
+        for _ in 0..4 {
+            if let Some(noise) = self.problem.noise() {
+                dense::multiply(later.as_mut(), Accum::Add, noise, noise.transpose(), 2.0 * step);
+            }
+            later = implicit.solve(implicit.solve(later.as_ref()).transpose());
+            self.moments += &later * 0.125;
+        }
+        self.scales = scales(self.moments.as_ref());
+        self.jacobian = jacobian;
+        Some(())
+    }
+
+    /// The projector on the `count` modes at zero, if the value is flat along them. All other poles
+    /// are at least `gap` from zero.
+    fn neutral_modes(
+        &self,
+        local: &Linearization,
+        jacobian: MatRef<f64>,
+        count: usize,
+        gap: f64,
+    ) -> Option<Mat<f64>> {
+        let (states, scales) = (self.scales.len(), &self.scales);
+        let shifted =
+            |i, j| f64::from(i == j) - jacobian[(i, j)] * scales[j] / scales[i] * (30.0 / gap);
+        let shifted = Lu::new(Mat::from_fn(states, states, shifted)).ok()?;
+        let later =
+            (0..8).fold(Mat::identity(states, states), |modes, _| shifted.solve(modes.as_ref()));
+        let svd = Svd::new(later.as_ref()).ok()?;
+        let modes = svd.u.subcols(0, count);
+        let curvature =
+            Mat::from_fn(states, states, |i, j| local.curvature[(i, j)] * scales[i] * scales[j]);
+        let is_flat = product(curvature.as_ref(), modes).norm_l2() < 1e-5 * curvature.norm_l2();
+        is_flat.then(|| symmetry::projector(modes, scales))
+    }
+
+    /// The frame that also spans `states`, a batch of points of real paths, if they go much
+    /// further than the linearisation says.
+    pub fn widened(&self, states: &[f64]) -> Option<Self> {
+        let (mut frame, count) = (self.clone(), states.len() / self.scales.len());
+        let offsets = self.offsets(states);
+        let (offsets, share) = (rows(&offsets, count), 0.5 / count as f64);
+        frame.moments *= 0.5;
+        dense::multiply(frame.moments.as_mut(), Accum::Add, offsets.transpose(), offsets, share);
+        frame.scales = scales(frame.moments.as_ref());
+        frame.scales.iter().zip(&self.scales).any(|(new, old)| *new > WIDER * old).then_some(frame)
+    }
+
+    /// Without a linearisation, time is measured by how fast the states cross the region.
+    fn read_speeds(&mut self, probes: &[f64]) {
+        let controls = usual_controls(self.problem, PROBES, &mut Stream::new(0, 0));
+        let mut rates = vec![0.0; probes.len() + PROBES];
+        self.problem.evaluator().evaluate(probes, &controls, &mut rates);
+        let speeds = rates.chunks_exact(PROBES).zip(&self.scales).map(|(line, scale)| {
+            line.iter().map(|rate| rate.abs()).sum::<f64>() / (PROBES as f64 * scale)
+        });
+        let speed = speeds.fold(self.problem.discount_rate(), f64::max);
+        self.fastest = if speed.is_normal() { speed } else { 1.0 };
+        self.slowest = 0.25 * self.fastest;
+    }
+
+    /// Whether implicit steps pay.
+    pub fn is_stiff(&self) -> bool {
+        self.fastest > 30.0 * self.slowest
+    }
+
+    /// The running cost at the equilibrium. Paths add up what they pay beyond it.
+    pub fn resting_rate(&self) -> f64 {
+        self.linearization.map_or(0.0, |local| local.cost_rate)
+    }
+
+    /// The cost of resting at the equilibrium for ever.
+    pub fn resting_cost(&self) -> f64 {
+        let rate = self.problem.discount_rate();
+        if rate > 0.0 { self.resting_rate() / rate } else { 0.0 }
+    }
+
+    /// Each state's distance from the origin: its largest offset, in units of the scales.
+    pub fn distances(&self, x: &[f64]) -> Vec<f64> {
+        self.norms(&self.offsets(x))
+    }
+
+    fn offsets(&self, x: &[f64]) -> Vec<f64> {
+        let mut offsets = vec![0.0; x.len()];
+        self.origin.offsets(x, &mut offsets);
+        if let Some(neutral) = &self.neutral {
+            symmetry::remove(neutral.as_ref(), &mut offsets);
+        }
+        offsets
+    }
+
+    /// The largest entry of each vector of a batch, in units of the scales. NaN counts as infinite.
+    pub fn norms(&self, vectors: &[f64]) -> Vec<f64> {
+        let count = vectors.len() / self.scales.len();
+        let mut norms = vec![0.0; count];
+        core_linalg::simd::dispatch!(|_simd| {
+            for (line, scale) in vectors.chunks_exact(count).zip(&self.scales) {
+                let inverse = scale.recip();
+                for (norm, entry) in norms.iter_mut().zip(line) {
+                    let size = if entry.is_nan() { f64::INFINITY } else { entry.abs() * inverse };
+                    *norm = if size > *norm { size } else { *norm };
+                }
+            }
+        });
+        norms
+    }
+
+    /// The first- and second-order terms of the value at each state, by the linearisation.
+    pub fn expansion(&self, x: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let count = x.len() / self.scales.len();
+        let Some(local) = self.linearization else { return (vec![0.0; count], vec![0.0; count]) };
+        let mut offsets = vec![0.0; x.len()];
+        self.origin.offsets(x, &mut offsets);
+        let costates = batch::repeat(&local.costate, count);
+        (batch::dots(&costates, &offsets, count), half_squares(local, &offsets))
+    }
+}
+
+/// The second-order term of the value, for a batch of offsets.
+pub fn half_squares(local: &Linearization, offsets: &[f64]) -> Vec<f64> {
+    let (count, mut pull) = (offsets.len() / local.state.len(), vec![0.0; offsets.len()]);
+    let out = batch::rows_mut(&mut pull, count);
+    dense::multiply(out, Accum::Replace, rows(offsets, count), local.curvature.as_ref(), 0.5);
+    batch::dots(&pull, offsets, count)
+}
+
+/// `½ tr(σᵀPσ)`: the rate at which noise adds to that term.
+pub fn noise_rate(local: &Linearization, noise: MatRef<f64>) -> f64 {
+    let sources: Vec<f64> = noise.row_iter().flat_map(|row| row.iter().copied()).collect();
+    half_squares(local, &sources).iter().sum()
+}
+
+fn scales(moments: MatRef<f64>) -> Vec<f64> {
+    let or_one = |scale: f64| if scale.is_normal() { scale } else { 1.0 };
+    moments.diagonal().column_vector().iter().map(|square| or_one(square.sqrt())).collect()
+}

@@ -1,0 +1,7 @@
+//! The methods that each propose a law, and the choice among them.
+
+pub mod contest;
+pub mod grid;
+pub mod ridges;
+pub mod solver;
+pub mod stand_in;

@@ -1,0 +1,344 @@
+//! Policy iteration along characteristics (equations 6.5 to 6.8), on a growing ridge network.
+//!
+//! Each round follows the present law from fresh states, finds the gradient of its cost along the
+//! paths, fits the value to that, and keeps as much of the change as lowers the simulated cost.
+
+mod coordinates;
+mod curvature;
+mod data;
+mod directions;
+mod fit;
+mod opening;
+mod ridges;
+
+use core_linalg::progress;
+use core_linalg::random::Stream;
+use faer::Mat;
+
+use crate::evidence::paths::{self, BLOCK, Fate, Outcome, Sample, Tracker, regret};
+use crate::evidence::starts::{COMPARISON, FIRST_ROUND, Starts};
+use crate::law::profile::FIRST_CUBIC_TERM;
+use crate::law::{Method, Network, Policy};
+use crate::local::frame::Frame;
+use crate::{Error, Linearization};
+use coordinates::Coordinates;
+use data::{Data, Precision};
+use fit::Freedom;
+use opening::Opening;
+use ridges::Ridges;
+
+/// The gap of a path beyond which its gradient is doubted.
+const DOUBTED: f64 = 0.3;
+
+/// The fit's matrix has the square of this size.
+const MOST_RIDGES: f64 = 600.0;
+
+/// How training deals with an LQR that fails on part of the region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tactic {
+    /// It takes on the whole region at once, from a higher gain if that helps.
+    Direct,
+    /// It starts near the equilibrium, and works outwards as the law becomes good.
+    Gradual,
+    /// It starts from a lower gain, which suits controls that saturate.
+    Gentle,
+}
+
+/// The laws that came of training.
+pub struct Trained {
+    /// The linear law that it started from, unless that is the LQR.
+    pub opening: Option<Policy>,
+    pub network: Option<Policy>,
+    /// The mean gap of the last of these, with each path's clipped and lost paths penalised.
+    pub score: f64,
+}
+
+/// The best network of about `rounds` rounds, on the quadratic of the regulator `local`.
+pub fn train(
+    frame: &Frame,
+    local: &Linearization,
+    starts: &Starts,
+    tactic: Tactic,
+    effort: f64,
+    rounds: f64,
+) -> Result<Trained, Error> {
+    let opening = Opening::new(frame, local, starts, tactic)?;
+    if tactic == Tactic::Gentle && opening.is_lqr {
+        return Ok(Trained { opening: None, network: None, score: f64::INFINITY });
+    }
+    let frame = &opening.frame;
+    let coordinates = Coordinates::new(frame, local, opening.stake)
+        .map_err(|cause| Error::Unsupported(format!("the region's scales overflow: {cause}")))?;
+    let trainer = Trainer {
+        natural: directions::natural(frame, local, &coordinates, starts.seed(COMPARISON))?,
+        tracker: Tracker::new(frame, opening.care),
+        quadratic: Network::quadratic(frame.problem, local),
+        frame,
+        starts,
+        tactic,
+        effort,
+        coordinates,
+        reach: 1.0,
+        hard: Vec::new(),
+        steps: opening.steps,
+        caution: 1.0,
+    };
+    let (best, score) = trainer.run(opening.policy.clone(), rounds)?;
+    let network = (best.method() == Method::Network).then_some(best);
+    Ok(Trained { opening: (!opening.is_lqr).then_some(opening.policy), network, score })
+}
+
+/// A law in training.
+#[derive(Clone)]
+struct Candidate {
+    policy: Policy,
+    ridges: Ridges,
+}
+
+/// What a law did in one round.
+struct Round {
+    index: usize,
+    seed: u64,
+    states: Mat<f64>,
+    outcomes: Vec<Outcome>,
+    samples: Vec<Sample>,
+    /// From the fresh states: the share of paths that are lost, the share that are lost or cost
+    /// over twice the optimum, and the mean of the clipped gaps.
+    lost: f64,
+    troubled: f64,
+    gap: f64,
+}
+
+struct Trainer<'a> {
+    frame: &'a Frame<'a>,
+    starts: &'a Starts<'a>,
+    tactic: Tactic,
+    effort: f64,
+    tracker: Tracker<'a>,
+    coordinates: Coordinates,
+    quadratic: Network,
+    natural: Vec<Vec<f64>>,
+    /// Starts are drawn in to this share of their offset while the law fails on too many.
+    reach: f64,
+    /// The starts that the last round found hardest, and the steps of its typical path.
+    hard: Vec<Vec<f64>>,
+    steps: f64,
+    /// It grows from one while fits fail, and makes the next ones more timid.
+    caution: f64,
+}
+
+impl Trainer<'_> {
+    /// The best law and its score.
+    fn run(mut self, first: Policy, rounds: f64) -> Result<(Policy, f64), Error> {
+        let most = (rounds * self.effort.sqrt()).ceil().max(4.0) as usize;
+        let ridges = Ridges { states: first.states(), parameters: Vec::new() };
+        let mut law = Candidate { policy: first.clone(), ridges };
+        let (mut best, mut scores) = ((first, f64::INFINITY), Vec::new());
+        for index in 0..=most {
+            progress::report("improving the law", index, Some(most))?;
+            let round = self.explore(&law.policy, index)?;
+            // Replayed starts count here: they are where a law that loses a rare state shows it.
+            let is_failed = |path: &&Outcome| path.gap > 1.0 && !path.is_held();
+            let failed = round.outcomes.iter().filter(is_failed).count() as f64;
+            let score =
+                round.gap + 10.0 * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
+            if score < self.good_enough(index) {
+                return Ok((self.calibrated(&law.policy, &round), score));
+            }
+            // An earlier law may have been lucky in its states, so a later one is given the benefit.
+            let is_linear = best.0.method() == Method::Lqr;
+            if is_linear || scores.iter().all(|&earlier| score < 1.2 * earlier) || score < best.1 {
+                best = (self.calibrated(&law.policy, &round), score);
+            }
+            let is_slow = index > 4 && scores.last().is_some_and(|&last| score > 0.5 * last);
+            scores.push(score);
+            let is_stuck = (self.reach == 1.0 && self.caution > 500.0) || self.reach < 0.02;
+            if index == most || is_stuck || has_stalled(&scores) {
+                break;
+            }
+            let change = self.change_of_reach(&round, law.ridges.count() == 0);
+            let is_premature =
+                self.tactic == Tactic::Gradual && law.ridges.count() == 0 && change < 1.0;
+            if round.lost < 0.8 && !round.samples.is_empty() && !is_premature {
+                // Once a fit is mostly the noise of its samples, shorter steps average that out.
+                let (fitted, most) =
+                    (self.fit(&law.ridges, &round)?, if is_slow { 0.6 } else { 1.0 });
+                law = self.step_towards(&law, &fitted, most, &round)?.unwrap_or(law);
+            }
+            if is_premature {
+                self.hard.clear();
+            }
+            self.reach = (self.reach * change).min(1.0);
+        }
+        Ok(best)
+    }
+
+    /// The factor by which the next round's starts lie further out.
+    fn change_of_reach(&self, round: &Round, is_linear: bool) -> f64 {
+        match self.tactic {
+            Tactic::Gradual if is_linear && round.troubled > 0.15 && self.reach > 0.1 => 0.7,
+            Tactic::Gradual if round.troubled < 0.1 => 1.2,
+            Tactic::Gradual if round.troubled < 0.6 => 1.05,
+            Tactic::Gradual => 0.8,
+            _ if round.lost > 0.6 => 0.7,
+            _ if round.lost < 0.2 => 1.25,
+            _ => 1.0,
+        }
+    }
+
+    /// The mean gap at which to stop. An easy problem is polished; a hard or costly one settles for more.
+    fn good_enough(&self, round: usize) -> f64 {
+        let by_noise = if self.frame.problem.noise().is_some() { 1.5 } else { 1.0 };
+        let expense = by_noise * (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
+        (2e-5 * 1.4f64.powf(expense * round as f64)).min(4e-3) / self.effort
+    }
+
+    /// Follows the law from some states beside the hardest of the last round, and then fresh ones.
+    fn explore(&mut self, policy: &Policy, index: usize) -> Result<Round, Error> {
+        // Points far apart on a path are nearly as good as points on different paths.
+        let wanted = 256.0 * (6 + index.min(16)) as f64 * self.effort.max(0.25).sqrt();
+        let count =
+            ((wanted / (0.1 * self.steps).clamp(3.0, 32.0)) as usize).next_multiple_of(2 * BLOCK);
+        self.hard.truncate(count / 8);
+        // Each tactic has its own states, so that one's bad luck is not the next one's.
+        let (draw, replayed) =
+            (FIRST_ROUND + index as u64 + ((self.tactic as u64) << 32), self.hard.len());
+        let (mut states, seed) = (self.starts.draw(count, draw), self.starts.seed(draw));
+        for (column, origin) in states.col_iter_mut().zip(&self.frame.origin.state) {
+            column.iter_mut().for_each(|x| *x = origin + self.reach * (*x - origin));
+        }
+        let mut stream = Stream::new(seed, u64::MAX - 1);
+        for (state, hard) in states.row_iter_mut().zip(&self.hard) {
+            let share = stream.between(0.0, 0.2);
+            state.iter_mut().zip(hard).for_each(|(x, hard)| *x = hard + share * (*x - hard));
+        }
+        let (outcomes, samples) =
+            self.tracker.gaps(policy, states.as_ref(), seed, wanted / count as f64)?;
+        (self.hard, self.steps) = (hardest(&states, &outcomes), typical_steps(&outcomes));
+        let mean = |measure: fn(&Outcome) -> f64| {
+            outcomes[replayed..].iter().map(measure).sum::<f64>() / (count - replayed) as f64
+        };
+        let lost = mean(|path| f64::from(path.fate == Fate::Lost));
+        let (troubled, gap) =
+            (mean(|path| f64::from(path.gap > 1.0)), mean(|path| path.gap.min(0.2)));
+        Ok(Round { index, seed, states, outcomes, samples, lost, troubled, gap })
+    }
+
+    /// The ridges that fit the round's samples.
+    fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
+        let doubted = DOUBTED / self.caution;
+        let data =
+            Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, doubted);
+        match data.single() {
+            Some(single) => self.fit_to(&single, ridges, round),
+            None => self.fit_to(&data, ridges, round),
+        }
+    }
+
+    /// Adds ridges where the error is, and fits them all: twice, while there is room for more.
+    fn fit_to<T: Precision>(
+        &self,
+        data: &Data<T>,
+        ridges: &Ridges,
+        round: &Round,
+    ) -> Result<Ridges, Error> {
+        let is_noisy = self.frame.problem.noise().is_some();
+        let freedom = Freedom {
+            // Without noise the linearisation is exact at an equilibrium that paths come to.
+            first: if !is_noisy && self.frame.decay.is_some() { FIRST_CUBIC_TERM } else { 0 },
+            // The drift that noise gives the gradient grows with the cube of a ridge's sharpness.
+            length: if is_noisy { 1.0 } else { 3.0 },
+            restraint: self.caution * self.caution,
+        };
+        let (rank, age) = (self.coordinates.rank, round.index.min(20) as f64);
+        let room = (40.0 + 2.0 * age + (2.0 + 0.1 * age) * rank as f64)
+            * self.effort.clamp(0.25, 16.0).sqrt();
+        let (room, usual) = (room.min(MOST_RIDGES) as usize, (rank / 2).max(8));
+        // A law that is still poor after some rounds is short of fitting more than of samples.
+        let steps = if round.index > 4 && round.gap > 0.02 { 60 } else { 25 };
+        let passes =
+            if ridges.count() + usual < room { vec![steps; 2] } else { vec![steps * 7 / 5] };
+        let (mut ridges, mut stream) = (ridges.clone(), Stream::new(round.seed, u64::MAX));
+        for steps in passes {
+            let wanted = if ridges.count() == 0 { rank.max(16) } else { usual };
+            let added = wanted.min(room.saturating_sub(ridges.count()));
+            if added > 0 {
+                directions::grow(&mut ridges, data, &self.natural, added, &mut stream);
+            }
+            fit::fit(&mut ridges, data, freedom, steps, stream.bits())?;
+        }
+        Ok(ridges)
+    }
+
+    /// Moves up to `most` of the way to `fitted`, if that does no harm from the round's first states.
+    fn step_towards(
+        &mut self,
+        law: &Candidate,
+        fitted: &Ridges,
+        most: f64,
+        round: &Round,
+    ) -> Result<Option<Candidate>, Error> {
+        let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
+        let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
+        let (lost, mut least) = (paths::count(before, Fate::Lost), None::<(f64, Candidate)>);
+        // The first fit may be wild, and then only a sliver of it is any use.
+        let shares =
+            [1.0, 0.5, 0.2, 0.02].into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
+        for share in shares.map(|share| share * most) {
+            let ridges = fitted.blend(&law.ridges, share);
+            let network = ridges.network(&self.quadratic, &self.coordinates);
+            let policy = Policy::Network(network, self.frame.problem.minimizer().clone());
+            let outcomes = self.tracker.costs(&policy, states, round.seed)?;
+            let (regret, trial) = (regret(&outcomes, before), Candidate { policy, ridges });
+            // Within the error of the comparison, a step counts as good if it loses nothing.
+            let slack = 0.1 * round.gap + 1e-4;
+            if regret < if paths::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
+                self.caution = (self.caution * if share == most { 0.5 } else { 2.0 }).max(1.0);
+                return Ok(Some(trial));
+            }
+            if least.as_ref().is_none_or(|least| regret < least.0) {
+                least = Some((regret, trial));
+            }
+        }
+        self.caution *= 4.0;
+        // No network lies near a linear law, so the first one is taken even if it is worse.
+        Ok(least.filter(|_| law.ridges.count() == 0).map(|least| least.1))
+    }
+
+    /// The policy with the value's constant set. The gradient leaves that open, unless paths come
+    /// to rest.
+    fn calibrated(&self, policy: &Policy, round: &Round) -> Policy {
+        let mut calibrated = policy.clone();
+        if let Policy::Network(network, _) = &mut calibrated
+            && (self.frame.problem.noise().is_some() || self.frame.decay.is_none())
+        {
+            let paths = policy.values(round.states.as_ref()).into_iter().zip(&round.outcomes);
+            let shortfalls =
+                paths.map(|(value, path)| self.frame.resting_cost() + path.cost - value);
+            let shortfalls: Vec<f64> =
+                shortfalls.filter(|shortfall| shortfall.is_finite()).collect();
+            network.level += shortfalls.iter().sum::<f64>() / shortfalls.len().max(1) as f64;
+        }
+        calibrated
+    }
+}
+
+fn typical_steps(outcomes: &[Outcome]) -> f64 {
+    paths::quantile(outcomes.iter().map(|outcome| outcome.steps as f64), 0.5)
+}
+
+/// The starts whose gaps stand out, the worst first.
+fn hardest(states: &Mat<f64>, outcomes: &[Outcome]) -> Vec<Vec<f64>> {
+    let usual = paths::quantile(outcomes.iter().map(|outcome| outcome.gap), 0.5);
+    let mut order: Vec<usize> =
+        (0..outcomes.len()).filter(|&s| outcomes[s].gap > 15.0 * usual).collect();
+    order.sort_by(|&a, &b| outcomes[b].gap.total_cmp(&outcomes[a].gap));
+    order.into_iter().map(|s| states.row(s).iter().copied().collect()).collect()
+}
+
+/// Whether the last rounds did no better than the ones before them.
+fn has_stalled(scores: &[f64]) -> bool {
+    const WINDOW: usize = 5;
+    let total = |skipped: usize| scores.iter().rev().skip(skipped).take(WINDOW).sum::<f64>();
+    scores.len() >= 3 * WINDOW && total(0) > 0.9 * total(WINDOW)
+}

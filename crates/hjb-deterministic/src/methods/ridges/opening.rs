@@ -1,0 +1,87 @@
+//! The linear law from which training starts, and what its paths say of the problem's sizes.
+
+use core_linalg::progress::Cancelled;
+
+use super::{Tactic, typical_steps};
+use crate::Linearization;
+use crate::evidence::paths::{self, BLOCK, Care, Fate, Tracker, quantile, regret};
+use crate::evidence::starts::{COMPARISON, Starts};
+use crate::law::Policy;
+use crate::local::frame::Frame;
+use crate::riccati::Regulator;
+
+pub struct Opening<'a> {
+    pub frame: Frame<'a>,
+    pub policy: Policy,
+    /// Whether the policy has the regulator's own gain.
+    pub is_lqr: bool,
+    pub care: Care,
+    /// The steps and the stake of a typical path.
+    pub steps: f64,
+    pub stake: f64,
+}
+
+/// The regulator for controls that are `factor` times as dear, which saturates later.
+fn gentler(frame: &Frame, local: &Linearization, factor: f64) -> Option<Policy> {
+    let (problem, r) = (frame.problem, &local.r * factor);
+    let mut b = local.b.clone();
+    for (mut column, gain) in b.col_iter_mut().zip(local.gain.row_iter()) {
+        // A control that presses on its bound stays there.
+        column *= f64::from(gain.norm_max() > 0.0);
+    }
+    let regulator =
+        Regulator::continuous(local.a.as_ref(), b.as_ref(), local.q.as_ref(), r.as_ref());
+    let regulator = regulator.ok()?.with_cross_term(local.s.as_ref()).ok()?;
+    let rate = problem.discount_rate().max(1e-4 * frame.slowest);
+    let gain = regulator.with_discount_rate(rate).ok()?.solve().ok()?.gain;
+    Some(Policy::lqr(problem, &Linearization { gain, ..local.clone() }, 1.0))
+}
+
+impl<'a> Opening<'a> {
+    /// The LQR or, where that loses many states and another gain does better, that gain.
+    pub fn new(
+        frame: &Frame<'a>,
+        local: &Linearization,
+        starts: &Starts,
+        tactic: Tactic,
+    ) -> Result<Self, Cancelled> {
+        let tracker = Tracker::new(frame, Care::TRAINING);
+        let (states, seed) = (starts.draw(BLOCK, COMPARISON), starts.seed(COMPARISON));
+        let (mut policy, mut is_lqr) = (Policy::lqr(frame.problem, local, 1.0), true);
+        let mut outcomes = tracker.costs(&policy, states.as_ref(), seed)?;
+        for power in 1..=3 {
+            let lost = paths::count(&outcomes, Fate::Lost);
+            let other = match tactic {
+                Tactic::Direct if 16 * lost > outcomes.len() => {
+                    Some(Policy::lqr(frame.problem, local, 2f64.powi(power)))
+                }
+                Tactic::Gentle if lost > 0 => gentler(frame, local, 10f64.powi(power)),
+                _ => None,
+            };
+            let Some(other) = other else { break };
+            let others = tracker.costs(&other, states.as_ref(), seed)?;
+            if regret(&others, &outcomes) < 0.0 {
+                (policy, outcomes, is_lqr) = (other, others, false);
+            }
+        }
+        // Lightly damped paths need longer, or laws are compared by where they were cut off.
+        let is_slow = 2 * paths::count(&outcomes, Fate::Unfinished) > outcomes.len();
+        let care =
+            Care { steps: Care::TRAINING.steps * if is_slow { 6 } else { 1 }, ..Care::TRAINING };
+
+        let mut samples = tracker.gaps(&policy, states.as_ref(), seed, 16.0)?.1;
+        let most = quantile(samples.iter().map(|sample| sample.gap), 0.7);
+        samples.retain(|sample| sample.gap <= most);
+        let entries = (0..states.ncols()).flat_map(|i| samples.iter().map(move |s| s.state[i]));
+        let wide = (samples.len() >= BLOCK).then(|| frame.widened(&entries.collect::<Vec<_>>()));
+        let stakes = outcomes.iter().map(|outcome| outcome.stake).filter(|stake| stake.is_finite());
+        Ok(Self {
+            frame: wide.flatten().unwrap_or_else(|| frame.clone()),
+            steps: typical_steps(&outcomes),
+            stake: quantile(stakes, 0.5),
+            policy,
+            is_lqr,
+            care,
+        })
+    }
+}

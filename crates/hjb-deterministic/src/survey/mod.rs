@@ -1,0 +1,6 @@
+//! The survey's own methods, by name.
+
+pub mod iteration;
+pub mod splitting;
+pub mod stochastic;
+pub mod theorem;
