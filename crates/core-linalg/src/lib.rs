@@ -7,7 +7,7 @@ pub mod dense;
 #[cfg(feature = "hostile")]
 pub mod hostile;
 pub mod kernel;
-pub mod ode;
+pub mod dynamics;
 pub mod optimize;
 pub mod parallel;
 pub mod progress;

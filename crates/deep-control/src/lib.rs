@@ -32,7 +32,7 @@ mod problem;
 mod train;
 
 pub use core_linalg::check::{Fault, InputError};
-pub use core_linalg::ode::Scheme;
+pub use core_linalg::dynamics::Scheme;
 pub use core_linalg::progress;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::trace::{self, Expr, Function};

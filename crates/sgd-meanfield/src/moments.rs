@@ -9,7 +9,7 @@
 //! and the diffusion, with time in steps, has m' = −r ∇f(m) and C' = −r (AC + CA) + r² E Σ(X).
 //! The equations close because Σ(x) is at most quadratic in x.
 
-use core_linalg::ode::{Scheme, Stepper};
+use core_linalg::dynamics::{Scheme, Stepper};
 use core_linalg::{check, dense, progress, simd};
 use faer::{Accum, Mat, MatMut, MatRef};
 

@@ -1,5 +1,5 @@
 //! Elementary functions, minimisers and Runge-Kutta steps against `std` and closed forms.
 
-mod ode;
+mod dynamics;
 mod optimize;
 mod simd;

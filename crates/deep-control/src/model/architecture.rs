@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::ode::Scheme;
+use core_linalg::dynamics::Scheme;
 use serde::{Deserialize, Serialize};
 
 use super::Layer;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 
-use core_linalg::ode::Scheme;
+use core_linalg::dynamics::Scheme;
 use core_linalg::save::{self, Format, SaveError};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};

@@ -1,7 +1,7 @@
 use std::f64::consts::PI;
 use std::ops::ControlFlow;
 
-use core_linalg::ode::{Scheme, Stepper};
+use core_linalg::dynamics::{Scheme, Stepper};
 use core_linalg::save::Format;
 use hjb_deterministic::faer::{Mat, mat};
 use hjb_deterministic::grid::{GridSolver, ValueGrid};

@@ -1,6 +1,6 @@
 use std::f64::consts::{PI, TAU};
 
-use core_linalg::ode::{Scheme, Stepper};
+use core_linalg::dynamics::{Scheme, Stepper};
 use hjb_deterministic::grid::{GridSolver, ValueGrid};
 use hjb_deterministic::{Problem, Region};
 

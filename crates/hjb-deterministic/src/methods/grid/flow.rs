@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use core_linalg::{ode, simd};
+use core_linalg::{dynamics, simd};
 
 use super::equation::Scheme;
 use super::mesh::Mesh;
@@ -168,7 +168,7 @@ impl<'a, const D: usize> Flow<'a, D> {
         simd::exp_m1(&mut self.decay);
 
         self.sum.fill(0.0);
-        for (number, stage) in ode::Scheme::Rk4.stages().iter().enumerate() {
+        for (number, stage) in dynamics::Scheme::Rk4.stages().iter().enumerate() {
             if number > 0 {
                 let rows = self.stage.chunks_mut(count).zip(self.start.chunks(count));
                 for ((moved, start), slope) in rows.zip(self.slope.chunks(count)) {

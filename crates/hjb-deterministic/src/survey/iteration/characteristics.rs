@@ -1,6 +1,6 @@
 //! Discounted integrals along the paths of an iterate's law.
 
-use core_linalg::ode::{Scheme, Stepper};
+use core_linalg::dynamics::{Scheme, Stepper};
 use core_linalg::{parallel, progress};
 use faer::{Mat, MatRef};
 

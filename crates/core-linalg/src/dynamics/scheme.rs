@@ -1,7 +1,8 @@
-//! Explicit Runge-Kutta steps.
+//! Explicit steps of a given length.
 
 use serde::{Deserialize, Serialize};
 
+use super::Tableau;
 use crate::simd::axpy;
 
 /// A Runge-Kutta scheme in which each stage needs only the slope of the stage before it.
@@ -25,27 +26,41 @@ pub struct Stage {
     pub weight: f64,
 }
 
+const fn chain<const STAGES: usize>(tableau: &Tableau) -> [Stage; STAGES] {
+    let (mut stages, mut i) = ([Stage { offset: 0.0, weight: 0.0 }; STAGES], 0);
+    while i < STAGES {
+        let offset = if i == 0 { 0.0 } else { tableau.rows[i - 1][i - 1] };
+        stages[i] = Stage { offset, weight: tableau.rows[STAGES - 1][i] };
+        i += 1;
+    }
+    stages
+}
+
 impl Scheme {
     /// Every scheme, by increasing order.
     pub const ALL: [Self; 3] = [Self::Euler, Self::Heun, Self::Rk4];
 
     /// The Butcher tableau.
+    pub const fn tableau(self) -> &'static Tableau {
+        match self {
+            Self::Euler => &Tableau::EULER,
+            Self::Heun => &Tableau::HEUN,
+            Self::Rk4 => &Tableau::RK4,
+        }
+    }
+
+    /// The entries of the tableau that are not zero, stage by stage.
     pub const fn stages(self) -> &'static [Stage] {
         match self {
-            Self::Euler => &[Stage { offset: 0.0, weight: 1.0 }],
-            Self::Heun => &[Stage { offset: 0.0, weight: 0.5 }, Stage { offset: 1.0, weight: 0.5 }],
-            Self::Rk4 => &[
-                Stage { offset: 0.0, weight: 1.0 / 6.0 },
-                Stage { offset: 0.5, weight: 1.0 / 3.0 },
-                Stage { offset: 0.5, weight: 1.0 / 3.0 },
-                Stage { offset: 1.0, weight: 1.0 / 6.0 },
-            ],
+            Self::Euler => &const { chain::<1>(&Tableau::EULER) },
+            Self::Heun => &const { chain::<2>(&Tableau::HEUN) },
+            Self::Rk4 => &const { chain::<4>(&Tableau::RK4) },
         }
     }
 
     /// The power of the step in the error at a fixed horizon.
     pub const fn order(self) -> usize {
-        self.stages().len()
+        self.tableau().order
     }
 
     /// `"euler"`, `"heun"` or `"rk4"`.
