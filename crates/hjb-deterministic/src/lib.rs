@@ -29,7 +29,7 @@ pub use error::Error;
 pub use evidence::report::{Gap, Report, Tally};
 pub use evidence::simulate::{Simulation, Trajectory};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
-pub use law::{Controller, Law, Method, Quantity};
+pub use law::{Controller, Law, Method, Quantity, Rows};
 pub use local::linearization::Linearization;
 pub use methods::grid;
 pub use methods::solver::{Solver, solve};

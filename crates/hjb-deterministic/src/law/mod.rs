@@ -1,6 +1,8 @@
 //! A feedback law: evaluated, saved and exported.
 
+mod controller;
 mod export;
+mod inputs;
 mod network;
 mod policy;
 pub(crate) mod profile;
@@ -10,17 +12,22 @@ use std::fmt;
 use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
 use core_linalg::{parallel, progress};
-use faer::{Mat, MatMut, MatRef};
+use faer::{Mat, MatMut};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::batch;
-use crate::evidence::paths::BLOCK;
 use crate::evidence::report::Report;
+pub use controller::Controller;
+pub(crate) use inputs::Inputs;
+pub use inputs::Rows;
 pub(crate) use network::{Activations, Network, Origin};
 pub(crate) use policy::{Policy, Scratch};
 
 const FORMAT: Format = Format { kind: "feedback-law", version: 1 };
+
+/// The rows that a thread evaluates at a time.
+const BLOCK: usize = 64;
 
 /// How a law holds its value function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,50 +109,6 @@ impl TryFrom<Unchecked> for Law {
     }
 }
 
-/// Evaluates a [`Law`] at one state after another, and allocates nothing.
-#[derive(Debug)]
-pub struct Controller<'a> {
-    policy: &'a Policy,
-    scratch: Scratch,
-}
-
-fn defined(state: &[f64], results: &[f64]) -> Result<(), Error> {
-    if results.iter().all(|result| result.is_finite()) {
-        Ok(())
-    } else {
-        Err(Error::Undefined { state: state.into() })
-    }
-}
-
-impl Controller<'_> {
-    fn check(&self, state: &[f64]) -> Result<(), InputError> {
-        check::length("state", state.len(), self.policy.states())?;
-        check::finite_slice("state", state)
-    }
-
-    /// Writes the control for `state`.
-    pub fn control(&mut self, state: &[f64], control: &mut [f64]) -> Result<(), Error> {
-        self.check(state)?;
-        check::length("control", control.len(), self.policy.controls())?;
-        self.policy.control(state, control, &mut self.scratch);
-        defined(state, control)
-    }
-
-    /// The estimated cost from `state` on.
-    pub fn value(&mut self, state: &[f64]) -> Result<f64, Error> {
-        self.check(state)?;
-        let value = self.policy.value(state, &mut self.scratch);
-        defined(state, &[value]).map(|()| value)
-    }
-
-    /// The gradient of the value at `state`.
-    pub fn gradient(&mut self, state: &[f64]) -> Result<&[f64], Error> {
-        self.check(state)?;
-        self.policy.costates(state, &mut self.scratch);
-        defined(state, &self.scratch.costates).map(|()| &self.scratch.costates[..])
-    }
-}
-
 impl Law {
     pub(crate) fn new(policy: Policy, report: Report) -> Self {
         Self { policy, report }
@@ -165,6 +128,16 @@ impl Law {
         self.policy.controls()
     }
 
+    /// The number of parameters that the law reads.
+    pub fn parameters(&self) -> usize {
+        self.policy.parameters()
+    }
+
+    /// Whether the law reads the time.
+    pub fn is_time_dependent(&self) -> bool {
+        self.policy.last_time().is_some()
+    }
+
     /// How the law did from fresh states.
     pub fn report(&self) -> &Report {
         &self.report
@@ -172,18 +145,16 @@ impl Law {
 
     /// Working memory for a control loop.
     pub fn controller(&self) -> Controller<'_> {
-        let mut controller = self.cold_controller();
-        // One evaluation grows every buffer to its full size.
-        let (state, mut control) = (vec![0.0; self.states()], vec![0.0; self.controls()]);
-        self.policy.control(&state, &mut control, &mut controller.scratch);
-        controller
+        Controller::warm(&self.policy)
     }
 
-    fn cold_controller(&self) -> Controller<'_> {
-        Controller { policy: &self.policy, scratch: Scratch::default() }
+    /// As [`controller`](Self::controller), for a single use: its memory grows when first needed.
+    pub fn cold_controller(&self) -> Controller<'_> {
+        Controller::cold(&self.policy)
     }
 
-    /// The control for one state. In a loop, use a [`controller`](Self::controller).
+    /// The control for one state. In a loop, or to give parameters or the time, use a
+    /// [`controller`](Self::controller).
     pub fn control(&self, state: &[f64]) -> Result<Vec<f64>, Error> {
         let mut control = vec![0.0; self.controls()];
         self.cold_controller().control(state, &mut control).map(|()| control)
@@ -200,25 +171,37 @@ impl Law {
     }
 
     /// The control for each row of `states`.
-    pub fn control_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.rows(Quantity::Control, states)
+    pub fn control_rows<'a>(&self, states: impl Into<Rows<'a>>) -> Result<Mat<f64>, Error> {
+        self.rows(Quantity::Control, states.into())
     }
 
     /// The value at each row of `states`.
-    pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        Ok(self.rows(Quantity::Value, states)?.col_as_slice(0).to_vec())
+    pub fn value_rows<'a>(&self, states: impl Into<Rows<'a>>) -> Result<Vec<f64>, Error> {
+        Ok(self.rows(Quantity::Value, states.into())?.col_as_slice(0).to_vec())
     }
 
     /// The gradient of the value at each row of `states`.
-    pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.rows(Quantity::Gradient, states)
+    pub fn gradient_rows<'a>(&self, states: impl Into<Rows<'a>>) -> Result<Mat<f64>, Error> {
+        self.rows(Quantity::Gradient, states.into())
     }
 
-    fn rows(&self, quantity: Quantity, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let width = self.width(quantity);
-        check::memory("the result", 8.0 * states.nrows() as f64 * width as f64)?;
-        let mut results = Mat::zeros(states.nrows(), width);
-        self.write_rows(quantity, states, results.as_mut()).map(|()| results)
+    fn rows(&self, quantity: Quantity, rows: Rows) -> Result<Mat<f64>, Error> {
+        let (total, width) = (rows.states.nrows(), self.width(quantity));
+        check::memory("the result", 8.0 * total as f64 * width as f64)?;
+        let mut results = Mat::zeros(total, width);
+        self.write_rows(quantity, rows, results.as_mut()).map(|()| results)
+    }
+
+    fn check(&self, Rows { states, parameters, times }: Rows) -> Result<(), InputError> {
+        let total = states.nrows();
+        let one_or_each = |count: usize| if count == 1 { 1 } else { total };
+        check::matrix("states", states, total, self.states())?;
+        match parameters {
+            Some(p) => check::matrix("parameters", p, one_or_each(p.nrows()), self.parameters())?,
+            None => check::length("parameters", 0, self.parameters())?,
+        }
+        times.map_or(Ok(()), |t| check::length("time", t.len(), one_or_each(t.len())))?;
+        self.policy.check_times(times)
     }
 
     /// How many numbers `quantity` has at one state.
@@ -231,14 +214,15 @@ impl Law {
     }
 
     /// Writes `quantity` at each row of `states` to that row of `results`, in any layout.
-    pub fn write_rows(
+    pub fn write_rows<'a>(
         &self,
         quantity: Quantity,
-        states: MatRef<f64>,
+        states: impl Into<Rows<'a>>,
         results: MatMut<f64>,
     ) -> Result<(), Error> {
-        let (policy, total, width) = (&self.policy, states.nrows(), self.width(quantity));
-        check::matrix("states", states, total, self.states())?;
+        let rows = states.into();
+        let (policy, total, width) = (&self.policy, rows.states.nrows(), self.width(quantity));
+        self.check(rows)?;
         check::length("a column of the results", results.nrows(), total)?;
         check::length("a row of the results", results.ncols(), width)?;
         let (blocks, work) =
@@ -249,14 +233,15 @@ impl Law {
             Scratch::default,
             |scratch, (index, mut block)| {
                 progress::report("evaluating the law", index * BLOCK, Some(total))?;
-                let x = batch::padded(states.subrows(index * BLOCK, block.nrows()));
+                let [x, times, parameters] = rows.batches(index * BLOCK, block.nrows());
+                let inputs = Inputs { states: &x, times: &times, parameters: &parameters };
                 let count = x.len() / self.states();
                 let mut out = vec![0.0; count * width];
                 match quantity {
-                    Quantity::Control => policy.control(&x, &mut out, scratch),
-                    Quantity::Value => policy.batch_values(&x, &mut out, scratch),
+                    Quantity::Control => policy.control(inputs, &mut out, scratch),
+                    Quantity::Value => policy.batch_values(inputs, &mut out, scratch),
                     Quantity::Gradient => {
-                        policy.costates(&x, scratch);
+                        policy.costates(inputs, scratch);
                         out.copy_from_slice(&scratch.costates);
                     }
                 }

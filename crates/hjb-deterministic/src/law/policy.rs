@@ -5,7 +5,7 @@ use core_linalg::simd;
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::Method;
+use super::{Inputs, Method};
 use super::network::{Activations, Network, Origin};
 use crate::batch;
 use crate::local::frame::noise_rate;
@@ -132,6 +132,26 @@ impl Policy {
         }
     }
 
+    pub fn parameters(&self) -> usize {
+        0
+    }
+
+    /// The end of the horizon, if the policy depends on the time.
+    pub fn last_time(&self) -> Option<f64> {
+        None
+    }
+
+    /// Requires times within the horizon, if the policy depends on them.
+    pub fn check_times(&self, times: Option<&[f64]>) -> Result<(), InputError> {
+        check::finite_slice("time", times.unwrap_or_default())?;
+        let Some(last) = self.last_time() else { return Ok(()) };
+        check::length("time", usize::from(times.is_some()), 1)?;
+        let outside = times.into_iter().flatten().find(|time| !(0.0..=last).contains(time));
+        outside.map_or(Ok(()), |&time| {
+            check::range("time", time, false, &format!("from 0 to the horizon, {last}"))
+        })
+    }
+
     /// Checks that the parts of a policy that was read from a file fit together.
     pub fn validate(&self) -> Result<(), InputError> {
         let (states, controls) = (self.states(), self.controls());
@@ -163,7 +183,8 @@ impl Policy {
     }
 
     /// The value at one state. Its gradient is left in `scratch.costates`.
-    pub fn value(&self, x: &[f64], scratch: &mut Scratch) -> f64 {
+    pub fn value<'a>(&self, inputs: impl Into<Inputs<'a>>, scratch: &mut Scratch) -> f64 {
+        let x = inputs.into().states;
         scratch.costates.resize(x.len(), 0.0);
         match self {
             Self::Linear(network, _) | Self::Network(network, _) => {
@@ -180,7 +201,8 @@ impl Policy {
     }
 
     /// Writes the values of a padded batch.
-    pub fn batch_values(&self, x: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+    pub fn batch_values<'a>(&self, inputs: impl Into<Inputs<'a>>, out: &mut [f64], scratch: &mut Scratch) {
+        let x = inputs.into().states;
         match self {
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.values(x, out, &mut scratch.activations);
@@ -205,7 +227,8 @@ impl Policy {
     }
 
     /// Leaves in `scratch.costates` the gradients of the value, for one state or a padded batch.
-    pub fn costates(&self, x: &[f64], scratch: &mut Scratch) {
+    pub fn costates<'a>(&self, inputs: impl Into<Inputs<'a>>, scratch: &mut Scratch) {
+        let x = inputs.into().states;
         let (states, count) = (self.states(), x.len() / self.states());
         scratch.costates.resize(x.len(), 0.0);
         match self {
@@ -226,7 +249,8 @@ impl Policy {
     }
 
     /// Writes the controls for one state or a padded batch, and leaves the costates in `scratch`.
-    pub fn control(&self, x: &[f64], out: &mut [f64], scratch: &mut Scratch) {
+    pub fn control<'a>(&self, inputs: impl Into<Inputs<'a>>, out: &mut [f64], scratch: &mut Scratch) {
+        let x = inputs.into().states;
         self.costates(x, scratch);
         match self {
             Self::Linear(network, linear) => {

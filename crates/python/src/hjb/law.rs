@@ -2,7 +2,7 @@
 
 use core_linalg::check;
 use faer::MatMut;
-use hjb_deterministic::{Error, Law, Method, Quantity, Simulation, Solver, Tally};
+use hjb_deterministic::{Error, Law, Method, Quantity, Rows, Simulation, Solver, Tally};
 use numpy::ndarray::Array3;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
@@ -21,25 +21,34 @@ impl PyLaw {
     fn evaluate<'py>(
         &self,
         quantity: Quantity,
-        x: &Bound<'py, PyAny>,
+        [x, parameters, time]: [&Bound<'py, PyAny>; 3],
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, law) = (x.py(), &self.0);
         if x.getattr(pyo3::intern!(py, "ndim"))?.extract::<usize>()? < 2 {
             let x = Vector::new("x", x)?;
+            let (mut controller, mut out) = (law.cold_controller(), vec![0.0; law.width(quantity)]);
+            if let Some(parameters) = Vector::optional("parameters", parameters)? {
+                controller.set_parameters(parameters.view()).or_raise(py)?;
+            }
+            if let Some(time) = bridge::optional("time", time, bridge::number)? {
+                controller.set_time(time).or_raise(py)?;
+            }
             let result = match quantity {
-                Quantity::Control => law.control(x.view()),
-                Quantity::Value => law.value(x.view()).map(|value| vec![value]),
-                Quantity::Gradient => law.gradient(x.view()),
+                Quantity::Control => controller.control(x.view(), &mut out),
+                Quantity::Value => controller.value(x.view()).map(|value| out[0] = value),
+                Quantity::Gradient => controller.gradient(x.view()).map(|g| out.copy_from_slice(g)),
             };
-            return Ok(PyArray1::from_slice(py, &result.or_raise(py)?).into_any());
+            return result.or_raise(py).map(|()| PyArray1::from_slice(py, &out).into_any());
         }
         let rows = Matrix::new("x", x)?;
+        let (parameters, times) = (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
         let (rows, width) = (rows.view(), law.width(quantity));
+        let inputs = Rows { states: rows, parameters: parameters.as_ref().map(Matrix::view), times: times.as_ref().map(Vector::view) };
         check::memory("the result", 8.0 * rows.nrows() as f64 * width as f64).or_raise(py)?;
         let result = PyArray2::<f64>::zeros(py, [rows.nrows(), width], false);
         let mut entries = result.readwrite();
         let out = MatMut::from_row_major_slice_mut(entries.as_slice_mut()?, rows.nrows(), width);
-        let job = || law.write_rows(quantity, rows, out);
+        let job = || law.write_rows(quantity, inputs, out);
         if rows.nrows() < FEW { job().or_raise(py) } else { bridge::run(py, job) }?;
         Ok(result.into_any())
     }
@@ -95,17 +104,17 @@ impl PyLaw {
         (self.0.states(), self.0.controls())
     }
 
-    fn control<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Control, x)
+    fn control<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.evaluate(Quantity::Control, [x, parameters, time])
     }
 
-    fn gradient<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Gradient, x)
+    fn gradient<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.evaluate(Quantity::Gradient, [x, parameters, time])
     }
 
     /// The value, with a last axis of length one.
-    fn value<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Value, x)
+    fn value<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        self.evaluate(Quantity::Value, [x, parameters, time])
     }
 
     /// The fields of `covalue.hjb.Report`, in order.

@@ -116,8 +116,9 @@ def _states(x: ArrayLike) -> Any:
 class Law:
     """A feedback law, from `solve` or `Law.load`. It pickles.
 
-    Its methods take one state or rows. A state that is not finite is an `InputError`, and so is
-    one at which the law has no finite answer.
+    Its methods take one state or rows. They need `parameters` if the problem has any, and `time`
+    if it has a horizon: one for all rows, or one for each. A state that is not finite is an
+    `InputError`, and so is one at which the law has no finite answer.
 
     Attributes:
         states: The length of a state.
@@ -155,19 +156,25 @@ class Law:
     def __reduce__(self) -> Any:
         return Law.from_bytes, (self.to_bytes(),)
 
-    def control(self, x: ArrayLike) -> Array:
+    def control(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
         """The control, always within its bounds."""
-        control: Array = self._native.control(_states(x))
+        control: Array = self._native.control(_states(x), parameters, time)
         return control
 
-    def value(self, x: ArrayLike) -> Array:
+    def value(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
         """The estimated cost from the state on."""
-        value: Array = self._native.value(_states(x)).T[0]
+        value: Array = self._native.value(_states(x), parameters, time).T[0]
         return value
 
-    def gradient(self, x: ArrayLike) -> Array:
+    def gradient(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
         """The gradient of the value."""
-        gradient: Array = self._native.gradient(_states(x))
+        gradient: Array = self._native.gradient(_states(x), parameters, time)
         return gradient
 
     def simulate(
