@@ -1,7 +1,7 @@
 //! Symbols and traced functions, for `covalue._trace`.
 
 use core_linalg::check::{self, Fault};
-use core_linalg::trace::{self, Expr, Function, TraceError, Workspace};
+use core_linalg::trace::{self, Expr, Function, Table, TraceError, Workspace};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -157,6 +157,8 @@ fn rules() -> Vec<(&'static str, Rule)> {
         ("subtract", Binary(|a, b| a - b)),
         ("multiply", Binary(|a, b| a * b)),
         ("divide", Binary(|a, b| a / b)),
+        ("quotient", Binary(Expr::quotient)),
+        ("bitwise_and", Binary(Expr::bit_and)),
         ("fmod", Binary(|a, b| a % b)),
         ("power", Binary(Expr::powf)),
         ("remainder", Binary(Expr::rem_euclid)),
@@ -190,6 +192,18 @@ fn products<'py>(
         all.extend(results(py, columns.iter().map(|column| trace::dot(&row, column)))?);
     }
     Ok(all)
+}
+
+/// The entry of a table at each of `places`, which hold an index for each axis.
+#[pyfunction]
+fn take<'py>(
+    py: Python<'py>,
+    shape: Vec<usize>,
+    entries: &Bound<'py, PyAny>,
+    places: Vec<Bound<PyAny>>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let table = Table::new(&shape, Vector::new("table", entries)?.view()).or_raise(py)?;
+    places.iter().map(|place| result(py, table.take(&operands(place)?))).collect()
 }
 
 enum Failure {
@@ -227,6 +241,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyExpr>()?;
     module.add_function(wrap_pyfunction!(rules, &module)?)?;
     module.add_function(wrap_pyfunction!(products, &module)?)?;
+    module.add_function(wrap_pyfunction!(take, &module)?)?;
     module.add_function(wrap_pyfunction!(record, &module)?)?;
     parent.add_submodule(&module)
 }

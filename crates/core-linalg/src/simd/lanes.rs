@@ -18,7 +18,7 @@ pub struct Lanes<S: Simd, T: Real = f64> {
 #[derive(Clone, Copy, Debug)]
 pub struct Mask<S: Simd, T: Real = f64> {
     simd: S,
-    flags: T::Flags<S>,
+    pub(super) flags: T::Flags<S>,
 }
 
 impl<S: Simd, T: Real> Lanes<S, T> {

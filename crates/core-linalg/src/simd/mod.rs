@@ -16,6 +16,7 @@
 mod across;
 mod aligned;
 mod elementary;
+mod gather;
 mod lanes;
 mod real;
 mod slices;

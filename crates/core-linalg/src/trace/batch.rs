@@ -98,7 +98,7 @@ impl<'a> Batch<'a> {
                 } else {
                     strip.lodge(outputs.clone(), hosts[1]);
                 }
-                strip.run(program);
+                strip.slots().run(program);
                 hosts = [hosts[1], hosts[0]];
             }
             if !in_place {

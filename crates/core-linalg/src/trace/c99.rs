@@ -1,7 +1,7 @@
 //! Writes a program as a C function.
 
 use super::TraceError;
-use super::node::{Binary, Unary};
+use super::node::{Binary, Entries, Unary, WHOLE_LIMIT};
 use super::program::{Instruction, Program, Slot, Sum};
 
 const RESERVED: &str = "auto break case char const continue default do double else enum extern \
@@ -21,20 +21,31 @@ pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<S
     let arguments = sizes.iter().enumerate().map(|(i, &size)| (format!("arg{i}"), size));
     let arrays =
         arguments.chain([("out".into(), program.outputs), ("r".into(), program.registers)]);
-    let mut lines = vec![format!("double r[{}];", program.registers.max(1))];
+    let mut lines: Vec<_> = program.tables.iter().enumerate().map(table).collect();
+    lines.push(format!("double r[{}];", program.registers.max(1)));
     let mut slots = Vec::new();
     for (array, size) in arrays {
         lines.push(format!("(void){array};"));
         slots.extend((0..size).map(|i| format!("{array}[{i}]")));
     }
-    lines.extend(program.instructions.iter().map(|instruction| statement(&slots, instruction)));
+    lines.extend(program.instructions.iter().map(|each| statement(program, &slots, each)));
     Ok(format!(
         "static void {name}({parameters}double *out)\n{{\n    {}\n}}\n",
         lines.join("\n    ")
     ))
 }
 
-fn statement(slots: &[String], instruction: &Instruction) -> String {
+fn table((number, entries): (usize, &Entries)) -> String {
+    let literals: Vec<_> = entries.0.iter().map(|&entry| literal(entry)).collect();
+    let lines: Vec<_> = literals.chunks(4).map(|line| line.join(", ")).collect();
+    format!("static const double table{number}[] = {{{}}};", lines.join(",\n        "))
+}
+
+fn is_index(a: &str, length: &str) -> String {
+    format!("({a} >= 0.0 && {a} < {length} && {a} == floor({a}))")
+}
+
+fn statement(program: &Program, slots: &[String], instruction: &Instruction) -> String {
     let at = |slot: Slot| &slots[slot as usize];
     match *instruction {
         Instruction::Sum(Sum { to, constant, ref linear, ref products, ref triples }) => {
@@ -65,6 +76,10 @@ fn statement(slots: &[String], instruction: &Instruction) -> String {
         }
         Instruction::Binary { to, op, a, b } => {
             format!("{} = {};", at(to), binary(op, at(a), at(b)))
+        }
+        Instruction::Take { to, table, a } => {
+            let found = is_index(at(a), &literal(program.tables[table as usize].0.len() as f64));
+            format!("{} = {found} ? table{table}[(long long){}] : NAN;", at(to), at(a))
         }
         Instruction::Select { to, condition, a, b } => {
             format!("{} = {} != 0.0 ? {} : {};", at(to), at(condition), at(a), at(b))
@@ -120,5 +135,10 @@ fn binary(op: Binary, a: &str, b: &str) -> String {
         Binary::Less => format!("{a} < {b}"),
         Binary::LessOrEqual => format!("{a} <= {b}"),
         Binary::Equal => format!("{a} == {b}"),
+        Binary::Index => format!("{} ? {a} : NAN", is_index(a, b)),
+        Binary::And => {
+            let whole = [a, b].map(|x| is_index(&format!("fabs({x})"), &literal(WHOLE_LIMIT)));
+            format!("{} ? (double)((long long){a} & (long long){b}) : NAN", whole.join(" && "))
+        }
     }
 }

@@ -154,8 +154,10 @@ fn share(id: Id, node: Node, slot: usize, adjoint: Adjoint) -> Adjoint {
                 (Binary::Pow, _) => y.select(y * a.ln(), 0.0),
                 (Binary::Atan2, _) => [b, -a][slot] * (a * a + b * b).recip(),
                 (Binary::Less | Binary::LessOrEqual | Binary::Equal, _) => Expr::default(),
+                (Binary::Index | Binary::And, _) => Expr::default(),
             })
         }
+        Node::Take(..) => adjoint.times(Expr::default()),
         Node::Select(..) if slot == 0 => adjoint.times(Expr::default()),
         Node::Select(condition, ..) => {
             let side = |value| Adjoint { value, ..adjoint }.split(expr(condition))[slot - 1].value;

@@ -222,7 +222,18 @@ impl Expr {
     /// The remainder in [0, `period`), for a positive period.
     pub fn rem_euclid(self, period: impl Into<Self>) -> Self {
         let period = period.into();
-        self - period * self.binary(Binary::Div, period).floor()
+        self - period * self.quotient(period).floor()
+    }
+
+    /// The quotient, rounded as that of two `f64` is. The operator `/` multiplies by a constant's
+    /// reciprocal, which is faster, but may miss a whole number by a rounding.
+    pub fn quotient(self, divisor: impl Into<Self>) -> Self {
+        self.binary(Binary::Div, divisor.into())
+    }
+
+    /// The bits that two whole numbers share, as `&` gives for `i64`. NaN if either is not whole.
+    pub fn bit_and(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::And, other.into())
     }
 
     /// The smaller of the two, or NaN if either is. At a tie the derivative is that of `self`.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::batch::{Batch, Layout, Workspace};
 use super::expr::Expr;
 use super::graph::{self, MAX_OPERATIONS, Recording};
-use super::node::{Binary, Id, Node};
+use super::node::{Binary, Entries, Id, Node};
 use super::program::Program;
 use super::{TraceError, c99};
 use crate::save::{Format, SaveError};
@@ -25,6 +25,8 @@ pub(super) struct Definition {
     pub arguments: Vec<usize>,
     pub nodes: Vec<Node>,
     pub outputs: Vec<Id>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<Entries>,
 }
 
 impl Function {
@@ -47,8 +49,9 @@ impl Function {
         let _recording = Recording::start();
         let symbols: Vec<_> = sizes.iter().map(|&size| graph::inputs(size)).collect();
         let outputs = body(&symbols.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
-        let (nodes, outputs) = graph::with(|graph| graph.extract(&symbols.concat(), &outputs))?;
-        Ok(Self::new(Definition { arguments: sizes.to_vec(), nodes, outputs }))
+        let (mut nodes, outputs) = graph::with(|graph| graph.extract(&symbols.concat(), &outputs))?;
+        let tables = graph::with(|graph| graph.extract_tables(&mut nodes));
+        Ok(Self::new(Definition { arguments: sizes.to_vec(), nodes, outputs, tables }))
     }
 
     fn new(definition: Definition) -> Self {
@@ -63,8 +66,8 @@ impl Function {
     /// It is compiled on first use, since most functions are only called by other traces.
     #[inline]
     fn program(&self) -> &Program {
-        let Definition { arguments, nodes, outputs } = self.definition();
-        self.0.1.get_or_init(|| Program::new(arguments.iter().sum(), nodes, outputs))
+        let Definition { arguments, nodes, outputs, tables } = self.definition();
+        self.0.1.get_or_init(|| Program::new(arguments.iter().sum(), nodes, outputs, tables))
     }
 
     /// The length of each argument.
@@ -95,7 +98,7 @@ impl Function {
         arguments: &[&[Expr]],
         mut visit: impl FnMut(usize, Expr) -> Expr,
     ) -> Vec<Expr> {
-        let Definition { arguments: sizes, nodes, outputs } = self.definition();
+        let Definition { arguments: sizes, nodes, outputs, tables } = self.definition();
         let given: Vec<_> = arguments.iter().map(|argument| argument.len()).collect();
         if given != *sizes {
             let cause = format!("arguments of lengths {given:?} where {sizes:?} are needed");
@@ -111,10 +114,15 @@ impl Function {
                 Node::Add(a, b) => at(a) + at(b),
                 Node::Mul(a, b) => at(a) * at(b),
                 Node::Unary(op, a) => at(a).unary(op),
-                Node::Binary(Binary::Div, a, b) => at(a) / at(b),
+                // A division that was recorded with a constant divisor is meant to be exact.
+                Node::Binary(Binary::Div, a, b) => match nodes[b as usize] {
+                    Node::Constant(_) => at(a).quotient(at(b)),
+                    _ => at(a) / at(b),
+                },
                 Node::Binary(Binary::Pow, a, b) => at(a).powf(at(b)),
                 Node::Binary(op, a, b) => at(a).binary(op, at(b)),
                 Node::Select(condition, a, b) => at(condition).select(at(a), at(b)),
+                Node::Take(table, a) => at(a).look_up(&tables[table as usize]),
             };
             values.push(visit(values.len(), value));
         }
@@ -236,6 +244,11 @@ impl Definition {
             };
             if !in_place {
                 return Err("its nodes are out of order");
+            }
+            if let Node::Take(table, _) = node
+                && self.tables.get(table as usize).is_none_or(|entries| entries.0.is_empty())
+            {
+                return Err("it lacks a table that it reads");
             }
         }
         match self.outputs.iter().all(|&id| (id as usize) < count) {

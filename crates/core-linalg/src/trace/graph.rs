@@ -8,7 +8,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::expr::{Expr, Value};
-use super::node::{Bits, Id, Node};
+use super::node::{Bits, Entries, Id, Node};
 use super::{HashMap, TraceError};
 
 /// The most operations that a trace may record, derivatives included: about 1 GB of memory.
@@ -27,6 +27,8 @@ pub(super) struct Graph {
     heirs: Vec<Id>,
     /// The nodes that are not heirs.
     known: HashMap<Node, Id>,
+    /// Each table's number.
+    tables: HashMap<Entries, u32>,
     fault: Option<TraceError>,
 }
 
@@ -86,6 +88,27 @@ impl Graph {
             Value::Symbol { epoch, id } if epoch == self.epoch => Some(id),
             _ => None,
         }
+    }
+
+    /// The number of the table with these entries.
+    pub fn table(&mut self, entries: &Entries) -> u32 {
+        let next = self.tables.len() as u32;
+        if self.has_room() { *self.tables.entry(entries.clone()).or_insert(next) } else { next }
+    }
+
+    /// The tables that `nodes` read, which then know them by their places in the result.
+    pub fn extract_tables(&self, nodes: &mut [Node]) -> Vec<Entries> {
+        let all: HashMap<_, _> = self.tables.iter().map(|(entries, old)| (*old, entries)).collect();
+        let (mut read, mut new) = (Vec::new(), HashMap::default());
+        for node in nodes {
+            if let Node::Take(table, _) = node {
+                *table = *new.entry(*table).or_insert_with(|| {
+                    read.push(all[table].clone());
+                    read.len() as u32 - 1
+                });
+            }
+        }
+        read
     }
 
     /// Like `id`, but gives a constant a place too.

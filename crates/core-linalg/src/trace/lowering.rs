@@ -95,6 +95,7 @@ impl<'a> Lowering<'a> {
                 let [condition, a, b] = [condition, a, b].map(|id| self.read(id));
                 Instruction::Select { to, condition, a, b }
             }
+            (Node::Take(table, a), _) => Instruction::Take { to, table, a: self.read(a) },
             _ => Instruction::Sum(self.sum(id)),
         })
     }

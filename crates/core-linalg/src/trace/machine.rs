@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::node::{Binary, Unary};
 use super::program::{Column, Instruction, Program, ROWS, Slot, Sum};
-use super::strip::Strip;
+use super::strip::Slots;
 use crate::simd::{self, Lanes, Simd};
 
 /// The most vectors of a sum that are held in the processor's registers together.
@@ -28,7 +28,7 @@ macro_rules! map {
     };
 }
 
-impl<S: Simd> Strip<'_, S> {
+impl<S: Simd> Slots<'_, S> {
     /// Runs the program on a strip whose width is [`usable`].
     #[inline(always)]
     pub fn run(&mut self, program: &Program) {
@@ -64,7 +64,7 @@ impl<S: Simd> Strip<'_, S> {
                     strip.sum::<N>(sum, N * tile);
                 }
             } else {
-                strip.reborrow().apart(instruction);
+                strip.reborrow().apart(program, instruction);
             }
         }
     }
@@ -99,16 +99,16 @@ impl<S: Simd> Strip<'_, S> {
 
     /// Every instruction but a sum. Out of line, it is compiled once and not for each tile.
     #[inline(never)]
-    fn apart(&mut self, instruction: &Instruction) {
+    fn apart(&mut self, program: &Program, instruction: &Instruction) {
         simd::compiled_for(
             self.simd,
             #[inline(always)]
-            || self.reborrow().other(instruction),
+            || self.reborrow().other(program, instruction),
         );
     }
 
     #[inline(always)]
-    fn other(mut self, instruction: &Instruction) {
+    fn other(mut self, program: &Program, instruction: &Instruction) {
         match *instruction {
             Instruction::Sum(_) => unreachable!("sums are run in tiles"),
             Instruction::Rows { to, ref columns } => match self.used() {
@@ -126,6 +126,10 @@ impl<S: Simd> Strip<'_, S> {
                 }
             }
             Instruction::Binary { to, op, a, b } => self.binary(to, op, a, b),
+            Instruction::Take { to, table, a } => {
+                let entries = &*program.tables[table as usize].0;
+                map!(self, to, |a| a.gather(entries));
+            }
             Instruction::Select { to, condition, a, b } => {
                 map!(self, to, |condition, a, b| condition.eq(a.constant(0.0)).select(b, a));
             }
@@ -194,7 +198,8 @@ impl<S: Simd> Strip<'_, S> {
             Binary::Less => map!(self, to, |a, b| a.lt(b).select(one, zero)),
             Binary::LessOrEqual => map!(self, to, |a, b| a.le(b).select(one, zero)),
             Binary::Equal => map!(self, to, |a, b| a.eq(b).select(one, zero)),
-            Binary::Atan2 => map!(self, to, |a, b| self.lane_by_lane(op, a, b)),
+            Binary::Index => map!(self, to, |a, b| a.index_or(b, a.constant(f64::NAN))),
+            Binary::Atan2 | Binary::And => map!(self, to, |a, b| self.lane_by_lane(op, a, b)),
             Binary::Pow => map!(self, to, |a, b| {
                 // This is NaN for a negative base, and for 0⁰.
                 let power = (a.ln() * b).exp();

@@ -32,12 +32,14 @@ mod point;
 mod program;
 mod strip;
 mod structure;
+mod table;
 
 pub use batch::{LANES, Workspace};
 pub use derivative::{gradient, jacobian, jvp, vjp};
 pub use expr::{Expr, dot, norm};
 pub use function::Function;
 pub use graph::MAX_OPERATIONS;
+pub use table::Table;
 
 use crate::check::{Fault, InputError};
 

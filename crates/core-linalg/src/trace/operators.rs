@@ -6,7 +6,7 @@ use std::ops::{AddAssign, DivAssign, MulAssign, RemAssign, SubAssign};
 
 use super::expr::{Expr, Value};
 use super::graph::{self, record};
-use super::node::{Binary, Bits, Node, Unary};
+use super::node::{Bits, Node, Unary};
 
 impl Expr {
     /// This as a constant factor times the rest.
@@ -80,12 +80,12 @@ impl Expr {
         match (self.as_constant(), other.as_constant()) {
             (Some(0.0), None) => self,
             (None, Some(divisor)) if divisor.recip().is_normal() => self * divisor.recip(),
-            _ => self.binary(Binary::Div, other),
+            _ => self.quotient(other),
         }
     }
 
     fn modulo(self, other: Self) -> Self {
-        self - other * self.binary(Binary::Div, other).trunc()
+        self - other * self.quotient(other).trunc()
     }
 }
 

@@ -24,13 +24,13 @@ pub(super) fn run(
             }
             end += size;
         }
-        program.instructions.iter().for_each(|instruction| execute(instruction, slots));
+        program.instructions.iter().for_each(|instruction| execute(program, instruction, slots));
         copy(&slots[end..][..out.len()], out);
     }
 }
 
 #[inline(always)]
-fn execute(instruction: &Instruction, r: &mut [f64]) {
+fn execute(program: &Program, instruction: &Instruction, r: &mut [f64]) {
     let (to, value) = match *instruction {
         Instruction::Sum(ref sum) => {
             let (at, mut total) = (|slot: Slot| r[slot as usize], sum.constant);
@@ -55,6 +55,7 @@ fn execute(instruction: &Instruction, r: &mut [f64]) {
             (cos, values.1)
         }
         Instruction::Binary { to, op, a, b } => (to, op.apply(r[a as usize], r[b as usize])),
+        Instruction::Take { to, table, a } => (to, program.tables[table as usize].at(r[a as usize])),
         Instruction::Select { to, condition, a, b } => {
             (to, r[if r[condition as usize] != 0.0 { a } else { b } as usize])
         }

@@ -5,7 +5,7 @@
 
 use super::lowering::lower;
 use super::matrix::share_columns;
-use super::node::{Binary, Id, Node, Unary};
+use super::node::{Binary, Entries, Id, Node, Unary};
 
 pub(super) type Slot = u32;
 
@@ -24,6 +24,7 @@ pub(super) enum Instruction {
     SinCos { sin: Slot, cos: Slot, a: Slot },
     Binary { to: Slot, op: Binary, a: Slot, b: Slot },
     Select { to: Slot, condition: Slot, a: Slot, b: Slot },
+    Take { to: Slot, table: u32, a: Slot },
 }
 
 /// `constant`, plus `factor · a` for each linear term, plus `factor · a · b` for each product,
@@ -43,6 +44,7 @@ pub(super) type Column = ([f64; ROWS], Slot);
 #[derive(Debug)]
 pub(super) struct Program {
     pub instructions: Vec<Instruction>,
+    pub tables: Vec<Entries>,
     pub inputs: usize,
     pub outputs: usize,
     pub registers: usize,
@@ -66,7 +68,7 @@ impl Instruction {
             Self::Rows { to, columns } => {
                 each(&mut to.each_mut(), &mut columns.iter_mut().map(|column| &mut column.1));
             }
-            Self::Unary { to, a, .. } => each(&mut [to], &mut [a].into_iter()),
+            Self::Unary { to, a, .. } | Self::Take { to, a, .. } => each(&mut [to], &mut [a].into_iter()),
             Self::SinCos { sin, cos, a } => each(&mut [sin, cos], &mut [a].into_iter()),
             Self::Binary { to, a, b, .. } => each(&mut [to], &mut [a, b].into_iter()),
             Self::Select { to, condition, a, b } => {
@@ -83,19 +85,21 @@ impl Instruction {
             Self::Rows { columns, .. } => 2 * ROWS * columns.len(),
             Self::Unary { .. } | Self::SinCos { .. } => 30,
             Self::Binary { .. } | Self::Select { .. } => 4,
+            Self::Take { .. } => 10,
         }
     }
 }
 
 impl Program {
-    pub fn new(inputs: usize, nodes: &[Node], outputs: &[Id]) -> Self {
+    pub fn new(inputs: usize, nodes: &[Node], outputs: &[Id], tables: &[Entries]) -> Self {
         let compile = |nodes: &[Node], outputs: &[Id]| {
             let fixed = inputs + outputs.len();
             let mut values = fixed + nodes.len();
             let mut instructions = share_columns(lower(inputs, nodes, outputs), &mut values);
             let registers = allocate(&mut instructions, fixed, values);
             let operations = 4 * fixed + instructions.iter().map(|i| i.operations()).sum::<usize>();
-            Self { instructions, inputs, outputs: outputs.len(), registers, operations }
+            let tables = tables.to_vec();
+            Self { instructions, tables, inputs, outputs: outputs.len(), registers, operations }
         };
         // As recorded, neighbouring instructions are mostly independent, and overlap. But array
         // arithmetic then keeps whole arrays in registers, which may not fit the cache.

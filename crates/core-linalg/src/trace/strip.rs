@@ -32,43 +32,26 @@ pub(super) struct Strip<'a, S> {
     borrows: PhantomData<&'a mut [f64]>,
 }
 
-impl<'a, S: Simd> Strip<'a, S> {
-    const LANES: usize = Lanes::<S>::COUNT;
+/// The sole access to a strip's slots while it lives. It cannot move them, so its shorter lifetime
+/// cannot leave the strip with a place that dangles.
+pub(super) struct Slots<'a, S> {
+    pub simd: S,
+    places: &'a [usize],
+    inputs: usize,
+    used: usize,
+}
 
-    /// Slots that are all at their homes, of `width` numbers each. The first are the `inputs`.
-    #[inline(always)]
-    pub fn new(
-        simd: S,
-        (places, homes): (&'a mut [usize], &'a mut [f64]),
-        [inputs, width]: [usize; 2],
-        out: &'a mut [f64],
-    ) -> Self {
-        assert!(places.len().checked_mul(width).is_some_and(|needed| needed <= homes.len()));
-        let (slots, used) = (places.len(), width / Self::LANES);
-        let homes = homes.as_mut_ptr().expose_provenance();
-        let out = (out.as_mut_ptr().expose_provenance(), out.len());
-        let mut strip =
-            Self { simd, places, inputs, homes, width, out, used, borrows: PhantomData };
-        strip.lodge(0..slots, 0);
-        strip
-    }
-
+impl<S: Simd> Slots<'_, S> {
     /// A copy that a loop can keep in the processor's registers.
     #[inline(always)]
-    pub fn reborrow(&mut self) -> Strip<'_, S> {
-        Strip { places: self.places, borrows: PhantomData, ..*self }
+    pub fn reborrow(&mut self) -> Slots<'_, S> {
+        Slots { ..*self }
     }
 
     /// The vectors of each slot that are in use.
     #[inline(always)]
     pub fn used(&self) -> usize {
         self.used
-    }
-
-    #[inline(always)]
-    pub fn narrow(&mut self, used: usize) {
-        assert!(used <= self.used);
-        self.used = used;
     }
 
     /// `N` vectors of a slot, from vector `first` on.
@@ -90,10 +73,50 @@ impl<'a, S: Simd> Strip<'a, S> {
         assert!(N <= self.used && first <= self.used - N && slot as usize >= self.inputs);
         let start = with_exposed_provenance_mut::<S::f64s>(self.places[slot as usize]);
         for (i, &vector) in vectors.iter().enumerate() {
-            // SAFETY: the place is a home or in the result. Both are borrowed mutably for 'a, and
-            // no reference into either outlives a borrow of `self`.
+            // SAFETY: the place is a home or in the result. The strip borrows both mutably, and
+            // lends no reference into either while `self` borrows it.
             unsafe { start.add(first + i).write_unaligned(vector) }
         }
+    }
+}
+
+impl<'a, S: Simd> Strip<'a, S> {
+    const LANES: usize = Lanes::<S>::COUNT;
+
+    /// Slots that are all at their homes, of `width` numbers each. The first are the `inputs`.
+    #[inline(always)]
+    pub fn new(
+        simd: S,
+        (places, homes): (&'a mut [usize], &'a mut [f64]),
+        [inputs, width]: [usize; 2],
+        out: &'a mut [f64],
+    ) -> Self {
+        assert!(places.len().checked_mul(width).is_some_and(|needed| needed <= homes.len()));
+        let (slots, used) = (places.len(), width / Self::LANES);
+        let homes = homes.as_mut_ptr().expose_provenance();
+        let out = (out.as_mut_ptr().expose_provenance(), out.len());
+        let mut strip =
+            Self { simd, places, inputs, homes, width, out, used, borrows: PhantomData };
+        strip.lodge(0..slots, 0);
+        strip
+    }
+
+    /// The slots where they now lie, for a program to read and write.
+    #[inline(always)]
+    pub fn slots(&mut self) -> Slots<'_, S> {
+        Slots { simd: self.simd, places: self.places, inputs: self.inputs, used: self.used }
+    }
+
+    /// The vectors of each slot that are in use.
+    #[inline(always)]
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
+    #[inline(always)]
+    pub fn narrow(&mut self, used: usize) {
+        assert!(used <= self.used);
+        self.used = used;
     }
 
     #[inline(always)]

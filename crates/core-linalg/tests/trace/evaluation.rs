@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use core_linalg::trace::{Expr, Function, Workspace, dot};
+use core_linalg::trace::{Expr, Function, Table, Workspace, dot};
 use proptest::prelude::*;
 
 use crate::assert_close;
@@ -98,7 +98,10 @@ fn everything() -> Function {
             [a.equals(b), a.select(b, f64::NEG_INFINITY), 1e-7 - a - 2.0 * a * b, a, 0.0.into()];
         let waves: Vec<Expr> = (1..12).map(|k| (a * f64::from(k)).atan()).collect();
         let row = |i| waves.iter().zip(1..).map(|(x, j)| x / f64::from(i + j)).sum();
-        unary.map(|op| op(a)).into_iter().chain(binary).chain(others).chain([1, 2, 3, 4].map(row))
+        let table = Table::new(&[4, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, f64::INFINITY]).unwrap();
+        let whole = [table.take(&[a, b]), a.bit_and(b)];
+        let all = unary.map(|op| op(a)).into_iter().chain(binary).chain(others).chain(whole);
+        all.chain([1, 2, 3, 4].map(row))
     });
     traced.unwrap()
 }

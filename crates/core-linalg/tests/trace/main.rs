@@ -6,6 +6,7 @@ mod random;
 mod recipes;
 mod soundness;
 mod structure;
+mod tables;
 
 #[track_caller]
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {

@@ -8,6 +8,7 @@ from ._errors import ConvergenceError, Error, FileError, InputError, NoSolutionE
 from ._native import __version__
 from ._progress import Progress, progress
 from ._symbol import maximum, minimum, where
+from ._take import take
 
 __all__ = [
     "ConvergenceError",
@@ -20,6 +21,7 @@ __all__ = [
     "maximum",
     "minimum",
     "progress",
+    "take",
     "where",
 ]
 
