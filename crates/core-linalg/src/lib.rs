@@ -8,6 +8,7 @@ pub mod dense;
 pub mod hostile;
 pub mod kernel;
 pub mod dynamics;
+pub mod krylov;
 pub mod optimize;
 pub mod parallel;
 pub mod progress;

@@ -1,5 +1,6 @@
-//! Elementary functions, minimisers and Runge-Kutta steps against `std` and closed forms.
+//! Elementary functions, minimisers, BiCGSTAB and Runge-Kutta steps against `std` and closed forms.
 
 mod dynamics;
+mod krylov;
 mod optimize;
 mod simd;

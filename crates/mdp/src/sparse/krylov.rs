@@ -3,6 +3,9 @@
 //! With A = Δ − L − U, the preconditioner is (D − L)D⁻¹(D − U). It is exact when the states are in
 //! the order of the flow, and by Eisenstat's trick it costs no product with A.
 
+use std::convert::Infallible;
+
+use core_linalg::krylov::{Bicgstab, Step};
 use core_linalg::simd;
 use core_linalg::simd::prefetch;
 
@@ -154,83 +157,49 @@ fn only_if(condition: bool, value: f64) -> f64 {
 #[derive(Default)]
 pub(super) struct Krylov {
     split: Split,
-    /// See [`vectors`].
-    storage: Vec<f64>,
-    /// The shadow times the residual.
-    rho: f64,
+    method: Bicgstab,
+    /// Three numbers for each state.
+    scratch: Vec<f64>,
     /// The residual's squared norm, and its true width, when that was last measured.
     measured: (f64, f64),
-}
-
-/// The unknown, the residual, its shadow, the direction, two images and scratch.
-fn vectors(storage: &mut [f64]) -> [&mut [f64]; 7] {
-    let mut parts = storage.chunks_exact_mut(storage.len() / 7);
-    std::array::from_fn(|_| parts.next().unwrap_or_default())
 }
 
 impl Krylov {
     /// Starts on the right-hand side `rhs / scale`.
     pub fn start(&mut self, system: &System, order: &[u32], rhs: &[f64], scale: f64) {
-        self.storage.resize(7 * rhs.len(), 0.0);
-        self.split.factor(system, order, &mut self.storage);
-        let [y, r, ..] = vectors(&mut self.storage);
-        y.fill(0.0);
-        r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize] / scale);
-        self.split.precondition(r);
-        self.measured = (simd::dot(r, r), Span::of(rhs).width() / scale);
-        self.restart();
+        self.scratch.resize(3 * rhs.len(), 0.0);
+        self.split.factor(system, order, &mut self.scratch);
+        self.method.start(rhs.len(), |r| {
+            r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize] / scale);
+            self.split.precondition(r);
+            self.measured = (simd::dot(r, r), Span::of(rhs).width() / scale);
+        });
     }
 
-    fn restart(&mut self) {
-        let [_, r, shadow, p, ..] = vectors(&mut self.storage);
-        shadow.copy_from_slice(r);
-        p.copy_from_slice(r);
-        self.rho = simd::dot(r, r);
-    }
-
-    /// One iteration. Returns whether the residual is now within `width`, or `None` on breakdown.
-    pub fn step(&mut self, width: f64) -> Option<bool> {
-        let Self { split, storage, rho, measured } = self;
-        let [y, r, shadow, p, v, t, scratch] = vectors(storage);
-        let mut is_done = |r: &[f64], scratch: &mut [f64]| {
+    /// One iteration, which is done when the residual is within `width`.
+    pub fn step(&mut self, width: f64) -> Step {
+        let Self { split, method, scratch, measured } = self;
+        let (first, rest) = scratch.split_at_mut(split.pivots.len());
+        let apply = |y: &[f64], image: &mut [f64]| {
+            split.apply(y, first, image);
+            Ok::<_, Infallible>(())
+        };
+        let Ok(step) = method.step(apply, |r| {
             let norm = simd::dot(r, r);
             // The true residual costs half a product, so it is measured only when it may suffice.
             if measured.1 * (norm / measured.0).sqrt() > 4.0 * width {
                 return false;
             }
-            *measured = (norm, split.width(r, scratch));
+            *measured = (norm, split.width(r, &mut rest[..r.len()]));
             measured.1 <= width
-        };
-        split.apply(p, scratch, v);
-        let alpha = Some(*rho / simd::dot(shadow, v)).filter(|alpha| alpha.is_finite())?;
-        simd::axpy(y, alpha, p);
-        simd::axpy(r, -alpha, v);
-        if is_done(r, scratch) {
-            return Some(true);
-        }
-        split.apply(r, scratch, t);
-        let (tr, tt, rr) = (simd::dot(t, r), simd::dot(t, t), simd::dot(r, r));
-        // A step no shorter than this keeps the recurrence accurate (Sleijpen and van der Vorst).
-        let omega = (tr.abs() / tt).max(0.7 * (rr / tt).sqrt()).copysign(tr);
-        let omega = omega.is_finite().then_some(omega)?;
-        simd::axpy(y, omega, r);
-        simd::axpy(r, -omega, t);
-        if is_done(r, scratch) {
-            return Some(true);
-        }
-        let previous = std::mem::replace(rho, simd::dot(shadow, r));
-        let beta = *rho / previous * alpha / omega;
-        if rho.abs() > 1e-13 * previous.abs() {
-            p.iter_mut().zip(&*r).zip(&*v).for_each(|((p, r), v)| *p = r + beta * (*p - omega * v));
-        } else {
-            self.restart();
-        }
-        Some(false)
+        });
+        step
     }
 
     /// Writes the solution so far.
     pub fn finish(&mut self, order: &[u32], x: &mut [f64]) {
-        let [y, ..] = vectors(&mut self.storage);
+        let y = &mut self.scratch[..order.len()];
+        y.copy_from_slice(self.method.iterate());
         self.split.backward(y);
         order.iter().zip(y).for_each(|(&state, y)| x[state as usize] = *y);
     }

@@ -4,6 +4,7 @@
 //! that defeat the iteration have narrow bottlenecks, which is what keeps their factors small.
 
 use core_linalg::check;
+use core_linalg::krylov::Step;
 use core_linalg::progress::{self, Cancelled};
 
 use super::Csr;
@@ -109,13 +110,13 @@ impl Resolvent {
         for iteration in 1..=LAST_RESORT {
             progress::report("evaluating a policy", iteration, None)?;
             match self.krylov.step(width / scale) {
-                Some(true) => {
+                Step::Done => {
                     self.krylov.finish(&order, b);
                     b.iter_mut().for_each(|x| *x *= scale);
                     return Ok(Span::of(b).size().is_finite());
                 }
-                Some(false) => {}
-                None => return self.factor_and_solve(system, b),
+                Step::Unfinished => {}
+                Step::Breakdown => return self.factor_and_solve(system, b),
             }
             if iteration == self.patience && self.plan.is_none() && self.budget > 0.0 {
                 self.plan = Plan::new(system.matrix, (self.budget / 8.0) as usize);
