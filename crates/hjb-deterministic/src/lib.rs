@@ -21,6 +21,7 @@ pub mod riccati;
 mod survey;
 
 pub use core_linalg::check::{Fault, InputError};
+pub use core_linalg::dynamics::Scheme;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::trace::{self, Expr};
 pub use core_linalg::{faer, kernel, progress};
@@ -33,7 +34,8 @@ pub use law::{Controller, Law, Method, Quantity, Rows};
 pub use local::linearization::Linearization;
 pub use methods::grid;
 pub use methods::solver::{Solver, solve};
-pub use problem::{Evaluator, Model, Noise, Problem, ProblemBuilder, Region};
+pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Model, Noise};
+pub use problem::{Problem, ProblemBuilder, Region, Traced};
 pub use survey::{iteration, splitting, stochastic, theorem};
 
 #[cfg(doctest)]

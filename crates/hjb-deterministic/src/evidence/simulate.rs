@@ -58,6 +58,7 @@ impl Simulation {
         law: &Law,
         starts: MatRef<f64>,
     ) -> Result<Vec<Trajectory>, Error> {
+        problem.require("simulate", &[crate::Feature::Noise])?;
         check::positive("horizon", self.horizon)?;
         check::at_least("steps", self.steps, 1)?;
         check::length("the problem's state", problem.states(), law.states())?;

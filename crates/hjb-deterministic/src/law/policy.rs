@@ -5,8 +5,8 @@ use core_linalg::simd;
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, Method};
 use super::network::{Activations, Network, Origin};
+use super::{Inputs, Method};
 use crate::batch;
 use crate::local::frame::noise_rate;
 use crate::methods::grid::ValueGrid;
@@ -201,7 +201,12 @@ impl Policy {
     }
 
     /// Writes the values of a padded batch.
-    pub fn batch_values<'a>(&self, inputs: impl Into<Inputs<'a>>, out: &mut [f64], scratch: &mut Scratch) {
+    pub fn batch_values<'a>(
+        &self,
+        inputs: impl Into<Inputs<'a>>,
+        out: &mut [f64],
+        scratch: &mut Scratch,
+    ) {
         let x = inputs.into().states;
         match self {
             Self::Linear(network, _) | Self::Network(network, _) => {
@@ -249,7 +254,12 @@ impl Policy {
     }
 
     /// Writes the controls for one state or a padded batch, and leaves the costates in `scratch`.
-    pub fn control<'a>(&self, inputs: impl Into<Inputs<'a>>, out: &mut [f64], scratch: &mut Scratch) {
+    pub fn control<'a>(
+        &self,
+        inputs: impl Into<Inputs<'a>>,
+        out: &mut [f64],
+        scratch: &mut Scratch,
+    ) {
         let x = inputs.into().states;
         self.costates(x, scratch);
         match self {

@@ -53,6 +53,7 @@ impl Solver {
     /// needs an equilibrium or a steady motion that the controls can hold, and without one it
     /// fails as its [linearisation](Problem::linearization) does.
     pub fn solve(&self, problem: &Problem) -> Result<Law, Error> {
+        problem.require("solve", &[crate::Feature::Noise])?;
         let is_in_range = (0.01..=100.0).contains(&self.effort);
         check::range("effort", self.effort, is_in_range, "from 0.01 to 100")?;
         let own = match problem.linearization() {

@@ -1,102 +1,159 @@
 //! Stating a problem.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use core_linalg::check::{self, InputError};
-use core_linalg::trace::{Expr, Function};
-use faer::Mat;
+use core_linalg::check;
+use core_linalg::trace::{Expr, Function, TraceError};
 
 use super::model::{BlackBox, Equations};
-use super::{Model, Parts, Problem, Region, probe};
+use super::statement::Statement;
+use super::{Clock, Horizon, Instant, Model, Noise, Problem, Region, Traced};
 use crate::Error;
-use crate::hamiltonian::{Controls, Minimizer};
 
-/// The constant matrix σ of `dx = g dt + σ dw`.
-#[derive(Clone, Debug)]
-pub enum Noise {
-    /// Independent noise of one strength on every state.
-    Scalar(f64),
-    /// Independent noise, with a strength for each state.
-    Diagonal(Vec<f64>),
-    /// A row for each state, and a column for each Brownian motion.
-    Matrix(Mat<f64>),
-}
-
-impl Noise {
-    fn matrix(&self, states: usize) -> Result<Option<Mat<f64>>, InputError> {
-        let strengths = match self {
-            Self::Scalar(strength) => &vec![*strength; states],
-            Self::Diagonal(strengths) => strengths,
-            Self::Matrix(matrix) => {
-                check::matrix("noise", matrix.as_ref(), states, matrix.ncols())?;
-                return Ok((matrix.norm_max() > 0.0).then(|| matrix.clone()));
-            }
-        };
-        check::length("noise", strengths.len(), states)?;
-        strengths.iter().try_for_each(|&strength| check::non_negative("noise", strength))?;
-        let diagonal =
-            || Mat::from_fn(states, states, |i, j| if i == j { strengths[i] } else { 0.0 });
-        Ok(strengths.iter().any(|&strength| strength > 0.0).then(diagonal))
-    }
-}
+/// A function as it was recorded. A failure is reported when the problem is finished.
+type Recorded = Option<Result<Function, TraceError>>;
 
 /// The settings of a [`Problem`]. Giving the model ends it, and checks everything.
+///
+/// Each closure is called at once, on symbols, so give [`parameters`](Self::parameters) before any
+/// closure that reads them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ProblemBuilder {
-    region: Region,
-    controls: usize,
-    discount_rate: f64,
-    bounds: [Vec<f64>; 2],
-    periods: Vec<(usize, f64)>,
+    statement: Statement,
     noise: Noise,
-    state: Option<Vec<f64>>,
-    control: Option<Vec<f64>>,
+    diffusion: Recorded,
+    constraints: Recorded,
+    final_cost: Recorded,
+    final_constraints: Recorded,
 }
 
 impl ProblemBuilder {
-    pub(super) fn new(region: Region, controls: usize) -> Self {
+    pub(super) fn new(statement: Statement) -> Self {
         Self {
-            region,
-            controls,
-            discount_rate: 0.0,
-            bounds: [vec![f64::NEG_INFINITY], vec![f64::INFINITY]],
-            periods: Vec::new(),
+            statement,
             noise: Noise::Scalar(0.0),
-            state: None,
-            control: None,
+            diffusion: None,
+            constraints: None,
+            final_cost: None,
+            final_constraints: None,
         }
     }
 
+    /// The initial states that matter, in place of those that the builder began with.
+    pub fn region(mut self, region: Region) -> Self {
+        self.statement.region = region;
+        self
+    }
+
     /// The discount rate α, per unit time. The default is zero.
-    pub fn discount_rate(self, discount_rate: f64) -> Self {
-        Self { discount_rate, ..self }
+    pub fn discount_rate(mut self, discount_rate: f64) -> Self {
+        self.statement.discount_rate = discount_rate;
+        self
+    }
+
+    /// The discount factor of one step in [discrete time](Clock::Discrete). The default is one.
+    pub fn discount(mut self, discount: f64) -> Self {
+        self.statement.discount = discount;
+        self
+    }
+
+    /// When the control may change. The default is at any time.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.statement.clock = clock;
+        self
+    }
+
+    /// When a path ends. The default is never.
+    pub fn horizon(mut self, horizon: Horizon) -> Self {
+        self.statement.horizon = horizon;
+        self
+    }
+
+    /// Reads the running and final costs as rewards, and maximises them.
+    pub fn maximize(mut self) -> Self {
+        self.statement.sign = -1.0;
+        self
     }
 
     /// Bounds on the controls: one for all, or one for each. They may be infinite.
-    pub fn control_bounds(self, low: &[f64], high: &[f64]) -> Self {
-        Self { bounds: [low.into(), high.into()], ..self }
+    pub fn control_bounds(mut self, low: &[f64], high: &[f64]) -> Self {
+        self.statement.control_bounds = [low.into(), high.into()];
+        self
+    }
+
+    /// Bounds on the states, given as those on the controls are. They hold after the first state.
+    pub fn state_bounds(mut self, low: &[f64], high: &[f64]) -> Self {
+        self.statement.state_bounds = [low.into(), high.into()];
+        self
+    }
+
+    /// Lets the state bounds reflect noise that would cross them.
+    pub fn reflect(mut self) -> Self {
+        self.statement.reflects = true;
+        self
+    }
+
+    /// Numbers that are constant along a path and known to the law, such as a setpoint or a
+    /// payload. `range` holds the values that matter.
+    pub fn parameters(mut self, range: Region) -> Self {
+        self.statement.parameters = Some(range);
+        self
     }
 
     /// Declares that the dynamics and the cost repeat in this state, as they do in an angle.
     pub fn periodic(mut self, state: usize, period: f64) -> Self {
-        self.periods.push((state, period));
+        self.statement.periodic.push((state, period));
         self
     }
 
-    /// Adds noise, which needs a positive discount rate.
+    /// Adds constant noise. Over an endless horizon it needs a discount.
     pub fn noise(self, noise: Noise) -> Self {
-        Self { noise, ..self }
+        Self { noise, diffusion: None, ..self }
+    }
+
+    /// Adds noise that varies. `matrix` gives σ by rows: one for each state, with an entry for
+    /// each source. In discrete time, σ times standard normal draws is added to the next state.
+    pub fn diffusion<G: IntoIterator<Item = Expr>>(
+        self,
+        matrix: impl FnOnce(Instant) -> G,
+    ) -> Self {
+        Self { diffusion: Some(Instant::trace(self.statement.sizes(), matrix)), ..self }
+    }
+
+    /// Values that must not be positive, after the first state and to the last.
+    pub fn constraints<G: IntoIterator<Item = Expr>>(
+        self,
+        values: impl FnOnce(Instant) -> G,
+    ) -> Self {
+        Self { constraints: Some(Instant::trace(self.statement.sizes(), values)), ..self }
+    }
+
+    /// The cost of the last state, as `cost(x, p)`. It is discounted like the running cost.
+    pub fn final_cost(self, cost: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Self {
+        let [n, _, q] = self.statement.sizes();
+        Self { final_cost: Some(Function::trace([n, q], |[x, p]| [cost(x, p)])), ..self }
+    }
+
+    /// Values that must be zero at the last state, as `values(x, p)`.
+    pub fn final_constraints<G: IntoIterator<Item = Expr>>(
+        self,
+        values: impl FnOnce(&[Expr], &[Expr]) -> G,
+    ) -> Self {
+        let [n, _, q] = self.statement.sizes();
+        Self { final_constraints: Some(Function::trace([n, q], |[x, p]| values(x, p))), ..self }
     }
 
     /// Takes the equilibrium at or near this state, instead of searching the region for one.
-    pub fn equilibrium(self, state: &[f64]) -> Self {
-        Self { state: Some(state.into()), ..self }
+    pub fn equilibrium(mut self, state: &[f64]) -> Self {
+        self.statement.equilibrium = Some(state.into());
+        self
     }
 
     /// The control that holds the equilibrium, or one near it. Searches start from it.
-    pub fn equilibrium_control(self, control: &[f64]) -> Self {
-        Self { control: Some(control.into()), ..self }
+    pub fn equilibrium_control(mut self, control: &[f64]) -> Self {
+        self.statement.equilibrium_control = Some(control.into());
+        self
     }
 
     /// Records `dynamics(x, a)` and `cost(x, a)`, which are called once, on symbols.
@@ -105,105 +162,141 @@ impl ProblemBuilder {
         dynamics: impl FnOnce(&[Expr], &[Expr]) -> G,
         cost: impl FnOnce(&[Expr], &[Expr]) -> Expr,
     ) -> Result<Problem, Error> {
-        self.check_size()?;
-        let sizes = [self.region.states(), self.controls];
-        let dynamics = Function::trace(sizes, |[x, a]| dynamics(x, a))?;
-        self.functions(&dynamics, &Function::trace(sizes, |[x, a]| [cost(x, a)])?)
+        self.trace_at(|at| dynamics(at.x, at.u), |at| cost(at.x, at.u))
+    }
+
+    /// As [`trace`](Self::trace), for dynamics and a cost that may read the time and the parameters.
+    pub fn trace_at<G: IntoIterator<Item = Expr>>(
+        self,
+        dynamics: impl FnOnce(Instant) -> G,
+        cost: impl FnOnce(Instant) -> Expr,
+    ) -> Result<Problem, Error> {
+        let statement = self.statement.clone().checked()?;
+        let (sizes @ [n, _, q], sign) = (statement.sizes(), statement.sign);
+        let dynamics = Instant::trace(sizes, dynamics)?;
+        check::length("the result of dynamics", dynamics.outputs(), n)?;
+        let diffusion = self.diffusion_function()?;
+        let constraints = self.constraints.transpose()?;
+        let running = Instant::trace(sizes, |at| {
+            let limits = constraints.map_or_else(Vec::new, |each| call(&each, at));
+            [at.call(&dynamics), vec![sign * cost(at)], limits].concat()
+        })?;
+        let ends = [self.final_cost.transpose()?, self.final_constraints.transpose()?];
+        if statement.horizon == Horizon::Endless && ends.iter().any(Option::is_some) {
+            return Err(Error::Unsupported(
+                "final_cost and final_constraints need a horizon that ends".into(),
+            ));
+        }
+        let terminal = Function::trace([n, q], |[x, p]| {
+            let [cost, limits] = ends.map(|end| end.map(|end| end.call(&[x, known(&end, p)])));
+            let cost = cost.map_or(0.0.into(), |cost| sign * cost[0]);
+            [vec![cost], limits.unwrap_or_default()].concat()
+        })?;
+        Problem::from_traces(statement, Traced { running, terminal, diffusion })
     }
 
     /// Takes dynamics and a cost that are already traced, as functions of state and control.
     pub fn functions(self, dynamics: &Function, cost: &Function) -> Result<Problem, Error> {
-        self.check_size()?;
-        let sizes = [self.region.states(), self.controls];
-        for (name, function, outputs) in [("dynamics", dynamics, sizes[0]), ("cost", cost, 1)] {
+        let [n, m, _] = self.statement.sizes();
+        for (name, function, outputs) in [("dynamics", dynamics, n), ("cost", cost, 1)] {
             let arguments = function.arguments();
             check::length(&format!("the argument list of {name}"), arguments.len(), 2)?;
-            check::length(&format!("the state of {name}"), arguments[0], sizes[0])?;
-            check::length(&format!("the control of {name}"), arguments[1], sizes[1])?;
+            check::length(&format!("the state of {name}"), arguments[0], n)?;
+            check::length(&format!("the control of {name}"), arguments[1], m)?;
             check::length(&format!("the result of {name}"), function.outputs(), outputs)?;
         }
-        let model =
-            Function::trace(sizes, |[x, a]| [dynamics.call(&[x, a]), cost.call(&[x, a])].concat())?;
-        self.finish(Equations::traced(model)?)
+        self.trace(|x, a| dynamics.call(&[x, a]), |x, a| cost.call(&[x, a])[0])
     }
 
-    /// Takes a black-box model.
+    /// Takes a black-box model, for an endless horizon in continuous time, with at most bounds on
+    /// the controls and constant noise.
     pub fn model(self, model: impl Model + 'static) -> Result<Problem, Error> {
-        self.check_size()?;
-        let (states, scales) = (self.region.states(), self.region.scales());
-        self.finish(Equations::BlackBox(BlackBox { model: Arc::new(model), states, scales }))
-    }
-
-    fn check_size(&self) -> Result<(), InputError> {
-        check::at_least("controls", self.controls, 1)?;
-        let unknowns = 2.0 * self.region.states() as f64 + self.controls as f64;
-        check::memory("the problem", 64.0 * unknowns * unknowns)
-    }
-
-    fn checked_bounds(&self) -> Result<[Vec<f64>; 2], InputError> {
-        let [low, high] = self.bounds.each_ref().map(|bound| match bound[..] {
-            [shared] => vec![shared; self.controls],
-            _ => bound.clone(),
-        });
-        check::length("the low control bound", low.len(), self.controls)?;
-        check::length("the high control bound", high.len(), self.controls)?;
-        for (j, (&low, &high)) in low.iter().zip(&high).enumerate() {
-            let name = |side| format!("the {side} bound of control {j}");
-            check::range(&name("low"), low, low < f64::INFINITY, "finite or -inf")?;
-            let holds = high >= low && high > f64::NEG_INFINITY;
-            check::range(&name("high"), high, holds, &format!("at least the low one, {low}"))?;
+        let statement = self.statement.checked()?;
+        let traces = [self.diffusion, self.constraints, self.final_cost, self.final_constraints];
+        if traces.iter().any(Option::is_some) {
+            let refusal = "a black-box model cannot be joined with traced functions";
+            return Err(Error::Unsupported(refusal.into()));
         }
-        Ok([low, high])
-    }
-
-    fn checked_periods(&self) -> Result<Vec<Option<f64>>, InputError> {
-        let states = self.region.states();
-        let mut periods = vec![None; states];
-        for &(i, period) in &self.periods {
-            check::range("a periodic state", i as f64, i < states, &format!("below {states}"))?;
-            check::positive(&format!("the period of state {i}"), period)?;
-            periods[i] = Some(period);
-        }
-        Ok(periods)
-    }
-
-    fn finish(self, mut equations: Equations) -> Result<Problem, Error> {
-        check::non_negative("discount_rate", self.discount_rate)?;
-        let [low, high] = self.checked_bounds()?;
-        let periods = self.checked_periods()?;
-        let noise = self.noise.matrix(self.region.states())?;
-        if noise.is_some() && self.discount_rate == 0.0 {
-            return Err(Error::InfiniteCost("noise never lets the state rest".into()));
-        }
-        for (name, given, length) in [
-            ("equilibrium", &self.state, self.region.states()),
-            ("equilibrium_control", &self.control, self.controls),
-        ] {
-            if let Some(given) = given {
-                check::length(name, given.len(), length)?;
-                check::finite_slice(name, given)?;
-            }
-        }
-        let reference =
-            probe::finite_control(&equations, &self.region, [&low, &high], self.control)?;
-        let scales = probe::control_scales(&equations, &self.region, [&low, &high], &reference);
-        if let Equations::BlackBox(model) = &mut equations {
-            model.scales.extend(&scales);
-        }
-        let controls = Controls { low, high, reference, scales };
-        let problem = Problem(Arc::new(Parts {
-            minimizer: Minimizer::new(&equations, &controls, &self.region)?,
-            equations,
-            region: self.region,
-            discount_rate: self.discount_rate,
-            controls,
-            periods,
-            noise,
-            guess: self.state,
-            linearization: OnceLock::new(),
-        }));
-        probe::periodicity(&problem)?;
-        probe::minimum(&problem)?;
+        let (states, scales) = (statement.region.states(), statement.region.scales());
+        let equations = Equations::BlackBox(BlackBox { model: Arc::new(model), states, scales });
+        let problem = Problem::new(statement, None, equations, self.noise.matrix(states)?)?;
+        problem.require("a black-box model", &[super::Feature::Noise])?;
         Ok(problem)
+    }
+
+    /// The noise of either kind as one function, unless it is zero.
+    fn diffusion_function(&self) -> Result<Option<Function>, Error> {
+        let sizes @ [n, ..] = self.statement.sizes();
+        let function = match (self.diffusion.clone().transpose()?, self.noise.matrix(n)?) {
+            (Some(given), _) => Instant::trace(sizes, |at| call(&given, at))?,
+            (None, Some(matrix)) => Instant::trace(sizes, |_| {
+                matrix.row_iter().flat_map(|row| row.iter().map(|&entry| Expr::from(entry)))
+            })?,
+            (None, None) => return Ok(None),
+        };
+        let entries = function.outputs();
+        let requirement = format!("a multiple of the number of states, {n}");
+        check::range(
+            "the number of the noise's entries",
+            entries as f64,
+            entries % n == 0,
+            &requirement,
+        )?;
+        Ok(function.constants().iter().any(|&entry| entry != Some(0.0)).then_some(function))
+    }
+}
+
+/// The parameters that there were when `function`, which takes them last, was recorded.
+fn known<'a>(function: &Function, p: &'a [Expr]) -> &'a [Expr] {
+    function.arguments().last().and_then(|&count| p.get(..count)).unwrap_or(p)
+}
+
+fn call(function: &Function, at: Instant) -> Vec<Expr> {
+    Instant { p: known(function, at.p), ..at }.call(function)
+}
+
+impl Problem {
+    /// A builder with all of this problem but its dynamics and running cost, from which to state a
+    /// variant. It minimises: where this problem maximises, its final cost is the negated reward.
+    pub fn to_builder(&self) -> ProblemBuilder {
+        let mut builder = ProblemBuilder::new(Statement { sign: 1.0, ..self.0.statement.clone() });
+        if let Some(noise) = self.noise() {
+            builder = builder.noise(Noise::Matrix(noise.to_owned()));
+        }
+        let Some(Traced { running, terminal, diffusion }) = self.traced() else { return builder };
+        if let (Some(diffusion), None) = (diffusion, self.noise()) {
+            builder.diffusion = Some(Ok(diffusion.clone()));
+        }
+        if self.constraints() > 0 {
+            builder = builder.constraints(|at| at.call(running).split_off(self.states() + 1));
+        }
+        if self.horizon() != Horizon::Endless {
+            builder = builder
+                .final_cost(|x, p| terminal.call(&[x, p])[0])
+                .final_constraints(|x, p| terminal.call(&[x, p]).split_off(1));
+        }
+        builder
+    }
+
+    /// This problem with its parameters fixed at these values, so that it has none.
+    pub fn at_parameters(&self, values: &[f64]) -> Result<Self, Error> {
+        check::length("parameters", values.len(), self.parameters())?;
+        check::finite_slice("parameters", values)?;
+        let Some(traced) = self.traced().filter(|_| !values.is_empty()) else {
+            return Ok(self.clone());
+        };
+        let statement = Statement { parameters: None, ..self.0.statement.clone() };
+        let constants = || values.iter().map(|&value| Expr::from(value)).collect::<Vec<_>>();
+        let fixed = |function: &Function| {
+            Instant::trace(statement.sizes(), |at| Instant { p: &constants(), ..at }.call(function))
+        };
+        let traced = Traced {
+            running: fixed(&traced.running)?,
+            terminal: Function::trace([self.states(), 0], |[x, _]| {
+                traced.terminal.call(&[x, &constants()])
+            })?,
+            diffusion: traced.diffusion.as_ref().map(fixed).transpose()?,
+        };
+        Self::from_traces(statement, traced)
     }
 }

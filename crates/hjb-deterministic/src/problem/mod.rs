@@ -1,30 +1,40 @@
-//! The control problem: minimise `E ∫ exp(−αt) f(x, a) dt` subject to `dx = g(x, a) dt + σ dw`.
+//! The control problem: minimise `E ∫ exp(−αt) f(x, a) dt` subject to `dx = g(x, a) dt + σ dw`,
+//! or its like in discrete time, with limits, parameters and a horizon.
 
 mod builder;
 mod evaluator;
+mod features;
 pub(crate) mod model;
+mod noise;
 mod probe;
 mod region;
 pub(crate) mod restated;
+pub(crate) mod rows;
+mod statement;
+mod time;
+mod traced;
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use core_linalg::trace::Function;
-use core_linalg::{check, progress};
+use core_linalg::trace::{Expr, Function};
 use faer::{Mat, MatRef};
 
-pub use builder::{Noise, ProblemBuilder};
+pub use builder::ProblemBuilder;
 pub use evaluator::Evaluator;
+pub use features::Feature;
 pub use model::Model;
+pub use noise::Noise;
 pub use region::Region;
+pub use time::{Clock, Horizon};
+pub use traced::{Instant, Traced};
 
+use crate::Error;
 use crate::hamiltonian::{Controls, Minimizer};
 use crate::local::linearization::{self, Failure, Linearization};
-use crate::{Error, batch};
 use model::Equations;
+use statement::Statement;
 
-/// An infinite-horizon control problem, validated and immutable. Clones share their data.
+/// A control problem, validated and immutable. Clones share their data.
 ///
 /// ```
 /// use hjb_deterministic::{Problem, Region};
@@ -42,46 +52,139 @@ use model::Equations;
 #[derive(Clone, Debug)]
 pub struct Problem(Arc<Parts>);
 
-type BatchJob<'a> = dyn Fn(&mut Evaluator, &mut [f64], &[f64], &mut [f64]) + 'a;
-
 #[derive(Debug)]
 struct Parts {
+    statement: Statement,
+    traced: Option<Traced>,
+    is_time_dependent: bool,
+    /// The dynamics and the cost at time zero, and at the centre of the parameters' range.
     equations: Equations,
     minimizer: Minimizer,
-    region: Region,
-    discount_rate: f64,
     controls: Controls,
     periods: Vec<Option<f64>>,
     noise: Option<Mat<f64>>,
-    /// The state near which the user expects the equilibrium.
-    guess: Option<Vec<f64>>,
     linearization: OnceLock<Result<Linearization, Failure>>,
 }
 
 impl Problem {
     /// Begins a problem with this many controls, whose law must work from the states of `region`.
     pub fn builder(region: Region, controls: usize) -> ProblemBuilder {
-        ProblemBuilder::new(region, controls)
+        ProblemBuilder::new(Statement::new(region, controls))
+    }
+
+    fn from_traces(statement: Statement, traced: Traced) -> Result<Self, Error> {
+        let [n, m, _] = statement.sizes();
+        let center = statement.parameters.as_ref().map_or_else(Vec::new, Region::center);
+        let model = Function::trace([n, m], |[x, u]| {
+            let p: Vec<Expr> = center.iter().map(|&value| value.into()).collect();
+            Instant { x, u, t: 0.0.into(), p: &p }.call(&traced.running).into_iter().take(n + 1)
+        })?;
+        let entries = traced.diffusion.as_ref().map(Function::constants);
+        let entries: Option<Vec<f64>> = entries.and_then(|all| all.into_iter().collect());
+        let noise =
+            entries.map(|all| MatRef::from_row_major_slice(&all, n, all.len() / n).to_owned());
+        Self::new(statement, Some(traced), Equations::traced(model)?, noise)
+    }
+
+    /// Finishes a problem whose statement is checked, by trying its functions.
+    fn new(
+        statement: Statement,
+        traced: Option<Traced>,
+        mut equations: Equations,
+        noise: Option<Mat<f64>>,
+    ) -> Result<Self, Error> {
+        let (region, [low, high]) = (&statement.region, statement.control_bounds.clone());
+        let given = statement.equilibrium_control.clone();
+        let reference = probe::finite_control(&equations, region, [&low, &high], given)?;
+        let scales = probe::control_scales(&equations, region, [&low, &high], &reference);
+        if let Equations::BlackBox(model) = &mut equations {
+            model.scales.extend(&scales);
+        }
+        let controls = Controls { low, high, reference, scales };
+        let mut periods = vec![None; region.states()];
+        statement.periodic.iter().for_each(|&(i, period)| periods[i] = Some(period));
+        let problem = Self(Arc::new(Parts {
+            minimizer: Minimizer::new(&equations, &controls, region)?,
+            is_time_dependent: traced.as_ref().is_some_and(Traced::is_time_dependent),
+            statement,
+            traced,
+            equations,
+            controls,
+            periods,
+            noise,
+            linearization: OnceLock::new(),
+        }));
+        probe::all(&problem)?;
+        Ok(problem)
     }
 
     /// The number of states.
     pub fn states(&self) -> usize {
-        self.0.region.states()
+        self.region().states()
     }
 
     /// The number of controls.
     pub fn controls(&self) -> usize {
-        self.0.controls.low.len()
+        self.0.statement.controls
     }
 
-    /// The discount rate α, per unit time.
+    /// The number of parameters.
+    pub fn parameters(&self) -> usize {
+        self.0.statement.sizes()[2]
+    }
+
+    /// The number of values that must not be positive along a path.
+    pub fn constraints(&self) -> usize {
+        self.traced().map_or(0, |traced| traced.running.outputs() - self.states() - 1)
+    }
+
+    /// The number of values that must be zero at a path's end.
+    pub fn final_constraints(&self) -> usize {
+        self.traced().map_or(0, |traced| traced.terminal.outputs() - 1)
+    }
+
+    /// The number of independent sources of noise.
+    pub fn sources(&self) -> usize {
+        match self.traced().and_then(|traced| traced.diffusion.as_ref()) {
+            Some(diffusion) => diffusion.outputs() / self.states(),
+            None => self.noise().map_or(0, |noise| noise.ncols()),
+        }
+    }
+
+    /// The discount rate α, per unit time. In discrete time it is −ln of a step's factor.
     pub fn discount_rate(&self) -> f64 {
-        self.0.discount_rate
+        self.0.statement.discount_rate - self.0.statement.discount.ln()
+    }
+
+    /// When the control may change.
+    pub fn clock(&self) -> Clock {
+        self.0.statement.clock
+    }
+
+    /// When a path ends.
+    pub fn horizon(&self) -> Horizon {
+        self.0.statement.horizon
+    }
+
+    /// Whether any function reads the time.
+    pub fn is_time_dependent(&self) -> bool {
+        self.0.is_time_dependent
+    }
+
+    /// 1 if the problem minimises a cost, and −1 if it maximises a reward. Methods see only
+    /// costs, and multiply the values that they show by this.
+    pub fn sign(&self) -> f64 {
+        self.0.statement.sign
     }
 
     /// The initial states that matter.
     pub fn region(&self) -> &Region {
-        &self.0.region
+        &self.0.statement.region
+    }
+
+    /// The values of the parameters that matter, if there are any.
+    pub fn parameter_region(&self) -> Option<&Region> {
+        self.0.statement.parameters.as_ref()
     }
 
     /// The lowest and the highest value of each control, infinite where it is free.
@@ -89,17 +192,34 @@ impl Problem {
         (&self.0.controls.low, &self.0.controls.high)
     }
 
+    /// The lowest and the highest value of each state, infinite where it is free.
+    pub fn state_bounds(&self) -> (&[f64], &[f64]) {
+        let [low, high] = &self.0.statement.state_bounds;
+        (low, high)
+    }
+
+    /// Whether the state bounds reflect noise that would cross them.
+    pub fn reflects(&self) -> bool {
+        self.0.statement.reflects
+    }
+
     /// The period of each state that has one.
     pub fn periods(&self) -> &[Option<f64>] {
         &self.0.periods
     }
 
-    /// The matrix σ, with a row for each state, unless it is zero.
+    /// The matrix σ, with a row for each state, if it is constant and not zero.
     pub fn noise(&self) -> Option<MatRef<'_, f64>> {
         self.0.noise.as_ref().map(Mat::as_ref)
     }
 
-    /// The traced model, from state and control to `g` and then `f`. A black box has none.
+    /// The traced functions. A black box has none.
+    pub fn traced(&self) -> Option<&Traced> {
+        self.0.traced.as_ref()
+    }
+
+    /// The traced model, from state and control to `g` and then `f`, at time zero and the centre
+    /// of the parameters' range. A black box has none.
     pub fn function(&self) -> Option<&Function> {
         match self.equations() {
             Equations::Traced { model, .. } => Some(model),
@@ -115,87 +235,6 @@ impl Problem {
     /// Scratch space for evaluating the problem. Make one for each thread.
     pub fn evaluator(&self) -> Evaluator<'_> {
         Evaluator::new(self)
-    }
-
-    /// The dynamics and then the running cost, for each row of `states` and `controls`. Where the
-    /// model is not defined, that is an error.
-    pub fn evaluate(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.outputs("the model's result", 0..self.states() + 1, states, controls)
-    }
-
-    /// The dynamics alone, as in [`Self::evaluate`].
-    pub fn dynamics(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.outputs("the result of dynamics", 0..self.states(), states, controls)
-    }
-
-    /// The running cost alone, in one column, as in [`Self::evaluate`].
-    pub fn cost(&self, states: MatRef<f64>, controls: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.outputs("the result of cost", self.states()..self.states() + 1, states, controls)
-    }
-
-    fn outputs(
-        &self,
-        name: &str,
-        wanted: Range<usize>,
-        states: MatRef<f64>,
-        controls: MatRef<f64>,
-    ) -> Result<Mat<f64>, Error> {
-        let all = self.on_rows(
-            states,
-            ("controls", controls, self.controls()),
-            self.states() + 1,
-            &|evaluator, x, a, out| evaluator.evaluate(x, a, out),
-        )?;
-        let wanted = all.get(.., wanted);
-        check::finite(name, wanted)?;
-        Ok(wanted.to_owned())
-    }
-
-    /// Has `job` turn batches of states, and of one more argument, into batches of `width` outputs.
-    fn on_rows(
-        &self,
-        states: MatRef<f64>,
-        (name, others, columns): (&str, MatRef<f64>, usize),
-        width: usize,
-        job: &BatchJob<'_>,
-    ) -> Result<Mat<f64>, Error> {
-        const BLOCK: usize = 1024;
-        let count = states.nrows();
-        check::memory("the result", 16.0 * count as f64 * width as f64)?;
-        check::matrix("states", states, count, self.states())?;
-        check::matrix(name, others, count, columns)?;
-        let mut result = Mat::zeros(count, width);
-        let (mut evaluator, mut out) = (self.evaluator(), Vec::new());
-        for first in (0..count).step_by(BLOCK) {
-            progress::report("evaluating the model", first, Some(count))?;
-            let rows = BLOCK.min(count - first);
-            let [mut x, others] =
-                [states, others].map(|m| batch::from_rows(m.subrows(first, rows)));
-            out.resize(rows * width, 0.0);
-            job(&mut evaluator, &mut x, &others, &mut out);
-            result
-                .subrows_mut(first, rows)
-                .copy_from(MatRef::from_column_major_slice(&out, rows, width));
-        }
-        Ok(result)
-    }
-
-    /// The control that minimises the Hamiltonian, for each row of `states` and `costates`.
-    pub fn best_control(
-        &self,
-        states: MatRef<f64>,
-        costates: MatRef<f64>,
-    ) -> Result<Mat<f64>, Error> {
-        let costates = ("costates", costates, self.states());
-        let controls = self.on_rows(states, costates, self.controls(), &|evaluator, x, p, a| {
-            self.wrap(x);
-            evaluator.minimize(x, p, a);
-        })?;
-        if controls.is_all_finite() {
-            return Ok(controls);
-        }
-        let row = controls.row_iter().position(|row| !row.is_all_finite()).unwrap_or(0);
-        Err(Error::NoMinimum { state: states.row(row).iter().copied().collect() })
     }
 
     /// Moves the periodic states of a [batch](crate#batches) to within half a period of the
@@ -215,6 +254,8 @@ impl Problem {
     ///
     /// It is found on the first call. Some problems have none, and the grid solver needs none.
     pub fn linearization(&self) -> Result<&Linearization, Error> {
+        let taken = [Feature::Noise, Feature::VaryingNoise, Feature::Reward];
+        self.require("linearization", &taken)?;
         match self.0.linearization.get() {
             Some(found) => found,
             // Outside `get_or_init`, so that a cancellation is not remembered.
@@ -243,7 +284,7 @@ impl Problem {
     }
 
     pub(crate) fn equilibrium_guess(&self) -> Option<&[f64]> {
-        self.0.guess.as_deref()
+        self.0.statement.equilibrium.as_deref()
     }
 
     pub(crate) fn control_ranges(&self) -> &Controls {

@@ -4,7 +4,7 @@ use core_linalg::check;
 use core_linalg::random::Stream;
 
 use super::model::{Equations, Scratch};
-use super::{Problem, Region};
+use super::{Clock, Feature, Horizon, Problem, Region};
 use crate::{Error, batch};
 
 const PROBES: usize = 256;
@@ -110,8 +110,53 @@ pub(super) fn control_scales(
     (0..low.len()).map(scale).collect()
 }
 
+/// Refuses a problem whose functions, once tried, show that it has no meaning.
+pub(super) fn all(problem: &Problem) -> Result<(), Error> {
+    let never_ends = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
+    if never_ends && problem.noise().is_some() {
+        return Err(Error::InfiniteCost("noise never lets the state rest".into()));
+    }
+    if problem.reflects() && !problem.has(Feature::StateBounds) {
+        return Err(Error::Unsupported("reflection needs state_bounds".into()));
+    }
+    others_are_finite(problem)?;
+    periodicity(problem)?;
+    // Otherwise something besides the Hamiltonian may hold the control in.
+    let restraints = [Feature::Constraints, Feature::VaryingNoise];
+    if problem.clock() == Clock::Continuous && !restraints.iter().any(|&each| problem.has(each)) {
+        minimum(problem)?;
+    }
+    Ok(())
+}
+
+/// Requires each constraint and each entry of the noise to be finite somewhere in the region.
+/// Final values need not be, unless they are constant: a path may end far from where it starts.
+fn others_are_finite(problem: &Problem) -> Result<(), Error> {
+    const COUNT: usize = 32;
+    let Some(traced) = problem.traced() else { return Ok(()) };
+    let (x, u) = (problem.region().sample(COUNT, 0), problem.reference_control());
+    let p = problem.parameter_region().map_or_else(Vec::new, |range| range.sample(COUNT, 1));
+    let running: &[&[f64]] = &[&x, u, &[0.0], &p];
+    let functions = [
+        ("constraints", Some(&traced.running), running, problem.states() + 1),
+        ("noise", traced.diffusion.as_ref(), running, 0),
+    ];
+    for (name, function, arguments, first) in functions {
+        let Some(function) = function.filter(|each| each.outputs() > first) else { continue };
+        let mut out = vec![0.0; function.outputs() * COUNT];
+        function.eval_block(&mut Default::default(), COUNT, arguments, &mut out);
+        let mut rows = out.chunks(COUNT).skip(first).enumerate();
+        if let Some((i, row)) = rows.find(|(_, row)| !row.iter().any(|value| value.is_finite())) {
+            let (output, state) = (format!("{name}[{i}]"), batch::sample(&x, COUNT, 0).collect());
+            return Err(Error::NotFinite { output, value: row[0], state, control: u.into() });
+        }
+    }
+    let constants = traced.terminal.constants().into_iter().map(|value| value.unwrap_or(0.0));
+    Ok(check::finite_slice("the final cost and constraints", &constants.collect::<Vec<_>>())?)
+}
+
 /// Requires the dynamics to agree at the two ends of each period.
-pub(super) fn periodicity(problem: &Problem) -> Result<(), Error> {
+fn periodicity(problem: &Problem) -> Result<(), Error> {
     for (i, period) in problem.periods().iter().enumerate() {
         let Some(period) = *period else { continue };
         let (states, center) = (problem.states(), problem.region().center()[i]);
@@ -123,13 +168,20 @@ pub(super) fn periodicity(problem: &Problem) -> Result<(), Error> {
             }
             let mut out = vec![0.0; (states + 1) * PROBES];
             problem.evaluator().evaluate(&x, &a, &mut out);
+            if problem.clock() == Clock::Discrete {
+                // It is the change in a step that repeats.
+                out.iter_mut().zip(&x).for_each(|(next, x)| *next -= x);
+            }
             out
         });
         // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
         let differs = (0..states).any(|k| {
             let row = k * PROBES..(k + 1) * PROBES;
             let size = inside[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
-            row.into_iter().any(|s| (start[s] - end[s]).abs() > 0.01 * size)
+            // A map may wrap an angle itself.
+            let turn = problem.periods()[k].filter(|_| problem.clock() == Clock::Discrete);
+            let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
+            row.into_iter().any(|s| wrapped(start[s] - end[s]).abs() > 0.01 * size)
         });
         let name = format!("the period of state {i}");
         check::range(&name, period, !differs, "one after which the dynamics repeat")?;
@@ -139,7 +191,7 @@ pub(super) fn periodicity(problem: &Problem) -> Result<(), Error> {
 
 /// Requires the Hamiltonian to have a minimum for some costate. It need not for all: with a cost
 /// `−ln a`, only costates of one sign occur.
-pub(super) fn minimum(problem: &Problem) -> Result<(), Error> {
+fn minimum(problem: &Problem) -> Result<(), Error> {
     const COUNT: usize = 32;
     let x = problem.region().sample(COUNT, 0);
     let (mut costate, mut a) = (vec![0.0; x.len()], vec![0.0; problem.controls() * COUNT]);

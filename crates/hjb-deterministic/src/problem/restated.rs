@@ -3,7 +3,7 @@
 use core_linalg::progress::Cancelled;
 use core_linalg::trace::{Expr, Function};
 
-use super::{Noise, Problem};
+use super::Problem;
 use crate::Error;
 use crate::local::equilibrium;
 
@@ -43,20 +43,12 @@ impl Problem {
             change(&[x, a].concat(), &mut outputs);
             outputs
         })?;
-        let (low, high) = self.control_bounds();
-        let control = rest.map_or(self.reference_control(), |at| &at.point[states..][..low.len()]);
-        let mut builder = Self::builder(self.region().clone(), self.controls())
-            .discount_rate(discount_rate)
-            .control_bounds(low, high)
-            .equilibrium_control(control);
-        if let Some(state) = rest.map(|at| &at.point[..states]).or(self.equilibrium_guess()) {
-            builder = builder.equilibrium(state);
-        }
-        if let Some(noise) = self.noise() {
-            builder = builder.noise(Noise::Matrix(noise.to_owned()));
-        }
-        for (state, period) in self.periods().iter().enumerate() {
-            builder = period.iter().fold(builder, |builder, &p| builder.periodic(state, p));
+        let control = |at: &'_ Rest| at.point[states..][..self.controls()].to_vec();
+        let control = rest.map_or(self.reference_control().into(), control);
+        let mut builder =
+            self.to_builder().discount_rate(discount_rate).equilibrium_control(&control);
+        if let Some(at) = rest {
+            builder = builder.equilibrium(&at.point[..states]);
         }
         builder.trace(
             |x, a| changed.call(&[x, a]).into_iter().take(states),

@@ -7,6 +7,7 @@ mod iteration;
 mod plants;
 mod problem;
 mod splitting;
+mod statement;
 mod theorem;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,11 +1,12 @@
 //! Regions and problems.
 
-use hjb_deterministic::{Noise, Problem, Region};
+use hjb_deterministic::trace::Function;
+use hjb_deterministic::{Clock, Expr, Horizon, Instant, Noise, Problem, ProblemBuilder, Region};
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::bridge::{self, Matrix, OrRaise, Vector, array};
+use crate::bridge::{self, InputError, Matrix, OrRaise, Vector, array};
 use crate::trace::PyFunction;
 
 #[pyclass(frozen, name = "Region")]
@@ -34,12 +35,144 @@ impl PyRegion {
 #[pyclass(frozen, name = "Problem")]
 pub struct PyProblem(pub Problem);
 
-fn noise(value: &Bound<PyAny>) -> PyResult<Noise> {
+/// The keyword arguments of `Problem`. One that is absent or `None` keeps its default.
+struct Settings<'a, 'py>(&'a Bound<'py, PyDict>);
+
+impl<'py> Settings<'_, 'py> {
+    fn get(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(self.0.get_item(name)?.filter(|value| !value.is_none()))
+    }
+
+    fn read<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&str, &Bound<'py, PyAny>) -> PyResult<T>,
+    ) -> PyResult<Option<T>> {
+        self.get(name)?.map(|value| read(name, &value)).transpose()
+    }
+
+    fn flag(&self, name: &str) -> PyResult<bool> {
+        Ok(self.read(name, bridge::flag)?.unwrap_or_default())
+    }
+
+    fn vector(&self, name: &str) -> PyResult<Option<Vec<f64>>> {
+        self.read(name, |name, value| Ok(Vector::new(name, value)?.view().into()))
+    }
+
+    fn function(&self, name: &str) -> PyResult<Option<Function>> {
+        self.read(name, |_, traced| {
+            Ok(traced.getattr("native")?.cast::<PyFunction>()?.get().0.clone())
+        })
+    }
+
+    fn time(&self, mut builder: ProblemBuilder) -> PyResult<ProblemBuilder> {
+        if let Some(rate) = self.read("discount_rate", bridge::number)? {
+            builder = builder.discount_rate(rate);
+        }
+        if let Some(factor) = self.read("discount", bridge::number)? {
+            builder = builder.discount(factor);
+        }
+        let clock = match (self.flag("discrete")?, self.read("sample_time", bridge::number)?) {
+            (false, None) => Clock::Continuous,
+            (false, Some(period)) => Clock::Sampled(period),
+            (true, None) => Clock::Discrete,
+            (true, Some(_)) => {
+                return Err(InputError::new_err(
+                    "sample_time is for a continuous plant, not discrete",
+                ));
+            }
+        };
+        let horizon = match self.vector("horizon")?.as_deref() {
+            None | Some(&[f64::INFINITY]) => Horizon::Endless,
+            Some(&[end]) => Horizon::Fixed(end),
+            Some(&[low, high]) => Horizon::Free { low, high },
+            _ => return Err(InputError::new_err("horizon must be a time, or a pair (low, high)")),
+        };
+        Ok(builder.clock(clock).horizon(horizon))
+    }
+
+    fn numbers(&self, mut builder: ProblemBuilder) -> PyResult<ProblemBuilder> {
+        if let Some(noise) = self.read("noise", noise)? {
+            builder = builder.noise(noise);
+        }
+        if let (Some(low), Some(high)) = (self.vector("low")?, self.vector("high")?) {
+            builder = builder.control_bounds(&low, &high);
+        }
+        if let (Some(low), Some(high)) = (self.vector("state_low")?, self.vector("state_high")?) {
+            builder = builder.state_bounds(&low, &high);
+        }
+        if self.flag("reflect")? {
+            builder = builder.reflect();
+        }
+        let objectives = [("minimize", false), ("maximize", true)];
+        if self.read("objective", |name, value| bridge::choice(name, value, &objectives))?
+            == Some(true)
+        {
+            builder = builder.maximize();
+        }
+        if let Some(periods) = self.get("periodic")? {
+            for (state, period) in periods.cast::<PyDict>()? {
+                let state = bridge::count("a periodic state", &state)?;
+                builder = builder.periodic(state, bridge::number("a period", &period)?);
+            }
+        }
+        if let Some(state) = self.vector("equilibrium")? {
+            builder = builder.equilibrium(&state);
+        }
+        if let Some(control) = self.vector("equilibrium_control")? {
+            builder = builder.equilibrium_control(&control);
+        }
+        Ok(builder)
+    }
+
+    fn functions(&self, mut builder: ProblemBuilder) -> PyResult<ProblemBuilder> {
+        if let Some(function) = self.function("constraints")? {
+            builder = builder.constraints(|at| running(&function, at));
+        }
+        if let Some(function) = self.function("diffusion")? {
+            let is_matrix = self.flag("diffusion_is_matrix")?;
+            builder = builder.diffusion(|at| {
+                let entries = running(&function, at);
+                if is_matrix { entries } else { diagonal(&entries, at.x.len()) }
+            });
+        }
+        if let Some(function) = self.function("final_cost")? {
+            builder = builder.final_cost(|x, p| call(&function, x, &[], p)[0]);
+        }
+        if let Some(function) = self.function("final_constraints")? {
+            builder = builder.final_constraints(|x, p| call(&function, x, &[], p));
+        }
+        Ok(builder)
+    }
+}
+
+fn noise(name: &str, value: &Bound<PyAny>) -> PyResult<Noise> {
     Ok(match value.getattr("ndim")?.extract()? {
-        0 => Noise::Scalar(bridge::number("noise", value)?),
-        1 => Noise::Diagonal(Vector::new("noise", value)?.view().into()),
-        _ => Noise::Matrix(Matrix::new("noise", value)?.view().to_owned()),
+        0 => Noise::Scalar(bridge::number(name, value)?),
+        1 => Noise::Diagonal(Vector::new(name, value)?.view().into()),
+        _ => Noise::Matrix(Matrix::new(name, value)?.view().to_owned()),
     })
+}
+
+/// The matrix of independent noises, from one strength or one for each state.
+fn diagonal(strengths: &[Expr], states: usize) -> Vec<Expr> {
+    let mut matrix = vec![Expr::from(0.0); states * states];
+    let diagonal = matrix.iter_mut().step_by(states + 1);
+    diagonal.zip(strengths.iter().cycle()).for_each(|(entry, &strength)| *entry = strength);
+    matrix
+}
+
+/// Python's functions take `(x, u)`, then `t` if they were said to, then `p` if there is one.
+fn running(function: &Function, at: Instant) -> Vec<Expr> {
+    match function.arguments().len() - usize::from(!at.p.is_empty()) {
+        2 => call(function, at.x, &[at.u], at.p),
+        _ => call(function, at.x, &[at.u, &[at.t]], at.p),
+    }
+}
+
+fn call(function: &Function, x: &[Expr], between: &[&[Expr]], p: &[Expr]) -> Vec<Expr> {
+    let p: &[&[Expr]] = if p.is_empty() { &[] } else { &[p] };
+    function.call(&[&[x], between, p].concat())
 }
 
 #[pymethods]
@@ -49,44 +182,52 @@ impl PyProblem {
         dynamics: &PyFunction,
         cost: &PyFunction,
         region: &PyRegion,
-        settings: &Bound<PyAny>,
+        parameters: Option<&PyRegion>,
+        settings: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let get = |name| settings.get_item(name);
-        let [low, high] = [get("low")?, get("high")?];
-        let mut builder =
-            Problem::builder(region.0.clone(), bridge::count("controls", &get("controls")?)?)
-                .discount_rate(bridge::number("discount_rate", &get("discount_rate")?)?)
-                .noise(noise(&get("noise")?)?)
-                .control_bounds(
-                    Vector::new("the low control bound", &low)?.view(),
-                    Vector::new("the high control bound", &high)?.view(),
-                );
-        for (state, period) in get("periodic")?.cast::<PyDict>()? {
-            let state = bridge::count("a periodic state", &state)?;
-            builder = builder.periodic(state, bridge::number("a period", &period)?);
+        let (py, settings) = (settings.py(), Settings(settings));
+        let controls = settings.read("controls", bridge::count)?.unwrap_or_default();
+        let mut builder = Problem::builder(region.0.clone(), controls);
+        if let Some(range) = parameters {
+            builder = builder.parameters(range.0.clone());
         }
-        if let Some(state) = Vector::optional("equilibrium", &get("equilibrium")?)? {
-            builder = builder.equilibrium(state.view());
-        }
-        if let Some(control) =
-            Vector::optional("equilibrium_control", &get("equilibrium_control")?)?
-        {
-            builder = builder.equilibrium_control(control.view());
-        }
-        bridge::run(settings.py(), || builder.functions(&dynamics.0, &cost.0)).map(Self)
+        let builder = settings.functions(settings.numbers(settings.time(builder)?)?)?;
+        let job = || builder.trace_at(|at| running(&dynamics.0, at), |at| running(&cost.0, at)[0]);
+        bridge::run(py, job).map(Self)
     }
 
-    /// The running cost, or the dynamics.
+    /// A range of columns among the dynamics, the cost and the constraints.
     fn evaluate<'py>(
         &self,
-        cost: bool,
+        columns: (usize, usize),
         x: &Bound<'py, PyAny>,
         u: &Bound<'py, PyAny>,
+        parameters: &Bound<'py, PyAny>,
+        time: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let (py, x, u) = (x.py(), Matrix::new("x", x)?, Matrix::new("u", u)?);
+        let (p, t) = (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
         let (x, u) = (x.view(), u.view());
-        let job = || if cost { self.0.cost(x, u) } else { self.0.dynamics(x, u) };
-        Ok(array(py, bridge::run(py, job)?.as_ref()))
+        let (p, t) = (p.as_ref().map(Matrix::view), t.as_ref().map(Vector::view));
+        Ok(array(
+            py,
+            bridge::run(py, || self.0.evaluate_at(columns.0..columns.1, x, u, t, p))?.as_ref(),
+        ))
+    }
+
+    #[getter]
+    fn discount_rate(&self) -> f64 {
+        self.0.discount_rate()
+    }
+
+    #[getter]
+    fn constraints(&self) -> usize {
+        self.0.constraints()
+    }
+
+    #[getter]
+    fn features(&self) -> Vec<String> {
+        self.0.features().iter().map(ToString::to_string).collect()
     }
 
     fn best_control<'py>(

@@ -117,6 +117,7 @@ impl GridSolution {
 impl GridSolver {
     /// Solves a problem of up to [`MAX_STATES`] states.
     pub fn solve(&self, problem: &Problem) -> Result<GridSolution, Error> {
+        problem.require("the grid", &[crate::Feature::Noise])?;
         check::positive("effort", self.effort)?;
         match problem.states() {
             1 => self.solve_in::<1>(problem),

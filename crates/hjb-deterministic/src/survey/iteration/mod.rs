@@ -179,9 +179,7 @@ impl Start {
 impl Iteration {
     /// The first iterate, ready to step.
     pub fn steps(&self, problem: &Problem) -> Result<IterationSteps, Error> {
-        if problem.noise().is_some() {
-            return Err(Error::Unsupported("the iterations of section 6 take no noise".into()));
-        }
+        problem.require("the iterations of section 6", &[])?;
         check::positive("tolerance", self.tolerance)?;
         let damped = (0.0..1.0).contains(&self.damping);
         check::range("damping", self.damping, damped, "at least 0 and below 1")?;

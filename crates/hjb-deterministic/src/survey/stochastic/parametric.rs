@@ -116,6 +116,7 @@ impl ParametricSolver {
         family: &Function,
         parameters: &[f64],
     ) -> Result<ParametricFeedback, Error> {
+        problem.require("the search over a family", &[crate::Feature::Noise])?;
         self.check(problem, family, parameters)?;
         let (frame, rate) = (Frame::new(problem), problem.discount_rate());
         let settling = frame.decay.filter(|_| problem.noise().is_none()).map(|decay| 20.0 / decay);

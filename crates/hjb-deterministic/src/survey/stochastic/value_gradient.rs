@@ -205,6 +205,7 @@ impl ValueGradientIteration {
 impl ValueGradientSolver {
     /// The iteration at its first iterate.
     pub fn start(&self, problem: &Problem) -> Result<ValueGradientIteration, Error> {
+        problem.require("the iteration 5.10", &[crate::Feature::Noise])?;
         let (states, frame) = (problem.states(), Frame::new(problem));
         check::at_least("points", self.points, states + 2)?;
         check::at_least("paths", self.paths, 1)?;

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._checks import size
+from .._checks import finite, flag, size
 from .._errors import InputError
 from .._results import Result
-from .._trace import trace
+from .._trace import Shape, trace
+
+Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
 
 
 def like(x: ArrayLike, rows: Array) -> Array:
@@ -21,23 +23,23 @@ def like(x: ArrayLike, rows: Array) -> Array:
     return result
 
 
-def _bounds(bounds: Any) -> tuple[Array, Array]:
-    """The low and the high control bounds, with infinities for `None`."""
-    # For two controls, SciPy's list of pairs has the shape of (low, high), but another meaning.
+def _bounds(kind: str, bounds: Any) -> tuple[Array, Array]:
+    """The low and the high bounds of the states or controls, with infinities for `None`."""
+    # For two entries, SciPy's list of pairs has the shape of (low, high), but another meaning.
     if isinstance(bounds, list) and all(isinstance(pair, tuple) for pair in bounds):
         raise InputError(
-            "control_bounds must be one pair, (low, high), not a list with a pair for each "
-            "control: pass tuple(zip(*pairs))"
+            f"{kind}_bounds must be one pair, (low, high), not a list with a pair for each "
+            f"{kind}: pass tuple(zip(*pairs))"
         )
     try:
         low, high = (None, None) if bounds is None else bounds
     except (TypeError, ValueError):
-        raise InputError("control_bounds must be a pair, (low, high)") from None
+        raise InputError(f"{kind}_bounds must be a pair, (low, high)") from None
 
     def side(name: str, bound: Any, free: float) -> Array:
         if isinstance(bound, list | tuple):
             bound = [free if entry is None else entry for entry in bound]
-        return real(f"the {name} control bound", free if bound is None else bound).copy()
+        return real(f"the {name} {kind} bound", free if bound is None else bound, 1).copy()
 
     return side("low", low, -np.inf), side("high", high, np.inf)
 
@@ -66,6 +68,39 @@ class Box:
         return _native.hjb.Region.between(self.low, self.high)
 
 
+def _owned(name: str, region: Box | ArrayLike) -> Box | Array:
+    """A box, or a copy of the rows that nothing can change."""
+    if isinstance(region, Box):
+        return region
+    rows = real(name, region).copy()
+    if rows.ndim != 2:
+        raise InputError(f"{name} has shape {rows.shape}, but must be a Box or rows")
+    if rows.size == 0:
+        raise InputError(f"{name} is empty")
+    rows.flags.writeable = False
+    return finite(name, rows)
+
+
+def _converted(region: Box | Array) -> Any:
+    return region._region() if isinstance(region, Box) else _native.hjb.Region.samples(region)
+
+
+def _is_matrix(shape: Shape, states: int) -> bool:
+    """Whether noise of this shape is a matrix, and not strengths."""
+    if shape in [(), (1,), (states,)]:
+        return False
+    if len(shape) == 2 and shape[0] == states:
+        return True
+    raise InputError(
+        f"noise returns shape {shape}, but must return a number, one for each of the {states} "
+        "states, or a matrix with a row for each"
+    )
+
+
+def _width(region: Box | Array) -> int:
+    return len(region.low) if isinstance(region, Box) else int(region.shape[1])
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Linearization(Result):
     """An equilibrium, the model's expansion there, and the optimal linear law. Noise is left out.
@@ -91,70 +126,113 @@ class Linearization(Result):
 class Problem:
     """Minimise `E ∫ exp(-discount_rate t) cost(x, u) dt`, for `dx = dynamics(x, u) dt + noise dw`.
 
+    Write each function with NumPy: it is traced, not called in a loop. In place of `if`, use
+    `covalue.where`, `minimum` and `maximum`. Functions take `(x, u)`, then `t` if
+    `time_dependent`, then `p` if there are `parameters`. Final ones take `x`, then `p`.
+
     Args:
-        dynamics: Returns a number for each state. Write it with NumPy: it is called once, on
-            symbols. In place of `if`, use `covalue.where`, `minimum` and `maximum`.
-        cost: Returns one number, and is traced in the same way.
+        dynamics: Returns a number for each state: its velocity or, if `discrete`, its next value.
+        cost: Returns one number: a rate or, if `discrete`, the cost of a step.
         controls: The length of `u`.
         region: The initial states that matter: a `Box`, or typical states as rows.
-        discount_rate: Per unit time. It may be zero if there is no noise.
-        noise: A strength for all states, one for each, or a matrix with a row for each.
+        discount_rate: Per unit time.
+        noise: A strength for all states, one for each, or a matrix with a row for each and a
+            column for each source; or a function that returns one of those. If `discrete`, it
+            times standard normal draws is added to the next state.
         control_bounds: `(low, high)`, each a scalar or one for each control. `None` and
             infinities leave a side free.
+        state_bounds: The same for the states. Limits hold after the first state, to the last.
+        constraints: Returns values that must not be positive.
+        parameters: A `Box` or rows of numbers that are constant along a path and known to the
+            law, such as a setpoint.
+        horizon: The time at which a path ends, or `(low, high)` for a free end. By default it
+            never does. If `discrete`, it counts steps, as `t` does.
+        final_cost: Returns the cost of the last state, which is discounted like the rest.
+        final_constraints: Returns values that must be zero at the last state.
+        time_dependent: Whether the functions take the time.
+        sample_time: How long a continuous plant holds each control.
+        discrete: Whether time passes in steps.
+        discount: The factor for each step, if `discrete`.
+        objective: "maximize" reads `cost` and `final_cost` as rewards.
+        reflect: Whether the state bounds reflect noise that would cross them.
         periodic: The period of each state that has one, such as `{0: 2 * np.pi}`.
         equilibrium: A state at or near the equilibrium. By default the cheapest is searched for.
         equilibrium_control: A control at or near the one that holds it.
 
     Raises:
         InputError: An argument is bad, or the model is not finite inside the region.
-        NoSolutionError: The Hamiltonian has no minimum (`cause` is "no_minimum"), or there is
-            noise and no discount ("infinite_cost").
+        NoSolutionError: The Hamiltonian has no minimum (`cause` is "no_minimum"), or constant
+            noise goes on for ever with no discount ("infinite_cost").
     """
 
     def __init__(
         self,
-        dynamics: Callable[[Any, Any], Any],
-        cost: Callable[[Any, Any], Any],
+        dynamics: Callable[..., Any],
+        cost: Callable[..., Any],
         *,
         controls: int,
         region: Box | ArrayLike,
         discount_rate: float = 0.0,
-        noise: ArrayLike = 0.0,
-        control_bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        noise: ArrayLike | Callable[..., Any] = 0.0,
+        control_bounds: Bounds | None = None,
+        state_bounds: Bounds | None = None,
+        constraints: Callable[..., Any] | None = None,
+        parameters: Box | ArrayLike | None = None,
+        horizon: float | tuple[float, float] | None = None,
+        final_cost: Callable[..., Any] | None = None,
+        final_constraints: Callable[..., Any] | None = None,
+        time_dependent: bool = False,
+        sample_time: float | None = None,
+        discrete: bool = False,
+        discount: float = 1.0,
+        objective: Literal["minimize", "maximize"] = "minimize",
+        reflect: bool = False,
         periodic: Mapping[int, float] | None = None,
         equilibrium: ArrayLike | None = None,
         equilibrium_control: ArrayLike | None = None,
     ) -> None:
-        controls = size("controls", controls, 1)
-        if not isinstance(region, Box):
-            region = real("region", region).copy()
-            if region.ndim != 2:
-                raise InputError(f"region has shape {region.shape}, but must be a Box or rows")
-            region.flags.writeable = False
-        low, high = _bounds(control_bounds)
-        if not isinstance(periodic, Mapping | None):
-            raise InputError("periodic must map each periodic state's index to its period")
-
         def own(name: str, value: ArrayLike | None) -> Array | None:
             return None if value is None else real(name, value).copy()
 
-        states = len(region.low) if isinstance(region, Box) else region.shape[1]
-        if states == 0:
-            raise InputError("region is empty")
-        traces = (
-            trace(dynamics, states, int(controls), name="dynamics", shape=(states,)),
-            trace(cost, states, int(controls), name="cost", shape=()),
-        )
-        settings = {
-            "controls": controls,
-            "discount_rate": discount_rate,
-            "noise": real("noise", noise).copy(),
-            "low": low,
-            "high": high,
+        if not isinstance(periodic, Mapping | None):
+            raise InputError("periodic must map each periodic state's index to its period")
+        region = _owned("region", region)
+        settings: dict[str, Any] = {
+            "controls": size("controls", controls, 1),
+            "parameters": None if parameters is None else _owned("parameters", parameters),
+            "discount_rate": real("discount_rate", discount_rate).copy(),
+            "discount": real("discount", discount).copy(),
+            "discrete": flag("discrete", discrete),
+            "sample_time": own("sample_time", sample_time),
+            "horizon": own("horizon", horizon),
+            "noise": None if callable(noise) else real("noise", noise).copy(),
+            "objective": str(objective),
+            "reflect": flag("reflect", reflect),
             "periodic": dict(periodic or {}),
             "equilibrium": own("equilibrium", equilibrium),
             "equilibrium_control": own("equilibrium_control", equilibrium_control),
         }
+        settings["low"], settings["high"] = _bounds("control", control_bounds)
+        settings["state_low"], settings["state_high"] = _bounds("state", state_bounds)
+
+        states = _width(region)
+        t: list[Shape] = [()] if flag("time_dependent", time_dependent) else []
+        p = [] if parameters is None else [(_width(settings["parameters"]),)]
+        running, final = [(states,), (settings["controls"],), *t, *p], [(states,), *p]
+        traces = (
+            trace(dynamics, *running, name="dynamics", shape=(states,)),
+            trace(cost, *running, name="cost", shape=()),
+        )
+        for name, function, arguments, shape in [
+            ("constraints", constraints, running, None),
+            ("final_cost", final_cost, final, ()),
+            ("final_constraints", final_constraints, final, None),
+        ]:
+            if function is not None:
+                settings[name] = trace(function, *arguments, name=name, shape=shape)
+        if callable(noise):
+            settings["diffusion"] = found = trace(noise, *running, name="noise")
+            settings["diffusion_is_matrix"] = _is_matrix(found.shape, states)
         self.__setstate__((traces, region, settings))
 
     def __getstate__(self) -> Any:
@@ -162,18 +240,20 @@ class Problem:
 
     def __setstate__(self, state: Any) -> None:
         self._traces, self._region, self._settings = (dynamics, cost), region, settings = state
-        native = region._region() if isinstance(region, Box) else _native.hjb.Region.samples(region)
-        self._states: int = native.states
-        self._native = _native.hjb.Problem(dynamics.native, cost.native, native, settings)
+        parameters = None if self.parameters is None else _converted(self.parameters)
+        self._native = _native.hjb.Problem(
+            dynamics.native, cost.native, _converted(region), parameters, settings
+        )
 
     def __repr__(self) -> str:
         sizes = f"states={self.states}, controls={self.controls}"
-        return f"Problem({sizes}, discount_rate={self.discount_rate})"
+        features = "".join(f"; {feature}" for feature in self._native.features)
+        return f"Problem({sizes}, discount_rate={self.discount_rate}{features})"
 
     @property
     def states(self) -> int:
         """The length of `x`."""
-        return self._states
+        return _width(self._region)
 
     @property
     def controls(self) -> int:
@@ -182,8 +262,8 @@ class Problem:
 
     @property
     def discount_rate(self) -> float:
-        """The discount per unit time."""
-        return float(real("discount_rate", self._settings["discount_rate"]).item())
+        """The discount per unit time. In discrete time it is `-log(discount)`."""
+        return float(self._native.discount_rate)
 
     @property
     def region(self) -> Box | Array:
@@ -191,17 +271,52 @@ class Problem:
         region: Box | Array = self._region
         return region
 
-    def dynamics(self, x: ArrayLike, u: ArrayLike) -> Array:
+    @property
+    def parameters(self) -> Box | Array | None:
+        """The values of the parameters that matter, if there are any."""
+        parameters: Box | Array | None = self._settings.get("parameters")
+        return parameters
+
+    def dynamics(
+        self,
+        x: ArrayLike,
+        u: ArrayLike,
+        *,
+        parameters: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Array:
         """The traced dynamics, at one state `x` and control `u`, or at rows of them.
+
+        `parameters` and `time`, if the problem needs them, are for all rows or for each.
 
         Raises:
             InputError: A shape is wrong, or the dynamics are not finite there.
         """
-        return like(x, self._native.evaluate(False, x, u))
+        return like(x, self._native.evaluate((0, self.states), x, u, parameters, time))
 
-    def cost(self, x: ArrayLike, u: ArrayLike) -> Array:
+    def cost(
+        self,
+        x: ArrayLike,
+        u: ArrayLike,
+        *,
+        parameters: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Array:
         """The traced running cost, with the arguments and errors of `dynamics`."""
-        return like(x, self._native.evaluate(True, x, u)[:, 0])
+        columns = self.states, self.states + 1
+        return like(x, self._native.evaluate(columns, x, u, parameters, time)[:, 0])
+
+    def constraints(
+        self,
+        x: ArrayLike,
+        u: ArrayLike,
+        *,
+        parameters: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+    ) -> Array:
+        """The traced constraints, with the arguments and errors of `dynamics`."""
+        columns = self.states + 1, self.states + 1 + self._native.constraints
+        return like(x, self._native.evaluate(columns, x, u, parameters, time))
 
     def best_control(self, x: ArrayLike, costate: ArrayLike) -> Array:
         """The control within the bounds that minimises `cost + costate @ dynamics`.

@@ -1,0 +1,85 @@
+//! What a problem asks of a method, so that none is ever ignored.
+
+use std::fmt;
+
+use super::{Clock, Horizon, Problem};
+use crate::Error;
+
+/// Something that a problem may have, beyond dynamics, a cost and bounds on the controls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "`Display` describes each")]
+pub enum Feature {
+    StateBounds,
+    Constraints,
+    Parameters,
+    FixedHorizon,
+    FreeHorizon,
+    FinalConstraints,
+    TimeDependence,
+    DiscreteTime,
+    Sampling,
+    /// Any noise. If it is not constant, the problem has [`Self::VaryingNoise`] too.
+    Noise,
+    VaryingNoise,
+    Reflection,
+    Reward,
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::StateBounds => "state_bounds",
+            Self::Constraints => "constraints",
+            Self::Parameters => "parameters",
+            Self::FixedHorizon => "a finite horizon",
+            Self::FreeHorizon => "a free horizon",
+            Self::FinalConstraints => "final_constraints",
+            Self::TimeDependence => "dependence on time",
+            Self::DiscreteTime => "discrete time",
+            Self::Sampling => "a sample_time",
+            Self::Noise => "noise",
+            Self::VaryingNoise => "noise that is not constant",
+            Self::Reflection => "reflection at the state bounds",
+            Self::Reward => "a reward to maximise",
+        })
+    }
+}
+
+impl Problem {
+    /// Whether the problem has this feature.
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features().contains(&feature)
+    }
+
+    /// Every feature that the problem has.
+    pub fn features(&self) -> Vec<Feature> {
+        let (low, high) = self.state_bounds();
+        let all = [
+            (Feature::StateBounds, low.iter().chain(high).any(|bound| bound.is_finite())),
+            (Feature::Constraints, self.constraints() > 0),
+            (Feature::Parameters, self.parameters() > 0),
+            (Feature::FixedHorizon, matches!(self.horizon(), Horizon::Fixed(_))),
+            (Feature::FreeHorizon, matches!(self.horizon(), Horizon::Free { .. })),
+            (Feature::FinalConstraints, self.final_constraints() > 0),
+            (Feature::TimeDependence, self.is_time_dependent()),
+            (Feature::DiscreteTime, self.clock() == Clock::Discrete),
+            (Feature::Sampling, matches!(self.clock(), Clock::Sampled(_))),
+            (Feature::Noise, self.sources() > 0),
+            (Feature::VaryingNoise, self.sources() > 0 && self.noise().is_none()),
+            (Feature::Reflection, self.reflects()),
+            (Feature::Reward, self.sign() < 0.0),
+        ];
+        all.into_iter().filter_map(|(feature, has)| has.then_some(feature)).collect()
+    }
+
+    /// Refuses a problem that has any feature but those that `method` takes, and names them.
+    pub fn require(&self, method: &str, taken: &[Feature]) -> Result<(), Error> {
+        let others = self.features().into_iter().filter(|feature| !taken.contains(feature));
+        let others: Vec<_> = others.map(|feature| feature.to_string()).collect();
+        if others.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!("{method} cannot take {}", others.join(", or "))))
+    }
+}
