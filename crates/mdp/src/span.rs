@@ -11,6 +11,7 @@ pub(crate) struct Span {
 
 impl Span {
     pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+    pub const ZERO: Self = Self { low: 0.0, high: 0.0 };
 
     /// The range of `values`, which is the whole line if one of them is not finite.
     pub fn of<T: Real>(values: &[T]) -> Self {

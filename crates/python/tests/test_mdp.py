@@ -134,8 +134,18 @@ def test_running_out_of_sweeps_keeps_the_last_iterate():
     assert 1 < abs(last.values - FOREST).max() <= last.error_bound
 
 
+def test_a_matrix_that_scipy_tidies_in_place_still_solves():
+    rows, states, actions, rewards = garnet(5000)
+    model = Model.from_pairs(rows, states, actions, rewards=rewards)
+    values, indices = model.solve(0.9).values, rows.indices.copy()
+    rows.max()
+    assert not np.array_equal(rows.indices, indices)
+    assert np.array_equal(model.solve(0.9).values, values)
+
+
 def test_changed_arrays_give_the_old_answer_or_an_error():
     rows, states, actions, rewards = garnet(5000)
+    rows.sum_duplicates()
     model = Model.from_pairs(rows, states, actions, rewards=rewards)
     values = model.solve(0.9).values
     rewards[:], states[:] = np.nan, -1

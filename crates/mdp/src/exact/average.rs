@@ -5,7 +5,7 @@
 
 use super::discounted::Referee;
 use super::search::Search;
-use super::{Evidence, Operator, Solver, ordering};
+use super::{Evidence, Operator, Solver, ordering, scale};
 use crate::span::Span;
 use crate::sparse::Graph;
 use crate::{Error, Model, Objective, Stop};
@@ -26,22 +26,30 @@ pub struct AverageSolution {
     pub sweeps: usize,
 }
 
-pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, Error> {
-    let mut search = Search::new(Operator::new(model, 1.0), None);
+pub(super) fn solve(
+    solver: &Solver,
+    model: &Model,
+    start: Option<Vec<f64>>,
+) -> Result<AverageSolution, Error> {
+    let mut search = Search::new(Operator::new(model, 1.0), start);
     let mut referee = Referee::new(solver, model);
-    let (mut successors, mut payoff_size) = (None, None);
+    let mut successors = None;
     let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
     let payoffs = Span::of(&model.pairs().rewards);
     loop {
         let evidence = search.sweep()?;
         let Evidence { change, rounding, .. } = evidence;
-        // A gain of zero has no relative error, so at the limit of precision the payoffs set the scale.
-        let payoff_size = *payoff_size.get_or_insert(evidence.image.size());
         let gain = if model.pairs().has_terminal { 0.0 } else { change.middle() };
         let radius = (change.high - gain).max(gain - change.low);
         let is_unresolved =
             evidence.is_at_precision() || (gaps.len() == 0 && gain.abs() <= radius + rounding);
-        let scale = if is_unresolved { payoff_size.max(gain.abs()) } else { gain.abs() };
+        let policy = &search.iterate.policy;
+        // A gain of zero has no relative error, so at the limit of precision the payoffs set the scale.
+        let typical = is_unresolved.then(|| scale::typical(model.chosen_rewards(policy, 1)));
+        let typical =
+            typical.map(|typical| typical.or(scale::typical(search.iterate.values.clone())));
+        let size = typical.flatten().unwrap_or(0.0).max(gain.abs());
+        let widest = referee.widest_residual(search.operator, &evidence, policy);
         let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
         let solution = || {
             let pairs = model.pairs();
@@ -53,7 +61,9 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
             let gain = pairs.objective.orient(gain);
             AverageSolution { gain, bias, policy, error_bound, sweeps: search.sweeps }
         };
-        if error_bound <= solver.tolerance * scale {
+        let is_sharp =
+            change.width() <= widest || is_unresolved || search.sweeps >= solver.max_sweeps;
+        if error_bound <= solver.tolerance * size && is_sharp {
             return Ok(solution());
         }
         if search.stalled() >= 2 && ordering::graph_fits(model) {
@@ -76,7 +86,7 @@ pub(super) fn solve(solver: &Solver, model: &Model) -> Result<AverageSolution, E
         if let Some(cause) = stop {
             return Err(Error::GainNotConverged { last: Box::new(solution()), cause });
         }
-        search.advance(&evidence, solver.tolerance * gain.abs())?;
+        search.advance(&evidence, widest.min(solver.tolerance * gain.abs()))?;
     }
 }
 

@@ -1,15 +1,16 @@
 //! The textbook methods, each a short loop around the Bellman operator.
 //!
-//! They stop on the same bounds as the default method.
+//! They stop on the same bounds as the default method, and share its refinement of small values.
 
 use core_linalg::progress;
 
-use super::discounted::{Certificate, Referee};
+use super::discounted::{Referee, Verdict};
 use super::elimination::Wake;
 use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
+use super::search::Search;
 use super::series::Extent;
 use super::sweep::Tally;
-use super::{Evidence, Method, Operator, Solution, Solver};
+use super::{Evidence, Method, Operator, Solution, Solver, refinement};
 use crate::Error;
 use crate::span::Span;
 
@@ -24,7 +25,7 @@ pub(super) fn solve(
     referee.patience = usize::MAX;
     loop {
         progress::report("solving", sweeps, None)?;
-        let Iterate { policy, values, image } = &mut iterate;
+        let Iterate { policy, values, image, .. } = &mut iterate;
         let evidence = match solver.method {
             Method::QIteration => through_q_values(operator, values, image, policy),
             _ => {
@@ -35,13 +36,18 @@ pub(super) fn solve(
             }
         };
         sweeps += 1;
-        if let Some(verdict) = referee.verdict(operator, &evidence, &iterate, sweeps) {
-            return verdict;
-        }
+        let target = match referee.verdict(operator, &evidence, &iterate, sweeps)? {
+            Verdict::Continue(target) => target,
+            Verdict::Done(solution) => return Ok(solution),
+            Verdict::Refine(proven) => {
+                let mut search = Search::new(operator, None);
+                (search.iterate, search.sweeps) = (iterate, sweeps);
+                return refinement::solve(solver, search, &proven);
+            }
+        };
         iterate.step();
         match solver.method {
             Method::PolicyIteration => {
-                let target = Certificate::new(operator, &evidence).target(solver.tolerance);
                 let goal =
                     (1e-3 * target.min(evidence.change.width())).max(0.25 * evidence.rounding);
                 evaluation.solve(operator, &mut iterate, goal, LEAST_DAMPING)?;

@@ -1,8 +1,7 @@
-//! Discounted problems: MacQueen's bounds, and the default method's loop.
+//! Discounted problems: MacQueen's bounds, and when they suffice.
 
 use super::evaluation::Iterate;
-use super::search::Search;
-use super::{Evidence, Operator, Solution, Solver};
+use super::{Evidence, Operator, Solution, Solver, scale};
 use crate::{Error, Model, Stop};
 
 /// What a sweep from w proves: the optimal values are within `bound` of Tw + `shift`.
@@ -20,7 +19,7 @@ impl Certificate {
         let Evidence { change, image, rounding, .. } = *evidence;
         let horizon = operator.discount / (1.0 - operator.discount);
         // A terminal state's value must stay zero, and its change of zero lies in the range.
-        let centre = if operator.model.pairs().has_terminal { 0.0 } else { change.middle() };
+        let centre = if operator.anchored { 0.0 } else { change.middle() };
         let radius = (change.high - centre).max(centre - change.low);
         let leverage = if centre == 0.0 { horizon } else { 0.5 * horizon };
         let shift = horizon * centre;
@@ -54,6 +53,22 @@ impl Certificate {
     }
 }
 
+/// Where the least state's size is below this share of the largest value, it is cheaper to meet the
+/// tolerance state by state than to hold all states to the least one's.
+const WIDE: f64 = 1e-3;
+
+/// How much of the tolerance such a model meets first. Most then need one more sweep.
+const HEAD_START: f64 = 0.03;
+
+/// What a sweep of a discounted problem calls for.
+pub(super) enum Verdict {
+    /// More work, toward a residual of this width.
+    Continue(f64),
+    Done(Solution),
+    /// The largest values meet the tolerance, but the least ones need [`super::refinement`].
+    Refine(Certificate),
+}
+
 /// Decides after each sweep whether to stop.
 pub(super) struct Referee<'s> {
     solver: &'s Solver,
@@ -82,41 +97,55 @@ impl<'s> Referee<'s> {
         (self.futile > 3).then_some(Stop::Precision).or(out_of_sweeps).or(stalled)
     }
 
-    /// The outcome of a discounted problem, if this sweep settles it.
+    /// The widest residual that leaves the actions free of any constant in the payoffs.
+    pub fn widest_residual(&self, operator: Operator, evidence: &Evidence, policy: &[u32]) -> f64 {
+        if operator.model.pairs().has_terminal {
+            return f64::INFINITY;
+        }
+        // The payoffs differ by at least this much, though a sample of them may not show it.
+        let implied = (1.0 - operator.discount) * evidence.image.width();
+        let spread = scale::spread(operator.model, policy).or((implied > 0.0).then_some(implied));
+        spread.map_or(f64::INFINITY, |spread| 2.0 * self.solver.tolerance * spread)
+    }
+
+    /// Judges a sweep of a discounted problem.
     pub fn verdict(
         &mut self,
         operator: Operator,
         evidence: &Evidence,
         Iterate { image, policy, .. }: &Iterate,
         sweeps: usize,
-    ) -> Option<Result<Solution, Error>> {
-        let certificate = Certificate::new(operator, evidence);
+    ) -> Result<Verdict, Error> {
+        let (certificate, tolerance) =
+            (Certificate::new(operator, evidence), self.solver.tolerance);
+        let Certificate { shift, bound, size, .. } = certificate;
+        if !size.is_finite() {
+            return Err(Error::Overflow);
+        }
+        let mut least = (evidence.image.low + shift).max(-evidence.image.high - shift);
+        if least < WIDE * size {
+            least = scale::least_size(operator.model, policy, image, shift).min(size);
+        }
+        let (is_wide, is_at_precision) = (least < WIDE * size, evidence.is_at_precision());
+        let is_met = bound * (1.0 + tolerance) <= tolerance * least;
+        let widest = self.widest_residual(operator, evidence, policy);
+        let is_sharp = evidence.change.width() <= widest || (is_at_precision && !is_wide);
+        let stop = self.stop(evidence, sweeps);
         let solution = || certificate.solution(operator, image, policy, sweeps);
-        if !certificate.size.is_finite() {
-            return Some(Err(Error::Overflow));
+        if is_met && (is_sharp || stop.is_some()) {
+            return Ok(Verdict::Done(solution()));
         }
-        if certificate.meets(self.solver.tolerance) {
-            return Some(Ok(solution()));
+        let can_refine = certificate.meets(tolerance) && stop != Some(Stop::Sweeps);
+        if can_refine && (is_wide || is_at_precision || stop.is_some()) {
+            return Ok(Verdict::Refine(certificate));
         }
-        let cause = self.stop(evidence, sweeps)?;
-        Some(Err(Error::NotConverged { last: Box::new(solution()), cause }))
-    }
-}
-
-pub(super) fn solve(
-    solver: &Solver,
-    operator: Operator,
-    start: Option<Vec<f64>>,
-) -> Result<Solution, Error> {
-    let (mut search, mut referee) =
-        (Search::new(operator, start), Referee::new(solver, operator.model));
-    loop {
-        let evidence = search.sweep()?;
-        let Search { iterate, sweeps, .. } = &search;
-        if let Some(verdict) = referee.verdict(operator, &evidence, iterate, *sweeps) {
-            return verdict;
+        if let Some(cause) = stop {
+            return Err(Error::NotConverged { last: Box::new(solution()), cause });
         }
-        search
-            .advance(&evidence, Certificate::new(operator, &evidence).target(solver.tolerance))?;
+        let target = certificate.target(tolerance);
+        Ok(Verdict::Continue(match is_wide {
+            true => HEAD_START * target,
+            false => widest.min(target * least / size),
+        }))
     }
 }

@@ -65,6 +65,7 @@ impl Elimination {
         }
         if let Some(last) = self.evidence {
             let moved = Span::of_change(&self.values, sweep.values).width();
+            let moved = moved * sweep.operator.discount.max(1.0);
             let size = sweep.span.size() + last.image.size() + moved;
             self.drift =
                 (1.0 + 1e-12) * (self.drift + moved) + 8.0 * sweep.operator.rounding(size, size);

@@ -18,6 +18,8 @@ pub(super) struct Iterate {
     pub values: Vec<f64>,
     /// The operator's image of `values` after a sweep, and otherwise scratch.
     pub image: Vec<f64>,
+    /// Each state's residual that needs no correction, or nothing if all do.
+    pub slack: Vec<f64>,
 }
 
 impl Iterate {
@@ -28,6 +30,7 @@ impl Iterate {
             policy: model.pairs().first_policy(),
             values: start.unwrap_or_else(zeros),
             image: zeros(),
+            slack: vec![],
         }
     }
 
@@ -39,7 +42,24 @@ impl Iterate {
     /// Sweeps under the policy, and steps.
     pub fn step_under_the_policy(&mut self, operator: Operator) {
         operator.under(&self.policy, None, &self.values, &mut self.image);
+        self.forgive();
         self.step();
+    }
+
+    /// The range of the residuals that exceed their slack, and of zero.
+    pub fn open_residuals(&self) -> Span {
+        let residuals = self.image.iter().zip(&self.values).map(|(new, old)| new - old);
+        let open = residuals.zip(&self.slack).filter(|(residual, slack)| residual.abs() > **slack);
+        open.fold(Span::ZERO, |span, (at, _)| span.join(Span { low: at, high: at }))
+    }
+
+    /// Removes from the image the residuals that are within their slack. The rounding of large
+    /// values would otherwise drown the corrections of small ones.
+    pub fn forgive(&mut self) {
+        for (new, (&old, &slack)) in self.image.iter_mut().zip(self.values.iter().zip(&self.slack))
+        {
+            *new = if (*new - old).abs() <= slack { old } else { *new };
+        }
     }
 }
 
@@ -64,7 +84,7 @@ impl Evaluation {
     pub fn relax(
         &mut self,
         operator: Operator,
-        Iterate { policy, values, image }: &mut Iterate,
+        Iterate { policy, values, image, .. }: &mut Iterate,
         extent: Extent,
     ) -> Result<usize, Cancelled> {
         let sweeps;
@@ -94,21 +114,23 @@ impl Evaluation {
     fn correct(
         &mut self,
         operator: Operator,
-        Iterate { policy, values, image }: &mut Iterate,
+        iterate: &mut Iterate,
         goal: f64,
         damping: f64,
     ) -> Result<bool, Cancelled> {
-        let up_to_a_constant = !operator.model.pairs().has_terminal;
+        let up_to_a_constant = !operator.anchored;
         self.series = Series::default();
-        if !self.copy.load(operator.model, policy) {
+        if !self.copy.load(operator.model, &iterate.policy) {
             return Ok(false);
         }
         let matrix = &self.copy.matrix;
-        let sweep = |values: &[f64], image: &mut [f64]| {
-            operator.under(policy, Some(matrix), values, image);
-            Span::of_change(values, image)
+        let sweep = |iterate: &mut Iterate| {
+            operator.under(&iterate.policy, Some(matrix), &iterate.values, &mut iterate.image);
+            iterate.forgive();
+            operator.extent(Span::of_change(&iterate.values, &iterate.image))
         };
-        let (change, known) = (sweep(values, image), self.gain);
+        let (change, known) = (sweep(iterate), self.gain);
+        let Iterate { values, image, .. } = iterate;
         self.gain = if up_to_a_constant { change.middle() } else { 0.0 };
         if change.width() <= goal || !change.width().is_finite() {
             return Ok(true);
@@ -132,7 +154,7 @@ impl Evaluation {
         let level = if up_to_a_constant { image[0] } else { 0.0 };
         values.iter_mut().zip(&*image).for_each(|(value, step)| *value += step - level);
         if up_to_a_constant {
-            self.gain = sweep(values, image).middle();
+            self.gain = sweep(iterate).middle();
         }
         Ok(true)
     }

@@ -20,6 +20,7 @@ pub struct HorizonSolution {
 
 impl Model<'_> {
     /// Solves `periods` periods, after which the process stops with `final_values`, or with zero.
+    /// The discount may be above 1.
     pub fn solve_horizon(
         &self,
         periods: usize,
@@ -49,8 +50,9 @@ impl Model<'_> {
         values: &mut [f64],
         policy: &mut [usize],
     ) -> Result<f64, Error> {
+        check::non_negative("discount", discount)?;
         let (operator, pairs, states) =
-            (Operator::checked(self, discount)?, self.pairs(), self.states());
+            (Operator::new(self, discount), self.pairs(), self.states());
         let periods = policy.len() / states;
         check::length("values", values.len(), (periods + 1) * states)?;
         if let Some(last) = final_values {

@@ -8,6 +8,8 @@ mod evaluation;
 mod horizon;
 pub(crate) mod ordering;
 mod policy;
+mod refinement;
+mod scale;
 mod search;
 mod series;
 mod sweep;
@@ -17,6 +19,7 @@ use core_linalg::check::{self, InputError};
 
 pub use average::AverageSolution;
 pub(crate) use discounted::Certificate;
+use discounted::{Referee, Verdict};
 pub(crate) use elimination::Wake;
 pub use horizon::HorizonSolution;
 pub(crate) use sweep::{Evidence, Operator};
@@ -46,7 +49,8 @@ pub enum Method {
 /// The settings of the exact solver.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Solver {
-    /// The error allowed in any value, relative to the largest absolute value. Default 1e-6.
+    /// The error allowed in each value, relative both to that state's expected sum of absolute
+    /// payoffs and to the largest absolute value. Default 1e-6.
     pub tolerance: f64,
     /// Default [`Method::Auto`].
     pub method: Method,
@@ -92,11 +96,8 @@ impl Solver {
         let (operator, start) =
             (Operator::checked(model, discount)?, model.oriented("start", start)?);
         // Values of zero meet a relative tolerance only exactly, which they do from zero.
-        let is_zero = |state| {
-            let rewards = &model.pairs().rewards[model.pairs().of(state)];
-            rewards.iter().copied().reduce(f64::max).is_none_or(|best| best == 0.0)
-        };
-        self.run(operator, (!(0..model.states()).all(is_zero)).then_some(start))
+        let is_zero = model.pairs().best_rewards().iter().all(|&best| best == 0.0);
+        self.run(operator, (!is_zero).then_some(start))
     }
 
     /// Finds the best long-run payoff per step. The tolerance is relative to that gain.
@@ -104,15 +105,39 @@ impl Solver {
     /// Periodic chains are fine. A model whose gain differs between states is refused.
     pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {
         self.check(1.0)?;
-        average::solve(self, model)
+        average::solve(self, model, None)
+    }
+
+    /// As [`Solver::solve_average`], from a guess at the bias.
+    pub fn solve_average_from(
+        &self,
+        model: &Model,
+        bias: &[f64],
+    ) -> Result<AverageSolution, Error> {
+        self.check(1.0)?;
+        average::solve(self, model, Some(model.oriented("start", bias)?))
     }
 
     fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
         self.check(operator.discount)?;
         match self.method {
             Method::Auto if operator.discount == 1.0 => total::solve(self, operator.model, start),
-            Method::Auto => discounted::solve(self, operator, start),
+            Method::Auto => self.by_search(operator, start),
             _ => classic::solve(self, operator, start),
+        }
+    }
+
+    /// The default method, with a discount below 1.
+    fn by_search(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
+        let mut search = search::Search::new(operator, start);
+        let mut referee = Referee::new(self, operator.model);
+        loop {
+            let evidence = search.sweep()?;
+            match referee.verdict(operator, &evidence, &search.iterate, search.sweeps)? {
+                Verdict::Continue(target) => search.advance(&evidence, target)?,
+                Verdict::Done(solution) => return Ok(solution),
+                Verdict::Refine(proven) => return refinement::solve(self, search, &proven),
+            }
         }
     }
 

@@ -181,7 +181,7 @@ pub(super) fn seed(
     policy: &mut [u32],
     ranking: &mut Vec<u32>,
 ) -> Result<(), Cancelled> {
-    let Operator { model, discount, mut bonus } = operator;
+    let Operator { model, discount, mut bonus, .. } = operator;
     let (pairs, mut reader) = (model.pairs(), model.reader());
     // Rare transitions, such as those to a hub, would make every state seem near.
     let likely = graph(model, |reader, state, targets| {
@@ -250,7 +250,7 @@ pub(super) fn improve(
     values: &mut [f64],
     policy: &mut [u32],
 ) -> Result<(), Cancelled> {
-    let Operator { model, discount, bonus } = operator;
+    let Operator { model, discount, bonus, .. } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
     in_order(model, ranking, |state| {
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);

@@ -32,6 +32,11 @@ impl Model<'_> {
         self.states().saturating_mul(self.row_length())
     }
 
+    /// The reward that `policy` earns in every `stride`-th state.
+    pub(crate) fn chosen_rewards(&self, policy: &[u32], stride: usize) -> Vec<f64> {
+        policy.iter().step_by(stride).map(|&pair| self.pairs().reward(pair)).collect()
+    }
+
     /// Whether every policy's matrix is small enough to copy.
     pub(crate) fn policies_fit(&self) -> bool {
         let most = self.index.entries.min(self.states() * self.index.longest_row);
@@ -174,32 +179,33 @@ impl Operator<'_> {
         values: &[f64],
         image: &mut [f64],
     ) {
-        let (rewards, bonus) = (&self.model.pairs().rewards, self.bonus);
-        self.expect_under(policy, copy, values, image, |pair, expected| {
-            rewards[pair] + bonus + self.discount * expected
+        self.expect_under(policy, copy, values, image, |reward, expected| {
+            reward + self.bonus + self.discount * expected
         });
     }
 
-    /// Writes what `finish` makes of each state's pair and expectation, or zero if it is terminal.
+    /// Writes what `finish` makes of each state's reward and expectation, or zero if it is terminal.
     pub(super) fn expect_under(
         &self,
         policy: &[u32],
         copy: Option<&Csr>,
         values: &[f64],
         image: &mut [f64],
-        finish: impl Fn(usize, f64) -> f64 + Sync,
+        finish: impl Fn(f64, f64) -> f64 + Sync,
     ) {
         let work = self.model.policy_entries() + 2 * values.len();
         let length = block_length(values.len(), work);
         let tasks = image.chunks_mut(length).zip(policy.chunks(length)).enumerate();
         // Each sweep moves the values between the cores' caches, so threads pay later than usual.
         parallel::for_each(tasks, 0.4 * work as f64, |(block, (image, policy))| {
-            let mut reader = self.model.reader();
+            let (mut reader, pairs) = (self.model.reader(), self.model.pairs());
             for (state, (image, &pair)) in (block * length..).zip(image.iter_mut().zip(policy)) {
                 *image = match (pair, copy) {
                     (NO_PAIR, _) => 0.0,
-                    (_, Some(copy)) => finish(pair as usize, copy.dot(state, values)),
-                    _ => finish(pair as usize, reader.row(state, pair as usize).expect(values)),
+                    (_, Some(copy)) => finish(pairs.reward(pair), copy.dot(state, values)),
+                    _ => {
+                        finish(pairs.reward(pair), reader.row(state, pair as usize).expect(values))
+                    }
                 };
             }
         });

@@ -15,7 +15,7 @@ use crate::{Error, Model};
 
 pub(super) struct Search<'m> {
     pub operator: Operator<'m>,
-    /// Without terminal states only differences of values matter, and these are kept near zero,
+    /// Unless the operator is anchored only differences of values matter. These are kept near zero,
     /// so that rounding does not grow with the horizon.
     pub iterate: Iterate,
     pub sweeps: usize,
@@ -102,6 +102,11 @@ impl<'m> Search<'m> {
         self.pace = Pace { damping: self.pace.damping, ..Pace::START };
     }
 
+    /// Goes on from the present values, which are at their true level, and keeps them there.
+    pub fn anchor(&mut self) {
+        (self.operator.anchored, self.cold, self.pace) = (true, false, Pace::START);
+    }
+
     /// The rounds since the residual last halved.
     pub fn stalled(&self) -> i32 {
         self.pace.stalled
@@ -110,9 +115,9 @@ impl<'m> Search<'m> {
     /// Computes `image`, and makes the policy greedy.
     pub fn sweep(&mut self) -> Result<Evidence, Error> {
         progress::report("solving", self.sweeps, None)?;
-        let Operator { model, discount, .. } = self.operator;
-        let Iterate { policy, values, image } = &mut self.iterate;
-        if !model.pairs().has_terminal {
+        let Operator { discount, anchored, .. } = self.operator;
+        let Iterate { policy, values, image, .. } = &mut self.iterate;
+        if !anchored {
             let level = Span::of(values).middle();
             values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
@@ -181,8 +186,7 @@ impl<'m> Search<'m> {
             (self.cold, self.slow) = (false, self.slow || rate > 0.98);
         } else if self.slow && pace.stalled >= 2 {
             // Tw is one step ahead of w, on which the gain was measured.
-            let gain =
-                if model.pairs().has_terminal { 0.0 } else { operator.discount * evaluation.gain };
+            let gain = if operator.anchored { 0.0 } else { operator.discount * evaluation.gain };
             ordering::rank(values, &mut evaluation.ranking);
             let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
             ordering::improve(levelled, &evaluation.ranking, values, policy)?;

@@ -20,6 +20,9 @@ const RESOLUTION: f64 = 5e-7;
 /// Added to each term, so that its tails do not fade into subnormal numbers, which are slow.
 const TINY: f64 = 1e-20;
 
+/// A sum below this may be made of [`TINY`] alone, and must not disturb a far smaller value.
+const TRACE: f32 = 1e-12;
+
 /// When to stop summing.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
@@ -53,9 +56,9 @@ impl Series {
         extent: Extent,
     ) -> Result<(usize, f64), Cancelled> {
         let Operator { model, discount, .. } = operator;
-        // Without terminal states a constant does not matter, and would use up the digits.
-        let centre = |span: Span| if model.pairs().has_terminal { 0.0 } else { span.middle() };
-        let first = Span::of_change(scratch, values);
+        // A constant that does not matter would use up the digits.
+        let centre = |span: Span| if operator.anchored { 0.0 } else { span.middle() };
+        let first = operator.extent(Span::of_change(scratch, values));
         let (level, mut gain) = (centre(first), discount * centre(first));
         let scale = (first.high - level).max(level - first.low);
         if !scale.is_normal() {
@@ -80,7 +83,7 @@ impl Series {
             } else {
                 self.next_term_from_the_model(operator, policy, TINY - shed[1], scratch)
             };
-            widths = [widths[1], widths[2], span.width()];
+            widths = [widths[1], widths[2], operator.extent(span).width()];
             // It is the next term that will be judged, and that shrinks as this one did.
             let is_done = widths[2] * (widths[2] / widths[1]).min(1.0) <= goal;
             if extent.leaps
@@ -90,7 +93,7 @@ impl Series {
             {
                 gain += scale * rest * (shed[0] + shed[1]);
                 span = Span::of(self.term.as_flattened());
-                widths[2] = span.width();
+                widths[2] = operator.extent(span).width();
             }
             middle = centre(span);
             if is_done {
@@ -98,7 +101,8 @@ impl Series {
             }
         }
         for ((value, &sum), &pair) in values.iter_mut().zip(self.sum.as_flattened()).zip(policy) {
-            *value += if pair == NO_PAIR { 0.0 } else { scale * f64::from(sum) };
+            *value +=
+                if pair == NO_PAIR || sum.abs() < TRACE { 0.0 } else { scale * f64::from(sum) };
         }
         Ok((terms, gain + scale * discount * middle))
     }

@@ -17,6 +17,8 @@ pub(crate) struct Operator<'m> {
     pub discount: f64,
     /// Added to every reward.
     pub bonus: f64,
+    /// Whether the level of the values matters, and not only their differences.
+    pub anchored: bool,
 }
 
 /// What a sweep from w to Tw showed.
@@ -49,7 +51,7 @@ impl Evidence {
 
 impl<'m> Operator<'m> {
     pub fn new(model: &'m Model<'m>, discount: f64) -> Self {
-        Self { model, discount, bonus: 0.0 }
+        Self { model, discount, bonus: 0.0, anchored: model.pairs().has_terminal }
     }
 
     /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
@@ -57,9 +59,20 @@ impl<'m> Operator<'m> {
         let index = &self.model.index;
         let depth = Row::depth(index.longest_row) as f64;
         let underflow = if values > 0.0 { f64::MIN_POSITIVE } else { 0.0 };
+        let values = values * self.discount.max(1.0);
         let (values, image) = (f64::EPSILON * values, f64::EPSILON * (image + self.bonus.abs()));
         let payoffs = index.payoff_error.relative / f64::EPSILON * (values + image);
         (depth + 4.0) * values + 2.0 * image + payoffs + index.payoff_error.absolute + underflow
+    }
+
+    /// The greatest rounding error of a Q-value, as a share of the size of its terms.
+    pub fn relative_rounding(&self) -> f64 {
+        self.rounding(1.0, 1.0) - self.rounding(0.0, 0.0)
+    }
+
+    /// The range of some changes in the values, from the level that counts as no change.
+    pub fn extent(&self, change: Span) -> Span {
+        if self.anchored { change.join(Span::ZERO) } else { change }
     }
 
     /// Prepares a sweep from `values`.
@@ -201,7 +214,7 @@ impl Sweep<'_> {
         policy: &mut [u32],
         expect: impl Fn(usize) -> f64,
     ) -> Tally {
-        let Operator { model, discount, bonus } = self.operator;
+        let Operator { model, discount, bonus, .. } = self.operator;
         let (pairs, mut tally) = (model.pairs(), Tally::default());
         for ((state, image), choice) in states.zip(image).zip(policy) {
             if *choice == NO_PAIR {

@@ -157,6 +157,29 @@ impl<'a> Model<'a> {
         Ok(Self { index: Arc::new(index), rows })
     }
 
+    /// The same transitions, neither copied nor checked again, with a new payoff for each row.
+    ///
+    /// The new payoffs may forbid more actions, but must forbid those that the old ones did.
+    pub fn with_payoffs(&self, payoffs: Payoffs) -> Result<Self, Error> {
+        let old = &*self.index;
+        let pairs = old.pairs.repaid(payoffs.objective, &payoffs.listed(self.rows())?)?;
+        let mut shared = vec![];
+        if self.is_merged() {
+            let mut row_of = vec![0; self.rows()];
+            (0..old.pairs.len()).for_each(|pair| row_of[old.pairs.origin(pair)] = old.shared[pair]);
+            shared.extend((0..pairs.len()).map(|pair| row_of[pairs.origin(pair)]));
+        }
+        let (payoff_error, seals) = (PayoffError::default(), old.seals.clone());
+        let index = Index { pairs, shared, payoff_error, seals, ..*old };
+        Ok(Self { index: Arc::new(index), rows: self.rows.clone() })
+    }
+
+    /// The model with its pairs listed and its rows at hand.
+    #[allow(dead_code, clippy::unnecessary_wraps)]
+    pub(crate) fn listed(&self) -> Result<Cow<'_, Self>, Error> {
+        Ok(Cow::Borrowed(self))
+    }
+
     /// The model, with payoffs that are only this near the true ones.
     pub(crate) fn with_payoff_error(mut self, error: PayoffError) -> Self {
         Arc::get_mut(&mut self.index).expect("a new model is not shared").payoff_error = error;

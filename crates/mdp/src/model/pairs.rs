@@ -45,8 +45,81 @@ impl Pairs {
         payoffs: &[f64],
         terminal: &[usize],
     ) -> Result<Self, Error> {
-        let tidy = terminal.is_empty().then(|| Self::as_given(states, &pair, objective, payoffs));
-        tidy.flatten().map_or_else(|| Self::sorted(states, &pair, objective, payoffs, terminal), Ok)
+        let in_range = terminal.iter().all(|&state| state < states);
+        match in_range.then(|| Self::as_given(states, &pair, objective, payoffs)).flatten() {
+            Some(pairs) if terminal.is_empty() => Ok(pairs),
+            Some(pairs) => Ok(pairs.ending_in(terminal)),
+            None => Self::sorted(states, &pair, objective, payoffs, terminal),
+        }
+    }
+
+    /// Takes the pairs of `terminal` states out of pairs that are as they were given.
+    fn ending_in(mut self, terminal: &[usize]) -> Self {
+        let (mut is_terminal, mut kept) = (vec![false; self.states()], 0);
+        terminal.iter().for_each(|&state| is_terminal[state] = true);
+        self.origin.reserve(self.given);
+        let mut start = 0;
+        for run in is_terminal.chunk_by(|a, b| a == b) {
+            let states = start..start + run.len();
+            let rows = self.of_all(states.clone());
+            start = states.end;
+            if run[0] {
+                for state in states {
+                    for row in self.of(state) {
+                        self.idle.push(Idle { state, action: self.action(state, row), row });
+                    }
+                    self.first[state] = kept as u32;
+                }
+                continue;
+            }
+            self.first[states].iter_mut().for_each(|first| *first -= (rows.start - kept) as u32);
+            self.rewards.copy_within(rows.clone(), kept);
+            if !self.labels.is_empty() {
+                self.labels.copy_within(rows.clone(), kept);
+            }
+            self.origin.extend(rows.start as u32..rows.end as u32);
+            kept += rows.len();
+        }
+        self.rewards.truncate(kept);
+        self.labels.truncate(kept);
+        (self.first[start], self.has_terminal) = (kept as u32, true);
+        self
+    }
+
+    /// The same pairs with a new payoff for each of the caller's rows, less those that it forbids.
+    pub(super) fn repaid(&self, objective: Objective, payoffs: &[f64]) -> Result<Self, Error> {
+        let mut pairs = Self {
+            objective,
+            first: vec![0],
+            rewards: Vec::with_capacity(self.len()),
+            labels: vec![],
+            origin: Vec::with_capacity(self.len()),
+            given: self.given,
+            idle: self.idle.clone(),
+            has_terminal: self.has_terminal,
+        };
+        let mut rows = vec![];
+        for state in 0..self.states() {
+            let row = |pair| (self.action(state, pair), self.origin(pair));
+            rows.clear();
+            rows.extend(self.of(state).map(row).map(|(a, row)| (a, payoffs[row], row as u32)));
+            pairs.push_state(&mut rows, self.is_terminal(state))?;
+        }
+        // The rows of forbidden actions were never checked, and their labels were not kept.
+        let known = self.by_row(vec![0.0; self.len()]);
+        let forbidding = objective.orient(f64::NEG_INFINITY);
+        if let Some(row) =
+            (0..self.given).find(|&row| known[row] != 0.0 && payoffs[row] != forbidding)
+        {
+            let name = format!("{}[{row}]", objective.name());
+            let requirement =
+                format!("{forbidding}, since the model was made with that pair forbidden");
+            check::range(&name, payoffs[row], false, &requirement)?;
+        }
+        if pairs.len() == self.given && self.origin.is_empty() {
+            pairs.origin = vec![];
+        }
+        Ok(pairs)
     }
 
     /// The usual case, in one pass: every row is allowed, and they are in order.

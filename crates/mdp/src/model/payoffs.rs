@@ -58,7 +58,7 @@ impl Objective {
 #[derive(Clone, Copy, Debug)]
 pub struct Payoffs<'p> {
     pub(super) objective: Objective,
-    values: &'p [f64],
+    values: Option<&'p [f64]>,
     per_transition: bool,
 }
 
@@ -72,7 +72,12 @@ pub(crate) struct PayoffError {
 impl<'p> Payoffs<'p> {
     /// Payoffs to maximise or to minimise.
     pub fn new(objective: Objective, values: &'p [f64]) -> Self {
-        Self { objective, values, per_transition: false }
+        Self { objective, values: Some(values), per_transition: false }
+    }
+
+    /// A reward of zero everywhere, for a model whose only questions are about chances.
+    pub fn none() -> Self {
+        Self { objective: Objective::Maximize, values: None, per_transition: false }
     }
 
     /// Payoffs to maximise.
@@ -90,22 +95,30 @@ impl<'p> Payoffs<'p> {
         Self { per_transition: true, ..self }
     }
 
+    /// The payoffs, which must be one for each of so many rows.
+    pub(super) fn listed(self, rows: usize) -> Result<Cow<'p, [f64]>, InputError> {
+        let Some(values) = self.values else { return Ok(vec![0.0; rows].into()) };
+        let (name, count) = (format!("the number of {}", self.objective.name()), values.len());
+        check::range(&name, count as f64, !self.per_transition, "one for each pair")?;
+        check::length(self.objective.name(), count, rows)?;
+        Ok(values.into())
+    }
+
     /// The expected payoff of each row.
     pub(super) fn per_row(
         self,
         transitions: &Transitions,
     ) -> Result<(Cow<'p, [f64]>, PayoffError), InputError> {
         let (name, entries) = (self.objective.name(), transitions.probabilities.len());
-        if !self.per_transition {
-            check::length(name, self.values.len(), transitions.rows())?;
-            return Ok((self.values.into(), PayoffError::default()));
-        }
-        check::length(name, self.values.len(), entries)?;
+        let Some(values) = self.values.filter(|_| self.per_transition) else {
+            return Ok((self.listed(transitions.rows())?, PayoffError::default()));
+        };
+        check::length(name, values.len(), entries)?;
         let pieces = parallel::map(transitions.blocks(), entries as f64, |rows| {
             let mut error = PayoffError::default();
             let means = rows.map(|row| {
                 let extent = transitions.extent(row..row + 1);
-                mean(&transitions.probabilities[extent.clone()], &self.values[extent], &mut error)
+                mean(&transitions.probabilities[extent.clone()], &values[extent], &mut error)
             });
             (means.collect::<Vec<f64>>(), error)
         });

@@ -6,6 +6,7 @@ mod hostile;
 mod large;
 mod learning;
 mod saving;
+mod scales;
 mod support;
 mod theorems;
 mod undiscounted;

@@ -1,5 +1,7 @@
 //! The finite model and its exact methods.
 
+use std::sync::Arc;
+
 use core_linalg::check;
 use mdp::{Bellman, Detached, Error, Method, Model, Payoffs, Solver};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
@@ -15,7 +17,7 @@ use crate::bridge::{self, OrRaise, Vector, count, number};
 pub struct PyModel {
     detached: Detached,
     /// The caller's arrays, unless the model made its own copy.
-    arrays: Option<Arrays>,
+    arrays: Option<Arc<Arrays>>,
 }
 
 /// Whether to maximise, the payoffs, and whether there is one for each transition.
@@ -72,7 +74,7 @@ impl PyModel {
                 Model::from_fn(matrix, pair, payoffs, &terminal)?.detach().ok_or(Error::Changed)
             })
         })?;
-        Ok(Self { arrays: detached.owned().is_none().then_some(arrays), detached })
+        Ok(Self { arrays: detached.owned().is_none().then(|| Arc::new(arrays)), detached })
     }
 
     #[staticmethod]
@@ -118,9 +120,23 @@ impl PyModel {
         &self,
         tolerance: &Bound<PyAny>,
         max_sweeps: &Bound<PyAny>,
+        start: &Bound<PyAny>,
     ) -> PyResult<Py<PyAny>> {
         let (py, solver) = (tolerance.py(), solver(tolerance, max_sweeps, Method::Auto)?);
-        average_solution(py, self.run(py, |model| solver.solve_average(model))?)
+        let start = Vector::optional("start", start)?;
+        let start = start.as_ref().map(Vector::view);
+        let found = self.run(py, |model| match start {
+            Some(start) => solver.solve_average_from(model, start),
+            None => solver.solve_average(model),
+        })?;
+        average_solution(py, found)
+    }
+
+    fn with_payoffs(&self, py: Python, given: PyPayoffs) -> PyResult<Self> {
+        let payoffs = payoffs(&given)?;
+        let detached =
+            self.run(py, |model| model.with_payoffs(payoffs)?.detach().ok_or(Error::Changed))?;
+        Ok(Self { detached, arrays: self.arrays.clone() })
     }
 
     fn solve_horizon(

@@ -73,6 +73,7 @@ CALLS = [
             "modified_policy_iteration",
         ]
     ),
+    on(MODEL).then("with_payoffs", costs=R).then("solve_average", start=V),
     on(ENDING).then("solve_horizon", 3, 0.9, final_values=V),
     on(MODEL).then("backup", V, 0.9, states=range(1, 3)).then(lambda found: found.values),
     on(LAKE).then("q_values", np.linspace(0, 1, 16), 0.9),

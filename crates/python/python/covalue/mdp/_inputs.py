@@ -47,6 +47,9 @@ def matrix(transitions: Any) -> Matrix:
     if isinstance(transitions, np.ndarray):
         return Matrix(shape[1], transitions.ravel(), None)
     rows = transitions.tocsr()
+    if not rows.has_canonical_format:
+        # SciPy sorts and sums such entries in place, even to answer a query such as `max`.
+        rows = rows.copy()
     pattern = (_indices(rows.indptr), _indices(rows.indices))
     return Matrix(shape[1], _flat("transitions", rows.data), pattern)
 

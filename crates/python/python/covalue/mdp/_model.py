@@ -22,9 +22,10 @@ Method = Literal[
 class Model:
     """A finite Markov decision process. Make one with a `from_` method or a `Builder`.
 
-    Give `rewards` to maximise or `costs` to minimise. A reward of -inf, or a cost of inf, forbids
-    the action. `terminal` lists the states whose value is zero; their rows are ignored. A row
-    whose sum is within single-precision rounding of one counts as divided by that sum.
+    Give `rewards` to maximise, `costs` to minimise, or neither if only chances matter. A reward of
+    -inf, or a cost of inf, forbids the action. `terminal` lists the states whose value is zero;
+    their rows are ignored.
+    A row whose sum is within single-precision rounding of one counts as divided by that sum.
 
     A model never changes. It borrows a large matrix instead of copying it. If that has changed
     since, a call gives the original model's answer or raises `InputError`.
@@ -67,6 +68,8 @@ class Model:
         raises `InputError`, which names the state and the action.
         """
         matrix = _inputs.matrix(transitions)
+        if rewards is None and costs is None:
+            rewards = np.zeros(np.shape(transitions)[0])
         payoffs = _inputs.payoffs(*_inputs.objective(rewards, costs), matrix)
         return cls._of(matrix, states, actions, payoffs, terminal)
 
@@ -79,8 +82,10 @@ class Model:
         `transitions` may also list a sparse matrix `[s, next]` for each action, and payoffs are
         then `[s]` or `[s, a]`. A fault raises `InputError`, which names its state and action.
         """
-        name, given = _inputs.objective(rewards, costs)
         matrix, n, m = _inputs.by_state_and_action(transitions)
+        if rewards is None and costs is None:
+            rewards = np.zeros(n)
+        name, given = _inputs.objective(rewards, costs)
         values, shapes = real(name, given), [(n,), (n, m), (n, m, n)][: 2 if matrix.pattern else 3]
         if values.shape not in shapes:
             expected = " or ".join(map(str, shapes))
@@ -124,6 +129,27 @@ class Model:
             model._q_shape = (end, -1)
         return model
 
+    def with_payoffs(self, *, rewards: Any = None, costs: Any = None) -> "Model":
+        """The same transitions, neither copied nor checked again, with a new payoff for each pair.
+
+        The payoffs are laid out as `q_values` are. They may forbid more actions, but must forbid
+        those that the old ones did, or this raises `InputError`.
+        """
+        name, given = _inputs.objective(rewards, costs)
+        values, shape = real(name, given), self._q_shape
+        if values.ndim != len(shape) or any(
+            n not in (-1, m) for n, m in zip(shape, values.shape, strict=True)
+        ):
+            wanted = "an entry for each pair" if -1 in shape else f"shape {shape}"
+            raise InputError(f"{name} has shape {values.shape}, but must have {wanted}")
+        try:
+            native = self._native.with_payoffs((name == "rewards", values.ravel(), False))
+        except InputError as error:
+            raise self._labels.reword(error) from None
+        model = Model(native, self._labels, self._size)
+        model._states, model._q_shape = self._states, shape
+        return model
+
     @property
     def states(self) -> int:
         """The number of states."""
@@ -139,7 +165,10 @@ class Model:
         max_sweeps: int = 10_000_000,
         evaluation_sweeps: int = 20,
     ) -> Solution:
-        """The optimal values, to within `tol` of the largest, and a policy that earns them.
+        """The optimal values, and a policy that earns them.
+
+        Each value is within `tol` of its own size, which is the state's expected sum of absolute
+        payoffs, and within `tol` of the largest value.
 
         A discount of 1 asks for the total until termination, over the policies that terminate.
         `start` is a guess at the values. `evaluation_sweeps` is for modified policy iteration.
@@ -158,25 +187,30 @@ class Model:
                 self._native.solve(discount, tol, str(method), start, max_sweeps, evaluation_sweeps)
             )
 
-    def solve_average(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> AverageSolution:
+    def solve_average(
+        self, *, tol: float = 1e-6, start: ArrayLike | None = None, max_sweeps: int = 10_000_000
+    ) -> AverageSolution:
         """The best long-run payoff per step, to a relative error of `tol`.
+
+        `start` is a guess at the bias, such as that of a similar model.
 
         Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state,
         and `ConvergenceError` if `max_sweeps` Bellman sweeps do not meet the tolerance.
         """
+        start = None if start is None else self._padded("start", start)
 
         def solution(found: Any) -> AverageSolution:
             return AverageSolution(found[0], *self._for_caller(*found[1:]))
 
         with last_iterate(solution):
-            return solution(self._native.solve_average(tol, max_sweeps))
+            return solution(self._native.solve_average(tol, max_sweeps, start))
 
     def solve_horizon(
         self, periods: int, discount: float = 1.0, *, final_values: ArrayLike | None = None
     ) -> HorizonSolution:
         """Solves `periods` periods, after which the process stops with `final_values`, or zero.
 
-        Raises `InputError` if the tables would not fit in memory.
+        The discount may be above 1. Raises `InputError` if the tables would not fit in memory.
         """
         last = None if final_values is None else self._padded("final_values", final_values)
         *tables, bound = self._native.solve_horizon(periods, discount, last)
