@@ -2,10 +2,7 @@
 
 use faer::MatRef;
 
-use crate::{dense, simd};
-
-/// The most working memory that one call may ask for, in bytes: 16 GiB.
-pub const MEMORY_LIMIT: f64 = 16.0 * GIB;
+use crate::{dense, memory, simd};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -46,7 +43,7 @@ pub enum Fault {
     NotPositiveSemidefinite,
     #[error("is {found:?}, but must be one of {choices:?}")]
     UnknownName { found: String, choices: Vec<&'static str> },
-    #[error("needs {:.3e} GiB of memory; the limit is {} GiB, or what the system grants", bytes / GIB, MEMORY_LIMIT / GIB)]
+    #[error("needs {:.3e} GiB of memory; the limit is {:.3} GiB, or what the system grants", bytes / GIB, memory::limit() / GIB)]
     TooLarge { bytes: f64 },
     #[error("{0}")]
     Untraceable(crate::trace::TraceError),
@@ -191,17 +188,9 @@ pub fn symmetric(name: &str, a: MatRef<f64>, order: usize) -> Result<(), InputEr
     })
 }
 
-/// Refuses work that needs more than [`MEMORY_LIMIT`] bytes, or more than the system grants.
+/// Refuses work that needs more than [`memory::limit`] bytes, or more than the system grants.
 ///
 /// The size is a float so that a product of counts cannot overflow.
 pub fn memory(name: &str, bytes: f64) -> Result<(), InputError> {
-    let granted = || {
-        // The reservation touches no page. Without it, a memory cap would abort the process later.
-        let mut probe = Vec::<u8>::new();
-        let granted = probe.try_reserve_exact(bytes as usize).is_ok();
-        std::hint::black_box(&probe);
-        granted
-    };
-    let fits = bytes < GIB / 16.0 || (bytes <= MEMORY_LIMIT && granted());
-    require(fits, name, || Fault::TooLarge { bytes })
+    require(memory::has_room(bytes), name, || Fault::TooLarge { bytes: bytes + memory::overhead() })
 }

@@ -4,11 +4,12 @@
 
 pub mod check;
 pub mod dense;
+pub mod dynamics;
 #[cfg(feature = "hostile")]
 pub mod hostile;
 pub mod kernel;
-pub mod dynamics;
 pub mod krylov;
+pub mod memory;
 pub mod optimize;
 pub mod parallel;
 pub mod progress;

@@ -8,9 +8,12 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
+
+use crate::memory;
 
 /// Below this many nanoseconds, waking a thread costs more than it saves.
 const WORTH_A_THREAD: f64 = 100_000.0;
@@ -36,10 +39,23 @@ pub fn threads(work: f64) -> usize {
     // A forked child inherits the pool but not its threads, and would wait for them for ever.
     static OWNER: OnceLock<u32> = OnceLock::new();
     let forked = || *OWNER.get_or_init(std::process::id) != std::process::id();
-    if work < WORTH_A_THREAD || SHARING.get() || forked() {
+    if work < WORTH_A_THREAD || SHARING.get() || forked() || !has_pool() {
         return 1;
     }
     rayon::current_num_threads().min((2.0 * work / WORTH_A_THREAD) as usize)
+}
+
+/// Whether there are threads to share with. rayon would panic at each use of a pool that the
+/// system did not let it start.
+fn has_pool() -> bool {
+    // Only the system's refusal has a source. The other error says that the pool is running.
+    static STARTED: LazyLock<bool> = LazyLock::new(|| {
+        rayon::ThreadPoolBuilder::new()
+            .build_global()
+            .err()
+            .is_none_or(|why| why.source().is_none())
+    });
+    rayon::current_thread_index().is_some() || *STARTED
 }
 
 /// Runs `worker` on the calling thread and on `helpers` more.
@@ -55,7 +71,9 @@ fn share(helpers: usize, worker: &(dyn Fn() + Sync)) {
     rayon::in_place_scope(|scope| {
         for _ in 0..helpers {
             scope.spawn(|_| {
-                marked();
+                if memory::has_room_to_help() {
+                    marked();
+                }
                 working.fetch_sub(1, Ordering::Relaxed);
             });
         }

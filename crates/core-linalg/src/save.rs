@@ -191,22 +191,37 @@ pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Save
     let path = path.as_ref();
     let write = || {
         // A link goes on pointing at the file, and the file keeps its permissions.
-        let path = &path.canonicalize().unwrap_or_else(|_| path.into());
+        let path = &destination(path)?;
         // `File::create_new` gives the usual permissions; a temporary file's own are private.
         let mut file = tempfile::Builder::new()
             .make_in(path.parent().unwrap_or(path), |name| std::fs::File::create_new(name))?;
         if let Ok(old) = path.metadata() {
+            if old.is_dir() {
+                // The system's own refusal has an error number.
+                std::fs::File::create(path)?;
+            }
             if !old.is_file() {
                 return Err(io::Error::other("this is not a regular file"));
             }
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.write_all(bytes)?;
+        file.as_file_mut().write_all(bytes)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())
     };
     write().map_err(|source| SaveError::Io { path: path.into(), source })
+}
+
+/// Where the links from `path` lead, whether or not a file is there yet.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    match (path.canonicalize(), path.read_link()) {
+        (Err(error), link) if error.kind() == io::ErrorKind::NotFound => match link {
+            Ok(target) => destination(&path.with_file_name(target)),
+            Err(_) => Ok(path.into()),
+        },
+        (found, _) => found,
+    }
 }
 
 /// The contents of a file, or an error that names it.
@@ -271,6 +286,20 @@ mod tests {
         NUMBERS.write(&link, &2.0).unwrap();
         assert_eq!(NUMBERS.read::<f64>(&file).unwrap(), 2.0);
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_dangling_link_is_followed_and_a_loop_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name| folder.path().join(name);
+        for (link, target) in [("first", "second"), ("second", "file"), ("loop", "loop")] {
+            std::os::unix::fs::symlink(target, at(link)).unwrap();
+        }
+        NUMBERS.write(at("first"), &2.0).unwrap();
+        assert_eq!(NUMBERS.read::<f64>(at("file")).unwrap(), 2.0);
+        assert!(NUMBERS.write(at("loop"), &2.0).is_err());
+        assert!(["first", "second", "loop"].iter().all(|link| at(link).is_symlink()));
     }
 
     #[test]

@@ -33,6 +33,7 @@ mod train;
 
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::dynamics::Scheme;
+pub use core_linalg::memory;
 pub use core_linalg::progress;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::trace::{self, Expr, Function};

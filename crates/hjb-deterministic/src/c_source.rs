@@ -1,15 +1,6 @@
 //! Pieces of generated C.
 
-use crate::Error;
-
-/// Requires a C identifier, so that a name can never be read as code.
-pub(crate) fn check_name(name: &str) -> Result<(), Error> {
-    let word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if word && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        return Ok(());
-    }
-    Err(Error::Unsupported(format!("the name {name:?} is not a C identifier")))
-}
+pub(crate) use core_linalg::trace::c::{check_name, source};
 
 /// Numbers with commas between them, which C reads back exactly.
 pub(crate) fn list(values: &[f64]) -> String {

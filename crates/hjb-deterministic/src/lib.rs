@@ -22,6 +22,7 @@ mod survey;
 
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::dynamics::Scheme;
+pub use core_linalg::memory;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::trace::{self, Expr};
 pub use core_linalg::{faer, kernel, progress};

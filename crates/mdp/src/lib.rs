@@ -44,6 +44,7 @@ pub use bellman::{Backup, Bellman};
 pub use chain::Chain;
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::dense::FactorError;
+pub use core_linalg::memory;
 pub use core_linalg::progress;
 pub use core_linalg::random::Stream;
 pub use core_linalg::save::SaveError;

@@ -5,6 +5,7 @@ mod deep;
 mod hjb;
 mod kernel;
 mod mdp;
+mod memory;
 mod riccati;
 mod sgd;
 mod trace;
@@ -15,10 +16,12 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    bridge::exit::register(module)?;
     deep::register(module)?;
     hjb::register(module)?;
     kernel::register(module)?;
     mdp::register(module)?;
+    memory::register(module)?;
     riccati::register(module)?;
     sgd::register(module)?;
     trace::register(module)?;

@@ -1,13 +1,22 @@
 //! Symbols and traced functions, for `covalue._trace`.
 
-use core_linalg::check::{self, Fault};
+use std::cell::Cell;
+
+use core_linalg::check;
 use core_linalg::trace::{self, Expr, Function, Table, TraceError, Workspace};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyFloat, PyTuple};
 
-use crate::bridge::{OrRaise, Vector};
+use crate::bridge::{OrRaise, Vector, exit};
+
+pyo3::import_exception!(covalue._recording, Untraceable);
+
+thread_local! {
+    /// Whether arithmetic is being recorded as it is written, with the same roundings.
+    static IS_LITERAL: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A node of the graph that is being recorded. `covalue._symbol.Symbol` derives from it.
 #[pyclass(name = "Expr", module = "covalue._native", frozen, subclass)]
@@ -36,6 +45,11 @@ impl PyFunction {
         Ok((PyBytes::new(py, &self.0.to_bytes().or_raise(py)?),))
     }
 
+    #[getter]
+    fn outputs(&self) -> usize {
+        self.0.outputs()
+    }
+
     /// The values at `count` samples. Each argument is flat, and holds one row or `count`.
     fn rows<'py>(
         &self,
@@ -53,6 +67,7 @@ impl PyFunction {
                 check::length("argument", view.len(), size * count).or_raise(py)?;
             }
         }
+        check::memory("the result", 8.0 * count as f64 * self.0.outputs() as f64).or_raise(py)?;
         let mut out = vec![0.0; count * self.0.outputs()];
         self.0.eval_rows(&mut Workspace::default(), count, &views, &mut out);
         Ok(out.into_pyarray(py))
@@ -78,9 +93,19 @@ fn operands(values: &Bound<PyAny>) -> PyResult<Vec<Expr>> {
     values.try_iter()?.map(|value| operand(&value?)).collect()
 }
 
+fn refusal(cause: TraceError) -> PyErr {
+    Untraceable::new_err(cause.to_string())
+}
+
+/// Like `operand`, for a side of a choice, where NaN may stand for a case that does not arise.
+fn side(value: &Bound<PyAny>) -> PyResult<Expr> {
+    value.cast::<PyFloat>().map_or_else(|_| operand(value), |float| Ok(float.value().into()))
+}
+
 /// A float where the result is known, and a symbol otherwise.
 fn result(py: Python, expr: Expr) -> PyResult<Bound<PyAny>> {
     static SYMBOL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    trace::status().map_err(refusal)?;
     match expr.as_constant() {
         Some(value) => Ok(PyFloat::new(py, value).into_any()),
         None => SYMBOL.import(py, "covalue._symbol", "Symbol")?.call1((PyExpr(expr),)),
@@ -98,6 +123,8 @@ struct Rule(Operation);
 enum Operation {
     Unary(fn(Expr) -> Expr),
     Binary(fn(Expr, Expr) -> Expr),
+    /// One that simplification may merge with its neighbours, and its literal form.
+    Arithmetic([fn(Expr, Expr) -> Expr; 2]),
     Select,
 }
 
@@ -109,7 +136,14 @@ impl Rule {
         let value = match self.0 {
             Operation::Unary(function) => function(at(0)?),
             Operation::Binary(function) => function(at(0)?, at(1)?),
-            Operation::Select => at(0)?.select(at(1)?, at(2)?),
+            // No simplification sees through an exact division, and one by one changes nothing.
+            Operation::Arithmetic([_, literal]) if IS_LITERAL.get() => {
+                literal(at(0)?, at(1)?).quotient(1.0)
+            }
+            Operation::Arithmetic([function, _]) => function(at(0)?, at(1)?),
+            Operation::Select => {
+                at(0)?.select(side(&given.get_item(1)?)?, side(&given.get_item(2)?)?)
+            }
         };
         result(given.py(), value)
     }
@@ -118,7 +152,7 @@ impl Rule {
 /// The rules, by their names in NumPy and SciPy.
 #[pyfunction]
 fn rules() -> Vec<(&'static str, Rule)> {
-    use Operation::{Binary, Select, Unary};
+    use Operation::{Arithmetic, Binary, Select, Unary};
     let operations = [
         ("absolute", Unary(Expr::abs)),
         ("sign", Unary(Expr::sign)),
@@ -153,14 +187,13 @@ fn rules() -> Vec<(&'static str, Rule)> {
         ("softplus", Unary(Expr::softplus)),
         ("erf", Unary(Expr::erf)),
         ("erfc", Unary(Expr::erfc)),
-        ("add", Binary(|a, b| a + b)),
-        ("subtract", Binary(|a, b| a - b)),
-        ("multiply", Binary(|a, b| a * b)),
-        ("divide", Binary(|a, b| a / b)),
-        ("quotient", Binary(Expr::quotient)),
-        ("bitwise_and", Binary(Expr::bit_and)),
+        ("add", Arithmetic([|a, b| a + b; 2])),
+        ("subtract", Arithmetic([|a, b| a - b; 2])),
+        ("multiply", Arithmetic([|a, b| a * b; 2])),
+        ("divide", Arithmetic([|a, b| a / b, Expr::quotient])),
+        ("common_bits", Binary(Expr::bit_and)),
         ("fmod", Binary(|a, b| a % b)),
-        ("power", Binary(Expr::powf)),
+        ("power", Arithmetic([Expr::powf; 2])),
         ("remainder", Binary(Expr::rem_euclid)),
         ("arctan2", Binary(Expr::atan2)),
         ("hypot", Binary(Expr::hypot)),
@@ -206,38 +239,34 @@ fn take<'py>(
     places.iter().map(|place| result(py, table.take(&operands(place)?))).collect()
 }
 
-enum Failure {
-    Raised(PyErr),
-    Refused(TraceError),
-}
+struct Failure(PyErr);
 
 impl From<TraceError> for Failure {
-    fn from(error: TraceError) -> Self {
-        Self::Refused(error)
+    fn from(cause: TraceError) -> Self {
+        Self(refusal(cause))
     }
 }
 
 /// Records `body`, which takes a list of symbols for each size and returns symbols and numbers.
 #[pyfunction]
-fn record(name: &str, sizes: Vec<usize>, body: &Bound<PyAny>) -> PyResult<PyFunction> {
+fn record(sizes: Vec<usize>, body: &Bound<PyAny>, is_literal: bool) -> PyResult<PyFunction> {
+    let (_call, outer) = (exit::Call::begin()?, IS_LITERAL.replace(is_literal));
     let traced = Function::try_trace(&sizes, |arguments| {
         let outputs = || {
             let symbols = arguments.iter().map(|each| results(body.py(), each.iter().copied()));
             operands(&body.call1((symbols.collect::<PyResult<Vec<_>>>()?,))?)
         };
-        outputs().map_err(Failure::Raised)
+        outputs().map_err(Failure)
     });
-    match traced {
-        Ok(function) => Ok(PyFunction(function)),
-        Err(Failure::Raised(error)) => Err(error),
-        Err(Failure::Refused(cause)) => Err(Fault::Untraceable(cause).of(name)).or_raise(body.py()),
-    }
+    IS_LITERAL.set(outer);
+    traced.map(PyFunction).map_err(|failure| failure.0)
 }
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     // Pickle looks for a class in an importable module, which a submodule is not.
     parent.add_class::<PyFunction>()?;
     let module = PyModule::new(parent.py(), "trace")?;
+    module.add("MAX_OPERATIONS", trace::MAX_OPERATIONS)?;
     module.add_class::<PyExpr>()?;
     module.add_function(wrap_pyfunction!(rules, &module)?)?;
     module.add_function(wrap_pyfunction!(products, &module)?)?;

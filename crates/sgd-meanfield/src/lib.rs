@@ -32,6 +32,7 @@ mod tuning;
 
 pub use controlled::ControlledSgd;
 pub use core_linalg::check::{Fault, InputError};
+pub use core_linalg::memory;
 pub use core_linalg::random::Stream;
 pub use core_linalg::trace::{self, Expr, Function};
 pub use core_linalg::{faer, progress, save};

@@ -41,6 +41,7 @@ pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::kernel::{
     CustomKernel, Data, Family, Features, Kernel, NoGradient, Polynomial,
 };
+pub use core_linalg::memory;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::{faer, progress, trace};
 pub use error::Error;

@@ -110,7 +110,8 @@ impl Integrator {
         let (lanes, mut longest) = (0..paths.count(), f64::INFINITY);
         if let Method::Shared(resolvents) = &self.method {
             let moving = lanes.clone().filter(|&lane| paths.moves(lane));
-            longest = resolvents.round_down(moving.map(|i| paths.proposal[i]).fold(longest, f64::min));
+            longest =
+                resolvents.round_down(moving.map(|i| paths.proposal[i]).fold(longest, f64::min));
         }
         let length = |i: usize| paths.proposal[i].min(longest).min(paths.end[i] - paths.time[i]);
         lengths.clear();

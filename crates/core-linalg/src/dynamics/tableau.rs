@@ -19,11 +19,7 @@ pub struct Tableau {
     pub couplings: &'static [&'static [f64]],
 }
 
-const fn explicit(
-    order: usize,
-    rows: &'static [&'static [f64]],
-    error: &'static [f64],
-) -> Tableau {
+const fn explicit(order: usize, rows: &'static [&'static [f64]], error: &'static [f64]) -> Tableau {
     Tableau { order, rows, error, gamma: 0.0, couplings: &[] }
 }
 

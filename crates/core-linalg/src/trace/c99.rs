@@ -1,22 +1,11 @@
 //! Writes a program as a C function.
 
-use super::TraceError;
 use super::node::{Binary, Entries, Unary, WHOLE_LIMIT};
 use super::program::{Instruction, Program, Slot, Sum};
-
-const RESERVED: &str = "auto break case char const continue default do double else enum extern \
-    float for goto if inline int long main register restrict return short signed sizeof static \
-    struct switch typedef union unsigned void volatile while \
-    acos acosh asin asinh atan atan2 atanh cbrt cos cosh erf erfc exp expm1 fabs floor fmax log log1p pow \
-    sin sinh sqrt tan tanh INFINITY NAN";
+use super::{TraceError, c};
 
 pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<String, TraceError> {
-    let is_identifier = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !RESERVED.split(' ').any(|word| word == name);
-    if !is_identifier {
-        return Err(TraceError::NotAnIdentifier(name.into()));
-    }
+    c::check_name(name)?;
     let parameters: String = (0..sizes.len()).map(|i| format!("const double *arg{i}, ")).collect();
     let arguments = sizes.iter().enumerate().map(|(i, &size)| (format!("arg{i}"), size));
     let arrays =
@@ -29,10 +18,8 @@ pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<S
         slots.extend((0..size).map(|i| format!("{array}[{i}]")));
     }
     lines.extend(program.instructions.iter().map(|each| statement(program, &slots, each)));
-    Ok(format!(
-        "static void {name}({parameters}double *out)\n{{\n    {}\n}}\n",
-        lines.join("\n    ")
-    ))
+    let body = lines.join("\n    ");
+    Ok(c::source(&[format!("static void {name}({parameters}double *out)\n{{\n    {body}\n}}\n")]))
 }
 
 fn table((number, entries): (usize, &Entries)) -> String {

@@ -213,8 +213,8 @@ impl Function {
         Batch { count, steps, layout, sizes, arguments }.run(self.program(), workspace, out);
     }
 
-    /// C99 source for `static void name(const double *arg0, ..., double *out)`. It needs `<math.h>`,
-    /// and `out` must not overlap an argument.
+    /// C99 source for `static void name(const double *arg0, ..., double *out)`. `out` must not
+    /// overlap an argument. It does not compile under `-ffast-math`, or with a narrow `double`.
     pub fn to_c(&self, name: &str) -> Result<String, TraceError> {
         c99::source(self.program(), self.arguments(), name)
     }

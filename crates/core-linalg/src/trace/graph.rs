@@ -10,9 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::expr::{Expr, Value};
 use super::node::{Bits, Entries, Id, Node};
 use super::{HashMap, TraceError};
+use crate::memory;
 
 /// The most operations that a trace may record, derivatives included: about 1 GB of memory.
 pub const MAX_OPERATIONS: usize = 1 << 24;
+
+/// The memory that an operation takes while it is recorded and compiled, its symbol included.
+const BYTES_PER_OPERATION: f64 = 128.0;
 
 /// No graph has this epoch. Arithmetic on a stray symbol gives another, and the trace then fails.
 const STRAY: Expr = Expr(Value::Symbol { epoch: u64::MAX, id: 0 });
@@ -29,6 +33,8 @@ pub(super) struct Graph {
     known: HashMap<Node, Id>,
     /// Each table's number.
     tables: HashMap<Entries, u32>,
+    /// The number of nodes for which memory has been granted.
+    room: usize,
     fault: Option<TraceError>,
 }
 
@@ -53,6 +59,11 @@ pub(super) fn record<const N: usize>(
         graph.intern(make(ids)).map(|id| graph.expr(id))
     })
     .unwrap_or(STRAY)
+}
+
+/// The error, if any, that this thread's trace already has and will end with.
+pub fn status() -> Result<(), TraceError> {
+    with(|graph| graph.fault.clone().map_or(Ok(()), Err))
 }
 
 /// New independent variables.
@@ -151,11 +162,23 @@ impl Graph {
     }
 
     fn has_room(&mut self) -> bool {
-        let is_full = self.nodes.len() == MAX_OPERATIONS;
-        if is_full {
-            self.fault.get_or_insert(TraceError::TooLarge);
+        self.nodes.len() < self.room || self.grow()
+    }
+
+    #[cold]
+    fn grow(&mut self) -> bool {
+        if self.epoch == 0 || self.fault.is_some() {
+            return false;
         }
-        self.epoch != 0 && !is_full
+        let doubled = (2 * self.room).max(1);
+        if doubled > MAX_OPERATIONS {
+            self.fault = Some(TraceError::TooLarge);
+        } else if memory::has_room(BYTES_PER_OPERATION * doubled as f64) {
+            self.room = doubled;
+        } else {
+            self.fault = Some(TraceError::OutOfMemory);
+        }
+        self.fault.is_none()
     }
 
     /// The inputs, then the nodes that the outputs need, renumbered; and the outputs' new places.

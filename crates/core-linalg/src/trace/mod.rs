@@ -18,6 +18,7 @@
 //! constant factors may be reordered, which changes only the rounding.
 
 mod batch;
+pub mod c;
 mod c99;
 mod derivative;
 mod expr;
@@ -38,7 +39,7 @@ pub use batch::{LANES, Workspace};
 pub use derivative::{gradient, jacobian, jvp, vjp};
 pub use expr::{Expr, dot, norm};
 pub use function::Function;
-pub use graph::MAX_OPERATIONS;
+pub use graph::{MAX_OPERATIONS, status};
 pub use table::Table;
 
 use crate::check::{Fault, InputError};
@@ -55,6 +56,9 @@ pub enum TraceError {
     /// The recording passed [`MAX_OPERATIONS`].
     #[error("has more than {MAX_OPERATIONS} operations")]
     TooLarge,
+    /// The recording would need more memory than the process may have.
+    #[error("has more operations than there is memory for")]
+    OutOfMemory,
     /// A call or a derivative was given slices that do not fit it.
     #[error("misuses a call or a derivative: {0}")]
     Misuse(String),
@@ -62,7 +66,7 @@ pub enum TraceError {
     #[error("is damaged: {0}")]
     Damaged(&'static str),
     /// The name cannot be that of a C function.
-    #[error("cannot be called {0:?} in C")]
+    #[error("cannot be called {0:?} in C: that is not a C identifier, or is one that C has taken")]
     NotAnIdentifier(String),
 }
 

@@ -55,7 +55,9 @@ fn execute(program: &Program, instruction: &Instruction, r: &mut [f64]) {
             (cos, values.1)
         }
         Instruction::Binary { to, op, a, b } => (to, op.apply(r[a as usize], r[b as usize])),
-        Instruction::Take { to, table, a } => (to, program.tables[table as usize].at(r[a as usize])),
+        Instruction::Take { to, table, a } => {
+            (to, program.tables[table as usize].at(r[a as usize]))
+        }
         Instruction::Select { to, condition, a, b } => {
             (to, r[if r[condition as usize] != 0.0 { a } else { b } as usize])
         }

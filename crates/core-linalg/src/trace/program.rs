@@ -68,7 +68,9 @@ impl Instruction {
             Self::Rows { to, columns } => {
                 each(&mut to.each_mut(), &mut columns.iter_mut().map(|column| &mut column.1));
             }
-            Self::Unary { to, a, .. } | Self::Take { to, a, .. } => each(&mut [to], &mut [a].into_iter()),
+            Self::Unary { to, a, .. } | Self::Take { to, a, .. } => {
+                each(&mut [to], &mut [a].into_iter())
+            }
             Self::SinCos { sin, cos, a } => each(&mut [sin, cos], &mut [a].into_iter()),
             Self::Binary { to, a, b, .. } => each(&mut [to], &mut [a, b].into_iter()),
             Self::Select { to, condition, a, b } => {

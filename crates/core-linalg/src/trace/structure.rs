@@ -91,6 +91,23 @@ impl Function {
         outputs.iter().map(read_by).collect()
     }
 
+    /// Whether each output depends on no entry of one argument but that of its own index.
+    pub fn is_entrywise(&self, argument: usize) -> bool {
+        let Definition { nodes, outputs, .. } = self.definition();
+        let entries = self.entries(argument);
+        // The first and the last of the entries that each node depends on.
+        let mut spans: Vec<Option<(usize, usize)>> = Vec::with_capacity(nodes.len());
+        for (id, node) in nodes.iter().enumerate() {
+            let own = entries.contains(&id).then_some((id, id));
+            let all = node.operands().filter_map(|operand| spans[operand as usize]).chain(own);
+            spans.push(all.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))));
+        }
+        let mut pairs = outputs.iter().zip(entries.start..);
+        pairs.all(|(&output, entry)| {
+            spans[output as usize].is_none_or(|span| span == (entry, entry))
+        })
+    }
+
     /// For each output, its value if it is a constant.
     pub fn constants(&self) -> Vec<Option<f64>> {
         let Definition { nodes, outputs, .. } = self.definition();

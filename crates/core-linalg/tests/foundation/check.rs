@@ -28,7 +28,7 @@ fn only_asymmetry_of_rounding_size_passes() {
 #[test]
 fn absurd_sizes_are_refused() {
     assert!(check::memory("work", 1e8).is_ok());
-    for bytes in [2.0 * check::MEMORY_LIMIT, f64::INFINITY, f64::NAN] {
+    for bytes in [2.0 * core_linalg::memory::limit(), f64::INFINITY, f64::NAN] {
         assert!(check::memory("work", bytes).is_err());
     }
 }

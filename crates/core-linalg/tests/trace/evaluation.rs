@@ -98,7 +98,8 @@ fn everything() -> Function {
             [a.equals(b), a.select(b, f64::NEG_INFINITY), 1e-7 - a - 2.0 * a * b, a, 0.0.into()];
         let waves: Vec<Expr> = (1..12).map(|k| (a * f64::from(k)).atan()).collect();
         let row = |i| waves.iter().zip(1..).map(|(x, j)| x / f64::from(i + j)).sum();
-        let table = Table::new(&[4, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, f64::INFINITY]).unwrap();
+        let table =
+            Table::new(&[4, 2], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, f64::INFINITY]).unwrap();
         let whole = [table.take(&[a, b]), a.bit_and(b)];
         let all = unary.map(|op| op(a)).into_iter().chain(binary).chain(others).chain(whole);
         all.chain([1, 2, 3, 4].map(row))

@@ -1,5 +1,6 @@
 //! Traced expressions and random streams.
 
+mod c;
 mod derivatives;
 mod evaluation;
 mod random;

@@ -53,3 +53,12 @@ fn misuse_is_an_error() {
     assert!(matches!(in_a_product, Err(TraceError::Misuse(_))));
     assert_eq!(Function::trace([usize::MAX, 2], |_| []), Err(TraceError::TooLarge));
 }
+
+#[test]
+fn an_entrywise_function_reads_each_entry_in_its_own_place() {
+    let is_entrywise = |[i, j]: [usize; 2]| {
+        let f = Function::trace([1, 2], |[a, x]| [x[i].sin() * a[0], x[1] * x[j]]);
+        f.unwrap().is_entrywise(1)
+    };
+    assert_eq!([[0, 1], [1, 1], [0, 0]].map(is_entrywise), [true, false, false]);
+}

@@ -14,8 +14,10 @@ fn entries() -> Vec<f64> {
 
 fn lookups() -> Function {
     let [flat, matrix] = [&[6][..], &[2, 3]].map(|shape| Table::new(shape, &entries()).unwrap());
-    Function::trace([2], |[s]| [flat.take(&s[..1]), matrix.take(s), matrix.take(&[1.0.into(), s[1]])])
-        .unwrap()
+    Function::trace([2], |[s]| {
+        [flat.take(&s[..1]), matrix.take(s), matrix.take(&[1.0.into(), s[1]])]
+    })
+    .unwrap()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::network::Network;
 use super::policy::{Linear, Policy};
 use super::profile::TERMS;
 use crate::Error;
-use crate::c_source::{check_name, fill, list};
+use crate::c_source::{check_name, fill, list, source};
 
 pub fn to_c(policy: &Policy, name: &str) -> Result<String, Error> {
     check_name(name)?;
@@ -20,7 +20,7 @@ pub fn to_c(policy: &Policy, name: &str) -> Result<String, Error> {
         ("NAME", name.into()),
         ("STATES", policy.states().to_string()),
         ("CONTROLS", policy.controls().to_string()),
-        ("PARTS", parts.join("\n")),
+        ("PARTS", source(&parts)),
     ];
     Ok(fill(include_str!("c/law.c"), &fields))
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use core_linalg::check;
+use core_linalg::memory;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::sparse::SymbolicSparseColMatRef;
 use faer::sparse::linalg::amd;
@@ -134,7 +134,7 @@ impl Plan {
     }
 
     fn within(matrix: &Csr, order: &[u32], most: f64) -> Option<Self> {
-        let entries = matrix.columns.len() as f64 + (0.1 * most).min(check::MEMORY_LIMIT / 64.0);
+        let entries = matrix.columns.len() as f64 + (0.1 * most).min(memory::limit() / 64.0);
         Self::in_order(matrix, order, entries as usize).filter(|plan| 4.0 * plan.cost <= most)
     }
 

@@ -3,9 +3,9 @@
 //! It iterates until that has cost as much as factoring would, and factors from then on. Chains
 //! that defeat the iteration have narrow bottlenecks, which is what keeps their factors small.
 
-use core_linalg::check;
 use core_linalg::krylov::Step;
 use core_linalg::progress::{self, Cancelled};
+use core_linalg::{check, memory};
 
 use super::Csr;
 use super::krylov::Krylov;
@@ -130,8 +130,8 @@ impl Resolvent {
                 return Ok(true);
             }
         }
-        if self.budget < check::MEMORY_LIMIT {
-            self.budget = check::MEMORY_LIMIT;
+        if self.budget < memory::limit() {
+            self.budget = memory::limit();
             return self.factor_and_solve(system, b);
         }
         Ok(false)

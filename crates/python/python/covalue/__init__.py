@@ -4,7 +4,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from . import _array_rules, _scalar_rules  # noqa: F401 (they register their rules)
 from ._errors import ConvergenceError, Error, FileError, InputError, NoSolutionError
+from ._memory import memory_limit, set_memory_limit
 from ._native import __version__
 from ._progress import Progress, progress
 from ._symbol import maximum, minimum, where
@@ -19,8 +21,10 @@ __all__ = [
     "Progress",
     "__version__",
     "maximum",
+    "memory_limit",
     "minimum",
     "progress",
+    "set_memory_limit",
     "take",
     "where",
 ]

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ._symbol import FUNCTIONS, RULES, Symbol, TraceError, matmul, plain, symbolic, where
+from ._recording import refusal
+from ._symbol import FUNCTIONS, RULES, Symbol, matmul, plain, symbolic, where
 
 
 def _where(condition: Any, then: Any, otherwise: Any) -> Any:
@@ -33,7 +34,7 @@ def _nan_to_num(x: Any, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     knots, values = np.asarray(xp, dtype=float), plain(fp)
     if knots.ndim != 1 or knots.shape != values.shape or np.any(np.diff(knots) <= 0):
-        raise TraceError("interpolates without one value for each of some increasing knots")
+        raise refusal("interpolates without one value for each of some increasing knots")
     x = symbolic(plain(x))
     result = (values[0] if left is None else left) + 0 * x
     slopes = [*np.diff(values) / np.diff(knots), 0.0]
@@ -44,7 +45,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 
 def _gradient(f: Any, *spacing: Any, edge_order: Any = 1) -> Any:
     if np.ndim(f) != 1:
-        raise TraceError("takes np.gradient of an array with several axes, which cannot be traced")
+        raise refusal("takes np.gradient of an array with several axes, which cannot be traced")
     return matmul(np.gradient(np.eye(len(f)), *spacing, axis=0, edge_order=edge_order), f)
 
 
@@ -62,10 +63,18 @@ def _median(a: Any, axis: int | None = None) -> Any:
     return (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
 
 
+def _var(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Any:
+    a = symbolic(np.atleast_1d(plain(a)))
+    mean = a.mean(axis, keepdims=True)
+    return np.square(a - mean).sum(axis, keepdims=keepdims) / (a.size // mean.size - ddof)
+
+
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     sizes = abs(symbolic(np.atleast_1d(plain(x))))
     if ord is not None and ord != "fro" and sizes.ndim > 1 and not isinstance(axis, int):
-        raise TraceError("takes a matrix norm other than Frobenius's, which cannot be traced")
+        raise refusal("takes a matrix norm other than Frobenius's, which cannot be traced")
     if ord == np.inf:
         return sizes.max(axis, keepdims=keepdims)
     if ord == -np.inf:
@@ -81,7 +90,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 def _square(a: Any) -> Any:
     a = plain(a)
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
-        raise TraceError(f"needs a square matrix, but has an array of shape {a.shape}")
+        raise refusal(f"needs a square matrix, but has an array of shape {a.shape}")
     return a
 
 
@@ -105,8 +114,8 @@ def _solve(a: Any, b: Any) -> Any:
     a, b = _square(a), plain(b)
     order = len(a)
     if b.ndim not in (1, 2) or len(b) != order:
-        raise TraceError(f"solves a system of shape {a.shape} for one of shape {b.shape}")
-    if not any(type(entry) is Symbol for entry in a.flat):
+        raise refusal(f"solves a system of shape {a.shape} for one of shape {b.shape}")
+    if not any(isinstance(entry, Symbol) for entry in a.flat):
         return matmul(np.linalg.inv(a.astype(float)), b)
     rows, _ = _eliminate(np.column_stack([a, b]))
     x = symbolic(plain(np.zeros((order, b.size // order))))
@@ -151,6 +160,8 @@ FUNCTIONS.update(
         np.gradient: _gradient,
         np.sort: _sort,
         np.median: _median,
+        np.var: _var,
+        np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),
         np.dot: _dot,
         np.linalg.norm: _norm,
         np.linalg.solve: _solve,

@@ -1,10 +1,12 @@
 """Conversion of whatever users hold to the arrays that the native module reads."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._errors import InputError
 
 Array: TypeAlias = NDArray[np.float64]
@@ -16,6 +18,7 @@ def real(name: str, value: Any, ndim: int | None = None) -> Array:
     With `ndim`, an array of fewer axes gains leading ones, and one of more is an error.
     """
     if hasattr(value, "toarray"):  # a SciPy sparse matrix
+        _native.check_memory(f"{name}, made dense,", 8.0 * math.prod(value.shape))
         value = value.toarray()
     if np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries")

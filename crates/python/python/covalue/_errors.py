@@ -1,5 +1,6 @@
 """The errors that covalue raises."""
 
+import os
 from typing import Any
 
 
@@ -12,7 +13,21 @@ class InputError(Error, ValueError):
 
 
 class FileError(InputError, OSError):
-    """The system could not read or write a file. The message names it, and the system's reason."""
+    """The system could not read or write a file. The message names it, and the system's reason.
+
+    `errno`, `strerror` and `filename` are as for any `OSError`.
+    """
+
+    def __init__(self, message: str, errno: int | None = None, filename: str | None = None) -> None:
+        super().__init__(message)
+        self.errno, self.filename = errno, filename
+        self.strerror = None if errno is None else os.strerror(errno)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def __reduce__(self) -> Any:
+        return type(self), (str(self), self.errno, self.filename)
 
 
 class NoSolutionError(InputError):

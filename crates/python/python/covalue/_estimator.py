@@ -25,9 +25,6 @@ except ImportError as error:
 
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
 
-_DENSE_LIMIT = 2**31
-"""The most entries of a sparse matrix that are made dense: 16 GiB."""
-
 
 class NotFittedError(Error, exceptions.NotFittedError):  # type: ignore[misc]
     """An estimator was used before `fit`."""
@@ -57,12 +54,6 @@ def _is_plain(value: Any, *axes: int) -> bool:
     )
 
 
-def _dense(name: str, value: Any) -> Array:
-    if hasattr(value, "toarray") and value.shape[0] * value.shape[1] > _DENSE_LIMIT:
-        raise InputError(f"{name} is sparse with shape {value.shape}, too large to make dense")
-    return real(name, value)
-
-
 def _unmasked(name: str, value: Any) -> None:
     # scikit-learn would drop the mask and read whatever lies under it.
     if isinstance(value, np.ma.MaskedArray):
@@ -83,7 +74,7 @@ def as_json(value: Any) -> Any:
 def _weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = finite("sample_weight", _dense("sample_weight", sample_weight))
+    weights = finite("sample_weight", real("sample_weight", sample_weight))
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):
@@ -132,7 +123,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
                 X, y = validate_data(
                     self, X, y, reset=reset, accept_sparse=True, ensure_all_finite=False, **rules
                 )
-        return _dense("X", X), y
+        return real("X", X), y
 
     def _require_fitted(self) -> None:
         fitted = getattr(self, "__sklearn_is_fitted__", lambda: hasattr(self, "n_features_in_"))
@@ -147,7 +138,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
             _unmasked("X", X)
             with _as_input_errors():
                 X = validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite=False)
-        return _dense("X", X)
+        return real("X", X)
 
 
 class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]
@@ -165,7 +156,7 @@ class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]
     ) -> tuple[Array, Array, Array | None]:
         """The inputs, the targets with a column per output, and the weights."""
         x, y = self._validated(X, y, reset, multi_output=True, y_numeric=True)
-        targets = finite("y", _dense("y", y))
+        targets = finite("y", real("y", y))
         if reset:
             self._flat = targets.ndim == 1
         return x, targets.reshape(len(x), -1), _weights(sample_weight, len(x))
@@ -186,7 +177,7 @@ class Classifier(base.ClassifierMixin, Estimator):  # type: ignore[misc]
         """The inputs, each label's place in `classes_`, and the weights."""
         x, y = self._validated(X, y, reset=True)
         if y.dtype.kind == "f":
-            finite("y", _dense("y", y))
+            finite("y", real("y", y))
         with _as_input_errors():
             check_classification_targets(y)
             self.classes_, places = np.unique(y, return_inverse=True)

@@ -17,9 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ._symbol import FUNCTIONS, RULES, Symbol, holds_symbols, matmul, plain, symbolic
+from ._symbol import FUNCTIONS, RULES, Symbol, Truth, holds_symbols, matmul, plain, symbolic
 
 _LIBRARIES = {"covalue", "numpy", "scipy", *sys.stdlib_module_names}
+_MODULE_FIELDS = ("__name__", "__package__", "__path__", "__spec__")
 _OF_DATA = ("__getitem__", "__iter__", "__array__", "__bool__", "__add__", "__mul__")
 
 
@@ -38,8 +39,42 @@ def _array(original: Any, value: Any, dtype: Any = None, **options: Any) -> Any:
 
 def _extreme(name: str, original: Any, *args: Any, **options: Any) -> Any:
     values = list(args[0] if len(args) == 1 else args)
-    is_traced = not options and any(type(value) is Symbol for value in values)
+    is_traced = not options and any(isinstance(value, Symbol) for value in values)
     return reduce(RULES[name], values) if is_traced else original(values, **options)
+
+
+def _isinstance(original: Any, value: Any, kinds: Any) -> Any:
+    """A symbol is of the type of the number that it stands for."""
+    if isinstance(value, Symbol):
+        value = np.True_ if isinstance(value, Truth) else np.float64()
+    return original(value, kinds)
+
+
+def _lifting(original: Any, *args: Any, **options: Any) -> Any:
+    """One of NumPy's functions, which would not see the symbols inside a list."""
+    is_container = (isinstance(a, list | tuple | np.ndarray) and holds_symbols(a) for a in args)
+    lifted = (symbolic(plain(a)) if it else a for a, it in zip(args, is_container, strict=True))
+    return original(*lifted, **options)
+
+
+class _Ufunc:
+    """A universal function that sees the symbols inside a list, as do its methods."""
+
+    def __init__(self, original: np.ufunc) -> None:
+        self.original = original
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return _lifting(self.original, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.original, name)
+        return partial(_lifting, found) if callable(found) else found
+
+
+def _uncompiled(compiled: Any) -> Any:
+    """The Python function that Numba compiled, elementwise if Numba made it so."""
+    function = translated(compiled.__wrapped__)
+    return np.frompyfunc(function, compiled.nin, 1) if hasattr(compiled, "nin") else function
 
 
 def _on_symbols(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,6 +96,8 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
     return x - _logsumexp(x, axis, keepdims=True)
 
 
+_OF_LISTS = "all amax amin any clip cumsum max mean median min sort std sum var where"
+
 _MATH: dict[str, Callable[..., Any]] = {
     **{name: RULES[name] for name in RULES if name not in ("remainder", "hypot", "log")},
     **{"a" + name[3:]: RULES[name] for name in RULES if name.startswith("arc")},
@@ -78,6 +115,8 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
     },
     **{("numpy", f"{name}_like"): _fillable for name in ("zeros", "ones", "empty")},
     **{("math", name): _on_symbols(rule) for name, rule in _MATH.items()},
+    **{("numpy", name): _lifting for name in _OF_LISTS.split()},
+    ("builtins", "isinstance"): _isinstance,
     ("builtins", "min"): partial(_extreme, "minimum"),
     ("builtins", "max"): partial(_extreme, "maximum"),
     **{
@@ -93,10 +132,10 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
 
 class _LikeFloat(type):
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, float | Symbol)
+        return isinstance(value, float)
 
     def __call__(cls, value: Any = 0.0) -> Any:
-        return float(value) if not holds_symbols(value) else plain(value).item()
+        return float(value) if not holds_symbols(value) else plain(value).item() + 0.0
 
 
 class _Float(metaclass=_LikeFloat):
@@ -141,8 +180,15 @@ def _is_model(value: Any) -> bool:
     return not is_data and _package(kind.__module__) not in _LIBRARIES
 
 
+def _import(*args: Any, **options: Any) -> Any:
+    return translated(__import__(*args, **options))
+
+
 class _Globals(dict[str, Any]):
     def __init__(self, names: dict[str, Any]) -> None:
+        # The interpreter reads these without `__missing__`: to import, and to find `__import__`.
+        super().__init__({name: names[name] for name in _MODULE_FIELDS if name in names})
+        self["__builtins__"] = vars(builtins) | {"__import__": _import}
         self.names = names
 
     def __missing__(self, name: str) -> Any:
@@ -172,6 +218,10 @@ def translated(value: Any, copies: dict[Any, Any] | None = None) -> Any:
     copies = {} if copies is None else copies
     if value is float:
         return _Float
+    if isinstance(value, np.ufunc):
+        return _Ufunc(value)
+    if _package(type(value).__module__) == "numba" and hasattr(value, "__wrapped__"):
+        return _uncompiled(value)
     if isinstance(value, ModuleType) or _is_model(value):
         return _Proxy(value)
     if isinstance(value, MethodType):

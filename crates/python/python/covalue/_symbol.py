@@ -5,6 +5,8 @@ for a truth value, which a symbol does not have. Both classes here take those ca
 """
 
 import math
+import numbers
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import pairwise
@@ -13,13 +15,9 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from . import _native
-from ._errors import InputError
+from ._recording import refusal
 
 Objects: TypeAlias = np.ndarray[Any, Any]
-
-
-class TraceError(InputError):
-    """The function does something that cannot be recorded."""
 
 
 def scalar(value: Any) -> Any:
@@ -27,62 +25,15 @@ def scalar(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return value.item()
     if not isinstance(value, float | int | np.floating | np.integer | np.bool_):
-        raise TraceError(f"gives {value!r} where a real number is needed")
+        raise refusal(f"gives {value!r} where a real number is needed")
     if math.isnan(value):
-        raise TraceError("computes with a constant that is NaN")
+        raise refusal("computes with a constant that is NaN")
     return float(value)
 
 
-# What each of NumPy's and SciPy's universal functions does to scalars.
+# What each of NumPy's and SciPy's universal functions does to scalars. `_scalar_rules` adds
+# those that are not native.
 RULES: dict[str, Callable[..., Any]] = dict(_native.trace.rules())
-_select, _softplus, _floor = RULES["where"], RULES["softplus"], RULES["floor"]
-
-
-def _logaddexp(a: Any, b: Any) -> Any:
-    if type(a) is not Symbol and a == 0:
-        return _softplus(b)
-    return _select(a > b, a + _softplus(b - a), b + _softplus(a - b))
-
-
-def _rint(a: Any) -> Any:
-    below = _floor(a)
-    return below + _select(a - below == 0.5, below % 2, a - below > 0.5)
-
-
-def _ignoring_nan(name: str) -> Callable[[Any, Any], Any]:
-    return lambda a, b: _select(a == a, _select(b == b, RULES[name](a, b), a), b)
-
-
-RULES |= {
-    "fabs": RULES["absolute"],
-    "float_power": RULES["power"],
-    "deg2rad": RULES["radians"],
-    "rad2deg": RULES["degrees"],
-    "negative": partial(RULES["multiply"], -1.0),
-    **dict.fromkeys(("positive", "conjugate"), lambda a: a),
-    "square": lambda a: a * a,
-    "rint": _rint,
-    "floor_divide": lambda a, b: _floor(RULES["subtract"](a, a % b) / b + 0.5),
-    "logaddexp": _logaddexp,
-    "log_expit": lambda a: -_softplus(-a),
-    "logit": lambda a: RULES["log"](a) - RULES["log1p"](-a),
-    "xlogy": lambda a, b: _select(a, a * RULES["log"](b), 0.0),
-    "entr": lambda a: _select(a < 0, -math.inf, _select(a, -a * RULES["log"](a), 0.0)),
-    "ndtr": lambda a: RULES["erfc"](-a / math.sqrt(2)) / 2,
-    "huber": lambda top, r: _select(abs(r) <= top, r * r / 2, top * (abs(r) - top / 2)),
-    "clip": lambda a, low, high: RULES["minimum"](RULES["maximum"](a, low), high),
-    "fmin": _ignoring_nan("minimum"),
-    "fmax": _ignoring_nan("maximum"),
-    "heaviside": lambda a, middle: _select(a == 0, middle, a > 0),
-    "isnan": lambda a: _select(a == a, 0.0, 1.0),
-    "isinf": lambda a: RULES["equal"](abs(a), math.inf),
-    "isfinite": lambda a: RULES["less"](abs(a), math.inf),
-    "not_equal": lambda a, b: _select(RULES["equal"](a, b), 0.0, 1.0),
-    **dict.fromkeys(("logical_not", "invert"), lambda a: _select(a, 0.0, 1.0)),
-    **dict.fromkeys(("logical_and", "bitwise_and"), lambda a, b: _select(a, b != 0, 0.0)),
-    **dict.fromkeys(("logical_or", "bitwise_or"), lambda a, b: _select(a, 1.0, b != 0)),
-    "logical_xor": lambda a, b: _select(a, b == 0, b != 0),
-}
 
 # What NumPy's other functions do to arrays of symbols. `_array_rules` fills this in.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -109,7 +60,7 @@ def _sparse_product(matrix: Any, x: Objects) -> Objects:
     """A SciPy sparse matrix times `x`, at the cost of its stored entries."""
     rows = matrix.tocsr()
     if rows.shape[1:] != x.shape[:1] or x.ndim > 2:
-        raise TraceError(f"multiplies a sparse matrix by an array of unfit shape {x.shape}")
+        raise refusal(f"multiplies a sparse matrix by an array of unfit shape {x.shape}")
     spans = (slice(*ends) for ends in pairwise(rows.indptr))
     return np.stack([matmul(rows.data[span], x[rows.indices[span]]) for span in spans])
 
@@ -134,6 +85,15 @@ _PRODUCTS: dict[str, Callable[..., Any]] = {
 }
 
 
+# A function from elsewhere may have the name of one of these modules', and compute anything.
+_HOMES = ("numpy._core.umath", "numpy.core.umath", "scipy.special", "scipy.special._ufuncs")
+
+
+def _require_room(results: int) -> None:
+    if results > _native.trace.MAX_OPERATIONS:
+        raise refusal(f"has more than {_native.trace.MAX_OPERATIONS} operations")
+
+
 def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name, targets = ufunc.__name__, options.pop("out", None)
     options.pop("dtype", None)
@@ -141,23 +101,28 @@ def _ufunc(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -
     chosen = options.pop("where", True) if method == "__call__" else True
     if holds_symbols(options.get("where", True)):
         _no_truth()
-    if name in _PRODUCTS and not options:
+    if name.endswith("(vectorized)"):
+        result = getattr(ufunc, method)(*map(plain, inputs), **options)
+    elif not any(vars(sys.modules.get(home, sys)).get(name) is ufunc for home in _HOMES):
+        raise refusal(f"calls a compiled function {name}, which cannot be traced")
+    elif name in _PRODUCTS and not options:
         result = _PRODUCTS[name](*inputs)
     elif name in RULES:
         # Sums and products have an identity, and may run over several axes; so may extremes.
         identity = {"identity": ufunc.identity} if ufunc.nin == 2 else {}
-        rule = np.frompyfunc(RULES[name], ufunc.nin, 1, **identity)
+        is_sum = name == "add" and method not in ("__call__", "outer")
+        rule = np.frompyfunc(RULES["count" if is_sum else name], ufunc.nin, 1, **identity)
         if method == "at" and inputs[0].dtype != object:
             _no_number()
         operands = [
             v if method.endswith("at") and i == 1 else plain(v) for i, v in enumerate(inputs)
         ]
+        if method == "__call__":
+            _require_room(np.broadcast(*operands).size)
         with np.errstate(all="ignore"):  # Folding constants sets the processor's flags.
             result = getattr(rule, method)(*operands, **options)
-    elif name.endswith("(vectorized)"):
-        result = getattr(ufunc, method)(*map(plain, inputs), **options)
     else:
-        raise TraceError(f"calls {name}, which cannot be traced")
+        raise refusal(f"calls {name}, which cannot be traced")
     if targets is None:
         return symbolic(result)
     if targets[0].dtype != object:
@@ -176,34 +141,35 @@ def _function(
 
 
 def _no_number(*_: Any) -> NoReturn:
-    raise TraceError(
+    raise refusal(
         "needs the numerical value of a symbol. Use NumPy's functions, not the math module's, and "
         "collect results in a list or in np.zeros_like(x), not in an array of floats"
     )
 
 
 def _no_truth(*_: Any) -> NoReturn:
-    raise TraceError(
+    raise refusal(
         "branches on a symbol, but is run only once, for all inputs. "
         "Use covalue.minimum, covalue.maximum or covalue.where instead"
     )
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    rule, sequences = RULES[name], (np.ndarray, list, tuple)
+_SEQUENCES = (np.ndarray, list, tuple)
 
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         operands = (other, self) if reflected else (self, other)
-        return getattr(np, name)(*operands) if isinstance(other, sequences) else rule(*operands)
+        return (getattr(np, name) if isinstance(other, _SEQUENCES) else RULES[name])(*operands)
 
     return method
 
 
 class Symbol(_native.trace.Expr):  # type: ignore[misc]
-    """A real number that is not known yet. Comparisons give symbols that are 0 or 1."""
+    """A real number that is not known yet."""
 
     __slots__ = ()
-    shape, ndim, size = (), 0, 1
+    shape, ndim, size, imag = (), 0, 1, 0.0
 
     def __repr__(self) -> str:
         return "<symbol>"
@@ -229,6 +195,9 @@ class Symbol(_native.trace.Expr):  # type: ignore[misc]
     def __invert__(self) -> Any:
         return RULES["invert"](self)
 
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
     def __deepcopy__(self, _: Any = None) -> Any:
         return self
 
@@ -239,8 +208,11 @@ class Symbol(_native.trace.Expr):  # type: ignore[misc]
     __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
     __pow__, __rpow__ = _operator("power"), _operator("power", True)
-    __and__ = __rand__ = _operator("logical_and")
-    __or__ = __ror__ = _operator("logical_or")
+    __and__ = __rand__ = _operator("bitwise_and")
+    __or__ = __ror__ = _operator("bitwise_or")
+    __xor__ = __rxor__ = _operator("bitwise_xor")
+    __lshift__, __rlshift__ = _operator("left_shift"), _operator("left_shift", True)
+    __rshift__, __rrshift__ = _operator("right_shift"), _operator("right_shift", True)
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
@@ -248,6 +220,15 @@ class Symbol(_native.trace.Expr):  # type: ignore[misc]
     __bool__ = _no_truth
     __float__ = __int__ = __round__ = _no_number
     __array_ufunc__, __array_function__ = _ufunc, _function
+
+
+numbers.Real.register(Symbol)
+
+
+class Truth(Symbol):
+    """The outcome of a comparison, 0 or 1. To `&`, `|`, `~` and `+` it is a boolean."""
+
+    __slots__ = ()
 
 
 class SymbolArray(np.ndarray[Any, Any]):
@@ -260,10 +241,31 @@ class SymbolArray(np.ndarray[Any, Any]):
         """A copy that is still of symbols, with the values that the conversion would give."""
         kind, copy = np.dtype(dtype).kind, symbolic(plain(self).copy())
         if kind not in "fOib":
-            raise TraceError(f"converts symbols to {np.dtype(dtype)}, but they can only be floats")
-        return np.trunc(copy) if kind == "i" else copy != 0 if kind == "b" else copy
+            raise refusal(f"converts symbols to {np.dtype(dtype)}, but they can only be floats")
+        return np.trunc(copy) if kind == "i" else copy != 0 if kind == "b" else copy + 0.0
+
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
+        """The array itself."""
+        return self
+
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
+        """Zeros."""
+        return np.zeros(self.shape)
+
+    def var(self, *args: Any, **options: Any) -> Any:
+        """As `np.var`."""
+        return np.var(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Any:
+        """As `np.std`."""
+        return np.std(self, *args, **options)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.dtype != object:  # As from `np.zeros_like(x, int)`, which has no room for symbols.
+            np.asarray(self)[key] = value
+            return
         if isinstance(key, SymbolArray) and key.shape == self.shape and np.ndim(value) == 0:
             key, value = ..., where(key, value, self)
         elif isinstance(value, np.ndarray) and value.size == 1:

@@ -1,30 +1,43 @@
-"""Records a function that is written with NumPy, by calling it once on symbols."""
+"""Records a function that is written with NumPy, by calling it on symbols.
+
+A function can tell symbols from numbers in many ways, so no trace is trusted until it has given the
+function's own values.
+"""
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from . import _array_rules, _native  # noqa: F401 (it registers its rules)
+from . import _native
 from ._arrays import Array, real
 from ._errors import InputError
+from ._recording import Recording, Untraceable, current, refusal
 from ._stand_ins import translated
-from ._symbol import TraceError, objects, plain, symbolic
+from ._symbol import objects, plain, symbolic
+from ._witness import Witness
 
 Shape: TypeAlias = tuple[int, ...]
 
-_FAILURES = (ValueError, TypeError, IndexError, AttributeError)
+# These are mistakes in a model. An error of another kind that it raises on numbers is its own.
+_MISTAKES = (ValueError, TypeError, IndexError, AttributeError)
 
-_PLAIN_NUMPY = "Write it with NumPy's functions and np.zeros_like(x), and draw no random numbers"
+_PLAIN_NUMPY = (
+    "Write it with NumPy's functions, on plain arrays of floats (no np.matrix, masked array or "
+    "pandas labels), without try or tests of types, and draw no random numbers"
+)
 
 # What to do about the errors of NumPy and SciPy that hold these words.
 _ADVICE = {
     "no callable": "Join symbols and numbers with np.hstack or np.stack, not np.array",
     "no supported conversion": "For a sparse matrix A, write x @ A.T in place of A @ x",
-    "used as indices": "A symbol cannot be an index or a mask; use np.where",
+    "used as indices": "A symbol cannot be an index or a mask; use np.where or covalue.take",
+    "valid indices": "To look a symbol up in a table, use covalue.take",
+    "indices must be integers": "To look a symbol up in a table, use covalue.take",
 }
 
 
@@ -46,64 +59,117 @@ class Traced:
 
 
 def trace(
-    function: Callable[..., Any], *arguments: int | Shape, name: str, shape: Shape | None = None
+    function: Callable[..., Any],
+    *arguments: int | Shape,
+    name: str,
+    shape: Shape | None = None,
+    points: Sequence[Any] | None = None,
 ) -> Traced:
     """Records `function`, which errors call `name`.
 
     Each of `arguments` is a length or a shape. The result must have `shape`, if that is given, but
-    for axes of length one.
+    for axes of length one. `points` says where the function will be used, with an entry for each
+    argument: a value, several as rows, a domain from `_points`, or `None` for anywhere.
     """
     shapes = tuple(size if isinstance(size, tuple) else (int(size),) for size in arguments)
     check_signature(function, name, len(shapes))
+    if sum(map(math.prod, shapes)) > _native.trace.MAX_OPERATIONS:
+        raise InputError(f"{name} has arguments of shapes {shapes}, too large to trace")
+    witness = Witness(partial(_on_numbers, function), shapes, points or [None] * len(shapes))
+    traced = _faithful(function, name, shapes, witness)
+    if shape is None:
+        return traced
+    if _squeezed(traced.shape) != _squeezed(shape):
+        found, wanted = _described(traced.shape), _described(shape)
+        raise InputError(f"{name} returns {found}, but must return {wanted}")
+    return Traced(traced.native, shapes, shape)
+
+
+def _faithful(
+    function: Callable[..., Any], name: str, shapes: tuple[Shape, ...], witness: Witness
+) -> Traced:
+    """The first trace that gives the function's values: as it is, or else among stand-ins."""
+    objection = None
+    for has_stand_ins in (False, True):
+        try:
+            for traced in _readings(
+                translated(function) if has_stand_ins else function, shapes, witness
+            ):
+                if (found := witness.objection(traced.native)) is None:
+                    return traced
+                objection = objection or found
+        except (Exception, Untraceable) as error:
+            if has_stand_ins and objection is None:
+                _explain(error, name, shapes, witness)
+    raise InputError(
+        f"{name} gives other values on symbols than on numbers: {objection}. {_PLAIN_NUMPY}"
+    )
+
+
+def _readings(
+    model: Callable[..., Any], shapes: tuple[Shape, ...], witness: Witness
+) -> Iterator[Traced]:
+    """The traces that `model` may mean, the fastest first.
+
+    A sum of two comparisons may count them or join them by "or". A literal trace is not simplified,
+    and so rounds as the function does. These differ at few points, which the witness must then see.
+    """
+    recording = Recording(adds_truths_as_or=False)
+    usual = _recorded(model, shapes, recording, is_literal=False)
+    others = (
+        _recorded(model, shapes, Recording(as_or), is_literal)
+        for is_literal, as_or in [(False, True), (True, False), (True, True)]
+        if recording.has_added_truths or not as_or
+    )
+    is_in_doubt = recording.has_added_truths or witness.has_whole_arguments
+    rivals = list(others) if is_in_doubt else []
+    for rival in rivals:
+        witness.look_between(usual.native, rival.native)
+    yield usual
+    yield from rivals or others
+
+
+def _recorded(
+    model: Callable[..., Any], shapes: tuple[Shape, ...], recording: Recording, is_literal: bool
+) -> Traced:
     found: Shape = ()
 
-    def record(model: Callable[..., Any]) -> Any:
-        def body(symbols: list[list[Any]]) -> Any:
-            nonlocal found
-            inputs = zip(symbols, shapes, strict=True)
-            result = _gathered(model(*(symbolic(objects(each, size)) for each, size in inputs)))
-            found = result.shape
-            return result.flat
+    def body(symbols: list[list[Any]]) -> Any:
+        nonlocal found
+        inputs = zip(symbols, shapes, strict=True)
+        result = _gathered(model(*(symbolic(objects(each, size)) for each, size in inputs)))
+        found = result.shape
+        return result.flat
 
-        return _native.trace.record(name, [math.prod(size) for size in shapes], body)
-
+    token = current.set(recording)
     try:
-        try:
-            native = record(function)
-        except _FAILURES:
-            native = None
-        if native is None:
-            # A function that is written for floats alone may still run among stand-ins.
-            native = record(translated(function))
-            _compare(function, native, shapes)
-    except _FAILURES as error:
-        # NumPy wraps what a symbol raises inside it.
-        cause = error.__cause__ if isinstance(error.__cause__, TraceError) else error
-        if isinstance(cause, TraceError):
-            raise InputError(f"{name} {cause}") from error
-        if isinstance(error, InputError):
-            raise
-        problem = f"{type(error).__name__}: {error}"
-        problem += "".join(f". {advice}" for sign, advice in _ADVICE.items() if sign in problem)
-        raise InputError(f"{name} fails on symbols of shapes {shapes} with {problem}") from error
-    if shape is not None and _squeezed(found) != _squeezed(shape):
-        raise InputError(f"{name} returns {_described(found)}, but must return {_described(shape)}")
-    return Traced(native, shapes, found if shape is None else shape)
+        native = _native.trace.record([math.prod(size) for size in shapes], body, is_literal)
+    finally:
+        current.reset(token)
+        # NumPy and the model may catch what a symbol raises, or raise something else for it.
+        if recording.failure is not None:
+            raise recording.failure
+    return Traced(native, shapes, found)
 
 
-def _compare(function: Callable[..., Any], native: Any, shapes: tuple[Shape, ...]) -> None:
-    """Requires that stand-ins changed nothing at one point, if the function is defined there."""
-    rng = np.random.default_rng(0)
-    point = [rng.uniform(0.1, 0.9, shape) for shape in shapes]
-    found = native.rows(1, [argument.ravel() for argument in point])
-    with np.errstate(all="ignore"):
-        try:
-            expected = _gathered(function(*(each[()] for each in point))).astype(float).ravel()
-        except (ArithmeticError, *_FAILURES):
-            return
-        slack = 1e-5 * abs(expected) + 1e-9 * np.abs(expected).max(initial=0)
-        if found.shape != expected.shape or np.any(abs(found - expected) > slack):
-            raise TraceError(f"gives other values on symbols than on numbers. {_PLAIN_NUMPY}")
+def _on_numbers(function: Callable[..., Any], *point: Any) -> Array:
+    return _gathered(function(*point)).astype(float).ravel()
+
+
+def _explain(
+    error: BaseException, name: str, shapes: tuple[Shape, ...], witness: Witness
+) -> NoReturn:
+    """Raises what the user should see of an error from a call on symbols."""
+    if isinstance(error, Untraceable):
+        raise InputError(f"{name} {error}") from error
+    if isinstance(error, MemoryError):
+        raise InputError(f"{name} has more operations than there is memory for") from error
+    is_its_own = not isinstance(error, _MISTAKES) and witness.raises(type(error))
+    if is_its_own or isinstance(error, InputError):
+        raise error
+    problem = f"{type(error).__name__}: {error}"
+    problem += "".join(f". {advice}" for sign, advice in _ADVICE.items() if sign in problem)
+    raise InputError(f"{name} fails on symbols of shapes {shapes} with {problem}") from error
 
 
 def check_signature(function: Any, name: str, count: int, hint: str = "") -> None:
@@ -125,7 +191,7 @@ def _gathered(result: Any) -> np.ndarray[Any, Any]:
     if len({part.shape for part in parts}) > 1:
         parts = [part.reshape(()) if part.size == 1 else part for part in parts]
     if len({part.shape for part in parts}) > 1:
-        raise TraceError(f"returns parts of unequal shapes {[part.shape for part in parts]}")
+        raise refusal(f"returns parts of unequal shapes {[part.shape for part in parts]}")
     return np.stack(parts) if parts else plain([])
 
 

@@ -30,8 +30,11 @@ impl Raise for progress::Cancelled {
 
 impl Raise for SaveError {
     fn raise(self, _: Python) -> PyErr {
-        match self {
-            Self::Io { .. } => FileError::new_err(self.to_string()),
+        match &self {
+            Self::Io { path, source } => {
+                let path = path.clone().into_os_string();
+                FileError::new_err((self.to_string(), source.raw_os_error(), path))
+            }
             _ => InputError::new_err(self.to_string()),
         }
     }

@@ -2,6 +2,7 @@
 
 mod convert;
 mod errors;
+pub mod exit;
 mod run;
 
 pub use convert::{Matrix, Vector, array, choice, count, flag, number, optional, path, seed};

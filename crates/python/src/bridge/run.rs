@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use core_linalg::check;
 use core_linalg::progress::{self, Progress};
 use pyo3::prelude::*;
 
-use super::{OrRaise, Raise};
+use super::{OrRaise, Raise, exit};
 
 /// Taking the GIL can cost milliseconds when other threads want it, so it is done rarely.
 const POLL: Duration = Duration::from_millis(100);
@@ -25,12 +26,14 @@ pub fn run<T: Send, E: Raise + Send>(
     py: Python,
     job: impl FnOnce() -> Result<T, E> + Send,
 ) -> PyResult<T> {
+    let _call = exit::Call::begin()?;
+    check::memory("the call", 0.0).or_raise(py)?;
     let (result, interruption) = py.detach(|| {
         let interruption = Rc::new(Cell::new(None));
         let (slot, mut polled) = (Rc::clone(&interruption), Instant::now());
         let observer = move |now| {
             if polled.elapsed() >= POLL {
-                if let Err(error) = Python::attach(|py| poll(py, now)) {
+                if let Err(error) = exit::attach(|py| poll(py, now)) {
                     slot.set(Some(error));
                     return ControlFlow::Break(());
                 }

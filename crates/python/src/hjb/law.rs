@@ -41,9 +41,14 @@ impl PyLaw {
             return result.or_raise(py).map(|()| PyArray1::from_slice(py, &out).into_any());
         }
         let rows = Matrix::new("x", x)?;
-        let (parameters, times) = (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
+        let (parameters, times) =
+            (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
         let (rows, width) = (rows.view(), law.width(quantity));
-        let inputs = Rows { states: rows, parameters: parameters.as_ref().map(Matrix::view), times: times.as_ref().map(Vector::view) };
+        let inputs = Rows {
+            states: rows,
+            parameters: parameters.as_ref().map(Matrix::view),
+            times: times.as_ref().map(Vector::view),
+        };
         check::memory("the result", 8.0 * rows.nrows() as f64 * width as f64).or_raise(py)?;
         let result = PyArray2::<f64>::zeros(py, [rows.nrows(), width], false);
         let mut entries = result.readwrite();
@@ -104,16 +109,31 @@ impl PyLaw {
         (self.0.states(), self.0.controls())
     }
 
-    fn control<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn control<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        parameters: &Bound<'py, PyAny>,
+        time: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         self.evaluate(Quantity::Control, [x, parameters, time])
     }
 
-    fn gradient<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn gradient<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        parameters: &Bound<'py, PyAny>,
+        time: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         self.evaluate(Quantity::Gradient, [x, parameters, time])
     }
 
     /// The value, with a last axis of length one.
-    fn value<'py>(&self, x: &Bound<'py, PyAny>, parameters: &Bound<'py, PyAny>, time: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn value<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        parameters: &Bound<'py, PyAny>,
+        time: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         self.evaluate(Quantity::Value, [x, parameters, time])
     }
 

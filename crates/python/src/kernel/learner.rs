@@ -60,7 +60,9 @@ fn read(chunks: &Py<PyAny>, sink: &mut Sink) -> Result<(), Failure> {
             weights.map(Vec::from),
         )))
     };
-    while let Some((x, y, gradients, weights)) = Python::attach(next).map_err(Failure)? {
+    while let Some((x, y, gradients, weights)) =
+        crate::bridge::exit::attach(next).map_err(Failure)?
+    {
         let (gradients, weights) = (gradients.as_ref().map(|g| g.as_ref()), weights.as_deref());
         sink(&Data { x: x.as_ref(), y: y.as_ref(), gradients, weights })?;
     }

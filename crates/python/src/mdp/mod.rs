@@ -88,5 +88,5 @@ impl Raise for Error {
 
 /// Calls Python from inside a solver. Its exception comes back out unchanged.
 fn call_back<T>(call: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Error> {
-    Python::attach(call).map_err(|error| Error::Caller(Box::new(error)))
+    bridge::exit::attach(call).map_err(|error| Error::Caller(Box::new(error)))
 }

@@ -1,7 +1,5 @@
 /* A feedback law made by covalue. C99; link with -lm. */
 
-#include <math.h>
-
 $PARTS$
 /* Reads $STATES$ states and writes $CONTROLS$ controls.
    Returns 0, or 1 if a state or a control is not finite. */

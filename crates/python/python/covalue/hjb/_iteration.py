@@ -13,7 +13,7 @@ from .._checks import expect
 from .._errors import InputError
 from .._results import last_iterate
 from .._trace import trace
-from ._problem import Problem, like
+from ._problem import Problem, domain, like
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,12 @@ class Iteration:
 
     def _convert(self, problem: Problem) -> Any:
         states, settings = expect("problem", problem, Problem).states, dict(vars(self))
+        points = [domain(problem.region)]
         if callable(self.start):
-            settings["start"] = trace(self.start, states, name="start", shape=(states,)).native
+            start = trace(self.start, states, name="start", shape=(states,), points=points)
+            settings["start"] = start.native
         if callable(self.approximator):
-            features = trace(self.approximator, states, name="approximator", shape=None)
+            features = trace(self.approximator, states, name="approximator", points=points)
             settings["approximator"] = features.native
         elif not isinstance(self.approximator, Polynomials | Gaussians):
             raise InputError("approximator must be Polynomials, Gaussians or a function")

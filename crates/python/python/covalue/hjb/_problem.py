@@ -11,6 +11,7 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import finite, flag, size
 from .._errors import InputError
+from .._points import between
 from .._results import Result
 from .._trace import Shape, trace
 
@@ -83,6 +84,11 @@ def _owned(name: str, region: Box | ArrayLike) -> Box | Array:
 
 def _converted(region: Box | Array) -> Any:
     return region._region() if isinstance(region, Box) else _native.hjb.Region.samples(region)
+
+
+def domain(region: Box | Array) -> Any:
+    """A region, as the `points` of a trace."""
+    return between(region.low, region.high) if isinstance(region, Box) else region
 
 
 def _is_matrix(shape: Shape, states: int) -> bool:

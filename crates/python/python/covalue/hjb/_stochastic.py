@@ -11,9 +11,10 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import expect
 from .._errors import InputError
+from .._points import around
 from .._results import Result, last_iterate
 from .._trace import trace
-from ._problem import Problem, like
+from ._problem import Problem, domain, like
 
 
 class GradientField:
@@ -147,7 +148,8 @@ def solve_parametric(
     native, first = expect("problem", problem, Problem)._native, real("theta", theta)
     if first.size == 0:
         raise InputError("theta is empty")
-    traced = trace(family, problem.states, first.shape, name="family", shape=(problem.controls,))
+    points, shape = [domain(problem.region), around(first)], (problem.controls,)
+    traced = trace(family, problem.states, first.shape, name="family", shape=shape, points=points)
     settings = {"schedule": schedule, "paths": paths, "horizon": horizon, "steps": steps}
     settings |= {"tol": tol, "max_iterations": max_iterations, "seed": seed}
 

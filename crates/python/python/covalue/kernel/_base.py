@@ -61,7 +61,7 @@ class Regression(Regressor, Fitted):
         """
         self._forget()
         chunk = self._chunk(True, X, y, sample_weight, gradients)
-        self._model = self._learner(self.n_features_in_).fit(chunk)
+        self._model = self._learner(chunk[0]).fit(chunk)
         return self
 
     def fit_chunks(self, chunks: Chunks | Callable[[], Chunks]) -> Self:
@@ -91,7 +91,7 @@ class Regression(Regressor, Fitted):
         head = next(begun, None)
         if head is None:
             raise InputError("chunks is empty")
-        learner, readings = self._learner(self.n_features_in_), [chain([head], begun)]
+        learner, readings = self._learner(head[0]), [chain([head], begun)]
         if isinstance(chunks, Iterator):
             stream = learner.stream(None)
             for chunk in readings.pop():
@@ -119,7 +119,7 @@ class Regression(Regressor, Fitted):
         The arguments and errors are those of `fit`. After an error the fit is as it was.
         """
         chunk = self._chunk(not self.__sklearn_is_fitted__(), X, y, sample_weight, gradients)
-        stream = self._stream or self._learner(self.n_features_in_).stream(self._model)
+        stream = self._stream or self._learner(chunk[0]).stream(self._model)
         stream.push(chunk)
         self._model, self._stream = None, stream
         return self
@@ -166,7 +166,7 @@ class Classification(Classifier, Fitted):
         """
         self._forget()
         x, places, weights = self._training_data(X, y, sample_weight)
-        self._model = self._learner(x.shape[1]).classify(x, places, weights)
+        self._model = self._learner(x).classify(x, places, weights)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:

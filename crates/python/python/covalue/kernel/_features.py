@@ -40,10 +40,10 @@ class _Features(Fitted):
         self.length_scale = length_scale
         self.gradient_weight = gradient_weight
 
-    def _learner(self, inputs: int) -> Any:
+    def _learner(self, x: Array) -> Any:
         own = self.features
-        traced = trace(own, inputs, name="features", shape=None).native if callable(own) else None
-        return _native.kernel.Learner.features(self, self._seed(), traced)
+        traced = trace(own, x.shape[1], name="features", points=[x]) if callable(own) else None
+        return _native.kernel.Learner.features(self, self._seed(), traced and traced.native)
 
     @property
     def coef_(self) -> Array:

@@ -25,8 +25,8 @@ class Fitted(Estimator):
     _model: Any = None
     _stream: Any = None
 
-    def _learner(self, inputs: int) -> Any:
-        """The native settings, for rows of this width."""
+    def _learner(self, x: Array) -> Any:
+        """The native settings, for rows like those of `x`."""
         raise NotImplementedError
 
     def __sklearn_is_fitted__(self) -> bool:

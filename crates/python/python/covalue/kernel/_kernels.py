@@ -40,7 +40,7 @@ class _Kernel(Fitted):
         self.period = period
         self.gradient_weight = gradient_weight
 
-    def _learner(self, inputs: int) -> Any:
+    def _learner(self, x: Array) -> Any:
         return _native.kernel.Learner.kernel(self, self._seed())
 
     @property

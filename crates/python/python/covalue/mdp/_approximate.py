@@ -106,7 +106,7 @@ def fit_residual(
     """
     points, state = rows("states", states)
     settings = dict(discount=discount, ridge=ridge, draws=draws, seed=seed)
-    simulator, space = chain(step, state, policy), native_space(approximator, state)
+    simulator, space = chain(step, state, policy), native_space(approximator, points, state)
     value, residual = _native.mdp.fit_residual(simulator, points, space, str(norm), settings)
     return ResidualFit(ValueFunction(value, state), residual)
 
@@ -158,7 +158,7 @@ def fitted_iteration(
 
     check_signature(step, "step", 3)
     simulator = adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
-    space, names = native_space(approximator, state), (str(objective), str(method))
+    space, names = native_space(approximator, points, state), (str(objective), str(method))
     settings = dict(
         discount=discount, draws=draws, tol=tol, max_iterations=max_iterations, seed=seed
     )

@@ -59,7 +59,7 @@ class Approximator(ABC):
     """A space of functions of the state."""
 
     @abstractmethod
-    def _native(self, state: tuple[int, ...]) -> Any: ...
+    def _native(self, points: Array, state: tuple[int, ...]) -> Any: ...
 
     def fit(self, states: ArrayLike, values: ArrayLike) -> ValueFunction:
         """Extrapolates `values` from `states` by penalised least squares (2.11).
@@ -67,7 +67,7 @@ class Approximator(ABC):
         Raises `InputError` unless there is a finite value for each state.
         """
         points, state = rows("states", states)
-        return ValueFunction(self._native(state).fit(points, values), state)
+        return ValueFunction(self._native(points, state).fit(points, values), state)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Polynomial(Approximator):
 
     degree: int = 2
 
-    def _native(self, state: tuple[int, ...]) -> Any:
+    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
         return _native.mdp.Approximator.polynomial(self.degree)
 
 
@@ -90,8 +90,8 @@ class Features(Approximator):
     function: Callable[[Any], Any]
     ridge: float = 0.0
 
-    def _native(self, state: tuple[int, ...]) -> Any:
-        traced = trace(self.function, state, name="features", shape=None)
+    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
+        traced = trace(self.function, state, name="features", points=[points])
         return _native.mdp.Approximator.features(traced.native, self.ridge)
 
 
@@ -104,7 +104,7 @@ class Kernel(Approximator):
 
     centers: int = 300
 
-    def _native(self, state: tuple[int, ...]) -> Any:
+    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
         return _native.mdp.Approximator.kernel(self.centers)
 
 
@@ -119,14 +119,14 @@ class GaussianKernel(Approximator):
     ridge: float
     intercept: bool = True
 
-    def _native(self, state: tuple[int, ...]) -> Any:
+    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
         return _native.mdp.Approximator.gaussian(self.length_scale, self.ridge, self.intercept)
 
 
-def native_space(approximator: Any, state: tuple[int, ...]) -> Any:
+def native_space(approximator: Any, points: Array, state: tuple[int, ...]) -> Any:
     """The native form of an approximator, which is `Kernel()` by default."""
     if not isinstance(approximator, Approximator | None):
         raise InputError(
             f"{approximator!r} is no approximator: use Kernel(), Polynomial() or Features()"
         )
-    return (approximator or Kernel())._native(state)
+    return (approximator or Kernel())._native(points, state)

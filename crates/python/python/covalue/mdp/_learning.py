@@ -111,7 +111,7 @@ def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | Non
     data = (states, seen.payoffs, following, _inputs.flags("terminated", ended))
     if isinstance(space, Approximator):
         found = _native.mdp.temporal_difference(
-            data, discount, lam, passes, native_space(space, state)
+            data, discount, lam, passes, native_space(space, states, state)
         )
         return ValueFunction(found, state)
     with last_iterate(lambda last: Solution(*last)):

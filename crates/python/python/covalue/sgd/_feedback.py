@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks, _native
 from .._arrays import Array, real
+from .._points import between
 from .._trace import trace
 from ._wrapper import Wrapper
 
@@ -28,7 +29,8 @@ class Feedback(Wrapper):
 
     def __init__(self, law: Callable[..., Any], dimension: int, parameters: ArrayLike = ()) -> None:
         rows, size = real("parameters", parameters, 2), _checks.size("dimension", dimension, 1)
-        traced = trace(law, size, size, (), rows.shape[1], name="law", shape=())
+        points = [None, None, between(0, 1), rows]
+        traced = trace(law, size, size, (), rows.shape[1], name="law", shape=(), points=points)
         self._native = _native.sgd.Feedback(traced.native, np.linspace(0, 1, len(rows)), rows)
 
     def __call__(self, x: ArrayLike, mean: ArrayLike, progress: float) -> float:

@@ -70,7 +70,7 @@ class Objective(Wrapper):
         else:
             rows, loss = _joined(data if isinstance(data, tuple) else (data,), loss)
             size = rows.shape[1]
-        traced = trace(loss, dimension, size, name="loss", shape=())
+        traced = trace(loss, dimension, size, name="loss", shape=(), points=[None, rows])
         self._native = _native.sgd.Objective.traced(traced.native, rows, batch_size)
 
     @classmethod

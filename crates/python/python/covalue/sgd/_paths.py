@@ -12,6 +12,7 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import flag
 from .._errors import InputError
+from .._points import around, between
 from .._results import Result
 from .._trace import check_signature, trace
 
@@ -91,9 +92,10 @@ def simulate(
     hint = "" if time_dependent else ". For a function of (x, t), pass time_dependent=True"
     check_signature(drift, "drift", 2 if time_dependent else 1, hint)
     arguments = ((size,), ()) if time_dependent else ((size,),)
-    traced = trace(drift, *arguments, name="drift", shape=(size,))
+    points = [around(start), between(0, horizon)][: len(arguments)]
+    traced = trace(drift, *arguments, name="drift", shape=(size,), points=points)
     if callable(noise):
-        spread = trace(noise, *arguments, name="noise")
+        spread = trace(noise, *arguments, name="noise", points=points)
         native, shape = spread.native, spread.shape
     else:
         native = real("noise", noise)

@@ -59,8 +59,7 @@ fn ridge(outer: &Function) -> Option<f64> {
     let pull =
         Function::trace([d, size, 1], |[x, row, fit]| gradient(outer.call(&[x, row, fit])[0], x));
     let pull = pull.ok().filter(|pull| pull.degree(1) == Some(0) && pull.degree(2) == Some(0))?;
-    let is_diagonal = (0..).zip(pull.dependencies(0)).all(|(i, read)| read.iter().all(|&j| j == i));
     let [at_zero, at_one] = [0.0, 1.0].map(|x| pull.at(&[&vec![x; d], &vec![0.0; size], &[0.0]]));
     let is_uniform = at_zero.iter().all(|&v| v == 0.0) && at_one.iter().all(|&v| v == at_one[0]);
-    (is_diagonal && is_uniform).then_some(at_one[0])
+    (pull.is_entrywise(0) && is_uniform).then_some(at_one[0])
 }

@@ -1,0 +1,103 @@
+//! How much memory a call may use, and whether the system will grant it.
+//!
+//! A refused allocation aborts a Rust program, so large work asks first, through
+//! [`check::memory`](crate::check::memory).
+
+use std::cell::Cell;
+use std::hint::black_box;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use faer::{Accum, Mat};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use crate::dense::Real;
+
+/// The limit that the user has set, or zero.
+static CHOSEN: AtomicU64 = AtomicU64::new(0);
+
+/// The size of the last large grant, which its caller may not have allocated yet.
+static PROMISED: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static IS_EQUIPPED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The size of a thread's buffer: twice the last cache of all cores together, of two threads each.
+static BUFFER: LazyLock<usize> = LazyLock::new(|| {
+    let [.., share_of_a_thread] = *gemm_common::cache::CACHE_INFO;
+    let threads = 2 * System::physical_core_count().unwrap_or(1);
+    2 * threads * share_of_a_thread.cache_bytes + LARGE as usize
+});
+
+/// Smaller requests are many, and are not worth a question to the system.
+const LARGE: f64 = (16 << 20) as f64;
+
+/// The most working memory that one call may ask for, in bytes.
+///
+/// Unless it has been set, it is the machine's memory, or that of the process's control group if
+/// that is less.
+pub fn limit() -> f64 {
+    static OWN: LazyLock<u64> = LazyLock::new(|| of_this_process().unwrap_or(u64::MAX));
+    match CHOSEN.load(Relaxed) {
+        0 => *OWN as f64,
+        chosen => chosen as f64,
+    }
+}
+
+/// Sets [`limit`] for the whole process. `None` restores the default.
+pub fn set_limit(bytes: Option<u64>) {
+    CHOSEN.store(bytes.map_or(0, |bytes| bytes.max(1)), Relaxed);
+}
+
+fn of_this_process() -> Option<u64> {
+    let (mut system, own) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let nothing = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, nothing);
+    let group = system.process(own).and_then(|process| process.cgroup_limits());
+    Some(group.map_or(u64::MAX, |group| group.total_memory).min(system.total_memory()))
+}
+
+/// Whether this thread can start work that needs so many bytes.
+pub(crate) fn has_room(bytes: f64) -> bool {
+    if bytes < LARGE && CHOSEN.load(Relaxed) == 0 {
+        return equip_thread(0);
+    }
+    let fits = bytes <= limit() && equip_thread(0) && reserve(bytes as usize).is_some();
+    if fits {
+        PROMISED.store(bytes as usize, Relaxed);
+    }
+    fits
+}
+
+/// The bytes that this thread still needs for any work at all.
+pub(crate) fn overhead() -> f64 {
+    if IS_EQUIPPED.get() { 0.0 } else { *BUFFER as f64 }
+}
+
+/// Whether this thread can help with another's work, without taking the memory promised to it.
+pub(crate) fn has_room_to_help() -> bool {
+    equip_thread(PROMISED.load(Relaxed))
+}
+
+/// Address space that is held until it is dropped. No page of it is touched.
+fn reserve(bytes: usize) -> Option<Vec<u8>> {
+    let mut held = Vec::new();
+    held.try_reserve_exact(bytes).ok()?;
+    Some(black_box(held))
+}
+
+/// Gets this thread its buffer for matrix products, if that leaves `spare` bytes. faer would
+/// allocate it in the middle of the first product, and abort if it could not.
+fn equip_thread(spare: usize) -> bool {
+    /// faer multiplies smaller matrices without the buffer.
+    const ORDER: usize = 17;
+
+    if !IS_EQUIPPED.get() && reserve(*BUFFER).zip(reserve(spare)).is_some() {
+        let (a, mut product) = (Mat::zeros(ORDER, ORDER), Mat::zeros(ORDER, ORDER));
+        f64::tile(product.as_mut(), false, Accum::Replace, a.as_ref(), a.as_ref(), 1.0);
+        IS_EQUIPPED.set(true);
+    }
+    IS_EQUIPPED.get()
+}
