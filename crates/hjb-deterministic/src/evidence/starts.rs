@@ -3,8 +3,8 @@
 use core_linalg::random::{Stream, derive};
 use faer::Mat;
 
+use crate::Region;
 use crate::batch;
-use crate::{Problem, Region};
 
 /// The most states that a report tests.
 const TESTS: usize = 256;
@@ -75,16 +75,4 @@ impl<'a> Starts<'a> {
         }
         states
     }
-}
-
-/// A batch of random controls of the usual size.
-pub fn usual_controls(problem: &Problem, count: usize, stream: &mut Stream) -> Vec<f64> {
-    let (ranges, mut controls) = (problem.control_ranges(), Vec::new());
-    for (j, &reference) in ranges.reference.iter().enumerate() {
-        // Not on a bound, where a cost such as `-ln a` is infinite.
-        let below = ranges.scales[j].min(0.9 * (reference - ranges.low[j]));
-        let above = ranges.scales[j].min(0.9 * (ranges.high[j] - reference));
-        controls.extend((0..count).map(|_| reference + stream.between(-below, above)));
-    }
-    controls
 }

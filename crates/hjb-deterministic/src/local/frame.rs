@@ -2,20 +2,23 @@
 
 use core_linalg::dense::{self, Lu, Svd, product};
 use core_linalg::random::Stream;
-use faer::{Accum, Mat, MatRef};
+use faer::{Accum, Mat, MatRef, c64};
 
 use crate::batch::{self, rows};
-use crate::evidence::starts::usual_controls;
-use crate::law::Origin;
 use crate::local::modes::eigenvalues;
+use crate::local::origin::Origin;
+use crate::local::probes::usual_controls;
 use crate::local::symmetry;
-use crate::{Linearization, Problem};
+use crate::{Clock, Horizon, Linearization, Problem};
 
 /// The states drawn to measure the region.
 const PROBES: usize = 4096;
 
 /// Real paths replace the linearisation's if they are this many times as wide along some state.
 const WIDER: f64 = 1.3;
+
+/// A mode that shrinks by more than this in a period of the clock is no faster for it.
+const DEAD: f64 = 0.1;
 
 /// Where a problem's paths live, and how fast they move.
 #[derive(Clone)]
@@ -44,10 +47,13 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     pub fn new(problem: &'a Problem) -> Self {
-        Self::around(problem, problem.linearization().ok(), None)
+        let is_stationary = problem.horizon() == Horizon::Endless && !problem.is_time_dependent();
+        let usual = is_stationary.then(|| problem.usual_linearization().ok()).flatten();
+        Self::around(problem, usual.filter(|_| problem.parameters() == 0), usual)
     }
 
-    /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's.
+    /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's, and
+    /// where parameters move the equilibrium, the usual one gives nothing else.
     pub fn around(
         problem: &'a Problem,
         linearization: Option<&'a Linearization>,
@@ -84,9 +90,12 @@ impl<'a> Frame<'a> {
 
     fn read_linearization(&mut self, local: &Linearization) -> Option<()> {
         let shift = 0.5 * self.problem.discount_rate();
-        let mut jacobian = local.a.clone();
-        dense::multiply(jacobian.as_mut(), Accum::Add, local.b.as_ref(), local.gain.as_ref(), -1.0);
+        let jacobian = local.generator.clone();
         let mut poles = eigenvalues(jacobian.as_ref()).ok()?;
+        if let Some(period) = self.problem.clock().period() {
+            let rate = |factor: c64| c64::new(factor.norm().max(DEAD).ln(), factor.arg()) / period;
+            poles.iter_mut().for_each(|pole| *pole = rate(*pole * period + 1.0));
+        }
         poles.sort_by(|a, b| a.norm().total_cmp(&b.norm()));
         let resting =
             poles.partition_point(|pole| pole.norm() < 1e-6 * poles[poles.len() - 1].norm());
@@ -160,10 +169,14 @@ impl<'a> Frame<'a> {
         let controls = usual_controls(self.problem, PROBES, &mut Stream::new(0, 0));
         let mut rates = vec![0.0; probes.len() + PROBES];
         self.problem.evaluator().evaluate(probes, &controls, &mut rates);
+        if self.problem.clock() == Clock::Discrete {
+            core_linalg::simd::axpy(&mut rates[..probes.len()], -1.0, probes);
+        }
         let speeds = rates.chunks_exact(PROBES).zip(&self.scales).map(|(line, scale)| {
             line.iter().map(|rate| rate.abs()).sum::<f64>() / (PROBES as f64 * scale)
         });
-        let speed = speeds.fold(self.problem.discount_rate(), f64::max);
+        let pace = if let Horizon::Fixed(end) = self.problem.horizon() { 4.0 / end } else { 0.0 };
+        let speed = speeds.fold(self.problem.discount_rate().max(pace), f64::max);
         self.fastest = if speed.is_normal() { speed } else { 1.0 };
         self.slowest = 0.25 * self.fastest;
     }
@@ -181,6 +194,7 @@ impl<'a> Frame<'a> {
     /// The cost of resting at the equilibrium for ever.
     pub fn resting_cost(&self) -> f64 {
         let rate = self.problem.discount_rate();
+        let rate = if self.problem.clock() == Clock::Discrete { -(-rate).exp_m1() } else { rate };
         if rate > 0.0 { self.resting_rate() / rate } else { 0.0 }
     }
 

@@ -1,17 +1,19 @@
 //! The linear-quadratic problem at the equilibrium.
 
+use core_linalg::dense::product;
 use core_linalg::progress::Cancelled;
 use faer::Mat;
 
 use crate::Error;
 use crate::local::equilibrium::{self, Expansion};
-use crate::problem::Problem;
+use crate::problem::{Clock, Feature, Problem};
 use crate::riccati::{self, Regulator};
 
 /// An equilibrium, the model's expansion there, and the optimal linear law.
 ///
 /// Near it the gradient of the value is `costate + curvature (x − state)`, and the optimal
-/// control is `control − gain (x − state)`. Noise is left out.
+/// control is `control − gain (x − state)`. Noise is left out, and a reward counts as a cost
+/// of the opposite sign. Under a sample time the law is the best of those that are held so long.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Linearization {
@@ -37,75 +39,103 @@ pub struct Linearization {
     pub curvature: Mat<f64>,
     /// The feedback gain. A control that presses on its bound has a zero row.
     pub gain: Mat<f64>,
+    /// The closed loop's rate of change by the offset, or its mean over a period of the clock.
+    pub(crate) generator: Mat<f64>,
 }
 
 /// Why there is no linearisation. Unlike [`Error`], it can be kept and reported again.
 #[derive(Debug)]
-pub(crate) enum Failure {
+enum Failure {
     NoEquilibrium,
     NoRegulator { state: Vec<f64>, cost_rate: f64, cause: String },
 }
 
-impl Failure {
-    pub fn error(&self) -> Error {
-        match self {
-            Self::NoEquilibrium => Error::NoEquilibrium,
-            Self::NoRegulator { state, cause, .. } => {
-                Error::NoRegulator { state: state.clone(), cause: cause.clone() }
-            }
+/// The halvings of a period after which the fastest mode barely moves in one piece.
+const HALVINGS: f64 = 10.0;
+
+/// For `z' = Mz`: the change of `z` over `period` as a matrix, and the integral of the form `weights`.
+/// Both come from a short piece by doubling, which no stiff mode upsets.
+fn sample(generator: Mat<f64>, weights: Mat<f64>, period: f64) -> [Mat<f64>; 2] {
+    let doublings = ((generator.norm_l2() * period).log2().max(0.0) + HALVINGS).min(200.0) as i32;
+    let piece = period / 2f64.powi(doublings);
+    let times = |a: &Mat<f64>, b: &Mat<f64>| product(a.as_ref(), b.as_ref());
+    let later = |form: &Mat<f64>, change: &Mat<f64>| {
+        let right = form + times(form, change);
+        product(change.transpose(), right.as_ref()) + right
+    };
+    let double = |change: &Mat<f64>| change * 2.0 + times(change, change);
+    let step = generator * (0.5 * piece);
+    let half = &step + times(&step, &(&step * 0.5 + times(&step, &step) / 6.0));
+    let mut change = double(&half);
+    let mut form =
+        (later(&weights, &half) * 4.0 + later(&weights, &change) + weights) * (piece / 6.0);
+    for _ in 0..doublings {
+        (form, change) = (later(&form, &change) + form, double(&change));
+    }
+    core_linalg::dense::symmetrize(form.as_mut());
+    [change, form]
+}
+
+impl Linearization {
+    /// The regulator at an equilibrium, for the problem's clock.
+    pub(crate) fn at(problem: &Problem, at: &Expansion) -> Result<Self, riccati::Error> {
+        let ((d, n), rate) = (at.jacobian.shape(), problem.discount_rate());
+        let (mut plant, mut growth) = (at.jacobian.clone(), 1.0);
+        if problem.clock() == Clock::Discrete {
+            (0..d).for_each(|i| plant[(i, i)] += 1.0);
+            growth = rate.exp();
         }
+        // A saturated control stays on its bound, so the regulator must not see it act.
+        let free = |j: usize| f64::from(j < d || !at.saturated[j - d]);
+        let mut model = Mat::from_fn(d, n, |i, j| free(j) * plant[(i, j)]);
+        let mut weights = Mat::from_fn(n, n, |i, j| {
+            if i == j && free(j) == 0.0 { 1.0 } else { free(i) * free(j) * at.hessian[(i, j)] }
+        });
+        if let Clock::Sampled(period) = problem.clock() {
+            // The held control is a state that stands still, and each decays at half the discount.
+            let entry =
+                |i, j| if i < d { model[(i, j)] } else { 0.0 } - f64::from(i == j) * rate / 2.0;
+            let [change, form] = sample(Mat::from_fn(n, n, entry), weights, period);
+            let undo = (0.5 * rate * period).exp();
+            model = Mat::from_fn(d, n, |i, j| undo * (f64::from(i == j) + change[(i, j)]));
+            weights = form;
+        }
+        let ((a, b), (q, s, _, r)) = (model.split_at_col(d), weights.split_at(d, d));
+        let regulator = match problem.clock().period() {
+            None => Regulator::continuous(a, b, q, r)?.with_discount_rate(rate)?,
+            Some(period) => {
+                Regulator::discrete(a, b, q, r)?.with_discount((-rate * period).exp())?
+            }
+        };
+        let solution = regulator.with_cross_term(s)?.solve()?;
+        let mut generator = a - product(b, solution.gain.as_ref());
+        if let Some(period) = problem.clock().period() {
+            generator = (generator - Mat::<f64>::identity(d, d)) / period;
+        }
+        let ((a, b), (q, s, _, r)) = (plant.split_at_col(d), at.hessian.split_at(d, d));
+        Ok(Self {
+            state: at.point[..d].into(),
+            control: at.point[d..n].into(),
+            costate: at.point[n..].iter().map(|costate| growth * costate).collect(),
+            cost_rate: at.cost_rate,
+            a: a.to_owned(),
+            b: b.to_owned(),
+            q: q.to_owned(),
+            r: r.to_owned(),
+            s: s.to_owned(),
+            curvature: solution.x,
+            gain: solution.gain,
+            generator,
+        })
     }
 }
 
-fn regulate(problem: &Problem, at: &Expansion) -> Result<Linearization, riccati::Error> {
-    let (d, m) = (problem.states(), problem.controls());
-    let (a, b) = at.jacobian.split_at_col(d);
-    let (q, s, _, r) = at.hessian.split_at(d, d);
-    // A saturated control stays on its bound, so the regulator must not see it act.
-    let free = |j: usize| f64::from(!at.saturated[j]);
-    let free_b = Mat::from_fn(d, m, |i, j| free(j) * b[(i, j)]);
-    let free_s = Mat::from_fn(d, m, |i, j| free(j) * s[(i, j)]);
-    let free_r = Mat::from_fn(m, m, |i, j| {
-        if i == j && at.saturated[j] { 1.0 } else { free(i) * free(j) * r[(i, j)] }
-    });
-    let solution = Regulator::continuous(a, free_b.as_ref(), q, free_r.as_ref())?
-        .with_cross_term(free_s.as_ref())?
-        .with_discount_rate(problem.discount_rate())?
-        .solve()?;
-    Ok(Linearization {
-        state: at.point[..d].into(),
-        control: at.point[d..d + m].into(),
-        costate: at.point[d + m..].into(),
-        cost_rate: at.cost_rate,
-        a: a.to_owned(),
-        b: b.to_owned(),
-        q: q.to_owned(),
-        r: r.to_owned(),
-        s: s.to_owned(),
-        curvature: solution.x,
-        gain: solution.gain,
-    })
-}
+type Found = Result<Linearization, Failure>;
 
-impl Problem {
-    /// A regulator that suits the region, if the Hamiltonian is so flat at the equilibrium that the
-    /// exact one is missing, or has next to no value along some state.
-    pub(crate) fn secant_linearization(&self) -> Result<Option<Linearization>, Cancelled> {
-        let Some(mut at) = equilibrium::find(self)?.into_iter().next() else { return Ok(None) };
-        let secant = equilibrium::stiffen(self, &mut at).then(|| regulate(self, &at).ok());
-        Ok(secant.flatten().filter(|secant| {
-            let flatter = |exact: &Linearization, k: usize| {
-                exact.curvature[(k, k)].abs() < 0.02 * secant.curvature[(k, k)]
-            };
-            self.linearization().ok().is_none_or(|at| (0..self.states()).any(|k| flatter(at, k)))
-        }))
-    }
-}
-
-pub(crate) fn find(problem: &Problem) -> Result<Result<Linearization, Failure>, Cancelled> {
+fn find(problem: &Problem) -> Result<Found, Cancelled> {
     let mut failure = None;
     for root in equilibrium::find(problem)? {
-        let cause = match regulate(problem, &root) {
+        let cause = match Linearization::at(problem, &root) {
             Ok(linearization) => return Ok(Ok(linearization)),
             Err(riccati::Error::Cancelled(cancelled)) => return Err(cancelled),
             Err(cause) => cause,
@@ -118,4 +148,63 @@ pub(crate) fn find(problem: &Problem) -> Result<Result<Linearization, Failure>, 
         }
     }
     Ok(Err(failure.unwrap_or(Failure::NoEquilibrium)))
+}
+
+impl Problem {
+    /// The equilibrium within the limits at which it is cheapest to rest, and the optimal linear law
+    /// there.
+    ///
+    /// It is found on the first call. Some problems have none, and the grid solver needs none. A
+    /// problem with parameters has one [for each of their values](Self::at_parameters).
+    pub fn linearization(&self) -> Result<&Linearization, Error> {
+        use Feature::*;
+        let taken = [
+            StateBounds,
+            Constraints,
+            DiscreteTime,
+            Sampling,
+            Noise,
+            VaryingNoise,
+            Reflection,
+            Reward,
+        ];
+        self.require("linearization", &taken)?;
+        self.usual_linearization()
+    }
+
+    /// The same at time zero and the centre of the parameters' range, whatever the horizon.
+    pub(crate) fn usual_linearization(&self) -> Result<&Linearization, Error> {
+        self.remembered(|| find(self))?.as_ref().map_err(|failure| match failure {
+            Failure::NoEquilibrium => Error::NoEquilibrium,
+            Failure::NoRegulator { state, cause, .. } => {
+                Error::NoRegulator { state: state.clone(), cause: cause.clone() }
+            }
+        })
+    }
+
+    /// That equilibrium, with or without a regulator, and the running cost there.
+    pub(crate) fn equilibrium(&self) -> Option<(&[f64], f64)> {
+        match self.remembered(|| find(self)).ok()? {
+            Ok(Linearization { state, cost_rate, .. })
+            | Err(Failure::NoRegulator { state, cost_rate, .. }) => Some((state, *cost_rate)),
+            Err(Failure::NoEquilibrium) => None,
+        }
+    }
+
+    /// A regulator that suits the region, if the Hamiltonian is so flat at the equilibrium that the
+    /// exact one is missing, or has next to no value along some state.
+    pub(crate) fn secant_linearization(&self) -> Result<Option<Linearization>, Cancelled> {
+        let Some(mut at) = equilibrium::find(self)?.into_iter().next() else { return Ok(None) };
+        let secants = equilibrium::secants(self, &at);
+        secants.iter().enumerate().for_each(|(j, secant)| at.hessian[(j, j)] += secant);
+        let is_flat = secants.iter().any(|&secant| secant > 0.0);
+        let secant = is_flat.then(|| Linearization::at(self, &at).ok()).flatten();
+        Ok(secant.filter(|secant| {
+            let flatter = |exact: &Linearization, k: usize| {
+                exact.curvature[(k, k)].abs() < 0.02 * secant.curvature[(k, k)]
+            };
+            let exact = self.usual_linearization().ok();
+            exact.is_none_or(|at| (0..self.states()).any(|k| flatter(at, k)))
+        }))
+    }
 }

@@ -2,6 +2,11 @@
 
 pub mod equilibrium;
 pub mod frame;
+mod guesses;
+pub mod limits;
 pub mod linearization;
 pub mod modes;
+pub mod origin;
+pub mod probes;
+mod stationarity;
 pub mod symmetry;

@@ -6,7 +6,7 @@ use faer::{Accum, Mat, MatRef};
 
 use crate::Problem;
 use crate::batch::{self, LANES, rows};
-use crate::evidence::starts::usual_controls;
+use crate::local::probes::usual_controls;
 
 /// The map that keeps a vector's part along the orthonormal columns of `basis`, in units of `scales`.
 pub fn projector(basis: MatRef<f64>, scales: &[f64]) -> Mat<f64> {

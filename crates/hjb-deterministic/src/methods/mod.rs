@@ -2,6 +2,7 @@
 
 pub mod contest;
 pub mod grid;
+mod restated;
 pub mod ridges;
 pub mod solver;
 pub mod stand_in;

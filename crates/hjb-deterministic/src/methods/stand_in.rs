@@ -18,7 +18,7 @@ use crate::evidence::paths::{Care, ClosedLoop, Fate, Stepper, Tracker, count};
 use crate::law::Policy;
 use crate::local::frame::Frame;
 use crate::local::symmetry;
-use crate::problem::restated::Rest;
+use crate::methods::restated::Rest;
 use crate::{Error, Linearization, Problem};
 
 /// The size of an added square across the region, as a share of the running cost. The law's

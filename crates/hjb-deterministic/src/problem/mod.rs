@@ -8,12 +8,12 @@ pub(crate) mod model;
 mod noise;
 mod probe;
 mod region;
-pub(crate) mod restated;
 pub(crate) mod rows;
 mod statement;
 mod time;
 mod traced;
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use core_linalg::trace::{Expr, Function};
@@ -30,7 +30,6 @@ pub use traced::{Instant, Traced};
 
 use crate::Error;
 use crate::hamiltonian::{Controls, Minimizer};
-use crate::local::linearization::{self, Failure, Linearization};
 use model::Equations;
 use statement::Statement;
 
@@ -63,7 +62,8 @@ struct Parts {
     controls: Controls,
     periods: Vec<Option<f64>>,
     noise: Option<Mat<f64>>,
-    linearization: OnceLock<Result<Linearization, Failure>>,
+    /// What was found of the problem near rest, for all who ask again.
+    memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Problem {
@@ -112,7 +112,7 @@ impl Problem {
             controls,
             periods,
             noise,
-            linearization: OnceLock::new(),
+            memo: OnceLock::new(),
         }));
         probe::all(&problem)?;
         Ok(problem)
@@ -250,37 +250,21 @@ impl Problem {
         }
     }
 
-    /// The equilibrium at which it is cheapest to rest, and the optimal linear law there.
-    ///
-    /// It is found on the first call. Some problems have none, and the grid solver needs none.
-    pub fn linearization(&self) -> Result<&Linearization, Error> {
-        let taken = [Feature::Noise, Feature::VaryingNoise, Feature::Reward];
-        self.require("linearization", &taken)?;
-        match self.0.linearization.get() {
-            Some(found) => found,
-            // Outside `get_or_init`, so that a cancellation is not remembered.
-            None => {
-                let found = linearization::find(self)?;
-                self.0.linearization.get_or_init(|| found)
-            }
-        }
-        .as_ref()
-        .map_err(Failure::error)
+    /// The first success of `find`, which must be of the same type at every call.
+    pub(crate) fn remembered<T: Any + Send + Sync, E>(
+        &self,
+        find: impl FnOnce() -> Result<T, E>,
+    ) -> Result<&T, E> {
+        let kept = match self.0.memo.get() {
+            Some(kept) => kept,
+            None => find().map(|found| self.0.memo.get_or_init(|| Box::new(found)))?,
+        };
+        Ok(kept.downcast_ref().expect("a problem remembers one type"))
     }
 
     /// About how many nanoseconds one sample of a batch takes to evaluate.
     pub(crate) fn evaluation_cost(&self) -> f64 {
         self.function().map_or(50.0, |model| 1.0 + 0.2 * model.operations() as f64)
-    }
-
-    /// The equilibrium that [`Self::linearization`] has found, with or without a regulator, and
-    /// the running cost there.
-    pub(crate) fn equilibrium(&self) -> Option<(&[f64], f64)> {
-        match self.0.linearization.get()? {
-            Ok(Linearization { state, cost_rate, .. })
-            | Err(Failure::NoRegulator { state, cost_rate, .. }) => Some((state, *cost_rate)),
-            Err(Failure::NoEquilibrium) => None,
-        }
     }
 
     pub(crate) fn equilibrium_guess(&self) -> Option<&[f64]> {

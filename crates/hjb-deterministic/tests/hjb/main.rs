@@ -6,6 +6,7 @@ mod hostile;
 mod iteration;
 mod plants;
 mod problem;
+mod regulator;
 mod splitting;
 mod statement;
 mod theorem;

@@ -3,9 +3,8 @@
 use core_linalg::progress::Cancelled;
 use core_linalg::trace::{Expr, Function};
 
-use super::Problem;
-use crate::Error;
 use crate::local::equilibrium;
+use crate::{Error, Problem};
 
 /// An equilibrium, which need not have a regulator.
 pub(crate) struct Rest {
@@ -20,10 +19,8 @@ pub(crate) struct Rest {
 impl Problem {
     /// The equilibrium at which it is cheapest to rest.
     pub(crate) fn rest(&self) -> Result<Option<Rest>, Cancelled> {
-        Ok(equilibrium::find(self)?.into_iter().next().map(|mut at| {
-            let exact = at.hessian.clone();
-            equilibrium::stiffen(self, &mut at);
-            let secants = (0..exact.nrows()).map(|j| at.hessian[(j, j)] - exact[(j, j)]).collect();
+        Ok(equilibrium::find(self)?.into_iter().next().map(|at| {
+            let secants = equilibrium::secants(self, &at);
             Rest { point: at.point, cost_rate: at.cost_rate, secants }
         }))
     }

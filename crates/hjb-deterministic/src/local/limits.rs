@@ -1,0 +1,64 @@
+//! A problem's constraints and state bounds, as one list of values that must not be positive.
+
+use core_linalg::random::Stream;
+use core_linalg::trace::{Function, TraceError, Workspace};
+
+use super::probes::{spread, usual_controls, usual_parameters};
+use crate::problem::{Instant, Problem};
+
+/// The points at which a constraint's size is measured.
+const PROBES: usize = 256;
+
+/// One constraint, or one side of a state's bounds.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub name: String,
+    /// How much its value varies over the region.
+    pub scale: f64,
+    /// If not, it binds the end of a path and not its start, which no control can change.
+    pub reads_control: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    /// From `(x, u, t, p)` to the values.
+    pub function: Function,
+    pub each: Vec<Limit>,
+}
+
+impl Limits {
+    /// `None` if the problem has none.
+    pub fn new(problem: &Problem) -> Result<Option<Self>, TraceError> {
+        let ((low, high), states) = (problem.state_bounds(), problem.states());
+        let sides = (0..states).flat_map(|i| [(i, -1.0, low[i]), (i, 1.0, high[i])]);
+        let sides: Vec<(usize, f64, f64)> = sides.filter(|side| side.2.is_finite()).collect();
+        if sides.len() + problem.constraints() == 0 {
+            return Ok(None);
+        }
+        let function = Instant::trace([states, problem.controls(), problem.parameters()], |at| {
+            let running = problem.traced().into_iter().flat_map(|traced| at.call(&traced.running));
+            let bounds = sides.iter().map(|&(i, sign, bound)| sign * (at.x[i] - bound));
+            running.skip(states + 1).chain(bounds).collect::<Vec<_>>()
+        })?;
+        let x = problem.region().sample(PROBES, 0);
+        let u = usual_controls(problem, PROBES, &mut Stream::new(0, 0));
+        let (arguments, mut values) = (
+            [&x[..], &u, &[0.0], &usual_parameters(problem)],
+            vec![0.0; function.outputs() * PROBES],
+        );
+        function.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
+        let constraints = function.dependencies(1).into_iter().take(problem.constraints());
+        let constraints = constraints.enumerate().map(|(k, controls)| Limit {
+            name: format!("constraint {k}"),
+            scale: spread(&values[k * PROBES..][..PROBES]),
+            reads_control: !controls.is_empty(),
+        });
+        let scales = problem.region().scales();
+        let bounds = sides.iter().map(|&(i, sign, _)| Limit {
+            name: format!("the {} bound of state {i}", if sign < 0.0 { "low" } else { "high" }),
+            scale: scales[i],
+            reads_control: false,
+        });
+        Ok(Some(Self { each: constraints.chain(bounds).collect(), function }))
+    }
+}
