@@ -56,6 +56,22 @@ pub enum Error {
         /// The fit with the most steps.
         last: Box<Fit>,
     },
+    /// An equation's steps are too long for the states that it was given.
+    #[error(
+        "the {layers} steps of stage {stage} spoil the solution of its equation: {}",
+        needed.map_or(
+            "it is stiff, chaotic or discontinuous, and a thousand times as many do too".into(),
+            |needed| format!("it needs {needed} layers")
+        )
+    )]
+    CoarseSteps {
+        /// The index of the stage.
+        stage: usize,
+        /// The steps that it has.
+        layers: usize,
+        /// A number of steps that is enough, if one was found.
+        needed: Option<usize>,
+    },
     /// No Lipschitz constant is known for a user's vector field.
     #[error("stage {stage} has a user's vector field, whose Lipschitz constant is not known")]
     NoLipschitzBound {

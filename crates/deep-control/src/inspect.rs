@@ -40,6 +40,7 @@ impl Problem<'_> {
     pub fn inspect(&self, network: &Network) -> Result<Inspection, Error> {
         let evaluator = Evaluator::new(self, network)?;
         let path = Trajectory::new(&evaluator, network.parameters().to_vec())?;
+        self.check_steps(network)?;
         let objective = finite("the objective", path.value)?;
         if !path.costates.iter().all(|costate| all_finite(costate)) || !all_finite(&path.gradient) {
             return Err(Error::NotFinite { what: "the adjoint".into() });

@@ -53,6 +53,14 @@ pub struct Objective {
     pub running_cost: Option<Function>,
 }
 
+impl Objective {
+    /// Whether it is the loss alone.
+    pub(crate) fn is_bare(&self) -> bool {
+        let penalties = [self.weight_decay.unwrap_or(0.0), self.smoothness, self.state_cost];
+        penalties == [0.0; 3] && self.running_cost.is_none()
+    }
+}
+
 /// The terms of the objective that depend on the parameters alone.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Penalty {

@@ -6,9 +6,9 @@ use core_linalg::check::{self, InputError};
 use core_linalg::simd::dot;
 use core_linalg::trace::{self, Function};
 use core_linalg::{dense, parallel};
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
-use crate::engine::{Evaluator, Samples};
+use crate::engine::{self, Evaluator, Samples};
 use crate::objective::Penalty;
 use crate::{Architecture, Error, Loss, Network, Objective};
 
@@ -20,6 +20,8 @@ pub struct Problem<'a> {
     /// The weight of each sample, times a power of two that brings the largest near one.
     pub(crate) weights: Option<Vec<f64>>,
     pub(crate) mean_weight: f64,
+    /// The weight of each output in the squared loss.
+    pub(crate) emphasis: Vec<f64>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     pub(crate) objective: Objective,
@@ -46,7 +48,8 @@ impl<'a> Problem<'a> {
         outputs: usize,
     ) -> Self {
         let (objective, running_cost) = (Objective::default(), None);
-        Self { x, y, weights: None, mean_weight: 1.0, inputs, outputs, objective, running_cost }
+        let (weights, emphasis) = (None, vec![1.0; outputs]);
+        Self { x, y, weights, mean_weight: 1.0, emphasis, inputs, outputs, objective, running_cost }
     }
 
     /// The cross-entropy, with a class for each row of `x`. Classes count from zero.
@@ -108,7 +111,7 @@ impl<'a> Problem<'a> {
         let y = samples.iter().flat_map(|&sample| self.target(sample)).copied().collect();
         let (objective, running_cost) = (self.objective.clone(), self.running_cost.clone());
         let data = Problem::of_rows(x, self.inputs, y, self.outputs);
-        Problem { objective, running_cost, ..data }.with_weights(&weights)
+        Problem { objective, running_cost, emphasis: self.emphasis.clone(), ..data }.with_weights(&weights)
     }
 
     pub(crate) fn input_rows(&self) -> MatRef<'_, f64> {
@@ -140,6 +143,7 @@ impl<'a> Problem<'a> {
     /// The objective at `network`.
     pub fn value(&self, network: &Network) -> Result<f64, Error> {
         let value = Evaluator::new(self, network)?.evaluate(network.weights(), self.all(), None)?;
+        self.check_steps(network)?;
         finite("the objective", value)
     }
 
@@ -155,11 +159,29 @@ impl<'a> Problem<'a> {
         check::length("gradient", gradient.len(), network.parameters().len())?;
         let evaluator = Evaluator::new(self, network)?;
         let value = evaluator.evaluate(network.weights(), self.all(), Some(gradient))?;
+        self.check_steps(network)?;
         finite("the objective", value)?;
         if !all_finite(gradient) {
             return Err(Error::NotFinite { what: "the gradient".into() });
         }
         Ok(value)
+    }
+
+    /// Requires that no equation's steps spoil the objective. It is a mean, so this looks at a few
+    /// samples: those with the extremes of the first inputs, and some that are evenly spaced.
+    pub(crate) fn check_steps(&self, network: &Network) -> Result<(), Error> {
+        const FEW: usize = 8;
+        if !network.architecture().is_physical() {
+            return Ok(());
+        }
+        let counted = (0..self.samples()).filter(|&sample| self.weight(sample) > 0.0);
+        let mut chosen: Vec<_> = counted.clone().step_by(self.samples().div_ceil(FEW)).collect();
+        for j in 0..self.inputs.min(FEW) {
+            let order = |a: &usize, b: &usize| self.input(*a)[j].total_cmp(&self.input(*b)[j]);
+            chosen.extend(counted.clone().min_by(order).into_iter().chain(counted.clone().max_by(order)));
+        }
+        let x = Mat::from_fn(chosen.len(), self.inputs, |i, j| self.input(chosen[i])[j]);
+        engine::check_steps(network, x.as_ref())
     }
 
     pub(crate) fn all(&self) -> Samples<'static> {

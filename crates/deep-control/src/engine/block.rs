@@ -94,7 +94,7 @@ impl<'a> Plan<'a> {
             at += layer.tape_rows() * n;
         }
         let mut cost =
-            loss::terminal(problem.objective.loss, &tape[at..], targets, shares, costate);
+            loss::terminal(problem, &tape[at..], targets, shares, costate);
 
         let mut witness = adjoint.as_mut().and_then(|adjoint| adjoint.witness.take());
         let witnessed = witness.is_some();

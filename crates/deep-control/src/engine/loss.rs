@@ -9,14 +9,14 @@ use crate::{Loss, Problem};
 
 /// The loss of `outputs`. Its gradient overwrites `costate`.
 pub(super) fn terminal<T: Number>(
-    loss: Loss,
+    problem: &Problem,
     outputs: &[T],
     targets: &[T],
     shares: &[T],
     costate: &mut [T],
 ) -> f64 {
-    dispatch!(|simd| match loss {
-        Loss::Squared => squared(simd, outputs, targets, shares, costate),
+    dispatch!(|simd| match problem.objective.loss {
+        Loss::Squared => squared(simd, &problem.emphasis, outputs, targets, shares, costate),
         Loss::CrossEntropy => cross_entropy(simd, outputs, targets, shares, costate),
     })
 }
@@ -24,15 +24,16 @@ pub(super) fn terminal<T: Number>(
 #[inline(always)]
 fn squared<S: Simd, T: Number>(
     simd: S,
+    emphasis: &[f64],
     outputs: &[T],
     targets: &[T],
     shares: &[T],
     costate: &mut [T],
 ) -> f64 {
     let n = shares.len();
-    let per_output = T::of(n as f64 / outputs.len() as f64);
     let mut total = Lanes::splat(simd, T::ZERO);
-    for row in (0..outputs.len()).step_by(n) {
+    for (row, weight) in (0..outputs.len()).step_by(n).zip(emphasis) {
+        let per_output = T::of(weight / emphasis.len() as f64);
         for (k, share) in shares.chunks_exact(Lanes::<S, T>::COUNT).enumerate() {
             let at = row + k * Lanes::<S, T>::COUNT;
             let error = Lanes::load(simd, &outputs[at..]) - Lanes::load(simd, &targets[at..]);

@@ -6,6 +6,7 @@
 //! the adjoint reads backwards while it is still in the cache.
 
 mod block;
+mod doubling;
 mod evaluator;
 mod loss;
 mod memory;
@@ -17,6 +18,7 @@ mod step;
 mod tiles;
 mod trajectory;
 
+pub(crate) use doubling::check_steps;
 pub(crate) use evaluator::{Evaluator, Weights};
 pub(crate) use prediction::{predict, states};
 pub(crate) use samples::Samples;

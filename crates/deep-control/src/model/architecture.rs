@@ -57,6 +57,12 @@ impl Flow {
         Self { field, layers, horizon, scheme: Scheme::Rk4, shared: true }
     }
 
+    /// Whether it stands for the solution of a user's equation. A flow by a lower order, or with
+    /// parameters for each layer, is taken to mean its very steps.
+    pub(crate) fn is_equation(&self) -> bool {
+        matches!(self.field, Field::Custom(_)) && self.shared && self.scheme == Scheme::Rk4
+    }
+
     /// The number of different `θ`.
     pub fn controls(&self) -> usize {
         if self.shared { 1 } else { self.layers }

@@ -116,8 +116,13 @@ impl Network {
     }
 
     /// The output for each row of `x`. After training on the cross-entropy these are logits.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::CoarseSteps`] if an equation's steps are too long for a row.
     pub fn predict(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
         let outputs = engine::predict(self, x)?;
+        engine::check_steps(self, x)?;
         finite_results("the output", &outputs)?;
         Ok(outputs)
     }
@@ -160,6 +165,7 @@ impl Network {
     /// The state of each row of `x` before each layer and after the last, in the network's units.
     pub fn states(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
         let states = engine::states(self, x)?;
+        engine::check_steps(self, x)?;
         states.iter().try_for_each(|state| finite_results("a state", state))?;
         Ok(states)
     }

@@ -9,6 +9,7 @@ use core_linalg::save::{self, Format, SaveError};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::{Activation, Architecture, Error, Field, Flow, Network, Precision, Scaling, Stage};
 
@@ -22,7 +23,8 @@ const KEY: &str = "covalue";
 struct Header {
     version: u32,
     checksum: u32,
-    network: serde_json::Value,
+    /// The checksum is of this very text, whatever the order of its keys.
+    network: Box<RawValue>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +118,10 @@ impl Network {
         }
         let (inputs, precision) = (architecture.inputs(), architecture.precision());
         let description = Description { inputs, precision, stages, notes: self.notes().into() };
-        let network = serde_json::to_value(description).map_err(|error| unsavable(&error))?;
+        let mut network = serde_json::to_value(description).map_err(|error| unsavable(&error))?;
+        // The bytes must not depend on serde_json's `preserve_order`, which any crate can switch on.
+        network.sort_all_objects();
+        let network = to_raw_value(&network).map_err(|error| unsavable(&error))?;
         let views = tensors.iter().map(|(name, kind, shape, bytes)| {
             Ok((name.clone(), TensorView::new(*kind, shape.clone(), bytes)?))
         });
@@ -222,15 +227,15 @@ fn describe(bytes: &[u8], file: &SafeTensors) -> Result<Description, SaveError> 
     if header.checksum != checksum(&header.network, &file.tensors()) {
         return Err(damaged("its checksum does not match"));
     }
-    serde_json::from_value(header.network).map_err(damaged)
+    serde_json::from_str(header.network.get()).map_err(damaged)
 }
 
 /// The CRC-32 of the description, followed by the tensors in the order of their names.
-fn checksum(description: &serde_json::Value, tensors: &[(String, TensorView)]) -> u32 {
+fn checksum(description: &RawValue, tensors: &[(String, TensorView)]) -> u32 {
     let mut sorted: Vec<_> = tensors.iter().collect();
     sorted.sort_by_key(|(name, _)| name);
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(description.to_string().as_bytes());
+    hasher.update(description.get().as_bytes());
     sorted.iter().for_each(|(_, tensor)| hasher.update(tensor.data()));
     hasher.finalize()
 }

@@ -46,7 +46,9 @@ impl Metric {
         let (problem, len) = (evaluator.problem, parameters.len());
         let network = evaluator.network().with_parameters(parameters.to_vec())?;
         let outputs = engine::predict(&network, problem.input_rows())?;
-        let size = if outputs.norm_max() > 0.0 { outputs.norm_max() } else { 1.0 };
+        let roots: Vec<f64> = problem.emphasis.iter().map(|weight| weight.sqrt()).collect();
+        let sizes = outputs.col_iter().zip(&roots).map(|(column, root)| root * column.norm_max());
+        let size = Some(sizes.fold(0.0, f64::max)).filter(|&size| size > 0.0).unwrap_or(1.0);
         let (probes, mut stream) = (2 * len + 6, Stream::new(0, 0));
         // Of many samples, each probe takes a part.
         let mut order: Vec<usize> = (0..problem.samples()).collect();
@@ -59,11 +61,11 @@ impl Metric {
             for &sample in samples.by_ref().take(count) {
                 let spread = size * (problem.weight(sample) / problem.mean_weight).sqrt();
                 x.extend(problem.input(sample));
-                y.extend(
-                    outputs.row(sample).iter().map(|output| output + spread * stream.normal()),
-                );
+                let row = outputs.row(sample).iter().zip(&roots);
+                y.extend(row.map(|(output, root)| output + spread / root * stream.normal()));
             }
             let noisy = Problem::of_rows(x.into(), problem.inputs, y.into(), problem.outputs);
+            let noisy = Problem { emphasis: problem.emphasis.clone(), ..noisy };
             let gradient = Some(gradients.col_as_slice_mut(probe));
             Evaluator::new(&noisy, &network)?.at(parameters, noisy.all(), gradient)?;
         }

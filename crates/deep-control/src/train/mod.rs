@@ -1,5 +1,6 @@
 //! Training: the settings, and the choice of a method.
 
+mod balance;
 mod descent;
 mod fit;
 mod fixed_rate;
@@ -20,7 +21,7 @@ pub use fit::{Fit, Record, Stop};
 use shooting::Shooting;
 use successive::Successive;
 
-use crate::engine::Evaluator;
+use crate::engine::{self, Evaluator};
 use crate::{Architecture, Error, Loss, Network, Problem};
 
 /// L-BFGS wins up to this many samples, and up to this many samples times parameters. Least squares
@@ -118,7 +119,8 @@ impl Trainer {
     /// L-BFGS takes the decay that does best on held-out samples, and SGD and Adam one that suits
     /// the number of samples.
     ///
-    /// With a user's field nothing is scaled, and no decay is chosen. The steps of a [`Flow::ode`](crate::Flow::ode)
+    /// With a user's field nothing is scaled, and no decay is chosen. Unless the objective has
+    /// penalties, each output is weighted by its own noise. The steps of a [`Flow::ode`](crate::Flow::ode)
     /// of that field are halved until they no longer bias the parameters.
     ///
     /// # Errors
@@ -146,9 +148,25 @@ impl Trainer {
     }
 
     /// Trains on from `network`, whose units and steps are kept.
+    ///
+    /// # Errors
+    ///
+    /// As for [`fit`](Self::fit), and [`Error::CoarseSteps`] if those steps spoil an equation.
     pub fn resume(&self, network: &Network, problem: &Problem) -> Result<Fit, Error> {
         self.check(network.architecture())?;
-        self.run(&Evaluator::new(&*problem.pruned()?, network)?)
+        problem.check(network.architecture())?;
+        let problem = &*problem.pruned()?;
+        let fit = self.train_on(network, problem)?;
+        engine::check_steps(&fit.network, problem.input_rows())?;
+        Ok(fit)
+    }
+
+    fn train_on(&self, network: &Network, problem: &Problem) -> Result<Fit, Error> {
+        let run = |start: &Network, problem: &Problem| self.run(&Evaluator::new(problem, start)?);
+        match network.architecture().is_physical() {
+            true => balance::train(network, problem, self, run),
+            false => run(network, problem),
+        }
     }
 
     fn run(&self, evaluator: &Evaluator) -> Result<Fit, Error> {

@@ -9,7 +9,7 @@ use deep_control::{
 };
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorView;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{normal, resnet};
 
@@ -129,13 +129,14 @@ fn load_and_use(bytes: &[u8]) -> Result<Mat<f64>, Error> {
 }
 
 /// A file with a valid checksum.
-fn sealed(network: &Value, mut tensors: Vec<(String, TensorView)>) -> Vec<u8> {
+pub fn sealed(network: &str, mut tensors: Vec<(String, TensorView)>) -> Vec<u8> {
     tensors.sort_by(|a, b| a.0.cmp(&b.0));
     let mut hasher = crc32fast::Hasher::new();
-    hasher.update(network.to_string().as_bytes());
+    hasher.update(network.as_bytes());
     tensors.iter().for_each(|(_, tensor)| hasher.update(tensor.data()));
-    let header = json!({ "version": 1, "checksum": hasher.finalize(), "network": network });
-    let metadata = HashMap::from([("covalue".into(), header.to_string())]);
+    let checksum = hasher.finalize();
+    let header = format!(r#"{{"version":1,"checksum":{checksum},"network":{network}}}"#);
+    let metadata = HashMap::from([("covalue".into(), header)]);
     safetensors::serialize(tensors, Some(metadata)).unwrap()
 }
 
@@ -169,6 +170,6 @@ fn files_that_were_cut_flipped_or_altered() {
             (name.clone(), TensorView::new(tensor.dtype(), tensor.shape().to_vec(), data).unwrap())
         });
         let missing = spoil.one_of(0, [1]);
-        load_and_use(&sealed(&network, altered.skip(missing).collect()))
+        load_and_use(&sealed(&network.to_string(), altered.skip(missing).collect()))
     });
 }

@@ -1,6 +1,7 @@
 //! Networks against closed forms, finite differences and a plain reimplementation.
 
 mod adjoint;
+mod equations;
 mod hostile;
 mod input;
 mod insight;

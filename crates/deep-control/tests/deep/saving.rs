@@ -57,3 +57,16 @@ fn other_versions_and_black_boxes_are_refused() {
         Err(Error::Save(SaveError::Unsavable(_)))
     ));
 }
+
+#[test]
+fn a_file_opens_whatever_the_order_of_its_keys() {
+    let line = Network::random(&Architecture::new(1, [Stage::linear(1)]).unwrap(), 0);
+    let bytes = line.to_bytes().unwrap();
+    let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensors();
+    // As serde_json writes them without `preserve_order`, and with it.
+    let sorted = r#"{"inputs":1,"notes":"","precision":"double","stages":[{"activation":"identity","kind":"dense","outputs":1}]}"#;
+    let declared = r#"{"inputs":1,"precision":"double","stages":[{"kind":"dense","outputs":1,"activation":"identity"}],"notes":""}"#;
+    assert_eq!(crate::hostile::sealed(sorted, tensors.clone()), bytes);
+    let loaded = Network::from_bytes(&crate::hostile::sealed(declared, tensors)).unwrap();
+    assert_eq!(loaded.to_bytes().unwrap(), bytes);
+}

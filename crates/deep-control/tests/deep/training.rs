@@ -216,8 +216,8 @@ fn coarse_steps_do_not_bias_the_constants_of_an_equation() {
     let problem = problem(&x, &y, Objective::default());
     let fit = Trainer::default().fit(&architecture, &problem).unwrap();
     assert!(largest_gap(fit.network.parameters(), &[turn, damping]) < 1e-6);
-    let fixed = Trainer::default().resume(&Network::random(&architecture, 0), &problem).unwrap();
-    assert!(largest_gap(fixed.network.parameters(), &[turn, damping]) > 0.01);
+    let fixed = Trainer::default().resume(&Network::random(&architecture, 0), &problem);
+    assert!(matches!(fixed, Err(Error::CoarseSteps { needed: Some(_), .. })), "{fixed:?}");
 }
 
 #[test]

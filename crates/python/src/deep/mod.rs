@@ -30,6 +30,7 @@ impl Raise for Error {
             Error::Input(error) => error.raise(py),
             Error::Save(error) => error.raise(py),
             Error::NotFinite { .. } => NoSolutionError::new_err((message, "not_finite")),
+            Error::CoarseSteps { .. } => ConvergenceError::new_err((message,)),
             Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
             Error::Diverged { last: fit }
             | Error::NotConverged { last: fit }

@@ -99,7 +99,7 @@ fn lift() -> Result<Finding> {
         plot = plot.line(name, (0..x.nrows()).map(|s| (x[(s, 0)], outputs[(s, 0)])));
     }
     Ok(Finding::new("64 steps of Heun's method, trained by L-BFGS with and without a lift. The steps are short because long ones can fold the line, which a flow cannot.")
-        .at_least("mean squared error of the flow alone", errors[0], 0.0609)
+        .between("mean squared error of the flow alone", errors[0], 0.0609, 0.1)
         .at_most("mean squared error with the lift", errors[1], 1e-3)
         .plot(plot.dashed("sine", (0..x.nrows()).map(|s| (x[(s, 0)], y[(s, 0)])))))
 }

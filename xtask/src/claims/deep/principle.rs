@@ -99,6 +99,7 @@ fn successive() -> Result<Finding> {
         .at_least("the basic method is reported as diverged", f64::from(u8::from(basic.stop == Stop::Diverged)), 1.0)
         .at_least("iterations in which the basic method raises the objective", rises(&values(&basic)), 20.0)
         .at_most("iterations in which the extended method does", rises(&values(&extended)), 0.0)
+        .at_most("the extended method's objective over its first", problem.value(&extended.network)? / values(&extended)[0], 0.5)
         .at_most("the extended method's objective over that of L-BFGS", problem.value(&extended.network)? / problem.value(&reference.network)?, 1.05)
         .plot(plot))
 }

@@ -28,12 +28,13 @@ fn experiment() -> Result<Finding> {
         let times = (0..layers).map(|k| k as f64 / layers as f64);
         let control = times.zip(network.parameters().iter().copied());
         errors.push(largest(control.clone().map(|(t, u)| (u + (-t).exp()).abs())));
-        residuals.push(problem.inspect(&network)?.residual());
+        let idle = network.with_parameters(vec![0.0; layers])?;
+        residuals.push(problem.inspect(&network)?.residual() / problem.inspect(&idle)?.residual());
         plot = plot.line(format!("{layers} layers"), control);
     }
     let exact = (0..=40).map(|k| f64::from(k) / 40.0).map(|t| (t, -(-t).exp()));
     Ok(Finding::new("z' = u from z = 1, with ℓ = z² + u² and the target 0 at time one. The optimal control is -exp(-t).")
-        .at_most("largest residual of the maximum principle", largest(residuals), 1e-6)
+        .at_most("largest residual of the maximum principle, over that of no control", largest(residuals), 1e-6)
         .at_most("largest error of the control with 40 layers", errors[2], 0.03)
         .between("order of that error in the step", (errors[1] / errors[2]).log2(), 0.9, 1.1)
         .plot(plot.dashed("exact", exact)))

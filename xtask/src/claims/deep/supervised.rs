@@ -69,9 +69,9 @@ fn penalty() -> Result<Finding> {
         plot = plot.line(name, alphas.into_iter().zip(rows.iter().map(|row| row[column])));
     }
     Ok(Finding::new("Eight tanh units fit sin 2x, with α |θ|² beside the mean squared error. From each fit to the next, α is a hundred times as large.")
-        .at_least("least ratio of a misfit to the one before", smallest(ratios(0)), 1.0)
-        .at_most("largest such ratio of |θ|²", largest(ratios(1)), 1.0)
-        .at_most("largest such ratio of the Lipschitz bound", largest(ratios(2)), 1.0)
+        .at_least("least ratio of a misfit to the one before", smallest(ratios(0)), 2.0)
+        .at_most("largest such ratio of |θ|²", largest(ratios(1)), 0.95)
+        .at_most("largest such ratio of the Lipschitz bound", largest(ratios(2)), 0.95)
         .at_most("largest slope that was met, over its bound", largest(rows.iter().map(|row| row[3] / row[2])), 1.0)
         .plot(plot))
 }
@@ -128,6 +128,7 @@ fn descent() -> Result<Finding> {
     let rises = full.windows(2).filter(|pair| pair[1] > pair[0]).count();
     Ok(Finding::new("Three tanh units fit 500 noisy values of sin 2x from the same weights, with a constant rate and no momentum. A pass is one full gradient, or 500 single ones.")
         .at_most("steps of gradient descent that raise the objective", rises as f64, 0.0)
+        .at_most("its last excess over its first", full[full.len() - 1] / full[0], 0.5)
         .at_most("SGD's excess after ten passes, over that of gradient descent", fast[9] / full[9], 0.2)
         .between("SGD's floor over that at a quarter of the rate", floor(&fast) / floor(&slow), 2.5, 6.5)
         .plot(plot))

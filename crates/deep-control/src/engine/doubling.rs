@@ -1,0 +1,124 @@
+//! The error of an equation's steps, measured against steps of half the length.
+
+use core_linalg::{parallel, progress};
+use faer::MatRef;
+
+use super::Number;
+use super::memory::{take, with_scratch};
+use super::samples::{Samples, gather};
+use super::step::{Step, scratch_rows};
+use crate::model::Layer;
+use crate::{Error, Field, Flow, Network, Stage};
+
+/// The samples that are followed together.
+const BLOCK: usize = 128;
+
+/// The error that spoils a component, as a share of its size over the last quarter of the horizon.
+/// That size is small after a decay, but not where an oscillation happens to cross zero.
+const SPOILED: f64 = 1e-3;
+
+/// Differences below this share of a component's peak may be rounding.
+const ROUNDING: f64 = 1e-11;
+
+/// The search for enough steps ends at this multiple of those given.
+const MOST: usize = 1 << 10;
+
+/// Requires that no equation's steps spoil its state for any row of `x`.
+pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error> {
+    let architecture = network.architecture();
+    if !architecture.is_physical() {
+        return Ok(());
+    }
+    let layers = architecture.layers();
+    let work = x.nrows() as f64 * layers.iter().map(Layer::cost).sum::<f64>();
+    let faults = parallel::try_map((0..x.nrows()).step_by(BLOCK), work, |first| {
+        let count = BLOCK.min(x.nrows() - first);
+        let rows = core_linalg::dense::row_major(x.subrows(first, count));
+        let n = count.next_multiple_of(f64::LINE);
+        let mut state = vec![0.0; x.ncols() * n];
+        gather(&rows, &network.input_scaling, Samples::Range(0, count), n, &mut state);
+        for (index, start) in layers.iter().filter(|layer| layer.index == 0).enumerate() {
+            let theta = &network.parameters()[architecture.parameters_of(index)];
+            let follow = |factor| Path::new(start, theta, &state, n, factor);
+            let mut path = follow(1)?;
+            if let Stage::Flow(flow @ Flow { field: Field::Custom(_), .. }) = start.stage {
+                let mut factor = 1;
+                while factor <= MOST {
+                    let finer = follow(2 * factor)?;
+                    if path.agrees_with(&finer, flow) {
+                        break;
+                    }
+                    (path, factor) = (finer, 2 * factor);
+                }
+                if factor > 1 {
+                    // What no step makes finite is the equation's own overflow.
+                    let finite = path.end.iter().all(|value| value.is_finite());
+                    return Ok(finite.then_some((index, flow.layers, factor)));
+                }
+            }
+            state = path.end;
+        }
+        Ok::<_, Error>(None)
+    })?;
+    let worst = faults.into_iter().flatten().min_by_key(|fault| (fault.0, usize::MAX - fault.2));
+    worst.map_or(Ok(()), |(stage, layers, factor)| {
+        Err(Error::CoarseSteps { stage, layers, needed: (factor <= MOST).then_some(layers * factor) })
+    })
+}
+
+/// Where a stage takes a block, with each entry's largest size: on the whole way, and late on it.
+struct Path {
+    end: Vec<f64>,
+    peak: Vec<f64>,
+    late: Vec<f64>,
+}
+
+impl Path {
+    /// Follows the stage that begins with the layer `first`, with each step cut into `factor`.
+    fn new(
+        first: &Layer,
+        theta: &[f64],
+        start: &[f64],
+        n: usize,
+        factor: usize,
+    ) -> Result<Self, Error> {
+        let stage = match first.stage {
+            Stage::Flow(flow) => Stage::Flow(Flow { layers: flow.layers * factor, ..flow.clone() }),
+            other => other.clone(),
+        };
+        let mut layer = Layer { stage: &stage, ..first.clone() };
+        let (tape, size, len) = (layer.tape_rows() * n, first.parameters.len(), layer.outputs * n);
+        let (mut peak, mut late) = (vec![0.0; len], vec![0.0; len]);
+        with_scratch(tape + len + scratch_rows(&layer) * n, |mut space: &mut [f64]| {
+            let scratch = take(&mut space, scratch_rows(&layer) * n);
+            space[..start.len()].copy_from_slice(start);
+            for index in 0..stage.layers() {
+                if index % 256 == 0 {
+                    progress::report("layers", index, Some(stage.layers()))?;
+                }
+                layer.index = index;
+                let control = if layer.varies() { index / factor } else { 0 };
+                let theta = &theta[control * size..][..size];
+                Step { layer: &layer, theta, n, used: n }.forward(space, scratch);
+                let sizes = if 4 * (index + 1) > 3 * stage.layers() { &mut late } else { &mut peak };
+                for ((size, before), after) in sizes.iter_mut().zip(&*space).zip(&space[tape..]) {
+                    *size = before.abs().max(after.abs()).max(*size);
+                }
+                space.copy_within(tape..tape + len, 0);
+            }
+            peak.iter_mut().zip(&late).for_each(|(peak, late)| *peak = late.max(*peak));
+            Ok(Self { end: space[..len].to_vec(), peak, late })
+        })
+    }
+
+    /// Steps that are meant as layers need not follow the equation closely, but must be stable.
+    fn agrees_with(&self, finer: &Self, flow: &Flow) -> bool {
+        (0..self.end.len()).all(|i| {
+            let allowed = match flow.is_equation() {
+                true => SPOILED * finer.late[i] + ROUNDING * finer.peak[i],
+                false => finer.peak[i],
+            };
+            allowed.is_finite() && (self.end[i] - finer.end[i]).abs() <= allowed
+        })
+    }
+}

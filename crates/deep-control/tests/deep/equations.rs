@@ -1,0 +1,71 @@
+//! Equations whose components, or whose samples, differ in size.
+
+use deep_control::{
+    Architecture, Error, Field, Flow, Mat, Network, Objective, Scheme, Stage, Trainer,
+};
+use proptest::prelude::*;
+
+use crate::{cases, largest_gap, normal, problem};
+
+fn decays(rates: &[f64], layers: usize, scheme: Scheme) -> Network {
+    let field = Field::trace(rates.len(), rates, |x, k, _| {
+        x.iter().zip(k).map(|(&x, &k)| -k * x).collect::<Vec<_>>()
+    });
+    let flow = Flow { scheme, ..Flow::ode(field.unwrap(), 1.0, layers) };
+    Network::random(&Architecture::new(rates.len(), [Stage::Flow(flow)]).unwrap(), 0)
+}
+
+proptest! {
+    #![proptest_config(cases(12))]
+
+    #[test]
+    fn a_component_counts_in_any_units(power in -12..12, seed in 0..100u64) {
+        let (units, rates, noise) = ([1.0, 10f64.powi(power)], [2.0, 3.0], normal(20, 2, seed));
+        let x = Mat::from_fn(20, 2, |s, j| units[j] * (1.0 + s as f64 / 20.0));
+        let y = Mat::from_fn(20, 2, |s, j| {
+            x[(s, j)] * f64::exp(-rates[j]) * (1.0 + 1e-3 * noise[(s, j)])
+        });
+        let (start, problem) = (decays(&[1.0; 2], 20, Scheme::Rk4), problem(&x, &y, Objective::default()));
+        let trainer = Trainer::default();
+        for fit in [trainer.fit(start.architecture(), &problem), trainer.resume(&start, &problem)] {
+            prop_assert!(largest_gap(fit.unwrap().network.parameters(), &rates) < 2e-3);
+        }
+    }
+
+    #[test]
+    fn a_prediction_is_right_or_names_enough_steps(rate in -20.0..200.0, power in -12..1) {
+        let x = Mat::from_fn(1, 2, |_, j| [1.0, 10f64.powi(power)][j]);
+        let predict = |layers| decays(&[1.0, rate], layers, Scheme::Rk4).predict(x.as_ref());
+        let found = match predict(20) {
+            Err(Error::CoarseSteps { needed: Some(layers), .. }) => predict(layers),
+            other => other,
+        };
+        let (share, right) = (found.unwrap()[(0, 1)] / x[(0, 1)], f64::exp(-rate));
+        prop_assert!((share - right).abs() < 2e-3 * right.max(f64::exp(-0.7 * rate)) + 1e-10);
+    }
+}
+
+#[test]
+fn a_precise_output_outweighs_a_noisy_one() {
+    let field = Field::trace(2, &[1.0], |x, k, _| [-k[0] * x[0], -k[0] * x[1]]).unwrap();
+    let architecture = Architecture::new(2, [Stage::Flow(Flow::ode(field, 1.0, 20))]).unwrap();
+    let (x, noise) = (normal(30, 2, 1), normal(30, 2, 2));
+    let y = Mat::from_fn(30, 2, |s, j| x[(s, j)] * f64::exp(-2.0) + [0.1, 1e-5][j] * noise[(s, j)]);
+    let fit = Trainer::default().fit(&architecture, &problem(&x, &y, Objective::default()));
+    assert!((fit.unwrap().network.parameters()[0] - 2.0).abs() < 1e-4);
+}
+
+#[test]
+fn unstable_steps_of_any_scheme_are_an_error() {
+    let x = Mat::ones(1, 1);
+    for scheme in Scheme::ALL {
+        let (network, problem) = (decays(&[70.0], 20, scheme), problem(&x, &x, Objective::default()));
+        let errors = [
+            network.predict(x.as_ref()).err(),
+            network.states(x.as_ref()).err(),
+            problem.value_and_gradient(&network).err(),
+            problem.inspect(&network).err(),
+        ];
+        assert!(errors.iter().all(|error| matches!(error, Some(Error::CoarseSteps { .. }))));
+    }
+}
