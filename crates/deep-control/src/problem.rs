@@ -111,7 +111,8 @@ impl<'a> Problem<'a> {
         let y = samples.iter().flat_map(|&sample| self.target(sample)).copied().collect();
         let (objective, running_cost) = (self.objective.clone(), self.running_cost.clone());
         let data = Problem::of_rows(x, self.inputs, y, self.outputs);
-        Problem { objective, running_cost, emphasis: self.emphasis.clone(), ..data }.with_weights(&weights)
+        Problem { objective, running_cost, emphasis: self.emphasis.clone(), ..data }
+            .with_weights(&weights)
     }
 
     pub(crate) fn input_rows(&self) -> MatRef<'_, f64> {
@@ -178,7 +179,9 @@ impl<'a> Problem<'a> {
         let mut chosen: Vec<_> = counted.clone().step_by(self.samples().div_ceil(FEW)).collect();
         for j in 0..self.inputs.min(FEW) {
             let order = |a: &usize, b: &usize| self.input(*a)[j].total_cmp(&self.input(*b)[j]);
-            chosen.extend(counted.clone().min_by(order).into_iter().chain(counted.clone().max_by(order)));
+            chosen.extend(
+                counted.clone().min_by(order).into_iter().chain(counted.clone().max_by(order)),
+            );
         }
         let x = Mat::from_fn(chosen.len(), self.inputs, |i, j| self.input(chosen[i])[j]);
         engine::check_steps(network, x.as_ref())

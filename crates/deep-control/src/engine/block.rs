@@ -93,8 +93,7 @@ impl<'a> Plan<'a> {
             step(layer).forward(&mut tape[at..], scratch);
             at += layer.tape_rows() * n;
         }
-        let mut cost =
-            loss::terminal(problem, &tape[at..], targets, shares, costate);
+        let mut cost = loss::terminal(problem, &tape[at..], targets, shares, costate);
 
         let mut witness = adjoint.as_mut().and_then(|adjoint| adjoint.witness.take());
         let witnessed = witness.is_some();

@@ -17,6 +17,9 @@ const BLOCK: usize = 128;
 /// That size is small after a decay, but not where an oscillation happens to cross zero.
 const SPOILED: f64 = 1e-3;
 
+/// An error of this many times a component's peak is no inaccuracy, but growth that the steps made.
+const UNSTABLE: f64 = 10.0;
+
 /// Differences below this share of a component's peak may be rounding.
 const ROUNDING: f64 = 1e-11;
 
@@ -62,7 +65,11 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
     })?;
     let worst = faults.into_iter().flatten().min_by_key(|fault| (fault.0, usize::MAX - fault.2));
     worst.map_or(Ok(()), |(stage, layers, factor)| {
-        Err(Error::CoarseSteps { stage, layers, needed: (factor <= MOST).then_some(layers * factor) })
+        Err(Error::CoarseSteps {
+            stage,
+            layers,
+            needed: (factor <= MOST).then_some(layers * factor),
+        })
     })
 }
 
@@ -100,7 +107,8 @@ impl Path {
                 let control = if layer.varies() { index / factor } else { 0 };
                 let theta = &theta[control * size..][..size];
                 Step { layer: &layer, theta, n, used: n }.forward(space, scratch);
-                let sizes = if 4 * (index + 1) > 3 * stage.layers() { &mut late } else { &mut peak };
+                let sizes =
+                    if 4 * (index + 1) > 3 * stage.layers() { &mut late } else { &mut peak };
                 for ((size, before), after) in sizes.iter_mut().zip(&*space).zip(&space[tape..]) {
                     *size = before.abs().max(after.abs()).max(*size);
                 }
@@ -116,7 +124,7 @@ impl Path {
         (0..self.end.len()).all(|i| {
             let allowed = match flow.is_equation() {
                 true => SPOILED * finer.late[i] + ROUNDING * finer.peak[i],
-                false => finer.peak[i],
+                false => UNSTABLE * finer.peak[i],
             };
             allowed.is_finite() && (self.end[i] - finer.end[i]).abs() <= allowed
         })

@@ -21,7 +21,12 @@ const TOLERABLE: [f64; 2] = [1e-3, 0.1];
 
 /// Trains from `start`, with steps that are short enough for the parameters that it ends at.
 pub(super) fn train(start: Network, problem: &Problem, trainer: &Trainer) -> Result<Fit, Error> {
-    if !start.architecture().stages().iter().any(|stage| stage.flow().is_some_and(Flow::is_equation)) {
+    if !start
+        .architecture()
+        .stages()
+        .iter()
+        .any(|stage| stage.flow().is_some_and(Flow::is_equation))
+    {
         return trainer.resume(&start, problem);
     }
     let mut left = HALVINGS;

@@ -68,6 +68,8 @@ proptest! {
         });
         let (x, y) = (normal(11, 2, seed), normal(11, 1, !seed));
         for scheme in Scheme::ALL {
+            // Steps that stand for the equation's solution are refused if they are this coarse.
+            let layers = if shared && scheme == Scheme::Rk4 { 16 * layers } else { layers };
             let flow = Flow { scheme, shared, ..Flow::ode(field.as_ref().unwrap().clone(), 2.0, layers) };
             let stages = [Stage::linear(2), Stage::Flow(flow), Stage::Resize { outputs: 1 }];
             let network = Network::random(&Architecture::new(2, stages).unwrap(), seed);

@@ -59,7 +59,8 @@ fn a_precise_output_outweighs_a_noisy_one() {
 fn unstable_steps_of_any_scheme_are_an_error() {
     let x = Mat::ones(1, 1);
     for scheme in Scheme::ALL {
-        let (network, problem) = (decays(&[70.0], 20, scheme), problem(&x, &x, Objective::default()));
+        let (network, problem) =
+            (decays(&[70.0], 20, scheme), problem(&x, &x, Objective::default()));
         let errors = [
             network.predict(x.as_ref()).err(),
             network.states(x.as_ref()).err(),
