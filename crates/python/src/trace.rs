@@ -50,6 +50,17 @@ impl PyFunction {
         self.0.outputs()
     }
 
+    /// The result for a sequence of symbols and numbers in each argument.
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: Vec<Bound<'py, PyAny>>,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let arguments: Vec<_> = arguments.iter().map(operands).collect::<PyResult<_>>()?;
+        let views: Vec<_> = arguments.iter().map(Vec::as_slice).collect();
+        results(py, self.0.call(&views).into_iter())
+    }
+
     /// The values at `count` samples. Each argument is flat, and holds one row or `count`.
     fn rows<'py>(
         &self,

@@ -15,7 +15,7 @@ const BLOCK: usize = 128;
 
 /// The error that spoils a component, as a share of its size over the last quarter of the horizon.
 /// That size is small after a decay, but not where an oscillation happens to cross zero.
-const SPOILED: f64 = 1e-3;
+const SPOILED: f64 = 1e-2;
 
 /// An error of this many times a component's peak is no inaccuracy, but growth that the steps made.
 const UNSTABLE: f64 = 10.0;

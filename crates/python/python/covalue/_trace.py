@@ -15,10 +15,11 @@ import numpy as np
 
 from . import _native
 from ._arrays import Array, real
-from ._errors import InputError
+from ._checks import finite
+from ._errors import InputError, NoSolutionError
 from ._recording import Recording, Untraceable, current, refusal
 from ._stand_ins import translated
-from ._symbol import objects, plain, symbolic
+from ._symbol import Symbol, objects, plain, symbolic
 from ._witness import Witness
 
 Shape: TypeAlias = tuple[int, ...]
@@ -56,6 +57,50 @@ class Traced:
         leading = max((array.shape[: array.ndim - len(shape)] for array, shape in shapes), key=len)
         flat: Array = self.native.rows(math.prod(leading), [array.ravel() for array in arrays])
         return flat.reshape(leading + self.shape)
+
+    def apply(self, **values: Any) -> Any:
+        """As a call, for a user's vectors or rows of them, which may hold symbols.
+
+        The arguments are given in order, under the names that errors call them.
+        """
+        on_symbols = has_symbols(*values.values())
+        arrays = []
+        for (name, value), (size,) in zip(values.items(), self.arguments, strict=True):
+            array = np.atleast_1d(
+                _gathered(value) if on_symbols else finite(name, real(name, value))
+            )
+            if array.ndim > 2 or array.shape[-1] != size:
+                raise InputError(f"{name} has shape {array.shape}, but must have rows of {size}")
+            arrays.append(array)
+        counts = {array.shape[:-1] for array in arrays} - {()}
+        if len(counts) > 1:
+            raise InputError(f"{' and '.join(values)} must have equally many rows")
+        if not on_symbols:
+            results = self(*arrays)
+            if not np.isfinite(results).all():
+                raise NoSolutionError(
+                    f"the result is not finite at this {next(iter(values))}", "not_finite"
+                )
+            return results
+        leading = max(counts, default=())
+        rows = [np.broadcast_to(a, (math.prod(leading), a.shape[-1])).tolist() for a in arrays]
+        entries = [entry for row in zip(*rows, strict=True) for entry in self.native.call(row)]
+        return symbolic(objects(entries, leading + self.shape))
+
+
+def has_symbols(*values: Any) -> bool:
+    """Whether a symbol is among these scalars, arrays or lists of them."""
+
+    def within(value: Any) -> bool:
+        if isinstance(value, np.ndarray):
+            return value.dtype == object and any(map(within, value.flat))
+        return (
+            any(map(within, value))
+            if isinstance(value, list | tuple)
+            else isinstance(value, Symbol)
+        )
+
+    return current.get(None) is not None and within(values)
 
 
 def trace(
