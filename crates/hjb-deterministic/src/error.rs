@@ -8,6 +8,7 @@ use core_linalg::trace::TraceError;
 
 use crate::Law;
 use crate::methods::grid::GridSolution;
+use crate::plan::Plan;
 use crate::stochastic::{GradientField, ParametricFeedback};
 use crate::survey::iteration::Iterate;
 use crate::survey::splitting::SplittingSolution;
@@ -67,6 +68,24 @@ pub enum Error {
     GridNotConverged {
         /// The last iterate.
         last: Box<GridSolution>,
+    },
+    /// No path was found that keeps the limits, or the cost falls without end.
+    #[error("{}", last.status)]
+    NoPlan {
+        /// The last iterate. Its status names the limit and the time.
+        last: Box<Plan>,
+    },
+    /// The search for a plan stopped short.
+    #[error(
+        "{} (residual {:.1e} and breach {:.1e} after {} iterations)",
+        last.status,
+        last.residual,
+        last.breach,
+        last.iterations
+    )]
+    PlanNotConverged {
+        /// The last iterate.
+        last: Box<Plan>,
     },
     /// An iteration of section 6.1 did not reach a fixed point.
     #[error(

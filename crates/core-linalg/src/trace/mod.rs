@@ -24,6 +24,7 @@ mod derivative;
 mod expr;
 mod function;
 mod graph;
+mod kinks;
 mod lowering;
 mod machine;
 mod matrix;
@@ -40,6 +41,7 @@ pub use derivative::{gradient, jacobian, jvp, vjp};
 pub use expr::{Expr, dot, norm};
 pub use function::Function;
 pub use graph::{MAX_OPERATIONS, status};
+pub use kinks::Kink;
 pub use table::Table;
 
 use crate::check::{Fault, InputError};

@@ -45,7 +45,7 @@ pub enum Horizon {
 const WHOLE: f64 = 2e-7;
 
 impl Horizon {
-    pub(super) fn check(self, clock: Clock) -> Result<(), InputError> {
+    pub(crate) fn check(self, clock: Clock) -> Result<(), InputError> {
         if let Clock::Sampled(period) = clock {
             check::positive("sample_time", period)?;
         }

@@ -1,12 +1,14 @@
 //! The Python exception for each error of the nonlinear methods.
 
 use hjb_deterministic::Error;
+use hjb_deterministic::plan::Status;
 use hjb_deterministic::theorem::Hypothesis;
 use pyo3::prelude::*;
 
 use super::grid::PyGrid;
 use super::iteration::PyIterate;
 use super::paper::splitting_fields;
+use super::plan::PyPlans;
 use super::stochastic::{PyGradientField, parametric_fields};
 use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise};
 
@@ -20,6 +22,11 @@ impl Raise for Error {
             Self::GridNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyGrid(*last)));
             }
+            Self::PlanNotConverged { last } => {
+                return ConvergenceError::new_err((message, PyPlans(vec![*last])));
+            }
+            Self::NoPlan { last } if last.status == Status::Unbounded => "unbounded",
+            Self::NoPlan { .. } => "infeasible",
             Self::IterationNotConverged { last }
             | Self::IterateDiverged { last }
             | Self::SpuriousFixedPoint { last, .. } => {

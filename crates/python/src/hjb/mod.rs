@@ -5,6 +5,7 @@ mod grid;
 mod iteration;
 mod law;
 mod paper;
+mod plan;
 mod problem;
 mod stochastic;
 
@@ -14,6 +15,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "hjb")?;
     module.add_class::<problem::PyRegion>()?;
     module.add_class::<problem::PyProblem>()?;
+    module.add_class::<plan::PyPlanner>()?;
+    module.add_class::<plan::PyPlans>()?;
     module.add_class::<grid::PyGrid>()?;
     module.add_class::<iteration::PyIteration>()?;
     module.add_class::<iteration::PyIterate>()?;

@@ -3,6 +3,7 @@
 from ._grid import GridSolution, solve_grid
 from ._iteration import Gaussians, Iterate, Iteration, Polynomials
 from ._law import Gap, Law, LawWarning, Report, Tally, Trajectory, solve
+from ._plan import Plan, Predictive, plan
 from ._problem import Box, Linearization, Problem
 from ._splitting import SplittingSolution, Transport
 from ._stochastic import GradientField, ParametricFeedback, solve_parametric, solve_value_gradient
@@ -21,7 +22,9 @@ __all__ = [
     "LawWarning",
     "Linearization",
     "ParametricFeedback",
+    "Plan",
     "Polynomials",
+    "Predictive",
     "Problem",
     "Report",
     "SplittingSolution",
@@ -29,6 +32,7 @@ __all__ = [
     "Trajectory",
     "Transport",
     "certify",
+    "plan",
     "solve",
     "solve_grid",
     "solve_parametric",

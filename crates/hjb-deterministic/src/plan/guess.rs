@@ -1,0 +1,266 @@
+//! Fills the solver with a mesh and a first path.
+
+use super::compiled::Compiled;
+use super::interior::{Run, Solver, Warmth, knob};
+use super::layout::{DATA, ELAPSED, FRESH, Layout, STEP};
+use super::mesh::Mesh;
+use super::path::{Constraint, Guess, Start};
+use super::radau::{self, PLACES};
+use super::tail::Tail;
+use crate::Horizon;
+
+/// How far a cold path's controls wander, in units. A path on a line of symmetry, such as a
+/// pendulum that hangs at rest, would never leave it.
+const WANDER: [f64; 2] = [0.01, 0.5];
+
+/// A free horizon with no latest end may last this many times its guess.
+const UNLIMITED: f64 = 1e12;
+
+/// Where the first path comes from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Guess(Guess<'a>),
+    /// The first holds the state still. Later ones make for the region's centre, by other ways.
+    Cold(usize),
+}
+
+/// A time among a guess's rows.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    row: usize,
+    share: f64,
+}
+
+impl Cursor {
+    /// Moves on to `elapsed`, which is no earlier than before.
+    fn seek(&mut self, elapsed: f64, count: usize, time: impl Fn(usize) -> f64) {
+        while self.row + 1 < count && time(self.row + 1) <= elapsed + 1e-12 * elapsed.abs() {
+            self.row += 1;
+        }
+        let (from, to) = (time(self.row), time((self.row + 1).min(count.max(1) - 1)));
+        self.share = if to > from { ((elapsed - from) / (to - from)).clamp(0.0, 1.0) } else { 0.0 };
+    }
+
+    fn read(self, rows: &[f64], width: usize, i: usize) -> Option<f64> {
+        let last = rows.len().checked_sub(width)?;
+        let [a, b] = [self.row, self.row + 1].map(|row| rows[(row * width).min(last) + i]);
+        Some(a + self.share * (b - a))
+    }
+}
+
+pub struct Filling<'a> {
+    pub compiled: &'a Compiled,
+    pub mesh: &'a Mesh,
+    pub start: Start<'a>,
+    pub tail: &'a Tail,
+}
+
+impl Filling<'_> {
+    pub fn fill(&self, solver: &mut Solver, source: Source) -> Warmth {
+        let Compiled { program, layout, .. } = self.compiled;
+        let warmth = match source {
+            Source::Cold(_) => Warmth::Cold,
+            Source::Guess(guess) if guess.states.is_empty() => Warmth::Cold,
+            Source::Guess(guess) if guess.costates.is_empty() || layout.slacks > 0 => {
+                Warmth::Primal
+            }
+            Source::Guess(_) => Warmth::PrimalDual,
+        };
+        solver.resize(program, self.mesh.count());
+        self.fill_data(solver);
+        self.fill_path(solver, source, warmth);
+        if let Source::Guess(guess) = source {
+            self.fill_duals(solver, guess);
+        }
+        for (which, run) in solver.runs.iter_mut().enumerate() {
+            let (transcribed, stride) = (&self.compiled.stages[which], run.stride);
+            let first = [layout.slack(0, 0), layout.carried()][which];
+            let least = &mut run.trial.z[..transcribed.slacks.outputs() * stride];
+            if !least.is_empty() {
+                let arguments = [&run.now.z, &run.data, &solver.shared[..]];
+                transcribed.slacks.eval_block(&mut run.workspace, stride, &arguments, least);
+            }
+            for (at, least) in (first * stride..).zip(least) {
+                let unit = program.units[transcribed.stage.shape.units[at / stride]];
+                run.now.z[at] = *least + warmth.room().sqrt() * unit.size();
+            }
+        }
+        warmth
+    }
+
+    fn fill_data(&self, solver: &mut Solver) {
+        let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
+        let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
+        let spans = match self.compiled.horizon {
+            Horizon::Free { low, high } => {
+                [low, high].map(|end| (end - self.start.time).clamp(0.0, UNLIMITED * span))
+            }
+            _ => [span; 2],
+        };
+        solver.shared.clear();
+        solver.shared.extend([self.start.time].iter().chain(&spans).chain(self.start.parameters));
+        let ([path, end], unit) = (&mut solver.runs, if layout.is_free { span } else { 1.0 });
+        for k in 0..count {
+            let worth = if rate > 0.0 { (-rate * mesh.nodes[k]).exp() } else { 1.0 };
+            (path.worths[k], path.weights[k]) = (worth, worth * mesh.step(k) * count as f64 / span);
+            path.data[ELAPSED * path.stride + k] = mesh.nodes[k] / unit;
+            path.data[STEP * path.stride + k] = mesh.step(k) / unit;
+            if mesh.is_fresh[k] {
+                path.data[FRESH * path.stride + k] = 1.0;
+                path.begin_sample(k);
+            }
+        }
+        (end.worths[0], end.weights[0]) = ((-rate * span).exp(), (-rate * span).exp());
+        end.data[ELAPSED * end.stride] = span / unit;
+        for (row, &number) in
+            end.data.chunks_exact_mut(end.stride).skip(DATA).zip(&self.tail.numbers)
+        {
+            row[0] = number;
+        }
+    }
+
+    /// The time from the start to each point of each stage, and to the end, in order. A point is
+    /// `None` at a stage's start.
+    fn each_point(&self, guess: Guess, mut visit: impl FnMut(usize, Option<usize>, f64, Cursor)) {
+        let (mesh, layout) = (self.mesh, self.compiled.layout);
+        let rows = (guess.states.len() / layout.states).max(guess.controls.len() / layout.controls);
+        let (rows, mut cursor) =
+            (if guess.times.is_empty() { rows } else { guess.times.len() }, Cursor::default());
+        let spacing = layout.clock.period().unwrap_or(mesh.span() / (rows.max(2) - 1) as f64);
+        let time = |row: usize| {
+            guess.times.get(row).map_or(row as f64 * spacing, |time| time - self.start.time)
+        };
+        for k in 0..=mesh.count() {
+            let points = if layout.is_flow() && k < mesh.count() { layout.points() } else { 0 };
+            for point in [None].into_iter().chain((0..points).map(Some)) {
+                let elapsed =
+                    mesh.nodes[k] + point.map_or(0.0, |point| PLACES[point] * mesh.step(k));
+                cursor.seek(elapsed, rows, time);
+                visit(k, point, elapsed, cursor);
+            }
+        }
+    }
+
+    fn fill_path(&self, solver: &mut Solver, source: Source, warmth: Warmth) {
+        let (problem, layout, span) =
+            (self.compiled.problem(), self.compiled.layout, self.mesh.span());
+        let Layout { states: n, controls: m, .. } = layout;
+        let (guess, attempt) = match source {
+            Source::Guess(guess) => (guess, 0),
+            Source::Cold(attempt) => (Guess::default(), attempt),
+        };
+        let (x0, units, region) = (self.start.state, &self.compiled.model.units, problem.region());
+        let inside = |value: f64, (low, high): (&[f64], &[f64]), i: usize, unit: f64| {
+            let room = warmth.room() * unit.min(high[i] - low[i]);
+            value.max(low[i] + room).min(high[i] - room)
+        };
+        let mut first = None;
+        let [path, end] = &mut solver.runs;
+        self.each_point(guess, |k, point, elapsed, cursor| {
+            let (first, share) = (*first.get_or_insert(cursor), elapsed / span);
+            let state = |i: usize| {
+                let turns = |gap: f64| {
+                    problem.periods()[i].map_or(0.0, |period| period * (gap / period).round())
+                };
+                let value = match cursor.read(guess.states, n, i) {
+                    Some(value) if problem.periods()[i].is_none() => value,
+                    Some(value) => {
+                        value + turns(x0[i] - first.read(guess.states, n, i).unwrap_or(0.0))
+                    }
+                    None if attempt == 0 => x0[i],
+                    None => {
+                        let center = 0.5 * (region.low()[i] + region.high()[i]);
+                        let goal = self.tail.regulator.as_ref().map_or(center, |at| at.state[i]);
+                        let gap = goal - x0[i] - turns(goal - x0[i]);
+                        let around = problem.periods()[i].filter(|_| attempt % 2 == 0);
+                        x0[i]
+                            + (gap - around.map_or(0.0, |period| period.copysign(gap)))
+                                * (2.0 * share).min(1.0)
+                    }
+                };
+                match warmth {
+                    _ if elapsed == 0.0 => x0[i],
+                    Warmth::Cold => inside(value, problem.state_bounds(), i, units[i].size()),
+                    _ => value,
+                }
+            };
+            let control = |j: usize| {
+                let cursor =
+                    if layout.is_continuous() { cursor } else { Cursor { share: 0.0, ..cursor } };
+                let (unit, phase) = (units[n + j].size(), (1 + j + 2 * attempt) as f64);
+                let value = cursor.read(guess.controls, m, j).unwrap_or_else(|| {
+                    let wander = knob("wander", 1.0)
+                        * WANDER[usize::from(attempt > 0)]
+                        * (phase + (2.0 + phase) * share).sin();
+                    problem.reference_control()[j] + unit * wander
+                });
+                inside(value, problem.control_bounds(), j, unit)
+            };
+            let (run, column) = if k < path.count { (&mut *path, k) } else { (&mut *end, 0) };
+            let (stride, z) = (run.stride, &mut run.now.z[column..]);
+            if let Some(point) = point {
+                (0..n).for_each(|i| z[layout.collocated(point, i) * stride] = state(i));
+            } else {
+                (0..n).for_each(|i| z[i * stride] = state(i));
+                z[(layout.carried() - 1) * stride] += if layout.is_free { span } else { 0.0 };
+            }
+            if k < self.mesh.count() && point.is_some() == layout.is_continuous() {
+                (0..m).for_each(|j| z[layout.control(point.unwrap_or(0), j) * stride] = control(j));
+            }
+        });
+        for j in 0..layout.held() {
+            let (held, chosen) = ((n + j) * path.stride, layout.control(0, j) * path.stride);
+            path.now.z.copy_within(chosen..chosen + path.count - 1, held + 1);
+            end.now.z[(n + j) * end.stride] = path.now.z[chosen + path.count - 1];
+        }
+    }
+
+    fn fill_duals(&self, solver: &mut Solver, guess: Guess) {
+        if guess.costates.is_empty() {
+            return;
+        }
+        let (problem, layout, count) =
+            (self.compiled.problem(), self.compiled.layout, self.mesh.count());
+        let (n, rate, shares) = (layout.states, problem.discount_rate(), radau::integrals(1.0));
+        let [path, end] = &mut solver.runs;
+        self.each_point(guess, |k, point, elapsed, cursor| {
+            let worth = if rate > 0.0 { (-rate * elapsed).exp() } else { 1.0 };
+            for i in 0..n {
+                let costate =
+                    problem.sign() * worth * cursor.read(guess.costates, n, i).unwrap_or(0.0);
+                match point {
+                    Some(point) => {
+                        let row = layout.carried() + layout.collocated(point, i)
+                            - layout.collocated(0, 0);
+                        path.duals[row * path.stride + k] = shares[point] * costate;
+                    }
+                    None if k > 0 => path.duals[i * path.stride + k - 1] = costate,
+                    None => {}
+                }
+            }
+            let is_last = k == count;
+            let (run, column): (&mut Run, _) = if is_last { (end, 0) } else { (path, k) };
+            if !is_last && (point.is_some() != layout.is_continuous() || !self.mesh.is_fresh[k]) {
+                return;
+            }
+            let worth = worth * point.map_or(1.0, |point| shares[point] * self.mesh.step(k));
+            for (row, tag) in self.compiled.stages[usize::from(is_last)].tags.iter().enumerate() {
+                let multiplier = match tag.constraint.filter(|_| tag.point == point.unwrap_or(0)) {
+                    None => continue,
+                    Some(Constraint::Final(i)) => {
+                        tag.sign * guess.final_multipliers.get(i).unwrap_or(&0.0)
+                    }
+                    Some(other) => {
+                        let read = cursor.read(
+                            guess.multipliers,
+                            layout.multipliers(),
+                            layout.multiplier(other),
+                        );
+                        (tag.sign * read.unwrap_or(0.0)).max(0.0)
+                    }
+                };
+                run.barrier.multipliers[row * run.stride + column] = worth * multiplier;
+            }
+        });
+    }
+}

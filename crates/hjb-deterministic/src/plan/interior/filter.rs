@@ -1,0 +1,53 @@
+//! The test of a trial point, from Wächter and Biegler's *On the implementation of an
+//! interior-point filter line-search algorithm for large-scale nonlinear programming*.
+
+/// The share of the residual by which a point must improve on another.
+const MARGIN: f64 = 1e-5;
+/// The share of the predicted fall that the objective must make, near feasibility.
+const ARMIJO: f64 = 1e-8;
+/// Residuals below this share of the first count as near feasibility.
+const SMALL: f64 = 1e-4;
+/// What rounding can do to an objective, relative to it.
+const ROUNDING: f64 = 1e-14;
+
+/// The sum of the residuals, and the objective over its scale.
+pub type Merit = [f64; 2];
+
+/// The points that a trial must better, in its residual or in its objective.
+#[derive(Debug, Default)]
+pub struct Filter {
+    corners: Vec<Merit>,
+    small: f64,
+    large: f64,
+}
+
+impl Filter {
+    pub fn start(&mut self, residual: f64, ceiling: f64) {
+        (self.small, self.large) = (SMALL * residual.max(1.0), ceiling);
+        self.corners.clear();
+    }
+
+    /// Forgets the points, whose objective is no longer the same function.
+    pub fn clear(&mut self) {
+        self.corners.clear();
+    }
+
+    /// Whether to move from `now` to `trial`, a `length` along a step with this `slope`.
+    pub fn admits(&mut self, now: Merit, trial: Merit, slope: f64, length: f64) -> bool {
+        let objective = trial[1] - ROUNDING * now[1].abs().max(1.0);
+        let betters = |corner: &Merit| trial[0] <= corner[0] || objective <= corner[1];
+        let is_sound = trial[0] <= self.large.max(now[0]) && objective.is_finite();
+        if !(is_sound && self.corners.iter().all(betters)) {
+            return false;
+        }
+        let promises = slope < 0.0 && length * (-slope).powf(2.3) > now[0].powf(1.1);
+        let descends = objective <= now[1] + ARMIJO * length * slope;
+        let corner = [(1.0 - MARGIN) * now[0], now[1] - ARMIJO * now[0]];
+        let is_admitted =
+            if promises && now[0] <= self.small { descends } else { betters(&corner) };
+        if is_admitted && !(promises && descends) {
+            self.corners.push(corner);
+        }
+        is_admitted
+    }
+}

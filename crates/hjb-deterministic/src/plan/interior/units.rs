@@ -1,0 +1,80 @@
+//! The size of each variable, by which errors and steps are judged.
+
+use super::run::Run;
+use super::stage::Stage;
+
+/// An unstated unit shrinks with its variable, but no further than this share of its first guess.
+const SMALLEST: f64 = 1e-4;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    /// The problem shows this size. The path's own range replaces it, if larger.
+    Stated(f64),
+    /// The path's own magnitude, and this while the path says nothing.
+    Guessed(f64),
+    /// The path's own magnitude, which is never zero.
+    Own,
+}
+
+impl Unit {
+    pub fn size(self) -> f64 {
+        match self {
+            Self::Stated(size) | Self::Guessed(size) => size,
+            Self::Own => 1.0,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Units {
+    ranges: Vec<[f64; 2]>,
+    /// The units in use, and those of the latest path.
+    pub sizes: Vec<f64>,
+    measured: Vec<f64>,
+}
+
+impl Units {
+    /// Measures the path, and returns the largest factor by which a unit has outgrown the one in
+    /// use, and the one expected. Units shrink only to a path that `is_trusted`.
+    pub fn measure(
+        &mut self,
+        units: &[Unit],
+        runs: [(&Run, &Stage); 2],
+        is_trusted: bool,
+    ) -> [f64; 2] {
+        self.ranges.clear();
+        self.ranges.resize(units.len(), [f64::INFINITY, f64::NEG_INFINITY]);
+        for (run, stage) in runs {
+            for (row, &unit) in run.now.z.chunks_exact(run.stride).zip(&stage.shape.units) {
+                let widen = |[low, high]: [f64; 2], &z: &f64| {
+                    [if z < low { z } else { low }, if z > high { z } else { high }]
+                };
+                self.ranges[unit] = row[..run.count].iter().fold(self.ranges[unit], widen);
+            }
+        }
+        self.sizes.resize(units.len(), 1.0);
+        self.measured.resize(units.len(), 1.0);
+        let mut growth = [1f64; 2];
+        for (i, (unit, [low, high])) in units.iter().zip(&self.ranges).enumerate() {
+            let floor = if is_trusted { SMALLEST } else { 1.0 };
+            let new = match *unit {
+                Unit::Stated(size) => size.max(0.5 * (high - low)),
+                Unit::Guessed(size) => high.max(-low).max(floor * size),
+                Unit::Own => high.max(f64::MIN_POSITIVE),
+            };
+            growth = [growth[0].max(new / self.sizes[i]), growth[1].max(new / unit.size())];
+            self.measured[i] = new;
+        }
+        growth
+    }
+
+    /// Puts the measured units to use.
+    pub fn give(&mut self, run: &mut Run, stage: &Stage) {
+        self.sizes.clone_from(&self.measured);
+        let dials = &mut run.dials[1 + stage.limits.len()..];
+        for ((dial, metric), &unit) in dials.iter_mut().zip(&mut run.metric).zip(&stage.shape.units)
+        {
+            (*dial, *metric) = (self.sizes[unit], self.sizes[unit].powi(-2));
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Functions with kinks, made fit for Newton's method.
+//!
+//! A maximum that raises the cost, or a minimum that lowers it, becomes a slack control that is
+//! limited by both pieces, which is exact. Any other kink is rounded off, ever less as the barrier
+//! falls.
+
+use core_linalg::trace::{Expr, Function, Kink, TraceError, Workspace, jacobian};
+
+/// More kinks than this are all rounded: each slack adds a control to every stage.
+const MOST_SLACKS: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Cure {
+    /// It depends on no variable.
+    None,
+    Slack,
+    Rounding,
+}
+
+#[derive(Debug)]
+pub struct Kinked {
+    pub exact: Function,
+    /// Each kink's cure, and the typical gap between its pieces.
+    kinks: Vec<(Cure, f64)>,
+}
+
+/// A batch of typical values for each of a function's arguments.
+pub struct Samples<'a> {
+    pub count: usize,
+    pub arguments: &'a [&'a [f64]],
+    /// The arguments that are variables come first, and are this many.
+    pub variables: usize,
+}
+
+impl Samples<'_> {
+    fn of(&self, function: &Function) -> Vec<f64> {
+        let mut out = vec![0.0; function.outputs() * self.count];
+        function.eval_block(&mut Workspace::default(), self.count, self.arguments, &mut out);
+        out
+    }
+}
+
+/// What a slack must not be less than, and its sign: a minimum is the negative of a maximum.
+fn pieces(kink: Kink) -> Option<([Expr; 2], f64)> {
+    match kink {
+        Kink::Max(a, b) => Some(([a, b], 1.0)),
+        Kink::Min(a, b) => Some(([-a, -b], -1.0)),
+        Kink::Norm(_) => None,
+    }
+}
+
+impl Kinked {
+    /// Plans to round every kink.
+    pub fn new(exact: Function, samples: &Samples) -> Result<Self, TraceError> {
+        let gaps = Function::try_trace(exact.arguments(), |arguments| {
+            let mut gaps = Vec::new();
+            exact.call_with_kinks(arguments, |kink, value| {
+                gaps.push(pieces(kink).map_or(value, |([a, b], _)| a - b));
+                value
+            });
+            Ok::<_, TraceError>(gaps)
+        })?;
+        let read: Vec<_> = (0..samples.variables).map(|i| gaps.dependencies(i)).collect();
+        let values = samples.of(&gaps);
+        let kinks = values.chunks(samples.count).enumerate().map(|(k, gaps)| {
+            let sum: f64 = gaps.iter().filter(|gap| gap.is_finite()).map(|gap| gap.abs()).sum();
+            let moves = read.iter().any(|read| !read[k].is_empty());
+            let size = if sum.is_normal() { sum / samples.count as f64 } else { 1.0 };
+            (if moves { Cure::Rounding } else { Cure::None }, size)
+        });
+        Ok(Self { kinks: kinks.collect(), exact })
+    }
+
+    /// Gives a slack to each kink of a cost that everything which reads it would have smaller.
+    pub fn with_slacks(mut self, samples: &Samples) -> Result<Self, TraceError> {
+        let (count, sizes) = (self.kinks.len(), self.exact.arguments());
+        if count == 0 || count > MOST_SLACKS {
+            return Ok(self);
+        }
+        let mut has_pieces = Vec::new();
+        // The slopes of the cost, and of each kink's two pieces, in the slacks.
+        let slopes = Function::try_trace(&[sizes, &[count]].concat(), |all| {
+            let (arguments, slacks, mut readers) =
+                (&all[..sizes.len()], all[sizes.len()], Vec::new());
+            let cost = self.exact.call_with_kinks(arguments, |kink, value| {
+                let (both, sign) = pieces(kink).unwrap_or(([value; 2], 1.0));
+                readers.extend(both);
+                has_pieces.push(pieces(kink).is_some());
+                sign * slacks[has_pieces.len() - 1]
+            });
+            Ok::<_, TraceError>(jacobian(&[cost, readers].concat(), slacks))
+        })?;
+        let on_path = Function::try_trace(sizes, |arguments| {
+            let tight = self.tight(arguments, |_| true);
+            Ok::<_, TraceError>(slopes.call(&[arguments, &[&tight]].concat()))
+        })?;
+        let (constants, values) = (slopes.constants(), samples.of(&on_path));
+        for k in (0..count).rev() {
+            let is_pressed = |reader: usize| {
+                let (entry, can_press) = (
+                    reader * count + k,
+                    reader == 0 || self.kinks[(reader - 1) / 2].0 == Cure::Slack,
+                );
+                let slopes = &values[entry * samples.count..][..samples.count];
+                constants[entry] == Some(0.0)
+                    || can_press && !slopes.iter().any(|&slope| slope <= 0.0)
+            };
+            if has_pieces[k] && self.kinks[k].0 == Cure::Rounding && (0..=2 * count).all(is_pressed)
+            {
+                self.kinks[k].0 = Cure::Slack;
+            }
+        }
+        Ok(self)
+    }
+
+    /// The unit of each slack.
+    pub fn slacks(&self) -> impl Iterator<Item = f64> {
+        self.kinks.iter().filter(|kink| kink.0 == Cure::Slack).map(|kink| kink.1)
+    }
+
+    /// The least value of each slack.
+    pub fn least_slacks(&self, arguments: &[&[Expr]]) -> Vec<Expr> {
+        self.tight(arguments, |cure| cure == Cure::Slack)
+    }
+
+    fn tight(&self, arguments: &[&[Expr]], is_wanted: impl Fn(Cure) -> bool) -> Vec<Expr> {
+        let (mut kinks, mut values) = (self.kinks.iter(), Vec::new());
+        self.exact.call_with_kinks(arguments, |kink, value| {
+            if kinks.next().is_some_and(|kink| is_wanted(kink.0)) {
+                values.push(pieces(kink).map_or(1.0, |pieces| pieces.1) * value);
+            }
+            value
+        });
+        values
+    }
+
+    /// The smooth function's outputs, and the limits on the slacks, which must not be positive.
+    pub fn call(&self, arguments: &[&[Expr]], slacks: &[Expr], blur: Expr) -> [Vec<Expr>; 2] {
+        let (mut kinks, mut limits) = (self.kinks.iter(), Vec::new());
+        let outputs = self.exact.call_with_kinks(arguments, |kink, value| {
+            let (cure, size) = kinks.next().copied().unwrap_or((Cure::None, 0.0));
+            let rounded = |square: Expr| (square + (size * blur).powi(2)).sqrt();
+            match (cure, kink, pieces(kink)) {
+                (Cure::Slack, _, Some((both, sign))) => {
+                    let slack = slacks[limits.len() / 2];
+                    limits.extend(both.map(|piece| piece - slack));
+                    sign * slack
+                }
+                (Cure::Rounding, _, Some(([a, b], sign))) => {
+                    0.5 * sign * (a + b + rounded((a - b).powi(2)))
+                }
+                (Cure::Rounding, Kink::Norm(square), _) => rounded(square),
+                _ => value,
+            }
+        });
+        [outputs, limits]
+    }
+}

@@ -1,0 +1,332 @@
+//! The loops around the solver: over first guesses, over meshes, and over horizons.
+
+use std::mem::{swap, take};
+
+use core_linalg::check;
+
+use super::compiled::Compiled;
+use super::guess::{Filling, Source};
+use super::interior::{Goal, Solver, knob};
+use super::mesh::Mesh;
+use super::path::{Plan, Start, Status};
+use super::readout::{Reader, Reading};
+use super::tail::Tail;
+use crate::{Error, Horizon};
+
+/// The cold paths that are tried before a start is given up.
+const COLD_PATHS: usize = 4;
+/// The most refinements of a mesh, and the most doublings of an endless horizon.
+const REFINEMENTS: usize = 24;
+const DOUBLINGS: usize = 14;
+/// No mesh is refined, and no endless plan lengthened, past this many stages.
+const MOST_STAGES: usize = 20_000;
+/// A discount of e to minus this is near the smallest number whose products are accurate.
+const FAINTEST: f64 = 500.0;
+/// The most whole horizons that are compared for a free end.
+const MOST_ENDS: f64 = 2000.0;
+
+/// One thread's working memory, which serves one plan after another.
+#[derive(Debug, Default)]
+pub struct Work {
+    solver: Solver,
+    meshes: [Mesh; 2],
+    reader: Reader,
+    tail: Tail,
+    /// Room for the plan of another guess, another mesh and another horizon.
+    spares: [Plan; 3],
+    iterations: usize,
+    /// The size against which the latest cost is accurate.
+    size: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub compiled: &'a Compiled,
+    pub tolerance: f64,
+    pub max_iterations: usize,
+}
+
+impl Search<'_> {
+    /// Plans from `start` into `plan`. A fixed horizon lasts `span`.
+    pub fn plan(
+        self,
+        work: &mut Work,
+        start: Start,
+        span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        work.iterations = 0;
+        match (self.compiled.horizon, self.compiled.layout.clock.period()) {
+            (Horizon::Fixed(_), _) => self.resolve(work, start, span, plan)?,
+            (Horizon::Endless, _) => self.lengthen(work, start, plan)?,
+            (Horizon::Free { low, high }, None) => self.free(work, start, [low, high], plan)?,
+            (Horizon::Free { low, high }, Some(period)) => {
+                self.scan(work, start, [low, high], period, plan)?
+            }
+        }
+        plan.iterations = work.iterations;
+        Ok(())
+    }
+
+    /// Solves on the present mesh, from one source.
+    fn solve(
+        self,
+        work: &mut Work,
+        start: Start,
+        source: Source,
+        max_iterations: usize,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let (compiled, Work { solver, meshes: [mesh, _], tail, reader, .. }) =
+            (self.compiled, &mut *work);
+        check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
+        let warmth = Filling { compiled, mesh, start, tail }.fill(solver, source);
+        let outcome = solver
+            .solve(&compiled.program, Goal { tolerance: self.tolerance, max_iterations, warmth })?;
+        let span = solver.runs[1].now.z[(compiled.layout.carried() - 1) * solver.runs[1].stride];
+        if compiled.layout.is_free && span.is_normal() && span > 0.0 {
+            let stretch = span / mesh.span();
+            mesh.nodes.iter_mut().for_each(|node| *node *= stretch);
+        }
+        let reading = Reading { compiled, solver, mesh, start, outcome };
+        reading.read(reader, plan);
+        // A slack that the cost does not press onto its kink has solved some other problem.
+        if plan.is_solved() && reading.relaxation(plan) > 100.0 * self.tolerance * outcome.size {
+            plan.status = Status::Stalled;
+        }
+        if knob("log", 0.0) != 0.0 {
+            eprintln!(
+                "\n{:?} {warmth:?} stages {} span {:.4} its {} cost {:.9} mesh {:.1e}",
+                outcome.ending,
+                mesh.count(),
+                mesh.span(),
+                outcome.iterations,
+                plan.cost,
+                plan.mesh_error
+            );
+        }
+        (work.iterations, work.size) = (work.iterations + outcome.iterations, outcome.size);
+        Ok(())
+    }
+
+    /// Tries the guess and then cold paths, until one leads to a minimum.
+    fn attempt(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
+        let (last, span) =
+            (work.iterations.saturating_add(self.max_iterations), work.meshes[0].span());
+        let each = self.max_iterations.min(100).max(self.max_iterations / 3);
+        let sources =
+            start.guess.map(Source::Guess).into_iter().chain((0..COLD_PATHS).map(Source::Cold));
+        let (mut other, mut infeasible) = (take(&mut work.spares[0]), 0);
+        for (attempt, source) in sources.enumerate() {
+            let stretch = span / work.meshes[0].span();
+            work.meshes[0].nodes.iter_mut().for_each(|node| *node *= stretch);
+            self.solve(work, start, source, each.min(last - work.iterations), &mut other)?;
+            let (is_infeasible, is_final) = match other.status {
+                Status::Infeasible { .. } => (true, false),
+                status => (false, matches!(status, Status::Solved | Status::Unbounded)),
+            };
+            // Of the failures, the nearest to feasible says most.
+            let is_nearer = (is_infeasible || infeasible == 0) && other.breach < plan.breach;
+            if attempt == 0 || is_final || is_nearer || is_infeasible && infeasible == 0 {
+                swap(plan, &mut other);
+            }
+            infeasible += usize::from(is_infeasible);
+            if is_final || infeasible == 3 || work.iterations >= last {
+                break;
+            }
+        }
+        work.spares[0] = other;
+        Ok(())
+    }
+
+    /// Plans over `span`, and for a flow refines the mesh to the tolerance.
+    fn resolve(
+        self,
+        work: &mut Work,
+        start: Start,
+        span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let (problem, layout) = (self.compiled.problem(), self.compiled.layout);
+        let (clock, exponent) = (layout.clock, problem.discount_rate() * span);
+        let requirement =
+            format_args!("short enough for its discount to stay above exp(-{FAINTEST})");
+        if exponent > FAINTEST {
+            check::range("the horizon", span, false, &requirement.to_string())?;
+        }
+        let stages = clock.period().map_or(1.0, |period| span / period);
+        check::memory("the plan", self.compiled.bytes_per_stage() * stages)?;
+        let kind = [self.compiled.horizon == Horizon::Endless, problem.is_time_dependent()];
+        work.meshes[0].start(clock, span, start, kind);
+        self.attempt(work, start, plan)?;
+        if !layout.is_flow() {
+            return Ok(());
+        }
+        if layout.is_continuous()
+            && !plan.is_solved()
+            && plan.status != Status::Unbounded
+            && work.iterations < self.max_iterations
+        {
+            // The fault may be the mesh's.
+            let stretch = span / work.meshes[0].span();
+            work.meshes[0].nodes.iter_mut().for_each(|node| *node *= stretch);
+            work.meshes.swap(0, 1);
+            let [fine, coarse] = &mut work.meshes;
+            fine.refine(coarse, clock, |_| 100.0);
+            self.attempt(work, start, plan)?;
+        }
+        // Within a stage the states are of order four, and the cost and the nodes are of order five.
+        let target = self.tolerance.powf(0.8) * knob("target", 1.0);
+        let mut coarser = take(&mut work.spares[1]);
+        for refinement in 0.. {
+            if !plan.is_solved() || plan.mesh_error <= target {
+                break;
+            }
+            if refinement == REFINEMENTS || work.meshes[0].count() > MOST_STAGES {
+                plan.status = Status::Unresolved;
+                break;
+            }
+            work.meshes.swap(0, 1);
+            let [fine, coarse] = &mut work.meshes;
+            fine.refine(coarse, clock, |k| work.reader.errors[k] / target);
+            swap(plan, &mut coarser);
+            self.attempt(work, Start { guess: Some(coarser.as_guess()), ..start }, plan)?;
+            // At a jump or on a singular arc the estimate falls slowly, though the answer has settled.
+            let moved = self.distance(&coarser, plan, &work.solver.units.sizes);
+            let change = (plan.cost - coarser.cost).abs() / work.size;
+            if plan.is_solved() && change <= self.tolerance && moved <= self.tolerance.sqrt() {
+                plan.mesh_error = plan.mesh_error.min(change.max(moved));
+                break;
+            }
+        }
+        work.spares[1] = coarser;
+        Ok(())
+    }
+
+    /// The largest discounted distance between two plans at the coarser one's nodes, in units.
+    fn distance(self, coarse: &Plan, fine: &Plan, units: &[f64]) -> f64 {
+        let (step, rate) =
+            (self.compiled.layout.choices(), self.compiled.problem().discount_rate());
+        let share = |plan: &Plan, row: usize| {
+            (plan.times[row] - plan.times[0]) / (plan.times[plan.times.len() - 1] - plan.times[0])
+        };
+        let (mut near, mut largest) = (0, 0f64);
+        for row in (0..coarse.times.len()).step_by(step) {
+            let gap = |near: usize| (share(fine, near) - share(coarse, row)).abs();
+            while near + step < fine.times.len() && gap(near + step) <= gap(near) {
+                near += step;
+            }
+            let worth = (-rate * (coarse.times[row] - coarse.times[0])).exp();
+            let gaps = coarse.state(row).iter().zip(fine.state(near)).zip(units);
+            largest = gaps
+                .fold(largest, |largest, ((a, b), unit)| largest.max(worth * (a - b).abs() / unit));
+        }
+        largest
+    }
+
+    /// Doubles an endless plan's length until the rest no longer matters.
+    fn lengthen(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
+        let problem = self.compiled.problem();
+        if work.tail.numbers.is_empty() || work.tail.parameters != start.parameters {
+            work.tail = Tail::new(problem, start.parameters)?;
+        }
+        let period = problem.clock().period();
+        let guessed =
+            start.guess.and_then(|guess| Some(guess.times.last()? - start.time)).unwrap_or(0.0);
+        let longest = 0.5 * FAINTEST / problem.discount_rate().abs();
+        let whole =
+            |span: f64| period.map_or(span, |period| period * (span / period).round().max(1.0));
+        let mut span = whole(work.tail.span.max(guessed).min(0.5 * longest));
+        self.resolve(work, start, span, plan)?;
+        let mut shorter = take(&mut work.spares[2]);
+        for doubling in 0.. {
+            let last = plan.times.len() - 1;
+            let doubt = work.tail.doubt(problem, plan.state(last)).unwrap_or(f64::INFINITY);
+            let doubt = doubt * (-problem.discount_rate() * span).exp();
+            if !plan.is_solved() || doubt <= 10.0 * self.tolerance * work.size {
+                break;
+            }
+            if doubling == DOUBLINGS || work.meshes[0].count() > MOST_STAGES || span > longest {
+                plan.status = Status::Unsettled;
+                break;
+            }
+            swap(plan, &mut shorter);
+            self.resolve(
+                work,
+                Start { guess: Some(shorter.as_guess()), ..start },
+                2.0 * span,
+                plan,
+            )?;
+            if plan.is_solved()
+                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * work.size
+            {
+                // Near its end the plan acts as if time did end, so the second half is dropped.
+                let kept =
+                    plan.times.partition_point(|time| time - start.time <= span * (1.0 + 1e-9));
+                plan.truncate(kept.max(2));
+                break;
+            }
+            span *= 2.0;
+        }
+        work.spares[2] = shorter;
+        Ok(())
+    }
+
+    /// A free end in continuous time, whose first guess may be far too long or too short.
+    fn free(
+        self,
+        work: &mut Work,
+        start: Start,
+        ends: [f64; 2],
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let [low, high] = ends.map(|end| (end - start.time).max(0.0));
+        let range = if high.is_finite() { high - low } else { 2.0 * low.max(1.0) };
+        let range = range.min(FAINTEST / 10.0 / self.compiled.problem().discount_rate().abs());
+        let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
+        let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
+        let shares =
+            if high.is_finite() { [knob("T", 0.25), 0.02, 0.9] } else { [0.5, 30.0, 0.02] };
+        for span in guessed.into_iter().chain(shares.map(|share| low + share * range)) {
+            self.resolve(work, start, span, plan)?;
+            if plan.is_solved() || work.iterations >= self.max_iterations {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A free end in whole periods: the best of them all.
+    fn scan(
+        self,
+        work: &mut Work,
+        start: Start,
+        ends: [f64; 2],
+        period: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let [low, high] = ends.map(|end| (end - start.time) / period);
+        let (low, high) = ((low - 1e-9).ceil().max(1.0), (high + 1e-9).floor());
+        let requirement = "from 1 to 2000, since each is tried";
+        let count = high - low + 1.0;
+        check::range(
+            "the number of ends in the horizon",
+            count,
+            (1.0..=MOST_ENDS).contains(&count),
+            requirement,
+        )?;
+        let (mut other, sign) = (take(&mut work.spares[2]), self.compiled.problem().sign());
+        for steps in low as usize..=high as usize {
+            let guess =
+                (steps > low as usize && plan.is_solved()).then(|| plan.as_guess()).or(start.guess);
+            self.resolve(work, Start { guess, ..start }, steps as f64 * period, &mut other)?;
+            let is_better =
+                other.is_solved() && sign * (plan.cost - other.cost) > self.tolerance * work.size;
+            if steps == low as usize || !plan.is_solved() || is_better {
+                swap(plan, &mut other);
+            }
+        }
+        work.spares[2] = other;
+        Ok(())
+    }
+}

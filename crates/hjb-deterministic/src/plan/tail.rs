@@ -1,0 +1,92 @@
+//! The cost of an endless horizon past a plan's end: that of the regulator at the equilibrium.
+
+use core_linalg::trace::{Expr, dot};
+
+use crate::local::modes::eigenvalues;
+use crate::{Clock, Error, Linearization, Problem};
+
+/// A first plan lasts this many of the regulator's slowest time constant.
+const TIME_CONSTANTS: f64 = 5.0;
+/// A first plan has at least and at most so many steps, in discrete or sampled time.
+const STEPS: [f64; 2] = [16.0, 128.0];
+
+/// The numbers that describe a tail: the cost at rest, the state there, the costate, and the
+/// curvature's lower triangle.
+pub fn numbers(states: usize) -> usize {
+    1 + 2 * states + states * (states + 1) / 2
+}
+
+/// The regulator's cost from `x`.
+pub fn cost(problem: &Problem, x: &[Expr], numbers: &[Expr]) -> Expr {
+    let n = x.len();
+    let (rest, costate, mut curvature) =
+        (&numbers[1..], &numbers[1 + n..][..n], &numbers[1 + 2 * n..]);
+    let nearest = |offset: Expr, period: f64| offset - period * (offset / period + 0.5).floor();
+    let offset = |i: usize| {
+        problem.periods()[i].map_or(x[i] - rest[i], |period| nearest(x[i] - rest[i], period))
+    };
+    let offsets: Vec<_> = (0..n).map(offset).collect();
+    let mut cost = numbers[0] + dot(costate, &offsets);
+    for i in 0..n {
+        cost +=
+            offsets[i] * (dot(&curvature[..i], &offsets[..i]) + 0.5 * curvature[i] * offsets[i]);
+        curvature = &curvature[i + 1..];
+    }
+    cost
+}
+
+/// The tail of a problem at some parameters. Without a regulator it costs nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Tail {
+    pub parameters: Vec<f64>,
+    pub numbers: Vec<f64>,
+    pub regulator: Option<Linearization>,
+    /// The length of a first plan.
+    pub span: f64,
+}
+
+impl Tail {
+    pub fn new(problem: &Problem, parameters: &[f64]) -> Result<Self, Error> {
+        let (n, clock, rate) = (problem.states(), problem.clock(), problem.discount_rate());
+        let regulator =
+            problem.at_parameters(parameters).and_then(|fixed| fixed.linearization().cloned());
+        let regulator = match regulator {
+            Err(Error::Cancelled(cancelled)) => return Err(cancelled.into()),
+            found => found.ok().filter(|_| !problem.is_time_dependent()),
+        };
+        let (mut numbers, mut decay) = (vec![0.0; self::numbers(n)], rate);
+        if let Some(at) = &regulator {
+            let lifetime =
+                if clock == Clock::Discrete { -1.0 / (-rate).exp_m1() } else { rate.recip() };
+            let at_rest = if rate > 0.0 { at.cost_rate * lifetime } else { 0.0 };
+            let curvature = (0..n).flat_map(|i| (0..=i).map(move |j| at.curvature[(i, j)]));
+            numbers = [&[at_rest], &at.state[..], &at.costate].concat();
+            numbers.extend(curvature);
+            let poles = eigenvalues((&at.a - &at.b * &at.gain).as_ref()).unwrap_or_default();
+            let decays = poles.iter().map(|pole| match clock.period() {
+                None => -pole.re,
+                Some(period) => -pole.norm().ln() / period,
+            });
+            decay = 0.5 * rate + decays.reduce(f64::min).unwrap_or(0.0);
+        }
+        let span = if decay > 0.0 { TIME_CONSTANTS / decay } else { 1.0 };
+        let span = clock
+            .period()
+            .map_or(span, |period| period * (span / period).ceil().clamp(STEPS[0], STEPS[1]));
+        Ok(Self { parameters: parameters.into(), numbers, regulator, span })
+    }
+
+    /// The part of the regulator's cost from `x` that is of second order, which bounds its error.
+    pub fn doubt(&self, problem: &Problem, x: &[f64]) -> Option<f64> {
+        let at = self.regulator.as_ref()?;
+        let offset = |i: usize| {
+            let offset = x[i] - at.state[i];
+            problem.periods()[i]
+                .map_or(offset, |period| offset - period * (offset / period).round())
+        };
+        let row = |i: usize| {
+            offset(i) * (0..x.len()).map(|j| at.curvature[(i, j)] * offset(j)).sum::<f64>()
+        };
+        Some(0.5 * (0..x.len()).map(row).sum::<f64>().abs())
+    }
+}

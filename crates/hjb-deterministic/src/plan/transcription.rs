@@ -1,0 +1,354 @@
+//! A problem as a program of stages. A map is a stage as it stands, and a flow is collocated.
+
+use std::sync::Arc;
+
+use core_linalg::trace::{Expr, Function, TraceError, dot};
+
+use super::interior::{Gate, Give, Limit, Program, Shape, Stage, Symbols, Terms, Unit};
+use super::kinks::Kinked;
+use super::layout::{DATA, ELAPSED, FRESH, Layout, PARAMETERS, SPANS, START, STEP};
+use super::model::Model;
+use super::path::Constraint;
+use super::radau::{self, PLACES, POINTS};
+use super::tail;
+use crate::{Clock, Horizon};
+
+/// What a row of a stage's limits stands for.
+#[derive(Clone, Copy, Debug)]
+pub struct Tag {
+    /// The slacks' and the horizon's limits have no name.
+    pub constraint: Option<Constraint>,
+    /// −1 for a lower bound, and for the second side of an equation.
+    pub sign: f64,
+    /// The collocation point, in continuous time.
+    pub point: usize,
+}
+
+/// A traced stage, and what is needed to fill and read it.
+#[derive(Clone, Debug)]
+pub struct Transcribed {
+    pub stage: Arc<Stage>,
+    pub tags: Vec<Tag>,
+    /// From `(z, data, shared)` to the least value of each slack.
+    pub slacks: Function,
+}
+
+/// The symbols of one stage, by their meaning.
+pub struct View<'a> {
+    pub model: &'a Model,
+    pub layout: Layout,
+    pub z: &'a [Expr],
+    pub data: &'a [Expr],
+    pub shared: &'a [Expr],
+}
+
+impl<'a> View<'a> {
+    fn span(&self) -> Expr {
+        if self.layout.is_free { self.z[self.layout.carried() - 1] } else { 1.0.into() }
+    }
+
+    pub fn step(&self) -> Expr {
+        if self.layout.is_flow() { self.span() * self.data[STEP] } else { 1.0.into() }
+    }
+
+    fn elapsed(&self, place: f64) -> Expr {
+        self.span() * self.data[ELAPSED] + place * self.step()
+    }
+
+    pub fn time(&self, place: f64) -> [Expr; 1] {
+        [self.shared[START] + self.elapsed(place)]
+    }
+
+    pub fn discount(&self, place: f64) -> Expr {
+        (-self.model.problem.discount_rate() * self.elapsed(place)).exp()
+    }
+
+    pub fn parameters(&self) -> &'a [Expr] {
+        &self.shared[PARAMETERS..]
+    }
+
+    pub fn start(&self) -> &'a [Expr] {
+        &self.z[..self.layout.states]
+    }
+
+    pub fn state(&self, point: usize) -> Vec<Expr> {
+        let place = |i| if self.layout.is_flow() { self.layout.collocated(point, i) } else { i };
+        (0..self.layout.states).map(|i| self.z[place(i)]).collect()
+    }
+
+    pub fn control(&self, point: usize) -> Vec<Expr> {
+        let (layout, (low, high)) = (self.layout, self.model.problem.control_bounds());
+        let control =
+            |j: usize| match (self.z[layout.control(point % layout.choices(), j)], layout.clock) {
+                _ if low[j] == high[j] => low[j].into(),
+                (new, Clock::Sampled(_)) => self.data[FRESH].select(new, self.z[layout.states + j]),
+                (new, _) => new,
+            };
+        (0..layout.controls).map(control).collect()
+    }
+
+    /// Where a point lies in its stage, and its share of the stage's cost.
+    pub fn point(&self, point: usize) -> (f64, Expr) {
+        let (place, share) = match self.layout.is_flow() {
+            true => (PLACES[point], radau::integrals(1.0)[point]),
+            false => (0.0, 1.0),
+        };
+        (place, share * self.step() * self.discount(place))
+    }
+
+    /// A mixture of the state at the start and at the points.
+    pub fn mix(&self, weights: [f64; POINTS + 1]) -> Vec<Expr> {
+        let knots = |i| [self.z[i], self.state_at(0, i), self.state_at(1, i), self.state_at(2, i)];
+        (0..self.layout.states).map(|i| dot(&weights, &knots(i))).collect()
+    }
+
+    fn state_at(&self, point: usize, i: usize) -> Expr {
+        self.z[self.layout.collocated(point, i)]
+    }
+}
+
+#[derive(Default)]
+struct Rows {
+    terms: Terms,
+    tags: Vec<Tag>,
+    point: usize,
+}
+
+impl Rows {
+    fn push(
+        &mut self,
+        value: Expr,
+        sign: f64,
+        constraint: Option<Constraint>,
+        give: Give,
+        gate: Gate,
+    ) {
+        self.terms.limits.push((sign * value, Limit { give, gate }));
+        self.tags.push(Tag { constraint, sign, point: self.point });
+    }
+
+    fn bounds(
+        &mut self,
+        values: &[Expr],
+        (low, high): (&[f64], &[f64]),
+        name: fn(usize) -> Constraint,
+        limit: Limit,
+    ) {
+        for (i, &value) in
+            values.iter().enumerate().filter(|(_, value)| value.as_constant().is_none())
+        {
+            for (bound, sign) in [(low[i], -1.0), (high[i], 1.0)] {
+                if bound.is_finite() {
+                    self.push(value - bound, sign, Some(name(i)), limit.give, limit.gate);
+                }
+            }
+        }
+    }
+
+    /// The limits on the state, and on the control if there is one. `gates` are theirs.
+    fn limits(
+        &mut self,
+        model: &Model,
+        x: &[Expr],
+        u: Option<&[Expr]>,
+        constraints: &[Expr],
+        gates: [Gate; 2],
+    ) {
+        let bounds = model.problem.state_bounds();
+        self.bounds(
+            x,
+            bounds,
+            Constraint::StateBound,
+            Limit { give: Give::Elastic, gate: gates[0] },
+        );
+        if let Some(u) = u {
+            let limit = Limit { give: Give::Rigid, gate: gates[1] };
+            self.bounds(u, model.problem.control_bounds(), Constraint::ControlBound, limit);
+        }
+        for (i, (&value, &is_mixed)) in constraints.iter().zip(&model.is_mixed).enumerate() {
+            if u.is_some() || !is_mixed {
+                self.push(
+                    value,
+                    1.0,
+                    Some(Constraint::Path(i)),
+                    Give::Elastic,
+                    gates[usize::from(is_mixed)],
+                );
+            }
+        }
+    }
+
+    fn cost(
+        &mut self,
+        cost: &Kinked,
+        arguments: &[&[Expr]],
+        slacks: &[Expr],
+        blur: Expr,
+        share: Expr,
+    ) {
+        let [cost, limits] = cost.call(arguments, slacks, blur);
+        self.terms.cost += share * cost[0];
+        limits.into_iter().for_each(|limit| self.push(limit, 1.0, None, Give::Rigid, Gate::Always));
+    }
+}
+
+/// How a plan ends.
+#[derive(Debug)]
+pub enum Closure {
+    /// With a final cost and final constraints.
+    Stated([Kinked; 2]),
+    /// With a quadratic cost to go, which is data.
+    Regulator,
+}
+
+impl Model {
+    pub fn layout(&self, horizon: Horizon) -> Layout {
+        let (problem, clock) = (&self.problem, self.problem.clock());
+        Layout {
+            clock,
+            states: problem.states(),
+            controls: problem.controls(),
+            constraints: problem.constraints(),
+            slacks: self.cost.slacks().count(),
+            is_free: matches!(horizon, Horizon::Free { .. }) && clock == Clock::Continuous,
+        }
+    }
+
+    /// The program's units are the states', the controls', the horizon's, and the slacks'.
+    pub fn program(&self, layout: Layout, stages: [&Transcribed; 2], closure: &Closure) -> Program {
+        let last = match closure {
+            Closure::Stated([cost, _]) => Some(cost.slacks()),
+            Closure::Regulator => None,
+        };
+        let slacks = self.cost.slacks().chain(last.into_iter().flatten()).map(Unit::Stated);
+        Program {
+            stages: stages.map(|each| Arc::clone(&each.stage)),
+            given: layout.states + layout.held(),
+            units: self.units.iter().copied().chain([Unit::Own]).chain(slacks).collect(),
+        }
+    }
+
+    fn transcribe(
+        &self,
+        layout: Layout,
+        (own_units, implicit): (Vec<usize>, usize),
+        data: usize,
+        body: impl Fn(&View, Expr) -> Rows,
+        slacks: impl Fn(&View) -> Vec<Expr>,
+    ) -> Result<Transcribed, TraceError> {
+        let horizon = layout.is_free.then_some(layout.states + layout.controls);
+        let shape = Shape {
+            states: layout.carried(),
+            controls: own_units.len() - implicit,
+            units: (0..layout.states + layout.held()).chain(horizon).chain(own_units).collect(),
+            data,
+            shared: PARAMETERS + self.problem.parameters(),
+        };
+        let sizes = [shape.units.len(), data, shape.shared];
+        let slacks = Function::trace(sizes, |[z, data, shared]| {
+            slacks(&View { model: self, layout, z, data, shared })
+        })?;
+        let mut tags = Vec::new();
+        let stage = Stage::new(shape, |Symbols { z, data, shared, blur }| {
+            let rows = body(&View { model: self, layout, z, data, shared }, blur);
+            tags = rows.tags;
+            rows.terms
+        })?;
+        Ok(Transcribed { stage: Arc::new(stage), tags, slacks })
+    }
+
+    /// The stage that is repeated along the path.
+    pub fn path_stage(&self, layout: Layout) -> Result<Transcribed, TraceError> {
+        let (n, m) = (layout.states, layout.controls);
+        let controls = (0..layout.choices()).flat_map(|_| n..n + m);
+        let slacks = (0..layout.points()).flat_map(|_| (n + m + 1..).take(layout.slacks));
+        let implicit = if layout.is_flow() { POINTS * n } else { 0 };
+        let units = controls.chain(slacks).chain((0..implicit).map(|at| at / POINTS)).collect();
+        let least = |view: &View| {
+            let at = |point| {
+                let (x, u, t) =
+                    (view.state(point), view.control(point), view.time(view.point(point).0));
+                self.cost.least_slacks(&[&x, &u, &t, view.parameters()])
+            };
+            (0..layout.points()).flat_map(at).collect()
+        };
+        self.transcribe(
+            layout,
+            (units, implicit),
+            DATA,
+            |view, blur| self.path_rows(view, blur),
+            least,
+        )
+    }
+
+    fn path_rows(&self, view: &View, blur: Expr) -> Rows {
+        let (layout, n, mut rows) = (view.layout, view.layout.states, Rows::default());
+        rows.terms.equations.resize(if layout.is_flow() { POINTS * n } else { 0 }, 0.0.into());
+        for point in 0..layout.points() {
+            let ((place, share), x, u) =
+                (view.point(point), view.state(point), view.control(point));
+            let arguments = [&x[..], &u, &view.time(place), view.parameters()];
+            let [motion, _] = self.motion.call(&arguments, &[], blur);
+            rows.point = point % layout.choices();
+            rows.cost(&self.cost, &arguments, &view.z[layout.slack(point, 0)..], blur, share);
+            if layout.is_continuous() {
+                rows.limits(self, &x, Some(&u), &motion[n..], [Gate::Always; 2]);
+            }
+            if layout.is_flow() {
+                for (i, slope) in view.mix(radau::slopes(place)).into_iter().enumerate() {
+                    rows.terms.equations[i * POINTS + point] = view.step() * motion[i] - slope;
+                }
+            }
+            rows.terms.next = if layout.is_flow() { x } else { motion[..n].into() };
+        }
+        if !layout.is_continuous() {
+            let (x, u) = (view.start(), view.control(0));
+            let [motion, _] =
+                self.motion.call(&[x, &u, &view.time(0.0), view.parameters()], &[], blur);
+            rows.limits(self, x, Some(&u), &motion[n..], [Gate::LaterSamples, Gate::Samples]);
+            rows.terms.next.extend(&u[..layout.held()]);
+        }
+        if layout.is_free {
+            rows.terms.next.push(view.span());
+            for (bound, sign) in view.shared[SPANS..].iter().zip([-1.0, 1.0]) {
+                rows.push(view.span() - bound, sign, None, Give::Rigid, Gate::Always);
+            }
+        }
+        rows
+    }
+
+    /// The stage at the plan's end.
+    pub fn last_stage(&self, layout: Layout, closure: &Closure) -> Result<Transcribed, TraceError> {
+        let (slacks, data) = match closure {
+            Closure::Stated([cost, _]) => (cost.slacks().count(), DATA),
+            Closure::Regulator => (0, DATA + tail::numbers(layout.states)),
+        };
+        let units = (layout.states + layout.controls + 1 + layout.slacks..).take(slacks).collect();
+        let least = |view: &View| match closure {
+            Closure::Stated([cost, _]) => cost.least_slacks(&[view.start(), view.parameters()]),
+            Closure::Regulator => Vec::new(),
+        };
+        let body = |view: &View, blur| {
+            let (x, p, mut rows) = (view.start(), view.parameters(), Rows::default());
+            if !layout.is_continuous() {
+                let u = vec![Expr::default(); layout.controls];
+                let [motion, _] = self.motion.call(&[x, &u, &view.time(0.0), p], &[], blur);
+                rows.limits(self, x, None, &motion[layout.states..], [Gate::Always; 2]);
+            }
+            let Closure::Stated([cost, constraints]) = closure else {
+                rows.terms.cost =
+                    view.discount(0.0) * tail::cost(&self.problem, x, &view.data[DATA..]);
+                return rows;
+            };
+            rows.cost(cost, &[x, p], &view.z[layout.carried()..], blur, view.discount(0.0));
+            let [constraints, _] = constraints.call(&[x, p], &[], blur);
+            for (i, value) in constraints.into_iter().enumerate() {
+                for sign in [-1.0, 1.0] {
+                    rows.push(value, sign, Some(Constraint::Final(i)), Give::Paired, Gate::Always);
+                }
+            }
+            rows
+        };
+        self.transcribe(layout, (units, 0), data, body, least)
+    }
+}
