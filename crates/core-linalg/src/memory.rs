@@ -23,11 +23,13 @@ thread_local! {
     static IS_EQUIPPED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The size of a thread's buffer: twice the last cache of all cores together, of two threads each.
+/// The size of a thread's buffer, with a margin. It is twice all the last-level caches together.
 static BUFFER: LazyLock<usize> = LazyLock::new(|| {
-    let [.., share_of_a_thread] = *gemm_common::cache::CACHE_INFO;
-    let threads = 2 * System::physical_core_count().unwrap_or(1);
-    2 * threads * share_of_a_thread.cache_bytes + LARGE as usize
+    // Processors that have several such caches give each core about this much.
+    const CACHE_PER_CORE: usize = 4 << 20;
+    let [.., one] = *gemm_common::cache::CACHE_INFO;
+    let cores = System::physical_core_count().unwrap_or(1);
+    2 * one.cache_bytes.max(cores * CACHE_PER_CORE) + LARGE as usize
 });
 
 /// Smaller requests are many, and are not worth a question to the system.
