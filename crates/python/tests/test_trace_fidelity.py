@@ -186,3 +186,10 @@ def test_numbas_functions_are_traced_by_their_source():
     square = numba.njit(lambda x: x[0] * x[1])
     found = trace(lambda x: softplus(x) + square(x), 2, name="f")(POINTS)
     np.testing.assert_allclose(found, softplus(POINTS) + POINTS.prod(1)[:, None])
+
+
+def test_a_casadi_function_is_refused():
+    casadi = pytest.importorskip("casadi")
+    x = casadi.SX.sym("x", 2)
+    with pytest.raises(cv.InputError, match=r"^drift fails on symbols"):
+        trace(casadi.Function("f", [x], [casadi.sin(x)]), 2, name="drift")

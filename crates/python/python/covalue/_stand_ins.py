@@ -177,7 +177,9 @@ def _is_model(value: Any) -> bool:
     """Whether `value` is an object of the user's, and no container, array or constant."""
     kind = type(value)
     is_data = isinstance(value, Enum | type) or any(hasattr(kind, name) for name in _OF_DATA)
-    return not is_data and _package(kind.__module__) not in _LIBRARIES
+    # Compiled code may rely on getting its own handle back, and no proxy for it.
+    is_compiled = not (hasattr(value, "__dict__") or hasattr(kind, "__slots__"))
+    return not (is_data or is_compiled) and _package(kind.__module__) not in _LIBRARIES
 
 
 def _import(*args: Any, **options: Any) -> Any:
