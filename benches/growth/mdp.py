@@ -70,6 +70,18 @@ def dawdling(n: int) -> Job:
     return partial(mdp.Model.from_pairs(P, s, quits, rewards=rewards, terminal=[n + 1]).solve, 1)
 
 
+def saver(n: int) -> Job:
+    """As many actions as levels of wealth, so that the pairs grow as the square of the states."""
+    grid = np.linspace(0, 20, max(2, n // 5))
+
+    def step(s: Any, a: Any, w: Any) -> Any:
+        c = 1.02 * cv.take(grid, s[0]) + 0.5 + 0.25 * s[1] - cv.take(grid, a[0])
+        return [a[0], w[0]], np.where(c > 0, -1 / c, -np.inf), np.where(w[0] == s[1], 0.6, 0.1)
+
+    sizes = dict(states=(grid.size, 5), actions=grid.size, events=5, objective="maximize")
+    return lambda: mdp.Model.from_step(step, **sizes).solve(0.96)
+
+
 def decay(x: Any, rng: Any) -> Any:
     return 0.5 * x + 0.1 * rng.normal(size=x.shape), x**2
 
@@ -129,6 +141,7 @@ SOLVERS = [
     linear("from_pairs, shuffled", partial(from_pairs, shuffled=True), 20_000),
     Solver("mdp.from_arrays", "states", (3, 300, 3000), from_arrays, time=2, memory=1),
     linear("from_gymnasium", from_gymnasium, 2000),
+    Solver("mdp.from_step", "states", (10, 5000, 50_000), saver, time=1.5, memory=1),
     linear("Builder", builder, 5000),
     *(
         linear(

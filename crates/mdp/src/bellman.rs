@@ -37,16 +37,12 @@ impl<'m> Bellman<'m> {
     pub fn apply(&self, values: &[f64]) -> Result<Backup, Error> {
         let model = self.operator.model;
         let values = model.oriented("values", values)?;
-        let (mut image, mut policy) = (vec![0.0; values.len()], model.pairs().first_policy());
+        let (mut image, mut policy) = (vec![0.0; values.len()], model.first_policy());
         let evidence = self.operator.from(&values).all(&mut image, &mut policy, Wake::default())?;
         let certificate = Certificate::new(self.operator, &evidence);
         let bound = (certificate.bound + certificate.shift.abs()) * (1.0 + f64::EPSILON);
         let error_bound = if self.operator.discount < 1.0 { bound } else { f64::INFINITY };
-        Ok(Backup {
-            values: self.for_caller(image)?,
-            policy: model.pairs().labels(&policy),
-            error_bound,
-        })
+        Ok(Backup { values: self.for_caller(image)?, policy: model.labels(&policy), error_bound })
     }
 
     /// As [`Bellman::apply`] on some states alone, and on one thread. The parts of a sweep are
@@ -60,6 +56,11 @@ impl<'m> Bellman<'m> {
             within,
             "from its start to the number of states",
         )?;
+        if model.stepped().is_some() {
+            let Backup { values, policy, .. } = self.apply(values)?;
+            let (values, policy) = (values[states.clone()].into(), policy[states].into());
+            return Ok(Backup { values, policy, error_bound: f64::INFINITY });
+        }
         let values = model.oriented("values", values)?;
         let (mut image, mut choices) = (vec![0.0; states.len()], pairs.first_policy());
         self.operator.from(&values).states(
@@ -75,7 +76,7 @@ impl<'m> Bellman<'m> {
     /// One step under a fixed policy: f + αΦu, as in equation 2.4.
     pub fn apply_policy(&self, policy: &[usize], values: &[f64]) -> Result<Vec<f64>, Error> {
         let model = self.operator.model;
-        let (policy, values) = (model.pairs().policy(policy)?, model.oriented("values", values)?);
+        let (policy, values) = (model.policy(policy)?, model.oriented("values", values)?);
         let mut image = vec![0.0; values.len()];
         self.operator.under(&policy, None, &values, &mut image);
         self.for_caller(image)
@@ -84,8 +85,9 @@ impl<'m> Bellman<'m> {
     /// The Q-value (2.16) of each row that the model was given, in their order. It is zero in a
     /// terminal state, and a forbidden action keeps its infinite payoff.
     pub fn q_values(&self, values: &[f64]) -> Result<Vec<f64>, Error> {
-        let model = self.operator.model;
-        let q = self.operator.from(&model.oriented("values", values)?).q_values();
+        let model = &*self.operator.model.listed()?;
+        let q =
+            Operator { model, ..self.operator }.from(&model.oriented("values", values)?).q_values();
         Ok(model.pairs().by_row(self.for_caller(q)?))
     }
 

@@ -19,6 +19,9 @@ pub struct Chain {
 impl Model<'_> {
     /// The chain that `policy`, an action for each state, makes of this model.
     pub fn chain(&self, policy: &[usize]) -> Result<Chain, Error> {
+        if let Some(stepped) = self.stepped() {
+            return stepped.restricted(&self.policy(policy)?)?.chain(&vec![0; self.states()]);
+        }
         let (pairs, policy) = (self.pairs(), self.pairs().policy(policy)?);
         let entries = self.policy_entries() as f64;
         check::range(

@@ -6,7 +6,7 @@ use core_linalg::kernel::RidgeError;
 use core_linalg::progress::Cancelled;
 use core_linalg::save::SaveError;
 
-use crate::{AverageSolution, Fitted, Solution};
+use crate::{AverageSolution, Fitted, Solution, StepPlace};
 
 /// Why a model was refused, or a method gave no answer.
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +19,12 @@ pub enum Error {
     Cancelled(#[from] Cancelled),
     #[error("state {state}, action {action} {fault}")]
     Pair { state: usize, action: usize, fault: PairFault },
+    #[error("{place} {fault}")]
+    Step { place: Box<StepPlace>, fault: PairFault },
+    #[error(
+        "the step depends on the period, so the model can be solved only over a finite horizon"
+    )]
+    TimeDependent,
     #[error("state {state} has no allowed action: give it one, or list it as terminal")]
     NoAction { state: usize },
     #[error("the arrays that the model borrows have changed since it was made: make a new model")]
@@ -116,6 +122,12 @@ pub enum PairFault {
     Probability { next: usize, value: f64 },
     #[error("has probabilities that sum to {0}, not 1")]
     Sum(f64),
+    #[error("has the chance {0}, which is negative or not finite")]
+    Chance(f64),
+    #[error("leads to {value} in coordinate {axis}, which must be a whole number below {size}")]
+    Coordinate { axis: usize, value: f64, size: usize },
+    #[error("has no allowed action: give it one, or list it as terminal")]
+    NoAction,
 }
 
 /// Why a solver stopped short of its tolerance.

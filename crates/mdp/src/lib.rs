@@ -8,6 +8,7 @@
 //! | What is known | Start from |
 //! |---|---|
 //! | The transition probabilities | [`Model`] and [`Solver`]; [`Bellman`] and [`Chain`] for the parts |
+//! | One step, as arithmetic on coordinates | [`Step`] and [`Model::from_step`] |
 //! | How to simulate a step | [`Dynamics`], then [`FittedIteration`], [`MonteCarlo`] or [`ResidualFit`] |
 //! | Only what happened | [`TemporalDifference`] and [`QLearning`] |
 //!
@@ -57,7 +58,9 @@ pub use learning::{
 };
 #[doc(hidden)]
 pub use model::Detached;
-pub use model::{Builder, Generator, Model, Objective, Outcomes, Payoffs, Transitions};
+pub use model::{
+    Builder, Generator, Model, Objective, Outcomes, Payoffs, Sizes, Step, StepPlace, Transitions,
+};
 
 /// Reports the progress of a loop whose turns are too quick to report each one.
 #[inline(always)]
@@ -71,5 +74,6 @@ fn report_now_and_then(
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mdp.md")]
+#[doc = include_str!("../../../docs/mdp-steps.md")]
 #[doc = include_str!("../../../docs/mdp-simulated.md")]
 struct Manual;

@@ -119,7 +119,7 @@ impl Function {
     }
 
     /// The nodes that are an argument's entries. There are none past the last argument.
-    fn entries(&self, argument: usize) -> std::ops::Range<usize> {
+    pub(super) fn entries(&self, argument: usize) -> std::ops::Range<usize> {
         let before = |count: usize| self.arguments().iter().take(count).sum();
         before(argument)..before(argument.saturating_add(1))
     }

@@ -26,16 +26,26 @@ pub struct AverageSolution {
     pub sweeps: usize,
 }
 
+/// The rounds in which the residual may fail to halve before unequal gains are looked for, which
+/// costs as much as several rounds.
+const SUSPECT: i32 = 10;
+
+/// The rounds in which the residual of a step's model may fail to halve before its pairs are listed.
+const UNLISTED_PATIENCE: i32 = 40;
+
 pub(super) fn solve(
     solver: &Solver,
     model: &Model,
     start: Option<Vec<f64>>,
 ) -> Result<AverageSolution, Error> {
-    let mut search = Search::new(Operator::new(model, 1.0), start);
+    let mut search = Search::new(Operator::checked(model, 1.0)?, start);
     let mut referee = Referee::new(solver, model);
     let mut successors = None;
     let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
-    let payoffs = Span::of(&model.pairs().rewards);
+    let payoffs = |search: &Search| match model.stepped() {
+        Some(_) => Span::of(&model.chosen_rewards(&search.iterate.policy, 1)),
+        None => Span::of(&model.pairs().rewards),
+    };
     loop {
         let evidence = search.sweep()?;
         let Evidence { change, rounding, .. } = evidence;
@@ -56,7 +66,7 @@ pub(super) fn solve(
             let relative = |value: &f64| pairs.objective.orient(value - search.iterate.values[0]);
             let (bias, policy) = (
                 search.iterate.values.iter().map(relative).collect(),
-                pairs.labels(&search.iterate.policy),
+                model.labels(&search.iterate.policy),
             );
             let gain = pairs.objective.orient(gain);
             AverageSolution { gain, bias, policy, error_bound, sweeps: search.sweeps }
@@ -66,15 +76,25 @@ pub(super) fn solve(
         if error_bound <= solver.tolerance * size && is_sharp {
             return Ok(solution());
         }
-        if search.stalled() >= 2 && ordering::graph_fits(model) {
+        if model.stepped().is_some() && search.stalled() >= UNLISTED_PATIENCE {
+            // Only the graph of all the pairs can show that the gain differs between states.
+            match model.listed() {
+                Ok(listed) => return solve(solver, &listed, Some(search.iterate.values)),
+                Err(Error::Input(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let stop = referee.stop(&evidence, search.sweeps);
+        let is_suspect = search.stalled() >= SUSPECT || stop.is_some();
+        if is_suspect && model.stepped().is_none() && ordering::graph_fits(model) {
             let graph =
                 successors.take().map_or_else(|| ordering::successors(model, |_| true), Ok)?;
             check_one_gain(&search, successors.insert(graph), rounding)?;
         }
         // Policies with several classes that are all but closed can throw the values ever further.
         // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
-        let is_wild = change.width() > 1e3 * payoffs.width() && search.stalled() >= 20;
-        let stop = referee.stop(&evidence, search.sweeps).or(is_wild.then_some(Stop::Stalled));
+        let is_wild = search.stalled() >= 20 && change.width() > 1e3 * payoffs(&search).width();
+        let stop = stop.or(is_wild.then_some(Stop::Stalled));
         if matches!(stop, Some(Stop::Precision | Stop::Stalled))
             && let Some(gap) = gaps.next()
         {

@@ -12,7 +12,6 @@ use super::series::Extent;
 use super::sweep::Tally;
 use super::{Evidence, Method, Operator, Solution, Solver, refinement};
 use crate::Error;
-use crate::span::Span;
 
 pub(super) fn solve(
     solver: &Solver,
@@ -20,6 +19,9 @@ pub(super) fn solve(
     start: Option<Vec<f64>>,
 ) -> Result<Solution, Error> {
     let model = operator.model;
+    if solver.method == Method::QIteration && model.stepped().is_some() {
+        return solve(solver, Operator::new(&*model.listed()?, operator.discount), start);
+    }
     let (mut iterate, mut evaluation) = (Iterate::new(model, start), Evaluation::new(model));
     let (mut referee, mut sweeps) = (Referee::new(solver, model), 0);
     referee.patience = usize::MAX;
@@ -71,11 +73,5 @@ fn through_q_values(
     let sweep = operator.from(values);
     let q = sweep.q_values();
     let switched = sweep.choose(0, &q, image, policy);
-    let (change, image) = (Span::of_change(values, image), Span::of(image));
-    Evidence {
-        change,
-        image,
-        rounding: operator.rounding(sweep.span.size(), image.size()),
-        tally: Tally { switched, rivals: q.len() },
-    }
+    sweep.evidence(image, Tally { switched, rivals: q.len() })
 }

@@ -49,7 +49,7 @@ impl Certificate {
     ) -> Solution {
         let pairs = operator.model.pairs();
         let values = image.iter().map(|value| pairs.objective.orient(value + self.shift)).collect();
-        Solution { values, policy: pairs.labels(policy), error_bound: self.bound, sweeps }
+        Solution { values, policy: operator.model.labels(policy), error_bound: self.bound, sweeps }
     }
 }
 

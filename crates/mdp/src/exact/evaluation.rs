@@ -5,6 +5,7 @@ use core_linalg::progress::Cancelled;
 use super::policy::PolicyMatrix;
 use super::series::{Extent, Series};
 use super::{Operator, ordering};
+use crate::Error;
 use crate::model::Model;
 use crate::span::Span;
 use crate::sparse::{Resolvent, System};
@@ -27,7 +28,7 @@ impl Iterate {
     pub fn new(model: &Model, start: Option<Vec<f64>>) -> Self {
         let zeros = || vec![0.0; model.states()];
         Self {
-            policy: model.pairs().first_policy(),
+            policy: model.first_policy(),
             values: start.unwrap_or_else(zeros),
             image: zeros(),
             slack: vec![],
@@ -71,25 +72,64 @@ pub(super) struct Evaluation {
     pub ranking: Vec<u32>,
     /// The constant by which the policy's operator still moves the values.
     pub gain: f64,
+    /// The last policy whose rows were taken from a step, and its model.
+    restricted: Option<(Vec<u32>, Model<'static>)>,
 }
 
 impl Evaluation {
     pub fn new(model: &Model) -> Self {
-        let size = 12.0 * model.index.entries as f64 + 20.0 * model.rows() as f64;
+        let rows = if model.stepped().is_some() { model.states() } else { model.rows() };
+        let size =
+            rows as f64 * (20.0 + 12.0 * model.index.entries as f64 / model.rows().max(1) as f64);
         let (series, copy, ranking) = Default::default();
-        Self { series, copy, resolvent: Resolvent::new(size.max(64e6)), ranking, gain: 0.0 }
+        Self {
+            series,
+            copy,
+            resolvent: Resolvent::new(size.max(64e6)),
+            ranking,
+            gain: 0.0,
+            restricted: None,
+        }
     }
 
     /// Goes on sweeping an iterate that has just stepped, and returns the number of sweeps.
     pub fn relax(
         &mut self,
         operator: Operator,
-        Iterate { policy, values, image, .. }: &mut Iterate,
+        iterate: &mut Iterate,
         extent: Extent,
-    ) -> Result<usize, Cancelled> {
+    ) -> Result<usize, Error> {
+        if operator.model.stepped().is_some_and(|stepped| !stepped.follows()) {
+            return self.with_rows(operator, iterate, |this, operator, iterate| {
+                this.relax(operator, iterate, extent)
+            });
+        }
+        let Iterate { policy, values, image, .. } = iterate;
         let sweeps;
         (sweeps, self.gain) = self.series.add(operator, policy, values, image, extent)?;
         Ok(sweeps)
+    }
+
+    /// Runs `job` on the model of the policy alone, whose rows are taken from the step and stored.
+    fn with_rows<T>(
+        &mut self,
+        operator: Operator,
+        iterate: &mut Iterate,
+        job: impl FnOnce(&mut Self, Operator, &mut Iterate) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let Some(stepped) = operator.model.stepped() else { return job(self, operator, iterate) };
+        let model = match self.restricted.take().filter(|last| last.0 == iterate.policy) {
+            Some((_, model)) => model,
+            None => {
+                (self.series, self.copy) = Default::default();
+                stepped.restricted(&iterate.policy)?
+            }
+        };
+        let policy = std::mem::replace(&mut iterate.policy, model.first_policy());
+        let outcome = job(self, Operator { model: &model, ..operator }, iterate);
+        iterate.policy.clone_from(&policy);
+        self.restricted = Some((policy, model));
+        outcome
     }
 
     /// Solves for the policy's values until their change under a sweep spans at most `goal`.
@@ -102,12 +142,14 @@ impl Evaluation {
         iterate: &mut Iterate,
         goal: f64,
         damping: f64,
-    ) -> Result<(), Cancelled> {
-        if !self.correct(operator, iterate, goal, damping)? {
-            iterate.step_under_the_policy(operator);
-            self.relax(operator, iterate, Extent { goal, most_terms: 200, leaps: true })?;
-        }
-        Ok(())
+    ) -> Result<(), Error> {
+        self.with_rows(operator, iterate, |this, operator, iterate| {
+            if !this.correct(operator, iterate, goal, damping)? {
+                iterate.step_under_the_policy(operator);
+                this.relax(operator, iterate, Extent { goal, most_terms: 200, leaps: true })?;
+            }
+            Ok(())
+        })
     }
 
     /// Says whether the linear solver could do it.

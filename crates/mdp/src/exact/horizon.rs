@@ -51,30 +51,30 @@ impl Model<'_> {
         policy: &mut [usize],
     ) -> Result<f64, Error> {
         check::non_negative("discount", discount)?;
-        let (operator, pairs, states) =
-            (Operator::new(self, discount), self.pairs(), self.states());
+        let (pairs, states) = (self.pairs(), self.states());
         let periods = policy.len() / states;
         check::length("values", values.len(), (periods + 1) * states)?;
         if let Some(last) = final_values {
             values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
         }
-        let (mut choices, mut error_bound, mut error) = (pairs.first_policy(), 0.0, 0.0);
+        let (mut choices, mut error_bound, mut error) = (self.first_policy(), 0.0, 0.0);
         let (mut elimination, mut futile) = (Elimination::default(), 0usize);
         for period in (0..periods).rev() {
             progress::report("solving", periods - 1 - period, Some(periods))?;
             let (now, later) = values[period * states..][..2 * states].split_at_mut(states);
-            let mut sweep = operator.from(later);
+            let model = self.in_period(period)?;
+            let mut sweep = Operator::new(&model, discount).from(later);
             // While ruling pairs out leaves most of them standing, it is tried only now and then.
             sweep.reads_all |= futile % 12 >= 3;
             let evidence = elimination.run(sweep, now, &mut choices)?;
             futile = if 3 * evidence.tally.rivals > pairs.len() { futile + 1 } else { 0 };
             error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
             if !error.is_finite() {
-                return Err(Error::Overflow);
+                return Err(model.find_fault(now).unwrap_or(Error::Overflow));
             }
             error_bound = error.max(error_bound);
             pairs.objective.orient_in_place(later);
-            pairs.write_labels(&choices, &mut policy[period * states..][..states]);
+            self.write_labels(&choices, &mut policy[period * states..][..states]);
         }
         pairs.objective.orient_in_place(&mut values[..states]);
         Ok(error_bound)

@@ -96,7 +96,7 @@ impl Solver {
         let (operator, start) =
             (Operator::checked(model, discount)?, model.oriented("start", start)?);
         // Values of zero meet a relative tolerance only exactly, which they do from zero.
-        let is_zero = model.pairs().best_rewards().iter().all(|&best| best == 0.0);
+        let is_zero = model.best_rewards()?.iter().all(|&best| best == 0.0);
         self.run(operator, (!is_zero).then_some(start))
     }
 
@@ -121,7 +121,9 @@ impl Solver {
     fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
         self.check(operator.discount)?;
         match self.method {
-            Method::Auto if operator.discount == 1.0 => total::solve(self, operator.model, start),
+            Method::Auto if operator.discount == 1.0 => {
+                total::solve(self, &*operator.model.listed()?, start)
+            }
             Method::Auto => self.by_search(operator, start),
             _ => classic::solve(self, operator, start),
         }
@@ -150,7 +152,8 @@ impl Solver {
 }
 
 impl<'m> Operator<'m> {
-    pub(crate) fn checked(model: &'m Model<'m>, discount: f64) -> Result<Self, InputError> {
+    pub(crate) fn checked(model: &'m Model<'m>, discount: f64) -> Result<Self, Error> {
+        model.require_timeless()?;
         check::range("discount", discount, (0.0..=1.0).contains(&discount), "from 0 to 1")?;
         Ok(Self::new(model, discount))
     }

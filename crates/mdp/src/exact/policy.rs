@@ -6,7 +6,7 @@ use core_linalg::parallel;
 use core_linalg::simd::Real;
 
 use super::Operator;
-use crate::model::{Model, NO_PAIR, Row, block_length, blocks, offsets};
+use crate::model::{Model, NO_PAIR, Row, block_length, blocks, least_weight, offsets};
 use crate::sparse::{AHEAD, Csr};
 
 /// Rows longer than this lose their negligible entries.
@@ -30,11 +30,6 @@ impl Model<'_> {
     /// Roughly the entries of a policy's matrix.
     pub(crate) fn policy_entries(&self) -> usize {
         self.states().saturating_mul(self.row_length())
-    }
-
-    /// The reward that `policy` earns in every `stride`-th state.
-    pub(crate) fn chosen_rewards(&self, policy: &[u32], stride: usize) -> Vec<f64> {
-        policy.iter().step_by(stride).map(|&pair| self.pairs().reward(pair)).collect()
     }
 
     /// Whether every policy's matrix is small enough to copy.
@@ -153,11 +148,9 @@ impl<T: Real, const LANES: usize> PolicyMatrix<T, LANES> {
         let (columns, weights) =
             (columns.as_chunks_mut::<LANES>(), weights.as_chunks_mut::<LANES>());
         let (mut slots, scale) = (columns.0.iter_mut().zip(weights.0), row.mass().recip());
-        // Subnormal numbers are slow, and in single precision they are not far off.
-        let least = if size_of::<T>() < size_of::<f64>() { 1e-15 } else { 0.0 };
         let mut put = |(next, p): (usize, f64)| {
             let (column, weight) = slots.next().ok_or(())?;
-            (column[lane], weight[lane]) = (next as u32, T::of(p * scale + least));
+            (column[lane], weight[lane]) = (next as u32, T::of(p * scale + least_weight::<T>()));
             Ok(())
         };
         if row.len() <= LONG {
@@ -193,6 +186,14 @@ impl Operator<'_> {
         image: &mut [f64],
         finish: impl Fn(f64, f64) -> f64 + Sync,
     ) {
+        if let Some(stepped) = self.model.stepped() {
+            stepped.expect(policy, values, image);
+            let chosen = self.model.chosen_rewards(policy, 1).into_iter().zip(policy);
+            for (image, (reward, &action)) in image.iter_mut().zip(chosen) {
+                *image = if action == NO_PAIR { 0.0 } else { finish(reward, *image) };
+            }
+            return;
+        }
         let work = self.model.policy_entries() + 2 * values.len();
         let length = block_length(values.len(), work);
         let tasks = image.chunks_mut(length).zip(policy.chunks(length)).enumerate();

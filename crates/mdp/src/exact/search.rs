@@ -13,6 +13,13 @@ use super::{Evidence, Operator, ordering};
 use crate::span::Span;
 use crate::{Error, Model};
 
+/// The rounds that may rest on a glance between two sweeps. Policy iteration seldom needs more.
+const GLANCES: usize = 20;
+
+/// The share of a sweep's residual that glances may leave. Going further would polish the values of
+/// a policy that the next sweep may yet change.
+const GLANCED: f64 = 1e-4;
+
 pub(super) struct Search<'m> {
     pub operator: Operator<'m>,
     /// Unless the operator is anchored only differences of values matter. These are kept near zero,
@@ -54,13 +61,11 @@ impl Pace {
 
     /// Whether plain sweeps should give way. They get as much work as a round of the other methods
     /// takes, and then go on only while their recent rate would finish within a few such rounds.
-    fn is_slow(&mut self, width: f64, target: f64, row_length: usize) -> bool {
+    fn is_slow(&mut self, width: f64, target: f64, round: f64) -> bool {
         self.history.push((self.work, width));
         let halfway = self.history.partition_point(|past| past.0 <= 0.6 * self.work).max(1);
         let (then, was) = self.history[halfway - 1];
         let rate = (was / width).ln() / (self.work - then);
-        // The other methods cost more for each state, and no more for each transition.
-        let round = 30.0 + 1000.0 / row_length.max(4) as f64;
         let finishes = (width / target).ln() < rate * 3.0 * round;
         self.work > round && !finishes
     }
@@ -114,6 +119,12 @@ impl<'m> Search<'m> {
 
     /// Computes `image`, and makes the policy greedy.
     pub fn sweep(&mut self) -> Result<Evidence, Error> {
+        self.sweeps += 1;
+        self.look(false)
+    }
+
+    /// A sweep, or a glance at the actions near the policy's, whose evidence is no proof.
+    fn look(&mut self, is_glance: bool) -> Result<Evidence, Error> {
         progress::report("solving", self.sweeps, None)?;
         let Operator { discount, anchored, .. } = self.operator;
         let Iterate { policy, values, image, .. } = &mut self.iterate;
@@ -122,17 +133,40 @@ impl<'m> Search<'m> {
             values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
         }
-        let sweep = self.operator.from(values);
+        let mut sweep = self.operator.from(values);
+        sweep.is_glance = is_glance;
         if !sweep.span.size().is_finite() {
             return Err(Error::Overflow);
         }
         let evidence = self.elimination.run(sweep, image, policy)?;
-        self.sweeps += 1;
         if evidence.change.width().is_finite() { Ok(evidence) } else { Err(Error::Overflow) }
     }
 
     /// After a sweep, moves the values toward those whose residual spans at most `target`.
     pub fn advance(&mut self, evidence: &Evidence, target: f64) -> Result<(), Error> {
+        let prunes = self.operator.model.stepped().is_some_and(|stepped| stepped.prunes());
+        if !prunes || self.slow || !self.iterate.slack.is_empty() {
+            return self.evaluate(evidence, target);
+        }
+        if evidence.change.width() > 2.0 * self.pace.last {
+            // The sweep found what glances had missed, which says nothing of how the model mixes.
+            self.pace = Pace::START;
+        }
+        self.evaluate(evidence, target)?;
+        let enough = target.max(GLANCED * evidence.change.width());
+        for _ in 0..GLANCES {
+            let evidence = self.look(true)?;
+            if evidence.change.width() <= enough || evidence.is_at_precision() {
+                self.iterate.step();
+                break;
+            }
+            self.evaluate(&evidence, target)?;
+        }
+        Ok(())
+    }
+
+    /// Moves the values toward those of the policy, as far as is worth while.
+    fn evaluate(&mut self, evidence: &Evidence, target: f64) -> Result<(), Error> {
         let (Operator { model, discount, .. }, pace) = (self.operator, &mut self.pace);
         let width = evidence.change.width();
         let has_grown = width > 2.0 * pace.last;
@@ -140,7 +174,7 @@ impl<'m> Search<'m> {
         let settled = evidence.tally.switched == 0 && self.sweeps > 1;
         let wanted = if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) };
         let goal = wanted.max(0.4 * target.min(width)).max(0.25 * evidence.rounding);
-        self.slow = self.slow || pace.is_slow(width, target, model.row_length());
+        self.slow = self.slow || pace.is_slow(width, target, slow_round(model));
         if discount < 1.0 {
             pace.damping = LEAST_DAMPING;
         } else if has_grown && !model.pairs().has_terminal {
@@ -173,6 +207,7 @@ impl<'m> Search<'m> {
         let model = operator.model;
         // With many or long rows, a serial sweep costs more than the rounds that it saves.
         if model.is_merged()
+            || model.stepped().is_some()
             || model.index.entries > 100 * model.states()
             || !ordering::graph_fits(model)
         {
@@ -197,8 +232,19 @@ impl<'m> Search<'m> {
     }
 }
 
+/// Roughly what a round of the methods for slow models costs, in sweeps under a policy.
+fn slow_round(model: &Model) -> f64 {
+    // They cost more for each state, and no more for each transition, but need the policy's rows.
+    let rows =
+        model.stepped().map_or(1.0, |step| (step.chain_work() / step.following_work()).max(1.0));
+    rows * (30.0 + 1000.0 / model.row_length().max(4) as f64)
+}
+
 /// Roughly what a Bellman sweep costs, in sweeps under a policy.
 fn bellman_work(model: &Model) -> f64 {
+    if let Some(step) = model.stepped() {
+        return step.sweep_work() / step.following_work().min(step.chain_work());
+    }
     let actions = model.pairs().len() as f64 / model.states() as f64;
     match (model.is_merged(), model.has_short_rows()) {
         (true, _) => actions / model.row_length() as f64,

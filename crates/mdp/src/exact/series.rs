@@ -8,7 +8,7 @@ use core_linalg::{parallel, simd};
 
 use super::Operator;
 use super::policy::PolicyMatrix;
-use crate::model::{NO_PAIR, block_length};
+use crate::model::{Following, NO_PAIR, block_length};
 use crate::span::Span;
 
 const LANES: usize = 8;
@@ -66,7 +66,13 @@ impl Series {
         }
         let shrink = scale.recip();
         self.start(values.iter().zip(&*scratch).map(|(new, old)| (new - old - level) * shrink));
-        let copied = !model.is_dense() && self.copy.load(model, policy);
+        let mut following = model.stepped().map(|stepped| stepped.following(policy));
+        if let Some(following) = &following {
+            std::mem::swap(&mut self.earlier, &mut self.term);
+            following.inward(self.earlier.as_flattened(), self.term.as_flattened_mut());
+            self.pad(values.len());
+        }
+        let copied = following.is_none() && !model.is_dense() && self.copy.load(model, policy);
         let goal = (extent.goal * shrink).max(RESOLUTION);
         // The widths of the last three terms, and the constants that the last two have shed.
         let (mut widths, mut shed) = ([0.0, 0.0, first.width() * shrink], [0.0; 2]);
@@ -80,6 +86,13 @@ impl Series {
             gain += scale * shed[1];
             let mut span = if copied {
                 self.next_term(discount as f32, (TINY - shed[1]) as f32)
+            } else if let Some(following) = &mut following {
+                self.next_term_from_a_step(
+                    following,
+                    policy.len(),
+                    discount as f32,
+                    (TINY - shed[1]) as f32,
+                )
             } else {
                 self.next_term_from_the_model(operator, policy, TINY - shed[1], scratch)
             };
@@ -100,6 +113,10 @@ impl Series {
                 break;
             }
         }
+        if let Some(following) = &following {
+            following.outward(self.sum.as_flattened(), self.term.as_flattened_mut());
+            std::mem::swap(&mut self.sum, &mut self.term);
+        }
         for ((value, &sum), &pair) in values.iter_mut().zip(self.sum.as_flattened()).zip(policy) {
             *value +=
                 if pair == NO_PAIR || sum.abs() < TRACE { 0.0 } else { scale * f64::from(sum) };
@@ -115,6 +132,12 @@ impl Series {
         }
         let term = self.term.as_flattened_mut();
         term.iter_mut().zip(first).for_each(|(term, first)| *term = (first + TINY) as f32);
+        self.pad(states);
+    }
+
+    /// Fills the term's spare lanes with its last entry.
+    fn pad(&mut self, states: usize) {
+        let term = self.term.as_flattened_mut();
         let last = term[states - 1];
         term[states..].fill(last);
     }
@@ -127,10 +150,7 @@ impl Series {
         let sweep = |(block, (term, sum)): (usize, (&mut [Group], &mut [Group]))| {
             simd::dispatch!(|_simd| {
                 multiply(copy, block * length, earlier, term);
-                for (term, sum) in term.as_flattened_mut().iter_mut().zip(sum.as_flattened_mut()) {
-                    *term = discount * *term + shift;
-                    *sum += *term;
-                }
+                accumulate(term, sum, discount, shift);
             });
             Span::of(term.as_flattened())
         };
@@ -140,6 +160,20 @@ impl Series {
         let tasks = self.term.chunks_mut(length).zip(self.sum.chunks_mut(length)).enumerate();
         // Each sweep moves the terms between the cores' caches, so threads pay later than usual.
         parallel::map(tasks, 0.25 * work as f64, sweep).into_iter().fold(Span::EMPTY, Span::join)
+    }
+
+    /// As [`Series::next_term`], for a policy that has no rows.
+    fn next_term_from_a_step(
+        &mut self,
+        following: &mut Following,
+        states: usize,
+        discount: f32,
+        shift: f32,
+    ) -> Span {
+        following.expect(self.earlier.as_flattened(), self.term.as_flattened_mut());
+        self.pad(states);
+        simd::dispatch!(|_simd| accumulate(&mut self.term, &mut self.sum, discount, shift));
+        Span::of(self.term.as_flattened())
     }
 
     /// As [`Series::next_term`], for rows that are dense or too many to copy.
@@ -187,6 +221,15 @@ impl Series {
             *term += rest * (*term - earliest);
         }
         Some(rest.into())
+    }
+}
+
+/// Turns expectations into the next term, and adds that to the sum.
+#[inline(always)]
+fn accumulate(term: &mut [Group], sum: &mut [Group], discount: f32, shift: f32) {
+    for (term, sum) in term.as_flattened_mut().iter_mut().zip(sum.as_flattened_mut()) {
+        *term = discount * *term + shift;
+        *sum += *term;
     }
 }
 

@@ -7,7 +7,7 @@ use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 
 use super::elimination::Wake;
-use crate::model::{Model, NO_PAIR, Row, blocks};
+use crate::model::{Model, NO_PAIR, Pass, Row, blocks};
 use crate::span::Span;
 
 /// The operator T that takes w to the best of reward + bonus + discount · E w.
@@ -57,7 +57,10 @@ impl<'m> Operator<'m> {
     /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
     pub fn rounding(&self, values: f64, image: f64) -> f64 {
         let index = &self.model.index;
-        let depth = Row::depth(index.longest_row) as f64;
+        // A step's rows are merged, divided by their sums and then summed, each in order.
+        let length = index.longest_row;
+        let depth =
+            if self.model.stepped().is_some() { 2 * length } else { Row::depth(length) } as f64;
         let underflow = if values > 0.0 { f64::MIN_POSITIVE } else { 0.0 };
         let values = values * self.discount.max(1.0);
         let (values, image) = (f64::EPSILON * values, f64::EPSILON * (image + self.bonus.abs()));
@@ -81,8 +84,17 @@ impl<'m> Operator<'m> {
         'm: 's,
     {
         let (span, shared) = (Span::of(values), self.model.shared_expectations(values));
-        let reads_all = self.model.is_cheap_to_read();
-        Sweep { operator: *self, values, span, shared, margin: 0.0, drift: 0.0, reads_all }
+        let reads_all = self.model.is_cheap_to_read() || self.model.stepped().is_some();
+        Sweep {
+            operator: *self,
+            values,
+            span,
+            shared,
+            margin: 0.0,
+            drift: 0.0,
+            reads_all,
+            is_glance: false,
+        }
     }
 }
 
@@ -99,6 +111,8 @@ pub(crate) struct Sweep<'s> {
     pub drift: f64,
     /// Whether to read every row, and rule out none.
     pub reads_all: bool,
+    /// See [`Pass::is_glance`].
+    pub is_glance: bool,
 }
 
 impl Sweep<'_> {
@@ -110,6 +124,12 @@ impl Sweep<'_> {
         mut wake: Wake,
     ) -> Result<Evidence, Cancelled> {
         let model = self.operator.model;
+        if let Some(stepped) = model.stepped() {
+            let Self { operator: Operator { discount, .. }, margin, is_glance, .. } = *self;
+            let switched =
+                stepped.sweep(Pass { discount, margin, is_glance }, self.values, image, policy)?;
+            return Ok(self.evidence(image, Tally { switched, rivals: 0 }));
+        }
         let (pairs, count) = (model.pairs(), image.len());
         let light = model.is_merged() || self.span.width() == 0.0;
         let work = if light { pairs.len() } else { model.index.entries } + 4 * count;
@@ -133,6 +153,17 @@ impl Sweep<'_> {
         let switched = parts.iter().map(|part| part.2.switched).sum();
         let rivals = parts.iter().map(|part| part.2.rivals).sum();
         Ok(Evidence { change, image, rounding, tally: Tally { switched, rivals } })
+    }
+
+    /// What the sweep showed, given its image.
+    pub fn evidence(&self, image: &[f64], tally: Tally) -> Evidence {
+        let (change, image) = (Span::of_change(self.values, image), Span::of(image));
+        Evidence {
+            change,
+            image,
+            rounding: self.operator.rounding(self.span.size(), image.size()),
+            tally,
+        }
     }
 
     /// Writes Tw and improves the policy on some states.

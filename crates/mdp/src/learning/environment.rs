@@ -1,9 +1,11 @@
 //! A finite process that can only be tried.
 
+use std::borrow::Cow;
+
 use core_linalg::check;
 use core_linalg::random::Stream;
 
-use crate::model::{Reader, Row};
+use crate::model::Row;
 use crate::{Error, Model, Objective};
 
 /// What one step of an environment led to.
@@ -96,8 +98,7 @@ impl Model<'_> {
             (0..self.states()).filter(|&state| !self.pairs().is_terminal(state)).collect();
         check::at_least("the number of states that are not terminal", starts.len(), 1)?;
         Ok(Trials {
-            model: self,
-            reader: self.reader(),
+            model: self.listed()?,
             state: starts[0],
             starts,
             peaks: vec![],
@@ -108,8 +109,7 @@ impl Model<'_> {
 }
 
 struct Trials<'m> {
-    model: &'m Model<'m>,
-    reader: Reader<'m>,
+    model: Cow<'m, Model<'m>>,
     starts: Vec<usize>,
     /// The greatest probability in each long row that has been used.
     peaks: Vec<f64>,
@@ -137,9 +137,9 @@ impl Environment for Trials<'_> {
     }
 
     fn step(&mut self, action: usize, stream: &mut Stream) -> Result<Transition, Error> {
-        let pairs = self.model.pairs();
+        let (pairs, mut reader) = (self.model.pairs(), self.model.reader());
         let pair = pairs.find(self.state, action)?;
-        let row = self.reader.chosen(self.state, pair);
+        let row = reader.chosen(self.state, pair);
         self.state = match row.len() {
             0 => self.state,
             1..=16 => by_scanning(row, stream),

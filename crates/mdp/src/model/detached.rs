@@ -7,10 +7,10 @@ use super::{Index, Model, Rows, Transitions};
 use crate::Error;
 
 /// What validation learned of a model, without the borrow.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Detached {
     index: Arc<Index>,
-    owned: Option<Arc<Transitions<'static>>>,
+    owned: Option<Rows<'static>>,
     shape: [usize; 4],
 }
 
@@ -25,7 +25,8 @@ impl Model<'_> {
     pub fn detach(self) -> Option<Detached> {
         let (shape, owned) = match self.rows {
             Rows::Borrowed(transitions, _) => (shape(&transitions), None),
-            Rows::Owned(transitions) => (shape(&transitions), Some(transitions)),
+            Rows::Owned(transitions) => (shape(&transitions), Some(Rows::Owned(transitions))),
+            Rows::Stepped(stepped) => ([0; 4], Some(Rows::Stepped(stepped))),
             Rows::Generated(_) => return None,
         };
         Some(Detached { index: self.index, owned, shape })
@@ -40,7 +41,7 @@ impl Detached {
 
     /// The model, if it made its own copy of the arrays.
     pub fn owned(&self) -> Option<Model<'static>> {
-        Some(Model { index: self.index.clone(), rows: Rows::Owned(self.owned.clone()?) })
+        Some(Model { index: self.index.clone(), rows: self.owned.clone()? })
     }
 
     /// Runs `job` on the model. Fails if the arrays no longer hold what they held when it was made,

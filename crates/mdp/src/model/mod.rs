@@ -10,6 +10,7 @@ mod reader;
 mod row;
 mod saved;
 mod seal;
+mod steps;
 mod transitions;
 mod validate;
 
@@ -27,7 +28,10 @@ pub(crate) use pairs::{NO_PAIR, Pairs};
 pub(crate) use payoffs::PayoffError;
 pub use payoffs::{Objective, Payoffs};
 pub(crate) use reader::Reader;
-pub(crate) use row::Row;
+pub(crate) use row::{Row, least_weight};
+use steps::Stepped;
+pub(crate) use steps::{Following, Pass};
+pub use steps::{Sizes, Step, StepPlace};
 pub use transitions::Transitions;
 pub(crate) use transitions::offsets;
 
@@ -63,6 +67,7 @@ enum Rows<'a> {
     Borrowed(Transitions<'a>, Option<&'a seal::Watch<'a>>),
     Owned(Arc<Transitions<'static>>),
     Generated(Arc<dyn Generator + 'a>),
+    Stepped(Arc<Stepped>),
 }
 
 /// Matrices with up to this many entries are copied, which costs no more than a checksum.
@@ -161,6 +166,9 @@ impl<'a> Model<'a> {
     ///
     /// The new payoffs may forbid more actions, but must forbid those that the old ones did.
     pub fn with_payoffs(&self, payoffs: Payoffs) -> Result<Self, Error> {
+        if self.stepped().is_some() {
+            return self.listed()?.with_payoffs(payoffs);
+        }
         let old = &*self.index;
         let pairs = old.pairs.repaid(payoffs.objective, &payoffs.listed(self.rows())?)?;
         let mut shared = vec![];
@@ -172,12 +180,6 @@ impl<'a> Model<'a> {
         let (payoff_error, seals) = (PayoffError::default(), old.seals.clone());
         let index = Index { pairs, shared, payoff_error, seals, ..*old };
         Ok(Self { index: Arc::new(index), rows: self.rows.clone() })
-    }
-
-    /// The model with its pairs listed and its rows at hand.
-    #[allow(dead_code, clippy::unnecessary_wraps)]
-    pub(crate) fn listed(&self) -> Result<Cow<'_, Self>, Error> {
-        Ok(Cow::Borrowed(self))
     }
 
     /// The model, with payoffs that are only this near the true ones.
@@ -205,7 +207,10 @@ impl<'a> Model<'a> {
     pub fn actions(&self, state: usize) -> impl ExactSizeIterator<Item = usize> {
         let pairs = &self.index.pairs;
         let range = if state < self.states() { pairs.of(state) } else { 0..0 };
-        range.map(move |pair| pairs.action(state, pair))
+        match self.stepped().filter(|_| !range.is_empty()) {
+            Some(stepped) => stepped.allowed(state).into_iter(),
+            None => range.map(|pair| pairs.action(state, pair)).collect::<Vec<_>>().into_iter(),
+        }
     }
 
     #[inline(always)]
@@ -217,7 +222,7 @@ impl<'a> Model<'a> {
         match &self.rows {
             Rows::Borrowed(matrix, _) => Some(matrix),
             Rows::Owned(matrix) => Some(matrix),
-            Rows::Generated(_) => None,
+            Rows::Generated(_) | Rows::Stepped(_) => None,
         }
     }
 
@@ -264,7 +269,7 @@ impl fmt::Debug for Model<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Model")
             .field("states", &self.states())
-            .field("pairs", &self.pairs().len())
+            .field("rows", &self.rows())
             .field("transitions", &self.index.entries)
             .field("objective", &self.objective())
             .finish()

@@ -122,6 +122,30 @@ impl Pairs {
         Ok(pairs)
     }
 
+    /// For a model that lists no pairs: these tell only which states are terminal.
+    pub(super) fn unlisted(
+        states: usize,
+        actions: usize,
+        objective: Objective,
+        terminal: &[usize],
+    ) -> Self {
+        let mut is_live = vec![true; states];
+        terminal.iter().for_each(|&state| is_live[state] = false);
+        let (rewards, labels, origin, idle) = Default::default();
+        let (first, given) =
+            (super::offsets(is_live.into_iter().map(usize::from)), states * actions);
+        Self {
+            objective,
+            first,
+            rewards,
+            labels,
+            origin,
+            given,
+            idle,
+            has_terminal: !terminal.is_empty(),
+        }
+    }
+
     /// The usual case, in one pass: every row is allowed, and they are in order.
     fn as_given(
         states: usize,

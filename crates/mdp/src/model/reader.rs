@@ -174,6 +174,7 @@ pub(crate) struct Reader<'m> {
 impl Model<'_> {
     #[inline(always)]
     pub(crate) fn reader(&self) -> Reader<'_> {
+        debug_assert!(self.stepped().is_none(), "a step's rows must be listed first");
         let Index { pairs, shared, .. } = &*self.index;
         let stored = self.matrix().map_or_else(Stored::default, |matrix| Stored {
             row_of: if shared.is_empty() { &pairs.origin } else { shared },

@@ -1,6 +1,6 @@
 //! One pair's distribution over next states, and the expectations under it.
 
-use core_linalg::simd::{self, Lanes, Simd};
+use core_linalg::simd::{self, Lanes, Real, Simd};
 
 use crate::PairFault;
 
@@ -73,7 +73,13 @@ impl Row<'_> {
     /// Whether the probabilities sum to one within the rounding of single precision.
     #[inline(always)]
     pub fn sums_to_one(self) -> bool {
-        (self.mass() - 1.0).abs() <= f64::from(f32::EPSILON) * (16 + self.len()).min(512) as f64
+        Self::is_one(self.mass(), self.len())
+    }
+
+    /// As [`Row::sums_to_one`], given the sum and the number of terms.
+    #[inline(always)]
+    pub fn is_one(mass: f64, terms: usize) -> bool {
+        (mass - 1.0).abs() <= f64::from(f32::EPSILON) * (16 + terms).min(512) as f64
     }
 
     /// Why this is not a distribution over `states` states, if it is not.
@@ -87,6 +93,12 @@ impl Row<'_> {
         let sum_fault = || (!self.sums_to_one()).then(|| PairFault::Sum(self.mass() + 0.0));
         self.entries().find_map(entry_fault).or_else(sum_fault)
     }
+}
+
+/// What to add to a probability that is held as a `T`. Subnormal numbers are slow, and in single
+/// precision they are not far off.
+pub(crate) const fn least_weight<T: Real>() -> f64 {
+    if size_of::<T>() < size_of::<f64>() { 1e-15 } else { -0.0 }
 }
 
 /// The sums of `p` times the values of `next`, and of `p`. Halving keeps the rounding error of a

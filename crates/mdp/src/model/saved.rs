@@ -9,6 +9,7 @@ use super::{Model, Pairs, PayoffError, Transitions, check_count, seal};
 use crate::Error;
 
 const FORMAT: Format = Format { kind: "mdp-model", version: 1 };
+const STEP_FORMAT: Format = Format { kind: "mdp-step", version: 1 };
 
 /// The model as it is held, so that a loaded one gives the same bits.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +28,9 @@ impl Model<'_> {
 
     /// The model in a versioned, checksummed format. A generated model cannot be saved.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        if let Some(stepped) = self.stepped() {
+            return Ok(STEP_FORMAT.to_bytes(&(stepped.step(), self.objective()))?);
+        }
         let unsavable = || SaveError::Unsavable("the model's rows come from a generator".into());
         let (matrix, index) = (self.matrix().ok_or_else(unsavable)?, &*self.index);
         if self.watch().is_some() && !seal::intact(matrix, &index.seals) {
@@ -44,8 +48,14 @@ impl Model<'_> {
 
     /// Reads what [`Model::to_bytes`] wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let Saved { pairs, shared, entries, payoff_error, pattern, probabilities } =
-            FORMAT.from_bytes(bytes)?;
+        let saved = match FORMAT.from_bytes(bytes) {
+            Err(SaveError::Kind { found, .. }) if found == STEP_FORMAT.kind => {
+                let (step, objective) = STEP_FORMAT.from_bytes(bytes)?;
+                return Model::from_step(step, objective);
+            }
+            saved => saved?,
+        };
+        let Saved { pairs, shared, entries, payoff_error, pattern, probabilities } = saved;
         let damaged = || SaveError::Damaged("its pairs do not fit its rows".into()).into();
         let errors = [payoff_error.relative, payoff_error.absolute];
         if !pairs.are_consistent() || !errors.iter().all(|error| error.is_finite() && *error >= 0.0)

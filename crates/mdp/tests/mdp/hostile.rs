@@ -58,6 +58,27 @@ impl Generator for Line {
 }
 
 #[test]
+fn steps() {
+    use mdp::trace::Expr;
+    calls(|spoil| {
+        let sizes = Sizes::new(&[spoil.count(4)], &[spoil.count(3)], &[spoil.count(2)]);
+        let numbers = spoil.vector(&[1.0, 2.0, 0.5]);
+        let number = |place| Expr::from(numbers.get(place).copied().unwrap_or(1.0));
+        let step = |s: &[Expr], a: &[Expr], w: &[Expr]| {
+            ([a[0] + number(0) * w[0]], number(1) * s[0] - a[0], number(2))
+        };
+        let (ends, by_period) =
+            (spoil.indices(&[3]), Step::by_period(sizes.clone(), |s, a, w, _| step(s, a, w))?);
+        Model::from_step(by_period.terminal(&ends), Objective::Minimize)?
+            .solve_horizon(2, 1.5, None)?;
+        let model = Model::from_step(Step::new(sizes, step)?.terminal(&ends), Objective::Minimize)?;
+        let repaid = model.with_payoffs(Payoffs::rewards(&spoil.vector(&[1.0; 12])))?;
+        _ = Solver::default().solve_average_from(&repaid, &spoil.vector(&[0.5; 4]));
+        use_up(&repaid)
+    });
+}
+
+#[test]
 fn models() {
     let Small { transitions, costs, .. } = small();
     calls(|spoil| {

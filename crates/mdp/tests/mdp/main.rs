@@ -7,6 +7,7 @@ mod large;
 mod learning;
 mod saving;
 mod scales;
+mod steps;
 mod support;
 mod theorems;
 mod undiscounted;

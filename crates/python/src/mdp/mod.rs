@@ -58,6 +58,7 @@ impl Raise for Error {
             Self::Input(_) | Self::NoAction { .. } | Self::Changed | Self::Overflow => {
                 InputError::new_err(message)
             }
+            Self::Step { .. } | Self::TimeDependent => InputError::new_err(message),
             Self::NotFiniteStep { .. } | Self::Factor(_) | Self::Fit(_) => {
                 InputError::new_err(message)
             }

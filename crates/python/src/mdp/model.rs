@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use core_linalg::check;
-use mdp::{Bellman, Detached, Error, Method, Model, Payoffs, Solver};
+use mdp::{Bellman, Detached, Error, Method, Model, Objective, Payoffs, Sizes, Solver, Step};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -12,6 +12,7 @@ use super::arrays::{Arrays, labels};
 use super::chain::PyChain;
 use super::{average_solution, integers, objective, solution};
 use crate::bridge::{self, OrRaise, Vector, count, number};
+use crate::trace::PyFunction;
 
 #[pyclass(frozen, name = "Model")]
 pub struct PyModel {
@@ -75,6 +76,31 @@ impl PyModel {
             })
         })?;
         Ok(Self { arrays: detached.owned().is_none().then(|| Arc::new(arrays)), detached })
+    }
+
+    /// Requires sizes that a step can have.
+    #[staticmethod]
+    fn check_sizes(py: Python, sizes: [Vec<usize>; 3]) -> PyResult<()> {
+        Sizes::new(&sizes[0], &sizes[1], &sizes[2]).check().or_raise(py)
+    }
+
+    #[staticmethod]
+    fn from_step(
+        function: &Bound<PyFunction>,
+        sizes: [Vec<usize>; 3],
+        objective: &Bound<PyAny>,
+        terminal: Option<PyReadonlyArray1<i64>>,
+    ) -> PyResult<Self> {
+        let (py, function) = (function.py(), function.get().0.clone());
+        let objectives = [("maximize", Objective::Maximize), ("minimize", Objective::Minimize)];
+        let objective = bridge::choice("objective", objective, &objectives)?;
+        let terminal = terminal.map(labels).unwrap_or_default();
+        let detached = bridge::run(py, || {
+            let step = Step::traced(Sizes::new(&sizes[0], &sizes[1], &sizes[2]), function)?
+                .terminal(&terminal);
+            Model::from_step(step, objective)?.detach().ok_or(Error::Changed)
+        })?;
+        Ok(Self { detached, arrays: None })
     }
 
     #[staticmethod]

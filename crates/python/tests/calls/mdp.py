@@ -35,6 +35,10 @@ def steer(x, a, rng):
     return (0.5 * x.T + push + 0.1 * rng.normal(size=len(x))).T, cost + push**2, cost > 3
 
 
+def restock(s, a, w):
+    return a, (s.sum() - w.sum()) ** 2 + a.sum(), 0.5
+
+
 def on(thing):
     return Call(lambda: thing)
 
@@ -73,6 +77,15 @@ CALLS = [
             "modified_policy_iteration",
         ]
     ),
+    Call(
+        mdp.Model.from_step,
+        restock,
+        states=[4],
+        actions=[4],
+        events=[2],
+        objective="minimize",
+        terminal=[3],
+    ).then("solve", 0.9),
     on(MODEL).then("with_payoffs", costs=R).then("solve_average", start=V),
     on(ENDING).then("solve_horizon", 3, 0.9, final_values=V),
     on(MODEL).then("backup", V, 0.9, states=range(1, 3)).then(lambda found: found.values),

@@ -1,5 +1,7 @@
 """A finite Markov decision process."""
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -7,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
+from .._checks import flag
 from .._errors import InputError
 from .._results import last_iterate
-from . import _inputs
+from . import _inputs, _steps
 from ._chain import Chain
 from ._inputs import Integers, Labels, Matrix
 from ._results import AverageSolution, Backup, HorizonSolution, Solution
@@ -31,13 +34,15 @@ class Model:
     since, a call gives the original model's answer or raises `InputError`.
     """
 
-    __slots__ = ("_labels", "_native", "_q_shape", "_size", "_states")
+    __slots__ = ("_labels", "_native", "_q_shape", "_shape", "_size", "_states")
 
     def __init__(self, native: Any, labels: Labels, size: int) -> None:
         self._native, self._labels = native, labels
         # The caller's states, and the model's, which may have one more to stand for termination.
         self._states = self._size = size
         self._q_shape: tuple[int, ...] = (-1,)
+        # The sizes of a state's coordinates, if it has any.
+        self._shape: tuple[int, ...] | None = None
 
     @classmethod
     def _of(cls, matrix: Matrix, states: Any, actions: Any, payoffs: Any, terminal: Any) -> "Model":
@@ -129,6 +134,37 @@ class Model:
             model._q_shape = (end, -1)
         return model
 
+    @classmethod
+    def from_step(
+        cls,
+        step: Callable[..., Any],
+        *,
+        states: int | Sequence[int],
+        actions: int | Sequence[int],
+        events: int | Sequence[int],
+        objective: Literal["maximize", "minimize"],
+        time_dependent: bool = False,
+        terminal: Any = None,
+    ) -> "Model":
+        """The model of `step(s, a, w)`, which gives the next state, the payoff and `w`'s chance.
+
+        `s`, `a` and `w` are vectors of whole numbers below the sizes `states`, `actions` and
+        `events`. The step is traced: write it with NumPy, and look up tables with `covalue.take`.
+        An infinite payoff forbids the action. With `time_dependent` the step also takes the period,
+        and the model is for `solve_horizon`. `terminal` is a boolean mask, or lists states.
+
+        Values have the shape `states`. So have policies, with a last axis if an action has several
+        coordinates. A fault raises `InputError`, which names the state, the action and the event.
+        """
+        shapes = _steps.sizes(states=states, actions=actions, events=events)
+        function = _steps.traced(step, shapes, flag("time_dependent", time_dependent))
+        shape, count = shapes[0], math.prod(shapes[0])
+        ends = _inputs.terminal_states(_steps.members("terminal", terminal, shape), count)
+        native = _native.mdp.Model.from_step(function, shapes, objective, ends)
+        model = cls(native, _steps.Coordinates(shape, shapes[1]), count)
+        model._shape, model._q_shape = shape, shape + shapes[1]
+        return model
+
     def with_payoffs(self, *, rewards: Any = None, costs: Any = None) -> "Model":
         """The same transitions, neither copied nor checked again, with a new payoff for each pair.
 
@@ -147,7 +183,7 @@ class Model:
         except InputError as error:
             raise self._labels.reword(error) from None
         model = Model(native, self._labels, self._size)
-        model._states, model._q_shape = self._states, shape
+        model._states, model._shape, model._q_shape = self._states, self._shape, shape
         return model
 
     @property
@@ -215,7 +251,7 @@ class Model:
         last = None if final_values is None else self._padded("final_values", final_values)
         *tables, bound = self._native.solve_horizon(periods, discount, last)
         values, policy = (table.reshape(-1, self._size)[:, : self._states] for table in tables)
-        return HorizonSolution(values, self._labels.decode(policy), bound)
+        return HorizonSolution(self._shaped(values), self._labels.decode(policy), bound)
 
     def backup(self, values: ArrayLike, discount: float, *, states: range | None = None) -> Backup:
         """The Bellman operator (2.19) applied to `values`, in every state or in a range of them."""
@@ -244,10 +280,18 @@ class Model:
             raise self._labels.reword(error) from None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._native.save(), self._labels, self._q_shape, self._size, self._states
+        return (
+            self._native.save(),
+            self._labels,
+            self._q_shape,
+            self._size,
+            self._states,
+            self._shape,
+        )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        saved, self._labels, self._q_shape, self._size, self._states = state
+        saved, self._labels, self._q_shape, self._size, self._states, *shape = state
+        self._shape = shape[0] if shape else None
         self._native = _native.mdp.Model.load(saved)
 
     def __repr__(self) -> str:
@@ -255,10 +299,13 @@ class Model:
 
     def _padded(self, name: str, values: Any) -> Any:
         if self._size == self._states:
-            return values
+            return _steps.flat(name, values, self._shape)
         if (shape := real(name, values).shape) != (self._states,):
             raise InputError(f"{name} has shape {shape}, but must have length {self._states}")
         return np.append(values, 0)
+
+    def _shaped(self, values: Array) -> Array:
+        return _steps.shaped(values, self._shape)
 
     def _encoded(self, policy: Any) -> Integers:
         return np.asarray(self._padded("policy", self._labels.encode(policy)))
@@ -266,7 +313,7 @@ class Model:
     def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]:
         if self._size != self._states:
             values, policy = values[: self._states], policy[: self._states]
-        return values, self._labels.decode(policy), *rest
+        return self._shaped(values), self._labels.decode(policy), *rest
 
 
 def _keys(table: Any) -> list[Any]:
