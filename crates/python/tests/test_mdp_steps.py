@@ -88,7 +88,7 @@ def test_the_solution_meets_the_bellman_equation(step):
     np.testing.assert_allclose(chosen[..., 0], found.values, rtol=1e-8)
     np.testing.assert_allclose(model.solve(0.95, start=found.values).values, found.values, 2e-6)
     earned = model.chain(found.policy).evaluate(0.95).values
-    np.testing.assert_allclose(earned.reshape(states), found.values, rtol=2e-6)
+    np.testing.assert_allclose(earned, found.values, rtol=2e-6)
 
 
 @pytest.mark.parametrize("step", [savings, inventory, queues])

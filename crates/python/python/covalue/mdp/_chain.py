@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array
 from .._results import last_iterate
-from . import _inputs
+from . import _inputs, _steps
 from ._results import LinearFit, Solution
 
 
@@ -19,6 +19,9 @@ class Chain:
     `costs` is given. The states in `terminal` have the value zero. A row that is no distribution
     raises `InputError`.
     """
+
+    # The sizes of a state's coordinates, in the chain of a step.
+    _shape: tuple[int, ...] | None = None
 
     def __init__(
         self, transitions: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
@@ -31,15 +34,21 @@ class Chain:
         self._native = _native.mdp.Chain(matrix, payoffs, ends)
 
     @classmethod
-    def _wrap(cls, native: Any) -> "Chain":
+    def _wrap(cls, native: Any, shape: tuple[int, ...] | None = None) -> "Chain":
         chain = cls.__new__(cls)
-        chain._native = native
+        chain._native, chain._shape = native, shape
         return chain
 
-    def __getstate__(self) -> bytes:
-        return bytes(self._native.save())
+    def _shaped(self, values: Array) -> Array:
+        return _steps.shaped(values, self._shape)
 
-    def __setstate__(self, saved: bytes) -> None:
+    def __getstate__(self) -> Any:
+        saved = bytes(self._native.save())
+        return saved if self._shape is None else (saved, self._shape)
+
+    def __setstate__(self, saved: Any) -> None:
+        if isinstance(saved, tuple):
+            saved, self._shape = saved
         self._native = _native.mdp.Chain.load(saved)
 
     def __repr__(self) -> str:
@@ -48,7 +57,7 @@ class Chain:
     @property
     def payoffs(self) -> Array:
         """Each state's expected payoff."""
-        return np.asarray(self._native.payoffs())
+        return self._shaped(self._native.payoffs())
 
     @property
     def transitions(self) -> Any:
@@ -60,16 +69,20 @@ class Chain:
 
     def expectation(self, values: ArrayLike) -> Array:
         """The expectation of `values` one step on from each state: the operator Φ of 2.1."""
-        return np.asarray(self._native.expectation(values))
+        return self._shaped(self._native.expectation(_steps.flat("values", values, self._shape)))
 
     def evaluate(self, discount: float, *, tol: float = 1e-6) -> Solution:
         """The discounted sum of payoffs from each state (2.5), as by `Model.solve`."""
-        with last_iterate(lambda last: Solution(*last)):
-            return Solution(*self._native.evaluate(discount, tol))
+
+        def solution(found: Any) -> Solution:
+            return Solution(self._shaped(found[0]), self._shaped(found[1]), *found[2:])
+
+        with last_iterate(solution):
+            return solution(self._native.evaluate(discount, tol))
 
     def series(self, discount: float, terms: int) -> Array:
         """The first `terms` terms of that sum (2.6)."""
-        return np.asarray(self._native.series(discount, terms))
+        return self._shaped(self._native.series(discount, terms))
 
     def stationary(self) -> Array:
         """The distribution that a step leaves unchanged.
@@ -77,7 +90,7 @@ class Chain:
         Raises `NoSolutionError`, with the cause "several_classes", if there is more than one,
         and `ConvergenceError` if the chain is both too large to factor and too slow to mix.
         """
-        return np.asarray(self._native.stationary())
+        return self._shaped(self._native.stationary())
 
     def fit(
         self,

@@ -275,7 +275,7 @@ class Model:
         Raises `InputError` if a state does not allow its action.
         """
         try:
-            return Chain._wrap(self._native.chain(self._encoded(policy)))
+            return Chain._wrap(self._native.chain(self._encoded(policy)), self._shape)
         except InputError as error:
             raise self._labels.reword(error) from None
 
