@@ -128,7 +128,7 @@ pub enum Error {
         /// The last iterate.
         last: Box<SplittingSolution>,
     },
-    /// The best law found does not hold all of the region.
+    /// The best law found holds none of the tested states.
     #[error("{}", law.report().warnings().join("; "))]
     StatesLost {
         /// That law. Its report lists the states that it lost.
@@ -184,5 +184,13 @@ impl From<RidgeError> for Error {
             RidgeError::Cancelled(cancelled) => cancelled.into(),
             other => Self::Fit(other),
         }
+    }
+}
+
+/// `None` for any failure but a cancellation.
+pub(crate) fn attempt<T>(result: Result<T, Error>) -> Result<Option<T>, Cancelled> {
+    match result {
+        Err(Error::Cancelled(cancelled)) => Err(cancelled),
+        result => Ok(result.ok()),
     }
 }

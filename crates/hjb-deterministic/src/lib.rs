@@ -29,13 +29,13 @@ pub use core_linalg::trace::{self, Expr};
 pub use core_linalg::{faer, kernel, progress};
 
 pub use error::Error;
-pub use evidence::report::{Gap, Report, Tally};
-pub use evidence::simulate::{Simulation, Trajectory};
+pub use evidence::simulate::{Simulation, Trajectories, Trajectory};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
-pub use law::{Controller, Law, Method, Quantity, Rows};
+pub use law::{Basis, Breach, Controller, Gap, Law, Method, Quantity, Report, Rows, Tally};
 pub use local::linearization::Linearization;
 pub use methods::grid;
 pub use methods::solver::{Solver, solve};
+pub use methods::testing::Test;
 pub use plan::plan;
 pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Model, Noise};
 pub use problem::{Problem, ProblemBuilder, Region, Traced};

@@ -20,6 +20,7 @@
 mod batch;
 pub mod c;
 mod c99;
+mod chord;
 mod derivative;
 mod expr;
 mod function;

@@ -6,6 +6,7 @@ mod inputs;
 mod network;
 mod policy;
 pub(crate) mod profile;
+pub(crate) mod report;
 
 use std::fmt;
 
@@ -17,12 +18,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::batch;
-use crate::evidence::report::Report;
 pub use controller::Controller;
 pub(crate) use inputs::Inputs;
 pub use inputs::Rows;
-pub(crate) use network::{Activations, Network, Origin};
+pub(crate) use network::{Activations, Network};
 pub(crate) use policy::{Policy, Scratch};
+pub use report::{Basis, Breach, Gap, Report, Tally};
 
 const FORMAT: Format = Format { kind: "feedback-law", version: 1 };
 
@@ -102,9 +103,10 @@ impl TryFrom<Unchecked> for Law {
 
     fn try_from(Unchecked { policy, report }: Unchecked) -> Result<Self, InputError> {
         policy.validate()?;
-        let mut listed = report.lost_states.iter().chain(&report.drifting_states);
-        listed
-            .try_for_each(|state| check::length("a tested state", state.len(), policy.states()))?;
+        let width = policy.states() + policy.parameters();
+        report
+            .listed()
+            .try_for_each(|state| check::length("a tested state", state.len(), width))?;
         Ok(Self { policy, report })
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::network::{Activations, Network, Origin};
 use super::{Inputs, Method};
 use crate::batch;
-use crate::local::frame::noise_rate;
+use crate::local::frame::{lifetime, noise_rate};
 use crate::methods::grid::ValueGrid;
 use crate::{Linearization, Minimizer, MinimizerWorkspace, Problem};
 
@@ -71,12 +71,15 @@ pub struct Scratch {
 impl Network {
     /// The value function of the linearised problem.
     pub fn quadratic(problem: &Problem, local: &Linearization) -> Self {
-        let (curvature, rate) = (local.curvature.as_ref(), problem.discount_rate());
-        let paying =
-            local.cost_rate + problem.noise().map_or(0.0, |noise| noise_rate(local, noise));
+        let (curvature, mut noise) = (local.curvature.as_ref(), 0.0);
+        if let Some(matrix) = problem.noise() {
+            // In discrete time it is felt a step later.
+            let delay = f64::from(problem.clock() == crate::Clock::Discrete);
+            noise = noise_rate(local, matrix) * (-problem.discount_rate() * delay).exp();
+        }
         Self {
             origin: Origin { state: local.state.clone(), periods: problem.periods().to_vec() },
-            level: if rate > 0.0 { paying / rate } else { 0.0 },
+            level: (local.cost_rate + noise) * lifetime(problem),
             costate: local.costate.clone(),
             curvature: curvature.col_iter().flat_map(|column| column.iter().copied()).collect(),
             directions: Vec::new(),

@@ -7,7 +7,7 @@ use faer::{Accum, Mat, MatRef, c64};
 use crate::batch::{self, rows};
 use crate::local::modes::eigenvalues;
 use crate::local::origin::Origin;
-use crate::local::probes::usual_controls;
+use crate::local::probes::{cost_spread, usual_controls};
 use crate::local::symmetry;
 use crate::{Clock, Horizon, Linearization, Problem};
 
@@ -193,14 +193,46 @@ impl<'a> Frame<'a> {
 
     /// The cost of resting at the equilibrium for ever.
     pub fn resting_cost(&self) -> f64 {
-        let rate = self.problem.discount_rate();
-        let rate = if self.problem.clock() == Clock::Discrete { -(-rate).exp_m1() } else { rate };
-        if rate > 0.0 { self.resting_rate() / rate } else { 0.0 }
+        self.resting_rate() * lifetime(self.problem)
+    }
+
+    /// Whether paths must be counted beyond a cost of rest that depends on their parameters, as
+    /// nothing discounts it.
+    pub fn rest_varies(&self) -> bool {
+        let (problem, count) = (self.problem, 4);
+        let is_endless = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
+        let Some(range) = problem.parameter_region().filter(|_| is_endless) else { return false };
+        let (all, usual) = (range.sample(count, 0), cost_spread(problem));
+        (0..count).any(|s| {
+            self.resting_rate_at(&Vec::from_iter(batch::sample(&all, count, s))).abs()
+                > 1e-12 * usual
+        })
+    }
+
+    /// The running cost at the equilibrium for these parameters, or zero if there is none.
+    pub fn resting_rate_at(&self, parameters: &[f64]) -> f64 {
+        let fixed = self.problem.at_parameters(parameters).ok();
+        fixed.and_then(|fixed| Some(fixed.equilibrium()?.1)).unwrap_or(0.0)
     }
 
     /// Each state's distance from the origin: its largest offset, in units of the scales.
     pub fn distances(&self, x: &[f64]) -> Vec<f64> {
         self.norms(&self.offsets(x))
+    }
+
+    /// The same between two states.
+    pub fn separation(&self, a: &[f64], b: &[f64]) -> f64 {
+        let (origin, mut offset) = (Origin { state: b.into(), ..self.origin.clone() }, a.to_vec());
+        origin.offsets(a, &mut offset);
+        self.lengths(offset)[0]
+    }
+
+    /// The norms of a batch of vectors, without their neutral parts.
+    pub fn lengths(&self, mut vectors: Vec<f64>) -> Vec<f64> {
+        if let Some(neutral) = &self.neutral {
+            symmetry::remove(neutral.as_ref(), &mut vectors);
+        }
+        self.norms(&vectors)
     }
 
     fn offsets(&self, x: &[f64]) -> Vec<f64> {
@@ -237,6 +269,13 @@ impl<'a> Frame<'a> {
         let costates = batch::repeat(&local.costate, count);
         (batch::dots(&costates, &offsets, count), half_squares(local, &offsets))
     }
+}
+
+/// What a running cost of one comes to over an endless horizon, or zero if nothing discounts it.
+pub fn lifetime(problem: &Problem) -> f64 {
+    let rate = problem.discount_rate();
+    let rate = if problem.clock() == Clock::Discrete { -(-rate).exp_m1() } else { rate };
+    if rate > 0.0 { rate.recip() } else { 0.0 }
 }
 
 /// The second-order term of the value, for a batch of offsets.

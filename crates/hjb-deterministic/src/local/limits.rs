@@ -49,7 +49,7 @@ impl Limits {
         function.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
         let constraints = function.dependencies(1).into_iter().take(problem.constraints());
         let constraints = constraints.enumerate().map(|(k, controls)| Limit {
-            name: format!("constraint {k}"),
+            name: format!("constraints[{k}]"),
             scale: spread(&values[k * PROBES..][..PROBES]),
             reads_control: !controls.is_empty(),
         });
@@ -61,4 +61,20 @@ impl Limits {
         });
         Ok(Some(Self { each: constraints.chain(bounds).collect(), function }))
     }
+}
+
+/// The final constraints, which must be zero.
+pub fn finals(problem: &Problem) -> Vec<Limit> {
+    let Some(traced) = problem.traced().filter(|_| problem.final_constraints() > 0) else {
+        return Vec::new();
+    };
+    let arguments = [&problem.region().sample(PROBES, 0)[..], &usual_parameters(problem)];
+    let mut values = vec![0.0; traced.terminal.outputs() * PROBES];
+    traced.terminal.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
+    let limit = |(k, values)| Limit {
+        name: format!("final_constraints[{k}]"),
+        scale: spread(values),
+        reads_control: false,
+    };
+    values.chunks_exact(PROBES).skip(1).enumerate().map(limit).collect()
 }

@@ -2,6 +2,7 @@
 
 use core_linalg::random::Stream;
 
+use crate::batch;
 use crate::problem::Problem;
 
 /// A batch of random controls of the usual size.
@@ -26,4 +27,14 @@ pub fn spread(values: &[f64]) -> f64 {
     let finite = || values.iter().copied().filter(|value| value.is_finite());
     let range = finite().fold(f64::MIN, f64::max) - finite().fold(f64::MAX, f64::min);
     if range > 0.0 { 0.5 * range } else { 1.0 }
+}
+
+/// The spread of the running cost over the region.
+pub fn cost_spread(problem: &Problem) -> f64 {
+    const COUNT: usize = 64;
+    let x = problem.region().sample(COUNT, 0);
+    let (controls, mut rates) =
+        (batch::repeat(problem.reference_control(), COUNT), vec![0.0; x.len() + COUNT]);
+    problem.evaluator().evaluate(&x, &controls, &mut rates);
+    spread(&rates[x.len()..])
 }

@@ -10,7 +10,7 @@ use core_linalg::trace::{self, Expr, Function, Workspace};
 use faer::Mat;
 
 use super::limits::Limits;
-use super::probes::{spread, usual_parameters};
+use super::probes::{cost_spread, usual_parameters};
 use crate::batch;
 use crate::problem::{Clock, Evaluator, Instant, Problem};
 
@@ -44,12 +44,8 @@ struct Penalty {
 
 impl Penalty {
     fn new(problem: &Problem) -> Option<Self> {
-        const COUNT: usize = 64;
         let (limits, states) = (Limits::new(problem).ok()??, problem.states());
-        let (x, mut rates) = (problem.region().sample(COUNT, 0), vec![0.0; (states + 1) * COUNT]);
-        let controls = batch::repeat(problem.reference_control(), COUNT);
-        problem.evaluator().evaluate(&x, &controls, &mut rates);
-        let weight = PENALTY * spread(&rates[x.len()..]);
+        let weight = PENALTY * cost_spread(problem);
         let function =
             Function::trace([states, problem.controls(), limits.each.len()], |[x, u, shifts]| {
                 let p: Vec<Expr> = usual_parameters(problem).into_iter().map(Expr::from).collect();

@@ -2,6 +2,7 @@
 
 use core_linalg::dense::{Svd, product};
 use core_linalg::random::Stream;
+use core_linalg::trace::{Expr, Function, Workspace, gradient, jvp};
 use faer::{Accum, Mat, MatRef};
 
 use crate::Problem;
@@ -71,25 +72,67 @@ pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
     }
 }
 
-/// The projector on the sums of states that never change and that the whole region shares, as
-/// the total of an epidemic's compartments.
-pub fn conserved(problem: &Problem) -> Option<Mat<f64>> {
+/// The most states among which a conserved quantity may have products, and squares.
+const PRODUCTS: usize = 10;
+const SQUARES: usize = 32;
+
+/// If some linear or quadratic quantities never change and the whole region shares them, as the total
+/// of an epidemic's compartments or the length of a quaternion: the function from a state to about its
+/// offset from the nearest at which they have those values.
+pub fn conserved(problem: &Problem) -> Option<Function> {
     let (points, scales) = (problem.region().points()?, problem.region().scales());
-    let count = (3 * scales.len() + 32).next_multiple_of(LANES);
-    let [x, controls] = probes(problem, count, &mut Stream::new(0, 0));
-    let (mut rates, others) = (vec![0.0; x.len() + count], problem.region().sample(count, 1));
-    problem.evaluator().evaluate(&x, &controls, &mut rates);
-    let noise = problem.noise().unwrap_or(points.transpose().subcols(0, 0));
-    let entry = |s: usize, i: usize| match s / count {
-        0 => rates[i * count + s],
-        1 => others[i * count + s - count] - points[(0, i)],
-        _ => noise[(i, s - 2 * count)],
+    let n = scales.len();
+    let pairs = (0..n).flat_map(|i| (0..=i).map(move |j| (i, j)));
+    let pairs: Vec<_> =
+        pairs.filter(|(i, j)| n <= if i == j { SQUARES } else { PRODUCTS }).collect();
+    // The monomials of the scaled offset from one row, and their rates along a velocity.
+    let monomials = Function::trace([n, n], |[x, velocity]| {
+        let z: Vec<Expr> = (0..n).map(|i| (x[i] - points[(0, i)]) / scales[i]).collect();
+        let all: Vec<Expr> =
+            z.iter().copied().chain(pairs.iter().map(|&(i, j)| z[i] * z[j])).collect();
+        [jvp(&all, x, velocity), all].concat()
+    });
+    let (monomials, order, mut stream) = (monomials.ok()?, n + pairs.len(), Stream::new(0, 0));
+    let count = (2 * order + 32).next_multiple_of(LANES);
+    let evaluate = |x: &[f64], velocities: &[f64]| {
+        let mut out = vec![0.0; 2 * order * count];
+        monomials.eval_block(&mut Workspace::default(), count, &[x, velocities], &mut out);
+        rows(&out, count).to_owned()
     };
-    let moves =
-        Mat::from_fn(2 * count + noise.ncols(), scales.len(), |s, i| entry(s, i) / scales[i]);
+    let ([x, controls], members) =
+        (probes(problem, count, &mut stream), problem.region().sample(count, 1));
+    let (mut rates, mut draws) = (vec![0.0; x.len() + count], vec![0.0; problem.sources() * count]);
+    problem.evaluator().evaluate(&x, &controls, &mut rates);
+    stream.fill_normal(&mut draws);
+    if let Some(noise) = problem.noise() {
+        batch::transform(&mut rates[..x.len()], Accum::Add, &draws, noise.transpose(), count);
+    }
+    let shakes: Vec<f64> = (0..x.len()).map(|k| scales[k / count] * stream.normal()).collect();
+    let (moving, shaken) = (evaluate(&x, &rates[..x.len()]), evaluate(&members, &shakes));
     // The rows may have been rounded to single precision.
-    let basis = null_space(moves.as_ref(), 1e-5)?;
-    Some(projector(basis.as_ref(), &scales))
+    let basis = null_space(
+        faer::concat![[moving.subcols(0, order)], [shaken.subcols(order, order)]].as_ref(),
+        1e-5,
+    )?;
+    // Products of conserved quantities are flat on the region, and drop out here.
+    let slopes = Svd::new(product(shaken.subcols(0, order), basis.as_ref()).as_ref()).ok()?;
+    let rank = slopes.values.iter().filter(|&&value| value > 1e-3 * (count as f64).sqrt()).count();
+    let weights =
+        product(basis.as_ref(), slopes.v.subcols(0, Some(rank).filter(|&rank| rank > 0)?));
+    let offset = Function::trace([n], |[x]| {
+        let (all, mut offset, mut size) =
+            (monomials.call(&[x, x]), vec![Expr::default(); n], Expr::default());
+        for (column, length) in weights.col_iter().zip(&slopes.values) {
+            let terms = column.iter().zip(&all[order..]).filter(|term| term.0.abs() > 1e-9);
+            let excess: Expr = terms.map(|(weight, &monomial)| weight / length * monomial).sum();
+            for (i, slope) in gradient(excess, x).into_iter().enumerate() {
+                offset[i] += excess * slope * (scales[i] * scales[i]);
+                size += (slope * scales[i]).powi(2) / rank as f64;
+            }
+        }
+        offset.into_iter().map(move |entry| entry / size)
+    });
+    offset.ok()
 }
 
 /// Takes from each vector of a batch its part along `projector`.

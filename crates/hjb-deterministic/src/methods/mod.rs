@@ -1,8 +1,9 @@
 //! The methods that each propose a law, and the choice among them.
 
-pub mod contest;
+mod contest;
 pub mod grid;
 mod restated;
-pub mod ridges;
+mod ridges;
 pub mod solver;
-pub mod stand_in;
+mod stand_in;
+pub mod testing;

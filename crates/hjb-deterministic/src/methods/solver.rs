@@ -2,22 +2,35 @@
 
 use core_linalg::check;
 
-use crate::evidence::report::Report;
-use crate::evidence::starts::Starts;
+use super::contest::Contest;
+use super::grid::{GridSolver, MAX_STATES};
+use super::ridges::{self, Tactic};
+use super::stand_in::StandIn;
+use crate::evidence::course::{Care, Course};
+use crate::evidence::fate::Fate;
+use crate::evidence::judge::{Judge, Verdict};
+use crate::evidence::starts::{REPORT, Starts};
+use crate::law::report::POOR_VALUE;
 use crate::law::{Law, Method, Policy};
 use crate::local::frame::Frame;
-use crate::methods::contest::Contest;
-use crate::methods::grid::{GridSolver, MAX_STATES};
-use crate::methods::ridges::{Tactic, Trained, train};
-use crate::methods::stand_in::StandIn;
-use crate::{Error, Linearization, Problem};
+use crate::{Error, Feature, Problem};
 
-/// The most rounds of training at unit effort, and the most where a grid already holds the region.
-const ROUNDS: f64 = 30.0;
-const BRIEF_ROUNDS: f64 = 5.0;
+/// The numbers that steer the choice of methods, at unit effort.
+struct Settings {
+    /// The median and the mean gap beyond which a further method is tried.
+    median: f64,
+    mean: f64,
+    /// Up to this many states a grid is fine and quick, and comes first. With one more, it is tried
+    /// at this share of those gaps.
+    few: usize,
+    share: f64,
+    /// The most rounds of the network's training, and the most where a grid already holds the region.
+    rounds: f64,
+    polish: f64,
+}
 
-/// The share of the effort for a grid that only looks for a better route.
-const SCOUTING: f64 = 0.06;
+const SETTINGS: Settings =
+    Settings { median: 5e-3, mean: 0.02, few: 2, share: 0.1, rounds: 30.0, polish: 5.0 };
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
 pub fn solve(problem: &Problem) -> Result<Law, Error> {
@@ -43,153 +56,172 @@ impl Default for Solver {
     }
 }
 
+/// One way to look for a law.
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    Lqr,
+    Grid,
+    Ridges(Tactic),
+}
+
+/// The search for the best law of a problem.
+struct Search<'a> {
+    solver: Solver,
+    frame: &'a Frame<'a>,
+    stand_in: &'a StandIn,
+    starts: &'a Starts<'a>,
+    contest: Contest<'a>,
+    /// Why the first method that failed did.
+    failure: Option<Error>,
+}
+
 impl Solver {
-    /// Finds a law, and tests it from fresh states.
+    /// Finds a law, and tests it from fresh states. Read its [warnings](crate::Report::warnings): the
+    /// best law there is may lose part of a region, or break a limit from it.
     ///
     /// # Errors
     ///
-    /// [`Error::StatesLost`] if the law loses any of those states. It holds the law, which may
-    /// well be the best there is: some regions cannot be held. Beyond four states the problem
-    /// needs an equilibrium or a steady motion that the controls can hold, and without one it
-    /// fails as its [linearisation](Problem::linearization) does.
+    /// [`Error::StatesLost`] if the law holds none of those states, and [`Error::Unsupported`] if no
+    /// method takes the problem.
     pub fn solve(&self, problem: &Problem) -> Result<Law, Error> {
-        problem.require("solve", &[crate::Feature::Noise])?;
         let is_in_range = (0.01..=100.0).contains(&self.effort);
         check::range("effort", self.effort, is_in_range, "from 0.01 to 100")?;
-        let own = match problem.linearization() {
-            Err(error @ Error::Cancelled(_)) => return Err(error),
-            result => result.ok(),
-        };
-        let (secant, states) = (problem.secant_linearization()?, problem.states());
-        // A discount sets a unit of time even where the equilibrium is flat.
-        let units = secant.as_ref().filter(|_| problem.discount_rate() == 0.0);
-        let frame = Frame::around(problem, own, units);
-        // A fine grid takes a flat cost as it is.
-        let suits_grid = units.is_some() && states < MAX_STATES;
-        let stand_in = match self.method {
-            Some(Method::Lqr) => None,
-            None | Some(Method::Grid) if suits_grid => None,
-            _ => StandIn::find(&frame, secant.is_some())?,
-        };
-        let regulator = stand_in.as_ref().map(|found| &found.regulator);
-        let frame =
-            if regulator.is_some() { Frame::around(problem, regulator, None) } else { frame };
-        let smoothed = stand_in.as_ref().and_then(|found| found.smoothed.as_ref());
-        let smoothed = smoothed.map(|problem| Frame::around(problem, regulator, None));
-
-        let (starts, effort) = (Starts::new(problem.region(), self.seed), self.effort);
-        let training = smoothed.as_ref().unwrap_or(&frame);
-        let search = Search { frame: &frame, training, starts: &starts, effort };
-        let policy = match (self.method, frame.linearization) {
-            (Some(Method::Lqr), _) => Policy::lqr(problem, problem.linearization()?, 1.0),
-            (Some(Method::Grid), _) => grid(problem, effort)?,
-            (None, local) if suits_grid || (local.is_none() && states <= MAX_STATES) => {
-                grid(problem, effort)?
-            }
-            (method, Some(local)) => search.run(local, method.is_none())?,
-            (method, None) => search.run(problem.linearization()?, method.is_none())?,
-        };
-        let smoothed = smoothed.as_ref().filter(|_| policy.method() != Method::Grid);
-        let report = Report::new(&frame, smoothed, &policy, &starts)?;
-        let law = Law::new(policy, report);
-        if law.report().law.lost == 0 {
-            Ok(law)
-        } else {
-            Err(Error::StatesLost { law: Box::new(law) })
+        if problem.has(Feature::FreeHorizon) {
+            return Err(Error::Unsupported("solve cannot take a free horizon: `plan` does".into()));
         }
+        let (stand_in, starts) = (&StandIn::find(problem)?, &Starts::of(problem, self.seed));
+        let frame = &stand_in.frame(problem);
+        let course = Course::new(frame, Care::REPORT)?;
+        let contest = Contest::new(&course, starts);
+        let search = Search { solver: *self, frame, stand_in, starts, contest, failure: None };
+        let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
+        report.smoothed = stand_in.is_smoothed && policy.method() != Method::Grid;
+        let is_held = report.law.stabilized + report.law.drifting > 0;
+        let law = Law::new(policy, report);
+        if is_held { Ok(law) } else { Err(Error::StatesLost { law: Box::new(law) }) }
     }
-}
-
-fn grid(problem: &Problem, effort: f64) -> Result<Policy, Error> {
-    // The report judges the law, so a value that is still moving is no reason to give it up.
-    let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem) {
-        Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => *last,
-        result => result?,
-    };
-    Ok(Policy::Grid(solution.value, problem.minimizer().clone()))
-}
-
-/// The search for the best law of a problem that has a regulator.
-struct Search<'a> {
-    frame: &'a Frame<'a>,
-    /// The same, or the frame of the smoothed problem.
-    training: &'a Frame<'a>,
-    starts: &'a Starts<'a>,
-    effort: f64,
 }
 
 impl Search<'_> {
-    /// A grid, unless it fails: the other contenders still stand.
-    fn grid(&self, share: f64) -> Result<Option<Policy>, Error> {
-        match grid(self.frame.problem, share * self.effort) {
-            Err(error @ Error::Cancelled(_)) => Err(error),
-            result => Ok(result.ok()),
+    /// The attempts that are always made, and those that are made in turn while the law falls short.
+    ///
+    /// A grid finds the global optimum but is coarse beyond three states. A network of ridges is quick
+    /// and scales, but improves only on paths that it already holds.
+    fn attempts(&self) -> [Vec<Attempt>; 2] {
+        use Attempt::*;
+        let (states, tactics) =
+            (self.frame.problem.states(), [Tactic::Gradual, Tactic::Gentle].map(Ridges));
+        let direct = Ridges(Tactic::Direct);
+        match self.solver.method {
+            Some(Method::Lqr) => [vec![Lqr], vec![]],
+            Some(Method::Grid) => [vec![Grid], vec![]],
+            Some(Method::Network) => [vec![Lqr, direct], tactics.into()],
+            None if states <= SETTINGS.few => [vec![Lqr, Grid, direct], vec![]],
+            None if states <= MAX_STATES => [vec![Lqr, direct], [&[Grid], &tactics[..]].concat()],
+            None => [vec![Lqr, direct], tactics.into()],
         }
     }
 
-    fn enter_grid(&self, contest: &mut Contest) -> Result<(), Error> {
-        self.grid(1.0)?.into_iter().try_for_each(|grid| Ok(contest.enter(grid)?))
-    }
-
-    /// Returns the score that training gave its network, or infinity if a linear law beats that.
-    fn enter_network(
-        &self,
-        contest: &mut Contest,
-        local: &Linearization,
-        tactic: Tactic,
-        rounds: f64,
-    ) -> Result<f64, Error> {
-        let Trained { opening, network, score } =
-            train(self.training, local, self.starts, tactic, self.effort, rounds)?;
-        let has_network = network.is_some();
-        opening.into_iter().chain(network).try_for_each(|policy| contest.enter(policy))?;
-        Ok(if has_network && contest.best.policy.method() == Method::Lqr {
-            f64::INFINITY
-        } else {
-            score
-        })
-    }
-
-    /// A grid finds the global optimum but is coarse beyond three states. A network scales, but
-    /// improves only on paths that it already holds.
-    fn run(&self, local: &Linearization, may_use_grid: bool) -> Result<Policy, Error> {
-        let (problem, states) = (self.frame.problem, self.frame.problem.states());
-        let mut contest = Contest::new(self.frame, self.starts, Policy::lqr(problem, local, 1.0))?;
-        if may_use_grid && states <= 2 {
-            self.enter_grid(&mut contest)?;
-            // A fine grid leaves little to gain, and round an angle a network cannot gain it.
-            let is_polish = contest.held() == 1.0;
-            if !(is_polish && problem.periods().iter().any(Option::is_some)) {
-                let rounds = if is_polish { BRIEF_ROUNDS } else { ROUNDS };
-                self.enter_network(&mut contest, local, Tactic::Direct, rounds)?;
+    fn propose(&self, attempt: Attempt) -> Result<Vec<Policy>, Error> {
+        let (problem, effort) = (self.frame.problem, self.solver.effort);
+        match attempt {
+            Attempt::Lqr => {
+                let own = problem.linearization();
+                let other =
+                    self.frame.linearization.filter(|_| self.solver.method != Some(Method::Lqr));
+                let other =
+                    other.filter(|&other| !own.as_ref().is_ok_and(|&own| std::ptr::eq(own, other)));
+                let regulators: Vec<_> = if other.is_some() {
+                    own.into_iter().chain(other).collect()
+                } else {
+                    vec![own?]
+                };
+                Ok(regulators.into_iter().map(|local| Policy::lqr(problem, local, 1.0)).collect())
             }
-            return Ok(contest.best.policy);
+            Attempt::Grid => {
+                // The report judges the law, so a value that is still moving is no reason to give it up.
+                let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem)
+                {
+                    Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => {
+                        *last
+                    }
+                    result => result?,
+                };
+                Ok(vec![Policy::Grid(solution.value, problem.minimizer().clone())])
+            }
+            Attempt::Ridges(tactic) => {
+                problem.require("the network", &[Feature::Noise, Feature::Reward])?;
+                let local = self.frame.linearization.map_or_else(|| problem.linearization(), Ok)?;
+                let best =
+                    self.contest.best.as_ref().filter(|best| best.policy.method() == Method::Grid);
+                let is_polish = best.is_some_and(|best| {
+                    best.outcomes.iter().all(|path| path.fate == Fate::Stabilized)
+                });
+                // A fine grid leaves little to gain, and round an angle a network cannot gain it.
+                if is_polish && problem.periods().iter().any(Option::is_some) {
+                    return Ok(Vec::new());
+                }
+                let rounds = if is_polish { SETTINGS.polish } else { SETTINGS.rounds };
+                let training =
+                    self.stand_in.training.as_ref().map(|other| self.stand_in.frame(other));
+                ridges::train(
+                    training.as_ref().unwrap_or(self.frame),
+                    local,
+                    self.starts,
+                    tactic,
+                    effort,
+                    rounds,
+                )
+            }
         }
-        let mut score = self.enter_network(&mut contest, local, Tactic::Direct, ROUNDS)?;
-        let needs_grid = match states {
-            _ if !may_use_grid => false,
-            3 if contest.held() == 1.0 && score < 5e-4 => match self.grid(SCOUTING)? {
-                Some(scout) => contest.finds_a_better_route(&scout)?,
-                None => false,
-            },
-            3 => true,
-            4 => contest.held() < 0.9,
-            _ => false,
+    }
+
+    /// Returns whether the attempt gave a better law. If it fails, the others still stand.
+    fn make(&mut self, attempt: Attempt) -> Result<bool, Error> {
+        let policies = match self.propose(attempt) {
+            Err(error @ Error::Cancelled(_)) => return Err(error),
+            Err(error) if self.solver.method.is_some() => return Err(error),
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                return Ok(false);
+            }
+            Ok(policies) => policies,
         };
-        if needs_grid {
-            self.enter_grid(&mut contest)?;
+        policies.into_iter().try_fold(false, |won, policy| Ok(self.contest.enter(policy)? || won))
+    }
+
+    fn falls_short(&self, verdict: &Verdict, next: Attempt) -> bool {
+        let is_cheap = next == Attempt::Grid && self.frame.problem.states() == SETTINGS.few + 1;
+        let share = if is_cheap { SETTINGS.share } else { 1.0 } / self.solver.effort;
+        let median = verdict.report.gap.median;
+        verdict.shortfall > share * SETTINGS.mean
+            || (median.is_finite() && median > share * SETTINGS.median)
+            || verdict.report.value_error.is_some_and(|error| error > POOR_VALUE)
+    }
+
+    fn run(mut self, judge: &Judge) -> Result<(Policy, crate::Report), Error> {
+        let [first, further] = self.attempts();
+        for attempt in first {
+            self.make(attempt)?;
         }
-        for tactic in [Tactic::Gradual, Tactic::Gentle] {
-            let is_good = contest.held() > 0.99 && score < 0.1;
-            if is_good || contest.best.policy.method() == Method::Grid {
-                break;
+        // What is learned from one report's states must not be tested on them.
+        let mut draws = std::iter::once(REPORT).chain((0..=u64::MAX).rev());
+        let mut test = |search: &Self| {
+            let (best, draw) = (search.contest.best.as_ref(), draws.next().unwrap_or(REPORT));
+            let (cases, seed) = (search.starts.tests(draw), search.starts.seed(draw));
+            best.map(|best| judge.verdict(&best.policy, cases.as_ref(), seed)).transpose()
+        };
+        let mut verdict = test(&self)?;
+        for attempt in further {
+            if verdict.as_ref().is_none_or(|verdict| self.falls_short(verdict, attempt))
+                && self.make(attempt)?
+            {
+                verdict = test(&self)?;
             }
-            score = score.min(self.enter_network(&mut contest, local, tactic, ROUNDS)?);
         }
-        // With four states the grid is slow, so for a few stray states it comes last.
-        if may_use_grid && states == MAX_STATES && !needs_grid && contest.held() < 0.98 {
-            self.enter_grid(&mut contest)?;
+        match self.contest.best.zip(verdict) {
+            Some((best, verdict)) => Ok((best.policy, verdict.report)),
+            None => Err(self.failure.unwrap_or(Error::NoEquilibrium)),
         }
-        Ok(contest.best.policy)
     }
 }

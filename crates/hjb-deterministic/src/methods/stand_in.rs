@@ -4,22 +4,23 @@
 //! optimal law:
 //!
 //! - Directions that the cost never feels stand still, so that a steady cruise is an equilibrium.
-//! - Conserved sums are drawn to the region's, so that the equilibrium is one that paths can reach.
+//! - Conserved quantities are drawn to the region's, so that the equilibrium is one that paths can reach.
 //! - If no path reaches the cheapest equilibrium, it is sought where paths do come to rest.
 //! - A vanishing discount lets the Riccati equation leave modes at zero alone.
 //! - Where the cost is flat at the equilibrium, or linear in a control, it gains a small square.
 
-use core_linalg::progress::{self, Cancelled};
-use core_linalg::trace::{Expr, dot};
-use faer::Mat;
+use core_linalg::progress::Cancelled;
+use core_linalg::trace::{Function, dot};
 
-use crate::batch::{self, LANES};
-use crate::evidence::paths::{Care, ClosedLoop, Fate, Stepper, Tracker, count};
+use crate::batch;
+use crate::error::attempt;
+use crate::evidence::course::{Care, Course};
+use crate::evidence::fate::{Fate, count};
 use crate::law::Policy;
 use crate::local::frame::Frame;
 use crate::local::symmetry;
 use crate::methods::restated::Rest;
-use crate::{Error, Linearization, Problem};
+use crate::{Error, Feature, Linearization, Problem};
 
 /// The size of an added square across the region, as a share of the running cost. The law's
 /// excess cost is of second order in it.
@@ -28,19 +29,15 @@ const SMOOTHING: f64 = 0.01;
 /// The discounts that are tried in turn, in units of the fastest rate.
 const DISCOUNTS: [f64; 3] = [1e-8, 1e-6, 1e-4];
 
-/// What a law is built on in place of the problem's own linearisation.
+/// What a law is built on in place of the problem's own linearisation. Most problems need none of it.
+#[derive(Default)]
 pub struct StandIn {
-    pub regulator: Linearization,
-    /// The problem with its added squares, if it has any.
-    pub smoothed: Option<Problem>,
-}
-
-/// `None` for any failure but a cancellation.
-fn attempt<T>(result: Result<T, Error>) -> Result<Option<T>, Cancelled> {
-    match result {
-        Err(Error::Cancelled(cancelled)) => Err(cancelled),
-        result => Ok(result.ok()),
-    }
+    regulator: Option<Linearization>,
+    /// The problem to train on, if it has conserved quantities or added squares.
+    pub training: Option<Problem>,
+    pub is_smoothed: bool,
+    /// A regulator for the units alone, where the cost is flat and nothing else sets one of time.
+    units: Option<Linearization>,
 }
 
 /// For each control in which the Hamiltonian is linear, the curvature to give it; else zero.
@@ -70,33 +67,26 @@ fn control_curvatures(problem: &Problem, point: &[f64], cost_rate: f64) -> Vec<f
     (0..low.len()).map(curvature).collect()
 }
 
-/// Subtracts `factor · matrix · vector` from `rates`.
-fn subtract(rates: &mut [Expr], factor: f64, matrix: &Mat<f64>, vector: &[Expr]) {
-    for (rate, row) in rates.iter_mut().zip(matrix.row_iter()) {
-        *rate -= factor * dot(&row.iter().copied().collect::<Vec<_>>(), vector);
-    }
+/// The problem in which `conserved` quantities are drawn to the region's.
+fn anchored(own: &Frame, conserved: &Function) -> Result<Problem, Error> {
+    // The frame's slowest mode may be the conserved one itself.
+    let (problem, pull) = (own.problem, (own.slowest.max(0.1 * own.fastest) * own.fastest).sqrt());
+    problem.restated(problem.discount_rate(), None, &|point, outputs| {
+        let offsets = conserved.call(&[&point[..problem.states()]]);
+        outputs.iter_mut().zip(offsets).for_each(|(rate, offset)| *rate -= pull * offset);
+    })
 }
 
-/// The problem in which ignored directions stand still and conserved sums are the region's.
-fn anchored(
-    own: &Frame,
-    conserved: Option<Mat<f64>>,
-    guess: Option<&Rest>,
-) -> Result<Problem, Error> {
-    let (problem, ignored) = (own.problem, symmetry::ignored(own.problem));
-    if ignored.is_none() && conserved.is_none() && guess.is_none() {
+/// The problem in which ignored directions stand still, with its equilibrium near `guess`.
+fn halted(problem: &Problem, guess: Option<&Rest>) -> Result<Problem, Error> {
+    let ignored = symmetry::ignored(problem);
+    if ignored.is_none() && guess.is_none() {
         return Ok(problem.clone());
     }
-    problem.restated(problem.discount_rate(), guess, &|point, outputs| {
-        if let Some(ignored) = &ignored {
-            let rates = outputs[..problem.states()].to_vec();
-            subtract(outputs, 1.0, ignored, &rates);
-        }
-        if let Some(conserved) = &conserved {
-            let member = problem.region().sample(1, 0);
-            let offset: Vec<Expr> =
-                point.iter().zip(member).map(|(&x, member)| x - member).collect();
-            subtract(outputs, (own.slowest * own.fastest).sqrt(), conserved, &offset);
+    problem.restated(problem.discount_rate(), guess, &|_, outputs| {
+        let rates = outputs[..problem.states()].to_vec();
+        for (rate, row) in outputs.iter_mut().zip(ignored.iter().flat_map(|all| all.row_iter())) {
+            *rate -= dot(&row.iter().copied().collect::<Vec<_>>(), &rates);
         }
     })
 }
@@ -145,75 +135,106 @@ fn regulator(
     Ok(None)
 }
 
-/// Where a path from the region comes to rest under a constant control, if it does.
-fn settling(own: &Frame, control: &[f64]) -> Result<Option<Rest>, Cancelled> {
-    const STEPS: usize = 2000;
-    let (problem, stepper) = (own.problem, Stepper::new(own, 1e-4));
-    let policy = Policy::constant(control, &own.origin);
-    let mut system = ClosedLoop::new(problem, &policy);
-    let mut paths = stepper.start(&mut system, problem.region().sample(LANES, 0));
-    let size = paths.state.len();
-    for step in 0..STEPS {
-        progress::report("looking for another equilibrium", step, Some(STEPS))?;
-        stepper.advance(&mut system, &mut paths, f64::INFINITY);
-        let mut moves = own.norms(&paths.slope[..size]).into_iter().zip(&paths.time);
-        if let Some(lane) = moves.position(|(speed, time)| step > 20 && speed * time < 0.01) {
-            let point = batch::sample(&paths.state, LANES, lane).chain(control.iter().copied());
-            return Ok(Some(Rest { point: point.collect(), cost_rate: 0.0, secants: Vec::new() }));
-        }
-    }
-    Ok(None)
-}
+/// The starts from which a regulator or a constant control is tried.
+const TRIALS: usize = 16;
 
-/// The share of some paths that the regulator stabilises, and their mean cost.
-fn trial(problem: &Problem, regulator: &Linearization) -> Result<(f64, f64), Cancelled> {
-    const COUNT: usize = 16;
-    let (frame, x) =
-        (Frame::around(problem, Some(regulator), None), problem.region().sample(COUNT, 0));
-    let policy = Policy::lqr(problem, regulator, 1.0);
-    let outcomes =
-        Tracker::new(&frame, Care::TRAINING).costs(&policy, batch::rows(&x, COUNT), 0)?;
-    let cost = outcomes.iter().map(|outcome| outcome.cost).sum::<f64>() / COUNT as f64;
-    Ok((count(&outcomes, Fate::Stabilized) as f64 / COUNT as f64, frame.resting_cost() + cost))
+/// Where a path from the region comes to rest under a constant control, if one does.
+fn settling(own: &Frame, control: &[f64]) -> Result<Option<Rest>, Error> {
+    let (x, policy) =
+        (own.problem.region().sample(TRIALS, 0), Policy::constant(control, &own.origin));
+    let (_, trails) = Course::new(own, Care { steps: 2048, ..Care::ESTIMATE })?.trails(
+        &policy,
+        batch::rows(&x, TRIALS),
+        0,
+    )?;
+    let rest = trails.iter().find_map(|trail| {
+        let point = |k: usize| trail.states.chunks_exact(own.scales.len()).nth(k);
+        let last = trail.times.len() - 1;
+        point(last).filter(|end| {
+            last > 0 && point(3 * last / 4).is_some_and(|x| own.separation(end, x) < 0.1)
+        })
+    });
+    Ok(rest.map(|state| Rest {
+        point: [state, control].concat(),
+        cost_rate: 0.0,
+        secants: Vec::new(),
+    }))
 }
 
 impl StandIn {
-    /// `None` if the problem's own regulator serves, or if no change gives it one. `is_flat` says
-    /// that it has next to no value along some state.
-    pub fn find(own: &Frame, is_flat: bool) -> Result<Option<Self>, Cancelled> {
-        let (problem, cheapest) = (own.problem, Self::near(own, is_flat, None)?);
-        let regulator = cheapest.as_ref().map(|found| &found.regulator).or(own.linearization);
-        let (share, cost) = regulator.map_or(Ok((0.0, f64::INFINITY)), |at| trial(problem, at))?;
-        if share > 0.0 {
-            return Ok(cheapest);
+    /// The frame of `problem`, or of the one to train on.
+    pub fn frame<'a>(&'a self, problem: &'a Problem) -> Frame<'a> {
+        match (&self.regulator, &self.units) {
+            (Some(regulator), _) => Frame::around(problem, Some(regulator), None),
+            (None, Some(units)) => {
+                Frame::around(problem, problem.linearization().ok(), Some(units))
+            }
+            (None, None) => Frame::new(problem),
         }
+    }
+
+    /// Whether the regulator stabilises any of some paths, and their mean cost.
+    fn trial(&self, problem: &Problem) -> Result<(bool, f64), Error> {
+        let (frame, x) = (self.frame(problem), problem.region().sample(TRIALS, 0));
+        let Some(regulator) = frame.linearization else { return Ok((false, f64::INFINITY)) };
+        let policy = Policy::lqr(problem, regulator, 1.0);
+        let outcomes =
+            Course::new(&frame, Care::TRAINING)?.costs(&policy, batch::rows(&x, TRIALS), 0)?;
+        let cost = outcomes.iter().map(|outcome| outcome.cost).sum::<f64>() / TRIALS as f64;
+        Ok((count(&outcomes, Fate::Stabilized) > 0, frame.resting_cost() + cost))
+    }
+
+    /// It is empty if the problem's own regulator serves, or if no change gives it one.
+    pub fn find(problem: &Problem) -> Result<Self, Error> {
+        attempt(problem.linearization())?;
+        if problem.require("", &[Feature::Noise, Feature::Reward, Feature::Sampling]).is_err() {
+            return Ok(Self::default());
+        }
+        let secant = problem.secant_linearization()?;
+        let is_flat = secant.is_some();
+        let plain =
+            Self { units: secant.filter(|_| problem.discount_rate() == 0.0), ..Self::default() };
+        let own = plain.frame(problem);
+        let anchored = symmetry::conserved(problem).map(|conserved| anchored(&own, &conserved));
+        let anchored = anchored.map(attempt).transpose()?.flatten();
+        let near = |guess: Option<&Rest>| Self::near(&own, anchored.as_ref(), is_flat, guess);
+        let cheapest = near(None)?;
+        let regulator =
+            cheapest.as_ref().map_or(own.linearization, |found| found.regulator.as_ref());
+        let (is_reached, cost) = cheapest.as_ref().unwrap_or(&plain).trial(problem)?;
         // Among a continuum of equilibria, the search is surer under a discount.
         if regulator.is_none()
             && problem.discount_rate() == 0.0
             && let Some(discounted) =
                 attempt(problem.restated(0.01 * own.fastest, None, &|_, _| ()))?
             && let Some(guess) = discounted.rest()?
-            && let Some(other) = Self::near(own, is_flat, Some(&guess))?
+            && let Some(other) = near(Some(&guess))?
         {
-            return Ok(Some(other));
+            return Ok(other);
         }
         // The cheapest rest may be out of reach, as the end of an epidemic is.
-        let controls = regulator.map(|at| &at.control[..]).into_iter();
-        for control in controls.chain([problem.reference_control()]) {
-            let Some(guess) = settling(own, control)? else { continue };
-            let Some(other) = Self::near(own, is_flat, Some(&guess))? else { continue };
-            let (other_share, other_cost) = trial(problem, &other.regulator)?;
-            if other_share > 0.0 && other_cost < cost {
-                return Ok(Some(other));
+        let controls =
+            regulator.map(|at| &at.control[..]).into_iter().chain([problem.reference_control()]);
+        for control in controls.filter(|_| !is_reached) {
+            let Some(guess) = settling(&own, control)? else { continue };
+            let Some(other) = near(Some(&guess))? else { continue };
+            if matches!(other.trial(problem)?, (true, other) if other < cost) {
+                return Ok(other);
             }
         }
-        Ok(cheapest)
+        Ok(cheapest.unwrap_or(plain))
     }
 
-    /// The stand-in at the equilibrium near `guess`, or else at the cheapest.
-    fn near(own: &Frame, is_flat: bool, guess: Option<&Rest>) -> Result<Option<Self>, Cancelled> {
-        let (problem, conserved) = (own.problem, symmetry::conserved(own.problem));
-        let is_moved = conserved.is_some() || guess.is_some() || own.linearization.is_none();
+    /// The stand-in at the equilibrium near `guess`, or else at the cheapest, if one is needed and found.
+    /// `is_flat` says that the problem's own regulator has next to no value along some state.
+    fn near(
+        own: &Frame,
+        anchored: Option<&Problem>,
+        is_flat: bool,
+        guess: Option<&Rest>,
+    ) -> Result<Option<Self>, Cancelled> {
+        let (problem, mut training) = (anchored.unwrap_or(own.problem), anchored.cloned());
+        let is_moved = anchored.is_some() || guess.is_some() || own.linearization.is_none();
         let is_bang_bang = |at: &Linearization| {
             let point = [&at.state[..], &at.control, &at.costate].concat();
             control_curvatures(problem, &point, at.cost_rate).iter().any(|&c| c > 0.0)
@@ -221,8 +242,8 @@ impl StandIn {
         if !(is_moved || is_flat || own.linearization.is_some_and(is_bang_bang)) {
             return Ok(None);
         }
-        let anchored = if is_moved { anchored(own, conserved, guess) } else { Ok(problem.clone()) };
-        let Some(mut regular) = attempt(anchored)? else { return Ok(None) };
+        let regular = if is_moved { halted(problem, guess) } else { Ok(problem.clone()) };
+        let Some(mut regular) = attempt(regular)? else { return Ok(None) };
         let Some(rest) = regular.rest()? else { return Ok(None) };
 
         let (mut curvatures, states) = (rest.secants.clone(), problem.states());
@@ -231,13 +252,14 @@ impl StandIn {
         }
         let linear = control_curvatures(&regular, &rest.point, rest.cost_rate);
         curvatures[states..].iter_mut().zip(linear).for_each(|(c, linear)| *c = c.max(linear));
-        let mut smooth = None;
-        if curvatures.iter().any(|&c| c > 0.0) {
+        let is_smoothed = curvatures.iter().any(|&c| c > 0.0);
+        if is_smoothed {
             let Some(both) = attempt(smoothed(&regular, &rest, &curvatures))? else {
                 return Ok(None);
             };
-            (regular, smooth) = (both, attempt(smoothed(problem, &rest, &curvatures))?);
+            (regular, training) = (both, attempt(smoothed(problem, &rest, &curvatures))?);
         }
-        Ok(regulator(&regular, &rest, own)?.map(|regulator| Self { regulator, smoothed: smooth }))
+        let regulator = regulator(&regular, &rest, own)?;
+        Ok(regulator.is_some().then_some(Self { regulator, training, is_smoothed, units: None }))
     }
 }

@@ -278,6 +278,12 @@ impl Problem {
         builder
     }
 
+    /// This flow under another clock.
+    pub(crate) fn with_clock(&self, clock: Clock) -> Result<Self, Error> {
+        let statement = Statement { clock, ..self.0.statement.clone() }.checked()?;
+        Self::from_traces(statement, self.require_traced("another sample time")?.clone())
+    }
+
     /// This problem with its parameters fixed at these values, so that it has none.
     pub fn at_parameters(&self, values: &[f64]) -> Result<Self, Error> {
         check::length("parameters", values.len(), self.parameters())?;

@@ -95,6 +95,7 @@ impl Problem {
     ) -> Result<Self, Error> {
         let (region, [low, high]) = (&statement.region, statement.control_bounds.clone());
         let given = statement.equilibrium_control.clone();
+        let given = given.or_else(|| probe::distant_control(&equations, region, [&low, &high]));
         let reference = probe::finite_control(&equations, region, [&low, &high], given)?;
         let scales = probe::control_scales(&equations, region, [&low, &high], &reference);
         if let Equations::BlackBox(model) = &mut equations {

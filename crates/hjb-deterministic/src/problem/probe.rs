@@ -162,7 +162,7 @@ fn periodicity(problem: &Problem) -> Result<(), Error> {
         let (states, center) = (problem.states(), problem.region().center()[i]);
         let a = batch::repeat(problem.reference_control(), PROBES);
         let mut x = problem.region().sample(PROBES, 0);
-        let [inside, start, end] = [None, Some(-0.5), Some(0.5)].map(|place| {
+        let [inside, between, start, end] = [None, Some(0.2), Some(-0.5), Some(0.5)].map(|place| {
             if let Some(place) = place {
                 x[i * PROBES..][..PROBES].fill(center + place * period);
             }
@@ -177,7 +177,10 @@ fn periodicity(problem: &Problem) -> Result<(), Error> {
         // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
         let differs = (0..states).any(|k| {
             let row = k * PROBES..(k + 1) * PROBES;
-            let size = inside[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
+            let size = inside[row.clone()]
+                .iter()
+                .chain(&between[row.clone()])
+                .fold(0.0, |size, g| g.abs().max(size));
             // A map may wrap an angle itself.
             let turn = problem.periods()[k].filter(|_| problem.clock() == Clock::Discrete);
             let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
@@ -213,4 +216,37 @@ fn minimum(problem: &Problem) -> Result<(), Error> {
     }
     let s = found.iter().position(|&found| !found).unwrap_or(0);
     Err(Error::NoMinimum { state: batch::sample(&x, COUNT, s).collect() })
+}
+
+/// The control of least running cost, if it is so far from zero that zero is no guide to the model: a
+/// heater's watts, say, whose cost is measured from their usual value.
+pub(super) fn distant_control(
+    equations: &Equations,
+    region: &Region,
+    bounds: [&[f64]; 2],
+) -> Option<Vec<f64>> {
+    /// How many of its own scales make a control distant.
+    const DISTANT: f64 = 30.0;
+    let near = finite_control(equations, region, bounds, None).ok()?;
+    let scales = control_scales(equations, region, bounds, &near);
+    let (x, mut scratch, mut out) =
+        (region.sample(1, 0), Scratch::default(), vec![0.0; region.states() + 1]);
+    let mut best = near.clone();
+    for (j, scale) in scales.iter().enumerate() {
+        let mut cost = |value: f64| {
+            let control = [&best[..j], &[value], &best[j + 1..]].concat();
+            equations.evaluate(&mut scratch, &x, &control, &mut out);
+            out[x.len()]
+        };
+        // The vertex of a parabola, which must be a true minimum within the bounds.
+        let [below, at, above] =
+            [-1.0, 0.0, 1.0].map(|side| cost(near[j] + side * DISTANT * scale));
+        let step = 0.5 * DISTANT * scale * (below - above) / (below - 2.0 * at + above);
+        let [short, there, beyond] = [0.9, 1.0, 1.1].map(|share| cost(near[j] + share * step));
+        let is_inside = bounds[0][j] < near[j] + step && near[j] + step < bounds[1][j];
+        if step.abs() > DISTANT * scale && is_inside && there < short.min(beyond) {
+            best[j] += step;
+        }
+    }
+    (best != near).then_some(best)
 }

@@ -19,7 +19,8 @@ fn a_linear_problem_gets_its_lqr() {
         .unwrap();
     let law = solve(&problem).unwrap();
     assert_eq!(law.report().method, Method::Lqr);
-    assert!(law.report().gap.p99 < 1e-12);
+    // The gap is a difference of two integrals, and no smaller than their errors.
+    assert!(law.report().gap.p99 < 1e-4);
     assert!((law.control(&[0.5; 5]).unwrap()[3] + 1.0).abs() < 1e-9);
     assert!((law.report().law.mean_cost - 5.0 / 3.0).abs() < 0.15);
 }
@@ -161,11 +162,9 @@ fn bounded_and_non_affine_controls_reach_the_grids_cost() {
 }
 
 #[test]
-fn a_region_that_cannot_be_held_is_an_error_that_holds_the_law() {
+fn a_region_that_cannot_be_held_is_warned_of_or_else_an_error() {
     let problem = plants::scalar(cube(1, 2.0, 1).control_bounds(&[-1.0], &[1.0]), 1.0, 0.1, 0.0);
-    let Err(Error::StatesLost { law }) = solve(&problem) else {
-        panic!("half of it is beyond reach")
-    };
+    let law = solve(&problem).unwrap();
     let report = law.report();
     assert!(
         (100..156).contains(&report.law.lost) && report.law.stabilized + report.law.lost == 256
@@ -173,6 +172,9 @@ fn a_region_that_cannot_be_held_is_an_error_that_holds_the_law() {
     assert!(report.lost_states.iter().all(|x| x[0].abs() > 0.99));
     assert!(report.law.mean_cost.is_infinite() && report.gap.p90.is_infinite());
     assert!(report.to_string().starts_with("WARNING: the law loses"));
+    let beyond = cube(1, 2.0, 1).region(Region::between(&[1.5], &[2.0]).unwrap());
+    let beyond = plants::scalar(beyond.control_bounds(&[-1.0], &[1.0]), 1.0, 0.1, 0.0);
+    assert!(matches!(solve(&beyond), Err(Error::StatesLost { .. })));
 }
 
 #[test]

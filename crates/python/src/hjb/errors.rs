@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use super::grid::PyGrid;
 use super::iteration::PyIterate;
+use super::law::PyLaw;
 use super::paper::splitting_fields;
 use super::plan::PyPlans;
 use super::stochastic::{PyGradientField, parametric_fields};
@@ -22,6 +23,7 @@ impl Raise for Error {
             Self::GridNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyGrid(*last)));
             }
+            Self::StatesLost { law } => return ConvergenceError::new_err((message, PyLaw(*law))),
             Self::PlanNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyPlans(vec![*last])));
             }

@@ -2,11 +2,12 @@
 
 use core_linalg::check;
 use faer::MatMut;
-use hjb_deterministic::{Error, Law, Method, Quantity, Rows, Simulation, Solver, Tally};
-use numpy::ndarray::Array3;
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
+use hjb_deterministic::{Law, Method, Quantity, Rows, Solver};
+use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
+use super::evidence;
 use super::problem::PyProblem;
 use crate::bridge::{self, Matrix, OrRaise, Vector};
 
@@ -76,11 +77,7 @@ impl PyLaw {
             seed: bridge::seed("seed", seed)?,
             method: bridge::choice("method", method, &methods)?,
         };
-        bridge::run(py, || match solver.solve(&problem.0) {
-            // The caller reads the report, and warns or raises.
-            Err(Error::StatesLost { law }) => Ok(Self(*law)),
-            result => result.map(Self),
-        })
+        bridge::run(py, || solver.solve(&problem.0).map(Self))
     }
 
     #[staticmethod]
@@ -137,53 +134,23 @@ impl PyLaw {
         self.evaluate(Quantity::Value, [x, parameters, time])
     }
 
-    /// The fields of `covalue.hjb.Report`, in order.
-    fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let report = self.0.report();
-        let tally = |tally: Tally| (tally.stabilized, tally.drifting, tally.lost, tally.mean_cost);
-        let fields = (
-            report.method.name(),
-            report.states,
-            tally(report.law),
-            report.lqr.map(tally),
-            report.cost_ratio,
-            (report.gap.median, report.gap.p90, report.gap.p99),
-            report.value_error,
-            report.equilibrium_attracts,
-            &report.lost_states,
-            &report.drifting_states,
-            report.warnings(),
-            (report.to_string(), report.smoothed),
-        );
-        Ok(fields.into_pyobject(py)?.into_any())
+    fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        evidence::report(py, self.0.report(), self.0.states() + self.0.parameters())
     }
 
-    /// The times, and the states, controls and cost of each path.
+    fn test<'py>(
+        &self,
+        problem: &PyProblem,
+        settings: [Bound<'py, PyAny>; 4],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        evidence::test(&self.0, &problem.0, settings.each_ref())
+    }
+
     fn simulate<'py>(
         &self,
         problem: &PyProblem,
-        starts: &Bound<'py, PyAny>,
-        horizon: &Bound<PyAny>,
-        steps: &Bound<PyAny>,
-        seed: &Bound<PyAny>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let simulation = Simulation {
-            horizon: bridge::number("horizon", horizon)?,
-            steps: bridge::count("steps", steps)?,
-            seed: bridge::seed("seed", seed)?,
-        };
-        let (py, starts) = (starts.py(), Matrix::new("x0", starts)?);
-        let starts = starts.view();
-        let paths = bridge::run(py, || simulation.run(&problem.0, &self.0, starts))?;
-        let shape = |width| (paths.len(), simulation.steps + 1, width);
-        let states =
-            Array3::from_shape_fn(shape(self.0.states()), |(p, k, i)| paths[p].states[(k, i)]);
-        let controls =
-            Array3::from_shape_fn(shape(self.0.controls()), |(p, k, i)| paths[p].controls[(k, i)]);
-        let costs = PyArray1::from_iter(py, paths.iter().map(|path| path.cost));
-        let times = PyArray1::from_slice(py, &paths[0].times);
-        Ok((times, states.into_pyarray(py), controls.into_pyarray(py), costs)
-            .into_pyobject(py)?
-            .into_any())
+        settings: [Bound<'py, PyAny>; 5],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        evidence::simulate(&self.0, &problem.0, settings.each_ref())
     }
 }

@@ -1,6 +1,7 @@
 //! `covalue.hjb`: nonlinear control problems and their solvers.
 
 mod errors;
+mod evidence;
 mod grid;
 mod iteration;
 mod law;

@@ -30,6 +30,7 @@ CALLS = [
         for x in (ROWS, ROWS[0])
     ),
     Call(LAW.simulate, NOISY, ROWS, horizon=1.0, steps=4),
+    Call(LAW.test, PLAIN, states=ROWS, sample_time=0.1),
     Call(LAW.to_c),
     Call(cv.hjb.Law.from_bytes, LAW.to_bytes()).then("control", ROWS),
     Call(LAW.save, "law").then(lambda _: cv.hjb.Law).then("load", "law").then("control", ROWS),

@@ -64,9 +64,8 @@ impl Coordinates {
         });
         let mut forward = Mat::from_fn(states, states, |i, j| shrink[(i, j)] / scales[j]);
         let mut backward = Mat::from_fn(states, states, |i, j| scales[i] * stretch[(i, j)]);
-        // Paths may run off for ever along the first, and never move along the second.
-        for find in [symmetry::ignored, symmetry::conserved] {
-            let Some(projector) = find(frame.problem) else { continue };
+        // Paths may run off for ever along these.
+        if let Some(projector) = symmetry::ignored(frame.problem) {
             forward -= product(forward.as_ref(), projector.as_ref());
             backward -= product(projector.as_ref(), backward.as_ref());
         }

@@ -13,7 +13,8 @@ use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::Coordinates;
 use crate::batch::{self, cast, rows};
-use crate::evidence::paths::{Sample, quantile};
+use crate::evidence::fate::quantile;
+use crate::evidence::improvement::Sample;
 use crate::law::{Activations, Network};
 use crate::local::frame::Frame;
 

@@ -15,7 +15,9 @@ use core_linalg::progress;
 use core_linalg::random::Stream;
 use faer::Mat;
 
-use crate::evidence::paths::{self, BLOCK, Fate, Outcome, Sample, Tracker, regret};
+use crate::evidence::course::BLOCK;
+use crate::evidence::fate::{self, Fate, Outcome, regret};
+use crate::evidence::improvement::{Estimator, Sample};
 use crate::evidence::starts::{COMPARISON, FIRST_ROUND, Starts};
 use crate::law::profile::FIRST_CUBIC_TERM;
 use crate::law::{Method, Network, Policy};
@@ -44,16 +46,8 @@ pub enum Tactic {
     Gentle,
 }
 
-/// The laws that came of training.
-pub struct Trained {
-    /// The linear law that it started from, unless that is the LQR.
-    pub opening: Option<Policy>,
-    pub network: Option<Policy>,
-    /// The mean gap of the last of these, with each path's clipped and lost paths penalised.
-    pub score: f64,
-}
-
-/// The best network of about `rounds` rounds, on the quadratic of the regulator `local`.
+/// The best network of about `rounds` rounds on the quadratic of the regulator `local`, after the linear
+/// law that it started from if that is not the LQR.
 pub fn train(
     frame: &Frame,
     local: &Linearization,
@@ -61,17 +55,17 @@ pub fn train(
     tactic: Tactic,
     effort: f64,
     rounds: f64,
-) -> Result<Trained, Error> {
+) -> Result<Vec<Policy>, Error> {
     let opening = Opening::new(frame, local, starts, tactic)?;
     if tactic == Tactic::Gentle && opening.is_lqr {
-        return Ok(Trained { opening: None, network: None, score: f64::INFINITY });
+        return Ok(Vec::new());
     }
     let frame = &opening.frame;
     let coordinates = Coordinates::new(frame, local, opening.stake)
         .map_err(|cause| Error::Unsupported(format!("the region's scales overflow: {cause}")))?;
     let trainer = Trainer {
         natural: directions::natural(frame, local, &coordinates, starts.seed(COMPARISON))?,
-        tracker: Tracker::new(frame, opening.care),
+        estimator: Estimator::new(frame, opening.care)?,
         quadratic: Network::quadratic(frame.problem, local),
         frame,
         starts,
@@ -83,9 +77,9 @@ pub fn train(
         steps: opening.steps,
         caution: 1.0,
     };
-    let (best, score) = trainer.run(opening.policy.clone(), rounds)?;
+    let (best, _) = trainer.run(opening.policy.clone(), rounds)?;
     let network = (best.method() == Method::Network).then_some(best);
-    Ok(Trained { opening: (!opening.is_lqr).then_some(opening.policy), network, score })
+    Ok((!opening.is_lqr).then_some(opening.policy).into_iter().chain(network).collect())
 }
 
 /// A law in training.
@@ -114,7 +108,7 @@ struct Trainer<'a> {
     starts: &'a Starts<'a>,
     tactic: Tactic,
     effort: f64,
-    tracker: Tracker<'a>,
+    estimator: Estimator<'a>,
     coordinates: Coordinates,
     quadratic: Network,
     natural: Vec<Vec<f64>>,
@@ -213,7 +207,7 @@ impl Trainer<'_> {
             state.iter_mut().zip(hard).for_each(|(x, hard)| *x = hard + share * (*x - hard));
         }
         let (outcomes, samples) =
-            self.tracker.gaps(policy, states.as_ref(), seed, wanted / count as f64)?;
+            self.estimator.gaps(policy, states.as_ref(), seed, wanted / count as f64)?;
         (self.hard, self.steps) = (hardest(&states, &outcomes), typical_steps(&outcomes));
         let mean = |measure: fn(&Outcome) -> f64| {
             outcomes[replayed..].iter().map(measure).sum::<f64>() / (count - replayed) as f64
@@ -280,7 +274,7 @@ impl Trainer<'_> {
     ) -> Result<Option<Candidate>, Error> {
         let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
         let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
-        let (lost, mut least) = (paths::count(before, Fate::Lost), None::<(f64, Candidate)>);
+        let (lost, mut least) = (fate::count(before, Fate::Lost), None::<(f64, Candidate)>);
         // The first fit may be wild, and then only a sliver of it is any use.
         let shares =
             [1.0, 0.5, 0.2, 0.02].into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
@@ -288,11 +282,11 @@ impl Trainer<'_> {
             let ridges = fitted.blend(&law.ridges, share);
             let network = ridges.network(&self.quadratic, &self.coordinates);
             let policy = Policy::Network(network, self.frame.problem.minimizer().clone());
-            let outcomes = self.tracker.costs(&policy, states, round.seed)?;
+            let outcomes = self.estimator.course.costs(&policy, states, round.seed)?;
             let (regret, trial) = (regret(&outcomes, before), Candidate { policy, ridges });
             // Within the error of the comparison, a step counts as good if it loses nothing.
             let slack = 0.1 * round.gap + 1e-4;
-            if regret < if paths::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
+            if regret < if fate::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
                 self.caution = (self.caution * if share == most { 0.5 } else { 2.0 }).max(1.0);
                 return Ok(Some(trial));
             }
@@ -324,12 +318,12 @@ impl Trainer<'_> {
 }
 
 fn typical_steps(outcomes: &[Outcome]) -> f64 {
-    paths::quantile(outcomes.iter().map(|outcome| outcome.steps as f64), 0.5)
+    fate::quantile(outcomes.iter().map(|outcome| outcome.steps as f64), 0.5)
 }
 
 /// The starts whose gaps stand out, the worst first.
 fn hardest(states: &Mat<f64>, outcomes: &[Outcome]) -> Vec<Vec<f64>> {
-    let usual = paths::quantile(outcomes.iter().map(|outcome| outcome.gap), 0.5);
+    let usual = fate::quantile(outcomes.iter().map(|outcome| outcome.gap), 0.5);
     let mut order: Vec<usize> =
         (0..outcomes.len()).filter(|&s| outcomes[s].gap > 15.0 * usual).collect();
     order.sort_by(|&a, &b| outcomes[b].gap.total_cmp(&outcomes[a].gap));

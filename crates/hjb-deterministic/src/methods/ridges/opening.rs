@@ -1,14 +1,14 @@
 //! The linear law from which training starts, and what its paths say of the problem's sizes.
 
-use core_linalg::progress::Cancelled;
-
 use super::{Tactic, typical_steps};
-use crate::Linearization;
-use crate::evidence::paths::{self, BLOCK, Care, Fate, Tracker, quantile, regret};
+use crate::evidence::course::{BLOCK, Care};
+use crate::evidence::fate::{self, Fate, quantile, regret};
+use crate::evidence::improvement::Estimator;
 use crate::evidence::starts::{COMPARISON, Starts};
 use crate::law::Policy;
 use crate::local::frame::Frame;
 use crate::riccati::Regulator;
+use crate::{Error, Linearization};
 
 pub struct Opening<'a> {
     pub frame: Frame<'a>,
@@ -44,13 +44,13 @@ impl<'a> Opening<'a> {
         local: &Linearization,
         starts: &Starts,
         tactic: Tactic,
-    ) -> Result<Self, Cancelled> {
-        let tracker = Tracker::new(frame, Care::TRAINING);
+    ) -> Result<Self, Error> {
+        let estimator = Estimator::new(frame, Care::TRAINING)?;
         let (states, seed) = (starts.draw(BLOCK, COMPARISON), starts.seed(COMPARISON));
         let (mut policy, mut is_lqr) = (Policy::lqr(frame.problem, local, 1.0), true);
-        let mut outcomes = tracker.costs(&policy, states.as_ref(), seed)?;
+        let mut outcomes = estimator.course.costs(&policy, states.as_ref(), seed)?;
         for power in 1..=3 {
-            let lost = paths::count(&outcomes, Fate::Lost);
+            let lost = fate::count(&outcomes, Fate::Lost);
             let other = match tactic {
                 Tactic::Direct if 16 * lost > outcomes.len() => {
                     Some(Policy::lqr(frame.problem, local, 2f64.powi(power)))
@@ -59,17 +59,17 @@ impl<'a> Opening<'a> {
                 _ => None,
             };
             let Some(other) = other else { break };
-            let others = tracker.costs(&other, states.as_ref(), seed)?;
+            let others = estimator.course.costs(&other, states.as_ref(), seed)?;
             if regret(&others, &outcomes) < 0.0 {
                 (policy, outcomes, is_lqr) = (other, others, false);
             }
         }
         // Lightly damped paths need longer, or laws are compared by where they were cut off.
-        let is_slow = 2 * paths::count(&outcomes, Fate::Unfinished) > outcomes.len();
+        let is_slow = 2 * fate::count(&outcomes, Fate::Unfinished) > outcomes.len();
         let care =
-            Care { steps: Care::TRAINING.steps * if is_slow { 6 } else { 1 }, ..Care::TRAINING };
+            Care { steps: Care::TRAINING.steps * if is_slow { 4 } else { 1 }, ..Care::TRAINING };
 
-        let mut samples = tracker.gaps(&policy, states.as_ref(), seed, 16.0)?.1;
+        let mut samples = estimator.gaps(&policy, states.as_ref(), seed, 16.0)?.1;
         let most = quantile(samples.iter().map(|sample| sample.gap), 0.7);
         samples.retain(|sample| sample.gap <= most);
         let entries = (0..states.ncols()).flat_map(|i| samples.iter().map(move |s| s.state[i]));

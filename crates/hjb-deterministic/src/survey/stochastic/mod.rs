@@ -14,7 +14,7 @@ pub use value_gradient::{Start, ValueGradientIteration, ValueGradientSolver};
 use core_linalg::random::Stream;
 use faer::MatRef;
 
-use crate::evidence::paths::noise;
+use crate::evidence::noise;
 
 /// The noise of `count` paths over `interval`, in neighbouring pairs of opposite sign.
 fn paired_kicks(noise: MatRef<f64>, interval: f64, count: usize, stream: &mut Stream) -> Vec<f64> {

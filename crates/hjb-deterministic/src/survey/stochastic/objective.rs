@@ -6,7 +6,7 @@ use core_linalg::trace::{self, Expr, Function, Workspace};
 use core_linalg::{parallel, progress};
 
 use super::paired_kicks;
-use crate::evidence::paths::BLOCK;
+use crate::evidence::course::BLOCK;
 use crate::local::frame::Frame;
 use crate::{Error, Evaluator, Problem};
 

@@ -9,7 +9,7 @@ use faer::Mat;
 
 use super::objective::Objective;
 use crate::batch;
-use crate::evidence::paths::BLOCK;
+use crate::evidence::course::BLOCK;
 use crate::local::frame::Frame;
 use crate::{Error, Problem};
 

@@ -2,15 +2,17 @@
 
 from ._grid import GridSolution, solve_grid
 from ._iteration import Gaussians, Iterate, Iteration, Polynomials
-from ._law import Gap, Law, LawWarning, Report, Tally, Trajectory, solve
+from ._law import Law, LawWarning, solve
 from ._plan import Plan, Predictive, plan
 from ._problem import Box, Linearization, Problem
+from ._report import Breach, Gap, Report, Tally, Trajectory
 from ._splitting import SplittingSolution, Transport
 from ._stochastic import GradientField, ParametricFeedback, solve_parametric, solve_value_gradient
 from ._theorem import Certificate, certify
 
 __all__ = [
     "Box",
+    "Breach",
     "Certificate",
     "Gap",
     "Gaussians",

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,102 +10,16 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._checks import expect
-from .._errors import ConvergenceError
-from .._results import Result
+from .._results import last_iterate
 from ._problem import Problem, like
+from ._report import Gap, Report, Tally, Trajectory, report
+
+# Pickles name these classes by this module.
+__all__ = ["Gap", "Law", "LawWarning", "Report", "Tally", "Trajectory", "solve"]
 
 
 class LawWarning(UserWarning):
     """The law does not hold all of its region, or is far from optimal. Its report says more."""
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The fates of the tested states under one law.
-
-    Attributes:
-        stabilized: Paths that came to the equilibrium or, under noise, stayed near it. Without a
-            discount, rest at any state that costs nothing counts too.
-        drifting: Paths that did not, but whose discounted cost is finite.
-        lost: Paths that blew up, left the model's domain, or never stopped paying.
-        mean_cost: Infinite if any path is lost.
-    """
-
-    stabilized: int
-    drifting: int
-    lost: int
-    mean_cost: float
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Quantiles of the estimated `cost / optimal cost - 1`, in which a lost path is infinite.
-
-    The estimate is what one more step of policy iteration would save. It is no bound: it cannot see
-    a better route that lies far from the law's own.
-    """
-
-    median: float
-    p90: float
-    p99: float
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Report:
-    """The evidence for a law, by simulation from states that played no part in finding it.
-
-    Attributes:
-        method: "network", "grid" or "lqr".
-        states: The number of states tested.
-        law: How the law did.
-        lqr: How the linearisation's LQR did, clipped to the bounds, if there is one.
-        cost_ratio: The geometric mean of the law's cost over the LQR's, where neither is lost.
-        gap: The estimated gap to optimal, as fractions.
-        value_error: The mean relative difference between the value and the simulated cost, on the
-            states that are held, if any. Under noise it is the root mean square.
-        equilibrium_attracts: Whether the optimal law draws nearby states to an equilibrium. If not,
-            drift is expected.
-        lost_states: The tested states that the law lost, as rows.
-        drifting_states: Those from which it drifted.
-        warnings: What the user of the law must know. Usually there is nothing.
-        smoothed: Whether the law was found for the cost plus a small square, because the cost is
-            linear in a control or flat at the equilibrium. The gap is then to the optimum of that
-            smoothed cost. All costs are the problem's own.
-    """
-
-    method: str
-    states: int
-    law: Tally
-    lqr: Tally | None
-    cost_ratio: float | None
-    gap: Gap
-    value_error: float | None
-    equilibrium_attracts: bool
-    lost_states: Array
-    drifting_states: Array
-    warnings: tuple[str, ...]
-    _text: str = field(default="")
-    smoothed: bool = False
-
-    def __repr__(self) -> str:
-        return self._text
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Trajectory(Result):
-    """Closed-loop paths. From rows of states, all but `times` gain a first axis for the path.
-
-    Attributes:
-        times: From zero to the horizon.
-        states: A row for each time. Periodic states are not wrapped.
-        controls: A row for each time.
-        cost: The discounted cost up to the horizon.
-    """
-
-    times: Array
-    states: Array
-    controls: Array
-    cost: Array
 
 
 def _states(x: ArrayLike) -> Any:
@@ -132,23 +45,7 @@ class Law:
     def __init__(self, native: Any) -> None:
         self._native = native
         self.states, self.controls = native.sizes()
-        method, states, law, lqr, ratio, gap, error, attracts, lost, drifting, notes, rest = (
-            native.report()
-        )
-        self.report = Report(
-            method,
-            states,
-            Tally(*law),
-            Tally(*lqr) if lqr else None,
-            ratio,
-            Gap(*gap),
-            error,
-            attracts,
-            np.reshape(lost, (-1, self.states)),
-            np.reshape(drifting, (-1, self.states)),
-            tuple(notes),
-            *rest,
-        )
+        self.report = report(native.report())
 
     def __repr__(self) -> str:
         return f"Law(states={self.states}, controls={self.controls}): {self.report}"
@@ -178,16 +75,24 @@ class Law:
         return gradient
 
     def simulate(
-        self, problem: Problem, x0: ArrayLike, *, horizon: float, steps: int = 200, seed: int = 0
+        self,
+        problem: Problem,
+        x0: ArrayLike,
+        *,
+        horizon: float | None = None,
+        parameters: ArrayLike | None = None,
+        steps: int | None = None,
+        seed: int = 0,
     ) -> Trajectory:
-        """The closed loop from one state or from each row.
+        """The closed loop from one state or from each row, on the problem's own clock.
 
         Args:
             problem: The plant. It need not be the one that the law was made for.
             x0: The initial state, or rows of them.
-            horizon: The time at which to stop.
-            steps: The intervals at whose ends the path is recorded. The integrator chooses its own
-                steps between them.
+            horizon: The time at which to stop. By default, the problem's.
+            parameters: Those of the plant and the law: one row for all paths, or one for each.
+            steps: The intervals at whose ends the path is recorded: by default 200, or each step
+                in discrete time. The integrator chooses its own steps between them.
             seed: The seed of the noise, if the problem has any.
 
         Raises:
@@ -195,8 +100,30 @@ class Law:
             NoSolutionError: A path blew up (`cause` is "diverged"). The message says when.
         """
         native = expect("problem", problem, Problem)._native
-        times, *paths = self._native.simulate(native, x0, horizon, steps, seed)
-        return Trajectory(times, *(like(x0, part) for part in paths))
+        paths = self._native.simulate(native, [x0, parameters, horizon, steps, seed])
+        return Trajectory(paths.pop("times"), **{key: like(x0, paths[key]) for key in paths})
+
+    def test(
+        self,
+        problem: Problem,
+        *,
+        states: ArrayLike | None = None,
+        parameters: ArrayLike | None = None,
+        sample_time: float | None = None,
+        seed: int = 0,
+    ) -> Report:
+        """The report on this law as the controller of `problem`, which may be another plant.
+
+        Args:
+            problem: The plant.
+            states: The rows to test from. By default they are drawn from the plant's region.
+            parameters: One row for all states, or one for each. By default they are drawn from
+                the plant's range.
+            sample_time: How long the control is held, in place of the plant's own clock.
+            seed: The seed of the states and the noise.
+        """
+        native = expect("problem", problem, Problem)._native
+        return report(self._native.test(native, [states, parameters, sample_time, seed]))
 
     def to_c(self, name: str = "control") -> str:
         """A C99 file that defines `int name(const double *state, double *control)`.
@@ -241,8 +168,8 @@ def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str =
             "network", "grid" and "lqr" insist on one.
 
     Warns:
-        LawWarning: For each of the report's `warnings`: states were lost or not stabilised, or the
-            law is far from optimal.
+        LawWarning: For each of the report's `warnings`: states were lost or not stabilised, a
+            limit was broken, or the law is far from optimal.
 
     Raises:
         ConvergenceError: The law loses every state tested. `last` is that law.
@@ -251,9 +178,8 @@ def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str =
         InputError: A setting is bad, or the method does not suit the problem.
     """
     native = expect("problem", problem, Problem)._native
-    law = Law(_native.hjb.Law(native, effort, seed, method))
-    if law.report.law.lost == law.report.states:
-        raise ConvergenceError(law.report.warnings[0], law)
+    with last_iterate(Law):
+        law = Law(_native.hjb.Law(native, effort, seed, method))
     for warning in law.report.warnings:
         warnings.warn(warning, LawWarning, stacklevel=2)
     return law

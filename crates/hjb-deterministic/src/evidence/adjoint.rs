@@ -5,13 +5,12 @@
 //! of coarse steps, and all variance from noise, vanish as `V` becomes right. A grid's second
 //! derivatives are too rough for that, and there the unknown is `λ` itself.
 
+use core_linalg::dynamics::Resolvents;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::axpy;
 use faer::{Accum, MatRef};
 
 use super::closed_loop::ClosedLoop;
-use super::rollout::Step;
-use super::stiffness::Resolvents;
 use crate::batch::{self, add_scaled};
 use crate::law::{Policy, Scratch};
 use crate::local::frame::Frame;
@@ -22,6 +21,30 @@ pub const GAMMA: f64 = 1.0;
 
 /// The share of the costate's error over which differences are taken.
 const NUDGE: f64 = 1.0 / 256.0;
+
+/// One step of a block of paths.
+pub struct Step {
+    /// The path in each lane.
+    pub paths: Vec<usize>,
+    pub lengths: Vec<f64>,
+    /// The discounted time that `from` stands for.
+    pub weights: Vec<f64>,
+    pub from: Vec<f64>,
+    pub to: Vec<f64>,
+    /// The noise added to `to`, or nothing.
+    pub kicks: Vec<f64>,
+}
+
+/// How far the Hamiltonian at `costates` is above its least, given the last evaluation's `rates`.
+pub fn excess(system: &mut ClosedLoop, x: &[f64], rates: &[f64], costates: &[f64]) -> Vec<f64> {
+    let (mut best, mut change) = (system.controls.clone(), rates.to_vec());
+    system.evaluator.minimize(x, costates, &mut best);
+    system.evaluator.evaluate(x, &best, &mut change);
+    change.iter_mut().zip(rates).for_each(|(best, own)| *best = own - *best);
+    let mut excess = batch::dots(costates, &change, rates.len() - x.len());
+    axpy(&mut excess, 1.0, &change[x.len()..]);
+    excess
+}
 
 /// What the adjoint found at the start of a step.
 #[derive(Default)]
@@ -63,7 +86,7 @@ impl Equation<'_, '_> {
         if self.x != x {
             x.clone_into(&mut self.x);
             self.rates.resize(x.len() + x.len() / self.frame.scales.len(), 0.0);
-            self.system.evaluate(x, &mut self.rates);
+            self.system.evaluate(&[], x, &mut self.rates);
             let ClosedLoop { evaluator, controls, scratch, .. } = &mut *self.system;
             self.slopes.resize(x.len() + controls.len(), 0.0);
             evaluator.hamiltonian_gradient(x, controls, &scratch.costates, 1.0, &mut self.slopes);
@@ -210,7 +233,7 @@ impl Equation<'_, '_> {
     fn node(&mut self, unknown: &[f64]) -> Node {
         let costates = self.costates(unknown);
         let (excess, mut errors) =
-            (self.system.excess(&self.x, &self.rates, &costates), costates.clone());
+            (excess(self.system, &self.x, &self.rates, &costates), costates.clone());
         axpy(&mut errors, -1.0, &self.system.scratch.costates);
         Node { controls: self.system.controls.clone(), costates, errors, excess }
     }
@@ -232,7 +255,7 @@ pub fn solve(
     let (count, mut all) = (tape[0].paths.len(), vec![0.0; tape[0].from.len()]);
     if !equation.is_smooth() {
         tape.iter().for_each(|step| batch::scatter(&mut all, count, &step.paths, &step.to));
-        all = equation.system.costates(&all).to_vec();
+        all = equation.system.costates(&[], &all).to_vec();
     }
     let mut nodes = Vec::with_capacity(tape.len());
     for step in tape.iter().rev() {

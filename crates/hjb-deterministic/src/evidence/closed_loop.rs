@@ -1,0 +1,205 @@
+//! A problem under a policy, as equations for the integrator.
+
+use core_linalg::dynamics::{System, Trial};
+use core_linalg::simd;
+use core_linalg::trace::{Function, Workspace};
+
+use super::course::Course;
+use crate::law::{Inputs, Policy, Scratch};
+use crate::{Clock, Evaluator, batch};
+
+/// A path whose steps stay near `step` for `tries`, while its control or its velocity changes by
+/// `jump` of the usual size within a step, is sliding along a switch. It then takes steps of that
+/// share of the fastest time constant, unless their error passes `error`.
+struct Chatter {
+    step: f64,
+    tries: usize,
+    jump: f64,
+    error: f64,
+}
+
+const CHATTER: Chatter = Chatter { step: 5e-4, tries: 40, jump: 0.2, error: 0.1 };
+
+/// What a lane has seen of switches.
+#[derive(Clone, Copy, Default)]
+struct Switch {
+    /// The tries since its last step that was too long for chatter.
+    short_tries: usize,
+    /// Whether the last try met a jump, and whether it was then taken as sliding.
+    jumped: bool,
+    slides: bool,
+}
+
+/// Errors of the state are relative to its distance from the origin, plus this.
+const NEAR: f64 = 0.03;
+
+/// The closed loop, with what its last evaluation left behind.
+pub struct ClosedLoop<'a> {
+    pub course: &'a Course<'a>,
+    pub policy: &'a Policy,
+    pub evaluator: Evaluator<'a>,
+    pub scratch: Scratch,
+    pub workspace: Workspace,
+    pub controls: Vec<f64>,
+    /// A batch of the plant's or the policy's parameters, or of both.
+    pub parameters: Vec<f64>,
+    /// The running cost that each lane does not count.
+    pub resting: Vec<f64>,
+    switches: Vec<Switch>,
+    buffer: Vec<f64>,
+}
+
+impl<'a> ClosedLoop<'a> {
+    pub fn new(course: &'a Course<'a>, policy: &'a Policy, parameters: Vec<f64>) -> Self {
+        Self {
+            course,
+            policy,
+            evaluator: course.frame.problem.evaluator(),
+            scratch: Scratch::default(),
+            workspace: Workspace::default(),
+            controls: Vec::new(),
+            parameters,
+            resting: Vec::new(),
+            switches: Vec::new(),
+            buffer: Vec::new(),
+        }
+    }
+
+    /// Sets the controls.
+    pub fn act(&mut self, times: &[f64], states: &[f64]) {
+        let problem = self.course.frame.problem;
+        self.controls.resize(states.len() / problem.states() * problem.controls(), 0.0);
+        let inputs = Inputs { states, times, parameters: &self.parameters };
+        self.policy.control(inputs, &mut self.controls, &mut self.scratch);
+    }
+
+    /// Writes the rows of the dynamics and then that of the running cost. Under a clock that holds the
+    /// controls, they are those of the last [`Self::act`].
+    pub fn evaluate(&mut self, times: &[f64], states: &[f64], out: &mut [f64]) {
+        if self.course.frame.problem.clock() == Clock::Continuous {
+            self.act(times, states);
+        }
+        match &self.course.model {
+            Some(model) => self.apply(model, times, states, out),
+            None => self.evaluator.evaluate(states, &self.controls, out),
+        }
+    }
+
+    /// Evaluates a function of `(x, u, t, p)` under the present controls.
+    pub fn apply(&mut self, function: &Function, times: &[f64], x: &[f64], out: &mut [f64]) {
+        let parameters = &self.parameters[..function.arguments()[3] * times.len()];
+        function.eval_block(
+            &mut self.workspace,
+            times.len(),
+            &[x, &self.controls, times, parameters],
+            out,
+        );
+    }
+
+    /// The gradients of the policy's value function.
+    pub fn costates(&mut self, times: &[f64], states: &[f64]) -> &[f64] {
+        let inputs = Inputs { states, times, parameters: &self.parameters };
+        self.policy.costates(inputs, &mut self.scratch);
+        &self.scratch.costates
+    }
+
+    /// How far the dynamics, in the frame's scales, and the running cost stray within a step.
+    fn strays(&mut self, trial: &Trial) -> Option<[Vec<f64>; 2]> {
+        let (strays, count) = (self.course.strays.as_ref()?, trial.lengths.len());
+        let (mut out, mut times) = (vec![0.0; trial.rates.len()], trial.from.time.clone());
+        simd::axpy(&mut times, 1.0, trial.lengths);
+        let (u, p) = (&self.controls, &self.parameters[..strays.arguments()[3] * count]);
+        let ends = [&trial.from.state, u, &trial.from.time, p, trial.to, u, &times, p];
+        strays.eval_block(&mut self.workspace, count, &ends, &mut out);
+        out.iter_mut().filter(|stray| stray.is_nan()).for_each(|stray| *stray = 0.0);
+        let cost = out.split_off(trial.to.len());
+        Some([self.course.frame.norms(&out), cost])
+    }
+}
+
+impl System for ClosedLoop<'_> {
+    /// The integrand is the discounted running cost, beyond that of resting.
+    fn rates(&mut self, times: &[f64], states: &[f64], rates: &mut [f64]) {
+        let (course, count) = (self.course, times.len());
+        self.switches.resize(count, Switch::default());
+        self.buffer.clear();
+        if course.care.is_final || self.switches.iter().any(|lane| lane.short_tries > CHATTER.tries)
+        {
+            self.buffer.extend(&self.controls);
+        }
+        self.evaluate(times, states, rates);
+        let lines = self.buffer.chunks_exact(count).zip(self.controls.chunks_exact(count));
+        for ((old, new), scale) in lines.zip(&course.frame.problem.control_ranges().scales) {
+            for ((lane, old), new) in self.switches.iter_mut().zip(old).zip(new) {
+                lane.jumped |= (new - old).abs() > CHATTER.jump * scale;
+            }
+        }
+        let (keeps, rate) = (&mut self.buffer, course.frame.problem.discount_rate());
+        keeps.clear();
+        keeps.extend(times.iter().map(|time| -rate * time));
+        simd::exp(keeps);
+        let costs = rates[states.len()..].iter_mut().zip(keeps).zip(&self.resting);
+        costs.for_each(|((cost, keep), resting)| *cost = *keep * (*cost - resting));
+    }
+
+    fn errors(&mut self, trial: &Trial, ratios: &mut [f64]) -> bool {
+        let (Course { frame, care, .. }, size) = (self.course, trial.to.len());
+        let [errors, speeds] = [trial.errors, trial.rates].map(|all| frame.norms(&all[..size]));
+        let (distances, strays) = (frame.distances(&trial.from.state), self.strays(trial));
+        // A smooth model strays by less than this share of itself over a step that meets the tolerance.
+        let smooth = care.tolerance.sqrt().sqrt();
+        let shortest = CHATTER.step / frame.fastest;
+        let (is_stationary, slowest) = (!frame.problem.is_time_dependent(), frame.slowest);
+        for (lane, &length) in trial.lengths.iter().enumerate().filter(|entry| *entry.1 > 0.0) {
+            let (rate, reach) = (trial.means[size + lane].abs(), distances[lane] + NEAR);
+            let stake = trial.from.integrals[lane].abs() + rate / slowest + f64::MIN_POSITIVE;
+            let mut cost = trial.errors[size + lane].abs() / stake;
+            // The cost of a path at rest is all rounding, and must not hold the step back.
+            if is_stationary {
+                cost = cost.min(distances[lane] + length * speeds[lane]);
+            }
+            let mut ratio = cost.max(errors[lane] / reach) / care.tolerance;
+            if let Some([moves, costs]) = &strays {
+                let cost = costs[lane] * self.course.keep(trial.from.time[lane]);
+                let stake = stake + care.tolerance * self.resting[lane].abs() / slowest;
+                for (stray, usual, whole) in
+                    [(moves[lane], speeds[lane], reach), (cost, rate, stake)]
+                {
+                    let hidden = (stray / (smooth * usual)).powi(2);
+                    ratio =
+                        ratio.max(hidden.min(length * stray / (care.tolerance * whole)).max(0.0));
+                }
+                self.switches[lane].jumped |= moves[lane] > CHATTER.jump * speeds[lane];
+            }
+            let Switch { short_tries: tries, jumped, slides } = &mut self.switches[lane];
+            *tries = if ratio <= 1.0 && length > 8.0 * shortest { 0 } else { *tries + 1 };
+            *slides = *tries > CHATTER.tries
+                && *jumped
+                && length <= shortest
+                && errors[lane] < CHATTER.error * reach;
+            ratios[lane] = if *slides { ratio.min(1.0) } else { ratio };
+        }
+        true
+    }
+}
+
+impl ClosedLoop<'_> {
+    /// Keeps only these of `count` lanes.
+    pub fn keep(&mut self, count: usize, lanes: &[usize]) {
+        self.controls = batch::gather(&self.controls, count, lanes);
+        self.parameters = batch::gather(&self.parameters, count, lanes);
+        self.resting = batch::gather(&self.resting, count, lanes);
+        self.switches = lanes.iter().map(|&lane| self.switches[lane]).collect();
+    }
+
+    /// Bounds the `proposals` for the next try. Returns whether the last one met a jump.
+    pub fn begin_try(&mut self, proposals: &mut [f64]) -> bool {
+        let (shortest, mut jumped) = (CHATTER.step / self.course.frame.fastest, false);
+        for (proposal, lane) in proposals.iter_mut().zip(&mut self.switches) {
+            *proposal = proposal.max(f64::from(lane.slides) * shortest).min(self.course.longest);
+            jumped |= std::mem::take(&mut lane.jumped);
+            lane.slides = false;
+        }
+        jumped
+    }
+}

@@ -1,0 +1,260 @@
+//! Makes the report on a policy, whichever method found it.
+
+use core_linalg::random::derive;
+use faer::MatRef;
+
+use super::course::{Care, Course};
+use super::fate::{Fate, Outcome, mean, quantile};
+use super::improvement::Estimator;
+use super::rivals::{Challenge, Rivals};
+use super::tracker::Trail;
+use crate::law::report::POOR_GAPS;
+use crate::law::{Basis, Breach, Gap, Inputs, Policy, Report, Scratch, Tally};
+use crate::local::frame::Frame;
+use crate::plan::{Plan, Start};
+use crate::{Error, Problem, batch};
+
+/// No cost is measured against less than this share of the ninth decile's.
+const SMALL_STAKE: f64 = 0.05;
+
+/// The gap that a failure counts as, when no other counts as more than one.
+const FAILURE: f64 = 10.0;
+
+/// A report, and what a search can learn from it.
+pub struct Verdict {
+    pub report: Report,
+    /// The mean gap, in which a state that the law fails on, and a plan does not, counts as [`FAILURE`].
+    pub shortfall: f64,
+    /// The plans that clearly beat the law.
+    pub routes: Vec<Route>,
+}
+
+/// A plan from a tested state.
+pub struct Route {
+    plan: Plan,
+    parameters: Vec<f64>,
+}
+
+impl Route {
+    /// Its start, with itself as the guess.
+    pub fn as_start(&self) -> Start<'_> {
+        let Self { plan, parameters } = self;
+        Start { state: plan.state(0), parameters, time: 0.0, guess: Some(plan.as_guess()) }
+    }
+}
+
+/// The value of `policy` less the cost of each path that it holds, relative to that cost.
+fn value_errors(
+    course: &Course,
+    policy: &Policy,
+    cases: MatRef<f64>,
+    outcomes: &[Outcome],
+) -> Vec<Option<f64>> {
+    let (states, parameters) = cases.split_at_col(policy.states());
+    let [states, parameters] = [states, parameters].map(batch::padded);
+    let mut values = vec![0.0; states.len() / policy.states()];
+    let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
+    policy.batch_values(inputs, &mut values, &mut Scratch::default());
+    // Neither a path that costs next to nothing nor one wild value should decide the mean.
+    let stakes = outcomes.iter().filter(|outcome| outcome.is_held()).map(|outcome| outcome.stake);
+    let floor = SMALL_STAKE * quantile(stakes, 0.9);
+    let error = |(value, outcome): (f64, &Outcome)| {
+        let error = (value - course.frame.resting_cost() - outcome.cost) / outcome.stake.max(floor);
+        outcome.is_sound().then_some(if error.abs() < 1.0 { error } else { 1f64.copysign(error) })
+    };
+    values.into_iter().zip(outcomes).map(error).collect()
+}
+
+/// How far the value of `policy` is from the costs of its paths, which have no noise.
+pub fn value_error(
+    course: &Course,
+    policy: &Policy,
+    cases: MatRef<f64>,
+    outcomes: &[Outcome],
+) -> Option<f64> {
+    mean(value_errors(course, policy, cases, outcomes).into_iter().flatten().map(f64::abs))
+}
+
+fn tally<'a>(frame: &Frame, outcomes: impl Iterator<Item = &'a Outcome> + Clone) -> Tally {
+    let count =
+        |fates: [Fate; 2]| outcomes.clone().filter(|path| fates.contains(&path.fate)).count();
+    let costs = outcomes.clone().map(|path| if path.is_held() { path.cost } else { f64::INFINITY });
+    let usual = mean(costs.clone()).unwrap_or(f64::INFINITY);
+    let variance = mean(costs.map(|cost| (cost - usual).powi(2)));
+    let error = variance.map(|variance| (variance / (outcomes.clone().count() - 1) as f64).sqrt());
+    Tally {
+        stabilized: count([Fate::Stabilized, Fate::Resting]),
+        drifting: count([Fate::Drifting; 2]),
+        lost: count([Fate::Unfinished, Fate::Lost]),
+        mean_cost: frame.problem.sign() * (frame.resting_cost() + usual),
+        standard_error: error.filter(|error| error.is_finite()),
+    }
+}
+
+/// The box of the states and parameters on the paths that are held.
+fn visited(
+    problem: &Problem,
+    cases: MatRef<f64>,
+    outcomes: &[Outcome],
+    trails: &[Trail],
+) -> [Vec<f64>; 2] {
+    let (mut low, mut high) = (vec![f64::MAX; cases.ncols()], vec![f64::MIN; cases.ncols()]);
+    for (s, trail) in trails.iter().enumerate().filter(|(s, _)| outcomes[*s].is_sound()) {
+        let states = trail.states.iter().enumerate().map(|(k, x)| (k % problem.states(), x));
+        for (i, &x) in states.chain(cases.row(s).iter().enumerate()) {
+            (low[i], high[i]) = (low[i].min(x), high[i].max(x));
+        }
+    }
+    for i in (0..problem.states()).filter(|&i| problem.periods()[i].is_some()) {
+        (low[i], high[i]) = (f64::NEG_INFINITY, f64::INFINITY);
+    }
+    [low, high]
+}
+
+/// Judges policies for one problem.
+pub struct Judge<'a> {
+    pub course: &'a Course<'a>,
+    rivals: Rivals<'a>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(course: &'a Course<'a>, effort: f64) -> Self {
+        Self { course, rivals: Rivals::new(course, effort) }
+    }
+
+    /// The gap at each state that it is known for, and what it is known from.
+    fn gaps(
+        &self,
+        policy: &Policy,
+        cases: MatRef<f64>,
+        seed: u64,
+        outcomes: &[Outcome],
+        challenges: &[Challenge],
+    ) -> Result<(Vec<f64>, Basis), Error> {
+        let floor = 0.01
+            * SMALL_STAKE
+            * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9);
+        let measured = |s: usize| {
+            let (Outcome { cost, tangent, stake, .. }, best) = (outcomes[s], challenges[s].cost);
+            // The stake may have a floor of its own.
+            let optimal = (best - tangent).abs() + (stake - (cost - tangent).abs()).max(0.0);
+            match outcomes[s].is_held() {
+                true if best < cost => (cost - best) / optimal.max(floor),
+                true => 0.0,
+                false => f64::INFINITY,
+            }
+        };
+        let sample = || {
+            (0..outcomes.len())
+                .filter(|&s| challenges[s].is_sampled && !challenges[s].is_infeasible)
+        };
+        let planned: Vec<usize> =
+            sample().filter(|&s| challenges[s].plan.is_some() || !outcomes[s].is_held()).collect();
+        let solved = planned.iter().filter(|&&s| challenges[s].plan.is_some()).count();
+        let is_estimable = Estimator::takes(self.course.frame.problem, policy);
+        if solved > 0 && (2 * planned.len() >= sample().count() || !is_estimable) {
+            return Ok((planned.into_iter().map(measured).collect(), Basis::Plans(solved)));
+        }
+        if !is_estimable {
+            return Ok((Vec::new(), Basis::Unknown));
+        }
+        let estimates =
+            Estimator::new(self.course.frame, Care::ESTIMATE)?.best_gaps(policy, cases, seed)?;
+        let tried =
+            (0..outcomes.len()).filter(|&s| challenges[s].is_sampled || !challenges[0].is_sampled);
+        Ok((tried.map(|s| estimates[s].max(measured(s))).collect(), Basis::Estimate))
+    }
+
+    /// The verdict from the rows of `cases`, each a state and then the parameters.
+    pub fn verdict(
+        &self,
+        policy: &Policy,
+        cases: MatRef<f64>,
+        seed: u64,
+    ) -> Result<Verdict, Error> {
+        let (course, frame, problem) = (self.course, self.course.frame, self.course.frame.problem);
+        let (outcomes, trails) = course.trails(policy, cases, seed)?;
+        let challenges = self.rivals.challenge(policy, cases, &outcomes, &trails)?;
+        let (gaps, basis) = self.gaps(policy, cases, seed, &outcomes, &challenges)?;
+        let [median, p90, p99] =
+            [0.5, 0.9, 0.99].map(|share| quantile(gaps.iter().copied(), share));
+
+        let value_error = if problem.sources() > 0 {
+            // The luck of two independent paths drops out of the product of their errors.
+            let others = course.costs(policy, cases, derive(seed, 2))?;
+            let [one, other] =
+                [&outcomes, &others].map(|paths| value_errors(course, policy, cases, paths));
+            let products = one.into_iter().zip(other).filter_map(|(a, b)| Some(a? * b?));
+            mean(products).map(|square| square.max(0.0).sqrt())
+        } else {
+            value_error(course, policy, cases, &outcomes)
+        };
+        let lqr = problem.linearization().ok().map(|local| Policy::lqr(problem, local, 1.0));
+        let lqr = lqr.map(|lqr| course.costs(&lqr, cases, seed)).transpose()?;
+        // A geometric mean, so that a few paths that the LQR lets run away do not decide it.
+        let both = lqr
+            .iter()
+            .flatten()
+            .zip(&outcomes)
+            .filter(|(lqr, law)| lqr.is_sound() && law.is_sound());
+        let cost_ratio = mean(both.map(|(lqr, law)| law.log_ratio(lqr))).map(f64::exp);
+
+        let feasible = || (0..outcomes.len()).filter(|&s| !challenges[s].is_infeasible);
+        let rows = |chosen: &mut dyn Iterator<Item = usize>| {
+            chosen.map(|s| cases.row(s).iter().copied().collect()).collect()
+        };
+        let breaches = course.every_limit.iter().enumerate().map(|(k, limit)| Breach {
+            limit: limit.name.clone(),
+            worst: feasible()
+                .filter(|&s| outcomes[s].is_held())
+                .map(|s| trails[s].breaches[k])
+                .fold(0.0, f64::max),
+            scale: limit.scale,
+        });
+        let is_beaten = |s: usize, by: f64| {
+            let Outcome { cost, stake, .. } = outcomes[s];
+            challenges[s].cost.is_finite()
+                && (!outcomes[s].is_sound() || challenges[s].cost < cost - by * stake)
+        };
+        let drifting = || feasible().filter(|&s| outcomes[s].fate == Fate::Drifting);
+        let report = Report {
+            method: policy.method(),
+            states: outcomes.len(),
+            law: tally(frame, feasible().map(|s| &outcomes[s])),
+            lqr: lqr.as_ref().map(|lqr| tally(frame, feasible().map(|s| &lqr[s]))),
+            cost_ratio,
+            gap: Gap { median, p90, p99, basis },
+            value_error,
+            smoothed: false,
+            equilibrium_attracts: frame.decay.is_some(),
+            drift_is_best: drifting().any(|s| challenges[s].plan.is_some())
+                && !drifting().any(|s| is_beaten(s, POOR_GAPS[0])),
+            breaches: breaches.collect(),
+            lost_states: rows(&mut feasible().filter(|&s| !outcomes[s].is_held())),
+            drifting_states: rows(&mut drifting()),
+            breaching_states: rows(
+                &mut feasible().filter(|&s| outcomes[s].is_held() && !outcomes[s].is_sound()),
+            ),
+            infeasible_states: rows(
+                &mut (0..outcomes.len()).filter(|&s| challenges[s].is_infeasible),
+            ),
+            visited: outcomes
+                .iter()
+                .any(Outcome::is_sound)
+                .then(|| visited(problem, cases, &outcomes, &trails)),
+        };
+        // Only some of the failures were planned from, and they stand for all.
+        let failures: Vec<usize> = feasible().filter(|&s| !outcomes[s].is_sound()).collect();
+        let tried = failures.iter().filter(|&&s| challenges[s].is_tried);
+        let needless = mean(tried.map(|&s| f64::from(is_beaten(s, 0.0)))).unwrap_or(1.0);
+        let finite = gaps.iter().filter(|gap| gap.is_finite()).map(|gap| gap.min(1.0));
+        let shortfall = mean(finite).unwrap_or(0.0)
+            + FAILURE * needless * failures.len() as f64 / outcomes.len() as f64;
+        let route = |s: usize| {
+            let parameters = cases.row(s).iter().skip(problem.states()).copied().collect();
+            Some(Route { plan: challenges[s].plan.clone()?, parameters })
+        };
+        let better = (0..outcomes.len()).filter(|&s| is_beaten(s, POOR_GAPS[0]));
+        Ok(Verdict { report, shortfall, routes: better.filter_map(route).collect() })
+    }
+}

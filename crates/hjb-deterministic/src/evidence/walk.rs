@@ -1,0 +1,324 @@
+//! A block of closed-loop paths on its way through time: the flow, the ticks of the clock, the kicks of
+//! noise, and the limits that it breaks.
+
+use core_linalg::dynamics::Paths;
+use core_linalg::progress::{self, Cancelled};
+use core_linalg::random::Stream;
+use core_linalg::simd::axpy;
+use faer::MatRef;
+
+use super::closed_loop::ClosedLoop;
+use super::course::Course;
+use super::noise;
+use crate::batch::{self, LANES};
+use crate::law::Policy;
+use crate::local::frame::{half_squares, noise_rate};
+use crate::{Clock, Horizon};
+
+/// A tick this near a stop, in periods, is at that stop.
+const SIMULTANEOUS: f64 = 1e-7;
+
+/// Where in a step the limits on the state are checked, beside its end.
+const INSIDE: [f64; 3] = [0.25, 0.5, 0.75];
+
+pub struct Walk<'a> {
+    pub course: &'a Course<'a>,
+    pub system: ClosedLoop<'a>,
+    pub paths: Paths,
+    /// The path in each lane, and whether it goes on. One that blows up does not.
+    pub lanes: Vec<usize>,
+    pub live: Vec<bool>,
+    /// For each path, the largest value of each limit so far, or zero.
+    pub breaches: Vec<Vec<f64>>,
+    /// The noise that the last step ended with, or nothing.
+    pub kicks: Vec<f64>,
+    /// For each lane, the part of its cost that has mean zero and is most of its variance, if asked for.
+    pub luck: Option<Vec<f64>>,
+    /// The time between kicks, and the kicks and ticks so far.
+    interval: f64,
+    kicked: f64,
+    ticks: f64,
+    pub stream: Stream,
+}
+
+impl<'a> Walk<'a> {
+    /// Each row of `cases` is a state and then the parameters. Kicks of noise will fit a whole number
+    /// of times into a period of the clock, or else into `span`, but at most `most` times.
+    pub fn new(
+        course: &'a Course<'a>,
+        policy: &'a Policy,
+        cases: MatRef<f64>,
+        (span, most): (f64, f64),
+        stream: Stream,
+    ) -> Self {
+        let (frame, problem) = (course.frame, course.frame.problem);
+        let (states, parameters) = cases.split_at_col(problem.states());
+        let (x, mut system) =
+            (batch::padded(states), ClosedLoop::new(course, policy, batch::padded(parameters)));
+        let count = x.len() / problem.states();
+        let rate = |lane| {
+            frame.resting_rate_at(
+                &batch::sample(&system.parameters, count, lane).collect::<Vec<_>>(),
+            )
+        };
+        system.resting =
+            (0..count).map(|lane| course.resting.unwrap_or_else(|| rate(lane))).collect();
+        system.act(&vec![0.0; count], &x);
+        let paths = course.integrator.start(&mut system, x, 1, 0.0, 0.1 / frame.fastest);
+        let shortest = noise::longest_interval(frame).max(span / most);
+        let span = problem.clock().period().unwrap_or(span);
+        let mut walk = Self {
+            course,
+            system,
+            paths,
+            lanes: (0..count).collect(),
+            live: (0..count).map(|lane| lane < cases.nrows()).collect(),
+            breaches: vec![vec![0.0; course.every_limit.len()]; count],
+            kicks: Vec::new(),
+            luck: None,
+            interval: if problem.sources() > 0 {
+                span / (span / shortest).ceil()
+            } else {
+                f64::INFINITY
+            },
+            kicked: 0.0,
+            ticks: 0.0,
+            stream,
+        };
+        walk.note_limits(None);
+        walk
+    }
+
+    pub fn live_lanes(&self) -> Vec<usize> {
+        (0..self.live.len()).filter(|&lane| self.live[lane]).collect()
+    }
+
+    /// Whether a live path has yet to reach `time`.
+    pub fn is_before(&self, time: f64) -> bool {
+        self.live.iter().zip(&self.paths.time).any(|(&live, &now)| live && now < time)
+    }
+
+    /// The time of the clock's next tick, if it has any.
+    pub fn next_tick(&self) -> Option<f64> {
+        self.course.frame.problem.clock().period().map(|period| (self.ticks + 1.0) * period)
+    }
+
+    /// Steps until the live paths are at `time`, and returns whether `most` tries were enough.
+    pub fn reach(&mut self, time: f64, most: usize) -> Result<bool, Cancelled> {
+        for _ in 0..most {
+            if !self.is_before(time) {
+                break;
+            }
+            self.step(time)?;
+        }
+        Ok(!self.is_before(time))
+    }
+
+    /// Tries one step on each live path, which ends no later than `until` or the next tick or kick.
+    pub fn step(&mut self, until: f64) -> Result<(), Cancelled> {
+        progress::report("following paths", self.ticks as usize, None)?;
+        self.kicks.clear();
+        let clock = self.course.frame.problem.clock();
+        if clock == Clock::Discrete {
+            self.jump();
+            return Ok(());
+        }
+        let (mut tick, kick) =
+            (self.next_tick().unwrap_or(f64::INFINITY), (self.kicked + 0.5) * self.interval);
+        if (tick - until).abs() < SIMULTANEOUS * clock.period().unwrap_or(0.0) {
+            tick = until;
+        }
+        let (stop, paths) = (until.min(tick).min(kick), &mut self.paths);
+        paths
+            .end
+            .iter_mut()
+            .zip(&self.live)
+            .for_each(|(end, &live)| *end = if live { stop } else { 0.0 });
+        if self.system.begin_try(&mut paths.proposal) {
+            // A jump looks like stiffness, and implicit steps are no help with it.
+            paths.held_back = 0;
+        }
+        let is_limited = clock == Clock::Continuous && self.course.limits.is_some();
+        let before = is_limited.then(|| [paths.state.clone(), paths.rates.clone()]);
+        self.course.integrator.advance(&mut self.system, paths);
+        for (lane, live) in self.live.iter_mut().enumerate() {
+            *live &= !paths.has_stalled(lane, self.course.frame.fastest.recip());
+        }
+        if let Some(before) = before {
+            self.note_limits(Some(before));
+        }
+        if stop.is_finite() && !self.is_before(stop) {
+            if stop == kick {
+                self.kicked += 1.0;
+                let kicks = draw(&mut self.system, &self.paths, self.interval, &mut self.stream);
+                self.add_kicks(kicks, self.interval);
+                self.paths.refresh(&mut self.system);
+            }
+            if stop == tick {
+                self.tick();
+            }
+        }
+        Ok(())
+    }
+
+    /// One step in discrete time.
+    fn jump(&mut self) {
+        let (paths, count) = (&mut self.paths, self.live.len());
+        // The noise's strength is that at the step's start.
+        let kicks = (self.interval.is_finite())
+            .then(|| draw(&mut self.system, paths, 1.0, &mut self.stream));
+        for (lane, live) in self.live.iter_mut().enumerate() {
+            *live &= batch::sample(&paths.rates, count, lane).all(f64::is_finite);
+            paths.taken[lane] = f64::from(*live);
+            if *live {
+                (lane..paths.state.len())
+                    .step_by(count)
+                    .for_each(|k| paths.state[k] = paths.rates[k]);
+                paths.integrals[lane] += paths.rates[paths.state.len() + lane];
+                paths.time[lane] += 1.0;
+            }
+        }
+        if let Some(kicks) = kicks {
+            self.add_kicks(kicks, 1.0);
+        }
+        self.tick();
+    }
+
+    fn tick(&mut self) {
+        self.ticks += 1.0;
+        self.system.act(&self.paths.time, &self.paths.state);
+        self.paths.refresh(&mut self.system);
+        self.note_limits(None);
+    }
+
+    fn add_kicks(&mut self, mut kicks: Vec<f64>, interval: f64) {
+        let (frame, paths, count) = (self.course.frame, &mut self.paths, self.live.len());
+        batch::scale(
+            &mut kicks,
+            &self.live.iter().map(|&live| f64::from(live)).collect::<Vec<_>>(),
+        );
+        if let Some(luck) = &mut self.luck {
+            // What a kick adds to the value, less its mean.
+            let mut gains =
+                batch::dots(self.system.costates(&paths.time, &paths.state), &kicks, count);
+            if let (Some(local), Some(noise)) = (frame.linearization, frame.problem.noise()) {
+                let mean = interval * noise_rate(local, noise);
+                gains
+                    .iter_mut()
+                    .zip(half_squares(local, &kicks))
+                    .for_each(|(gain, square)| *gain += square - mean);
+            }
+            for lane in (0..count).filter(|&lane| self.live[lane] && gains[lane].is_finite()) {
+                luck[lane] += self.course.keep(paths.time[lane]) * gains[lane];
+            }
+        }
+        axpy(&mut paths.state, 1.0, &kicks);
+        if frame.problem.reflects() {
+            let (low, high) = frame.problem.state_bounds();
+            for (line, (&low, &high)) in
+                paths.state.chunks_exact_mut(count).zip(low.iter().zip(high))
+            {
+                line.iter_mut().for_each(|x| *x = (2.0 * x.clamp(low, high) - *x).clamp(low, high));
+            }
+        }
+        self.kicks = kicks;
+    }
+
+    /// Checks the limits now and, given the states and rates `before` a step, inside that.
+    fn note_limits(&mut self, before: Option<[Vec<f64>; 2]>) {
+        let (Some(limits), paths, count) = (&self.course.limits, &self.paths, self.live.len())
+        else {
+            return;
+        };
+        let end = match self.course.frame.problem.horizon() {
+            Horizon::Fixed(end) => end * (1.0 - SIMULTANEOUS),
+            _ => f64::INFINITY,
+        };
+        let (mut values, mut x, mut times) =
+            (vec![0.0; limits.each.len() * count], paths.state.clone(), paths.time.clone());
+        for share in std::iter::once(1.0).chain(INSIDE.into_iter().filter(|_| before.is_some())) {
+            if let Some([from, rates]) = &before {
+                // Hermite's cubic.
+                for (k, x) in x.iter_mut().enumerate() {
+                    let (h, change) = (paths.taken[k % count], paths.state[k] - from[k]);
+                    let bow = (1.0 - share) * (h * rates[k] - change)
+                        - share * (h * paths.rates[k] - change);
+                    *x = from[k] + share * (change + (1.0 - share) * bow);
+                }
+                times.copy_from_slice(&paths.time);
+                axpy(&mut times, share - 1.0, &paths.taken);
+            }
+            self.system.apply(&limits.function, &times, &x, &mut values);
+            for lane in (0..count)
+                .filter(|&lane| self.live[lane] && (before.is_none() || paths.taken[lane] > 0.0))
+            {
+                let worst = self.breaches[self.lanes[lane]].iter_mut().zip(&limits.each);
+                for ((worst, limit), value) in worst.zip(batch::sample(&values, count, lane)) {
+                    let binds = if limit.reads_control {
+                        share == 1.0 && times[lane] < end
+                    } else {
+                        times[lane] > 0.0
+                    };
+                    *worst = if binds { worst.max(value) } else { *worst };
+                }
+            }
+        }
+    }
+
+    /// The worst breach of each lane's path, in units of the limits' scales.
+    pub fn breach(&self, lane: usize) -> f64 {
+        self.course
+            .every_limit
+            .iter()
+            .zip(&self.breaches[self.lanes[lane]])
+            .map(|(limit, worst)| worst / limit.scale)
+            .fold(0.0, f64::max)
+    }
+
+    /// The final cost of each lane. It notes how far the final constraints are from zero.
+    pub fn terminal(&mut self) -> Vec<f64> {
+        let (problem, count) = (self.course.frame.problem, self.live.len());
+        let mut out = vec![0.0; (1 + problem.final_constraints()) * count];
+        if let Some(traced) = problem.traced() {
+            let arguments =
+                [&self.paths.state[..], &self.system.parameters[..problem.parameters() * count]];
+            traced.terminal.eval_block(&mut self.system.workspace, count, &arguments, &mut out);
+        }
+        let first = self.course.every_limit.len() - problem.final_constraints();
+        for (k, value) in out.drain(count..).enumerate() {
+            self.breaches[self.lanes[k % count]][first + k / count] = value.abs();
+        }
+        out
+    }
+
+    /// Drops the paths that have ended, as far as whole registers allow.
+    pub fn compact(&mut self) {
+        let (count, live) = (self.live.len(), self.live.iter().filter(|&&live| live).count());
+        if 0 < live && live.next_multiple_of(LANES) < count {
+            let mut kept: Vec<usize> = (0..count).collect();
+            kept.sort_by_key(|&lane| !self.live[lane]);
+            kept.truncate(live.next_multiple_of(LANES));
+            self.paths.keep(&kept);
+            self.system.keep(count, &kept);
+            self.lanes = kept.iter().map(|&lane| self.lanes[lane]).collect();
+            self.live = kept.iter().map(|&lane| self.live[lane]).collect();
+        }
+    }
+}
+
+/// The kicks of the problem's noise over `interval`, at the present states and controls.
+fn draw(system: &mut ClosedLoop, paths: &Paths, interval: f64, stream: &mut Stream) -> Vec<f64> {
+    let (problem, count) = (system.course.frame.problem, paths.count());
+    if let Some(noise) = problem.noise() {
+        return noise::kicks(noise, interval, count, stream);
+    }
+    let Some(diffusion) = problem.traced().and_then(|traced| traced.diffusion.as_ref()) else {
+        return vec![0.0; paths.state.len()];
+    };
+    let (draws, mut matrix) = (
+        noise::draws(problem.sources(), interval, count, stream),
+        vec![0.0; diffusion.outputs() * count],
+    );
+    system.apply(diffusion, &paths.time, &paths.state, &mut matrix);
+    matrix.chunks_exact(draws.len()).flat_map(|row| batch::dots(row, &draws, count)).collect()
+}

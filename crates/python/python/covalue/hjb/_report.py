@@ -1,0 +1,149 @@
+"""The evidence for a law: its report, and its simulated paths."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+from .._results import Result
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The fates of the tested states under one law, without those that are infeasible.
+
+    Attributes:
+        stabilized: Paths that came to rest at a finite cost, stayed near the equilibrium under
+            noise, or reached a finite horizon.
+        drifting: Paths that did not, but whose cost is finite.
+        lost: Paths that blew up, left the model's domain, or never stopped paying.
+        mean_cost: The mean cost, or reward. It is infinite if any path is lost.
+        standard_error: That of the mean, over the states and the noise.
+    """
+
+    stabilized: int
+    drifting: int
+    lost: int
+    mean_cost: float
+    standard_error: float | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Quantiles of `cost / optimal cost - 1`, in which a lost path is infinite.
+
+    Attributes:
+        basis: What stood for the optimal cost. "plans": the cheapest of several plans and other
+            laws. "estimate": what one more step of policy iteration would save or, without noise,
+            what another law does. "unknown": nothing, and the quantiles are infinite.
+        plans: The number of states whose plans were used.
+    """
+
+    median: float
+    p90: float
+    p99: float
+    basis: str = "estimate"
+    plans: int = 0
+
+
+@dataclass(frozen=True)
+class Breach:
+    """How well a law kept one limit. It counts as kept within 0.1% of its scale.
+
+    Attributes:
+        limit: A constraint, a bound of a state, or a final constraint.
+        worst: The most by which any path broke it, in its own units, or zero.
+        scale: Half its range over the region.
+    """
+
+    limit: str
+    worst: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """The evidence for a law, by simulation from states that played no part in finding it.
+
+    States are listed as rows, each followed by its parameters if there are any.
+
+    Attributes:
+        method: How the law was found.
+        states: The number of states tested.
+        law: How the law did.
+        lqr: How the linearisation's LQR did, clipped to the bounds, if there is one.
+        cost_ratio: The geometric mean of the law's cost over the LQR's, where both keep the
+            limits at a finite cost.
+        gap: The gap to optimal on the problem's own cost, as fractions.
+        value_error: The mean relative difference between the value and the simulated cost, on the
+            states that are held, if any. Under noise it is the root mean square.
+        equilibrium_attracts: Whether the optimal law draws nearby states to an equilibrium. If not,
+            drift is expected.
+        lost_states: The tested states that the law lost.
+        drifting_states: Those from which it drifted.
+        breaching_states: Those from which it broke a limit, and which are not infeasible.
+        infeasible_states: Those from which neither it nor any plan kept the limits.
+        breaches: The worst breach of each limit, from the states that are not infeasible.
+        warnings: What the user of the law must know. Usually there is nothing.
+        smoothed: Whether the law was trained on the cost plus a small square, because the cost is
+            linear in a control or flat at the equilibrium.
+    """
+
+    method: str
+    states: int
+    law: Tally
+    lqr: Tally | None
+    cost_ratio: float | None
+    gap: Gap
+    value_error: float | None
+    equilibrium_attracts: bool
+    lost_states: Array
+    drifting_states: Array
+    breaching_states: Array
+    infeasible_states: Array
+    warnings: tuple[str, ...]
+    breaches: tuple[Breach, ...] = ()
+    smoothed: bool = False
+    _text: str = field(default="")
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Reports that were pickled before there were limits list no states that break them.
+        none = state["lost_states"][:0]
+        self.__dict__.update({"breaching_states": none, "infeasible_states": none, **state})
+
+
+def report(fields: dict[str, Any]) -> Report:
+    """The report of these native fields."""
+    width = fields.pop("width")
+    lists = {key: np.reshape(fields[key], (-1, width)) for key in fields if key.endswith("_states")}
+    parts = {
+        "law": Tally(**fields["law"]),
+        "lqr": fields["lqr"] and Tally(**fields["lqr"]),
+        "gap": Gap(**fields["gap"]),
+        "breaches": tuple(Breach(**each) for each in fields["breaches"]),
+        "warnings": tuple(fields["warnings"]),
+    }
+    return Report(**fields | lists | parts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory(Result):
+    """Closed-loop paths. From rows of states, all but `times` gain a first axis for the path.
+
+    Attributes:
+        times: From zero to the horizon.
+        states: A row for each time. Periodic states are not wrapped.
+        controls: A row for each time.
+        cost: The discounted cost or reward, with the final one if the problem's horizon is reached.
+        breach: The worst breach of a limit, as a share of its scale.
+    """
+
+    times: Array
+    states: Array
+    controls: Array
+    cost: Array
+    breach: Array | float = 0.0
