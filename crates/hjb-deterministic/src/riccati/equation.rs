@@ -33,7 +33,7 @@ pub struct Equation {
     pub cross: Option<Mat<f64>>,
     pub units: Units,
     pub discount: Discount,
-    descriptor_inverse: Option<Mat<f64>>,
+    pub descriptor_inverse: Option<Mat<f64>>,
 }
 
 /// The equation about a point `X₀`.

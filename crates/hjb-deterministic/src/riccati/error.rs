@@ -19,6 +19,9 @@ pub enum Error {
     /// No feedback can stabilise the plant.
     #[error("the plant is not stabilisable: no input reaches its mode at {}", show(mode))]
     NotStabilizable { mode: c64 },
+    /// No feedback was found that makes the mean square of a noisy plant's state decay.
+    #[error("the plant is not stabilisable in mean square: every law tried lets the noise grow")]
+    TooNoisy,
     /// The optimal law would leave a mode undamped.
     #[error(
         "no stabilising solution: the cost ignores a mode on the stability boundary, at {}; \
@@ -43,10 +46,11 @@ pub enum Error {
         show(mode)
     )]
     UnexcitedMode { mode: c64 },
-    /// A Lyapunov equation is singular.
+    /// A Lyapunov or Sylvester equation is singular, or would be if its entries were rounded otherwise.
     #[error(
-        "the Lyapunov equation has no unique solution: the eigenvalues {} and {} of A mirror \
-         each other in the stability boundary, to working precision",
+        "the equation has no unique solution to working precision: a change of the size of rounding \
+         can make two eigenvalues mirror each other in the stability boundary; the nearest are {} \
+         and {}",
         show(&modes[0]), show(&modes[1])
     )]
     NoUniqueSolution { modes: [c64; 2] },

@@ -3,13 +3,14 @@
 //! Over any horizon that map is `X ↦ H + Aᵀ X (I + G X)⁻¹ A`. Composed with itself it has the same
 //! form, so `k` doublings cover `2ᵏ` horizons. This is known as structure-preserving doubling.
 
-use core_linalg::dense::{product, symmetrize};
+use core_linalg::dense::symmetrize;
 use core_linalg::progress::Cancelled;
-use faer::{Accum, Mat, MatRef};
+use faer::Mat;
 
 use super::Time;
 use super::equation::{Equation, Expansion};
-use super::matrix::{self, Product, Square, invert, multiply_symmetric, norm};
+use super::matrix::precision::Precision;
+use super::matrix::{self, Product, Square, invert, norm};
 
 /// The three matrices of the map. `G` and `H` are symmetric.
 #[derive(Clone, Debug)]
@@ -38,19 +39,6 @@ impl Flow {
     pub fn coefficients(equation: &Equation, expansion: Expansion) -> Self {
         let g = equation.reach(&expansion);
         Self { a: expansion.closed_loop, g, h: expansion.defect }
-    }
-
-    /// `[[A, −G], [−H, −Aᵀ]]`.
-    pub fn hamiltonian(&self) -> Mat<f64> {
-        let n = self.a.nrows();
-        let mut whole = Mat::zeros(2 * n, 2 * n);
-        let (a, g, h, adjoint) = whole.as_mut().split_at_mut(n, n);
-        let blocks = [(a, self.a.as_ref(), 1.0), (adjoint, self.a.transpose(), -1.0)];
-        let weights = [(g, self.g.as_ref(), -1.0), (h, self.h.as_ref(), -1.0)];
-        for (to, from, sign) in blocks.into_iter().chain(weights) {
-            faer::zip!(to, from).for_each(|faer::unzip!(to, from)| *to = sign * from);
-        }
-        whole
     }
 
     /// `[[A, 0], [−H, I]]` and `[[I, G], [0, Aᵀ]]`, which take its place in discrete time.
@@ -89,26 +77,35 @@ impl Flow {
         symmetrize(self.h.as_mut());
         Ok(Some((self, stiffness)))
     }
+}
 
-    /// `I + G x`. The optimum over the horizon exists while that is regular.
-    pub fn coupling(&self, x: MatRef<f64>) -> Mat<f64> {
-        let mut coupling = product(self.g.as_ref(), x);
-        matrix::shift(&mut coupling, 1.0);
-        coupling
-    }
-
-    /// The image of `x`.
-    pub fn apply(&self, x: MatRef<f64>) -> Result<Mat<f64>, Cancelled> {
-        let mut coupling = self.coupling(x);
-        invert(&mut coupling)?;
-        let carried = product(x, product(coupling.as_ref(), self.a.as_ref()).as_ref());
-        let mut image = self.h.clone();
-        multiply_symmetric(&mut image, Accum::Add, self.a.transpose(), carried.as_ref());
-        Ok(image)
+impl<T: Precision> Flow<Mat<T>> {
+    /// `[[A, −G], [−H, −Aᵀ]]`.
+    pub fn hamiltonian(&self) -> Mat<T> {
+        let n = self.a.nrows();
+        let mut whole = Mat::full(2 * n, 2 * n, T::from(0.0));
+        let (a, g, h, adjoint) = whole.as_mut().split_at_mut(n, n);
+        let blocks = [(a, self.a.as_ref(), 1.0), (adjoint, self.a.transpose(), -1.0)];
+        let weights = [(g, self.g.as_ref(), -1.0), (h, self.h.as_ref(), -1.0)];
+        for (to, from, sign) in blocks.into_iter().chain(weights) {
+            faer::zip!(to, from).for_each(|faer::unzip!(to, from)| *to = T::from(sign) * *from);
+        }
+        whole
     }
 }
 
 impl<M: Square> Flow<M> {
+    /// The image of `x`.
+    pub fn apply(&self, x: &M, [w, u, t]: &mut [M; 3]) -> Result<M, Cancelled> {
+        w.multiply(Product::Plain, &self.g, x)?;
+        w.invert_shifted()?;
+        u.multiply(Product::Plain, w, &self.a)?;
+        t.multiply(Product::Plain, x, u)?;
+        let mut image = self.h.clone();
+        image.multiply(Product::AddLeftTransposed, &self.a, t)?;
+        Ok(image)
+    }
+
     /// Doubles the horizon.
     pub fn double(&mut self, [w, u, t]: &mut [M; 3]) -> Result<Doubling, Cancelled> {
         let Self { a, g, h } = self;
@@ -135,7 +132,7 @@ impl<M: Square> Flow<M> {
         Ok(if finite { Doubling::Moving { gramian } } else { Doubling::Overflowed })
     }
 
-    /// The working matrices of [`Flow::double`].
+    /// The working matrices of [`Flow::apply`] and [`Flow::double`].
     pub fn workspace(&self) -> [M; 3] {
         std::array::from_fn(|_| self.a.clone())
     }

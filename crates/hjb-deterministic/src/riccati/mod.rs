@@ -24,7 +24,8 @@
 //! |---|---|
 //! | Infinite horizon | [`Regulator::solve`], [`Regulator::solve_from`] |
 //! | Finite horizon | [`Regulator::over_steps`], [`Regulator::each_step`], [`time_varying`], [`Regulator::over_times`] |
-//! | Cost or covariance of a linear system | [`Lyapunov`] |
+//! | Cost or covariance of a linear system | [`Lyapunov`], [`Sylvester`] |
+//! | Noise that grows with the state or the input | [`Regulator::solve_with_noise`] |
 //! | State estimation | [`Kalman`] |
 //! | A sampled plant | [`zero_order_hold`] |
 //! | The survey's iterations, step by step | [`Iteration`], [`Contraction`] |
@@ -38,6 +39,7 @@ mod horizon;
 mod kalman;
 mod lyapunov;
 mod matrix;
+mod noisy;
 mod paper;
 mod regulator;
 mod solution;
@@ -46,7 +48,8 @@ pub use error::Error;
 pub use hold::{Sampled, zero_order_hold};
 pub use horizon::{Schedule, time_varying};
 pub use kalman::{Kalman, KalmanGain};
-pub use lyapunov::{Lyapunov, LyapunovSolution};
+pub use lyapunov::{Lyapunov, LyapunovSolution, Sylvester, SylvesterSolution};
+pub use noisy::Source;
 pub use paper::{Contraction, Iteration};
 pub use regulator::{Regulator, Time};
 pub use solution::Solution;

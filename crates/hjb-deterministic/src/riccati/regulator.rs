@@ -1,7 +1,10 @@
 //! The linear-quadratic problem, as its caller states it.
 
 use core_linalg::check::{self, InputError};
-use faer::{MatRef, c64};
+use faer::{Mat, MatRef, c64};
+
+use super::matrix::congruence;
+use super::matrix::precision::symmetrized;
 
 /// Whether a plant flows or steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +21,14 @@ impl Time {
         match self {
             Self::Continuous => mode.re,
             Self::Discrete => mode.norm() - 1.0,
+        }
+    }
+
+    /// The change in the form `x` along the paths of `a`: its rate, or that of one step.
+    pub(super) fn change(self, x: MatRef<f64>, a: MatRef<f64>) -> Mat<f64> {
+        match self {
+            Self::Continuous => symmetrized(x, a, 2.0),
+            Self::Discrete => congruence(x, a) - x,
         }
     }
 

@@ -7,7 +7,7 @@ use numpy::{PyArray3, PyArrayMethods};
 use pyo3::prelude::*;
 
 use super::Any;
-use super::problem::{Problem, or_zeros};
+use super::problem::{Problem, final_cost};
 use crate::bridge::{OrRaise, Vector, count, run};
 
 type Stack<'py> = Bound<'py, PyArray3<f64>>;
@@ -64,7 +64,7 @@ pub fn over_steps<'py>(
 ) -> PyResult<[Stack<'py>; 2]> {
     let (problem, steps) = (Problem::new(&problem)?, count("steps", &steps)?);
     let regulator = problem.regulator().or_raise(py)?;
-    let mut terminal = or_zeros("terminal", &terminal, regulator.states(), regulator.states())?;
+    let mut terminal = final_cost(&terminal, regulator.states())?;
     stacks(py, &regulator, [steps.saturating_add(1), steps], |mut layers| {
         run(py, || {
             regulator.each_step(steps, terminal.as_ref(), |step, x, gain| {
@@ -95,7 +95,7 @@ pub fn time_varying<'py>(
             .map_err(|error| error.fault.of(format!("{} at step {step}", error.name)))
     };
     let stages = (0..steps).map(stage).collect::<Result<Vec<_>, _>>().or_raise(py)?;
-    let terminal = or_zeros("terminal", &terminal, stages[0].states(), stages[0].states())?;
+    let terminal = final_cost(&terminal, stages[0].states())?;
     copied(py, &stages[0], run(py, || riccati::time_varying(&stages, terminal.as_ref()))?)
 }
 
@@ -105,9 +105,11 @@ pub fn over_times<'py>(
     problem: Any,
     times: Any,
     terminal: Any,
-) -> PyResult<[Stack<'py>; 2]> {
+) -> PyResult<([Stack<'py>; 2], Option<f64>)> {
     let (problem, times) = (Problem::new(&problem)?, Vector::new("times", &times)?);
     let (regulator, times) = (problem.regulator().or_raise(py)?, times.view());
-    let terminal = or_zeros("terminal", &terminal, regulator.states(), regulator.states())?;
-    copied(py, &regulator, run(py, || regulator.over_times(times, terminal.as_ref()))?)
+    let terminal = final_cost(&terminal, regulator.states())?;
+    let schedule = run(py, || regulator.over_times(times, terminal.as_ref()))?;
+    let error = schedule.error;
+    Ok((copied(py, &regulator, schedule)?, error))
 }

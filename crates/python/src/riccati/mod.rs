@@ -5,13 +5,13 @@ mod problem;
 
 use core_linalg::dense::FactorError;
 use faer::Mat;
-use hjb_deterministic::riccati::Solution;
 use hjb_deterministic::riccati::{self, Contraction, Error, Iteration, Kalman, Lyapunov};
+use hjb_deterministic::riccati::{Solution, Source, Sylvester};
 use numpy::PyArray2;
 use pyo3::prelude::*;
 
 use crate::bridge::{self, Matrix, OrRaise, Raise, array, count, number, run};
-use problem::{Problem, Tall, or_zeros, time};
+use problem::{Problem, Square, Tall, or_zeros, time};
 
 type Any<'py> = Bound<'py, PyAny>;
 type Array<'py> = Bound<'py, PyArray2<f64>>;
@@ -28,7 +28,7 @@ impl Raise for Error {
                     array(py, last.as_ref()).unbind(),
                 ));
             }
-            Self::NotStabilizable { .. } => "not_stabilizable",
+            Self::NotStabilizable { .. } | Self::TooNoisy => "not_stabilizable",
             Self::BoundaryMode { .. } => "boundary_mode",
             Self::NoRealSolution { .. } => "no_real_solution",
             Self::NotDetectable { .. } => "not_detectable",
@@ -62,16 +62,59 @@ fn solve<'py>(py: Python<'py>, problem: Any, guess: Any) -> PyResult<SolutionFie
 }
 
 #[pyfunction]
+fn solve_with_noise<'py>(
+    py: Python<'py>,
+    problem: Any,
+    noise: Any,
+) -> PyResult<SolutionFields<'py>> {
+    let problem = Problem::new(&problem)?;
+    let regulator = problem.regulator().or_raise(py)?;
+    let refusal = |_| bridge::InputError::new_err("noise must be a list of pairs (C, D)");
+    let states = regulator.states();
+    let read = |(c, d): &(Any<'_>, Any<'_>)| {
+        let (c, d) = (Square::new("C", c, states)?, Tall::optional("D", d, states)?);
+        let d = d.map_or_else(|| Mat::zeros(states, regulator.inputs()), |d| d.view().to_owned());
+        Ok((c.view().to_owned(), d))
+    };
+    let pairs: Vec<(Any, Any)> = noise.extract().map_err(refusal)?;
+    let pairs = pairs.iter().map(read).collect::<PyResult<Vec<_>>>()?;
+    let sources: Vec<_> =
+        pairs.iter().map(|(c, d)| Source { state: c.as_ref(), input: d.as_ref() }).collect();
+    run(py, || regulator.solve_with_noise(&sources)).map(|solution| solution_fields(py, solution))
+}
+
+#[pyfunction]
 fn lyapunov<'py>(
     py: Python<'py>,
     discrete: Any,
     a: Any,
     q: Any,
+    e: Any,
     covariance: bool,
 ) -> PyResult<(Array<'py>, f64, bool)> {
-    let (a, q) = (Matrix::new("A", &a)?, Matrix::new("Q", &q)?);
-    let equation = Lyapunov::new(time(&discrete)?, a.view(), q.view()).or_raise(py)?;
+    let a = Matrix::new("A", &a)?;
+    let states = a.view().nrows();
+    let (q, e) = (Square::new("Q", &q, states)?, Square::optional("E", &e, states)?);
+    let mut equation = Lyapunov::new(time(&discrete)?, a.view(), q.view()).or_raise(py)?;
+    if let Some(e) = &e {
+        equation = equation.with_descriptor(e.view()).or_raise(py)?;
+    }
     let solution = run(py, || if covariance { equation.covariance() } else { equation.cost() })?;
+    Ok((array(py, solution.x.as_ref()), solution.residual, solution.stable))
+}
+
+#[pyfunction]
+fn sylvester<'py>(
+    py: Python<'py>,
+    discrete: Any,
+    a: Any,
+    b: Any,
+    q: Any,
+) -> PyResult<(Array<'py>, f64, bool)> {
+    let (a, b) = (Matrix::new("A", &a)?, Matrix::new("B", &b)?);
+    let q = Tall::new("Q", &q, a.view().nrows())?;
+    let equation = Sylvester::new(time(&discrete)?, a.view(), b.view(), q.view()).or_raise(py)?;
+    let solution = run(py, || equation.solve())?;
     Ok((array(py, solution.x.as_ref()), solution.residual, solution.stable))
 }
 
@@ -86,7 +129,7 @@ fn kalman<'py>(
     n: Any,
 ) -> PyResult<(Array<'py>, Option<Array<'py>>, Array<'py>, f64)> {
     let (a, c) = (Matrix::new("A", &a)?, Matrix::new("C", &c)?);
-    let (w, v) = (Matrix::new("W", &w)?, Matrix::new("V", &v)?);
+    let (w, v) = (Square::new("W", &w, a.view().nrows())?, Square::new("V", &v, c.view().nrows())?);
     let n = Tall::optional("N", &n, a.view().nrows())?;
     let mut plant =
         Kalman::new(time(&discrete)?, a.view(), c.view(), w.view(), v.view()).or_raise(py)?;
@@ -172,6 +215,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "riccati")?;
     module.add_function(wrap_pyfunction!(solve, &module)?)?;
     module.add_function(wrap_pyfunction!(lyapunov, &module)?)?;
+    module.add_function(wrap_pyfunction!(solve_with_noise, &module)?)?;
+    module.add_function(wrap_pyfunction!(sylvester, &module)?)?;
     module.add_function(wrap_pyfunction!(kalman, &module)?)?;
     module.add_function(wrap_pyfunction!(zero_order_hold, &module)?)?;
     module.add_function(wrap_pyfunction!(horizon::over_steps, &module)?)?;

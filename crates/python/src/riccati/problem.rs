@@ -6,10 +6,46 @@ use hjb_deterministic::riccati::{Regulator, Time};
 use pyo3::prelude::*;
 
 use super::Any;
-use crate::bridge::{self, Matrix, number};
+use crate::bridge::{self, Matrix, OrRaise, number};
 
 pub fn time(discrete: &Any) -> PyResult<Time> {
     Ok(if bridge::flag("discrete", discrete)? { Time::Discrete } else { Time::Continuous })
+}
+
+fn axes(value: &Any) -> PyResult<usize> {
+    value.py().import("numpy")?.call_method1("ndim", (value,))?.extract()
+}
+
+/// A square matrix such as `Q`. A number is that multiple of the identity, and a vector a diagonal.
+pub enum Square<'py> {
+    Given(Matrix<'py>),
+    Diagonal(Mat<f64>),
+}
+
+impl<'py> Square<'py> {
+    pub fn new(name: &str, value: &Any<'py>, order: usize) -> PyResult<Self> {
+        let matrix = Matrix::new(name, value)?;
+        let row = matrix.view();
+        let stride = match (order > 1 && row.nrows() == 1).then(|| axes(value)).transpose()? {
+            Some(0) => 0,
+            Some(1) => check::length(name, row.ncols(), order).map(|()| 1).or_raise(value.py())?,
+            _ => return Ok(Self::Given(matrix)),
+        };
+        check::memory(name, 8.0 * (order as f64).powi(2)).or_raise(value.py())?;
+        let entry = |i: usize, j: usize| if i == j { row[(0, i * stride)] } else { 0.0 };
+        Ok(Self::Diagonal(Mat::from_fn(order, order, entry)))
+    }
+
+    pub fn optional(name: &str, value: &Any<'py>, order: usize) -> PyResult<Option<Self>> {
+        bridge::optional(name, value, |name, value| Self::new(name, value, order))
+    }
+
+    pub fn view(&self) -> MatRef<'_, f64> {
+        match self {
+            Self::Given(matrix) => matrix.view(),
+            Self::Diagonal(matrix) => matrix.as_ref(),
+        }
+    }
 }
 
 /// A matrix with a row for each state, such as `B`. A vector is its only column.
@@ -18,9 +54,7 @@ pub struct Tall<'py>(Matrix<'py>, bool);
 impl<'py> Tall<'py> {
     pub fn new(name: &str, value: &Any<'py>, states: usize) -> PyResult<Self> {
         let matrix = Matrix::new(name, value)?;
-        let axes =
-            || value.py().import("numpy")?.call_method1("ndim", (value,))?.extract::<usize>();
-        let is_vector = states > 1 && matrix.view().nrows() == 1 && axes()? == 1;
+        let is_vector = states > 1 && matrix.view().nrows() == 1 && axes(value)? == 1;
         Ok(Self(matrix, is_vector))
     }
 
@@ -38,10 +72,10 @@ pub struct Problem<'py> {
     time: Time,
     a: Matrix<'py>,
     b: Tall<'py>,
-    q: Matrix<'py>,
-    r: Matrix<'py>,
+    q: Square<'py>,
+    r: Square<'py>,
     s: Option<Tall<'py>>,
-    e: Option<Matrix<'py>>,
+    e: Option<Square<'py>>,
     discount: f64,
 }
 
@@ -51,13 +85,15 @@ impl<'py> Problem<'py> {
             tuple.extract()?;
         let (time, a) = (time(&discrete)?, Matrix::new("A", &a)?);
         let discount_name = if time == Time::Discrete { "discount" } else { "discount_rate" };
+        let states = a.view().ncols();
+        let b = Tall::new("B", &b, states)?;
         Ok(Self {
             time,
-            b: Tall::new("B", &b, a.view().ncols())?,
-            q: Matrix::new("Q", &q)?,
-            r: Matrix::new("R", &r)?,
-            s: Tall::optional("S", &s, a.view().ncols())?,
-            e: Matrix::optional("E", &e)?,
+            q: Square::new("Q", &q, states)?,
+            r: Square::new("R", &r, b.view().ncols())?,
+            s: Tall::optional("S", &s, states)?,
+            e: Square::optional("E", &e, states)?,
+            b,
             discount: number(discount_name, &discount)?,
             a,
         })
@@ -98,4 +134,10 @@ impl<'py> Problem<'py> {
 pub fn or_zeros(name: &str, value: &Any, rows: usize, columns: usize) -> PyResult<Mat<f64>> {
     let given = Matrix::optional(name, value)?;
     Ok(given.map_or_else(|| Mat::zeros(rows, columns), |given| given.view().to_owned()))
+}
+
+/// The final cost, which is zero by default.
+pub fn final_cost(value: &Any, states: usize) -> PyResult<Mat<f64>> {
+    let given = Square::optional("terminal", value, states)?;
+    Ok(given.map_or_else(|| Mat::zeros(states, states), |given| given.view().to_owned()))
 }

@@ -1,94 +1,114 @@
-//! The Riccati differential equation, by its exact flow. Stiffness costs only its logarithm.
+//! A finite horizon in continuous time, solved twice so that its rounding shows.
 
 use core_linalg::check::{self, Fault};
-use core_linalg::dense::product;
-use core_linalg::progress;
-use faer::{Mat, MatRef};
+use faer::{Mat, MatRef, fx128};
 
+use super::leap::Leap;
 use super::{Schedule, finite};
-use crate::local::modes::eigenvalues;
 use crate::riccati::equation::Equation;
-use crate::riccati::flow::{Doubling, Flow};
-use crate::riccati::matrix::{
-    self, add, exponential, is_definite, is_semidefinite, norm, symmetric_product,
-};
+use crate::riccati::flow::Flow;
+use crate::riccati::matrix::precision::{Precision, lifted, rounded, sum, symmetrized};
+use crate::riccati::matrix::{self, Square, is_definite, is_semidefinite, norm};
 use crate::riccati::{Error, Regulator, Time};
 
-/// A flow is not doubled past this gain, since its rounding grows with the square. It is repeated.
-const STEEP: f64 = 1e2;
+/// The second solve's unit of time. Any that is not a power of two changes every rounding.
+const OTHER_UNIT: f64 = 0.731;
 
-/// The most repeats in one interval. Any more must find the cost already stationary.
-const MOST_REPEATS: usize = 1 << 16;
+/// The largest difference between the two solves that is left to double precision, and the largest
+/// that is accepted at twice that precision.
+const AGREEMENT: [f64; 2] = [1e-10, 1e-7];
 
-/// The flow over one interval, as a shorter flow and a number of repeats.
-struct Leap {
-    interval: f64,
-    flow: Flow,
-    repeats: usize,
-    /// Whether the cost is sure to stay bounded below.
+/// A cost that passes through zero is compared with this share of its size one point later.
+const FADING: f64 = 1e-6;
+
+/// One solve on its way back from the horizon, in some precision and some unit of time.
+struct Pass<T> {
+    unit: f64,
+    coefficients: Flow<Mat<T>>,
+    /// The gain is `offset + slope X`.
+    offset: Mat<T>,
+    slope: Mat<T>,
     convex: bool,
+    leap: Option<Leap<T>>,
+    x: Mat<T>,
 }
 
-/// Whether the cost stays bounded below over the flow's horizon, ending in the cost `x`. The flow
-/// itself would pass through infinity without a sign.
-fn is_bounded(flow: &Flow, x: MatRef<f64>) -> Result<bool, Error> {
-    Ok(eigenvalues(flow.coupling(x).as_ref())?.iter().all(|mode| mode.re > 0.0))
-}
+impl<T: Precision> Pass<T>
+where
+    Mat<T>: Square,
+{
+    fn new(equation: &Equation, terminal: &Mat<f64>, unit: f64) -> Result<Self, Error> {
+        let none = Mat::zeros(equation.b.ncols(), equation.states());
+        let Equation { a, b, q, r, cross, .. } = equation;
+        let [a, b, q, mut inverse, cross] =
+            [a, b, q, r, cross.as_ref().unwrap_or(&none)].map(|m| lifted::<T>(m.as_ref(), unit));
+        T::invert(&mut inverse)?;
+        let offset = T::product(inverse.as_ref(), cross.as_ref());
+        let slope = T::product(inverse.as_ref(), b.transpose());
+        let coefficients = Flow {
+            a: sum(a.as_ref(), -1.0, T::product(b.as_ref(), offset.as_ref()).as_ref()),
+            g: symmetrized(b.as_ref(), slope.as_ref(), 1.0),
+            h: sum(q.as_ref(), 1.0, symmetrized(cross.transpose(), offset.as_ref(), -1.0).as_ref()),
+        };
+        let convex =
+            is_semidefinite(rounded(coefficients.h.as_ref()).as_ref(), equation.q.as_ref())
+                && is_semidefinite(terminal.as_ref(), terminal.as_ref());
+        let x = lifted(terminal.as_ref(), 1.0);
+        Ok(Self { unit, coefficients, offset, slope, convex, leap: None, x })
+    }
 
-impl Leap {
-    fn new(coefficients: &Flow, interval: f64, convex: bool, index: usize) -> Result<Self, Error> {
-        let (n, hamiltonian) = (coefficients.a.nrows(), coefficients.hamiltonian());
-        let mut repeats = (2.0 * interval * hamiltonian.norm_l2()).log2().ceil().max(0.0).exp2();
-        if !repeats.is_finite() {
-            return Err(Error::Overflow);
-        }
-        let (transition, _) =
-            exponential(hamiltonian.as_ref(), hamiltonian.subcols(0, 0), interval / repeats)?;
-        let (_, upper, lower, last) = transition.as_ref().split_at(n, n);
-        let mut a = last.transpose().to_owned();
-        matrix::invert(&mut a)?;
-        let (mut g, mut h) =
-            (symmetric_product(upper, a.transpose()), symmetric_product(a.transpose(), lower));
-        g *= -1.0;
-        h *= -1.0;
-        let mut flow = Flow { a, g, h };
-        let mut workspace = flow.workspace();
-        while repeats > 1.0 && flow.a.norm_max() <= STEEP {
-            progress::report("doubling", 0, None)?;
-            if !convex && !is_bounded(&flow, flow.h.as_ref())? {
-                return Err(Error::NoMinimum { index });
-            }
-            repeats = match flow.double(&mut workspace)? {
-                Doubling::Overflowed => return Err(Error::Overflow),
-                Doubling::Settled if convex => 1.0,
-                _ => repeats / 2.0,
+    /// `X` and `K` at point `index`, which comes just before the last one asked for.
+    fn at(&mut self, times: &[f64], index: usize) -> Result<(Mat<f64>, Mat<f64>), Error> {
+        let interval = times.get(index + 1).map_or(0.0, |later| later - times[index]);
+        if interval > 0.0 {
+            // The intervals of an even grid differ by the rounding of its times, and share a flow.
+            let rounding = 4.0 * f64::EPSILON * (times[index].abs() + interval).max(times[0].abs());
+            let fits = |leap: &Leap<T>| (leap.interval * self.unit - interval).abs() <= rounding;
+            let leap = match self.leap.take().filter(fits) {
+                Some(leap) => leap,
+                None => Leap::new(&self.coefficients, interval / self.unit, self.convex, index)?,
             };
+            self.x = leap.back(self.x.clone(), index)?;
+            self.leap = Some(leap);
         }
-        Ok(Self { interval, flow, repeats: repeats as usize, convex })
+        let moving = T::product(self.slope.as_ref(), self.x.as_ref());
+        let gain = sum(self.offset.as_ref(), 1.0, moving.as_ref());
+        finite(rounded(self.x.as_ref()), rounded(gain.as_ref()))
     }
+}
 
-    /// The cost at point `index`, from the cost `x` one interval later.
-    fn back(&self, mut x: Mat<f64>, index: usize) -> Result<Mat<f64>, Error> {
-        let mut change = 0.0;
-        for done in 0..self.repeats.min(MOST_REPEATS) {
-            progress::report("Riccati flow", done, Some(self.repeats))?;
-            if !self.convex && !is_bounded(&self.flow, x.as_ref())? {
-                return Err(Error::NoMinimum { index });
-            }
-            let image = self.flow.apply(x.as_ref())?;
-            add(&mut x, -1.0, image.as_ref());
-            (change, x) = (norm(&x), image);
-            match change {
-                0.0 => break,
-                _ if change.is_nan() => return Err(Error::Overflow),
-                _ => {}
-            }
+/// The schedule in the precision `T`, if two solves agree to within `agreement`.
+fn solve<T: Precision>(
+    equation: &Equation,
+    times: &[f64],
+    terminal: &Mat<f64>,
+    agreement: f64,
+) -> Result<Schedule, Error>
+where
+    Mat<T>: Square,
+{
+    let mut schedule = Schedule::with_room(times.len(), equation.states(), equation.b.ncols())?;
+    let mut first = Pass::<T>::new(equation, terminal, 1.0)?;
+    let mut second = Pass::<T>::new(equation, terminal, OTHER_UNIT)?;
+    let [a, q, r] = [&equation.a, &equation.q, &equation.r].map(norm);
+    let (back, mut later, mut error) = (equation.units.reversed(), 0.0, 0f64);
+    for index in (0..times.len()).rev() {
+        let ((x, gain), other) = (first.at(times, index)?, second.at(times, index)?);
+        let size = norm(&x).max(FADING * later);
+        // A smaller gain than this adds less to the equation than its other terms do.
+        let gain_size = norm(&gain).max((q + a * size).sqrt() / r.sqrt());
+        for (one, other, size) in [(&x, other.0, size), (&gain, other.1, gain_size)] {
+            error = error.max(norm(&sum(one.as_ref(), -1.0, other.as_ref())) / size);
         }
-        let reached = self.repeats <= MOST_REPEATS || change <= 1e-12 * norm(&x);
-        let requirement = "shorter, or the plant's growing modes weighted in Q";
-        check::range("an interval of times", self.interval, reached, requirement)?;
-        Ok(x)
+        later = norm(&x);
+        let (x, gain) = finite(back.form(x), back.output(gain))?;
+        if error > agreement {
+            return Err(Error::NotConverged { residual: error, last: x });
+        }
+        schedule.x.push(x);
+        schedule.gains.push(gain);
     }
+    Ok(Schedule { error: Some(error), ..schedule.reversed() })
 }
 
 impl Regulator<'_> {
@@ -96,6 +116,7 @@ impl Regulator<'_> {
     /// at the last, with the cost `xᵀ terminal x`. `R` must be positive definite.
     ///
     /// There is no step size: the values are exact up to rounding, however far apart the times are.
+    /// That rounding is [measured](Schedule::error), and the precision is doubled if it is large.
     pub fn over_times(&self, times: &[f64], terminal: MatRef<f64>) -> Result<Schedule, Error> {
         self.require(Time::Continuous)?;
         check::symmetric("terminal", terminal, self.states())?;
@@ -104,38 +125,17 @@ impl Regulator<'_> {
         if let Some(i) = (1..times.len()).find(|&i| times[i] < times[i - 1]) {
             check::range(&format!("times[{i}]"), times[i], false, "no less than the time before")?;
         }
-        let mut schedule = Schedule::with_room(times.len(), self.states(), self.inputs())?;
         let equation = Equation::new(self)?.balanced();
         if !is_definite(equation.r.as_ref(), equation.r.as_ref(), 0.0) {
             return Err(Fault::NotPositiveDefinite.of("R").into());
         }
-        let free = equation.expand(None).ok_or(Error::Overflow)?;
-        let (offset, slope) =
-            (free.gain.clone(), product(free.weight_inverse.as_ref(), equation.b.transpose()));
-        let coefficients = Flow::coefficients(&equation, free);
-        let mut x = equation.units.form(matrix::symmetric_part(terminal));
-        let convex = is_semidefinite(coefficients.h.as_ref(), equation.q.as_ref())
-            && is_semidefinite(x.as_ref(), x.as_ref());
-
-        let (back, mut leap) = (equation.units.reversed(), None::<Leap>);
-        for (index, &time) in times.iter().enumerate().rev() {
-            let interval = times.get(index + 1).map_or(0.0, |later| later - time);
-            // The intervals of an even grid differ by the rounding of its times, and share a flow.
-            let rounding = 4.0 * f64::EPSILON * (time.abs() + interval).max(times[0].abs());
-            if interval > 0.0 {
-                let reused =
-                    leap.take().filter(|leap| (leap.interval - interval).abs() <= rounding);
-                let current =
-                    reused.map_or_else(|| Leap::new(&coefficients, interval, convex, index), Ok)?;
-                x = current.back(x, index)?;
-                leap = Some(current);
+        let terminal = equation.units.form(matrix::symmetric_part(terminal));
+        match solve::<f64>(&equation, times, &terminal, AGREEMENT[0]) {
+            // Rounding can also cause a false refusal.
+            Err(error) if !matches!(error, Error::Cancelled(_)) => {
+                solve::<fx128>(&equation, times, &terminal, AGREEMENT[1])
             }
-            let mut gain = product(slope.as_ref(), x.as_ref());
-            add(&mut gain, 1.0, offset.as_ref());
-            let (cost, gain) = finite(back.form(x.clone()), back.output(gain))?;
-            schedule.x.push(cost);
-            schedule.gains.push(gain);
+            answer => answer,
         }
-        Ok(schedule.reversed())
     }
 }

@@ -3,6 +3,7 @@
 
 mod continuous;
 mod discrete;
+mod leap;
 
 use core_linalg::check::{self, InputError};
 use faer::Mat;
@@ -20,6 +21,9 @@ pub struct Schedule {
     pub x: Vec<Mat<f64>>,
     /// At each point, the `K` of the law `u = −K x`. The end of a discrete horizon has none.
     pub gains: Vec<Mat<f64>>,
+    /// In continuous time, the largest relative difference in `X` or `K` from a second solve in
+    /// other units, which estimates their error. A recursion has none: it is its own definition.
+    pub error: Option<f64>,
 }
 
 /// One point's `X` and `K`, unless they have overflowed.
@@ -32,7 +36,7 @@ impl Schedule {
         // faer pads each column to 64 bytes, and a matrix has a header.
         let entries = (states.next_multiple_of(8) + inputs.next_multiple_of(8)) * states + 16;
         check::memory("the schedule", 8.0 * points as f64 * entries as f64)?;
-        Ok(Self { x: Vec::with_capacity(points), gains: Vec::with_capacity(points) })
+        Ok(Self { x: Vec::with_capacity(points), gains: Vec::with_capacity(points), error: None })
     }
 
     /// The schedule in forward time, from one that was filled from the end.

@@ -2,21 +2,29 @@
 
 mod leaf;
 mod substitution;
+mod sylvester;
 
 use core_linalg::check::{self, InputError};
+use core_linalg::dense::product;
 use faer::{Mat, MatRef};
 
 use super::algebraic::{Candidate, sum_series};
 use super::equation::Equation;
+use super::matrix::norm;
 use super::regulator::{Discount, check_order};
 use super::{Error, Regulator, Time};
-use substitution::Substitution;
+pub use substitution::Substitution;
+pub use sylvester::{Sylvester, SylvesterSolution};
 
 /// A system that takes longer than this to decay, in units of its own time, may make the equation
 /// singular. Its Schur form shows whether it does.
 const SLOW: f64 = 1e11;
 
-/// A linear system `A` and a symmetric matrix `Q`, which make two equations:
+/// Squaring loses digits to a system whose paths swell before they decay. This is the most by which
+/// that may raise the solution.
+const SWELLING: f64 = 1e3;
+
+/// A linear system `A` and a matrix `Q`, which make two equations:
 ///
 /// | | Continuous | Discrete |
 /// |---|---|---|
@@ -29,13 +37,14 @@ pub struct Lyapunov<'a> {
     time: Time,
     a: MatRef<'a, f64>,
     q: MatRef<'a, f64>,
+    e: Option<MatRef<'a, f64>>,
 }
 
 /// The unique solution of a Lyapunov equation.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LyapunovSolution {
-    /// The symmetric matrix `X`.
+    /// The matrix `X`, which is symmetric if `Q` is.
     pub x: Mat<f64>,
     /// The Frobenius norm of the residual over the sum of the terms' norms.
     pub residual: f64,
@@ -47,17 +56,34 @@ impl<'a> Lyapunov<'a> {
     /// Checks and borrows the matrices.
     pub fn new(time: Time, a: MatRef<'a, f64>, q: MatRef<'a, f64>) -> Result<Self, InputError> {
         check_order(a.nrows())?;
-        check::symmetric("Q", q, check::square("A", a)?)?;
-        Ok(Self { time, a, q })
+        check::matrix("Q", q, check::square("A", a)?, a.nrows())?;
+        Ok(Self { time, a, q, e: None })
+    }
+
+    /// Puts a nonsingular `E` on the left of the system's equation. The cost's equation is then
+    /// `AᵀXE + EᵀXA + Q = 0` or `AᵀXA − EᵀXE + Q = 0`, and the covariance's is its transpose.
+    pub fn with_descriptor(self, e: MatRef<'a, f64>) -> Result<Self, InputError> {
+        check::matrix("E", e, self.a.nrows(), self.a.nrows())?;
+        Ok(Self { e: Some(e), ..self })
     }
 
     /// The `X` for which `xᵀXx` is the total of `xᵀQx` along the path from `x`: the observability
     /// Gramian, when `Q = CᵀC`.
     pub fn cost(&self) -> Result<LyapunovSolution, Error> {
-        let Self { time, a, q } = *self;
+        let Self { time, a, q, e } = *self;
         let (b, r) = (a.subcols(0, 0), a.submatrix(0, 0, 0, 0));
-        let regulator = Regulator { time, a, b, q, r, s: None, e: None, discount: Discount::NONE };
-        let equation = Equation::new(&regulator)?.balanced();
+        let regulator = Regulator { time, a, b, q, r, s: None, e, discount: Discount::NONE };
+        let equation = Equation::new(&regulator)?;
+        if check::symmetric("Q", q, a.nrows()).is_err() {
+            let a = equation.a.as_ref();
+            let SylvesterSolution { mut x, residual, stable } =
+                Sylvester::new(time, a.transpose(), a, q)?.solve()?;
+            if let Some(inverse) = &equation.descriptor_inverse {
+                x = product(inverse.transpose(), product(x.as_ref(), inverse.as_ref()).as_ref());
+            }
+            return Ok(LyapunovSolution { x, residual, stable });
+        }
+        let equation = equation.balanced();
         let (root, stable) = match by_squaring(&equation)? {
             Some(root) => (root, true),
             None => by_substitution(&equation)?,
@@ -73,7 +99,7 @@ impl<'a> Lyapunov<'a> {
     /// The stationary covariance of the state under white noise of covariance `Q`: the
     /// controllability Gramian, when `Q = BBᵀ`.
     pub fn covariance(&self) -> Result<LyapunovSolution, Error> {
-        Self { a: self.a.transpose(), ..*self }.cost()
+        Self { a: self.a.transpose(), e: self.e.map(MatRef::transpose), ..*self }.cost()
     }
 }
 
@@ -83,6 +109,7 @@ fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
     let decay = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
     let root = decay
         .filter(|decay| decay * equation.rate() <= SLOW)
+        .filter(|decay| norm(&x) <= SWELLING * decay * norm(&equation.q))
         .and_then(|_| Candidate::new(equation, x));
     let root = root.map(|root| root.polish(equation)).transpose()?;
     Ok(root.filter(|root| root.polished))
@@ -91,15 +118,11 @@ fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
 /// The solution for any system, and whether the system is stable.
 fn by_substitution(equation: &Equation) -> Result<(Candidate, bool), Error> {
     let method = Substitution::new(equation.time, equation.a.as_ref())?;
-    let first =
-        Candidate::new(equation, method.solve(equation.q.as_ref())?).ok_or(Error::Overflow)?;
-    // A singular equation can have a huge X of small residual, but not one that refinement keeps.
-    let size = first.x.norm_l2();
-    if size * equation.rate() > 1e8 * equation.q.norm_l2()
-        && method.solve(first.expansion.defect.as_ref())?.norm_l2() > 1e-4 * size
-    {
-        return Err(method.singular());
-    }
-    let root = first.refine(equation, |at| method.solve(at.defect.as_ref()).map(Some))?;
+    let point = |x| Candidate::new(equation, x).ok_or(Error::Overflow);
+    let x = method.solve(equation.q.as_ref())?;
+    let root = match method.amplifies(&x, &equation.q) {
+        true => point(method.refine(x, &equation.q)?)?,
+        false => point(x)?.refine(equation, |at| method.solve(at.defect.as_ref()).map(Some))?,
+    };
     Ok((root, method.is_stable()))
 }

@@ -2,6 +2,7 @@
 
 mod exponential;
 mod inverse;
+pub mod precision;
 mod reflection;
 mod schur;
 mod square;

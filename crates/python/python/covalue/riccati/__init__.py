@@ -18,6 +18,7 @@ from ._systems import (
     kalman,
     lyapunov_cost,
     lyapunov_covariance,
+    sylvester,
     zero_order_hold,
 )
 
@@ -37,5 +38,6 @@ __all__ = [
     "lyapunov_covariance",
     "over_steps",
     "over_times",
+    "sylvester",
     "zero_order_hold",
 ]

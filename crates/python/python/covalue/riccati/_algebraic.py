@@ -1,7 +1,9 @@
 """The infinite horizon."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from .. import _native
 from .._arrays import Array
 from .._results import Result
+
+Sources: TypeAlias = Sequence[tuple[ArrayLike, ArrayLike | None]]
 
 
 # Not frozen: that would add a twentieth to the time of a small solve.
@@ -41,6 +45,7 @@ def care(
     *,
     discount_rate: float = 0.0,
     guess: ArrayLike | None = None,
+    noise: Sources | None = None,
 ) -> Solution:
     """Solve `A'XE + E'XA - (E'XB + S) inv(R) (B'XE + S') + Q = discount_rate E'XE`.
 
@@ -49,19 +54,26 @@ def care(
     Args:
         A: The plant's n x n matrix.
         B: Its n x m matrix of inputs.
-        Q: The symmetric weight of the state. It need not be definite.
+        Q: The symmetric weight of the state. It need not be definite. Here and for `R` and `E`, a
+            number is that multiple of the identity, and a vector is a diagonal.
         R: The symmetric, nonsingular weight of the input.
         S: The n x m weight of the two together. The default is zero.
         E: The nonsingular descriptor matrix. The default is the identity.
         discount_rate: Per unit time.
         guess: The `X` of a plant that differs slightly. It can save time, and never changes the
             answer.
+        noise: A pair `(C, D)` for each independent source of noise `(C x + D u) dw`. `D` may be
+            `None`. The equation gains `C'XC` in `Q`, `D'XD` in `R` and `C'XD` in `S`, and the law
+            is stable in mean square. `guess` is then not used.
 
     Raises:
         NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
         ConvergenceError: the problem is too ill-conditioned for double precision.
     """
-    return Solution(*_native.riccati.solve((False, A, B, Q, R, S, E, discount_rate), guess))
+    problem = (False, A, B, Q, R, S, E, discount_rate)
+    if noise is not None:
+        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+    return Solution(*_native.riccati.solve(problem, guess))
 
 
 def dare(
@@ -74,6 +86,7 @@ def dare(
     *,
     discount: float = 1.0,
     guess: ArrayLike | None = None,
+    noise: Sources | None = None,
 ) -> Solution:
     """Solve `d A'XA - (d A'XB + S) inv(R + d B'XB) (d B'XA + S') + Q = E'XE`, with `d = discount`.
 
@@ -81,4 +94,7 @@ def dare(
     per step, above 0 and at most 1. `R` may be singular. The rest, and the errors, are as in
     `care`.
     """
-    return Solution(*_native.riccati.solve((True, A, B, Q, R, S, E, discount), guess))
+    problem = (True, A, B, Q, R, S, E, discount)
+    if noise is not None:
+        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+    return Solution(*_native.riccati.solve(problem, guess))

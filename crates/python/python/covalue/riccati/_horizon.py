@@ -19,6 +19,8 @@ class Schedule(Result):
     """The cost still to come from `x` at point `k` is `x' X[k] x`, discounted from that point."""
     K: Array
     """The law at point `k` is `u = -K[k] x`. The end of a discrete horizon has none."""
+    error: float | None = None
+    """From `over_times`, the estimated relative error of `X` and `K`."""
 
 
 def over_steps(
@@ -77,6 +79,8 @@ def over_times(
 
     Raises:
         NoSolutionError: with the cause "no_minimum", if an indefinite cost escapes to infinity.
+        ConvergenceError: if rounding spoils the answer even at twice the precision.
     """
     problem = (False, A, B, Q, R, S, E, discount_rate)
-    return Schedule(*_native.riccati.over_times(problem, times, terminal))
+    (X, K), error = _native.riccati.over_times(problem, times, terminal)
+    return Schedule(X, K, error)

@@ -12,34 +12,51 @@ from .._results import Result
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LyapunovSolution(Result):
-    """The unique solution of a Lyapunov equation."""
+    """The unique solution of a Lyapunov or Sylvester equation."""
 
     X: Array
-    """The symmetric solution."""
+    """The solution. That of a Lyapunov equation is symmetric if `Q` is."""
     residual: float
     """The norm of the equation's residual over the sum of its terms' norms."""
     stable: bool
-    """Whether `A` is stable. Only then is `X` a cost or a covariance."""
+    """Whether `A`, and any `B`, is stable. Only then is `X` a cost or a covariance."""
 
 
-def lyapunov_cost(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
+def lyapunov_cost(
+    A: ArrayLike, Q: ArrayLike, E: ArrayLike | None = None, *, discrete: bool = False
+) -> LyapunovSolution:
     """Solve `A'X + XA + Q = 0`, or `A'XA - X + Q = 0`: `x'Xx` is the total of `x'Qx` from `x`.
 
-    `discrete` picks the second equation. `Q` is symmetric, and `A` need not be stable.
+    `discrete` picks the second equation. `A` need not be stable, nor `Q` symmetric. With a
+    nonsingular descriptor `E`, they are `A'XE + E'XA + Q = 0` and `A'XA - E'XE + Q = 0`.
 
     Raises:
         NoSolutionError: with the cause "no_unique_solution", if two eigenvalues of `A` mirror each
             other in the stability boundary.
     """
-    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, False))
+    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, E, False))
 
 
-def lyapunov_covariance(A: ArrayLike, Q: ArrayLike, *, discrete: bool = False) -> LyapunovSolution:
+def lyapunov_covariance(
+    A: ArrayLike, Q: ArrayLike, E: ArrayLike | None = None, *, discrete: bool = False
+) -> LyapunovSolution:
     """Solve `AX + XA' + Q = 0`, or `AXA' - X + Q = 0`: the state's covariance under the noise `Q`.
 
     Its arguments and errors are those of `lyapunov_cost`.
     """
-    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, True))
+    return LyapunovSolution(*_native.riccati.lyapunov(discrete, A, Q, E, True))
+
+
+def sylvester(
+    A: ArrayLike, B: ArrayLike, Q: ArrayLike, *, discrete: bool = False
+) -> LyapunovSolution:
+    """Solve `AX + XB + Q = 0`, or if `discrete`, `AXB - X + Q = 0`.
+
+    Raises:
+        NoSolutionError: with the cause "no_unique_solution", if an eigenvalue of `A` mirrors one of
+            `B` in the stability boundary.
+    """
+    return LyapunovSolution(*_native.riccati.sylvester(discrete, A, B, Q))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
