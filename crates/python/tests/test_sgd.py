@@ -57,20 +57,20 @@ def test_blow_ups_warn_and_total_loss_raises():
 
 
 def test_steps_too_long_for_a_stiff_drift_raise():
-    with pytest.raises(cv.ConvergenceError, match=r"over 150 steps"):
+    with pytest.raises(cv.ConvergenceError, match=r"take \d+ steps"):
         simulate(lambda x: -300 * x, 0.1, 1, horizon=1, steps=100, paths=10)
 
 
-def test_a_drift_that_varies_in_time_is_refused_only_if_it_stays_stiff():
+def test_a_drift_that_varies_in_time_is_refused_only_if_the_steps_spoil_it():
     def run(drift):
         return simulate(drift, 1, 0, horizon=1, steps=100, paths=500, time_dependent=True)
 
     bridge = run(lambda x, t: (1 - x) / (1 + 1e-6 - t))
     assert bridge.mean[-1] == pytest.approx(1, abs=0.02)
-    rising_gain = run(lambda x, t: -220 * t**4 * x)
-    assert abs(rising_gain.final).max() < 1
-    with pytest.raises(cv.ConvergenceError, match="over 150 steps"):
-        run(lambda x, t: 300 * (np.sin(t) - x))
+    # The first stays small, but its last variance is several times too high.
+    for drift in [lambda x, t: -220 * t**4 * x, lambda x, t: 300 * (np.sin(t) - x)]:
+        with pytest.raises(cv.ConvergenceError, match="spoil"):
+            run(drift)
 
 
 def test_a_search_that_runs_out_of_iterations_raises_with_its_rates():

@@ -30,13 +30,21 @@ pub enum Error {
         /// The best rates so far, measured on fresh paths as a result would be.
         last: Box<Tuned<Rates>>,
     },
-    /// The paths of an SDE swing ever wider, because of the scheme and not of the drift.
-    #[error(
-        "the drift is too stiff for this time step, which inflates the paths; take over {least:.0} steps"
-    )]
+    /// The time steps put a mean or a variance further off than the tolerance.
+    #[error("the time steps are so long that they spoil the answer; take {least:.0} steps or more")]
     StepTooLong {
-        /// The fewest steps that are stable where the paths ended.
+        /// The steps that met the tolerance in a trial or, if that would take long, are expected to.
         least: f64,
+    },
+    /// A mean over Z rests on tails that the draws did not pin down, and may be infinite.
+    #[error(
+        "the mean of the loss, {value:e}, is uncertain by {standard_error:.1e}: its tails are too heavy"
+    )]
+    HeavyTails {
+        /// The estimate.
+        value: f64,
+        /// Its standard error, which is itself uncertain.
+        standard_error: f64,
     },
     /// Every path became infinite or NaN, or passed the limit.
     #[error("every path had blown up by step {step}; lower the rate, or take more steps of an SDE")]

@@ -25,7 +25,6 @@ mod moments;
 mod objective;
 mod rates;
 mod sde;
-mod stability;
 mod start;
 mod training;
 mod tuning;

@@ -1,13 +1,14 @@
 //! Stochastic differential equations dX = drift dt + noise dB, in Itô's sense.
 
+use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::trace::{Expr, Function, LANES, dot};
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use crate::ensemble::{Block, Buffers, Chain};
-use crate::{Error, Start, stability};
+use crate::{Error, Start};
 
 /// A block takes about this many draws at once: a short fill costs more a draw, and a long one
 /// leaves the first-level cache.
@@ -87,29 +88,36 @@ impl Sde {
         Ok(Self { drift: drift.clone(), noise, columns })
     }
 
+    /// The entries that have noise. Others, such as positions beside velocities, need no draws.
+    fn noisy(&self) -> Vec<usize> {
+        let constants = self.noise.constants();
+        (0..self.drift.outputs()).filter(|&i| constants.get(i) != Some(&Some(0.0))).collect()
+    }
+
+    /// The lengths of the state, the time and the draws of one step.
+    fn sizes(&self) -> [usize; 3] {
+        let clocks = [&self.drift, &self.noise].iter().any(|f| f.degree(1) != Some(0));
+        [self.drift.outputs(), clocks.into(), self.columns.unwrap_or_else(|| self.noisy().len())]
+    }
+
+    /// The state after a step of `dt` from `x`, given the standard draws `z`.
+    fn step(&self, x: &[Expr], t: Expr, dt: f64, z: &[Expr]) -> Vec<Expr> {
+        let [drift, noise] = [&self.drift, &self.noise].map(|f| call(f, x, t));
+        let noise: Vec<Expr> = noise.iter().map(|size| size * dt.sqrt()).collect();
+        let mut next: Vec<Expr> = x.iter().zip(drift).map(|(x, drift)| x + dt * drift).collect();
+        match self.columns {
+            Some(k) => (0..x.len()).for_each(|i| next[i] += dot(&noise[i * k..][..k], z)),
+            None => self.noisy().iter().zip(z).for_each(|(&i, &z)| next[i] += noise[i] * z),
+        }
+        next
+    }
+
     pub(crate) fn euler(&self, start: &Start, horizon: f64, steps: usize) -> Result<Euler, Error> {
-        let d = self.drift.outputs();
+        let (sizes @ [d, clocks, draws], dt) = (self.sizes(), horizon / steps as f64);
         start.check(d)?;
         check::positive("horizon", horizon)?;
         check::at_least("steps", steps, 1)?;
-
-        // Entries without noise, such as positions beside velocities, need no draws.
-        let constants = self.noise.constants();
-        let noisy: Vec<usize> = (0..d).filter(|&i| constants.get(i) != Some(&Some(0.0))).collect();
-        let dt = horizon / steps as f64;
-        let clocks = usize::from([&self.drift, &self.noise].iter().any(|f| f.degree(1) != Some(0)));
-        let draws = self.columns.unwrap_or(noisy.len());
-        let step = Function::trace([d, clocks, draws], |[x, t, z]| {
-            let [drift, noise] = [&self.drift, &self.noise].map(|f| call(f, x, t.iter().sum()));
-            let noise: Vec<Expr> = noise.iter().map(|size| size * dt.sqrt()).collect();
-            let mut next: Vec<Expr> =
-                x.iter().zip(drift).map(|(x, drift)| x + dt * drift).collect();
-            match self.columns {
-                Some(k) => (0..d).for_each(|i| next[i] += dot(&noise[i * k..][..k], z)),
-                None => noisy.iter().zip(z).for_each(|(&i, &z)| next[i] += noise[i] * z),
-            }
-            next
-        })?;
+        let step = Function::trace(sizes, |[x, t, z]| self.step(x, t.iter().sum(), dt, z))?;
 
         // A bad start is not to be taken for divergence.
         let x0 = start.point(0);
@@ -120,6 +128,20 @@ impl Sde {
         }
         Ok(Euler { step, dt })
     }
+
+    /// The chain of a path that takes steps of `dt`, and of its twin that takes them in halves.
+    pub(crate) fn paired(&self, dt: f64) -> Result<Euler, Error> {
+        let [d, clocks, draws] = self.sizes();
+        let step = Function::trace([2 * d, clocks, 2 * draws], |[x, t, z]| {
+            let (t, (first, second)) = (t.iter().sum(), z.split_at(draws));
+            let both: Vec<Expr> =
+                first.iter().zip(second).map(|(a, b)| (a + b) * FRAC_1_SQRT_2).collect();
+            let middle = self.step(&x[d..], t, 0.5 * dt, first);
+            [self.step(&x[..d], t, dt, &both), self.step(&middle, t + 0.5 * dt, 0.5 * dt, second)]
+                .concat()
+        })?;
+        Ok(Euler { step, dt })
+    }
 }
 
 /// The Euler–Maruyama scheme, as one program from `[x, t, draws]` to the next x. If the
@@ -127,23 +149,6 @@ impl Sde {
 pub(crate) struct Euler {
     step: Function,
     dt: f64,
-}
-
-impl Euler {
-    /// Refuses a run that the scheme has inflated, though not to the limit. A few of the `last`
-    /// points are tried, and all must show it.
-    pub fn check_stability(&self, last: MatRef<f64>, steps: usize) -> Result<(), Error> {
-        let sizes = self.step.arguments();
-        let calm = vec![0.0; sizes[2]];
-        let noiseless = |x: &[f64], back: usize| {
-            self.step.at(&[x, &[(steps - 1 - back) as f64 * self.dt][..sizes[1]], &calm])
-        };
-        let mut survivors = last.row_iter().filter(|x| !x[0].is_nan()).take(3);
-        let least = survivors.try_fold(0.0, |least: f64, x| {
-            Some(least.max(stability::steps_needed(x.iter().copied().collect(), steps, noiseless)?))
-        });
-        least.map_or(Ok(()), |least| Err(Error::StepTooLong { least }))
-    }
 }
 
 impl Chain for Euler {

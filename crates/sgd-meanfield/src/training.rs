@@ -97,6 +97,22 @@ impl Training {
 
     core_linalg::saved!(FORMAT, Error);
 
+    pub(crate) fn is_diffusion(&self) -> bool {
+        matches!(self.time, Time::Continuous { .. })
+    }
+
+    /// The same diffusion and the same rates, with each step cut into `parts`.
+    pub(crate) fn refined(&self, rates: &Rates, parts: usize) -> Result<(Self, Rates), InputError> {
+        let mut refined = Self { steps: self.steps.saturating_mul(parts), ..self.clone() };
+        if let Time::Continuous { stride, .. } = &mut refined.time {
+            *stride /= parts as f64;
+        }
+        let Rates::Schedule(all) = rates else { return Ok((refined, rates.clone())) };
+        check::memory("steps", 8.0 * refined.steps as f64)?;
+        let rates = all.iter().flat_map(|&rate| std::iter::repeat_n(rate, parts)).collect();
+        Ok((refined, Rates::Schedule(rates)))
+    }
+
     pub(crate) fn progress(&self, step: usize) -> f64 {
         step as f64 / self.steps as f64
     }

@@ -10,13 +10,15 @@ use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, flag, number};
 use crate::trace::PyFunction;
 
 pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
-    let [paths, seed, records, limit, loss_curve] = &settings.extract::<[Bound<PyAny>; 5]>()?;
+    let [paths, seed, records, limit, loss_curve, tol] =
+        &settings.extract::<[Bound<PyAny>; 6]>()?;
     Ok(Ensemble {
         paths: count("paths", paths)?,
         seed: bridge::seed("seed", seed)?,
         records: count("records", records)?,
         limit: bridge::optional("limit", limit, number)?,
         loss_curve: flag("loss_curve", loss_curve)?,
+        tolerance: number("tol", tol)?,
     })
 }
 
@@ -34,6 +36,7 @@ pub fn fields(py: Python, paths: Paths) -> PyResult<Bound<PyDict>> {
         "survivors",
         PyArray1::from_iter(py, paths.survivors.iter().map(|&n| n as i64)),
     )?;
+    fields.set_item("step_error", paths.step_error)?;
     fields.set_item("blown_up", paths.blown_up)?;
     fields.set_item("loss", PyArray1::from_iter(py, paths.loss.iter().map(|loss| loss.value)))?;
     let errors = paths.loss.iter().map(|loss| loss.standard_error);

@@ -1,11 +1,13 @@
 //! Many independent runs, and their statistics over time.
 
+mod bias;
 mod statistics;
 mod swarm;
 
 use core_linalg::check;
 use faer::Mat;
 
+use bias::{Paired, Pilot};
 pub use statistics::Estimate;
 use statistics::Tally;
 pub(crate) use swarm::{Block, Buffers, Chain, Swarm};
@@ -15,6 +17,9 @@ use crate::{Error, Rates, Sde, Start, Training};
 
 /// The records that blocks gather before they are merged, which bounds their memory.
 const RECORDS_AT_ONCE: usize = 128;
+
+/// A path of an SDE has blown up beyond this size, whose square can still be summed.
+const SDE_LIMIT: f64 = 1e100;
 
 /// The settings of a simulation. Its memory is that of the final points and of the records.
 #[derive(Clone, Debug)]
@@ -31,11 +36,21 @@ pub struct Ensemble {
     pub limit: Option<f64>,
     /// Whether training evaluates the objective at every record, and not only at the last.
     pub loss_curve: bool,
+    /// The largest relative [error](Paths::step_error) that the time steps of an SDE or a diffusion
+    /// may cause: 0.1 by default. Infinity takes the steps as they are, and saves measuring it.
+    pub tolerance: f64,
 }
 
 impl Default for Ensemble {
     fn default() -> Self {
-        Self { paths: 10_000, seed: 0, records: 100, limit: None, loss_curve: false }
+        Self {
+            paths: 10_000,
+            seed: 0,
+            records: 100,
+            limit: None,
+            loss_curve: false,
+            tolerance: 0.1,
+        }
     }
 }
 
@@ -60,12 +75,15 @@ pub struct Paths {
     pub blown_up: usize,
     /// For training, E f(X) at the end, or at each of `times` if the loss curve was asked for.
     pub loss: Vec<Estimate>,
+    /// The largest error that the time steps were seen to cause: in a variance, relative to itself,
+    /// or in a mean, relative to how far it travels and the paths spread. SGD has no such steps.
+    pub step_error: Option<f64>,
 }
 
 impl Ensemble {
     /// Runs the Euler–Maruyama scheme over `horizon`, in `steps` equal steps.
     ///
-    /// Steps that are too long for a stiff drift are an error.
+    /// Steps so long that they spoil the statistics are an error, which names the steps needed.
     pub fn simulate(
         &self,
         sde: &Sde,
@@ -75,14 +93,36 @@ impl Ensemble {
     ) -> Result<Paths, Error> {
         let start = start.into();
         let chain = sde.euler(&start, horizon, steps)?;
-        let paths = self.run(&chain, self.swarm(&chain, &start, 1e100)?, (steps, horizon), None)?;
-        chain.check_stability(paths.last.as_ref(), steps)?;
-        Ok(paths)
+        let swarm = self.swarm(&chain, &start, SDE_LIMIT)?;
+        let pilot = Pilot::new(self, &start, swarm.limit.max(SDE_LIMIT))?;
+        let step_error = pilot.judge(steps, |multiple| {
+            let steps = steps * multiple;
+            pilot.trial(&sde.paired(horizon / steps as f64)?, steps)
+        })?;
+        Ok(Paths { step_error, ..self.run(&chain, swarm, (steps, horizon), None)? })
     }
 
     /// Runs SGD, or its diffusion, at the given learning rates.
     pub fn train(&self, training: &Training, rates: &Rates) -> Result<Paths, Error> {
-        self.descend(training, rates, Some(&*training.objective.loss))
+        let step_error = self.step_error(training, rates)?;
+        Ok(Paths { step_error, ..self.descend(training, rates, Some(&*training.objective.loss))? })
+    }
+
+    /// The error that the time steps of a diffusion cause, if it is within the tolerance.
+    pub(crate) fn step_error(
+        &self,
+        training: &Training,
+        rates: &Rates,
+    ) -> Result<Option<f64>, Error> {
+        let pilot = Pilot::new(self, &training.start, training.limit)?;
+        if !training.is_diffusion() {
+            return Ok(None);
+        }
+        training.at(rates)?;
+        pilot.judge(training.steps(), |multiple| {
+            let (halved, rates) = training.refined(rates, 2 * multiple)?;
+            pilot.trial(&Paired(&halved.at(&rates)?), halved.steps() / 2)
+        })
     }
 
     /// The same, with no pass over the data unless there is a `loss` to measure.
@@ -155,6 +195,7 @@ impl Ensemble {
             blown_up: swarm.paths - survivors[marks.len() - 1],
             survivors,
             loss: losses,
+            step_error: None,
         })
     }
 }
@@ -186,13 +227,7 @@ fn mean_loss(swarm: &Swarm, loss: &dyn Loss) -> Result<Estimate, Error> {
 }
 
 fn last_points(swarm: &Swarm, survivors: usize) -> Mat<f64> {
-    let mut last = Mat::zeros(swarm.paths, swarm.dimension);
-    let width = swarm.blocks[0].count;
-    for (index, block) in swarm.blocks.iter().enumerate() {
-        for (i, row) in block.x.chunks(block.count).enumerate() {
-            last.col_as_slice_mut(i)[index * width..][..block.count].copy_from_slice(row);
-        }
-    }
+    let mut last = swarm.points();
     let lost = swarm.survival().enumerate().filter(|(_, survived)| !survived);
     for (path, _) in lost.take(swarm.paths - survivors) {
         last.row_mut(path).fill(f64::NAN);

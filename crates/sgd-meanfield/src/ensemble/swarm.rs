@@ -7,6 +7,7 @@ use core_linalg::random::{self, ROUND, Stream};
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::LANES;
 use core_linalg::{parallel, progress};
+use faer::Mat;
 
 use super::statistics::{Tally, is_within};
 use crate::objective::{CHUNK, Loss, Sampler, Scratch};
@@ -141,6 +142,17 @@ impl Swarm {
         let blocks =
             parallel::map(0..paths.div_ceil(width), 2.0 * (paths * dimension) as f64, block);
         Ok(Self { blocks, paths, dimension, limit, seed })
+    }
+
+    /// Where the paths are, one a row.
+    pub fn points(&self) -> Mat<f64> {
+        let (mut points, width) = (Mat::zeros(self.paths, self.dimension), self.blocks[0].count);
+        for (index, block) in self.blocks.iter().enumerate() {
+            for (i, row) in block.x.chunks(block.count).enumerate() {
+                points.col_as_slice_mut(i)[index * width..][..block.count].copy_from_slice(row);
+            }
+        }
+        points
     }
 
     pub fn tally(&self) -> Tally {

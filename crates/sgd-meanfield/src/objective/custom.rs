@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use core_linalg::progress::{self, Cancelled};
+use core_linalg::progress;
 use core_linalg::random::Stream;
 
 use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
+use crate::Error;
 
 /// Any source of stochastic gradients. Second derivatives, which the tuner needs, are taken by
 /// central differences.
@@ -99,13 +100,13 @@ impl Loss for Custom {
         &self,
         x: &[f64],
         _: bool,
-        visit: &mut dyn FnMut(&mut [f64]),
-    ) -> Result<bool, Cancelled> {
+        visit: &mut dyn FnMut(&mut [f64], &[f64]),
+    ) -> Result<bool, Error> {
         let (mut stream, mut samples) = (Stream::new(0, 0), vec![0.0; CHUNK * (x.len() + 1)]);
         for done in (0..POINT_DRAWS).step_by(CHUNK) {
             progress::report("sampling gradients", done, Some(POINT_DRAWS))?;
             samples.chunks_mut(x.len() + 1).for_each(|out| self.sample(x, &mut stream, out));
-            visit(&mut samples);
+            visit(&mut samples, &[]);
         }
         Ok(false)
     }

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use core_linalg::dense;
-use core_linalg::progress::Cancelled;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::Workspace;
@@ -17,6 +16,10 @@ use crate::Error;
 
 /// The draws that stand for Z when a mean at one point cannot be exact.
 pub(super) const POINT_DRAWS: usize = 1 << 16;
+
+/// The largest standard error of such a mean, beside the mean size of the loss. Past it, a few draws
+/// make up most of the sum, and the standard error itself cannot be trusted.
+const LOOSEST: f64 = 0.05;
 
 /// The fresh draws for each path's mean, whose errors then average out over the paths.
 pub(super) const PATH_DRAWS: usize = 64;
@@ -133,44 +136,53 @@ pub(crate) trait Loss: Send + Sync {
     /// each call adds the next `terms`, which start at a multiple of `CHUNK`.
     fn means(&self, x: &[f64], terms: Range<usize>, from: Sampler, out: &mut [f64]);
 
-    /// Shows `visit` equally likely samples at one point, each a gradient followed by its value.
-    /// Returns whether they are exact for the mean, or if so asked, for the covariance.
+    /// Shows `visit` samples at one point, each a gradient followed by its value, and their weights
+    /// unless those are equal. Returns whether they are exact for the mean, or if so asked, for the covariance.
     fn samples(
         &self,
         x: &[f64],
         for_covariance: bool,
-        visit: &mut dyn FnMut(&mut [f64]),
-    ) -> Result<bool, Cancelled>;
+        visit: &mut dyn FnMut(&mut [f64], &[f64]),
+    ) -> Result<bool, Error>;
 
-    fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Cancelled> {
-        let (mut sums, mut count) = (vec![0.0; x.len() + 1], 0.0);
-        let (mut first, mut squares) = (None, 0.0);
-        let exact = self.samples(x, false, &mut |samples| {
-            for sample in samples.chunks(sums.len()) {
-                sums.iter_mut().zip(sample).for_each(|(sum, value)| *sum += value);
-                squares += (sample[x.len()] - *first.get_or_insert(sample[x.len()])).powi(2);
-                count += 1.0;
+    fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Error> {
+        let (mut sums, mut total) = (vec![0.0; x.len() + 1], 0.0);
+        // With d the distance from the first value, these are the sums of w², w²d, w²d² and w|f|.
+        let (mut first, mut spread) = (None, [0.0; 4]);
+        let exact = self.samples(x, false, &mut |samples, weights| {
+            for (k, sample) in samples.chunks(sums.len()).enumerate() {
+                let (w, value) = (weights.get(k).copied().unwrap_or(1.0), sample[x.len()]);
+                sums.iter_mut().zip(sample).for_each(|(sum, entry)| *sum += w * entry);
+                let away = w * (value - *first.get_or_insert(value));
+                let terms = [w * w, w * away, away * away, w * value.abs()];
+                spread.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+                total += w;
             }
         })?;
-        let mut gradient: Vec<f64> = sums.iter().map(|sum| sum / count).collect();
+        let mut gradient: Vec<f64> = sums.iter().map(|sum| sum / total).collect();
         let value = gradient.remove(x.len());
-        let variance = (squares / count - (value - first.unwrap_or(value)).powi(2)).max(0.0);
-        let standard_error = if exact { 0.0 } else { (variance / count).sqrt() };
+        let shift = value - first.unwrap_or(value);
+        let squares = spread[2] - shift * (2.0 * spread[1] - shift * spread[0]);
+        let standard_error = if exact { 0.0 } else { squares.abs().sqrt() / total };
+        if standard_error > LOOSEST * spread[3] / total {
+            return Err(Error::HeavyTails { value, standard_error });
+        }
         Ok(Evaluation { value, gradient, standard_error })
     }
 
     /// The covariance of one stochastic gradient.
-    fn covariance(&self, x: &[f64]) -> Result<Mat<f64>, Cancelled> {
+    fn covariance(&self, x: &[f64]) -> Result<Mat<f64>, Error> {
         let (d, centre) = (x.len(), self.evaluate(x)?.gradient);
         let (mut sum, mut count) = (Mat::zeros(d, d), 0.0);
-        self.samples(x, true, &mut |samples| {
-            samples
-                .chunks_mut(d + 1)
-                .for_each(|sample| simd::axpy(&mut sample[..d], -1.0, &centre));
+        self.samples(x, true, &mut |samples, weights| {
+            for (k, sample) in samples.chunks_mut(d + 1).enumerate() {
+                let w = weights.get(k).copied().unwrap_or(1.0);
+                sample.iter_mut().zip(&centre).for_each(|(g, mean)| *g = w.sqrt() * (*g - mean));
+                count += w;
+            }
             let rows = MatRef::from_row_major_slice(samples, samples.len() / (d + 1), d + 1);
             let rows = rows.subcols(0, d);
             dense::multiply_lower(sum.as_mut(), Accum::Add, rows.transpose(), rows, 1.0);
-            count += rows.nrows() as f64;
         })?;
         dense::mirror_lower(sum.as_mut());
         Ok(sum / count)

@@ -4,14 +4,16 @@ mod custom;
 mod gather;
 mod linear;
 mod loss;
+mod quadratic;
 mod saved;
+mod tails;
 mod traced;
 
 use std::fmt;
 use std::sync::Arc;
 
 use core_linalg::check::{self, Fault, InputError};
-use core_linalg::dense::SymmetricEigen;
+use core_linalg::dense::{Cholesky, SymmetricEigen};
 use core_linalg::random::Stream;
 use core_linalg::save::Format;
 use core_linalg::trace::{Expr, Function, dot};
@@ -23,15 +25,20 @@ pub(crate) use loss::{Batch, CHUNK, Loss, MeanCovariance, Sampler, Scratch, Shap
 
 use crate::Error;
 use linear::{Linear, Link};
+use quadratic::Quadratic;
 use traced::Traced;
 
 const FORMAT: Format = Format { kind: "sgd-objective", version: 1 };
+
+/// A quadratic with at most this many nonzero coefficients an entry is traced, which skips its zeros
+/// and has no call to pay for. A fuller one is left to matrix products.
+const SPARSE: usize = 64;
 
 /// A function to minimise that is the mean of a loss f(x, Z) over a random Z.
 ///
 /// Means over Z are exact for a data set, and for a Gaussian Z when the loss is a polynomial in it of
 /// degree up to three (for the covariance, its gradient must be affine in Z as well). Other means
-/// are estimated from 65,536 fixed draws.
+/// are estimated from 65,536 fixed draws, of which some are moved into the tails that matter.
 ///
 /// It can be [saved](Self::save), data and all, unless it is [`custom`](Self::custom).
 #[derive(Clone)]
@@ -102,6 +109,12 @@ impl Objective {
         let (root, least) = factor(covariance)?;
         let name = "the least eigenvalue of noise_covariance, as a correlation,";
         check::range(name, least, least >= -1e-6, "at least 0")?;
+        let nonzero =
+            |m: MatRef<f64>| m.col_iter().flat_map(|c| c.iter()).filter(|&&v| v != 0.0).count();
+        if nonzero(hessian) + nonzero(root.as_ref()) > SPARSE * d {
+            let (hessian, covariance) = (hessian.to_owned(), covariance.to_owned());
+            return Self::new(Quadratic { hessian, minimizer: minimizer.into(), covariance, root });
+        }
         let sources: Vec<usize> = (0..d).filter(|&j| root.col(j).norm_max() > 0.0).collect();
         Self::gaussian(&Function::trace([d, sources.len()], |[x, z]| {
             let offset: Vec<Expr> = x.iter().zip(minimizer).map(|(&x, &best)| x - best).collect();
@@ -200,7 +213,7 @@ fn check_signature(loss: &Function) -> Result<(), InputError> {
 }
 
 /// A matrix R with RRᵀ = `covariance`, which is as accurate in small entries as in large ones, and the
-/// least eigenvalue of the correlation.
+/// least eigenvalue of the correlation, if that is negative.
 fn factor(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
     let d = covariance.nrows();
     let sizes: Vec<f64> = (0..d).map(|i| covariance[(i, i)].abs().sqrt()).collect();
@@ -209,7 +222,12 @@ fn factor(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
     let is_plain = |i, j| correlation[(i, j)] == 0.0 || (i == j && correlation[(i, j)] > 0.0);
     let (root, least) = match (0..d).all(|j| (0..d).all(|i| is_plain(i, j))) {
         true => (Mat::identity(d, d), 0.0),
-        false => square_root(correlation.as_ref())?,
+        false => match Cholesky::new(correlation.clone()) {
+            Ok(factor) => {
+                (Mat::from_fn(d, d, |i, j| if j <= i { factor.lower()[(i, j)] } else { 0.0 }), 0.0)
+            }
+            Err(_) => square_root(correlation.as_ref())?,
+        },
     };
     Ok((Mat::from_fn(d, d, |i, j| sizes[i] * root[(i, j)]), least))
 }

@@ -29,6 +29,13 @@ pub(crate) enum Source {
         labels: Vec<f64>,
         ridge: f64,
     },
+    Quadratic {
+        #[serde(with = "matrix")]
+        hessian: Mat<f64>,
+        minimizer: Vec<f64>,
+        #[serde(with = "matrix")]
+        covariance: Mat<f64>,
+    },
 }
 
 impl Serialize for Objective {
@@ -46,6 +53,9 @@ impl<'de> Deserialize<'de> for Objective {
             Source::Rows { loss, data } => Self::over_rows(&loss, data.as_ref()),
             Source::LeastSquares { features, targets, ridge } => {
                 Self::least_squares(features.as_ref(), &targets, ridge)
+            }
+            Source::Quadratic { hessian, minimizer, covariance } => {
+                Self::quadratic(hessian.as_ref(), &minimizer, covariance.as_ref())
             }
             Source::Logistic { features, labels, ridge } => {
                 Self::logistic(features.as_ref(), &labels, ridge)

@@ -1,16 +1,18 @@
 //! A loss that the user writes as traced arithmetic.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
-use core_linalg::progress::{self, Cancelled};
+use core_linalg::progress;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
-use core_linalg::trace::{Function, LANES, Workspace, dot, gradient};
+use core_linalg::trace::{Function, LANES, TraceError, Workspace, dot, gradient};
 use faer::MatRef;
 
 use super::gather::gather;
 use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
 use super::saved::Source;
+use super::tails::Sizes;
 use crate::Error;
 
 pub(super) struct Traced {
@@ -28,6 +30,8 @@ pub(super) struct Traced {
     nodes: Option<Nodes>,
     /// Z = 0, if the loss is affine in a Gaussian Z. It then gives the mean, though not Σ.
     centre: Option<Nodes>,
+    /// What finds the tails, once a mean has to be estimated.
+    sizes: OnceLock<Result<Sizes, TraceError>>,
 }
 
 struct Nodes {
@@ -80,7 +84,8 @@ impl Traced {
         };
         let (is_data, affine) = (data.is_some(), matches!(loss.degree(1), Some(0 | 1)));
         let centre = Nodes::gaussian(size, 0).filter(|_| affine && !is_data);
-        Ok(Self { loss: loss.clone(), gradient: slope, both, curvature, is_data, nodes, centre })
+        let (loss, sizes) = (loss.clone(), OnceLock::new());
+        Ok(Self { loss, gradient: slope, both, curvature, is_data, nodes, centre, sizes })
     }
 
     fn size(&self) -> usize {
@@ -218,23 +223,28 @@ impl Loss for Traced {
         &self,
         x: &[f64],
         for_covariance: bool,
-        visit: &mut dyn FnMut(&mut [f64]),
-    ) -> Result<bool, Cancelled> {
+        visit: &mut dyn FnMut(&mut [f64], &[f64]),
+    ) -> Result<bool, Error> {
         let nodes = self.exact_nodes(for_covariance);
         let total = nodes.map_or(POINT_DRAWS, |nodes| nodes.count);
         let (mut workspace, mut stream) = (Workspace::default(), Stream::new(0, 0));
-        let (mut drawn, mut out) = (Vec::new(), Vec::new());
+        let (mut drawn, mut weights, mut out) = (Vec::new(), Vec::new(), Vec::new());
+        let sizes =
+            nodes.is_none().then(|| self.sizes.get_or_init(|| Sizes::new(&self.both)).as_ref());
+        let power = if for_covariance { 2.0 } else { 1.0 };
+        let mixture = sizes.transpose().map_err(Clone::clone)?.map(|sizes| sizes.mixture(x, power));
         for first in (0..total).step_by(CHUNK) {
             progress::report("sampling gradients", first, Some(total))?;
             let count = CHUNK.min(total - first);
-            let z = nodes.map(|nodes| nodes.rows(first, count)).unwrap_or_else(|| {
+            if let Some(mixture) = &mixture {
                 drawn.resize(count * self.size(), 0.0);
                 stream.fill_normal(&mut drawn);
-                &drawn
-            });
+                mixture.shift(first, &mut drawn, &mut weights);
+            }
+            let z = nodes.map_or(&drawn[..], |nodes| nodes.rows(first, count));
             out.resize(count * (x.len() + 1), 0.0);
             self.both.eval_rows(&mut workspace, count, &[x, z], &mut out);
-            visit(&mut out);
+            visit(&mut out, &weights);
         }
         Ok(nodes.is_some())
     }

@@ -183,6 +183,9 @@ impl Tuner {
         let mut judge = Judge::new(fresh, search.constant()?, min_rate)?;
         propose(&mut search, &mut judge)?;
         let Tuned { rates, evidence } = judge.best.ok_or(Error::Unstable)?;
+        // Only the end counts for the criterion.
+        Ensemble { records: 1, seed: self.seed, ..Ensemble::default() }
+            .step_error(training, &rates)?;
         let evidence = Evidence { iterations: search.iterations, ..evidence };
         let rates = R::of(rates, training)?;
         if search.ran_out {

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use sgd_meanfield::faer::mat;
 use sgd_meanfield::{
-    Ensemble, Error, Expr, Feedback, Function, Noise, Objective, Rates, Sde, Training, Tuner,
+    Ensemble, Error, Expr, Feedback, Function, Noise, Objective, Paths, Rates, Sde, Training, Tuner,
 };
 
 use crate::{assert_close, config, parabola, regression};
@@ -57,7 +57,8 @@ fn geometric_brownian_motion_has_the_moments_of_its_scheme() {
 fn a_noise_matrix_and_time_enter_as_written() {
     let drift = Function::trace([2, 1], |[_, t]| [2.0 * t[0], 0.0.into()]).unwrap();
     let sde = Sde::new(&drift, &Noise::Matrix(mat![[1.0, 0.0, 2.0], [2.0, 0.0, 4.0]])).unwrap();
-    let run = paths(20_000).simulate(&sde, [0.0, 0.0], 1.0, 10).unwrap();
+    let as_asked = Ensemble { tolerance: f64::INFINITY, ..paths(20_000) };
+    let run = as_asked.simulate(&sde, [0.0, 0.0], 1.0, 10).unwrap();
     run.last.row_iter().for_each(|x| assert!((x[0] - 0.9 - 0.5 * x[1]).abs() < 1e-12));
     assert_close(run.variance[(10, 1)], 20.0, 0.04);
 }
@@ -72,27 +73,33 @@ fn paths_that_blow_up_are_counted_and_left_out() {
     assert_close(run.mean[(100, 0)], run.last[(0, 0)] / 3.0, 1e-12);
 }
 
+/// The steps that the refusal of a run names.
+fn steps_named(run: Result<Paths, Error>) -> usize {
+    let Err(Error::StepTooLong { least }) = run else { panic!("the run was accepted") };
+    least as usize
+}
+
 #[test]
 fn steps_too_long_for_a_stiff_drift_are_refused() {
     let drift = Function::trace([2], |[x]| [x[1] - x[0], -300.0 * x[1]]).unwrap();
     let sde = Sde::new(&drift, &Noise::Scalar(0.1)).unwrap();
-    let run = |steps| paths(10).simulate(&sde, [1.0, 1.0], 1.0, steps);
-    let Err(Error::StepTooLong { least }) = run(100) else { panic!("the run was accepted") };
-    assert_close(least, 150.0, 1e-6);
-    assert!(run(151).is_ok());
+    let run = |steps| paths(4000).simulate(&sde, [1.0, 0.0], 1.0, steps);
+    // The second is stable, and yet its variance is 150 times too high.
+    for steps in [100, 151] {
+        assert_close(run(steps_named(run(steps))).unwrap().variance[(100, 1)], 0.01 / 600.0, 0.15);
+    }
 }
 
 #[test]
 fn inflated_oscillations_are_refused_and_true_growth_is_not() {
-    let run = |damping: f64, cubic: f64, steps| {
-        let force = |x: &[Expr]| -1e4 * x[0] - (damping + cubic * x[0] * x[0]) * x[1];
-        let drift = Function::trace([2], |[x]| [x[1], force(x)]).unwrap();
-        paths(10).simulate(&Sde::new(&drift, &Noise::Scalar(0.1)).unwrap(), [1.0, 0.0], 1.0, steps)
+    let run = |damping: f64, steps| {
+        let drift = Function::trace([2], |[x]| [x[1], -1e4 * x[0] - damping * x[1]]).unwrap();
+        paths(8).simulate(&Sde::new(&drift, &Noise::Scalar(0.1)).unwrap(), [1.0, 0.0], 1.0, steps)
     };
-    let Err(Error::StepTooLong { least }) = run(2.0, 0.0, 100) else { panic!("it was accepted") };
-    assert_close(least, 5000.0, 1e-6);
-    for (damping, cubic, steps) in [(2.0, 0.0, 5000), (-40.0, 0.0, 5000), (0.0, 100.0, 500)] {
-        assert!(run(damping, cubic, steps).is_ok(), "{damping}, {cubic}");
+    for damping in [2.0, -40.0] {
+        let end = run(damping, steps_named(run(damping, 100))).unwrap().last;
+        let (x, v) = (end[(0, 0)], end[(0, 1)]);
+        assert_close(x * x + (damping * x * v + v * v) / 1e4, (-damping).exp(), 0.15);
     }
 }
 

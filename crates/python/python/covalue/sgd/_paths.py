@@ -38,6 +38,9 @@ class Paths(Result):
     loss: Array
     """For a training, E f(X) at the end, or with `loss_curve` at each of `times`."""
     loss_standard_error: Array
+    step_error: float | None = None
+    """The largest error that the time steps were seen to cause: in a variance, relative to itself,
+    or in a mean, relative to how far it travels and the paths spread. SGD has no such steps."""
 
 
 def reported(fields: dict[str, Any]) -> Paths:
@@ -64,6 +67,7 @@ def simulate(
     records: int = 100,
     time_dependent: bool = False,
     limit: float | None = None,
+    tol: float = 0.1,
 ) -> Paths:
     """Simulates dX = drift(X) dt + noise dB by the Euler-Maruyama scheme.
 
@@ -78,11 +82,12 @@ def simulate(
         time_dependent: Whether the functions take `(x, t)`.
         limit: A path has blown up once an entry is NaN or, at any step, larger than this in size.
             The default, 1e100, is tested only at records.
+        tol: The largest `step_error`. Infinity takes the steps as they are, and saves measuring it.
 
     Raises:
         InputError: if a function cannot be traced, or is not finite at `x0`.
-        ConvergenceError: if the steps are too long for a stiff drift, or every path blows up. If
-            only some do, there is a `RuntimeWarning`.
+        ConvergenceError: if the steps are too long, with the number needed; or if every path
+            blows up. If only some do, there is a `RuntimeWarning`.
     """
     start = real("x0", x0, 2)
     if start.size == 0:
@@ -102,7 +107,7 @@ def simulate(
         shape = native.shape
     if shape not in ((), (1,)) and (len(shape) > 2 or shape[0] != size):
         raise InputError(f"noise has shape {shape}, but must be a scalar or have {size} rows")
-    settings = (paths, seed, records, limit, False)
+    settings = (paths, seed, records, limit, False, tol)
     is_matrix = len(shape) == 2
     return reported(
         _native.sgd.simulate(traced.native, native, is_matrix, start, horizon, steps, settings)

@@ -102,6 +102,7 @@ class Training(Wrapper):
         records: int = 100,
         loss_curve: bool = False,
         limit: float | None = None,
+        tol: float = 0.1,
     ) -> Paths:
         """Runs the training many times.
 
@@ -112,11 +113,13 @@ class Training(Wrapper):
             limit: A path has blown up once an entry is NaN or, at any step, larger than this in
                 size. The default is tested only at records, and is 1e15 times the largest of 1,
                 the start, and Newton's step from it.
+            tol: For a diffusion, the largest `step_error`. Infinity takes the steps as they are.
 
         Raises:
-            ConvergenceError: if every path blows up. If only some do, there is a `RuntimeWarning`.
+            ConvergenceError: if a diffusion's steps are too long, or every path blows up. If only
+                some do, there is a `RuntimeWarning`.
         """
-        settings = (paths, seed, records, limit, loss_curve)
+        settings = (paths, seed, records, limit, loss_curve, tol)
         return reported(self._native.simulate(_rates(rates), settings))
 
     def moments(self, rates: ArrayLike, *, records: int = 100) -> Moments:

@@ -7,7 +7,7 @@ mod recognise;
 
 use std::ops::Range;
 
-use core_linalg::progress::{self, Cancelled};
+use core_linalg::progress;
 use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use core_linalg::{check, dense, parallel};
@@ -240,7 +240,7 @@ impl Loss for Linear {
         from.scratch.buffers[2] = slopes;
     }
 
-    fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Cancelled> {
+    fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Error> {
         // Parts of a few milliseconds, whose sums are added in order.
         let size = (1usize << 20).div_ceil(self.stride).min(1 << 14).next_multiple_of(CHUNK);
         let parts =
@@ -250,7 +250,7 @@ impl Loss for Linear {
             let from = Sampler { stream: &mut Stream::new(0, 0), scratch: &mut Scratch::default() };
             let mut sum = vec![0.0; x.len() + 1];
             self.means(x, rows, from, &mut sum);
-            Ok(sum)
+            Ok::<_, Error>(sum)
         })?;
         let mut gradient = vec![0.0; x.len() + 1];
         sums.iter().for_each(|sum| simd::axpy(&mut gradient, 1.0, sum));
@@ -261,8 +261,8 @@ impl Loss for Linear {
         &self,
         x: &[f64],
         _: bool,
-        visit: &mut dyn FnMut(&mut [f64]),
-    ) -> Result<bool, Cancelled> {
+        visit: &mut dyn FnMut(&mut [f64], &[f64]),
+    ) -> Result<bool, Error> {
         let (mut samples, mut scratch) = (Vec::new(), Scratch::default());
         let penalty = 0.5 * self.ridge * simd::dot(x, x);
         for rows in chunks(0..self.rows()) {
@@ -280,7 +280,7 @@ impl Loss for Linear {
                     }
                 },
             );
-            visit(&mut samples);
+            visit(&mut samples, &[]);
         }
         Ok(true)
     }

@@ -1,0 +1,122 @@
+"""Time steps and heavy tails, against closed forms."""
+
+import pickle
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import covalue as cv
+from covalue.sgd import Objective, Training, simulate
+
+
+def mended(run, steps):
+    """The run at the steps that its refusal names."""
+    with pytest.raises(cv.ConvergenceError, match="spoil") as refusal:
+        run(steps)
+    return run(int(re.search(r"take (\d+) steps", str(refusal.value))[1]))
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-9, 0), (1e3, 1e6)])
+def test_a_lightly_damped_oscillator_names_its_steps(unit, origin):
+    def drift(x):
+        return [x[1], origin - x[0] - 0.1 * x[1]]
+
+    def run(steps):
+        return simulate(drift, [0, unit], [origin, 0], horizon=100, steps=steps, paths=2000)
+
+    paths = mended(run, 1000)
+    assert_allclose(paths.variance[-1], 5 * unit**2, rtol=0.15)
+    assert 0.01 < paths.step_error <= 0.1
+
+
+@pytest.mark.parametrize("paths", [1, 1000])
+@pytest.mark.parametrize("rate", [50, 190, 210, 5000])
+def test_stiffness_is_seen_wherever_it_lies_in_time(rate, paths):
+    def run(steps):
+        def drift(x, t):
+            return -(1 + rate * np.exp(-((t - 5) ** 2))) * (x - 1)
+
+        return simulate(drift, 1, [0], horizon=6, steps=steps, paths=paths, time_dependent=True)
+
+    found = mended(run, 600)
+    assert abs(found.mean[83, 0] - 1) < 4 / (2 * rate) ** 0.5
+    if paths > 1:
+        assert_allclose(found.variance[83, 0], 0.5 / (1 + rate), rtol=0.2)
+
+
+def test_a_small_entry_is_judged_by_itself():
+    def run(steps):
+        return simulate(lambda x: [-1, -100] * x, [1e6, 1e-6], [1e6, 0], horizon=1, steps=steps)
+
+    assert_allclose(mended(run, 100).variance[-1, 1], 1e-12 / 200, rtol=0.12)
+
+
+@pytest.mark.parametrize("paths", [1, 30, 2000])
+@pytest.mark.parametrize("seed", range(3))
+def test_paths_that_part_ways_raise_no_false_alarm(paths, seed):
+    def lorenz(x):
+        return [10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]]
+
+    settings = {"paths": paths, "seed": seed}
+    chaos = simulate(lorenz, 2.0, [1, 1, 20], horizon=10, steps=40_000, **settings)
+    wells = simulate(lambda x: x - x**3, 0.35, [1.0], horizon=200, steps=20_000, **settings)
+    assert max(chaos.step_error, wells.step_error) <= 0.1
+
+
+def test_the_steps_of_a_diffusion_are_judged_too():
+    def diffusion(steps):
+        bowl = Objective.quadratic([1.0, 40.0], 1.0)
+        return Training.diffusion(bowl, [1.0, 0.0], scale=0.01, horizon=2, steps=steps)
+
+    paths = mended(lambda steps: diffusion(steps).simulate(0.01, paths=4000), 50)
+    assert_allclose(paths.variance[-1, 1], 0.01 / 80, rtol=0.15)
+    assert diffusion(50).simulate(0.01, paths=10, tol=np.inf).step_error is None
+
+
+@pytest.mark.parametrize(
+    ("loss", "size", "right"),
+    [
+        (lambda z: np.exp(4 * z[0]), 1, np.exp(8)),
+        (lambda z: np.cosh(7 * z[0]), 1, np.exp(24.5)),
+        (lambda z: np.exp(z.sum()), 30, np.exp(15)),
+        (lambda z: np.exp(3 * z[0]) + np.exp(-3 * z[1]), 5, 2 * np.exp(4.5)),
+        (lambda z: np.maximum(z[0] - 5, 0), 1, stats.norm.pdf(5) - 5 * stats.norm.sf(5)),
+        (lambda z: z[0] ** 12, 1, 10395),
+        (lambda z: np.cos(z[0]), 1, np.exp(-0.5)),
+    ],
+)
+def test_a_gaussian_mean_reaches_its_tails(loss, size, right):
+    objective = Objective(lambda x, z: x[0] * loss(z), 1, noise=size)
+    assert_allclose([objective.value([1.0]), *objective.gradient([1.0])], right, rtol=0.025)
+
+
+def test_a_gaussian_covariance_reaches_its_tails():
+    objective = Objective(lambda x, z: x[0] * np.exp(2 * z[0]), 1, noise=1)
+    assert_allclose(objective.noise_covariance([1.0]), np.exp(8) - np.exp(4), rtol=0.02)
+
+
+def test_an_infinite_mean_is_refused():
+    with pytest.raises(cv.Error):
+        Objective(lambda x, z: x[0] * np.exp(z[0] ** 2), 1, noise=1).value([1.0])
+
+
+def test_a_dense_quadratic_follows_its_closed_form():
+    rng, d = np.random.default_rng(0), 100
+    hessian, covariance = (m @ m.T / d for m in rng.normal(size=(2, d, d)))
+    best, x0 = rng.normal(size=(2, d))
+    objective = Objective.quadratic(hessian, covariance, minimizer=best, batch_size=2)
+    training = Training(pickle.loads(pickle.dumps(objective)), x0, 10)
+    step, spread = np.eye(d) - 0.2 * hessian, np.outer(x0 - best, x0 - best)
+    for _ in range(10):
+        spread = step @ spread @ step + 0.02 * covariance
+    right, run = np.sum(hessian * spread) / 2, training.simulate(0.2, paths=1000)
+    assert_allclose(training.moments(0.2).loss[-1], right)
+    assert abs(run.loss[-1] - right) < 4 * run.loss_standard_error[-1]
+    rates, nudge = np.full(10, 0.2), 1e-6 * np.arange(10)
+    above, middle, below = (training.sensitivity(rates + k * nudge, paths=16) for k in (1, 0, -1))
+    assert_allclose(
+        above.criterion.value - below.criterion.value, 2 * middle.gradient @ nudge, rtol=1e-5
+    )

@@ -1,0 +1,283 @@
+//! The error that time steps cause, measured on pairs of paths that share their noise. One of each
+//! pair takes the steps as they were asked for, and the other takes them in halves.
+
+use std::ops::Range;
+
+use core_linalg::check::{self, InputError};
+use core_linalg::random;
+use core_linalg::simd::{Aligned, axpy};
+use core_linalg::trace::LANES;
+use faer::Mat;
+
+use super::{Block, Buffers, Chain, Ensemble, Swarm, marks};
+use crate::{Error, Start};
+
+/// There is at first a pair for every so many paths, which adds a few percent to a run.
+const PATHS_A_PAIR: usize = 64;
+
+/// The bounds on the number of pairs, unless there are fewer paths than that.
+const PAIRS: [usize; 2] = [32, 4096];
+
+/// The nanoseconds that pairs may take however few the paths are: at first, and to settle a doubt.
+const AFFORDABLE: [f64; 2] = [5e5, 2e7];
+
+/// An error of this many standard errors raises a doubt, which this many times the pairs must settle.
+const DOUBT: (f64, usize) = (2.5, 8);
+
+/// The most records that are compared, and the most numbers that they may hold together.
+const RECORDS: [usize; 2] = [100, 1 << 24];
+
+/// The chance of taking the noise of the pairs for an error, over all comparisons.
+const FALSE_ALARM: f64 = 1e-3;
+
+/// A variance is not judged below these shares of its largest later value, and of its largest value.
+/// Where it starts from zero or dies away, no step gets it right in proportion.
+const NEGLIGIBLE: [f64; 2] = [0.1, 1e-4];
+
+/// Nor is one that has halved since the last record, as a bridge's does at its end, judged below its
+/// fall in this many steps: it may be a step late.
+const COLLAPSE: f64 = 20.0;
+
+/// The share of the tolerance that the named number of steps aims at.
+const MARGIN: f64 = 0.7;
+
+/// The most by which one trial multiplies the steps. An error beyond that does not fall in proportion.
+const LONGEST_STRIDE: f64 = 8.0;
+
+/// The nanoseconds that one trial of more steps may take.
+const LONGEST_TRIAL: f64 = 1e9;
+
+/// The pairs with which one run is judged.
+pub(crate) struct Pilot<'a> {
+    ensemble: &'a Ensemble,
+    start: &'a Start,
+    limit: f64,
+}
+
+/// What one trial found.
+#[derive(Clone, Copy)]
+pub(crate) struct Trial {
+    /// The largest relative error that stands out from the noise. There is none if every path was lost.
+    error: Option<f64>,
+    nanoseconds: f64,
+}
+
+impl<'a> Pilot<'a> {
+    pub fn new(ensemble: &'a Ensemble, start: &'a Start, limit: f64) -> Result<Self, InputError> {
+        check::range("tol", ensemble.tolerance, ensemble.tolerance > 0.0, "positive")?;
+        Ok(Self { ensemble, start, limit })
+    }
+
+    /// The error of a run of `steps`, if it is measured and within the tolerance. `trial` is given a
+    /// multiple of those steps, and runs [`Self::trial`] with it.
+    pub fn judge(
+        &self,
+        steps: usize,
+        trial: impl Fn(usize) -> Result<Trial, Error>,
+    ) -> Result<Option<f64>, Error> {
+        let tolerance = self.ensemble.tolerance;
+        if tolerance.is_infinite() {
+            return Ok(None);
+        }
+        let first = trial(1)?;
+        let (mut last, mut multiple) = (first, 1.0);
+        while last.error.is_none_or(|error| error > tolerance) {
+            let excess = last.error.map_or(LONGEST_STRIDE, |error| error / (MARGIN * tolerance));
+            let stride = excess.min(LONGEST_STRIDE).ceil();
+            multiple *= stride;
+            if stride * last.nanoseconds > LONGEST_TRIAL {
+                if last.error.is_none() {
+                    // Paths that are lost at every step are the equation's own, and the run says so.
+                    return Ok(None);
+                }
+                break;
+            }
+            last = trial(multiple as usize)?;
+        }
+        if multiple > 1.0 {
+            return Err(Error::StepTooLong { least: multiple * steps as f64 });
+        }
+        Ok(first.error)
+    }
+
+    /// Runs a `chain` whose state is a path, and then its twin of half the step.
+    pub fn trial(&self, chain: &dyn Chain, steps: usize) -> Result<Trial, Error> {
+        let Ensemble { paths, tolerance, .. } = *self.ensemble;
+        let each = (1.0 + chain.cost()) * steps as f64;
+        let [first, most] = AFFORDABLE.map(|nanoseconds| (nanoseconds / each) as usize);
+        let mut pairs =
+            (paths / PATHS_A_PAIR).max(PAIRS[0].min(paths)).max(first).clamp(1, PAIRS[1]);
+        let most = most.max(paths).min(PAIRS[1]);
+        loop {
+            let (worst, any_kept) = self.compare(chain, steps, pairs.next_multiple_of(LANES))?;
+            let is_spoiled = worst.error > tolerance;
+            if is_spoiled || worst.suspected <= tolerance || pairs >= most {
+                let error = (any_kept || is_spoiled).then_some(worst.error);
+                return Ok(Trial { error, nanoseconds: each * pairs.max(LANES) as f64 });
+            }
+            pairs = most.min(DOUBT.1 * pairs);
+        }
+    }
+
+    /// The errors that so many pairs show, and whether any pair lasted to the end.
+    fn compare(
+        &self,
+        chain: &dyn Chain,
+        steps: usize,
+        pairs: usize,
+    ) -> Result<(Worst, bool), Error> {
+        let ((rows, d), seed) = (self.start.0.shape(), random::derive(self.ensemble.seed, 2));
+        let taken = rows.min(pairs);
+        let twice = Mat::from_fn(taken, 2 * d, |i, j| self.start.0[(i * rows / taken, j % d)]);
+        let mut swarm = Swarm::new(&Start(twice), pairs, seed, self.limit, chain.cost())?;
+        let room = (RECORDS[1] / (2 * d * pairs)).clamp(1, RECORDS[0]);
+        let marks = marks(steps, self.ensemble.records.min(room), 2 * d)?;
+        let mut records = vec![swarm.points()];
+        for window in marks.windows(2) {
+            let logs = &mut vec![(); swarm.blocks.len()];
+            swarm.advance(chain, (window[0]..window[1], steps), logs, |_, _, _, _| steps)?;
+            records.push(swarm.points());
+        }
+        Ok(self.errors(&records, steps as f64 / (marks.len() - 1) as f64))
+    }
+
+    /// As [`Self::compare`], from records that are so many steps `apart`.
+    fn errors(&self, records: &[Mat<f64>], apart: f64) -> (Worst, bool) {
+        let pairs = records[0].nrows();
+        let d = records[0].ncols() / 2;
+        let survives = |pair: usize, first: usize| {
+            records.iter().all(|at| (first..first + d).all(|i| at[(pair, i)].abs() <= self.limit))
+        };
+        let [whole, halved] = [0, d]
+            .map(|first| (0..pairs).map(|s| f64::from(survives(s, first))).collect::<Vec<_>>());
+        let kept: Vec<usize> = (0..pairs).filter(|&s| whole[s] + halved[s] == 2.0).collect();
+        let mut worst =
+            Worst { error: 0.0, suspected: 0.0, comparisons: (2 * d * records.len()) as f64 };
+        worst.include(&[Sample::new(whole), Sample::new(halved)], |[a, b]| a.0 - b.0);
+        if kept.is_empty() {
+            return (worst, false);
+        }
+        for i in 0..d {
+            let sample =
+                |at: &Mat<f64>, i: usize| Sample::new(kept.iter().map(|&s| at[(s, i)]).collect());
+            let run: Vec<_> = records.iter().map(|at| [sample(at, i), sample(at, d + i)]).collect();
+            let better = || run.iter().map(|[_, halved]| halved.without(None));
+            let travel =
+                better().fold(0.0, |most, (mean, _)| (mean - run[0][1].mean).abs().max(most));
+            let (largest, mut later) = (better().fold(0.0, |most, (_, v)| v.max(most)), 0f64);
+            for (earlier, pair) in run.iter().zip(&run[1..]).rev() {
+                let [(_, before), (mean, variance)] = [earlier, pair].map(|at| at[1].without(None));
+                let fall = if before > 2.0 * variance { (before - variance) / apart } else { 0.0 };
+                later = later.max(variance);
+                // An entry that stands still varies only by rounding.
+                let rounding =
+                    1e6 * f64::EPSILON * (mean.abs() + travel) + f64::MIN_POSITIVE.sqrt();
+                let floor = NEGLIGIBLE[0] * later + NEGLIGIBLE[1] * largest + COLLAPSE * fall;
+                let floor = floor + rounding * rounding;
+                worst.include(pair, |[a, b]| (a.0 - b.0) / (travel + (variance + floor).sqrt()));
+                worst.include(pair, |[a, b]| (a.1 + floor).ln() - (b.1 + floor).ln());
+            }
+        }
+        (worst, true)
+    }
+}
+
+/// One entry of the paths at one time.
+struct Sample {
+    values: Vec<f64>,
+    mean: f64,
+    squares: f64,
+}
+
+impl Sample {
+    fn new(values: Vec<f64>) -> Self {
+        let mean = values.iter().sum::<f64>() / values.len() as f64;
+        let squares = values.iter().map(|value| (value - mean).powi(2)).sum();
+        Self { values, mean, squares }
+    }
+
+    /// The mean and the variance, with one path left out or none.
+    fn without(&self, path: Option<usize>) -> (f64, f64) {
+        let n = self.values.len() as f64;
+        let Some(gap) = path.map(|s| self.values[s] - self.mean) else {
+            return (self.mean, self.squares / n);
+        };
+        let squares = (self.squares - gap * gap * n / (n - 1.0)).max(0.0);
+        (self.mean - gap / (n - 1.0), squares / (n - 1.0))
+    }
+}
+
+/// The largest error so far that stands out from the noise.
+struct Worst {
+    error: f64,
+    /// The largest that more pairs might confirm.
+    suspected: f64,
+    comparisons: f64,
+}
+
+impl Worst {
+    /// Takes in a `gap` between the means and variances of the two kinds of path.
+    fn include(&mut self, pair: &[Sample; 2], gap: impl Fn([(f64, f64); 2]) -> f64) {
+        let without = |path| gap(pair.each_ref().map(|sample| sample.without(path)));
+        let (found, n) = (without(None).abs(), pair[0].values.len() as f64);
+        // At weak order one, halving the step removes half of the error.
+        let error = 2.0 * found;
+        if error <= self.error || n < 3.0 {
+            return;
+        }
+        // The jackknife is not fooled by one path that took another route.
+        let others = Sample::new((0..n as usize).map(|s| without(Some(s))).collect());
+        let variance = others.squares * (n - 1.0) / n;
+        // The square of Student's t, at the chance that each comparison is allowed.
+        let critical = (n - 1.0) * ((self.comparisons / FALSE_ALARM).powf(2.0 / (n - 1.0)) - 1.0);
+        if found * found > critical * variance {
+            self.error = error;
+        } else if found > DOUBT.0 * variance.sqrt() {
+            self.suspected = self.suspected.max(error);
+        }
+    }
+}
+
+/// The pairs of a chain whose steps are already halves. A whole step adds up two of them that both
+/// start from the same point, which gives it Euler's mean and covariance.
+pub(crate) struct Paired<'a>(pub &'a dyn Chain);
+
+impl Chain for Paired<'_> {
+    fn cost(&self) -> f64 {
+        4.0 * self.0.cost()
+    }
+
+    fn interacts(&self) -> bool {
+        self.0.interacts()
+    }
+
+    fn advance(
+        &self,
+        steps: Range<usize>,
+        mean: &[f64],
+        block: &mut Block,
+        buffers: &mut Buffers,
+    ) -> Result<(), InputError> {
+        let (size, (whole_mean, halved_mean)) = (block.x.len() / 2, mean.split_at(mean.len() / 2));
+        let (mut own, mut before) = (block.clone(), Aligned::zeros(size));
+        own.x.resize(size);
+        let (whole, halved) = block.x.split_at_mut(size);
+        for half in 2 * steps.start..2 * steps.end {
+            if half % 2 == 0 {
+                before.copy_from_slice(whole);
+            }
+            own.stream.clone_from(&block.stream);
+            own.x.copy_from_slice(&before);
+            self.0.advance(half..half + 1, whole_mean, &mut own, buffers)?;
+            axpy(&mut own.x, -1.0, &before);
+            axpy(whole, 1.0, &own.x);
+
+            own.stream.clone_from(&block.stream);
+            own.x.copy_from_slice(halved);
+            self.0.advance(half..half + 1, halved_mean, &mut own, buffers)?;
+            halved.copy_from_slice(&own.x);
+            block.stream.clone_from(&own.stream);
+        }
+        Ok(())
+    }
+}

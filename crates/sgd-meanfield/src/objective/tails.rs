@@ -1,0 +1,117 @@
+//! Draws of a Gaussian Z that reach the tails on which a mean rests.
+//!
+//! Most of E exp(4Z) comes from near Z = 4, where plain draws hardly go. So the peaks of a quantity
+//! times Z's density are found by ascent, some draws are shifted to each, and all are weighted.
+
+use core_linalg::random::Stream;
+use core_linalg::simd::{axpy, dot};
+use core_linalg::trace::{self, Function, TraceError, Workspace, gradient};
+
+/// The ascents for each quantity, and how many times wider than Z the widest start is.
+const STARTS: usize = 16;
+const WIDEST: f64 = 6.0;
+
+/// The most steps of one ascent, and the move at which it ends.
+const STEPS: usize = 60;
+const SETTLED: f64 = 0.05;
+
+/// Draws about one centre serve a peak within this distance of it.
+const REACH: f64 = 1.5;
+
+/// A peak that is lower than the highest by this many factors of e holds nothing of the mean.
+const DEPTH: f64 = 10.0;
+
+/// For the loss and for its gradient, a function from `[x, z]` to the slope in z of the logarithm of
+/// its size, and then that logarithm.
+pub(super) struct Sizes([Function; 2]);
+
+impl Sizes {
+    /// `both` gives the gradient and then the value.
+    pub fn new(both: &Function) -> Result<Self, TraceError> {
+        let (d, size) = (both.arguments()[0], both.arguments()[1]);
+        let of = |outputs: std::ops::Range<usize>| {
+            Function::trace([d, size], |[x, z]| {
+                let entries = &both.call(&[x, z])[outputs];
+                let height = 0.5 * trace::dot(entries, entries).ln();
+                [gradient(height, z), vec![height]].concat()
+            })
+        };
+        Ok(Self([of(d..d + 1)?, of(0..d)?]))
+    }
+
+    /// The mixture that suits the mean of the loss at `x`, and that of this power of its gradient.
+    pub fn mixture(&self, x: &[f64], power: f64) -> Mixture {
+        let (size, mut stream) = (self.0[0].arguments()[1], Stream::new(0, 1));
+        let mut centres = vec![vec![0.0; size]];
+        for (function, power) in self.0.iter().zip([1.0, power]) {
+            let (mut z, mut peaks) = (vec![0.0; size], Vec::new());
+            for start in 0..STARTS {
+                // Starts come in opposite pairs, ever farther out.
+                match start % 2 {
+                    0 => stream.fill_normal(&mut z),
+                    _ => z.iter_mut().for_each(|entry| *entry = -*entry),
+                }
+                let width = 1.0 + (WIDEST - 1.0) * start as f64 / (STARTS - 1) as f64;
+                peaks.extend(ascend(function, power, x, z.iter().map(|z| width * z).collect()));
+            }
+            peaks.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let lowest = peaks.first().map_or(0.0, |highest| highest.0 - DEPTH);
+            for (_, peak) in peaks.into_iter().filter(|peak| peak.0 >= lowest) {
+                if centres.iter().all(|centre| distance(centre, &peak) > REACH) {
+                    centres.push(peak);
+                }
+            }
+        }
+        Mixture { centres }
+    }
+}
+
+fn distance(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
+}
+
+/// The height and the place of the peak above `z`, unless the quantity is zero or undefined there.
+fn ascend(function: &Function, power: f64, x: &[f64], mut z: Vec<f64>) -> Option<(f64, Vec<f64>)> {
+    let mut workspace = Workspace::default();
+    let mut climb = |z: &[f64]| {
+        let mut slope = vec![0.0; z.len() + 1];
+        function.eval(&mut workspace, &[x, z], &mut slope);
+        slope.iter_mut().for_each(|entry| *entry *= power);
+        let height = slope.pop()? - 0.5 * dot(z, z);
+        axpy(&mut slope, -1.0, z);
+        (height + dot(&slope, &slope)).is_finite().then_some((height, slope))
+    };
+    // A whole step is exact where the quantity is an exponential.
+    let ((mut height, mut slope), mut length) = (climb(&z)?, 1.0);
+    for _ in 0..STEPS {
+        let mut trial = z.clone();
+        axpy(&mut trial, length, &slope);
+        if distance(&trial, &z) < SETTLED {
+            break;
+        }
+        match climb(&trial).filter(|found| found.0 > height) {
+            Some(found) => (z, (height, slope), length) = (trial, found, (2.0 * length).min(1.0)),
+            None => length *= 0.5,
+        }
+    }
+    Some((height, z))
+}
+
+/// Standard Gaussians about several centres, of which the first is zero.
+pub(super) struct Mixture {
+    centres: Vec<Vec<f64>>,
+}
+
+impl Mixture {
+    /// Moves standard draws, in rows, to each centre in turn. `first` counts the draws before them.
+    /// `weights` becomes the density of Z over the mixture's, at each.
+    pub fn shift(&self, first: usize, draws: &mut [f64], weights: &mut Vec<f64>) {
+        weights.clear();
+        for (index, z) in draws.chunks_mut(self.centres[0].len()).enumerate() {
+            axpy(z, 1.0, &self.centres[(first + index) % self.centres.len()]);
+            let ratio = |centre: &Vec<f64>| (dot(centre, z) - 0.5 * dot(centre, centre)).exp();
+            let sum = 1.0 + self.centres[1..].iter().map(ratio).sum::<f64>();
+            weights.push(self.centres.len() as f64 / sum);
+        }
+    }
+}
