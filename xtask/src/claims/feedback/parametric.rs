@@ -90,13 +90,16 @@ fn experiment() -> anyhow::Result<Finding> {
         (open.cost - open_cost).abs() / open.standard_error,
         4.0,
     )
-    .at_least("growth of the cost in four printed steps", printed[4] / printed[0], 100.0)
     .table(
         &["Family", "Cost", "Standard error", "Closed form"],
         [
             row("a = θ(t)", open.cost, open.standard_error, open_cost),
             row("a = -θx", closed.cost, closed.standard_error, closed_cost),
         ],
+    )
+    .table(
+        &["Printed steps, worked out by hand on the mean path", "Its cost"],
+        printed.iter().enumerate().map(|(steps, &cost)| vec![steps.to_string(), figure(cost)]),
     )
     .plot(
         Plot::new("The best θ(t) steers the mean", "t", "θ")

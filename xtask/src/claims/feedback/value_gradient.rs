@@ -36,7 +36,8 @@ fn errors(problem: &Problem, shift: Option<f64>, iterations: usize) -> Result<Ve
         )
     };
     let mut errors = vec![error(iteration.field())?];
-    while errors.len() <= iterations && errors[errors.len() - 1] < 1e3 && iteration.step().is_ok() {
+    while errors.len() <= iterations && errors[errors.len() - 1] < 1e3 {
+        iteration.step()?;
         errors.push(error(iteration.field())?);
     }
     Ok(errors)
@@ -80,7 +81,7 @@ fn experiment() -> anyhow::Result<Finding> {
          built so that λ = 2 sinh x, with the default settings.",
     )
     .at_most("error as printed, α = 10", last(0), 0.01)
-    .at_least("error as printed, α = 2", last(1), 1.0)
+    .at_least("growth of the error as printed, α = 2", last(1) / runs[1].1[0], 100.0)
     .at_most("error with the shift, α = 2", last(2), 0.01)
     .at_most(
         "relative error on the cubic problem",

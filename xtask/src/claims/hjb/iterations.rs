@@ -76,7 +76,7 @@ fn experiment() -> anyhow::Result<Finding> {
     for (name, discount_rate, settings) in runs {
         let errors = errors(&problem(discount_rate)?, &settings)?;
         plot = plot.line(name, (0..).map(f64::from).zip(errors.iter().copied()));
-        last.push(errors[errors.len() - 1]);
+        last.push([errors[errors.len() - 1], smallest(errors.iter().copied())]);
         rows.push(vec![
             name.into(),
             (errors.len() - 1).to_string(),
@@ -88,8 +88,8 @@ fn experiment() -> anyhow::Result<Finding> {
         "A nonlinear problem of two states whose value's gradient is sinh x, from its regulator, on \
          polynomials of degree 7 at 128 states. The error is the largest on a lattice.",
     )
-    .at_most("last error, of the four that should converge", largest(converging.iter().copied()), 1e-3)
-    .at_least("last error of 6.3 at α = 0.1", smallest(failing.iter().copied()), 1e-2)
+    .at_most("last error, of the four that should converge", largest(converging.iter().map(|run| run[0])), 1e-3)
+    .at_least("growth of the error of 6.3 at α = 0.1, from its least to its last", failing[0][0] / failing[0][1], 3.0)
     .table(&["method", "iterations", "last error"], rows)
     .plot(plot))
 }

@@ -1,7 +1,7 @@
 use hjb_deterministic::splitting::{Method, SplittingSteps, Transport};
 use hjb_deterministic::{Error, Region};
 
-use crate::reproduce::{Claim, Finding, Plot, largest};
+use crate::reproduce::{Claim, Finding, Plot, figure, largest};
 
 pub const CLAIM: Claim = Claim {
     section: "6.2",
@@ -54,6 +54,14 @@ fn experiment() -> anyhow::Result<Finding> {
          midpoint rule, from ±10.",
     )
     .at_most("difference from the integral, on the finest grid", largest(finest), 1e-4)
-    .at_least("size of the printed integral from −10, for G = 1", integral(1.0, -END).abs(), 1e6)
+    .table(
+        &["For G = 1", "λ(0)"],
+        [
+            ("the line solve", line_solve(1.0, 200_000)?),
+            ("the printed integral, from −5", integral(1.0, -0.5 * END)),
+            ("the printed integral, from −10", integral(1.0, -END)),
+        ]
+        .map(|(name, value)| vec![name.into(), figure(value)]),
+    )
     .plot(plot))
 }

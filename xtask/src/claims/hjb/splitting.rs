@@ -32,6 +32,17 @@ fn bounds(equation: &Transport, method: Method, count: usize) -> Vec<f64> {
     (0..count).map(|_| steps.step().error_bound).collect()
 }
 
+/// How far the repaired method ends from `sin Σx`, in two states.
+fn error(nodes: usize) -> Result<f64, Error> {
+    let settings = Splitting { method: Method::Repaired, ..Splitting::default() };
+    let exact = |k: usize| (2.0 * (k / nodes + k % nodes) as f64 / (nodes - 1) as f64 - 2.0).sin();
+    let values = settings.solve(&spiral(2, nodes)?)?.values;
+    // Paths from the corners leave the box, where the scheme has no data.
+    let is_inner =
+        |k: &usize| [k / nodes, k % nodes].iter().all(|i| i.abs_diff(nodes / 2) < nodes / 4);
+    Ok(largest((0..nodes * nodes).filter(is_inner).map(|k| (values[k] - exact(k)).abs())))
+}
+
 fn experiment() -> anyhow::Result<Finding> {
     let (mut rows, mut printed, mut counts) = (Vec::new(), Vec::new(), Vec::new());
     for (states, nodes) in [(2, 65), (3, 17), (4, 9)] {
@@ -41,7 +52,8 @@ fn experiment() -> anyhow::Result<Finding> {
         };
         let (repaired, sequential) =
             (iterations(Method::Repaired)?, iterations(Method::Sequential)?);
-        let bound = bounds(&equation, Method::Printed, 20)[19];
+        let bound = bounds(&equation, Method::Printed, 20);
+        let bound = bound[19] / bound[0];
         rows.push(vec![
             format!("{nodes}^{states}"),
             figure(bound),
@@ -63,10 +75,20 @@ fn experiment() -> anyhow::Result<Finding> {
     Ok(Finding::new(
         "A spiral flow at α = 1, with upwind differences, solved to a relative error of 1e-8.",
     )
-    .at_least("least error bound of the printed method after 20 iterations", smallest(printed), 1e3)
+    .at_least(
+        "least growth of the printed method's error bound in 20 iterations",
+        smallest(printed),
+        1e3,
+    )
+    .between(
+        "order of its error from the exact solution",
+        (error(33)? / error(65)?).log2(),
+        0.8,
+        1.2,
+    )
     .at_most("most iterations of the repaired method", largest(counts), 250.0)
     .table(
-        &["grid", "printed: bound after 20", "repaired: iterations", "sequential: iterations"],
+        &["grid", "printed: growth of the bound", "repaired: iterations", "sequential: iterations"],
         rows,
     )
     .plot(plot))

@@ -29,6 +29,11 @@ fn experiment() -> anyhow::Result<Finding> {
             solved.error_bound + 1e-12,
         )
         .at_most(
+            "that bound, over the largest value",
+            solved.error_bound / largest(resolvent.iter().copied()),
+            1e-6,
+        )
+        .at_most(
             "error of the partial sums over its bound",
             largest(errors.iter().map(|&(terms, error)| error / bound(terms))),
             1.0,

@@ -79,7 +79,7 @@ fn policies() -> anyhow::Result<Finding> {
     };
     let rises =
         iterates.windows(2).flat_map(|two| two[0].iter().zip(&two[1]).map(|(old, new)| new - old));
-    let (mut rows, mut excess) = (vec![], vec![]);
+    let (mut rows, mut excess, mut bounds) = (vec![], vec![], vec![]);
     for (name, method) in [
         ("value iteration", Method::ValueIteration),
         ("Q-iteration", Method::QIteration),
@@ -88,6 +88,7 @@ fn policies() -> anyhow::Result<Finding> {
         ("the default", Method::Auto),
     ] {
         let found = Solver { method, ..Solver::default() }.solve(&model, DISCOUNT)?;
+        bounds.push(found.error_bound / largest(optimum.iter().copied()));
         excess.push(distance(&found.values, &optimum) - found.error_bound);
         rows.push(vec![
             name.into(),
@@ -99,5 +100,6 @@ fn policies() -> anyhow::Result<Finding> {
         .at_most("the largest rise of any cost", largest(rises), 1e-12)
         .at_most("policies until it ends", iterates.len() as f64, 10.0)
         .at_most("any method's error beyond its own bound", largest(excess), 1e-12)
+        .at_most("the loosest of those bounds, over the largest value", largest(bounds), 1e-6)
         .table(&["method", "Bellman sweeps", "bound"], rows))
 }

@@ -45,7 +45,7 @@ fn experiment() -> Result<Finding> {
          Figure 1's kind, on which 7.29 does not converge.",
     )
     .at_most("size of step 500 as printed", last_step, 1e-12)
-    .at_least("its distance from the solution", printed[149], 1.0)
+    .at_least("its distance from the solution, over that of its start", printed[149] / solution.norm_l2(), 5.0)
     .at_most("distance after 150 shifted steps", shifted[149], 1e-7)
     .at_most("distance after 5 steps of policy iteration", newton[4], 1e-12)
     .at_most("relative error of the shifted form at 30 states", large, 1e-9)
