@@ -11,11 +11,14 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import finite, flag, size
 from .._errors import InputError
-from .._points import between
+from .._points import between, whole
 from .._results import Result
-from .._trace import Shape, trace
+from .._trace import Shape, Traced, trace
 
 Bounds: TypeAlias = tuple[ArrayLike | None, ArrayLike | None]
+
+_STEPS_TRIED = 10_000
+"""The latest step at which the trace of a discrete problem is compared with its function."""
 
 
 def like(x: ArrayLike, rows: Array) -> Array:
@@ -222,22 +225,31 @@ class Problem:
         settings["state_low"], settings["state_high"] = _bounds("state", state_bounds)
 
         states = _width(region)
-        t: list[Shape] = [()] if flag("time_dependent", time_dependent) else []
-        p = [] if parameters is None else [(_width(settings["parameters"]),)]
-        running, final = [(states,), (settings["controls"],), *t, *p], [(states,), *p]
-        traces = (
-            trace(dynamics, *running, name="dynamics", shape=(states,)),
-            trace(cost, *running, name="cost", shape=()),
-        )
+        # Each argument's shape, and where its function will be used.
+        x = (states,), domain(region)
+        u = (settings["controls"],), between(settings["low"], settings["high"])
+        end = np.inf if horizon is None else settings["horizon"].max(initial=0)
+        times = whole(min(end, _STEPS_TRIED)) if discrete else between(0, end)
+        t = [((), times)] if flag("time_dependent", time_dependent) else []
+        p = [
+            ((_width(rows),), domain(rows)) for rows in [settings["parameters"]] if rows is not None
+        ]
+        running, final = [x, u, *t, *p], [x, *p]
+
+        def record(name: str, function: Any, arguments: list[Any], shape: Shape | None) -> Traced:
+            shapes, points = zip(*arguments, strict=True)
+            return trace(function, *shapes, name=name, shape=shape, points=points)
+
+        traces = record("dynamics", dynamics, running, (states,)), record("cost", cost, running, ())
         for name, function, arguments, shape in [
             ("constraints", constraints, running, None),
             ("final_cost", final_cost, final, ()),
             ("final_constraints", final_constraints, final, None),
         ]:
             if function is not None:
-                settings[name] = trace(function, *arguments, name=name, shape=shape)
+                settings[name] = record(name, function, arguments, shape)
         if callable(noise):
-            settings["diffusion"] = found = trace(noise, *running, name="noise")
+            settings["diffusion"] = found = record("noise", noise, running, None)
             settings["diffusion_is_matrix"] = _is_matrix(found.shape, states)
         self.__setstate__((traces, region, settings))
 
