@@ -62,15 +62,19 @@ def test_steps_too_long_for_a_stiff_drift_raise():
 
 
 def test_a_drift_that_varies_in_time_is_refused_only_if_the_steps_spoil_it():
-    def run(drift):
-        return simulate(drift, 1, 0, horizon=1, steps=100, paths=500, time_dependent=True)
+    def run(drift, steps=100):
+        return simulate(drift, 1, 0, horizon=1, steps=steps, paths=5000, time_dependent=True)
 
-    bridge = run(lambda x, t: (1 - x) / (1 + 1e-6 - t))
-    assert bridge.mean[-1] == pytest.approx(1, abs=0.02)
-    # The first stays small, but its last variance is several times too high.
-    for drift in [lambda x, t: -220 * t**4 * x, lambda x, t: 300 * (np.sin(t) - x)]:
+    def bridge(x, t):
+        return (1 - x) / (1 + 1e-6 - t)
+
+    # The first two stay small, but their late variances are 60% and several times too high.
+    for drift in [bridge, lambda x, t: -220 * t**4 * x, lambda x, t: 300 * (np.sin(t) - x)]:
         with pytest.raises(cv.ConvergenceError, match="spoil"):
             run(drift)
+    found = run(bridge, 1000)
+    assert found.mean[-1] == pytest.approx(1, abs=0.002)
+    assert found.variance[:-1, 0] == pytest.approx((found.times - found.times**2)[:-1], rel=0.12)
 
 
 def test_a_search_that_runs_out_of_iterations_raises_with_its_rates():

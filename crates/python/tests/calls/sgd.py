@@ -10,7 +10,7 @@ START, RATES = np.array([1.0, 0.5]), np.full(3, 0.1)
 SQUARES = Objective.least_squares(X, X[:, 0] + 1)
 TRAINING = Training(SQUARES, START, 3)
 FEEDBACK = Call(Feedback, lambda x, mean, t, c: c[0] ** 2 + 0 * x[0], 2, np.array([0.3]))
-RUN = {"horizon": 1.0, "steps": 3, "paths": 4}
+RUN = {"horizon": 1.0, "steps": 40, "paths": 4}
 
 
 def statistics(paths):

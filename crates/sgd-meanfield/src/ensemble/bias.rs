@@ -45,7 +45,10 @@ const MARGIN: f64 = 0.7;
 const LONGEST_STRIDE: f64 = 8.0;
 
 /// The nanoseconds that one trial of more steps may take.
-const LONGEST_TRIAL: f64 = 1e9;
+const LONGEST_TRIAL: f64 = 1e8;
+
+/// The largest multiple of the steps that is tried.
+const MOST_MULTIPLE: f64 = 4096.0;
 
 /// The pairs with which one run is judged.
 pub(crate) struct Pilot<'a> {
@@ -84,14 +87,15 @@ impl<'a> Pilot<'a> {
         while last.error.is_none_or(|error| error > tolerance) {
             let excess = last.error.map_or(LONGEST_STRIDE, |error| error / (MARGIN * tolerance));
             let stride = excess.min(LONGEST_STRIDE).ceil();
-            multiple *= stride;
-            if stride * last.nanoseconds > LONGEST_TRIAL {
-                if last.error.is_none() {
+            if stride * last.nanoseconds > LONGEST_TRIAL || stride * multiple > MOST_MULTIPLE {
+                if last.error.is_none() && first.error.is_none() {
                     // Paths that are lost at every step are the equation's own, and the run says so.
                     return Ok(None);
                 }
+                multiple *= excess.min(LONGEST_STRIDE * LONGEST_STRIDE).ceil();
                 break;
             }
+            multiple *= stride;
             last = trial(multiple as usize)?;
         }
         if multiple > 1.0 {
@@ -137,6 +141,9 @@ impl<'a> Pilot<'a> {
             let logs = &mut vec![(); swarm.blocks.len()];
             swarm.advance(chain, (window[0]..window[1], steps), logs, |_, _, _, _| steps)?;
             records.push(swarm.points());
+            if !records[records.len() - 1].col_iter().any(|all| all.iter().any(|x| x.is_finite())) {
+                break;
+            }
         }
         Ok(self.errors(&records, steps as f64 / (marks.len() - 1) as f64))
     }
@@ -161,25 +168,39 @@ impl<'a> Pilot<'a> {
             let sample =
                 |at: &Mat<f64>, i: usize| Sample::new(kept.iter().map(|&s| at[(s, i)]).collect());
             let run: Vec<_> = records.iter().map(|at| [sample(at, i), sample(at, d + i)]).collect();
-            let better = || run.iter().map(|[_, halved]| halved.without(None));
-            let travel =
-                better().fold(0.0, |most, (mean, _)| (mean - run[0][1].mean).abs().max(most));
-            let (largest, mut later) = (better().fold(0.0, |most, (_, v)| v.max(most)), 0f64);
-            for (earlier, pair) in run.iter().zip(&run[1..]).rev() {
-                let [(_, before), (mean, variance)] = [earlier, pair].map(|at| at[1].without(None));
-                let fall = if before > 2.0 * variance { (before - variance) / apart } else { 0.0 };
-                later = later.max(variance);
-                // An entry that stands still varies only by rounding.
-                let rounding =
-                    1e6 * f64::EPSILON * (mean.abs() + travel) + f64::MIN_POSITIVE.sqrt();
-                let floor = NEGLIGIBLE[0] * later + NEGLIGIBLE[1] * largest + COLLAPSE * fall;
-                let floor = floor + rounding * rounding;
-                worst.include(pair, |[a, b]| (a.0 - b.0) / (travel + (variance + floor).sqrt()));
-                worst.include(pair, |[a, b]| (a.1 + floor).ln() - (b.1 + floor).ln());
+            let better: Vec<(f64, f64)> =
+                run.iter().map(|[_, halved]| halved.without(None)).collect();
+            let floors = floors(&better, apart);
+            for (pair, (mean, variance)) in run.iter().zip(floors) {
+                worst.include(pair, |[a, b]| (a.0 - b.0) / mean);
+                worst.include(pair, |[a, b]| (a.1 + variance).ln() - (b.1 + variance).ln());
             }
         }
         (worst, true)
     }
+}
+
+/// For the mean and the variance of one entry at records so many steps `apart`, the size against
+/// which each mean's error is judged, and the size below which each variance's is not.
+fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<(f64, f64)> {
+    // From each record on: the least and the greatest mean, and the greatest variance.
+    let mut later = vec![[f64::INFINITY, f64::NEG_INFINITY, 0.0]; moments.len() + 1];
+    for (r, &(mean, variance)) in moments.iter().enumerate().rev() {
+        let [low, high, most] = later[r + 1];
+        later[r] = [low.min(mean), high.max(mean), most.max(variance)];
+    }
+    let swing = |r: usize| 0.5 * (later[r][1] - later[r][0]);
+    let floor = |(r, &(mean, variance)): (usize, &(f64, f64))| {
+        let before = moments[r.saturating_sub(1)].1;
+        let fall = if before > 2.0 * variance { (before - variance) / apart } else { 0.0 };
+        // An entry that stands still varies only by rounding.
+        let rounding = 1e6 * f64::EPSILON * (mean.abs() + swing(0)) + f64::MIN_POSITIVE.sqrt();
+        let least = NEGLIGIBLE[0] * later[r][2] + NEGLIGIBLE[1] * later[0][2];
+        let least = least + COLLAPSE * fall + rounding * rounding;
+        // The swing since half of this time leaves out a large start, and needs no origin.
+        (swing(r / 2) + NEGLIGIBLE[1].sqrt() * swing(0) + (variance + least).sqrt(), least)
+    };
+    moments.iter().enumerate().map(floor).collect()
 }
 
 /// One entry of the paths at one time.

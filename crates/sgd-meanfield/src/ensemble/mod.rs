@@ -76,7 +76,7 @@ pub struct Paths {
     /// For training, E f(X) at the end, or at each of `times` if the loss curve was asked for.
     pub loss: Vec<Estimate>,
     /// The largest error that the time steps were seen to cause: in a variance, relative to itself,
-    /// or in a mean, relative to how far it travels and the paths spread. SGD has no such steps.
+    /// or in a mean, relative to how far it still moves and the paths spread. SGD has no such steps.
     pub step_error: Option<f64>,
 }
 

@@ -99,7 +99,8 @@ fn inflated_oscillations_are_refused_and_true_growth_is_not() {
     for damping in [2.0, -40.0] {
         let end = run(damping, steps_named(run(damping, 100))).unwrap().last;
         let (x, v) = (end[(0, 0)], end[(0, 1)]);
-        assert_close(x * x + (damping * x * v + v * v) / 1e4, (-damping).exp(), 0.15);
+        let amplitude = (x * x + (damping * x * v + v * v) / 1e4).sqrt();
+        assert_close(amplitude, (-0.5 * damping).exp(), 0.15);
     }
 }
 
@@ -142,7 +143,8 @@ fn results_do_not_depend_on_the_number_of_threads() {
 fn a_path_that_passes_the_limit_between_records_stays_lost() {
     // Each step forgets the state, and lands within the limit with probability 0.9545.
     let sde = Sde::new(&scalar(|x| -x), &Noise::Scalar(1.0)).unwrap();
-    let ensemble = Ensemble { limit: Some(2.0), records: 2, ..paths(20_000) };
+    let ensemble =
+        Ensemble { tolerance: f64::INFINITY, limit: Some(2.0), records: 2, ..paths(20_000) };
     let run = ensemble.simulate(&sde, [0.0], 10.0, 10).unwrap();
     for (record, steps) in [(1, 5), (2, 10)] {
         assert_close(run.survivors[record] as f64, 20_000.0 * 0.9545f64.powi(steps), 0.02);

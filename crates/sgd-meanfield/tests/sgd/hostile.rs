@@ -54,7 +54,14 @@ fn family() -> Feedback {
 
 fn ensemble(spoil: &Spoiler) -> Ensemble {
     let (paths, records) = (spoil.count(5), spoil.count(2));
-    Ensemble { paths, records, limit: Some(spoil.number(1e9)), loss_curve: true, seed: 0 }
+    Ensemble {
+        paths,
+        records,
+        limit: Some(spoil.number(1e9)),
+        loss_curve: true,
+        seed: 0,
+        tolerance: spoil.number(0.5),
+    }
 }
 
 fn statistics(paths: Paths) -> impl std::fmt::Debug {

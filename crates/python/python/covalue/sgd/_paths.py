@@ -40,7 +40,7 @@ class Paths(Result):
     loss_standard_error: Array
     step_error: float | None = None
     """The largest error that the time steps were seen to cause: in a variance, relative to itself,
-    or in a mean, relative to how far it travels and the paths spread. SGD has no such steps."""
+    or in a mean, relative to how far it still moves and the paths spread. SGD has no such steps."""
 
 
 def reported(fields: dict[str, Any]) -> Paths:
