@@ -6,6 +6,7 @@ use core_linalg::save::SaveError;
 use core_linalg::trace::TraceError;
 
 use crate::Fit;
+use crate::identify::Identified;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -71,6 +72,28 @@ pub enum Error {
         layers: usize,
         /// A number of steps that is enough, if one was found.
         needed: Option<usize>,
+    },
+    /// A plant's path could not be followed.
+    #[error(
+        "the path of run {run} cannot be followed past time {time}: the equation or its outputs \
+         overflow, leave the domain of a function, or jump back and forth. Check the constants and x0"
+    )]
+    Unintegrable {
+        /// The index of the run.
+        run: usize,
+        /// The last of its times that was reached.
+        time: f64,
+    },
+    /// No constants were found that explain the records.
+    #[error("{}: try another guess or bounds, or check the equation", match converged {
+        true => "the best fit does not explain the records, whose pattern is still in its misses",
+        false => "the search for the constants did not converge",
+    })]
+    Unidentified {
+        /// Whether the search ended at a minimum.
+        converged: bool,
+        /// The best fit.
+        last: Box<Identified>,
     },
     /// No Lipschitz constant is known for a user's vector field.
     #[error("stage {stage} has a user's vector field, whose Lipschitz constant is not known")]

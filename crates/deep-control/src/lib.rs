@@ -19,12 +19,15 @@
 //! # Ok::<(), deep_control::Error>(())
 //! ```
 //!
+//! [`identify`] fits the constants of an equation, and a network inside it, to whole records.
+//!
 //! The methods are those of section 3 of Bensoussan, Li, Nguyen, Tran, Yam and Zhou, *Machine
 //! Learning and Control Theory* ("the survey"), and of Geshkovski's slides, *Mathematical Control
 //! and Deep Learning*.
 
 mod engine;
 mod error;
+pub mod identify;
 mod inspect;
 mod model;
 mod objective;
@@ -50,3 +53,7 @@ pub use train::{Fit, Method, Record, Stop, Trainer};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/deep.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/identify.md")]
+struct Identification;

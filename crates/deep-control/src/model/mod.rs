@@ -8,6 +8,7 @@ mod lipschitz;
 mod network;
 mod save;
 mod scaling;
+mod traced;
 
 pub use activation::Activation;
 pub use architecture::{Architecture, Flow, Precision, Stage};

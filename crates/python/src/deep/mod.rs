@@ -1,5 +1,6 @@
 //! The native half of `covalue.deep`.
 
+mod identify;
 mod model;
 mod training;
 
@@ -12,6 +13,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "deep")?;
     module.add_class::<model::PyStage>()?;
     module.add_class::<model::PyNetwork>()?;
+    module.add_class::<identify::PyPlant>()?;
     module.add_class::<training::PyObjective>()?;
     module.add_function(wrap_pyfunction!(training::value, &module)?)?;
     module.add_function(wrap_pyfunction!(training::gradient_into, &module)?)?;
@@ -29,8 +31,14 @@ impl Raise for Error {
         match self {
             Error::Input(error) => error.raise(py),
             Error::Save(error) => error.raise(py),
-            Error::NotFinite { .. } => NoSolutionError::new_err((message, "not_finite")),
+            Error::NotFinite { .. } | Error::Unintegrable { .. } => {
+                NoSolutionError::new_err((message, "not_finite"))
+            }
             Error::CoarseSteps { .. } => ConvergenceError::new_err((message,)),
+            Error::Unidentified { last, .. } => identify::fields(py, &last).map_or_else(
+                |error| error,
+                |fields| ConvergenceError::new_err((message, fields.unbind())),
+            ),
             Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
             Error::Diverged { last: fit }
             | Error::NotConverged { last: fit }

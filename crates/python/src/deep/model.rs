@@ -161,6 +161,11 @@ impl PyNetwork {
         run(py, || self.0.lipschitz_bound())
     }
 
+    fn function(&self, py: Python, parametric: bool) -> PyResult<PyFunction> {
+        let function = if parametric { self.0.parametric_function() } else { self.0.function() };
+        function.map(PyFunction).or_raise(py)
+    }
+
     fn notes(&self) -> &str {
         self.0.notes()
     }

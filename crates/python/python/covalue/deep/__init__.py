@@ -1,11 +1,14 @@
 """Neural networks as controlled systems.
 
 A network is a list of stages. `train` fits one to data by the discrete adjoint or by the maximum
-principle, and the four estimators do so behind scikit-learn's interface.
+principle, and the four estimators do so behind scikit-learn's interface. `identify` fits the
+constants of an equation to records.
 """
 
 from typing import TYPE_CHECKING, Any
 
+from ._identified import Identified
+from ._identify import identify
 from ._network import Network, ResNet
 from ._objective import Inspection, Objective
 from ._stages import Dense, Equation, Flow, Resize, Stage
@@ -20,6 +23,7 @@ __all__ = [
     "Fit",
     "Flow",
     "History",
+    "Identified",
     "Inspection",
     "Network",
     "NetworkClassifier",
@@ -30,6 +34,7 @@ __all__ = [
     "ResNetRegressor",
     "Resize",
     "Stage",
+    "identify",
     "train",
 ]
 

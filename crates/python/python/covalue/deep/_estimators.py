@@ -15,6 +15,7 @@ from .._arrays import Array
 from .._checks import flag
 from .._errors import ConvergenceError, InputError
 from .._estimator import Classifier, Estimator, RandomState, Regressor, as_json
+from .._trace import has_symbols
 from ._network import Network
 from ._objective import Objective
 from ._stages import Dense, Flow, Stage
@@ -120,6 +121,11 @@ class _Trained(Estimator):
         self.__dict__.update(new._record(fit).__dict__)
         return self
 
+    def _rows(self, X: Any) -> Any:
+        """The inputs of a prediction, which may be made inside a traced function."""
+        self._require_fitted()
+        return X if has_symbols(X) else self._inputs(X)
+
     def _record(self, fit: Fit) -> Self:
         self.network_, self.history_, self.n_iter_ = fit.network, fit.history, fit.iterations
         self.optimizer_: str = fit.method
@@ -191,7 +197,7 @@ class _Regression(_Trained, Regressor):
 
     def predict(self, X: ArrayLike) -> Array:
         """The prediction for each row of `X`."""
-        x = self._inputs(X)
+        x = self._rows(X)
         return self._shaped(self.network_.predict(x))
 
 
@@ -208,7 +214,7 @@ class _Classification(_Trained, Classifier):
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each of `classes_` for each row of `X`."""
-        x = self._inputs(X)
+        x = self._rows(X)
         return self.network_.probabilities(x)
 
 

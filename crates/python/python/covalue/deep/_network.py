@@ -11,6 +11,7 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import finite
 from .._errors import InputError
+from .._trace import Traced, has_symbols
 from ._objective import Inspection, Objective, native_data, samples
 from ._stages import Flow, Stage, native_stages
 
@@ -53,6 +54,7 @@ class Network:
     Raises:
         InputError: Here and in every method, if an argument is not finite or does not fit.
         NoSolutionError: With cause "not_finite", in any method whose result overflows.
+        ConvergenceError: If the steps of an `Equation` spoil a result. It names those needed.
     """
 
     def __init__(
@@ -76,6 +78,17 @@ class Network:
         network = cls.__new__(cls)
         network._adopt(native)
         return network
+
+    @classmethod
+    def _for(cls, x: Array, inputs: int, stages: Iterable[Stage], dtype: DTypeLike) -> Self:
+        """A network whose equation is compared with its trace at rows of `x`."""
+        converted = native_stages(inputs, stages, x)
+        return cls._wrap(_native.deep.Network(inputs, converted, None, _is_single(dtype), 0))
+
+    def _traced(self, parametric: bool = False) -> Traced:
+        """The network as a function of an input, and of its parameters if `parametric`."""
+        arguments = ((self.inputs,), (self._layout[-1].end,))[: 1 + parametric]
+        return Traced(self._native.function(parametric), arguments, (self.outputs,))
 
     def __getstate__(self) -> bytes:
         saved: bytes = self._native.to_bytes()
@@ -149,12 +162,27 @@ class Network:
         return self._wrap(self._native.refine(factor))
 
     def predict(self, x: ArrayLike) -> Array:
-        """A row of outputs for each row of `x`. After the cross-entropy these are logits."""
+        """A row of outputs for each row of `x`. After the cross-entropy these are logits.
+
+        It can be called inside a traced function.
+        """
+        if has_symbols(x):
+            rows = np.asanyarray(x, dtype=object)
+            rows = (
+                rows.reshape(-1, 1) if self.inputs == 1 and rows.ndim < 2 else np.atleast_2d(rows)
+            )
+            symbols: Array = self._traced().apply(x=rows)
+            return symbols
         outputs: Array = self._native.predict(samples("x", x, self.inputs), False)
         return outputs
 
     def probabilities(self, x: ArrayLike) -> Array:
         """The softmax of `predict`."""
+        if has_symbols(x):
+            logits = self.predict(x)
+            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+            symbols: Array = odds / odds.sum(axis=1, keepdims=True)
+            return symbols
         outputs: Array = self._native.predict(samples("x", x, self.inputs), True)
         return outputs
 

@@ -11,6 +11,7 @@ from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
 from .._results import Result
+from .._points import between
 from .._trace import trace
 
 
@@ -90,7 +91,8 @@ def native_data(
     cost = None
     if objective.running_cost is not None:
         width = next((stage.inputs for stage in layout if stage.controls), inputs)
-        cost = trace(objective.running_cost, width, outputs, (), name="running_cost", shape=())
+        points = [x if layout[0].controls else None, y, between(0, 1)]
+        cost = trace(objective.running_cost, width, outputs, (), name="running_cost", shape=(), points=points)
     penalties = objective.weight_decay, objective.smoothness, objective.state_cost
     return x, y, weights, _native.deep.Objective(objective.loss, *penalties, cost and cost.native)
 

@@ -10,6 +10,7 @@ from .. import _native
 from .._arrays import real
 from .._checks import size
 from .._errors import InputError
+from .._points import around, between
 from .._trace import trace
 
 
@@ -72,8 +73,11 @@ class Equation:
 Stage: TypeAlias = Dense | Resize | Flow | Equation
 
 
-def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
-    """The stages as the native module takes them, with each equation traced at its width."""
+def native_stages(inputs: int, stages: Iterable[Stage], x: Any = None) -> list[Any]:
+    """The stages as the native module takes them, with each equation traced at its width.
+
+    `x` holds typical inputs, if any are known.
+    """
     if not isinstance(stages, Iterable):
         raise InputError(f"stages is {stages!r}, but must be a list of stages")
     converted, width, make = [], inputs, _native.deep.Stage
@@ -84,17 +88,18 @@ def native_stages(inputs: int, stages: Iterable[Stage]) -> list[Any]:
             converted.append(make.resize(width := stage.width))
         elif isinstance(stage, Flow | Equation):
             steps = stage.layers, stage.horizon, stage.scheme, stage.shared
-            converted.append(make.flow(*_field(stage, width), *steps))
+            converted.append(make.flow(*_field(stage, width, None if converted else x), *steps))
         else:
             raise InputError(f"a stage is {stage!r}, but must be Dense, Resize, Flow or Equation")
     return converted
 
 
-def _field(stage: Flow | Equation, width: Any) -> tuple[Any, Any]:
+def _field(stage: Flow | Equation, width: Any, states: Any) -> tuple[Any, Any]:
     if isinstance(stage, Flow):
         return stage.activation, None
     width = size("inputs", width, 1)
     guess = real("guess", stage.guess)
     shape, width = guess.shape or (1,), int(width)
-    traced = trace(stage.field, width, shape, (), name="field", shape=(width,))
+    points = [states, around(guess), between(0, stage.horizon)]
+    traced = trace(stage.field, width, shape, (), name="field", shape=(width,), points=points)
     return traced.native, guess.ravel()

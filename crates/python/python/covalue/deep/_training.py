@@ -108,7 +108,7 @@ def train(
     if not isinstance(model, Network):
         x = real("x", x)
         inputs = x.shape[1] if x.ndim > 1 else 1
-        model = Network(inputs, model, dtype="float64" if dtype is None else dtype)
+        model = Network._for(x, inputs, model, "float64" if dtype is None else dtype)
     elif dtype is not None and model.dtype != dtype:
         raise InputError(f"dtype is {dtype!r}, but the network computes in {model.dtype}")
     data = native_data(model._layout, x, y, objective, weights)

@@ -1,0 +1,123 @@
+//! Carries a batch of states from one time of a record to the next.
+
+use core_linalg::dynamics::{Integrator, Method, Paths, System, Tableau, Trial};
+use core_linalg::progress;
+use core_linalg::simd::dispatch;
+use core_linalg::trace::{Function, Workspace};
+
+use crate::Error;
+
+/// A span that takes more tries than this may be stiff, and is watched for that from then on.
+const EASY: usize = 4;
+
+/// A state is followed to a share of its own size, down to this share of its spread.
+const SMALLEST: f64 = 1e-4;
+
+/// No step is asked for more digits of a state than this.
+const ROUNDING: f64 = 1e-13;
+
+/// The error that a step may make in one entry: `tolerance` times its size, which counts as no less
+/// than `least` and no more than `most`.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    pub tolerance: f64,
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Allowance {
+    /// For a state that varies by `spread`, however far from zero it lies.
+    pub fn of_state(tolerance: f64, spread: f64) -> Self {
+        Self { tolerance, least: SMALLEST * spread, most: spread }
+    }
+}
+
+/// Equations with the inputs that each lane holds.
+pub(super) struct Held<'a> {
+    pub rates: &'a Function,
+    pub jacobian: &'a Function,
+    pub unknowns: &'a [f64],
+    pub allowances: &'a [Allowance],
+    pub inputs: Vec<f64>,
+    pub space: Workspace,
+}
+
+impl System for Held<'_> {
+    fn rates(&mut self, times: &[f64], states: &[f64], rates: &mut [f64]) {
+        let arguments = [states, &self.inputs, self.unknowns];
+        self.rates.eval_block(&mut self.space, times.len(), &arguments, rates);
+    }
+
+    fn errors(&mut self, trial: &Trial, ratios: &mut [f64]) -> bool {
+        let count = ratios.len();
+        let lines = trial.errors.chunks_exact(count).zip(trial.to.chunks_exact(count));
+        dispatch!(|_simd| for ((errors, values), allowed) in lines.zip(self.allowances) {
+            let Allowance { tolerance, least, most } = *allowed;
+            for ((ratio, error), value) in ratios.iter_mut().zip(errors).zip(values) {
+                let size = tolerance * (least + value.abs()).min(most) + ROUNDING * value.abs();
+                *ratio = ratio.max(error.abs() / size);
+            }
+        });
+        true
+    }
+
+    fn jacobian(&mut self, times: &[f64], states: &[f64], out: &mut Vec<f64>) -> Option<usize> {
+        let (count, order) = (times.len(), self.jacobian.arguments()[0]);
+        out.resize(order * order * count, 0.0);
+        let arguments = [&states[..order * count], &self.inputs, self.unknowns];
+        self.jacobian.eval_block(&mut self.space, count, &arguments, out);
+        Some(order)
+    }
+}
+
+/// A batch on its way through a record.
+pub(super) struct Flow<'a> {
+    pub system: Held<'a>,
+    pub paths: Paths,
+    /// The steps that have been tried.
+    pub tries: usize,
+    /// For easy spans, and for the others.
+    integrators: [Integrator; 2],
+    is_hard: bool,
+}
+
+impl<'a> Flow<'a> {
+    pub fn new(mut system: Held<'a>, states: Vec<f64>) -> Self {
+        let scales: Vec<f64> = system.allowances.iter().map(|allowed| allowed.least).collect();
+        let integrators = [Method::Explicit(&Tableau::DORMAND_PRINCE), Method::Switching]
+            .map(|method| Integrator::new(method, system.allowances[0].tolerance, scales.clone()));
+        let paths = integrators[0].start(&mut system, states, 0, 0.0, f64::INFINITY);
+        Self { system, paths, tries: 0, integrators, is_hard: false }
+    }
+
+    /// Moves each lane on by its span, under the system's inputs. Returns a lane that could not get
+    /// there, because it blew up or because the tries passed `most`.
+    pub fn cross(&mut self, spans: &[f64], most: usize) -> Result<Option<usize>, Error> {
+        let Self { system, paths, .. } = self;
+        // Each span has a clock of its own, so that the origin of time costs no digits.
+        paths.time.fill(0.0);
+        paths.end.copy_from_slice(spans);
+        if !system.inputs.is_empty() {
+            paths.refresh(system);
+        }
+        let first = self.tries;
+        while paths.is_moving() {
+            self.is_hard |= self.tries - first >= EASY;
+            if self.tries - first >= EASY {
+                let is_lost = |&lane: &usize| {
+                    let stalled = paths.has_stalled(lane, 1e-6 * spans[lane]);
+                    paths.moves(lane) && (stalled || self.tries > most)
+                };
+                if let Some(lane) = (0..spans.len()).find(is_lost) {
+                    return Ok(Some(lane));
+                }
+            }
+            self.integrators[usize::from(self.is_hard)].advance(system, paths);
+            self.tries += 1;
+            if self.tries.is_multiple_of(64) {
+                progress::report("steps", self.tries, None)?;
+            }
+        }
+        Ok(None)
+    }
+}
