@@ -158,10 +158,27 @@ impl Integrator {
 
 /// Writes the weighted sum of the first entries of `stages`.
 fn combine(out: &mut [f64], weights: &[f64], stages: &[Vec<f64>]) {
-    out.fill(0.0);
-    for (&weight, stage) in weights.iter().zip(stages).filter(|term| *term.0 != 0.0) {
-        axpy(out, weight, &stage[..out.len()]);
-    }
+    /// The sums of a strip stay in registers while the stages pass.
+    const STRIP: usize = 32;
+    let terms = || weights.iter().zip(stages).filter(|term| *term.0 != 0.0);
+    let (strips, rest) = out.as_chunks_mut::<STRIP>();
+    let done = strips.len() * STRIP;
+    simd::dispatch!(|_simd| {
+        for (k, strip) in strips.iter_mut().enumerate() {
+            let mut sums = [0.0; STRIP];
+            for (weight, stage) in terms() {
+                let slopes = &stage.as_chunks::<STRIP>().0[k];
+                for i in 0..STRIP {
+                    sums[i] += weight * slopes[i];
+                }
+            }
+            *strip = sums;
+        }
+        rest.fill(0.0);
+        for (weight, stage) in terms() {
+            rest.iter_mut().zip(&stage[done..]).for_each(|(sum, slope)| *sum += weight * slope);
+        }
+    });
 }
 
 /// Leaves in `scratch` the slopes of the stages, the end of the step, its mean rates and its errors.
@@ -205,9 +222,9 @@ fn try_step(
         system.rates(times, point, &mut stages[i + 1]);
     }
     combine(errors, tableau.error, stages);
-    for line in errors.chunks_exact_mut(count) {
+    simd::dispatch!(|_simd| for line in errors.chunks_exact_mut(count) {
         line.iter_mut().zip(&*lengths).for_each(|(error, h)| *error *= h);
-    }
+    });
     // Some tableaux have a negative weight.
     for (k, mean) in means.iter_mut().enumerate().skip(size) {
         if *mean < 0.0 && stages.iter().all(|stage| stage[k] >= 0.0) {
@@ -219,11 +236,13 @@ fn try_step(
 /// Moves the paths whose error was small enough, and proposes the next step of each.
 fn accept(paths: &mut Paths, tableau: &Tableau, scratch: &mut Scratch) {
     let Scratch { stages, lengths, point, means, ratios, .. } = scratch;
-    let (count, rates) = (paths.count(), &stages[tableau.rows.len()]);
-    for (means, rates) in means.chunks_exact(count).zip(rates.chunks_exact(count)) {
+    let (count, rates) = (paths.count(), &mut stages[tableau.rows.len()]);
+    simd::dispatch!(|_simd| for (means, rates) in
+        means.chunks_exact(count).zip(rates.chunks_exact(count))
+    {
         // This is NaN unless both are finite.
         ratios.iter_mut().zip(means).zip(rates).for_each(|((r, a), b)| *r += 0.0 * (a + b));
-    }
+    });
     for (lane, (&length, &ratio)) in lengths.iter().zip(&*ratios).enumerate() {
         paths.taken[lane] = if ratio <= 1.0 { length } else { 0.0 };
         if length == 0.0 {
@@ -245,11 +264,18 @@ fn accept(paths: &mut Paths, tableau: &Tableau, scratch: &mut Scratch) {
             *sum += if h > 0.0 { h * mean } else { 0.0 };
         }
     }
-    for (old, new) in [(&mut paths.state, &*point), (&mut paths.rates, rates)] {
-        for (old, new) in old.chunks_exact_mut(count).zip(new.chunks_exact(count)) {
+    let all_moved = paths.taken.iter().all(|&length| length > 0.0);
+    for (old, new) in [(&mut paths.state, point), (&mut paths.rates, rates)] {
+        if all_moved {
+            std::mem::swap(old, new);
+            continue;
+        }
+        simd::dispatch!(|_simd| for (old, new) in
+            old.chunks_exact_mut(count).zip(new.chunks_exact(count))
+        {
             for ((old, &new), &h) in old.iter_mut().zip(new).zip(&paths.taken) {
                 *old = if h > 0.0 { new } else { *old };
             }
-        }
+        });
     }
 }

@@ -15,7 +15,7 @@ thread_local! {
 }
 
 /// Runs `job` on `len` numbers of unspecified value that start on a cache line.
-pub(super) fn with_scratch<T: Number, R>(len: usize, job: impl FnOnce(&mut [T]) -> R) -> R {
+pub(crate) fn with_scratch<T: Number, R>(len: usize, job: impl FnOnce(&mut [T]) -> R) -> R {
     let mut buffer = BUFFERS.with_borrow_mut(Vec::pop).unwrap_or_default();
     buffer.resize((len * size_of::<T>()).div_ceil(size_of::<f64>()));
     let result = job(&mut bytemuck::cast_slice_mut(&mut buffer)[..len]);
@@ -38,6 +38,16 @@ pub(super) fn widen<T: Number>(values: &[T]) -> Cow<'_, [f64]> {
     } else {
         values.iter().map(|value| value.to_f64()).collect()
     }
+}
+
+/// Lets a user's function, which works in `f64`, add to `values`.
+pub(super) fn add_wide<T: Number>(values: &mut [T], add: impl FnOnce(&mut [f64])) {
+    if size_of::<T>() == size_of::<f64>() {
+        return add(bytemuck::cast_slice_mut(values));
+    }
+    let mut sums = widen(values).into_owned();
+    add(&mut sums);
+    values.iter_mut().zip(sums).for_each(|(value, sum)| *value = T::of(sum));
 }
 
 /// Lets a user's function, which works in `f64`, overwrite `values`.

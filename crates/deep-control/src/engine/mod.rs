@@ -8,6 +8,7 @@
 mod block;
 mod doubling;
 mod evaluator;
+mod grey_box;
 mod loss;
 mod memory;
 mod pointwise;
@@ -20,6 +21,8 @@ mod trajectory;
 
 pub(crate) use doubling::check_steps;
 pub(crate) use evaluator::{Evaluator, Weights};
+pub(crate) use memory::with_scratch;
+pub(crate) use pointwise::total;
 pub(crate) use prediction::{predict, states};
 pub(crate) use samples::Samples;
 pub(crate) use trajectory::{Probe, Trajectory};
@@ -34,7 +37,7 @@ const AWAKE: f64 = 2.0;
 const UNNOTICED: f64 = 3e7;
 
 /// `f64` or `f32`.
-trait Number: simd::Real {
+pub(crate) trait Number: simd::Real {
     /// The samples in a cache line, which is also the widest register.
     const LINE: usize = 64 / size_of::<Self>();
 }

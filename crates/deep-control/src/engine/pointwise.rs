@@ -137,7 +137,7 @@ fn combine_lanes<S: Simd, T: Number, const N: usize>(
 }
 
 /// The sum of a row of a block.
-pub(super) fn total<T: Number>(row: &[T]) -> T {
+pub(crate) fn total<T: Number>(row: &[T]) -> T {
     let mut sums = [T::ZERO; 8];
     for chunk in row.as_chunks::<8>().0 {
         sums.iter_mut().zip(chunk).for_each(|(sum, &value)| *sum += value);

@@ -5,8 +5,8 @@
 
 use core_linalg::simd::axpy;
 
-use super::memory::{fill_wide, take, widen};
-use super::pointwise::{Advance, Term, activate, combine, deactivate, total};
+use super::memory::{add_wide, fill_wide, take, widen};
+use super::pointwise::{Advance, Term, activate, combine, deactivate};
 use super::tiles::{Matrix, Start};
 use super::{Number, product};
 use crate::model::Layer;
@@ -34,7 +34,7 @@ pub(super) fn scratch_rows(layer: &Layer) -> usize {
     let Some(flow) = layer.stage.flow() else { return layer.outputs };
     let pulled_back = match flow.field {
         Field::Neural(_) => 0,
-        Field::Custom(_) => layer.inputs + layer.parameters.len(),
+        Field::Custom(_) => layer.inputs,
     };
     layer.inputs * flow.scheme.stages().len() + pulled_back
 }
@@ -164,25 +164,16 @@ impl<T: Number> Step<'_, T> {
                 Field::Custom(dynamics) => {
                     combine(delta, [from_result, from_next.unwrap_or((0.0, costate))]);
                     let time = self.layer.time() + stage.offset * h;
-                    let pulled = &mut scratch[..size + self.theta.len() * self.n];
-                    fill_wide(pulled, |pulled| {
-                        dynamics.pull_back(
-                            &widen(point),
-                            &widen(self.theta),
-                            time,
-                            &widen(delta),
-                            pulled,
-                        );
-                    });
-                    let (in_state, in_theta) = pulled.split_at(size);
                     if std::mem::take(&mut gradient.stale) {
                         gradient.entries.fill(T::ZERO);
                     }
-                    for (entry, row) in
-                        gradient.entries.iter_mut().zip(in_theta.chunks_exact(self.n))
-                    {
-                        *entry += total(row);
-                    }
+                    let (x, theta, delta) = (widen(point), widen(self.theta), widen(delta));
+                    let in_state = &mut scratch[..size];
+                    fill_wide(in_state, |in_state| {
+                        add_wide(gradient.entries, |in_theta| {
+                            dynamics.pull_back_summed(&x, &theta, time, &delta, in_state, in_theta);
+                        });
+                    });
                     match of_point {
                         Some(of_point) => of_point.copy_from_slice(in_state),
                         None => axpy(costate, T::ONE, in_state),

@@ -47,8 +47,14 @@ impl Plant {
 
         let natural = records.memory() as f64;
         let usual = (records.memory() / 2).min(points / SEGMENTS).max(1);
+        // Inputs keep a plant in step with its record, so that its gaps can be closed at once.
+        let [first, second] = match self.inputs() {
+            0 => [natural / 2.0, f64::INFINITY],
+            _ => [f64::INFINITY, natural / 2.0],
+        };
         let attempts = [
-            (Nodes::Readings, usual, natural / 2.0),
+            (Nodes::Readings, usual, first),
+            (Nodes::Readings, usual, second),
             // Single shooting, whose states never leave their domain.
             (Nodes::Simulated, points, f64::INFINITY),
             (Nodes::Readings, 1, natural.min(2.0) / 4.0),
@@ -66,6 +72,13 @@ impl Plant {
                 }
             };
             let converged = search::run(&mut at)?;
+            if std::env::var("DBG").is_ok() {
+                eprintln!(
+                    "attempt len {length} mem {memory} conv {converged} ev {} {:?}",
+                    at.evaluations,
+                    &at.point.unknowns[..self.constants]
+                );
+            } //DBG
             evaluations += at.evaluations;
             let fit = Identified::new(&at)?;
             let rank = |converged: bool, fit: &Identified| (converged, fit.likelihood);

@@ -8,6 +8,7 @@ use core_linalg::progress;
 
 use super::iterate::{Iterate, TOLERANCES};
 use super::merit::Proposal;
+use super::noise::Persistence;
 use super::trust::LEAST_DAMPING;
 use crate::Error;
 
@@ -24,6 +25,9 @@ const PATIENCE: usize = 20;
 /// The search ends when a step would gain less than this for each unknown. A gain of one is a move
 /// by one standard error.
 const CONVERGED: f64 = 5e-4;
+
+/// Misses that persist widen the standard errors, and so that gain, by up to this factor.
+const WIDEST: f64 = 100.0;
 
 /// The first radius, which lets no constant change its sign.
 const RADIUS: f64 = 0.7;
@@ -70,7 +74,7 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
                     (began, share, radius) = (at.evaluations, 1.0, radius.max(0.1 * RADIUS));
                     continue 'points;
                 }
-            } else if gain < CONVERGED * at.fitted(true) as f64 && !is_cut_short {
+            } else if !is_cut_short && is_negligible(at, gain) {
                 return Ok(true);
             } else if rejections == STALLED {
                 return Ok(at.is_closed(&prices));
@@ -81,6 +85,18 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
             let ratio = shots
                 .as_ref()
                 .map_or(f64::NAN, |shots| (now - proposal.actual(at, &trial, shots)) / expected);
+            if std::env::var("DBG").is_ok_and(|v| v == "2") {
+                eprintln!(
+                    "ev {} mem {} now {now:.4e} gain {gain:.2e} ratio {ratio:.2} share {share} rad {radius:.1e} len {:.1e} damp {damping:.0e} lvl {:.2e} tries {} spr {:.2?} p {:.4?}",
+                    at.evaluations,
+                    at.memory,
+                    step.length,
+                    prices.level,
+                    at.shots.tries,
+                    at.spreads,
+                    &at.point.unknowns[..plant.constants]
+                );
+            } //DBG
             if let (Ok(shots), true) = (shots, ratio > 1e-3) {
                 if ratio > 0.6 {
                     (radius, share) = (radius.max(2.5 * step.length), (2.0 * share).min(1.0));
@@ -98,4 +114,15 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
         }
     }
     Ok(false)
+}
+
+/// Whether a step of this `gain` would be lost in the standard errors.
+fn is_negligible(at: &Iterate, gain: f64) -> bool {
+    let (records, least) = (at.course.records, CONVERGED * at.fitted(true) as f64);
+    let persistence = || {
+        let misses = at.misses(&at.shots);
+        let seen = (0..records.outputs).filter(|&j| records.counts[j] > 0);
+        seen.map(|j| Persistence::of(records, &misses, j).readings).fold(WIDEST, f64::min)
+    };
+    gain < least || (gain < WIDEST * least && gain < persistence() * least)
 }

@@ -195,12 +195,12 @@ impl Architecture {
         let mut sizes = self.is_physical().then(|| vec![1.0; self.parameters()])?;
         for (index, stage) in self.stages.iter().enumerate() {
             if let Stage::Flow(Flow { field: Field::Custom(dynamics), .. }) = stage {
-                let guesses = sizes[self.parameters_of(index)]
-                    .iter_mut()
-                    .zip(dynamics.guess().iter().cycle());
-                guesses
-                    .filter(|(_, guess)| **guess != 0.0)
-                    .for_each(|(size, guess)| *size = guess.abs());
+                let guesses = dynamics.guess().iter().enumerate().cycle();
+                for (size, (j, guess)) in sizes[self.parameters_of(index)].iter_mut().zip(guesses) {
+                    if j < dynamics.constants() && *guess != 0.0 {
+                        *size = guess.abs();
+                    }
+                }
             }
         }
         Some(sizes)

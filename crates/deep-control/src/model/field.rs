@@ -7,6 +7,7 @@ use std::sync::Arc;
 use core_linalg::check;
 use core_linalg::trace::{self, Expr, Function, Workspace};
 
+use crate::engine::{total, with_scratch};
 use crate::{Activation, Error};
 
 /// A vector field with parameters.
@@ -21,7 +22,7 @@ pub enum Field {
 /// A user's vector field, with its derivatives.
 ///
 /// It works on blocks of samples: component `i` of sample `s` is at `i * count + s`, where `count`
-/// is the length of `x` over [`states`](Self::states).
+/// is the length of `x` over [`states`](Self::states), and is a multiple of eight.
 pub trait Dynamics: Debug + Send + Sync {
     /// The length of the state.
     fn states(&self) -> usize;
@@ -35,6 +36,30 @@ pub trait Dynamics: Debug + Send + Sync {
     /// Overwrites `gradient` with each sample's gradient of `costate · f`: the components for `x`,
     /// then those for `theta`.
     fn pull_back(&self, x: &[f64], theta: &[f64], time: f64, costate: &[f64], gradient: &mut [f64]);
+
+    /// Overwrites `in_state` with each sample's gradient of `costate · f` in `x`, and adds the sum of
+    /// those in `theta` to `in_theta`. Training calls this, so a field with many parameters can spare
+    /// the gradient of each sample.
+    fn pull_back_summed(
+        &self,
+        x: &[f64],
+        theta: &[f64],
+        time: f64,
+        costate: &[f64],
+        in_state: &mut [f64],
+        in_theta: &mut [f64],
+    ) {
+        with_scratch(x.len() + theta.len() * (x.len() / self.states()), |pulled| {
+            self.pull_back(x, theta, time, costate, pulled);
+            in_state.copy_from_slice(&pulled[..x.len()]);
+            add_rows(in_theta, &pulled[x.len()..]);
+        });
+    }
+
+    /// The number of parameters that have units. Any that follow are a network's weights.
+    fn constants(&self) -> usize {
+        self.guess().len()
+    }
 
     /// The field as a traced function of `x`, `theta` and `time`. Only such a field can be saved.
     fn function(&self) -> Option<&Function> {
@@ -114,6 +139,14 @@ impl Dynamics for Traced {
 
     fn function(&self) -> Option<&Function> {
         Some(&self.function)
+    }
+}
+
+/// Adds the sum of each of the equally long `rows` to its entry of `sums`.
+pub(crate) fn add_rows(sums: &mut [f64], rows: &[f64]) {
+    let count = rows.len() / sums.len().max(1);
+    for (i, sum) in sums.iter_mut().enumerate() {
+        *sum += total(&rows[i * count..][..count]);
     }
 }
 

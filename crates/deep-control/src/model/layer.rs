@@ -51,6 +51,9 @@ impl Layer<'_> {
             Stage::Flow(Flow { field, scheme, .. }) => {
                 let slope = match field {
                     Field::Neural(_) => neural,
+                    Field::Custom(dynamics) if dynamics.constants() < self.parameters.len() => {
+                        20.0 + self.parameters.len() as f64 / 8.0
+                    }
                     Field::Custom(dynamics) => {
                         let operations = dynamics.function().map_or(200, |f| f.operations());
                         (operations + self.inputs + self.parameters.len()) as f64 / 2.0

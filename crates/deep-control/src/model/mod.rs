@@ -12,8 +12,8 @@ mod traced;
 
 pub use activation::Activation;
 pub use architecture::{Architecture, Flow, Precision, Stage};
-pub(crate) use field::evaluate_traced;
 pub use field::{Dynamics, Field};
+pub(crate) use field::{add_rows, evaluate_traced};
 pub(crate) use layer::Layer;
 pub use network::Network;
 pub use scaling::Scaling;

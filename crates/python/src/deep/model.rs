@@ -44,6 +44,7 @@ impl PyStage {
     fn flow(
         field: Any,
         guess: Any,
+        network: Option<&PyNetwork>,
         layers: Any,
         horizon: Any,
         scheme: Any,
@@ -52,7 +53,11 @@ impl PyStage {
         let field = match Vector::optional("guess", guess)? {
             Some(guess) => {
                 let function = field.cast::<PyFunction>()?.get().0.clone();
-                Field::from_function(function, guess.view()).or_raise(field.py())?
+                match network {
+                    Some(network) => Field::around_network(&function, guess.view(), &network.0),
+                    None => Field::from_function(function, guess.view()),
+                }
+                .or_raise(field.py())?
             }
             None => Field::Neural(activation(field)?),
         };

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
-from .._results import Result
 from .._points import between
+from .._results import Result
 from .._trace import trace
 
 
@@ -92,7 +92,9 @@ def native_data(
     if objective.running_cost is not None:
         width = next((stage.inputs for stage in layout if stage.controls), inputs)
         points = [x if layout[0].controls else None, y, between(0, 1)]
-        cost = trace(objective.running_cost, width, outputs, (), name="running_cost", shape=(), points=points)
+        cost = trace(
+            objective.running_cost, width, outputs, (), name="running_cost", shape=(), points=points
+        )
     penalties = objective.weight_decay, objective.smoothness, objective.state_cost
     return x, y, weights, _native.deep.Objective(objective.loss, *penalties, cost and cost.native)
 

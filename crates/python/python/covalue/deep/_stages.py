@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
@@ -11,7 +12,7 @@ from .._arrays import real
 from .._checks import size
 from .._errors import InputError
 from .._points import around, between
-from .._trace import trace
+from .._trace import check_signature, trace
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,18 @@ class Equation:
         layers: The steps. With `shared` and "rk4", `train` halves them while they bias `theta`.
         scheme: "euler", "heun" or "rk4".
         shared: Whether `theta` is constant. Otherwise each layer has its own.
+        network: The `Network` of a grey box. `field` then takes a fourth argument, a function that
+            applies it and is called once. Its weights follow `theta` among the parameters.
     """
 
-    field: Callable[[Any, Any, Any], Any]
+    field: Callable[..., Any]
     guess: ArrayLike
     _: KW_ONLY
     horizon: float = 1.0
     layers: int = 20
     scheme: str = "rk4"
     shared: bool = True
+    network: Any = None
 
 
 Stage: TypeAlias = Dense | Resize | Flow | Equation
@@ -94,12 +98,38 @@ def native_stages(inputs: int, stages: Iterable[Stage], x: Any = None) -> list[A
     return converted
 
 
-def _field(stage: Flow | Equation, width: Any, states: Any) -> tuple[Any, Any]:
+def _field(stage: Flow | Equation, width: Any, states: Any) -> tuple[Any, Any, Any]:
     if isinstance(stage, Flow):
-        return stage.activation, None
+        return stage.activation, None, None
     width = size("inputs", width, 1)
     guess = real("guess", stage.guess)
     shape, width = guess.shape or (1,), int(width)
     points = [states, around(guess), between(0, stage.horizon)]
+    if stage.network is not None:
+        network = getattr(stage.network, "_native", None)
+        if not isinstance(network, _native.deep.Network):
+            raise InputError(f"network is {stage.network!r}, but must be a Network")
+        sizes = width, shape, (), stage.network.outputs
+        physics = trace(_opened(stage.field), *sizes, name="field", points=[*points, None])
+        return physics.native, guess.ravel(), network
     traced = trace(stage.field, width, shape, (), name="field", shape=(width,), points=points)
-    return traced.native, guess.ravel()
+    return traced.native, guess.ravel(), None
+
+
+def _opened(field: Any) -> Callable[..., Any]:
+    """A grey box as a function of its network's output, which also returns the network's input."""
+    check_signature(field, "field", 4)
+
+    def physics(x: Any, theta: Any, t: Any, output: Any) -> Any:
+        inputs = []
+
+        def net(given: Any) -> Any:
+            inputs.append(given)
+            return output.copy()
+
+        slope = field(x, theta, t, net)
+        if len(inputs) != 1:
+            raise InputError(f"field calls its network {len(inputs)} times, but must call it once")
+        return [entry for part in (slope, *inputs) for entry in (part if np.ndim(part) else [part])]
+
+    return physics
