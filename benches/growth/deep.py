@@ -59,6 +59,16 @@ def equation(samples: int) -> Job:
     return partial(train, [Equation(pendulum, [5, 1], horizon=0.2)], x, y)
 
 
+def record(samples: int) -> Job:
+    def spring(x: Any, u: Any, p: Any) -> list[Any]:
+        return [x[1], -p[0] * x[0]]
+
+    times = np.arange(samples) / 10
+    noise = 0.05 * np.random.default_rng(0).standard_normal((samples, 2))
+    observed = np.c_[np.cos(times), -np.sin(times)] + noise
+    return partial(cv.deep.identify, spring, [1.5], times, observed, x0=[1, 0])
+
+
 def bound(width: int) -> Job:
     return Network(4, [Dense(width), Flow(4), Dense(1)]).lipschitz_bound
 
@@ -99,6 +109,7 @@ SOLVERS = [
         )
     ),
     by_samples("train, an equation", 500, equation),
+    by_samples("identify", 5000, record),
     *(
         by_samples(f"{name}.fit", 1000, partial(estimator, name))
         for name in ("NetworkRegressor", "NetworkClassifier", "ResNetRegressor", "ResNetClassifier")

@@ -1,7 +1,7 @@
 //! Equations whose components, or whose samples, differ in size.
 
 use deep_control::{
-    Architecture, Error, Field, Flow, Mat, Network, Objective, Scheme, Stage, Trainer,
+    Activation, Architecture, Error, Field, Flow, Mat, Network, Objective, Scheme, Stage, Trainer,
 };
 use proptest::prelude::*;
 
@@ -69,4 +69,39 @@ fn unstable_steps_of_any_scheme_are_an_error() {
         ];
         assert!(errors.iter().all(|error| matches!(error, Some(Error::CoarseSteps { .. }))));
     }
+}
+
+#[test]
+fn a_traced_network_gives_its_predictions() {
+    let (x, y) = (normal(9, 2, 1) * 50.0, normal(9, 2, 2) * 1e-3);
+    let trainer = Trainer { iterations: Some(2), ..Trainer::default() };
+    let field = Field::trace(3, &[0.5], |x, p, t| [p[0] * x[1], t - x[0], x[2].sin()]).unwrap();
+    for (activation, scheme) in Activation::ALL.into_iter().zip(Scheme::ALL.into_iter().cycle()) {
+        let flow = Stage::Flow(Flow { scheme, ..Flow::resnet(activation, 2) });
+        let mut stages = vec![Stage::Dense { outputs: 2, activation }, Stage::Resize { outputs: 3 }, flow];
+        stages.extend((scheme == Scheme::Rk4).then(|| Stage::Flow(Flow::ode(field.clone(), 0.1, 40))));
+        let architecture = Architecture::new(2, stages.into_iter().chain([Stage::linear(2)])).unwrap();
+        let network = trainer.fit(&architecture, &problem(&x, &y, Objective::default())).unwrap().network;
+        let (traced, right) = (network.function().unwrap(), network.predict(x.as_ref()).unwrap());
+        let found = Mat::from_fn(9, 2, |s, j| traced.at(&[&[x[(s, 0)], x[(s, 1)]]])[j]);
+        assert!((found - &right).norm_max() < 1e-12 * right.norm_max());
+    }
+}
+
+#[test]
+fn a_grey_box_has_the_gradient_of_its_trace() {
+    let inner = Network::random(&Architecture::plain(2, &[5, 9], 2, Activation::Tanh).unwrap(), 1);
+    let field = Field::grey_box(2, &[2.0], &inner, |x, p, t, net| {
+        let force = net(&[p[0] * x[1], x[0] + t]);
+        [x[1] * force[1], force[0] - p[0] * x[0].sin()]
+    });
+    let architecture = Architecture::new(2, [Stage::Flow(Flow::ode(field.unwrap(), 0.5, 10))]);
+    let network = Network::random(&architecture.unwrap(), 0);
+    // A saved grey box is one traced field.
+    let traced = Network::from_bytes(&network.to_bytes().unwrap()).unwrap();
+    let (x, y) = (normal(21, 2, 1), normal(21, 2, 2));
+    let problem = problem(&x, &y, Objective::default());
+    let [found, right] = [network, traced].map(|net| problem.value_and_gradient(&net).unwrap());
+    assert!((found.0 - right.0).abs() < 1e-12 && largest_gap(&found.1, &right.1) < 1e-12);
+    assert!(Field::grey_box(1, &[], &inner, |x, _, _, _| [x[0]]).is_err());
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use core_linalg::hostile::{self, Spoiler};
+use deep_control::identify::{Plant, Run};
 use deep_control::{
     Activation, Architecture, Error, Field, Flow, Function, Mat, Method, Network, Objective,
     Problem, Stage, Trainer,
@@ -119,6 +120,28 @@ fn training_that_decides_for_itself() {
         let (y, x) = (spoil.matrix((&x * 1.1).as_ref()), spoil.matrix(x.as_ref()));
         let problem = Problem::new(x.as_ref(), y.as_ref())?;
         trainer.fit(&Architecture::new(2, [Stage::Flow(flow)])?, &problem)
+    });
+}
+
+#[test]
+fn identifying_and_simulating() {
+    let (times, position) = crate::identification::swing(20, 0.01, 0);
+    hostile::calls(|spoil| {
+        let plant = crate::identification::spring(&spoil.vector(&[8.0, 0.2]))?;
+        let plant = plant.with_bounds(&spoil.vector(&[0.0; 2]), &spoil.vector(&[20.0; 2]))?;
+        let (times, x0) = (spoil.vector(&times), spoil.vector(&[1.0, 0.0]));
+        let weights = spoil.matrix(Mat::ones(20, 1).as_ref());
+        let run = Run { weights: Some(weights.as_ref()), ..Run::new(&times, position.as_ref(), &x0) };
+        let fit = plant.identify(&[run])?;
+        Ok::<_, Error>((fit.parameters().to_vec(), fit.states, fit.noise))
+    });
+    hostile::calls(|spoil| {
+        let plant = Plant::trace(spoil.count(1), 1, &[1.0], |x, u, p| {
+            x.iter().take(2).map(|&x| u[0] - p[0] * x).collect::<Vec<_>>()
+        })?;
+        let inputs = spoil.matrix(Mat::ones(3, 1).as_ref());
+        let (times, x0) = (spoil.vector(&[0.0, 1.0, 2.0]), spoil.vector(&[0.5]));
+        plant.with_parameters(&spoil.vector(&[2.0]))?.simulate(&times, &x0, Some(inputs.as_ref()))
     });
 }
 

@@ -3,6 +3,7 @@
 mod adjoint;
 mod equations;
 mod hostile;
+mod identification;
 mod input;
 mod insight;
 mod maximum_principle;

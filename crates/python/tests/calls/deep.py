@@ -31,6 +31,26 @@ SWUNG = Network(2, [Equation(pendulum, [2.0, 0.1], horizon=0.1)]).predict(X)
 CLASSIFIER = deep.NetworkClassifier(2, epochs=2).fit(X, CLASSES)
 
 
+TIMES, PUSH = np.arange(12) / 4, np.ones(12)
+RISE = 1 - np.exp(-TIMES) + 0.01 * RNG.normal(size=12)
+
+
+def lag(x, u, p):
+    return p[0] * (u - x)
+
+
+def sensor(x, p):
+    return x[0]
+
+
+def grey(x, theta, t, net):
+    return net(x) - theta[0] * x
+
+
+LAG = deep.identify(lag, [2.0], TIMES, RISE, x0=[0.0], inputs=PUSH, observe=sensor)
+RECORD = {"x0": np.zeros(1), "inputs": PUSH, "observe": sensor, "weights": PUSH}
+
+
 def saved(model):
     return Call(lambda: model.save("saved") or "saved")
 
@@ -60,6 +80,13 @@ CALLS = [
     Call(train, STAGES, X, Y, method="shooting", iterations=1).then(fitted),
     Call(train, [Equation(pendulum, [1, 1], horizon=0.1, layers=4)], X, SWUNG).then(fitted),
     Call(train, [Dense(2)], X, CLASSES, Objective("cross_entropy")).then(fitted),
+    Call(Network, 2, [Call(Equation, grey, [1.0], network=NET)]).then("predict", X),
+    Call(deep.identify, lag, np.array([2.0]), TIMES, RISE, bounds=(0.0, 9.0), **RECORD).then(
+        lambda fit: (fit.parameters, fit.states)
+    ),
+    Call(LAG.simulate, TIMES, np.zeros(1), inputs=PUSH, parameters=np.ones(1)),
+    Call(LAG.dynamics, np.ones(1), np.ones(1), parameters=np.ones(1)),
+    Call(LAG.observe, np.ones(1), parameters=np.ones(1)),
     Call(deep.NetworkRegressor, 2, epochs=2).then("fit", X, Y, WEIGHTS).then("predict", X),
     Call(deep.ResNetClassifier, 2, epochs=2).then("fit", X, CLASSES).then("predict_proba", X),
     Call(CLASSIFIER.save, "classifier"),
