@@ -111,7 +111,9 @@ def cases(seed: int) -> Cases:
     times = np.r_[0, np.geomspace(1e-4, 1e3, 40)]
     stiff = Experiment(robertson, [0.04, 3e7, 1e4], [0.1, 1e7, 3e4], [1, 0, 0], times, 3, 0)
     yield "identify robertson", partial(record, stiff, 1e-3, 10, seed)
-    chaos = Experiment(lorenz, [10, 28, 8 / 3], [5, 15, 1], [-8, 7, 27], np.arange(1000) / 50, 2, 0.5)
+    chaos = Experiment(
+        lorenz, [10, 28, 8 / 3], [5, 15, 1], [-8, 7, 27], np.arange(1000) / 50, 2, 0.5
+    )
     yield "identify chaos", partial(record, chaos, 0.03, None, seed)
     for width, samples in ((16, 256), (32, 256), (64, 256), (64, 2000)):
         yield f"grey box {width} x {samples}", partial(grey_box, width, samples, seed)

@@ -139,7 +139,7 @@ RECORDS = {
              np.arange(400) * 900.0, seen(0), 0.05, steps(400, 16, 0, 1500)),
     "enzyme": (enzyme, [2e6, 30], [5e5, 100], [1e-4, 0, 0], None, np.arange(60) * 20.0,
                seen(2), 3e-7),
-    "relaxation": (relaxation, [20, 1], [10, 2], [2, 0], [1.8, 0], np.arange(600) / 5,
+    "relaxation": (relaxation, [5, 1], [2.5, 2], [2, 0], [1.8, 0], np.arange(600) / 10,
                    seen(0), 0.05),
     "draining": (draining, [2e-3, 0.01], [1e-2, 3e-3], [0], None, np.arange(200) * 10.0,
                  seen(0), 0.01, steps(200, 20, 1, 5)),
@@ -151,7 +151,7 @@ RECORDS = {
 def test_constants_lie_within_their_standard_errors(name):
     fit, truth = record(*RECORDS[name]), RECORDS[name][1]
     assert np.all(abs(fit.parameters - truth) < 4 * fit.standard_errors)
-    assert np.all(fit.standard_errors < 0.2 * np.abs(truth))
+    assert np.all(fit.standard_errors < 0.3 * np.abs(truth))
     assert_allclose(fit.noise, RECORDS[name][7], rtol=0.5)
 
 

@@ -72,21 +72,18 @@ impl Plant {
                 }
             };
             let converged = search::run(&mut at)?;
-            if std::env::var("DBG").is_ok() {
-                eprintln!(
-                    "attempt len {length} mem {memory} conv {converged} ev {} {:?}",
-                    at.evaluations,
-                    &at.point.unknowns[..self.constants]
-                );
-            } //DBG
             evaluations += at.evaluations;
             let fit = Identified::new(&at)?;
             let rank = |converged: bool, fit: &Identified| (converged, fit.likelihood);
             if best.as_ref().is_none_or(|best| rank(converged, &fit) > rank(best.0, &best.1)) {
                 best = Some((converged, fit));
             }
-            let allowed = if points < SHORT && self.network.is_none() { 0.0 } else { DOUBTFUL };
-            let is_good = |fit: &Identified| fit.unexplained.iter().all(|&share| share <= allowed);
+            let is_good = |fit: &Identified| {
+                // A constant that has run off to where it has no effect is the mark of a false minimum.
+                let is_suspect = points < SHORT || !fit.undetermined().is_empty();
+                let allowed = if is_suspect && self.network.is_none() { 0.0 } else { DOUBTFUL };
+                fit.unexplained.iter().all(|&share| share <= allowed)
+            };
             if best.as_ref().is_some_and(|best| best.0 && is_good(&best.1)) {
                 break;
             }

@@ -9,11 +9,13 @@ use super::noise::Persistence;
 use crate::Error;
 
 /// A vague prior keeps the covariance finite: this much for a change by a constant's own size, and
-/// this share of its own curvature, against rounding. A constant is undetermined if a prior that is
-/// `FIRMER` times as strong halves its variance.
+/// this share of its own curvature, against rounding. A constant is undetermined if its error
+/// exceeds its size and a prior that is `FIRMER` times as strong halves its variance, or if that error
+/// is `BOUNDLESS` times its size.
 const VAGUE: f64 = 1e-5;
 const ROUNDING: f64 = 1e-14;
 const FIRMER: f64 = 100.0;
+const BOUNDLESS: f64 = 30.0;
 
 /// A plant that was fitted to records.
 #[derive(Clone, Debug)]
@@ -82,10 +84,11 @@ impl Identified {
         let unknown = || Mat::full(constants, constants, f64::INFINITY);
         let (mut covariance, firmer) =
             (strengths.next().unwrap_or_else(unknown), strengths.next().unwrap_or_else(unknown));
-        for j in (0..constants)
-            .filter(|&j| firmer[(j, j)] < 0.5 * covariance[(j, j)])
-            .collect::<Vec<_>>()
-        {
+        let is_undetermined = |&j: &usize| {
+            let error = covariance[(j, j)].sqrt() / sizes.0[j];
+            error > BOUNDLESS || (error > 1.0 && firmer[(j, j)] < 0.5 * covariance[(j, j)])
+        };
+        for j in (0..constants).filter(is_undetermined).collect::<Vec<_>>() {
             covariance[(j, j)] = f64::INFINITY;
         }
         let network = guess

@@ -10,6 +10,9 @@ use crate::Error;
 /// The final memory, in lengths of the whole record. It leaves gaps of a millionth of the noise.
 const CLOSED: f64 = 1e3;
 
+/// Trial points are judged with this share of the record's own memory.
+const LENIENT: f64 = 1.0 / 3.0;
+
 /// The range of the integrator's tolerance.
 pub(super) const TOLERANCES: (f64, f64) = (1e-9, 1e-5);
 
@@ -140,7 +143,7 @@ impl<'a> Iterate<'a> {
             noise.iter_mut().chain([&mut level]).for_each(|noise| *noise *= factor);
         }
         let memory = self.memory.min(CLOSED * records.points() as f64);
-        let lenient = |spread: &f64| level * root * spread / memory.min(self.natural);
+        let lenient = |spread: &f64| level * root * spread / memory.min(LENIENT * self.natural);
         let lenient: Vec<f64> = self.spreads.iter().map(lenient).collect();
         let slack = |at: usize| {
             // In the end, a state that spans many orders must be continuous where it is small too.

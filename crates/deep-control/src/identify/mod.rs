@@ -21,6 +21,7 @@
 //! first cheap, so that every segment stays near its readings, and are then closed.
 
 mod attempts;
+mod caution;
 mod equations;
 mod fitted;
 mod flow;

@@ -14,6 +14,10 @@ pub(super) const LEAST_DAMPING: f64 = 1e-3;
 /// The factor by which the damping rises until the step is short enough.
 const FIRMER: f64 = 3.0;
 
+/// A step leaves at least this share of a constant, until three such steps have brought it near
+/// zero. Most constants are meant to keep their sign, and many equations are singular where they lose it.
+const SHRINK: f64 = 0.2;
+
 /// A quadratic, and the sizes that its variables are measured by.
 pub(super) struct Quadratic<'a> {
     pub plant: &'a Plant,
@@ -47,6 +51,17 @@ impl Quadratic<'_> {
             }
         }
         None
+    }
+
+    /// The step that changes nothing.
+    pub fn rest(&self) -> Step {
+        let (change, starts) = (self.unknowns.len(), self.sweep.starts.len() * self.plant.states());
+        Step {
+            change: vec![0.0; change],
+            starts: vec![0.0; starts],
+            length: 0.0,
+            damping: LEAST_DAMPING,
+        }
     }
 
     /// The matrix in `[unknowns / sizes, 1]` once the starts are eliminated, with the prior of a
@@ -101,12 +116,24 @@ impl Quadratic<'_> {
         Some(Step { change, starts, length, damping })
     }
 
+    /// The furthest that an unknown may move either way, over its size.
+    fn limits(&self, j: usize) -> (f64, f64) {
+        let (value, size, guess) = (self.unknowns[j], self.sizes[j], self.plant.unknowns[j]);
+        let (mut low, mut high) = (self.plant.low[j], self.plant.high[j]);
+        if j < self.plant.constants && guess != 0.0 && value / guess > SHRINK.powi(3) {
+            if value > 0.0 {
+                low = low.max(SHRINK * value);
+            } else {
+                high = high.min(SHRINK * value);
+            }
+        }
+        ((low - value) / size, (high - value) / size)
+    }
+
     /// The minimum within the bounds, by an active set. Each round stays feasible and lowers the
     /// quadratic, so the last is of use even if the rounds run out.
     fn bounded(&self, gram: &Mat<f64>, damping: f64) -> Option<Vec<f64>> {
         let m = self.unknowns.len();
-        let limit = |bounds: &[f64], j: usize| (bounds[j] - self.unknowns[j]) / self.sizes[j];
-        let limits = |j: usize| (limit(&self.plant.low, j), limit(&self.plant.high, j));
         let entry = |i: usize, j: usize| gram[(i.max(j), i.min(j))] + damping * f64::from(i == j);
         let slope = |step: &[f64], j: usize| {
             gram[(m, j)]
@@ -122,7 +149,8 @@ impl Quadratic<'_> {
             let mut descent = Mat::from_fn(free.len(), 1, |i, _| -slope(&step, free[i]));
             Cholesky::new(matrix).ok()?.solve_in_place(descent.as_mut());
             let moves = || free.iter().copied().zip(descent.col_as_slice(0).iter().copied());
-            let wall = |j: usize, by: f64| if by < 0.0 { limits(j).0 } else { limits(j).1 };
+            let wall =
+                |j: usize, by: f64| if by < 0.0 { self.limits(j).0 } else { self.limits(j).1 };
             let shares =
                 moves().map(|(j, by)| (((wall(j, by) - step[j]) / by).abs(), j, wall(j, by)));
             let blocked = shares.filter(|share| share.0 < 1.0).min_by(|a, b| a.0.total_cmp(&b.0));

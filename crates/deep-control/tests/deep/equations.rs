@@ -78,10 +78,15 @@ fn a_traced_network_gives_its_predictions() {
     let field = Field::trace(3, &[0.5], |x, p, t| [p[0] * x[1], t - x[0], x[2].sin()]).unwrap();
     for (activation, scheme) in Activation::ALL.into_iter().zip(Scheme::ALL.into_iter().cycle()) {
         let flow = Stage::Flow(Flow { scheme, ..Flow::resnet(activation, 2) });
-        let mut stages = vec![Stage::Dense { outputs: 2, activation }, Stage::Resize { outputs: 3 }, flow];
-        stages.extend((scheme == Scheme::Rk4).then(|| Stage::Flow(Flow::ode(field.clone(), 0.1, 40))));
-        let architecture = Architecture::new(2, stages.into_iter().chain([Stage::linear(2)])).unwrap();
-        let network = trainer.fit(&architecture, &problem(&x, &y, Objective::default())).unwrap().network;
+        let mut stages =
+            vec![Stage::Dense { outputs: 2, activation }, Stage::Resize { outputs: 3 }, flow];
+        stages.extend(
+            (scheme == Scheme::Rk4).then(|| Stage::Flow(Flow::ode(field.clone(), 0.1, 40))),
+        );
+        let architecture =
+            Architecture::new(2, stages.into_iter().chain([Stage::linear(2)])).unwrap();
+        let network =
+            trainer.fit(&architecture, &problem(&x, &y, Objective::default())).unwrap().network;
         let (traced, right) = (network.function().unwrap(), network.predict(x.as_ref()).unwrap());
         let found = Mat::from_fn(9, 2, |s, j| traced.at(&[&[x[(s, 0)], x[(s, 1)]]])[j]);
         assert!((found - &right).norm_max() < 1e-12 * right.norm_max());

@@ -131,7 +131,8 @@ fn identifying_and_simulating() {
         let plant = plant.with_bounds(&spoil.vector(&[0.0; 2]), &spoil.vector(&[20.0; 2]))?;
         let (times, x0) = (spoil.vector(&times), spoil.vector(&[1.0, 0.0]));
         let weights = spoil.matrix(Mat::ones(20, 1).as_ref());
-        let run = Run { weights: Some(weights.as_ref()), ..Run::new(&times, position.as_ref(), &x0) };
+        let run =
+            Run { weights: Some(weights.as_ref()), ..Run::new(&times, position.as_ref(), &x0) };
         let fit = plant.identify(&[run])?;
         Ok::<_, Error>((fit.parameters().to_vec(), fit.states, fit.noise))
     });

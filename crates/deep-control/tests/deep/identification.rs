@@ -19,9 +19,8 @@ pub fn spring(guess: &[f64]) -> Result<Plant, Error> {
 pub fn swing(points: usize, noise: f64, seed: u64) -> (Vec<f64>, Mat<f64>) {
     let times: Vec<f64> = (0..points).map(|k| 0.1 * k as f64 + 0.04 * (k as f64).sin()).collect();
     let draws = normal(points, 1, seed);
-    let position = |k: usize, _| {
-        (-0.1 * times[k]).exp() * (3.0 * times[k]).cos() + noise * draws[(k, 0)]
-    };
+    let position =
+        |k: usize, _| (-0.1 * times[k]).exp() * (3.0 * times[k]).cos() + noise * draws[(k, 0)];
     let position = Mat::from_fn(points, 1, position);
     (times, position)
 }
@@ -100,7 +99,8 @@ fn growth_over_many_orders_is_one_path() {
     let growth = Plant::trace(1, 0, &[0.05], |x, _, p| [p[0] * x[0]]).unwrap();
     let run = Run::new(&times, logs.as_ref(), &[2.0]);
     let fit = growth.observing(|x, _| [x[0].ln()]).unwrap().identify(&[run]).unwrap();
-    let moment = |of: &dyn Fn(usize) -> f64| (0..200).map(|k| (times[k] - 99.5) * of(k)).sum::<f64>();
+    let moment =
+        |of: &dyn Fn(usize) -> f64| (0..200).map(|k| (times[k] - 99.5) * of(k)).sum::<f64>();
     let slope = moment(&|k| logs[(k, 0)]) / moment(&|k| times[k]);
     assert!((fit.parameters()[0] - slope).abs() < 0.1 * fit.standard_errors[0]);
 }
@@ -108,9 +108,10 @@ fn growth_over_many_orders_is_one_path() {
 #[test]
 fn a_grey_box_finds_the_damping_and_simulates() {
     let architecture = Architecture::plain(1, &[3], 1, Activation::Tanh).unwrap();
-    let plant = Plant::grey_box(2, 0, &[6.0], &Network::random(&architecture, 0), |x, _, p, net| {
-        [x[1], -p[0] * x[0] - net(&[x[1] / 3.0])[0]]
-    });
+    let plant =
+        Plant::grey_box(2, 0, &[6.0], &Network::random(&architecture, 0), |x, _, p, net| {
+            [x[1], -p[0] * x[0] - net(&[x[1] / 3.0])[0]]
+        });
     let record = swing(200, 0.003, 0);
     let fit = fitted(&plant.unwrap().observing(|x, _| [x[0]]).unwrap(), &record);
     let rates = fit.plant.dynamics().unwrap().at(&[&[0.5, 1.0], &[]]);

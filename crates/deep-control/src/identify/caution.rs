@@ -1,0 +1,56 @@
+//! How far the linearised fit is trusted.
+
+use super::trust::{LEAST_DAMPING, Step};
+
+/// The first radius lets no constant change its sign. A step that fails within the least one is
+/// blamed on the states.
+const FIRST_RADIUS: f64 = 0.7;
+const LEAST_RADIUS: f64 = 0.01;
+const LARGEST_RADIUS: f64 = 10.0;
+
+/// The shares of its promised gain from which a step is taken, is not poor, and is good.
+const ACCEPTED: f64 = 1e-3;
+const POOR: f64 = 0.25;
+const GOOD: f64 = 0.6;
+
+/// The factor by which the radius changes.
+const FACTOR: f64 = 2.5;
+
+/// Two ways to shorten a step.
+pub(super) struct Caution {
+    /// The largest change of an unknown, over its size.
+    pub radius: f64,
+    /// The share of the whole step that is taken. Nothing else shortens that of the states.
+    pub share: f64,
+    /// The steps that have failed since the last that did not.
+    pub rejections: usize,
+}
+
+impl Default for Caution {
+    fn default() -> Self {
+        Self { radius: FIRST_RADIUS, share: 1.0, rejections: 0 }
+    }
+}
+
+impl Caution {
+    /// Learns from a step that gained a `ratio` of its promise, and returns whether
+    /// to take it.
+    pub fn judge(&mut self, ratio: f64, step: &Step) -> bool {
+        let length = step.length;
+        // A step that had to be damped would have used the whole radius.
+        let tried = if step.damping > LEAST_DAMPING { self.radius } else { length };
+        let shorter = (length / FACTOR).max(self.radius / 10.0).max(LEAST_RADIUS);
+        if ratio > GOOD {
+            (self.radius, self.share) =
+                (self.radius.max(FACTOR * tried).min(LARGEST_RADIUS), (2.0 * self.share).min(1.0));
+        } else if ratio < POOR || ratio.is_nan() {
+            self.radius = shorter;
+        }
+        let is_accepted = ratio > ACCEPTED;
+        self.rejections = if is_accepted { 0 } else { self.rejections + 1 };
+        if self.rejections > 1 || (!is_accepted && length <= FACTOR * LEAST_RADIUS) {
+            self.share /= 2.0;
+        }
+        is_accepted
+    }
+}
