@@ -18,3 +18,44 @@ pub(crate) fn fill(template: &str, fields: &[(&str, String)]) -> String {
     let field = |piece: &str| fields.iter().find(|field| field.0 == piece);
     template.split('$').map(|piece| field(piece).map_or(piece, |field| &field.1)).collect()
 }
+
+/// A [`source`] in which every number is a `float`, for processors that have no other kind.
+pub(crate) fn in_single_precision(text: &str) -> String {
+    // The prelude ends with its checks of `double`.
+    let prelude = source(&[""]);
+    let (for_any, _) = prelude.split_once("#if DBL_").unwrap_or_default();
+    let (head, mut rest) = text.split_once(&prelude).unwrap_or(("", text));
+    let mut single = [head, for_any, "\n"].concat();
+    while let Some(first) = rest.chars().next() {
+        let (is_number, mut last) = (first.is_ascii_digit(), ' ');
+        let mut goes_on = |c: char| {
+            let is_exponent = is_number && std::mem::replace(&mut last, c) == 'e';
+            c.is_ascii_alphanumeric() || c == '_' || (is_number && c == '.') || is_exponent
+        };
+        let length = match rest.strip_prefix("/*") {
+            Some(comment) => comment.find("*/").map_or(rest.len(), |end| end + 4),
+            None => rest.find(|c| !goes_on(c)).unwrap_or(rest.len()).max(first.len_utf8()),
+        };
+        let (token, after) = rest.split_at(length);
+        let is_call = after.starts_with('(')
+            && first.is_ascii_alphabetic()
+            && !["isinf", "isnan"].contains(&token);
+        match token.parse::<f32>() {
+            Ok(number) if is_number && token.contains(['.', 'e']) => {
+                single += &format!("{:e}f", number.min(f32::MAX));
+            }
+            _ if token == "double" => single += "float",
+            _ if token == "HUGE_VAL" => single += "HUGE_VALF",
+            _ if token.starts_with("DBL_") => single += &token.replace("DBL_", "FLT_"),
+            // The functions that have a twin for `float` are those whose twin's name is taken.
+            _ if is_call
+                && [token, &format!("{token}f")].iter().all(|name| check_name(name).is_err()) =>
+            {
+                single += &format!("{token}f");
+            }
+            _ => single += token,
+        }
+        rest = after;
+    }
+    single
+}

@@ -31,7 +31,9 @@ pub use core_linalg::{faer, kernel, progress};
 pub use error::Error;
 pub use evidence::simulate::{Simulation, Trajectories, Trajectory};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
-pub use law::{Basis, Breach, Controller, Gap, Law, Method, Quantity, Report, Rows, Tally};
+pub use law::{
+    Basis, Breach, Controller, Gap, Law, Method, Precision, Quantity, Report, Rows, Tally,
+};
 pub use local::linearization::Linearization;
 pub use methods::grid;
 pub use methods::solver::{Solver, solve};

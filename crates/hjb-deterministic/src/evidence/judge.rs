@@ -219,6 +219,7 @@ impl<'a> Judge<'a> {
         let drifting = || feasible().filter(|&s| outcomes[s].fate == Fate::Drifting);
         let report = Report {
             method: policy.method(),
+            size: policy.size(),
             states: outcomes.len(),
             law: tally(frame, feasible().map(|s| &outcomes[s])),
             lqr: lqr.as_ref().map(|lqr| tally(frame, feasible().map(|s| &lqr[s]))),

@@ -11,6 +11,8 @@ use crate::Error;
 #[derive(Debug)]
 pub struct Controller<'a> {
     policy: &'a Policy,
+    /// What the policy's costs are multiplied by.
+    sign: f64,
     scratch: Scratch,
     time: Option<f64>,
     parameters: Vec<f64>,
@@ -26,18 +28,20 @@ fn defined(state: &[f64], results: &[f64]) -> Result<(), Error> {
 
 impl<'a> Controller<'a> {
     /// Its buffers grow on first use.
-    pub(super) fn cold(policy: &'a Policy) -> Self {
+    pub(super) fn cold(policy: &'a Policy, sign: f64) -> Self {
         let parameters = Vec::with_capacity(policy.parameters());
-        Self { policy, scratch: Scratch::default(), time: None, parameters }
+        Self { policy, sign, scratch: Scratch::default(), time: None, parameters }
     }
 
     /// One evaluation grows every buffer to its full size.
-    pub(super) fn warm(policy: &'a Policy) -> Self {
-        let mut controller = Self::cold(policy);
+    pub(super) fn warm(policy: &'a Policy, sign: f64) -> Self {
+        let mut controller = Self::cold(policy, sign);
         let [states, parameters, mut control] =
             [policy.states(), policy.parameters(), policy.controls()].map(|size| vec![0.0; size]);
         let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
         policy.control(inputs, &mut control, &mut controller.scratch);
+        policy.value(inputs, &mut controller.scratch);
+        policy.costates(inputs, &mut controller.scratch);
         controller
     }
 
@@ -61,7 +65,7 @@ impl<'a> Controller<'a> {
         &'b mut self,
         states: &'b [f64],
     ) -> Result<(&'a Policy, Inputs<'b>, &'b mut Scratch), InputError> {
-        let Self { policy, scratch, time, parameters } = self;
+        let Self { policy, scratch, time, parameters, .. } = self;
         check::length("state", states.len(), policy.states())?;
         check::finite_slice("state", states)?;
         check::length("parameters", parameters.len(), policy.parameters())?;
@@ -81,13 +85,14 @@ impl<'a> Controller<'a> {
     pub fn value(&mut self, state: &[f64]) -> Result<f64, Error> {
         let (policy, inputs, scratch) = self.inputs(state)?;
         let value = policy.value(inputs, scratch);
-        defined(state, &[value]).map(|()| value)
+        defined(state, &[value]).map(|()| self.sign * value)
     }
 
     /// The gradient of the value at `state`.
     pub fn gradient(&mut self, state: &[f64]) -> Result<&[f64], Error> {
         let (policy, inputs, scratch) = self.inputs(state)?;
         policy.costates(inputs, scratch);
+        self.scratch.costates.iter_mut().for_each(|slope| *slope *= self.sign);
         defined(state, &self.scratch.costates).map(|()| &self.scratch.costates[..])
     }
 }

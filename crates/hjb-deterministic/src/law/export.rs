@@ -4,25 +4,76 @@ use super::network::Network;
 use super::policy::{Linear, Policy};
 use super::profile::TERMS;
 use crate::Error;
-use crate::c_source::{check_name, fill, list, source};
+use crate::c_source::{check_name, fill, in_single_precision, list, source};
 
-pub fn to_c(policy: &Policy, name: &str) -> Result<String, Error> {
+/// The type of the numbers in exported C.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// `double`, which gives the law's own controls, to rounding.
+    #[default]
+    Double,
+    /// `float`, for processors that have nothing wider.
+    Float,
+}
+
+/// About the bytes of machine code in any law, and for each operation of a traced function.
+const FIXED_CODE: usize = 2000;
+const CODE_PER_OPERATION: usize = 8;
+
+/// About the bytes of machine code of a law whose traced functions have so many operations.
+pub fn code_size(operations: usize) -> usize {
+    FIXED_CODE + CODE_PER_OPERATION * operations
+}
+
+pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String, Error> {
     check_name(name)?;
     let (first, second) = (format!("{name}_measure"), format!("{name}_act"));
-    let parts = match policy {
-        Policy::Linear(network, linear) => [offset(network, &first), linear_law(linear, &second)],
-        Policy::Network(network, minimizer) => {
-            [gradient(network, &first), minimizer.to_c(&second)?]
+    let (mut arguments, mut body, count) = (String::new(), Vec::new(), policy.parameters());
+    let mut inputs = ["0", "0"];
+    if count > 0 {
+        arguments += "const double *parameters, ";
+        body.push(format!(
+            "for (int i = 0; i < {count}; i++)\n        if (!isfinite(parameters[i])) return 1;"
+        ));
+        inputs[1] = "parameters";
+    }
+    if let Some(last) = policy.last_time() {
+        arguments += "double time, ";
+        body.push(format!("if (!(time >= 0.0 && time <= {last:e})) return 1;"));
+        inputs[0] = "time";
+    }
+    let in_two_steps = format!(
+        "double measured[{}];\n    {first}(state, measured);\n    {second}(state, measured, control);",
+        policy.states()
+    );
+    let in_one_step = format!(
+        "const double now = {};\n    {second}(state, &now, {}, control);",
+        inputs[0], inputs[1]
+    );
+    let (parts, call) = match policy {
+        Policy::Linear(network, linear) => {
+            (vec![offset(network, &first), linear_law(linear, &second)], in_two_steps)
         }
-        Policy::Grid(grid, minimizer) => [grid.to_c(&first)?, minimizer.to_c(&second)?],
+        Policy::Network(network, minimizer) => {
+            (vec![gradient(network, &first), minimizer.to_c(&second)?], in_two_steps)
+        }
+        Policy::Grid(grid, minimizer) => {
+            (vec![grid.to_c(&first)?, minimizer.to_c(&second)?], in_two_steps)
+        }
+        Policy::Learned(learned) => (vec![learned.to_c(&second)?], in_one_step),
     };
+    body.push(call);
     let fields = [
         ("NAME", name.into()),
         ("STATES", policy.states().to_string()),
+        ("PARAMETERS", count.to_string()),
         ("CONTROLS", policy.controls().to_string()),
         ("PARTS", source(&parts)),
+        ("ARGUMENTS", arguments),
+        ("BODY", body.join("\n    ")),
     ];
-    Ok(fill(include_str!("c/law.c"), &fields))
+    let text = fill(include_str!("c/law.c"), &fields);
+    Ok(if precision == Precision::Float { in_single_precision(&text) } else { text })
 }
 
 fn offset(network: &Network, name: &str) -> String {

@@ -14,6 +14,13 @@ pub struct Inputs<'a> {
     pub parameters: &'a [f64],
 }
 
+impl<'a> Inputs<'a> {
+    /// The states, the times and the parameters, for a traced function.
+    pub fn arguments(self) -> [&'a [f64]; 3] {
+        [self.states, if self.times.is_empty() { &[0.0] } else { self.times }, self.parameters]
+    }
+}
+
 /// States alone, for a policy that reads nothing else.
 impl<'a, T: std::ops::Deref<Target = [f64]>> From<&'a T> for Inputs<'a> {
     fn from(states: &'a T) -> Self {

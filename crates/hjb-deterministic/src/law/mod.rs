@@ -3,22 +3,25 @@
 mod controller;
 mod export;
 mod inputs;
+pub(crate) mod learned;
 mod network;
 mod policy;
 pub(crate) mod profile;
 pub(crate) mod report;
+mod traced;
 
 use std::fmt;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
+use core_linalg::trace::Function;
 use core_linalg::{parallel, progress};
 use faer::{Mat, MatMut};
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::batch;
+use crate::{Error, Problem, batch};
 pub use controller::Controller;
+pub use export::Precision;
 pub(crate) use inputs::Inputs;
 pub use inputs::Rows;
 pub(crate) use network::{Activations, Network};
@@ -40,11 +43,13 @@ pub enum Method {
     Network,
     /// A table, for up to four states.
     Grid,
+    /// A neural network that has learned from plans, with a look-ahead that keeps the limits.
+    Plans,
 }
 
 impl Method {
     /// Every method.
-    pub const ALL: [Self; 3] = [Self::Lqr, Self::Network, Self::Grid];
+    pub const ALL: [Self; 4] = [Self::Lqr, Self::Network, Self::Grid, Self::Plans];
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
@@ -52,6 +57,7 @@ impl Method {
             Self::Lqr => "lqr",
             Self::Network => "network",
             Self::Grid => "grid",
+            Self::Plans => "plans",
         }
     }
 }
@@ -61,7 +67,7 @@ impl Method {
 pub enum Quantity {
     /// The control.
     Control,
-    /// The estimated cost from there on.
+    /// The estimated cost, or reward, from there on.
     Value,
     /// The gradient of that.
     Gradient,
@@ -77,6 +83,8 @@ pub enum Quantity {
 pub struct Law {
     policy: Policy,
     report: Report,
+    /// Whether its values are rewards. The policy's are always costs.
+    maximizes: bool,
 }
 
 /// Without the tables, which would bury the message of an error that holds a law.
@@ -96,24 +104,33 @@ impl fmt::Debug for Law {
 struct Unchecked {
     policy: Policy,
     report: Report,
+    #[serde(default)]
+    maximizes: bool,
 }
 
 impl TryFrom<Unchecked> for Law {
     type Error = InputError;
 
-    fn try_from(Unchecked { policy, report }: Unchecked) -> Result<Self, InputError> {
+    fn try_from(
+        Unchecked { policy, mut report, maximizes }: Unchecked,
+    ) -> Result<Self, InputError> {
         policy.validate()?;
+        report.size = policy.size();
         let width = policy.states() + policy.parameters();
         report
             .listed()
             .try_for_each(|state| check::length("a tested state", state.len(), width))?;
-        Ok(Self { policy, report })
+        Ok(Self { policy, report, maximizes })
     }
 }
 
 impl Law {
-    pub(crate) fn new(policy: Policy, report: Report) -> Self {
-        Self { policy, report }
+    pub(crate) fn new(problem: &Problem, policy: Policy, report: Report) -> Self {
+        Self { policy, report, maximizes: problem.sign() < 0.0 }
+    }
+
+    fn sign(&self) -> f64 {
+        if self.maximizes { -1.0 } else { 1.0 }
     }
 
     pub(crate) fn policy(&self) -> &Policy {
@@ -147,12 +164,12 @@ impl Law {
 
     /// Working memory for a control loop.
     pub fn controller(&self) -> Controller<'_> {
-        Controller::warm(&self.policy)
+        Controller::warm(&self.policy, self.sign())
     }
 
     /// As [`controller`](Self::controller), for a single use: its memory grows when first needed.
     pub fn cold_controller(&self) -> Controller<'_> {
-        Controller::cold(&self.policy)
+        Controller::cold(&self.policy, self.sign())
     }
 
     /// The control for one state. In a loop, or to give parameters or the time, use a
@@ -202,8 +219,30 @@ impl Law {
             Some(p) => check::matrix("parameters", p, one_or_each(p.nrows()), self.parameters())?,
             None => check::length("parameters", 0, self.parameters())?,
         }
-        times.map_or(Ok(()), |t| check::length("time", t.len(), one_or_each(t.len())))?;
-        self.policy.check_times(times)
+        times.map_or(Ok(()), |t| check::length("time", t.len(), one_or_each(t.len())))
+    }
+
+    /// Whether a state and parameters are in the [box](Report::visited) of the paths that the report
+    /// saw the law hold. Beyond it, nothing is known of the law.
+    pub fn covers(&self, state: &[f64], parameters: &[f64]) -> Result<bool, Error> {
+        let [states, parameters] = [state, parameters].map(|row| batch::rows(row, 1));
+        Ok(self.covers_rows(Rows { states, parameters: Some(parameters), times: None })?[0])
+    }
+
+    /// Whether the law [covers](Self::covers) each row.
+    pub fn covers_rows<'a>(&self, states: impl Into<Rows<'a>>) -> Result<Vec<bool>, Error> {
+        let rows = states.into();
+        self.check(rows)?;
+        let covers = |s: usize| {
+            let parameters =
+                rows.parameters.iter().flat_map(|p| p.row(s.min(p.nrows() - 1)).iter());
+            let mut point = rows.states.row(s).iter().chain(parameters).enumerate();
+            self.report
+                .visited
+                .as_ref()
+                .is_some_and(|[low, high]| point.all(|(i, x)| (low[i]..=high[i]).contains(x)))
+        };
+        Ok((0..rows.states.nrows()).map(covers).collect())
     }
 
     /// How many numbers `quantity` has at one state.
@@ -225,6 +264,7 @@ impl Law {
         let rows = states.into();
         let (policy, total, width) = (&self.policy, rows.states.nrows(), self.width(quantity));
         self.check(rows)?;
+        policy.check_times(rows.times)?;
         check::length("a column of the results", results.nrows(), total)?;
         check::length("a row of the results", results.ncols(), width)?;
         let (blocks, work) =
@@ -251,6 +291,9 @@ impl Law {
                     let state = batch::sample(&x, count, at % count).collect();
                     return Err(Error::Undefined { state });
                 }
+                if quantity != Quantity::Control {
+                    out.iter_mut().for_each(|entry| *entry *= self.sign());
+                }
                 let found = batch::rows(&out, count).subrows(0, block.nrows());
                 block.copy_from(found);
                 Ok(())
@@ -258,13 +301,30 @@ impl Law {
         )
     }
 
+    /// `quantity` as a function of `(state, time, parameters)`, to [call](Function::call) in another
+    /// trace: the value as a plan's final cost, say. The time is one number, whether it is read or not.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Unsupported`] for a control that comes from a search. That of an LQR does not, nor
+    /// that learned from plans for a problem with no limits but the bounds on its controls.
+    pub fn traced(&self, quantity: Quantity) -> Result<Function, Error> {
+        traced::function(&self.policy, quantity, self.sign())
+    }
+
     core_linalg::saved!(FORMAT, Error);
 
     /// A C99 file that defines `int name(const double *state, double *control)`.
     ///
-    /// It needs only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if the
-    /// state or the control is not finite.
+    /// If the law reads them, `const double *parameters` and `double time` follow `state`. It needs
+    /// only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if an input or
+    /// the control is not finite, or the time is outside the horizon.
     pub fn to_c(&self, name: &str) -> Result<String, Error> {
-        export::to_c(&self.policy, name)
+        self.to_c_in(name, Precision::Double)
+    }
+
+    /// As [`to_c`](Self::to_c), with numbers of this type.
+    pub fn to_c_in(&self, name: &str, precision: Precision) -> Result<String, Error> {
+        export::to_c(&self.policy, name, precision)
     }
 }

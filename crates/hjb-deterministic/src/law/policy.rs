@@ -5,7 +5,10 @@ use core_linalg::simd;
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
+use super::export::code_size;
+use super::learned::{self, Learned};
 use super::network::{Activations, Network, Origin};
+use super::profile::TERMS;
 use super::{Inputs, Method};
 use crate::batch;
 use crate::local::frame::{lifetime, noise_rate};
@@ -56,6 +59,7 @@ pub enum Policy {
     Linear(Network, Linear),
     Network(Network, Minimizer),
     Grid(ValueGrid, Minimizer),
+    Learned(Box<Learned>),
 }
 
 /// The working memory of a [`Policy`].
@@ -66,6 +70,7 @@ pub struct Scratch {
     minimizer: MinimizerWorkspace,
     state: Vec<f64>,
     gradient: Vec<f64>,
+    learned: learned::Memory,
 }
 
 impl Network {
@@ -118,6 +123,7 @@ impl Policy {
             Self::Linear(..) => Method::Lqr,
             Self::Network(..) => Method::Network,
             Self::Grid(..) => Method::Grid,
+            Self::Learned(_) => Method::Plans,
         }
     }
 
@@ -125,6 +131,7 @@ impl Policy {
         match self {
             Self::Linear(network, _) => network.states(),
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.states(),
+            Self::Learned(learned) => learned.states(),
         }
     }
 
@@ -132,16 +139,23 @@ impl Policy {
         match self {
             Self::Linear(_, linear) => linear.control.len(),
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.controls(),
+            Self::Learned(learned) => learned.network.outputs,
         }
     }
 
     pub fn parameters(&self) -> usize {
-        0
+        match self {
+            Self::Learned(learned) => learned.parameters(),
+            _ => 0,
+        }
     }
 
     /// The end of the horizon, if the policy depends on the time.
     pub fn last_time(&self) -> Option<f64> {
-        None
+        match self {
+            Self::Learned(learned) => learned.last_time,
+            _ => None,
+        }
     }
 
     /// Requires times within the horizon, if the policy depends on them.
@@ -172,6 +186,7 @@ impl Policy {
             }
             Self::Network(network, _) => network.validate(states),
             Self::Grid(grid, _) => check::length("the grid's axes", grid.axes().len(), states),
+            Self::Learned(learned) => learned.validate(),
         }
     }
 
@@ -182,14 +197,38 @@ impl Policy {
                 0.1 * network.operations() as f64
             }
             Self::Grid(..) => 50.0,
+            Self::Learned(learned) => learned.cost(),
         }
     }
 
-    /// The value at one state. Its gradient is left in `scratch.costates`.
+    /// About the bytes of its compiled C, tables and code, in `double`.
+    pub fn size(&self) -> usize {
+        let numbers = match self {
+            Self::Linear(_, linear) => {
+                linear.gain.len() + 3 * linear.control.len() + 2 * self.states()
+            }
+            Self::Network(network, _) => {
+                network.curvature.len()
+                    + network.directions.len()
+                    + TERMS * network.profiles.len()
+                    + 3 * self.states()
+            }
+            Self::Grid(grid, _) => self.states() * grid.values().len(),
+            Self::Learned(learned) => return learned::size(&learned.network, &learned.lookahead),
+        };
+        numbers * size_of::<f64>() + code_size(0)
+    }
+
+    /// The value at one state.
     pub fn value<'a>(&self, inputs: impl Into<Inputs<'a>>, scratch: &mut Scratch) -> f64 {
-        let x = inputs.into().states;
+        let inputs @ Inputs { states: x, .. } = inputs.into();
         scratch.costates.resize(x.len(), 0.0);
         match self {
+            Self::Learned(learned) => {
+                let mut value = [0.0];
+                learned.values(inputs, &mut value, &mut scratch.learned);
+                value[0]
+            }
             Self::Linear(network, _) | Self::Network(network, _) => {
                 let offset = &mut scratch.activations.offsets;
                 offset.resize(x.len());
@@ -210,8 +249,9 @@ impl Policy {
         out: &mut [f64],
         scratch: &mut Scratch,
     ) {
-        let x = inputs.into().states;
+        let inputs @ Inputs { states: x, .. } = inputs.into();
         match self {
+            Self::Learned(learned) => learned.values(inputs, out, &mut scratch.learned),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.values(x, out, &mut scratch.activations);
             }
@@ -236,7 +276,7 @@ impl Policy {
 
     /// Leaves in `scratch.costates` the gradients of the value, for one state or a padded batch.
     pub fn costates<'a>(&self, inputs: impl Into<Inputs<'a>>, scratch: &mut Scratch) {
-        let x = inputs.into().states;
+        let inputs @ Inputs { states: x, .. } = inputs.into();
         let (states, count) = (self.states(), x.len() / self.states());
         scratch.costates.resize(x.len(), 0.0);
         match self {
@@ -249,6 +289,9 @@ impl Policy {
                     crate::batch::set_sample(&mut scratch.costates, count, s, &scratch.gradient);
                 }
             }
+            Self::Learned(learned) => {
+                learned.gradients(inputs, &mut scratch.costates, &mut scratch.learned)
+            }
             _ if count == 1 => _ = self.value(x, scratch),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.gradients(x, &mut scratch.costates, &mut scratch.activations);
@@ -256,20 +299,23 @@ impl Policy {
         }
     }
 
-    /// Writes the controls for one state or a padded batch, and leaves the costates in `scratch`.
+    /// Writes the controls for one state or a padded batch. A policy that acts on its costates leaves
+    /// them in `scratch`.
     pub fn control<'a>(
         &self,
         inputs: impl Into<Inputs<'a>>,
         out: &mut [f64],
         scratch: &mut Scratch,
     ) {
-        let x = inputs.into().states;
-        self.costates(x, scratch);
+        let inputs @ Inputs { states: x, .. } = inputs.into();
         match self {
+            Self::Learned(learned) => learned.control(inputs, out, &mut scratch.learned),
             Self::Linear(network, linear) => {
+                self.costates(x, scratch);
                 linear.controls(&scratch.activations.offsets, x.len() / network.states(), out);
             }
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => {
+                self.costates(x, scratch);
                 minimizer.minimize(x, &scratch.costates, out, &mut scratch.minimizer);
             }
         }

@@ -93,6 +93,9 @@ impl Breach {
 pub struct Report {
     /// How the law was found.
     pub method: Method,
+    /// About the bytes to which its C compiles, tables and code, in `double`.
+    #[serde(default)]
+    pub size: usize,
     /// The number of states tested.
     pub states: usize,
     /// How the law did.
@@ -214,7 +217,8 @@ impl fmt::Display for Tally {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.warnings().iter().try_for_each(|warning| writeln!(f, "WARNING: {warning}"))?;
-        writeln!(f, "{} law, tested from {} fresh states", self.method.name(), self.states)?;
+        let (method, kilobytes) = (self.method.name(), self.size.div_ceil(1000));
+        writeln!(f, "{method} law, tested from {} fresh states; {kilobytes} kB in C", self.states)?;
         writeln!(f, "  law: {}", self.law)?;
         if let Some(lqr) = self.lqr {
             writeln!(f, "  LQR: {lqr}")?;

@@ -2,6 +2,7 @@
 
 mod contest;
 pub mod grid;
+pub mod imitation;
 mod restated;
 mod ridges;
 pub mod solver;

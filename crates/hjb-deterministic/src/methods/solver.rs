@@ -4,15 +4,17 @@ use core_linalg::check;
 
 use super::contest::Contest;
 use super::grid::{GridSolver, MAX_STATES};
+use super::imitation;
 use super::ridges::{self, Tactic};
 use super::stand_in::StandIn;
 use crate::evidence::course::{Care, Course};
 use crate::evidence::fate::Fate;
-use crate::evidence::judge::{Judge, Verdict};
+use crate::evidence::judge::{Judge, Route, Verdict};
 use crate::evidence::starts::{REPORT, Starts};
 use crate::law::report::POOR_VALUE;
 use crate::law::{Law, Method, Policy};
 use crate::local::frame::Frame;
+use crate::plan::Start;
 use crate::{Error, Feature, Problem};
 
 /// The numbers that steer the choice of methods, at unit effort.
@@ -48,11 +50,13 @@ pub struct Solver {
     /// Insists on one method. By default the solver tries those that suit the problem, and keeps
     /// the law that costs least.
     pub method: Option<Method>,
+    /// The most bytes that the exported law may take. By default there is no limit.
+    pub max_size: Option<usize>,
 }
 
 impl Default for Solver {
     fn default() -> Self {
-        Self { effort: 1.0, seed: 0, method: None }
+        Self { effort: 1.0, seed: 0, method: None, max_size: None }
     }
 }
 
@@ -62,6 +66,7 @@ enum Attempt {
     Lqr,
     Grid,
     Ridges(Tactic),
+    Plans,
 }
 
 /// The search for the best law of a problem.
@@ -97,7 +102,7 @@ impl Solver {
         let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
         report.smoothed = stand_in.is_smoothed && policy.method() != Method::Grid;
         let is_held = report.law.stabilized + report.law.drifting > 0;
-        let law = Law::new(policy, report);
+        let law = Law::new(problem, policy, report);
         if is_held { Ok(law) } else { Err(Error::StatesLost { law: Box::new(law) }) }
     }
 }
@@ -109,20 +114,22 @@ impl Search<'_> {
     /// and scales, but improves only on paths that it already holds.
     fn attempts(&self) -> [Vec<Attempt>; 2] {
         use Attempt::*;
-        let (states, tactics) =
-            (self.frame.problem.states(), [Tactic::Gradual, Tactic::Gentle].map(Ridges));
-        let direct = Ridges(Tactic::Direct);
+        let (problem, direct) = (self.frame.problem, Ridges(Tactic::Direct));
+        let (states, tactics) = (problem.states(), [Tactic::Gradual, Tactic::Gentle].map(Ridges));
         match self.solver.method {
             Some(Method::Lqr) => [vec![Lqr], vec![]],
             Some(Method::Grid) => [vec![Grid], vec![]],
+            Some(Method::Plans) => [vec![Plans], vec![]],
             Some(Method::Network) => [vec![Lqr, direct], tactics.into()],
-            None if states <= SETTINGS.few => [vec![Lqr, Grid, direct], vec![]],
-            None if states <= MAX_STATES => [vec![Lqr, direct], [&[Grid], &tactics[..]].concat()],
-            None => [vec![Lqr, direct], tactics.into()],
+            None if states <= SETTINGS.few => [vec![Lqr, Grid, direct], vec![Plans]],
+            // Plans leave noise out.
+            None if problem.sources() > 0 => [vec![Lqr, direct], vec![Grid, tactics[0], Plans]],
+            None if states < MAX_STATES => [vec![Lqr, direct], vec![Grid, Plans]],
+            None => [vec![Lqr, direct], vec![Plans, Grid]],
         }
     }
 
-    fn propose(&self, attempt: Attempt) -> Result<Vec<Policy>, Error> {
+    fn propose(&self, attempt: Attempt, routes: &[Route]) -> Result<Vec<Policy>, Error> {
         let (problem, effort) = (self.frame.problem, self.solver.effort);
         match attempt {
             Attempt::Lqr => {
@@ -148,6 +155,16 @@ impl Search<'_> {
                     result => result?,
                 };
                 Ok(vec![Policy::Grid(solution.value, problem.minimizer().clone())])
+            }
+            Attempt::Plans => {
+                let routes: Vec<Start> = routes.iter().map(Route::as_start).collect();
+                Ok(vec![imitation::propose(
+                    problem,
+                    effort,
+                    self.solver.seed,
+                    self.solver.max_size,
+                    &routes,
+                )?])
             }
             Attempt::Ridges(tactic) => {
                 problem.require("the network", &[Feature::Noise, Feature::Reward])?;
@@ -177,8 +194,8 @@ impl Search<'_> {
     }
 
     /// Returns whether the attempt gave a better law. If it fails, the others still stand.
-    fn make(&mut self, attempt: Attempt) -> Result<bool, Error> {
-        let policies = match self.propose(attempt) {
+    fn make(&mut self, attempt: Attempt, routes: &[Route]) -> Result<bool, Error> {
+        let policies = match self.propose(attempt, routes) {
             Err(error @ Error::Cancelled(_)) => return Err(error),
             Err(error) if self.solver.method.is_some() => return Err(error),
             Err(error) => {
@@ -187,7 +204,16 @@ impl Search<'_> {
             }
             Ok(policies) => policies,
         };
-        policies.into_iter().try_fold(false, |won, policy| Ok(self.contest.enter(policy)? || won))
+        let most = self.solver.max_size.unwrap_or(usize::MAX);
+        if let Some(size) = policies.iter().map(Policy::size).find(|&size| size > most) {
+            let requirement = format!("at least the {size} bytes of the law that was found");
+            self.failure =
+                check::range("max_size", most as f64, false, &requirement).err().map(Error::from);
+        }
+        policies
+            .into_iter()
+            .filter(|policy| policy.size() <= most)
+            .try_fold(false, |won, policy| Ok(self.contest.enter(policy)? || won))
     }
 
     fn falls_short(&self, verdict: &Verdict, next: Attempt) -> bool {
@@ -202,7 +228,7 @@ impl Search<'_> {
     fn run(mut self, judge: &Judge) -> Result<(Policy, crate::Report), Error> {
         let [first, further] = self.attempts();
         for attempt in first {
-            self.make(attempt)?;
+            self.make(attempt, &[])?;
         }
         // What is learned from one report's states must not be tested on them.
         let mut draws = std::iter::once(REPORT).chain((0..=u64::MAX).rev());
@@ -214,7 +240,7 @@ impl Search<'_> {
         let mut verdict = test(&self)?;
         for attempt in further {
             if verdict.as_ref().is_none_or(|verdict| self.falls_short(verdict, attempt))
-                && self.make(attempt)?
+                && self.make(attempt, verdict.as_ref().map_or(&[], |verdict| &verdict.routes))?
             {
                 verdict = test(&self)?;
             }

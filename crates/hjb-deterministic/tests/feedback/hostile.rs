@@ -27,7 +27,12 @@ fn solve_takes_any_problem_and_effort() {
                 |x, a| [drift * x[0].powi(3) + a[0]],
                 |x, a| weight * x[0] * x[0] + a[0] * a[0],
             )?;
-        let solver = Solver { effort: spoil.number(0.01), method: Some(Method::Network), seed: 0 };
+        let solver = Solver {
+            effort: spoil.number(0.01),
+            method: Some(Method::Network),
+            seed: 0,
+            max_size: None,
+        };
         solver.solve(&problem)?.control(&[0.5])
     });
 }
@@ -69,7 +74,9 @@ fn a_simulation_takes_any_settings() {
 fn an_altered_law_is_refused_or_usable() {
     let problem = ring(cube(1, 1.0, 1).control_bounds(&[-3.0], &[3.0]), 0.0);
     for method in Method::ALL {
-        let law = Solver { effort: 0.01, method: Some(method), seed: 0 }.solve(&problem).unwrap();
+        let law = Solver { effort: 0.01, method: Some(method), seed: 0, max_size: None }
+            .solve(&problem)
+            .unwrap();
         assert_eq!(law.report().method, method);
         hostile::files(&law.to_bytes().unwrap(), |bytes| {
             let law = Law::from_bytes(bytes)?;

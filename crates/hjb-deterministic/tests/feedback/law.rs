@@ -29,7 +29,7 @@ pub static LAWS: LazyLock<Vec<Law>> = LazyLock::new(|| {
         (Method::Grid, false),
     ];
     let solve = |(method, saturating)| {
-        let law = Solver { method: Some(method), effort: 0.05, seed: 0 }
+        let law = Solver { method: Some(method), effort: 0.05, seed: 0, max_size: None }
             .solve(&pendulum(saturating))
             .unwrap();
         assert_eq!(law.report().method, method);

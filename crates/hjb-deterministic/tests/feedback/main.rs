@@ -2,6 +2,7 @@
 
 mod hostile;
 mod law;
+mod learned;
 mod plants;
 mod solve;
 mod stand_in;

@@ -229,7 +229,7 @@ fn a_seed_gives_one_law_on_any_number_of_threads() {
     let problem = ring(cube(3, 1.5, 3), 0.3);
     let bytes = |threads, seed| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        let solver = Solver { seed, effort: 0.01, method: Some(Method::Network) };
+        let solver = Solver { seed, effort: 0.01, method: Some(Method::Network), max_size: None };
         pool.install(|| solver.solve(&problem).unwrap().to_bytes().unwrap())
     };
     assert!(bytes(1, 5) == bytes(3, 5) && bytes(1, 5) != bytes(1, 6));

@@ -25,6 +25,7 @@ pub fn report<'py>(py: Python<'py>, report: &Report, width: usize) -> PyResult<B
     let plans = if let Basis::Plans(count) = gap.basis { count } else { 0 };
     fields!(py,
         method: report.method.name(),
+        size: report.size,
         states: report.states,
         law: tally(report.law)?,
         lqr: report.lqr.map(tally).transpose()?,

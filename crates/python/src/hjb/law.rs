@@ -2,7 +2,7 @@
 
 use core_linalg::check;
 use faer::MatMut;
-use hjb_deterministic::{Law, Method, Quantity, Rows, Solver};
+use hjb_deterministic::{Law, Method, Precision, Quantity, Rows, Solver};
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -10,6 +10,7 @@ use pyo3::types::PyDict;
 use super::evidence;
 use super::problem::PyProblem;
 use crate::bridge::{self, Matrix, OrRaise, Vector};
+use crate::trace::PyFunction;
 
 #[pyclass(frozen, name = "Law")]
 pub struct PyLaw(pub Law);
@@ -68,6 +69,7 @@ impl PyLaw {
         effort: &Bound<PyAny>,
         seed: &Bound<PyAny>,
         method: &Bound<PyAny>,
+        max_size: &Bound<PyAny>,
     ) -> PyResult<Self> {
         let py = effort.py();
         let methods = Method::ALL.map(|method| (method.name(), Some(method)));
@@ -76,6 +78,7 @@ impl PyLaw {
             effort: bridge::number("effort", effort)?,
             seed: bridge::seed("seed", seed)?,
             method: bridge::choice("method", method, &methods)?,
+            max_size: bridge::optional("max_size", max_size, bridge::count)?,
         };
         bridge::run(py, || solver.solve(&problem.0).map(Self))
     }
@@ -98,8 +101,38 @@ impl PyLaw {
         self.0.save(bridge::path("path", path)?).or_raise(path.py())
     }
 
-    fn to_c(&self, py: Python, name: &str) -> PyResult<String> {
-        self.0.to_c(name).or_raise(py)
+    fn to_c(&self, py: Python, name: &str, precision: &Bound<PyAny>) -> PyResult<String> {
+        let types = [("double", Precision::Double), ("float", Precision::Float)];
+        self.0.to_c_in(name, bridge::choice("precision", precision, &types)?).or_raise(py)
+    }
+
+    fn covers(&self, x: &Bound<PyAny>, parameters: &Bound<PyAny>) -> PyResult<Vec<bool>> {
+        let (states, parameters) =
+            (Matrix::new("x", x)?, Matrix::optional("parameters", parameters)?);
+        let parameters = parameters.as_ref().map(Matrix::view);
+        self.0.covers_rows(Rows { parameters, ..states.view().into() }).or_raise(x.py())
+    }
+
+    fn traced(&self, quantity: &Bound<PyAny>) -> PyResult<PyFunction> {
+        let quantities = [
+            ("control", Quantity::Control),
+            ("value", Quantity::Value),
+            ("gradient", Quantity::Gradient),
+        ];
+        self.0
+            .traced(bridge::choice("quantity", quantity, &quantities)?)
+            .map(PyFunction)
+            .or_raise(quantity.py())
+    }
+
+    #[getter]
+    fn parameters(&self) -> usize {
+        self.0.parameters()
+    }
+
+    #[getter]
+    fn is_time_dependent(&self) -> bool {
+        self.0.is_time_dependent()
     }
 
     fn sizes(&self) -> (usize, usize) {

@@ -1,15 +1,13 @@
 /* A feedback law made by covalue. C99; link with -lm. */
 
 $PARTS$
-/* Reads $STATES$ states and writes $CONTROLS$ controls.
-   Returns 0, or 1 if a state or a control is not finite. */
-int $NAME$(const double *state, double *control)
+/* Reads $STATES$ states and $PARAMETERS$ parameters, and writes $CONTROLS$ controls.
+   Returns 0, or 1 if an input or a control is not finite, or a time is outside the horizon. */
+int $NAME$(const double *state, $ARGUMENTS$double *control)
 {
-    double measured[$STATES$];
     for (int i = 0; i < $STATES$; i++)
         if (!isfinite(state[i])) return 1;
-    $NAME$_measure(state, measured);
-    $NAME$_act(state, measured, control);
+    $BODY$
     for (int i = 0; i < $CONTROLS$; i++)
         if (!isfinite(control[i])) return 1;
     return 0;

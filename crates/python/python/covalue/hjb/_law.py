@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._checks import expect
+from .._errors import InputError
 from .._results import last_iterate
+from .._trace import Traced, has_symbols
 from ._problem import Problem, like
 from ._report import Gap, Report, Tally, Trajectory, report
 
@@ -33,9 +35,14 @@ class Law:
     if it has a horizon: one for all rows, or one for each. A state that is not finite is an
     `InputError`, and so is one at which the law has no finite answer.
 
+    `value` and `gradient` also take symbols, so a problem's functions may call them. So does
+    `control`, for an LQR, and for a law learned from plans that has no limits to keep.
+
     Attributes:
         states: The length of a state.
         controls: The length of a control.
+        parameters: The number of parameters that it reads.
+        time_dependent: Whether it reads the time.
         report: How it did from fresh states.
     """
 
@@ -45,6 +52,8 @@ class Law:
     def __init__(self, native: Any) -> None:
         self._native = native
         self.states, self.controls = native.sizes()
+        self.parameters: int = native.parameters
+        self.time_dependent: bool = native.is_time_dependent
         self.report = report(native.report())
 
     def __repr__(self) -> str:
@@ -53,10 +62,24 @@ class Law:
     def __reduce__(self) -> Any:
         return Law.from_bytes, (self.to_bytes(),)
 
+    def _on_symbols(self, quantity: str, x: Any, parameters: Any, time: Any) -> Array:
+        if time is None and self.time_dependent:
+            raise InputError("time is missing: the law depends on it")
+        shape = {"control": (self.controls,), "value": (), "gradient": (self.states,)}[quantity]
+        sizes = (self.states,), (1,), (self.parameters,)
+        result: Array = Traced(self._native.traced(quantity), sizes, shape).apply(
+            x=x,
+            time=0.0 if time is None else time,
+            parameters=[] if parameters is None else parameters,
+        )
+        return result
+
     def control(
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The control, always within its bounds."""
+        if has_symbols(x, parameters, time):
+            return self._on_symbols("control", x, parameters, time)
         control: Array = self._native.control(_states(x), parameters, time)
         return control
 
@@ -64,6 +87,8 @@ class Law:
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The estimated cost from the state on."""
+        if has_symbols(x, parameters, time):
+            return self._on_symbols("value", x, parameters, time)
         value: Array = self._native.value(_states(x), parameters, time).T[0]
         return value
 
@@ -71,8 +96,15 @@ class Law:
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The gradient of the value."""
+        if has_symbols(x, parameters, time):
+            return self._on_symbols("gradient", x, parameters, time)
         gradient: Array = self._native.gradient(_states(x), parameters, time)
         return gradient
+
+    def covers(self, x: ArrayLike, *, parameters: ArrayLike | None = None) -> Any:
+        """Whether the state, or each row, is in the box of the paths that the report saw held."""
+        covered = self._native.covers(x, parameters)
+        return np.array(covered, bool) if np.ndim(x) == 2 else covered[0]
 
     def simulate(
         self,
@@ -125,13 +157,18 @@ class Law:
         native = expect("problem", problem, Problem)._native
         return report(self._native.test(native, [states, parameters, sample_time, seed]))
 
-    def to_c(self, name: str = "control") -> str:
+    def to_c(self, name: str = "control", *, precision: str = "double") -> str:
         """A C99 file that defines `int name(const double *state, double *control)`.
 
-        It needs only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if the
-        state or the control is not finite. A `name` that C does not allow is an `InputError`.
+        If the law reads them, `const double *parameters` and `double time` follow `state`. It needs
+        only `<math.h>`, and neither a heap nor mutable statics. It returns 0, or 1 if an input or
+        the control is not finite, or the time is outside the horizon.
+
+        Args:
+            name: The function's name. One that C does not allow is an `InputError`.
+            precision: "double", or "float" for a file in which every number is one.
         """
-        return str(self._native.to_c(expect("name", name, str)))
+        return str(self._native.to_c(expect("name", name, str), precision))
 
     def to_bytes(self) -> bytes:
         """The law and its report, under a format version and a checksum."""
@@ -157,7 +194,14 @@ class Law:
         return Law(_native.hjb.Law.load(path))
 
 
-def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str = "auto") -> Law:
+def solve(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    effort: float = 1.0,
+    method: str = "auto",
+    max_size: int | None = None,
+) -> Law:
     """Finds a near-optimal feedback law, and tests it from fresh states of the region.
 
     Args:
@@ -165,7 +209,8 @@ def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str =
         seed: The same seed gives the same law, on any number of threads.
         effort: Trades time for accuracy, from 0.01 to 100.
         method: "auto" tries the methods that suit the problem, and keeps the law that costs least.
-            "network", "grid" and "lqr" insist on one.
+            "plans", "network", "grid" and "lqr" insist on one.
+        max_size: The most bytes that the exported law may take, as `report.size` counts them.
 
     Warns:
         LawWarning: For each of the report's `warnings`: states were lost or not stabilised, a
@@ -179,7 +224,7 @@ def solve(problem: Problem, *, seed: int = 0, effort: float = 1.0, method: str =
     """
     native = expect("problem", problem, Problem)._native
     with last_iterate(Law):
-        law = Law(_native.hjb.Law(native, effort, seed, method))
+        law = Law(_native.hjb.Law(native, effort, seed, method, max_size))
     for warning in law.report.warnings:
         warnings.warn(warning, LawWarning, stacklevel=2)
     return law

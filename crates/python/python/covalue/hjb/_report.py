@@ -70,6 +70,7 @@ class Report:
 
     Attributes:
         method: How the law was found.
+        size: About the bytes to which its C compiles, tables and code, in `double`.
         states: The number of states tested.
         law: How the law did.
         lqr: How the linearisation's LQR did, clipped to the bounds, if there is one.
@@ -105,6 +106,7 @@ class Report:
     warnings: tuple[str, ...]
     breaches: tuple[Breach, ...] = ()
     smoothed: bool = False
+    size: int = 0
     _text: str = field(default="")
 
     def __repr__(self) -> str:

@@ -1,0 +1,224 @@
+//! What the networks read and write, in numbers of order one, and the examples that train them.
+
+use core_linalg::random::Stream;
+use core_linalg::trace::{Expr, Function, Workspace};
+
+use super::course::{Course, last_time, quantile, unit_or};
+use super::fit::BATCH;
+use super::lesson::Lesson;
+use super::pilot::Syllabus;
+use super::tune;
+use crate::{Clock, Error};
+
+/// Examples lie beside the plans by up to this share of the states' spread, as far as that changes
+/// a control by under `MOST_CHANGE` of its own. The plan's gain or costate gives their targets.
+const BESIDE: f64 = 0.1;
+const MOST_CHANGE: f64 = 0.3;
+
+/// A control that presses on its bound is taught as this far beyond, so that the fit reaches it.
+const OVERSHOOT: f64 = 0.05;
+
+/// Values are fitted to a relative error, down to this share of a typical one.
+const SMALL_VALUE: f64 = 0.02;
+
+/// The units of the states, the controls and the value.
+pub struct Coding<'a> {
+    pub syllabus: &'a Syllabus<'a>,
+    pub course: &'a Course<'a>,
+    /// From the parameters to the state from which others are measured.
+    pub center: Function,
+    pub spreads: Vec<f64>,
+    /// The centre and the spread of each control.
+    pub controls: Vec<[f64; 2]>,
+    /// The least value, and a small excess over it.
+    value: [f64; 2],
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    sum / count
+}
+
+/// Each step that teaches, after the place of its lesson.
+fn steps(lessons: &[Lesson]) -> impl Iterator<Item = (usize, usize)> {
+    lessons.iter().enumerate().flat_map(|(l, lesson)| (0..lesson.taught()).map(move |k| (l, k)))
+}
+
+fn centers(center: &Function, lessons: &[Lesson]) -> Vec<Vec<f64>> {
+    lessons.iter().map(|lesson| center.at(&[&lesson.origin.parameters])).collect()
+}
+
+impl<'a> Coding<'a> {
+    /// Takes its units from the first lessons.
+    pub fn new(syllabus: &'a Syllabus, lessons: &[Lesson]) -> Result<Self, Error> {
+        let (course, [n, m, q]) = (&syllabus.course, syllabus.course.sizes());
+        if lessons.is_empty() {
+            return Err(Error::Unsupported("no plan was found from which to learn a law".into()));
+        }
+        let center = Function::trace([q], |[p]| {
+            match syllabus.setpoints.at(course, p).into_iter().next() {
+                Some(rest) => rest.state,
+                None => (0..n)
+                    .map(|i| {
+                        quantile(lessons.iter().map(|lesson| lesson.state(lesson.taught())[i]), 0.5)
+                            .into()
+                    })
+                    .collect(),
+            }
+        })?;
+        let centers = centers(&center, lessons);
+        let steps = || steps(lessons);
+        // Twice the mean distance: the paths spend long near their ends.
+        let spread = |mean: f64, usual: f64| {
+            if mean > 1e-4 * usual { tune("SPREAD", 2.0) * mean } else { usual }
+        };
+        let spreads = course.problem.region().scales().into_iter().enumerate().map(|(i, scale)| {
+            spread(
+                mean(steps().map(|(l, k)| {
+                    course.difference(i, lessons[l].state(k)[i], centers[l][i]).abs()
+                })),
+                scale,
+            )
+        });
+        let controls = (0..m).map(|j| {
+            let all = || steps().map(|(l, k)| lessons[l].route.controls[k * m + j]);
+            let center = mean(all());
+            [
+                center,
+                spread(
+                    mean(all().map(|u| (u - center).abs())),
+                    course.problem.control_ranges().scales[j],
+                ),
+            ]
+        });
+        let least = steps().map(|(l, k)| lessons[l].values[k]).fold(f64::INFINITY, f64::min);
+        let small =
+            unit_or(SMALL_VALUE * mean(lessons.iter().map(|lesson| lesson.values[0] - least)), 1.0);
+        Ok(Self {
+            syllabus,
+            course,
+            spreads: spreads.collect(),
+            controls: controls.collect(),
+            center,
+            value: [least, small],
+        })
+    }
+
+    /// What the networks read.
+    pub fn features(&self, x: &[Expr], t: Expr, p: &[Expr], center: &[Expr]) -> Vec<Expr> {
+        let mut features = self.course.scaled_parameters(p);
+        for i in (0..x.len()).filter(|&i| self.course.felt[i]) {
+            let (offset, beyond) = self.course.offset(i, x, center);
+            features
+                .extend([offset].into_iter().chain(beyond).map(|offset| offset / self.spreads[i]));
+            if tune("FINE", 0.0) > 0.0 {
+                let z = tune("FINE", 0.0) * beyond.map_or(offset, |_| offset) / self.spreads[i];
+                features.push(z / (1.0 + z * z).sqrt());
+            }
+        }
+        match last_time(self.course.problem) {
+            // The law changes fastest just before the end.
+            Some(end) => {
+                let left = (1.0 - t / end).max(0.0);
+                features.extend([3.0 * left - 1.5, 0.3 / (left + 0.1) - 1.0]);
+            }
+            None if features.is_empty() => features.push(0.0.into()),
+            None => {}
+        }
+        features
+    }
+
+    /// The features as a function of `(state, time, parameters, center)`.
+    pub fn sensor(&self) -> Result<Function, Error> {
+        let [n, _, q] = self.course.sizes();
+        Ok(Function::trace([n, 1, q, n], |[x, t, p, center]| self.features(x, t[0], p, center))?)
+    }
+
+    /// The bounds of the controls, as outputs of the network.
+    pub fn ranges(&self) -> Vec<[f64; 2]> {
+        let (low, high) = self.course.problem.control_bounds();
+        let range = |(j, [center, spread]): (usize, &[f64; 2])| {
+            [low[j], high[j]].map(|u| (u - center) / spread)
+        };
+        self.controls.iter().enumerate().map(range).collect()
+    }
+
+    /// The controls, within their bounds, that these outputs stand for.
+    pub fn control(&self, outputs: &[Expr]) -> Vec<Expr> {
+        let (low, high) = self.course.problem.control_bounds();
+        let control = |(j, &[center, spread]): (usize, &[f64; 2])| {
+            (center + spread * outputs[j]).clamp(low[j], high[j])
+        };
+        self.controls.iter().enumerate().map(control).collect()
+    }
+
+    /// The value that an output stands for.
+    pub fn value(&self, output: Expr) -> Expr {
+        self.value[0] + self.value[1] * (output + 2.0).sinh()
+    }
+
+    /// The size against which a loss from a state of this value is judged.
+    pub fn stake(&self, value: f64) -> f64 {
+        (value - self.value[0]).abs() + self.value[1]
+    }
+
+    /// Writes batches of examples of the control or, if `of_value`, of the value.
+    pub fn examples<'b>(
+        &'b self,
+        lessons: &'b [Lesson],
+        of_value: bool,
+    ) -> Result<impl FnMut(&mut Stream, &mut [f64], &mut [f64]) + use<'a, 'b>, Error> {
+        let (sensor, ranges, [n, m, q]) = (self.sensor()?, self.ranges(), self.course.sizes());
+        let centers = centers(&self.center, lessons);
+        let (steps, mut workspace): (Vec<_>, _) = (steps(lessons).collect(), Workspace::default());
+        let [mut x, mut t, mut p, mut center, mut moves] =
+            [n, 1, q, n, n].map(|size| vec![0.0; size * BATCH]);
+        // A flow's control is held over a step only for planning. It is that of the step's middle.
+        let lag =
+            if self.course.problem.clock() == Clock::Continuous && !of_value { 0.5 } else { 0.0 };
+        let (mut changes, beside) = (vec![0.0; m], tune("BESIDE", BESIDE));
+        let (early, most_change) = (tune("EARLY", 3.0) as usize, tune("CHANGE", MOST_CHANGE));
+        let overshoot = tune("OVERSHOOT", OVERSHOOT);
+        Ok(move |stream: &mut Stream, features: &mut [f64], targets: &mut [f64]| {
+            stream.fill_normal(&mut moves);
+            let chosen: [_; BATCH] = std::array::from_fn(|_| {
+                let (l, k) = steps[stream.below(steps.len())];
+                (l, if early > 1 && stream.below(early) > 0 { stream.below(k + 1) } else { k })
+            });
+            for (s, (&(l, k), aside)) in chosen.iter().zip(moves.chunks_exact_mut(n)).enumerate() {
+                let lesson = &lessons[l];
+                aside.iter_mut().zip(&self.spreads).for_each(|(aside, spread)| *aside *= spread);
+                let along =
+                    |slope: &[f64]| slope.iter().zip(&*aside).map(|(a, b)| a * b).sum::<f64>();
+                let mut share = beside * s as f64 / BATCH as f64;
+                if of_value {
+                    let excess = (lesson.values[k] - self.value[0]) / self.value[1];
+                    // The value bends more than the law, and a step aside shows only its slope.
+                    share *= 0.1;
+                    let change = share * along(&lesson.costates[k * n..][..n]) / self.value[1];
+                    targets[s] = (excess + change).asinh() - 2.0;
+                } else {
+                    for (j, row) in lesson.gains[k * m * n..][..m * n].chunks_exact(n).enumerate() {
+                        changes[j] = -along(row) / self.controls[j][1];
+                        share = share.min(most_change / changes[j].abs());
+                    }
+                    for (j, (&[center, spread], &[low, high])) in
+                        self.controls.iter().zip(&ranges).enumerate()
+                    {
+                        let own = (lesson.route.controls[k * m + j] - center) / spread;
+                        let pressure = f64::from(own > high - 1e-3) - f64::from(own < low + 1e-3);
+                        targets[j * BATCH + s] = own + share * changes[j] + overshoot * pressure;
+                    }
+                }
+                let (now, next) = (lesson.state(k), lesson.state(k + 1));
+                for i in 0..n {
+                    x[i * BATCH + s] = now[i] + lag * (next[i] - now[i]) + share * aside[i];
+                    center[i * BATCH + s] = centers[l][i];
+                }
+                t[s] = ((lesson.origin.step + k) as f64 + lag) * self.course.period;
+                crate::batch::set_sample(&mut p, BATCH, s, &lesson.origin.parameters);
+            }
+            sensor.eval_block(&mut workspace, BATCH, &[&x, &t, &p, &center], features);
+        })
+    }
+}

@@ -1,0 +1,227 @@
+//! A few first plans, which choose the length of a step and of a plan, and find the setpoints.
+
+use core_linalg::trace::{Function, Workspace};
+
+use super::course::{Course, crossing_time, last_time, quantile};
+use super::lesson::Origin;
+use super::setpoints::Setpoints;
+use crate::plan::{Guess, Plan, Planner, Start};
+use crate::problem::Instant;
+use crate::{Clock, Error, Problem};
+
+/// The steps of the first plans, and the most that any has.
+const FIRST_STEPS: usize = 48;
+const MOST_STEPS: usize = 384;
+
+/// The most times that the length of a step or of a plan is changed.
+const TRIALS: usize = 12;
+
+/// A plan has settled once this share of its cost, beyond that of its end, is left to pay.
+const SETTLED: f64 = 0.005;
+
+/// A flow's steps are short enough once halving them saves less than this share of the cost.
+const HOLDING_LOSS: f64 = 0.005;
+
+/// Teaching needs no more accuracy than a network can hold, and a slow plan is not worth its time.
+const TOLERANCE: f64 = 1e-4;
+const ITERATIONS: usize = 80;
+
+/// How the problem is to be planned.
+pub struct Syllabus<'a> {
+    pub course: Course<'a>,
+    pub setpoints: Setpoints,
+    pub planner: Planner,
+    /// The steps of a plan from time zero.
+    pub steps: usize,
+    /// The share of a plan's steps that its end does not distort.
+    pub sound_share: f64,
+    /// The cost from a plan's last state on, as a function of it and the parameters, if it is known.
+    pub ending: Option<Function>,
+}
+
+/// The plans of one trial, with nothing at the end of an endless horizon.
+struct Trial<'a> {
+    course: Course<'a>,
+    planner: Planner,
+    steps: usize,
+    plans: Vec<Plan>,
+}
+
+impl<'a> Trial<'a> {
+    /// Its guesses are the plans of an `earlier` trial, but for their ends.
+    fn new(
+        course: Course<'a>,
+        steps: usize,
+        origins: &[Origin],
+        earlier: Option<&Self>,
+    ) -> Result<Self, Error> {
+        let planner = Planner::new(&course.discrete(steps)?)?
+            .tolerance(super::tune("TOL", TOLERANCE))
+            .max_iterations(super::tune("ITS", ITERATIONS as f64) as usize);
+        let [n, m, _] = course.sizes();
+        let kept = earlier
+            .map_or(0, |old| if course.steps().is_some() { old.steps } else { 3 * old.steps / 4 });
+        let ratio = earlier.map_or(1.0, |old| old.course.period / course.period);
+        let times: Vec<f64> = (0..kept).map(|k| k as f64 * ratio).collect();
+        let starts = origins.iter().enumerate().map(|(s, origin)| {
+            let plan = earlier
+                .map(|old| &old.plans[s])
+                .filter(|plan| plan.is_solved())
+                .map(Plan::as_guess);
+            let guess = plan.map(|old| Guess {
+                times: &times,
+                states: &old.states[..kept * n],
+                controls: &old.controls[..kept * m],
+                ..Guess::default()
+            });
+            Start { state: &origin.state, parameters: &origin.parameters, time: 0.0, guess }
+        });
+        let plans = planner.plans(&starts.collect::<Vec<_>>())?;
+        super::log(format!(
+            "trial period {} steps {steps} solved {} its {}",
+            course.period,
+            plans.iter().filter(|p| p.is_solved()).count(),
+            plans.iter().map(|p| p.iterations).sum::<usize>()
+        ));
+        Ok(Self { course, planner, steps, plans })
+    }
+
+    fn solved<'b>(&'b self, origins: &'b [Origin]) -> Vec<(&'b Plan, &'b [f64])> {
+        let all =
+            self.plans.iter().zip(origins).map(|(plan, origin)| (plan, &origin.parameters[..]));
+        all.filter(|(plan, _)| plan.is_solved()).collect()
+    }
+
+    /// The step by which most plans have settled, judged on their first three quarters.
+    fn settling(&self, origins: &[Origin]) -> Result<usize, Error> {
+        let (cost, end) = (
+            Instant::trace(self.course.sizes(), |at| [self.course.step(at).cost])?,
+            3 * self.steps / 4,
+        );
+        let ([n, m, _], mut costs) = (self.course.sizes(), vec![0.0; end]);
+        let steps = self.solved(origins).into_iter().map(|(plan, p)| {
+            let path = plan.as_guess();
+            let arguments = [&path.states[..end * n], &path.controls[..end * m], &[0.0], p];
+            cost.eval_rows(&mut Workspace::default(), end, &arguments, &mut costs);
+            let excess =
+                |k: usize| self.course.discount.powi(k as i32) * (costs[k] - costs[end - 1]).abs();
+            let mut allowed = SETTLED * (0..end).map(excess).sum::<f64>();
+            let mut spend = |&k: &usize| {
+                allowed -= excess(k);
+                allowed < 0.0
+            };
+            (0..end).rev().find(&mut spend).map_or(0.0, |k| k as f64 + 1.0)
+        });
+        Ok(quantile(steps, 0.8).min(end as f64) as usize)
+    }
+
+    /// The share of the cost that `finer` steps save.
+    fn holding_loss(&self, finer: &Self) -> f64 {
+        let pairs =
+            self.plans.iter().zip(&finer.plans).filter(|(a, b)| a.is_solved() && b.is_solved());
+        // A constant in the cost changes no decision, so the measure is how much plans differ.
+        let costs = || pairs.clone().map(|(_, finer)| finer.cost);
+        let spread = quantile(costs(), 0.9) - quantile(costs(), 0.0);
+        quantile(
+            pairs.clone().map(|(a, b)| (a.cost - b.cost).abs() / b.cost.abs().min(spread)),
+            0.7,
+        )
+    }
+}
+
+impl<'a> Syllabus<'a> {
+    pub fn new(problem: &'a Problem, origins: &[Origin]) -> Result<Self, Error> {
+        let traced = problem.require_traced("learning from plans")?;
+        let (is_flow, end) = (problem.clock() == Clock::Continuous, last_time(problem));
+        let try_out = |mut period: f64, mut steps: usize, earlier: Option<&Trial<'a>>| loop {
+            match Course::new(problem, traced, period)? {
+                Some(course) => {
+                    let steps = course.steps().unwrap_or(steps);
+                    break Trial::new(course, steps, origins, earlier);
+                }
+                None if is_flow && 2 * steps <= MOST_STEPS => {
+                    (period, steps) = (period / 2.0, 2 * steps)
+                }
+                None => {
+                    break Err(Error::Unsupported(
+                        "the plant is too stiff to learn a law from plans".into(),
+                    ));
+                }
+            }
+        };
+        let period = match (problem.clock().period(), end) {
+            (Some(period), _) => period,
+            (None, Some(end)) => end / FIRST_STEPS as f64,
+            (None, None) => 4.0 * crossing_time(problem, traced)? / FIRST_STEPS as f64,
+        };
+        let mut trial = try_out(period, FIRST_STEPS, None)?;
+        for _ in 0..if end.is_none() { TRIALS } else { 0 } {
+            let (period, steps) = (trial.course.period, trial.steps);
+            if trial.solved(origins).is_empty() || 2 * trial.settling(origins)? <= steps {
+                break;
+            } else if is_flow
+                && steps > FIRST_STEPS
+                && Course::new(problem, traced, 2.0 * period)?.is_some()
+            {
+                trial = try_out(2.0 * period, steps, Some(&trial))?;
+            } else if 2 * steps <= MOST_STEPS {
+                trial = try_out(period, 2 * steps, Some(&trial))?;
+            }
+        }
+        for _ in 0..if is_flow { TRIALS } else { 0 } {
+            let steps = if end.is_none() {
+                (2 * trial.settling(origins)?).clamp(FIRST_STEPS / 2, trial.steps)
+            } else {
+                trial.steps
+            };
+            if 2 * steps > MOST_STEPS {
+                break;
+            }
+            let coarse = if steps < trial.steps {
+                try_out(trial.course.period, steps, Some(&trial))?
+            } else {
+                trial
+            };
+            let finer = try_out(coarse.course.period / 2.0, 2 * steps, Some(&coarse))?;
+            if coarse.holding_loss(&finer) < HOLDING_LOSS {
+                trial = coarse;
+                break;
+            }
+            trial = finer;
+        }
+        Self::close(trial, origins)
+    }
+
+    /// About how many nanoseconds one iteration of a plan takes.
+    pub fn iteration_time(&self) -> f64 {
+        let [n, m, _] = self.course.sizes();
+        self.steps as f64 * (400.0 + 0.2 * ((n + m) as f64).powi(3))
+    }
+
+    /// Ends endless plans with the value near their setpoints, which lets them be shorter.
+    fn close(trial: Trial<'a>, origins: &[Origin]) -> Result<Self, Error> {
+        let (solved, mut setpoints) = (trial.solved(origins), Setpoints::default());
+        if solved.is_empty() {
+            // Planned alone, a start says why it fails.
+            let start =
+                Start { parameters: &origins[0].parameters, ..Start::at(&origins[0].state) };
+            trial.planner.plan(start)?;
+        }
+        let (mut planner, mut steps, mut sound_share) = (trial.planner.clone(), trial.steps, 1.0);
+        let ([n, _, q], terminal) = (trial.course.sizes(), &trial.course.traced.terminal);
+        let mut ending = Some(Function::trace([n, q], |at| [terminal.call(&at)[0]])?);
+        if trial.course.steps().is_none() {
+            setpoints = Setpoints::find(&trial.course, &solved, 5 * steps / 8)?;
+            (ending, sound_share) = (setpoints.closure(&trial.course)?, 0.5);
+            if ending.is_some() {
+                (steps, sound_share) = (
+                    ((super::tune("WINDOW", 1.25) * trial.settling(origins)? as f64) as usize)
+                        .max(FIRST_STEPS / 2),
+                    0.85,
+                );
+                planner = planner.window(steps as f64, ending.as_ref())?;
+            }
+        }
+        Ok(Self { course: trial.course, setpoints, planner, steps, sound_share, ending })
+    }
+}

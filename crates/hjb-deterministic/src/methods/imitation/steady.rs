@@ -1,0 +1,190 @@
+//! The conditions for rest to be optimal, with controls and states on their limits or not.
+
+use core_linalg::dense::{self, Cholesky};
+use core_linalg::trace::{self, Expr, Function, Workspace};
+use faer::{Mat, MatRef};
+
+use super::course::Course;
+use crate::problem::Instant;
+use crate::riccati::Regulator;
+use crate::{Clock, Error, batch};
+
+/// The residual at which a rest is exact.
+pub const EXACT: f64 = 1e-10;
+
+const ITERATIONS: usize = 60;
+
+/// The step of the differences that stand for the conditions' Jacobian.
+const NUDGE: f64 = 1e-7;
+
+/// The conditions, in unknowns of order one: `[state, control, costate, multipliers]`.
+pub struct Steady<'a> {
+    course: &'a Course<'a>,
+    /// `(unknowns, parameters)` to as many residuals.
+    conditions: Function,
+    /// The units of the states, the controls and the costates.
+    units: Vec<f64>,
+}
+
+impl<'a> Steady<'a> {
+    /// The plant settles in some `steps`.
+    pub fn new(course: &'a Course, steps: f64) -> Result<Self, Error> {
+        let (problem, [n, m, q]) = (course.problem, course.sizes());
+        let (ranges, scales) = (problem.control_ranges(), problem.region().scales());
+        let costates = scales.iter().map(|scale| steps * course.cost_scale / scale);
+        let units: Vec<f64> =
+            scales.iter().chain(&ranges.scales).copied().chain(costates).collect();
+        // A flow is at rest where it is slow, however long a step is: Euler's step says just that.
+        let is_flow = problem.clock() == Clock::Continuous;
+        let interest = if is_flow {
+            problem.discount_rate() * course.period
+        } else {
+            1.0 / course.discount - 1.0
+        };
+        let parts = Function::trace([n + m, q], |[y, p]| {
+            let y: Vec<Expr> = y.iter().zip(&units).map(|(&y, &unit)| y * unit).collect();
+            let at = Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p };
+            let (changes, cost): (Vec<Expr>, _) = if is_flow {
+                let rates = at.call(&course.traced.running);
+                (
+                    rates[..n].iter().map(|&rate| rate * course.period).collect(),
+                    rates[n] * course.period,
+                )
+            } else {
+                let step = course.step(at);
+                (step.next.iter().zip(at.x).map(|(&next, &x)| next - x).collect(), step.cost)
+            };
+            let changes =
+                (0..n).map(|i| changes[i] * (f64::from(course.felt[i]) * steps / scales[i]));
+            [vec![cost / course.cost_scale], changes.collect(), course.limits(at, at.x, 0.0.into())]
+                .concat()
+        })?;
+        let conditions = Function::trace([n + m + parts.outputs() - 1, q], |[z, p]| {
+            let (values, (y, weights)) = (parts.call(&[&z[..n + m], p]), z.split_at(n + m));
+            let slope = trace::gradient(values[0] + trace::dot(weights, &values[1..]), y);
+            let states = (0..n).map(|i| slope[i] - interest * steps * weights[i]);
+            let controls = (n..n + m).map(|k| {
+                y[k] - (y[k] - slope[k])
+                    .clamp(ranges.low[k - n] / units[k], ranges.high[k - n] / units[k])
+            });
+            let slack =
+                weights[n..].iter().zip(&values[1 + n..]).map(|(&price, &limit)| price.min(-limit));
+            states
+                .chain(controls)
+                .chain(values[1..=n].iter().copied())
+                .chain(slack)
+                .collect::<Vec<_>>()
+        })?;
+        Ok(Self { course, conditions, units })
+    }
+
+    /// The unknowns for a state, a control and a costate.
+    pub fn unknowns(&self, point: [&[f64]; 3]) -> Vec<f64> {
+        let mut z: Vec<f64> =
+            point.concat().iter().zip(&self.units).map(|(z, unit)| z / unit).collect();
+        z.resize(self.conditions.outputs(), 0.0);
+        z
+    }
+
+    /// The state, the control and the costate that these unknowns stand for.
+    pub fn point<T: Copy + std::ops::Mul<f64, Output = T>>(&self, z: &[T]) -> Vec<T> {
+        z.iter().zip(&self.units).map(|(&z, &unit)| z * unit).collect()
+    }
+
+    /// How far the conditions are from holding.
+    pub fn residual(&self, z: &[f64], p: &[f64]) -> f64 {
+        self.conditions.at(&[z, p]).iter().map(|r| r * r).sum::<f64>().sqrt()
+    }
+
+    /// The rest near `z`, by Levenberg and Marquardt's method, which does not mind if there are many.
+    pub fn solve(&self, mut z: Vec<f64>, p: &[f64]) -> Option<Vec<f64>> {
+        let (size, mut workspace) = (z.len(), Workspace::default());
+        let (mut residual, mut damping) = (self.residual(&z, p), 1e-3);
+        let mut values = vec![0.0; size * (size + 1)];
+        for _ in 0..ITERATIONS {
+            if residual <= 0.01 * EXACT {
+                break;
+            }
+            let mut points = batch::repeat(&z, size + 1);
+            (0..size).for_each(|i| points[i * (size + 1) + i] += NUDGE);
+            self.conditions.eval_block(&mut workspace, size + 1, &[&points, p], &mut values);
+            let values = batch::rows(&values, size + 1);
+            let slopes =
+                Mat::from_fn(size, size, |i, j| (values[(i, j)] - values[(size, j)]) / NUDGE);
+            let mut normal = dense::product(slopes.as_ref(), slopes.transpose());
+            (0..size).for_each(|i| normal[(i, i)] += damping * residual + 1e-14 * normal[(i, i)]);
+            let descent = dense::product(slopes.as_ref(), values.subrows(size, 1).transpose());
+            let step = Cholesky::new(normal).ok()?.solve(descent.as_ref());
+            let trial: Vec<f64> =
+                z.iter().zip(step.col(0).iter()).map(|(z, step)| z - step).collect();
+            match self.residual(&trial, p) {
+                less if less < residual => (z, residual, damping) = (trial, less, damping / 3.0),
+                _ => damping *= 10.0,
+            }
+        }
+        (residual <= EXACT).then_some(z)
+    }
+
+    /// One step of Newton's method, as a function of `(unknowns, parameters)`.
+    pub fn newton(&self) -> Result<Function, Error> {
+        Ok(Function::try_trace(self.conditions.arguments(), |given| {
+            let (residuals, size) = (self.conditions.call(given), given[0].len());
+            let jacobian = trace::jacobian(&residuals, given[0]);
+            let columns =
+                (0..size).map(|j| jacobian.iter().skip(j).step_by(size).copied().collect());
+            let step = least_squares(columns.chain([residuals]).collect());
+            Ok::<_, trace::TraceError>(
+                given[0].iter().zip(step).map(|(&z, step)| z - step).collect(),
+            )
+        })?)
+    }
+
+    /// The second derivative of the value at a rest, if it has a regulator.
+    pub fn curvature(&self, z: &[f64], p: &[f64]) -> Result<Option<Mat<f64>>, Error> {
+        let (course, [n, m, q], point) = (self.course, self.course.sizes(), self.point(z));
+        let expansion = Function::trace([n + m, q], |[y, p]| {
+            let step = course.step(Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p });
+            let slope = trace::gradient(step.cost + trace::dot(&point[n + m..], &step.next), y);
+            trace::jacobian(&[step.next, slope].concat(), y)
+        })?;
+        let entries = expansion.at(&[&point[..n + m], p]);
+        let (jacobian, hessian) =
+            MatRef::from_row_major_slice(&entries, 2 * n + m, n + m).split_at_row(n);
+        let (low, high) = course.problem.control_bounds();
+        // A control on its bound stays there, and a free one is never quite free of charge.
+        let mut hessian = hessian.to_owned();
+        for (j, k) in (n..n + m).enumerate() {
+            let is_held = (point[k] - low[j]).min(high[j] - point[k]) < 1e-6 * self.units[k];
+            hessian[(k, k)] +=
+                if is_held { 1e6 } else { 1e-6 } * course.cost_scale / self.units[k].powi(2);
+        }
+        dense::symmetrize(hessian.as_mut());
+        let ((a, b), (q, s, _, r)) = (jacobian.split_at_col(n), hessian.as_ref().split_at(n, n));
+        // A slight discount gives a value to modes that nothing moves, such as a conserved quantity.
+        let regulator = Regulator::discrete(a, b, q, r).and_then(|plant| {
+            plant.with_cross_term(s)?.with_discount(course.discount * (1.0 - 1e-4))
+        });
+        Ok(regulator.ok().and_then(|plant| plant.solve().ok()).map(|solution| solution.x))
+    }
+}
+
+/// The combination of the other columns that is nearest to the last, by modified Gram-Schmidt,
+/// which needs no pivots. A column that the earlier ones span gets no weight.
+fn least_squares(mut columns: Vec<Vec<Expr>>) -> Vec<Expr> {
+    let (size, mut shares) = (columns.len() - 1, Vec::new());
+    for k in 0..size {
+        let (done, rest) = columns.split_at_mut(k + 1);
+        let inverse = (trace::dot(&done[k], &done[k]) + 1e-14).recip();
+        let remove = |column: &mut Vec<Expr>| {
+            let share = trace::dot(&done[k], column) * inverse;
+            column.iter_mut().zip(&done[k]).for_each(|(entry, &own)| *entry -= share * own);
+            share
+        };
+        shares.push(rest.iter_mut().map(remove).collect::<Vec<_>>());
+    }
+    let mut weights = vec![Expr::from(0.0); size];
+    for (k, row) in shares.iter().enumerate().rev() {
+        weights[k] = row[size - k - 1] - trace::dot(&row[..size - k - 1], &weights[k + 1..]);
+    }
+    weights
+}

@@ -1,0 +1,231 @@
+//! Finds the best plan from each origin, by trying other routes for as long as that pays.
+
+use core_linalg::random::Stream;
+use core_linalg::trace::Function;
+
+use super::lesson::{Lesson, Origin, Route};
+use super::pilot::Syllabus;
+use super::tune;
+use crate::Error;
+use crate::plan::{Guess, Plan, Start};
+use crate::problem::Instant;
+
+/// Another route replaces the law's own only if it saves this share. Near ties are left as the law
+/// has them, so that the lessons agree with each other.
+const WORTH_A_CHANGE: f64 = 0.003;
+
+/// Other routes are tried, up to `MOST_TRIES` times, while they are better for this share of origins.
+const WORTH_A_TRY: f64 = 0.015;
+const MOST_TRIES: usize = 4;
+
+/// A kind of guess that has stopped paying is tried on one origin in this many.
+const SCOUTING: usize = 8;
+
+/// A neighbour is the nearest of this many random points of other lessons, so it differs each time.
+const CANDIDATES: usize = 1500;
+
+/// The source of lessons, and those that it has given.
+pub struct Teacher<'a> {
+    syllabus: &'a Syllabus<'a>,
+    pub lessons: Vec<Lesson>,
+    /// Whether neighbours, and detours, found better routes when last tried.
+    pub pays: [bool; 2],
+    /// The plans so far, and their iterations.
+    pub work: [usize; 2],
+    /// From the parameters to each setpoint's state.
+    goals: Function,
+    /// The cost of a step at rest, as a function of the parameters.
+    resting_cost: Option<Function>,
+    step_cost: Function,
+    stream: Stream,
+}
+
+impl<'a> Teacher<'a> {
+    pub fn new(syllabus: &'a Syllabus, stream: Stream) -> Result<Self, Error> {
+        let course = &syllabus.course;
+        let costs = Function::trace([course.problem.parameters()], |[p]| {
+            syllabus.setpoints.at(course, p).into_iter().map(|rest| rest.cost)
+        })?;
+        let step_cost = Instant::trace(course.sizes(), |at| [course.step(at).cost])?;
+        let goals = Function::trace([course.problem.parameters()], |[p]| {
+            syllabus.setpoints.at(course, p).into_iter().flat_map(|rest| rest.state)
+        })?;
+        let resting_cost = (costs.outputs() > 0).then_some(costs);
+        Ok(Self {
+            syllabus,
+            lessons: Vec::new(),
+            pays: [true; 2],
+            work: [0; 2],
+            goals,
+            resting_cost,
+            step_cost,
+            stream,
+        })
+    }
+
+    fn plans<'b>(
+        &mut self,
+        questions: impl Iterator<Item = (&'b Origin, &'b Route)>,
+    ) -> Result<Vec<Option<Lesson>>, Error> {
+        let (origins, starts): (Vec<_>, Vec<_>) = questions
+            .map(|(origin, route)| {
+                let guess =
+                    Guess { states: &route.states, controls: &route.controls, ..Guess::default() };
+                let guess = (!route.states.is_empty()).then_some(guess);
+                (
+                    origin,
+                    Start {
+                        state: &origin.state,
+                        parameters: &origin.parameters,
+                        time: origin.step as f64,
+                        guess,
+                    },
+                )
+            })
+            .unzip();
+        let plans = self.syllabus.planner.plans(&starts)?;
+        self.work = [
+            self.work[0] + plans.len(),
+            self.work[1] + plans.iter().map(|plan| plan.iterations).sum::<usize>(),
+        ];
+        super::log(format!(
+            "   {} plans, {} solved, {:.1} its",
+            plans.len(),
+            plans.iter().filter(|p| p.is_solved()).count(),
+            plans.iter().map(|p| p.iterations as f64).sum::<f64>() / plans.len() as f64
+        ));
+        Ok(origins
+            .into_iter()
+            .zip(plans)
+            .map(|(origin, plan)| plan.is_solved().then(|| self.lesson(origin, &plan)))
+            .collect())
+    }
+
+    /// The sound part of a plan, with values that cover all time.
+    fn lesson(&self, origin: &Origin, plan: &Plan) -> Lesson {
+        let (syllabus, p) = (self.syllabus, &origin.parameters[..]);
+        let taught = (syllabus.sound_share * (plan.times().len() - 1) as f64).ceil() as usize;
+        let last = [plan.state(taught - 1), plan.control(taught - 1), &[0.0], p];
+        let discount = syllabus.course.discount;
+        let resting = self.resting_cost.as_ref().map_or(0.0, |cost| cost.at(&[p])[0]);
+        // A plan with no value at its end is taken to go on as it did at its last sound step.
+        let unpaid = if syllabus.ending.is_some() { 0.0 } else { self.step_cost.at(&last)[0] };
+        Lesson::new(origin.clone(), plan, taught, |left| match discount {
+            1.0 => -resting * left as f64,
+            _ => discount.powi(left as i32) * unpaid / (1.0 - discount),
+        })
+    }
+
+    /// Whether a plan keeps the limits from each origin.
+    pub fn can_solve(&mut self, questions: &[(Origin, Route)]) -> Result<Vec<bool>, Error> {
+        let lessons = self.plans(questions.iter().map(|(origin, route)| (origin, route)))?;
+        Ok(lessons.iter().map(Option::is_some).collect())
+    }
+
+    /// Adds a lesson for each origin, from its route, which may be empty, or from a better one.
+    /// Returns their costs and values.
+    pub fn teach(&mut self, questions: &[(Origin, Route)]) -> Result<Vec<Option<[f64; 2]>>, Error> {
+        let mut best = self.plans(questions.iter().map(|(origin, route)| (origin, route)))?;
+        let least = self
+            .lessons
+            .iter()
+            .chain(best.iter().flatten())
+            .map(|lesson| lesson.cost)
+            .fold(f64::INFINITY, f64::min);
+        for attempt in 0..tune("TRIES", MOST_TRIES as f64) as usize {
+            let kind = attempt % 2;
+            if attempt >= 2 && !self.pays[kind] {
+                continue;
+            }
+            let stride = if self.pays[kind] { 1 } else { SCOUTING };
+            let known: Vec<&Lesson> = self.lessons.iter().chain(best.iter().flatten()).collect();
+            if known.is_empty() {
+                break;
+            }
+            let chosen =
+                (0..best.len()).filter(|&s| s % stride == 0 && (best[s].is_some() || attempt < 2));
+            let other = |s: usize| {
+                let (syllabus, origin, stream) = (self.syllabus, &questions[s].0, &mut self.stream);
+                if kind == 0 {
+                    return (s, neighbor(syllabus, origin, &known, stream));
+                }
+                let (goals, own) =
+                    (self.goals.at(&[&origin.parameters]), best[s].as_ref().unwrap_or(known[0]));
+                let mut goals = goals.chunks(origin.state.len());
+                let goal = goals.nth(stream.below(goals.len())).unwrap_or(own.state(own.taught()));
+                (s, detour(syllabus, origin, goal, stream))
+            };
+            let others: Vec<_> = chosen.map(other).collect();
+            let mut changed = 0.0;
+            for ((s, _), lesson) in others
+                .iter()
+                .zip(self.plans(others.iter().map(|(s, route)| (&questions[*s].0, route)))?)
+            {
+                let Some(lesson) = lesson else { continue };
+                let enough = tune("WORTH", WORTH_A_CHANGE)
+                    * lesson
+                        .cost
+                        .abs()
+                        .min(lesson.cost - least)
+                        .max(self.syllabus.course.cost_scale);
+                if best[*s].as_ref().is_none_or(|old| lesson.cost < old.cost - enough) {
+                    changed += f64::from(best[*s].replace(lesson).is_some());
+                }
+            }
+            super::log(format!("   try {attempt}: {changed} changed"));
+            if attempt < 2 {
+                self.pays[kind] = changed > WORTH_A_TRY * others.len() as f64;
+            }
+        }
+        let costs = best
+            .iter()
+            .map(|lesson| lesson.as_ref().map(|lesson| [lesson.cost, lesson.values[0]]))
+            .collect();
+        self.lessons.extend(best.into_iter().flatten());
+        Ok(costs)
+    }
+}
+
+/// The route onward from a nearby point of another lesson, by which good routes spread.
+fn neighbor(syllabus: &Syllabus, origin: &Origin, known: &[&Lesson], stream: &mut Stream) -> Route {
+    let (course, scales) = (&syllabus.course, syllabus.course.problem.region().scales());
+    let ranges = course.problem.parameter_region().map_or(vec![], |range| range.scales());
+    let mut nearest = (f64::INFINITY, known[0], 0);
+    for _ in 0..CANDIDATES {
+        let lesson = known[stream.below(known.len())];
+        let k = match course.steps() {
+            Some(_) => origin.step.checked_sub(lesson.origin.step),
+            None => Some(stream.below(lesson.taught().div_ceil(3))),
+        };
+        let Some(k) = k else { continue };
+        let apart = origin.parameters.iter().zip(&lesson.origin.parameters).zip(&ranges);
+        let apart: f64 = apart.map(|((a, b), range)| ((a - b) / range).powi(2)).sum();
+        let distance = apart + course.distance(&origin.state, lesson.state(k), &scales);
+        if distance < nearest.0 && lesson.origin.state != origin.state {
+            nearest = (distance, lesson, k);
+        }
+    }
+    nearest.1.onward(nearest.2)
+}
+
+/// States that wander to `goal`, either way round each angle, and stay there.
+fn detour(syllabus: &Syllabus, origin: &Origin, goal: &[f64], stream: &mut Stream) -> Route {
+    let (course, steps) = (&syllabus.course, syllabus.steps - origin.step);
+    let (state, n) = (&origin.state, origin.state.len());
+    let (arrival, reach) = (stream.between(0.15, 0.9) * steps as f64, stream.between(0.0, 0.8));
+    let mut states = vec![0.0; n * (steps + 1)];
+    for (i, scale) in course.problem.region().scales().into_iter().enumerate() {
+        let mut way = course.difference(i, goal[i], state[i]);
+        if stream.below(3) == 0 {
+            way -= course.problem.periods()[i].unwrap_or(0.0).copysign(way);
+        }
+        let swings = [1.0, 2.0, 3.0].map(|waves| (waves, reach * scale * stream.normal() / waves));
+        for k in 0..=steps {
+            let done = (k as f64 / arrival).min(1.0);
+            let aside =
+                swings.map(|(waves, size)| size * (waves * std::f64::consts::PI * done).sin());
+            states[k * n + i] = state[i] + done * way + aside.iter().sum::<f64>();
+        }
+    }
+    Route { states, controls: Vec::new() }
+}
