@@ -48,5 +48,9 @@ pub use survey::{iteration, splitting, stochastic, theorem};
 struct HjbManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/grid.md")]
+struct GridManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/feedback.md")]
 struct FeedbackManual;

@@ -94,9 +94,10 @@ def test_a_grid_pickles_and_refuses_a_state_at_which_it_overflows():
     grid = cv.hjb.solve_grid(linear(control_bounds=([None], [0.5]), discount_rate=2), effort=0.1)
     copy = pickle.loads(pickle.dumps(grid))
     assert repr(copy) == repr(grid) and (copy.control(STATES) == grid.control(STATES)).all()
-    for method in (grid.value, grid.gradient, grid.control):
+    steep = cv.hjb.solve_grid(linear(cost=lambda x, u: 100 * x @ x + u @ u), effort=0.1)
+    for method in (steep.value, steep.gradient, steep.control):
         with pytest.raises(cv.InputError, match="not defined"):
-            method([1e308, -1e308])
+            method([1e308, 1e308])
 
 
 def test_a_grid_warns_of_lost_states():

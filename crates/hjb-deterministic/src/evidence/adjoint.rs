@@ -79,7 +79,7 @@ struct Equation<'a, 'b> {
 
 impl Equation<'_, '_> {
     fn is_smooth(&self) -> bool {
-        !matches!(self.system.policy, Policy::Grid(..))
+        !matches!(self.system.policy, Policy::Grid(..) | Policy::Table(_))
     }
 
     fn move_to(&mut self, x: &[f64]) {

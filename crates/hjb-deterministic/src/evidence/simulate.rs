@@ -236,6 +236,7 @@ impl Law {
 
     /// Requires a plant that this law can steer until `end`, or else to the plant's own horizon.
     pub(crate) fn check_plant(&self, problem: &Problem, end: Option<f64>) -> Result<(), Error> {
+        problem.refuse_regimes_and_stopping("a simulation")?;
         check::length("the problem's state", problem.states(), self.states())?;
         check::length("the problem's control", problem.controls(), self.controls())?;
         if problem.parameters().min(self.parameters()) > 0 {

@@ -1,16 +1,18 @@
 //! The control that minimises the Hamiltonian `f(x, a) + λ·g(x, a)` within its bounds.
 
+mod descent;
 mod newton;
 mod objective;
 mod power_law;
 mod quadratic;
 
-use core_linalg::trace::Function;
+use core_linalg::trace::{self, Function};
 use serde::{Deserialize, Serialize};
 
 use crate::problem::model::{Equations, Scratch};
 use crate::{Error, Region};
 use newton::Newton;
+pub(crate) use newton::starts as lattice;
 use objective::Objective;
 
 /// What is known of each control.
@@ -28,7 +30,8 @@ pub(crate) struct Controls {
 ///
 /// Where the Hamiltonian is quadratic in the controls, and they are uncoupled or unbounded, the
 /// answer is a formula. So it is where each control costs a power of itself, or its logarithm.
-/// Otherwise it is projected Newton, from the best of a lattice of controls.
+/// Otherwise it is projected Newton, from the best of a lattice of controls, and the ellipsoid
+/// method where that meets a kink. So it is right for any convex Hamiltonian.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Method")]
 pub struct Minimizer(Method);
@@ -67,21 +70,42 @@ impl Minimizer {
         controls: &Controls,
         region: &Region,
     ) -> Result<Self, Error> {
-        let (objective, mut formula) = (Objective::new(equations)?, None);
-        if let (Equations::Traced { model, .. }, Objective::Traced { expansion, .. }) =
-            (equations, &objective)
-        {
-            formula = match model.degree(1) {
-                Some(..=2) => quadratic::derive(expansion, &controls.low, &controls.high)?,
-                _ => power_law::derive(expansion, controls, region)?,
-            };
-        }
-        Ok(Self(
-            formula.map_or_else(
-                || Method::Newton(Newton::new(objective, controls)),
-                Method::ClosedForm,
-            ),
-        ))
+        let model = match equations {
+            Equations::Traced { model, .. } => model,
+            Equations::BlackBox(model) => {
+                let objective = Objective::BlackBox(model.clone());
+                return Ok(Self(Method::Newton(Newton::new(objective, controls)?)));
+            }
+        };
+        let sizes = [0, 1, 0].map(|argument| model.arguments()[argument]);
+        let hamiltonian = Function::trace(sizes, |[x, a, costate]| {
+            let outputs = model.call(&[x, a]);
+            [outputs[x.len()] + trace::dot(costate, &outputs[..x.len()])]
+        })?;
+        Self::of(&hamiltonian, controls, &|count| region.sample(count, 0))
+    }
+
+    /// The minimiser of any function of a state, the controls, and weights in the costate's place.
+    /// `sample` gives a batch of so many typical states.
+    pub(crate) fn of(
+        hamiltonian: &Function,
+        controls: &Controls,
+        sample: &dyn Fn(usize) -> Vec<f64>,
+    ) -> Result<Self, Error> {
+        let objective = Objective::traced(hamiltonian)?;
+        let formula = match (&objective, hamiltonian.degree(1)) {
+            (Objective::Traced { expansion, .. }, Some(..=2)) => {
+                quadratic::derive(expansion, &controls.low, &controls.high)?
+            }
+            (Objective::Traced { expansion, .. }, _) => {
+                power_law::derive(expansion, controls, sample)?
+            }
+            (Objective::BlackBox(_), _) => None,
+        };
+        Ok(Self(match formula {
+            Some(formula) => Method::ClosedForm(formula),
+            None => Method::Newton(Newton::new(objective, controls)?),
+        }))
     }
 
     /// The number of states.
@@ -109,7 +133,8 @@ impl Minimizer {
     }
 
     /// Writes the best controls for one state or a [batch](crate#batches), and NaN where there is
-    /// no minimum. It allocates nothing once the workspace has grown. Wrong lengths panic.
+    /// no minimum. Away from kinks it allocates nothing once the workspace has grown. Wrong lengths
+    /// panic.
     pub fn minimize(
         &self,
         x: &[f64],
@@ -117,11 +142,23 @@ impl Minimizer {
         a: &mut [f64],
         workspace: &mut MinimizerWorkspace,
     ) {
+        a.fill(f64::NAN);
+        self.improve([x, costate], a, usize::MAX, workspace);
+    }
+
+    /// As [`Self::minimize`], but a search also starts from `a`, and stops after so many steps.
+    pub(crate) fn improve(
+        &self,
+        [x, costate]: [&[f64]; 2],
+        a: &mut [f64],
+        steps: usize,
+        workspace: &mut MinimizerWorkspace,
+    ) {
         match &self.0 {
             Method::ClosedForm(formula) => {
                 evaluate(formula, &mut workspace.model, &[x, costate], a);
             }
-            Method::Newton(newton) => newton.minimize(x, costate, a, workspace),
+            Method::Newton(newton) => newton.improve([x, costate], a, steps, workspace),
         }
     }
 

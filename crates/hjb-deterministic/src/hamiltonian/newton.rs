@@ -1,19 +1,15 @@
-//! Projected Newton on the Hamiltonian, for controls that enter in any way.
-//!
-//! The samples of a batch advance in step, so that the model is evaluated on all at once.
-//! `newton.c` is the same method for one sample: change the two together.
+//! The least of the Hamiltonian, for controls that enter in any way: projected Newton from the best
+//! of a lattice, and the ellipsoid method where that sticks at a kink.
 
+use std::sync::OnceLock;
+
+use core_linalg::trace::TraceError;
 use serde::{Deserialize, Serialize};
 
+use super::descent::{RUNNING, Ranges, STALLED, Search};
 use super::objective::Objective;
-use super::{Controls, MinimizerWorkspace};
+use super::{Controls, MinimizerWorkspace, evaluate};
 use crate::{Error, batch, c_source};
-
-const MAX_TRIALS: usize = 400;
-/// A step below this share of the control ends the search. Newton's next would be its square.
-const TOLERANCE: f64 = 1e-8;
-/// A control of this many times its scale is running away.
-const RUNAWAY: f64 = 1e14;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Newton {
@@ -23,31 +19,20 @@ pub(super) struct Newton {
     scales: Vec<f64>,
     /// The controls from whose best the search starts, one after another.
     starts: Vec<f64>,
-}
-
-/// Where one sample's search stands.
-#[derive(Clone, Copy, Debug)]
-struct Search {
-    value: f64,
-    /// The share of the Newton step that is being tried.
-    length: f64,
-    /// A kink in one control can stall all of them. They then move alone, in turn: this counts the
-    /// turns begun.
-    turn: usize,
-    finished: bool,
+    /// Newton's method and the ellipsoid method, traced on first use.
+    #[serde(skip)]
+    searches: [OnceLock<Result<Search, TraceError>>; 2],
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Buffers {
-    searches: Vec<Search>,
-    trial: Vec<f64>,
+    state: Vec<f64>,
+    next: Vec<f64>,
     expansion: Vec<f64>,
-    direction: Vec<f64>,
-    factor: Vec<f64>,
 }
 
 /// The reference control, then a lattice: whole for one or two controls, along the axes for more.
-fn starts(Controls { low, high, reference, scales }: &Controls) -> Vec<f64> {
+pub(crate) fn starts(Controls { low, high, reference, scales }: &Controls) -> Vec<f64> {
     let m = low.len();
     let count = [17, 7].get(m - 1).copied().unwrap_or(if m <= 8 { 5 } else { 0 });
     let level = |j: usize, k: usize| {
@@ -73,9 +58,12 @@ fn starts(Controls { low, high, reference, scales }: &Controls) -> Vec<f64> {
 }
 
 impl Newton {
-    pub fn new(objective: Objective, controls: &Controls) -> Self {
+    pub fn new(objective: Objective, controls: &Controls) -> Result<Self, TraceError> {
         let Controls { low, high, scales, .. } = controls.clone();
-        Self { objective, low, high, scales, starts: starts(controls) }
+        let (starts, searches) = (starts(controls), Default::default());
+        let newton = Self { objective, low, high, scales, starts, searches };
+        newton.search(0)?;
+        Ok(newton)
     }
 
     /// Whether the parts of a method that was loaded suit each other.
@@ -97,136 +85,85 @@ impl Newton {
         self.low.len()
     }
 
-    /// A descent direction at `a`, from the gradient and second derivative that `entry` reads.
-    ///
-    /// A control that is about to meet its bound is uncoupled from the rest (Bertsekas). The
-    /// pivots are made positive, and large enough that no step is over four times the control.
-    fn direction(
-        &self,
-        a: impl Fn(usize) -> f64,
-        entry: impl Fn(usize) -> f64,
-        turn: usize,
-        factor: &mut [f64],
-        step: &mut [f64],
-    ) {
-        let m = self.controls();
-        let finite =
-            |k| Some(entry(k)).filter(|value| !value.is_nan()).unwrap_or(0.0).clamp(-1e150, 1e150);
-        let curvature = |i: usize, j: usize| finite(1 + m + i * m + j);
-        let blocked = |j: usize| {
-            let slope = finite(1 + j);
-            let room = if slope > 0.0 { a(j) - self.low[j] } else { self.high[j] - a(j) };
-            turn > 0 || (room <= 1e-3 * self.scales[j] && room * curvature(j, j) <= slope.abs())
-        };
-        // L D Lᵀ, with D on the diagonal, and the forward substitution as it goes.
-        for i in 0..m {
-            step[i] = if turn == 0 || (turn - 1) % m == i { -finite(1 + i) } else { 0.0 };
-            for j in 0..=i {
-                let mut sum =
-                    if j < i && (blocked(i) || blocked(j)) { 0.0 } else { curvature(i, j) };
-                for k in 0..j {
-                    sum -= factor[i * m + k] * factor[j * m + k] * factor[k * m + k];
-                }
-                if j < i {
-                    factor[i * m + j] = sum / factor[j * m + j];
-                    step[i] -= factor[i * m + j] * step[j];
-                } else {
-                    let least = step[i].abs() / (4.0 * (a(i).abs() + self.scales[i]));
-                    factor[i * m + i] = sum.abs().max(least).max(1e-150);
-                }
-            }
-        }
-        for i in (0..m).rev() {
-            step[i] /= factor[i * m + i];
-            for j in i + 1..m {
-                step[i] -= factor[j * m + i] * step[j];
-            }
-        }
+    fn search(&self, which: usize) -> Result<&Search, TraceError> {
+        let trace = [Search::newton, Search::ellipsoid][which];
+        let ranges = Ranges(&self.low, &self.high, &self.scales);
+        self.searches[which].get_or_init(|| trace(ranges)).as_ref().map_err(Clone::clone)
     }
 
-    /// Sets each sample's trial to the best of the starts, or to NaN if none is finite.
+    /// Replaces each control by the best of the starts, if that is better.
     fn start(&self, x: &[f64], costate: &[f64], a: &mut [f64], workspace: &mut MinimizerWorkspace) {
         let (m, count) = (self.controls(), a.len() / self.controls());
-        let Buffers { searches, trial, expansion, .. } = &mut workspace.newton;
-        trial.fill(f64::NAN);
+        let Buffers { state: trial, next: least, expansion: values } = &mut workspace.newton;
+        [&mut *least, &mut *values].into_iter().for_each(|row| row.resize(count, 0.0));
+        trial.resize(a.len(), 0.0);
+        self.objective.evaluate(&mut workspace.model, [x, a, costate], count, least);
+        for (least, a) in least.iter_mut().zip(&*a) {
+            *least = if a.is_nan() { f64::INFINITY } else { least.min(f64::INFINITY) };
+        }
         for start in self.starts.chunks(m) {
-            a.chunks_mut(count).zip(start).for_each(|(row, &value)| row.fill(value));
-            let values = &mut expansion[..count];
-            self.objective.evaluate(&mut workspace.model, [x, a, costate], count, values);
-            for (s, search) in searches.iter_mut().enumerate() {
-                if values[s] < search.value {
-                    search.value = values[s];
-                    batch::set_sample(trial, count, s, start);
+            trial.chunks_mut(count).zip(start).for_each(|(row, &value)| row.fill(value));
+            self.objective.evaluate(&mut workspace.model, [x, trial, costate], count, values);
+            for s in 0..count {
+                if values[s] < least[s] {
+                    least[s] = values[s];
+                    batch::set_sample(a, count, s, start);
                 }
             }
         }
-        searches.iter_mut().for_each(|search| search.finished = !search.value.is_finite());
-        a.copy_from_slice(trial);
     }
 
-    pub fn minimize(
+    /// Runs a search from `a` for at most so many rounds. Returns the samples that stalled.
+    fn run(
         &self,
-        x: &[f64],
-        costate: &[f64],
+        (which, rounds): (usize, usize),
+        [x, costate]: [&[f64]; 2],
         a: &mut [f64],
         workspace: &mut MinimizerWorkspace,
-    ) {
+    ) -> Vec<usize> {
         let (m, count) = (self.controls(), a.len() / self.controls());
+        let Ok(Search { begin, advance }) = self.search(which) else {
+            a.fill(f64::NAN);
+            return Vec::new();
+        };
+        let MinimizerWorkspace { model, newton: Buffers { state, next, expansion } } = workspace;
+        [&mut *state, &mut *next]
+            .into_iter()
+            .for_each(|all| all.resize(begin.outputs() * count, 0.0));
+        expansion.resize((1 + m + m * m) * count, 0.0);
+        evaluate(begin, model, &[a], state);
+        let status = 2 * m * count..(2 * m + 1) * count;
+        for _ in 0..rounds {
+            self.objective.evaluate(model, [x, &state[..m * count], costate], count, expansion);
+            evaluate(advance, model, &[state, expansion], next);
+            std::mem::swap(state, next);
+            if !state[status.clone()].contains(&RUNNING) {
+                break;
+            }
+        }
+        a.copy_from_slice(&state[m * count..2 * m * count]);
+        (0..count).filter(|&s| state[status.start + s] == STALLED).collect()
+    }
+
+    /// Improves on the controls `a`, which may be NaN, with at most so many of Newton's steps.
+    pub fn improve(
+        &self,
+        [x, costate]: [&[f64]; 2],
+        a: &mut [f64],
+        rounds: usize,
+        workspace: &mut MinimizerWorkspace,
+    ) {
+        let count = a.len() / self.controls();
         if count == 0 {
             return;
         }
-        let buffers = &mut workspace.newton;
-        buffers.searches.clear();
-        buffers
-            .searches
-            .resize(count, Search { value: f64::INFINITY, length: 1.0, turn: 0, finished: false });
-        buffers.trial.resize(m * count, 0.0);
-        buffers.direction.resize(m * count, 0.0);
-        buffers.expansion.resize((1 + m + m * m) * count, 0.0);
-        buffers.factor.resize(m * m, 0.0);
         self.start(x, costate, a, workspace);
-
-        let Buffers { searches, trial, expansion, direction, factor } = &mut workspace.newton;
-        for round in 0..MAX_TRIALS {
-            self.objective.evaluate(&mut workspace.model, [x, trial, costate], count, expansion);
-            for (s, search) in searches.iter_mut().enumerate().filter(|search| !search.1.finished) {
-                let (at, step) = (|k: usize| k * count + s, &mut direction[s * m..][..m]);
-                if round == 0 || expansion[s] <= search.value + 1e-15 * search.value.abs() {
-                    (search.value, search.length) = (expansion[s], (2.0 * search.length).min(1.0));
-                    (0..m).for_each(|j| a[at(j)] = trial[at(j)]);
-                    self.direction(|j| a[at(j)], |k| expansion[at(k)], search.turn, factor, step);
-                } else {
-                    search.length /= 4.0;
-                }
-                let (mut settled, mut runaway) = (true, search.value == f64::NEG_INFINITY);
-                for j in 0..m {
-                    let (now, scale) = (a[at(j)], self.scales[j]);
-                    let next = (now + search.length * step[j]).clamp(self.low[j], self.high[j]);
-                    trial[at(j)] = next;
-                    settled &= (next - now).abs() <= TOLERANCE * (now.abs() + 1e-3 * scale);
-                    runaway |= next.is_nan() || next.abs() > RUNAWAY * scale;
-                }
-                // Full steps to the very end approach a least value that is never reached.
-                runaway |= round + 1 == MAX_TRIALS && search.length == 1.0 && !settled;
-                if runaway || (settled && search.length == 1.0) {
-                    (0..m).for_each(|j| a[at(j)] = if runaway { f64::NAN } else { trial[at(j)] });
-                }
-                let stalled =
-                    m > 1 && (search.length < 1.0 || search.turn > 0) && search.turn < 2 * m;
-                search.finished = runaway || (settled && !stalled);
-                if settled && stalled {
-                    *search = Search {
-                        value: f64::INFINITY,
-                        length: 1.0,
-                        turn: search.turn + 1,
-                        ..*search
-                    };
-                    (0..m).for_each(|j| trial[at(j)] = a[at(j)]);
-                }
-            }
-            if searches.iter().all(|search| search.finished) {
-                break;
-            }
+        let stalled = self.run((0, rounds), [x, costate], a, workspace);
+        if !stalled.is_empty() {
+            let [x, costate, mut stuck] =
+                [x, costate, a].map(|all| batch::gather(all, count, &stalled));
+            self.run((1, usize::MAX), [&x, &costate], &mut stuck, workspace);
+            batch::scatter(a, count, &stalled, &stuck);
         }
     }
 
@@ -235,23 +172,28 @@ impl Newton {
             return Err(Error::Unsupported("a black-box model cannot be written as C".into()));
         };
         c_source::check_name(name)?;
-
-        let fields = [
-            ("CONTROLS", self.controls().to_string()),
-            ("LOW", c_source::list(&self.low)),
-            ("HIGH", c_source::list(&self.high)),
-            ("SCALES", c_source::list(&self.scales)),
-            ("STARTS", c_source::list(&self.starts)),
-            ("MAX_TRIALS", MAX_TRIALS.to_string()),
-            ("TOLERANCE", c_source::list(&[TOLERANCE])),
-            ("RUNAWAY", c_source::list(&[RUNAWAY])),
-            ("NAME", name.into()),
-        ];
-        Ok([
+        let mut parts = vec![
             value.to_c(&format!("{name}_value"))?,
             expansion.to_c(&format!("{name}_expansion"))?,
-            c_source::fill(include_str!("newton.c"), &fields),
-        ]
-        .join("\n"))
+        ];
+        let (mut size, mut calls) = (0, Vec::new());
+        for which in 0..self.controls().min(2) {
+            let Search { begin, advance } = self.search(which)?;
+            let [first, next] = ["begin", "advance"].map(|part| format!("{name}_{part}{which}"));
+            parts.extend([begin.to_c(&first)?, advance.to_c(&next)?]);
+            calls.push(format!("{name}_run({first}, {next}, x, costate, a)"));
+            size = size.max(begin.outputs());
+        }
+        let fields = [
+            ("CONTROLS", self.controls().to_string()),
+            ("SIZE", size.to_string()),
+            ("STARTS", c_source::list(&self.starts)),
+            ("RUNNING", c_source::list(&[RUNNING])),
+            ("STALLED", c_source::list(&[STALLED])),
+            ("SEARCHES", calls.join("\n        && ")),
+            ("NAME", name.into()),
+        ];
+        parts.push(c_source::fill(include_str!("newton.c"), &fields));
+        Ok(parts.join("\n"))
     }
 }

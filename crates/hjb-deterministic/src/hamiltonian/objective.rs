@@ -1,9 +1,9 @@
 //! The Hamiltonian as a function of the controls, with its first two derivatives.
 
-use core_linalg::trace::{self, Expr, Function, TraceError};
+use core_linalg::trace::{self, Function, TraceError};
 use serde::{Deserialize, Serialize};
 
-use crate::problem::model::{BlackBox, Equations, Sample, Scratch};
+use crate::problem::model::{BlackBox, Sample, Scratch};
 
 /// The functions take a state, a control and a costate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,24 +37,15 @@ fn expand(model: &BlackBox, sample: &mut Sample, mut write: impl FnMut(usize, f6
 }
 
 impl Objective {
-    pub fn new(equations: &Equations) -> Result<Self, TraceError> {
-        let model = match equations {
-            Equations::BlackBox(model) => return Ok(Self::BlackBox(model.clone())),
-            Equations::Traced { model, .. } => model,
-        };
-        let hamiltonian = |[x, a, costate]: [&[Expr]; 3]| {
-            let outputs = model.call(&[x, a]);
-            outputs[x.len()] + trace::dot(costate, &outputs[..x.len()])
-        };
-        let sizes = [0, 1, 0].map(|argument| model.arguments()[argument]);
-        let value = Function::trace(sizes, |arguments| [hamiltonian(arguments)])?;
+    pub fn traced(value: &Function) -> Result<Self, TraceError> {
+        let sizes = [0, 1, 2].map(|argument| value.arguments()[argument]);
         let expansion = Function::trace(sizes, |arguments| {
-            let value = hamiltonian(arguments);
+            let value = value.call(&arguments)[0];
             let slope = trace::gradient(value, arguments[1]);
             let curvature = trace::jacobian(&slope, arguments[1]);
             [vec![value], slope, curvature].concat()
         })?;
-        Ok(Self::Traced { value, expansion })
+        Ok(Self::Traced { value: value.clone(), expansion })
     }
 
     pub fn states(&self) -> usize {

@@ -8,7 +8,7 @@ use core_linalg::random::Stream;
 use core_linalg::trace::{Expr, Function, TraceError, Workspace};
 
 use super::Controls;
-use crate::{Region, batch};
+use crate::batch;
 
 const PROBES: usize = 512;
 
@@ -185,15 +185,15 @@ impl Form<'_> {
 pub(super) fn derive(
     expansion: &Function,
     controls: &Controls,
-    region: &Region,
+    sample: &dyn Fn(usize) -> Vec<f64>,
 ) -> Result<Option<Function>, TraceError> {
     let sides = (0..controls.low.len()).map(|j| Side::of(controls, j)).collect();
     let Some(sides) = sides else { return Ok(None) };
     let (mut form, mut stream) = (Form { expansion, sides }, Stream::new(0, 2));
-    let x = region.sample(PROBES, 0);
+    let (x, sizes) = (sample(PROBES), [0, 2].map(|k| expansion.arguments()[k]));
     // With no costate the cost shows alone, and with a large one the dynamics do.
     let costates: Vec<f64> =
-        (0..x.len()).map(|k| [1.0, 0.0, 1e6][k % PROBES % 3] * stream.normal()).collect();
+        (0..sizes[1] * PROBES).map(|k| [1.0, 0.0, 1e6][k % PROBES % 3] * stream.normal()).collect();
     let [state, costate] =
         [&x, &costates].map(|all| batch::sample(all, PROBES, 0).collect::<Vec<_>>());
     if form.read_exponents(&state, &costate).is_none() || !form.holds(&x, &costates, &mut stream)? {
@@ -211,5 +211,5 @@ pub(super) fn derive(
     let formula = |[x, costate]: [&[Expr]; 2]| {
         form.curves(x, costate).into_iter().map(best).collect::<Vec<_>>()
     };
-    Function::trace([region.states(); 2], formula).map(Some)
+    Function::trace(sizes, formula).map(Some)
 }

@@ -43,9 +43,9 @@ pub(super) fn derive(
     low: &[f64],
     high: &[f64],
 ) -> Result<Option<Function>, TraceError> {
-    let (d, m) = (expansion.arguments()[0], low.len());
+    let (sizes, m) = ([0, 2].map(|k| expansion.arguments()[k]), low.len());
     let mut exists = false;
-    let formula = Function::trace([d, d], |[x, costate]| {
+    let formula = Function::trace(sizes, |[x, costate]| {
         let at_zero = expansion.call(&[x, &vec![Expr::from(0.0); m], costate]);
         let (slope, curvature) = at_zero[1..].split_at(m);
         let uncoupled =

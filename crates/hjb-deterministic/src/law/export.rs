@@ -60,6 +60,7 @@ pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String,
         Policy::Grid(grid, minimizer) => {
             (vec![grid.to_c(&first)?, minimizer.to_c(&second)?], in_two_steps)
         }
+        Policy::Table(table) => (vec![table.to_c(&second)?], in_one_step),
         Policy::Learned(learned) => (vec![learned.to_c(&second)?], in_one_step),
     };
     body.push(call);

@@ -8,6 +8,7 @@ mod network;
 mod policy;
 pub(crate) mod profile;
 pub(crate) mod report;
+pub(crate) mod table;
 mod traced;
 
 use std::fmt;

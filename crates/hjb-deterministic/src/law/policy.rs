@@ -2,6 +2,7 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::simd;
+use core_linalg::trace::Workspace;
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
@@ -9,10 +10,10 @@ use super::export::code_size;
 use super::learned::{self, Learned};
 use super::network::{Activations, Network, Origin};
 use super::profile::TERMS;
+use super::table::{ControlTable, ValueGrid};
 use super::{Inputs, Method};
 use crate::batch;
 use crate::local::frame::{lifetime, noise_rate};
-use crate::methods::grid::ValueGrid;
 use crate::{Linearization, Minimizer, MinimizerWorkspace, Problem};
 
 /// The linear law `control - gain · offset`, clipped to its bounds.
@@ -60,6 +61,7 @@ pub enum Policy {
     Network(Network, Minimizer),
     Grid(ValueGrid, Minimizer),
     Learned(Box<Learned>),
+    Table(ControlTable),
 }
 
 /// The working memory of a [`Policy`].
@@ -71,6 +73,7 @@ pub struct Scratch {
     state: Vec<f64>,
     gradient: Vec<f64>,
     learned: learned::Memory,
+    guard: Workspace,
 }
 
 impl Network {
@@ -122,7 +125,7 @@ impl Policy {
         match self {
             Self::Linear(..) => Method::Lqr,
             Self::Network(..) => Method::Network,
-            Self::Grid(..) => Method::Grid,
+            Self::Grid(..) | Self::Table(_) => Method::Grid,
             Self::Learned(_) => Method::Plans,
         }
     }
@@ -132,6 +135,7 @@ impl Policy {
             Self::Linear(network, _) => network.states(),
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.states(),
             Self::Learned(learned) => learned.states(),
+            Self::Table(table) => table.states(),
         }
     }
 
@@ -140,12 +144,14 @@ impl Policy {
             Self::Linear(_, linear) => linear.control.len(),
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.controls(),
             Self::Learned(learned) => learned.network.outputs,
+            Self::Table(table) => table.controls(),
         }
     }
 
     pub fn parameters(&self) -> usize {
         match self {
             Self::Learned(learned) => learned.parameters(),
+            Self::Table(table) => table.parameters(),
             _ => 0,
         }
     }
@@ -154,6 +160,7 @@ impl Policy {
     pub fn last_time(&self) -> Option<f64> {
         match self {
             Self::Learned(learned) => learned.last_time,
+            Self::Table(table) => table.last_time(),
             _ => None,
         }
     }
@@ -187,6 +194,7 @@ impl Policy {
             Self::Network(network, _) => network.validate(states),
             Self::Grid(grid, _) => check::length("the grid's axes", grid.axes().len(), states),
             Self::Learned(learned) => learned.validate(),
+            Self::Table(table) => table.validate(),
         }
     }
 
@@ -196,7 +204,7 @@ impl Policy {
             Self::Linear(network, _) | Self::Network(network, _) => {
                 0.1 * network.operations() as f64
             }
-            Self::Grid(..) => 50.0,
+            Self::Grid(..) | Self::Table(_) => 50.0,
             Self::Learned(learned) => learned.cost(),
         }
     }
@@ -213,7 +221,11 @@ impl Policy {
                     + TERMS * network.profiles.len()
                     + 3 * self.states()
             }
-            Self::Grid(grid, _) => self.states() * grid.values().len(),
+            Self::Grid(grid, _) => grid.numbers(),
+            Self::Table(table) => {
+                let numbers = table.layers.iter().map(|layer| layer.controls.len()).sum::<usize>();
+                return 8 * numbers + code_size(table.guard.operations());
+            }
             Self::Learned(learned) => return learned::size(&learned.network, &learned.lookahead),
         };
         numbers * size_of::<f64>() + code_size(0)
@@ -224,6 +236,12 @@ impl Policy {
         let inputs @ Inputs { states: x, .. } = inputs.into();
         scratch.costates.resize(x.len(), 0.0);
         match self {
+            Self::Table(table) => {
+                let mut value = [0.0];
+                table.gradients(inputs, &mut scratch.costates);
+                table.values(inputs, &mut value);
+                value[0]
+            }
             Self::Learned(learned) => {
                 let mut value = [0.0];
                 learned.values(inputs, &mut value, &mut scratch.learned);
@@ -252,6 +270,7 @@ impl Policy {
         let inputs @ Inputs { states: x, .. } = inputs.into();
         match self {
             Self::Learned(learned) => learned.values(inputs, out, &mut scratch.learned),
+            Self::Table(table) => table.values(inputs, out),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.values(x, out, &mut scratch.activations);
             }
@@ -292,6 +311,7 @@ impl Policy {
             Self::Learned(learned) => {
                 learned.gradients(inputs, &mut scratch.costates, &mut scratch.learned)
             }
+            Self::Table(table) => table.gradients(inputs, &mut scratch.costates),
             _ if count == 1 => _ = self.value(x, scratch),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.gradients(x, &mut scratch.costates, &mut scratch.activations);
@@ -310,6 +330,7 @@ impl Policy {
         let inputs @ Inputs { states: x, .. } = inputs.into();
         match self {
             Self::Learned(learned) => learned.control(inputs, out, &mut scratch.learned),
+            Self::Table(table) => table.act(inputs, out, &mut scratch.state, &mut scratch.guard),
             Self::Linear(network, linear) => {
                 self.costates(x, scratch);
                 linear.controls(&scratch.activations.offsets, x.len() / network.states(), out);

@@ -22,7 +22,8 @@ fn value(policy: &Policy, at: &[&[Expr]]) -> Result<Expr, Error> {
     match policy {
         Policy::Linear(network, _) | Policy::Network(network, _) => Ok(ridges(network, at[0])),
         Policy::Learned(learned) => Ok(learned.value.call(at)[0]),
-        Policy::Grid(..) => Err(Error::Unsupported("a grid cannot be traced".into())),
+        Policy::Grid(grid, _) => grid.call(at[0]),
+        Policy::Table(table) => table.call_value(at[0]),
     }
 }
 

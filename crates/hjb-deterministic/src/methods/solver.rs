@@ -3,7 +3,7 @@
 use core_linalg::check;
 
 use super::contest::Contest;
-use super::grid::{GridSolver, MAX_STATES};
+use super::grid::{self, MAX_STATES};
 use super::imitation;
 use super::ridges::{self, Tactic};
 use super::stand_in::StandIn;
@@ -94,6 +94,7 @@ impl Solver {
         if problem.has(Feature::FreeHorizon) {
             return Err(Error::Unsupported("solve cannot take a free horizon: `plan` does".into()));
         }
+        problem.refuse_regimes_and_stopping("solve")?;
         let (stand_in, starts) = (&StandIn::find(problem)?, &Starts::of(problem, self.seed));
         let frame = &stand_in.frame(problem);
         let course = Course::new(frame, Care::REPORT)?;
@@ -145,17 +146,7 @@ impl Search<'_> {
                 };
                 Ok(regulators.into_iter().map(|local| Policy::lqr(problem, local, 1.0)).collect())
             }
-            Attempt::Grid => {
-                // The report judges the law, so a value that is still moving is no reason to give it up.
-                let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem)
-                {
-                    Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => {
-                        *last
-                    }
-                    result => result?,
-                };
-                Ok(vec![Policy::Grid(solution.value, problem.minimizer().clone())])
-            }
+            Attempt::Grid => Ok(vec![grid::propose(problem, effort)?]),
             Attempt::Plans => {
                 let routes: Vec<Start> = routes.iter().map(Route::as_start).collect();
                 Ok(vec![imitation::propose(

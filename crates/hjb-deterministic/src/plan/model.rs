@@ -34,6 +34,7 @@ pub fn part(function: &Function, pick: impl Fn(usize) -> bool) -> Result<Functio
 
 impl Model {
     pub fn new(problem: &Problem) -> Result<Self, Error> {
+        problem.refuse_regimes_and_stopping("plan")?;
         let (running, n) = (&problem.require_traced("plan")?.running, problem.states());
         let (units, samples);
         units = self::units(problem);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use core_linalg::check;
 use core_linalg::trace::{Expr, Function, TraceError};
+use faer::MatRef;
 
 use super::model::{BlackBox, Equations};
 use super::statement::Statement;
@@ -25,6 +26,7 @@ pub struct ProblemBuilder {
     diffusion: Recorded,
     constraints: Recorded,
     final_cost: Recorded,
+    stopping_cost: Recorded,
     final_constraints: Recorded,
 }
 
@@ -36,6 +38,7 @@ impl ProblemBuilder {
             diffusion: None,
             constraints: None,
             final_cost: None,
+            stopping_cost: None,
             final_constraints: None,
         }
     }
@@ -99,6 +102,19 @@ impl ProblemBuilder {
     pub fn parameters(mut self, range: Region) -> Self {
         self.statement.parameters = Some(range);
         self
+    }
+
+    /// Makes the rows of the [parameters](Self::parameters) regimes, between which the plant switches
+    /// at random. Entry `(i, j)` is the rate from row `i` to row `j` or, in discrete time, the chance.
+    pub fn switching(mut self, matrix: MatRef<f64>) -> Self {
+        self.statement.switching = Some(matrix.to_owned());
+        self
+    }
+
+    /// Lets a path end at any time, for `cost(x, p)`. That is discounted like the running cost.
+    pub fn stopping_cost(self, cost: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Self {
+        let [n, _, q] = self.statement.sizes();
+        Self { stopping_cost: Some(Function::trace([n, q], |[x, p]| [cost(x, p)])), ..self }
     }
 
     /// Declares that the dynamics and the cost repeat in this state, as they do in an angle.
@@ -192,7 +208,11 @@ impl ProblemBuilder {
             let cost = cost.map_or(0.0.into(), |cost| sign * cost[0]);
             [vec![cost], limits.unwrap_or_default()].concat()
         })?;
-        Problem::from_traces(statement, Traced { running, terminal, diffusion })
+        let signed = |cost: Function| {
+            Function::trace([n, q], |[x, p]| [sign * cost.call(&[x, known(&cost, p)])[0]])
+        };
+        let stopping = self.stopping_cost.transpose()?.map(signed).transpose()?;
+        Problem::from_traces(statement, Traced { running, terminal, diffusion, stopping })
     }
 
     /// Takes dynamics and a cost that are already traced, as functions of state and control.
@@ -212,7 +232,13 @@ impl ProblemBuilder {
     /// the controls and constant noise.
     pub fn model(self, model: impl Model + 'static) -> Result<Problem, Error> {
         let statement = self.statement.checked()?;
-        let traces = [self.diffusion, self.constraints, self.final_cost, self.final_constraints];
+        let traces = [
+            self.diffusion,
+            self.constraints,
+            self.final_cost,
+            self.final_constraints,
+            self.stopping_cost,
+        ];
         if traces.iter().any(Option::is_some) {
             let refusal = "a black-box model cannot be joined with traced functions";
             return Err(Error::Unsupported(refusal.into()));
@@ -263,7 +289,10 @@ impl Problem {
         if let Some(noise) = self.noise() {
             builder = builder.noise(Noise::Matrix(noise.to_owned()));
         }
-        let Some(Traced { running, terminal, diffusion }) = self.traced() else { return builder };
+        let Some(Traced { running, terminal, diffusion, stopping }) = self.traced() else {
+            return builder;
+        };
+        builder.stopping_cost = stopping.clone().map(Ok);
         if let (Some(diffusion), None) = (diffusion, self.noise()) {
             builder.diffusion = Some(Ok(diffusion.clone()));
         }
@@ -284,23 +313,25 @@ impl Problem {
         Self::from_traces(statement, self.require_traced("another sample time")?.clone())
     }
 
-    /// This problem with its parameters fixed at these values, so that it has none.
+    /// This problem with its parameters fixed at these values, so that it has none, and no regimes.
     pub fn at_parameters(&self, values: &[f64]) -> Result<Self, Error> {
         check::length("parameters", values.len(), self.parameters())?;
         check::finite_slice("parameters", values)?;
         let Some(traced) = self.traced().filter(|_| !values.is_empty()) else {
             return Ok(self.clone());
         };
-        let statement = Statement { parameters: None, ..self.0.statement.clone() };
+        let statement = Statement { parameters: None, switching: None, ..self.0.statement.clone() };
         let constants = || values.iter().map(|&value| Expr::from(value)).collect::<Vec<_>>();
         let fixed = |function: &Function| {
             Instant::trace(statement.sizes(), |at| Instant { p: &constants(), ..at }.call(function))
         };
+        let fixed_end = |end: &Function| {
+            Function::trace([self.states(), 0], |[x, _]| end.call(&[x, &constants()]))
+        };
         let traced = Traced {
+            stopping: traced.stopping.as_ref().map(fixed_end).transpose()?,
             running: fixed(&traced.running)?,
-            terminal: Function::trace([self.states(), 0], |[x, _]| {
-                traced.terminal.call(&[x, &constants()])
-            })?,
+            terminal: fixed_end(&traced.terminal)?,
             diffusion: traced.diffusion.as_ref().map(fixed).transpose()?,
         };
         Self::from_traces(statement, traced)

@@ -24,6 +24,9 @@ pub enum Feature {
     VaryingNoise,
     Reflection,
     Reward,
+    /// Regimes. The problem has [`Self::Parameters`] too.
+    Switching,
+    Stopping,
 }
 
 impl fmt::Display for Feature {
@@ -42,6 +45,8 @@ impl fmt::Display for Feature {
             Self::VaryingNoise => "noise that is not constant",
             Self::Reflection => "reflection at the state bounds",
             Self::Reward => "a reward to maximise",
+            Self::Switching => "regimes that switch",
+            Self::Stopping => "a stopping_cost",
         })
     }
 }
@@ -69,8 +74,19 @@ impl Problem {
             (Feature::VaryingNoise, self.sources() > 0 && self.noise().is_none()),
             (Feature::Reflection, self.reflects()),
             (Feature::Reward, self.sign() < 0.0),
+            (Feature::Switching, self.switching().is_some()),
+            (Feature::Stopping, self.traced().is_some_and(|traced| traced.stopping.is_some())),
         ];
         all.into_iter().filter_map(|(feature, has)| has.then_some(feature)).collect()
+    }
+
+    /// Refuses regimes and stopping, which only the grid solver takes.
+    pub(crate) fn refuse_regimes_and_stopping(&self, method: &str) -> Result<(), Error> {
+        let found =
+            [Feature::Switching, Feature::Stopping].into_iter().find(|&each| self.has(each));
+        found.map_or(Ok(()), |feature| {
+            Err(Error::Unsupported(format!("{method} cannot take {feature}: `solve_grid` does")))
+        })
     }
 
     /// Refuses a problem that has any feature but those that `method` takes, and names them.

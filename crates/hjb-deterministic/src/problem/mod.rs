@@ -188,6 +188,11 @@ impl Problem {
         self.0.statement.parameters.as_ref()
     }
 
+    /// The rate, or in discrete time the chance, of a switch from each row of the parameters to each.
+    pub fn switching(&self) -> Option<MatRef<'_, f64>> {
+        self.0.statement.switching.as_ref().map(Mat::as_ref)
+    }
+
     /// The lowest and the highest value of each control, infinite where it is free.
     pub fn control_bounds(&self) -> (&[f64], &[f64]) {
         (&self.0.controls.low, &self.0.controls.high)

@@ -113,7 +113,7 @@ pub(super) fn control_scales(
 /// Refuses a problem whose functions, once tried, show that it has no meaning.
 pub(super) fn all(problem: &Problem) -> Result<(), Error> {
     let never_ends = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
-    if never_ends && problem.noise().is_some() {
+    if never_ends && problem.noise().is_some() && !problem.has(Feature::Stopping) {
         return Err(Error::InfiniteCost("noise never lets the state rest".into()));
     }
     if problem.reflects() && !problem.has(Feature::StateBounds) {

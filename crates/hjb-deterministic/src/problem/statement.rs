@@ -1,6 +1,7 @@
 //! The numbers with which a problem was stated, and their checks.
 
 use core_linalg::check::{self, InputError};
+use faer::Mat;
 
 use super::{Clock, Horizon, Region};
 
@@ -10,6 +11,7 @@ pub(super) struct Statement {
     pub region: Region,
     pub controls: usize,
     pub parameters: Option<Region>,
+    pub switching: Option<Mat<f64>>,
     pub clock: Clock,
     pub horizon: Horizon,
     pub discount_rate: f64,
@@ -31,6 +33,7 @@ impl Statement {
             region,
             controls,
             parameters: None,
+            switching: None,
             clock: Clock::Continuous,
             horizon: Horizon::Endless,
             discount_rate: 0.0,
@@ -58,6 +61,7 @@ impl Statement {
         check::memory("the problem", 64.0 * unknowns * unknowns)?;
         self.horizon.check(self.clock)?;
         self.check_discount()?;
+        self.check_switching()?;
         self.control_bounds = bounds("control", self.control_bounds, controls)?;
         self.state_bounds = bounds("state", self.state_bounds, states)?;
         for &(i, period) in &self.periodic {
@@ -78,6 +82,32 @@ impl Statement {
             }
         }
         Ok(self)
+    }
+
+    fn check_switching(&mut self) -> Result<(), InputError> {
+        /// Sums may be off by the rounding of a printed table.
+        const ROUNDING: f64 = 1e-6;
+        let Some(matrix) = &mut self.switching else { return Ok(()) };
+        let regimes =
+            self.parameters.as_ref().and_then(Region::points).map_or(0, |rows| rows.nrows());
+        check::at_least("the rows of parameters, one for each regime,", regimes, 1)?;
+        check::matrix("switching", matrix.as_ref(), regimes, regimes)?;
+        let is_discrete = self.clock == Clock::Discrete;
+        for i in 0..regimes {
+            let (own, sum) = (matrix[(i, i)], matrix.row(i).sum());
+            for j in (0..regimes).filter(|&j| j != i || is_discrete) {
+                check::non_negative(&format!("switching[{i}, {j}]"), matrix[(i, j)])?;
+            }
+            let name = format!("the sum of row {i} of switching");
+            if is_discrete {
+                check::range(&name, sum, (sum - 1.0).abs() <= ROUNDING, "1 in discrete time")?;
+                matrix.row_mut(i).iter_mut().for_each(|chance| *chance /= sum);
+            } else {
+                let holds = own == 0.0 || sum.abs() <= ROUNDING * own.abs();
+                check::range(&name, sum, holds, "0, unless its diagonal entry is")?;
+            }
+        }
+        Ok(())
     }
 
     fn check_discount(&self) -> Result<(), InputError> {

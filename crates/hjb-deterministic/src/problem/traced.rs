@@ -46,6 +46,8 @@ pub struct Traced {
     /// From `(x, u, t, p)` to the noise's matrix, by rows: a row for each state, and a column for
     /// each source. There is none without noise.
     pub diffusion: Option<Function>,
+    /// From `(x, p)` to the cost of stopping, if that is a choice.
+    pub stopping: Option<Function>,
 }
 
 impl Traced {

@@ -68,11 +68,15 @@ proptest! {
 
 #[test]
 fn a_weakly_controllable_plant_whose_paths_go_far_recovers_it_too() {
-    let (a, b) = (mat![[1.0, 0.0], [0.0, 1.5]], mat![[1.0], [1.0]]);
+    let (a, b) = (mat![[1.0, 0.0], [0.0, 1.2]], mat![[1.0], [1.0]]);
     let (problem, curvature) = plants::linear(Problem::builder(cube(2, 1.0), 1), &a, &b);
     let grid = solve(&problem, 1.0);
-    assert!(grid.axes()[0].high() > 5.0);
+    assert!(grid.axes()[0].high() > 8.0);
     assert_close(error(&problem, &grid, |x| quadratic(&curvature, x)), 0.0, 1e-2);
+    let body =
+        "double g[2]; slope((double[]){0.7, -0.4}, g); printf(\"%.17g %.17g\\n\", g[0], g[1]);";
+    let found = run_c(&grid.to_c("slope").unwrap(), body).concat();
+    (0..2).for_each(|k| assert_close(found[k] / gradient(&grid, &[0.7, -0.4])[k], 1.0, 1e-10));
 }
 
 #[test]
@@ -113,7 +117,7 @@ fn the_pendulum_swings_up_at_the_optimal_cost() {
     let problem = plants::pendulum(plants::swing_up());
     let grid = solve(&problem, 1.0);
     for (start, optimum) in optima {
-        assert_close(simulate(&problem, &grid, &start, 40.0)[2] / optimum, 1.0, 2e-2);
+        assert_close(simulate(&problem, &grid, &start, 40.0)[2] / optimum, 1.0, 1e-2);
     }
     // At rest and hanging, the two ways up tie exactly.
     let end = simulate(&problem, &grid, &[PI, 0.0], 40.0);
@@ -258,6 +262,16 @@ fn a_debt_that_can_only_grow_does_not_attract_the_paths() {
 }
 
 #[test]
+fn letting_the_state_go_wins_where_its_cost_saturates() {
+    let builder = Problem::builder(cube(1, 1.5), 1).discount_rate(1.0);
+    let problem =
+        builder.trace(|x, a| [x[0] + a[0]], |x, a| squares(a) + 1.0 - (-squares(x)).exp());
+    // Doing nothing costs 0.97754, and bringing the state home 2.73.
+    let value = solve(&problem.unwrap(), 1.0).value(&[1.4]);
+    assert!((0.97..=0.97755).contains(&value), "{value}");
+}
+
+#[test]
 fn a_cost_without_bound_gets_no_value() {
     let beyond = Problem::builder(Region::between(&[2.0], &[3.0]).unwrap(), 1);
     let problems = [
@@ -297,7 +311,7 @@ fn units_and_threads_do_not_matter() {
 
 #[test]
 fn a_saved_or_exported_grid_gives_the_same_gradient() {
-    let grid = solve(&plants::pendulum(plants::swing_up()), 0.1);
+    let grid = solve(&plants::pendulum(plants::swing_up()), 0.02);
     let format = Format { kind: "grid", version: 1 };
     assert_eq!(format.from_bytes::<ValueGrid>(&format.to_bytes(&grid).unwrap()).unwrap(), grid);
 

@@ -1,5 +1,5 @@
 use hjb_deterministic::faer::mat;
-use hjb_deterministic::{Expr, Problem};
+use hjb_deterministic::{Expr, Problem, trace};
 use proptest::prelude::*;
 
 use crate::plants::{self, cube, squares};
@@ -22,7 +22,7 @@ fn kinds() -> Vec<(Problem, bool)> {
     type Dynamics = fn(&[Expr], &[Expr]) -> [Expr; 2];
     type Cost = fn(&[Expr], &[Expr]) -> Expr;
     let affine: Dynamics = |x, a| [x[1] + a[0], x[0].cos() * a[1]];
-    let kinds: [(Dynamics, Cost, bool); 12] = [
+    let kinds: [(Dynamics, Cost, bool); 14] = [
         (affine, |_, a| squares(a) + 0.3 * a[0], true),
         (affine, |x, _| squares(x), true),
         (affine, |x, a| x[0] * squares(a), true),
@@ -35,6 +35,8 @@ fn kinds() -> Vec<(Problem, bool)> {
         (affine, |_, a| (a[0] - a[1]).abs().min(1e-9) + a[0].powi(4) + a[1].powi(4), false),
         (affine, |_, a| a[0].gt(0.0).select(0.1, 0.0) + a[0].powi(4) + a[1].powi(4), false),
         (|x, a| [x[1] + (2.0 * a[0]).tanh(), a[1].powi(3)], |_, a| 0.5 * squares(a), false),
+        (affine, |_, a| (a[0] + a[1]).abs() + squares(a), false),
+        (affine, |_, a| a[0].abs().max(a[1].abs()) + 0.5 * (a[0] - 2.0 * a[1] - 0.3).abs(), false),
     ];
     let builder = Problem::builder(cube(2, 1.0), 2).control_bounds(&[-1.0], &[1.0]);
     kinds.map(|(g, f, formula)| (builder.clone().trace(g, f).unwrap(), formula)).into()
@@ -55,6 +57,21 @@ fn no_control_on_a_fine_lattice_is_better() {
             // Newton's method is blind to a jump, which must only keep the formula out.
             prop_assert!(found <= least + if *formula { 1e-12 } else { 1e-8 } || kind == 10, "kind {}: {} at {:?}, not {}", kind, found, a, least);
         }
+    });
+}
+
+/// The least of `w |n·a − b| + |a − c|²/2` is `c` moved along `n`, until it meets the kink.
+#[test]
+fn a_kink_across_the_controls_is_followed() {
+    proptest!(seeded(12), |(m in 2..6usize, entries: [i8; 10], weight in 0.1..3.0f64, offset in -1.0..1.0f64)| {
+        let entry = |k: usize| (f64::from(entries[k]) + 0.5) / 64.0;
+        let (normal, center): (Vec<f64>, Vec<f64>) = (0..m).map(|j| (entry(j), entry(5 + j))).unzip();
+        let cost = |_: &[Expr], a: &[Expr]| weight * (trace::dot(&normal, a) - offset).abs() + 0.5 * squares(a);
+        let problem = Problem::builder(cube(m, 1.0), m).trace(|_, a| a.to_vec(), cost).unwrap();
+        let dot = |a: &[f64]| a.iter().zip(&normal).map(|(a, n)| a * n).sum::<f64>();
+        let pull = ((dot(&center) - offset) / dot(&normal)).clamp(-weight, weight);
+        let found = best(&problem, &vec![0.0; m], &center.iter().map(|c| -c).collect::<Vec<_>>());
+        (0..m).for_each(|j| assert_close(found[j], center[j] - pull * normal[j], 1e-4));
     });
 }
 

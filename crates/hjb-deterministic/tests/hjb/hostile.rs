@@ -9,7 +9,7 @@ use hjb_deterministic::iteration::{
 };
 use hjb_deterministic::splitting::{self, Splitting, Transport};
 use hjb_deterministic::theorem::Constants;
-use hjb_deterministic::{Error, Expr, Minimizer, Noise, Problem, ProblemBuilder, Region};
+use hjb_deterministic::{Error, Expr, Minimizer, Noise, Problem, ProblemBuilder, Region, Rows};
 
 use crate::plants::{self, Pendulum, cube, squares};
 
@@ -93,6 +93,49 @@ fn saved_grids() {
     let problem = scalar(&good, Region::samples(outlying().as_ref()).unwrap(), 0.0).unwrap();
     let grid = GridSolver { effort: 0.005, ..GridSolver::default() }.solve(&problem).unwrap();
     files(&grid.to_bytes().unwrap(), |bytes| read(&GridSolution::from_bytes(bytes)?, &outlying()));
+}
+
+/// A household with two incomes, which may retire.
+fn household(spoil: &Spoiler) -> Result<Problem, Error> {
+    Problem::builder(Region::between(&[0.0], &[1.0])?, 1)
+        .parameters(Region::samples(spoil.matrix(mat![[0.5], [1.0]].as_ref()).as_ref())?)
+        .switching(spoil.matrix(mat![[0.0, 1.0], [2.0, 0.0]].as_ref()).as_ref())
+        .stopping_cost(|x, _| spoil.number(9.0) - x[0])
+        .state_bounds(&[spoil.number(0.0)], &[2.0])
+        .discount_rate(0.1)
+        .trace_at(|at| [at.p[0] - at.u[0]], |at| (at.u[0] - 1.5).powi(2))
+}
+
+fn read_regimes(
+    grid: &GridSolution,
+    problem: &Problem,
+    spoil: &Spoiler,
+) -> Result<(Vec<f64>, Mat<f64>), Error> {
+    let (states, regime) = (spoil.matrix(mat![[0.3]].as_ref()), spoil.matrix(mat![[0.5]].as_ref()));
+    let rows = Rows {
+        states: states.as_ref(),
+        parameters: Some(regime.as_ref()),
+        times: Some(&[spoil.number(0.0)]),
+    };
+    grid.stops(rows)?;
+    grid.gradients(rows)?;
+    Ok((grid.values(rows)?, grid.controls(problem, rows)?))
+}
+
+#[test]
+fn grids_with_regimes() {
+    let (solver, good) =
+        (GridSolver { effort: 0.002, ..GridSolver::default() }, Spoiler::default());
+    let problem = household(&good).unwrap();
+    let grid = solver.solve(&problem).unwrap();
+    calls(|spoil| {
+        let problem = household(spoil)?;
+        let grid = solver.solve_from(&problem, &grid)?;
+        Ok::<_, Error>((grid.distribution(&problem)?, read_regimes(&grid, &problem, spoil)?))
+    });
+    files(&grid.to_bytes().unwrap(), |bytes| {
+        read_regimes(&GridSolution::from_bytes(bytes)?, &problem, &good)
+    });
 }
 
 #[test]

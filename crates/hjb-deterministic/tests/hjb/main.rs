@@ -1,5 +1,6 @@
 //! Nonlinear problems, the survey's iterations and the grid solver.
 
+mod economies;
 mod grid;
 mod hamiltonian;
 mod hostile;

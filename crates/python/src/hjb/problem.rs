@@ -101,6 +101,9 @@ impl<'py> Settings<'_, 'py> {
         if let (Some(low), Some(high)) = (self.vector("state_low")?, self.vector("state_high")?) {
             builder = builder.state_bounds(&low, &high);
         }
+        if let Some(matrix) = self.read("switching", |name, value| Matrix::new(name, value))? {
+            builder = builder.switching(matrix.view());
+        }
         if self.flag("reflect")? {
             builder = builder.reflect();
         }
@@ -138,6 +141,9 @@ impl<'py> Settings<'_, 'py> {
         }
         if let Some(function) = self.function("final_cost")? {
             builder = builder.final_cost(|x, p| call(&function, x, &[], p)[0]);
+        }
+        if let Some(function) = self.function("stopping_cost")? {
+            builder = builder.stopping_cost(|x, p| call(&function, x, &[], p)[0]);
         }
         if let Some(function) = self.function("final_constraints")? {
             builder = builder.final_constraints(|x, p| call(&function, x, &[], p));

@@ -32,6 +32,21 @@ def iteration(approximator, **settings):
     return Call(hjb.Iteration, approximator=approximator, samples=12, tol=0.05, **settings)
 
 
+def household():
+    return Call(
+        hjb.Problem,
+        lambda a, c, y: y - c,
+        lambda a, c, y: (c[0] - 1.5) ** 2,
+        controls=1,
+        region=hjb.Box(0, 1),
+        discount_rate=0.1,
+        state_bounds=(0.0, 2.0),
+        parameters=np.array([[0.5], [1.0]]),
+        switching=np.array([[0.0, 1.0], [2.0, 0.0]]),
+        stopping_cost=lambda a, y: 9 - a[0],
+    )
+
+
 CALLS = [
     Call(
         hjb.Problem,
@@ -69,7 +84,11 @@ CALLS = [
         Call(hjb.Problem, dynamics, cost, controls=1, region=X, discount_rate=4.0),
         effort=0.01,
     ).then("control", X),
-    *(Call(getattr(GRID, name), X) for name in ["value", "gradient"]),
+    *(Call(getattr(GRID, name), X) for name in ["value", "gradient", "stops"]),
+    Call(hjb.solve_grid, household(), effort=0.01).then(
+        "control", X, parameters=np.array([0.5]), time=0.0
+    ),
+    Call(hjb.solve_grid, PLAIN, effort=0.01, start=GRID).then("distribution"),
     iteration(Call(hjb.Polynomials, 3)).then("solve", PLAIN).then("value", X),
     iteration(Call(hjb.Gaussians), method="policy", control_update="gradient_step")
     .then("solve", PLAIN)

@@ -2,6 +2,7 @@
 
 mod algorithm;
 mod control_step;
+mod economies;
 mod iterations;
 mod line_solve;
 mod splitting;
@@ -14,6 +15,8 @@ pub const CLAIMS: &[Claim] = &[
     iterations::CLAIM,
     control_step::CLAIM,
     swing_up::CLAIM,
+    economies::MERTON,
+    economies::PUT,
     splitting::CLAIM,
     line_solve::CLAIM,
     theorem::CLAIM,

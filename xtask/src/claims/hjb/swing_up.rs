@@ -80,8 +80,8 @@ fn experiment() -> anyhow::Result<Finding> {
         "A pendulum whose motor has half the torque that would lift it, solved on a grid with the \
          default settings. The law is simulated from 12 random states, beside open-loop optima from IPOPT.",
     )
-    .at_most("mean excess cost, %", gaps.iter().sum::<f64>() / 12.0, 0.4)
-.at_most("largest excess cost, %", largest(gaps), 2.0)
+    .at_most("mean excess cost, %", gaps.iter().sum::<f64>() / 12.0, 0.25)
+.at_most("largest excess cost, %", largest(gaps), 1.0)
 .at_most("largest final distance from upright", largest(ends.map(|(end, _)| end[0].hypot(end[1]))), 1e-3)
     .at_least("jump of the torque across the hanging state", jump, 0.9)
     .plot(picture("The value", &|state| grid.value(state)))

@@ -1,156 +1,166 @@
-//! The sequence of meshes: coarse ones until the paths fit, and then finer ones.
+//! The sequence of meshes: coarse ones until the box is wide enough, and then finer ones.
 
-use std::array::from_fn;
+use std::iter::zip;
 
-use super::domain::{Domain, Extent, Survey};
-use super::equation::Scheme;
+use core_linalg::check;
+
+use super::horizon::Solved;
+use super::layout::{self, Span};
 use super::level::Level;
-use super::setting::Setting;
-use super::{GridSolution, ValueGrid};
+use super::plant::Plant;
+use super::probes::{Probes, heights, relative_change};
+use super::settings::{SETTINGS, Sizes};
+use super::survey::Survey;
 use crate::Error;
-
-/// The states of the region at which changes are measured.
-const PROBES: usize = 512;
-const MAX_ITERATIONS: usize = 60;
-/// How often the mesh may be widened once refinement has begun.
-const LATE_WIDENINGS: usize = 8;
-/// A value that changes by more than this from the mesh before is no answer.
-const UNRESOLVED: f64 = 0.1;
-
-/// The meshes of one solve. Sizes are cells along an axis, in the geometric mean.
-#[derive(Clone, Copy)]
-pub(super) struct Plan {
-    pub coarsest: f64,
-    pub finest: f64,
-    /// From one mesh to the next.
-    pub ratio: f64,
-    /// The relative change between meshes that ends the refinement.
-    pub tolerance: f64,
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    let middle = values.len() / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
-}
-
-/// How far each value is above the least, plus a little.
-fn heights(values: &[f64]) -> impl Iterator<Item = f64> {
-    let least = values.iter().copied().fold(f64::INFINITY, f64::min);
-    let floor =
-        0.1 * (median(values.iter().copied()) - least) + 0.02 * least.abs() + f64::MIN_POSITIVE;
-    values.iter().map(move |value| value - least + floor)
-}
-
-/// The mean change of the values, relative to their heights. A common shift leaves the law as it
-/// is, so that counts relative to the whole value.
-fn relative_change(old: &[f64], new: &[f64]) -> f64 {
-    if new.iter().any(|value| !value.is_finite()) {
-        return f64::NAN;
-    }
-    let shift = median(old.iter().zip(new).map(|(old, new)| new - old));
-    let change = |((old, new), height): ((&f64, &f64), f64)| {
-        let apart = (new - old - shift).abs() / height + shift.abs() / height.max(new.abs());
-        apart.min((new - old).abs() / height).min(1.0)
-    };
-    old.iter().zip(new).zip(heights(new)).map(change).sum::<f64>() / new.len() as f64
-}
+use crate::law::table::mesh::with_states;
+use crate::law::table::{Axis, Layer};
 
 /// One mesh, solved.
-struct Stage<const D: usize> {
-    solution: GridSolution,
-    survey: Survey<D>,
-    /// The cells along each axis, over their geometric mean, that would interpolate equally well.
-    aspect: [f64; D],
+pub(super) struct Stage {
+    pub spans: Vec<Span>,
+    pub cells: f64,
+    pub solved: Solved,
+    pub survey: Survey,
+    /// The relative changes of the value and the controls from the guess.
+    pub refinement_change: f64,
+    control_change: f64,
+    /// How much interpolation misses along each axis, relative to the value.
+    roughness: Vec<f64>,
+    pub iterations: usize,
+    pub sweeps: usize,
 }
 
-struct Cascade<'a, const D: usize> {
-    setting: &'a Setting<'a, D>,
-    probes: Vec<[f64; D]>,
-    tolerance: f64,
+pub(super) struct Cascade<'a> {
+    plant: &'a Plant<'a>,
+    probes: Probes,
+    pub sizes: Sizes,
+    second_order: bool,
 }
 
-impl<const D: usize> Cascade<'_, D> {
-    fn aspect(&self, level: &Level<D>, values: &[f64]) -> [f64; D] {
-        let mut errors = [1e-9; D];
-        for (probe, height) in self.probes.iter().zip(heights(values)) {
-            let bends = level.second_differences(probe);
-            errors = from_fn(|k| {
-                errors[k] + if bends[k].is_nan() { 0.0 } else { (bends[k].abs() / height).min(1.0) }
+/// The steps over a horizon, for a mesh of so many cells.
+fn steps(plant: &Plant, cells: f64) -> f64 {
+    match plant.horizon {
+        Some(end) if plant.is_discrete => end.round(),
+        Some(_) => (0.5 * cells).round().clamp(8.0, SETTINGS.time_steps as f64),
+        None => 0.0,
+    }
+}
+
+impl<'a> Cascade<'a> {
+    pub fn new(plant: &'a Plant, effort: f64, second_order: bool) -> Result<Self, Error> {
+        let (n, m) = (plant.problem.states(), plant.problem.controls());
+        let mut sizes = SETTINGS.sizes[n - 1];
+        let (least, nodes) = (8.0 * sizes.ratio, |cells: f64| (cells + 2.0).powi(n as i32));
+        sizes.finest = (sizes.finest * effort.powf(1.0 / n as f64)).clamp(least, 1e15);
+        sizes.tolerance /= effort;
+        while sizes.finest > 2.0 * least
+            && nodes(sizes.finest) * steps(plant, sizes.finest) > SETTINGS.node_steps * effort
+        {
+            sizes.finest *= 0.95;
+        }
+        // Each link is held by its block, by the chain and by its transpose.
+        let outcomes = if plant.is_discrete {
+            plant.regimes.len() * 7 * 4usize.pow(plant.noisy_states().max(1) as u32 - 1)
+        } else {
+            2
+        };
+        let working =
+            48 * ((outcomes << n) + plant.regimes.len()) + 8 * (2 * n * n + 8 * n + 3 * m + 24);
+        let bytes = working as f64 + 16.0 * (n + m + 1) as f64 * (1.0 + steps(plant, sizes.finest));
+        check::memory(
+            "a grid of this effort",
+            plant.regimes.len() as f64 * nodes(sizes.finest) * bytes,
+        )?;
+        Ok(Self { plant, probes: Probes::new(plant), sizes, second_order })
+    }
+
+    /// The values and the controls of some layers, at the probes that `counts`.
+    fn read(&self, layers: &[Layer], counts: impl Fn(usize) -> bool) -> (Vec<f64>, Vec<f64>) {
+        let (m, mut values, mut controls) = (self.plant.problem.controls(), Vec::new(), Vec::new());
+        for (_, (regime, state)) in self.probes.iter().enumerate().filter(|probe| counts(probe.0)) {
+            let (layer, first) = (&layers[regime], controls.len());
+            values.push(layer.value.value(state));
+            controls.resize(first + m, 0.0);
+            layer.corners(state, |node, weight| {
+                zip(&mut controls[first..], layer.controls.iter().skip(node * m))
+                    .for_each(|(sum, control)| *sum += weight * control);
             });
         }
-        let balanced = |sizes: [f64; D]| {
-            sizes.map(|size| size / sizes.iter().product::<f64>().powf(1.0 / D as f64))
-        };
-        let wanted =
-            balanced(from_fn(|k| level.scheme.mesh.axes[k].cells as f64 * errors[k].sqrt()));
-        balanced(wanted.map(|share| share.clamp(0.5, 2.0)))
+        (values, controls)
     }
 
+    /// Solves on one mesh. With `traces`, or if some escape, it also finds where the paths go.
     fn stage(
         &self,
-        extent: Extent<D>,
-        cells: [f64; D],
-        before: Option<&Stage<D>>,
-    ) -> Result<Stage<D>, Error> {
-        let (setting, alpha) = (self.setting, self.setting.problem.discount_rate());
-        let offset = if alpha > 0.0 { setting.cost_offset / alpha } else { 0.0 };
-        let guess = |state: [f64; D]| match before {
-            Some(before) => before.solution.value.value(&state) - offset,
-            None => setting.quadratic.at(state),
-        };
-        let domain = Domain::around(setting, extent);
-        let mesh = domain.mesh(setting, cells.map(|cells| cells.round().max(6.0) as usize));
-        let mut level = Level::new(Scheme::new(setting, mesh, domain.closed), &guess);
-        let probe =
-            |level: &Level<D>| self.probes.iter().map(|x| level.value(x)).collect::<Vec<_>>();
-        let first = probe(&level);
-        let (mut last, mut iteration_change, mut refinement_change) =
-            (first.clone(), f64::NAN, f64::NAN);
-        while level.iterations < MAX_ITERATIONS {
-            level.iterate()?;
-            let now = probe(&level);
-            (iteration_change, refinement_change) =
-                (relative_change(&last, &now), relative_change(&first, &now));
-            last = now;
-            // Iterating far below the mesh's own error gains nothing.
-            let enough = (0.1 * self.tolerance).max(0.02 * refinement_change.min(0.03));
-            if (level.iterations >= 3 && iteration_change <= enough) || iteration_change.is_nan() {
-                break;
+        spans: Vec<Span>,
+        cells: f64,
+        guess: &[Layer],
+        traces: bool,
+    ) -> Result<Stage, Error> {
+        let (plant, tolerance) = (self.plant, self.sizes.tolerance);
+        let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
+        let mut stage = with_states!(spans.len(), D => {
+            let mut level = Level::<D>::new(plant, &spans, &axes, &self.probes, true);
+            (level.second_order, level.scans) = (self.second_order, cells < self.sizes.ratio.sqrt() * self.sizes.coarsest);
+            let solved = match plant.horizon {
+                Some(end) => level.solve_backwards(end, steps(plant, cells) as usize, guess, tolerance)?,
+                None => level.solve_endless(guess, tolerance)?,
+            };
+            let (survey, mut roughness) = (level.survey(&solved.doubts, traces)?, vec![1e-9; D]);
+            for (point, height) in zip(&level.points, heights(&level.probed())) {
+                zip(&mut roughness, level.scheme.field.roughness(point)).for_each(|(sum, miss)| *sum += (miss / height).min(1.0));
             }
+            let (iterations, sweeps) = (level.iterations, level.sweeps);
+            Stage { spans, cells, solved, survey, refinement_change: 1.0, control_change: 1.0, roughness, iterations, sweeps }
+        });
+        if !guess.is_empty() {
+            // The value of a lost state depends on where the walls are, so it never settles.
+            let counts = |s: usize| {
+                stage.survey.doubts[s] <= SETTINGS.escaped || stage.survey.escaped() == 1.0
+            };
+            let [old, new] = [guess, &stage.solved.layers].map(|layers| self.read(layers, counts));
+            let m = plant.problem.controls();
+            let change = |j: usize| {
+                let pairs = || zip(&old.1, &new.1).skip(j).step_by(m);
+                pairs().map(|(old, new)| (new - old).abs()).sum::<f64>()
+                    / pairs().map(|pair| pair.1.abs()).sum::<f64>()
+            };
+            stage.control_change = (0..m).map(change).fold(0.0, f64::max);
+            stage.refinement_change = relative_change(&old.0, &new.0);
         }
-        let survey = Survey::new(&level, &domain);
-        // The value of a lost state depends on where the walls are, so it never settles.
-        if survey.escaped > 0.0 && !survey.kept.is_empty() {
-            let (old, new): (Vec<_>, Vec<_>) =
-                survey.kept.iter().map(|x| (guess(*x), level.value(x))).unzip();
-            refinement_change = relative_change(&old, &new);
-        }
-        let solution = GridSolution {
-            value: ValueGrid::new(&level, offset),
-            refinement_change,
-            iteration_change,
-            escaped: survey.escaped,
-            iterations: level.iterations,
-            sweeps: level.sweeps,
-        };
-        if iteration_change.is_nan() {
-            return Err(Error::GridNotConverged { last: Box::new(solution) });
-        }
-        Ok(Stage { solution, survey, aspect: self.aspect(&level, &last) })
+        Ok(stage)
     }
 
-    /// Widens a coarse mesh for as long as that keeps more paths within it.
-    fn explore(&self, extent: Extent<D>, cells: f64) -> Result<Stage<D>, Error> {
-        let mut best = self.stage(extent, [cells; D], None)?;
+    /// A stage's layout with the walls moved out that its paths feel, if there are any.
+    fn widened(&self, Stage { spans, survey, .. }: &Stage) -> Option<Vec<Span>> {
+        let worst = survey.leaks.iter().flatten().fold(0.0, |worst: f64, leak| worst.max(*leak));
+        // Otherwise the doubt is about something that no wider box would change.
+        let explains_escapes = survey.escaped() > 0.0 && worst > 0.1 * survey.doubt();
+        let mut spans = (explains_escapes || worst.min(survey.doubt()) > self.sizes.tolerance)
+            .then(|| spans.clone())?;
+        for (k, span) in spans.iter_mut().enumerate() {
+            for side in (0..2).filter(|&side| survey.leaks[k][side] > 0.1 * worst) {
+                span.place(
+                    self.plant,
+                    k,
+                    side,
+                    SETTINGS.widening * (span.walls[side].at - span.region[side]).abs(),
+                );
+            }
+        }
+        Some(spans)
+    }
+
+    /// Widens a stage for as long as that lessens the doubt, with so many failures in a row allowed.
+    fn explore(&self, mut best: Stage, patience: usize) -> Result<Stage, Error> {
         let (mut latest, mut failures) = (None, 0);
-        // With no equilibrium to go by, the first extent may be far too small.
-        let patience = if self.setting.drifts() { 2 } else { 1 };
-        let allowed = |best: &Stage<D>| patience * if best.survey.escaped > 0.9 { 8 } else { 3 };
-        while best.survey.escaped > 0.0 && failures < allowed(&best) {
+        while failures < patience * if best.survey.escaped() > SETTINGS.lost { 2 } else { 1 } {
             let before = latest.as_ref().unwrap_or(&best);
-            let wider = self.stage(before.survey.widened(), [cells; D], Some(before))?;
-            if wider.survey.escaped < 0.9 * best.survey.escaped {
+            let Some(spans) = self.widened(before) else { break };
+            let wider = self.stage(spans, best.cells, &before.solved.layers, true)?;
+            if wider.survey.doubt() < 0.9 * best.survey.doubt()
+                && wider.solved.iteration_change.is_finite()
+            {
                 (best, latest, failures) = (wider, None, 0);
             } else {
                 (latest, failures) = (Some(wider), failures + 1);
@@ -158,55 +168,85 @@ impl<const D: usize> Cascade<'_, D> {
         }
         Ok(best)
     }
-}
 
-/// The solution, and the box that holds the paths from the region.
-pub(super) fn solve<const D: usize>(
-    setting: &Setting<D>,
-    plan: Plan,
-) -> Result<(GridSolution, Extent<D>), Error> {
-    let Plan { coarsest, finest, ratio, tolerance } = plan;
-    let x = setting.region.sample(PROBES, 3);
-    let probes = (0..PROBES).map(|s| from_fn(|k| x[k * PROBES + s])).collect();
-    let cascade = Cascade { setting, probes, tolerance };
+    /// A stage's layout with the nodes moved to where its paths go, and to the axes that need them.
+    fn focused(stage: &Stage) -> Vec<Span> {
+        let balanced = |shares: Vec<f64>| {
+            let mean = shares.iter().map(|share| share.ln()).sum::<f64>() / shares.len() as f64;
+            shares.into_iter().map(move |share| share / mean.exp())
+        };
+        let wanted =
+            zip(&stage.spans, &stage.roughness).map(|(span, miss)| span.aspect * miss.sqrt());
+        let aspects = balanced(
+            balanced(wanted.collect())
+                .map(|share| share.clamp(1.0 / SETTINGS.aspect, SETTINGS.aspect))
+                .collect(),
+        );
+        let mut spans = stage.spans.clone();
+        for ((span, visited), aspect) in zip(zip(&mut spans, &stage.survey.visited), aspects) {
+            (span.core, span.aspect) =
+                ([span.region[0].min(visited[0]), span.region[1].max(visited[1])], aspect);
+        }
+        spans
+    }
 
-    // Where the paths go far beyond the region, the coarsest mesh would not see the region at all.
-    let extent = Extent::linear(setting);
-    let coarsest = coarsest.max(4.0 * extent.enlargement(&Extent::core(setting)));
-    let refinements = (finest / coarsest).log(ratio).round().max(1.0) as i32;
-    let mut stage = cascade.explore(extent, finest / ratio.powi(refinements))?;
-    // States that are lost on any mesh must not keep pushing its walls outwards.
-    let lossy = stage.survey.escaped > 0.0;
-    let (explored, mut widenings) = (stage.survey.held, 0..LATE_WIDENINGS);
-    for left in (0..refinements).rev() {
-        let mut extent = if lossy { stage.survey.held } else { stage.survey.all };
-        // A fine mesh's steps are short, so its survey may not follow a drift or the noise far.
-        if setting.drifts() || setting.diffusion.is_some() {
-            extent.join(&explored);
+    /// The last stage. A `start` is the layout, the cells and the layers of a like problem's.
+    pub fn solve(&self, start: Option<(&[Span], f64, &[Layer])>) -> Result<Stage, Error> {
+        let Sizes { coarsest, finest, ratio, tolerance, room } = self.sizes;
+        let mut spans = layout::around_region(self.plant, room)?;
+        let mut left = (finest / coarsest).log(ratio).round().max(1.0) as i32;
+        if let Some((earlier, cells, _)) = start {
+            left = left.min(1 + (finest / cells).log(ratio).round().max(0.0) as i32);
+            zip(&mut spans, earlier)
+                .enumerate()
+                .for_each(|(k, (span, earlier))| span.follow(self.plant, k, earlier));
         }
-        let cells = stage.aspect.map(|share| share * finest / ratio.powi(left));
-        stage = cascade.stage(extent, cells, Some(&stage))?;
-        // A coarser mesh's law may have been too rough to show how far the paths drift.
-        while setting.drifts() && !lossy && stage.survey.escaped > 0.0 && widenings.next().is_some()
-        {
-            stage = cascade.stage(stage.survey.widened(), cells, Some(&stage))?;
+        let first =
+            self.stage(spans, finest / ratio.powi(left), start.map_or(&[], |start| start.2), true)?;
+        let mut stage = self.explore(first, SETTINGS.patience)?;
+        while left > 0 && stage.solved.iteration_change.is_finite() {
+            left -= 1;
+            let is_held = stage.survey.escaped() == 0.0;
+            let spans = if start.is_some() { stage.spans.clone() } else { Self::focused(&stage) };
+            stage = self.stage(spans, finest / ratio.powi(left), &stage.solved.layers, left > 0)?;
+            // A coarser mesh's law may have been too rough to show how far the paths go.
+            if is_held {
+                let changes = (stage.refinement_change, stage.control_change);
+                stage = self.explore(stage, 1)?;
+                (stage.refinement_change, stage.control_change) = changes;
+            }
+            let has_controls = super::plant::is_plain(self.plant.problem)
+                || stage.control_change <= SETTINGS.control_tolerance * tolerance;
+            if stage.refinement_change <= tolerance && has_controls {
+                break;
+            }
         }
-        if stage.solution.refinement_change <= tolerance && (lossy || stage.survey.escaped == 0.0) {
-            break;
-        }
+        Ok(stage)
     }
-    let last = stage.solution;
-    if last.iteration_change > 0.01 || last.refinement_change > UNRESOLVED || last.is_lost() {
-        return Err(Error::GridNotConverged { last: Box::new(last) });
+
+    /// The share of the paths at each node of some layers, in the long run.
+    pub fn distribution(
+        &self,
+        spans: &[Span],
+        cells: f64,
+        layers: &[Layer],
+    ) -> Result<Vec<f64>, Error> {
+        let cells = self.sizes.finest.min(SETTINGS.distribution_cells * cells).max(cells);
+        let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
+        with_states!(spans.len(), D => {
+            let mut level = Level::<D>::new(self.plant, spans, &axes, &self.probes, false);
+            level.inherit_values(layers);
+            level.inherit_controls(layers);
+            level.begin(0.0);
+            level.iterate(None, |iterations, _, _| iterations >= 2)?;
+            // Each mass is shared between the nodes about it, which keeps the mean.
+            let (mesh, nodes) = (level.scheme.field.mesh, layers[0].value.values().len());
+            let mut masses = vec![0.0; layers.len() * nodes];
+            for (site, mass) in zip(mesh.sites(0), level.distribution()?) {
+                let first = site.node / mesh.nodes * nodes;
+                layers[0].corners(&mesh.state(site), |node, weight| masses[first + node] += weight * mass);
+            }
+            Ok(masses)
+        })
     }
-    let (mut gradient, mut control) = ([0.0; D], vec![0.0; setting.problem.controls()]);
-    let mut evaluator = setting.problem.evaluator();
-    for state in &cascade.probes {
-        last.value.gradient(state, &mut gradient);
-        evaluator.minimize(state, &gradient, &mut control);
-        if control.iter().any(|a| !a.is_finite()) {
-            return Err(Error::NoMinimum { state: state.into() });
-        }
-    }
-    Ok((last, stage.survey.held))
 }

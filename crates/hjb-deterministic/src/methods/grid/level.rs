@@ -1,161 +1,301 @@
-//! Policy iteration on one mesh.
+//! Policy iteration on one mesh, at one time.
 
 use std::array::from_fn;
+use std::iter::zip;
 
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::{parallel, simd};
 
-use super::equation::{Equation, Known, Scheme};
-use super::flow::Move;
-use super::search::{Batch, Search};
-use super::setting::Quadratic;
-use super::sweeps::Sweeps;
-use super::{bends, noisy, slopes};
-use crate::Problem;
+use super::chain::{Chain, Effort};
+use super::field::{Bending, Field, tabulate};
+use super::layout::Span;
+use super::plant::Plant;
+use super::probes::{Probes, relative_change};
+use super::scheme::{Block, Kind, Move, Round, Scheme, Search};
+use super::settings::SETTINGS;
+use crate::Linearization;
+use crate::law::table::mesh::{Mesh, Point};
+use crate::law::table::{Axis, Layer};
 
 /// The nodes that are evaluated together.
-const BATCH: usize = 256;
-/// The iterations after which the interpolation's correction may only shrink.
-const SETTLING: usize = 12;
+const BLOCK: usize = 256;
+
+/// The regulator's value above that at its equilibrium.
+pub(super) fn quadratic<const D: usize>(at: &Linearization, state: [f64; D]) -> f64 {
+    let offset: [f64; D] = from_fn(|k| state[k] - at.state[k]);
+    let pull = |k: usize| (0..D).map(|j| at.curvature[(k, j)] * offset[j]).sum::<f64>();
+    (0..D).map(|k| offset[k] * (at.costate[k] + 0.5 * pull(k))).sum()
+}
 
 pub(super) struct Level<'a, const D: usize> {
     pub scheme: Scheme<'a, D>,
-    pub values: Vec<f64>,
-    pub slopes: Vec<[f64; D]>,
-    pub moves: Vec<Move<D>>,
-    /// The node at the equilibrium, while it is optimal to rest there.
-    pub rest: Option<usize>,
+    pub blocks: Vec<Block<D>>,
+    pub chain: Chain,
+    /// Where the probes are.
+    pub points: Vec<Point<D>>,
+    pub second_order: bool,
+    /// Whether the mesh is coarse enough to search widely, and to wait for the whole of it to settle.
+    pub scans: bool,
+    /// The blocks' controls, node by node.
+    pub policy: Vec<f64>,
+    /// The improvements at this time.
     pub iterations: usize,
     pub sweeps: usize,
-    /// The value of a node that has no sound move: the largest of the first guess.
-    ceiling: f64,
-    bends: Vec<[f64; D]>,
-    /// A batch of controls for each batch of nodes.
-    controls: Vec<f64>,
-    longest_times: Vec<f64>,
-    equations: Vec<Equation<D>>,
+    /// The rate at which each node turns into its last value. It fades as the iterations converge.
+    pub damping: f64,
+    /// The iterations that made no progress.
+    stalls: usize,
 }
 
 impl<'a, const D: usize> Level<'a, D> {
-    /// About the memory that a node needs, in bytes.
-    pub fn node_size(problem: &Problem) -> f64 {
-        let evaluation = if problem.noise().is_some() { 12 * ((1 << D) + 2 * D) + 96 } else { 32 };
-        let tables = 8 * (3 * D + problem.controls() + 3);
-        (size_of::<Move<D>>() + size_of::<Equation<D>>() + tables + evaluation) as f64
-    }
-
-    pub fn new(scheme: Scheme<'a, D>, guess: &(dyn Fn([f64; D]) -> f64 + Sync)) -> Self {
-        let Scheme { setting, mesh, .. } = scheme;
-        let mut values = vec![0.0; mesh.nodes];
-        let work = (mesh.nodes << (D + 2)) as f64;
-        parallel::for_each(values.chunks_mut(BATCH).enumerate(), work, |(batch, values)| {
-            for (value, index) in values.iter_mut().zip(mesh.indices(batch * BATCH)) {
-                *value = guess(mesh.state(index.map(|i| i as f64)));
+    /// Starts from the regulator's value, or zero, and the usual control.
+    pub fn new(
+        plant: &'a Plant,
+        spans: &[Span],
+        axes: &'a [Axis],
+        probes: &Probes,
+        may_flow: bool,
+    ) -> Self {
+        let (mesh, regimes) = (Mesh::<D>::new(axes), plant.regimes.len());
+        let mut values = vec![0.0; regimes * mesh.nodes];
+        if let Some(at) = &plant.regulator {
+            let level = if at.cost_rate == 0.0 || plant.is_undiscounted() {
+                0.0
+            } else {
+                at.cost_rate / plant.discount_rate
+            };
+            tabulate(&mesh, &mut values, |site, value| {
+                *value = level + quadratic(at, mesh.state(site))
+            });
+        }
+        let block = |(regime, first): (usize, usize)| {
+            let count = BLOCK.min(mesh.nodes - first);
+            let (moves, flags) = (vec![Move::NONE; count], vec![false; count]);
+            let first = regime * mesh.nodes + first;
+            Block {
+                first,
+                regime,
+                moves,
+                stops: flags.clone(),
+                breaches: flags,
+                ..Block::default()
             }
-        });
-        let ceiling = values.iter().copied().fold(f64::MIN, f64::max);
-        let mut level = Self {
-            scheme,
-            ceiling,
-            values,
-            slopes: vec![[0.0; D]; mesh.nodes],
-            moves: vec![Move::NONE; mesh.nodes],
-            rest: setting.can_rest.then(|| mesh.nearest(scheme.anchor)),
+        };
+        let starts = (0..regimes)
+            .flat_map(|regime| (0..mesh.nodes).step_by(BLOCK).map(move |first| (regime, first)));
+        Self {
+            policy: plant.usual_control.repeat(values.len()),
+            scheme: Scheme::new(
+                plant,
+                Field::new(mesh, values, plant.needs_hessians()),
+                spans,
+                may_flow,
+            ),
+            blocks: starts.map(block).collect(),
+            chain: Chain::default(),
+            points: probes.iter().map(|(regime, state)| mesh.locate(regime, state)).collect(),
+            second_order: true,
+            scans: false,
             iterations: 0,
             sweeps: 0,
-            bends: vec![[0.0; D]; mesh.nodes],
-            controls: vec![0.0; setting.problem.controls() * mesh.nodes],
-            longest_times: vec![0.0; mesh.nodes],
-            equations: vec![Equation::fixed(0.0); mesh.nodes],
-        };
-        level.differentiate();
-        level
-    }
-
-    fn differentiate(&mut self) {
-        let (mesh, settle) = (&self.scheme.mesh, self.iterations >= SETTLING);
-        // A mesh's first law is rough, and the bends of its value are worse than the guess's.
-        if self.scheme.setting.second_order && self.iterations != 1 {
-            let (curvature, scratch) = (&self.scheme.setting.quadratic.curvature, &mut self.slopes);
-            bends::update(mesh, &self.values, curvature, settle, scratch, &mut self.bends);
+            damping: 0.0,
+            stalls: 0,
         }
-        slopes::update(mesh, &self.values, &mut self.slopes);
     }
 
-    fn improve(&mut self) -> Result<(), Cancelled> {
-        let (scheme, iteration) = (&self.scheme, self.iterations);
-        let (nodes, problem) = (scheme.mesh.nodes, scheme.setting.problem);
-        let known = Known {
-            values: &self.values,
-            slopes: &self.slopes,
-            bends: &self.bends,
-            ceiling: self.ceiling,
-        };
-        let batches = (self.controls.chunks_mut(problem.controls() * BATCH))
-            .zip(self.longest_times.chunks_mut(BATCH))
-            .zip(self.moves.chunks_mut(BATCH).zip(self.equations.chunks_mut(BATCH)))
-            .enumerate()
-            .map(|(number, ((controls, longest_times), (moves, equations)))| Batch {
-                first: number * BATCH,
-                controls,
-                longest_times,
-                moves,
-                equations,
+    /// Takes the values from another mesh's layers.
+    pub fn inherit_values(&mut self, layers: &[Layer]) {
+        let Field { mesh, values, .. } = &mut self.scheme.field;
+        tabulate(mesh, values, |site, value| {
+            *value = layers[site.node / mesh.nodes].value.value(&mesh.state(site))
+        });
+    }
+
+    /// Takes the controls likewise, if the layers have them.
+    pub fn inherit_controls(&mut self, layers: &[Layer]) {
+        let (mesh, m) = (&self.scheme.field.mesh, self.scheme.plant.problem.controls());
+        let (low, high) = self.scheme.plant.problem.control_bounds();
+        for (site, control) in
+            mesh.sites(0).zip(self.policy.chunks_mut(m)).filter(|_| !layers[0].controls.is_empty())
+        {
+            let layer = &layers[site.node / mesh.nodes];
+            control.fill(0.0);
+            layer.corners(&mesh.state(site), |node, weight| {
+                (0..m).for_each(|j| control[j] += weight * layer.controls[node * m + j])
             });
-        let work = nodes as f64 * (12.0 * problem.evaluation_cost() + f64::from(20 << D));
-        let search = || Search::new(scheme, known);
-        parallel::try_for_each_with(batches, work, search, |search, mut batch| {
-            simd::dispatch!(|_simd| search.improve(&mut batch, iteration));
-            progress::report("improving the grid's law", batch.first, Some(nodes))
-        })
-    }
-
-    /// The second differences at the node nearest to a state.
-    pub fn second_differences(&self, state: &[f64]) -> [f64; D] {
-        let mesh = &self.scheme.mesh;
-        let node = mesh.nearest(mesh.fold(mesh.position(state)));
-        let index = mesh.indices(node).next().unwrap_or([0; D]);
-        from_fn(|k| mesh.second_difference(&self.values, node, k, index[k]))
-    }
-
-    /// Holds the equilibrium's value at zero, unless leaving it is clearly cheaper than resting.
-    fn pin_equilibrium(&mut self) {
-        let Some(node) = self.rest else { return };
-        let (setting, axes) = (self.scheme.setting, self.scheme.mesh.axes);
-        let Quadratic { state, costate, curvature } = setting.quadratic;
-        // The neighbours sink by less than this for local reasons.
-        let local = |k: usize| {
-            (costate[k].abs() + 4.0 * curvature[k][k].abs() * axes[k].spacing) * axes[k].spacing
-        };
-        let slack: f64 = (0..D).map(local).sum();
-        let sunk = self.second_differences(&state).iter().any(|&bend| bend < -0.5 * slack);
-        if sunk && self.iterations > 1 && setting.problem.discount_rate() > 0.0 {
-            self.rest = None;
-        } else {
-            (self.equations[node], self.moves[node]) = (Equation::fixed(0.0), Move::NONE);
+            (0..m).for_each(|j| control[j] = control[j].clamp(low[j], high[j]));
         }
     }
 
-    /// Improves the law, and then evaluates it.
-    pub fn iterate(&mut self) -> Result<(), Cancelled> {
-        self.improve()?;
-        self.pin_equilibrium();
-        let (Scheme { setting, mesh, .. }, equations) = (self.scheme, &self.equations[..]);
-        if setting.diffusion.is_some() {
-            noisy::evaluate(&self.scheme, equations, &mut self.values, &mut self.sweeps)?;
-        } else {
-            let rates = self.moves.iter().map(|step| step.cost / step.duration);
-            let floor = rates.fold(0.0, f64::min) / setting.discount_rate;
-            Sweeps { mesh, equations, floor }.evaluate(&mut self.values, &mut self.sweeps)?;
+    /// The states of a block, as a batch.
+    pub fn states(mesh: &Mesh<D>, block: &Block<D>) -> Vec<f64> {
+        let line = |k: usize| {
+            mesh.sites(block.first)
+                .take(block.moves.len())
+                .map(move |site| mesh.axes[k].nodes()[site.index[k]])
+        };
+        (0..D).flat_map(line).collect()
+    }
+
+    /// Begins the iterations at a time, from the present values and controls.
+    pub fn begin(&mut self, time: f64) {
+        let (plant, mesh) = (self.scheme.plant, &self.scheme.field.mesh);
+        let m = plant.problem.controls();
+        for block in &mut self.blocks {
+            if block.situations.is_empty() || plant.problem.is_time_dependent() {
+                block.situations = plant.situations(Self::states(mesh, block), time, block.regime);
+                block.stopping_costs =
+                    plant.stopping_costs(&block.situations[..D * block.moves.len()], block.regime);
+            }
+            let own = &self.policy[block.first * m..][..block.moves.len() * m];
+            block.controls.clear();
+            (0..m).for_each(|j| block.controls.extend(own[j..].iter().step_by(m)));
+        }
+        (self.iterations, self.stalls) = (0, 0);
+        self.differentiate(&[], 0.0);
+    }
+
+    fn differentiate(&mut self, before: &[f64], unit: f64) {
+        let Scheme { plant, field, kind, .. } = &mut self.scheme;
+        field.differentiate();
+        // A mesh's first law is rough, and the bends of its value are worse than the guess's.
+        if self.second_order && (self.iterations != 1 || *kind != Kind::Flowing) {
+            field.bend(Bending {
+                trusted: from_fn(|k| {
+                    plant.regulator.as_ref().map_or(0.0, |at| at.curvature[(k, k)].max(0.0))
+                }),
+                in_cells: *kind != Kind::Local,
+                settles: self.stalls >= SETTINGS.stalls,
+                collapses: &|node, value| {
+                    before
+                        .get(node)
+                        .is_some_and(|old| value.abs() + unit < SETTINGS.collapse * old.abs())
+                },
+            });
+        }
+    }
+
+    /// Improves the law, and makes its chain.
+    pub fn improve(&mut self, later: Option<(f64, &[f64])>) -> Result<(), Cancelled> {
+        let (scheme, nodes) = (&self.scheme, self.scheme.field.values.len());
+        let round = Round {
+            number: self.iterations,
+            scans: self.scans && self.iterations % 3 == 1,
+            policy: &self.policy,
+            later,
+        };
+        let work =
+            nodes as f64 * (12.0 * scheme.plant.problem.evaluation_cost() + f64::from(40 << D));
+        parallel::try_for_each_with(
+            &mut self.blocks,
+            work,
+            || Search::new(scheme, round),
+            |search, block| {
+                simd::dispatch!(|_simd| search.improve(block));
+                progress::report("improving the grid's law", block.first, Some(nodes))
+            },
+        )?;
+        let m = scheme.plant.problem.controls();
+        self.chain.clear();
+        for block in &self.blocks {
+            self.chain.append(&block.rows);
+            for (j, line) in block.controls.chunks(block.moves.len()).enumerate() {
+                zip(self.policy[block.first * m + j..].iter_mut().step_by(m), line)
+                    .for_each(|(kept, new)| *kept = *new);
+            }
         }
         self.iterations += 1;
-        self.differentiate();
         Ok(())
     }
 
-    pub fn value(&self, state: &[f64]) -> f64 {
-        let mesh = &self.scheme.mesh;
-        let cell = mesh.cell(mesh.fold(mesh.position(state)));
-        mesh.interpolate(&self.values, &cell) + mesh.correction(&self.slopes, &cell)
+    /// Whether there is no regulator to start from. One state has no flow across the cells, which is
+    /// what a poor guess gets wrong.
+    pub fn needs_damping(&self) -> bool {
+        D > 1 && self.scheme.plant.regulator.is_none()
+    }
+
+    /// The value at each probe.
+    pub fn probed(&self) -> Vec<f64> {
+        self.points.iter().map(|point| self.scheme.field.value(point)).collect()
+    }
+
+    /// The controls next to each probe, if they change the noise.
+    fn probed_controls(&self) -> Vec<f64> {
+        let (plant, m) = (self.scheme.plant, self.scheme.plant.problem.controls());
+        let points = self.points.iter().filter(|_| plant.steers_noise());
+        points.flat_map(|point| &self.policy[point.base.node * m..][..m]).copied().collect()
+    }
+
+    /// Whether those are still changing. Too much noise flattens the value, which then barely moves
+    /// while the noise halves in each iteration.
+    fn is_swinging(&self, before: &[f64]) -> bool {
+        let change: f64 =
+            zip(before, self.probed_controls()).map(|(old, new)| (new - old).abs()).sum();
+        change > SETTINGS.unresolved * before.iter().map(|control| control.abs()).sum::<f64>()
+    }
+
+    /// A size below which the values of the region are small.
+    pub fn unit(&self) -> f64 {
+        let typical = super::plant::median(
+            self.probed().into_iter().map(f64::abs).filter(|size| size.is_normal()),
+        );
+        0.1 * typical.unwrap_or(self.scheme.plant.typical_value)
+    }
+
+    pub fn effort(&self) -> Effort {
+        let plant = self.scheme.plant;
+        let spreads = plant.is_noisy || plant.regimes.len() > 1;
+        let goal = if spreads { SETTINGS.diffusion } else { SETTINGS.evaluation };
+        Effort {
+            goal,
+            accelerates: spreads || !plant.is_undiscounted(),
+            smooths: self.scheme.kind != Kind::Flowing,
+            unit: self.unit(),
+        }
+    }
+
+    /// Improves and evaluates the law until `is_enough` holds of the last iteration's relative change
+    /// and the values at the probes. Returns that change, which is NaN if the value is not finite.
+    pub fn iterate(
+        &mut self,
+        later: Option<(f64, &[f64])>,
+        is_enough: impl Fn(usize, f64, &[f64]) -> bool,
+    ) -> Result<f64, Cancelled> {
+        let (plant, mut last, mut least) = (self.scheme.plant, self.probed(), f64::INFINITY);
+        loop {
+            let (controls, before) = (self.probed_controls(), self.scheme.field.values.clone());
+            self.improve(later.or((self.damping > 0.0).then_some((self.damping, &before))))?;
+            let effort = self.effort();
+            self.sweeps += self.chain.solve(&mut self.scheme.field.values, effort)?;
+            // The corrections could take a value below any that the law has.
+            let floor =
+                self.blocks.iter().fold(f64::INFINITY, |floor, block| floor.min(block.floor));
+            self.scheme
+                .field
+                .values
+                .iter_mut()
+                .filter(|value| **value < floor)
+                .for_each(|value| *value = floor);
+            self.differentiate(&before, effort.unit);
+            let now = self.probed();
+            let change = relative_change(&last, &now);
+            let falls =
+                |(old, new): (&f64, &f64)| old - new > SETTINGS.front * (new.abs() + effort.unit);
+            let is_moving =
+                self.scans && later.is_none() && zip(&before, &self.scheme.field.values).any(falls);
+            if change.is_nan()
+                || (is_enough(self.iterations, change, &now)
+                    && !is_moving
+                    && !self.is_swinging(&controls))
+                || self.iterations == SETTINGS.iterations
+            {
+                return Ok(change);
+            }
+            let is_damped = later.is_none() && self.needs_damping();
+            let share = f64::from(is_damped) * (SETTINGS.damping_fade * change).min(1.0);
+            (self.damping, last) = (share * SETTINGS.damping * plant.slowest_rate, now);
+            self.stalls += usize::from(change > SETTINGS.progress * least && share < 1.0);
+            least = least.min(change);
+        }
     }
 }

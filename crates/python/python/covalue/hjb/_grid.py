@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
@@ -17,15 +17,18 @@ from ._problem import Problem, like
 class GridSolution:
     """A value function on a grid, its law, and the evidence for it.
 
-    The methods take one state `x`, or rows, and raise `InputError` if it has the wrong length or is
-    not finite. Relative changes are means over the region.
+    The methods take one state `x`, or rows. They need `time` if the horizon is finite, and the
+    `parameters` of a regime if there are regimes: for all rows, or for each. A wrong length or a
+    NaN raises `InputError`. Relative changes are means over the region.
 
     Attributes:
-        axes: The nodes along each state. Far outliers of the region have wider grids, not shown.
-        values: The value at each node.
+        axes: The nodes along each state. They are closest where the paths go, and near bounds.
+        values: The value at each node, at time zero. Several regimes add a first axis.
         refinement_change: The value's relative change from the grid before, which estimates its
             error. States whose paths escape are left out.
-        iteration_change: Its relative change in the last policy iteration.
+        tolerance: The change that was sought.
+        meets_tolerance: Whether that was reached before the nodes ran out, with no path lost.
+        iteration_change: The value's relative change in the last policy iteration.
         escaped: The share of the paths from the region that no grid could hold. The value is
             unreliable where they start.
         iterations: The policy iterations on the last grid.
@@ -33,6 +36,8 @@ class GridSolution:
     """
 
     refinement_change: float
+    tolerance: float
+    meets_tolerance: bool
     iteration_change: float
     escaped: float
     iterations: int
@@ -40,10 +45,9 @@ class GridSolution:
 
     def __init__(self, problem: Problem, native: Any) -> None:
         self._problem, self._native = problem, native
-        self.axes: list[Array] = [np.linspace(*axis) for axis in native.axes()]
-        self.values: Array = native.values().reshape([len(axis) for axis in self.axes])
-        self.refinement_change, self.iteration_change, self.escaped, *counts = native.evidence()
-        self.iterations, self.sweeps = counts
+        self.axes: list[Array] = native.axes()
+        self.values = self._shaped(native.values())
+        vars(self).update(native.evidence())
 
     def __getstate__(self) -> Any:
         return self._problem, self._native.to_bytes()
@@ -52,35 +56,70 @@ class GridSolution:
         GridSolution.__init__(self, state[0], _native.hjb.Grid.from_bytes(state[1]))
 
     def __repr__(self) -> str:
-        evidence = f"refinement_change={self.refinement_change:.2g}, escaped={self.escaped:.2g}"
-        return f"GridSolution(shape={self.values.shape}, {evidence})"
+        reached = f"refinement_change={self.refinement_change:.2g}, tolerance={self.tolerance:.2g}"
+        return f"GridSolution(shape={self.values.shape}, {reached}, escaped={self.escaped:.2g})"
 
-    def value(self, x: ArrayLike) -> Array:
-        """The optimal cost."""
-        return like(x, self._native.value(x))
+    def _shaped(self, nodes: Array) -> Array:
+        regimes = nodes.reshape(-1, *map(len, self.axes))
+        return regimes if len(regimes) > 1 else regimes.reshape(regimes.shape[1:])
 
-    def gradient(self, x: ArrayLike) -> Array:
-        """The gradient of the optimal cost."""
-        return like(x, self._native.gradient(x))
+    def value(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
+        """The optimal cost, or reward."""
+        return like(x, self._native.value((x, parameters, time)))
 
-    def control(self, x: ArrayLike) -> Array:
+    def gradient(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
+        """The gradient of the value."""
+        return like(x, self._native.gradient((x, parameters, time)))
+
+    def control(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> Array:
         """The optimal control."""
-        return self._problem.best_control(x, self.gradient(x))
+        return like(x, self._native.control(self._problem._native, (x, parameters, time)))
+
+    def stops(
+        self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
+    ) -> NDArray[np.bool_]:
+        """Whether it is best to stop, for the problem's `stopping_cost`."""
+        return np.asarray(like(x, self._native.stops((x, parameters, time))), dtype=bool)
+
+    def distribution(self) -> Array:
+        """The share of the paths from the region at each node in the long run, shaped as `values`.
+
+        The shares add up to one: divide by the cells' sizes for a density. Stopped paths stay.
+
+        Raises:
+            InputError: The horizon is finite, or the paths drift off the grid.
+        """
+        return self._shaped(self._native.distribution(self._problem._native))
 
 
-def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = True) -> GridSolution:
+def solve_grid(
+    problem: Problem,
+    *,
+    effort: float = 1.0,
+    second_order: bool = True,
+    start: GridSolution | None = None,
+) -> GridSolution:
     """Solves a problem of up to four states on a grid, and finds the global optimum.
 
     `solve` calls this where it is the best method, and adds a report, saving and export.
 
     Args:
-        problem: The problem.
+        problem: The problem. It may have anything but constraints, a free horizon, a sample time,
+            and parameters that are not regimes.
         effort: Scales the most nodes that may be used, and the accuracy sought.
         second_order: Whether to correct the interpolation. Without, the scheme is strictly
             monotone but of first order.
+        start: The solution of a like problem, whose grid and value to start from.
 
     Raises:
-        InputError: The problem has more than four states, or the grid would not fit in memory.
+        InputError: The grid cannot take the problem, noise crosses a bound that does not reflect
+            it, or the grid would not fit in memory.
         NoSolutionError: Resting has a cost and there is no discount (`cause` is "infinite_cost"),
             or no control is best at some state ("no_minimum").
         ConvergenceError: The value kept changing, or no grid holds the paths from the region.
@@ -90,8 +129,9 @@ def solve_grid(problem: Problem, *, effort: float = 1.0, second_order: bool = Tr
         LawWarning: Some paths escape, so the value is unreliable where they start.
     """
     native = expect("problem", problem, Problem)._native
+    earlier = None if start is None else expect("start", start, GridSolution)._native
     with last_iterate(lambda last: GridSolution(problem, last)):
-        grid = GridSolution(problem, _native.hjb.Grid(native, effort, second_order))
+        grid = GridSolution(problem, _native.hjb.Grid(native, effort, second_order, earlier))
     if grid.escaped > 0:
         lost = f"no grid holds {grid.escaped:.1%} of the paths from the region"
         warnings.warn(f"{lost}: the value is unreliable where they start", LawWarning, stacklevel=2)

@@ -154,6 +154,10 @@ class Problem:
         constraints: Returns values that must not be positive.
         parameters: A `Box` or rows of numbers that are constant along a path and known to the
             law, such as a setpoint.
+        switching: Makes the rows of `parameters` regimes, which switch at random. Entry `[i, j]` is
+            the rate from row `i` to row `j` or, if `discrete`, the chance. For `solve_grid`.
+        stopping_cost: Returns the cost of ending a path, which it may then do at any time. It takes
+            the arguments of `final_cost`. For `solve_grid`.
         horizon: The time at which a path ends, or `(low, high)` for a free end. By default it
             never does. If `discrete`, it counts steps, as `t` does.
         final_cost: Returns the cost of the last state, which is discounted like the rest.
@@ -162,7 +166,7 @@ class Problem:
         sample_time: How long a continuous plant holds each control.
         discrete: Whether time passes in steps.
         discount: The factor for each step, if `discrete`.
-        objective: "maximize" reads `cost` and `final_cost` as rewards.
+        objective: "maximize" reads all the costs as rewards.
         reflect: Whether the state bounds reflect noise that would cross them.
         periodic: The period of each state that has one, such as `{0: 2 * np.pi}`.
         equilibrium: A state at or near the equilibrium. By default the cheapest is searched for.
@@ -187,6 +191,8 @@ class Problem:
         state_bounds: Bounds | None = None,
         constraints: Callable[..., Any] | None = None,
         parameters: Box | ArrayLike | None = None,
+        switching: ArrayLike | None = None,
+        stopping_cost: Callable[..., Any] | None = None,
         horizon: float | tuple[float, float] | None = None,
         final_cost: Callable[..., Any] | None = None,
         final_constraints: Callable[..., Any] | None = None,
@@ -213,6 +219,7 @@ class Problem:
             "discount": real("discount", discount).copy(),
             "discrete": flag("discrete", discrete),
             "sample_time": own("sample_time", sample_time),
+            "switching": own("switching", switching),
             "horizon": own("horizon", horizon),
             "noise": None if callable(noise) else real("noise", noise).copy(),
             "objective": str(objective),
@@ -244,6 +251,7 @@ class Problem:
         for name, function, arguments, shape in [
             ("constraints", constraints, running, None),
             ("final_cost", final_cost, final, ()),
+            ("stopping_cost", stopping_cost, final, ()),
             ("final_constraints", final_constraints, final, None),
         ]:
             if function is not None:

@@ -1,0 +1,323 @@
+//! The scheme: the row of the chain that a node has under a control, and the search for the best.
+//!
+//! In every row the weights are positive, so policy iteration finds the global optimum. The limited
+//! bends of the last iterate go into the source, and make the row exact for quadratics.
+
+mod barrier;
+mod flow;
+mod search;
+
+use std::array::from_fn;
+
+pub(super) use search::{Block, Round, Search};
+
+use super::field::Field;
+use super::layout::{Span, Wall};
+use super::plant::Plant;
+use super::settings::SETTINGS;
+use crate::law::table::mesh::{SIGNS, Site};
+
+/// Gauss-Hermite rules for a standard normal draw, by the number of draws: points and weights.
+const QUADRATURES: [&[(f64, f64)]; 3] = [
+    &[
+        (0.0, 0.457142857142857),
+        (1.154405394739968, 0.240123178605013),
+        (2.366759410734541, 0.030757123967586),
+        (3.750439717725742, 0.000548268855972),
+    ],
+    &[
+        (0.0, 0.533333333333333),
+        (1.355626179974266, 0.222075922005613),
+        (2.856970013872806, 0.011257411327721),
+    ],
+    &[(0.0, 2.0 / 3.0), (1.732050807568877, 1.0 / 6.0)],
+];
+
+/// Where a row links its node to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// To its neighbours, at the rates of the drift and the noise (Kushner and Dupuis).
+    Local,
+    /// To where the flow takes it in a while, which smears less. That needs a path that nothing
+    /// interrupts: no noise, bound, switch or deadline.
+    Flowing,
+    /// To the next states, in discrete time.
+    Discrete,
+}
+
+/// What a control does at a node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Move<const D: usize> {
+    /// The velocity of a local move, and the displacement of any other.
+    pub shift: [f64; D],
+    /// ½σσᵀ.
+    pub spread: [[f64; D]; D],
+    /// Per unit of time. It is not finite if the model failed.
+    pub cost: f64,
+    /// The discounted time that a flowing move takes, and which of the step shares that is.
+    pub duration: f64,
+    pub length: usize,
+}
+
+impl<const D: usize> Move<D> {
+    pub const NONE: Self = Self {
+        shift: [0.0; D],
+        spread: [[0.0; D]; D],
+        cost: f64::INFINITY,
+        duration: 0.0,
+        length: 0,
+    };
+
+    #[inline(always)]
+    pub fn is_sound(&self) -> bool {
+        let mut sum = self.cost;
+        for k in 0..D {
+            sum += self.shift[k] + self.spread[k][k];
+        }
+        sum.is_finite()
+    }
+}
+
+/// The scheme on one mesh, about the last iterate.
+pub(super) struct Scheme<'a, const D: usize> {
+    pub plant: &'a Plant<'a>,
+    pub field: Field<'a, D>,
+    pub kind: Kind,
+    pub walls: [[Wall; 2]; D],
+    /// The axis and the side of each wall that blocks.
+    barriers: Vec<(usize, usize)>,
+    /// The node of the equilibrium, and the value of resting there.
+    pub rest: Option<(usize, f64)>,
+    /// What the discount takes from a value, per unit of time or in a step.
+    pub loss: f64,
+    /// The rate or the chance of each switch of regime, by rows.
+    switches: Vec<f64>,
+    /// The price of crossing a wall that blocks, along each axis.
+    prices: [f64; D],
+    /// The width that cells would have if they were even where the paths go.
+    even_widths: [f64; D],
+    /// The rule for each draw in discrete time.
+    quadrature: Vec<(f64, f64)>,
+}
+
+impl<'a, const D: usize> Scheme<'a, D> {
+    /// `may_flow` allows flowing moves where the problem does.
+    pub fn new(plant: &'a Plant<'a>, field: Field<'a, D>, spans: &[Span], may_flow: bool) -> Self {
+        let walls: [[Wall; 2]; D] = from_fn(|k| spans[k].walls);
+        let barriers: Vec<_> = (0..2 * D)
+            .map(|face| (face / 2, face % 2))
+            .filter(|&(k, side)| walls[k][side].blocks)
+            .collect();
+        let is_free =
+            super::plant::is_plain(plant.problem) && !plant.is_noisy && barriers.is_empty();
+        let (kind, loss) = match plant.is_discrete {
+            true => (Kind::Discrete, -(-plant.discount_rate).exp_m1()),
+            false if is_free && may_flow && D > 1 => (Kind::Flowing, plant.discount_rate),
+            false => (Kind::Local, plant.discount_rate),
+        };
+        let switches = plant
+            .problem
+            .switching()
+            .map_or(vec![1.0], |all| all.row_iter().flat_map(|row| row.iter().copied()).collect());
+        let prices = from_fn(|k| {
+            SETTINGS.breach_price * plant.typical_value / (spans[k].near[1] - spans[k].near[0])
+        });
+        let half = QUADRATURES[plant.noisy_states().clamp(1, QUADRATURES.len()) - 1];
+        let quadrature = half[1..]
+            .iter()
+            .map(|&(draw, chance)| (-draw, chance))
+            .chain(half.iter().copied())
+            .collect();
+        let even_widths =
+            from_fn(|k| (spans[k].core[1] - spans[k].core[0]) / field.mesh.axes[k].cells() as f64);
+        let rest = plant
+            .problem
+            .equilibrium()
+            .filter(|_| !plant.is_noisy && plant.horizon.is_none())
+            .and_then(|(state, cost)| {
+                let (mut node, value) =
+                    (None, if plant.is_undiscounted() { 0.0 } else { cost / loss });
+                field.mesh.corners(&field.mesh.locate(0, state), |corner, weight, _| {
+                    node = node.or((weight > 1.0 - 1e-6).then_some(corner))
+                });
+                Some((node?, value))
+            });
+        Self {
+            plant,
+            rest,
+            even_widths,
+            field,
+            kind,
+            walls,
+            barriers,
+            loss,
+            switches,
+            prices,
+            quadrature,
+        }
+    }
+
+    /// The move of sample `s`, from the plant's outputs in a batch of situations.
+    #[inline(always)]
+    fn read(&self, situations: &[f64], out: &[f64], count: usize, s: usize) -> Move<D> {
+        let mut step =
+            Move { shift: from_fn(|k| out[k * count + s]), cost: out[D * count + s], ..Move::NONE };
+        if self.kind == Kind::Discrete {
+            (0..D).for_each(|k| step.shift[k] -= situations[k * count + s]);
+        }
+        if self.plant.is_noisy {
+            step.spread = from_fn(|k| from_fn(|j| out[(D + 1 + k * D + j) * count + s]));
+        }
+        step
+    }
+
+    /// Calls `link` with the nodes that a move leads to, and their weights. Returns the correction.
+    #[inline(always)]
+    fn links(
+        &self,
+        site: Site<D>,
+        regime: usize,
+        step: &Move<D>,
+        mut link: impl FnMut(usize, f64),
+    ) -> f64 {
+        let (field, regimes) = (&self.field, self.plant.regimes.len());
+        let mut correction = 0.0;
+        match self.kind {
+            Kind::Flowing => {
+                correction = self.land(
+                    0,
+                    &self.end(site, step, 1.0),
+                    1.0 / step.duration - self.loss,
+                    &mut link,
+                )
+            }
+            Kind::Discrete => self.outcomes(site, regime, step, |layer, end, chance| {
+                correction += self.land(layer, &end, chance, &mut link)
+            }),
+            Kind::Local => {
+                correction = self.local_links(site, step, &mut link);
+                for other in (0..regimes).filter(|&other| other != regime) {
+                    let node = site.node - regime * field.mesh.nodes + other * field.mesh.nodes;
+                    link(node, self.switches[regime * regimes + other]);
+                }
+            }
+        }
+        correction
+    }
+
+    /// Where a share of a move's displacement leads.
+    #[inline(always)]
+    fn end(&self, site: Site<D>, step: &Move<D>, share: f64) -> [f64; D] {
+        let mut end = step.shift;
+        for (k, end) in end.iter_mut().enumerate() {
+            *end = self.field.mesh.axes[k].nodes()[site.index[k]] + share * *end;
+        }
+        end
+    }
+
+    /// Shares a weight between the nodes about a state. Returns the correction.
+    #[inline(always)]
+    fn land(
+        &self,
+        layer: usize,
+        end: &[f64; D],
+        weight: f64,
+        link: &mut impl FnMut(usize, f64),
+    ) -> f64 {
+        let point = self.field.mesh.locate(layer, end);
+        self.field.mesh.corners(
+            &point,
+            #[inline(always)]
+            |node, share, _| link(node, weight * share),
+        );
+        weight * self.field.correction(&point)
+    }
+
+    /// Calls `visit` with each next regime and state in discrete time, and its discounted chance.
+    fn outcomes(
+        &self,
+        site: Site<D>,
+        regime: usize,
+        step: &Move<D>,
+        mut visit: impl FnMut(usize, [f64; D], f64),
+    ) {
+        // The columns of the covariance's Cholesky factor that are not zero.
+        let (mut columns, mut rank, mut left) = ([[0.0; D]; D], 0, step.spread);
+        for k in 0..D {
+            if left[k][k] > 1e-12 * step.spread[k][k] {
+                let column = left[k].map(|entry| entry * (2.0 / left[k][k]).sqrt());
+                left = from_fn(|i| from_fn(|j| left[i][j] - 0.5 * column[i] * column[j]));
+                (columns[rank], rank) = (column, rank + 1);
+            }
+        }
+        let (mean, regimes, points) =
+            (self.end(site, step, 1.0), self.plant.regimes.len(), self.quadrature.len());
+        for mut outcome in 0..points.pow(rank as u32) {
+            let (mut end, mut chance) = (mean, 1.0 - self.loss);
+            for column in &columns[..rank] {
+                let (draw, weight) = self.quadrature[outcome % points];
+                (end, chance, outcome) =
+                    (from_fn(|k| end[k] + draw * column[k]), chance * weight, outcome / points);
+            }
+            let switches = self.switches[regime * regimes..][..regimes].iter().enumerate();
+            switches
+                .filter(|switch| *switch.1 > 0.0)
+                .for_each(|(next, switch)| visit(next, end, chance * switch));
+        }
+    }
+
+    /// Central differences, with just enough more diffusion to make every weight positive. Without
+    /// noise that is the upwind scheme. The correction takes the diffusion out again.
+    #[inline(always)]
+    fn local_links(&self, site: Site<D>, step: &Move<D>, link: &mut impl FnMut(usize, f64)) -> f64 {
+        let (mesh, bends) = (&self.field.mesh, &self.field.bends);
+        let neighbors: [_; D] = from_fn(|k| [mesh.neighbor(site, k, 0), mesh.neighbor(site, k, 1)]);
+        // Correlated noise links to two diagonal neighbours, at the expense of those along the axes.
+        let mut taken = [[0.0; 2]; D];
+        for k in 1..D {
+            for j in (0..k).filter(|&j| step.spread[k][j] != 0.0) {
+                let ([Some(below), Some(above)], [Some(_), Some(_)]) = (neighbors[k], neighbors[j])
+                else {
+                    continue;
+                };
+                for (side, first) in [below, above].into_iter().enumerate() {
+                    let other = if step.spread[k][j] > 0.0 { side } else { 1 - side };
+                    let Some(second) = mesh.neighbor(first.site, j, other) else { continue };
+                    let weight = step.spread[k][j].abs() * first.per_distance * second.per_distance;
+                    link(second.site.node, weight);
+                    taken[k][side] += weight;
+                    taken[j][other] += weight;
+                }
+            }
+        }
+        let mut correction = 0.0;
+        for k in 0..D {
+            let (drift, variance) = (step.shift[k], 2.0 * step.spread[k][k]);
+            match neighbors[k] {
+                [Some(below), Some(above)] => {
+                    let span = below.distance + above.distance;
+                    let down =
+                        variance - drift * above.distance - taken[k][0] * below.distance * span;
+                    let up =
+                        variance + drift * below.distance - taken[k][1] * above.distance * span;
+                    let (added, per_span) = (-down.min(up).min(0.0), 1.0 / span);
+                    link(below.site.node, (down + added) * below.per_distance * per_span);
+                    link(above.site.node, (up + added) * above.per_distance * per_span);
+                    correction -=
+                        0.5 * added * bends[if up > down { above.edge } else { below.edge }][k];
+                }
+                [Some(inner), None] | [None, Some(inner)] => {
+                    let side = usize::from(site.index[k] > 0);
+                    let speed = (-SIGNS[side] * drift).max(0.0);
+                    // Noise that the control chooses would gain from being reflected.
+                    let is_reflected = !(self.walls[k][side].blocks && self.plant.steered[k][1]);
+                    let reflection = f64::from(is_reflected) * variance * inner.per_distance;
+                    link(inner.site.node, (speed + reflection) * inner.per_distance);
+                    correction -= 0.5 * speed * inner.distance * bends[inner.edge][k];
+                }
+                [None, None] => {}
+            }
+        }
+        correction
+    }
+}

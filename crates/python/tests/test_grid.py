@@ -1,0 +1,166 @@
+"""The grid on economists' problems, against closed forms and an upwind scheme written here."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from scipy import linalg
+
+import covalue as cv
+from covalue.hjb import Box, Problem, solve_grid
+
+INCOMES, RATES, LIMIT = np.array([[0.1], [0.2]]), np.array([[-1.2, 1.2], [0.8, -0.8]]), -0.15
+
+
+def household(interest, **settings):
+    defaults = {"parameters": INCOMES, "switching": RATES, "discount_rate": 0.05}
+    return Problem(
+        lambda a, c, y: y + interest * a - c,
+        lambda a, c, y: -1 / c[0],
+        controls=1,
+        region=Box(LIMIT, 1),
+        control_bounds=(0, None),
+        state_bounds=(LIMIT, None),
+        objective="maximize",
+        **defaults | settings,
+    )
+
+
+def upwind(interest, nodes=4000):
+    """The assets, consumption and the stationary masses, by a scheme of first order."""
+    a = LIMIT + 3 * np.linspace(0, 1, nodes) ** 2
+    cash, widths = INCOMES + interest * a, np.diff(a)
+    value, shocks = -20 / (cash + 0.02 * (a - LIMIT)), sp.kron(RATES, sp.eye(nodes))
+    for _ in range(30):
+        wanted = (np.diff(value) / widths) ** -0.5
+        saved = np.maximum(cash - np.c_[wanted, cash[:, -1]], 0)
+        spent = np.maximum(np.c_[cash[:, 0], wanted] - cash, 0) * (saved == 0)
+        up, down = (saved / np.r_[widths, 1]).ravel(), (spent / np.r_[1, widths]).ravel()
+        generator = sp.diags([down[1:], -up - down, up[:-1]], [-1, 0, 1]) + shocks
+        eaten, eye = cash - saved + spent, sp.eye(2 * nodes)
+        step = sp.linalg.spsolve(
+            (0.051 * eye - generator).tocsc(), (value / 1e3 - 1 / eaten).ravel()
+        )
+        value = step.reshape(2, nodes)
+    masses = sp.linalg.spsolve((1e-7 * eye - generator.T).tocsc(), np.ones(2 * nodes))
+    return a, eaten, (masses / masses.sum()).reshape(2, nodes)
+
+
+def test_two_incomes_match_an_upwind_scheme():
+    grid, (assets, eaten, masses) = solve_grid(household(0.03)), upwind(0.03)
+    x = np.array([LIMIT, -0.14, 0, 0.3, 1])
+    for income, right in zip(INCOMES, eaten, strict=True):
+        found = grid.control(x[:, None], parameters=income)[:, 0]
+        np.testing.assert_allclose(found, np.interp(x, assets, right), rtol=1e-3)
+    assert grid.control([LIMIT], parameters=[0.1]) == pytest.approx(0.1 + 0.03 * LIMIT, rel=1e-12)
+    found = grid.distribution()
+    assert found.shape == grid.values.shape == (2, len(grid.axes[0])) and grid.meets_tolerance
+    np.testing.assert_allclose(found.sum(1), [0.4, 0.6], atol=1e-6)
+    assert found.sum(0) @ grid.axes[0] == pytest.approx(masses.sum(0) @ assets, abs=5e-4)
+    assert (grid.values < 0).all() and grid.gradient([0], parameters=[0.1]) > 0
+
+
+def test_a_warm_start_and_a_pickle_give_the_same_answer():
+    cold = solve_grid(household(0.035))
+    warm = solve_grid(
+        household(0.035), start=pickle.loads(pickle.dumps(solve_grid(household(0.03))))
+    )
+    x = np.linspace(LIMIT, 1, 9)[:, None]
+    for grid in (warm, pickle.loads(pickle.dumps(cold))):
+        np.testing.assert_allclose(
+            grid.control(x, parameters=[0.2]), cold.control(x, parameters=[0.2]), rtol=3e-4
+        )
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"switching": [[0, -1], [1, 0]]}, r"switching\[0, 1\]"),
+        ({"switching": [[0.5, 0.5], [0.5, 0.5]]}, "row 0 of switching"),
+        ({"switching": np.zeros((3, 3))}, "switching"),
+        ({"parameters": Box(0.1, 0.2)}, "one for each regime"),
+        ({"switching": None}, "cannot take parameters"),
+        ({"noise": 0.1}, "reflect"),
+    ],
+)
+def test_what_has_no_meaning_is_refused(settings, cause):
+    with pytest.raises(cv.InputError, match=cause):
+        solve_grid(household(0.03, **settings))
+
+
+def test_wealth_that_grows_for_ever_has_no_stationary_distribution():
+    with pytest.raises(cv.InputError, match="no stationary"):
+        solve_grid(household(0.08), effort=0.1).distribution()
+
+
+def test_an_american_put_matches_a_binomial_tree():
+    steps, up = 4000, np.exp(0.2 / 4000**0.5)
+    chance = (np.exp(0.06 / steps) - 1 / up) / (up - 1 / up)
+    value = np.zeros(steps + 2)
+    for left in range(steps, -1, -1):
+        held = np.exp(-0.06 / steps) * (chance * value[1:] + (1 - chance) * value[:-1])
+        value = np.maximum(held, 40 - 36 * up ** np.arange(-left, left + 1, 2))
+    put = Problem(
+        lambda s, u: 0.06 * s,
+        lambda s, u: 0,
+        noise=lambda s, u: 0.2 * s,
+        stopping_cost=lambda s: cv.maximum(40 - s[0], 0),
+        objective="maximize",
+        horizon=1,
+        discount_rate=0.06,
+        controls=1,
+        control_bounds=(0, 0),
+        region=Box(30, 50),
+        state_bounds=(0, None),
+    )
+    grid = solve_grid(put, effort=0.2)
+    assert grid.value([36], time=0) == pytest.approx(value[0], rel=3e-4)
+    assert grid.stops([[36], [36]], time=[0, 0.99]).tolist() == [False, True]
+
+
+def test_growth_with_markov_shocks_saves_a_constant_share():
+    growth = Problem(
+        lambda k, c, z: z * k**0.36 - c,
+        lambda k, c, z: np.log(c[0]),
+        objective="maximize",
+        parameters=[[0.8], [1.0], [1.3]],
+        switching=[[0.7, 0.3, 0], [0.1, 0.8, 0.1], [0, 0.5, 0.5]],
+        discrete=True,
+        discount=0.96,
+        controls=1,
+        control_bounds=(0, None),
+        region=Box(0.02, 0.6),
+        state_bounds=(0, None),
+    )
+    k, z = np.array([[0.02], [0.2], [0.6]]), np.array([[1.3], [0.8], [1.0]])
+    found = solve_grid(growth, effort=0.1).control(k, parameters=z)
+    np.testing.assert_allclose(found, (1 - 0.36 * 0.96) * z * k**0.36, rtol=5e-4)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_noise_on_the_state_and_the_control_gives_the_generalised_riccati_law(discrete):
+    """One source drives both states, so the noise is correlated and degenerate."""
+    A, B = np.array([[-0.2, 0.5], [-0.3, 0.1]]), np.array([[0.3], [1.0]])
+    C, D, X = np.array([[0.2, 0], [0.1, 0.2]]), np.array([[0.2], [0.3]]), np.eye(2)
+    for _ in range(3000):
+        if discrete:
+            K = linalg.solve(
+                1 + 0.9 * (B.T @ X @ B + D.T @ X @ D), 0.9 * (B.T @ X @ A + D.T @ X @ C)
+            )
+            X = np.eye(2) + K.T @ K + 0.9 * sum(M.T @ X @ M for M in (A - B @ K, C - D @ K))
+        else:
+            K = linalg.solve(1 + D.T @ X @ D, B.T @ X + D.T @ X @ C)
+            drift, spread = X @ (A - B @ K), C - D @ K
+            X = X + 0.02 * (np.eye(2) + K.T @ K + drift + drift.T + spread.T @ X @ spread - 0.3 * X)
+    problem = Problem(
+        lambda x, u: A @ x + B @ u,
+        lambda x, u: x @ x + u @ u,
+        noise=lambda x, u: (C @ x + D @ u)[:, None],
+        controls=1,
+        region=Box([-1, -1], 1),
+        **({"discrete": True, "discount": 0.9} if discrete else {"discount_rate": 0.3}),
+    )
+    x, grid = np.random.default_rng(0).uniform(-1, 1, (32, 2)), solve_grid(problem, effort=0.1)
+    np.testing.assert_allclose(grid.control(x), -x @ K.T, atol=5e-3)
+    np.testing.assert_allclose(grid.value(x), np.sum(x @ X * x, axis=1), atol=5e-3)
