@@ -33,6 +33,10 @@ const WIDEST: f64 = 100.0;
 /// After this many rejected steps in a row, the cost is as low as its own accuracy can show.
 const STALLED: usize = 14;
 
+/// That is a minimum only if the step promised no more than this many times the final gain, which is
+/// a move by about two standard errors.
+const STALLED_GAIN: f64 = 1e4;
+
 /// Moves `at` to the minimum, and returns whether it converged.
 pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
     let (plant, points) = (at.course.plant, at.course.records.points() as f64);
@@ -84,7 +88,7 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
         } else if !is_cut_short && is_negligible(at, gain) {
             return Ok(true);
         } else if is_stalled {
-            return Ok(at.is_closed(&prices));
+            return Ok(at.is_closed(&prices) && is_negligible(at, gain / STALLED_GAIN));
         }
         let (trial, expected) =
             (proposal.point(caution.share), now - proposal.predicted(caution.share));

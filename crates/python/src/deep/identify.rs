@@ -29,16 +29,13 @@ impl PyPlant {
     #[new]
     fn new(
         dynamics: &PyFunction,
-        observe: Option<&PyFunction>,
+        observe: &PyFunction,
         parameters: Any,
         network: Option<&PyNetwork>,
     ) -> PyResult<Self> {
         let (py, parameters) = (parameters.py(), Vector::new("guess", parameters)?);
         let plant = Plant::new(dynamics.0.clone(), parameters.view(), network.map(|net| &net.0));
-        let plant = plant.and_then(|plant| match observe {
-            Some(observe) => plant.with_outputs(observe.0.clone()),
-            None => Ok(plant),
-        });
+        let plant = plant.and_then(|plant| plant.with_outputs(observe.0.clone()));
         plant.map(Self).or_raise(py)
     }
 

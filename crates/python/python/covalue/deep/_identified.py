@@ -26,13 +26,12 @@ class Equations:
     """A plant's traced functions. A network's weights follow the constants in those of `rates`."""
 
     rates: Traced
-    outputs: Traced | None
+    outputs: Traced
 
     def plant(self, parameters: Array, network: Network | None) -> Any:
         """The native plant."""
-        outputs = None if self.outputs is None else self.outputs.native
         net = None if network is None else network._native
-        return _native.deep.Plant(self.rates.native, outputs, parameters, net)
+        return _native.deep.Plant(self.rates.native, self.outputs.native, parameters, net)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,10 +96,7 @@ class Identified(Result):
 
     def observe(self, x: ArrayLike, *, parameters: ArrayLike | None = None) -> Any:
         """The outputs at one state, or at rows of them. It can be traced."""
-        outputs, constants = self._equations.outputs, self._constants(parameters)
-        return (
-            np.array(x, subok=True) if outputs is None else outputs.apply(x=x, parameters=constants)
-        )
+        return self._equations.outputs.apply(x=x, parameters=self._constants(parameters))
 
     def simulate(
         self,

@@ -23,6 +23,15 @@ class _Run(NamedTuple):
     weights: Array | None
 
 
+class _Constants(dict[str, Any]):
+    """The constants by name."""
+
+    def __missing__(self, name: object) -> None:
+        raise InputError(
+            f"guess has no constant named {name!r}; it has {', '.join(map(str, self))}"
+        )
+
+
 def identify(
     dynamics: Callable[..., Any],
     guess: ArrayLike | Mapping[str, float],
@@ -113,7 +122,7 @@ def _runs(
 
 def _run(times: Any, observed: Any, x0: Array, inputs: Any, weights: Any) -> _Run:
     if np.ma.isMaskedArray(observed):
-        observed = observed.astype(float).filled(np.nan)
+        observed = np.ma.filled(observed.astype(float), np.nan)
     elif hasattr(observed, "isna"):  # pandas has its own mark for a missing value
         observed = observed.astype(object).where(~observed.isna(), np.nan)
     times, observed = real("times", times), columns("observed", observed)
@@ -138,10 +147,11 @@ def _traced(
         raise InputError(f"network is {network!r}, but must be a Network")
     states, count = len(run.x0), len(guess)
     inputs = 0 if run.inputs is None else run.inputs.shape[1]
-    field, outputs, unknowns = dynamics, observe, guess
+    field, unknowns = dynamics, guess
+    outputs = (lambda x, p: x) if observe is None else observe
 
     def named(p: Any) -> Any:
-        return p if names is None else dict(zip(names, p, strict=True))
+        return p if names is None else _Constants(zip(names, p, strict=True))
 
     if network is not None or names is not None:
         check_signature(dynamics, "dynamics", 3 if network is None else 4)
@@ -168,8 +178,6 @@ def _traced(
     rates = trace(
         field, states, inputs, len(unknowns), name="dynamics", shape=(states,), points=points
     )
-    if observe is None:
-        return Equations(rates, None)
     seen = trace(outputs, states, count, name="observe", points=[near, around(guess)])
     return Equations(rates, Traced(seen.native, seen.arguments, (int(np.prod(seen.shape)),)))
 
