@@ -5,6 +5,7 @@
 
 use super::discounted::Referee;
 use super::search::Search;
+use super::small_gain::{self, LongRun};
 use super::{Evidence, Operator, Solver, ordering, scale};
 use crate::span::Span;
 use crate::sparse::Graph;
@@ -40,7 +41,7 @@ pub(super) fn solve(
 ) -> Result<AverageSolution, Error> {
     let mut search = Search::new(Operator::checked(model, 1.0)?, start);
     let mut referee = Referee::new(solver, model);
-    let mut successors = None;
+    let (mut successors, mut has_looked_closer) = (None, false);
     let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
     let payoffs = |search: &Search| match model.stepped() {
         Some(_) => Span::of(&model.chosen_rewards(&search.iterate.policy, 1)),
@@ -53,28 +54,19 @@ pub(super) fn solve(
         let radius = (change.high - gain).max(gain - change.low);
         let is_unresolved =
             evidence.is_at_precision() || (gaps.len() == 0 && gain.abs() <= radius + rounding);
-        let policy = &search.iterate.policy;
-        // A gain of zero has no relative error, so at the limit of precision the payoffs set the scale.
-        let typical = is_unresolved.then(|| scale::typical(model.chosen_rewards(policy, 1)));
-        let typical =
-            typical.map(|typical| typical.or(scale::typical(search.iterate.values.clone())));
-        let size = typical.flatten().unwrap_or(0.0).max(gain.abs());
-        let widest = referee.widest_residual(search.operator, &evidence, policy);
-        let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
-        let solution = || {
-            let pairs = model.pairs();
-            let relative = |value: &f64| pairs.objective.orient(value - search.iterate.values[0]);
-            let (bias, policy) = (
-                search.iterate.values.iter().map(relative).collect(),
-                model.labels(&search.iterate.policy),
-            );
-            let gain = pairs.objective.orient(gain);
-            AverageSolution { gain, bias, policy, error_bound, sweeps: search.sweeps }
-        };
+        let widest = referee.widest_residual(search.operator, &evidence, &search.iterate.policy);
         let is_sharp =
             change.width() <= widest || is_unresolved || search.sweeps >= solver.max_sweeps;
-        if error_bound <= solver.tolerance * size && is_sharp {
-            return Ok(solution());
+        let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
+        if error_bound <= solver.tolerance * gain.abs() && is_sharp {
+            return Ok(solution(&search, gain, error_bound));
+        }
+        if is_unresolved
+            && (!std::mem::replace(&mut has_looked_closer, true)
+                || error_bound <= zero(solver, &search))
+            && let Some(found) = look_closer(solver, &search, gain, error_bound)?
+        {
+            return Ok(found);
         }
         if model.stepped().is_some() && search.stalled() >= UNLISTED_PATIENCE {
             // Only the graph of all the pairs can show that the gain differs between states.
@@ -101,13 +93,60 @@ pub(super) fn solve(
             let (values, sweeps) = discounted(solver, model, gap, guess.take(), search.sweeps)?;
             search = Search::new(search.operator, Some(values.clone()));
             (search.sweeps, guess, referee) = (sweeps, Some(values), Referee::new(solver, model));
+            has_looked_closer = false;
             continue;
         }
         if let Some(cause) = stop {
-            return Err(Error::GainNotConverged { last: Box::new(solution()), cause });
+            return Err(Error::GainNotConverged {
+                last: Box::new(solution(&search, gain, error_bound)),
+                cause,
+            });
         }
         search.advance(&evidence, widest.min(solver.tolerance * gain.abs()))?;
     }
+}
+
+fn solution(search: &Search, gain: f64, error_bound: f64) -> AverageSolution {
+    let (model, values) = (search.operator.model, &search.iterate.values);
+    let orient = |reward: f64| model.objective().orient(reward);
+    let bias = values.iter().map(|value| orient(value - values[0])).collect();
+    let policy = model.labels(&search.iterate.policy);
+    AverageSolution { gain: orient(gain), bias, policy, error_bound, sweeps: search.sweeps }
+}
+
+/// The error allowed in a gain of zero, which has no size of its own: the payoffs lend it theirs.
+fn zero(solver: &Solver, search: &Search) -> f64 {
+    let rewards = search.operator.model.chosen_rewards(&search.iterate.policy, 1);
+    let size = scale::typical(rewards).or_else(|| scale::typical(search.iterate.values.clone()));
+    solver.tolerance * size.unwrap_or(0.0)
+}
+
+/// The solution, if a search whose `gain` is lost in rounding has one or leads to one.
+fn look_closer(
+    solver: &Solver,
+    search: &Search,
+    gain: f64,
+    error_bound: f64,
+) -> Result<Option<AverageSolution>, Error> {
+    let (model, iterate) = (search.operator.model, &search.iterate);
+    let as_it_is =
+        |allowed: f64| (error_bound <= allowed).then(|| solution(search, gain, error_bound));
+    if model.pairs().has_terminal || error_bound == 0.0 {
+        return Ok(as_it_is(zero(solver, search)));
+    }
+    let run = LongRun::of(model, &iterate.policy, &iterate.values)?;
+    let allowed = |gain: f64| solver.tolerance * (run.cancelled + gain.abs());
+    if let Some(found) =
+        as_it_is(if run.is_paid { allowed(gain) } else { zero(solver, search).max(allowed(gain)) })
+    {
+        return Ok(Some(found));
+    }
+    let mut closer = Search::new(search.operator, Some(iterate.values.clone()));
+    closer.sweeps = search.sweeps;
+    let Some(range) = small_gain::bracket(solver, &mut closer, &run)? else { return Ok(None) };
+    let error_bound = 0.5 * range.width() + 2.0 * f64::EPSILON * range.size();
+    Ok((error_bound <= allowed(range.middle()))
+        .then(|| solution(&closer, range.middle(), error_bound)))
 }
 
 /// The values for a discount of 1 − `gap`, up to a constant, and the count of `sweeps` after them.

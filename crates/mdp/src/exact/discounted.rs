@@ -129,7 +129,9 @@ impl<'s> Referee<'s> {
         let (is_wide, is_at_precision) = (least < WIDE * size, evidence.is_at_precision());
         let is_met = bound * (1.0 + tolerance) <= tolerance * least;
         let widest = self.widest_residual(operator, evidence, policy);
-        let is_sharp = evidence.change.width() <= widest || (is_at_precision && !is_wide);
+        // Refinement sharpens the least states only if the largest ones set the rounding.
+        let is_even = evidence.rounding <= 2.0 * operator.relative_rounding() * least;
+        let is_sharp = evidence.change.width() <= widest || (is_at_precision && is_even);
         let stop = self.stop(evidence, sweeps);
         let solution = || certificate.solution(operator, image, policy, sweeps);
         if is_met && (is_sharp || stop.is_some()) {

@@ -19,7 +19,9 @@ pub(super) struct Iterate {
     pub values: Vec<f64>,
     /// The operator's image of `values` after a sweep, and otherwise scratch.
     pub image: Vec<f64>,
-    /// Each state's residual that needs no correction, or nothing if all do.
+    /// The residual that each state should have, or nothing if that is zero.
+    pub aim: Vec<f64>,
+    /// How far each residual may miss that with no correction, or nothing if it may not.
     pub slack: Vec<f64>,
 }
 
@@ -31,6 +33,7 @@ impl Iterate {
             policy: model.first_policy(),
             values: start.unwrap_or_else(zeros),
             image: zeros(),
+            aim: vec![],
             slack: vec![],
         }
     }
@@ -47,19 +50,24 @@ impl Iterate {
         self.step();
     }
 
-    /// The range of the residuals that exceed their slack, and of zero.
-    pub fn open_residuals(&self) -> Span {
-        let residuals = self.image.iter().zip(&self.values).map(|(new, old)| new - old);
-        let open = residuals.zip(&self.slack).filter(|(residual, slack)| residual.abs() > **slack);
-        open.fold(Span::ZERO, |span, (at, _)| span.join(Span { low: at, high: at }))
+    /// By how much a state's residual misses its aim, if that exceeds its slack.
+    #[inline(always)]
+    fn miss(&self, state: usize) -> f64 {
+        let miss = self.image[state] - self.values[state] - self.aim.get(state).unwrap_or(&0.0);
+        if miss.abs() <= self.slack[state] { 0.0 } else { miss }
     }
 
-    /// Removes from the image the residuals that are within their slack. The rounding of large
-    /// values would otherwise drown the corrections of small ones.
+    /// The range of the misses, and of zero.
+    pub fn open_residuals(&self) -> Span {
+        let misses = (0..self.slack.len()).map(|state| self.miss(state));
+        misses.fold(Span::ZERO, |span, miss| span.join(Span { low: miss, high: miss }))
+    }
+
+    /// Leaves in the image no residual but the misses. The rounding of large values would otherwise
+    /// drown the corrections of small ones.
     pub fn forgive(&mut self) {
-        for (new, (&old, &slack)) in self.image.iter_mut().zip(self.values.iter().zip(&self.slack))
-        {
-            *new = if (*new - old).abs() <= slack { old } else { *new };
+        for state in 0..self.slack.len() {
+            self.image[state] = self.values[state] + self.miss(state);
         }
     }
 }

@@ -12,6 +12,7 @@ mod refinement;
 mod scale;
 mod search;
 mod series;
+mod small_gain;
 mod sweep;
 mod total;
 
@@ -100,7 +101,8 @@ impl Solver {
         self.run(operator, (!is_zero).then_some(start))
     }
 
-    /// Finds the best long-run payoff per step. The tolerance is relative to that gain.
+    /// Finds the best long-run payoff per step. The tolerance is relative to the long-run absolute
+    /// payoff per step.
     ///
     /// Periodic chains are fine. A model whose gain differs between states is refused.
     pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {

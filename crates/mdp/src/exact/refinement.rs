@@ -16,7 +16,7 @@ use crate::{Error, Stop};
 const NEGLIGIBLE: f64 = 1e-280;
 
 /// The share of the largest residual below which one correction cannot see the others.
-const RESOLUTION: f64 = 1e-8;
+pub(super) const RESOLUTION: f64 = 1e-8;
 
 /// Goes on from a search whose last sweep gave `certificate`.
 pub(super) fn solve(

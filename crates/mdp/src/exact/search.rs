@@ -33,6 +33,8 @@ pub(super) struct Search<'m> {
     slow: bool,
     /// Whether the values are still worth no more than a fresh guess.
     cold: bool,
+    /// The state whose value is kept at zero, in place of the middle of their range.
+    centre: Option<usize>,
 }
 
 /// How the residual has been shrinking.
@@ -98,6 +100,7 @@ impl<'m> Search<'m> {
             elimination: Elimination::default(),
             pace: Pace::START,
             slow: false,
+            centre: None,
         }
     }
 
@@ -110,6 +113,11 @@ impl<'m> Search<'m> {
     /// Goes on from the present values, which are at their true level, and keeps them there.
     pub fn anchor(&mut self) {
         (self.operator.anchored, self.cold, self.pace) = (true, false, Pace::START);
+    }
+
+    /// Goes on from the present values, and keeps that of `state` at zero.
+    pub fn centre_on(&mut self, state: usize) {
+        (self.centre, self.cold, self.pace) = (Some(state), false, Pace::START);
     }
 
     /// The rounds since the residual last halved.
@@ -129,7 +137,8 @@ impl<'m> Search<'m> {
         let Operator { discount, anchored, .. } = self.operator;
         let Iterate { policy, values, image, .. } = &mut self.iterate;
         if !anchored {
-            let level = Span::of(values).middle();
+            let level =
+                self.centre.map_or_else(|| Span::of(values).middle(), |state| values[state]);
             values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
         }
@@ -183,7 +192,7 @@ impl<'m> Search<'m> {
         }
 
         self.iterate.step();
-        let is_reordered = !settled && self.sweep_in_order()?;
+        let is_reordered = !settled && self.iterate.aim.is_empty() && self.sweep_in_order()?;
         let Self { operator, iterate, evaluation, pace, .. } = self;
         if self.slow {
             evaluation.solve(*operator, iterate, goal, pace.damping)?;

@@ -117,3 +117,23 @@ fn the_average_starts_from_a_bias() {
     let warm = solver.solve_average_from(&small.model(&[]), &cold.bias).unwrap();
     assert_eq!((warm.sweeps, warm.policy), (1, cold.policy));
 }
+
+#[test]
+fn a_gain_is_right_beside_huge_and_rare_costs() {
+    // A queue that pays only when it is full, and one more state, which is left at a price.
+    for (length, price) in [(25, 0.0), (60, 0.0), (60, 1e12), (3, 1e19), (700, 1.0)] {
+        let mut queue = Builder::new(length + 2, Objective::Minimize);
+        for state in 0..=length {
+            for (action, up) in [0.4, 0.3].into_iter().enumerate() {
+                let moves = [((state + 1).min(length), up), (state.saturating_sub(1), 1.0 - up)];
+                queue.pair(state, action, f64::from(state == length), moves);
+            }
+        }
+        queue.pair(length + 1, 0, price, [(0, 1.0)]);
+        let found = Solver::default().solve_average(&queue.build().unwrap()).unwrap();
+        let power = (3f64 / 7.0).powi(length as i32);
+        let right = power * (4.0 / 7.0) / (1.0 - power * 3.0 / 7.0);
+        assert!((found.gain - right).abs() <= found.error_bound + 1e-12 * right);
+        assert!(found.error_bound <= 1e-6 * right, "{length} {price}");
+    }
+}

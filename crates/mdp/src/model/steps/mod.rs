@@ -52,7 +52,9 @@ impl Model<'static> {
         let (step, entries) = (&plan.step, plan.entries());
         let has_structure =
             plan.structure.cores.count() < step.states().count() * step.actions().count();
-        if !step.takes_period() && entries <= if has_structure { SMALL } else { plan.budget() } {
+        if !step.takes_period()
+            && entries <= if has_structure { SMALL } else { stepped::budget(step) }
+        {
             return plan.list(Selection::All, 0);
         }
         let (states, actions) = (step.states().count(), step.actions().count());

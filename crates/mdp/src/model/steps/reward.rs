@@ -1,14 +1,19 @@
 //! The expected reward of a pair, as a part for its state, one for its action, and one for both.
 
+use core_linalg::check::InputError;
 use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
-use core_linalg::trace::{Expr, Function, TraceError};
+use core_linalg::trace::{Expr, Function, Table, TraceError};
 
 use super::batch::Batch;
 use super::lattice::Lattice;
 use super::step::Step;
 use super::structure::pair_dependencies;
+use crate::Error;
 use crate::model::Objective;
+
+/// So many operations, in SIMD lanes, cost several times as much as reading a table.
+const COSTLY: usize = 40;
 
 /// Functions of the state, the action and the period, unless they say otherwise.
 pub(super) struct Reward {
@@ -26,8 +31,30 @@ pub(super) struct Reward {
 }
 
 impl Reward {
-    pub fn read(step: &Step, objective: Objective) -> Result<Self, TraceError> {
-        let [of_state, of_action, both] = parts(step, objective)?;
+    /// A costly part for both is worked out once, if it takes at most `room` numbers.
+    pub fn read(step: &Step, objective: Objective, room: usize) -> Result<Self, Error> {
+        let [of_state, of_action, mut both] = parts(step, objective).map_err(InputError::from)?;
+        let (sizes, reads) = (step.pair_sizes(), pair_dependencies(&both).concat());
+        // With the actions first, a sweep reads the table in order.
+        let (actions, states) =
+            reads.iter().partition::<Vec<usize>, _>(|&&at| at >= step.sizes.states.len());
+        let pairs = Lattice::new(&sizes, actions.into_iter().chain(states));
+        if pairs.count() <= room && both.degree(2) == Some(0) && both.operations() > COSTLY {
+            let table = Table::new(&[pairs.count()], &tabulate(&both, &pairs, 0)?)?;
+            let look_up = |x: &[&[Expr]]| {
+                let number =
+                    x[0].iter().chain(x[1]).enumerate().map(|(at, &x)| x * pairs.stride(at) as f64);
+                Ok::<_, InputError>(vec![table.take(&[number.sum::<Expr>()])])
+            };
+            both = Function::try_trace(both.arguments(), look_up)?;
+        }
+        Ok(Self::from_parts(step, [of_state, of_action, both]).map_err(InputError::from)?)
+    }
+
+    fn from_parts(
+        step: &Step,
+        [of_state, of_action, both]: [Function; 3],
+    ) -> Result<Self, TraceError> {
         let lengths = [step.sizes.states.len(), step.sizes.actions.len(), 1];
         let [state_features, rest] = both.hoisted(1)?;
         let [of_features, joint] = rest.hoisted(0)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use core_linalg::check::InputError;
 use core_linalg::simd::Real;
-use core_linalg::trace::{Function, TraceError};
+use core_linalg::trace::Function;
 
 use super::batch::Batch;
 use super::expectation::{Expectations, Source};
@@ -30,6 +30,16 @@ const WORTH_PRUNING: usize = 16;
 /// Roughly the nanoseconds that pruning takes for each state.
 const PRUNING_WORK: f64 = 60.0;
 
+/// The entries of rows that may be stored.
+pub(super) fn budget(step: &Step) -> usize {
+    (ENTRIES_PER_STATE * step.states().count()).clamp(FREE_ENTRIES, u32::MAX as usize)
+}
+
+/// Whether a sweep rules actions out, which it can where a tile of states shares its expectations.
+fn prunes(structure: &Structure) -> bool {
+    structure.ignored_states >= TILE && structure.action_parts.len() >= WORTH_PRUNING
+}
+
 /// What was read from the trace, which holds in every period.
 pub(super) struct Plan {
     pub step: Step,
@@ -42,21 +52,15 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn read(step: Step, objective: Objective) -> Result<Self, InputError> {
-        Self::try_read(step, objective).map_err(InputError::from)
-    }
-
-    fn try_read(step: Step, objective: Objective) -> Result<Self, TraceError> {
-        let (structure, reward) = (Structure::read(&step)?, Reward::read(&step, objective)?);
-        let outcome =
-            step.derive(|(next, _, chance)| vec![column(&step.states(), &next), chance])?;
+    pub fn read(step: Step, objective: Objective) -> Result<Self, Error> {
+        let structure = Structure::read(&step).map_err(InputError::from)?;
+        // A table has no bounds to prune by.
+        let reward =
+            Reward::read(&step, objective, if prunes(&structure) { 0 } else { budget(&step) })?;
+        let outcome = step.derive(|(next, _, chance)| vec![column(&step.states(), &next), chance]);
+        let outcome = outcome.map_err(InputError::from)?;
         let schedule = Schedule::new(&structure);
         Ok(Self { step, objective, structure, reward, outcome, schedule })
-    }
-
-    /// The entries of rows that may be stored.
-    pub fn budget(&self) -> usize {
-        (ENTRIES_PER_STATE * self.step.states().count()).clamp(FREE_ENTRIES, u32::MAX as usize)
     }
 
     /// The entries of all pairs' rows.
@@ -85,7 +89,7 @@ impl Stepped {
         let actions = Lattice::new(&sizes, step.sizes.states.len()..sizes.len());
         let source = match other.filter(|_| structure.outcome.degree(3) == Some(0)) {
             Some(other) => other.source.clone(),
-            None => Arc::new(Source::new(structure, &step.events(), period, plan.budget())?),
+            None => Arc::new(Source::new(structure, &step.events(), period, budget(step))?),
         };
         let tree = || {
             let mut batch = Batch::default();
@@ -107,9 +111,8 @@ impl Stepped {
         Expectations::new(&self.source, structure, step.events(), self.period, discount)
     }
 
-    /// Whether a sweep rules actions out, which it can where a tile of states shares its expectations.
     pub fn prunes(&self) -> bool {
-        self.plan.structure.ignored_states >= TILE && self.of_action.len() >= WORTH_PRUNING
+        prunes(&self.plan.structure)
     }
 
     fn expectation_work(&self, lanes: usize) -> f64 {
