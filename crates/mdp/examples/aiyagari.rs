@@ -2,6 +2,8 @@
 //!
 //! The economy is Aiyagari's, from *Uninsured Idiosyncratic Risk and Aggregate Saving*.
 
+#![allow(clippy::print_stdout, reason = "an example")]
+
 use mdp::trace::Table;
 use mdp::{Error, Model, Objective, Sizes, Solver, Step};
 

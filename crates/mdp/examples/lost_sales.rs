@@ -2,6 +2,8 @@
 //!
 //! The model is Zipkin's, from *Old and New Methods for Lost-Sales Inventory Systems*.
 
+#![allow(clippy::print_stdout, reason = "an example")]
+
 use mdp::trace::Table;
 use mdp::{Error, Model, Objective, Sizes, Solver, Step};
 

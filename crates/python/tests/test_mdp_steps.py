@@ -155,3 +155,26 @@ def test_a_fault_is_named(step, message):
     sizes = dict(states=40, actions=40, events=2, time_dependent=True)
     with pytest.raises(cv.InputError, match=message):
         Model.from_step(step, **sizes, objective="minimize").solve_horizon(3)
+
+
+def test_unequal_gains_are_found_without_stored_rows():
+    def step(s, a, w):
+        return [a[0], s[1]], s[1] - (s[0] - a[0]) ** 2, 1
+
+    model = Model.from_step(step, states=(150, 2), actions=150, events=(), objective="maximize")
+    with pytest.raises(cv.NoSolutionError):
+        model.solve_average()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "message"),
+    [
+        ((2**21, 2**21, 1), "pairs"),
+        (((2**20, 2**20), 1, 1), "states"),
+        ((2, 2, 2**23), "operations"),
+    ],
+)
+def test_too_much_work_is_refused(sizes, message):
+    sizes = dict(zip(("states", "actions", "events"), sizes, strict=True))
+    with pytest.raises(cv.InputError, match=message):
+        Model.from_step(lambda s, a, w: (s, np.sin(w[0] * s[0]), 1), **sizes, objective="maximize")

@@ -31,8 +31,9 @@ pub struct AverageSolution {
 /// costs as much as several rounds.
 const SUSPECT: i32 = 10;
 
-/// The rounds in which the residual of a step's model may fail to halve before its pairs are listed.
-const UNLISTED_PATIENCE: i32 = 40;
+/// The rounds in which the residual of a step's model may fail to halve before its pairs are listed:
+/// once its policy has settled, and while it has not.
+const UNLISTED_PATIENCE: [i32; 2] = [40, 100];
 
 pub(super) fn solve(
     solver: &Solver,
@@ -68,7 +69,9 @@ pub(super) fn solve(
         {
             return Ok(found);
         }
-        if model.stepped().is_some() && search.stalled() >= UNLISTED_PATIENCE {
+        let is_settled = search.is_slow() && evidence.tally.switched == 0;
+        let patience = UNLISTED_PATIENCE[usize::from(!is_settled)];
+        if model.stepped().is_some() && search.stalled() >= patience {
             // Only the graph of all the pairs can show that the gain differs between states.
             match model.listed() {
                 Ok(listed) => return solve(solver, &listed, Some(search.iterate.values)),

@@ -120,6 +120,11 @@ impl<'m> Search<'m> {
         (self.centre, self.cold, self.pace) = (Some(state), false, Pace::START);
     }
 
+    /// Whether policies are evaluated by a linear solver.
+    pub fn is_slow(&self) -> bool {
+        self.slow
+    }
+
     /// The rounds since the residual last halved.
     pub fn stalled(&self) -> i32 {
         self.pace.stalled

@@ -73,7 +73,7 @@ fn steps() {
             .solve_horizon(2, 1.5, None)?;
         let model = Model::from_step(Step::new(sizes, step)?.terminal(&ends), Objective::Minimize)?;
         let repaid = model.with_payoffs(Payoffs::rewards(&spoil.vector(&[1.0; 12])))?;
-        _ = Solver::default().solve_average_from(&repaid, &spoil.vector(&[0.5; 4]));
+        Solver::default().solve_average_from(&small().model(&[]), &spoil.vector(&[0.5; 3]))?;
         use_up(&repaid)
     });
 }

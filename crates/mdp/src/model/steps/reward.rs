@@ -3,7 +3,7 @@
 use core_linalg::check::InputError;
 use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
-use core_linalg::trace::{Expr, Function, Table, TraceError};
+use core_linalg::trace::{Expr, Function, MAX_OPERATIONS, Table, TraceError};
 
 use super::batch::Batch;
 use super::lattice::Lattice;
@@ -100,6 +100,11 @@ fn parts(step: &Step, objective: Objective) -> Result<[Function; 3], TraceError>
             })
         };
         let (sure, random) = (sum(false)?, sum(true)?);
+        let is_sure = random.constants() == [Some(0.0)];
+        let operations = || (random.operations() + chance.operations() + 1) * events.count();
+        if !is_sure && operations() > MAX_OPERATIONS {
+            return Err(TraceError::TooLarge);
+        }
         Function::trace([lengths[0], lengths[1], 1], |[s, a, t]| {
             let at = |function: &Function, event: usize| {
                 let w: Vec<Expr> =
@@ -108,7 +113,6 @@ fn parts(step: &Step, objective: Objective) -> Result<[Function; 3], TraceError>
             };
             let outcomes =
                 (0..events.count()).map(|event| (at(&random, event), at(&chance, event)));
-            let is_sure = random.constants() == [Some(0.0)];
             [at(&sure, 0) + if is_sure { Expr::default() } else { expectation(outcomes) }]
         })
     };

@@ -171,9 +171,9 @@ impl Step {
             let outcomes: Vec<Vec<f64>> = (0..events.count()).map(outcome).collect();
             let end = self.sizes.states.len();
             let forbids = |outcome: &Vec<f64>| objective.orient(outcome[end]) == f64::NEG_INFINITY;
-            if outcomes.iter().all(forbids)
-                || outcomes.iter().any(|at| forbids(at) && at[end + 1] > 0.0)
-            {
+            let possible = outcomes.iter().filter(|outcome| outcome[end + 1] != 0.0);
+            let expected: f64 = possible.map(|outcome| outcome[end + 1] * outcome[end]).sum();
+            if outcomes.iter().all(forbids) || objective.orient(expected) == f64::NEG_INFINITY {
                 continue;
             }
             has_action = true;
@@ -199,7 +199,8 @@ impl Step {
             let is_index = value.fract() == 0.0 && (0.0..size as f64).contains(&value);
             (!is_index).then_some(PairFault::Coordinate { axis, value, size })
         };
-        let unpaid = (!payoff.is_finite()).then(|| objective.fault(payoff));
+        let is_payoff = objective.orient(payoff) < f64::INFINITY;
+        let unpaid = (!is_payoff).then(|| objective.fault(payoff));
         next.iter()
             .zip(&self.sizes.states)
             .enumerate()

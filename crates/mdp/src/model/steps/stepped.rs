@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use core_linalg::check::InputError;
+use core_linalg::check::{self, InputError};
 use core_linalg::simd::Real;
 use core_linalg::trace::Function;
 
@@ -23,6 +23,9 @@ const ENTRIES_PER_STATE: usize = 22;
 
 /// So many entries may be stored, however few the states are.
 const FREE_ENTRIES: usize = 1 << 20;
+
+/// A sweep over more pairs or transitions than this could take hours.
+const MOST: f64 = (1u64 << 40) as f64;
 
 /// Fewer actions than this are quicker to try than to rule out.
 const WORTH_PRUNING: usize = 16;
@@ -54,6 +57,11 @@ pub(super) struct Plan {
 impl Plan {
     pub fn read(step: Step, objective: Objective) -> Result<Self, Error> {
         let structure = Structure::read(&step).map_err(InputError::from)?;
+        let pairs = step.states().count() as f64 * step.actions().count() as f64;
+        let outcomes = structure.cores.count() as f64 * step.events().count() as f64;
+        for (name, count) in [("pairs", pairs), ("distinct transitions", outcomes)] {
+            check::range(&format!("the number of {name}"), count, count <= MOST, "at most 2^40")?;
+        }
         // A table has no bounds to prune by.
         let reward =
             Reward::read(&step, objective, if prunes(&structure) { 0 } else { budget(&step) })?;
