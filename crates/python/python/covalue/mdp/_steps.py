@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _native
+from .._arrays import Array
 from .._checks import size
 from .._errors import InputError
 from .._points import whole
@@ -45,8 +46,7 @@ def traced(step: Callable[..., Any], shapes: list[Shape], time_dependent: bool) 
         return [*after, *outcome[1:]]
 
     arguments: list[Shape] = [(len(shape),) for shape in shapes] + [()] * time_dependent
-    # The horizon is not known yet, and only its first period is sure to come.
-    points = [whole(shape) for shape in shapes] + [whole(1)] * time_dependent
+    points = [whole(shape) for shape in shapes] + [_periods] * time_dependent
     return trace(outputs, *arguments, name="step", shape=(axes + 2,), points=points).native
 
 
@@ -101,6 +101,11 @@ class Coordinates(Labels):
         if array.shape != wanted:
             raise InputError(f"policy has shape {array.shape}, but must have shape {wanted}")
         return _numbers("policy", array, self._actions)
+
+
+def _periods(shares: Array) -> Integers:
+    """Where to compare a trace with its step. The horizon is unknown, so most periods are early."""
+    return (100 * shares**3).astype(np.int64)
 
 
 def _array(name: str, value: Any) -> NDArray[Any]:
