@@ -132,3 +132,87 @@ def test_q_learning_in_gymnasium_and_in_a_model():
     learned = mdp.q_learning(model, 0.9, steps=100_000)
     assert learned.q_values == pytest.approx(model.q_values(exact, 0.9).ravel(), abs=1e-3)
     assert learned.visits.sum() == 100_000 and learned.policy.shape == (16,)
+
+
+@pytest.mark.parametrize("method", ["policy_iteration", "value_iteration", "gradient"])
+def test_a_constant_in_the_costs_changes_no_action(method):
+    def solve(offset):
+        def step(x, a, rng):
+            return 1.1 * x + a + 0.2 * rng.normal(size=x.shape), x**2 + a**2 + offset
+
+        settings = dict(bounds=(-3, 3), method=method, approximator=mdp.Kernel(30))
+        x = np.linspace(-3, 3, 100)
+        found = mdp.fitted_iteration(step, x, DISCOUNT, objective="minimize", **settings)
+        return found.policy(1.0), found.value(1.0) - offset / (1 - DISCOUNT)
+
+    plain = solve(0)
+    assert plain[0] == pytest.approx(-0.671, abs=0.03)
+    for offset in (-1e4, 1e8):
+        assert solve(offset) == pytest.approx(plain, abs=0.02)
+
+
+def test_a_constant_in_the_payoffs_changes_nothing_that_is_learned():
+    rng = np.random.default_rng(0)
+    P, R = rng.dirichlet(np.ones(30), (30, 3)), rng.random((30, 3))
+
+    def learn(offset):
+        model = mdp.Model.from_arrays(P, rewards=R + offset)
+        seen = mdp.Experience.collect(model, np.zeros(30, int), 300)
+        tables = [learn(seen, 0.99, 30).values for learn in (mdp.td, mdp.lstd)]
+        line = mdp.td(seen, 0.99, mdp.Polynomial(1))(np.arange(30))
+        return np.r_[mdp.q_learning(model, 0.99, steps=5000).values, *tables, line] - 100 * offset
+
+    assert learn(1e4) == pytest.approx(learn(0), abs=1e-3)
+
+
+def test_a_noisy_policy_says_how_unsure_it_is():
+    def invest(log_wealth, share, rng):
+        returns = 1 + share * np.where(rng.random(share.shape) < 0.5, 0.25, -0.2)
+        return log_wealth + np.log(returns), log_wealth
+
+    x, space = np.linspace(-1, 1, 100), mdp.Polynomial(1)
+    for seed in range(4):
+        settings = dict(objective="maximize", bounds=(0, 1), approximator=space, seed=seed)
+        found = mdp.fitted_iteration(invest, x, DISCOUNT, **settings)
+        assert (abs(found.policy(x) - 0.5) < 3 * found.action_errors).all()
+        assert found.action_errors.max() < 0.1
+
+
+def test_payoffs_that_grow_are_followed_until_they_fade():
+    found = mdp.monte_carlo(lambda x, rng: (1.1 * x, x), [1.0], DISCOUNT, paths=2)
+    assert abs(found.values[0] - 100) <= found.margins[0] < 0.01
+    with pytest.raises(cv.Error), np.errstate(over="ignore"):
+        mdp.monte_carlo(lambda x, rng: (1.2 * x, x), [1.0], DISCOUNT, paths=2)
+
+
+@pytest.mark.parametrize(
+    ("draw", "mean"),
+    [
+        (lambda rng, n: rng.random(n) < 3e-4, 3e-4),
+        (lambda rng, n: rng.random(n) < 3e-3, 3e-3),
+        (lambda rng, n: rng.lognormal(0, 2, n), np.exp(2)),
+        (lambda rng, n: rng.lognormal(0, 3, n), np.exp(4.5)),
+        (lambda rng, n: rng.pareto(1.5, n), 2),
+    ],
+)
+def test_intervals_hold_where_rare_paths_carry_the_value(draw, mean):
+    found = mdp.monte_carlo(lambda x, rng: (x, draw(rng, x.size)), np.zeros(400), 0)
+    assert np.mean(abs(found.values - mean) <= found.margins) > 0.92
+    assert np.median(found.margins) < 15 * mean
+
+
+def test_paths_that_all_agree_prove_nothing_of_a_random_chain():
+    def step(x, rng):
+        return x, rng.random(x.size) < 1e-9
+
+    assert mdp.monte_carlo(step, [0], DISCOUNT).margins[0] == np.inf
+    assert 1e-8 < mdp.monte_carlo(step, [0], DISCOUNT, spread=10).margins[0] < 0.04
+
+
+def test_an_environment_can_pass_its_seed_to_numpy():
+    class Legacy(gymnasium.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            np.random.RandomState(seed)
+            return super().reset(seed=seed)
+
+    assert mdp.q_learning(Legacy(gymnasium.make("FrozenLake-v1")), 0.9, steps=9).visits.sum() == 9

@@ -35,7 +35,7 @@ fn mix(state: u64) -> u64 {
 
 /// Sixteen of Blackman and Vigna's xoshiro128++ generators, which fill slices in SIMD lanes, and
 /// one of their xoshiro256++ for single draws.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stream {
     single: Xoshiro256PlusPlus,
     wide: [Words; 4],

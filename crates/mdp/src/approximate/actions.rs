@@ -6,8 +6,8 @@ use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::flatten;
+use super::spread::{Spread, median};
 use crate::Error;
-use crate::span::Span;
 
 /// The actions that every state allows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,9 +114,9 @@ impl Actions {
                 for _ in 0..3 * size {
                     let before = best.values.clone();
                     best.climb(q, low, high)?;
-                    if Span::of_change(&before, &best.values).high
-                        <= 1e-3 * Span::of(&before).width()
-                    {
+                    let spread = Spread::of(&before);
+                    let is_small = |(old, new): (&f64, &f64)| new - old <= 1e-3 * spread.at(*old);
+                    if before.iter().zip(&best.values).all(is_small) {
                         break;
                     }
                 }
@@ -165,7 +165,7 @@ impl Best<'_> {
     fn climb(&mut self, q: QValues, low: &[f64], high: &[f64]) -> Result<(), Error> {
         let (origin, base, size) = (self.actions.to_vec(), self.values.clone(), self.size);
         let (direction, slopes) = self.ascent(q, low, high, 0.0)?;
-        let noise = 1e-9 * Span::of(&base).width();
+        let spread = Spread::of(&base);
         let mut lengths = vec![1.0; base.len()];
         for round in 0..4 {
             let moved = |k: usize| {
@@ -179,7 +179,9 @@ impl Best<'_> {
                 let bend = promised - (values[i] - base[i]);
                 let factor = if bend > 0.0 { (0.5 * promised / bend).clamp(0.1, 4.0) } else { 4.0 };
                 let is_off = round == 0 && (factor - 1.0).abs() > 0.1;
-                searching |= promised > noise && (is_off || self.values[i] == base[i]);
+                let is_noise =
+                    promised <= 1e-9 * spread.at(base[i]) + 4.0 * f64::EPSILON * base[i].abs();
+                searching |= !is_noise && (is_off || self.values[i] == base[i]);
                 *length *= factor;
             }
             if !searching {
@@ -223,7 +225,10 @@ impl Best<'_> {
         low: f64,
         high: f64,
     ) -> Result<(f64, Vec<(f64, f64)>), Error> {
-        let (count, span) = (self.values.len(), Span::of(&self.values));
+        let (count, spread) = (self.values.len(), Spread::of(&self.values));
+        // The step that balances rounding against bending grows with a constant in the values.
+        let rounding = f64::EPSILON * spread.centre.abs() / spread.at(spread.centre);
+        let share = if spread.typical > 0.0 { rounding.powf(0.25).clamp(1e-4, 0.03) } else { 1e-4 };
         let components = || self.actions[j..].iter().step_by(self.size);
         let typical = 10.0 * components().map(|action| action.abs() / count as f64).sum::<f64>();
         let most = (high - low).min(typical.max(1e6));
@@ -231,7 +236,7 @@ impl Best<'_> {
         let mut attempts = 0;
         loop {
             attempts += 1;
-            let h = 1e-4 * reach;
+            let h = share * reach;
             let offsets = |&action: &f64| match action {
                 _ if action - h < low => [h, 2.0 * h],
                 _ if action + h > high => [-h, -2.0 * h],
@@ -248,10 +253,11 @@ impl Best<'_> {
                 )
             };
             let (first, second) = (rises(0)?, rises(1)?);
-            let change =
-                first.iter().chain(&second).map(|rise| rise.abs() / count as f64).sum::<f64>();
-            let is_large = span.width() > 0.0 && change > 1e-2 * span.width();
-            let is_lost = change <= 1e-13 * span.size() && reach < most;
+            let change = |i: usize| first[i].abs() + second[i].abs();
+            let usual = median((0..count).map(|i| change(i) / spread.at(self.values[i])));
+            let is_large = spread.typical > 0.0 && usual > 300.0 * share;
+            let is_lost =
+                reach < most && (0..count).all(|i| change(i) <= 1e-13 * self.values[i].abs());
             if attempts == 7 || !(is_large || is_lost) {
                 let parabola = |([a, b], (at_a, at_b)): ([f64; 2], (f64, f64))| {
                     let half_curvature = (at_b / b - at_a / a) / (b - a);

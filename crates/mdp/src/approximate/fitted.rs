@@ -2,9 +2,11 @@
 
 use core_linalg::kernel::Expansion;
 use core_linalg::{check, progress};
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
+use super::doubt::{self, Candidate};
 use super::sampled::Sampled;
+use super::spread::{Spread, median, relative_gain};
 use super::{Actions, Approximator, FittedPolicy, Simulator, column, flatten};
 use crate::Error;
 use crate::span::Span;
@@ -29,10 +31,12 @@ pub struct FittedIteration {
     /// Default [`FittedMethod::PolicyIteration`].
     pub method: FittedMethod,
     /// The steps from each state that stand for an expectation. A quarter as many paths stand for a
-    /// return. Default 32.
+    /// return. If their noise leaves a continuous action in doubt, the last steps take eight times as
+    /// many. Default 32.
     pub draws: usize,
     /// Policy iteration stops when three policies in a row earn no more than this share above the
-    /// best; the others, when the values are this near their limit. Default 1e-3.
+    /// best; the others, when each value is this near its limit. Both are relative to the differences
+    /// between states' values, so a constant in the payoffs changes nothing. Default 1e-3.
     pub tolerance: f64,
     /// Default: 100 for policy iteration, and 5,000 otherwise.
     pub max_iterations: Option<usize>,
@@ -57,6 +61,9 @@ pub struct Fitted {
     pub policy: FittedPolicy,
     /// The policy's simulated return, averaged over the states.
     pub earned: f64,
+    /// The standard error of the policy's action at each of the states, in a row for each: how far the
+    /// action moves when all noise is drawn afresh. It leaves out the approximator's own error.
+    pub action_errors: Mat<f64>,
     /// The improvements that were made.
     pub iterations: usize,
 }
@@ -75,46 +82,50 @@ impl FittedIteration {
         check::at_least("max_iterations", limit, 1)?;
         check::positive("the tolerance", self.tolerance)?;
         let mut problem = Sampled::new(self, simulator, actions, discount, states)?;
-        let (fitted, settled) = if by_policies {
+        let (found, value, iterations, settled) = if by_policies {
             self.iterate_policies(&mut problem, limit)?
         } else {
             self.iterate_values(&mut problem, limit)?
         };
-        if settled { Ok(fitted) } else { Err(Error::FitNotConverged { last: Box::new(fitted) }) }
+        // Maximising over a fit favours its errors, so fitted values are checked against simulation.
+        let promise = value.as_ref().map(|value| value.predict(problem.states())).transpose()?;
+        let promised =
+            promise.and_then(|values| overstated(values.col_as_slice(0), &found.returns));
+
+        let may_improve = settled && promised.is_none();
+        let (found, action_errors) = doubt::resolve(&mut problem, found, may_improve)?;
+        let value = value.map_or_else(|| problem.fitter.fit(column(&found.returns)), Ok)?;
+        let sign = simulator.objective().orient(1.0);
+        let value = value
+            .with_coefficients(sign * value.coefficients(), vec![sign * value.intercept()[0]])?;
+        let (policy, earned) = (found.policy, sign * mean(&found.returns));
+        let last = Box::new(Fitted { value, policy, earned, action_errors, iterations });
+        match promised {
+            _ if !settled => Err(Error::FitNotConverged { last }),
+            Some(promised) => Err(Error::FitMisleads { last, promised: sign * promised }),
+            None => Ok(*last),
+        }
     }
 
     /// Fits each policy's simulated returns (2.10, 2.11), over enough steps that the fit's errors do
     /// not feed on themselves, and few enough to stay smooth. They double from one, as early policies
     /// may be unstable. Few steps place a switch of actions better, and many carry news further, so
     /// whenever one length fails to gain, the other is tried. Policies are judged on whole paths, and the best is kept.
-    fn iterate_policies(
-        &self,
-        problem: &mut Sampled,
-        limit: usize,
-    ) -> Result<(Fitted, bool), Error> {
-        let (mut value, mut steps) = (problem.zero()?, 1);
-        let horizon = problem.horizon();
-        let mut lengths = [horizon.div_ceil(20).max(4), horizon.div_ceil(6).max(4)]
-            .map(|steps| steps.min(horizon));
-        let (mut best, mut idle, mut iterations) = (None::<(Vec<f64>, FittedPolicy)>, 0, 0);
+    fn iterate_policies(&self, problem: &mut Sampled, limit: usize) -> Result<Ending, Error> {
+        let (mut guide, mut steps, mut lengths) = (problem.first_guide()?, 1, problem.lengths());
+        let (mut best, mut idle, mut iterations) = (None::<Candidate>, 0, 0);
         loop {
             progress::report("fitted iteration", iterations, None)?;
             iterations += 1;
-            let policy = problem.improved_policy(&value)?;
+            let policy = problem.improved_policy(&guide)?;
             if steps == lengths[0] || iterations == limit {
-                let returns = problem.returns(&policy, &value, horizon)?;
-                let gain =
-                    best.as_ref().map_or(f64::INFINITY, |best| relative_gain(&best.0, &returns));
+                let new = Candidate::new(problem, policy.clone(), guide.clone())?;
+                let gain = |best: &Candidate| relative_gain(&best.returns, &new.returns);
+                let gain = best.as_ref().map_or(f64::INFINITY, gain);
                 idle = if gain > self.tolerance { 0 } else { idle + 1 };
-                let record =
-                    best.take().filter(|_| gain < 0.0).unwrap_or((returns, policy.clone()));
+                let record = best.take().filter(|_| gain < 0.0).unwrap_or(new);
                 if idle == 3 || iterations == limit {
-                    let (returns, policy) = record;
-                    let fit = problem.fitter.fit(column(&returns))?;
-                    return Ok((
-                        problem.fitted(&fit, policy, mean(&returns), iterations)?,
-                        idle == 3,
-                    ));
+                    return Ok((record, None, iterations, idle == 3));
                 }
                 best = Some(record);
                 if idle > 0 {
@@ -122,69 +133,66 @@ impl FittedIteration {
                     steps = lengths[0];
                 }
             }
-            value = problem.guide(&problem.returns(&policy, &value, steps)?)?;
+            guide = problem.guide(&problem.returns(&policy, &guide, steps)?)?;
             steps = lengths[0].min(2 * steps);
         }
     }
 
-    fn iterate_values(&self, problem: &mut Sampled, limit: usize) -> Result<(Fitted, bool), Error> {
-        let horizon = problem.discount / (1.0 - problem.discount);
-        let (mut value, mut before) = (problem.zero()?, vec![0.0; problem.states().nrows()]);
+    fn iterate_values(&self, problem: &mut Sampled, limit: usize) -> Result<Ending, Error> {
+        let (horizon, mut guide) =
+            (problem.discount / (1.0 - problem.discount), problem.first_guide()?);
+        let mut before = flatten(guide.fit.predict(problem.states())?.as_ref());
         let factor = problem.terms.ridge.factor(problem.states(), None)?;
         let (mut iterations, mut first_size) = (0, None);
         let settled = loop {
             progress::report("fitted iteration", iterations, None)?;
             iterations += 1;
-            let targets = problem
-                .improve(&value, self.method != FittedMethod::Gradient || iterations == 1)?;
-            value.fit = factor.fit(column(&targets))?;
-            let after = flatten(value.fit.predict(problem.states())?.as_ref());
-            // As in the exact case, a constant change is as good as none, and can be summed at once.
-            let (change, span) = (Span::of_change(&before, &after), Span::of(&after));
-            let level = if problem.terminates || !problem.terms.ridge.intercept {
-                0.0
-            } else {
-                change.middle()
-            };
-            let distance = horizon * (change.high - level).max(level - change.low);
-            let size = (span.high + horizon * level).max(-span.low - horizon * level);
-            if span.size() > 1e9 * (1.0 + horizon) * *first_size.get_or_insert(span.size()) {
+            let targets = problem.improve(&guide, self.method != FittedMethod::Gradient)?;
+            guide.fit = factor.fit(column(&targets))?;
+            let after = flatten(guide.fit.predict(problem.states())?.as_ref());
+            let size = Span::of(&after).size();
+            if size > 1e9 * (1.0 + horizon) * *first_size.get_or_insert(size) {
                 return Err(Error::Diverged { iterations });
             }
-            if distance <= self.tolerance * size || iterations == limit {
-                let constant = value.fit.intercept()[0] + horizon * level;
-                value.fit = value
-                    .fit
-                    .with_coefficients(value.fit.coefficients().to_owned(), vec![constant])?;
-                break distance <= self.tolerance * size;
+            // As in the exact case, a constant change is as good as none, and can be summed at once.
+            let changes = || after.iter().zip(&before).map(|(new, old)| new - old);
+            let is_level_free = !problem.terminates && problem.terms.ridge.intercept;
+            let (level, spread) =
+                (if is_level_free { median(changes()) } else { 0.0 }, Spread::of(&after));
+            let is_near = |(change, &value): (f64, &f64)| {
+                let rounding = FIT_ROUNDING * value.abs();
+                horizon * ((change - level).abs() - rounding) <= self.tolerance * spread.at(value)
+            };
+            let settled = changes().zip(&after).all(is_near);
+            if settled || iterations == limit {
+                let (fit, constant) = (&guide.fit, guide.fit.intercept()[0] + horizon * level);
+                guide.fit = fit.with_coefficients(fit.coefficients().to_owned(), vec![constant])?;
+                break settled;
             }
             before = after;
         };
-        // Maximising over a fit favours its errors, so the limit is checked against simulation.
-        let policy = problem.policy(&value)?;
-        let returns = problem.returns(&policy, &value, problem.horizon())?;
-        let errors = flatten((value.fit.predict(problem.states())? - column(&returns)).as_ref());
-        let fitted = problem.fitted(&value.fit, policy, mean(&returns), iterations)?;
-        let noise = 3.0 * column(&errors).norm_l2() / errors.len() as f64;
-        if settled && mean(&errors).abs() > 0.2 * mean_size(&returns) + noise {
-            let promised = problem.simulator.objective().orient(mean(&returns) + mean(&errors));
-            return Err(Error::FitMisleads { last: Box::new(fitted), promised });
-        }
-        Ok((fitted, settled))
+        let (policy, value) = (problem.policy(&guide)?, guide.fit.clone());
+        Ok((Candidate::new(problem, policy, guide)?, Some(value), iterations, settled))
     }
 }
 
-/// The mean over the states of each one's relative improvement.
-fn relative_gain(before: &[f64], after: &[f64]) -> f64 {
-    let least = 0.01 * mean_size(before) + f64::MIN_POSITIVE;
-    let gain = |(old, new): (&f64, &f64)| (new - old) / (least + old.abs().max(new.abs()));
-    before.iter().zip(after).map(gain).sum::<f64>() / before.len() as f64
+/// The policy that a method ends with; its own fit of the values, if it has one; its iterations; and
+/// whether it settled.
+type Ending = (Candidate, Option<Expansion>, usize, bool);
+
+/// The relative change in a fitted value that rounding alone may cause.
+const FIT_ROUNDING: f64 = 1e-13;
+
+/// The mean of the `values`, if simulated `returns` contradict it by more than their noise, and by more
+/// than a fifth of their usual shortfall from the best.
+fn overstated(values: &[f64], returns: &[f64]) -> Option<f64> {
+    let errors: Vec<f64> =
+        values.iter().zip(returns).map(|(value, earned)| value - earned).collect();
+    let noise = 3.0 * column(&errors).norm_l2() / errors.len() as f64 + 1e-9 * mean(returns).abs();
+    let shortfall = Span::of(returns).high - mean(returns);
+    (mean(&errors).abs() > 0.2 * shortfall + noise).then(|| mean(values))
 }
 
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn mean_size(values: &[f64]) -> f64 {
-    column(values).norm_l1() / values.len() as f64
 }

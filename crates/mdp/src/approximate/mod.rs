@@ -2,14 +2,17 @@
 
 mod actions;
 mod approximator;
+mod doubt;
 mod fitted;
 mod fitter;
+mod interval;
 mod minimax;
 mod monte_carlo;
 mod policy;
 mod residual;
 mod sampled;
 mod simulator;
+mod spread;
 
 pub use actions::Actions;
 pub(crate) use approximator::Terms;
@@ -19,6 +22,7 @@ pub use monte_carlo::{Estimate, MonteCarlo};
 pub use policy::{Controlled, FittedPolicy, Policy};
 pub use residual::{LinearFit, Norm, ResidualFit};
 pub use simulator::{Dynamics, Simulator, Steps};
+pub(crate) use spread::median;
 
 use core_linalg::check::{self, InputError};
 use faer::MatRef;

@@ -1,14 +1,16 @@
 //! Values by simulation (2.10), with confidence intervals.
 
-use std::f64::consts::FRAC_PI_2;
+use std::ops::Range;
 
 use core_linalg::random::Stream;
 use core_linalg::{check, parallel, progress};
 use faer::MatRef;
 
+use super::interval::{Summary, student_quantile, summarize};
 use super::simulator::{BATCH, Paths};
 use super::{Simulator, check_no_actions, checked_states};
 use crate::Error;
+use crate::span::Span;
 
 /// The settings of Monte Carlo evaluation.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,8 +19,12 @@ pub struct MonteCarlo {
     pub paths: usize,
     /// The chance that an interval holds the true value. Default 0.95.
     pub confidence: f64,
-    /// Paths are cut once the discount has fallen to this. Default 1e-6.
+    /// Paths are cut once the discount has fallen to this, and their discounted payoffs have faded
+    /// with it. Default 1e-6.
     pub cutoff: f64,
+    /// The most that a path's total can differ from the value, if that is known. The intervals then
+    /// allow for outcomes too rare to have been seen.
+    pub spread: Option<f64>,
     /// A path that is neither cut nor terminated after this many steps is an error. Default 10⁶.
     pub max_steps: usize,
     /// Default 0.
@@ -27,7 +33,14 @@ pub struct MonteCarlo {
 
 impl Default for MonteCarlo {
     fn default() -> Self {
-        Self { paths: 1000, confidence: 0.95, cutoff: 1e-6, max_steps: 1_000_000, seed: 0 }
+        Self {
+            paths: 1000,
+            confidence: 0.95,
+            cutoff: 1e-6,
+            spread: None,
+            max_steps: 1_000_000,
+            seed: 0,
+        }
     }
 }
 
@@ -39,8 +52,9 @@ pub struct Estimate {
     pub values: Vec<f64>,
     /// The standard error of each mean.
     pub standard_errors: Vec<f64>,
-    /// Half the width of each confidence interval: Student's, plus what the cut could have left
-    /// out if no later payoff exceeds the largest one seen.
+    /// Half the width of each confidence interval: Student's, widened for skewness, for a long tail
+    /// and for what the cut left out. It is infinite if the chain is random, no two paths' totals
+    /// differ, and there is no [`MonteCarlo::spread`].
     pub margins: Vec<f64>,
 }
 
@@ -59,85 +73,112 @@ impl MonteCarlo {
         for (name, value) in [("confidence", confidence), ("cutoff", cutoff)] {
             check::range(name, value, value > 0.0 && value < 1.0, "between 0 and 1")?;
         }
+        self.spread.map_or(Ok(()), |spread| check::non_negative("spread", spread))?;
         let (starts, size) = (checked_states(chain, states)?, chain.state_size());
         check::memory("paths", 16.0 * states.nrows() as f64 * paths as f64)?;
 
-        // Each path's total, and a bound on what the cut left out.
-        let mut totals = vec![(0.0, 0.0); states.nrows() * paths];
-        let (count, shares) = (totals.len(), if chain.cost() > 0.0 { 4 } else { 1 });
-        let block = count.div_ceil(shares).clamp(256, BATCH);
+        let (count, shares) = (states.nrows() * paths, if chain.cost() > 0.0 { 4 } else { 1 });
+        let (mut totals, block) = (vec![0.0; count], count.div_ceil(shares).clamp(256, BATCH));
         let work =
             chain.cost() * count as f64 * (cutoff.ln() / discount.ln()).abs().clamp(1.0, 100.0);
-        parallel::try_for_each(totals.chunks_mut(block).enumerate(), work, |(index, totals)| {
-            let first = index * block;
-            let states = (first..first + totals.len())
-                .flat_map(|path| &starts[path / paths * size..][..size]);
-            let mut paths = Paths::new(
-                chain,
-                discount,
-                states.copied().collect(),
-                Stream::new(self.seed, index as u64),
-            );
-            while paths.weight > cutoff && !paths.alive.is_empty() {
-                progress::report("simulating", first, Some(count))?;
-                if paths.steps == self.max_steps {
-                    return Err(Error::EndlessPath { steps: paths.steps });
-                }
-                paths.step()?;
-            }
-            totals.iter_mut().zip(&paths.totals).for_each(|(slot, &total)| slot.0 = total);
-            for &path in &paths.alive {
-                totals[path].1 = paths.largest[path] * paths.weight / (1.0 - discount);
-            }
-            Ok(())
-        })?;
+        let blocks =
+            parallel::try_map(totals.chunks_mut(block).enumerate(), work, |(index, totals)| {
+                let own = index * block..index * block + totals.len();
+                let states = own.clone().flat_map(|path| &starts[path / paths * size..][..size]);
+                let stream = Stream::new(self.seed, index as u64);
+                let mut followed =
+                    Paths::new(chain, discount, states.copied().collect(), stream.clone());
+                let remainders = self.follow(&mut followed, discount, own, count)?;
+                totals.copy_from_slice(&followed.totals);
+                Ok::<_, Error>((remainders, followed.stream != stream))
+            })?;
 
         let quantile = student_quantile(confidence, paths - 1);
-        let mut estimate = Estimate { values: vec![], standard_errors: vec![], margins: vec![] };
-        for totals in totals.chunks(paths) {
-            let mean = totals.iter().map(|total| total.0 / paths as f64).sum::<f64>();
-            // Squares of the payoffs' own scale could overflow.
-            let scale = totals
-                .iter()
-                .fold(f64::MIN_POSITIVE, |most, total| most.max((total.0 - mean).abs()));
-            let spread = scale
-                * totals.iter().map(|total| ((total.0 - mean) / scale).powi(2)).sum::<f64>().sqrt();
-            let error = spread / (paths as f64 * (paths - 1) as f64).sqrt();
-            let tail = totals.iter().map(|total| total.1 / paths as f64).sum::<f64>();
-            if !(quantile * error + tail).is_finite() {
-                return Err(Error::Overflow);
+        let summaries: Vec<Summary> =
+            totals.chunks_mut(paths).map(|totals| summarize(totals, quantile)).collect();
+        let column = |field: fn(&Summary) -> f64| summaries.iter().map(field).collect::<Vec<f64>>();
+        let (values, standard_errors) = (column(|s| s.mean), column(|s| s.standard_error));
+        let mut margins = column(|summary| summary.margin);
+        for remainder in blocks.iter().flat_map(|block| &block.0) {
+            margins[remainder.state] += remainder.bound.unwrap_or(0.0) / paths as f64;
+        }
+        if !(Span::of(&margins).size() + Span::of(&values).size()).is_finite() {
+            return Err(Error::Overflow);
+        }
+        // An outcome this likely may well not have been seen. If one state's paths all agree, only the
+        // other states' hint at its size.
+        let rare = (2.0 / (1.0 - confidence)).ln() / paths as f64;
+        let seen = Some(Span::of(&column(|summary| summary.reach)).high).filter(|&seen| seen > 0.0);
+        if blocks.iter().any(|block| block.1) {
+            for (margin, summary) in margins.iter_mut().zip(&summaries) {
+                let hint = if summary.reach > 0.0 { 0.0 } else { seen.unwrap_or(f64::INFINITY) };
+                *margin += rare * self.spread.unwrap_or(hint);
             }
-            estimate.values.push(mean);
-            estimate.standard_errors.push(error);
-            estimate.margins.push(quantile * error + tail);
         }
-        Ok(estimate)
+        Ok(Estimate { values, standard_errors, margins })
+    }
+
+    /// Follows the paths with the numbers `own`, of `count`, until what is left of them is negligible.
+    fn follow(
+        &self,
+        paths: &mut Paths,
+        discount: f64,
+        own: Range<usize>,
+        count: usize,
+    ) -> Result<Vec<Remainder>, Error> {
+        let remainder = |state: usize| {
+            let (first, end) = (state * self.paths, (state + 1) * self.paths);
+            let paths = first.max(own.start) - own.start..end.min(own.end) - own.start;
+            Remainder { state, paths, sizes: [0.0; 2], bound: None }
+        };
+        let states = own.start / self.paths..own.end.div_ceil(self.paths);
+        let mut remainders: Vec<Remainder> = states.map(remainder).collect();
+        let window = (self.cutoff.ln() / discount.ln() / WINDOWS).abs().ceil().max(1.0) as usize;
+        while !paths.alive.is_empty() {
+            progress::report("simulating", own.start, Some(count))?;
+            if paths.steps == self.max_steps || (paths.weight < 1e-300 && discount > self.cutoff) {
+                return Err(Error::EndlessPath { steps: paths.steps });
+            }
+            paths.step()?;
+            if paths.steps.is_multiple_of(window) {
+                let fading = discount.powf(window as f64);
+                remainders.iter_mut().for_each(|each| each.update(paths, fading, self.cutoff));
+                if remainders.iter().all(|remainder| remainder.bound.is_some()) {
+                    return Ok(remainders);
+                }
+            }
+        }
+        Ok(vec![])
     }
 }
 
-/// The t for which Student's distribution puts `confidence` on [−t, t].
-fn student_quantile(confidence: f64, freedom: usize) -> f64 {
-    // Fewer degrees of freedom only widen the interval, and an even number has a finite series.
-    let freedom = if freedom > 100 { freedom.min(2000) & !1 } else { freedom };
-    let mass = |angle: f64| {
-        let (sin, cos) = angle.sin_cos();
-        let (mut term, mut sum) = (if freedom.is_multiple_of(2) { 1.0 } else { cos }, 0.0);
-        for k in (freedom % 2 + 2..=freedom).step_by(2) {
-            sum += term;
-            term *= cos * cos * (k - 1) as f64 / k as f64;
-        }
-        if freedom.is_multiple_of(2) { sin * sum } else { (angle + sin * sum) / FRAC_PI_2 }
-    };
-    let halve = |(low, high): (f64, f64), _| {
-        let middle = 0.5 * (low + high);
-        if mass(middle) < confidence { (middle, high) } else { (low, middle) }
-    };
-    (0..50).fold((0.0, FRAC_PI_2), halve).1.tan() * (freedom as f64).sqrt()
+/// The stretches into which the time until the cutoff is divided, to see how quickly payoffs fade.
+const WINDOWS: f64 = 4.0;
+
+/// What some paths from one state have yet to earn.
+struct Remainder {
+    state: usize,
+    paths: Range<usize>,
+    /// The sum of their discounted absolute payoffs: in all, and in the last window.
+    sizes: [f64; 2],
+    /// A bound on the rest of that sum, once it is negligible.
+    bound: Option<f64>,
 }
 
-#[test]
-fn student_quantiles_match_the_tables() {
-    for (freedom, expected) in [(1, 12.706), (2, 4.303), (5, 2.571), (30, 2.042), (100_000, 1.96)] {
-        assert!((student_quantile(0.95, freedom) - expected).abs() < 2e-3, "{freedom}");
+impl Remainder {
+    /// Takes the windows to come as shrinking no faster than the last did, or than the discount does.
+    fn update(&mut self, paths: &Paths, fading: f64, cutoff: f64) {
+        let total: f64 = paths.sizes[self.paths.clone()].iter().sum();
+        let (last, before) = (total - self.sizes[0], self.sizes[1]);
+        let ratio = if last == 0.0 || fading == 0.0 { fading } else { (last / before).max(fading) };
+        let rest = last.max(before * fading) * ratio / (1.0 - ratio);
+        if paths.weight <= cutoff && ratio < 1.0 && rest <= SLACK * cutoff * total {
+            // The sum may also have lost a rounding at each step.
+            self.bound = Some(2.0 * rest + paths.steps as f64 * f64::EPSILON * total);
+        }
+        self.sizes = [total, last];
     }
 }
+
+/// How much larger than the earlier ones late payoffs may be, before paths go on past the cutoff.
+const SLACK: f64 = 30.0;

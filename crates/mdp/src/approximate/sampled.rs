@@ -7,11 +7,12 @@ use faer::{Mat, MatRef};
 
 use super::fitter::Fitter;
 use super::simulator::{BATCH, Paths, Sample, means};
-use super::{Actions, Controlled, Fitted, FittedIteration, FittedPolicy, Simulator, Terms};
-use super::{check_discount_below_one, checked_states, column, flatten, rows};
+use super::{Actions, Controlled, FittedIteration, FittedPolicy, Simulator, Terms};
+use super::{check_discount_below_one, checked_states, column, flatten, median, rows};
 use crate::Error;
 
 /// The values that actions are judged by.
+#[derive(Clone)]
 pub(super) struct Guide {
     pub fit: Expansion,
     /// If there is one, `fit` is the logarithm of the value's shortfall from it. A kernel rings
@@ -27,14 +28,14 @@ pub(super) struct Sampled<'s> {
     /// Whether any step has terminated.
     pub terminates: bool,
     /// Whether any two steps from one state have differed, once that is known.
-    is_random: Option<bool>,
-    actions: &'s Actions,
+    pub is_random: Option<bool>,
+    pub actions: &'s Actions,
     /// Each state's action so far.
     chosen: Vec<f64>,
     /// The states, one after another.
     flat: Vec<f64>,
-    draws: usize,
-    seed: u64,
+    pub draws: usize,
+    pub seed: u64,
     stream: Stream,
 }
 
@@ -72,8 +73,20 @@ impl<'s> Sampled<'s> {
         rows(&self.flat, self.simulator.state_size())
     }
 
-    pub fn zero(&self) -> Result<Guide, Error> {
-        Ok(Guide { fit: self.terms.combine(&vec![0.0; self.terms.count()])?, top: None })
+    /// The first guess: a usual payoff for ever, unless steps terminate. A constant added to all payoffs
+    /// then shifts every later value alike.
+    pub fn first_guide(&mut self) -> Result<Guide, Error> {
+        let mut weights = vec![0.0; self.terms.count()];
+        let best = self.improve(&Guide { fit: self.terms.combine(&weights)?, top: None }, true)?;
+        if !self.terminates {
+            weights[self.terms.count() - 1] = median(best.into_iter()) / (1.0 - self.discount);
+        }
+        Ok(Guide { fit: self.terms.combine(&weights)?, top: None })
+    }
+
+    /// Two numbers of steps to simulate before the fit takes over: a short one and a long one.
+    pub fn lengths(&self) -> [usize; 2] {
+        [20, 6].map(|parts| self.horizon().div_ceil(parts).max(4).min(self.horizon()))
     }
 
     /// The steps after which the fitted value, at a weight of 2%, may stand for the rest.
@@ -161,7 +174,7 @@ impl<'s> Sampled<'s> {
     /// The fit of the best actions.
     pub fn improved_policy(&mut self, value: &Guide) -> Result<FittedPolicy, Error> {
         // The fit of finitely many actions tries them all itself.
-        if self.is_random.is_none() || matches!(self.actions, Actions::Continuous { .. }) {
+        if matches!(self.actions, Actions::Continuous { .. }) {
             self.improve(value, true)?;
         }
         self.policy(value)
@@ -215,20 +228,6 @@ impl<'s> Sampled<'s> {
             Ok::<_, Error>(means(&totals, count))
         })?;
         Ok(pieces.concat())
-    }
-
-    /// The result, in the caller's payoffs.
-    pub fn fitted(
-        &self,
-        value: &Expansion,
-        policy: FittedPolicy,
-        earned: f64,
-        iterations: usize,
-    ) -> Result<Fitted, Error> {
-        let sign = self.simulator.objective().orient(1.0);
-        let value = value
-            .with_coefficients(sign * value.coefficients(), vec![sign * value.intercept()[0]])?;
-        Ok(Fitted { value, policy, earned: sign * earned, iterations })
     }
 }
 

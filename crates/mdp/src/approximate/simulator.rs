@@ -189,14 +189,14 @@ impl Sample {
 pub(super) struct Paths<'p> {
     chain: &'p dyn Simulator,
     discount: f64,
-    stream: Stream,
+    pub stream: Stream,
     sample: Sample,
     /// The paths that have not terminated, and their states.
     pub alive: Vec<usize>,
     pub states: Vec<f64>,
-    /// Each path's discounted payoff so far, and its largest absolute payoff.
+    /// Each path's discounted payoff so far, and the like sum of absolute payoffs.
     pub totals: Vec<f64>,
-    pub largest: Vec<f64>,
+    pub sizes: Vec<f64>,
     pub steps: usize,
     /// The discount on the next step.
     pub weight: f64,
@@ -205,7 +205,7 @@ pub(super) struct Paths<'p> {
 impl<'p> Paths<'p> {
     pub fn new(chain: &'p dyn Simulator, discount: f64, states: Vec<f64>, stream: Stream) -> Self {
         let count = states.len() / chain.state_size();
-        let (alive, totals, largest) = ((0..count).collect(), vec![0.0; count], vec![0.0; count]);
+        let (alive, totals, sizes) = ((0..count).collect(), vec![0.0; count], vec![0.0; count]);
         Self {
             chain,
             discount,
@@ -214,7 +214,7 @@ impl<'p> Paths<'p> {
             alive,
             states,
             totals,
-            largest,
+            sizes,
             steps: 0,
             weight: 1.0,
         }
@@ -224,16 +224,16 @@ impl<'p> Paths<'p> {
         let (size, sample) = (self.chain.state_size(), &mut self.sample);
         sample.step(self.chain, &self.states, &[], &mut self.stream)?;
         let (weight, count) = (self.weight, self.alive.len());
-        let add = |total: &mut f64, largest: &mut f64, payoff: f64| {
+        let add = |total: &mut f64, size: &mut f64, payoff: f64| {
             *total += weight * payoff;
-            *largest = if payoff.abs() > *largest { payoff.abs() } else { *largest };
+            *size += weight * payoff.abs();
         };
         if count == self.totals.len() {
-            let all = self.totals.iter_mut().zip(&mut self.largest).zip(&sample.payoffs);
-            all.for_each(|((total, largest), &payoff)| add(total, largest, payoff));
+            let all = self.totals.iter_mut().zip(&mut self.sizes).zip(&sample.payoffs);
+            all.for_each(|((total, size), &payoff)| add(total, size, payoff));
         } else {
             for (&path, &payoff) in self.alive.iter().zip(&sample.payoffs) {
-                add(&mut self.totals[path], &mut self.largest[path], payoff);
+                add(&mut self.totals[path], &mut self.sizes[path], payoff);
             }
         }
         std::mem::swap(&mut self.states, &mut sample.next);

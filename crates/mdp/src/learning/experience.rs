@@ -83,6 +83,12 @@ impl Experience {
         &self.terminated
     }
 
+    /// A payoff that may be taken from every step, and its discounted sum added to every value.
+    pub(super) fn baseline(&self, discount: f64) -> f64 {
+        let is_endless = !self.terminated.iter().fold(false, |any, &ended| any | ended);
+        if discount < 1.0 && is_endless { super::usual(&self.payoffs) } else { 0.0 }
+    }
+
     /// Whether `step` goes on from the step before it.
     pub(super) fn continues(&self, step: usize) -> bool {
         let (start, end) = (step * self.size, (step + 1) * self.size);

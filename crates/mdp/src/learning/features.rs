@@ -47,6 +47,10 @@ impl<'e> Orthonormal<'e> {
         Ok(Self { experience, terms, basis: Mat::from_fn(count, count - lost, weight) })
     }
 
+    pub fn has_constant(&self) -> bool {
+        self.terms.ridge.intercept
+    }
+
     pub fn count(&self) -> usize {
         self.basis.ncols()
     }

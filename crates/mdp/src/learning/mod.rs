@@ -18,6 +18,12 @@ fn check_unit(name: &str, value: f64) -> Result<(), InputError> {
     check::range(name, value, (0.0..=1.0).contains(&value), "from 0 to 1")
 }
 
+/// The median of some of the payoffs. Values that start from it, and not from zero, are learned alike
+/// whatever constant is added to all payoffs.
+fn usual(payoffs: &[f64]) -> f64 {
+    crate::approximate::median(payoffs.iter().step_by(payoffs.len().div_ceil(101)).copied())
+}
+
 /// The mean of the iterates over the later half of a run, which removes most of their noise.
 struct TailMean {
     /// The step after which the next iterate is taken.

@@ -6,8 +6,11 @@ use core_linalg::check;
 use core_linalg::random::Stream;
 
 use super::environment::Episodes;
-use super::{Environment, TailMean, check_unit, horizon};
+use super::{Environment, TailMean, check_unit, horizon, usual};
 use crate::{Error, report_now_and_then};
+
+/// The steps that are taken before any is learned from.
+const OPENING: usize = 64;
 
 /// The settings of Q-learning.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,8 +72,7 @@ impl QLearning {
         let (mut episodes, mut stream) =
             (Episodes::new(environment, self.seed), Stream::new(self.seed, 1));
         let (mut mean, horizon) = (TailMean::new(self.steps, q.len()), horizon(discount));
-        for done in 0..self.steps {
-            report_now_and_then("learning", done, self.steps)?;
+        let mut act = |q: &[f64], exploration: f64| {
             let state = episodes.state()?;
             if of(state).is_empty() {
                 return Err(Error::NoAction { state });
@@ -81,8 +83,21 @@ impl QLearning {
                 select_unpredictable(q[pair] > most, (pair, q[pair]), (best, most))
             };
             let greedy = of(state).fold((random, q[random]), better).0;
-            let pair = select_unpredictable(stream.uniform() < self.exploration, random, greedy);
-            let step = episodes.step(pairs[pair].1)?;
+            let pair = select_unpredictable(stream.uniform() < exploration, random, greedy);
+            Ok((pair, episodes.step(pairs[pair].1)?))
+        };
+        // The first steps are at random, and show where the Q-values should start.
+        let opening =
+            (0..OPENING.min(self.steps)).map(|_| act(&q, 1.0)).collect::<Result<Vec<_>, _>>()?;
+        let payoffs: Vec<f64> =
+            opening.iter().map(|(_, step)| objective.orient(step.payoff)).collect();
+        if discount < 1.0 && !opening.iter().any(|(_, step)| step.terminated) {
+            q.fill(usual(&payoffs) * horizon);
+        }
+        for done in 0..self.steps {
+            report_now_and_then("learning", done, self.steps)?;
+            let (pair, step) =
+                opening.get(done).map_or_else(|| act(&q, self.exploration), |&early| Ok(early))?;
             let larger = |a: f64, b: f64| if b > a { b } else { a };
             let later =
                 q[of(step.next)].iter().copied().reduce(larger).filter(|_| !step.terminated);
@@ -95,8 +110,10 @@ impl QLearning {
             }
         }
         // The mean lags where a pair is seldom tried, and there the last iterate has little to lose.
-        let settled = |(pair, mean): (usize, f64)| {
-            if visits[pair] as f64 > 4.0 * horizon { mean } else { q[pair] }
+        let settled = |(pair, mean): (usize, f64)| match visits[pair] {
+            0 => 0.0,
+            often if often as f64 > 4.0 * horizon => mean,
+            _ => q[pair],
         };
         let q: Vec<f64> = mean.finish()?.into_iter().enumerate().map(settled).collect();
         let tried = |state| of(state).filter(|&pair| visits[pair] > 0);

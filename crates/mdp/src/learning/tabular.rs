@@ -24,6 +24,8 @@ struct Step {
 pub(super) struct Tabular<'t> {
     steps: Vec<Step>,
     payoffs: &'t [f64],
+    /// What is taken from each payoff.
+    baseline: f64,
     pub visits: Vec<usize>,
     discount: f64,
     lambda: f64,
@@ -63,7 +65,14 @@ impl<'t> Tabular<'t> {
             steps.push(Step { state, next, terminated, continues });
             visits[state as usize] += 1;
         }
-        Ok(Self { steps, payoffs, visits, discount, lambda })
+        Ok(Self {
+            steps,
+            payoffs,
+            baseline: experience.baseline(discount),
+            visits,
+            discount,
+            lambda,
+        })
     }
 
     /// The discount on a step's next state, and the factor by which the step fades the traces.
@@ -86,7 +95,7 @@ impl<'t> Tabular<'t> {
             report_now_and_then("learning", done, total)?;
             let (state, next, (discount, kept)) =
                 (step.state as usize, step.next as usize, self.factors(step));
-            let rate = sizes.after(seen[state]);
+            let (rate, payoff) = (sizes.after(seen[state]), payoff - self.baseline);
             seen[state] += 1;
             if self.lambda == 0.0 {
                 table.values[state] +=
@@ -131,7 +140,7 @@ impl<'t> Tabular<'t> {
                 // A trace that faded on would turn subnormal, and slow.
                 *trace = if *trace > 1e-30 { kept * *trace } else { 0.0 } + f64::from(k == state);
                 *own += *trace;
-                *b += payoff * *trace;
+                *b += (payoff - self.baseline) * *trace;
             }
             let next = a.col_as_slice_mut(step.next as usize);
             next.iter_mut().zip(&*trace).for_each(|(next, trace)| *next -= discount * trace);
@@ -166,7 +175,7 @@ impl<'t> Tabular<'t> {
             }
             let (share, mut payoff) = ((visits as f64).recip(), 0.0);
             for (at, seen) in by_state.row(state) {
-                payoff += share * seen;
+                payoff += share * (seen - self.baseline);
                 for (next, chance) in outcomes(at).into_iter().filter(|outcome| outcome.1 > 0.0) {
                     reached.extend((chances[next] == 0.0).then_some(next));
                     chances[next] += chance;
@@ -183,14 +192,19 @@ impl<'t> Tabular<'t> {
             builder.pair(
                 states + at,
                 0,
-                self.payoffs[at],
+                self.payoffs[at] - self.baseline,
                 outcomes(at).into_iter().filter(|outcome| outcome.1 > 0.0),
             );
         }
         builder.terminal(end);
         let of_the_states = |values: &mut Vec<f64>| values.drain(..states).collect();
         match builder.build()?.solve(self.discount) {
-            Ok(mut solution) => Ok(of_the_states(&mut solution.values)),
+            Ok(mut solution) => {
+                match solution.values.iter().position(|value| value.is_infinite()) {
+                    Some(state) => Err(Error::CannotTerminate { state }),
+                    None => Ok(of_the_states(&mut solution.values)),
+                }
+            }
             Err(Error::NotConverged { mut last, cause }) => {
                 (last.values, last.policy) = (of_the_states(&mut last.values), vec![0; states]);
                 Err(Error::NotConverged { last, cause })

@@ -7,7 +7,7 @@ use faer::{Accum, Mat};
 
 use super::features::Orthonormal;
 use super::tabular::Tabular;
-use super::{Experience, StepSizes, TailMean, check_unit};
+use super::{Experience, StepSizes, TailMean, check_unit, horizon};
 use crate::approximate::column;
 use crate::{Approximator, Error};
 
@@ -58,10 +58,12 @@ impl TemporalDifference {
     ) -> Result<Table, Error> {
         self.check(experience, discount)?;
         let tabular = Tabular::new(experience, states, discount, self.lambda)?;
-        let values = match self.evaluator {
+        let mut values = match self.evaluator {
             Evaluator::LeastSquares => tabular.least_squares()?,
             Evaluator::Incremental { passes } => tabular.incremental(passes)?,
         };
+        let level = experience.baseline(discount) * horizon(discount);
+        values.iter_mut().zip(&tabular.visits).filter(|at| *at.1 > 0).for_each(|at| *at.0 += level);
         Ok(Table { values, visits: tabular.visits })
     }
 
@@ -104,6 +106,7 @@ impl TemporalDifference {
         let (mut weights, mut mean) =
             (vec![0.0; count], TailMean::new(passes.saturating_mul(payoffs.len()), count));
         let sizes = StepSizes::new(discount, decay);
+        let baseline = if features.has_constant() { experience.baseline(discount) } else { 0.0 };
         for pass in 0..passes {
             features.for_each_block(discount, |start, now, differences| {
                 let traces = traced(start, now);
@@ -114,7 +117,7 @@ impl TemporalDifference {
                     // No step may overshoot its own error, however unusual its features.
                     let size = (simd::dot(trace, trace) * simd::dot(difference, difference)).sqrt();
                     let rate = sizes.after(done).min(size.max(count as f64).recip());
-                    let error = payoffs[start + step] - simd::dot(difference, &weights);
+                    let error = payoffs[start + step] - baseline - simd::dot(difference, &weights);
                     simd::axpy(&mut weights, rate * error, trace);
                     if mean.is_due(done) {
                         mean.take(&weights);
@@ -122,7 +125,9 @@ impl TemporalDifference {
                 }
             })?;
         }
-        features.combine(&mean.finish()?)
+        let fit = features.combine(&mean.finish()?)?;
+        let constant = fit.intercept()[0] + baseline * horizon(discount);
+        Ok(fit.with_coefficients(fit.coefficients().to_owned(), vec![constant])?)
     }
 
     fn check(&self, experience: &Experience, discount: f64) -> Result<(), Error> {

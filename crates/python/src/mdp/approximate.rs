@@ -58,13 +58,22 @@ impl Simulator for PySimulator {
         steps: Steps,
     ) -> Result<(), Error> {
         call_back(|py| {
-            let noise: [u64; 4] = std::array::from_fn(|_| stream.bits());
+            // The stream moves on only if the step drew from it, which tells a random chain from a sure one.
+            let mut drawn = stream.clone();
+            let noise: [u64; 4] = std::array::from_fn(|_| drawn.bits());
             let result = self
                 .step
                 .call1(py, (states.to_pyarray(py), actions.to_pyarray(py), noise.to_pyarray(py)))?;
             type Flat<'py, T> = PyReadonlyArray1<'py, T>;
-            let (next, payoffs, terminated): (Flat<f64>, Flat<f64>, Option<Flat<bool>>) =
-                result.extract(py)?;
+            let (next, payoffs, terminated, has_drawn): (
+                Flat<f64>,
+                Flat<f64>,
+                Option<Flat<bool>>,
+                bool,
+            ) = result.extract(py)?;
+            if has_drawn {
+                *stream = drawn;
+            }
             steps.next.copy_from_slice(next.as_slice()?);
             steps.payoffs.copy_from_slice(payoffs.as_slice()?);
             if let Some(terminated) = terminated {
@@ -168,7 +177,9 @@ impl PyPolicy {
 }
 
 pub fn fitted(py: Python, found: Fitted) -> PyResult<Py<PyAny>> {
-    (PyValues(found.value), PyPolicy(found.policy), found.earned, found.iterations).into_py_any(py)
+    let errors = array(py, found.action_errors.as_ref());
+    (PyValues(found.value), PyPolicy(found.policy), found.earned, found.iterations, errors)
+        .into_py_any(py)
 }
 
 pub fn residual_fit(norm: &str, ridge: &Bound<PyAny>) -> PyResult<ResidualFit> {
@@ -194,6 +205,7 @@ fn monte_carlo(step: Py<PyAny>, states: &Bound<PyAny>, settings: Settings) -> Py
         paths: setting(settings, "paths", count)?,
         confidence: setting(settings, "confidence", number)?,
         cutoff: setting(settings, "cutoff", number)?,
+        spread: setting(settings, "spread", |name, value| bridge::optional(name, value, number))?,
         max_steps: setting(settings, "max_steps", count)?,
         seed: setting(settings, "seed", seed)?,
     };

@@ -41,7 +41,9 @@ impl Environment for PyEnvironment {
     }
 
     fn reset(&mut self, stream: &mut Stream) -> Result<usize, Error> {
-        call_back(|py| Ok(self.reset.call1(py, (stream.bits(),))?.extract::<i64>(py)? as usize))
+        // Environments pass their seed on to `np.random.seed` and to C, which take no more bits.
+        let seed = stream.bits() >> 33;
+        call_back(|py| Ok(self.reset.call1(py, (seed,))?.extract::<i64>(py)? as usize))
     }
 
     fn step(&mut self, action: usize, _: &mut Stream) -> Result<Transition, Error> {

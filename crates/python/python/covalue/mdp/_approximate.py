@@ -27,8 +27,8 @@ from ._simulator import Step, adapted, chain
 class Estimate(Result):
     """The mean discounted payoff from each state. `values ± margins` is its confidence interval.
 
-    A margin is Student's, plus what the cut could have left out if no later payoff exceeds the
-    largest one seen.
+    A margin is Student's, widened for skewness, for a long tail and for what the cut left out. It
+    is infinite if the chain is random, no two paths' totals differ, and no `spread` was given.
     """
 
     values: Array
@@ -48,13 +48,16 @@ class ResidualFit(Result):
 class Fitted(Result):
     """What fitted iteration found. Nothing bounds how far it is from optimal.
 
-    `earned` is the policy's simulated return, averaged over the states.
+    `earned` is the policy's simulated return, averaged over the states. `action_errors` is the
+    standard error of its action at each of them: how far that moves when all noise is drawn afresh.
+    It leaves out the approximator's own error.
     """
 
     value: ValueFunction
     policy: Policy
     earned: float
     iterations: int
+    action_errors: Array | None = None
 
 
 def monte_carlo(
@@ -66,21 +69,25 @@ def monte_carlo(
     paths: int = 1000,
     confidence: float = 0.95,
     cutoff: float = 1e-6,
+    spread: float | None = None,
     max_steps: int = 1_000_000,
     seed: int = 0,
 ) -> Estimate:
     """Estimates the value of each of `states` from simulated paths (2.10).
 
     `step` is `step(x, policy(x), rng)` with a policy, and `step(x, rng)` without. Paths are cut
-    once the discount has fallen to `cutoff`; with a discount of 1 they must terminate.
+    once the discount has fallen to `cutoff` and their discounted payoffs have faded with it; with a
+    discount of 1 they must terminate.
     `paths` start from each state, and `confidence` is the chance that an interval holds the value.
+    `spread` is the most that a path's total can differ from the value, if you know it. The
+    intervals then allow for outcomes too rare to have been seen.
 
     Raises `ConvergenceError` if a path outlasts `max_steps`, and `InputError` if a step is not
     finite.
     """
     points, state = rows("states", states)
     settings = dict(discount=discount, paths=paths, confidence=confidence, cutoff=cutoff)
-    settings |= dict(max_steps=max_steps, seed=seed)
+    settings |= dict(spread=spread, max_steps=max_steps, seed=seed)
     return Estimate(*_native.mdp.monte_carlo(chain(step, state, policy), points, settings))
 
 
@@ -138,7 +145,8 @@ def fitted_iteration(
     after `max_iterations`: by default 100 for policy iteration, and 5,000 otherwise.
 
     `objective` says whether payoffs are rewards or costs. `approximator` is the space of the values
-    and the policy, `Kernel()` by default. `draws` steps from each state stand for an expectation.
+    and the policy, `Kernel()` by default. `draws` steps from each state stand for an expectation;
+    if their noise leaves a continuous action in doubt, the last steps take eight times as many.
     """
     points, state = rows("states", states)
     if (actions is None) == (bounds is None):
@@ -151,10 +159,9 @@ def fitted_iteration(
             raise InputError(f"bounds must be (low, high): {error}") from error
     choices, action = rows("actions", actions)
 
-    def fitted(value: Any, policy: Any, earned: float, iterations: int) -> Fitted:
-        return Fitted(
-            ValueFunction(value, state), Policy(policy, state, action), earned, iterations
-        )
+    def fitted(value: Any, policy: Any, earned: float, iterations: int, errors: Array) -> Fitted:
+        functions = ValueFunction(value, state), Policy(policy, state, action)
+        return Fitted(*functions, earned, iterations, errors.reshape(-1, *action))
 
     check_signature(step, "step", 3)
     simulator = adapted(step, state, lambda _, a: (a.reshape(-1, *action),))

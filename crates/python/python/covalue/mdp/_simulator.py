@@ -40,7 +40,10 @@ def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array],
         ended = (
             flags("terminations", _flat("terminations", result[2], batch)) if result[2:] else None
         )
-        return _flat("next states", result[0], x.shape), _flat("payoffs", result[1], batch), ended
+        following = _flat("next states", result[0], x.shape)
+        # The generator's last word counts its draws.
+        has_drawn = bool(bits.state["state"]["state"][3] != noise[3])
+        return following, _flat("payoffs", result[1], batch), ended, has_drawn
 
     return call
 
