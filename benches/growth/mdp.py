@@ -82,6 +82,19 @@ def saver(n: int) -> Job:
     return lambda: mdp.Model.from_step(step, **sizes).solve(0.96)
 
 
+def walk(n: int) -> Any:
+    """A fair walk between two ends."""
+    s = np.arange(n)
+    following = np.clip(s[:, None] + [-1, 1], 0, n - 1).ravel()
+    P = sp.csr_matrix((np.full(2 * n, 0.5), following, 2 * np.arange(n + 1)))
+    return mdp.Model.from_pairs(P, s, 0 * s, costs=np.ones(n), terminal=[0, n - 1])
+
+
+def constrained(n: int) -> Job:
+    uses = np.tile([0.0, 1, 2, 3], n)
+    return partial(model(n).solve_constrained, 0.9, uses=uses, limits=5, start=np.full(n, 1 / n))
+
+
 def decay(x: Any, rng: Any) -> Any:
     return 0.5 * x + 0.1 * rng.normal(size=x.shape), x**2
 
@@ -154,6 +167,24 @@ SOLVERS = [
     linear("solve, slow mixing", lambda n: partial(model(n, True).solve, 0.9999), 10_000),
     linear("solve, total", lambda n: partial(model(n, terminal=range(0, n, 50)).solve, 1), 10_000),
     linear("solve, total with dawdling", dawdling, 2000),
+    linear("solve, total on a walk", lambda n: partial(walk(n).solve, 1), 10_000),
+    linear("reach", lambda n: partial(walk(n).reach, [n - 1], objective="maximize"), 10_000),
+    linear("solve_gains", lambda n: model(n).solve_gains, 5000),
+    linear(
+        "solve_logit", lambda n: partial(model(n).solve_logit, 0.99, features=arrays(n)[3]), 5000
+    ),
+    linear("solve_constrained", constrained, 1000),
+    linear(
+        "ContinuousModel.solve",
+        lambda n: partial(
+            mdp.ContinuousModel.from_pairs(*arrays(n)[:3], rewards=arrays(n)[3]).solve, 0.01
+        ),
+        5000,
+    ),
+    linear("Chain.classes", lambda n: chain(n).classes, 20_000),
+    linear("Chain.visits", lambda n: partial(chain(n).visits, 0, 0.9), 20_000),
+    linear("Chain.advance", lambda n: partial(chain(n).advance, 0, 30), 20_000),
+    linear("Chain.sample", lambda k: partial(chain(100).sample, 0, k), 10**5, "steps"),
     linear("solve_average", lambda n: model(n).solve_average, 20_000),
     linear("solve_horizon", lambda n: partial(model(n).solve_horizon, 20), 20_000),
     linear("backup", lambda n: partial(model(n).backup, line(n), 0.9), 20_000),

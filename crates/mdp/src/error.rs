@@ -30,8 +30,8 @@ pub enum Error {
     #[error("the arrays that the model borrows have changed since it was made: make a new model")]
     Changed,
     #[error(
-        "state {state} cannot reach a terminal state under any policy: \
-         list it as terminal, or use a discount below 1"
+        "nothing ends the process from state {state}: \
+         list the states that do as terminal, or use a discount below 1"
     )]
     CannotTerminate { state: usize },
     #[error("the total is unbounded: from state {state} a policy gains for ever and never ends")]
@@ -43,14 +43,23 @@ pub enum Error {
     BalancedCycle { state: usize },
     #[error(
         "the best average differs between states: it is at most {at_most:?} from state {low_state} \
-         and at least {at_least:?} from state {high_state}, so the model has several closed classes"
+         and at least {at_least:?} from state {high_state}, so use solve_gains"
     )]
     GainDiffers { low_state: usize, at_most: f64, high_state: usize, at_least: f64 },
     #[error(
         "the stationary distribution is not unique: \
-         states {first} and {second} lie in different closed classes"
+         states {first} and {second} lie in different closed classes, so give a start"
     )]
     SeveralClasses { first: usize, second: usize },
+    #[error("no policy keeps within the limits, of which number {limit} is the hardest to keep")]
+    Infeasible { limit: usize },
+    #[error(
+        "the best randomised policy is in doubt by a relative {gap:.1e}: loosen the tolerance, \
+         or use a discount if policies can split the states into several closed classes"
+    )]
+    MixtureNotFound { gap: f64 },
+    #[error("the gains are not proved: {cause}")]
+    GainsNotConverged { cause: Stop },
     #[error("the values overflow double precision: scale the payoffs down")]
     Overflow,
     #[error("the error bound is {:.3e} after {} sweeps: {cause}", last.error_bound, last.sweeps)]
@@ -61,7 +70,9 @@ pub enum Error {
     DistributionNotConverged { last: Vec<f64>, residual: f64 },
     #[error("the simulator's step from state {state:?} with action {action:?} is not finite")]
     NotFiniteStep { state: Vec<f64>, action: Vec<f64> },
-    #[error("a path is still running after {steps} steps: raise max_steps, or lower the discount")]
+    #[error(
+        "a path has neither ended nor faded after {steps} steps: raise max_steps, or lower the discount"
+    )]
     EndlessPath { steps: usize },
     #[error(
         "the minimax fit stopped at a relative gap of {gap:.1e}: use fewer features, or a ridge"
@@ -120,6 +131,10 @@ pub enum PairFault {
     NextState { next: usize, states: usize },
     #[error("leads to state {next} with probability {value}, which is negative or not finite")]
     Probability { next: usize, value: f64 },
+    #[error("jumps to state {next} at the rate {value}, which is negative or not finite")]
+    Rate { next: usize, value: f64 },
+    #[error("has {diagonal} on the diagonal, but its other rates sum to {total}")]
+    Diagonal { diagonal: f64, total: f64 },
     #[error("has probabilities that sum to {0}, not 1")]
     Sum(f64),
     #[error("has the chance {0}, which is negative or not finite")]

@@ -35,6 +35,7 @@ mod model;
 mod span;
 mod sparse;
 mod stationary;
+mod variants;
 
 pub use approximate::{
     Actions, Approximator, Controlled, Dynamics, Estimate, Fitted, FittedIteration, FittedMethod,
@@ -42,7 +43,7 @@ pub use approximate::{
     ValueFunction,
 };
 pub use bellman::{Backup, Bellman};
-pub use chain::Chain;
+pub use chain::{Chain, Class};
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::dense::FactorError;
 pub use core_linalg::memory;
@@ -61,6 +62,10 @@ pub use model::Detached;
 pub use model::{
     Builder, Generator, Model, Objective, Outcomes, Payoffs, Sizes, Step, StepPlace, Transitions,
 };
+pub use variants::{
+    Constrained, Constraints, ContinuousChain, ContinuousModel, Criterion, Logit, LogitDerivatives,
+    LogitSolution,
+};
 
 /// Reports the progress of a loop whose turns are too quick to report each one.
 #[inline(always)]
@@ -75,5 +80,8 @@ fn report_now_and_then(
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mdp.md")]
 #[doc = include_str!("../../../docs/mdp-steps.md")]
+#[doc = include_str!("../../../docs/mdp-reach.md")]
+#[doc = include_str!("../../../docs/mdp-variants.md")]
+#[doc = include_str!("../../../docs/chains.md")]
 #[doc = include_str!("../../../docs/mdp-simulated.md")]
 struct Manual;

@@ -14,37 +14,42 @@ use crate::sparse::{Censoring, Csr, Resolvent, System};
 /// Classes up to this size are always eliminated, which gets even the smallest chances right.
 const SMALL: usize = 500;
 
+/// The distribution of a chain that has one closed class.
 pub(crate) fn distribution(matrix: &Csr) -> Result<Vec<f64>, Error> {
-    let states = matrix.order();
-    let component = matrix.graph().components();
-    if component.iter().all(|&other| other == component[0]) {
+    match &matrix.graph().closed_classes()[..] {
+        [class] => {
+            let (weights, mut all) = (of_closed(matrix, class)?, vec![0.0; matrix.order()]);
+            class.iter().zip(weights).for_each(|(&state, weight)| all[state as usize] = weight);
+            Ok(all)
+        }
+        several => Err(Error::SeveralClasses {
+            first: several[0][0] as usize,
+            second: several[1][0] as usize,
+        }),
+    }
+}
+
+/// The distribution over the `members` of a closed class, which are in ascending order.
+pub(crate) fn of_closed(matrix: &Csr, members: &[u32]) -> Result<Vec<f64>, Error> {
+    if members.len() == 1 {
+        return Ok(vec![1.0]);
+    }
+    if members.len() == matrix.order() {
         return of_class(matrix);
     }
-    let mut is_left = vec![false; states];
-    matrix.for_each(|i, j, _| is_left[component[i] as usize] |= component[i] != component[j]);
-    let recurrent: Vec<usize> = (0..states).filter(|&i| !is_left[component[i] as usize]).collect();
-    let first = recurrent[0];
-    if let Some(&second) = recurrent.iter().find(|&&state| component[state] != component[first]) {
-        return Err(Error::SeveralClasses { first, second });
-    }
-
-    let mut place = vec![0; states];
-    recurrent.iter().enumerate().for_each(|(at, &state)| place[state] = at);
     let mut class = Csr::default();
-    for &state in &recurrent {
-        matrix.row(state).for_each(|(next, p)| class.push(place[next], p));
+    for &state in members {
+        for (next, p) in matrix.row(state as usize) {
+            class.push(members.partition_point(|&member| (member as usize) < next), p);
+        }
         class.end_row();
     }
-    let spread = |weights: Vec<f64>| {
-        let mut distribution = vec![0.0; states];
-        recurrent.iter().zip(weights).for_each(|(&state, weight)| distribution[state] = weight);
-        distribution
-    };
-    of_class(&class).map(spread).map_err(|error| match error {
-        Error::DistributionNotConverged { last, residual } => {
-            Error::DistributionNotConverged { last: spread(last), residual }
+    of_class(&class).map_err(|mut error| {
+        if let Error::DistributionNotConverged { last, .. } = &mut error {
+            let weights = std::mem::replace(last, vec![0.0; matrix.order()]);
+            members.iter().zip(weights).for_each(|(&state, weight)| last[state as usize] = weight);
         }
-        error => error,
+        error
     })
 }
 
@@ -75,7 +80,7 @@ fn of_class(class: &Csr) -> Result<Vec<f64>, Error> {
     eliminate(&transpose, f64::INFINITY)?.ok_or(Error::DistributionNotConverged { last, residual })
 }
 
-fn normalized(mut weights: Vec<f64>) -> Vec<f64> {
+pub(crate) fn normalized(mut weights: Vec<f64>) -> Vec<f64> {
     let total: f64 = weights.chunks(256).map(|part| part.iter().sum::<f64>()).sum();
     weights.iter_mut().for_each(|weight| *weight /= total);
     weights
@@ -131,7 +136,7 @@ fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
 fn eliminate(transpose: &Csr, most: f64) -> Result<Option<Vec<f64>>, Error> {
     const RADIX: f64 = (1u128 << 127) as f64;
     let states = transpose.order();
-    let Some(factors) = Censoring::new(transpose, None, &vec![0.0; states], most)? else {
+    let Some(factors) = Censoring::new(transpose, None, most)? else {
         return Ok(None);
     };
     // A drift takes the weights beyond any double, so each is a number times a power of the radix.
@@ -139,7 +144,7 @@ fn eliminate(transpose: &Csr, most: f64) -> Result<Option<Vec<f64>>, Error> {
     let shares: [f64; 10] = std::array::from_fn(|k| RADIX.recip().powi(k as i32));
     let rescaled =
         |(number, power): (f64, i32), to: i32| number * shares[((to - power) as usize).min(9)];
-    for (place, _, terms) in factors.equations() {
+    for (place, terms) in factors.equations() {
         let mut power =
             terms.clone().map(|(later, _)| weights[later].1).max().unwrap_or(i32::MIN / 2);
         let mut number: f64 = terms.map(|(later, w)| w * rescaled(weights[later], power)).sum();

@@ -271,7 +271,7 @@ def forest(**changes):
         (lambda: forest(terminal=[3]), r"terminal\[0\] is 3"),
         (lambda: Model.from_arrays(P.transpose(1, 0, 2), costs=R), "states, actions, states"),
         (lambda: Model.from_gymnasium(gymnasium.make("CartPole-v1")), "no table"),
-        (lambda: forest().solve(1), "state 0 cannot reach a terminal"),
+        (lambda: forest().solve(1), "nothing ends the process from state 0"),
         (lambda: forest().solve("high"), "discount"),
         (lambda: forest().solve(0.9, method="fast"), "policy_iteration"),
         (lambda: forest().solve(0.9, start=[0, np.inf, 0]), "start holds inf"),

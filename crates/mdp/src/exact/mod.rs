@@ -24,6 +24,7 @@ use discounted::{Referee, Verdict};
 pub(crate) use elimination::Wake;
 pub use horizon::HorizonSolution;
 pub(crate) use sweep::{Evidence, Operator};
+pub(crate) use total::{check_states, end_components};
 
 use crate::{Error, Model};
 
@@ -133,6 +134,11 @@ impl Solver {
 
     /// The default method, with a discount below 1.
     fn by_search(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
+        if start.is_none()
+            && let Some(found) = total::discounted::solve(self, operator.model, operator.discount)?
+        {
+            return Ok(found);
+        }
         let mut search = search::Search::new(operator, start);
         let mut referee = Referee::new(self, operator.model);
         loop {
@@ -145,7 +151,7 @@ impl Solver {
         }
     }
 
-    fn check(&self, discount: f64) -> Result<(), InputError> {
+    pub(crate) fn check(&self, discount: f64) -> Result<(), InputError> {
         check::positive("the tolerance", self.tolerance)?;
         check::at_least("max_sweeps", self.max_sweeps, 1)?;
         let is_solvable = discount < 1.0 || self.method == Method::Auto;

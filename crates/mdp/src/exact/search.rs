@@ -104,12 +104,6 @@ impl<'m> Search<'m> {
         }
     }
 
-    /// Goes on from the present values with another bonus.
-    pub fn set_bonus(&mut self, bonus: f64) {
-        self.operator.bonus = bonus;
-        self.pace = Pace { damping: self.pace.damping, ..Pace::START };
-    }
-
     /// Goes on from the present values, which are at their true level, and keeps them there.
     pub fn anchor(&mut self) {
         (self.operator.anchored, self.cold, self.pace) = (true, false, Pace::START);

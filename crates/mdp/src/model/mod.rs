@@ -6,6 +6,7 @@ mod generator;
 mod merge;
 mod pairs;
 mod payoffs;
+mod rates;
 mod reader;
 mod row;
 mod saved;
@@ -180,12 +181,6 @@ impl<'a> Model<'a> {
         let (payoff_error, seals) = (PayoffError::default(), old.seals.clone());
         let index = Index { pairs, shared, payoff_error, seals, ..*old };
         Ok(Self { index: Arc::new(index), rows: self.rows.clone() })
-    }
-
-    /// The model, with payoffs that are only this near the true ones.
-    pub(crate) fn with_payoff_error(mut self, error: PayoffError) -> Self {
-        Arc::get_mut(&mut self.index).expect("a new model is not shared").payoff_error = error;
-        self
     }
 
     /// The number of states.

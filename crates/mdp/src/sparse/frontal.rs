@@ -34,7 +34,9 @@ impl Plan {
         upper: &mut Vec<f64>,
         b: &mut [f64],
     ) -> Result<bool, Cancelled> {
-        let Some(mut x) = self.eliminate(matrix, discount, Pivots::Diagonal, upper, b)? else {
+        let Some(mut x) =
+            self.eliminate(matrix, discount, Pivots::Diagonal, upper, &mut vec![], b)?
+        else {
             return Ok(false);
         };
         for (place, later, weights) in self.rows_backward(Pivots::Diagonal, upper) {
@@ -47,13 +49,14 @@ impl Plan {
     /// Fills `upper`, and returns what has become of `b`, in the order of elimination. Fails if the
     /// matrix has an entry outside the plan, or if a sum is too small for a pivot.
     ///
-    /// `b` rides along as each front's last column, so the lower factor is not kept.
+    /// `b` rides along as each front's last column, so `lower` is kept only under [`Pivots::RowSums`].
     pub fn eliminate(
         &self,
         matrix: &Csr,
         discount: f64,
         rule: Pivots,
         upper: &mut Vec<f64>,
+        lower: &mut Vec<f64>,
         b: &[f64],
     ) -> Result<Option<Vec<f64>>, Cancelled> {
         let (arrows, mut x) = (arrows(matrix, &self.ranks), vec![0.0; b.len()]);
@@ -62,6 +65,7 @@ impl Plan {
         let (mut lines, mut updates, mut waiting) =
             (Aligned::<f64>::default(), vec![], Vec::<&[u32]>::new());
         upper.clear();
+        lower.clear();
         upper.reserve(self.entries);
         for (index, front) in self.fronts.iter().enumerate() {
             let rows = &self.rows[front.rows.clone()];
@@ -103,6 +107,10 @@ impl Plan {
                     progress::report("factoring", index, Some(self.fronts.len()))?;
                 }
                 let end = rule.panel_end(start, pivots);
+                if rule == Pivots::RowSums {
+                    lower.push(-work[start * stride..][end..size].iter().sum::<f64>());
+                    lower.extend((end..size).map(|row| -work[row * stride + start]));
+                }
                 if rule == Pivots::Diagonal {
                     simd::dispatch!(|simd| eliminate_panel(simd, work, stride, start, end));
                 } else if !simd::dispatch!(|simd| eliminate_by_sum(simd, work, stride, start, rule))
@@ -125,6 +133,21 @@ impl Plan {
             }
         }
         Ok(Some(x))
+    }
+
+    /// From the first to the last, each column of `lower`: its place, its pivot, its rows and its entries.
+    pub fn columns_forward<'p>(
+        &'p self,
+        mut lower: &'p [f64],
+    ) -> impl Iterator<Item = (usize, f64, &'p [u32], &'p [f64])> {
+        let pivots = self.fronts.iter().flat_map(|front| {
+            let rows = &self.rows[front.rows.clone()];
+            (0..front.pivots).map(move |i| (rows[i], &rows[i + 1..]))
+        });
+        pivots.map_while(move |(place, later)| {
+            let (&pivot, entries) = lower.split_off(..=later.len())?.split_first()?;
+            Some((place as usize, pivot, later, entries))
+        })
     }
 
     /// From the last to the first, each row of `upper`: its place, its columns and its entries.

@@ -80,44 +80,83 @@ impl Graph {
         (order, seen.iter().position(|&seen| !seen))
     }
 
-    /// Names each node's strong component by one of its members (Tarjan's method).
-    pub fn components(&self) -> Vec<u32> {
-        let nodes = self.nodes();
-        let (mut entered, mut component) = (vec![UNSEEN; nodes], vec![UNSEEN; nodes]);
-        let (mut open, mut clock) = (vec![], 0);
-        // Each call holds its node, its next edge, and the earliest open node that it reaches.
-        let mut calls: Vec<(usize, usize, u32)> = vec![];
-        for root in 0..nodes {
-            let mut entering = (entered[root] == UNSEEN).then_some(root);
+    /// Calls `visit` on each strong component, after all those that it leads to. Within one, a node mostly
+    /// follows those that it leads to. This is Pearce's form of Tarjan's method.
+    #[inline(always)]
+    pub fn try_for_each_component<E>(
+        &self,
+        mut visit: impl FnMut(&[u32]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        const DONE: u32 = u32::MAX;
+        // When the earliest open node that each node reaches was entered, or zero if it is unseen.
+        let (mut earliest, mut clock) = (vec![0; self.nodes()], 0);
+        let (mut finished, mut callers) = (Vec::<u32>::new(), vec![]);
+        // Models are mostly numbered from their start, from which a search finds their true loops.
+        for root in 0..self.nodes() {
+            if earliest[root] != 0 {
+                continue;
+            }
+            clock += 1;
+            earliest[root] = clock;
+            let (mut node, mut edge, mut entered) = (root, self.offsets[root], clock);
             loop {
-                if let Some(node) = entering.take() {
-                    entered[node] = clock;
-                    calls.push((node, 0, clock));
-                    open.push(node);
-                    clock += 1;
-                }
-                let Some((node, edge, earliest)) = calls.last_mut() else { break };
-                if let Some(&target) = self.targets(*node).get(*edge) {
-                    *edge += 1;
-                    match entered[target as usize] {
-                        UNSEEN => entering = Some(target as usize),
-                        _ if component[target as usize] != UNSEEN => {}
-                        time => *earliest = time.min(*earliest),
+                if edge < self.offsets[node + 1] {
+                    let target = self.targets[edge as usize] as usize;
+                    if earliest[target] == 0 {
+                        callers.push((node as u32, edge, entered));
+                        clock += 1;
+                        (node, edge, entered) = (target, self.offsets[target], clock);
+                        earliest[target] = clock;
+                    } else {
+                        earliest[node] = earliest[node].min(earliest[target]);
+                        edge += 1;
                     }
                     continue;
                 }
-                let (node, earliest) = (*node, *earliest);
-                calls.pop();
-                if earliest == entered[node] {
-                    while let Some(member) = open.pop_if(|member| entered[*member] >= earliest) {
-                        component[member] = node as u32;
-                    }
-                } else if let Some(caller) = calls.last_mut() {
-                    caller.2 = caller.2.min(earliest);
+                finished.push(node as u32);
+                if earliest[node] == entered {
+                    let older =
+                        finished.iter().rposition(|&other| earliest[other as usize] < entered);
+                    let start = older.map_or(0, |place| place + 1);
+                    visit(&finished[start..])?;
+                    finished.drain(start..).for_each(|member| earliest[member as usize] = DONE);
                 }
+                let Some(caller) = callers.pop() else { break };
+                (node, edge, entered) = (caller.0 as usize, caller.1, caller.2);
             }
         }
-        component
+        Ok(())
+    }
+
+    /// Names each node's strong component by one of its members.
+    pub fn components(&self) -> Vec<u32> {
+        let mut names = vec![0; self.nodes()];
+        let Ok(()) = self.try_for_each_component(|members| {
+            members.iter().for_each(|&member| names[member as usize] = members[0]);
+            Ok::<_, std::convert::Infallible>(())
+        });
+        names
+    }
+
+    /// The strong components, each in ascending order, by their first nodes; and whether each is closed.
+    pub fn classes(&self) -> Vec<(Vec<u32>, bool)> {
+        let (names, mut classes) = (self.components(), Vec::<(Vec<u32>, bool)>::new());
+        let mut places = vec![UNSEEN; names.len()];
+        for (node, &name) in names.iter().enumerate() {
+            if places[name as usize] == UNSEEN {
+                places[name as usize] = classes.len() as u32;
+                classes.push((vec![], true));
+            }
+            let (members, is_closed) = &mut classes[places[name as usize] as usize];
+            members.push(node as u32);
+            *is_closed &= self.targets(node).iter().all(|&target| names[target as usize] == name);
+        }
+        classes
+    }
+
+    /// The classes that no edge leaves.
+    pub fn closed_classes(&self) -> Vec<Vec<u32>> {
+        self.classes().into_iter().filter(|class| class.1).map(|class| class.0).collect()
     }
 }
 

@@ -139,6 +139,54 @@ fn exact_methods() {
 }
 
 #[test]
+fn variants() {
+    let (small, start) = (small(), [0.5, 0.25, 0.25]);
+    let (model, uses) = (small.model(&[]), Mat::from_fn(6, 1, |row, _| (row % 2) as f64));
+    calls(|spoil| {
+        let (goal, avoid) = (spoil.indices(&[0]), spoil.indices(&[1]));
+        solver(spoil, Method::Auto).reach(&model, &goal, &avoid, Objective::Minimize)
+    });
+    calls(|spoil| solver(spoil, Method::Auto).solve_gains(&model));
+    calls(|spoil| {
+        let (scale, tolerance) = (spoil.number(1.0), spoil.number(1e-6));
+        let logit = Logit { scale, tolerance, max_iterations: spoil.count(20) };
+        let found = logit.solve(&model, spoil.number(0.9), Some(&spoil.vector(&start)))?;
+        found.derivatives(&model, spoil.matrix(uses.as_ref()).as_ref())
+    });
+    calls(|spoil| {
+        let (uses, limits, start) =
+            (spoil.matrix(uses.as_ref()), spoil.vector(&[1.0]), spoil.vector(&start));
+        let constraints = Constraints { uses: uses.as_ref(), limits: &limits, start: &start };
+        let criterion = Criterion::Discounted(spoil.number(0.9));
+        solver(spoil, Method::Auto).solve_constrained(&model, criterion, constraints)
+    });
+    calls(|spoil| model.randomized_chain(&spoil.vector(&[0.5; 6]))?.stationary_distributions());
+    calls(|spoil| {
+        let (states, costs) = (spoil.indices(&[2, 0, 1]), spoil.vector(&start));
+        let model = ContinuousModel::from_pairs(
+            sparse(spoil),
+            &states,
+            &[0; 3],
+            Payoffs::costs(&costs),
+            &[],
+        )?;
+        model.solve_average(&Solver::default())?;
+        model.solve(&Solver::default(), spoil.number(0.1))
+    });
+    calls(|spoil| {
+        let chain = ContinuousChain::new(sparse(spoil), Payoffs::costs(&start), &[])?;
+        chain.evaluate(&Solver::default(), spoil.number(0.1))?;
+        chain.advance(&spoil.vector(&start), spoil.number(2.0))
+    });
+    let chain = model.chain(&[0, 1, 0]).unwrap();
+    calls(|spoil| chain.stationary_from(&spoil.vector(&start)));
+    calls(|spoil| chain.visits(&spoil.vector(&start), spoil.number(0.9)));
+    calls(|spoil| chain.advance(&spoil.vector(&start), spoil.count(3)));
+    calls(|spoil| chain.sample(&spoil.indices(&[0, 2]), spoil.count(3), 0));
+    calls(|spoil| chain.draw(&spoil.vector(&start), spoil.count(3), 0));
+}
+
+#[test]
 fn chains() {
     let (small, values) = (small(), [1.0, -2.0, 3.0]);
     let chain = small.model(&[]).chain(&[0, 1, 0]).unwrap();
@@ -174,7 +222,8 @@ fn approximators(spoil: &Spoiler) -> [Approximator; 2] {
 fn simulation() {
     calls(|spoil| {
         let (paths, confidence, cutoff) = (spoil.count(3), spoil.number(0.9), spoil.number(0.1));
-        let settings = MonteCarlo { paths, confidence, cutoff, max_steps: spoil.count(9), seed: 0 };
+        let (spread, max_steps) = (Some(spoil.number(1.0)), spoil.count(9));
+        let settings = MonteCarlo { paths, confidence, cutoff, spread, max_steps, seed: 0 };
         let (plant, action) =
             (plant(spoil.count(1), spoil.count(1), spoil.number(1.0)), spoil.number(0.1));
         let policy = |_: &[f64], chosen: &mut [f64]| chosen.fill(action);

@@ -10,4 +10,5 @@ mod scales;
 mod steps;
 mod support;
 mod theorems;
+mod totals;
 mod undiscounted;

@@ -9,32 +9,6 @@ proptest! {
     #![proptest_config(config(300))]
 
     #[test]
-    fn totals_agree_with_enumeration(seed: u64, n in 2..6usize, m in 1..4usize, density in 0.0..0.5, free in 0.0..1.0) {
-        let mut small = Small::random(seed, n, m, density);
-        small.costs.iter_mut().filter(|cost| **cost < free).for_each(|cost| *cost = 0.0);
-        let proper = small.policies().filter(|policy| small.reaches_zero(policy));
-        match (small.model(&[0]).solve(1.0), least(proper.map(|policy| small.evaluate(&policy, 1.0, &[0])))) {
-            (Err(Error::CannotTerminate { .. }), None) => {}
-            (Ok(found), Some(optimum)) => {
-                prop_assert!(distance(&found.values, &optimum) <= found.error_bound + 1e-13);
-                prop_assert!(found.error_bound <= 1e-6 * size(&optimum) + 1e-13);
-                prop_assert!(small.reaches_zero(&found.policy));
-                let earned = small.evaluate(&found.policy, 1.0, &[0]);
-                prop_assert!(distance(&found.values, &earned) <= found.error_bound + 1e-13);
-            }
-            outcome => panic!("{outcome:?}"),
-        }
-    }
-
-    #[test]
-    fn payoffs_of_both_signs_get_a_total_or_a_cause(seed: u64, n in 2..6usize, m in 2..4usize, density in 0.0..0.4) {
-        let mut small = Small::random(seed, n, m, density);
-        small.costs.iter_mut().for_each(|cost| *cost -= 0.4);
-        let outcome = small.model(&[0]).solve(1.0);
-        prop_assert!(matches!(outcome, Ok(_) | Err(Error::CannotTerminate { .. } | Error::Unbounded { .. })), "{outcome:?}");
-    }
-
-    #[test]
     fn chances_of_reaching_a_goal_agree_with_enumeration(seed: u64, n in 3..7usize, m in 1..4usize, density in 0.0..0.3) {
         // State 0 is the goal, and state 1 a hole, which leads there for no reward.
         let mut small = Small::random(seed, n, m, density);
@@ -87,16 +61,6 @@ fn cycles_are_told_apart_by_their_cost() {
     }
     assert!(matches!(circuit(-1.0, 0.5), Err(Error::Unbounded { state: 0 })));
     assert!(matches!(circuit(2.0, -2.0), Err(Error::BalancedCycle { state: 0 })));
-}
-
-#[test]
-fn a_state_that_cannot_terminate_is_named() {
-    let mut builder = Builder::new(3, Objective::Minimize);
-    builder.pair(1, 0, 1.0, [(0, 1.0)]).pair(2, 0, 0.0, [(2, 1.0)]).terminal(0);
-    assert!(matches!(
-        builder.build().unwrap().solve(1.0),
-        Err(Error::CannotTerminate { state: 2 })
-    ));
 }
 
 #[test]
@@ -261,7 +225,7 @@ fn a_large_chain_shares_its_time_between_two_wells() {
 }
 
 #[test]
-fn dawdling_is_bounded_without_factoring_too() {
+fn dawdling_is_bounded_to_a_tight_tolerance_too() {
     // The tolerance is tighter than elimination can certify on so many states.
     let (n, mut builder) = (2000, Builder::new(2002, Objective::Maximize));
     for state in 0..n {

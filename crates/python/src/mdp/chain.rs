@@ -1,12 +1,13 @@
 //! The finite chain.
 
-use mdp::{Chain, Error, Solver};
+use mdp::{Chain, Class, Error, Objective, Solver};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, ToPyArray};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::approximate::residual_fit;
 use super::arrays::{Arrays, labels};
+use super::integers;
 use super::model::{PyPayoffs, payoffs};
 use crate::bridge::{self, Matrix, Vector, count, number};
 
@@ -43,6 +44,10 @@ impl PyChain {
         bridge::run(py, || self.0.to_bytes())
     }
 
+    fn states(&self) -> usize {
+        self.0.states()
+    }
+
     fn payoffs<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.payoffs().to_pyarray(py)
     }
@@ -70,8 +75,74 @@ impl PyChain {
         values(py, || self.0.series(discount, terms))
     }
 
-    fn stationary<'py>(&self, py: Python<'py>) -> Values<'py> {
-        values(py, || self.0.stationary())
+    fn stationary<'py>(&self, start: &Bound<'py, PyAny>) -> Values<'py> {
+        let (py, start) = (start.py(), Vector::optional("start", start)?);
+        let start = start.as_ref().map(Vector::view);
+        values(py, || {
+            start.map_or_else(|| self.0.stationary(), |start| self.0.stationary_from(start))
+        })
+    }
+
+    fn stationary_distributions(&self, py: Python) -> PyResult<Py<PyAny>> {
+        bridge::array(py, bridge::run(py, || self.0.stationary_distributions())?.as_ref())
+            .into_py_any(py)
+    }
+
+    fn classes(&self, py: Python) -> PyResult<Py<PyAny>> {
+        let parts = |class: Class| {
+            (integers(py, class.states), class.recurrent, class.period, integers(py, class.phases))
+        };
+        py.detach(|| self.0.classes()).into_iter().map(parts).collect::<Vec<_>>().into_py_any(py)
+    }
+
+    fn visits<'py>(&self, start: &Bound<'py, PyAny>, discount: &Bound<PyAny>) -> Values<'py> {
+        let (py, start, discount) =
+            (start.py(), Vector::new("start", start)?, number("discount", discount)?);
+        let start = start.view();
+        values(py, || self.0.visits(start, discount))
+    }
+
+    fn advance<'py>(&self, start: &Bound<'py, PyAny>, steps: &Bound<PyAny>) -> Values<'py> {
+        let (py, start, steps) = (start.py(), Vector::new("start", start)?, count("steps", steps)?);
+        let start = start.view();
+        values(py, || self.0.advance(start, steps))
+    }
+
+    fn sample(
+        &self,
+        starts: PyReadonlyArray1<i64>,
+        steps: &Bound<PyAny>,
+        seed: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, starts, steps, seed) =
+            (steps.py(), labels(starts), count("steps", steps)?, bridge::seed("seed", seed)?);
+        integers(py, bridge::run(py, || self.0.sample(&starts, steps, seed))?).into_py_any(py)
+    }
+
+    fn draw(
+        &self,
+        distribution: &Bound<PyAny>,
+        paths: &Bound<PyAny>,
+        seed: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, distribution) = (paths.py(), Vector::new("distribution", distribution)?);
+        let (distribution, paths, seed) =
+            (distribution.view(), count("paths", paths)?, bridge::seed("seed", seed)?);
+        integers(py, bridge::run(py, || self.0.draw(distribution, paths, seed))?).into_py_any(py)
+    }
+
+    fn reach(
+        &self,
+        goal: PyReadonlyArray1<i64>,
+        avoid: PyReadonlyArray1<i64>,
+        tolerance: &Bound<PyAny>,
+    ) -> PyResult<Py<PyAny>> {
+        let (py, goal, avoid) = (tolerance.py(), labels(goal), labels(avoid));
+        let solver = Solver { tolerance: number("tol", tolerance)?, ..Solver::default() };
+        super::solution(
+            py,
+            bridge::run(py, || solver.reach(&self.0.model()?, &goal, &avoid, Objective::Maximize))?,
+        )
     }
 
     fn fit(

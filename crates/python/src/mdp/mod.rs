@@ -3,8 +3,10 @@
 mod approximate;
 mod arrays;
 mod chain;
+mod continuous;
 mod learning;
 mod model;
+mod variants;
 
 use mdp::{AverageSolution, Error, Objective, Solution};
 use numpy::{IntoPyArray, PyArray1};
@@ -18,7 +20,9 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::PyModel>()?;
     module.add_class::<chain::PyChain>()?;
     approximate::register(&module)?;
+    continuous::register(&module)?;
     learning::register(&module)?;
+    variants::register(&module)?;
     parent.add_submodule(&module)
 }
 
@@ -68,6 +72,8 @@ impl Raise for Error {
             Self::BalancedCycle { .. } => no_solution("balanced_cycle"),
             Self::GainDiffers { .. } => no_solution("gain_differs"),
             Self::SeveralClasses { .. } => no_solution("several_classes"),
+            Self::Infeasible { .. } => no_solution("infeasible"),
+            Self::MixtureNotFound { .. } | Self::GainsNotConverged { .. } => stopped(Ok(py.None())),
             Self::NotConverged { last, .. } => stopped(solution(py, *last)),
             Self::GainNotConverged { last, .. } => stopped(average_solution(py, *last)),
             Self::DistributionNotConverged { last, .. } => {

@@ -30,6 +30,11 @@ pub fn payoffs<'p>((maximize, values, per_transition): &'p PyPayoffs) -> PyResul
 }
 
 impl PyModel {
+    /// A model that has its own matrix.
+    pub fn owning(model: Model<'static>) -> Result<Self, Error> {
+        Ok(Self { detached: model.detach().ok_or(Error::Changed)?, arrays: None })
+    }
+
     /// Runs `job` on the model, and fails if it depends on borrowed arrays that have changed.
     pub fn run<T: Send>(
         &self,

@@ -16,6 +16,7 @@ PLANE = np.random.default_rng(0).uniform(-1, 1, (8, 2))
 MODEL = mdp.Model.from_arrays(P, rewards=R)
 ENDING = mdp.Model.from_arrays(P, costs=R, terminal=[2])
 CHAIN = MODEL.chain(POLICY)
+JUMPS = mdp.ContinuousModel.from_arrays(P, rewards=R)
 LAKE = mdp.Model.from_gymnasium(gymnasium.make("FrozenLake-v1"))
 SEEN = mdp.Experience.collect(MODEL, POLICY, 40)
 EXPERIENCE = Call(mdp.Experience, SEEN.states, SEEN.payoffs, SEEN.next_states, np.arange(40) // 39)
@@ -92,6 +93,24 @@ CALLS = [
     on(LAKE).then("q_values", np.linspace(0, 1, 16), 0.9),
     on(MODEL).then("chain", POLICY).then("evaluate", 0.9),
     Call(mdp.Chain, P[:, 0], rewards=V).then("stationary"),
+    on(MODEL).then("reach", [1], avoid=[2], objective="minimize"),
+    on(ENDING).then("solve_gains"),
+    on(MODEL).then("solve_logit", 0.9, scale=0.5, features=P[..., :2], start=V),
+    on(MODEL).then("solve_constrained", 0.9, uses=P[..., :2], limits=[5.0, 3.0], start=P[0, 0]),
+    on(MODEL).then("randomized_chain", np.full((3, 2), 0.5)).then("stationary", P[0, 0]),
+    Call(mdp.ContinuousModel.from_arrays, P, costs=R, terminal=[2]).then("solve", 0.1),
+    Call(mdp.ContinuousModel.from_pairs, P.reshape(6, 3), STATES, ACTIONS).then("chain", POLICY),
+    on(JUMPS).then("solve_average"),
+    Call(mdp.ContinuousChain.from_rates, P[:, 0], rewards=V).then("evaluate", 0.1),
+    on(JUMPS.chain(POLICY)).then("advance", P[0, 0], 2.0),
+    on(JUMPS.chain(POLICY)).then("stationary"),
+    on(CHAIN).then("reach", [1], avoid=[2]),
+    on(CHAIN).then("classes"),
+    on(CHAIN).then("stationary_distributions"),
+    on(CHAIN).then("visits", P[0, 0], 0.9),
+    on(CHAIN).then("advance", P[0, 0], 3),
+    on(CHAIN).then("sample", POLICY, 4),
+    on(CHAIN).then("draw", P[0, 0], 4),
     on(CHAIN).then("expectation", V),
     on(CHAIN).then("series", 0.9, 5),
     on(CHAIN).then("fit", P[:, 0, :2], 0.9),

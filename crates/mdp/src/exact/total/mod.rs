@@ -1,99 +1,237 @@
-//! The total payoff until termination, over the policies that are sure to terminate.
+//! Totals until termination, over the policies that are sure to terminate; and chances of reaching a goal.
 //!
-//! Without a discount a small residual proves nothing. [`sure`] settles what the graph alone can.
-//! [`bracket`] bounds the other values by charging and paying a little for each step, which works
-//! while no policy takes an astronomical number of them.
-//! [`precise`] needs no limit on time, but must factor each policy's matrix.
+//! Every value is a [`bracket`] that is judged by its own size. [`components`] takes the strong
+//! components in order, and makes a [`part`] of each. What its [`structure`] leaves open goes to an
+//! [`iteration`], which a policy's [`evaluation`] speeds up. Where a policy can take astronomically long,
+//! only [`precise`] can prove the bounds.
 
 mod bracket;
-mod ceiling;
-mod free_cycles;
+mod components;
+pub(super) mod discounted;
+mod evaluation;
+mod iteration;
+mod part;
+mod policy;
 mod precise;
-mod sure;
+mod process;
+mod skeleton;
+mod squeeze;
+mod structure;
 mod wide;
 
-use core_linalg::check;
+use core_linalg::check::{self, InputError};
 
-use super::{Solution, Solver, ordering};
-use crate::{Error, Model, Stop};
-use bracket::Patience;
-use sure::Sure;
+use super::{Solution, Solver};
+use crate::model::NO_PAIR;
+use crate::{Error, Model, Objective, Stop};
+use bracket::{Answer, Bracket};
+use components::{Budget, Components};
+use part::{Part, Quitting};
+use process::{Terms, Whole};
+
+/// The bonus must stay far below the values, so no looser tolerance is used than this.
+const LOOSEST: f64 = 1e-3;
+
+/// A bracket this narrow that holds a chance of 0 or 1 is reported as that.
+const CERTAIN: f64 = 1e-9;
+
+/// A total to find.
+struct Question<'q> {
+    model: &'q Model<'q>,
+    objective: Objective,
+    terms: Terms,
+    /// The states whose value is not given.
+    open: Vec<bool>,
+    /// For a chance, the states that count as one.
+    goal: Option<&'q [usize]>,
+    start: Option<Vec<f64>>,
+}
 
 pub(super) fn solve(
     solver: &Solver,
     model: &Model,
     start: Option<Vec<f64>>,
 ) -> Result<Solution, Error> {
-    let entries = model.index.entries as f64;
-    let limit = "at most 2^30 with no discount";
-    check::range("the number of transitions", entries, ordering::graph_fits(model), limit)?;
-    match Sure::find(model, solver.tolerance)? {
-        Some(sure) => sure.complete(solver, model, start),
-        None => by_numbers(solver, model, start),
-    }
-}
-
-fn by_numbers(solver: &Solver, model: &Model, start: Option<Vec<f64>>) -> Result<Solution, Error> {
-    let pairs = model.pairs();
-    let predecessors = ordering::successors(model, |_| true)?.reversed();
-    if let (_, Some(state)) = predecessors.reach(terminal(model)) {
-        return Err(Error::CannotTerminate { state });
-    }
-    drop(predecessors);
-    let share = |reward: f64| reward.abs() / model.states() as f64;
-    let mut step = pairs.best_rewards().into_iter().map(share).sum::<f64>();
-    if step == 0.0 {
-        let costs = pairs.rewards.iter().filter(|&&reward| reward < 0.0).map(|reward| -reward);
-        step = costs.reduce(f64::min).unwrap_or(model.index.payoff_error.absolute);
-    }
-
-    let bonus = 0.25 * solver.tolerance * step;
-    let last = match bracket::solve(solver, model, start.clone(), bonus, Patience::Short, 0) {
-        Err(Error::NotConverged { last, cause: Stop::Stalled | Stop::Precision }) => last,
-        outcome => return outcome,
-    };
-    match precise::solve(solver, model, pairs.policy(&last.policy)?, last.sweeps)? {
-        Some(solution) => Ok(solution),
-        None => bracket::solve(solver, model, start, bonus, Patience::Long, last.sweeps),
-    }
-}
-
-fn terminal<'m>(model: &'m Model) -> impl Iterator<Item = usize> + 'm {
-    let pairs = model.pairs();
-    (0..model.states()).filter(move |&state| pairs.is_terminal(state))
-}
-
-/// The states from which `policy` can terminate.
-fn terminating(model: &Model, policy: &[u32]) -> Result<Vec<u32>, Error> {
-    Ok(ordering::policy_graph(model, policy)?.reversed().reach(terminal(model)).0)
-}
-
-fn terminates(model: &Model, policy: &[u32]) -> Result<bool, Error> {
-    Ok(terminating(model, policy)?.len() == model.states())
-}
-
-/// Turns `policy` toward `targets` in the other states, wherever pairs that `allows` accepts lead
-/// there.
-fn attract(
-    model: &Model,
-    targets: impl Iterator<Item = usize>,
-    allows: impl Fn(usize) -> bool,
-    policy: &mut [u32],
-) -> Result<(), Error> {
-    let (targets, mut reader) = (targets.collect::<Vec<usize>>(), model.reader());
-    let (order, _) = ordering::successors(model, &allows)?.reversed().reach(targets.clone());
-    let mut is_nearer = vec![false; model.states()];
-    for (place, &state) in order.iter().enumerate() {
-        let state = state as usize;
-        let mut leads_on = |&pair: &usize| {
-            allows(pair) && reader.row(state, pair).support().any(|next| is_nearer[next])
+    let (pairs, mut reader) = (model.pairs(), model.reader());
+    let mut is_end = |state: usize| {
+        let mut stays = |pair: usize| {
+            pairs.rewards[pair] == 0.0
+                && reader.row(state, pair).support().all(|next| next == state)
         };
-        if place >= targets.len() {
-            let held = policy[state] as usize;
-            let mut choices = std::iter::once(held).chain(model.pairs().of(state));
-            policy[state] = choices.find(&mut leads_on).unwrap_or(held) as u32;
-        }
-        is_nearer[state] = true;
+        // A model that lists no terminal state ends where nothing can happen any more.
+        if pairs.has_terminal { pairs.is_terminal(state) } else { pairs.of(state).all(&mut stays) }
+    };
+    let open: Vec<bool> = (0..model.states()).map(|state| !is_end(state)).collect();
+    if !open.contains(&false) {
+        return Err(Error::CannotTerminate { state: 0 });
     }
-    Ok(())
+    Question::of_total(model, open, Terms::new(model, solver.tolerance, 0.0), start).answer(solver)
+}
+
+/// Names each state's end component by a member. That is a largest set of states that can reach each other,
+/// and need never leave. A state that is in none has a name of its own.
+pub(crate) fn end_components(model: &Model) -> Result<Vec<u32>, Error> {
+    let all: Vec<u32> = (0..model.states() as u32).collect();
+    let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
+    let part = Part::of(&mut whole, &all, &all, &[], Quitting::Never)?;
+    Ok(part.free_cycles()?.map_or(all, |found| found.1))
+}
+
+impl Solver {
+    /// The total of a process that at each step may also end, with these odds and before its payoff.
+    pub(crate) fn solve_with_odds(&self, model: &Model, odds: f64) -> Result<Solution, Error> {
+        self.check(1.0)?;
+        let model = &*model.listed()?;
+        if odds == 0.0 {
+            return solve(self, model, None);
+        }
+        let open = (0..model.states()).map(|state| !model.pairs().is_terminal(state)).collect();
+        Question::of_total(model, open, Terms::new(model, self.tolerance, odds), None).answer(self)
+    }
+
+    /// Each state's greatest or least chance of getting to a state in `goal` without first entering one in
+    /// `avoid`, or a terminal one; and a policy that has it. Payoffs play no part.
+    ///
+    /// The tolerance is relative to each chance, however small. A state in both lists is a goal.
+    pub fn reach(
+        &self,
+        model: &Model,
+        goal: &[usize],
+        avoid: &[usize],
+        objective: Objective,
+    ) -> Result<Solution, Error> {
+        self.check(1.0)?;
+        let model = &*model.listed()?;
+        let mut open: Vec<bool> =
+            (0..model.states()).map(|s| !model.pairs().is_terminal(s)).collect();
+        for (name, states) in [("goal", goal), ("avoid", avoid)] {
+            check_states(name, states, open.len())?;
+            states.iter().for_each(|&state| open[state] = false);
+        }
+        let (terms, goal) = (Terms::default(), Some(goal));
+        Question { model, objective, terms, open, goal, start: None }.answer(self)
+    }
+}
+
+impl Model<'_> {
+    /// [`Solver::reach`] with the default settings.
+    pub fn reach(
+        &self,
+        goal: &[usize],
+        avoid: &[usize],
+        objective: Objective,
+    ) -> Result<Solution, Error> {
+        Solver::default().reach(self, goal, avoid, objective)
+    }
+}
+
+/// Requires each of `states` to be below `count`.
+pub(crate) fn check_states(name: &str, states: &[usize], count: usize) -> Result<(), InputError> {
+    let Some(place) = states.iter().position(|&state| state >= count) else { return Ok(()) };
+    let requirement = format!("a state from 0 to {}", count - 1);
+    check::range(&format!("{name}[{place}]"), states[place] as isize as f64, false, &requirement)
+}
+
+impl<'q> Question<'q> {
+    fn of_total(
+        model: &'q Model,
+        open: Vec<bool>,
+        terms: Terms,
+        mut start: Option<Vec<f64>>,
+    ) -> Self {
+        start.iter_mut().flatten().for_each(|value| *value *= terms.unit);
+        Self { model, objective: model.objective(), terms, open, goal: None, start }
+    }
+
+    /// A second attempt is needed where payoffs cancel, or where very many components lie in a row.
+    fn answer(&self, solver: &Solver) -> Result<Solution, Error> {
+        let entries = self.model.index.entries;
+        let fits = entries.min(self.open.len().pow(2)) <= 1 << 30;
+        check::range(
+            "the number of transitions",
+            entries as f64,
+            fits,
+            "at most 2^30 with no discount",
+        )?;
+        let (mut width, mut is_last) = (solver.tolerance.min(LOOSEST), false);
+        loop {
+            let (answer, sweeps, stop) = self.brackets(width, solver.max_sweeps)?;
+            let (mut last, shortfall) = self.solution(answer, sweeps, solver.tolerance)?;
+            if stop.is_none() && shortfall <= 1.0 {
+                return Ok(last);
+            }
+            if stop.is_some() || is_last {
+                last.error_bound = stop.map_or(last.error_bound, |_| f64::INFINITY);
+                let (last, cause) = (Box::new(last), stop.unwrap_or(Stop::Precision));
+                return Err(Error::NotConverged { last, cause });
+            }
+            (width, is_last) = ((1e-3 * width / shortfall).max(f64::EPSILON), true);
+        }
+    }
+
+    fn brackets(
+        &self,
+        width: f64,
+        max_sweeps: usize,
+    ) -> Result<(Answer, usize, Option<Stop>), Error> {
+        let Self { model, terms, .. } = *self;
+        let (mut answer, prize) = (Answer::zero(model.states()), self.objective.orient(1.0));
+        for &state in self.goal.unwrap_or_default() {
+            answer.values[state] = Bracket::exactly(prize);
+        }
+        let mut components = Components {
+            quitting: if self.goal.is_some() { Quitting::ByStaying } else { Quitting::Never },
+            finest: 1e-3 * width,
+            max_sweeps,
+            start: self.start.as_deref(),
+            sweeps: 1,
+            stop: None,
+        };
+        let mut whole = Whole { model, reader: model.reader(), terms };
+        components.solve(&mut whole, &self.open, &mut answer, Budget::new(width))?;
+        Ok((answer, components.sweeps, components.stop))
+    }
+
+    /// The middle of each bracket, and the most that an error is of what `tolerance` allows it.
+    fn solution(
+        &self,
+        Answer { values, mut policy }: Answer,
+        sweeps: usize,
+        tolerance: f64,
+    ) -> Result<(Solution, f64), Error> {
+        let (pairs, unit) =
+            (self.model.pairs(), if self.goal.is_some() { 1.0 } else { self.terms.unit });
+        let (mut error_bound, mut largest, mut relative) = (0.0f64, 0.0f64, 0.0f64);
+        let (prize, back) = (self.objective.orient(1.0), unit.recip());
+        let estimate = |bracket: &Bracket| {
+            let mut value = bracket.middle();
+            if self.goal.is_some() {
+                let holds = |value: f64| (bracket.low..=bracket.high).contains(&value);
+                let is_narrow = bracket.high - bracket.low <= CERTAIN.min(0.5 * tolerance);
+                let sure = if holds(prize) { 1.0 } else { 0.0 };
+                let is_sure = is_narrow && (holds(prize) || holds(0.0));
+                value = prize * if is_sure { sure } else { (prize * value).clamp(0.0, 1.0) };
+            }
+            if !bracket.is_lost() {
+                let error = (bracket.high - value).max(value - bracket.low);
+                (error_bound, largest) = (error_bound.max(error), largest.max(value.abs()));
+                relative = relative.max(error / bracket.scale());
+            }
+            self.objective.orient(value * back) + 0.0
+        };
+        let values = values.iter().map(estimate).collect();
+        if !largest.is_finite() {
+            return Err(Error::Overflow);
+        }
+        // Where nothing can be earned or reached, any action will do.
+        for (state, pair) in policy.iter_mut().enumerate() {
+            if *pair == NO_PAIR && !pairs.is_terminal(state) {
+                *pair = pairs.of(state).start as u32;
+            }
+        }
+        let error = relative.max(error_bound / (largest + bracket::TINY));
+        let error_bound = error_bound * back * (1.0 + 2.0 * f64::EPSILON);
+        let solution = Solution { values, policy: pairs.labels(&policy), error_bound, sweeps };
+        Ok((solution, error * (1.0 + tolerance) / tolerance))
+    }
 }

@@ -12,60 +12,61 @@
 
 use core_linalg::progress;
 
+use super::bracket::{Answer, Bracket};
+use super::part::{Pair, Part};
+use super::structure::Target;
 use super::wide::Wide;
-use super::{attract, terminates, terminating};
-use crate::exact::{Solution, Solver};
-use crate::model::{NO_PAIR, Row};
+use crate::Error;
+use crate::span::Span;
 use crate::sparse::{Censoring, Csr};
-use crate::{Error, Model};
 
 /// The largest value is about 2 to this power.
 const TOP: i32 = 990;
 
 /// The nanoseconds that one factorisation may take.
-const AFFORDABLE: f64 = 3e9;
+const AFFORDABLE: f64 = 3e10;
 
-/// Rounding could keep policy iteration from ending. It seldom needs a tenth of this.
+/// Rounding could keep policy iteration from ending. It seldom needs a tenth of this, or one for each state.
 const MOST_POLICIES: usize = 2000;
 
-/// Improves on `policy`. Gives `None` if the model is too large, or too delicate even for this.
+/// Improves on `policy`, and counts each policy in `sweeps`. Gives `None` if the part is too large, or too
+/// delicate even for this.
 pub(super) fn solve(
-    solver: &Solver,
-    model: &Model,
+    part: &Part,
     mut policy: Vec<u32>,
-    mut sweeps: usize,
-) -> Result<Option<Solution>, Error> {
-    let roundings = (model.index.longest_row + 4) as f64 * f64::EPSILON;
-    let (slack, eta) = (2.0 * roundings, 3.0 * roundings);
-    let share = (2.1 * (model.states() + 1) as f64 * eta).exp_m1();
-    if share >= solver.tolerance.min(1e-3) || !model.policies_fit() {
-        return Ok(None);
+    sweeps: &mut usize,
+    max_sweeps: usize,
+) -> Result<Option<Answer>, Error> {
+    let states = part.states();
+    // An advantage of twice its pair's rounding counts as none, so η is three times that rounding.
+    let rounding =
+        |state| part.pairs[part.choices(state)].iter().fold(0.0, |most, p| p.rounding.max(most));
+    let judge = Judge { part, share: (6.3 * (0..states).map(rounding).sum::<f64>()).exp_m1() };
+    let (limit, mut factors) =
+        (max_sweeps.min(*sweeps + MOST_POLICIES + states), None::<Censoring>);
+    part.make_ending(&mut policy)?;
+    while *sweeps < limit {
+        progress::report("solving", *sweeps, None)?;
+        *sweeps += 1;
+        let chain = part.chain(&policy);
+        let found = match factors {
+            Some(earlier) => earlier.again(&chain, AFFORDABLE)?,
+            None => Censoring::new(&chain, Some(states), AFFORDABLE)?,
+        };
+        let Some(found) = found else { break };
+        let Some(values) = judge.evaluate(&found, &chain, &policy)? else { break };
+        if !judge.improve(&values, &mut policy)? {
+            return Ok(Some(Answer { values: judge.brackets(&found, &values, &policy), policy }));
+        }
+        if part.make_ending(&mut policy)? {
+            break;
+        }
+        factors = Some(found);
     }
-    let ending = terminating(model, &policy)?.into_iter().map(|state| state as usize);
-    attract(model, ending, |_| true, &mut policy)?;
-
-    let raised = Judge { model, slack, share, side: 1.0 };
-    let limit = solver.max_sweeps.min(sweeps + MOST_POLICIES);
-    let ceiling = loop {
-        progress::report("solving", sweeps, None)?;
-        if sweeps >= limit {
-            return Ok(None);
-        }
-        sweeps += 1;
-        let Some(values) = raised.evaluate(&policy)? else { return Ok(None) };
-        if !raised.improve(&values, &mut policy)? {
-            break values;
-        }
-        if !terminates(model, &policy)? {
-            return Ok(None);
-        }
-    };
-    let Some(floor) = (Judge { side: -1.0, ..raised }).evaluate(&policy)? else { return Ok(None) };
-    let solution = Solution::between(model, &floor.to_f64(), &ceiling.to_f64(), &policy, sweeps);
-    Ok(solution.meets(solver.tolerance).then_some(solution))
+    Ok(None)
 }
 
-/// A value for each state, in units of `size` / 2^[`TOP`].
+/// A value for each state and for the exits, in units of `size` / 2^[`TOP`].
 struct Values {
     counts: Vec<Wide>,
     /// A power of two.
@@ -76,131 +77,106 @@ impl Values {
     fn in_units(&self, payoff: f64) -> f64 {
         (payoff / self.size * 2f64.powi(TOP)).clamp(-1e307, 1e307)
     }
-
-    fn to_f64(&self) -> Vec<f64> {
-        self.counts.iter().map(|count| count.to_f64() * 0.5f64.powi(TOP) * self.size).collect()
-    }
 }
 
-/// The model with its rewards raised or lowered.
-#[derive(Clone, Copy)]
-struct Judge<'m> {
-    model: &'m Model<'m>,
-    /// The share of its own scale below which an advantage counts as none.
-    slack: f64,
-    /// The share of its size by which each reward moves, and the sign of the move.
+/// The part with its rewards raised by a `share` of their size.
+struct Judge<'p> {
+    part: &'p Part,
     share: f64,
-    side: f64,
 }
 
 impl Judge<'_> {
-    /// A pair's moved reward, times the sum of its `row`.
-    fn reward(&self, pair: usize, row: Row) -> f64 {
-        let (reward, error) = (self.model.pairs().rewards[pair], self.model.index.payoff_error);
-        let doubt = (self.share + error.relative) * reward.abs() + 2.0 * error.absolute;
-        (reward + self.side * doubt) * row.mass()
+    fn reward(&self, pair: u32) -> f64 {
+        self.part.pairs[pair as usize].payoff.rounded(self.share).high
     }
 
     /// A pair's advantage, and the most that counts as none.
-    fn advantage(&self, values: &Values, state: usize, pair: usize, row: Row) -> (f64, f64) {
-        let (reward, here) = (values.in_units(self.reward(pair, row)), &values.counts[state]);
-        let terms = row.entries().map(|(next, p)| p * values.counts[next].above(here));
+    fn advantage(&self, values: &Values, state: usize, pair: u32) -> (f64, f64) {
+        let (reward, here) = (values.in_units(self.reward(pair)), &values.counts[state]);
+        let Pair { exit, rounding, .. } = self.part.pairs[pair as usize];
+        let steps = self.part.row(pair as usize).entries().chain([(self.part.states(), exit)]);
+        let terms =
+            steps.filter(|step| step.1 > 0.0).map(|(next, p)| p * values.counts[next].above(here));
         let (sum, size) =
             terms.fold((reward, reward.abs()), |(a, b), term| (a + term, b + term.abs()));
-        (sum, self.slack * size)
+        (sum, 2.0 * rounding * size)
     }
 
     /// Switches to the best pair wherever it has an advantage. Says whether any had.
     fn improve(&self, values: &Values, policy: &mut [u32]) -> Result<bool, Error> {
-        let (pairs, mut reader) = (self.model.pairs(), self.model.reader());
-        let (mut is_harmless, mut switched) = (vec![false; pairs.len()], vec![]);
+        let (part, mut switched) = (self.part, vec![]);
+        let mut is_harmless = vec![false; part.pairs.len()];
         for (state, choice) in policy.iter_mut().enumerate() {
-            crate::report_now_and_then("improving the policy", state, pairs.states())?;
+            crate::report_now_and_then("improving the policy", state, part.states())?;
             let (held, mut best) = (*choice as usize, 0.0);
-            for pair in pairs.of(state) {
-                let (gain, none) = self.advantage(values, state, pair, reader.row(state, pair));
+            for pair in part.choices(state) {
+                let (gain, none) = self.advantage(values, state, pair as u32);
                 is_harmless[pair] = pair == held || (gain == 0.0 && none == 0.0);
-                if gain > none.max(best) {
-                    (*choice, best) = (pair as u32, gain);
+                if gain > none && gain * part.pairs[pair].scale > best {
+                    (*choice, best) = (pair as u32, gain * part.pairs[pair].scale);
                 }
             }
-            switched.extend((best > 0.0).then_some(state));
+            switched.extend((best > 0.0).then_some(state as u32));
         }
         // Across level values, news of a gain would otherwise travel one state for each policy.
-        attract(self.model, switched.iter().copied(), |pair| is_harmless[pair], policy)?;
+        part.attract(
+            Target { states: &switched, or_exit: false },
+            |pair| is_harmless[pair],
+            policy,
+        );
         Ok(!switched.is_empty())
     }
 
     /// Values under which no pair of `policy` has an advantage of either sign.
-    fn evaluate(&self, policy: &[u32]) -> Result<Option<Values>, Error> {
-        let (states, (matrix, rewards)) = (policy.len(), self.chain(policy));
-        let sizes: Vec<f64> = rewards.iter().map(|reward| reward.abs()).collect();
-        let Some(mut factors) = Censoring::new(&matrix, Some(states), &sizes, AFFORDABLE)? else {
-            return Ok(None);
-        };
-        let mut totals = vec![0.0; states + 1];
-        for (place, constant, terms) in factors.equations() {
-            totals[place] = terms.fold(constant, |total, (later, w)| total + w * totals[later]);
-        }
-        let size =
-            crate::span::Span::of(&totals).size().max(f64::MIN_POSITIVE).log2().ceil().exp2();
+    fn evaluate(
+        &self,
+        factors: &Censoring,
+        chain: &Csr,
+        policy: &[u32],
+    ) -> Result<Option<Values>, Error> {
+        let totals = factors.totals(|state| self.reward(policy[state]).abs());
+        let size = Span::of(&totals).size().max(f64::MIN_POSITIVE).log2().ceil().exp2();
         if !size.is_finite() {
             return Ok(None);
         }
-
         // Each correction for the exact residual gains some 45 bits.
-        let mut values = Values { counts: vec![Wide::default(); states + 1], size };
+        let mut values = Values { counts: vec![Wide::default(); chain.order()], size };
         for round in 0..TOP / 35 {
-            let residual = |(state, &reward): (usize, &f64)| {
+            progress::report("evaluating a policy", round as usize, None)?;
+            let constants = factors.reduced(|state| {
                 let rise =
                     |(next, p): (usize, f64)| (values.counts[next] - values.counts[state]).times(p);
-                matrix
-                    .row(state)
-                    .map(rise)
-                    .fold(Wide::new(values.in_units(reward)), |a, b| a + b)
-                    .to_f64()
-            };
-            progress::report("evaluating a policy", round as usize, None)?;
-            factors.reduce(&rewards.iter().enumerate().map(residual).collect::<Vec<f64>>())?;
-            let Some(largest) = correct(&factors, &mut values.counts) else { break };
+                let reward = Wide::new(values.in_units(self.reward(policy[state])));
+                chain.row(state).map(rise).fold(reward, |a, b| a + b).to_f64()
+            });
+            let Some(largest) = correct(factors, &constants, &mut values.counts) else { break };
             // Rounding off what is still in doubt makes equal values exactly equal.
             let bits = (largest.max(1.0).log2() as u32).saturating_sub(22);
-            let counts = values.counts[..states].iter().map(|count| count.rounded(bits)).collect();
+            let counts = values.counts.iter().map(|count| count.rounded(bits)).collect();
             let rounded = Values { counts, size };
-            if self.balances(&rounded, policy) {
+            let balances = |(state, &pair): (usize, &u32)| {
+                let (gain, none) = self.advantage(&rounded, state, pair);
+                gain.abs() <= none
+            };
+            if policy.iter().enumerate().all(balances) {
                 return Ok(Some(rounded));
             }
         }
         Ok(None)
     }
 
-    fn balances(&self, values: &Values, policy: &[u32]) -> bool {
-        let mut reader = self.model.reader();
-        policy.iter().enumerate().filter(|(_, pair)| **pair != NO_PAIR).all(|(state, &pair)| {
-            let row = reader.row(state, pair as usize);
-            let (gain, none) = self.advantage(values, state, pair as usize, row);
-            gain.abs() <= none
-        })
-    }
-
-    /// The policy's moves and rewards, with one more state that stands for all the terminal ones.
-    fn chain(&self, policy: &[u32]) -> (Csr, Vec<f64>) {
-        let (pairs, mut reader, end) = (self.model.pairs(), self.model.reader(), policy.len());
-        let (mut matrix, mut rewards) = (Csr::default(), vec![0.0; end + 1]);
-        for (state, &pair) in policy.iter().enumerate() {
-            if pair == NO_PAIR {
-                matrix.push(end, 1.0);
-            } else {
-                let row = reader.row(state, pair as usize);
-                for (next, p) in row.entries().filter(|&(next, p)| p > 0.0 && next != state) {
-                    matrix.push(if pairs.is_terminal(next) { end } else { next }, p);
-                }
-                rewards[state] = self.reward(pair as usize, row);
-            }
-            matrix.end_row();
-        }
-        matrix.end_row();
-        (matrix, rewards)
+    /// The values are the ceiling. The floor lies below by the total of what lowering the rewards takes.
+    fn brackets(&self, factors: &Censoring, values: &Values, policy: &[u32]) -> Vec<Bracket> {
+        let payoff =
+            |state: usize| self.part.pairs[policy[state] as usize].payoff.rounded(self.share);
+        let gaps = factors.totals(|state| payoff(state).high - payoff(state).low);
+        let (sizes, error) = (factors.totals(|state| payoff(state).size), factors.rounding());
+        let bracket = |state: usize| {
+            let high = values.counts[state].to_f64() * 0.5f64.powi(TOP) * values.size;
+            let low = high - gaps[state] * (error + 2.0 * self.share).exp();
+            Bracket { low, high, size: sizes[state] }.rounded(4.0 * f64::EPSILON)
+        };
+        (0..policy.len()).map(bracket).collect()
     }
 }
 
@@ -208,11 +184,12 @@ impl Judge<'_> {
 ///
 /// Each unknown is found as its distance from the one that it mostly leads to, so its error is in
 /// proportion to that distance.
-fn correct(factors: &Censoring, values: &mut [Wide]) -> Option<f64> {
+fn correct(factors: &Censoring, constants: &[f64], values: &mut [Wide]) -> Option<f64> {
     let (mut steps, mut largest) = (vec![Wide::default(); values.len()], 0.0f64);
-    for (place, constant, terms) in factors.equations() {
+    for (place, terms) in factors.equations() {
         let anchor = steps[terms.clone().max_by(|a, b| a.1.total_cmp(&b.1))?.0];
-        let rise = terms.fold(constant, |rise, (later, w)| rise + w * steps[later].above(&anchor));
+        let rise =
+            terms.fold(constants[place], |rise, (later, w)| rise + w * steps[later].above(&anchor));
         steps[place] = anchor + Wide::new((rise.abs() < 2f64.powi(TOP + 4)).then_some(rise)?);
         largest = largest.max(steps[place].to_f64().abs());
     }

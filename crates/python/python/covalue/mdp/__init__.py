@@ -23,9 +23,20 @@ from ._approximators import (
 )
 from ._builder import Builder
 from ._chain import Chain
+from ._continuous import ContinuousChain, ContinuousModel
 from ._learning import Experience, Learned, Table, lstd, q_learning, td
 from ._model import Model
-from ._results import AverageSolution, Backup, HorizonSolution, LinearFit, Solution
+from ._results import (
+    AverageSolution,
+    Backup,
+    Class,
+    Constrained,
+    HorizonSolution,
+    LinearFit,
+    LogitDerivatives,
+    LogitSolution,
+    Solution,
+)
 
 __all__ = [
     "Approximator",
@@ -33,6 +44,10 @@ __all__ = [
     "Backup",
     "Builder",
     "Chain",
+    "Class",
+    "Constrained",
+    "ContinuousChain",
+    "ContinuousModel",
     "Estimate",
     "Experience",
     "Features",
@@ -42,6 +57,8 @@ __all__ = [
     "Kernel",
     "Learned",
     "LinearFit",
+    "LogitDerivatives",
+    "LogitSolution",
     "Model",
     "Policy",
     "Polynomial",

@@ -9,7 +9,8 @@ from .. import _native
 from .._arrays import Array
 from .._results import last_iterate
 from . import _inputs, _steps
-from ._results import LinearFit, Solution
+from ._inputs import Integers
+from ._results import Class, LinearFit, Solution
 
 
 class Chain:
@@ -20,7 +21,7 @@ class Chain:
     raises `InputError`.
     """
 
-    # The sizes of a state's coordinates, in the chain of a step.
+    # The sizes of a state's coordinates, if it has any.
     _shape: tuple[int, ...] | None = None
 
     def __init__(
@@ -39,20 +40,21 @@ class Chain:
         chain._native, chain._shape = native, shape
         return chain
 
-    def _shaped(self, values: Array) -> Array:
-        return _steps.shaped(values, self._shape)
-
     def __getstate__(self) -> Any:
         saved = bytes(self._native.save())
         return saved if self._shape is None else (saved, self._shape)
 
-    def __setstate__(self, saved: Any) -> None:
-        if isinstance(saved, tuple):
-            saved, self._shape = saved
+    def __setstate__(self, state: Any) -> None:
+        saved, self._shape = state if isinstance(state, tuple) else (state, None)
         self._native = _native.mdp.Chain.load(saved)
 
     def __repr__(self) -> str:
-        return f"Chain(states={self.payoffs.size})"
+        return f"Chain(states={self.states})"
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return int(self._native.states())
 
     @property
     def payoffs(self) -> Array:
@@ -73,24 +75,72 @@ class Chain:
 
     def evaluate(self, discount: float, *, tol: float = 1e-6) -> Solution:
         """The discounted sum of payoffs from each state (2.5), as by `Model.solve`."""
-
-        def solution(found: Any) -> Solution:
-            return Solution(self._shaped(found[0]), self._shaped(found[1]), *found[2:])
-
-        with last_iterate(solution):
-            return solution(self._native.evaluate(discount, tol))
+        with last_iterate(self._solution):
+            return self._solution(self._native.evaluate(discount, tol))
 
     def series(self, discount: float, terms: int) -> Array:
         """The first `terms` terms of that sum (2.6)."""
         return self._shaped(self._native.series(discount, terms))
 
-    def stationary(self) -> Array:
-        """The distribution that a step leaves unchanged.
+    def reach(self, goal: Any, *, avoid: Any = (), tol: float = 1e-6) -> Solution:
+        """Each state's chance of getting to `goal` before `avoid`, as by `Model.reach`."""
+        goal = _inputs.chosen_states("goal", _steps.members("goal", goal, self._shape), self.states)
+        avoid = _inputs.chosen_states(
+            "avoid", _steps.members("avoid", avoid, self._shape), self.states
+        )
+        with last_iterate(self._solution):
+            return self._solution(self._native.reach(goal, avoid, tol))
 
-        Raises `NoSolutionError`, with the cause "several_classes", if there is more than one,
-        and `ConvergenceError` if the chain is both too large to factor and too slow to mix.
+    def classes(self) -> list[Class]:
+        """The communicating classes, in the order of their first states."""
+        return [Class(*parts) for parts in self._native.classes()]
+
+    def stationary(self, start: ArrayLike | None = None) -> Array:
+        """The long-run share of time in each state, which a step leaves unchanged.
+
+        `start` is the first state, or its distribution. Without it, a chain that has several
+        recurrent classes raises `NoSolutionError`, with the cause "several_classes". Raises
+        `ConvergenceError` if the chain is both too large to factor and too slow to mix.
         """
-        return self._shaped(self._native.stationary())
+        start = None if start is None else self._start(start)
+        return self._shaped(self._native.stationary(start))
+
+    def stationary_distributions(self) -> Array:
+        """The stationary distribution of each recurrent class, in a row for each."""
+        return self._shaped(self._native.stationary_distributions())
+
+    def visits(self, start: ArrayLike, discount: float = 1.0) -> Array:
+        """The expected discounted visits to each state, from a first state or its distribution.
+
+        With no discount, raises `NoSolutionError` unless the chain is sure to terminate.
+        """
+        return self._shaped(self._native.visits(self._start(start), discount))
+
+    def advance(self, start: ArrayLike, steps: int = 1) -> Array:
+        """The distribution after `steps` steps, from a first state or its distribution."""
+        return self._shaped(self._native.advance(self._start(start), steps))
+
+    def sample(self, start: ArrayLike, steps: int, *, seed: int = 0) -> Integers:
+        """A path from the state `start`, or one from each of a list, which `draw` can make.
+
+        A path lists its start and `steps` more states. A terminal state stays where it is.
+        """
+        paths = np.asarray(self._native.sample(_inputs.whole("start", start), steps, seed))
+        return paths.reshape(-1, steps + 1) if np.ndim(start) else paths
+
+    def draw(self, distribution: ArrayLike, paths: int, *, seed: int = 0) -> Integers:
+        """So many states, drawn from `distribution`, for `sample` to start from."""
+        chances = _inputs.distribution("distribution", distribution, self.states)
+        return np.asarray(self._native.draw(chances, paths, seed))
+
+    def _start(self, start: ArrayLike) -> Array:
+        return _inputs.distribution("start", start, self.states)
+
+    def _shaped(self, values: Array) -> Array:
+        return _steps.shaped(values, self._shape)
+
+    def _solution(self, found: Any) -> Solution:
+        return Solution(self._shaped(found[0]), self._shaped(found[1]), *found[2:])
 
     def fit(
         self,

@@ -139,18 +139,44 @@ def flags(name: str, value: Any) -> NDArray[np.bool_]:
     return np.not_equal(numbers, 0)
 
 
+def chosen_states(name: str, given: Any, states: int) -> Integers:
+    """The states that a number, a list, a set or a mask names."""
+    if isinstance(given, set | frozenset | range):
+        return whole(name, list(given))
+    is_mask = getattr(given, "dtype", None) == np.bool_ and given.ndim > 0
+    array = _vector(name, np.ravel(given) if is_mask else given)
+    if array.dtype.kind == "O" or isinstance(given, list | tuple):
+        entries = given if isinstance(given, list | tuple) else array.tolist()
+        truths = {issubclass(kind, bool | np.bool_) for kind in set(map(type, entries))}
+        if len(truths) > 1:
+            raise InputError(f"{name} mixes truth values with other entries")
+        array = array.astype(bool) if True in truths else array
+    if array.dtype.kind == "b":
+        if array.size != states:
+            raise InputError(f"{name} is a mask of length {array.size}, but must have {states}")
+        return whole(name, np.flatnonzero(array))
+    listed = whole(name, array)
+    if (listed.size > 2 or listed.size == states == 2) and not (listed >> 1).any():
+        raise InputError(
+            f"{name} holds only 0 and 1, which could be a mask or a list of states: "
+            "give truth values for a mask, or a set of states"
+        )
+    return listed
+
+
 def terminal_states(terminal: Any, states: int) -> Integers | None:
-    """The states that a list, a set or a mask names."""
-    if terminal is None:
-        return None
-    array = _vector(
-        "terminal", list(terminal) if isinstance(terminal, set | frozenset) else terminal
-    )
-    if array.dtype.kind != "b":
-        return whole("terminal", array)
-    if array.size != states:
-        raise InputError(f"terminal is a mask of length {array.size}, but must have {states}")
-    return whole("terminal", np.flatnonzero(array))
+    return None if terminal is None else chosen_states("terminal", terminal, states)
+
+
+def distribution(name: str, given: Any, states: int) -> Array:
+    """A chance for each state, or all of it on the one state that is given."""
+    chances = real(name, given)
+    if chances.ndim:
+        return chances.ravel() if chances.ndim > 1 and chances.size == states else chances
+    state = whole(name, given)[0]
+    if not 0 <= state < states:
+        raise InputError(f"{name} is {state}, but must be a state from 0 to {states - 1}")
+    return (np.arange(states) == state).astype(float)
 
 
 class Labels:

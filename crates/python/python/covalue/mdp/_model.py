@@ -16,13 +16,14 @@ from . import _inputs, _steps
 from ._chain import Chain
 from ._inputs import Integers, Labels, Matrix
 from ._results import AverageSolution, Backup, HorizonSolution, Solution
+from ._variants import Variants
 
 Method = Literal[
     "auto", "value_iteration", "q_iteration", "policy_iteration", "modified_policy_iteration"
 ]
 
 
-class Model:
+class Model(Variants):
     """A finite Markov decision process. Make one with a `from_` method or a `Builder`.
 
     Give `rewards` to maximise, `costs` to minimise, or neither if only chances matter. A reward of
@@ -206,7 +207,8 @@ class Model:
         Each value is within `tol` of its own size, which is the state's expected sum of absolute
         payoffs, and within `tol` of the largest value.
 
-        A discount of 1 asks for the total until termination, over the policies that terminate.
+        A discount of 1 asks for the total until termination, over the policies that terminate;
+        a state that has none gets an infinite cost.
         `start` is a guess at the values. `evaluation_sweeps` is for modified policy iteration.
         Any `method` but the default needs a discount below 1. `max_sweeps` caps the Bellman sweeps.
 

@@ -69,3 +69,54 @@ class LinearFit(Result):
     weights: Array
     values: Array
     error_bound: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Class(Result):
+    """A largest set of `states` that all lead to each other. It is `recurrent` if never left.
+
+    `period` is the greatest common divisor of the times of return, or 0 if there is none. `phases`
+    holds each state's cyclic class: a step within the class leads from one to the next.
+    """
+
+    states: NDArray[Any]
+    recurrent: bool
+    period: int
+    phases: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogitDerivatives(Result):
+    """The derivatives of a `LogitSolution`'s arrays, with a last axis for the parameters."""
+
+    values: Array
+    probabilities: Array
+    log_probabilities: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogitSolution(Result):
+    """Values within `error_bound`, and the chance of each action, laid out as `q_values` are."""
+
+    values: Array
+    probabilities: Array
+    log_probabilities: Array
+    error_bound: float
+    iterations: int
+    derivatives: LogitDerivatives | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constrained(Result):
+    """A randomised policy, with its `value` and what it has `used` of each limit.
+
+    `probabilities` are laid out as `q_values` are. The best value improves by a limit's multiplier
+    for each unit that it is raised. No policy within the limits beats `value` by `error_bound`.
+    """
+
+    value: float
+    probabilities: Array
+    used: Array
+    multipliers: Array
+    error_bound: float
+    iterations: int

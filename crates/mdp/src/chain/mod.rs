@@ -1,11 +1,16 @@
 //! A Markov chain with payoffs: a process without actions, or one under a fixed policy.
 
-use core_linalg::check;
+mod classes;
+mod forward;
+mod mixed;
+
+use core_linalg::check::{self, InputError};
 use core_linalg::save::{Format, SaveError};
 
 use crate::span::Span;
 use crate::sparse::Csr;
-use crate::{Bellman, Error, Model, Objective, Payoffs, Solution, Solver, Transitions, stationary};
+use crate::{Bellman, Error, Model, Objective, Payoffs, Solution, Solver, Transitions};
+pub use classes::Class;
 
 /// A Markov chain with a payoff in each state.
 #[derive(Clone, Debug)]
@@ -45,6 +50,33 @@ impl Model<'_> {
             policy.iter().map(|&pair| pairs.objective.orient(pairs.reward(pair))).collect();
         Ok(Chain { matrix, payoffs, objective: pairs.objective })
     }
+}
+
+/// How far a caller's chances may sum from one, as single precision may leave them.
+const SUM_TOLERANCE: f64 = 1e-5;
+
+/// Requires `chances` to sum to one, and divides them by their sum.
+fn checked_chances(name: &str, chances: &mut [f64]) -> Result<(), InputError> {
+    if let Some(&chance) =
+        chances.iter().find(|chance| !(0.0..=1.0 + SUM_TOLERANCE).contains(*chance))
+    {
+        return check::range(&format!("a chance in {name}"), chance, false, "from 0 to 1");
+    }
+    let sum: f64 = chances.iter().sum();
+    chances.iter_mut().for_each(|chance| *chance /= sum);
+    check::range(&format!("the sum of {name}"), sum, (sum - 1.0).abs() <= SUM_TOLERANCE, "1")
+}
+
+/// A caller's distribution over so many states.
+pub(crate) fn checked_distribution(
+    name: &str,
+    given: &[f64],
+    states: usize,
+) -> Result<Vec<f64>, InputError> {
+    check::length(name, given.len(), states)?;
+    check::finite_slice(name, given)?;
+    let mut chances = given.to_vec();
+    checked_chances(name, &mut chances).map(|()| chances)
 }
 
 impl Chain {
@@ -113,11 +145,6 @@ impl Chain {
             core_linalg::progress::report("summing", term, Some(terms))?;
             Ok(bellman.apply(&sum)?.values)
         })
-    }
-
-    /// The one distribution that a step leaves unchanged. A chain with several is refused.
-    pub fn stationary(&self) -> Result<Vec<f64>, Error> {
-        stationary::distribution(&self.matrix)
     }
 
     core_linalg::saved!(Error);

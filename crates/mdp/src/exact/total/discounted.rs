@@ -1,0 +1,81 @@
+//! A discounted problem as a total, where its strong components are small and one pass does most of the work.
+
+use super::process::{Process, Terms, Whole};
+use crate::{Error, Model, Solution, Solver};
+
+/// With a lower discount, a few sweeps suffice.
+const LEAST_DISCOUNT: f64 = 0.8;
+
+/// The states that are looked at first, and the most that are searched from each.
+const PROBES: usize = 4;
+const PROBED: usize = 512;
+
+/// The least number of steps that such a search must take. Where it takes fewer, everything is near.
+const LEAST_DEPTH: usize = 10;
+
+/// The size above which a component counts as large, and the share of the states that may lie in such.
+const LARGE: usize = 64;
+const MOST_IN_LARGE: f64 = 0.25;
+
+/// Gives `None` where it would not pay, or cannot prove the tolerance.
+pub(crate) fn solve(
+    solver: &Solver,
+    model: &Model,
+    discount: f64,
+) -> Result<Option<Solution>, Error> {
+    let states = model.states();
+    let is_candidate =
+        discount >= LEAST_DISCOUNT && states >= PROBES * PROBED && model.stepped().is_none();
+    if !is_candidate || model.is_merged() || model.is_dense() || model.index.entries > 1 << 30 {
+        return Ok(None);
+    }
+    let mut stream = core_linalg::random::Stream::new(0, 0);
+    let seem_acyclic = (0..PROBES).map(|_| never_returns(model, stream.below(states)));
+    if seem_acyclic.filter(|&seems| !seems).nth(1).is_some() {
+        return Ok(None);
+    }
+    let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
+    let mut in_large = 0;
+    let are_small = whole.graph(&vec![true; states])?.try_for_each_component(|members| {
+        in_large += if members.len() > LARGE { members.len() } else { 0 };
+        if in_large as f64 > MOST_IN_LARGE * states as f64 { Err(()) } else { Ok(()) }
+    });
+    if are_small.is_err() {
+        return Ok(None);
+    }
+    // A total also discounts its first payoff, which is undone.
+    let solver = Solver { tolerance: 0.9 * solver.tolerance, ..*solver };
+    match solver.solve_with_odds(model, (1.0 - discount) / discount) {
+        Ok(mut found) => {
+            found.values.iter_mut().for_each(|value| *value /= discount);
+            let size = crate::span::Span::of(&found.values).size();
+            found.error_bound = found.error_bound / discount + f64::EPSILON * size;
+            Ok(Some(found).filter(|found| {
+                found.error_bound <= solver.tolerance / 0.9 * size && size.is_finite()
+            }))
+        }
+        Err(Error::Cancelled(cancelled)) => Err(cancelled.into()),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Whether a short search from `state` leads far away or to an end, and not back.
+fn never_returns(model: &Model, state: usize) -> bool {
+    let (mut reader, mut front) = (model.reader(), vec![state]);
+    let (mut seen, mut depth, mut read) = (std::collections::HashSet::from([state]), 0, 0);
+    while !front.is_empty() {
+        for from in std::mem::take(&mut front) {
+            for pair in model.pairs().of(from) {
+                for next in reader.row(from, pair).support().filter(|&next| next != from) {
+                    read += 1;
+                    if next == state || seen.len() >= PROBED || read > LARGE * PROBED {
+                        return next != state && depth >= LEAST_DEPTH;
+                    }
+                    front.extend(seen.insert(next).then_some(next));
+                }
+            }
+        }
+        depth += 1;
+    }
+    true
+}

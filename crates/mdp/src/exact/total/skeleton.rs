@@ -1,0 +1,166 @@
+//! A policy's chain, as it is seen on a few of its states.
+//!
+//! In an order of the states, a head is one to which some earlier state leads. Every cycle has one, and one
+//! sweep finds all other values from theirs. A policy of a protocol or a program has few, in the order of a
+//! search in depth, and is cheap to evaluate.
+
+use super::bracket::{Bracket, TINY};
+use super::part::{Pair, Part};
+use crate::sparse::Csr;
+
+/// The longest row that is put in place of its state. A state with a longer one is kept.
+const SHORT: usize = 4;
+
+/// The share of the states up to which heads count as few.
+const FEW_HEADS: f64 = 0.3;
+
+/// The slot of a state that is not substituted: because it is kept, or because no head leads to it.
+const KEPT: u32 = u32::MAX;
+
+/// What a state earns until the chain next comes to a kept state, or ends.
+#[derive(Clone, Copy)]
+pub(super) struct Leg {
+    pub payoff: Bracket,
+    exit: f64,
+    /// The relative error of the payoff and of the chances.
+    pub rounding: f64,
+    /// The heads of the part that it passes, each weighed by its size against the first state's.
+    pub heads: f64,
+}
+
+pub(super) struct Skeleton {
+    /// The part's states that are kept.
+    pub states: Vec<u32>,
+    pub legs: Vec<Leg>,
+    /// The other states that the part's heads need, each after those that it leads to.
+    pub others: Vec<u32>,
+    /// The chances of moving on, to another kept state or to a last one that stands for the exits.
+    pub chain: Csr,
+}
+
+/// The heads of a part, under all its pairs.
+pub(super) struct Heads {
+    pub marks: Vec<bool>,
+    /// Whether a policy's evaluation costs about as much as a sweep.
+    pub is_thin: bool,
+    /// The sweeps that are worth making between two evaluations, to carry news of a better action.
+    pub sweeps_between: usize,
+}
+
+impl Part {
+    pub fn heads(&self) -> Heads {
+        let mut marks = vec![false; self.states()];
+        for state in 0..self.states() {
+            for &next in self.successors(state) {
+                marks[next as usize] |= next as usize > state;
+            }
+        }
+        let count = marks.iter().filter(|&&is_head| is_head).count();
+        let are_few = count as f64 <= FEW_HEADS * marks.len() as f64;
+        let sweeps_between = if are_few { 0 } else { 1 + 2 * usize::from(self.seldom_branches()) };
+        Heads { is_thin: are_few || self.seldom_branches(), sweeps_between, marks }
+    }
+
+    fn seldom_branches(&self) -> bool {
+        2 * self.entries() <= 3 * self.pairs.len()
+    }
+
+    /// The states to which the `heads` lead under `policy`, in an order; and the policy's own heads in it.
+    fn needed(&self, policy: &[u32], heads: &[bool]) -> (Vec<u32>, Vec<bool>) {
+        let (mut order, mut is_head) = (Vec::with_capacity(heads.len()), vec![false; heads.len()]);
+        let next = |state: usize| self.row(policy[state] as usize).next;
+        if !self.seldom_branches() {
+            for state in 0..heads.len() {
+                next(state)
+                    .iter()
+                    .for_each(|&next| is_head[next as usize] |= next as usize > state);
+            }
+            order.extend(0..heads.len() as u32);
+            return (order, is_head);
+        }
+        #[derive(Clone, Copy, PartialEq)]
+        enum Mark {
+            Unseen,
+            Open,
+            Done,
+        }
+        let (mut marks, mut callers) = (vec![Mark::Unseen; heads.len()], vec![]);
+        for root in (0..heads.len()).rev().filter(|&state| heads[state]) {
+            let (mut state, mut steps) = (root, next(root).iter());
+            while marks[root] != Mark::Done {
+                marks[state] = Mark::Open;
+                match steps.next().map(|&to| (to as usize, marks[to as usize])) {
+                    Some((to, Mark::Unseen)) => {
+                        callers.push((state, std::mem::replace(&mut steps, next(to).iter())));
+                        state = to;
+                    }
+                    Some((to, mark)) => is_head[to] |= mark == Mark::Open,
+                    None => {
+                        marks[state] = Mark::Done;
+                        order.push(state as u32);
+                        (state, steps) = callers.pop().unwrap_or((state, steps));
+                    }
+                }
+            }
+        }
+        (order, is_head)
+    }
+
+    /// Gives `None` if the policy may never end, or only by a chance too small for a double.
+    pub fn skeleton(&self, policy: &[u32], heads: &[bool], values: &[Bracket]) -> Option<Skeleton> {
+        let (needed, is_kept) = self.needed(policy, heads);
+        let mut kept =
+            Skeleton { states: vec![], legs: vec![], others: vec![], chain: Csr::default() };
+        let (mut slots, mut legs, mut rows) =
+            (vec![KEPT; heads.len()], Vec::<Leg>::new(), Csr::default());
+        let (root, mut row) = (heads.len(), Vec::<(usize, f64)>::new());
+        for state in needed.into_iter().map(|state| state as usize) {
+            let Pair { payoff, exit, scale, rounding } = self.pairs[policy[state] as usize];
+            let mut leg =
+                Leg { payoff: payoff.times(scale), exit: exit * scale, rounding, heads: 0.0 };
+            row.clear();
+            let mut add =
+                |next: usize, p: f64| match row.iter_mut().take(2 * SHORT).find(|e| e.0 == next) {
+                    Some(entry) => entry.1 += p,
+                    None => row.push((next, p)),
+                };
+            for (next, p) in self.row(policy[state] as usize).entries().map(|e| (e.0, e.1 * scale))
+            {
+                let Some(later) = legs.get(slots[next] as usize) else {
+                    add(next, p);
+                    continue;
+                };
+                (leg.payoff, leg.exit) =
+                    (leg.payoff.plus(p, later.payoff), leg.exit + p * later.exit);
+                leg.rounding = leg.rounding.max(rounding + later.rounding);
+                leg.heads +=
+                    later.heads * (p * values[next].scale() / values[state].scale()).min(1.0);
+                rows.row(slots[next] as usize).for_each(|(next, q)| add(next, p * q));
+            }
+            leg.heads += f64::from(heads[state]);
+            if !is_kept[state] && row.len() <= SHORT {
+                kept.others.push(state as u32);
+                slots[state] = legs.len() as u32;
+                legs.push(leg);
+                row.iter().for_each(|&(next, p)| rows.push(next, p));
+                rows.end_row();
+                continue;
+            }
+            row.push((root, leg.exit));
+            row.retain(|&(next, p)| next != state && p > 0.0);
+            if row.iter().all(|entry| entry.1 < TINY) {
+                return None;
+            }
+            row.iter().for_each(|&(next, p)| kept.chain.push(next, p));
+            kept.chain.end_row();
+            kept.states.push(state as u32);
+            kept.legs.push(leg);
+        }
+        kept.chain.end_row();
+        let end = kept.states.len();
+        (0..).zip(&kept.states).for_each(|(place, &state)| slots[state as usize] = place);
+        let place = |next: u32| slots.get(next as usize).copied().unwrap_or(end as u32);
+        kept.chain.columns.iter_mut().for_each(|next| *next = place(*next));
+        kept.chain.graph().reversed().reach([end]).1.is_none().then_some(kept)
+    }
+}

@@ -1,0 +1,138 @@
+"""The other questions that a finite model answers."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from numpy.typing import ArrayLike
+
+from .. import _native
+from .._arrays import Array, real
+from .._errors import InputError
+from .._results import last_iterate
+from ._chain import Chain
+from ._inputs import Integers, chosen_states, distribution
+from ._results import Constrained, LogitDerivatives, LogitSolution, Solution
+from ._steps import members, shaped
+
+
+class Variants:
+    """The methods of `Model` beyond its three criteria."""
+
+    __slots__ = ()
+    _native: Any
+    _q_shape: tuple[int, ...]
+    _shape: tuple[int, ...] | None
+    _states: int
+
+    if TYPE_CHECKING:
+
+        def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]: ...
+
+        def _padded(self, name: str, values: Any) -> Any: ...
+
+    def reach(
+        self,
+        goal: Any,
+        *,
+        avoid: Any = (),
+        objective: Literal["maximize", "minimize"],
+        tol: float = 1e-6,
+        max_sweeps: int = 10_000_000,
+    ) -> Solution:
+        """The greatest or least chance of getting to `goal`, and a policy that has it.
+
+        `goal` and `avoid` are lists of states, or masks. A path fails if it first enters a state in
+        `avoid`, or a terminal one. Payoffs play no part. Each chance is right to a relative `tol`,
+        however small it is. Raises `ConvergenceError` if `max_sweeps` sweeps do not prove that.
+        """
+        goal = chosen_states("goal", members("goal", goal, self._shape), self._states)
+        avoid = chosen_states("avoid", members("avoid", avoid, self._shape), self._states)
+        with last_iterate(self._solution):
+            found = _native.mdp.reach(self._native, goal, avoid, objective, (tol, max_sweeps))
+        return self._solution(found)
+
+    def solve_gains(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> Solution:
+        """Each state's best long-run payoff per step, in `values`, and a policy that earns them.
+
+        Unlike `solve_average` it takes a model whose gain depends on the first state. Raises
+        `ConvergenceError` if `max_sweeps` sweeps do not meet the tolerance.
+        """
+        return self._solution(_native.mdp.gains(self._native, (tol, max_sweeps)))
+
+    def solve_logit(
+        self,
+        discount: float,
+        *,
+        scale: float = 1.0,
+        features: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        tol: float = 1e-6,
+        max_iterations: int = 1000,
+    ) -> LogitSolution:
+        """Solves u = scale * log(sum(exp(q / scale))), as if payoffs had Gumbel shocks.
+
+        `features` holds the derivatives of the payoffs with respect to some parameters: it is laid
+        out as `q_values` are, with one more axis. The solution then has its own `derivatives`.
+        `start` is a guess at the values. Raises `InputError` unless `discount` is below 1, and
+        `ConvergenceError` if the values are not within `tol` after `max_iterations` Newton steps.
+        """
+        start = None if start is None else self._padded("start", start)
+        features = None if features is None else self._by_row("features", features)
+        with last_iterate(self._solution):
+            limits = (tol, max_iterations)
+            found = _native.mdp.logit(self._native, discount, scale, features, start, limits)
+        values = found["values"] = shaped(found["values"][: self._states], self._shape)
+        for name in ("probabilities", "log_probabilities"):
+            found[name] = found[name].reshape(self._q_shape)
+        if found["derivatives"] is not None:
+            of_values, *by_row = found["derivatives"]
+            found["derivatives"] = LogitDerivatives(
+                of_values[: self._states].reshape(*values.shape, -1),
+                *(part.reshape(*found["probabilities"].shape, -1) for part in by_row),
+            )
+        return LogitSolution(**found)
+
+    def solve_constrained(
+        self,
+        discount: float | None,
+        *,
+        uses: ArrayLike,
+        limits: ArrayLike,
+        start: ArrayLike,
+        tol: float = 1e-6,
+        max_sweeps: int = 10_000_000,
+    ) -> Constrained:
+        """The best randomised policy from `start` whose expected `uses` are at most `limits`.
+
+        `uses` is laid out as `q_values` are, with one more axis if there are several limits. They
+        add up as payoffs do: with `discount`, or to their long-run mean if that is `None`. `start`
+        is the first state, or its distribution.
+
+        Raises `NoSolutionError`, with the cause "infeasible", if no policy keeps the limits, and
+        `ConvergenceError` if the policy is not proved to be within `tol`.
+        """
+        start = self._padded("start", distribution("start", start, self._states))
+        found = _native.mdp.constrained(
+            self._native, discount, self._by_row("uses", uses), limits, start, (tol, max_sweeps)
+        )
+        found["probabilities"] = found["probabilities"].reshape(self._q_shape)
+        return Constrained(**found)
+
+    def randomized_chain(self, probabilities: ArrayLike) -> Chain:
+        """The chain under a policy with these chances of the actions, laid out as `q_values` are.
+
+        Raises `InputError` unless those of each state's allowed actions sum to one.
+        """
+        columns = self._by_row("probabilities", probabilities)
+        return Chain._wrap(_native.mdp.randomized_chain(self._native, columns.ravel()), self._shape)
+
+    def _solution(self, found: Any) -> Solution:
+        return Solution(*self._for_caller(*found))
+
+    def _by_row(self, name: str, given: ArrayLike) -> Array:
+        """A matrix with a row for each pair as listed, from an array laid out as `q_values` are."""
+        array, axes = real(name, given), len(self._q_shape)
+        fits = all(n in (-1, m) for n, m in zip(self._q_shape, array.shape, strict=False))
+        if not (fits and array.size and axes <= array.ndim <= axes + 1):
+            wanted = "an entry for each pair" if -1 in self._q_shape else f"shape {self._q_shape}"
+            raise InputError(f"{name} has shape {array.shape}, but must begin with {wanted}")
+        return array.reshape(-1, array.shape[-1] if array.ndim > axes else 1)
