@@ -8,27 +8,32 @@ use super::course::Course;
 use crate::law::{Inputs, Policy, Scratch};
 use crate::{Clock, Evaluator, batch};
 
-/// A path whose steps stay near `step` for `tries`, while its control or its velocity changes by
-/// `jump` of the usual size within a step, is sliding along a switch. It then takes steps of that
+/// A path whose steps stay near `step` for `tries`, while in `crossings` of them its control or
+/// its velocity changes by `jump` of the usual size, is sliding along a switch. It then takes steps of that
 /// share of the fastest time constant, unless their error passes `error`.
 struct Chatter {
     step: f64,
     tries: usize,
+    crossings: usize,
     jump: f64,
     error: f64,
 }
 
-const CHATTER: Chatter = Chatter { step: 5e-4, tries: 40, jump: 0.2, error: 0.1 };
+const CHATTER: Chatter = Chatter { step: 5e-4, tries: 40, crossings: 8, jump: 0.2, error: 0.1 };
 
 /// What a lane has seen of switches.
 #[derive(Clone, Copy, Default)]
 struct Switch {
-    /// The tries since its last step that was too long for chatter.
+    /// The tries since its last step that was too long for chatter, and the jumps taken in them.
     short_tries: usize,
+    crossings: usize,
     /// Whether the last try met a jump, and whether it was then taken as sliding.
     jumped: bool,
     slides: bool,
 }
+
+/// A jump is located once the step across it is this share of the time.
+const INSTANT: f64 = 1e-9;
 
 /// Errors of the state are relative to its distance from the origin, plus this.
 const NEAR: f64 = 0.03;
@@ -71,6 +76,12 @@ impl<'a> ClosedLoop<'a> {
         self.controls.resize(states.len() / problem.states() * problem.controls(), 0.0);
         let inputs = Inputs { states, times, parameters: &self.parameters };
         self.policy.control(inputs, &mut self.controls, &mut self.scratch);
+        // The plant may have tighter bounds than the one that the law was made for.
+        let ((low, high), count) = (problem.control_bounds(), states.len() / problem.states());
+        for (line, (&low, &high)) in self.controls.chunks_exact_mut(count).zip(low.iter().zip(high))
+        {
+            line.iter_mut().for_each(|control| *control = control.clamp(low, high));
+        }
     }
 
     /// Writes the rows of the dynamics and then that of the running cost. Under a clock that holds the
@@ -79,9 +90,20 @@ impl<'a> ClosedLoop<'a> {
         if self.course.frame.problem.clock() == Clock::Continuous {
             self.act(times, states);
         }
+        // A cost may be written for one turn of an angle.
+        let (problem, mut wrapped) = (self.course.frame.problem, Vec::new());
+        if problem.periods().iter().any(Option::is_some) {
+            wrapped.extend(states);
+            problem.wrap(&mut wrapped);
+        }
+        let x = if wrapped.is_empty() { states } else { &wrapped };
         match &self.course.model {
-            Some(model) => self.apply(model, times, states, out),
-            None => self.evaluator.evaluate(states, &self.controls, out),
+            Some(model) => self.apply(model, times, x, out),
+            None => self.evaluator.evaluate(x, &self.controls, out),
+        }
+        if problem.clock() == Clock::Discrete {
+            let turns = states.iter().zip(&wrapped).map(|(x, wrapped)| x - wrapped);
+            out.iter_mut().zip(turns).for_each(|(next, turns)| *next += turns);
         }
     }
 
@@ -161,7 +183,10 @@ impl System for ClosedLoop<'_> {
             let mut ratio = cost.max(errors[lane] / reach) / care.tolerance;
             if let Some([moves, costs]) = &strays {
                 let cost = costs[lane] * self.course.keep(trial.from.time[lane]);
-                let stake = stake + care.tolerance * self.resting[lane].abs() / slowest;
+                // A spike must not be measured against itself.
+                let calm = trial.from.rates[size + lane].abs().min(trial.rates[size + lane].abs());
+                let floor = 1e-3 * (rate + cost) + care.tolerance * self.resting[lane].abs();
+                let stake = trial.from.integrals[lane].abs() + (calm + floor) / slowest;
                 for (stray, usual, whole) in
                     [(moves[lane], speeds[lane], reach), (cost, rate, stake)]
                 {
@@ -171,13 +196,17 @@ impl System for ClosedLoop<'_> {
                 }
                 self.switches[lane].jumped |= moves[lane] > CHATTER.jump * speeds[lane];
             }
-            let Switch { short_tries: tries, jumped, slides } = &mut self.switches[lane];
-            *tries = if ratio <= 1.0 && length > 8.0 * shortest { 0 } else { *tries + 1 };
-            *slides = *tries > CHATTER.tries
-                && *jumped
-                && length <= shortest
-                && errors[lane] < CHATTER.error * reach;
-            ratios[lane] = if *slides { ratio.min(1.0) } else { ratio };
+            let Switch { short_tries: tries, crossings, jumped, slides } = &mut self.switches[lane];
+            (*tries, *crossings) = match ratio <= 1.0 {
+                true if length > 8.0 * shortest => (0, 0),
+                is_taken => (*tries + 1, *crossings + usize::from(is_taken && *jumped)),
+            };
+            let chatters = *tries > CHATTER.tries && *crossings > CHATTER.crossings;
+            let is_small = *jumped && errors[lane] < CHATTER.error * reach;
+            *slides = chatters && is_small && length <= shortest;
+            let is_located =
+                is_small && length < INSTANT * (trial.from.time[lane] + frame.fastest.recip());
+            ratios[lane] = if *slides || is_located { ratio.min(1.0) } else { ratio };
         }
         true
     }

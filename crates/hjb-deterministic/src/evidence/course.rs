@@ -115,9 +115,9 @@ impl<'a> Course<'a> {
             strays: model.as_ref().filter(|_| is_wary).map(Function::strays).transpose()?,
             model: model.filter(|_| reads_more),
             limits,
+            longest: if care.is_final { longest.max(0.1 * frame.crossing) } else { longest },
             frame,
             care,
-            longest,
         })
     }
 

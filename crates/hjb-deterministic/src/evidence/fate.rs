@@ -106,6 +106,8 @@ pub struct Stretch {
     state: Vec<f64>,
     time: f64,
     pub cost: f64,
+    /// How far it took the state.
+    moved: f64,
     /// Its length in time, what it added to the cost, and that over what the one before added.
     pub span: f64,
     pub paid: f64,
@@ -122,12 +124,15 @@ impl Stretch {
         let (time, cost) = (paths.time[lane], paths.integrals[lane]);
         let (span, paid) = (time - self.time, cost - self.cost);
         // At its mean speed it would not get far in as long again. Chatter can hold its clock back.
-        let pace = 2.0 * span / time.max(frame.slowest.recip());
-        let is_still =
-            span > 0.0 && frame.separation(&state, &self.state) < walk.course.care.settled * pace;
+        let pace = 2.0 * span / time.max(frame.unit_of_time());
+        let moved = if span > 0.0 { frame.separation(&state, &self.state) } else { 0.0 };
+        // Nor is it gathering speed.
+        let is_still = span > 0.0
+            && moved < walk.course.care.settled * pace
+            && moved <= 2.0 * self.moved + walk.course.care.tolerance;
         let (shrinkage, still) =
             ((paid / self.paid).abs(), if is_still { self.still + 1 } else { 0 });
-        *self = Self { state, time, cost, span, paid, shrinkage, still };
+        *self = Self { state, time, cost, moved, span, paid, shrinkage, still };
     }
 
     /// The cost to come, if each stretch adds this one's share of the last. That is exact for a power

@@ -14,9 +14,10 @@ use super::course::{BLOCK, Care, Course};
 use super::fate::{Fate, Outcome};
 use super::rollout::Rollout;
 use super::walk::Walk;
-use crate::law::Policy;
+use crate::batch::{self, LANES};
+use crate::law::{Policy, Scratch};
 use crate::local::frame::Frame;
-use crate::{Error, Feature, Problem, batch};
+use crate::{Error, Feature, Problem};
 
 /// The most numbers that the recorded steps of a path may hold, unless they are very few.
 const TAPE: usize = 200_000;
@@ -45,10 +46,23 @@ pub struct Estimator<'a> {
 }
 
 impl<'a> Estimator<'a> {
-    /// Whether the problem is the survey's, and the policy minimises a Hamiltonian or is linear.
+    /// Whether the problem is the survey's, and the policy is linear or minimises its Hamiltonian.
     pub fn takes(problem: &Problem, policy: &Policy) -> bool {
-        problem.require("", &[Feature::Noise, Feature::Reward]).is_ok()
-            && matches!(policy, Policy::Linear(..) | Policy::Network(..) | Policy::Grid(..))
+        if problem.require("", &[Feature::Noise, Feature::Reward]).is_err() {
+            return false;
+        }
+        if !matches!(policy, Policy::Network(..) | Policy::Grid(..)) {
+            return matches!(policy, Policy::Linear(..));
+        }
+        let (x, mut scratch) = (problem.region().sample(LANES, 0), Scratch::default());
+        let [mut own, mut best] = [(); 2].map(|()| vec![0.0; problem.controls() * LANES]);
+        policy.control(&x, &mut own, &mut scratch);
+        problem.evaluator().minimize(&x, &scratch.costates, &mut best);
+        let scales = batch::repeat(&problem.control_ranges().scales, LANES);
+        own.iter()
+            .zip(best)
+            .zip(scales)
+            .all(|((own, best), scale)| (own - best).abs() <= 1e-6 * scale)
     }
 
     pub fn new(frame: &'a Frame<'a>, care: Care) -> Result<Self, Error> {

@@ -11,6 +11,7 @@ pub mod fate;
 pub mod improvement;
 pub mod judge;
 pub mod noise;
+mod planning;
 mod rivals;
 mod rollout;
 pub mod simulate;

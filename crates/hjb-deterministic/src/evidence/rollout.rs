@@ -20,6 +20,8 @@ struct Settings {
     patience: f64,
     /// A path beyond this is not about to settle, nor near the equilibrium under noise.
     far: f64,
+    /// One beyond this is left to pay at its present rate, before its state overflows.
+    gone: f64,
     /// The share of the usual running cost below which rest counts as free.
     free: f64,
     /// Costs that shrink by this from one stretch to the next have a finite sum.
@@ -33,6 +35,7 @@ const SETTINGS: Settings = Settings {
     wary_review: 1024,
     patience: 30.0,
     far: 8.0,
+    gone: 1e50,
     free: 1e-6,
     converging: 0.7,
     memory: 40.0,
@@ -49,6 +52,8 @@ pub struct Rollout<'a, 'o> {
     steps: usize,
     /// The linear and quadratic terms of the value at each start.
     expansion: (Vec<f64>, Vec<f64>),
+    /// How far each start is from the origin.
+    first_distances: Vec<f64>,
     stretches: Vec<Stretch>,
     /// The mean running cost at the starts.
     usual_rate: f64,
@@ -88,6 +93,7 @@ impl<'a, 'o> Rollout<'a, 'o> {
             observer,
             steps: 0,
             expansion: course.frame.expansion(&paths.state),
+            first_distances: course.frame.distances(&paths.state),
             usual_rate: mean(rates.filter(|rate| rate.is_finite())).unwrap_or(0.0),
             stretches,
             walk,
@@ -117,8 +123,10 @@ impl<'a, 'o> Rollout<'a, 'o> {
     /// Whether the path in `lane` is far away even after discounting, and its cost is not fading.
     fn has_escaped(&self, lane: usize, distance: f64) -> bool {
         let (Walk { course, paths, .. }, time) = (&self.walk, self.walk.paths.time[lane]);
-        let is_fading =
-            paths.rates[paths.state.len() + lane].abs() * time < 0.1 * paths.integrals[lane].abs();
+        // Under a discount it is enough that the cost is no more than its mean so far.
+        let share = if course.frame.problem.discount_rate() > 0.0 { 1.0 } else { 0.1 };
+        let is_fading = paths.rates[paths.state.len() + lane].abs() * time
+            < share * paths.integrals[lane].abs();
         distance > course.care.escaped
             && distance * course.keep(0.5 * time) > course.care.escaped
             && !is_fading
@@ -219,6 +227,7 @@ impl<'a, 'o> Rollout<'a, 'o> {
                     self.stretches[self.walk.lanes[lane]].close(&self.walk, lane);
                 }
                 if self.steps >= first {
+                    self.retire();
                     self.review();
                 }
             }
@@ -263,16 +272,23 @@ impl<'a, 'o> Rollout<'a, 'o> {
                 || running.abs() <= care.settled * frame.slowest * cost.abs();
             let is_paid = rate * time > -care.remainder.ln()
                 && running.abs() / rate.min(frame.slowest) <= care.remainder * cost.abs();
+            // A path that starts near the equilibrium has yet to show that it stays.
+            let path = self.walk.lanes[lane];
+            let has_come =
+                distance <= 0.1 * self.first_distances[path] || self.stretches[path].still > 0;
+            let is_there = distance < care.settled && is_free && (has_come || !care.is_final);
             if self.has_escaped(lane, distance) {
                 self.finish(lane, Fate::Lost, cost);
-            } else if self.walk.course.has_target && distance < care.settled && is_free {
+            } else if self.walk.course.has_target && is_there {
                 let cost = to_rest.get_or_insert_with(|| self.costs_to_rest())[lane];
                 self.finish(lane, Fate::Stabilized, cost);
-            } else if is_paid {
+            } else if is_paid || rate > 0.0 && distance > SETTINGS.gone {
                 let speed = speeds.get_or_insert_with(|| self.speeds())[lane];
-                let is_still = speed * time.max(frame.slowest.recip()) < 0.1 * care.settled
-                    || self.stretches[self.walk.lanes[lane]].still > 0;
-                let is_late = frame.decay.unwrap_or(frame.slowest) * time > SETTINGS.patience;
+                let is_still = speed * time.max(frame.unit_of_time()) < 0.1 * care.settled
+                    || self.stretches[path].still > 0;
+                let is_late = time
+                    > SETTINGS.patience
+                        * frame.unit_of_time().max(frame.decay.map_or(0.0, f64::recip));
                 if is_still || is_late || distance > SETTINGS.far || !care.is_final {
                     let fate = if is_still { self.at_rest() } else { Fate::Drifting };
                     self.finish(lane, fate, cost + running / rate);

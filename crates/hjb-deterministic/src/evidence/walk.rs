@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
             if stop == kick {
                 self.kicked += 1.0;
                 let kicks = draw(&mut self.system, &self.paths, self.interval, &mut self.stream);
-                self.add_kicks(kicks, self.interval);
+                self.add_kicks(kicks);
                 self.paths.refresh(&mut self.system);
             }
             if stop == tick {
@@ -179,7 +179,7 @@ impl<'a> Walk<'a> {
             }
         }
         if let Some(kicks) = kicks {
-            self.add_kicks(kicks, 1.0);
+            self.add_kicks(kicks);
         }
         self.tick();
     }
@@ -191,7 +191,7 @@ impl<'a> Walk<'a> {
         self.note_limits(None);
     }
 
-    fn add_kicks(&mut self, mut kicks: Vec<f64>, interval: f64) {
+    fn add_kicks(&mut self, [mut kicks, means]: [Vec<f64>; 2]) {
         let (frame, paths, count) = (self.course.frame, &mut self.paths, self.live.len());
         batch::scale(
             &mut kicks,
@@ -201,12 +201,9 @@ impl<'a> Walk<'a> {
             // What a kick adds to the value, less its mean.
             let mut gains =
                 batch::dots(self.system.costates(&paths.time, &paths.state), &kicks, count);
-            if let (Some(local), Some(noise)) = (frame.linearization, frame.problem.noise()) {
-                let mean = interval * noise_rate(local, noise);
-                gains
-                    .iter_mut()
-                    .zip(half_squares(local, &kicks))
-                    .for_each(|(gain, square)| *gain += square - mean);
+            if let Some(local) = frame.linearization {
+                axpy(&mut gains, 1.0, &half_squares(local, &kicks));
+                axpy(&mut gains, -1.0, &means);
             }
             for lane in (0..count).filter(|&lane| self.live[lane] && gains[lane].is_finite()) {
                 luck[lane] += self.course.keep(paths.time[lane]) * gains[lane];
@@ -280,8 +277,9 @@ impl<'a> Walk<'a> {
         let (problem, count) = (self.course.frame.problem, self.live.len());
         let mut out = vec![0.0; (1 + problem.final_constraints()) * count];
         if let Some(traced) = problem.traced() {
-            let arguments =
-                [&self.paths.state[..], &self.system.parameters[..problem.parameters() * count]];
+            let mut x = self.paths.state.clone();
+            problem.wrap(&mut x);
+            let arguments = [&x[..], &self.system.parameters[..problem.parameters() * count]];
             traced.terminal.eval_block(&mut self.system.workspace, count, &arguments, &mut out);
         }
         let first = self.course.every_limit.len() - problem.final_constraints();
@@ -306,19 +304,30 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The kicks of the problem's noise over `interval`, at the present states and controls.
-fn draw(system: &mut ClosedLoop, paths: &Paths, interval: f64, stream: &mut Stream) -> Vec<f64> {
-    let (problem, count) = (system.course.frame.problem, paths.count());
-    if let Some(noise) = problem.noise() {
-        return noise::kicks(noise, interval, count, stream);
-    }
-    let Some(diffusion) = problem.traced().and_then(|traced| traced.diffusion.as_ref()) else {
-        return vec![0.0; paths.state.len()];
+/// The kicks of the problem's noise over `interval` at the present states and controls, and the mean
+/// of each in the regulator's quadratic.
+fn draw(
+    system: &mut ClosedLoop,
+    paths: &Paths,
+    interval: f64,
+    stream: &mut Stream,
+) -> [Vec<f64>; 2] {
+    let (frame, count) = (system.course.frame, paths.count());
+    let diffusion = frame.problem.traced().and_then(|traced| traced.diffusion.as_ref());
+    let (None, Some(diffusion)) = (frame.problem.noise(), diffusion) else {
+        let Some(noise) = frame.problem.noise() else {
+            return [paths.state.len(), count].map(|size| vec![0.0; size]);
+        };
+        let rate = frame.linearization.map_or(0.0, |local| noise_rate(local, noise));
+        return [noise::kicks(noise, interval, count, stream), vec![interval * rate; count]];
     };
-    let (draws, mut matrix) = (
-        noise::draws(problem.sources(), interval, count, stream),
-        vec![0.0; diffusion.outputs() * count],
-    );
+    let draws = noise::draws(frame.problem.sources(), interval, count, stream);
+    let (mut matrix, mut means) = (vec![0.0; diffusion.outputs() * count], vec![0.0; count]);
     system.apply(diffusion, &paths.time, &paths.state, &mut matrix);
-    matrix.chunks_exact(draws.len()).flat_map(|row| batch::dots(row, &draws, count)).collect()
+    let squares = frame.linearization.map(|local| half_squares(local, &matrix)).unwrap_or_default();
+    squares.chunks_exact(count).for_each(|source| axpy(&mut means, interval, source));
+    [
+        matrix.chunks_exact(draws.len()).flat_map(|row| batch::dots(row, &draws, count)).collect(),
+        means,
+    ]
 }

@@ -38,6 +38,9 @@ pub struct Frame<'a> {
     pub slowest: f64,
     /// The largest magnitude of a pole.
     pub fastest: f64,
+    /// The time in which usual controls take the quickest state across its scale. Where a fast
+    /// regulator saturates, paths take this long and not as long as its poles say.
+    pub crossing: f64,
     /// The slowest rate at which an offset shrinks, if the equilibrium attracts at all.
     pub decay: Option<f64>,
     /// The projector on the directions in which the closed loop rests anywhere, at no cost. The
@@ -79,11 +82,15 @@ impl<'a> Frame<'a> {
             jacobian,
             slowest: 1.0,
             fastest: 1.0,
+            crossing: 1.0,
             decay: None,
             neutral: None,
         };
-        if regulator.and_then(|local| frame.read_linearization(local)).is_none() {
-            frame.read_speeds(&probes);
+        let is_read = regulator.and_then(|local| frame.read_linearization(local)).is_some();
+        let speed = frame.speed();
+        frame.crossing = speed.recip();
+        if !is_read {
+            (frame.fastest, frame.slowest) = (speed, 0.25 * speed);
         }
         frame
     }
@@ -164,8 +171,10 @@ impl<'a> Frame<'a> {
         frame.scales.iter().zip(&self.scales).any(|(new, old)| *new > WIDER * old).then_some(frame)
     }
 
-    /// Without a linearisation, time is measured by how fast the states cross the region.
-    fn read_speeds(&mut self, probes: &[f64]) {
+    /// How fast the states cross the region. Without a linearisation, it is the only measure of time.
+    fn speed(&self) -> f64 {
+        const PROBES: usize = 256;
+        let probes = &self.problem.region().sample(PROBES, 0);
         let controls = usual_controls(self.problem, PROBES, &mut Stream::new(0, 0));
         let mut rates = vec![0.0; probes.len() + PROBES];
         self.problem.evaluator().evaluate(probes, &controls, &mut rates);
@@ -177,8 +186,12 @@ impl<'a> Frame<'a> {
         });
         let pace = if let Horizon::Fixed(end) = self.problem.horizon() { 4.0 / end } else { 0.0 };
         let speed = speeds.fold(self.problem.discount_rate().max(pace), f64::max);
-        self.fastest = if speed.is_normal() { speed } else { 1.0 };
-        self.slowest = 0.25 * self.fastest;
+        if speed.is_normal() { speed } else { 1.0 }
+    }
+
+    /// The time in which a path that is going anywhere makes headway.
+    pub fn unit_of_time(&self) -> f64 {
+        self.crossing.max(self.slowest.recip())
     }
 
     /// Whether implicit steps pay.

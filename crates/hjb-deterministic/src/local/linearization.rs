@@ -2,18 +2,20 @@
 
 use core_linalg::dense::product;
 use core_linalg::progress::Cancelled;
+use core_linalg::trace::{Expr, Function, jvp};
 use faer::Mat;
 
 use crate::Error;
 use crate::local::equilibrium::{self, Expansion};
-use crate::problem::{Clock, Feature, Problem};
-use crate::riccati::{self, Regulator};
+use crate::local::probes::usual_parameters;
+use crate::problem::{Clock, Feature, Instant, Problem};
+use crate::riccati::{self, Regulator, Source};
 
 /// An equilibrium, the model's expansion there, and the optimal linear law.
 ///
 /// Near it the gradient of the value is `costate + curvature (x − state)`, and the optimal
-/// control is `control − gain (x − state)`. Noise is left out, and a reward counts as a cost
-/// of the opposite sign. Under a sample time the law is the best of those that are held so long.
+/// control is `control − gain (x − state)`. Noise counts by how it varies with the state and the
+/// control, and a reward as a cost of the opposite sign. Under a sample time the law is the best of those that are held so long.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Linearization {
@@ -76,6 +78,26 @@ fn sample(generator: Mat<f64>, weights: Mat<f64>, period: f64) -> [Mat<f64>; 2] 
     [change, form]
 }
 
+/// If the noise varies: the derivative of each source's column by the state and the control at `point`,
+/// one under another, over a period of the clock.
+fn shakes(problem: &Problem, point: &[f64]) -> Option<Mat<f64>> {
+    let diffusion = problem.traced()?.diffusion.as_ref().filter(|_| problem.noise().is_none())?;
+    let (d, sources, root) =
+        (problem.states(), problem.sources(), problem.clock().period().unwrap_or(1.0).sqrt());
+    let slopes = Function::trace([point.len(); 2], |[z, direction]| {
+        let p: Vec<Expr> = usual_parameters(problem).into_iter().map(Expr::from).collect();
+        jvp(&Instant { x: &z[..d], u: &z[d..], t: 0.0.into(), p: &p }.call(diffusion), z, direction)
+    });
+    let (slopes, mut all) = (slopes.ok()?, Mat::zeros(d * sources, point.len()));
+    for j in 0..point.len() {
+        let direction: Vec<f64> = (0..point.len()).map(|k| root * f64::from(k == j)).collect();
+        for (k, slope) in slopes.at(&[point, &direction]).into_iter().enumerate() {
+            all[(k % sources * d + k / sources, j)] = slope;
+        }
+    }
+    all.is_all_finite().then_some(all)
+}
+
 impl Linearization {
     /// The regulator at an equilibrium, for the problem's clock.
     pub(crate) fn at(problem: &Problem, at: &Expansion) -> Result<Self, riccati::Error> {
@@ -107,7 +129,14 @@ impl Linearization {
                 Regulator::discrete(a, b, q, r)?.with_discount((-rate * period).exp())?
             }
         };
-        let solution = regulator.with_cross_term(s)?.solve()?;
+        let shakes = shakes(problem, &at.point[..n])
+            .map(|all| Mat::from_fn(all.nrows(), n, |i, j| free(j) * all[(i, j)]));
+        let source = |k: usize| Some(shakes.as_ref()?.subrows(k * d, d).split_at_col(d));
+        let sources: Vec<_> = (0..problem.sources())
+            .filter_map(source)
+            .map(|(state, input)| Source { state, input })
+            .collect();
+        let solution = regulator.with_cross_term(s)?.solve_with_noise(&sources)?;
         let mut generator = a - product(b, solution.gain.as_ref());
         if let Some(period) = problem.clock().period() {
             generator = (generator - Mat::<f64>::identity(d, d)) / period;

@@ -5,8 +5,9 @@ pub mod frame;
 mod guesses;
 pub mod limits;
 pub mod linearization;
-pub mod modes;
 pub mod origin;
 pub mod probes;
 mod stationarity;
 pub mod symmetry;
+
+pub(crate) use crate::riccati::modes;

@@ -5,7 +5,7 @@ use core_linalg::check;
 use super::contest::Contest;
 use super::grid::{self, MAX_STATES};
 use super::imitation;
-use super::ridges::{self, Tactic};
+use super::ridges;
 use super::stand_in::StandIn;
 use crate::evidence::course::{Care, Course};
 use crate::evidence::fate::Fate;
@@ -22,17 +22,17 @@ struct Settings {
     /// The median and the mean gap beyond which a further method is tried.
     median: f64,
     mean: f64,
-    /// Up to this many states a grid is fine and quick, and comes first. With one more, it is tried
-    /// at this share of those gaps.
+    /// Up to this many states a grid is fine and quick, and comes first. With one or two more it is ever
+    /// slower, and is tried at these multiples of those gaps.
     few: usize,
-    share: f64,
+    bars: [f64; 2],
     /// The most rounds of the network's training, and the most where a grid already holds the region.
     rounds: f64,
     polish: f64,
 }
 
 const SETTINGS: Settings =
-    Settings { median: 5e-3, mean: 0.02, few: 2, share: 0.1, rounds: 30.0, polish: 5.0 };
+    Settings { median: 5e-3, mean: 0.02, few: 2, bars: [0.1, 3.0], rounds: 30.0, polish: 5.0 };
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
 pub fn solve(problem: &Problem) -> Result<Law, Error> {
@@ -65,7 +65,7 @@ impl Default for Solver {
 enum Attempt {
     Lqr,
     Grid,
-    Ridges(Tactic),
+    Ridges,
     Plans,
 }
 
@@ -112,21 +112,19 @@ impl Search<'_> {
     /// The attempts that are always made, and those that are made in turn while the law falls short.
     ///
     /// A grid finds the global optimum but is coarse beyond three states. A network of ridges is quick
-    /// and scales, but improves only on paths that it already holds.
-    fn attempts(&self) -> [Vec<Attempt>; 2] {
+    /// and scales, but improves only on paths that it already holds. Learning from plans takes seconds,
+    /// and any route or limit, but leaves noise out.
+    fn attempts(&self) -> [&'static [Attempt]; 2] {
         use Attempt::*;
-        let (problem, direct) = (self.frame.problem, Ridges(Tactic::Direct));
-        let (states, tactics) = (problem.states(), [Tactic::Gradual, Tactic::Gentle].map(Ridges));
+        let (states, is_noisy) = (self.frame.problem.states(), self.frame.problem.sources() > 0);
         match self.solver.method {
-            Some(Method::Lqr) => [vec![Lqr], vec![]],
-            Some(Method::Grid) => [vec![Grid], vec![]],
-            Some(Method::Plans) => [vec![Plans], vec![]],
-            Some(Method::Network) => [vec![Lqr, direct], tactics.into()],
-            None if states <= SETTINGS.few => [vec![Lqr, Grid, direct], vec![Plans]],
-            // Plans leave noise out.
-            None if problem.sources() > 0 => [vec![Lqr, direct], vec![Grid, tactics[0], Plans]],
-            None if states < MAX_STATES => [vec![Lqr, direct], vec![Grid, Plans]],
-            None => [vec![Lqr, direct], vec![Plans, Grid]],
+            Some(Method::Lqr) => [&[Lqr], &[]],
+            Some(Method::Grid) => [&[Grid], &[]],
+            Some(Method::Plans) => [&[Plans], &[]],
+            Some(Method::Network) => [&[Lqr, Ridges], &[]],
+            None if states <= SETTINGS.few => [&[Lqr, Grid, Ridges], &[Plans]],
+            None if states < MAX_STATES || is_noisy => [&[Lqr, Ridges], &[Grid, Plans]],
+            None => [&[Lqr, Ridges], &[Plans, Grid]],
         }
     }
 
@@ -148,7 +146,9 @@ impl Search<'_> {
             }
             Attempt::Grid => Ok(vec![grid::propose(problem, effort)?]),
             Attempt::Plans => {
-                let routes: Vec<Start> = routes.iter().map(Route::as_start).collect();
+                // A region of rows has no other states to test the new law from.
+                let routes = routes.iter().filter(|_| problem.region().points().is_none());
+                let routes: Vec<Start> = routes.map(Route::as_start).collect();
                 Ok(vec![imitation::propose(
                     problem,
                     effort,
@@ -157,7 +157,7 @@ impl Search<'_> {
                     &routes,
                 )?])
             }
-            Attempt::Ridges(tactic) => {
+            Attempt::Ridges => {
                 problem.require("the network", &[Feature::Noise, Feature::Reward])?;
                 let local = self.frame.linearization.map_or_else(|| problem.linearization(), Ok)?;
                 let best =
@@ -176,7 +176,6 @@ impl Search<'_> {
                     training.as_ref().unwrap_or(self.frame),
                     local,
                     self.starts,
-                    tactic,
                     effort,
                     rounds,
                 )
@@ -208,17 +207,22 @@ impl Search<'_> {
     }
 
     fn falls_short(&self, verdict: &Verdict, next: Attempt) -> bool {
-        let is_cheap = next == Attempt::Grid && self.frame.problem.states() == SETTINGS.few + 1;
-        let share = if is_cheap { SETTINGS.share } else { 1.0 } / self.solver.effort;
-        let median = verdict.report.gap.median;
+        let (problem, report) = (self.frame.problem, &verdict.report);
+        if problem.sources() > 0 && report.method == Method::Grid {
+            return false;
+        }
+        let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);
+        let share =
+            more.and_then(|more| SETTINGS.bars.get(more)).unwrap_or(&1.0) / self.solver.effort;
+        let median = report.gap.median;
         verdict.shortfall > share * SETTINGS.mean
             || (median.is_finite() && median > share * SETTINGS.median)
-            || verdict.report.value_error.is_some_and(|error| error > POOR_VALUE)
+            || report.value_error.is_some_and(|error| error > POOR_VALUE)
     }
 
     fn run(mut self, judge: &Judge) -> Result<(Policy, crate::Report), Error> {
         let [first, further] = self.attempts();
-        for attempt in first {
+        for &attempt in first {
             self.make(attempt, &[])?;
         }
         // What is learned from one report's states must not be tested on them.
@@ -229,7 +233,7 @@ impl Search<'_> {
             best.map(|best| judge.verdict(&best.policy, cases.as_ref(), seed)).transpose()
         };
         let mut verdict = test(&self)?;
-        for attempt in further {
+        for &attempt in further {
             if verdict.as_ref().is_none_or(|verdict| self.falls_short(verdict, attempt))
                 && self.make(attempt, verdict.as_ref().map_or(&[], |verdict| &verdict.routes))?
             {

@@ -39,6 +39,7 @@ mod horizon;
 mod kalman;
 mod lyapunov;
 mod matrix;
+pub(crate) mod modes;
 mod noisy;
 mod paper;
 mod regulator;

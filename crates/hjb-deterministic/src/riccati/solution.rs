@@ -4,7 +4,7 @@ use faer::{Mat, MatRef, c64};
 
 use super::Error;
 use super::matrix::Units;
-use crate::local::modes::eigenvalues;
+use crate::riccati::modes::eigenvalues;
 
 /// The stabilising solution of an algebraic Riccati equation.
 #[derive(Clone, Debug)]

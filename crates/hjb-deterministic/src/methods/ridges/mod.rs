@@ -10,6 +10,7 @@ mod directions;
 mod fit;
 mod opening;
 mod ridges;
+mod settings;
 
 use core_linalg::progress;
 use core_linalg::random::Stream;
@@ -26,25 +27,9 @@ use crate::{Error, Linearization};
 use coordinates::Coordinates;
 use data::{Data, Precision};
 use fit::Freedom;
-use opening::Opening;
+use opening::{Opening, typical_steps};
 use ridges::Ridges;
-
-/// The gap of a path beyond which its gradient is doubted.
-const DOUBTED: f64 = 0.3;
-
-/// The fit's matrix has the square of this size.
-const MOST_RIDGES: f64 = 600.0;
-
-/// How training deals with an LQR that fails on part of the region.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tactic {
-    /// It takes on the whole region at once, from a higher gain if that helps.
-    Direct,
-    /// It starts near the equilibrium, and works outwards as the law becomes good.
-    Gradual,
-    /// It starts from a lower gain, which suits controls that saturate.
-    Gentle,
-}
+use settings::SETTINGS;
 
 /// The best network of about `rounds` rounds on the quadratic of the regulator `local`, after the linear
 /// law that it started from if that is not the LQR.
@@ -52,14 +37,10 @@ pub fn train(
     frame: &Frame,
     local: &Linearization,
     starts: &Starts,
-    tactic: Tactic,
     effort: f64,
     rounds: f64,
 ) -> Result<Vec<Policy>, Error> {
-    let opening = Opening::new(frame, local, starts, tactic)?;
-    if tactic == Tactic::Gentle && opening.is_lqr {
-        return Ok(Vec::new());
-    }
+    let opening = Opening::new(frame, local, starts)?;
     let frame = &opening.frame;
     let coordinates = Coordinates::new(frame, local, opening.stake)
         .map_err(|cause| Error::Unsupported(format!("the region's scales overflow: {cause}")))?;
@@ -69,7 +50,6 @@ pub fn train(
         quadratic: Network::quadratic(frame.problem, local),
         frame,
         starts,
-        tactic,
         effort,
         coordinates,
         reach: 1.0,
@@ -77,7 +57,7 @@ pub fn train(
         steps: opening.steps,
         caution: 1.0,
     };
-    let (best, _) = trainer.run(opening.policy.clone(), rounds)?;
+    let best = trainer.run(opening.policy.clone(), rounds)?;
     let network = (best.method() == Method::Network).then_some(best);
     Ok((!opening.is_lqr).then_some(opening.policy).into_iter().chain(network).collect())
 }
@@ -96,17 +76,14 @@ struct Round {
     states: Mat<f64>,
     outcomes: Vec<Outcome>,
     samples: Vec<Sample>,
-    /// From the fresh states: the share of paths that are lost, the share that are lost or cost
-    /// over twice the optimum, and the mean of the clipped gaps.
+    /// From the fresh states: the share of paths that are lost, and the mean of the clipped gaps.
     lost: f64,
-    troubled: f64,
     gap: f64,
 }
 
 struct Trainer<'a> {
     frame: &'a Frame<'a>,
     starts: &'a Starts<'a>,
-    tactic: Tactic,
     effort: f64,
     estimator: Estimator<'a>,
     coordinates: Coordinates,
@@ -122,8 +99,8 @@ struct Trainer<'a> {
 }
 
 impl Trainer<'_> {
-    /// The best law and its score.
-    fn run(mut self, first: Policy, rounds: f64) -> Result<(Policy, f64), Error> {
+    /// The best law.
+    fn run(mut self, first: Policy, rounds: f64) -> Result<Policy, Error> {
         let most = (rounds * self.effort.sqrt()).ceil().max(4.0) as usize;
         let ridges = Ridges { states: first.states(), parameters: Vec::new() };
         let mut law = Candidate { policy: first.clone(), ridges };
@@ -134,69 +111,61 @@ impl Trainer<'_> {
             // Replayed starts count here: they are where a law that loses a rare state shows it.
             let is_failed = |path: &&Outcome| path.gap > 1.0 && !path.is_held();
             let failed = round.outcomes.iter().filter(is_failed).count() as f64;
-            let score =
-                round.gap + 10.0 * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
+            let score = round.gap
+                + SETTINGS.failure * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
             if score < self.good_enough(index) {
-                return Ok((self.calibrated(&law.policy, &round), score));
+                return Ok(self.calibrated(&law.policy, &round));
             }
             // An earlier law may have been lucky in its states, so a later one is given the benefit.
             let is_linear = best.0.method() == Method::Lqr;
             if is_linear || scores.iter().all(|&earlier| score < 1.2 * earlier) || score < best.1 {
                 best = (self.calibrated(&law.policy, &round), score);
             }
-            let is_slow = index > 4 && scores.last().is_some_and(|&last| score > 0.5 * last);
+            let is_slow = index > SETTINGS.early_rounds
+                && scores.last().is_some_and(|&last| score > 0.5 * last);
             scores.push(score);
-            let is_stuck = (self.reach == 1.0 && self.caution > 500.0) || self.reach < 0.02;
+            let is_stuck = (self.reach == 1.0 && self.caution > SETTINGS.most_caution)
+                || self.reach < SETTINGS.least_reach;
             if index == most || is_stuck || has_stalled(&scores) {
                 break;
             }
-            let change = self.change_of_reach(&round, law.ridges.count() == 0);
-            let is_premature =
-                self.tactic == Tactic::Gradual && law.ridges.count() == 0 && change < 1.0;
-            if round.lost < 0.8 && !round.samples.is_empty() && !is_premature {
+            if round.lost < 0.8 && !round.samples.is_empty() {
                 // Once a fit is mostly the noise of its samples, shorter steps average that out.
                 let (fitted, most) =
                     (self.fit(&law.ridges, &round)?, if is_slow { 0.6 } else { 1.0 });
                 law = self.step_towards(&law, &fitted, most, &round)?.unwrap_or(law);
             }
-            if is_premature {
-                self.hard.clear();
-            }
+            let ((closer, many), (further, few)) = (SETTINGS.draw_in, SETTINGS.let_out);
+            let change = if round.lost > many {
+                closer
+            } else if round.lost < few {
+                further
+            } else {
+                1.0
+            };
             self.reach = (self.reach * change).min(1.0);
         }
-        Ok(best)
+        Ok(best.0)
     }
 
-    /// The factor by which the next round's starts lie further out.
-    fn change_of_reach(&self, round: &Round, is_linear: bool) -> f64 {
-        match self.tactic {
-            Tactic::Gradual if is_linear && round.troubled > 0.15 && self.reach > 0.1 => 0.7,
-            Tactic::Gradual if round.troubled < 0.1 => 1.2,
-            Tactic::Gradual if round.troubled < 0.6 => 1.05,
-            Tactic::Gradual => 0.8,
-            _ if round.lost > 0.6 => 0.7,
-            _ if round.lost < 0.2 => 1.25,
-            _ => 1.0,
-        }
-    }
-
-    /// The mean gap at which to stop. An easy problem is polished; a hard or costly one settles for more.
+    /// The mean gap at which to stop. A noisy or a large problem settles for more sooner.
     fn good_enough(&self, round: usize) -> f64 {
         let by_noise = if self.frame.problem.noise().is_some() { 1.5 } else { 1.0 };
         let expense = by_noise * (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
-        (2e-5 * 1.4f64.powf(expense * round as f64)).min(4e-3) / self.effort
+        (SETTINGS.first_goal * SETTINGS.goal_growth.powf(expense * round as f64))
+            .min(SETTINGS.last_goal)
+            / self.effort
     }
 
     /// Follows the law from some states beside the hardest of the last round, and then fresh ones.
     fn explore(&mut self, policy: &Policy, index: usize) -> Result<Round, Error> {
         // Points far apart on a path are nearly as good as points on different paths.
-        let wanted = 256.0 * (6 + index.min(16)) as f64 * self.effort.max(0.25).sqrt();
+        let (first, added, rounds) = SETTINGS.samples;
+        let wanted = (first + added * index.min(rounds) as f64) * self.effort.max(0.25).sqrt();
         let count =
             ((wanted / (0.1 * self.steps).clamp(3.0, 32.0)) as usize).next_multiple_of(2 * BLOCK);
-        self.hard.truncate(count / 8);
-        // Each tactic has its own states, so that one's bad luck is not the next one's.
-        let (draw, replayed) =
-            (FIRST_ROUND + index as u64 + ((self.tactic as u64) << 32), self.hard.len());
+        self.hard.truncate((SETTINGS.replay.0 * count as f64) as usize);
+        let (draw, replayed) = (FIRST_ROUND + index as u64, self.hard.len());
         let (mut states, seed) = (self.starts.draw(count, draw), self.starts.seed(draw));
         for (column, origin) in states.col_iter_mut().zip(&self.frame.origin.state) {
             column.iter_mut().for_each(|x| *x = origin + self.reach * (*x - origin));
@@ -213,14 +182,13 @@ impl Trainer<'_> {
             outcomes[replayed..].iter().map(measure).sum::<f64>() / (count - replayed) as f64
         };
         let lost = mean(|path| f64::from(path.fate == Fate::Lost));
-        let (troubled, gap) =
-            (mean(|path| f64::from(path.gap > 1.0)), mean(|path| path.gap.min(0.2)));
-        Ok(Round { index, seed, states, outcomes, samples, lost, troubled, gap })
+        let gap = mean(|path| path.gap.min(SETTINGS.clipped));
+        Ok(Round { index, seed, states, outcomes, samples, lost, gap })
     }
 
     /// The ridges that fit the round's samples.
     fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
-        let doubted = DOUBTED / self.caution;
+        let doubted = SETTINGS.doubted / self.caution;
         let data =
             Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, doubted);
         match data.single() {
@@ -247,9 +215,10 @@ impl Trainer<'_> {
         let (rank, age) = (self.coordinates.rank, round.index.min(20) as f64);
         let room = (40.0 + 2.0 * age + (2.0 + 0.1 * age) * rank as f64)
             * self.effort.clamp(0.25, 16.0).sqrt();
-        let (room, usual) = (room.min(MOST_RIDGES) as usize, (rank / 2).max(8));
+        let (room, usual) = (room.min(SETTINGS.most_ridges) as usize, (rank / 2).max(8));
         // A law that is still poor after some rounds is short of fitting more than of samples.
-        let steps = if round.index > 4 && round.gap > 0.02 { 60 } else { 25 };
+        let is_poor = round.index > SETTINGS.early_rounds && round.gap > SETTINGS.poor_gap;
+        let steps = SETTINGS.fit_steps[usize::from(is_poor)];
         let passes =
             if ridges.count() + usual < room { vec![steps; 2] } else { vec![steps * 7 / 5] };
         let (mut ridges, mut stream) = (ridges.clone(), Stream::new(round.seed, u64::MAX));
@@ -275,9 +244,7 @@ impl Trainer<'_> {
         let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
         let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
         let (lost, mut least) = (fate::count(before, Fate::Lost), None::<(f64, Candidate)>);
-        // The first fit may be wild, and then only a sliver of it is any use.
-        let shares =
-            [1.0, 0.5, 0.2, 0.02].into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
+        let shares = SETTINGS.shares.into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
         for share in shares.map(|share| share * most) {
             let ridges = fitted.blend(&law.ridges, share);
             let network = ridges.network(&self.quadratic, &self.coordinates);
@@ -317,22 +284,18 @@ impl Trainer<'_> {
     }
 }
 
-fn typical_steps(outcomes: &[Outcome]) -> f64 {
-    fate::quantile(outcomes.iter().map(|outcome| outcome.steps as f64), 0.5)
-}
-
 /// The starts whose gaps stand out, the worst first.
 fn hardest(states: &Mat<f64>, outcomes: &[Outcome]) -> Vec<Vec<f64>> {
     let usual = fate::quantile(outcomes.iter().map(|outcome| outcome.gap), 0.5);
     let mut order: Vec<usize> =
-        (0..outcomes.len()).filter(|&s| outcomes[s].gap > 15.0 * usual).collect();
+        (0..outcomes.len()).filter(|&s| outcomes[s].gap > SETTINGS.replay.1 * usual).collect();
     order.sort_by(|&a, &b| outcomes[b].gap.total_cmp(&outcomes[a].gap));
     order.into_iter().map(|s| states.row(s).iter().copied().collect()).collect()
 }
 
 /// Whether the last rounds did no better than the ones before them.
 fn has_stalled(scores: &[f64]) -> bool {
-    const WINDOW: usize = 5;
-    let total = |skipped: usize| scores.iter().rev().skip(skipped).take(WINDOW).sum::<f64>();
-    scores.len() >= 3 * WINDOW && total(0) > 0.9 * total(WINDOW)
+    let (window, share) = SETTINGS.stall;
+    let total = |skipped: usize| scores.iter().rev().skip(skipped).take(window).sum::<f64>();
+    scores.len() >= 3 * window && total(0) > share * total(window)
 }

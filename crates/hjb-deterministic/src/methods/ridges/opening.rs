@@ -1,13 +1,11 @@
 //! The linear law from which training starts, and what its paths say of the problem's sizes.
 
-use super::{Tactic, typical_steps};
 use crate::evidence::course::{BLOCK, Care};
-use crate::evidence::fate::{self, Fate, quantile, regret};
+use crate::evidence::fate::{self, Fate, Outcome, quantile, regret};
 use crate::evidence::improvement::Estimator;
 use crate::evidence::starts::{COMPARISON, Starts};
 use crate::law::Policy;
 use crate::local::frame::Frame;
-use crate::riccati::Regulator;
 use crate::{Error, Linearization};
 
 pub struct Opening<'a> {
@@ -21,44 +19,22 @@ pub struct Opening<'a> {
     pub stake: f64,
 }
 
-/// The regulator for controls that are `factor` times as dear, which saturates later.
-fn gentler(frame: &Frame, local: &Linearization, factor: f64) -> Option<Policy> {
-    let (problem, r) = (frame.problem, &local.r * factor);
-    let mut b = local.b.clone();
-    for (mut column, gain) in b.col_iter_mut().zip(local.gain.row_iter()) {
-        // A control that presses on its bound stays there.
-        column *= f64::from(gain.norm_max() > 0.0);
-    }
-    let regulator =
-        Regulator::continuous(local.a.as_ref(), b.as_ref(), local.q.as_ref(), r.as_ref());
-    let regulator = regulator.ok()?.with_cross_term(local.s.as_ref()).ok()?;
-    let rate = problem.discount_rate().max(1e-4 * frame.slowest);
-    let gain = regulator.with_discount_rate(rate).ok()?.solve().ok()?.gain;
-    Some(Policy::lqr(problem, &Linearization { gain, ..local.clone() }, 1.0))
+pub fn typical_steps(outcomes: &[Outcome]) -> f64 {
+    quantile(outcomes.iter().map(|outcome| outcome.steps as f64), 0.5)
 }
 
 impl<'a> Opening<'a> {
-    /// The LQR or, where that loses many states and another gain does better, that gain.
-    pub fn new(
-        frame: &Frame<'a>,
-        local: &Linearization,
-        starts: &Starts,
-        tactic: Tactic,
-    ) -> Result<Self, Error> {
+    /// The LQR or, where that loses many states and a higher gain does better, that gain.
+    pub fn new(frame: &Frame<'a>, local: &Linearization, starts: &Starts) -> Result<Self, Error> {
         let estimator = Estimator::new(frame, Care::TRAINING)?;
         let (states, seed) = (starts.draw(BLOCK, COMPARISON), starts.seed(COMPARISON));
         let (mut policy, mut is_lqr) = (Policy::lqr(frame.problem, local, 1.0), true);
         let mut outcomes = estimator.course.costs(&policy, states.as_ref(), seed)?;
         for power in 1..=3 {
-            let lost = fate::count(&outcomes, Fate::Lost);
-            let other = match tactic {
-                Tactic::Direct if 16 * lost > outcomes.len() => {
-                    Some(Policy::lqr(frame.problem, local, 2f64.powi(power)))
-                }
-                Tactic::Gentle if lost > 0 => gentler(frame, local, 10f64.powi(power)),
-                _ => None,
-            };
-            let Some(other) = other else { break };
+            if 16 * fate::count(&outcomes, Fate::Lost) <= outcomes.len() {
+                break;
+            }
+            let other = Policy::lqr(frame.problem, local, 2f64.powi(power));
             let others = estimator.course.costs(&other, states.as_ref(), seed)?;
             if regret(&others, &outcomes) < 0.0 {
                 (policy, outcomes, is_lqr) = (other, others, false);

@@ -9,10 +9,10 @@ use faer::c64;
 
 use super::hidden::{Hidden, hidden_mode};
 use super::likely_size;
-use crate::local::modes::eigenvalues;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::matrix::{self, is_definite, is_semidefinite};
+use crate::riccati::modes::eigenvalues;
 use crate::riccati::{Error, Time};
 
 /// A closed loop that decays within this time, in units of the plant's own, has no mode that

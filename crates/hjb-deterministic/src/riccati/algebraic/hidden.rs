@@ -5,8 +5,8 @@ use core_linalg::dense::product;
 use core_linalg::progress;
 use faer::{Mat, MatRef, c64};
 
-use crate::local::modes::eigenvectors;
 use crate::riccati::matrix::{add, arbitrary};
+use crate::riccati::modes::eigenvectors;
 use crate::riccati::{Error, Time};
 
 /// A unit eigenvector with a smaller output than this is hidden.

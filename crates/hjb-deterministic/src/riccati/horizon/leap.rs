@@ -3,11 +3,11 @@
 use core_linalg::{check, progress};
 use faer::Mat;
 
-use crate::local::modes::eigenvalues;
 use crate::riccati::Error;
 use crate::riccati::flow::{Doubling, Flow};
 use crate::riccati::matrix::precision::{Precision, rounded, sum, symmetrized};
 use crate::riccati::matrix::{self, Square};
+use crate::riccati::modes::eigenvalues;
 
 /// The relative rounding that doubling may cause. That grows with the square of the flow's gain, so
 /// a steeper flow is repeated instead.

@@ -1,0 +1,145 @@
+//! Plans from tested states, with their costs counted as a law's are.
+
+use core_linalg::trace::{Expr, Function, dot};
+
+use super::course::Course;
+use super::tracker::Trail;
+use crate::error::attempt;
+use crate::local::frame::lifetime;
+use crate::local::probes::cost_spread;
+use crate::plan::{Guess, Plan, Planner, Start, Status};
+use crate::{Breach, Error, Linearization, Problem};
+
+/// The share of a cost that marks another route, and the most that may be left to a regulator's value.
+pub const SAVING: f64 = 0.01;
+
+/// What was found from one state.
+#[derive(Clone)]
+pub struct Challenge {
+    /// Whether it belongs to the random sample, and whether a plan was tried at all.
+    pub is_sampled: bool,
+    pub is_tried: bool,
+    /// The least cost of a path that keeps the limits, as an [`Outcome`](super::fate::Outcome) counts it.
+    pub cost: f64,
+    /// The cheapest plan that was solved.
+    pub plan: Option<Plan>,
+    /// Whether the planner ended at a path that breaks the limits, and no path was found that keeps them.
+    pub is_infeasible: bool,
+}
+
+/// The regulator's value, beyond that of rest, as a final cost.
+fn closing(problem: &Problem, local: &Linearization) -> Result<Function, Error> {
+    Ok(Function::trace([problem.states(), problem.parameters()], |[x, _]| {
+        let wrapped = |offset: Expr, period: f64| offset - period * (offset / period).round();
+        let offsets = x.iter().zip(&local.state).map(|(&x, rest)| x - *rest).zip(problem.periods());
+        let offsets: Vec<Expr> =
+            offsets.map(|(e, period)| period.map_or(e, |p| wrapped(e, p))).collect();
+        let slope =
+            |i: usize| local.costate[i] + 0.5 * dot(local.curvature.col_as_slice(i), &offsets);
+        [dot(&(0..x.len()).map(slope).collect::<Vec<_>>(), &offsets)]
+    })?)
+}
+
+/// The search from one set of states.
+pub struct Search<'a> {
+    pub course: &'a Course<'a>,
+    pub cases: Vec<Vec<f64>>,
+    pub found: Vec<Challenge>,
+    /// Whether plans are now too rough to count unless they find another route.
+    pub is_rough: bool,
+}
+
+impl Search<'_> {
+    /// Plans from each of some states, with its guess. `closed` is the regulator whose value ends a
+    /// window, if the planner has one. Returns whether any found a cheaper route than the plans before.
+    fn plan(
+        &mut self,
+        planner: &Planner,
+        closed: Option<&Linearization>,
+        jobs: &[(usize, Option<&Trail>)],
+    ) -> Result<bool, Error> {
+        let (frame, problem) = (self.course.frame, self.course.frame.problem);
+        let starts = jobs.iter().map(|&(s, trail)| {
+            let (state, parameters) = self.cases[s].split_at(problem.states());
+            let guess = trail.filter(|trail| trail.is_finite());
+            let guess = guess.map(|Trail { times, states, controls, .. }| Guess {
+                times,
+                states,
+                controls,
+                ..Guess::default()
+            });
+            Start { state, parameters: &parameters[..problem.parameters()], time: 0.0, guess }
+        });
+        let (plans, mut is_news) = (attempt(planner.plans(&starts.collect::<Vec<_>>()))?, false);
+        for (&(s, _), plan) in jobs.iter().zip(plans.into_iter().flatten()) {
+            let found = &mut self.found[s];
+            found.is_tried = true;
+            found.is_infeasible |= matches!(plan.status, Status::Infeasible { .. })
+                || plan.status == Status::Stalled && plan.breach > Breach::TOLERANCE;
+            if !plan.is_solved() {
+                continue;
+            }
+            let mut cost = problem.sign() * plan.cost - frame.resting_cost();
+            let (last, rate) = (plan.times().len() - 1, problem.discount_rate());
+            let (end, tail) = (plan.times()[last], problem.sign() * plan.costs_to_go()[last]);
+            if self.course.resting.is_none() {
+                cost -= frame.resting_rate_at(&self.cases[s][problem.states()..]) * end;
+            }
+            if let Some(local) = closed {
+                let rest = local.cost_rate * lifetime(problem) * self.course.keep(end);
+                cost += if rate > 0.0 { rest } else { -frame.resting_rate() * end };
+                // Only near the equilibrium is that value the cost to come.
+                let linear: f64 = plan
+                    .state(last)
+                    .iter()
+                    .zip(&local.state)
+                    .zip(&local.costate)
+                    .map(|((x, at), p)| (x - at) * p)
+                    .sum();
+                if (tail - linear).abs() * self.course.keep(end) > SAVING * cost.abs() {
+                    continue;
+                }
+            }
+            let is_new = found.plan.is_none() || cost < found.cost - SAVING * cost.abs();
+            is_news |= is_new;
+            if self.is_rough && !is_new {
+                continue;
+            }
+            if is_new || cost < found.cost {
+                found.plan = Some(plan);
+            }
+            found.cost = found.cost.min(cost);
+        }
+        Ok(is_news)
+    }
+
+    /// Plans along `trails`. Where they lead to another equilibrium than the planner's own, that one's
+    /// regulator closes a window as long as they are.
+    pub fn plan_along(
+        &mut self,
+        planner: &Planner,
+        local: Option<&Linearization>,
+        jobs: &[(usize, Option<&Trail>)],
+    ) -> Result<bool, Error> {
+        let (frame, problem) = (self.course.frame, self.course.frame.problem);
+        // Where rest has a cost that nothing discounts, a plan's length must be known too.
+        let is_own = |local: &&Linearization| {
+            problem.linearization().is_ok_and(|own| std::ptr::eq(own, *local))
+                && (problem.discount_rate() > 0.0
+                    || local.cost_rate.abs() <= 1e-12 * cost_spread(problem))
+        };
+        let Some(local) = local.filter(|local| !jobs.is_empty() && !is_own(local)) else {
+            return self.plan(planner, None, jobs);
+        };
+        let ends = jobs.iter().filter_map(|job| job.1?.times.last().copied());
+        let length = super::fate::quantile(ends.chain([5.0 / frame.slowest]), 0.9);
+        let length =
+            problem.clock().period().map_or(length, |period| period * (length / period).ceil());
+        let Some(window) =
+            attempt(planner.clone().window(length, Some(&closing(problem, local)?)))?
+        else {
+            return Ok(false);
+        };
+        self.plan(&window, Some(local), jobs)
+    }
+}
