@@ -178,3 +178,14 @@ def test_too_much_work_is_refused(sizes, message):
     sizes = dict(zip(("states", "actions", "events"), sizes, strict=True))
     with pytest.raises(cv.InputError, match=message):
         Model.from_step(lambda s, a, w: (s, np.sin(w[0] * s[0]), 1), **sizes, objective="maximize")
+
+
+def test_a_gambler_reaches_a_goal_that_is_given_by_coordinates():
+    def bet(s, a, w):
+        stake = np.minimum(a[0] + 1, np.minimum(s[0], 63 - s[0]))
+        return [s[0] + stake * (2 * w[0] - 1), a[0]], 0, np.where(w[0] == 1, 0.6, 0.4)
+
+    model = Model.from_step(bet, states=(64, 16), actions=16, events=2, objective="maximize")
+    found = model.reach([(63, last) for last in range(16)], objective="maximize")
+    timid = (1 - (2 / 3) ** np.arange(64)) / (1 - (2 / 3) ** 63)
+    np.testing.assert_allclose(found.values, np.tile(timid[:, None], 16), 1e-6)

@@ -10,7 +10,6 @@ use core_linalg::progress::Cancelled;
 
 use super::sweep::{Sweep, Tally};
 use super::{Evidence, Operator};
-use crate::model::NO_PAIR;
 use crate::span::Span;
 use crate::sparse::AHEAD;
 
@@ -105,8 +104,7 @@ impl Sweep<'_> {
         policy: &mut [u32],
         mut wake: Wake,
     ) -> Tally {
-        let Operator { model, bonus, .. } = self.operator;
-        let pairs = model.pairs();
+        let pairs = self.operator.model.pairs();
         let length = pairs.states_with(4096);
         let (mut held, mut rivals, mut tally) =
             (List::default(), List::default(), Tally::default());
@@ -143,7 +141,6 @@ impl Sweep<'_> {
                 let is_beaten = image[at] > kept + self.margin;
                 policy[at] = select_unpredictable(is_beaten, policy[at], pair);
                 tally.switched += usize::from(is_beaten);
-                image[at] += if pair == NO_PAIR { 0.0 } else { bonus };
             }
         }
         tally

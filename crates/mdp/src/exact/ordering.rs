@@ -181,7 +181,7 @@ pub(super) fn seed(
     policy: &mut [u32],
     ranking: &mut Vec<u32>,
 ) -> Result<(), Cancelled> {
-    let Operator { model, discount, mut bonus, .. } = operator;
+    let Operator { model, discount, .. } = operator;
     let (pairs, mut reader) = (model.pairs(), model.reader());
     // Rare transitions, such as those to a hub, would make every state seem near.
     let likely = graph(model, |reader, state, targets| {
@@ -205,6 +205,7 @@ pub(super) fn seed(
     *ranking = order;
     drop(predecessors);
 
+    let mut bonus = 0.0;
     if !pairs.has_terminal {
         // Values are known up to a constant: choose the one that leaves the best state as it is.
         let q = |pair| pairs.rewards[pair] + discount * reader.row(best, pair).expect(values);
@@ -243,14 +244,15 @@ pub(super) fn seed(
     })
 }
 
-/// A Gauss-Seidel sweep in the order of `ranking`.
+/// A Gauss-Seidel sweep in the order of `ranking`, with `gain` taken from every reward.
 pub(super) fn improve(
     operator: Operator,
+    gain: f64,
     ranking: &[u32],
     values: &mut [f64],
     policy: &mut [u32],
 ) -> Result<(), Cancelled> {
-    let Operator { model, discount, bonus, .. } = operator;
+    let Operator { model, discount, .. } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
     in_order(model, ranking, |state| {
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
@@ -261,7 +263,7 @@ pub(super) fn improve(
             best = if value > best { value } else { best };
         }
         if held != NO_PAIR {
-            (values[state], policy[state]) = (best + bonus, winner);
+            (values[state], policy[state]) = (best - gain, winner);
         }
     })
 }

@@ -173,7 +173,7 @@ impl Operator<'_> {
         image: &mut [f64],
     ) {
         self.expect_under(policy, copy, values, image, |reward, expected| {
-            reward + self.bonus + self.discount * expected
+            reward + self.discount * expected
         });
     }
 

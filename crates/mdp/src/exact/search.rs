@@ -231,8 +231,7 @@ impl<'m> Search<'m> {
             // Tw is one step ahead of w, on which the gain was measured.
             let gain = if operator.anchored { 0.0 } else { operator.discount * evaluation.gain };
             ordering::rank(values, &mut evaluation.ranking);
-            let levelled = Operator { bonus: operator.bonus - gain, ..*operator };
-            ordering::improve(levelled, &evaluation.ranking, values, policy)?;
+            ordering::improve(*operator, gain, &evaluation.ranking, values, policy)?;
         } else {
             return Ok(false);
         }

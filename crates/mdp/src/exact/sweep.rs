@@ -10,13 +10,11 @@ use super::elimination::Wake;
 use crate::model::{Model, NO_PAIR, Pass, Row, blocks};
 use crate::span::Span;
 
-/// The operator T that takes w to the best of reward + bonus + discount · E w.
+/// The operator T that takes w to the best of reward + discount · E w.
 #[derive(Clone, Copy)]
 pub(crate) struct Operator<'m> {
     pub model: &'m Model<'m>,
     pub discount: f64,
-    /// Added to every reward.
-    pub bonus: f64,
     /// Whether the level of the values matters, and not only their differences.
     pub anchored: bool,
 }
@@ -51,7 +49,7 @@ impl Evidence {
 
 impl<'m> Operator<'m> {
     pub fn new(model: &'m Model<'m>, discount: f64) -> Self {
-        Self { model, discount, bonus: 0.0, anchored: model.pairs().has_terminal }
+        Self { model, discount, anchored: model.pairs().has_terminal }
     }
 
     /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
@@ -63,7 +61,7 @@ impl<'m> Operator<'m> {
             if self.model.stepped().is_some() { 2 * length } else { Row::depth(length) } as f64;
         let underflow = if values > 0.0 { f64::MIN_POSITIVE } else { 0.0 };
         let values = values * self.discount.max(1.0);
-        let (values, image) = (f64::EPSILON * values, f64::EPSILON * (image + self.bonus.abs()));
+        let (values, image) = (f64::EPSILON * values, f64::EPSILON * image);
         let payoffs = index.payoff_error.relative / f64::EPSILON * (values + image);
         (depth + 4.0) * values + 2.0 * image + payoffs + index.payoff_error.absolute + underflow
     }
@@ -217,7 +215,7 @@ impl Sweep<'_> {
         image: &mut [f64],
         policy: &mut [u32],
     ) -> usize {
-        let (starts, bonus) = (&self.operator.model.pairs().first[first..], self.operator.bonus);
+        let starts = &self.operator.model.pairs().first[first..];
         let (base, margin, mut switched) = (starts[0], self.margin, 0);
         for ((ends, image), choice) in starts.windows(2).zip(image).zip(policy) {
             let Some(&kept) = q.get((*choice - base) as usize) else {
@@ -226,7 +224,7 @@ impl Sweep<'_> {
             };
             let own = &q[(ends[0] - base) as usize..(ends[1] - base) as usize];
             let best = own.iter().fold(kept, |best, &q| if q > best { q } else { best });
-            *image = best + bonus;
+            *image = best;
             if best > kept + margin {
                 let winner = |winner, (place, &q)| select_unpredictable(q == best, place, winner);
                 *choice = ends[0] + own.iter().enumerate().rev().fold(0, winner) as u32;
@@ -245,7 +243,7 @@ impl Sweep<'_> {
         policy: &mut [u32],
         expect: impl Fn(usize) -> f64,
     ) -> Tally {
-        let Operator { model, discount, bonus, .. } = self.operator;
+        let Operator { model, discount, .. } = self.operator;
         let (pairs, mut tally) = (model.pairs(), Tally::default());
         for ((state, image), choice) in states.zip(image).zip(policy) {
             if *choice == NO_PAIR {
@@ -262,7 +260,7 @@ impl Sweep<'_> {
                     (best, winner) = (value, pair as u32);
                 }
             }
-            *image = best + bonus;
+            *image = best;
             if best > kept + self.margin {
                 *choice = winner;
                 tally.switched += 1;
