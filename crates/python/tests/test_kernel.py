@@ -190,7 +190,8 @@ def test_files_keep_labels_names_and_parameters(tmp_path):
     ("estimator", "message"),
     [
         (KernelRidge("cubic"), "kernel is .cubic., but must be one of"),
-        (KernelRidge("periodic"), "period is None"),
+        (KernelRidge("rbf + "), "kernel is .., but must be one of"),
+        (KernelRidge("periodic", period=0), "period is 0"),
         (KernelRidge(length_scale=[1, 2]), "length_scale has length 2"),
         (KernelRidge(ridge=-1), "ridge is -1"),
         (KernelRidge(ridge="best"), "ridge is .best."),

@@ -13,6 +13,21 @@ use crate::table::first;
 /// Candidates for each centre.
 pub const POOL: usize = 4;
 
+/// The mean of `k(x, x)` over the first rows.
+pub fn prior_variance(kernel: &Kernel, data: &Data) -> Result<f64, Error> {
+    if kernel.family().is_stationary() {
+        return Ok(1.0);
+    }
+    let x = first(data, 32).x;
+    let mean = kernel.matrix(x, x)?.diagonal().column_vector().sum() / x.nrows() as f64;
+    Ok(if mean.is_normal() { mean.abs() } else { 1.0 })
+}
+
+/// The unexplained variance, per centre, that a ridge hides when the rows weigh `weight`.
+pub fn negligible(ridge: f64, weight: f64) -> f64 {
+    0.1 * ridge / weight
+}
+
 /// Up to `most` of the first rows of a sample. It stops early if the mean variance that is left
 /// unexplained falls below `enough` times the number of centres.
 pub fn choose(
@@ -24,7 +39,7 @@ pub fn choose(
 ) -> Result<Mat<f64>, Error> {
     let pool = first(sample, most.saturating_mul(POOL).max(2000));
     let most = most.min(pool.x.nrows());
-    let rounding = 1e-12 * crate::tune::prior_variance(kernel, &pool)?;
+    let rounding = 1e-12 * prior_variance(kernel, &pool)?;
     let mut order: Vec<usize> = (0..pool.x.nrows()).collect();
     let (mut count, mut stream) = (most.min(16), Stream::new(seed, 1));
     loop {

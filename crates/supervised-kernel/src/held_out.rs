@@ -11,6 +11,7 @@ pub const PROBES: usize = 2000;
 /// What a fit makes of each observation without having seen it.
 ///
 /// The first observations are the rows' values. Those of an exact fit's gradients follow.
+#[derive(Clone, Debug)]
 pub struct HeldOut {
     /// The errors of those predictions times the roots of their weights, with a column per output.
     pub residuals: Mat<f64>,

@@ -2,21 +2,21 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{Basis, Data, Family, Fourier, Kernel, Moments, Observed, Polynomial};
-use core_linalg::kernel::{Columns, Ridge, Traced};
+use core_linalg::kernel::{Columns, Ridge, Term, Traced};
 use core_linalg::progress;
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use crate::repeats::Repeats;
-use crate::sample::{Sample, without_twins};
+use crate::sample::{Sample, for_tuning};
 use crate::table::{Table, kinds};
-use crate::tune::{self, Tuner};
+use crate::tune::{self, Chosen, Tuner};
 use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, Sink, centers};
 
 /// The most observations that are fitted exactly unless the user asks.
 const EXACT: usize = 10_000;
 
-/// The most centres unless the user asks.
+/// The most centres unless the user asks, or they are shown to be too few.
 const MOST_CENTERS: usize = 2000;
 
 /// The distinct rows that are kept for tuning.
@@ -45,6 +45,7 @@ impl Learner {
         check::not_empty("x", data.x.nrows())?;
         if let Space::Kernel { length_scale: LengthScale::Fixed(_), family, .. } = &self.space
             && let Penalty::Fixed(_) = self.ridge
+            && !tune::lacks_periods(family)
             && self.is_exact(data)
         {
             // Nothing is to be chosen, so nothing is sampled.
@@ -53,7 +54,11 @@ impl Learner {
             rows.normalize();
             let ridge = self.ridge.in_unit(rows.unit()).least();
             let kernel = self.kernel(family, &rows)?.0;
-            return Model::exact(self.settings(kernel.into(), ridge, data)?, rows);
+            return Model::exact(
+                self.settings(kernel.into(), ridge, data)?,
+                rows,
+                Chosen::default(),
+            );
         }
         self.fit_chunks(|sink| sink(data))
     }
@@ -114,7 +119,7 @@ impl Learner {
             let (kernel, guess) = self.kernel(family, sample.table())?;
             let ridge = self.tune(sample.table(), |tuner| tuner.exact_ridge(&kernel, guess))?;
             let settings = self.settings(kernel.into(), ridge, &data)?;
-            return Model::exact(settings, sample.into_table());
+            return Model::exact(settings, sample.into_table(), self.chosen());
         }
         let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
         moments.add(&data)?;
@@ -133,8 +138,7 @@ impl Learner {
                     (Some(guess), _) | (_, Penalty::Fixed(guess)) => guess,
                     _ => self.tune(sample.table(), |tuner| tuner.rough_ridge(&kernel))?,
                 };
-                let centers =
-                    self.centers(centers, &kernel, &data, tune::negligible(guess, weight))?;
+                let centers = self.centers(centers, &kernel, sample.table(), guess, weight)?;
                 (Basis::Nystrom { kernel, centers }, guess)
             }
         };
@@ -144,26 +148,35 @@ impl Learner {
         Ok((ridge, moments))
     }
 
-    /// The centres that are given, or drawn from a sample. By default they leave about `negligible`
-    /// of the variance each.
+    /// The centres that are given, or drawn from a sample of rows of total weight `weight`. By default
+    /// they leave unexplained what the ridge would hide.
     fn centers(
         &self,
         centers: &Centers,
         kernel: &Kernel,
-        sample: &Data,
-        negligible: f64,
+        table: &Table,
+        ridge: f64,
+        weight: f64,
     ) -> Result<Mat<f64>, Error> {
-        let (most, enough) = match centers {
+        let sample = table.data();
+        let (mut most, enough) = match centers {
             Centers::Given(centers) => {
                 check::not_empty("centers", centers.nrows())?;
                 check::matrix("centers", centers.as_ref(), centers.nrows(), sample.x.ncols())?;
                 return Ok(centers.clone());
             }
             Centers::Count(count) => (sample.x.nrows().min(*count), None),
-            _ => (MOST_CENTERS, Some(negligible)),
+            _ => (MOST_CENTERS, Some(centers::negligible(ridge, weight))),
         };
-        check::memory("centers", 40.0 * (most as f64).powi(2))?;
-        centers::choose(kernel, sample, most, enough, self.seed)
+        loop {
+            check::memory("centers", 40.0 * (most as f64).powi(2))?;
+            let chosen = centers::choose(kernel, &sample, most, enough, self.seed)?;
+            let may_grow = enough.is_some() && chosen.nrows() == most && 2 * most <= EXACT;
+            if !(may_grow && self.tune(table, |tuner| tuner.lacks(kernel, &chosen, ridge))?) {
+                return Ok(chosen);
+            }
+            most *= 2;
+        }
     }
 
     /// The model of the rows in `moments`, with the ridge chosen on them all.
@@ -172,7 +185,7 @@ impl Learner {
         let tuner =
             Tuner::new(&repeats, &self.ridge, self.intercept, ridge.observed.clone(), self.seed)?;
         let equations = moments.equations()?;
-        let (chosen, _) = tuner.finite_ridge(&ridge, &equations, sample.weight, false)?;
+        let (chosen, _) = tuner.finite_ridge(&ridge, &equations, sample.capped_weight(), false)?;
         Ok(Model::finite(equations.solve(chosen)?, chosen, sample.table()))
     }
 
@@ -196,7 +209,23 @@ impl Learner {
         let Space::Kernel { family, length_scale, .. } = &self.space else { return Ok(()) };
         let scales =
             if let LengthScale::Fixed(scales) = length_scale { &scales[..] } else { &[1.0] };
+        let unknown = |term: &Term| term.factors.iter().any(|f| tune::lacks_periods(f.family()));
+        if family.clone().terms().iter().any(unknown) {
+            return Kernel::new(Family::Gaussian, scales)?.check(inputs);
+        }
         Kernel::new(family.clone(), scales)?.check(inputs)
+    }
+
+    /// The settings that the rows are left to choose.
+    fn chosen(&self) -> Chosen {
+        let Space::Kernel { family, length_scale, .. } = &self.space else {
+            return Chosen::default();
+        };
+        Chosen {
+            family: matches!((family, length_scale), (Family::Auto, LengthScale::Auto)),
+            width: !matches!(length_scale, LengthScale::Fixed(_)),
+            ridge: matches!(self.ridge, Penalty::Auto),
+        }
     }
 
     fn is_exact(&self, data: &Data) -> bool {
@@ -214,9 +243,7 @@ impl Learner {
         table: &Table,
         job: impl FnOnce(&Tuner) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (mut rows, observed) = (without_twins(table)?, self.observed(&table.data())?);
-        // A few heavy rows, such as one that pins the fit, must not choose for all the others.
-        rows.cap_weights();
+        let (rows, observed) = (for_tuning(table)?, self.observed(&table.data())?);
         job(&Tuner::new(&Repeats::new(&rows), &self.ridge, self.intercept, observed, self.seed)?)
     }
 
@@ -248,7 +275,10 @@ impl Learner {
             let (kernel, ridge) = self.tune(table, |tuner| tuner.kernel(family, per_input))?;
             return Ok((kernel, Some(ridge)));
         };
-        let mut kernel = Kernel::new(family.clone(), scales)?;
+        let learned =
+            || self.tune(table, |tuner| Ok(tuner.kernel(family, false)?.0.family().clone()));
+        let known = if tune::lacks_periods(family) { learned()? } else { family.clone() };
+        let mut kernel = Kernel::new(known, scales)?;
         kernel.check(data.x.ncols())?;
         if self.intercept && matches!(family, Family::Linear) {
             // The intercept takes up the change, and an offset then costs no digits.

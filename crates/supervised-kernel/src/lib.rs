@@ -25,6 +25,7 @@ mod centers;
 mod classifier;
 mod error;
 mod held_out;
+mod intervals;
 mod learner;
 mod model;
 mod repeats;
@@ -39,7 +40,7 @@ mod uncertainty;
 pub use classifier::Classifier;
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::kernel::{
-    CustomKernel, Data, Family, Features, Kernel, NoGradient, Polynomial,
+    CustomKernel, Data, Family, Features, Kernel, NoGradient, Polynomial, Term,
 };
 pub use core_linalg::memory;
 pub use core_linalg::save::SaveError;

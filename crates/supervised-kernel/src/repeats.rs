@@ -4,11 +4,14 @@
 //! are never new, and by that score alone a fit to them would be no better than a constant. So the
 //! score also leaves out single readings, where those are independent of the others in their row.
 
-use crate::table::Table;
+use crate::table::{Table, bulks};
 
 /// The share of the score that leaves out single readings, when the inputs are levels and when they
 /// are not. The rest keeps the fit smooth between the inputs.
 const SHARES: [f64; 2] = [0.9, 1.0 / 3.0];
+
+/// The share of an output's spread that rounding to single precision could change it by.
+const ROUNDING: f64 = 5e-5;
 
 /// The readings behind each row of a table.
 pub struct Repeats<'a> {
@@ -32,9 +35,16 @@ impl<'a> Repeats<'a> {
             values.dedup();
             values.len().div_ceil(2) <= typical
         };
+        // The bulk and not the range, which one wild output would stretch over all the noise.
         let range = |y: faer::ColRef<f64>| y.max().zip(y.min()).map_or(0.0, |(a, b)| a - b);
-        let rounding = data.y.col_iter().map(|y| 1e-5 * range(y)).collect();
+        let ranges: Vec<f64> = data.y.col_iter().map(range).collect();
+        let rounding = bulks(data.y, &ranges).iter().map(|bulk| ROUNDING * bulk).collect();
         Self { table, levels: typical >= 3 && data.x.col_iter().all(few), rounding }
+    }
+
+    /// The readings behind some of the same rows.
+    pub fn within<'b>(&self, table: &'b Table) -> Repeats<'b> {
+        Repeats { table, levels: self.levels, rounding: self.rounding.clone() }
     }
 
     /// The independent readings of a row.

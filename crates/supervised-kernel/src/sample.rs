@@ -14,8 +14,7 @@ use core_linalg::{parallel, simd};
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use crate::table::Table;
-use crate::tune::bulks;
+use crate::table::{Table, bulks};
 
 /// The rows that are hashed at a time.
 const BATCH: usize = 1 << 17;
@@ -167,6 +166,14 @@ impl Sample {
         }
     }
 
+    /// The total weight of all the rows, were the few heaviest capped.
+    pub fn capped_weight(&self) -> f64 {
+        let (table, cap) = (&self.table, self.table.weight_cap());
+        let kept: f64 = (0..table.len()).map(|row| table.weight(row).min(cap)).sum();
+        let readings: f64 = table.readings().iter().map(|&count| count as f64).sum();
+        self.weight.min(kept * (self.rows as f64 / readings))
+    }
+
     /// Whether no row has been dropped, as far as the last settling knows.
     pub fn is_complete(&self) -> bool {
         self.bound == u64::MAX
@@ -193,11 +200,11 @@ impl Sample {
     }
 }
 
-/// The rows of a table, with each record merged into its first twin.
+/// The rows of a table, with each record merged into its first twin, and the weights capped.
 ///
 /// Twins differ in their inputs and outputs by little more than rounding, as when one record comes
 /// from two sources. For tuning, that is as misleading as a duplicate.
-pub fn without_twins(table: &Table) -> Result<Table, InputError> {
+pub fn for_tuning(table: &Table) -> Result<Table, InputError> {
     let data = table.data();
     let sizes = |part| Columns::of(part, None).map(|columns| bulks(part, &columns.spreads));
     let parts = [(data.x, sizes(data.x)?), (data.y, sizes(data.y)?)];
@@ -211,6 +218,7 @@ pub fn without_twins(table: &Table) -> Result<Table, InputError> {
             _ => merged.copy(table, row),
         }
     }
+    merged.cap_weights();
     Ok(merged)
 }
 

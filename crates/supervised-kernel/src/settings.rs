@@ -59,7 +59,8 @@ impl Penalty {
 /// The points at which a kernel model has its terms.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Centers {
-    /// Every row up to 10,000 observations. Beyond, as many as the kernel needs, up to 2,000.
+    /// Every row up to 10,000 observations. Beyond, as many as the kernel needs: up to 2,000, or
+    /// up to 8,000 if those fit clearly worse than an exact fit would.
     #[default]
     Auto,
     /// Every row: the exact fit.
@@ -97,7 +98,8 @@ pub enum FeatureMap {
 /// Ridge regression in a kernel's space of functions (equation 3.4).
 #[derive(Clone, Debug)]
 pub struct KernelRidge {
-    /// Gaussian by default.
+    /// By default the best of the Gaussian, Matérn 3/2 and Laplacian kernels, or the Gaussian if
+    /// the length scale is not [`LengthScale::Auto`]. Families can be added and multiplied.
     pub kernel: Family,
     /// Chosen from the data by default.
     pub length_scale: LengthScale,
@@ -117,7 +119,7 @@ pub struct KernelRidge {
 impl Default for KernelRidge {
     fn default() -> Self {
         Self {
-            kernel: Family::Gaussian,
+            kernel: Family::Auto,
             length_scale: LengthScale::Auto,
             ridge: Penalty::Auto,
             intercept: true,

@@ -2,8 +2,11 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{Data, Moments, RidgeError};
-use faer::MatRef;
+use faer::{ColRef, MatRef};
 use serde::{Deserialize, Serialize};
+
+/// The rows of a random sample that suffice for a column's deciles.
+const BULK: usize = 2000;
 
 /// Rows of inputs, outputs and any gradients, side by side.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -67,10 +70,16 @@ impl Table {
         }
     }
 
-    /// Holds the five heaviest rows, or a tenth if that is fewer, to ten times the weight of the next.
-    pub fn cap_weights(&mut self) {
+    /// Ten times the weight of the heaviest row after five, or after a tenth if that is fewer.
+    ///
+    /// A few heavier rows, such as one that pins the fit, must not choose settings for all the others.
+    pub fn weight_cap(&self) -> f64 {
         let (mut sorted, place) = (self.weights.clone(), self.len() - 1 - (self.len() / 10).min(5));
-        let cap = 10.0 * *sorted.select_nth_unstable_by(place, f64::total_cmp).1;
+        10.0 * *sorted.select_nth_unstable_by(place, f64::total_cmp).1
+    }
+
+    pub fn cap_weights(&mut self) {
+        let cap = self.weight_cap();
         self.weights.iter_mut().for_each(|weight| *weight = weight.min(cap));
     }
 
@@ -199,6 +208,20 @@ impl Table {
         let (y, gradients) = rest.split_at_col(self.outputs);
         Data { x, y, gradients: self.gradients.then_some(gradients), weights: Some(&self.weights) }
     }
+}
+
+/// Each column's spread without its outer tenths, which outliers do not inflate, or where that
+/// leaves nothing, its entry in `spreads`.
+pub fn bulks(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
+    let bulk = |(column, spread): (ColRef<f64>, &f64)| {
+        let mut values: Vec<f64> = column.iter().take(BULK).copied().collect();
+        let count = values.len();
+        let mut decile = |k| *values.select_nth_unstable_by(count * k / 10, f64::total_cmp).1;
+        // A normal variable's first and last deciles are 2.56 deviations apart.
+        let bulk = (decile(9) - decile(1)) / 2.56;
+        if bulk > 0.0 && spread.is_finite() { bulk } else { *spread }
+    };
+    x.col_iter().zip(spreads).map(bulk).collect()
 }
 
 /// The first rows of `data`, as many as there are up to `count`.

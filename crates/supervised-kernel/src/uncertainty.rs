@@ -1,15 +1,17 @@
 //! How sure a model is, from its leave-one-out errors.
 
-use core_linalg::check;
+use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{DualFactor, Posterior};
+use core_linalg::trace::Function;
 use faer::{Col, Mat, MatRef};
 
 use crate::Error;
 use crate::held_out::HeldOut;
+use crate::intervals::{Calibration, Miss};
 use crate::repeats::Repeats;
 use crate::table::Table;
 
-const OVERFLOW: Error = Error::Overflow { what: "the variances" };
+pub const OVERFLOW: Error = Error::Overflow { what: "the variances" };
 
 /// What leaving out each row in turn says of a model. Each list has an entry per output.
 ///
@@ -33,11 +35,17 @@ pub struct Uncertainty {
     factor: Option<DualFactor>,
     /// Each output's variance from noise that repeated readings show, and the ridge does not.
     floors: Vec<f64>,
+    /// The rows that were left out, in random order, and how they fared.
+    rows: Table,
+    held: HeldOut,
+    /// The share of each row's error that is left once it is fitted.
+    left: Vec<f64>,
+    ridge: f64,
 }
 
 impl Uncertainty {
     pub fn new(
-        rows: &Table,
+        rows: Table,
         HeldOut { residuals, mut precisions }: HeldOut,
         ridge: f64,
         factor: Option<DualFactor>,
@@ -45,7 +53,7 @@ impl Uncertainty {
     ) -> Result<Self, Error> {
         let (data, count) = (rows.data(), rows.len());
         check::at_least("the number of distinct rows, for a variance,", count, 2)?;
-        let (repeats, ridge) = (Repeats::new(rows), ridge.max(Posterior::LEAST_RIDGE));
+        let (repeats, ridge) = (Repeats::new(&rows), ridge.max(Posterior::LEAST_RIDGE));
         let left: Vec<f64> = precisions[..count].iter().map(|p| p * ridge).collect();
         if let Some(posterior) = posterior {
             for (i, left) in posterior.unexplained(data.x)?.iter().enumerate() {
@@ -74,7 +82,77 @@ impl Uncertainty {
             noise_variance: noises,
             signal_variance: signals,
         };
-        Ok(Self { diagnostics, factor, floors })
+        let held = HeldOut { residuals, precisions };
+        Ok(Self { diagnostics, factor, floors, rows, held, left, ridge })
+    }
+
+    /// The variance of the noise in a reading of median weight.
+    pub fn usual_noise(&self, output: usize) -> f64 {
+        let mut noises: Vec<f64> = (0..self.rows.len()).map(|i| self.noise(i, output)).collect();
+        *noises.select_nth_unstable_by(self.rows.len() / 2, f64::total_cmp).1
+    }
+
+    /// The variance of the noise in one reading of a row.
+    fn noise(&self, row: usize, output: usize) -> f64 {
+        let weight = self.rows.weight(row) / self.rows.readings()[row].max(1) as f64;
+        self.diagnostics.noise_variance[output] / self.rows.unit() / weight
+    }
+
+    /// What makes intervals of an output's expected deviations.
+    pub fn calibration(&self, output: usize) -> Result<Calibration, Error> {
+        let (rows, repeats) = (self.rows.data(), Repeats::new(&self.rows));
+        let miss = |i: usize| {
+            let (weight, left) = (rows.weight(i), self.left[i]);
+            let error = self.held.residuals[(i, output)] / weight.sqrt();
+            let unknown = (self.held.precisions[i].recip() - self.ridge).max(0.0) / weight;
+            // Levels recur, so their readings are left out singly, and the others stay fitted.
+            let (kept, single) =
+                if repeats.levels { (left, repeats.left(i, left)) } else { (1.0, 1.0) };
+            let variance = self.diagnostics.signal_variance[output] * unknown * kept;
+            let expected = (variance + self.floors[output] + self.noise(i, output)).sqrt();
+            let unit = (single * expected).max(f64::MIN_POSITIVE);
+            Miss {
+                predicted: rows.y[(i, output)] - error * kept,
+                error: error * kept / unit,
+                scatter: self.rows.deviations(i)[output] / unit,
+                readings: repeats.independent(i),
+            }
+        };
+        Calibration::new(rows.x, &(0..self.rows.len()).map(miss).collect::<Vec<_>>())
+    }
+
+    /// For each output, the covariance between the rows of `x`.
+    pub fn covariance(
+        &self,
+        posterior: Option<&Posterior>,
+        x: MatRef<f64>,
+    ) -> Result<Vec<Mat<f64>>, Error> {
+        let unit = match &self.factor {
+            Some(factor) => factor.covariance(x)?,
+            None => posterior.expect("a finite fit has a posterior").covariance(x)?,
+        };
+        let output = |(signal, &floor): (&f64, &f64)| {
+            let covariance = Mat::from_fn(x.nrows(), x.nrows(), |i, j| {
+                let same = floor > 0.0 && x.row(i) == x.row(j);
+                signal * unit[(i.max(j), i.min(j))] + if same { floor } else { 0.0 }
+            });
+            if covariance.is_all_finite() { Ok(covariance) } else { Err(OVERFLOW) }
+        };
+        self.diagnostics.signal_variance.iter().zip(&self.floors).map(output).collect()
+    }
+
+    /// The variance as a traced function of one row.
+    pub fn traced_variance(&self, posterior: Option<&Posterior>) -> Result<Function, Error> {
+        let unit = match &self.factor {
+            Some(factor) => factor.traced_variance()?,
+            None => posterior.expect("a finite fit has a posterior").traced_variance()?,
+        };
+        let traced = Function::trace([unit.arguments()[0]], |[x]| {
+            let unit = unit.call(&[x])[0];
+            let outputs = self.diagnostics.signal_variance.iter().zip(&self.floors);
+            outputs.map(move |(&signal, &floor)| unit * signal + floor)
+        });
+        Ok(traced.map_err(InputError::from)?)
     }
 
     /// The variance at each row of `x`, with a column per output.

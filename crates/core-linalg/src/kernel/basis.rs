@@ -86,6 +86,17 @@ impl Terms {
         check::matrix("x", x, x.nrows(), self.inputs())
     }
 
+    /// The kernel between the rows of `x`, or zeros for features.
+    pub fn prior(&self, x: MatRef<f64>) -> Result<Mat<f64>, InputError> {
+        self.check_inputs(x)?;
+        let rows = x.nrows();
+        check::memory("the covariance", 16.0 * rows as f64 * (rows + self.count()) as f64)?;
+        match &*self.basis {
+            Basis::Nystrom { kernel, .. } => kernel.matrix(x, x),
+            _ => Ok(Mat::zeros(rows, rows)),
+        }
+    }
+
     /// The values as a matrix with a column for each row of `x`, held in `buffer`.
     pub fn columns<'a>(&self, x: MatRef<f64>, buffer: &'a mut [f64]) -> faer::MatMut<'a, f64> {
         let buffer = &mut buffer[..x.nrows() * self.count()];

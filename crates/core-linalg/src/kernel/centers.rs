@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use faer::MatRef;
 
+use super::composite::Parts;
 use super::family::Order;
 use super::lower::{Lower, Put, Symmetric, tiles};
 use super::{Family, Features, Kernel, NoGradient, RidgeError, blocks, contiguous, metrics};
@@ -30,9 +31,11 @@ pub(super) struct Axis {
 #[derive(Debug)]
 pub(super) struct Centers {
     pub family: Family,
+    /// Those of a sum, whose own coordinates are the inputs as given.
+    pub parts: Parts,
     pub axes: Vec<Axis>,
     /// What is taken from each input, and the axes' weights side by side.
-    origins: Vec<f64>,
+    pub origins: Vec<f64>,
     weights: Vec<f64>,
     pub len: usize,
     pub slopes: bool,
@@ -54,10 +57,12 @@ impl Centers {
         kernel.check(x.ncols())?;
         check::finite("x", x)?;
         let (family, len, mut width) = (kernel.family().clone(), x.nrows(), 0);
+        let (parts, sum) = (Parts::new(kernel, x)?, matches!(family, Family::Sum(_)));
         let axis = |input| {
             let (period, place) = (family.period(input), width);
             width += if period.is_some() { 2 } else { 1 };
-            Axis { weight: kernel.length_scale(input).recip(), period, place }
+            let weight = if sum { 1.0 } else { kernel.length_scale(input).recip() };
+            Axis { weight, period, place }
         };
         let axes: Vec<Axis> = (0..x.ncols()).map(axis).collect();
         // Measuring from a typical point keeps an offset out of the rounding.
@@ -66,11 +71,12 @@ impl Centers {
             *some.select_nth_unstable_by(2, f64::total_cmp).1
         };
         let origin = |a| if family.is_stationary() { typical(a) } else { kernel.origin(a) };
-        let origins = (0..x.ncols()).map(origin).collect();
+        let origins = (0..x.ncols()).map(|a| if sum { 0.0 } else { origin(a) }).collect();
         let weights = axes.iter().map(|axis| axis.weight).collect();
         let (points, panels, columns, norms) = Default::default();
         let centers = Self {
             family,
+            parts,
             axes,
             origins,
             weights,
@@ -112,6 +118,11 @@ impl Centers {
         points
     }
 
+    /// Embedded points as rows.
+    pub fn rows<'a>(&self, points: &'a [f64]) -> MatRef<'a, f64> {
+        MatRef::from_row_major_slice(points, points.len() / self.width, self.width)
+    }
+
     /// The coordinates of some of the centres.
     pub fn points(&self, range: Range<usize>) -> &[f64] {
         &self.points[range.start * self.width..range.end * self.width]
@@ -147,6 +158,7 @@ impl Centers {
     pub fn entry_cost(&self) -> f64 {
         match self.family {
             Family::Custom(_) => 5.0 + self.width as f64,
+            Family::Sum(_) => self.parts.entry_cost(),
             _ if self.expands() => 0.6 + 0.011 * self.width as f64,
             _ => 0.3 + 0.02 * self.width as f64,
         }
@@ -154,6 +166,9 @@ impl Centers {
 
     /// `k(x, x)` for each of the embedded points.
     pub fn diagonal(&self, points: &[f64]) -> Vec<f64> {
+        if let Family::Sum(_) = self.family {
+            return self.parts.diagonal(self.rows(points));
+        }
         let own = |point: &[f64]| match &self.family {
             Family::Custom(kernel) => kernel.value(point, point),
             family if family.is_stationary() => 0.0,

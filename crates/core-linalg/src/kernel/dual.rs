@@ -15,6 +15,7 @@ use super::lower::Lower;
 use super::{Basis, Data, Expansion, Features, Kernel, NoGradient, Ridge, RidgeError};
 use super::{blocks, even_share, finite, iterative};
 use crate::check::{self, InputError};
+use crate::trace::{self, Expr, Function};
 use crate::{dense, parallel, progress, simd};
 
 /// The system, before it is formed. Observations are all the values, then all the derivatives in
@@ -200,6 +201,56 @@ impl DualFactor {
         dense::multiply_lower(inverse.as_mut(), Accum::Add, u, u.transpose(), scale);
         dense::mirror_lower(inverse.as_mut());
         inverse
+    }
+
+    /// The sum of `yᵀ P y` over the outputs of checked data, each divided by its entry in `sizes`.
+    pub fn misfit(&self, data: &Data, sizes: &[f64]) -> f64 {
+        let (z, levels) = self.solve(data);
+        let y = self.dual.targets(data, &levels);
+        Mat::from_fn(z.nrows(), z.ncols(), |j, o| z[(j, o)] / sizes[o] * (y[(j, o)] / sizes[o]))
+            .sum()
+    }
+
+    /// Minus the logarithm of the product of the eigenvalues of `P` that are not zero.
+    ///
+    /// With [`Self::misfit`] it makes up the likelihood of the observations, the intercept being unknown.
+    pub fn log_determinant(&self) -> f64 {
+        let Response { constant, variance, .. } = &self.response;
+        let diagonal = (0..constant.len()).map(|j| self.cholesky.entry(j, j).ln());
+        let taken = if *variance > 0.0 { variance * simd::dot(constant, constant) } else { 1.0 };
+        2.0 * diagonal.sum::<f64>() - taken.ln()
+    }
+
+    /// The covariance between the rows of `x`, whose diagonal is [`Self::variance`].
+    pub fn covariance(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        let (Dual { terms, roots, .. }, rows) = (&self.dual, x.nrows());
+        let (mut covariance, mut buffer) = (terms.prior(x)?, vec![0.0; rows * roots.len()]);
+        terms.values(x, &mut buffer);
+        let unexplained = |k: &mut [f64]| {
+            k.iter_mut().zip(roots).for_each(|(k, root)| *k *= root);
+            1.0 - simd::dot(k, &self.response.solved)
+        };
+        let u: Vec<f64> = buffer.chunks_exact_mut(roots.len()).map(unexplained).collect();
+        let u = MatRef::from_column_major_slice(&u, rows, 1);
+        let mut k = faer::MatMut::from_column_major_slice_mut(&mut buffer, roots.len(), rows);
+        self.cholesky.forward(k.as_mut());
+        let k = k.as_ref();
+        dense::multiply(covariance.as_mut(), Accum::Add, k.transpose(), k, -1.0);
+        dense::multiply(covariance.as_mut(), Accum::Add, u, u.transpose(), self.response.variance);
+        finite("the covariances", covariance)
+    }
+
+    /// [`Self::variance`] as a traced function.
+    pub fn traced_variance(&self) -> Result<Function, InputError> {
+        let Dual { terms, centers, roots, .. } = &self.dual;
+        Function::try_trace(&[terms.inputs()], |x| {
+            let mut k: Vec<Expr> =
+                terms.trace(x[0])?.into_iter().zip(roots).map(|(k, &root)| k * root).collect();
+            let u = -trace::dot(&k, &self.response.solved) + 1.0;
+            self.cholesky.trace_forward(&mut k)?;
+            let left = centers.trace_diagonal(x[0])? - trace::dot(&k, &k);
+            Ok(vec![(left + u * u * self.response.variance).max(0.0)])
+        })
     }
 
     /// The variance at each row of `x` of a Gaussian process with this kernel, given observations

@@ -9,6 +9,7 @@ use super::{Basis, RidgeError, even_share, finite, multiply};
 use crate::check::{self, InputError};
 use crate::dense::column_blocks;
 use crate::simd::Aligned;
+use crate::trace::{self, Expr, Function};
 use crate::{parallel, progress};
 
 /// Entries of a block of terms that stays in the second-level cache between passes.
@@ -111,6 +112,17 @@ impl Expansion {
     /// The gradients at each row of `x`: output `o` in input `a` is in column `o · inputs + a`.
     pub fn gradients(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
         finite("the gradients", self.combine(x, true)?)
+    }
+
+    /// The function as a traced one, of one argument. A user's own code has none.
+    pub fn traced(&self) -> Result<Function, InputError> {
+        Function::try_trace(&[self.inputs()], |x| {
+            let terms = self.terms.trace(x[0])?;
+            let output = |(o, &constant): (usize, &f64)| -> Expr {
+                trace::dot(self.coefficients.col_as_slice(o), &terms) + constant
+            };
+            Ok(self.intercept.iter().enumerate().map(output).collect())
+        })
     }
 
     /// The terms at each row of `x`, so that predictions are `design · coefficients + intercept`.

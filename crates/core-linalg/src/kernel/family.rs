@@ -7,6 +7,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::centers::Centers;
+use super::composite::{Term, check_terms};
 use super::{Columns, Features, NoGradient, RidgeError, multiply};
 use crate::check::{self, InputError};
 use crate::parallel;
@@ -28,6 +29,8 @@ pub trait CustomKernel: Debug + Send + Sync {
 /// The shape of a kernel. `x` and `y` are divided by the length scales, and `r = |x − y|`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Family {
+    /// Left to a fit that tunes itself. Where nothing chooses, it is Gaussian.
+    Auto,
     /// `exp(−r²/2)`.
     #[default]
     Gaussian,
@@ -50,9 +53,12 @@ pub enum Family {
     Linear,
     /// `exp(−2 Σ sin²(π (xₐ − yₐ) / pₐ) / ℓₐ²)` on the inputs as given, so that `ℓ` has no unit.
     Periodic {
-        /// One period, or one per input. An input with an infinite period is Gaussian.
+        /// One period, or one per input. An input with an infinite period is Gaussian. With
+        /// none, a fit that tunes itself learns them.
         periods: Vec<f64>,
     },
+    /// What `+` and `*` make of families. The length scales multiply those of every factor.
+    Sum(Vec<Term>),
     /// The user's own. A model that holds one cannot be saved.
     #[serde(skip)]
     Custom(Arc<dyn CustomKernel>),
@@ -77,18 +83,18 @@ pub(super) enum Order {
 impl Family {
     /// Whether the kernel is known to depend on `x − y` alone.
     pub fn is_stationary(&self) -> bool {
-        !matches!(self, Self::Polynomial { .. } | Self::Linear | Self::Custom(_))
+        !matches!(self, Self::Polynomial { .. } | Self::Linear | Self::Sum(_) | Self::Custom(_))
     }
 
     /// The period of an input, if it has one.
     pub fn period(&self, input: usize) -> Option<f64> {
         let Self::Periodic { periods } = self else { return None };
-        Some(each(periods, input)).filter(|period| period.is_finite())
+        periods.get(input).or(periods.last()).copied().filter(|period| period.is_finite())
     }
 
     /// Whether the functions that the kernel spans have gradients that can be fitted.
     pub(super) fn is_smooth(&self) -> bool {
-        !matches!(self, Self::Matern12 | Self::Laplacian | Self::Custom(_))
+        !matches!(self, Self::Matern12 | Self::Laplacian | Self::Sum(_) | Self::Custom(_))
     }
 
     pub(super) fn metric(&self) -> Metric {
@@ -127,7 +133,7 @@ impl Family {
             (Self::Matern52, Order::Value) => (5.0, [1.0, 1.0, 1.0 / 3.0, 0.0]),
             (Self::Matern52, Order::Slope) => (5.0, [-5.0 / 6.0, -5.0 / 6.0, 0.0, 0.0]),
             (Self::Matern52, Order::Curvature) => (5.0, [25.0 / 12.0, 0.0, 0.0, 0.0]),
-            (Self::Gaussian | Self::Periodic { .. } | Self::Laplacian, _) => {
+            (Self::Auto | Self::Gaussian | Self::Periodic { .. } | Self::Laplacian, _) => {
                 let rate = if matches!(self, Self::Laplacian) { -1.0 } else { -0.5 };
                 let factor = by_order([1.0, rate, rate * rate]);
                 return map!(|s| (s * rate).exp() * factor);
@@ -138,8 +144,10 @@ impl Family {
                 let exponent = degree.saturating_sub(order as u32);
                 return map!(|s| power(s + offset, exponent) * factor);
             }
-            (Self::Linear | Self::Custom(_), Order::Value) => return,
-            (Self::Linear | Self::Custom(_), _) => return metrics.fill(by_order([0.0, 1.0, 0.0])),
+            (Self::Linear | Self::Sum(_) | Self::Custom(_), Order::Value) => return,
+            (Self::Linear | Self::Sum(_) | Self::Custom(_), _) => {
+                return metrics.fill(by_order([0.0, 1.0, 0.0]));
+            }
         };
         // Beyond this e⁻ʳ is zero, and an infinite r would turn the product into NaN.
         let far = Lanes::<S>::splat(simd, 800.0);
@@ -197,8 +205,14 @@ impl Kernel {
     /// A kernel with one length scale, or one per input. An infinite scale ignores its input.
     pub fn new(family: Family, length_scales: &[f64]) -> Result<Self, InputError> {
         check_sizes("length_scale", length_scales, length_scales.len())?;
-        let kernel = Self { family, length_scales: length_scales.into(), origin: vec![0.0] };
+        let kernel = Self { length_scales: length_scales.into(), ..Self::unscaled(family) };
         kernel.check_family().map(|()| kernel)
+    }
+
+    /// A kernel with length scales of one, which is yet to be checked.
+    pub(super) fn unscaled(family: Family) -> Self {
+        let family = if matches!(family, Family::Auto) { Family::Gaussian } else { family };
+        Self { family, length_scales: vec![1.0], origin: vec![0.0] }
     }
 
     /// A kernel for the points `x`: each scale is `width √inputs` standard deviations of its
@@ -232,7 +246,8 @@ impl Kernel {
         each(&self.length_scales, input)
     }
 
-    pub(super) fn origin(&self, input: usize) -> f64 {
+    /// What is taken from an input.
+    pub fn origin(&self, input: usize) -> f64 {
         each(&self.origin, input)
     }
 
@@ -292,6 +307,7 @@ impl Kernel {
                 check::non_negative("offset", *offset)
             }
             Family::Periodic { periods } => check_sizes("period", periods, periods.len()),
+            Family::Sum(terms) => check_terms(terms),
             _ => Ok(()),
         }
     }
@@ -302,6 +318,9 @@ impl Kernel {
         check_sizes("length_scale", &self.length_scales, inputs)?;
         if let Family::Periodic { periods } = &self.family {
             check_sizes("period", periods, inputs)?;
+        }
+        if let Family::Sum(terms) = &self.family {
+            terms.iter().flat_map(|term| &term.factors).try_for_each(|own| own.check(inputs))?;
         }
         if self.origin.len() != 1 {
             check::length("origin", self.origin.len(), inputs)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Family, Features, Kernel, NoGradient};
 use crate::check::{self, Fault, InputError};
 use crate::random::Stream;
+use crate::trace::{self, Expr};
 use crate::{dense, simd};
 
 /// Cosines of random frequency, whose inner product tends to a kernel as their number grows.
@@ -69,6 +70,21 @@ impl Fourier {
     pub(super) fn check(&self) -> Result<(), InputError> {
         check::finite_slice("origin", &self.origin)?;
         check::matrix("the frequencies", self.waves.as_ref(), self.count(), self.inputs() + 1)
+    }
+
+    /// The features at symbols.
+    pub(super) fn trace(&self, x: &[Expr]) -> Vec<Expr> {
+        let shifted: Vec<Expr> = x
+            .iter()
+            .zip(&self.origin)
+            .map(|(&x, &origin)| x - origin)
+            .chain([1.0.into()])
+            .collect();
+        let feature = |wave: faer::RowRef<f64>| {
+            let wave: Vec<f64> = wave.iter().copied().collect();
+            trace::dot(&wave, &shifted).cos() * self.amplitude()
+        };
+        self.waves.row_iter().map(feature).collect()
     }
 
     fn amplitude(&self) -> f64 {

@@ -25,6 +25,11 @@ pub(super) const RATE: f64 = 60.0;
 /// Below this order the factorisation always wins.
 const SMALLEST: usize = 1200;
 
+/// The residual that a factorisation leaves too, for a unit diagonal and an answer of unit length.
+fn rounding(order: usize) -> f64 {
+    3.0 * f64::EPSILON * (order as f64).sqrt()
+}
+
 /// `A⁻¹ sides`, or `None` if the system is better factored.
 pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>, RidgeError> {
     let order = dual.roots.len();
@@ -39,13 +44,11 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
     let largest = diagonal.iter().copied().fold(0.0, f64::max);
     let single_suits = single < double && dual.ridge >= 4e-7 * n.sqrt() * largest;
     let budget = if single_suits { single } else { double };
-    // The residual that rounding leaves in a factorisation too, for an answer of unit length.
-    let rounding = 3.0 * f64::EPSILON * n.sqrt() * largest;
-    if dual.ridge < 50.0 * rounding {
+    if dual.ridge < 50.0 * rounding(order) * largest {
         return Ok(None);
     }
     if let Some((low_rank, steps)) = LowRank::new(dual, &diagonal, product, budget)?
-        && let Some(x) = conjugate_gradients(dual, sides, steps, rounding, &|r| low_rank.solve(r))?
+        && let Some(x) = conjugate_gradients(dual, sides, steps, &|r| low_rank.solve(r))?
     {
         return Ok(Some(x));
     }
@@ -60,7 +63,7 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
         (&|rows, put: &mut Put| dual.centers.fill(rows, put), dual.centers.entry_cost());
     let matrix = Symmetric { fill, cost, roots: &roots, diagonal: &diagonal };
     let Some(lower) = matrix.try_factor::<f32>()? else { return Ok(None) };
-    conjugate_gradients(dual, sides, 30, rounding, &|r| {
+    conjugate_gradients(dual, sides, 30, &|r| {
         let sizes: Vec<f64> = r.col_iter().map(|r| r.norm_max().max(f64::MIN_POSITIVE)).collect();
         let mut z = Mat::from_fn(order, r.ncols(), |i, j| (r[(i, j)] / sizes[j]) as f32);
         lower.solve_in_place(z.as_mut());
@@ -73,13 +76,18 @@ fn conjugate_gradients(
     dual: &Dual,
     sides: MatRef<f64>,
     steps: usize,
-    rounding: f64,
     precondition: &dyn Fn(MatRef<f64>) -> Mat<f64>,
 ) -> Result<Option<Mat<f64>>, RidgeError> {
     let (order, count) = sides.shape();
+    // Lengths are those of the system with a unit diagonal, so a heavy row excuses no other.
+    let diagonal = dual.centers.weighted_diagonal(&dual.roots);
+    let sizes: Vec<f64> = diagonal.iter().map(|entry| (entry + dual.ridge).sqrt()).collect();
+    let length = |v: faer::ColRef<f64>, power: i32| {
+        faer::Col::from_fn(order, |i| v[i] * sizes[i].powi(power)).norm_l2()
+    };
     let within = |r: &Mat<f64>, x: &Mat<f64>, j: usize, share: f64| {
-        let allowed = TOLERANCE * sides.col(j).norm_l2() + rounding * x.col(j).norm_l2();
-        r.col(j).norm_l2() <= share * allowed
+        let allowed = TOLERANCE * length(sides.col(j), -1) + rounding(order) * length(x.col(j), 1);
+        length(r.col(j), -1) <= share * allowed
     };
     let (mut x, mut p) = (Mat::zeros(order, count), Mat::zeros(order, count));
     let (mut r, mut previous) = (sides.to_owned(), vec![1.0; count]);

@@ -52,6 +52,8 @@ impl Centers {
                 let centers = self.points(range.clone()).chunks_exact(width);
                 row.iter_mut().zip(centers).for_each(|(to, y)| *to = kernel.value(point, y));
             }
+        } else if let Family::Sum(_) = self.family {
+            self.parts.values(self.rows(points), range, out);
         } else if self.expands() && points.len() > PANEL / 2 * width {
             self.expand(points, &pack(points, width), range, out);
         } else {

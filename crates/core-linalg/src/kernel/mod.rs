@@ -9,6 +9,7 @@
 
 mod basis;
 mod centers;
+mod composite;
 mod data;
 mod design;
 mod dual;
@@ -25,10 +26,12 @@ mod polynomial;
 mod primal;
 mod ridge;
 mod sections;
+mod symbolic;
 mod traced;
 mod whitening;
 
 pub use basis::Basis;
+pub use composite::Term;
 pub use data::{Columns, Data, Observed};
 pub use dual::DualFactor;
 pub use expansion::Expansion;

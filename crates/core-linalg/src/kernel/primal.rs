@@ -10,6 +10,7 @@ use super::expansion::Parts;
 use super::lower::{Lower, Put, Symmetric};
 use super::{Expansion, RidgeError, Whitening};
 use crate::check::{self, InputError};
+use crate::trace::{self, Function};
 use crate::{dense, simd};
 
 /// The whitened normal equations, with the intercept eliminated. Any ridge can be applied to them.
@@ -138,12 +139,53 @@ impl Posterior {
         self.combination(x, 1.0, self.ridge)
     }
 
+    /// The covariance between the rows of `x`, whose diagonal is [`Self::variance`].
+    pub fn covariance(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
+        self.check()?;
+        let terms = &self.whitening.terms;
+        let (mut covariance, mut buffer) = (terms.prior(x)?, vec![0.0; x.nrows() * terms.count()]);
+        let mut columns = terms.columns(x, &mut buffer);
+        let mut add = |columns: MatRef<f64>, scale: f64| {
+            dense::multiply(covariance.as_mut(), Accum::Add, columns.transpose(), columns, scale);
+        };
+        self.whitening.apply(columns.as_mut());
+        if terms.centers.is_some() {
+            add(columns.as_ref(), -1.0);
+        }
+        self.standardize(columns.as_mut());
+        add(columns.as_ref(), self.ridge);
+        add(Mat::ones(1, x.nrows()).as_ref(), self.ridge * self.share);
+        super::finite("the covariances", covariance)
+    }
+
+    /// [`Self::variance`] as a traced function.
+    pub fn traced_variance(&self) -> Result<Function, InputError> {
+        self.check()?;
+        let Whitening { terms, lower } = &self.whitening;
+        Function::try_trace(&[terms.inputs()], |x| {
+            let mut v = terms.trace(x[0])?;
+            lower.trace_forward(&mut v)?;
+            let left = match &terms.centers {
+                Some(centers) => (centers.trace_diagonal(x[0])? - trace::dot(&v, &v)).max(0.0),
+                None => 0.0.into(),
+            };
+            v.iter_mut().zip(&self.mean).for_each(|(v, &mean)| *v -= mean);
+            self.lower.trace_forward(&mut v)?;
+            Ok(vec![left + (trace::dot(&v, &v) + self.share) * self.ridge])
+        })
+    }
+
+    /// Turns whitened terms into those whose coefficients are independent given the data.
+    fn standardize(&self, mut columns: MatMut<f64>) {
+        let mean = faer::ColRef::from_slice(&self.mean);
+        columns.as_mut().col_iter_mut().for_each(|mut column| column -= mean);
+        self.lower.forward(columns);
+    }
+
     fn combination(&self, x: MatRef<f64>, left: f64, own: f64) -> Result<Vec<f64>, RidgeError> {
         self.check()?;
         self.whitening.map_rows(x, |unexplained, mut columns| {
-            let mean = faer::ColRef::from_slice(&self.mean);
-            columns.as_mut().col_iter_mut().for_each(|mut column| column -= mean);
-            self.lower.forward(columns.as_mut());
+            self.standardize(columns.as_mut());
             let leverages = columns.as_ref().col_iter().map(|c| c.squared_norm_l2() + self.share);
             leverages
                 .zip(unexplained)
@@ -154,6 +196,7 @@ impl Posterior {
 
     /// Requires shapes that agree, which those from a file need not.
     fn check(&self) -> Result<(), InputError> {
+        self.whitening.check()?;
         let count = self.whitening.terms.count();
         check::length("the factor", self.lower.order(), count)?;
         check::length("the mean", self.mean.len(), count)

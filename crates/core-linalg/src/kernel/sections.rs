@@ -47,6 +47,8 @@ impl Centers {
                     out[a * self.len + j] = gradient[a] * axis.weight;
                 }
             }
+        } else if let Family::Sum(_) = self.family {
+            self.parts.gradient(self.rows(point), out)?;
         } else {
             let (section, count) = (self.section(point), out.len() / self.axes.len());
             out.chunks_exact_mut(count).enumerate().for_each(|(a, row)| section.along(a, row));
@@ -73,7 +75,8 @@ impl Centers {
 
     /// Whether [`Self::gradient_sums`] applies: the metric's gradient is linear in the centre.
     pub(super) fn sums_gradients(&self) -> bool {
-        !self.slopes && !matches!(self.family, Family::Laplacian | Family::Custom(_))
+        !self.slopes
+            && !matches!(self.family, Family::Laplacian | Family::Sum(_) | Family::Custom(_))
     }
 
     /// Writes `Σⱼ wⱼ ∇k(x, cⱼ)` as `out[row][output][input]`, where `w` is `weights(row, output)`.

@@ -18,7 +18,7 @@ use crate::{dense, parallel};
 pub struct Whitening {
     pub(super) terms: Terms,
     /// `L`, or empty for features, which are orthonormal by definition.
-    lower: Lower,
+    pub(super) lower: Lower,
 }
 
 impl Whitening {

@@ -1,4 +1,4 @@
-"""What covalue's scikit-learn estimators share: validation, labels, seeds and errors.
+"""What covalue's scikit-learn estimators share: validation, data frames, labels, seeds and errors.
 
 The native solvers check that `X` is finite.
 """
@@ -11,13 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _frames
 from ._arrays import Array, real
 from ._checks import finite
 from ._errors import Error, InputError
+from ._trace import has_symbols
 
 try:
     from sklearn import base, exceptions
-    from sklearn.utils import check_random_state
+    from sklearn.utils import check_random_state, check_X_y
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import validate_data
 except ImportError as error:
@@ -71,6 +73,18 @@ def as_json(value: Any) -> Any:
     return list(value) if isinstance(value, Iterable) else None
 
 
+def seed_of(state: RandomState) -> int:
+    """A seed from `random_state`. `None` is seed zero, so that fits repeat by default."""
+    if state is None:
+        return 0
+    if isinstance(state, Integral) and 0 <= int(state) < 2**64:
+        return int(state)
+    if isinstance(state, np.random.Generator):
+        return int(state.integers(2**63))
+    with _as_input_errors():
+        return int(check_random_state(state).randint(2**31))
+
+
 def _weights(sample_weight: Any, rows: int) -> Array | None:
     if sample_weight is None:
         return None
@@ -92,6 +106,24 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     n_features_in_: int
     random_state: RandomState
+    _columns: list[_frames.Column] | None = None
+    """How the columns become inputs, if `fit` saw a data frame."""
+
+    @property
+    def input_names_(self) -> NDArray[np.object_]:
+        """The inputs that the columns of `X` became, to which gradients and length scales refer."""
+        self._require_fitted()
+        if self._columns is not None:
+            return np.array(_frames.names(self._columns), object)
+        numbered = [f"x{place}" for place in range(self.n_features_in_)]
+        return np.array(getattr(self, "feature_names_in_", numbered), object)
+
+    def _restore_columns(self, columns: Any, inputs: int) -> None:
+        """Take from a file how the columns become the `inputs` of its model."""
+        self._columns = columns
+        self.n_features_in_ = inputs if columns is None else len(columns)
+        if columns is not None and len(_frames.names(columns)) != inputs:
+            raise ValueError("its columns do not fit its model")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -99,21 +131,19 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _seed(self) -> int:
-        """A seed from `random_state`. `None` is seed zero, so that fits repeat by default."""
-        state = self.random_state
-        if state is None:
-            return 0
-        if isinstance(state, Integral) and 0 <= int(state) < 2**64:
-            return int(state)
-        if isinstance(state, np.random.Generator):
-            return int(state.integers(2**63))
-        with _as_input_errors():
-            return int(check_random_state(state).randint(2**31))
+        return seed_of(self.random_state)
 
     def _validated(self, X: Any, y: Any, reset: bool, **rules: bool) -> tuple[Array, NDArray[Any]]:
         """`X` as f64 and `y` as an array. `reset` records the columns of `X`."""
         axes = (1, 2) if rules.get("multi_output") else (1,)
-        if reset and _is_plain(X, 2) and _is_plain(y, *axes) and len(X) == len(y):
+        if reset:
+            self._columns = None
+        if (reset and _frames.is_frame(X)) or self._is_recoded(X):
+            x = self._encoded(X, reset=reset, training=True)
+            _unmasked("y", y)
+            with _as_input_errors():
+                X, y = check_X_y(x, y, estimator=self, **rules)
+        elif reset and _is_plain(X, 2) and _is_plain(y, *axes) and len(X) == len(y):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         else:
@@ -125,6 +155,34 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
                 )
         return real("X", X), y
 
+    def _is_recoded(self, X: Any) -> bool:
+        """Whether `X` has to be read as the data frame that `fit` saw was."""
+        return self._columns is not None and (
+            _frames.is_frame(X) or _frames.first_recoded(self._columns) is not None
+        )
+
+    def _encoded(self, X: Any, *, reset: bool = False, training: bool = False) -> Array:
+        _unmasked("X", X)
+        with _as_input_errors():
+            X = X if _frames.is_frame(X) else np.asarray(X, object)
+            if len(X.shape) != 2 or len(X) == 0:
+                raise ValueError(f"X has shape {X.shape}, but must have rows and columns")
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset or self._columns is None:
+            self._columns = _frames.learn(X)
+        return _frames.encode(self._columns, X, training=training)
+
+    def _rows(self, X: Any) -> Any:
+        """The inputs of a prediction, which may be made inside a traced function."""
+        self._require_fitted()
+        if not has_symbols(X):
+            return self._inputs(X)
+        if name := _frames.first_recoded(self._columns or []):
+            raise InputError(
+                f"only a fit to numbers can be traced, and column {name!r} held others"
+            )
+        return X
+
     def _require_fitted(self) -> None:
         fitted = getattr(self, "__sklearn_is_fitted__", lambda: hasattr(self, "n_features_in_"))
         if not fitted():
@@ -133,6 +191,8 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
     def _inputs(self, X: Any) -> Array:
         """`X` as f64, with the columns that `fit` saw."""
         self._require_fitted()
+        if self._is_recoded(X):
+            return self._encoded(X)
         unnamed = not hasattr(self, "feature_names_in_")
         if not (unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_):
             _unmasked("X", X)

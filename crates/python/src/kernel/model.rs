@@ -4,14 +4,26 @@ use core_linalg::save;
 use faer::{Mat, MatRef};
 use numpy::PyArray2;
 use pyo3::prelude::*;
-use supervised_kernel::{Classifier, Error, Model};
+use supervised_kernel::{Classifier, Error, Family, Kernel, Model};
 
+use super::parameters::name;
 use crate::bridge::{self, Matrix, array, run};
+use crate::trace::PyFunction;
 
 type Array<'py> = Bound<'py, PyArray2<f64>>;
 
 /// The exponents of monomials, and the origin and the scales of their inputs.
 type Monomials = (Vec<Vec<u32>>, [Vec<f64>; 2]);
+
+/// One of the kernels that a fit's is made of.
+#[derive(IntoPyObject)]
+struct Part {
+    term: usize,
+    weight: f64,
+    kernel: &'static str,
+    length_scale: Vec<f64>,
+    period: Vec<f64>,
+}
 
 enum Kind {
     Regression(Model),
@@ -40,6 +52,16 @@ fn at_rows<'py>(
     let (py, x) = (x.py(), Matrix::new("X", x)?);
     let x = x.view();
     Ok(array(py, run(py, || job(x))?.as_ref()))
+}
+
+/// As [`at_rows`], for a job that gives several matrices.
+fn several_at_rows<'py>(
+    x: &Bound<'py, PyAny>,
+    job: impl FnOnce(MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> + Send,
+) -> PyResult<Vec<Array<'py>>> {
+    let (py, x) = (x.py(), Matrix::new("X", x)?);
+    let x = x.view();
+    Ok(run(py, || job(x))?.iter().map(|matrix| array(py, matrix.as_ref())).collect())
 }
 
 impl Fitted {
@@ -88,6 +110,56 @@ impl Fitted {
         at_rows(x, |x| self.model().variance(x))
     }
 
+    fn covariance<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Vec<Array<'py>>> {
+        several_at_rows(x, |x| self.model().covariance(x))
+    }
+
+    fn draws<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        count: &Bound<PyAny>,
+        seed: u64,
+    ) -> PyResult<Vec<Array<'py>>> {
+        let count = bridge::count("n_samples", count)?;
+        several_at_rows(x, |x| self.model().draws(x, count, seed))
+    }
+
+    fn interval<'py>(
+        &self,
+        x: &Bound<'py, PyAny>,
+        coverage: &Bound<PyAny>,
+    ) -> PyResult<Vec<Array<'py>>> {
+        let coverage = bridge::number("coverage", coverage)?;
+        several_at_rows(x, |x| self.model().interval(x, coverage).map(Vec::from))
+    }
+
+    fn traced_predict(&self, py: Python) -> PyResult<PyFunction> {
+        run(py, || self.model().traced()).map(PyFunction)
+    }
+
+    fn traced_variance(&self, py: Python) -> PyResult<PyFunction> {
+        run(py, || self.model().traced_variance()).map(PyFunction)
+    }
+
+    /// The factors of each term of the kernel. Features have none.
+    fn parts(&self) -> Vec<Part> {
+        let Some(kernel) = self.model().kernel() else { return Vec::new() };
+        let inputs = || 0..self.model().inputs();
+        let part = |term, weight, family: &Family, factor: Option<&Kernel>| {
+            let scale = |a| kernel.length_scale(a) * factor.map_or(1.0, |own| own.length_scale(a));
+            let period = inputs().map(|a| family.period(a).unwrap_or(f64::INFINITY)).collect();
+            let length_scale = inputs().map(scale).collect();
+            Part { term, weight, kernel: name(family), length_scale, period }
+        };
+        let Family::Sum(terms) = kernel.family() else {
+            return vec![part(0, 1.0, kernel.family(), None)];
+        };
+        let factors = terms.iter().enumerate().flat_map(|(place, term)| {
+            term.factors.iter().map(move |factor| (place, term.weight, factor))
+        });
+        factors.map(|(place, weight, own)| part(place, weight, own.family(), Some(own))).collect()
+    }
+
     fn diagnostics(&self, py: Python) -> PyResult<[Vec<f64>; 3]> {
         let found = run(py, || self.model().diagnostics().cloned())?;
         Ok([found.leave_one_out_error, found.noise_variance, found.signal_variance])
@@ -103,11 +175,6 @@ impl Fitted {
 
     fn ridge(&self) -> f64 {
         self.model().ridge()
-    }
-
-    fn length_scales(&self) -> Option<Vec<f64>> {
-        let kernel = self.model().kernel()?;
-        Some((0..self.model().inputs()).map(|input| kernel.length_scale(input)).collect())
     }
 
     fn monomials(&self) -> Option<Monomials> {

@@ -1,5 +1,8 @@
 //! An estimator's parameters as settings. Each is checked, whether or not the fit will use it.
 
+use std::mem::discriminant;
+use std::ops::{Add, Mul};
+
 use core_linalg::check;
 use core_linalg::trace::Function;
 use pyo3::prelude::*;
@@ -18,16 +21,38 @@ fn numbers(name: &str, value: &Bound<PyAny>) -> PyResult<Vec<f64>> {
     Ok(Vector::new(name, value)?.view().to_vec())
 }
 
+fn names(degree: u32, offset: f64, periods: Vec<f64>) -> [(&'static str, Family); 10] {
+    [
+        ("auto", Family::Auto),
+        ("rbf", Family::Gaussian),
+        ("gaussian", Family::Gaussian),
+        ("matern12", Family::Matern12),
+        ("matern32", Family::Matern32),
+        ("matern52", Family::Matern52),
+        ("laplacian", Family::Laplacian),
+        ("polynomial", Family::Polynomial { degree, offset }),
+        ("linear", Family::Linear),
+        ("periodic", Family::Periodic { periods }),
+    ]
+}
+
+/// The name of a family that is not a sum.
+pub fn name(family: &Family) -> &'static str {
+    let same = |entry: &(_, Family)| discriminant(&entry.1) == discriminant(family);
+    names(1, 0.0, Vec::new()).into_iter().find(same).map_or("custom", |entry| entry.0)
+}
+
 impl Parameters<'_> {
     pub fn kernel_ridge(&self, seed: u64) -> PyResult<KernelRidge> {
         let offset = bridge::number("offset", &self.0.getattr("offset")?)?;
         check::non_negative("offset", offset).or_raise(self.0.py())?;
-        let (period, mut kernel) = (self.0.getattr("period")?, self.family(offset)?);
-        if !period.is_none() || matches!(kernel, Family::Periodic { .. }) {
-            let periodic = Family::Periodic { periods: numbers("period", &period)? };
-            Kernel::new(periodic.clone(), &[1.0]).or_raise(self.0.py())?;
-            kernel = if matches!(kernel, Family::Periodic { .. }) { periodic } else { kernel };
+        let (period, mut periods) = (self.0.getattr("period")?, Vec::new());
+        if !period.is_none() {
+            periods = numbers("period", &period)?;
+            let periodic = Family::Periodic { periods: periods.clone() };
+            Kernel::new(periodic, &[1.0]).or_raise(self.0.py())?;
         }
+        let kernel = self.family(offset, periods)?;
         let (ridge, intercept, gradient_weight) = self.common()?;
         let (length_scale, centers) = (self.length_scale()?, self.centers()?);
         Ok(KernelRidge { kernel, length_scale, ridge, intercept, centers, gradient_weight, seed })
@@ -36,7 +61,7 @@ impl Parameters<'_> {
     /// `traced` is the parameter `features`, if that is a function.
     pub fn feature_ridge(&self, seed: u64, traced: Option<Function>) -> PyResult<FeatureRidge> {
         let count = bridge::count("n_components", &self.0.getattr("n_components")?)?;
-        let (kernel, length_scale) = (self.family(1.0)?, self.length_scale()?);
+        let (kernel, length_scale) = (self.family(1.0, Vec::new())?, self.length_scale()?);
         let words = [
             ("polynomial", FeatureMap::Polynomial { degree: self.degree()? }),
             ("fourier", FeatureMap::Fourier { kernel, length_scale, count }),
@@ -82,22 +107,18 @@ impl Parameters<'_> {
         checked.map(|()| degree as u32).or_raise(self.0.py())
     }
 
-    /// The kernel's family. A periodic one has no periods yet.
-    fn family(&self, offset: f64) -> PyResult<Family> {
-        let words = [
-            ("rbf", Family::Gaussian),
-            ("gaussian", Family::Gaussian),
-            ("matern12", Family::Matern12),
-            ("matern32", Family::Matern32),
-            ("matern52", Family::Matern52),
-            ("laplacian", Family::Laplacian),
-            ("polynomial", Family::Polynomial { degree: self.degree()?, offset }),
-            ("linear", Family::Linear),
-            ("periodic", Family::Periodic { periods: Vec::new() }),
-        ];
-        self.word_or("kernel", &words, |value| {
-            check::choice("kernel", &format!("{value:?}"), &words).or_raise(value.py())
-        })
+    /// The kernel's family: names joined by `+` and `*`.
+    fn family(&self, offset: f64, periods: Vec<f64>) -> PyResult<Family> {
+        let names = names(self.degree()?, offset, periods);
+        let value = self.0.getattr("kernel")?;
+        let text = value.extract::<String>().unwrap_or_else(|_| format!("{value:?}"));
+        let named = |name: &str| check::choice("kernel", name.trim(), &names).or_raise(value.py());
+        let product = |term: &str| {
+            let factors = term.split('*').map(named).collect::<PyResult<Vec<_>>>()?;
+            Ok(factors.into_iter().reduce(Mul::mul).unwrap_or_default())
+        };
+        let terms = text.split('+').map(product).collect::<PyResult<Vec<_>>>()?;
+        Ok(terms.into_iter().reduce(Add::add).unwrap_or_default())
     }
 
     fn length_scale(&self) -> PyResult<LengthScale> {

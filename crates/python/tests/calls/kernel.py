@@ -26,6 +26,9 @@ CALLS = [
     Call(KernelRidge, "polynomial", 1.0, 0.1, centers=X[:4], gradient_weight=0.5)
     .then("fit", X, Y, gradients=SLOPES)
     .then("predict_gradient", X),
+    Call(KernelRidge, "linear + periodic").then("fit", X, Y).then("predict", X, return_cov=True),
+    EXACT.then("fit", X, Y).then("predict_interval", X, 0.9),
+    EXACT.then("fit", X, Y).then("sample_y", X, 2, 1),
     EXACT.then("partial_fit", X, Y, WEIGHTS).then("partial_fit", -X, Y).then("diagnostics"),
     EXACT.then("fit_chunks", [(X, Y), (-X, Y, WEIGHTS)]).then("predict", X),
     EXACT.then(in_chunks, X, Y).then("predict", X),

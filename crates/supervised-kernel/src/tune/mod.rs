@@ -1,20 +1,28 @@
-//! Length scales and the ridge, chosen by exact leave-one-out.
+//! The kernel, its length scales and the ridge, chosen by exact leave-one-out.
 //!
 //! A trial costs the cube of its rows, so wide scans see few rows and the last steps see many.
 
+mod contest;
+mod finite;
+mod neighbors;
+mod parts;
 mod per_input;
+mod periods;
+mod rivals;
 mod scalings;
 mod screening;
 mod search;
+mod shape;
 mod width;
 
-use core_linalg::kernel::PrimalFit;
-use core_linalg::kernel::{Basis, Columns, Data, Kernel, NormalEquations, Observed, Ridge};
-use core_linalg::progress;
-pub use scalings::{bulks, columns, gradient_lengths};
+use core_linalg::kernel::{Basis, Columns, Data, DualFactor, Kernel, Observed, Posterior, Ridge};
+pub use parts::lacks_periods;
+pub use rivals::Chosen;
+pub use scalings::{columns, gradient_lengths};
 pub use search::Ladder;
 
-use crate::held_out::{HeldOut, PROBES, dual_factor};
+use crate::centers::prior_variance;
+use crate::held_out::{HeldOut, dual_factor};
 use crate::repeats::Repeats;
 use crate::table::{first, kinds};
 use crate::{Error, Penalty};
@@ -25,6 +33,13 @@ const REFINE: usize = 1000;
 
 /// The observations on which the ridge of an exact fit is chosen.
 const RIDGE: usize = 3000;
+
+/// The most observations on which anything is chosen.
+const MOST: usize = 20_000;
+
+/// The readings at which the likelihood has half the say in a score. Leaving one out trusts no model,
+/// but on few rows it is too noisy: of the settings that it tries, some pass by luck.
+const FEW: f64 = 30.0;
 
 /// The log-likelihood that a ridge must gain for each decade that it lies below a hundredth.
 const DECADE: f64 = 0.5;
@@ -43,19 +58,11 @@ pub struct Tuner<'a> {
     pub sizes: Vec<f64>,
 }
 
-/// The mean of `k(x, x)` over the first rows.
-pub fn prior_variance(kernel: &Kernel, data: &Data) -> Result<f64, Error> {
-    if kernel.family().is_stationary() {
-        return Ok(1.0);
-    }
-    let x = first(data, 32).x;
-    let mean = kernel.matrix(x, x)?.diagonal().column_vector().sum() / x.nrows() as f64;
-    Ok(if mean.is_normal() { mean.abs() } else { 1.0 })
-}
-
-/// The unexplained variance, per centre, that a ridge hides when the rows weigh `weight`.
-pub fn negligible(ridge: f64, weight: f64) -> f64 {
-    0.1 * ridge / weight
+/// Whether squared errors fall from `before` to `after` by more than so many standard errors.
+fn gains(before: &[f64], after: &[f64], errors: f64) -> bool {
+    let gains = faer::Mat::from_fn(before.len(), 1, |i, _| before[i] - after[i]);
+    let root = (before.len() as f64).sqrt();
+    Columns::of(gains.as_ref(), None).is_ok_and(|all| all.means[0] > errors * all.spreads[0] / root)
 }
 
 impl<'a> Tuner<'a> {
@@ -78,76 +85,10 @@ impl<'a> Tuner<'a> {
         Ok(Self { sample, repeats, penalty, intercept, observed, seed, sizes })
     }
 
-    /// The ridge of an exact fit, sought near `guess` if there is one.
-    pub fn exact_ridge(&self, kernel: &Kernel, guess: Option<f64>) -> Result<f64, Error> {
-        let rows = self.rows(RIDGE);
-        Ok(self.ridges(kernel)?.minimize(guess, 1, |ridge| self.score(kernel, ridge, &rows))?.0)
-    }
-
-    /// A ridge of the right order of magnitude.
-    pub fn rough_ridge(&self, kernel: &Kernel) -> Result<f64, Error> {
-        let rows = self.rows(REFINE);
-        Ok(self.ridges(kernel)?.minimize(None, 4, |ridge| self.score(kernel, ridge, &rows))?.0)
-    }
-
-    /// The ridge of a finite fit to rows of total weight `weight`, and its loss. `settings` has the
-    /// basis, and for Nyström centres a guess.
-    pub fn finite_ridge(
-        &self,
-        settings: &Ridge,
-        equations: &NormalEquations,
-        weight: f64,
-        rough: bool,
-    ) -> Result<(f64, f64), Error> {
-        let (ladder, guess) = match &settings.basis {
-            Basis::Nystrom { kernel, .. } => (self.ridges(kernel)?, Some(settings.ridge)),
-            // Features may come in any units, so their ladder reaches below the smallest.
-            _ => {
-                let decades = (equations.least_scale() / equations.scale()).log10().max(-280.0);
-                (self.ladder(equations.scale(), (decades - 12.0).min(-24.0) as i32), None)
-            }
-        };
-        let probes = first(&self.sample, PROBES);
-        let (mut known, mut best) =
-            (vec![(f64::INFINITY, vec![0.0; probes.x.nrows()])], f64::INFINITY);
-        let loss = |ridge: f64| {
-            progress::report("choosing the ridge", 0, None)?;
-            let fit = equations.solve(ridge)?;
-            let fitted = fit.expansion.predict(probes.x)?;
-            let loss = |leverages: &[f64]| {
-                let held = HeldOut::finite(&fitted, leverages, &fit.posterior, &probes);
-                self.finite_loss(&fit, &held, &probes, weight)
-            };
-            // Leverages are most of the cost. Those of a larger ridge are lower, and bound the loss.
-            let larger = known.partition_point(|known| known.0 >= ridge);
-            if best.is_finite() && !search::improves(loss(&known[larger - 1].1), best) {
-                return Ok(f64::INFINITY);
-            }
-            known.insert(larger, (ridge, fit.posterior.leverage(probes.x)?));
-            let found = loss(&known[larger].1);
-            best = best.min(found);
-            Ok(found)
-        };
-        ladder.minimize(guess, if rough { 4 } else { 1 }, loss)
-    }
-
-    /// The mean squared leave-one-out error of a finite fit to rows of total weight `weight`,
-    /// relative to the outputs' sizes.
-    fn finite_loss(&self, fit: &PrimalFit, held: &HeldOut, probes: &Data, weight: f64) -> f64 {
-        let ridge = fit.posterior.ridge();
-        let output = |(o, size): (usize, &f64)| {
-            let (mut left_out, mut fitted) = (0.0, 0.0);
-            for (i, (&e, p)) in held.residuals.col(o).iter().zip(&held.precisions).enumerate() {
-                left_out += self.repeats.square(i, o, e, p * ridge, *size);
-                fitted += (e / size * p * ridge).powi(2);
-            }
-            // The residuals of all the rows are known, so the probes need only estimate how much
-            // leaving out adds to them. That has far less noise.
-            let known = fit.residual_squares[o].filter(|_| kinds(probes) == 1);
-            let unknown = known.map_or(left_out, |_| left_out - fitted);
-            unknown / probes.total_weight() + known.unwrap_or(0.0) / size / size / weight
-        };
-        self.sizes.iter().enumerate().map(output).sum()
+    /// The same scoring, on some of the same rows.
+    fn on<'b>(&self, repeats: &'b Repeats<'b>) -> Tuner<'b> {
+        let Self { penalty, intercept, observed, seed, sizes, .. } = self.clone();
+        Tuner { sample: repeats.table.data(), repeats, penalty, intercept, observed, seed, sizes }
     }
 
     /// Whether the rows are too few for leaving one out to tell settings apart: the others then
@@ -196,23 +137,50 @@ impl<'a> Tuner<'a> {
         if charged { (DECADE * decades, -DECADE / std::f64::consts::LN_10) } else { (0.0, 0.0) }
     }
 
-    /// The loss with that charge, which fades as the rows grow.
+    /// The independent readings in the first rows.
+    fn readings(&self, rows: &Data) -> f64 {
+        (0..rows.x.nrows()).map(|row| self.repeats.independent(row)).sum()
+    }
+
+    /// The mean squared leave-one-out error of the exact fit, relative to the outputs' sizes. The
+    /// likelihood and that charge have a say in it, which fades as the rows grow.
     fn score(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<f64, Error> {
-        let (charge, _) = self.charge(ridge, self.ridges(kernel)?.bounds().1);
-        let readings: f64 = (0..rows.x.nrows()).map(|row| self.repeats.independent(row)).sum();
-        Ok(self.loss(kernel, ridge, rows)? * (2.0 * charge / readings).exp())
-    }
-
-    /// The mean squared leave-one-out error of the exact fit, relative to the outputs' sizes.
-    fn loss(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<f64, Error> {
-        let loss = self.squares(kernel, ridge, rows)?.iter().sum::<f64>() / rows.total_weight();
-        Ok(if loss.is_nan() { f64::INFINITY } else { loss })
-    }
-
-    /// Each observation's weighted part of that.
-    fn squares(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<Vec<f64>, Error> {
         let factor = dual_factor(&self.settings(kernel.clone().into(), ridge), rows)?;
-        let HeldOut { residuals, precisions } = HeldOut::exact(&factor, rows)?;
+        let loss = self.squares_of(&factor, ridge, rows)?.iter().sum::<f64>() / rows.total_weight();
+        let (charge, _) = self.charge(ridge, self.ridges(kernel)?.bounds().1);
+        let readings = self.readings(rows);
+        let say = FEW / (FEW + readings);
+        let blend = loss.powf(1.0 - say) * self.surprise(&factor, ridge, rows).powf(say);
+        Ok(if blend.is_nan() { f64::INFINITY } else { blend * (2.0 * charge / readings).exp() })
+    }
+
+    /// The variance of independent errors that would be as likely as the rows are under the Gaussian
+    /// process, at its best amplitude.
+    fn surprise(&self, factor: &DualFactor, ridge: f64, rows: &Data) -> f64 {
+        let (count, ridge) = (rows.x.nrows(), ridge.max(Posterior::LEAST_RIDGE));
+        let merged = (0..count).filter(|&row| self.repeats.independent(row) > 1.0);
+        let scatter = |row: usize| -> f64 {
+            let output = |(o, size): (usize, &f64)| (self.repeats.scatter(row, o) / size).powi(2);
+            self.sizes.iter().enumerate().map(output).sum()
+        };
+        let misfit = factor.misfit(rows, &self.sizes) + merged.map(scatter).sum::<f64>() / ridge;
+        let repeated = self.readings(rows) - count as f64;
+        let freedom =
+            ((count * kinds(rows)) as f64 + repeated - f64::from(self.intercept)).max(1.0);
+        misfit / freedom * ((factor.log_determinant() + repeated * ridge.ln()) / freedom).exp()
+    }
+
+    /// Each observation's weighted and squared leave-one-out error, relative to the outputs' sizes.
+    fn squares(&self, kernel: &Kernel, ridge: f64, rows: &Data) -> Result<Vec<f64>, Error> {
+        self.squares_of(
+            &dual_factor(&self.settings(kernel.clone().into(), ridge), rows)?,
+            ridge,
+            rows,
+        )
+    }
+
+    fn squares_of(&self, factor: &DualFactor, ridge: f64, rows: &Data) -> Result<Vec<f64>, Error> {
+        let HeldOut { residuals, precisions } = HeldOut::exact(factor, rows)?;
         let square = |(j, precision): (usize, &f64)| {
             let output = |(o, &size): (usize, &f64)| match j < rows.x.nrows() {
                 true => self.repeats.square(j, o, residuals[(j, o)], precision * ridge, size),

@@ -4,13 +4,13 @@
 //! `dA` of the system changes `Σ eᵢ²` by `Σᵢⱼ Zᵢⱼ dAᵢⱼ`, where `Z = 2 P diag(e²/Pᵢᵢ) P − u zᵀ − z uᵀ`
 //! and `u = P (e / Pᵢᵢ)`.
 
-use core_linalg::kernel::{Columns, Data, Family, Kernel};
+use core_linalg::kernel::{Data, Family, Kernel};
 use core_linalg::optimize::Lbfgs;
 use core_linalg::{dense, progress};
 use faer::{Accum, Mat};
 
-use super::Tuner;
-use super::width::Shape;
+use super::shape::Shape;
+use super::{Tuner, gains};
 use crate::Error;
 use crate::held_out::dual_factor;
 use crate::table::first;
@@ -61,11 +61,7 @@ pub(super) fn improve(
     let trial = search.descend(start, &part)?;
     let (before, after) =
         (tuner.squares(&shape.at(1.0)?, ridge, rows)?, search.squares(&trial, rows)?);
-    let gains = Mat::from_fn(n - seen, 1, |i, _| before[seen + i] - after[seen + i]);
-    let Ok(Columns { means, spreads, .. }) = Columns::of(gains.as_ref(), None) else {
-        return Ok(None);
-    };
-    if means[0] <= EVIDENCE * spreads[0] / ((n - seen) as f64).sqrt() {
+    if !gains(&before[seen..], &after[seen..], EVIDENCE) {
         return Ok(None);
     }
     Ok(Some(search.settings(&search.descend(trial, rows)?)))
@@ -74,7 +70,7 @@ pub(super) fn improve(
 /// Its variables are the logarithms of the changes: of each active input's scale, and of the ridge.
 struct Search<'a> {
     tuner: &'a Tuner<'a>,
-    shape: &'a Shape<'a>,
+    shape: &'a Shape,
     active: Vec<usize>,
     ridge: f64,
     bounds: (f64, f64),
@@ -105,7 +101,7 @@ impl Search<'_> {
         let ((kernel, ridge), (lowest, highest)) = (self.kernel(point)?, self.bounds);
         let (count, half) = (self.active.len(), 0.5 * rows.x.nrows() as f64);
         let (loss, by_scale, by_ridge) =
-            loss_and_gradient(self.tuner, &kernel, ridge, self.shape.origin, rows)?;
+            loss_and_gradient(self.tuner, &kernel, ridge, &self.shape.origin, rows)?;
         let (charge, slope) = self.tuner.charge(ridge, highest);
         let (mut value, by_ridge) = (half * loss.ln() + charge, half * by_ridge / loss + slope);
         let mean = point[..count].iter().sum::<f64>() / count as f64;
@@ -195,8 +191,8 @@ mod tests {
         for family in [Family::Gaussian, Family::Matern12, Family::Laplacian] {
             let kernel = |scale: f64| Kernel::new(family.clone(), &[0.8, scale]).unwrap();
             let loss = |scale: f64, ridge: f64| {
-                let loss = tuner.loss(&kernel(1.5 * scale.exp()), 0.1 * ridge.exp(), &rows);
-                loss.unwrap() * rows.total_weight()
+                let squares = tuner.squares(&kernel(1.5 * scale.exp()), 0.1 * ridge.exp(), &rows);
+                squares.unwrap().iter().sum::<f64>()
             };
             let found = loss_and_gradient(&tuner, &kernel(1.5), 0.1, &[0.3, 0.1], &rows).unwrap();
             assert!((found.0 - loss(0.0, 0.0)).abs() < 1e-9);

@@ -2,10 +2,8 @@
 
 use core_linalg::check::InputError;
 use core_linalg::kernel::{Columns, Data, Family};
-use faer::{ColRef, MatRef};
 
-/// The rows of a random sample that suffice for a column's deciles.
-const BULK: usize = 2000;
+use crate::table::bulks;
 
 /// The statistics of the inputs. The spread of a constant column is infinite, which takes it out of
 /// the model, unless gradients say how the function depends on it.
@@ -78,20 +76,6 @@ impl Scalings {
         let own = matches!(family, Family::Custom(_));
         Ok(Self { origin: if own { vec![0.0; means.len()] } else { means }, units })
     }
-}
-
-/// Each column's spread without its outer tenths, which outliers do not inflate, or where that
-/// leaves nothing, its entry in `spreads`.
-pub fn bulks(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
-    let bulk = |(column, spread): (ColRef<f64>, &f64)| {
-        let mut values: Vec<f64> = column.iter().take(BULK).copied().collect();
-        let count = values.len();
-        let mut decile = |k| *values.select_nth_unstable_by(count * k / 10, f64::total_cmp).1;
-        // A normal variable's first and last deciles are 2.56 deviations apart.
-        let bulk = (decile(9) - decile(1)) / 2.56;
-        if bulk > 0.0 && spread.is_finite() { bulk } else { *spread }
-    };
-    x.col_iter().zip(spreads).map(bulk).collect()
 }
 
 /// Whether two sets of units are nearly proportional.

@@ -81,7 +81,8 @@ pub fn units(data: &Data) -> Result<Option<(Vec<f64>, usize)>, Error> {
     let Columns { means, spreads: sizes, .. } = Columns::of(data.y, None)?;
     let mut y =
         Mat::from_fn(data.y.nrows(), means.len(), |i, o| (data.y[(i, o)] - means[o]) / sizes[o]);
-    let (surprise, mut widths) = ((inputs as f64).ln() + 1.0, vec![None; inputs]);
+    let varying = spreads.iter().filter(|spread| spread.is_finite()).count() as f64;
+    let (surprise, mut widths) = (varying.ln() + 1.0, vec![None; inputs]);
     // Strong effects hide weak ones, so they are taken out first, and the rest looked at again.
     for _ in 0..3 {
         let open = (0..inputs).filter(|&a| widths[a].is_none() && spreads[a].is_finite());
@@ -101,7 +102,7 @@ pub fn units(data: &Data) -> Result<Option<(Vec<f64>, usize)>, Error> {
     let active = widths.iter().flatten().count();
     let unit = |(width, spread): (&Option<f64>, &f64)| match width {
         Some(width) => 4.0 * (active as f64).sqrt() * width,
-        None => IDLE * (inputs as f64).sqrt() * spread,
+        None => IDLE * varying.sqrt() * spread,
     };
     Ok((active > 0).then(|| (widths.iter().zip(&spreads).map(unit).collect(), active)))
 }

@@ -47,6 +47,11 @@ impl Ladder {
         (0..self.rungs.len()).rev().step_by(self.stride).chain(lowest)
     }
 
+    /// All the candidates, in ascending order.
+    pub fn rungs(&self) -> &[f64] {
+        &self.rungs
+    }
+
     /// The least and the greatest candidate.
     pub fn bounds(&self) -> (f64, f64) {
         (self.rungs[0], self.rungs[self.rungs.len() - 1])

@@ -53,7 +53,7 @@ fn bad_settings_are_named() {
         ),
         (KernelRidge { centers: Centers::Count(0), ..base() }, "centers is 0"),
         (KernelRidge { centers: Centers::Given(y.clone()), ..base() }, "centers is 6 x 1"),
-        (KernelRidge { kernel: Family::Periodic { periods: vec![] }, ..base() }, "period is empty"),
+        (KernelRidge { kernel: Family::Periodic { periods: vec![0.0] }, ..base() }, "period is 0"),
     ];
     for (settings, message) in cases {
         let error = settings.fit(&data(&x, &y)).unwrap_err().to_string();

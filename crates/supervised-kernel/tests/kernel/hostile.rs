@@ -19,7 +19,8 @@ fn rows() -> (Mat<f64>, Mat<f64>) {
 fn answers(model: &Model, at: &Mat<f64>) -> Result<impl std::fmt::Debug + use<>, Error> {
     let at = at.as_ref();
     let uncertainty = (model.variance(at)?, model.diagnostics()?.clone());
-    Ok((model.predict(at)?, model.gradients(at)?, uncertainty, model.ridge()))
+    let joint = (model.covariance(at)?, model.draws(at, 2, 0)?, model.traced()?);
+    Ok((model.predict(at)?, model.gradients(at)?, uncertainty, joint, model.ridge()))
 }
 
 /// Fits spoiled rows, and asks at spoiled points.
@@ -50,6 +51,21 @@ fn rows_for_each_way_to_fit() {
         let mut stream = few.resume(&few.fit(&crate::data(&x, &y))?)?;
         stream.push(data)?;
         stream.model()
+    });
+}
+
+#[test]
+fn sums_intervals_and_traced_variances() {
+    let (x, y) = rows();
+    hostile::calls(|spoil| {
+        let periodic = Family::Periodic { periods: spoil.vector(&[1.5, 2.0]) };
+        let model = fixed(Family::Linear + periodic, spoil.number(1.0), 0.1).fit(&data(&x, &y))?;
+        let interval = model.interval(spoil.matrix(x.as_ref()).as_ref(), spoil.number(0.9))?;
+        Ok::<_, Error>((
+            interval,
+            model.draws(x.as_ref(), spoil.count(2), 0)?,
+            model.traced_variance()?,
+        ))
     });
 }
 

@@ -6,6 +6,7 @@ mod hostile;
 mod repeats;
 mod scale;
 mod theorems;
+mod traced;
 
 use core_linalg::random::Stream;
 use supervised_kernel::faer::{Mat, MatRef};

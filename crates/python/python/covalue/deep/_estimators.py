@@ -15,7 +15,6 @@ from .._arrays import Array
 from .._checks import flag
 from .._errors import ConvergenceError, InputError
 from .._estimator import Classifier, Estimator, RandomState, Regressor, as_json
-from .._trace import has_symbols
 from ._network import Network
 from ._objective import Objective
 from ._stages import Dense, Flow, Stage
@@ -121,11 +120,6 @@ class _Trained(Estimator):
         self.__dict__.update(new._record(fit).__dict__)
         return self
 
-    def _rows(self, X: Any) -> Any:
-        """The inputs of a prediction, which may be made inside a traced function."""
-        self._require_fitted()
-        return X if has_symbols(X) else self._inputs(X)
-
     def _record(self, fit: Fit) -> Self:
         self.network_, self.history_, self.n_iter_ = fit.network, fit.history, fit.iterations
         self.optimizer_: str = fit.method
@@ -177,7 +171,9 @@ class _Trained(Estimator):
                 fits = model.classes_.shape == (network.outputs,)
             else:
                 fits = network.outputs == 1 or not model._flat
-            if not fits or model.n_features_in_ != network.inputs:
+            columns = model.n_features_in_
+            model._restore_columns(model._columns, network.inputs)
+            if not fits or model.n_features_in_ != columns:
                 raise ValueError("they do not fit its network")
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(f"the file's notes on its {found} are damaged: {error}") from error
@@ -186,7 +182,7 @@ class _Trained(Estimator):
 
 
 _SAVED = {
-    *("classes_", "feature_names_in_", "n_features_in_", "_flat"),
+    *("classes_", "feature_names_in_", "n_features_in_", "_flat", "_columns"),
     *("n_iter_", "optimizer_", "weight_decay_"),
 }
 

@@ -6,7 +6,7 @@ Each minimises `sum(w * (f(x) - y) ** 2) + ridge * norm(f) ** 2`: over a kernel'
 
 from ._base import Diagnostics
 from ._features import FeatureRidge, FeatureRidgeClassifier
-from ._kernels import KernelRidge, KernelRidgeClassifier
+from ._kernels import KernelRidge, KernelRidgeClassifier, Part
 
 __all__ = [
     "Diagnostics",
@@ -14,4 +14,5 @@ __all__ = [
     "FeatureRidgeClassifier",
     "KernelRidge",
     "KernelRidgeClassifier",
+    "Part",
 ]

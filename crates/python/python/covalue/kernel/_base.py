@@ -10,9 +10,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .. import _frames
 from .._arrays import Array, real
 from .._errors import InputError
-from .._estimator import Classifier, Regressor
+from .._estimator import Classifier, RandomState, Regressor, seed_of
+from .._trace import Traced, has_symbols
 from ._fitted import Fitted
 
 Chunks = Iterable[Sequence[Any]]
@@ -39,11 +41,24 @@ class Regression(Regressor, Fitted):
         x, targets, weights = self._training_data(X, y, sample_weight, reset=first)
         if gradients is None:
             return x, targets, weights, None
-        slopes = real("gradients", gradients)
+        slopes = real("gradients", self._by_name(gradients))
         shape = x.shape if self._flat else (*targets.shape, x.shape[1])
         if slopes.shape != shape:
             raise InputError(f"gradients has shape {slopes.shape}, but must have shape {shape}")
         return x, targets, weights, slopes.reshape(len(x), -1)
+
+    def _by_name(self, gradients: Any) -> Any:
+        """`gradients` with its columns in the order of the inputs, if both have names."""
+        if not _frames.is_frame(gradients) or self._columns is None:
+            return gradients
+        given, wanted = [str(name) for name in gradients.columns], _frames.names(self._columns)
+        if given != wanted and sorted(given) == sorted(wanted):
+            return np.asarray(gradients)[:, [given.index(name) for name in wanted]]
+        # A frame that was given no names has its columns numbered.
+        numbered = [str(place) for place in range(len(given))]
+        if given != wanted and numbered not in (given, wanted):
+            raise InputError(f"gradients has the columns {given}, but must have {wanted}")
+        return gradients
 
     def fit(
         self,
@@ -55,7 +70,8 @@ class Regression(Regressor, Fitted):
         """Fit the rows of `X` to `y`, which has one output or a column for each.
 
         A weight of two counts as the row given twice. `gradients`, shaped like the result of
-        `predict_gradient`, are fitted together with the values.
+        `predict_gradient`, are fitted together with the values. If they and `X` are data frames,
+        their columns are matched by name.
 
         Raises `InputError` for bad data or parameters, or a fit too large for memory.
         """
@@ -124,29 +140,66 @@ class Regression(Regressor, Fitted):
         self._model, self._stream = None, stream
         return self
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """The function at each row of `X`, and with `return_std` the root of `predict_variance`.
 
-        Like every prediction, it raises `InputError` unless `X` is finite and has the columns that
-        were fitted, and scikit-learn's `NotFittedError` before a fit.
+        That deviation is the function's, and leaves out the noise: for where a new observation will
+        fall, use `predict_interval`. `return_cov` gives in its place the covariance between the
+        rows: (rows, rows), or (rows, rows, outputs).
+
+        Like every prediction, it raises `InputError` unless `X` has the columns that were fitted,
+        and scikit-learn's `NotFittedError` before a fit. It can be called in a traced function.
         """
-        if not isinstance(return_std, int | np.bool_):
-            raise InputError(f"return_std is {return_std!r}, but must be True or False")
-        values = self._shaped(self._at("predict", X))
+        for name, value in (("return_std", return_std), ("return_cov", return_cov)):
+            if not isinstance(value, int | np.bool_):
+                raise InputError(f"{name} is {value!r}, but must be True or False")
+        if return_std and return_cov:
+            raise InputError("at most one of return_std and return_cov can be True")
+        values = self._traceable("predict", X)
+        if return_cov:
+            return values, self._per_output(np.stack(self._several_at("covariance", X), axis=-1))
         return (values, np.sqrt(self.predict_variance(X))) if return_std else values
+
+    def _traceable(self, method: str, X: Any) -> Array:
+        """What a method of the native model gives at rows of numbers or of symbols."""
+        x, model = self._rows(X), self._fitted()
+        if not has_symbols(x):
+            return self._shaped(getattr(model, method)(x))
+        inputs, outputs = model.shape()
+        results = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,)).apply(X=x)
+        if results.ndim != 2:
+            raise InputError("X must have rows and columns: for one point x, give [x]")
+        return self._shaped(results)
 
     def predict_gradient(self, X: ArrayLike) -> Array:
         """The gradient at each row of `X`: (rows, inputs), or (rows, outputs, inputs)."""
         gradients = self._at("gradients", X)
-        return self._shaped(gradients.reshape(len(gradients), -1, self.n_features_in_))
+        return self._shaped(gradients.reshape(len(gradients), -1, self._fitted().shape()[0]))
 
     def predict_variance(self, X: ArrayLike) -> Array:
         """The variance of the function at each row of `X`, in the squared units of `y`.
 
         It is that of the Gaussian process whose mean is this model, scaled to the leave-one-out
-        errors. A new observation has `diagnostics().noise_variance` on top.
+        errors, and widened by any doubt about the settings. It can be called in a traced function.
         """
-        return self._shaped(self._at("variance", X))
+        return self._traceable("variance", X)
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.95) -> tuple[Array, Array]:
+        """The bounds that hold the share `coverage` of new observations at each row of `X`.
+
+        They follow the leave-one-out errors, so the noise need not be normal, nor alike everywhere.
+        """
+        low, high = self._several_at("interval", X, coverage)
+        return self._shaped(low), self._shaped(high)
+
+    def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: RandomState = None) -> Array:
+        """Joint draws of the function at the rows of `X`, without noise.
+
+        They are (rows, n_samples), or (rows, outputs, n_samples). `None` is seed zero.
+        """
+        return self._shaped(
+            np.stack(self._several_at("draws", X, n_samples, seed_of(random_state)), axis=1)
+        )
 
     def diagnostics(self) -> Diagnostics:
         """The leave-one-out error, and the noise that it implies. It needs two distinct rows."""

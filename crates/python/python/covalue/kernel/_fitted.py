@@ -47,6 +47,11 @@ class Fitted(Estimator):
         results: Array = getattr(self._fitted(), method)(x)
         return results
 
+    def _several_at(self, method: str, X: Any, *arguments: Any) -> list[Array]:
+        """The same, of a method that gives several arrays."""
+        x = self._inputs(X)
+        return list(getattr(self._fitted(), method)(x, *arguments))
+
     def _per_output(self, values: Array) -> Any:
         """`values`, whose last axis is the outputs, without that axis if `y` had none."""
         return values[..., 0][()] if getattr(self, "_flat", False) else values
@@ -86,6 +91,7 @@ class Fitted(Estimator):
             "parameters": self.get_params(deep=False),
             "arrays": {name: [array.tolist(), array.dtype.str] for name, array in arrays.items()},
             "flat": getattr(self, "_flat", False),
+            "columns": self._columns,
         }
         self._fitted().save(path, _MARK + json.dumps(note, default=as_json))
 
@@ -101,11 +107,12 @@ class Fitted(Estimator):
             raise InputError(f"{path} holds a model of another kind than {cls.__name__}")
         estimator = cls()
         estimator._model = model
-        estimator.n_features_in_, outputs = model.shape()
+        inputs, outputs = model.shape()
         try:
             note = json.loads(text.removeprefix(_MARK)) if text.startswith(_MARK) else {}
+            estimator._restore_columns(note.get("columns"), inputs)
             estimator._restore(note, outputs)
-        except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(f"the note in {path} is damaged: {error}") from error
         return estimator
 

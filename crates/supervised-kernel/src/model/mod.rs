@@ -1,19 +1,24 @@
 //! A fitted regression.
 
+mod bands;
+
 use std::sync::OnceLock;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::Polynomial;
 use core_linalg::kernel::{Basis, DualFactor, Expansion, Kernel, Posterior, PrimalFit, Ridge};
 use core_linalg::save::Format;
+use core_linalg::trace::Function;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::held_out::{HeldOut, PROBES, dual_factor};
+use crate::intervals::Calibration;
 use crate::sample::Sample;
 use crate::saving::saved_with_note;
 use crate::table::Table;
+use crate::tune::Chosen;
 use crate::uncertainty::{Diagnostics, Uncertainty};
 
 const FORMAT: Format = Format { kind: "regression", version: 1 };
@@ -29,9 +34,18 @@ pub struct Model {
     rows: Table,
     /// Whether those are all the rows.
     complete: bool,
-    /// Worked out on first use, as it costs more than an exact fit itself.
+    #[serde(default)]
+    chosen: Chosen,
     #[serde(skip)]
+    lazy: Lazy,
+}
+
+/// What is worked out on first use, as it costs more than an exact fit itself.
+#[derive(Clone, Debug, Default)]
+struct Lazy {
     uncertainty: OnceLock<Uncertainty>,
+    rivals: OnceLock<Vec<(f64, Model)>>,
+    calibrations: OnceLock<Vec<Calibration>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,10 +55,10 @@ enum System {
 }
 
 impl Model {
-    pub(crate) fn exact(settings: Ridge, rows: Table) -> Result<Self, Error> {
+    pub(crate) fn exact(settings: Ridge, rows: Table, chosen: Chosen) -> Result<Self, Error> {
         let (expansion, ridge) = (settings.fit(&rows.data())?, settings.ridge);
         let system = System::Exact(settings);
-        Ok(Self { expansion, ridge, system, rows, complete: true, uncertainty: OnceLock::new() })
+        Ok(Self { expansion, ridge, system, rows, complete: true, chosen, lazy: Lazy::default() })
     }
 
     pub(crate) fn finite(fit: PrimalFit, ridge: f64, sample: &Table) -> Self {
@@ -57,7 +71,8 @@ impl Model {
             system,
             rows,
             complete,
-            uncertainty: OnceLock::new(),
+            chosen: Chosen::default(),
+            lazy: Lazy::default(),
         }
     }
 
@@ -71,12 +86,10 @@ impl Model {
         Ok(self.expansion.gradients(x)?)
     }
 
-    /// The variance of the function at each row of `x`, with a column per output.
-    ///
-    /// It is that of the Gaussian process whose mean is this model, scaled by
-    /// [`Diagnostics::signal_variance`]. A new observation has the noise variance on top.
-    pub fn variance(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.uncertainty()?.variance(self.posterior(), x)
+    /// [`Self::predict`] as a traced function of one row, which can be part of any other: a plant's
+    /// dynamics, a cost or a drift. A model that holds the user's own code has none.
+    pub fn traced(&self) -> Result<Function, Error> {
+        Ok(self.expansion.traced()?)
     }
 
     /// The leave-one-out error, and the noise that it implies. It needs two distinct rows.
@@ -174,12 +187,12 @@ impl Model {
     }
 
     fn uncertainty(&self) -> Result<&Uncertainty, Error> {
-        if let Some(known) = self.uncertainty.get() {
+        if let Some(known) = self.lazy.uncertainty.get() {
             return Ok(known);
         }
         let (rows, held, factor) = self.held_out(usize::MAX)?;
-        let found = Uncertainty::new(&rows, held, self.ridge, factor, self.posterior())?;
-        Ok(self.uncertainty.get_or_init(|| found))
+        let found = Uncertainty::new(rows, held, self.ridge, factor, self.posterior())?;
+        Ok(self.lazy.uncertainty.get_or_init(|| found))
     }
 
     fn posterior(&self) -> Option<&Posterior> {

@@ -1,0 +1,132 @@
+//! Sums and products of kernels.
+
+use std::ops::{Add, Mul, Range};
+
+use faer::MatRef;
+use serde::{Deserialize, Serialize};
+
+use super::centers::Centers;
+use super::{Family, Features, Kernel, NoGradient};
+use crate::check::{self, InputError};
+use crate::simd;
+
+/// A weight times a product of kernels: one term of a [`Family::Sum`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Term {
+    /// Positive.
+    pub weight: f64,
+    /// None of them is a sum.
+    pub factors: Vec<Kernel>,
+}
+
+impl Family {
+    /// The kernel as a sum of products.
+    pub fn terms(self) -> Vec<Term> {
+        match self {
+            Self::Sum(terms) => terms,
+            family => vec![Term { weight: 1.0, factors: vec![Kernel::unscaled(family)] }],
+        }
+    }
+}
+
+impl Add for Family {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::Sum([self.terms(), other.terms()].concat())
+    }
+}
+
+impl Mul for Family {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        let (left, right) = (self.terms(), other.terms());
+        let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
+        let product = |(a, b): (&Term, &Term)| Term {
+            weight: a.weight * b.weight,
+            factors: [&a.factors[..], &b.factors].concat(),
+        };
+        Self::Sum(pairs.map(product).collect())
+    }
+}
+
+/// Requires terms that are kernels.
+pub(super) fn check_terms(terms: &[Term]) -> Result<(), InputError> {
+    check::not_empty("the sum of kernels", terms.len())?;
+    terms.iter().try_for_each(|Term { weight, factors }| {
+        check::positive("the weight of a kernel", *weight)?;
+        check::not_empty("the product of kernels", factors.len())?;
+        let sums = factors.iter().filter(|factor| matches!(factor.family(), Family::Sum(_)));
+        check::length("the list of sums within a product", sums.count(), 0)
+    })
+}
+
+/// Each term's weight, and the centres as each of its factors sees them. Only a sum has any.
+#[derive(Debug, Default)]
+pub(super) struct Parts(pub Vec<(f64, Vec<Centers>)>);
+
+impl Parts {
+    pub fn new(kernel: &Kernel, x: MatRef<f64>) -> Result<Self, InputError> {
+        let Family::Sum(terms) = kernel.family() else { return Ok(Self::default()) };
+        let centers = |factor: &Kernel| {
+            let scale = |input| factor.length_scale(input) * kernel.length_scale(input);
+            let scales: Vec<f64> = (0..x.ncols()).map(scale).collect();
+            let origin: Vec<f64> = (0..x.ncols()).map(|input| factor.origin(input)).collect();
+            let scaled = Kernel::new(factor.family().clone(), &scales)?.centered_at(&origin)?;
+            Centers::new(&scaled, x, false)
+        };
+        let term = |Term { weight, factors }: &Term| {
+            Ok((*weight, factors.iter().map(centers).collect::<Result<_, InputError>>()?))
+        };
+        terms.iter().map(term).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Nanoseconds for one value of the kernel.
+    pub fn entry_cost(&self) -> f64 {
+        self.0.iter().flat_map(|term| &term.1).map(|factor| 0.5 + factor.entry_cost()).sum()
+    }
+
+    /// Writes the kernel as `out[row][centre]`.
+    pub fn values(&self, x: MatRef<f64>, range: Range<usize>, out: &mut [f64]) {
+        self.combine(out, |factor, out| factor.block(&factor.embed(x), range.clone(), out));
+    }
+
+    /// `k(x, x)` for each row.
+    pub fn diagonal(&self, x: MatRef<f64>) -> Vec<f64> {
+        let mut out = vec![0.0; x.nrows()];
+        self.combine(&mut out, |own, out| out.copy_from_slice(&own.diagonal(&own.embed(x))));
+        out
+    }
+
+    /// Writes the gradient at one row as `out[input][centre]`, by the product rule.
+    pub fn gradient(&self, x: MatRef<f64>, out: &mut [f64]) -> Result<(), NoGradient> {
+        let (mut slopes, mut values) = (vec![0.0; out.len()], vec![0.0; out.len() / x.ncols()]);
+        out.fill(0.0);
+        for (weight, factors) in &self.0 {
+            for (place, factor) in factors.iter().enumerate() {
+                factor.gradients(x, &mut slopes)?;
+                for other in factors[..place].iter().chain(&factors[place + 1..]) {
+                    other.values(x, &mut values);
+                    slopes.iter_mut().zip(values.iter().cycle()).for_each(|(s, value)| *s *= value);
+                }
+                simd::axpy(out, *weight, &slopes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sums the products of what `evaluate` writes for each factor.
+    fn combine(&self, out: &mut [f64], evaluate: impl Fn(&Centers, &mut [f64])) {
+        let (mut product, mut values) = (vec![0.0; out.len()], vec![0.0; out.len()]);
+        out.fill(0.0);
+        for (weight, factors) in &self.0 {
+            evaluate(&factors[0], &mut product);
+            for factor in &factors[1..] {
+                evaluate(factor, &mut values);
+                product.iter_mut().zip(&values).for_each(|(product, value)| *product *= value);
+            }
+            simd::axpy(out, *weight, &product);
+        }
+    }
+}

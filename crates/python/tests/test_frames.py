@@ -1,0 +1,105 @@
+"""Data frames as users hold them, in all eight estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+
+import covalue as cv
+from covalue.kernel import FeatureRidge, KernelRidge
+
+ESTIMATORS = [
+    cv.kernel.KernelRidge(),
+    cv.kernel.KernelRidgeClassifier(),
+    cv.kernel.FeatureRidge(degree=1),
+    cv.kernel.FeatureRidgeClassifier(degree=1),
+    cv.deep.NetworkRegressor(hidden=4),
+    cv.deep.NetworkClassifier(hidden=4),
+    cv.deep.ResNetRegressor(),
+    cv.deep.ResNetClassifier(),
+]
+
+
+def log(rows, seed):
+    """Every column but the last adds to the result, and so does a missing load."""
+    rng = np.random.default_rng(seed)
+    load, lost = rng.uniform(-1, 1, rows), rng.random(rows) < 0.2
+    site, grade, hours = (
+        rng.integers(0, 3, rows),
+        rng.integers(0, 3, rows),
+        rng.uniform(0, 200, rows),
+    )
+    frame = pd.DataFrame(
+        {
+            "load": pd.array(np.where(lost, np.nan, load), "Float64"),
+            "site": np.array(["north", "south", None], object)[site],
+            "grade": pd.Categorical.from_codes(grade, ["low", "mid", "high"], ordered=True),
+            "when": pd.Timestamp("2024-03-01", tz="UTC") + pd.to_timedelta(hours, "h"),
+            "serial": [f"unit {seed}-{row}" for row in range(rows)],
+        }
+    )
+    daily = np.sin(2 * np.pi * hours / 24)
+    return frame, np.where(lost, 2, load) + np.array([0, 2, -1])[site] + grade + daily
+
+
+(FRAME, Y), (TEST, TRUTH) = log(200, 0), log(100, 1)
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=lambda model: type(model).__name__)
+def test_every_kind_of_column_is_fitted_and_saved(model, tmp_path):
+    y, truth = (Y > 1.5, TRUTH > 1.5) if is_classifier(model) else (Y, TRUTH)
+    assert model.fit(FRAME, y).score(TEST, truth) > (0.85 if is_classifier(model) else 0.98)
+    model.save(tmp_path / "model")
+    for copy in (type(model).load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(copy.predict(TEST), model.predict(TEST))
+        assert copy.n_features_in_ == 5
+    with pytest.raises(cv.InputError, match="column 'when' of X holds numbers, but held dates"):
+        model.predict(TEST.assign(when=1.0))
+    assert len(model.fit(TEST[["load"]].fillna(0).to_numpy(float), truth).input_names_) == 1
+
+
+def test_other_spellings_of_a_table_give_one_result():
+    model = FeatureRidge(degree=1).fit(FRAME, Y)
+    spellings = [
+        TEST.assign(when=TEST.when.dt.tz_convert("+05:00")),
+        TEST.assign(when=[time.isoformat() for time in TEST.when]),
+        TEST.assign(site=TEST.site.astype("category"), grade=TEST.grade.astype(str)),
+        TEST.assign(load=TEST.load.astype(object)),
+    ]
+    for frame in spellings:
+        assert_allclose(model.predict(frame), model.predict(TEST), atol=1e-7)
+    assert_allclose(model.predict(TEST[3:4]), model.predict(TEST)[3:4])
+    known = [model.predict(TEST.assign(site=site)) for site in ("north", "south", None)]
+    assert_allclose(model.predict(TEST.assign(site="east")), np.mean(known, axis=0), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([*range(199), np.inf], "is infinite in row 199"),
+        ([*map(str, range(199)), "n/a"], "holds 'n/a' in row 199"),
+        ([[1, 2]] * 200, "cannot be read"),
+        ([1j] * 200, "holds .*1j.* in row 0"),
+    ],
+)
+def test_an_error_names_the_column(values, message):
+    with pytest.raises(cv.InputError, match=f"column 'odd' of X {message}"):
+        KernelRidge().fit(FRAME.assign(odd=values), Y)
+
+
+def test_later_chunks_may_not_bring_new_categories():
+    model = FeatureRidge(degree=1).partial_fit(FRAME, Y).partial_fit(TEST, TRUTH)
+    with pytest.raises(cv.InputError, match="column 'site' of X holds 'east'"):
+        model.partial_fit(TEST.assign(site="east"), TRUTH)
+
+
+def test_gradients_are_matched_by_name():
+    x = pd.DataFrame(np.random.default_rng(0).random((9, 2)), columns=["a", "b"])
+    slopes = pd.DataFrame({"b": np.full(9, -1.0), "a": np.full(9, 3.0)})
+    model = FeatureRidge().fit(x, 3 * x.a - x.b, gradients=slopes)
+    assert_allclose(model.predict_gradient(x), slopes[["a", "b"]], atol=1e-6)
+    with pytest.raises(cv.InputError, match=r"gradients has the columns \['b', 'c'\]"):
+        model.fit(x, x.a, gradients=slopes.rename(columns={"a": "c"}))

@@ -1,0 +1,157 @@
+//! What a model says of its own errors: variances, covariances, draws and intervals.
+
+use core_linalg::check::{self, InputError};
+use core_linalg::dense::{self, SymmetricEigen};
+use core_linalg::kernel::{Basis, Ridge};
+use core_linalg::random::Stream;
+use core_linalg::trace::{Expr, Function};
+use faer::{Accum, Mat, MatRef};
+
+use super::{Model, System};
+use crate::intervals::Calibration;
+use crate::repeats::Repeats;
+use crate::sample::for_tuning;
+use crate::table::kinds;
+use crate::tune::{Chosen, Tuner};
+use crate::uncertainty::OVERFLOW;
+use crate::{Error, Penalty};
+
+/// With more observations than this, settings that score alike also predict alike.
+const DOUBTED: usize = 200;
+
+impl Model {
+    /// The variance of the function at each row of `x`, with a column per output.
+    ///
+    /// It is that of the Gaussian process whose mean is this model, scaled by
+    /// [`signal_variance`](crate::Diagnostics::signal_variance). If few rows chose the settings, it
+    /// is the mean square error under all the settings that they allow. It leaves out the noise
+    /// of a new observation: see [`Self::interval`].
+    pub fn variance(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        if self.rivals()?.is_empty() {
+            return self.uncertainty()?.variance(self.posterior(), x);
+        }
+        let (own, mut total) = (self.predict(x)?, Mat::zeros(x.nrows(), self.outputs()));
+        for (weight, rival) in self.rivals()? {
+            let (variance, gap) = (rival.variance(x)?, rival.predict(x)? - &own);
+            let square = |i, o| weight * (variance[(i, o)] + gap[(i, o)] * gap[(i, o)]);
+            total += Mat::from_fn(x.nrows(), self.outputs(), square);
+        }
+        if total.is_all_finite() { Ok(total) } else { Err(OVERFLOW) }
+    }
+
+    /// For each output, the covariance between the rows of `x`. Its diagonal is [`Self::variance`].
+    pub fn covariance(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
+        let rows = x.nrows();
+        check::memory("the covariance", 24.0 * self.outputs() as f64 * (rows as f64).powi(2))?;
+        if self.rivals()?.is_empty() {
+            return self.uncertainty()?.covariance(self.posterior(), x);
+        }
+        let (own, mut totals) = (self.predict(x)?, vec![Mat::zeros(rows, rows); self.outputs()]);
+        for (weight, rival) in self.rivals()? {
+            let gaps = rival.predict(x)? - &own;
+            for (o, covariance) in rival.covariance(x)?.into_iter().enumerate() {
+                let gap = gaps.subcols(o, 1);
+                totals[o] += covariance * *weight;
+                dense::multiply(totals[o].as_mut(), Accum::Add, gap, gap.transpose(), *weight);
+            }
+        }
+        if totals.iter().all(|total| total.is_all_finite()) { Ok(totals) } else { Err(OVERFLOW) }
+    }
+
+    /// For each output, `count` columns that are joint normal draws of the function at the rows of
+    /// `x`, with the mean [`Self::predict`] and the covariance [`Self::covariance`].
+    pub fn draws(&self, x: MatRef<f64>, count: usize, seed: u64) -> Result<Vec<Mat<f64>>, Error> {
+        check::not_empty("x", x.nrows())?;
+        check::memory("the draws", 16.0 * (x.nrows() * self.outputs()) as f64 * count as f64)?;
+        let (rows, means) = (x.nrows(), self.predict(x)?);
+        let output = |(o, covariance): (usize, Mat<f64>)| {
+            let SymmetricEigen { values, vectors } =
+                SymmetricEigen::new(covariance.as_ref()).map_err(|_| OVERFLOW)?;
+            let mut stream = Stream::new(seed, o as u64);
+            let shocks =
+                Mat::from_fn(rows, count, |i, _| values[i].max(0.0).sqrt() * stream.normal());
+            let mut draws = Mat::from_fn(rows, count, |i, _| means[(i, o)]);
+            dense::multiply(draws.as_mut(), Accum::Add, vectors.as_ref(), shocks.as_ref(), 1.0);
+            Ok(draws)
+        };
+        self.covariance(x)?.into_iter().enumerate().map(output).collect()
+    }
+
+    /// The lower and upper bounds that hold the share `coverage` of new observations at the rows of
+    /// `x`, each with a column per output.
+    ///
+    /// They follow the leave-one-out errors, so the noise need not be normal, nor alike everywhere.
+    /// The new observations have the median weight of those that were fitted.
+    pub fn interval(&self, x: MatRef<f64>, coverage: f64) -> Result<[Mat<f64>; 2], Error> {
+        check::range("coverage", coverage, coverage > 0.0 && coverage < 1.0, "between 0 and 1")?;
+        let (means, mut halves) = (self.predict(x)?, self.variance(x)?);
+        for (o, calibration) in self.calibrations()?.iter().enumerate() {
+            let noise = self.uncertainty()?.usual_noise(o);
+            let factors = calibration.factors(x, means.col_as_slice(o), coverage)?;
+            for (half, factor) in halves.col_as_slice_mut(o).iter_mut().zip(factors) {
+                *half = factor * (*half + noise).sqrt();
+            }
+        }
+        if halves.is_all_finite() { Ok([&means - &halves, means + halves]) } else { Err(OVERFLOW) }
+    }
+
+    /// [`Self::variance`] as a traced function of one row. Its size grows with the square of the
+    /// centres or features.
+    pub fn traced_variance(&self) -> Result<Function, Error> {
+        if self.rivals()?.is_empty() {
+            return self.uncertainty()?.traced_variance(self.posterior());
+        }
+        let parts = |(weight, rival): &(f64, Self)| {
+            Ok((*weight, rival.traced()?, rival.traced_variance()?))
+        };
+        let rivals = self.rivals()?.iter().map(parts).collect::<Result<Vec<_>, Error>>()?;
+        let own = self.traced()?;
+        let traced = Function::trace([self.inputs()], |[x]| {
+            let (own, mut total) = (own.call(&[x]), vec![Expr::from(0.0); self.outputs()]);
+            for (weight, mean, variance) in &rivals {
+                let (mean, variance) = (mean.call(&[x]), variance.call(&[x]));
+                for (o, total) in total.iter_mut().enumerate() {
+                    *total += (variance[o] + (mean[o] - own[o]).powi(2)) * *weight;
+                }
+            }
+            total
+        });
+        Ok(traced.map_err(InputError::from)?)
+    }
+
+    /// Fits with other settings that the rows allow, and their weights. There are none if the
+    /// settings are not in doubt.
+    fn rivals(&self) -> Result<&[(f64, Self)], Error> {
+        if let Some(known) = self.lazy.rivals.get() {
+            return Ok(known);
+        }
+        let mut rivals = Vec::new();
+        if let System::Exact(settings @ Ridge { basis: Basis::Kernel(kernel), .. }) = &self.system
+            && self.chosen != Chosen::default()
+            && (2..=DOUBTED / kinds(&self.rows.data())).contains(&self.rows.len())
+        {
+            let rows = for_tuning(&self.rows)?;
+            let ridges =
+                if self.chosen.ridge { Penalty::Auto } else { Penalty::Fixed(self.ridge()) };
+            let (repeats, observed) = (Repeats::new(&rows), settings.observed.clone());
+            let tuner = Tuner::new(&repeats, &ridges, settings.intercept, observed, 0)?;
+            for rival in tuner.rivals(kernel, self.chosen)? {
+                let own =
+                    Ridge { basis: rival.kernel.into(), ridge: rival.ridge, ..settings.clone() };
+                rivals
+                    .push((rival.weight, Self::exact(own, self.rows.clone(), Chosen::default())?));
+            }
+        }
+        Ok(self.lazy.rivals.get_or_init(|| rivals))
+    }
+
+    fn calibrations(&self) -> Result<&[Calibration], Error> {
+        if let Some(known) = self.lazy.calibrations.get() {
+            return Ok(known);
+        }
+        let uncertainty = self.uncertainty()?;
+        let found = (0..self.outputs()).map(|output| uncertainty.calibration(output));
+        let found = found.collect::<Result<_, _>>()?;
+        Ok(self.lazy.calibrations.get_or_init(|| found))
+    }
+}
