@@ -7,7 +7,7 @@ import sys
 
 from harness import row
 
-SUITES = ["riccati", "mdp", "hjb", "feedback", "kernel", "deep", "sgd"]
+SUITES = ["riccati", "mdp", "hjb", "plan", "feedback", "kernel", "deep", "sgd"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))

@@ -44,6 +44,10 @@ pub use problem::{Problem, ProblemBuilder, Region, Traced};
 pub use survey::{iteration, splitting, stochastic, theorem};
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/plans.md")]
+struct PlansManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/hjb.md")]
 struct HjbManual;
 

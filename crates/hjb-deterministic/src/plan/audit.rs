@@ -80,8 +80,9 @@ pub fn trace(
             if place < 1.0 {
                 for (i, slope) in view.mix(radau::slopes(place)).into_iter().enumerate() {
                     // A fast state forgets its error, and does not gather it.
-                    let memory = length / (1.0 + length * (-local[n + i]).max(0.0));
-                    errors[0] = errors[0].max((slope - local[i]).abs() * memory / units[i]);
+                    let memory = CANCELLED / (1.0 + length * (-local[n + i]).max(0.0));
+                    errors[0] =
+                        errors[0].max((slope - view.step() * local[i]).abs() * memory / units[i]);
                 }
                 errors[0] = errors[0].max(local[2 * n]);
                 errors[1] = errors[1].max(length * (rate - dot(&weights, &rates)).abs());

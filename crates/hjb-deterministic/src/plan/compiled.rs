@@ -7,7 +7,7 @@ use core_linalg::trace::Function;
 use super::audit;
 use super::interior::Program;
 use super::layout::Layout;
-use super::model::Model;
+use super::model::{self, Model};
 use super::transcription::{Closure, Transcribed};
 use crate::{Error, Horizon, Problem};
 
@@ -22,6 +22,8 @@ pub struct Compiled {
     pub stages: [Transcribed; 2],
     pub program: Program,
     pub audit: Function,
+    /// What a last state should meet, if the problem says.
+    pub aim: Option<Function>,
 }
 
 impl Compiled {
@@ -54,7 +56,12 @@ impl Compiled {
         };
         let stages = [path, model.last_stage(layout, &closure)?];
         let program = model.program(layout, stages.each_ref(), &closure);
+        let aim = match &closure {
+            Closure::Stated(ending) => Some(model::aim(ending)?),
+            Closure::Regulator => None,
+        };
         Ok(Self {
+            aim,
             model,
             layout,
             horizon,

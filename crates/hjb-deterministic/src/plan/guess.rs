@@ -1,7 +1,7 @@
 //! Fills the solver with a mesh and a first path.
 
 use super::compiled::Compiled;
-use super::interior::{Run, Solver, Warmth, knob};
+use super::interior::{Iterate, Run, Solver, Warmth};
 use super::layout::{DATA, ELAPSED, FRESH, Layout, STEP};
 use super::mesh::Mesh;
 use super::path::{Constraint, Guess, Start};
@@ -9,39 +9,21 @@ use super::radau::{self, PLACES};
 use super::tail::Tail;
 use crate::Horizon;
 
-/// How far a cold path's controls wander, in units. A path on a line of symmetry, such as a
-/// pendulum that hangs at rest, would never leave it.
-const WANDER: [f64; 2] = [0.01, 0.5];
+/// A free horizon may stretch or shrink by this factor, where the problem does not bound it.
+const STRETCH: f64 = 1e12;
 
-/// A free horizon with no latest end may last this many times its guess.
-const UNLIMITED: f64 = 1e12;
-
-/// Where the first path comes from.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Guess(Guess<'a>),
-    /// The first holds the state still. Later ones make for the region's centre, by other ways.
-    Cold(usize),
-}
+/// The cost of a control's bend of one unit within a stage, in costs of a unit move.
+const ROUGHNESS: f64 = 0.01;
 
 /// A time among a guess's rows.
 #[derive(Clone, Copy, Default)]
-struct Cursor {
+pub struct Cursor {
     row: usize,
     share: f64,
 }
 
 impl Cursor {
-    /// Moves on to `elapsed`, which is no earlier than before.
-    fn seek(&mut self, elapsed: f64, count: usize, time: impl Fn(usize) -> f64) {
-        while self.row + 1 < count && time(self.row + 1) <= elapsed + 1e-12 * elapsed.abs() {
-            self.row += 1;
-        }
-        let (from, to) = (time(self.row), time((self.row + 1).min(count.max(1) - 1)));
-        self.share = if to > from { ((elapsed - from) / (to - from)).clamp(0.0, 1.0) } else { 0.0 };
-    }
-
-    fn read(self, rows: &[f64], width: usize, i: usize) -> Option<f64> {
+    pub fn read(self, rows: &[f64], width: usize, i: usize) -> Option<f64> {
         let last = rows.len().checked_sub(width)?;
         let [a, b] = [self.row, self.row + 1].map(|row| rows[(row * width).min(last) + i]);
         Some(a + self.share * (b - a))
@@ -56,20 +38,35 @@ pub struct Filling<'a> {
 }
 
 impl Filling<'_> {
-    pub fn fill(&self, solver: &mut Solver, source: Source) -> Warmth {
-        let Compiled { program, layout, .. } = self.compiled;
-        let warmth = match source {
-            Source::Cold(_) => Warmth::Cold,
-            Source::Guess(guess) if guess.states.is_empty() => Warmth::Cold,
-            Source::Guess(guess) if guess.costates.is_empty() || layout.slacks > 0 => {
-                Warmth::Primal
-            }
-            Source::Guess(_) => Warmth::PrimalDual,
+    /// Moves a cursor on to the time `elapsed` after the start, which is no earlier than before.
+    pub fn seek(&self, cursor: &mut Cursor, guess: Guess, elapsed: f64) {
+        let layout = self.compiled.layout;
+        let rows =
+            || (guess.states.len() / layout.states).max(guess.controls.len() / layout.controls);
+        let rows = if guess.times.is_empty() { rows() } else { guess.times.len() };
+        let spacing =
+            layout.clock.period().unwrap_or_else(|| self.mesh.span() / (rows.max(2) - 1) as f64);
+        let time = |row: usize| {
+            guess.times.get(row).map_or(row as f64 * spacing, |time| time - self.start.time)
         };
+        // A time that rounding has moved just past a sample's is that sample's.
+        let reached = elapsed + layout.clock.period().map_or(0.0, |period| 1e-6 * period);
+        while cursor.row + 1 < rows && time(cursor.row + 1) <= reached {
+            cursor.row += 1;
+        }
+        let (from, to) = (time(cursor.row), time((cursor.row + 1).min(rows.max(1) - 1)));
+        cursor.share =
+            if to > from { ((elapsed - from) / (to - from)).clamp(0.0, 1.0) } else { 0.0 };
+    }
+
+    /// Fills and scales the solver's iterate. The guess has states.
+    pub fn fill(&self, solver: &mut Solver, guess: Guess, warmth: Warmth) {
+        let Compiled { program, layout, .. } = self.compiled;
         solver.resize(program, self.mesh.count());
+        let solver = &mut solver.iterate;
         self.fill_data(solver);
-        self.fill_path(solver, source, warmth);
-        if let Source::Guess(guess) = source {
+        self.fill_path(solver, guess, warmth);
+        if warmth == Warmth::PrimalDual {
             self.fill_duals(solver, guess);
         }
         for (which, run) in solver.runs.iter_mut().enumerate() {
@@ -85,33 +82,37 @@ impl Filling<'_> {
                 run.now.z[at] = *least + warmth.room().sqrt() * unit.size();
             }
         }
-        warmth
+        let rate = solver.scale(program, warmth) / self.mesh.span();
+        let weights = solver.shared.iter_mut().rev().take(layout.controls).rev();
+        for (weight, unit) in weights.zip(&solver.units.sizes[layout.states..]) {
+            *weight = ROUGHNESS * rate / (unit * unit);
+        }
     }
 
-    fn fill_data(&self, solver: &mut Solver) {
+    fn fill_data(&self, solver: &mut Iterate) {
         let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
         let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
         let spans = match self.compiled.horizon {
-            Horizon::Free { low, high } => {
-                [low, high].map(|end| (end - self.start.time).clamp(0.0, UNLIMITED * span))
-            }
+            Horizon::Free { low, high } => [low, high]
+                .map(|end| ((end - self.start.time) / span).clamp(STRETCH.recip(), STRETCH).ln()),
             _ => [span; 2],
         };
         solver.shared.clear();
         solver.shared.extend([self.start.time].iter().chain(&spans).chain(self.start.parameters));
-        let ([path, end], unit) = (&mut solver.runs, if layout.is_free { span } else { 1.0 });
+        solver.shared.resize(solver.shared.len() + layout.controls, 0.0);
+        let [path, end] = &mut solver.runs;
         for k in 0..count {
             let worth = if rate > 0.0 { (-rate * mesh.nodes[k]).exp() } else { 1.0 };
             (path.worths[k], path.weights[k]) = (worth, worth * mesh.step(k) * count as f64 / span);
-            path.data[ELAPSED * path.stride + k] = mesh.nodes[k] / unit;
-            path.data[STEP * path.stride + k] = mesh.step(k) / unit;
+            path.data[ELAPSED * path.stride + k] = mesh.nodes[k];
+            path.data[STEP * path.stride + k] = mesh.step(k);
             if mesh.is_fresh[k] {
                 path.data[FRESH * path.stride + k] = 1.0;
                 path.begin_sample(k);
             }
         }
         (end.worths[0], end.weights[0]) = ((-rate * span).exp(), (-rate * span).exp());
-        end.data[ELAPSED * end.stride] = span / unit;
+        end.data[ELAPSED * end.stride] = span;
         for (row, &number) in
             end.data.chunks_exact_mut(end.stride).skip(DATA).zip(&self.tail.numbers)
         {
@@ -122,34 +123,22 @@ impl Filling<'_> {
     /// The time from the start to each point of each stage, and to the end, in order. A point is
     /// `None` at a stage's start.
     fn each_point(&self, guess: Guess, mut visit: impl FnMut(usize, Option<usize>, f64, Cursor)) {
-        let (mesh, layout) = (self.mesh, self.compiled.layout);
-        let rows = (guess.states.len() / layout.states).max(guess.controls.len() / layout.controls);
-        let (rows, mut cursor) =
-            (if guess.times.is_empty() { rows } else { guess.times.len() }, Cursor::default());
-        let spacing = layout.clock.period().unwrap_or(mesh.span() / (rows.max(2) - 1) as f64);
-        let time = |row: usize| {
-            guess.times.get(row).map_or(row as f64 * spacing, |time| time - self.start.time)
-        };
+        let (mesh, layout, mut cursor) = (self.mesh, self.compiled.layout, Cursor::default());
         for k in 0..=mesh.count() {
             let points = if layout.is_flow() && k < mesh.count() { layout.points() } else { 0 };
             for point in [None].into_iter().chain((0..points).map(Some)) {
                 let elapsed =
                     mesh.nodes[k] + point.map_or(0.0, |point| PLACES[point] * mesh.step(k));
-                cursor.seek(elapsed, rows, time);
+                self.seek(&mut cursor, guess, elapsed);
                 visit(k, point, elapsed, cursor);
             }
         }
     }
 
-    fn fill_path(&self, solver: &mut Solver, source: Source, warmth: Warmth) {
-        let (problem, layout, span) =
-            (self.compiled.problem(), self.compiled.layout, self.mesh.span());
+    fn fill_path(&self, solver: &mut Iterate, guess: Guess, warmth: Warmth) {
+        let (problem, layout) = (self.compiled.problem(), self.compiled.layout);
         let Layout { states: n, controls: m, .. } = layout;
-        let (guess, attempt) = match source {
-            Source::Guess(guess) => (guess, 0),
-            Source::Cold(attempt) => (Guess::default(), attempt),
-        };
-        let (x0, units, region) = (self.start.state, &self.compiled.model.units, problem.region());
+        let (x0, units) = (self.start.state, &self.compiled.model.units);
         let inside = |value: f64, (low, high): (&[f64], &[f64]), i: usize, unit: f64| {
             let room = warmth.room() * unit.min(high[i] - low[i]);
             value.max(low[i] + room).min(high[i] - room)
@@ -157,44 +146,26 @@ impl Filling<'_> {
         let mut first = None;
         let [path, end] = &mut solver.runs;
         self.each_point(guess, |k, point, elapsed, cursor| {
-            let (first, share) = (*first.get_or_insert(cursor), elapsed / span);
+            let first = *first.get_or_insert(cursor);
             let state = |i: usize| {
-                let turns = |gap: f64| {
-                    problem.periods()[i].map_or(0.0, |period| period * (gap / period).round())
-                };
-                let value = match cursor.read(guess.states, n, i) {
-                    Some(value) if problem.periods()[i].is_none() => value,
-                    Some(value) => {
-                        value + turns(x0[i] - first.read(guess.states, n, i).unwrap_or(0.0))
-                    }
-                    None if attempt == 0 => x0[i],
-                    None => {
-                        let center = 0.5 * (region.low()[i] + region.high()[i]);
-                        let goal = self.tail.regulator.as_ref().map_or(center, |at| at.state[i]);
-                        let gap = goal - x0[i] - turns(goal - x0[i]);
-                        let around = problem.periods()[i].filter(|_| attempt % 2 == 0);
-                        x0[i]
-                            + (gap - around.map_or(0.0, |period| period.copysign(gap)))
-                                * (2.0 * share).min(1.0)
-                    }
-                };
+                let read = |cursor: Cursor| cursor.read(guess.states, n, i).unwrap_or(x0[i]);
+                // The guess may be whole turns away.
+                let turns = |period: f64| period * ((x0[i] - read(first)) / period).round();
+                let value = read(cursor) + problem.periods()[i].map_or(0.0, turns);
                 match warmth {
                     _ if elapsed == 0.0 => x0[i],
-                    Warmth::Cold => inside(value, problem.state_bounds(), i, units[i].size()),
+                    Warmth::Soft | Warmth::Cold => {
+                        inside(value, problem.state_bounds(), i, units[i].size())
+                    }
                     _ => value,
                 }
             };
             let control = |j: usize| {
                 let cursor =
                     if layout.is_continuous() { cursor } else { Cursor { share: 0.0, ..cursor } };
-                let (unit, phase) = (units[n + j].size(), (1 + j + 2 * attempt) as f64);
-                let value = cursor.read(guess.controls, m, j).unwrap_or_else(|| {
-                    let wander = knob("wander", 1.0)
-                        * WANDER[usize::from(attempt > 0)]
-                        * (phase + (2.0 + phase) * share).sin();
-                    problem.reference_control()[j] + unit * wander
-                });
-                inside(value, problem.control_bounds(), j, unit)
+                let value =
+                    cursor.read(guess.controls, m, j).unwrap_or(problem.reference_control()[j]);
+                inside(value, problem.control_bounds(), j, units[n + j].size())
             };
             let (run, column) = if k < path.count { (&mut *path, k) } else { (&mut *end, 0) };
             let (stride, z) = (run.stride, &mut run.now.z[column..]);
@@ -202,7 +173,6 @@ impl Filling<'_> {
                 (0..n).for_each(|i| z[layout.collocated(point, i) * stride] = state(i));
             } else {
                 (0..n).for_each(|i| z[i * stride] = state(i));
-                z[(layout.carried() - 1) * stride] += if layout.is_free { span } else { 0.0 };
             }
             if k < self.mesh.count() && point.is_some() == layout.is_continuous() {
                 (0..m).for_each(|j| z[layout.control(point.unwrap_or(0), j) * stride] = control(j));
@@ -215,10 +185,7 @@ impl Filling<'_> {
         }
     }
 
-    fn fill_duals(&self, solver: &mut Solver, guess: Guess) {
-        if guess.costates.is_empty() {
-            return;
-        }
+    fn fill_duals(&self, solver: &mut Iterate, guess: Guess) {
         let (problem, layout, count) =
             (self.compiled.problem(), self.compiled.layout, self.mesh.count());
         let (n, rate, shares) = (layout.states, problem.discount_rate(), radau::integrals(1.0));

@@ -1,10 +1,11 @@
 //! Functions with kinks, made fit for Newton's method.
 //!
-//! A maximum that raises the cost, or a minimum that lowers it, becomes a slack control that is
-//! limited by both pieces, which is exact. Any other kink is rounded off, ever less as the barrier
-//! falls.
+//! A maximum or a norm that raises the cost, or a minimum that lowers it, becomes a slack control
+//! with two limits, which is exact. Any other kink is rounded off, ever less as the barrier falls.
 
 use core_linalg::trace::{Expr, Function, Kink, TraceError, Workspace, jacobian};
+
+use super::interior::Rounding;
 
 /// More kinks than this are all rounded: each slack adds a control to every stage.
 const MOST_SLACKS: usize = 128;
@@ -77,7 +78,7 @@ impl Kinked {
         if count == 0 || count > MOST_SLACKS {
             return Ok(self);
         }
-        let mut has_pieces = Vec::new();
+
         // The slopes of the cost, and of each kink's two pieces, in the slacks.
         let slopes = Function::try_trace(&[sizes, &[count]].concat(), |all| {
             let (arguments, slacks, mut readers) =
@@ -85,8 +86,7 @@ impl Kinked {
             let cost = self.exact.call_with_kinks(arguments, |kink, value| {
                 let (both, sign) = pieces(kink).unwrap_or(([value; 2], 1.0));
                 readers.extend(both);
-                has_pieces.push(pieces(kink).is_some());
-                sign * slacks[has_pieces.len() - 1]
+                sign * slacks[readers.len() / 2 - 1]
             });
             Ok::<_, TraceError>(jacobian(&[cost, readers].concat(), slacks))
         })?;
@@ -105,8 +105,7 @@ impl Kinked {
                 constants[entry] == Some(0.0)
                     || can_press && !slopes.iter().any(|&slope| slope <= 0.0)
             };
-            if has_pieces[k] && self.kinks[k].0 == Cure::Rounding && (0..=2 * count).all(is_pressed)
-            {
+            if self.kinks[k].0 == Cure::Rounding && (0..=2 * count).all(is_pressed) {
                 self.kinks[k].0 = Cure::Slack;
             }
         }
@@ -135,21 +134,33 @@ impl Kinked {
     }
 
     /// The smooth function's outputs, and the limits on the slacks, which must not be positive.
-    pub fn call(&self, arguments: &[&[Expr]], slacks: &[Expr], blur: Expr) -> [Vec<Expr>; 2] {
+    pub fn call(
+        &self,
+        arguments: &[&[Expr]],
+        slacks: &[Expr],
+        rounding: &Rounding,
+    ) -> [Vec<Expr>; 2] {
         let (mut kinks, mut limits) = (self.kinks.iter(), Vec::new());
         let outputs = self.exact.call_with_kinks(arguments, |kink, value| {
             let (cure, size) = kinks.next().copied().unwrap_or((Cure::None, 0.0));
-            let rounded = |square: Expr| (square + (size * blur).powi(2)).sqrt();
+
             match (cure, kink, pieces(kink)) {
                 (Cure::Slack, _, Some((both, sign))) => {
                     let slack = slacks[limits.len() / 2];
                     limits.extend(both.map(|piece| piece - slack));
                     sign * slack
                 }
-                (Cure::Rounding, _, Some(([a, b], sign))) => {
-                    0.5 * sign * (a + b + rounded((a - b).powi(2)))
+                (Cure::Slack, Kink::Norm(square), _) => {
+                    let slack = slacks[limits.len() / 2];
+                    limits.extend([square / slack - slack, -slack]);
+                    slack
                 }
-                (Cure::Rounding, Kink::Norm(square), _) => rounded(square),
+                (Cure::Rounding, _, Some(([a, b], sign))) => {
+                    0.5 * sign * (a + b + rounding.abs(a - b, size))
+                }
+                (Cure::Rounding, Kink::Norm(square), _) => {
+                    (square + (size * rounding.blur).powi(2)).sqrt()
+                }
                 _ => value,
             }
         });

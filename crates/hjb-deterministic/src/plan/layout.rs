@@ -1,6 +1,6 @@
 //! Where each quantity of a problem lies among a stage's variables and data.
 //!
-//! The variables are: the states; a sampled plant's held controls; a free horizon's length; the
+//! The variables are: the states; a sampled plant's held controls; the logarithm of a free horizon's stretch; the
 //! controls, once or at each collocation point; the slacks of the cost's kinks; and the states at
 //! the collocation points. The last stage has the first three, and slacks of its own.
 
@@ -8,16 +8,16 @@ use super::path::Constraint;
 use super::radau::POINTS;
 use crate::Clock;
 
-/// The rows of a stage's data: when it starts, and how long it is, both as shares of a free
-/// horizon; and whether a sampled control may change there.
+/// The rows of a stage's data: when it starts, and how long it is, before a free horizon is
+/// stretched; and whether a sampled control may change there.
 pub const ELAPSED: usize = 0;
 pub const STEP: usize = 1;
 pub const FRESH: usize = 2;
 /// The last stage's rows from here on hold the regulator that closes an endless horizon.
 pub const DATA: usize = 3;
 
-/// The places in the shared data: the start's time, the least and the most that a free horizon
-/// may last, and then the parameters.
+/// The places in the shared data: the start's time, the bounds on a free horizon's stretch, the
+/// parameters, and last the price of each control's roughness.
 pub const START: usize = 0;
 pub const SPANS: usize = 1;
 pub const PARAMETERS: usize = 3;

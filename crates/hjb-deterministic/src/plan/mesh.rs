@@ -35,6 +35,11 @@ impl Mesh {
         self.nodes[k + 1] - self.nodes[k]
     }
 
+    pub fn stretch_to(&mut self, span: f64) {
+        let stretch = span / self.span();
+        self.nodes.iter_mut().for_each(|node| *node *= stretch);
+    }
+
     /// A first mesh. In continuous time it is that of the guess, as far as the guess is a plan.
     pub fn start(
         &mut self,

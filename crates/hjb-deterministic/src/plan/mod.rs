@@ -19,6 +19,7 @@
 //! ```
 
 mod audit;
+mod cold;
 mod compiled;
 mod guess;
 mod interior;

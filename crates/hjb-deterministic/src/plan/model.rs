@@ -1,7 +1,7 @@
 //! A problem's functions and sizes, as a plan needs them.
 
 use core_linalg::random::Stream;
-use core_linalg::trace::{Expr, Function, TraceError};
+use core_linalg::trace::{Expr, Function, TraceError, gradient, jacobian};
 
 use super::interior::Unit;
 use super::kinks::{Kinked, Samples};
@@ -59,6 +59,15 @@ impl Model {
         let cost = Kinked::new(part(terminal, |output| output == 0)?, &at)?.with_slacks(&at)?;
         Ok([cost, Kinked::new(part(terminal, |output| output > 0)?, &at)?])
     }
+}
+
+/// From `(x, p)` to the gradients of the conditions that a good last state meets, and their values.
+pub fn aim([cost, constraints]: &[Kinked; 2]) -> Result<Function, TraceError> {
+    Function::try_trace(cost.exact.arguments(), |at| {
+        let conditions =
+            [gradient(cost.exact.call(at)[0], at[0]), constraints.exact.call(at)].concat();
+        Ok([jacobian(&conditions, at[0]), conditions].concat())
+    })
 }
 
 fn units(problem: &Problem) -> Vec<Unit> {

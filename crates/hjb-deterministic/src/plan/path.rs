@@ -157,6 +157,9 @@ pub struct Plan {
     pub(super) final_multipliers: Vec<f64>,
     pub(super) gains: Vec<f64>,
     pub(super) costs_to_go: Vec<f64>,
+    /// The size against which the cost is accurate, and each stage's relative error.
+    pub(super) size: f64,
+    pub(super) errors: Vec<f64>,
 }
 
 fn rows(values: &[f64], width: usize) -> MatRef<'_, f64> {

@@ -20,8 +20,6 @@ pub struct Reader {
     gain: Vec<f64>,
     /// The plan's row at which each stage starts, or its sample does.
     rows: Vec<usize>,
-    /// Each stage's relative error.
-    pub errors: Vec<f64>,
 }
 
 pub struct Reading<'a> {
@@ -54,10 +52,14 @@ impl Reading<'_> {
 
     pub fn read(&self, reader: &mut Reader, plan: &mut Plan) {
         let (Layout { states: n, controls: m, constraints, .. }, path) =
-            (self.layout(), &self.solver.runs[0]);
+            (self.layout(), &self.solver.iterate.runs[0]);
         reader.audit.resize(self.compiled.audit.outputs() * path.stride);
-        let arguments =
-            [&path.now.z, &path.data, &self.solver.shared[..], &self.solver.units.sizes[..n]];
+        let arguments = [
+            &path.now.z,
+            &path.data,
+            &self.solver.iterate.shared[..],
+            &self.solver.iterate.units.sizes[..n],
+        ];
         self.compiled.audit.eval_block(
             &mut reader.workspace,
             path.stride,
@@ -102,7 +104,7 @@ impl Reading<'_> {
         if is_minimum {
             self.read_gains(reader, plan);
         }
-        self.read_errors(reader);
+        self.read_errors(reader, plan);
         let sign = self.compiled.problem().sign();
         for row in 0..times {
             let factor = self.worth(plan, row).recip();
@@ -116,7 +118,8 @@ impl Reading<'_> {
         plan.final_multipliers.iter_mut().for_each(|multiplier| *multiplier /= last);
         (plan.cost, plan.residual, plan.breach) =
             (plan.costs_to_go[0], self.outcome.residual, self.outcome.breach);
-        plan.mesh_error = reader.errors.iter().copied().fold(0.0, f64::max);
+        plan.mesh_error = plan.errors.iter().copied().fold(0.0, f64::max);
+        plan.size = self.outcome.size;
         plan.ignores_noise = self.compiled.problem().sources() > 0;
         plan.status = match self.outcome.ending {
             Ending::Minimum if plan.cost.is_finite() => Status::Solved,
@@ -129,7 +132,7 @@ impl Reading<'_> {
 
     /// The states, the controls, and the costates in present value.
     fn read_path(&self, rows: &[usize], plan: &mut Plan) {
-        let (layout, [path, end]) = (self.layout(), &self.solver.runs);
+        let (layout, [path, end]) = (self.layout(), &self.solver.iterate.runs);
         let (n, m, stride, z, duals) =
             (layout.states, layout.controls, path.stride, &path.now.z[..], &path.duals[..]);
         let ((low, high), shares) =
@@ -139,8 +142,11 @@ impl Reading<'_> {
             for i in 0..n {
                 plan.states[row * n + i] =
                     if k < path.count { z[i * stride + k] } else { end.now.z[i * end.stride] };
-                plan.costates[row * n + i] =
-                    if k > 0 { duals[i * stride + k - 1] } else { self.solver.first_costate[i] };
+                plan.costates[row * n + i] = if k > 0 {
+                    duals[i * stride + k - 1]
+                } else {
+                    self.solver.iterate.first_costate[i]
+                };
             }
             for point in 0..if k < path.count { layout.choices() } else { 0 } {
                 let row = row + point + usize::from(layout.is_continuous());
@@ -167,7 +173,8 @@ impl Reading<'_> {
     }
 
     fn read_costs(&self, reader: &mut Reader, plan: &mut Plan) {
-        let (layout, [path, end], last) = (self.layout(), &self.solver.runs, plan.times.len() - 1);
+        let (layout, [path, end], last) =
+            (self.layout(), &self.solver.iterate.runs, plan.times.len() - 1);
         let mut cost = [end.now.values[0]];
         if let Closure::Stated([exact, _]) = &self.compiled.closure {
             exact.exact.eval(
@@ -199,7 +206,7 @@ impl Reading<'_> {
             (self.layout(), radau::integrals(1.0), (0.0, Status::Stalled));
         let (n, width) = (layout.states, layout.multipliers());
         for (which, (run, transcribed)) in
-            self.solver.runs.iter().zip(&self.compiled.stages).enumerate()
+            self.solver.iterate.runs.iter().zip(&self.compiled.stages).enumerate()
         {
             let (first, stage) = (which * self.mesh.count(), &transcribed.stage);
             let is_collocated = layout.is_continuous() && which == 0;
@@ -252,7 +259,7 @@ impl Reading<'_> {
             if layout.is_continuous() { radau::values(PLACES, 0.0) } else { [1.0, 0.0, 0.0] };
         reader.gain.resize(stage.shape.controls * carried, 0.0);
         for k in (0..count).filter(|&k| self.mesh.is_fresh[k]) {
-            self.solver.riccati.gain(k, &mut reader.gain);
+            self.solver.gain(k, &mut reader.gain);
             let gain = &mut plan.gains[reader.rows[k] * m * n..][..m * n];
             for (rows, weight) in
                 reader.gain.chunks_exact(m * carried).zip(&weights[..layout.choices()])
@@ -273,13 +280,13 @@ impl Reading<'_> {
         }
     }
 
-    fn read_errors(&self, reader: &mut Reader) {
-        let (layout, path, size) = (self.layout(), &self.solver.runs[0], self.outcome.size);
+    fn read_errors(&self, reader: &Reader, plan: &mut Plan) {
+        let (layout, path, size) = (self.layout(), &self.solver.iterate.runs[0], self.outcome.size);
         let (n, at) = (layout.states, |row: usize, k: usize| reader.audit[row * path.stride + k]);
-        refill(&mut reader.errors, path.count);
+        refill(&mut plan.errors, path.count);
         for k in 0..if layout.is_flow() { path.count } else { 0 } {
             let error = at(STATE_ERROR, k) * path.worths[k] + at(COST_ERROR, k) / size;
-            reader.errors[k] = if error.is_nan() { 1.0 } else { error };
+            plan.errors[k] = if error.is_nan() { 1.0 } else { error };
             if k > 0 && layout.is_continuous() {
                 // The Hamiltonian does not jump on an optimal path, even where the control does.
                 let jump = |i: usize| at(ENDS + i, k) - at(ENDS + 1 + n + i, k - 1);
@@ -288,8 +295,8 @@ impl Reading<'_> {
                         .map(|i| path.duals[i * path.stride + k - 1] * jump(1 + i))
                         .sum::<f64>();
                 for k in [k - 1, k] {
-                    reader.errors[k] =
-                        reader.errors[k].max(PLACES[0] * self.mesh.step(k) * jump.abs() / size);
+                    plan.errors[k] =
+                        plan.errors[k].max(PLACES[0] * self.mesh.step(k) * jump.abs() / size);
                 }
             }
         }
@@ -297,7 +304,7 @@ impl Reading<'_> {
 
     /// How much lower the cost is with the slacks than with the kinks that they stand for.
     pub fn relaxation(&self, plan: &Plan) -> f64 {
-        let runs = self.solver.runs.iter().zip(&self.compiled.stages);
+        let runs = self.solver.iterate.runs.iter().zip(&self.compiled.stages);
         let costs = runs.flat_map(|(run, each)| {
             &run.now.values[each.stage.duals() * run.stride..][..run.count]
         });

@@ -4,17 +4,21 @@ use std::mem::{swap, take};
 
 use core_linalg::check;
 
+use super::cold::{COLD, ColdPath};
 use super::compiled::Compiled;
-use super::guess::{Filling, Source};
-use super::interior::{Goal, Solver, knob};
+use super::guess::Filling;
+use super::interior::{Solver, Warmth};
 use super::mesh::Mesh;
-use super::path::{Plan, Start, Status};
+use super::path::{Guess, Plan, Start, Status};
 use super::readout::{Reader, Reading};
 use super::tail::Tail;
 use crate::{Error, Horizon};
 
-/// The cold paths that are tried before a start is given up.
-const COLD_PATHS: usize = 4;
+/// A second route is tried where a step needed this much damping, to this tolerance, for so many
+/// iterations.
+const BENT: f64 = 0.03;
+const ROUGHLY: f64 = 1e-2;
+const PATIENCE: usize = 60;
 /// The most refinements of a mesh, and the most doublings of an endless horizon.
 const REFINEMENTS: usize = 24;
 const DOUBLINGS: usize = 14;
@@ -32,11 +36,14 @@ pub struct Work {
     meshes: [Mesh; 2],
     reader: Reader,
     tail: Tail,
-    /// Room for the plan of another guess, another mesh and another horizon.
-    spares: [Plan; 3],
+    cold: ColdPath,
+    /// Room for the plan of another guess, another mesh, another horizon and another route.
+    spares: [Plan; 4],
     iterations: usize,
-    /// The size against which the latest cost is accurate.
-    size: f64,
+    /// Whether other routes are tried. A guess has chosen its route.
+    explores: bool,
+    /// How far from convex the latest solve found its problem.
+    bend: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +62,7 @@ impl Search<'_> {
         span: f64,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        work.iterations = 0;
+        (work.iterations, work.explores) = (0, start.guess.is_none());
         match (self.compiled.horizon, self.compiled.layout.clock.period()) {
             (Horizon::Fixed(_), _) => self.resolve(work, start, span, plan)?,
             (Horizon::Endless, _) => self.lengthen(work, start, plan)?,
@@ -68,25 +75,35 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Solves on the present mesh, from one source.
+    /// Solves on the present mesh, from the guess or from one of the cold paths.
     fn solve(
         self,
         work: &mut Work,
         start: Start,
-        source: Source,
+        attempt: Option<usize>,
         max_iterations: usize,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        let (compiled, Work { solver, meshes: [mesh, _], tail, reader, .. }) =
+        let (compiled, Work { solver, meshes: [mesh, _], tail, reader, cold, .. }) =
             (self.compiled, &mut *work);
         check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
-        let warmth = Filling { compiled, mesh, start, tail }.fill(solver, source);
-        let outcome = solver
-            .solve(&compiled.program, Goal { tolerance: self.tolerance, max_iterations, warmth })?;
-        let span = solver.runs[1].now.z[(compiled.layout.carried() - 1) * solver.runs[1].stride];
-        if compiled.layout.is_free && span.is_normal() && span > 0.0 {
-            let stretch = span / mesh.span();
-            mesh.nodes.iter_mut().for_each(|node| *node *= stretch);
+        let (filling, given) =
+            (Filling { compiled, mesh, start, tail }, start.guess.unwrap_or_default());
+        let (guess, warmth) = match attempt {
+            Some(attempt) => (cold.make(&filling, attempt, Guess::default()), COLD[attempt].2),
+            None if given.states.is_empty() => (cold.make(&filling, 0, given), Warmth::Cold),
+            // A plan does not hold its slacks' multipliers.
+            None if given.costates.is_empty() || compiled.layout.slacks > 0 => {
+                (given, Warmth::Primal)
+            }
+            None => (given, Warmth::PrimalDual),
+        };
+        filling.fill(solver, guess, warmth);
+        let outcome = solver.solve(&compiled.program, warmth, self.tolerance, max_iterations)?;
+        let end = &solver.iterate.runs[1];
+        let span = mesh.span() * end.now.z[(compiled.layout.carried() - 1) * end.stride].exp();
+        if compiled.layout.is_free && span.is_normal() {
+            mesh.stretch_to(span);
         }
         let reading = Reading { compiled, solver, mesh, start, outcome };
         reading.read(reader, plan);
@@ -94,18 +111,8 @@ impl Search<'_> {
         if plan.is_solved() && reading.relaxation(plan) > 100.0 * self.tolerance * outcome.size {
             plan.status = Status::Stalled;
         }
-        if knob("log", 0.0) != 0.0 {
-            eprintln!(
-                "\n{:?} {warmth:?} stages {} span {:.4} its {} cost {:.9} mesh {:.1e}",
-                outcome.ending,
-                mesh.count(),
-                mesh.span(),
-                outcome.iterations,
-                plan.cost,
-                plan.mesh_error
-            );
-        }
-        (work.iterations, work.size) = (work.iterations + outcome.iterations, outcome.size);
+
+        (work.iterations, work.bend) = (work.iterations + outcome.iterations, outcome.bend);
         Ok(())
     }
 
@@ -115,11 +122,10 @@ impl Search<'_> {
             (work.iterations.saturating_add(self.max_iterations), work.meshes[0].span());
         let each = self.max_iterations.min(100).max(self.max_iterations / 3);
         let sources =
-            start.guess.map(Source::Guess).into_iter().chain((0..COLD_PATHS).map(Source::Cold));
+            start.guess.map(|_| None).into_iter().chain((0..COLD.len()).map(|at| Some(at)));
         let (mut other, mut infeasible) = (take(&mut work.spares[0]), 0);
         for (attempt, source) in sources.enumerate() {
-            let stretch = span / work.meshes[0].span();
-            work.meshes[0].nodes.iter_mut().for_each(|node| *node *= stretch);
+            work.meshes[0].stretch_to(span);
             self.solve(work, start, source, each.min(last - work.iterations), &mut other)?;
             let (is_infeasible, is_final) = match other.status {
                 Status::Infeasible { .. } => (true, false),
@@ -131,11 +137,54 @@ impl Search<'_> {
                 swap(plan, &mut other);
             }
             infeasible += usize::from(is_infeasible);
-            if is_final || infeasible == 3 || work.iterations >= last {
+
+            if attempt > 0 {
+                // A second route has been tried already.
+                work.bend = 0.0;
+            }
+            if is_final || infeasible >= 2 && attempt >= 2 || work.iterations >= last {
                 break;
             }
         }
         work.spares[0] = other;
+        Ok(())
+    }
+
+    /// Where the problem is far from convex, tries another route roughly, and keeps it if better.
+    fn explore(
+        self,
+        work: &mut Work,
+        start: Start,
+        span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        if !plan.is_solved() || work.bend < BENT {
+            return Ok(());
+        }
+        let (mut rough, mut other) = (take(&mut work.spares[3]), take(&mut work.spares[0]));
+        let (patience, sign) = (self.max_iterations.min(PATIENCE), self.compiled.problem().sign());
+        let roughly = Self { tolerance: self.tolerance.max(ROUGHLY), ..self };
+        let is_better =
+            |other: &Plan, plan: &Plan| other.is_solved() && sign * (plan.cost - other.cost) > 0.0;
+        let route = usize::from(start.guess.is_none());
+        work.meshes[0].stretch_to(span);
+        roughly.solve(work, start, Some(route), patience, &mut rough)?;
+        if is_better(&rough, plan) {
+            self.solve(
+                work,
+                Start { guess: Some(rough.as_guess()), ..start },
+                None,
+                patience,
+                &mut other,
+            )?;
+            if is_better(&other, plan) {
+                swap(plan, &mut other);
+            }
+        }
+        if self.compiled.layout.is_free {
+            work.meshes[0].stretch_to(plan.times[plan.times.len() - 1] - start.time);
+        }
+        (work.spares[3], work.spares[0]) = (rough, other);
         Ok(())
     }
 
@@ -159,6 +208,9 @@ impl Search<'_> {
         let kind = [self.compiled.horizon == Horizon::Endless, problem.is_time_dependent()];
         work.meshes[0].start(clock, span, start, kind);
         self.attempt(work, start, plan)?;
+        if work.explores {
+            self.explore(work, start, span, plan)?;
+        }
         if !layout.is_flow() {
             return Ok(());
         }
@@ -168,15 +220,14 @@ impl Search<'_> {
             && work.iterations < self.max_iterations
         {
             // The fault may be the mesh's.
-            let stretch = span / work.meshes[0].span();
-            work.meshes[0].nodes.iter_mut().for_each(|node| *node *= stretch);
+            work.meshes[0].stretch_to(span);
             work.meshes.swap(0, 1);
             let [fine, coarse] = &mut work.meshes;
             fine.refine(coarse, clock, |_| 100.0);
             self.attempt(work, start, plan)?;
         }
         // Within a stage the states are of order four, and the cost and the nodes are of order five.
-        let target = self.tolerance.powf(0.8) * knob("target", 1.0);
+        let target = self.tolerance.powf(0.8);
         let mut coarser = take(&mut work.spares[1]);
         for refinement in 0.. {
             if !plan.is_solved() || plan.mesh_error <= target {
@@ -188,12 +239,12 @@ impl Search<'_> {
             }
             work.meshes.swap(0, 1);
             let [fine, coarse] = &mut work.meshes;
-            fine.refine(coarse, clock, |k| work.reader.errors[k] / target);
+            fine.refine(coarse, clock, |k| plan.errors[k] / target);
             swap(plan, &mut coarser);
             self.attempt(work, Start { guess: Some(coarser.as_guess()), ..start }, plan)?;
             // At a jump or on a singular arc the estimate falls slowly, though the answer has settled.
-            let moved = self.distance(&coarser, plan, &work.solver.units.sizes);
-            let change = (plan.cost - coarser.cost).abs() / work.size;
+            let moved = self.distance(&coarser, plan, &work.solver.iterate.units.sizes);
+            let change = (plan.cost - coarser.cost).abs() / plan.size;
             if plan.is_solved() && change <= self.tolerance && moved <= self.tolerance.sqrt() {
                 plan.mesh_error = plan.mesh_error.min(change.max(moved));
                 break;
@@ -240,10 +291,24 @@ impl Search<'_> {
         self.resolve(work, start, span, plan)?;
         let mut shorter = take(&mut work.spares[2]);
         for doubling in 0.. {
-            let last = plan.times.len() - 1;
+            let (last, rest) =
+                (plan.times.len() - 1, work.tail.regulator.as_ref().map_or(0.0, |at| at.cost_rate));
+            if plan.is_solved()
+                && problem.discount_rate() == 0.0
+                && rest.abs() * span > self.tolerance * plan.size
+            {
+                plan.status = Status::Unsettled;
+            }
             let doubt = work.tail.doubt(problem, plan.state(last)).unwrap_or(f64::INFINITY);
             let doubt = doubt * (-problem.discount_rate() * span).exp();
-            if !plan.is_solved() || doubt <= 10.0 * self.tolerance * work.size {
+            // A horizon that is too short to reach the equilibrium may be the harder problem.
+            let is_worth_more =
+                plan.status == Status::Stalled && work.iterations < self.max_iterations;
+            if if plan.is_solved() {
+                doubt <= 10.0 * self.tolerance * plan.size
+            } else {
+                !is_worth_more
+            } {
                 break;
             }
             if doubling == DOUBLINGS || work.meshes[0].count() > MOST_STAGES || span > longest {
@@ -253,12 +318,13 @@ impl Search<'_> {
             swap(plan, &mut shorter);
             self.resolve(
                 work,
-                Start { guess: Some(shorter.as_guess()), ..start },
+                Start { guess: shorter.is_solved().then(|| shorter.as_guess()), ..start },
                 2.0 * span,
                 plan,
             )?;
             if plan.is_solved()
-                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * work.size
+                && shorter.is_solved()
+                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * plan.size
             {
                 // Near its end the plan acts as if time did end, so the second half is dropped.
                 let kept =
@@ -285,8 +351,7 @@ impl Search<'_> {
         let range = range.min(FAINTEST / 10.0 / self.compiled.problem().discount_rate().abs());
         let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
         let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
-        let shares =
-            if high.is_finite() { [knob("T", 0.25), 0.02, 0.9] } else { [0.5, 30.0, 0.02] };
+        let shares = if high.is_finite() { [0.25, 0.02, 0.9] } else { [0.5, 30.0, 0.02] };
         for span in guessed.into_iter().chain(shares.map(|share| low + share * range)) {
             self.resolve(work, start, span, plan)?;
             if plan.is_solved() || work.iterations >= self.max_iterations {
@@ -321,7 +386,7 @@ impl Search<'_> {
                 (steps > low as usize && plan.is_solved()).then(|| plan.as_guess()).or(start.guess);
             self.resolve(work, Start { guess, ..start }, steps as f64 * period, &mut other)?;
             let is_better =
-                other.is_solved() && sign * (plan.cost - other.cost) > self.tolerance * work.size;
+                other.is_solved() && sign * (plan.cost - other.cost) > self.tolerance * plan.size;
             if steps == low as usize || !plan.is_solved() || is_better {
                 swap(plan, &mut other);
             }

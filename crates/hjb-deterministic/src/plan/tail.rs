@@ -1,5 +1,7 @@
 //! The cost of an endless horizon past a plan's end: that of the regulator at the equilibrium.
 
+use std::f64::consts::TAU;
+
 use core_linalg::trace::{Expr, dot};
 
 use crate::local::modes::eigenvalues;
@@ -21,15 +23,19 @@ pub fn cost(problem: &Problem, x: &[Expr], numbers: &[Expr]) -> Expr {
     let n = x.len();
     let (rest, costate, mut curvature) =
         (&numbers[1..], &numbers[1 + n..][..n], &numbers[1 + 2 * n..]);
-    let nearest = |offset: Expr, period: f64| offset - period * (offset / period + 0.5).floor();
-    let offset = |i: usize| {
-        problem.periods()[i].map_or(x[i] - rest[i], |period| nearest(x[i] - rest[i], period))
+    // An angle's offset and half its square, as smooth functions that repeat.
+    let offset = |i: usize| match (x[i] - rest[i], problem.periods()[i].map(|period| period / TAU))
+    {
+        (offset, None) => (offset, 0.5 * offset * offset),
+        (offset, Some(radian)) => (
+            radian * (offset / radian).sin(),
+            2.0 * (radian * (0.5 * offset / radian).sin()).powi(2),
+        ),
     };
-    let offsets: Vec<_> = (0..n).map(offset).collect();
+    let (offsets, squares): (Vec<_>, Vec<_>) = (0..n).map(offset).unzip();
     let mut cost = numbers[0] + dot(costate, &offsets);
     for i in 0..n {
-        cost +=
-            offsets[i] * (dot(&curvature[..i], &offsets[..i]) + 0.5 * curvature[i] * offsets[i]);
+        cost += offsets[i] * dot(&curvature[..i], &offsets[..i]) + curvature[i] * squares[i];
         curvature = &curvature[i + 1..];
     }
     cost
@@ -62,10 +68,10 @@ impl Tail {
             let curvature = (0..n).flat_map(|i| (0..=i).map(move |j| at.curvature[(i, j)]));
             numbers = [&[at_rest], &at.state[..], &at.costate].concat();
             numbers.extend(curvature);
-            let poles = eigenvalues((&at.a - &at.b * &at.gain).as_ref()).unwrap_or_default();
+            let poles = eigenvalues(at.generator.as_ref()).unwrap_or_default();
             let decays = poles.iter().map(|pole| match clock.period() {
                 None => -pole.re,
-                Some(period) => -pole.norm().ln() / period,
+                Some(period) => -(1.0 + period * pole).norm().ln() / period,
             });
             decay = 0.5 * rate + decays.reduce(f64::min).unwrap_or(0.0);
         }

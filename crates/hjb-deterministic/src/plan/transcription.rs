@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use core_linalg::trace::{Expr, Function, TraceError, dot};
 
-use super::interior::{Gate, Give, Limit, Program, Shape, Stage, Symbols, Terms, Unit};
+use super::interior::{Gate, Give, Limit, Program, Rounding, Shape, Stage, Symbols, Terms, Unit};
 use super::kinks::Kinked;
 use super::layout::{DATA, ELAPSED, FRESH, Layout, PARAMETERS, SPANS, START, STEP};
 use super::model::Model;
@@ -44,7 +44,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     fn span(&self) -> Expr {
-        if self.layout.is_free { self.z[self.layout.carried() - 1] } else { 1.0.into() }
+        if self.layout.is_free { self.z[self.layout.carried() - 1].exp() } else { 1.0.into() }
     }
 
     pub fn step(&self) -> Expr {
@@ -64,7 +64,7 @@ impl<'a> View<'a> {
     }
 
     pub fn parameters(&self) -> &'a [Expr] {
-        &self.shared[PARAMETERS..]
+        &self.shared[PARAMETERS..][..self.model.problem.parameters()]
     }
 
     pub fn start(&self) -> &'a [Expr] {
@@ -100,6 +100,20 @@ impl<'a> View<'a> {
     pub fn mix(&self, weights: [f64; POINTS + 1]) -> Vec<Expr> {
         let knots = |i| [self.z[i], self.state_at(0, i), self.state_at(1, i), self.state_at(2, i)];
         (0..self.layout.states).map(|i| dot(&weights, &knots(i))).collect()
+    }
+
+    /// A small cost on the controls' bend within the stage. On a singular arc, a control that
+    /// chatters between the points would otherwise gain from the scheme's own damping.
+    fn roughness(&self) -> Expr {
+        let (controls, line) = (
+            [0, 1, 2].map(|point| self.control(point)),
+            radau::values([PLACES[0], 1.0], PLACES[1]),
+        );
+        let bend = |j: usize| controls[1][j] - line[0] * controls[0][j] - line[1] * controls[2][j];
+        let weights = &self.shared[self.shared.len() - self.layout.controls..];
+        let sum: Expr =
+            weights.iter().enumerate().map(|(j, weight)| weight * bend(j).powi(2)).sum();
+        self.step() * self.discount(0.0) * sum
     }
 
     fn state_at(&self, point: usize, i: usize) -> Expr {
@@ -183,10 +197,10 @@ impl Rows {
         cost: &Kinked,
         arguments: &[&[Expr]],
         slacks: &[Expr],
-        blur: Expr,
+        rounding: &Rounding,
         share: Expr,
     ) {
-        let [cost, limits] = cost.call(arguments, slacks, blur);
+        let [cost, limits] = cost.call(arguments, slacks, rounding);
         self.terms.cost += share * cost[0];
         limits.into_iter().for_each(|limit| self.push(limit, 1.0, None, Give::Rigid, Gate::Always));
     }
@@ -224,7 +238,7 @@ impl Model {
         Program {
             stages: stages.map(|each| Arc::clone(&each.stage)),
             given: layout.states + layout.held(),
-            units: self.units.iter().copied().chain([Unit::Own]).chain(slacks).collect(),
+            units: self.units.iter().copied().chain([Unit::Stated(1.0)]).chain(slacks).collect(),
         }
     }
 
@@ -233,7 +247,7 @@ impl Model {
         layout: Layout,
         (own_units, implicit): (Vec<usize>, usize),
         data: usize,
-        body: impl Fn(&View, Expr) -> Rows,
+        body: impl Fn(&View, &Rounding) -> Rows,
         slacks: impl Fn(&View) -> Vec<Expr>,
     ) -> Result<Transcribed, TraceError> {
         let horizon = layout.is_free.then_some(layout.states + layout.controls);
@@ -242,15 +256,15 @@ impl Model {
             controls: own_units.len() - implicit,
             units: (0..layout.states + layout.held()).chain(horizon).chain(own_units).collect(),
             data,
-            shared: PARAMETERS + self.problem.parameters(),
+            shared: PARAMETERS + self.problem.parameters() + layout.controls,
         };
         let sizes = [shape.units.len(), data, shape.shared];
         let slacks = Function::trace(sizes, |[z, data, shared]| {
             slacks(&View { model: self, layout, z, data, shared })
         })?;
         let mut tags = Vec::new();
-        let stage = Stage::new(shape, |Symbols { z, data, shared, blur }| {
-            let rows = body(&View { model: self, layout, z, data, shared }, blur);
+        let stage = Stage::new(shape, |Symbols { z, data, shared, rounding }| {
+            let rows = body(&View { model: self, layout, z, data, shared }, rounding);
             tags = rows.tags;
             rows.terms
         })?;
@@ -276,21 +290,21 @@ impl Model {
             layout,
             (units, implicit),
             DATA,
-            |view, blur| self.path_rows(view, blur),
+            |view, rounding| self.path_rows(view, rounding),
             least,
         )
     }
 
-    fn path_rows(&self, view: &View, blur: Expr) -> Rows {
+    fn path_rows(&self, view: &View, rounding: &Rounding) -> Rows {
         let (layout, n, mut rows) = (view.layout, view.layout.states, Rows::default());
         rows.terms.equations.resize(if layout.is_flow() { POINTS * n } else { 0 }, 0.0.into());
         for point in 0..layout.points() {
             let ((place, share), x, u) =
                 (view.point(point), view.state(point), view.control(point));
             let arguments = [&x[..], &u, &view.time(place), view.parameters()];
-            let [motion, _] = self.motion.call(&arguments, &[], blur);
+            let [motion, _] = self.motion.call(&arguments, &[], rounding);
             rows.point = point % layout.choices();
-            rows.cost(&self.cost, &arguments, &view.z[layout.slack(point, 0)..], blur, share);
+            rows.cost(&self.cost, &arguments, &view.z[layout.slack(point, 0)..], rounding, share);
             if layout.is_continuous() {
                 rows.limits(self, &x, Some(&u), &motion[n..], [Gate::Always; 2]);
             }
@@ -301,17 +315,20 @@ impl Model {
             }
             rows.terms.next = if layout.is_flow() { x } else { motion[..n].into() };
         }
-        if !layout.is_continuous() {
+        if layout.is_continuous() {
+            rows.terms.cost += view.roughness();
+        } else {
             let (x, u) = (view.start(), view.control(0));
             let [motion, _] =
-                self.motion.call(&[x, &u, &view.time(0.0), view.parameters()], &[], blur);
+                self.motion.call(&[x, &u, &view.time(0.0), view.parameters()], &[], rounding);
             rows.limits(self, x, Some(&u), &motion[n..], [Gate::LaterSamples, Gate::Samples]);
             rows.terms.next.extend(&u[..layout.held()]);
         }
         if layout.is_free {
-            rows.terms.next.push(view.span());
+            let stretch = view.z[layout.carried() - 1];
+            rows.terms.next.push(stretch);
             for (bound, sign) in view.shared[SPANS..].iter().zip([-1.0, 1.0]) {
-                rows.push(view.span() - bound, sign, None, Give::Rigid, Gate::Always);
+                rows.push(stretch - bound, sign, None, Give::Rigid, Gate::Always);
             }
         }
         rows
@@ -328,11 +345,11 @@ impl Model {
             Closure::Stated([cost, _]) => cost.least_slacks(&[view.start(), view.parameters()]),
             Closure::Regulator => Vec::new(),
         };
-        let body = |view: &View, blur| {
+        let body = |view: &View, rounding: &Rounding| {
             let (x, p, mut rows) = (view.start(), view.parameters(), Rows::default());
             if !layout.is_continuous() {
                 let u = vec![Expr::default(); layout.controls];
-                let [motion, _] = self.motion.call(&[x, &u, &view.time(0.0), p], &[], blur);
+                let [motion, _] = self.motion.call(&[x, &u, &view.time(0.0), p], &[], rounding);
                 rows.limits(self, x, None, &motion[layout.states..], [Gate::Always; 2]);
             }
             let Closure::Stated([cost, constraints]) = closure else {
@@ -340,8 +357,8 @@ impl Model {
                     view.discount(0.0) * tail::cost(&self.problem, x, &view.data[DATA..]);
                 return rows;
             };
-            rows.cost(cost, &[x, p], &view.z[layout.carried()..], blur, view.discount(0.0));
-            let [constraints, _] = constraints.call(&[x, p], &[], blur);
+            rows.cost(cost, &[x, p], &view.z[layout.carried()..], rounding, view.discount(0.0));
+            let [constraints, _] = constraints.call(&[x, p], &[], rounding);
             for (i, value) in constraints.into_iter().enumerate() {
                 for sign in [-1.0, 1.0] {
                     rows.push(value, sign, Some(Constraint::Final(i)), Give::Paired, Gate::Always);

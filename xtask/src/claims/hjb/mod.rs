@@ -2,6 +2,7 @@
 
 mod algorithm;
 mod control_step;
+mod costate;
 mod economies;
 mod iterations;
 mod line_solve;
@@ -14,6 +15,7 @@ use crate::reproduce::Claim;
 pub const CLAIMS: &[Claim] = &[
     iterations::CLAIM,
     control_step::CLAIM,
+    costate::CLAIM,
     swing_up::CLAIM,
     economies::MERTON,
     economies::PUT,

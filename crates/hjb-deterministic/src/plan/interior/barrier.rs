@@ -30,8 +30,8 @@ pub struct Frame<'a> {
 /// How far the limits are from their conditions.
 #[derive(Clone, Copy, Debug)]
 pub struct Balance {
-    /// The least and the greatest of the products that should be `μ`.
-    pub products: [f64; 2],
+    /// The largest of the products that should be `μ`.
+    pub product: f64,
     pub residual: f64,
     pub breach: f64,
     /// The largest share of the price that a multiplier has reached.
@@ -108,6 +108,25 @@ impl Barrier {
         }
     }
 
+    /// Starts with every limit that can give way at its centre for these values.
+    pub fn centre(&mut self, frame: Frame, values: &[f64], room: f64) {
+        let (stages, [s, v]) = (frame.weights.iter().zip(frame.worths), &mut self.slacks[0]);
+        let places =
+            frame.limits.iter().flat_map(|limit| stages.clone().map(move |stage| (limit, stage)));
+        for (at, (limit, (weight, worth))) in places.enumerate() {
+            let (mu, g) = (frame.pressure.barrier * weight, values[at]);
+            if limit.give == Give::Rigid {
+                s[at] = (-g).max(room);
+            } else {
+                let width = mu / (frame.pressure.price * worth);
+                let least = width + width * width / (0.5 * g.abs() + width.hypot(0.5 * g));
+                (s[at], v[at]) = (least + (-g).max(0.0), least + g.max(0.0));
+                self.margins[at] = mu / v[at];
+            }
+            self.multipliers[at] = mu / s[at];
+        }
+    }
+
     /// Raises the price by this much.
     pub fn raise(&mut self, frame: Frame, rise: f64) {
         let rows = self.margins.chunks_exact_mut(frame.worths.len()).zip(frame.limits);
@@ -120,8 +139,8 @@ impl Barrier {
     #[inline(always)]
     pub fn balance<S: Simd>(&mut self, simd: S, frame: Frame, values: &[f64]) -> Balance {
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
-        let (mut least, mut most) = (one.constant(f64::INFINITY), zero);
-        let (mut residual, mut breach, mut strain) = (zero, zero, zero);
+
+        let (mut product, mut residual, mut breach, mut strain) = (zero, zero, zero, zero);
         let [s, v] = &self.slacks[0];
         let (all, stiffnesses) =
             ([s, v, &self.multipliers, &self.margins], &mut self.stiffnesses[..]);
@@ -132,14 +151,12 @@ impl Barrier {
             let (g, lightness) = (get(simd, values, at), one / get(simd, frame.weights, column));
             let cheapness = soft / (get(simd, frame.worths, column) * frame.pressure.price);
             put(stiffnesses, at, one / (s / y + v / q + cheapness * STIFFEST.recip()));
-            let product = s * y * lightness;
-            let other = soft.gt(zero).select(v * q * lightness, product);
-            (least, most) = (least.min(product.min(other)), most.max(product.max(other)));
+            product = product.max((s * y).max(v * q) * lightness);
             residual = residual.max((g + s - v).abs() / one.max(s));
             (breach, strain) = (breach.max(g), strain.max(y * cheapness));
         });
         Balance {
-            products: [-largest(-least), largest(most)],
+            product: largest(product),
             residual: largest(residual),
             breach: largest(breach),
             strain: largest(strain),

@@ -7,6 +7,8 @@ const MARGIN: f64 = 1e-5;
 const ARMIJO: f64 = 1e-8;
 /// Residuals below this share of the first count as near feasibility.
 const SMALL: f64 = 1e-4;
+/// No residual may be this many times the first, unless it is below a unit for each equation.
+const LARGE: f64 = 10.0;
 /// What rounding can do to an objective, relative to it.
 const ROUNDING: f64 = 1e-14;
 
@@ -22,8 +24,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn start(&mut self, residual: f64, ceiling: f64) {
-        (self.small, self.large) = (SMALL * residual.max(1.0), ceiling);
+    pub fn start(&mut self, residual: f64, equations: f64) {
+        (self.small, self.large) = (SMALL * residual.max(1.0), (LARGE * residual).max(equations));
         self.corners.clear();
     }
 

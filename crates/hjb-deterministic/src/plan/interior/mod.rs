@@ -8,14 +8,21 @@
 mod barrier;
 mod condense;
 mod filter;
+mod iterate;
+mod program;
 mod riccati;
+mod rounding;
 mod run;
 mod solver;
 mod sparse;
 mod stage;
+mod step;
 mod units;
 
+pub use iterate::Iterate;
+pub use program::{Ending, Outcome, Program, Warmth};
+pub use rounding::Rounding;
 pub use run::Run;
-pub use solver::{Ending, Goal, Outcome, Program, Solver, Warmth, knob};
+pub use solver::Solver;
 pub use stage::{Gate, Give, Limit, Shape, Stage, Symbols, Terms};
 pub use units::Unit;

@@ -30,7 +30,6 @@ pub struct Measures {
     pub costate: f64,
     /// The sums of the costs' magnitudes, slopes and curvatures.
     pub costs: [f64; 3],
-    pub limits: Balance,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +54,7 @@ pub struct Run {
     pub step: Aligned,
     dual_step: Aligned,
     gates: Aligned,
+    memory: Aligned,
     gradient: Aligned,
     condensed: Condensed,
     pub workspace: Workspace,
@@ -71,19 +71,14 @@ macro_rules! frame {
     };
 }
 
+/// The matrices that condensing reads, and the limits' normals.
 fn matrices<'a>(
     stage: &'a Stage,
     derivatives: &'a [f64],
     stride: usize,
 ) -> (Matrices<'a>, Sparse<'a>) {
-    let [transition, equations, normals, hessian] = stage.entries(derivatives, stride);
-    let sparse = |places, values| Sparse { places, values, stride };
-    let all = [
-        sparse(&stage.transition.0[..], transition),
-        sparse(&stage.equations.0, equations),
-        sparse(&stage.hessian.0, hessian),
-    ];
-    (all, sparse(&stage.normals.0, normals))
+    let [transition, equations, normals, hessian] = stage.matrices(derivatives, stride);
+    ([transition, equations, hessian], normals)
 }
 
 impl Run {
@@ -103,6 +98,7 @@ impl Run {
             (&mut self.dual_step, duals),
             (&mut self.data, stage.shape.data),
             (&mut self.gates, GATES),
+            (&mut self.memory, stage.memory),
             (&mut self.weights, 1),
             (&mut self.worths, 1),
         ] {
@@ -212,6 +208,18 @@ impl Run {
         self.barrier.start(frame!(self, stage, pressure), limits, room, is_guessed);
     }
 
+    pub fn centre_barrier(&mut self, stage: &Stage, pressure: Pressure, room: f64) {
+        let limits = &self.now.values[(stage.duals() + 1) * self.stride..];
+        self.barrier.centre(frame!(self, stage, pressure), limits, room);
+    }
+
+    /// The step's largest move, in units.
+    pub fn largest_move(&self, stage: &Stage) -> f64 {
+        let rows = self.step.chunks_exact(self.stride).zip(self.units(stage));
+        rows.flat_map(|(row, unit)| row.iter().map(move |step| step.abs() / unit))
+            .fold(0.0, f64::max)
+    }
+
     pub fn raise_price(&mut self, stage: &Stage, rise: f64) {
         self.barrier.raise(frame!(self, stage, Pressure::default()), rise);
     }
@@ -233,6 +241,8 @@ impl Run {
             &self.duals,
             y,
             stiffnesses,
+            &self.memory,
+            &[],
         ];
         stage.derivatives.eval_block(
             &mut self.workspace,
@@ -249,7 +259,7 @@ impl Run {
         }
     }
 
-    pub fn measure(&self, stage: &Stage, limits: Balance) -> Measures {
+    pub fn measure(&self, stage: &Stage) -> Measures {
         let (stride, size) = (self.stride, stage.size());
         simd::dispatch!(|simd| {
             let (mut defect, mut slope) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
@@ -283,7 +293,6 @@ impl Run {
                 slope: largest(slope) + poison.sum(),
                 costate,
                 costs,
-                limits,
             }
         })
     }
@@ -344,6 +353,9 @@ impl Run {
     /// Keeps the trial point. The duals move by the first length, and the multipliers by the second.
     pub fn accept(&mut self, stage: &Stage, lengths: [f64; 2]) {
         std::mem::swap(&mut self.now, &mut self.trial);
+        self.memory.copy_from_slice(
+            &self.derivatives[self.derivatives.len() - stage.memory * self.stride..],
+        );
         simd::dispatch!(|simd| {
             add_scaled(simd, &mut self.duals, Lanes::splat(simd, lengths[0]), &self.dual_step);
             self.barrier.accept(simd, frame!(self, stage, Pressure::default()), lengths[1]);

@@ -2,7 +2,11 @@
 
 use core_linalg::trace::{Expr, Function, TraceError, dot, gradient, jacobian};
 
-use super::sparse::{Pattern, is_zero};
+use super::rounding::{self, MEMORY, Rounding};
+use super::sparse::{Pattern, Sparse, is_zero};
+
+/// Where a limit is flat, its size is this share of its value.
+const FLAT: f64 = 0.01;
 
 /// How a limit `value ≤ 0` may give way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,13 +17,6 @@ pub enum Give {
     Elastic,
     /// Likewise, as one of the two sides of an equation.
     Paired,
-}
-
-/// What the solver must know of a limit.
-#[derive(Clone, Copy, Debug)]
-pub struct Limit {
-    pub give: Give,
-    pub gate: Gate,
 }
 
 /// The stages at which a limit holds. Each is a row of a run's gates.
@@ -34,6 +31,13 @@ pub enum Gate {
 
 pub const GATES: usize = 3;
 
+/// What the solver must know of a limit.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub give: Give,
+    pub gate: Gate,
+}
+
 /// The symbols on which a stage is traced.
 #[derive(Clone, Copy)]
 pub struct Symbols<'a> {
@@ -43,8 +47,7 @@ pub struct Symbols<'a> {
     pub data: &'a [Expr],
     /// Numbers that all stages share.
     pub shared: &'a [Expr],
-    /// How far to round off kinks, relative to their size. It vanishes with the barrier.
-    pub blur: Expr,
+    pub rounding: &'a Rounding<'a>,
 }
 
 /// What a stage computes.
@@ -69,9 +72,6 @@ pub struct Shape {
     pub shared: usize,
 }
 
-/// Where a limit is flat, its size is this share of its value.
-const FLAT: f64 = 0.01;
-
 #[derive(Debug)]
 pub struct Stage {
     pub shape: Shape,
@@ -83,44 +83,57 @@ pub struct Stage {
     pub values: Function,
     /// From the same, to the cost's slope and curvature over a unit move, and each limit's size.
     pub sizes: Function,
-    /// With `(duals, multipliers, stiffnesses)` too, to the Lagrangian's gradient, the cost's slope
-    /// and curvature over a unit move, and the entries of the four patterns.
+    /// With `(duals, multipliers, stiffnesses, memory, [])` too, to the Lagrangian's gradient, the
+    /// cost's slope and curvature, the entries of the patterns, and the kinks' new memory.
     pub derivatives: Function,
-    pub transition: Pattern,
-    pub equations: Pattern,
-    pub normals: Pattern,
-    /// The lower triangle, with the whole diagonal first. It includes the limits' stiffness.
-    pub hessian: Pattern,
+    /// Those of the transition, the equations, the limits, and the Hessian. That is a lower
+    /// triangle with the whole diagonal first, and includes the limits' stiffness.
+    pub patterns: [Pattern; 4],
+    /// The numbers that the rounded kinks carry between iterations.
+    pub memory: usize,
     pub is_blurred: bool,
 }
 
 impl Stage {
-    pub fn new(shape: Shape, body: impl FnOnce(Symbols) -> Terms) -> Result<Self, TraceError> {
-        let size = shape.units.len();
-        let (mut next, mut limits) = (0, Vec::new());
-        let plain =
-            Function::trace([size, shape.data, shape.shared, 1], |[z, data, shared, blur]| {
-                let terms = body(Symbols { z, data, shared, blur: blur[0] });
-                let rows: Vec<Expr>;
-                (next, (rows, limits)) = (terms.next.len(), terms.limits.into_iter().unzip());
-                [terms.next, terms.equations, vec![terms.cost], rows].concat()
-            })?;
-        let (rows, duals) = (limits.len(), plain.outputs() - limits.len() - 1);
+    pub fn new(shape: Shape, mut body: impl FnMut(Symbols) -> Terms) -> Result<Self, TraceError> {
+        let (size, mut next, mut limits, mut kinks) = (shape.units.len(), 0, Vec::new(), 0);
+        let mut record = |nudges: usize| {
+            let sizes = [size, shape.data, shape.shared, 1, nudges];
+            let plain = Function::trace(sizes, |[z, data, shared, blur, nudges]| {
+                let rounding = Rounding::new(blur[0], nudges);
+                let terms = body(Symbols { z, data, shared, rounding: &rounding });
+                let (rows, bends): (Vec<Expr>, _);
+                ((rows, limits), bends) = (terms.limits.into_iter().unzip(), rounding.into_kinks());
+                (next, kinks) = (terms.next.len(), bends.len() / 2);
+                [terms.next, terms.equations, vec![terms.cost], rows, bends].concat()
+            });
+            plain.map(|plain| (plain, kinks))
+        };
+        // The first recording counts the kinks.
+        let (plain, _) =
+            record(0).and_then(|first| if first.1 > 0 { record(first.1) } else { Ok(first) })?;
+        let rows = limits.len();
+        let (duals, zeros) = (plain.outputs() - 1 - rows - 2 * kinks, vec![Expr::default(); kinks]);
         let given = [size, shape.data, shape.shared, GATES, 1 + rows + size];
-        let values = Function::trace(given, |[z, data, shared, gates, dials]| {
-            let mut out = plain.call(&[z, data, shared, &dials[..1]]);
-            out[duals] *= gates[0];
+        let gated = |all: &[&[Expr]], nudges: &[Expr]| {
+            let (gates, dials) = (all[3], all[4]);
+            let mut out = plain.call(&[all[0], all[1], all[2], &dials[..1], nudges]);
+            out[duals] *= gates[Gate::Always as usize];
             for (row, limit) in limits.iter().enumerate() {
                 // A limit that does not apply is the constant −1, which needs no case of its own.
                 let (gate, value) = (gates[limit.gate as usize], out[duals + 1 + row]);
                 out[duals + 1 + row] = gate * dials[1 + row] * value + (gate - 1.0);
             }
             out
-        })?;
+        };
+        let values =
+            Function::trace(given, |all| gated(&all, &zeros).into_iter().take(duals + 1 + rows))?;
         let sizes = Function::trace(given, |[z, data, shared, gates, dials]| {
-            let (out, units) = (plain.call(&[z, data, shared, &dials[..1]]), &dials[1 + rows..]);
-            let normals = jacobian(&out[duals + 1..], z);
-            let limits = normals.chunks(size).zip(&out[duals + 1..]).map(|(normal, value)| {
+            let (out, units) =
+                (plain.call(&[z, data, shared, &dials[..1], &zeros]), &dials[1 + rows..]);
+            let limits = &out[duals + 1..][..rows];
+            let normals = jacobian(limits, z);
+            let limits = normals.chunks(size).zip(limits).map(|(normal, value)| {
                 let slope: Expr = normal.iter().zip(units).map(|(a, unit)| a.abs() * unit).sum();
                 slope.max(FLAT * value.abs())
             });
@@ -128,51 +141,19 @@ impl Stage {
         })?;
 
         let mut patterns: [Pattern; 4] = Default::default();
-        let all = [&given[..], &[duals, rows, rows]].concat();
-        let derivatives = Function::try_trace(&all, |all| {
-            let (z, units, out) = (all[0], &all[4][1 + rows..], values.call(&all[..5]));
-            let (cost, limits) = (out[duals], &out[duals + 1..]);
-            let slope = gradient(cost + dot(all[5], &out[..duals]) + dot(all[6], limits), z);
-            let (mut hessian, normals) = (jacobian(&slope, z), jacobian(limits, z));
-            for (normal, &stiffness) in normals.chunks(size).zip(all[7]) {
-                let columns: Vec<_> = (0..size).filter(|&j| !is_zero(normal[j])).collect();
-                for (last, &i) in columns.iter().enumerate() {
-                    for &j in &columns[..=last] {
-                        hessian[i * size + j] += stiffness * normal[i] * normal[j];
-                    }
-                }
-            }
-            let moves = jacobian(&out[..duals], z);
-            let [transition, equations, limits, lower] = &mut patterns;
-            lower.0.extend((0..size as u32).map(|i| (i, i)));
-            Ok::<_, TraceError>(
-                [
-                    slope,
-                    reach(cost, z, units).into(),
-                    transition.take(&moves[..next * size], size, |_, _| true),
-                    equations.take(&moves[next * size..], size, |_, _| true),
-                    limits.take(&normals, size, |_, _| true),
-                    (0..size).map(|i| hessian[i * size + i]).collect(),
-                    lower.take(&hessian, size, |i, j| j < i),
-                ]
-                .concat(),
-            )
+        let arguments = [&given[..], &[duals, rows, rows, MEMORY * kinks]].concat();
+        let nudged = Function::try_trace(&[&arguments[..], &[kinks]].concat(), |all| {
+            let (out, sizes) = (gated(all, all[9]), [next, duals, rows]);
+            Ok::<_, TraceError>(differentiate(all, &out, sizes, &mut patterns))
         })?;
-        let ([transition, equations, normals, hessian], is_blurred) =
-            (patterns, plain.degree(3) != Some(0));
-        Ok(Self {
-            shape,
-            next,
-            limits,
-            values,
-            sizes,
-            derivatives,
-            transition,
-            equations,
-            normals,
-            hessian,
-            is_blurred,
-        })
+        let derivatives = match kinks {
+            0 => nudged,
+            _ => Function::try_trace(&[&arguments[..], &[0]].concat(), |all| {
+                Ok::<_, TraceError>(nudged.call(&[&all[..9], &[&zeros]].concat()))
+            })?,
+        };
+        let (memory, is_blurred) = (MEMORY * kinks, plain.degree(3) != Some(0));
+        Ok(Self { shape, next, limits, values, sizes, derivatives, patterns, memory, is_blurred })
     }
 
     /// The number of variables.
@@ -201,15 +182,57 @@ impl Stage {
         dials[1 + self.limits.len() + variable]
     }
 
-    /// The entries of the four patterns, among a block of the derivatives' outputs.
-    pub fn entries<'a>(&self, derivatives: &'a [f64], stride: usize) -> [&'a [f64]; 4] {
+    /// The four patterns with their entries, from a block of the derivatives' outputs.
+    pub fn matrices<'a>(&'a self, derivatives: &'a [f64], stride: usize) -> [Sparse<'a>; 4] {
         let mut rest = &derivatives[(self.size() + 2) * stride..];
-        [&self.transition, &self.equations, &self.normals, &self.hessian].map(|pattern| {
-            let entries;
-            (entries, rest) = rest.split_at(pattern.0.len() * stride);
-            entries
+        self.patterns.each_ref().map(|Pattern(places)| {
+            let values;
+            (values, rest) = rest.split_at(places.len() * stride);
+            Sparse { places, values, stride }
         })
     }
+}
+
+/// The outputs of [`Stage::derivatives`], from its arguments and the kinks' nudges.
+fn differentiate(
+    all: &[&[Expr]],
+    out: &[Expr],
+    [next, duals, rows]: [usize; 3],
+    patterns: &mut [Pattern; 4],
+) -> Vec<Expr> {
+    let (z, size, cost) = (all[0], all[0].len(), out[duals]);
+    let (limits, kinks) = out[duals + 1..].split_at(rows);
+    let lagrangian = cost + dot(all[5], &out[..duals]) + dot(all[6], limits);
+    let mut slope = gradient(lagrangian, &[z, all[9]].concat());
+    let pressures = slope.split_off(size);
+    let (mut hessian, normals, mut memory) = (jacobian(&slope, z), jacobian(limits, z), Vec::new());
+    let mut stiffen = |normal: &[Expr], stiffness: Expr| {
+        let columns: Vec<_> = (0..size).filter(|&j| !is_zero(normal[j])).collect();
+        for (last, &i) in columns.iter().enumerate() {
+            for &j in &columns[..=last] {
+                hessian[i * size + j] += stiffness * normal[i] * normal[j];
+            }
+        }
+    };
+    normals.chunks(size).zip(all[7]).for_each(|(normal, &stiffness)| stiffen(normal, stiffness));
+    for ((kink, pressure), before) in kinks.chunks(2).zip(pressures).zip(all[8].chunks(MEMORY)) {
+        let (stiffness, now) = rounding::lag(kink[0], kink[1], pressure, before);
+        stiffen(&gradient(kink[0], z), stiffness);
+        memory.extend(now);
+    }
+    let (moves, [transition, equations, limits, lower]) = (jacobian(&out[..duals], z), patterns);
+    lower.0.extend((0..size as u32).map(|i| (i, i)));
+    [
+        slope,
+        reach(cost, z, &all[4][1 + rows..]).into(),
+        transition.take(&moves[..next * size], size, |_, _| true),
+        equations.take(&moves[next * size..], size, |_, _| true),
+        limits.take(&normals, size, |_, _| true),
+        (0..size).map(|i| hessian[i * size + i]).collect(),
+        lower.take(&hessian, size, |i, j| j < i),
+        memory,
+    ]
+    .concat()
 }
 
 /// The first and the second order of what a move of one unit in each variable does to the cost.

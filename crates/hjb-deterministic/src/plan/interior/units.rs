@@ -12,16 +12,12 @@ pub enum Unit {
     Stated(f64),
     /// The path's own magnitude, and this while the path says nothing.
     Guessed(f64),
-    /// The path's own magnitude, which is never zero.
-    Own,
 }
 
 impl Unit {
     pub fn size(self) -> f64 {
-        match self {
-            Self::Stated(size) | Self::Guessed(size) => size,
-            Self::Own => 1.0,
-        }
+        let (Self::Stated(size) | Self::Guessed(size)) = self;
+        size
     }
 }
 
@@ -60,7 +56,6 @@ impl Units {
             let new = match *unit {
                 Unit::Stated(size) => size.max(0.5 * (high - low)),
                 Unit::Guessed(size) => high.max(-low).max(floor * size),
-                Unit::Own => high.max(f64::MIN_POSITIVE),
             };
             growth = [growth[0].max(new / self.sizes[i]), growth[1].max(new / unit.size())];
             self.measured[i] = new;

@@ -1,0 +1,73 @@
+//! What the solver is given, and what it returns.
+
+use std::sync::Arc;
+
+use super::stage::Stage;
+use super::units::Unit;
+
+#[derive(Debug)]
+pub struct Program {
+    /// The repeated stage and the last one.
+    pub stages: [Arc<Stage>; 2],
+    /// The states that are given at the start. The rest are free there.
+    pub given: usize,
+    pub units: Vec<Unit>,
+}
+
+/// How far the first point can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Warmth {
+    /// Not at all, so the limits start so soft that the dynamics can be met first. It is slow.
+    Soft,
+    Cold,
+    /// The variables are near an optimum.
+    Primal,
+    /// So are the costates and the multipliers.
+    PrimalDual,
+}
+
+impl Warmth {
+    /// The least distance of a first point from a limit, in units.
+    pub fn room(self) -> f64 {
+        match self {
+            Self::Soft | Self::Cold => 0.1,
+            Self::Primal => 1e-2,
+            Self::PrimalDual => 1e-4,
+        }
+    }
+
+    /// The first barrier, in costs of a stage's unit move, at a point with this largest defect.
+    pub(super) fn barrier(self, defect: f64) -> f64 {
+        match self {
+            Self::Soft | Self::Cold => 0.1,
+            Self::Primal => 1e-3,
+            // A path that must move further would jam against limits that are too sharp.
+            Self::PrimalDual => (1e-3 * defect * defect).clamp(1e-8, 1e-3),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Minimum,
+    /// The first-order conditions hold, but some direction lowers the cost.
+    Saddle,
+    /// No price removes the breach.
+    Infeasible,
+    Unbounded,
+    /// The functions or their derivatives are not finite.
+    Undefined,
+    Stalled,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub ending: Ending,
+    pub iterations: usize,
+    pub residual: f64,
+    pub breach: f64,
+    /// The size against which the cost is accurate.
+    pub size: f64,
+    /// The most damping that a step's model needed for a minimum. Where there are several, some do.
+    pub bend: f64,
+}
