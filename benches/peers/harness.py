@@ -19,9 +19,9 @@ Rows = Iterable[Row]
 Cases = Iterable[tuple[str, Callable[[], Rows]]]
 
 
-def best_time(job: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
+def best_time(job: Callable[[], Any], budget: float = 1.0, pause: float = 0.2) -> tuple[float, Any]:
     """The best of as many runs as fit the budget, and the last result."""
-    time.sleep(0.2)  # lets the previous contender's worker threads go to sleep
+    time.sleep(pause)  # lets the previous contender's worker threads go to sleep
     times: list[float] = []
     total = 0.0
     while total < budget:

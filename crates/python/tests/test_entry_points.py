@@ -194,8 +194,8 @@ def test_every_entry_point_that_takes_arguments_is_listed(subject):
             function = function.__init__
         listed.add(getattr(function, "__func__", function))
 
-    # `hjb` has two lists, and takes nothing from the others.
-    for name in {subject, "feedback" if subject == "hjb" else subject} & set(LISTS):
+    # `hjb` has three lists, and takes nothing from the others.
+    for name in ({subject, "feedback", "plan"} if subject == "hjb" else {subject}) & set(LISTS):
         for call in LISTS[name]:
             call.run(called=called)
 

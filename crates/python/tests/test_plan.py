@@ -84,7 +84,9 @@ def test_a_lossy_battery_costs_what_its_linear_program_does():
 def test_shapes_follow_the_clock_and_the_rows():
     sampled = plan(mass(sample_time=0.5, horizon=3, constraints=lambda x, u: [-x[1] - 1]), [1, 0])
     assert sampled.times.tolist() == [0, 0.5, 1, 1.5, 2, 2.5, 3]
-    shapes = [getattr(sampled, name).shape for name in ("states", "controls", "gains", "multipliers")]
+    shapes = [
+        getattr(sampled, name).shape for name in ("states", "controls", "gains", "multipliers")
+    ]
     assert shapes == [(7, 2), (6, 1), (6, 1, 2), (7, 1)]
     assert isinstance(sampled.cost, float) and sampled.solved is True
 
@@ -133,7 +135,11 @@ def test_a_guess_picks_the_route(side):
         final_constraints=lambda x: x - [2, 0],
     )
     states = [[-2, 0], [0, 1.5 * side], [2, 0]]
-    for guess in [(states, None), ([0, 0.5, 1], states, None), (None, [[4, 8 * side], [4, -8 * side]])]:
+    for guess in [
+        (states, None),
+        ([0, 0.5, 1], states, None),
+        (None, [[4, 8 * side], [4, -8 * side]]),
+    ]:
         found = plan(problem, [-2, 0], guess=guess)
         assert found.cost == pytest.approx((2 * 3**0.5 + np.pi / 3) ** 2, rel=1e-5)
         assert (side * found.states[:, 1]).max() > 0.99

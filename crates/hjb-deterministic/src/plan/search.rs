@@ -15,10 +15,12 @@ use super::tail::Tail;
 use crate::{Error, Horizon};
 
 /// A second route is tried where a step needed this much damping, to this tolerance, for so many
-/// iterations.
-const BENT: f64 = 0.03;
+/// iterations. A plan that is a guess is trusted for as many.
+const BENT: f64 = 0.1;
 const ROUGHLY: f64 = 1e-2;
 const PATIENCE: usize = 60;
+/// A plan's scales are not trusted if they grew by this factor while it was solved.
+const OUTGROWN: f64 = 100.0;
 /// The most refinements of a mesh, and the most doublings of an endless horizon.
 const REFINEMENTS: usize = 24;
 const DOUBLINGS: usize = 14;
@@ -26,8 +28,20 @@ const DOUBLINGS: usize = 14;
 const MOST_STAGES: usize = 20_000;
 /// A discount of e to minus this is near the smallest number whose products are accurate.
 const FAINTEST: f64 = 500.0;
+/// The first guesses of a free end, as shares of its range, or of one unit of time if that is open.
+const SHARES: [[f64; 4]; 2] = [[0.25, 0.6, 0.02, 0.95], [0.5, 100.0, 1e4, 1e-3]];
 /// The most whole horizons that are compared for a free end.
 const MOST_ENDS: f64 = 2000.0;
+
+/// Where a first path comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// The guess, with its costates and multipliers.
+    Plan,
+    /// The guess's states and controls.
+    Guess,
+    Cold(usize),
+}
 
 /// One thread's working memory, which serves one plan after another.
 #[derive(Debug, Default)]
@@ -80,7 +94,7 @@ impl Search<'_> {
         self,
         work: &mut Work,
         start: Start,
-        attempt: Option<usize>,
+        source: Source,
         max_iterations: usize,
         plan: &mut Plan,
     ) -> Result<(), Error> {
@@ -89,14 +103,13 @@ impl Search<'_> {
         check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
         let (filling, given) =
             (Filling { compiled, mesh, start, tail }, start.guess.unwrap_or_default());
-        let (guess, warmth) = match attempt {
-            Some(attempt) => (cold.make(&filling, attempt, Guess::default()), COLD[attempt].2),
-            None if given.states.is_empty() => (cold.make(&filling, 0, given), Warmth::Cold),
-            // A plan does not hold its slacks' multipliers.
-            None if given.costates.is_empty() || compiled.layout.slacks > 0 => {
-                (given, Warmth::Primal)
+        let (guess, warmth) = match source {
+            Source::Cold(attempt) => {
+                (cold.make(&filling, attempt, Guess::default()), COLD[attempt].2)
             }
-            None => (given, Warmth::PrimalDual),
+            _ if given.states.is_empty() => (cold.make(&filling, 0, given), Warmth::Cold),
+            Source::Guess => (given, Warmth::Primal),
+            Source::Plan => (given, Warmth::PrimalDual),
         };
         filling.fill(solver, guess, warmth);
         let outcome = solver.solve(&compiled.program, warmth, self.tolerance, max_iterations)?;
@@ -107,6 +120,11 @@ impl Search<'_> {
         }
         let reading = Reading { compiled, solver, mesh, start, outcome };
         reading.read(reader, plan);
+        // Units that were guessed far too small have overpriced the controls' roughness, and the
+        // errors are relative to that price. The next mesh starts from better ones.
+        if compiled.layout.is_continuous() && outcome.growth > OUTGROWN {
+            plan.mesh_error = plan.mesh_error.max(1.0);
+        }
         // A slack that the cost does not press onto its kink has solved some other problem.
         if plan.is_solved() && reading.relaxation(plan) > 100.0 * self.tolerance * outcome.size {
             plan.status = Status::Stalled;
@@ -116,16 +134,24 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// The ways to use a start's guess, the more trusting first.
+    fn warm_sources(self, start: Start) -> impl Iterator<Item = Source> + use<> {
+        // A plan does not hold its slacks' multipliers.
+        let is_plan = start.guess.is_some_and(|guess| !guess.costates.is_empty())
+            && self.compiled.layout.slacks == 0;
+        [is_plan.then_some(Source::Plan), start.guess.map(|_| Source::Guess)].into_iter().flatten()
+    }
+
     /// Tries the guess and then cold paths, until one leads to a minimum.
     fn attempt(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
         let (last, span) =
             (work.iterations.saturating_add(self.max_iterations), work.meshes[0].span());
         let each = self.max_iterations.min(100).max(self.max_iterations / 3);
-        let sources =
-            start.guess.map(|_| None).into_iter().chain((0..COLD.len()).map(|at| Some(at)));
+        let sources = self.warm_sources(start).chain((0..COLD.len()).map(Source::Cold));
         let (mut other, mut infeasible) = (take(&mut work.spares[0]), 0);
         for (attempt, source) in sources.enumerate() {
             work.meshes[0].stretch_to(span);
+            let each = if source == Source::Plan { each.min(PATIENCE) } else { each };
             self.solve(work, start, source, each.min(last - work.iterations), &mut other)?;
             let (is_infeasible, is_final) = match other.status {
                 Status::Infeasible { .. } => (true, false),
@@ -138,11 +164,14 @@ impl Search<'_> {
             }
             infeasible += usize::from(is_infeasible);
 
-            if attempt > 0 {
+            if matches!(source, Source::Cold(1..)) {
                 // A second route has been tried already.
                 work.bend = 0.0;
             }
-            if is_final || infeasible >= 2 && attempt >= 2 || work.iterations >= last {
+            if is_final
+                || infeasible >= 2 && matches!(source, Source::Cold(2..))
+                || work.iterations >= last
+            {
                 break;
             }
         }
@@ -168,15 +197,15 @@ impl Search<'_> {
             |other: &Plan, plan: &Plan| other.is_solved() && sign * (plan.cost - other.cost) > 0.0;
         let route = usize::from(start.guess.is_none());
         work.meshes[0].stretch_to(span);
-        roughly.solve(work, start, Some(route), patience, &mut rough)?;
+        roughly.solve(work, start, Source::Cold(route), patience, &mut rough)?;
         if is_better(&rough, plan) {
-            self.solve(
-                work,
-                Start { guess: Some(rough.as_guess()), ..start },
-                None,
-                patience,
-                &mut other,
-            )?;
+            let start = Start { guess: Some(rough.as_guess()), ..start };
+            for source in self.warm_sources(start) {
+                self.solve(work, start, source, patience, &mut other)?;
+                if other.is_solved() {
+                    break;
+                }
+            }
             if is_better(&other, plan) {
                 swap(plan, &mut other);
             }
@@ -224,7 +253,12 @@ impl Search<'_> {
             work.meshes.swap(0, 1);
             let [fine, coarse] = &mut work.meshes;
             fine.refine(coarse, clock, |_| 100.0);
-            self.attempt(work, start, plan)?;
+            let mut finer = take(&mut work.spares[1]);
+            self.attempt(work, start, &mut finer)?;
+            if finer.status != Status::Stalled {
+                swap(plan, &mut finer);
+            }
+            work.spares[1] = finer;
         }
         // Within a stage the states are of order four, and the cost and the nodes are of order five.
         let target = self.tolerance.powf(0.8);
@@ -348,16 +382,25 @@ impl Search<'_> {
     ) -> Result<(), Error> {
         let [low, high] = ends.map(|end| (end - start.time).max(0.0));
         let range = if high.is_finite() { high - low } else { 2.0 * low.max(1.0) };
-        let range = range.min(FAINTEST / 10.0 / self.compiled.problem().discount_rate().abs());
+        let longest = 0.1 * FAINTEST / self.compiled.problem().discount_rate().abs();
         let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
         let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
-        let shares = if high.is_finite() { [0.25, 0.02, 0.9] } else { [0.5, 30.0, 0.02] };
-        for span in guessed.into_iter().chain(shares.map(|share| low + share * range)) {
-            self.resolve(work, start, span, plan)?;
-            if plan.is_solved() || work.iterations >= self.max_iterations {
+        let shares = if high.is_finite() { SHARES[0] } else { SHARES[1] };
+        let mut other = take(&mut work.spares[2]);
+        for (attempt, span) in
+            guessed.into_iter().chain(shares.map(|share| low + share * range)).enumerate()
+        {
+            self.resolve(work, start, span.min(low + longest), &mut other)?;
+            let is_named = |plan: &Plan| matches!(plan.status, Status::Infeasible { .. });
+            let is_nearer = is_named(&other) && (!is_named(plan) || other.breach < plan.breach);
+            if attempt == 0 || other.is_solved() || is_nearer {
+                swap(plan, &mut other);
+            }
+            if plan.is_solved() || work.iterations / SHARES[0].len() >= self.max_iterations {
                 break;
             }
         }
+        work.spares[2] = other;
         Ok(())
     }
 

@@ -11,6 +11,9 @@ use super::stage::{Give, Limit};
 /// No limit is stiffer than this many prices, or the Riccati recursion would lose every digit.
 const STIFFEST: f64 = 1e8;
 
+/// The share of its margin that a multiplier may use up in a step.
+const NEARLY: f64 = 0.9999;
+
 /// The barrier parameter `μ` and the price `ρ`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pressure {
@@ -116,7 +119,7 @@ impl Barrier {
         for (at, (limit, (weight, worth))) in places.enumerate() {
             let (mu, g) = (frame.pressure.barrier * weight, values[at]);
             if limit.give == Give::Rigid {
-                s[at] = (-g).max(room);
+                (s[at], self.margins[at]) = ((-g).max(room), 1.0);
             } else {
                 let width = mu / (frame.pressure.price * worth);
                 let least = width + width * width / (0.5 * g.abs() + width.hypot(0.5 * g));
@@ -194,7 +197,7 @@ impl Barrier {
             let (ds, dv) = ((mu - s * dy) * over_y - s, (mu + v * dy) * over_q - v);
             let (room_rate, breach_rate) = (ds / s, dv / (v + (one - soft)));
             primal = primal.max(-room_rate.min(breach_rate));
-            dual = dual.max((dy * over_q).max(-dy * over_y));
+            dual = dual.max(-dy * over_y);
             let price = get(simd, frame.worths, column) * frame.pressure.price;
             slope += price * dv - mu * (room_rate + breach_rate) - y * change;
             put(steps.0, at, ds);
@@ -239,7 +242,9 @@ impl Barrier {
         self.slacks.swap(0, 1);
         let (y, q, pull) = (&mut self.multipliers[..], &mut self.margins[..], &self.pull[..]);
         each!(frame, simd, |at, column, soft| {
+            // A multiplier that reaches the price stops there alone, and holds back no other.
             let dy = get(simd, pull, at) * length;
+            let dy = soft.gt(dy.constant(0.0)).select(dy.min(get(simd, q, at) * NEARLY), dy);
             put(y, at, get(simd, y, at) + dy);
             put(q, at, get(simd, q, at) - soft * dy);
         });

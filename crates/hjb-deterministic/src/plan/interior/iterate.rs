@@ -10,7 +10,7 @@ use super::units::Units;
 /// The first price of a breach of one unit, in costs of a unit move.
 const PRICE: f64 = 100.0;
 /// The same for a soft start, and how many units its limits give at first.
-const SOFT: [f64; 2] = [10.0, 0.03];
+const SOFT: [f64; 2] = [10.0, 0.3];
 /// The cost is accurate relative to itself, or if it nearly vanishes to these shares of the first
 /// and of the whole effect of a unit move.
 const LEAST_SIZES: [f64; 2] = [1e-4, 1e-6];
@@ -93,7 +93,7 @@ impl Iterate {
             run.barrier.multipliers.iter().zip(worths).map(|(y, worth)| 10.0 * y.abs() / worth)
         });
         let price = guessed.fold(PRICE * self.reach[0], f64::max);
-        let defect = self.runs[0].measure(&program.stages[0]).defect;
+        let defect = self.runs[0].mismatch(&program.stages[0]);
         let pressure = Pressure { barrier: warmth.barrier(defect) * self.stage_reach(), price };
         self.pressure = pressure;
         let is_guessed = warmth == Warmth::PrimalDual;

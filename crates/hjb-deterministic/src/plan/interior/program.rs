@@ -36,10 +36,10 @@ impl Warmth {
         }
     }
 
-    /// The first barrier, in costs of a stage's unit move, at a point with this largest defect.
+    /// The first barrier, in costs of a stage's unit move, at a point with defects of this size.
     pub(super) fn barrier(self, defect: f64) -> f64 {
         match self {
-            Self::Soft | Self::Cold => 0.1,
+            Self::Soft | Self::Cold => 0.03,
             Self::Primal => 1e-3,
             // A path that must move further would jam against limits that are too sharp.
             Self::PrimalDual => (1e-3 * defect * defect).clamp(1e-8, 1e-3),
@@ -70,4 +70,6 @@ pub struct Outcome {
     pub size: f64,
     /// The most damping that a step's model needed for a minimum. Where there are several, some do.
     pub bend: f64,
+    /// How many times the cost of a unit move has grown since the first point.
+    pub growth: f64,
 }

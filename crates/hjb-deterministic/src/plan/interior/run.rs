@@ -213,6 +213,16 @@ impl Run {
         self.barrier.centre(frame!(self, stage, pressure), limits, room);
     }
 
+    /// How far a guess is from a path, in units: its defects' mean, or the first if that is larger.
+    pub fn mismatch(&self, stage: &Stage) -> f64 {
+        let rows = self.now.values.chunks_exact(self.stride).take(stage.duals()).enumerate();
+        let mismatch = |(i, row): (usize, &[f64])| {
+            let mean = row.iter().map(|defect| defect.abs()).sum::<f64>() / self.count as f64;
+            mean.max(row[0].abs()) / stage.unit_of_equation(&self.dials, i)
+        };
+        rows.map(mismatch).fold(0.0, f64::max)
+    }
+
     /// The step's largest move, in units.
     pub fn largest_move(&self, stage: &Stage) -> f64 {
         let rows = self.step.chunks_exact(self.stride).zip(self.units(stage));

@@ -14,9 +14,7 @@ const STRAINED: f64 = 0.9;
 const WILD: f64 = 10.0;
 /// The barrier falls once the errors are within this many times it.
 const CENTRED: f64 = 10.0;
-/// The slope must be within this share of that, and the defects within this many units, or the
-/// barrier would fall before the path has found its way.
-const LEVEL: f64 = 0.3;
+/// The defects must also be within this many units, or it would fall before the path has a route.
 const FIRM: f64 = 0.02;
 /// The barrier falls by this factor, or to this power if that is lower.
 const FALL: [f64; 2] = [0.2, 1.5];
@@ -92,7 +90,7 @@ impl Solver {
             if is_stationary || is_strained && (is_centred || errors.breach > WILD) {
                 if at.pressure.price < HIGHEST_PRICE * at.reach[0].max(at.reach[1]) {
                     self.raise_price(program);
-                } else if is_stationary || is_centred {
+                } else if is_stationary || is_centred && errors.slope <= tolerance {
                     break Ending::Infeasible;
                 }
             } else if is_centred {
@@ -125,6 +123,7 @@ impl Solver {
             breach,
             size: self.iterate.size,
             bend: self.stepper.bend,
+            growth: self.iterate.reach[1] / self.iterate.reach[0],
         })
     }
 
@@ -136,7 +135,7 @@ impl Solver {
         let slope = errors.slope * (errors.slope_scale / at.reach[1]).min(1.0);
 
         errors.defect <= relative.min(FIRM)
-            && slope <= LEVEL * relative
+            && slope <= relative
             && errors.product <= (1.0 + CENTRED) * at.pressure.barrier
     }
 
