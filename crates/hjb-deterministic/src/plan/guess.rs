@@ -9,8 +9,9 @@ use super::radau::{self, PLACES};
 use super::tail::Tail;
 use crate::Horizon;
 
-/// A free horizon may stretch or shrink by this factor, where the problem does not bound it.
-const STRETCH: f64 = 1e12;
+/// A free horizon may stretch or shrink by this factor, where the problem does not bound it, and by
+/// the second while it is pinned.
+const STRETCH: [f64; 2] = [1e12, 1.1];
 
 /// The cost of a control's bend of one unit within a stage, in costs of a unit move.
 const ROUGHNESS: f64 = 0.01;
@@ -35,6 +36,8 @@ pub struct Filling<'a> {
     pub mesh: &'a Mesh,
     pub start: Start<'a>,
     pub tail: &'a Tail,
+    /// Whether a free end must stay near its guess.
+    pub is_pinned: bool,
 }
 
 impl Filling<'_> {
@@ -92,9 +95,10 @@ impl Filling<'_> {
     fn fill_data(&self, solver: &mut Iterate) {
         let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
         let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
+        let stretch = STRETCH[usize::from(self.is_pinned)];
         let spans = match self.compiled.horizon {
             Horizon::Free { low, high } => [low, high]
-                .map(|end| ((end - self.start.time) / span).clamp(STRETCH.recip(), STRETCH).ln()),
+                .map(|end| ((end - self.start.time) / span).clamp(stretch.recip(), stretch).ln()),
             _ => [span; 2],
         };
         solver.shared.clear();

@@ -51,11 +51,12 @@ pub struct Work {
     reader: Reader,
     tail: Tail,
     cold: ColdPath,
-    /// Room for the plan of another guess, another mesh, another horizon and another route.
-    spares: [Plan; 4],
+    /// Room for the plan of another guess, another mesh, another horizon, another route and a pinned end.
+    spares: [Plan; 5],
     iterations: usize,
     /// Whether other routes are tried. A guess has chosen its route.
     explores: bool,
+    is_pinned: bool,
     /// How far from convex the latest solve found its problem.
     bend: f64,
 }
@@ -76,7 +77,7 @@ impl Search<'_> {
         span: f64,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        (work.iterations, work.explores) = (0, start.guess.is_none());
+        (work.iterations, work.explores, work.is_pinned) = (0, start.guess.is_none(), false);
         match (self.compiled.horizon, self.compiled.layout.clock.period()) {
             (Horizon::Fixed(_), _) => self.resolve(work, start, span, plan)?,
             (Horizon::Endless, _) => self.lengthen(work, start, plan)?,
@@ -98,11 +99,12 @@ impl Search<'_> {
         max_iterations: usize,
         plan: &mut Plan,
     ) -> Result<(), Error> {
+        let is_pinned = work.is_pinned;
         let (compiled, Work { solver, meshes: [mesh, _], tail, reader, cold, .. }) =
             (self.compiled, &mut *work);
         check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
         let (filling, given) =
-            (Filling { compiled, mesh, start, tail }, start.guess.unwrap_or_default());
+            (Filling { compiled, mesh, start, tail, is_pinned }, start.guess.unwrap_or_default());
         let (guess, warmth) = match source {
             Source::Cold(attempt) => {
                 (cold.make(&filling, attempt, Guess::default()), COLD[attempt].2)
@@ -386,11 +388,28 @@ impl Search<'_> {
         let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
         let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
         let shares = if high.is_finite() { SHARES[0] } else { SHARES[1] };
+        let spans = shares.map(|share| low + share * range);
         let mut other = take(&mut work.spares[2]);
-        for (attempt, span) in
-            guessed.into_iter().chain(shares.map(|share| low + share * range)).enumerate()
-        {
-            self.resolve(work, start, span.min(low + longest), &mut other)?;
+        for (attempt, span) in [guessed.unwrap_or(spans[0])].into_iter().chain(spans).enumerate() {
+            let (mut span, mut start, mut pinned) =
+                (span.min(low + longest), start, take(&mut work.spares[4]));
+            if attempt > 0 {
+                // A path that is not yet feasible may shrink to nothing, where no step helps it.
+                work.is_pinned = true;
+                Self { tolerance: self.tolerance.max(ROUGHLY), ..self }.resolve(
+                    work,
+                    start,
+                    span,
+                    &mut pinned,
+                )?;
+                work.is_pinned = false;
+                if pinned.is_solved() {
+                    span = pinned.times[pinned.times.len() - 1] - start.time;
+                    start.guess = Some(Guess { costates: &[], ..pinned.as_guess() });
+                }
+            }
+            self.resolve(work, start, span, &mut other)?;
+            work.spares[4] = pinned;
             let is_named = |plan: &Plan| matches!(plan.status, Status::Infeasible { .. });
             let is_nearer = is_named(&other) && (!is_named(plan) || other.breach < plan.breach);
             if attempt == 0 || other.is_solved() || is_nearer {
