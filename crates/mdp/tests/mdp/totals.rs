@@ -192,9 +192,10 @@ fn a_gamblers_chances_are_right_however_small() {
 fn a_component_too_tangled_to_factor_is_solved() {
     // Rewards are made to fit chosen values, which the other action cannot beat.
     let (n, mut stream) = (3000, Stream::new(0, 0));
-    let exact: Vec<f64> =
-        (0..=n).map(|i| if i < n { stream.between(1.0, 2.0) } else { 0.0 }).collect();
-    for (ending, tolerance) in [(1e-2, 1e-6), (1e-5, 1e-3)] {
+    // At the last level every step costs.
+    for (level, ending, tolerance) in [(1.0, 1e-2, 1e-6), (1.0, 1e-5, 1e-3), (-200.0, 1e-2, 1e-6)] {
+        let exact: Vec<f64> =
+            (0..=n).map(|i| if i < n { level + stream.uniform() } else { 0.0 }).collect();
         let mut builder = Builder::new(n + 1, Objective::Maximize);
         for (state, action) in (0..n).flat_map(|state| [(state, 0), (state, 1)]) {
             let mut row: Vec<_> =
@@ -207,7 +208,10 @@ fn a_component_too_tangled_to_factor_is_solved() {
         let solver = Solver { tolerance, ..Solver::default() };
         let found = solver.solve(&builder.build().unwrap(), 1.0).unwrap();
         assert!(crate::support::distance(&found.values, &exact) <= found.error_bound);
-        assert!(found.error_bound <= 2.0 * tolerance && found.policy[..n] == vec![1; n]);
+        assert!(
+            found.error_bound <= (f64::abs(level) + 1.0) * tolerance
+                && found.policy[..n] == vec![1; n]
+        );
     }
 }
 

@@ -4,6 +4,9 @@
 /// the smallest share of this that matters is still a normal number.
 pub(super) const TINY: f64 = 1e-280;
 
+/// The least share of its size by which a bracket can be widened so as to stand out from rounding.
+pub(super) const LEAST_BONUS: f64 = 16.0 * f64::EPSILON;
+
 /// Bounds on a sum of rewards, and the like sum of their absolute values, which neither bound exceeds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Bracket {

@@ -8,7 +8,7 @@ use super::iteration::Iteration;
 use super::part::{OUTSIDE, Part, Quitting};
 use super::process::Process;
 use super::skeleton::Heads;
-use super::structure::Target;
+use super::structure::{FreeCycles, Target};
 use crate::model::NO_PAIR;
 use crate::{Error, Stop};
 
@@ -123,7 +123,7 @@ impl Components<'_> {
     /// Solves a part that was a strong component.
     fn connected(&mut self, part: &Part, mut budget: Budget) -> Result<Answer, Error> {
         let mut answer = Answer::zero(part.states());
-        if let Some((staying, sets)) = part.free_cycles()? {
+        if let Some(FreeCycles { staying, sets }) = part.free_cycles()? {
             self.merge(part, &staying, &sets, &mut answer, budget)?;
             return Ok(answer);
         }

@@ -1,17 +1,11 @@
 //! A discounted problem as a total, where its strong components are small and one pass does most of the work.
 
+use super::probe::{PROBED_STATES, seems_acyclic};
 use super::process::{Process, Terms, Whole};
 use crate::{Error, Model, Solution, Solver};
 
 /// With a lower discount, a few sweeps suffice.
 const LEAST_DISCOUNT: f64 = 0.8;
-
-/// The states that are looked at first, and the most that are searched from each.
-const PROBES: usize = 4;
-const PROBED: usize = 512;
-
-/// The least number of steps that such a search must take. Where it takes fewer, everything is near.
-const LEAST_DEPTH: usize = 10;
 
 /// The size above which a component counts as large, and the share of the states that may lie in such.
 const LARGE: usize = 64;
@@ -25,13 +19,11 @@ pub(crate) fn solve(
 ) -> Result<Option<Solution>, Error> {
     let states = model.states();
     let is_candidate =
-        discount >= LEAST_DISCOUNT && states >= PROBES * PROBED && model.stepped().is_none();
+        discount >= LEAST_DISCOUNT && states >= PROBED_STATES && model.stepped().is_none();
     if !is_candidate || model.is_merged() || model.is_dense() || model.index.entries > 1 << 30 {
         return Ok(None);
     }
-    let mut stream = core_linalg::random::Stream::new(0, 0);
-    let seem_acyclic = (0..PROBES).map(|_| never_returns(model, stream.below(states)));
-    if seem_acyclic.filter(|&seems| !seems).nth(1).is_some() {
+    if !seems_acyclic(model) {
         return Ok(None);
     }
     let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
@@ -57,25 +49,4 @@ pub(crate) fn solve(
         Err(Error::Cancelled(cancelled)) => Err(cancelled.into()),
         Err(_) => Ok(None),
     }
-}
-
-/// Whether a short search from `state` leads far away or to an end, and not back.
-fn never_returns(model: &Model, state: usize) -> bool {
-    let (mut reader, mut front) = (model.reader(), vec![state]);
-    let (mut seen, mut depth, mut read) = (std::collections::HashSet::from([state]), 0, 0);
-    while !front.is_empty() {
-        for from in std::mem::take(&mut front) {
-            for pair in model.pairs().of(from) {
-                for next in reader.row(from, pair).support().filter(|&next| next != from) {
-                    read += 1;
-                    if next == state || seen.len() >= PROBED || read > LARGE * PROBED {
-                        return next != state && depth >= LEAST_DEPTH;
-                    }
-                    front.extend(seen.insert(next).then_some(next));
-                }
-            }
-        }
-        depth += 1;
-    }
-    true
 }

@@ -6,8 +6,7 @@
 use core_linalg::krylov::{self, Goal};
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket, TINY};
-use super::iteration::LEAST_BONUS;
+use super::bracket::{Answer, Bracket, LEAST_BONUS, TINY};
 use super::part::Part;
 use super::skeleton::Skeleton;
 use crate::Error;

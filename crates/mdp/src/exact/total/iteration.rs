@@ -10,15 +10,12 @@ use std::hint::select_unpredictable;
 
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket};
+use super::bracket::{Answer, Bracket, LEAST_BONUS};
 use super::evaluation::{Evaluation, Outcome};
 use super::part::Part;
 use super::skeleton::Heads;
 use super::{precise, squeeze};
 use crate::{Error, Stop};
-
-/// The least bonus that stands out from rounding.
-pub(super) const LEAST_BONUS: f64 = 16.0 * f64::EPSILON;
 
 /// The most bonus once policies are evaluated, as a share of the width. Their accuracy then comes cheaply.
 const LATE_BONUS: f64 = 1e-4;

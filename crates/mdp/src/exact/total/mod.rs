@@ -3,16 +3,18 @@
 //! Every value is a [`bracket`] that is judged by its own size. [`components`] takes the strong
 //! components in order, and makes a [`part`] of each. What its [`structure`] leaves open goes to an
 //! [`iteration`], which a policy's [`evaluation`] speeds up. Where a policy can take astronomically long,
-//! only [`precise`] can prove the bounds.
+//! only [`precise`] can prove the bounds. A model that is [`costly`] at every step needs none of this.
 
 mod bracket;
 mod components;
+mod costly;
 pub(super) mod discounted;
 mod evaluation;
 mod iteration;
 mod part;
 mod policy;
 mod precise;
+mod probe;
 mod process;
 mod skeleton;
 mod squeeze;
@@ -52,6 +54,9 @@ pub(super) fn solve(
     model: &Model,
     start: Option<Vec<f64>>,
 ) -> Result<Solution, Error> {
+    if let Some(found) = costly::solve(solver, model, start.as_deref())? {
+        return Ok(found);
+    }
     let (pairs, mut reader) = (model.pairs(), model.reader());
     let mut is_end = |state: usize| {
         let mut stays = |pair: usize| {
@@ -74,7 +79,7 @@ pub(crate) fn end_components(model: &Model) -> Result<Vec<u32>, Error> {
     let all: Vec<u32> = (0..model.states() as u32).collect();
     let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
     let part = Part::of(&mut whole, &all, &all, &[], Quitting::Never)?;
-    Ok(part.free_cycles()?.map_or(all, |found| found.1))
+    Ok(part.free_cycles()?.map_or(all, |found| found.sets))
 }
 
 impl Solver {

@@ -113,10 +113,10 @@ impl Process for Whole<'_> {
         targets.reserve(entries.min(FEW * states));
         let mut last_source = vec![];
         offsets.push(0);
-        for state in 0..states {
+        for (state, &is_open) in open.iter().enumerate() {
             crate::report_now_and_then("searching the states", state, states)?;
             let start = targets.len();
-            for pair in pairs.of(state).take_while(|_| open[state]) {
+            for pair in pairs.of(state).take_while(|_| is_open) {
                 for next in self.reader.row(state, pair).support() {
                     // Repeats are worth the search only among many.
                     if targets.len() - start >= FEW {

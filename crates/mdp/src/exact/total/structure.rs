@@ -23,6 +23,14 @@ impl Target<'_> {
     pub const EXIT: Self = Self { states: &[], or_exit: true };
 }
 
+/// The largest sets of states that can reach each other for nothing, and need never leave.
+pub(super) struct FreeCycles {
+    /// Whether each pair stays within its set for nothing.
+    pub staying: Vec<bool>,
+    /// Names each state's set by a member.
+    pub sets: Vec<u32>,
+}
+
 impl Part {
     /// The states from which pairs that are `usable` can lead to `target`, the nearest first.
     pub fn leading_to(&self, target: Target, usable: impl Fn(usize) -> bool) -> Vec<u32> {
@@ -87,9 +95,8 @@ impl Part {
         }
     }
 
-    /// The largest sets of states that can reach each other for nothing, and need never leave. If there
-    /// are any, it gives the pairs that stay within them, and names each state's set by a member.
-    pub fn free_cycles(&self) -> Result<Option<(Vec<bool>, Vec<u32>)>, Cancelled> {
+    /// Gives `None` if there are none.
+    pub fn free_cycles(&self) -> Result<Option<FreeCycles>, Cancelled> {
         let mut usable: Vec<bool> = self.pairs.iter().map(|pair| pair.is_free()).collect();
         if !usable.contains(&true) {
             return Ok(None);
@@ -102,7 +109,7 @@ impl Part {
             }
             let sets = self.graph_of(|_, pair| pruning.usable[pair]).components();
             if !pruning.keep(|state, next| sets[next] == sets[state]) {
-                return Ok(Some((usable, sets)));
+                return Ok(Some(FreeCycles { staying: usable, sets }));
             }
         }
     }

@@ -86,8 +86,8 @@ def monte_carlo(
     finite.
     """
     points, state = rows("states", states)
-    settings = dict(discount=discount, paths=paths, confidence=confidence, cutoff=cutoff)
-    settings |= dict(spread=spread, max_steps=max_steps, seed=seed)
+    settings = dict(discount=discount, paths=paths, confidence=confidence, spread=spread)
+    settings |= dict(cutoff=cutoff, max_steps=max_steps, seed=seed)
     return Estimate(*_native.mdp.monte_carlo(chain(step, state, policy), points, settings))
 
 

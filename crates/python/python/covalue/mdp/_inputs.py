@@ -176,7 +176,7 @@ def distribution(name: str, given: Any, states: int) -> Array:
     state = whole(name, given)[0]
     if not 0 <= state < states:
         raise InputError(f"{name} is {state}, but must be a state from 0 to {states - 1}")
-    return (np.arange(states) == state).astype(float)
+    return np.where(np.arange(states) == state, 1.0, 0.0)
 
 
 class Labels:
