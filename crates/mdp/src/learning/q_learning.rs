@@ -72,23 +72,17 @@ impl QLearning {
         let (mut episodes, mut stream) =
             (Episodes::new(environment, self.seed), Stream::new(self.seed, 1));
         let (mut mean, horizon) = (TailMean::new(self.steps, q.len()), horizon(discount));
-        let mut act = |q: &[f64], exploration: f64| {
-            let state = episodes.state()?;
-            if of(state).is_empty() {
-                return Err(Error::NoAction { state });
-            }
-            // Starting the comparison from a random action breaks ties at random.
-            let random = of(state).start + stream.below(of(state).len());
-            let better = |(best, most), pair| {
-                select_unpredictable(q[pair] > most, (pair, q[pair]), (best, most))
-            };
-            let greedy = of(state).fold((random, q[random]), better).0;
-            let pair = select_unpredictable(stream.uniform() < exploration, random, greedy);
-            Ok((pair, episodes.step(pairs[pair].1)?))
+        let choices = |state: usize| match of(state) {
+            own if own.is_empty() => Err(Error::NoAction { state }),
+            own => Ok(own),
         };
         // The first steps are at random, and show where the Q-values should start.
-        let opening =
-            (0..OPENING.min(self.steps)).map(|_| act(&q, 1.0)).collect::<Result<Vec<_>, _>>()?;
+        let mut opening = vec![];
+        for _ in 0..OPENING.min(self.steps) {
+            let own = choices(episodes.state()?)?;
+            let pair = own.start + stream.below(own.len());
+            opening.push((pair, episodes.step(pairs[pair].1)?));
+        }
         let payoffs: Vec<f64> =
             opening.iter().map(|(_, step)| objective.orient(step.payoff)).collect();
         if discount < 1.0 && !opening.iter().any(|(_, step)| step.terminated) {
@@ -96,8 +90,20 @@ impl QLearning {
         }
         for done in 0..self.steps {
             report_now_and_then("learning", done, self.steps)?;
-            let (pair, step) =
-                opening.get(done).map_or_else(|| act(&q, self.exploration), |&early| Ok(early))?;
+            let (pair, step) = if let Some(&early) = opening.get(done) {
+                early
+            } else {
+                // Starting the comparison from a random action breaks ties at random.
+                let own = choices(episodes.state()?)?;
+                let random = own.start + stream.below(own.len());
+                let better = |(best, most), pair| {
+                    select_unpredictable(q[pair] > most, (pair, q[pair]), (best, most))
+                };
+                let greedy = own.fold((random, q[random]), better).0;
+                let pair =
+                    select_unpredictable(stream.uniform() < self.exploration, random, greedy);
+                (pair, episodes.step(pairs[pair].1)?)
+            };
             let larger = |a: f64, b: f64| if b > a { b } else { a };
             let later =
                 q[of(step.next)].iter().copied().reduce(larger).filter(|_| !step.terminated);

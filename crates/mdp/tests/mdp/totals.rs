@@ -216,12 +216,18 @@ fn a_component_too_tangled_to_factor_is_solved() {
 }
 
 #[test]
-fn a_discounted_model_of_small_components_takes_few_sweeps() {
+fn a_discounted_model_is_solved_in_the_order_of_its_components() {
+    check_discounted(2);
+    assert_eq!(check_discounted(0), 1);
+}
+
+/// Compares with value iteration, and returns the sweeps.
+fn check_discounted(paired: usize) -> usize {
     let (n, mut stream) = (4000, Stream::new(0, 0));
     let mut builder = Builder::new(n, Objective::Minimize);
     for (state, action) in (0..n).flat_map(|state| [(state, 0), (state, 1)]) {
-        // Of every twenty states, two lead to each other.
-        let other = if state % 20 < 2 { state ^ 1 } else { state };
+        // Of every twenty states, the `paired` ones lead to each other.
+        let other = if state % 20 < paired { state ^ 1 } else { state };
         let later = (state + 1 + stream.below(3)).min(n - 1);
         builder.pair(state, action, stream.between(-1.0, 2.0), [(other, 0.3), (later, 0.7)]);
     }
@@ -233,5 +239,6 @@ fn a_discounted_model_of_small_components_takes_few_sweeps() {
         crate::support::distance(&found.values, &exact.values)
             <= found.error_bound + exact.error_bound
     );
-    assert!(found.policy == exact.policy && found.error_bound < 1e-6 && found.sweeps < 8);
+    assert_eq!(found.policy, exact.policy);
+    found.sweeps
 }

@@ -1,7 +1,7 @@
 //! Proves values that are all but right, without settling which of several equal actions takes longest.
 //!
 //! Brackets that are widened in proportion to their size have room to spare only beside the exits. Sweeps
-//! spread it, and the least trace outweighs rounding. A sweep that narrows every bracket is a proof, as in
+//! spread it, and the least trace outweighs rounding. A sweep that widens no bracket is a proof, as in
 //! Hartmanns and Kaminski, "Optimistic value iteration".
 
 use core_linalg::progress::{self, Cancelled};
@@ -41,7 +41,7 @@ pub(super) fn prove(
                 });
             }
             new.high = if new.high > top { top } else { new.high };
-            in_doubt += usize::from(heads[state] & !(old.low < new.low && new.high <= old.high));
+            in_doubt += usize::from(heads[state] & !(old.low <= new.low && new.high <= old.high));
             values[state] = Bracket { size: new.size.max(new.high.abs()), ..new };
         }
         if in_doubt == 0 {
