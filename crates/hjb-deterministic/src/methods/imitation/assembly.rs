@@ -54,7 +54,8 @@ impl Coding<'_> {
         let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
         let errors: Vec<_> =
             (0..ranges.len()).map(|j| within(j, anchor[j]) - context[q + n + 1 + j]).collect();
-        let trust = (2.0 - trace::norm(&errors) / tune("MISS", GREATEST_MISS)).clamp(0.0, 1.0);
+        let doubt = f64::from(!self.syllabus.setpoints.are_all_best(self.course));
+        let trust = (2.0 - doubt * trace::norm(&errors) / GREATEST_MISS).clamp(0.0, 1.0);
         errors
             .iter()
             .enumerate()
@@ -97,15 +98,13 @@ impl Coding<'_> {
                     return [&[0.0.into()], &u[..], &vec![0.0.into(); frame - 1 - m]].concat();
                 }
                 let instant = self.frame(now).instant;
-                let step = course.step(Instant {
-                    x: &instant[1..],
-                    u: &u,
-                    t: instant[0],
-                    p: &context[..q],
-                });
+                let step = course.step_for(
+                    Instant { x: &instant[1..], u: &u, t: instant[0], p: &context[..q] },
+                    course.hold(),
+                );
                 let breach = step.limits.into_iter().fold(0.0.into(), Expr::max);
                 let (breach, t) =
-                    (breach.lt(UNDEFINED).select(breach, UNDEFINED), instant[0] + course.period);
+                    (breach.lt(UNDEFINED).select(breach, UNDEFINED), instant[0] + course.hold());
                 [&[breach], &u[..], &[t], &step.next, &self.sense(t, &step.next, context)].concat()
             },
         )?;
@@ -118,12 +117,12 @@ impl Coding<'_> {
                 let (instant, u) =
                     (self.frame(frames).instant, self.frame(&frames[frame..]).control);
                 let (t, x) = (instant[0], &instant[1..]);
-                let step = course.step(Instant { x, u, t, p: &context[..q] });
+                let step = course.step_for(Instant { x, u, t, p: &context[..q] }, course.hold());
                 let margin = tune("OVERREACH", OVERREACH) * worst[0];
                 let merit: Expr =
                     step.limits.iter().map(|&limit| (limit + margin).max(0.0).powi(2)).sum();
                 let later = trace::dot(&adjoint[1..], &step.next)
-                    + trace::dot(pull, &self.sense(t + course.period, &step.next, context));
+                    + trace::dot(pull, &self.sense(t + course.hold(), &step.next, context));
                 let slope = trace::gradient(0.5 * merit + later, &[x, u].concat());
                 let (own, ranges) = (self.anchored(outputs, context, anchor), self.ranges());
                 let (low, high) = course.problem.control_bounds();
@@ -162,9 +161,9 @@ impl Coding<'_> {
             let value =
                 |x: &[Expr]| self.value(network.call(&self.features(x, t[0], p, &center))[0]);
             let errors = rests.iter().map(|rest| vec![value(&rest.state) - rest.value(course)]);
-            // Only of a sole setpoint is it known that to stay is best.
+
             let error = nearest(course, x, &rests, errors)
-                .filter(|_| rests.len() == 1 || course.discount == 1.0);
+                .filter(|_| self.syllabus.setpoints.are_all_best(course));
             [value(x) - error.map_or(0.0.into(), |error| error[0])]
         })?)
     }

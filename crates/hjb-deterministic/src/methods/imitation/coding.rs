@@ -8,6 +8,7 @@ use super::fit::BATCH;
 use super::lesson::Lesson;
 use super::pilot::Syllabus;
 use super::tune;
+use crate::problem::Instant;
 use crate::{Clock, Error};
 
 /// Examples lie beside the plans by up to this share of the states' spread, as far as that changes
@@ -19,7 +20,7 @@ const MOST_CHANGE: f64 = 0.3;
 const OVERSHOOT: f64 = 0.05;
 
 /// Values are fitted to a relative error, down to this share of a typical one.
-const SMALL_VALUE: f64 = 0.02;
+const SMALL_VALUE: f64 = 0.01;
 
 /// The units of the states, the controls and the value.
 pub struct Coding<'a> {
@@ -111,10 +112,6 @@ impl<'a> Coding<'a> {
             let (offset, beyond) = self.course.offset(i, x, center);
             features
                 .extend([offset].into_iter().chain(beyond).map(|offset| offset / self.spreads[i]));
-            if tune("FINE", 0.0) > 0.0 {
-                let z = tune("FINE", 0.0) * beyond.map_or(offset, |_| offset) / self.spreads[i];
-                features.push(z / (1.0 + z * z).sqrt());
-            }
         }
         match last_time(self.course.problem) {
             // The law changes fastest just before the end.
@@ -168,14 +165,25 @@ impl<'a> Coding<'a> {
         lessons: &'b [Lesson],
         of_value: bool,
     ) -> Result<impl FnMut(&mut Stream, &mut [f64], &mut [f64]) + use<'a, 'b>, Error> {
-        let (sensor, ranges, [n, m, q]) = (self.sensor()?, self.ranges(), self.course.sizes());
+        let (course, ranges, [n, m, q]) = (self.course, self.ranges(), self.course.sizes());
+        let sensor = Function::trace(
+            [n, 1, q, n, if of_value { 1 } else { m }],
+            |[x, t, p, center, targets]| {
+                if of_value || course.problem.clock() != Clock::Continuous {
+                    return self.features(x, t[0], p, center);
+                }
+                // A flow's control is held over a step only for planning. It is that of the step's middle.
+                let half = 0.5 * course.period;
+                let middle = course
+                    .step_for(Instant { x, u: &self.control(targets), t: t[0], p }, half)
+                    .next;
+                self.features(&middle, t[0] + half, p, center)
+            },
+        )?;
         let centers = centers(&self.center, lessons);
         let (steps, mut workspace): (Vec<_>, _) = (steps(lessons).collect(), Workspace::default());
         let [mut x, mut t, mut p, mut center, mut moves] =
             [n, 1, q, n, n].map(|size| vec![0.0; size * BATCH]);
-        // A flow's control is held over a step only for planning. It is that of the step's middle.
-        let lag =
-            if self.course.problem.clock() == Clock::Continuous && !of_value { 0.5 } else { 0.0 };
         let (mut changes, beside) = (vec![0.0; m], tune("BESIDE", BESIDE));
         let (early, most_change) = (tune("EARLY", 3.0) as usize, tune("CHANGE", MOST_CHANGE));
         let overshoot = tune("OVERSHOOT", OVERSHOOT);
@@ -210,15 +218,15 @@ impl<'a> Coding<'a> {
                         targets[j * BATCH + s] = own + share * changes[j] + overshoot * pressure;
                     }
                 }
-                let (now, next) = (lesson.state(k), lesson.state(k + 1));
+                let now = lesson.state(k);
                 for i in 0..n {
-                    x[i * BATCH + s] = now[i] + lag * (next[i] - now[i]) + share * aside[i];
+                    x[i * BATCH + s] = now[i] + share * aside[i];
                     center[i * BATCH + s] = centers[l][i];
                 }
-                t[s] = ((lesson.origin.step + k) as f64 + lag) * self.course.period;
+                t[s] = (lesson.origin.step + k) as f64 * self.course.period;
                 crate::batch::set_sample(&mut p, BATCH, s, &lesson.origin.parameters);
             }
-            sensor.eval_block(&mut workspace, BATCH, &[&x, &t, &p, &center], features);
+            sensor.eval_block(&mut workspace, BATCH, &[&x, &t, &p, &center, targets], features);
         })
     }
 }

@@ -189,14 +189,30 @@ impl<'a> Course<'a> {
 
     /// One step from `at`, which stops at the horizon. Beyond that nothing is a breach.
     pub fn step(&self, at: Instant) -> Step {
+        self.step_for(at, self.period)
+    }
+
+    /// How often a law acts in a step. One for continuous time has more gain than the plans' held
+    /// controls, and may be unstable if it is held as long.
+    pub fn pace(&self) -> usize {
+        if self.problem.clock() == Clock::Continuous { 2 } else { 1 }
+    }
+
+    /// The time for which a law's control is held.
+    pub fn hold(&self) -> f64 {
+        self.period / self.pace() as f64
+    }
+
+    /// As [`Self::step`], for a step that takes this long.
+    pub fn step_for(&self, at: Instant, period: f64) -> Step {
         let (n, end) = (self.problem.states(), last_time(self.problem));
-        let length = end.map_or(self.period.into(), |end| (end - at.t).clamp(0.0, self.period));
+        let length = end.map_or(period.into(), |end| (end - at.t).clamp(0.0, period));
         let mut next = self.stage(at, length);
         let cost = next.split_off(n)[0];
         let mut limits = self.limits(at, &next, length);
         if let Some(end) = end {
             let (is_last, finals) =
-                ((end - at.t).lt(1.001 * self.period), self.traced.terminal.call(&[&next, at.p]));
+                ((end - at.t).lt(1.001 * period), self.traced.terminal.call(&[&next, at.p]));
             for (&miss, &scale) in finals[1..].iter().zip(&self.final_scales) {
                 limits.push(is_last.select(miss.abs() / scale, -1.0));
             }
@@ -217,18 +233,12 @@ impl<'a> Course<'a> {
         let stage =
             |at: Instant| self.stage(Instant { t: at.t * self.period, ..at }, self.period.into());
         let (controls, states) = (problem.control_bounds(), problem.state_bounds());
-        let (margin, scales) = (super::tune("MARGIN", 0.0), problem.region().scales());
-        let inside = |bounds: &[f64], sign: f64| {
-            (0..n).map(|i| bounds[i] + sign * margin * scales[i]).collect::<Vec<_>>()
-        };
-        let margins =
-            self.limits.iter().flat_map(|limits| &limits.each).map(|limit| margin * limit.scale);
         let mut builder = Problem::builder(problem.region().clone(), problem.controls())
             .clock(Clock::Discrete)
             .horizon(Horizon::Fixed(self.steps().unwrap_or(steps) as f64))
             .discount(self.discount)
             .control_bounds(controls.0, controls.1)
-            .state_bounds(&inside(states.0, 1.0), &inside(states.1, -1.0))
+            .state_bounds(states.0, states.1)
             .equilibrium_control(problem.reference_control());
         if let Some(range) = problem.parameter_region() {
             builder = builder.parameters(range.clone());
@@ -237,13 +247,7 @@ impl<'a> Course<'a> {
             builder = period.iter().fold(builder, |builder, &period| builder.periodic(i, period));
         }
         builder
-            .constraints(|at| {
-                stage(at)
-                    .split_off(n + 1)
-                    .into_iter()
-                    .zip(margins)
-                    .map(|(limit, margin)| limit + margin)
-            })
+            .constraints(|at| stage(at).split_off(n + 1))
             .final_cost(|x, p| terminal.call(&[x, p])[0])
             .final_constraints(|x, p| terminal.call(&[x, p]).split_off(1))
             .trace_at(|at| stage(at)[..n].to_vec(), |at| stage(at)[n])

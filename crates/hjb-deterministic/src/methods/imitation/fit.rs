@@ -95,10 +95,12 @@ impl Fit {
     }
 
     /// Takes `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
+    /// If it `replays`, it dwells on the worst.
     pub fn train(
         &mut self,
         steps: usize,
         peak_rate: f64,
+        replays: bool,
         mut draw: impl FnMut(&mut Stream, &mut [f64], &mut [f64]),
     ) -> Result<(), Cancelled> {
         let Self { network, optimizers, ranges, stream } = self;
@@ -110,7 +112,7 @@ impl Fit {
         let mut gradients: Vec<_> =
             layers.map(|layer| Mat::zeros(layer.writes.len(), layer.reads.len())).collect();
         let (replayed, worst) = (
-            super::tune("REPLAYED", REPLAYED as f64) as usize,
+            usize::from(replays) * super::tune("REPLAYED", REPLAYED as f64) as usize,
             super::tune("WORST", WORST as f64) as usize,
         );
         let (mut kept, row) = (Vec::new(), network.inputs + network.outputs);

@@ -51,6 +51,10 @@ const MOST_ROUNDS: usize = 12;
 /// many first plans if that is more. Work is counted, not timed, so that a seed gives one law.
 const PLANNING: (f64, f64) = (8.0, 5000.0);
 
+/// A large plant's plans are slow, but each gain tells much. So a round has no more lessons than take
+/// this many seconds, and all rounds plan for no more than the second figure.
+const LONGEST: (f64, f64) = (1.5, 30.0);
+
 pub fn tune(name: &str, default: f64) -> f64 {
     std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
 }
@@ -101,8 +105,7 @@ pub fn propose(
         parameters.into_iter().enumerate().map(origin).collect::<Vec<_>>()
     };
     let scaled = |count: f64| (count * effort.max(0.05)) as usize;
-    let (lessons, screened) =
-        (scaled(tune("LESSONS", LESSONS)), scaled(tune("SCREENED", SCREENED)));
+    let screened = scaled(tune("SCREENED", SCREENED));
 
     let pilots = fresh(PILOTS);
     let syllabus = Syllabus::new(problem, &pilots)?;
@@ -112,14 +115,17 @@ pub fn propose(
         syllabus.steps,
         syllabus.ending.is_some()
     ));
+    let (iteration, first_plan) =
+        (syllabus.iteration_time(), syllabus.iteration_time() * syllabus.cold_iterations);
+    let lessons =
+        scaled(tune("LESSONS", LESSONS).min(LONGEST.0 / first_plan).max(PILOTS as f64)).max(4);
+    let seconds = effort * (PLANNING.1 * first_plan).clamp(PLANNING.0, LONGEST.1);
     let mut teacher = Teacher::new(&syllabus, Stream::new(derive(seed, 1), 0))?;
     let cold = pilots.into_iter().chain(fresh(lessons)).map(|origin| (origin, Route::default()));
     let known =
         routes.iter().map(|start| lesson::question(&syllabus.course, syllabus.steps, start));
     teacher.teach(&cold.chain(known).collect::<Vec<_>>())?;
     let coding = Coding::new(&syllabus, &teacher.lessons)?;
-    let iterations = (1e9 * PLANNING.0 / syllabus.iteration_time())
-        .max(PLANNING.1 * teacher.work[1] as f64 / teacher.work[0] as f64);
     let mut pupil = Pupil::new(&coding, max_size, derive(seed, 2))?;
     for round in 1..=tune("ROUNDS", MOST_ROUNDS as f64) as usize {
         pupil.study(
@@ -130,7 +136,7 @@ pub fn propose(
         log("fitted".into());
         let gap = pupil.ask(&mut teacher, &fresh(screened), lessons)?;
         log(format!("round {round}: gap {gap:.4}, {} lessons", teacher.lessons.len()));
-        let is_spent = teacher.work[1] as f64 > effort * iterations * tune("WORK", 1.0);
+        let is_spent = teacher.iterations as f64 * iteration > seconds * tune("WORK", 1.0);
         if round >= LEAST_ROUNDS && (gap * effort < tune("GOOD", GOOD_GAP) || is_spent) {
             break;
         }

@@ -35,6 +35,8 @@ pub struct Syllabus<'a> {
     pub steps: usize,
     /// The share of a plan's steps that its end does not distort.
     pub sound_share: f64,
+    /// The mean iterations of a plan with no guess.
+    pub cold_iterations: f64,
     /// The cost from a plan's last state on, as a function of it and the parameters, if it is known.
     pub ending: Option<Function>,
 }
@@ -155,6 +157,8 @@ impl<'a> Syllabus<'a> {
             (None, None) => 4.0 * crossing_time(problem, traced)? / FIRST_STEPS as f64,
         };
         let mut trial = try_out(period, FIRST_STEPS, None)?;
+        let cold_iterations = trial.plans.iter().map(|plan| plan.iterations as f64).sum::<f64>()
+            / origins.len() as f64;
         for _ in 0..if end.is_none() { TRIALS } else { 0 } {
             let (period, steps) = (trial.course.period, trial.steps);
             if trial.solved(origins).is_empty() || 2 * trial.settling(origins)? <= steps {
@@ -189,17 +193,17 @@ impl<'a> Syllabus<'a> {
             }
             trial = finer;
         }
-        Self::close(trial, origins)
+        Self::close(trial, origins, cold_iterations)
     }
 
-    /// About how many nanoseconds one iteration of a plan takes.
+    /// About how many seconds one iteration of a plan takes.
     pub fn iteration_time(&self) -> f64 {
         let [n, m, _] = self.course.sizes();
-        self.steps as f64 * (400.0 + 0.2 * ((n + m) as f64).powi(3))
+        1e-9 * self.steps as f64 * (400.0 + 0.2 * ((n + m) as f64).powi(3))
     }
 
     /// Ends endless plans with the value near their setpoints, which lets them be shorter.
-    fn close(trial: Trial<'a>, origins: &[Origin]) -> Result<Self, Error> {
+    fn close(trial: Trial<'a>, origins: &[Origin], cold_iterations: f64) -> Result<Self, Error> {
         let (solved, mut setpoints) = (trial.solved(origins), Setpoints::default());
         if solved.is_empty() {
             // Planned alone, a start says why it fails.
@@ -222,6 +226,14 @@ impl<'a> Syllabus<'a> {
                 planner = planner.window(steps as f64, ending.as_ref())?;
             }
         }
-        Ok(Self { course: trial.course, setpoints, planner, steps, sound_share, ending })
+        Ok(Self {
+            course: trial.course,
+            setpoints,
+            planner,
+            steps,
+            sound_share,
+            cold_iterations,
+            ending,
+        })
     }
 }

@@ -45,7 +45,7 @@ pub struct Practice<'a> {
 impl<'a> Practice<'a> {
     pub fn new(coding: &'a Coding) -> Result<Self, Error> {
         let step = Instant::trace(coding.course.sizes(), |at| {
-            let step = coding.course.step(at);
+            let step = coding.course.step_for(at, coding.course.hold());
             [vec![step.cost, step.limits.into_iter().fold(0.0.into(), Expr::max)], step.next]
                 .concat()
         })?;
@@ -145,17 +145,19 @@ impl<'a> Practice<'a> {
             (Workspace::default(), Memory::default(), Pass::new(network, count));
         self.coding.center.eval_block(&mut workspace, count, &[&p], &mut center);
         let mut attempts = vec![Attempt { breaches: vec![0.0], ..Attempt::default() }; count];
-        let mut control = vec![0.0; m];
-        for k in 0..=steps {
-            let t = [k as f64 * course.period];
-            attempts
-                .iter_mut()
-                .enumerate()
-                .for_each(|(s, each)| each.route.states.extend(batch::sample(&x, count, s)));
+        let (mut state, mut control, syllabus) = (vec![0.0; n], vec![0.0; m], self.coding.syllabus);
+        for (k, part) in (0..=steps).flat_map(|k| (0..course.pace()).map(move |part| (k, part))) {
+            let t = [k as f64 * course.period + part as f64 * course.hold()];
+            let weight = course.discount.powf(t[0] / course.period);
             if let Some(lookahead) = lookahead {
-                for (s, (attempt, origin)) in attempts.iter().zip(origins).enumerate() {
-                    let at = [&attempt.route.states[k * n..], &t, &origin.parameters];
-                    lookahead.control(network, at, &mut control, &mut memory);
+                for (s, origin) in origins.iter().enumerate() {
+                    state.iter_mut().zip(batch::sample(&x, count, s)).for_each(|(to, x)| *to = x);
+                    lookahead.control(
+                        network,
+                        [&state, &t, &origin.parameters],
+                        &mut control,
+                        &mut memory,
+                    );
                     batch::set_sample(&mut u, count, s, &control);
                 }
             } else {
@@ -169,8 +171,9 @@ impl<'a> Practice<'a> {
                     pass.run(network, &features).iter().map(|&y| y.into()).collect();
                 self.decoder.eval_block(&mut workspace, count, &[&outputs], &mut u);
             }
-            let (syllabus, weight) = (self.coding.syllabus, course.discount.powi(k as i32));
-            if let Some(ending) = syllabus.ending.as_ref().filter(|_| k == syllabus.steps) {
+            if let Some(ending) =
+                syllabus.ending.as_ref().filter(|_| (k, part) == (syllabus.steps, 0))
+            {
                 ending.eval_block(&mut workspace, count, &[&x, &p], &mut out[..count]);
                 attempts
                     .iter_mut()
@@ -178,16 +181,17 @@ impl<'a> Practice<'a> {
                     .for_each(|(attempt, last)| attempt.cost += weight * last);
             }
             self.step.eval_block(&mut workspace, count, &[&x, &u, &t, &p], &mut out);
-            x.copy_from_slice(&out[2 * count..]);
             for (s, Attempt { route, cost, breaches }) in attempts.iter_mut().enumerate() {
-                route.controls.extend(batch::sample(&u, count, s));
+                if part == 0 {
+                    route.states.extend(batch::sample(&x, count, s));
+                    route.controls.extend(batch::sample(&u, count, s));
+                    breaches.push(breaches[k]);
+                }
                 *cost += if k < syllabus.steps { weight * out[s] } else { 0.0 };
-                breaches.push(if out[count + s].is_nan() {
-                    f64::INFINITY
-                } else {
-                    out[count + s].max(breaches[k])
-                });
+                let breach = if out[count + s].is_nan() { f64::INFINITY } else { out[count + s] };
+                breaches[k + 1] = breaches[k + 1].max(breach);
             }
+            x.copy_from_slice(&out[2 * count..]);
         }
         attempts
     }

@@ -63,7 +63,7 @@ impl<'a> Pupil<'a> {
             Fit::new(features, width, &ranges, Stream::new(seed, 0)),
             Fit::new(
                 features,
-                usual / 2,
+                3 * usual / 4,
                 &[[f64::NEG_INFINITY, f64::INFINITY]],
                 Stream::new(seed, 1),
             ),
@@ -83,7 +83,7 @@ impl<'a> Pupil<'a> {
             self.fits.iter_mut().zip([false, true]),
             1e5 * steps as f64,
             |(fit, of_value)| {
-                Ok(fit.train(steps, rate, self.coding.examples(lessons, of_value)?)?)
+                Ok(fit.train(steps, rate, !of_value, self.coding.examples(lessons, of_value)?)?)
             },
         )
     }
@@ -125,7 +125,7 @@ impl<'a> Pupil<'a> {
     }
 
     /// Asks for about `count` lessons: from the first of `fresh`, from troubled ones among the others,
-    /// from beside those where the law last failed, and from states on the way. Returns the mean gap.
+    /// from beside those where the law last failed, from near the setpoints, and from states on the way. Returns the mean gap.
     pub fn ask(
         &mut self,
         teacher: &mut Teacher,
@@ -143,6 +143,9 @@ impl<'a> Pupil<'a> {
             failures
                 .zip(fresh.iter().rev())
                 .map(|(failure, other)| failure.towards(other, near * self.stream.uniform())),
+        );
+        origins.extend(
+            fresh[share..].iter().take(share / 2).filter_map(|origin| teacher.nearer(origin)),
         );
         let attempts = self.practice.follow(
             &self.fits[0].network,

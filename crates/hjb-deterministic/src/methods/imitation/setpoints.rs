@@ -106,6 +106,11 @@ impl Setpoints {
         Ok(Self { points: points.into_iter().flatten().collect(), curvatures })
     }
 
+    /// Whether to stay is known to be best at each. Under a discount it may pay to leave one for another.
+    pub fn are_all_best(&self, course: &Course) -> bool {
+        self.points.len() == 1 || course.discount == 1.0
+    }
+
     /// Each setpoint at these parameters.
     pub fn at(&self, course: &Course, p: &[Expr]) -> Vec<Rest> {
         self.rests(course, p, true)

@@ -14,9 +14,18 @@ use crate::problem::Instant;
 /// has them, so that the lessons agree with each other.
 const WORTH_A_CHANGE: f64 = 0.003;
 
-/// Other routes are tried, up to `MOST_TRIES` times, while they are better for this share of origins.
+/// A kind of try is made on every origin while it finds a better route for this share of them.
 const WORTH_A_TRY: f64 = 0.015;
-const MOST_TRIES: usize = 4;
+
+/// Where else a plan may start from. Without a cold start, the law's own mistakes would feed on themselves.
+#[derive(Clone, Copy, PartialEq)]
+enum Try {
+    Cold,
+    Neighbor,
+    Detour,
+}
+
+const TRIES: [Try; 4] = [Try::Cold, Try::Neighbor, Try::Detour, Try::Neighbor];
 
 /// A kind of guess that has stopped paying is tried on one origin in this many.
 const SCOUTING: usize = 8;
@@ -28,10 +37,10 @@ const CANDIDATES: usize = 1500;
 pub struct Teacher<'a> {
     syllabus: &'a Syllabus<'a>,
     pub lessons: Vec<Lesson>,
-    /// Whether neighbours, and detours, found better routes when last tried.
-    pub pays: [bool; 2],
-    /// The plans so far, and their iterations.
-    pub work: [usize; 2],
+    /// Whether each kind of try found better routes when it was last made.
+    pays: [bool; 3],
+    /// The iterations of all plans so far.
+    pub iterations: usize,
     /// From the parameters to each setpoint's state.
     goals: Function,
     /// The cost of a step at rest, as a function of the parameters.
@@ -54,8 +63,8 @@ impl<'a> Teacher<'a> {
         Ok(Self {
             syllabus,
             lessons: Vec::new(),
-            pays: [true; 2],
-            work: [0; 2],
+            pays: [true; 3],
+            iterations: 0,
             goals,
             resting_cost,
             step_cost,
@@ -84,10 +93,7 @@ impl<'a> Teacher<'a> {
             })
             .unzip();
         let plans = self.syllabus.planner.plans(&starts)?;
-        self.work = [
-            self.work[0] + plans.len(),
-            self.work[1] + plans.iter().map(|plan| plan.iterations).sum::<usize>(),
-        ];
+        self.iterations += plans.iter().map(|plan| plan.iterations).sum::<usize>();
         super::log(format!(
             "   {} plans, {} solved, {:.1} its",
             plans.len(),
@@ -116,6 +122,14 @@ impl<'a> Teacher<'a> {
         })
     }
 
+    /// An origin between this one and a setpoint. Plans come to rest along a few slow directions, so
+    /// only from such origins does the law see the others.
+    pub fn nearer(&mut self, origin: &Origin) -> Option<Origin> {
+        let goal =
+            Origin { state: any_goal(&self.goals, origin, &mut self.stream)?, ..origin.clone() };
+        Some(goal.towards(origin, 0.5 * self.stream.uniform()))
+    }
+
     /// Whether a plan keeps the limits from each origin.
     pub fn can_solve(&mut self, questions: &[(Origin, Route)]) -> Result<Vec<bool>, Error> {
         let lessons = self.plans(questions.iter().map(|(origin, route)| (origin, route)))?;
@@ -132,30 +146,37 @@ impl<'a> Teacher<'a> {
             .chain(best.iter().flatten())
             .map(|lesson| lesson.cost)
             .fold(f64::INFINITY, f64::min);
-        for attempt in 0..tune("TRIES", MOST_TRIES as f64) as usize {
-            let kind = attempt % 2;
-            if attempt >= 2 && !self.pays[kind] {
+        for (attempt, &kind) in TRIES.iter().enumerate() {
+            let (is_first, pays) = (!TRIES[..attempt].contains(&kind), self.pays[kind as usize]);
+            let known: Vec<&Lesson> = self.lessons.iter().chain(best.iter().flatten()).collect();
+            let is_chosen = |&s: &usize| {
+                let is_repeat = kind == Try::Cold && questions[s].1.states.is_empty();
+                !is_repeat
+                    && if is_first { pays || s % SCOUTING == 0 } else { pays && best[s].is_some() }
+            };
+            let chosen: Vec<usize> = (0..best.len()).filter(is_chosen).collect();
+            if known.is_empty() || chosen.is_empty() {
                 continue;
             }
-            let stride = if self.pays[kind] { 1 } else { SCOUTING };
-            let known: Vec<&Lesson> = self.lessons.iter().chain(best.iter().flatten()).collect();
-            if known.is_empty() {
-                break;
-            }
-            let chosen =
-                (0..best.len()).filter(|&s| s % stride == 0 && (best[s].is_some() || attempt < 2));
             let other = |s: usize| {
                 let (syllabus, origin, stream) = (self.syllabus, &questions[s].0, &mut self.stream);
-                if kind == 0 {
-                    return (s, neighbor(syllabus, origin, &known, stream));
-                }
-                let (goals, own) =
-                    (self.goals.at(&[&origin.parameters]), best[s].as_ref().unwrap_or(known[0]));
-                let mut goals = goals.chunks(origin.state.len());
-                let goal = goals.nth(stream.below(goals.len())).unwrap_or(own.state(own.taught()));
-                (s, detour(syllabus, origin, goal, stream))
+                let route = match kind {
+                    Try::Cold => Route::default(),
+                    Try::Neighbor => neighbor(syllabus, origin, &known, stream),
+                    Try::Detour => {
+                        let own = best[s].as_ref().unwrap_or(known[0]);
+                        let goal = any_goal(&self.goals, origin, stream);
+                        detour(
+                            syllabus,
+                            origin,
+                            goal.as_deref().unwrap_or(own.state(own.taught())),
+                            stream,
+                        )
+                    }
+                };
+                (s, route)
             };
-            let others: Vec<_> = chosen.map(other).collect();
+            let others: Vec<_> = chosen.into_iter().map(other).collect();
             let mut changed = 0.0;
             for ((s, _), lesson) in others
                 .iter()
@@ -173,8 +194,8 @@ impl<'a> Teacher<'a> {
                 }
             }
             super::log(format!("   try {attempt}: {changed} changed"));
-            if attempt < 2 {
-                self.pays[kind] = changed > WORTH_A_TRY * others.len() as f64;
+            if is_first {
+                self.pays[kind as usize] = changed > WORTH_A_TRY * others.len() as f64;
             }
         }
         let costs = best
@@ -184,6 +205,13 @@ impl<'a> Teacher<'a> {
         self.lessons.extend(best.into_iter().flatten());
         Ok(costs)
     }
+}
+
+/// The state of a random setpoint, at the origin's parameters.
+fn any_goal(goals: &Function, origin: &Origin, stream: &mut Stream) -> Option<Vec<f64>> {
+    let goals = goals.at(&[&origin.parameters]);
+    let mut goals = goals.chunks(origin.state.len());
+    goals.nth(stream.below(goals.len())).map(<[f64]>::to_vec)
 }
 
 /// The route onward from a nearby point of another lesson, by which good routes spread.
