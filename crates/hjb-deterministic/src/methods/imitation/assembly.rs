@@ -4,7 +4,6 @@ use core_linalg::trace::{self, Expr, Function};
 
 use super::coding::Coding;
 use super::setpoints::nearest;
-use super::tune;
 use crate::Error;
 use crate::law::learned::{Keeper, Lookahead, Perceptron};
 use crate::problem::Instant;
@@ -48,10 +47,11 @@ impl Coding<'_> {
         self.features(x, t, &context[..q], &context[q..q + n])
     }
 
-    /// The network's outputs within their ranges, less its error at the setpoint.
+    /// The network's levels within their ranges, less its error at the setpoint.
     fn anchored(&self, outputs: &[Expr], context: &[Expr], anchor: &[Expr]) -> Vec<Expr> {
         let ([n, _, q], ranges) = (self.course.sizes(), self.ranges());
-        let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
+        let [outputs, anchor] = [outputs, anchor].map(|outputs| self.levels(outputs));
+let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
         let errors: Vec<_> =
             (0..ranges.len()).map(|j| within(j, anchor[j]) - context[q + n + 1 + j]).collect();
         let doubt = f64::from(!self.syllabus.setpoints.are_all_best(self.course));
@@ -118,7 +118,7 @@ impl Coding<'_> {
                     (self.frame(frames).instant, self.frame(&frames[frame..]).control);
                 let (t, x) = (instant[0], &instant[1..]);
                 let step = course.step_for(Instant { x, u, t, p: &context[..q] }, course.hold());
-                let margin = tune("OVERREACH", OVERREACH) * worst[0];
+                let margin = OVERREACH * worst[0];
                 let merit: Expr =
                     step.limits.iter().map(|&limit| (limit + margin).max(0.0).powi(2)).sum();
                 let later = trace::dot(&adjoint[1..], &step.next)
@@ -133,8 +133,7 @@ impl Coding<'_> {
                         slope[n + j] * spread,
                         [u[j].gt(low[j] + 1e-6 * spread), u[j].lt(high[j] - 1e-6 * spread)],
                     );
-                    back[1 + n + j] = slope
-                        * can_fall
+                    back[1 + n + j] = slope * trace::gradient(self.levels(outputs)[j], outputs)[j] * can_fall
                         * can_rise
                         * own[j].gt(ranges[j][0])
                         * own[j].lt(ranges[j][1]);
@@ -177,11 +176,11 @@ fn project(nudges: &[Expr], slope: &[Expr], previous: &[Expr], merit: Expr) -> V
     // A control that has met its bound moves no more.
     let previous: Vec<_> =
         previous.iter().zip(slope).map(|(&old, slope)| slope.select(old, 0.0)).collect();
-    let undone = tune("DEFLECT", DEFLECTION) * dot(slope, &previous).max(0.0)
+    let undone = DEFLECTION * dot(slope, &previous).max(0.0)
         / (dot(&previous, &previous) + TINY);
     let direction: Vec<_> =
         previous.iter().zip(slope).map(|(&old, &slope)| undone * old - slope).collect();
-    let longest = tune("MOVE", LONGEST_MOVE) / (dot(&direction, &direction) + TINY).sqrt();
+    let longest = LONGEST_MOVE / (dot(&direction, &direction) + TINY).sqrt();
     let stride = (merit / (TINY - dot(slope, &direction))).clamp(0.0, longest);
     let moved = nudges.iter().zip(&direction).map(|(&nudge, &way)| nudge + stride * way);
     moved.chain(direction.iter().copied()).collect()

@@ -4,10 +4,9 @@ use core_linalg::random::Stream;
 use core_linalg::trace::{Expr, Function, Workspace};
 
 use super::course::{Course, last_time, quantile, unit_or};
-use super::fit::BATCH;
+use super::fit::{BATCH, FLAT, Output};
 use super::lesson::Lesson;
 use super::pilot::Syllabus;
-use super::tune;
 use crate::problem::Instant;
 use crate::{Clock, Error};
 
@@ -31,6 +30,9 @@ pub struct Coding<'a> {
     pub spreads: Vec<f64>,
     /// The centre and the spread of each control.
     pub controls: Vec<[f64; 2]>,
+    /// For each control, the value within its bounds at which the cost has a kink, as that of fuel does.
+    /// Plans keep to it exactly for long stretches, and so must the law.
+    kinks: Vec<Option<f64>>,
     /// The least value, and a small excess over it.
     value: [f64; 2],
 }
@@ -71,7 +73,7 @@ impl<'a> Coding<'a> {
         let steps = || steps(lessons);
         // Twice the mean distance: the paths spend long near their ends.
         let spread = |mean: f64, usual: f64| {
-            if mean > 1e-4 * usual { tune("SPREAD", 2.0) * mean } else { usual }
+            if mean > 1e-4 * usual { 2.0 * mean } else { usual }
         };
         let spreads = course.problem.region().scales().into_iter().enumerate().map(|(i, scale)| {
             spread(
@@ -92,6 +94,24 @@ impl<'a> Coding<'a> {
                 ),
             ]
         });
+        let controls: Vec<[f64; 2]> = controls.collect();
+        let (low, high) = course.problem.control_bounds();
+        let cost = Instant::trace(course.sizes(), |at| [course.step(at).cost])?;
+        let kink = |j: usize| {
+            let (lesson, step) = (&lessons[0], 0.01 * controls[j][1]);
+            let median = quantile(steps().map(|(l, k)| lessons[l].route.controls[k * m + j]), 0.5);
+            let cost = |u: f64| {
+                let mut control = lesson.route.controls[..m].to_vec();
+                control[j] = u;
+                cost.at(&[lesson.state(0), &control, &[0.0], &lesson.origin.parameters])[0]
+            };
+            // Over twice the distance, a smooth cost bends four times as much, and a kink twice.
+            let bend = |u: f64, step: f64| cost(u - step) + cost(u + step) - 2.0 * cost(u);
+            [0.0, median].into_iter().find(|&u| {
+                low[j] < u - step && u + step < high[j] && bend(u, step) > (0.4 * bend(u, 2.0 * step)).max(1e-6 * course.cost_scale)
+            })
+        };
+        let kinks = (0..m).map(kink).collect();
         let least = steps().map(|(l, k)| lessons[l].values[k]).fold(f64::INFINITY, f64::min);
         let small =
             unit_or(SMALL_VALUE * mean(lessons.iter().map(|lesson| lesson.values[0] - least)), 1.0);
@@ -99,7 +119,7 @@ impl<'a> Coding<'a> {
             syllabus,
             course,
             spreads: spreads.collect(),
-            controls: controls.collect(),
+            controls, kinks,
             center,
             value: [least, small],
         })
@@ -131,7 +151,22 @@ impl<'a> Coding<'a> {
         Ok(Function::trace([n, 1, q, n], |[x, t, p, center]| self.features(x, t[0], p, center))?)
     }
 
-    /// The bounds of the controls, as outputs of the network.
+    /// Where the network's outputs may err.
+    pub fn outputs(&self) -> Vec<Output> {
+        let output = |(([low, high], kink), [center, spread]): (([f64; 2], &Option<f64>), &[f64; 2])| {
+            let output = Output { low, high, flat: kink.map(|u| (u - center) / spread) };
+            Output { low: output.of(low), high: output.of(high), ..output }
+        };
+        self.ranges().into_iter().zip(&self.kinks).zip(&self.controls).map(output).collect()
+    }
+
+    /// The levels that the network's outputs stand for: controls, centred and of order one.
+    pub fn levels(&self, outputs: &[Expr]) -> Vec<Expr> {
+        let level = |(&y, output): (&Expr, Output)| output.flat.map_or(y, |flat| y - (y - flat).clamp(-FLAT, FLAT));
+        outputs.iter().zip(self.outputs()).map(level).collect()
+    }
+
+    /// The bounds of the controls, as levels.
     pub fn ranges(&self) -> Vec<[f64; 2]> {
         let (low, high) = self.course.problem.control_bounds();
         let range = |(j, [center, spread]): (usize, &[f64; 2])| {
@@ -140,11 +175,11 @@ impl<'a> Coding<'a> {
         self.controls.iter().enumerate().map(range).collect()
     }
 
-    /// The controls, within their bounds, that these outputs stand for.
-    pub fn control(&self, outputs: &[Expr]) -> Vec<Expr> {
+    /// The controls, within their bounds, at these levels.
+ pub fn control(&self, levels: &[Expr]) -> Vec<Expr> {
         let (low, high) = self.course.problem.control_bounds();
         let control = |(j, &[center, spread]): (usize, &[f64; 2])| {
-            (center + spread * outputs[j]).clamp(low[j], high[j])
+            (center + spread * levels[j]).clamp(low[j], high[j])
         };
         self.controls.iter().enumerate().map(control).collect()
     }
@@ -175,30 +210,33 @@ impl<'a> Coding<'a> {
                 // A flow's control is held over a step only for planning. It is that of the step's middle.
                 let half = 0.5 * course.period;
                 let middle = course
-                    .step_for(Instant { x, u: &self.control(targets), t: t[0], p }, half)
+                    .step_for(Instant { x, u: &self.control(&self.levels(targets)), t: t[0], p }, half)
                     .next;
                 self.features(&middle, t[0] + half, p, center)
             },
         )?;
         let centers = centers(&self.center, lessons);
-        let (steps, mut workspace): (Vec<_>, _) = (steps(lessons).collect(), Workspace::default());
+        let copies = |lesson: &Lesson| 1 + if of_value { 0 } else { lesson.emphasis as usize };
+        let urn = lessons.iter().enumerate().flat_map(|(l, lesson)| std::iter::repeat_n(l, copies(lesson)));
+        let (urn, mut workspace): (Vec<_>, _) = (urn.collect(), Workspace::default());
         let [mut x, mut t, mut p, mut center, mut moves] =
             [n, 1, q, n, n].map(|size| vec![0.0; size * BATCH]);
-        let (mut changes, beside) = (vec![0.0; m], tune("BESIDE", BESIDE));
-        let (early, most_change) = (tune("EARLY", 3.0) as usize, tune("CHANGE", MOST_CHANGE));
-        let overshoot = tune("OVERSHOOT", OVERSHOOT);
+        let (mut changes, outputs) = (vec![0.0; m], self.outputs());
+        
+        
         Ok(move |stream: &mut Stream, features: &mut [f64], targets: &mut [f64]| {
             stream.fill_normal(&mut moves);
             let chosen: [_; BATCH] = std::array::from_fn(|_| {
-                let (l, k) = steps[stream.below(steps.len())];
-                (l, if early > 1 && stream.below(early) > 0 { stream.below(k + 1) } else { k })
+                // Routes are chosen early, and the ends of all plans are much alike.
+let l = urn[stream.below(urn.len())];
+(l, (stream.uniform().powi(2) * lessons[l].taught() as f64) as usize)
             });
             for (s, (&(l, k), aside)) in chosen.iter().zip(moves.chunks_exact_mut(n)).enumerate() {
                 let lesson = &lessons[l];
                 aside.iter_mut().zip(&self.spreads).for_each(|(aside, spread)| *aside *= spread);
                 let along =
                     |slope: &[f64]| slope.iter().zip(&*aside).map(|(a, b)| a * b).sum::<f64>();
-                let mut share = beside * s as f64 / BATCH as f64;
+                let mut share = BESIDE * s as f64 / BATCH as f64;
                 if of_value {
                     let excess = (lesson.values[k] - self.value[0]) / self.value[1];
                     // The value bends more than the law, and a step aside shows only its slope.
@@ -208,14 +246,14 @@ impl<'a> Coding<'a> {
                 } else {
                     for (j, row) in lesson.gains[k * m * n..][..m * n].chunks_exact(n).enumerate() {
                         changes[j] = -along(row) / self.controls[j][1];
-                        share = share.min(most_change / changes[j].abs());
+                        share = share.min(MOST_CHANGE / changes[j].abs());
                     }
                     for (j, (&[center, spread], &[low, high])) in
                         self.controls.iter().zip(&ranges).enumerate()
                     {
                         let own = (lesson.route.controls[k * m + j] - center) / spread;
                         let pressure = f64::from(own > high - 1e-3) - f64::from(own < low + 1e-3);
-                        targets[j * BATCH + s] = own + share * changes[j] + overshoot * pressure;
+                        targets[j * BATCH + s] = outputs[j].of(own + share * changes[j] + OVERSHOOT * pressure);
                     }
                 }
                 let now = lesson.state(k);

@@ -29,6 +29,32 @@ const WORST: usize = 8;
 const KEPT: usize = 2048;
 const REPLAYED: usize = 48;
 
+/// Half the length of a [flat](Output::flat).
+pub const FLAT: f64 = 0.15;
+
+/// Where an output may err without harm.
+#[derive(Clone, Copy)]
+pub struct Output {
+    /// Beyond these it is clipped.
+    pub low: f64,
+    pub high: f64,
+    /// The middle of a stretch of outputs that all stand for one control.
+    pub flat: Option<f64>,
+}
+
+impl Output {
+    pub const FREE: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY, flat: None };
+
+    /// The output that stands for this level of the control.
+    pub fn of(&self, level: f64) -> f64 {
+        match self.flat {
+            Some(flat) if (level - flat).abs() < 0.1 * FLAT => flat,
+            Some(flat) => level + FLAT.copysign(level - flat),
+            None => level,
+        }
+    }
+}
+
 /// A network's units at each sample of a batch.
 pub struct Pass {
     count: usize,
@@ -74,14 +100,13 @@ impl Pass {
 pub struct Fit {
     pub network: Perceptron,
     optimizers: Vec<Soap>,
-    /// The least and the greatest value that each output stands for.
-    ranges: Vec<[f32; 2]>,
+    ranges: Vec<Output>,
     stream: Stream,
 }
 
 impl Fit {
     /// A random network with an output for each of `ranges`.
-    pub fn new(inputs: usize, width: usize, ranges: &[[f64; 2]], mut stream: Stream) -> Self {
+    pub fn new(inputs: usize, width: usize, ranges: Vec<Output>, mut stream: Stream) -> Self {
         let mut network = Perceptron::zeros(inputs, width, ranges.len());
         let layers: Vec<_> = (0..=HIDDEN).map(|index| network.layer(index)).collect();
         for layer in &layers[..HIDDEN] {
@@ -90,16 +115,15 @@ impl Fit {
         }
         let optimizers =
             layers.iter().map(|layer| Soap::new(layer.writes.len(), layer.reads.len()));
-        let ranges = ranges.iter().map(|range| range.map(|end| end as f32)).collect();
+        
         Self { network, optimizers: optimizers.collect(), ranges, stream }
     }
 
-    /// Takes `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
+    /// Takes this `part` of `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
     /// If it `replays`, it dwells on the worst.
     pub fn train(
         &mut self,
-        steps: usize,
-        peak_rate: f64,
+        (part, steps): (Range<usize>, usize), peak_rate: f64,
         replays: bool,
         mut draw: impl FnMut(&mut Stream, &mut [f64], &mut [f64]),
     ) -> Result<(), Cancelled> {
@@ -111,12 +135,9 @@ impl Fit {
         let layers = (0..=HIDDEN).map(|index| network.layer(index));
         let mut gradients: Vec<_> =
             layers.map(|layer| Mat::zeros(layer.writes.len(), layer.reads.len())).collect();
-        let (replayed, worst) = (
-            usize::from(replays) * super::tune("REPLAYED", REPLAYED as f64) as usize,
-            super::tune("WORST", WORST as f64) as usize,
-        );
+        let replayed = if replays { REPLAYED } else { 0 };
         let (mut kept, row) = (Vec::new(), network.inputs + network.outputs);
-        for step in 0..steps {
+        for step in part {
             progress::report("fitting the law to plans", step, Some(steps))?;
             let done = (step as f64 + 0.5) / steps as f64;
             let rate = peak_rate * (done / WARM_UP).min(1.0 - done);
@@ -131,7 +152,7 @@ impl Fit {
             let squares = loss_gradient(pass.run(network, &features), &targets, ranges, errors);
             let mut order: [usize; BATCH] = std::array::from_fn(|s| s);
             let (hardest, ..) = order[replayed..]
-                .select_nth_unstable_by(worst, |&a, &b| squares[b].total_cmp(&squares[a]));
+                .select_nth_unstable_by(WORST, |&a, &b| squares[b].total_cmp(&squares[a]));
             if kept.len() > 2 * KEPT * row {
                 kept.drain(..KEPT * row);
             }
@@ -169,17 +190,21 @@ impl Fit {
 fn loss_gradient(
     outputs: &[f32],
     targets: &[f64],
-    ranges: &[[f32; 2]],
+    ranges: &[Output],
     errors: &mut [f32],
 ) -> [f32; BATCH] {
-    let outlier = super::tune("OUTLIER", f64::from(OUTLIER)) as f32;
-    let mut squares = [outlier * outlier; BATCH];
+    
+    let mut squares = [OUTLIER * OUTLIER; BATCH];
     let lines = errors.chunks_exact_mut(BATCH).zip(outputs.chunks_exact(BATCH));
-    for ((errors, outputs), (targets, &[low, high])) in
+    for ((errors, outputs), (targets, &Output { low, high, flat })) in
         lines.zip(targets.chunks_exact(BATCH).zip(ranges))
     {
         for s in 0..BATCH {
-            let (target, error) = (targets[s] as f32, outputs[s] - targets[s] as f32);
+            let (target, mut error) = (targets[s], outputs[s] - targets[s] as f32);
+ if Some(target) == flat {
+ let leeway = 0.6 * FLAT as f32;
+ error -= error.clamp(-leeway, leeway);
+ }
             let is_right = if error > 0.0 { target >= high } else { target <= low };
             errors[s] = if is_right || !error.is_finite() { 0.0 } else { error };
             squares[s] += errors[s] * errors[s];

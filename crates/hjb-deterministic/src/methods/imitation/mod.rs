@@ -42,6 +42,9 @@ const SCREENED: f64 = 4096.0;
 const ROUND_FIT: (f64, f64) = (800.0, 6e-3);
 const LAST_FIT: (f64, f64) = (4000.0, 3e-3);
 
+/// Fits are lengthened by the ratio of the mean gap to this, up to the second figure.
+const HARD: (f64, f64) = (0.015, 4.0);
+
 /// Rounds go on until the mean gap is this, at unit effort. The last fit then lowers it again.
 const GOOD_GAP: f64 = 0.004;
 const LEAST_ROUNDS: usize = 2;
@@ -54,18 +57,6 @@ const PLANNING: (f64, f64) = (8.0, 5000.0);
 /// A large plant's plans are slow, but each gain tells much. So a round has no more lessons than take
 /// this many seconds, and all rounds plan for no more than the second figure.
 const LONGEST: (f64, f64) = (1.5, 30.0);
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
-#[allow(clippy::print_stderr)]
-pub fn log(text: String) {
-    if std::env::var("LOG").is_ok() {
-        let ticks = std::fs::read_to_string("/proc/self/stat").unwrap_or_default();
-        eprintln!("[{}0 ms] {text}", ticks.split(' ').nth(13).unwrap_or(""));
-    }
-}
 
 /// Whether a law can be learned for this problem.
 pub fn takes(problem: &Problem) -> bool {
@@ -105,20 +96,14 @@ pub fn propose(
         parameters.into_iter().enumerate().map(origin).collect::<Vec<_>>()
     };
     let scaled = |count: f64| (count * effort.max(0.05)) as usize;
-    let screened = scaled(tune("SCREENED", SCREENED));
+    let screened = scaled(SCREENED);
 
     let pilots = fresh(PILOTS);
     let syllabus = Syllabus::new(problem, &pilots)?;
-    log(format!(
-        "period {} steps {} closed {}",
-        syllabus.course.period,
-        syllabus.steps,
-        syllabus.ending.is_some()
-    ));
     let (iteration, first_plan) =
         (syllabus.iteration_time(), syllabus.iteration_time() * syllabus.cold_iterations);
     let lessons =
-        scaled(tune("LESSONS", LESSONS).min(LONGEST.0 / first_plan).max(PILOTS as f64)).max(4);
+        scaled(LESSONS.min(LONGEST.0 / first_plan).max(PILOTS as f64)).max(4);
     let seconds = effort * (PLANNING.1 * first_plan).clamp(PLANNING.0, LONGEST.1);
     let mut teacher = Teacher::new(&syllabus, Stream::new(derive(seed, 1), 0))?;
     let cold = pilots.into_iter().chain(fresh(lessons)).map(|origin| (origin, Route::default()));
@@ -127,25 +112,18 @@ pub fn propose(
     teacher.teach(&cold.chain(known).collect::<Vec<_>>())?;
     let coding = Coding::new(&syllabus, &teacher.lessons)?;
     let mut pupil = Pupil::new(&coding, max_size, derive(seed, 2))?;
-    for round in 1..=tune("ROUNDS", MOST_ROUNDS as f64) as usize {
-        pupil.study(
-            &teacher.lessons,
-            scaled(tune("STEPS", ROUND_FIT.0)),
-            tune("RATE", ROUND_FIT.1),
-        )?;
-        log("fitted".into());
+    let mut patience = 1.0;
+    for round in 1..=MOST_ROUNDS {
+        pupil.study(&mut teacher.lessons, scaled(patience * ROUND_FIT.0), ROUND_FIT.1)?;
         let gap = pupil.ask(&mut teacher, &fresh(screened), lessons)?;
-        log(format!("round {round}: gap {gap:.4}, {} lessons", teacher.lessons.len()));
-        let is_spent = teacher.iterations as f64 * iteration > seconds * tune("WORK", 1.0);
-        if round >= LEAST_ROUNDS && (gap * effort < tune("GOOD", GOOD_GAP) || is_spent) {
-            break;
+        let is_spent = teacher.iterations as f64 * iteration > seconds;
+        if round >= LEAST_ROUNDS {
+            patience = (gap / HARD.0).clamp(1.0, HARD.1);
+            if gap * effort < GOOD_GAP || is_spent {
+                break;
+            }
         }
     }
-    pupil.study(
-        &teacher.lessons,
-        scaled(tune("LAST", LAST_FIT.0)),
-        tune("LASTRATE", LAST_FIT.1),
-    )?;
-    log("fitted".into());
+    pupil.study(&mut teacher.lessons, scaled(patience * LAST_FIT.0), LAST_FIT.1)?;
     Ok(Policy::Learned(Box::new(pupil.graduate(&mut teacher, &fresh(screened))?)))
 }

@@ -58,8 +58,8 @@ impl<'a> Trial<'a> {
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
         let planner = Planner::new(&course.discrete(steps)?)?
-            .tolerance(super::tune("TOL", TOLERANCE))
-            .max_iterations(super::tune("ITS", ITERATIONS as f64) as usize);
+            .tolerance(TOLERANCE)
+            .max_iterations(ITERATIONS);
         let [n, m, _] = course.sizes();
         let kept = earlier
             .map_or(0, |old| if course.steps().is_some() { old.steps } else { 3 * old.steps / 4 });
@@ -79,12 +79,6 @@ impl<'a> Trial<'a> {
             Start { state: &origin.state, parameters: &origin.parameters, time: 0.0, guess }
         });
         let plans = planner.plans(&starts.collect::<Vec<_>>())?;
-        super::log(format!(
-            "trial period {} steps {steps} solved {} its {}",
-            course.period,
-            plans.iter().filter(|p| p.is_solved()).count(),
-            plans.iter().map(|p| p.iterations).sum::<usize>()
-        ));
         Ok(Self { course, planner, steps, plans })
     }
 
@@ -219,7 +213,7 @@ impl<'a> Syllabus<'a> {
             (ending, sound_share) = (setpoints.closure(&trial.course)?, 0.5);
             if ending.is_some() {
                 (steps, sound_share) = (
-                    ((super::tune("WINDOW", 1.25) * trial.settling(origins)? as f64) as usize)
+                    (5 * trial.settling(origins)? / 4)
                         .max(FIRST_STEPS / 2),
                     0.85,
                 );

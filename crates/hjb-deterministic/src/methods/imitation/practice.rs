@@ -50,7 +50,7 @@ impl<'a> Practice<'a> {
                 .concat()
         })?;
         let decoder =
-            Function::trace([coding.controls.len()], |[outputs]| coding.control(outputs))?;
+            Function::trace([coding.controls.len()], |[outputs]| coding.control(&coding.levels(outputs)))?;
         Ok(Self { coding, sensor: coding.sensor()?, decoder, step })
     }
 

@@ -6,11 +6,10 @@ use core_linalg::random::Stream;
 
 use super::coding::Coding;
 use super::course::{last_time, quantile};
-use super::fit::Fit;
+use super::fit::{Fit, Output};
 use super::lesson::{Lesson, Origin, Route};
 use super::practice::Practice;
 use super::teacher::Teacher;
-use super::tune;
 use crate::Error;
 use crate::law::learned::{Learned, Lookahead, Perceptron, size};
 
@@ -19,13 +18,21 @@ const WIDTHS: [usize; 3] = [64, 3, 192];
 
 /// A path's trouble is its estimated gap, plus its breach, each up to these. Smaller differences between
 /// a path's cost and the value's network are that network's own error.
-const MOST_GAP: f64 = 1.0;
+const MOST_GAP: f64 = 2.0;
 const MOST_BREACH: f64 = 0.1;
 const VALUE_ERROR: f64 = 0.01;
 
 /// A gap above this is a failure. New origins lie beside it, up to `NEAR` of the way to a random one.
 const FAILURE: f64 = 0.05;
 const NEAR: f64 = 0.3;
+
+/// The troubled origins are taken to hold one in this many of the failures among those screened.
+const SOUGHT: f64 = 4.0;
+
+/// The steps of a fit between reviews; the share of a lesson's emphasis that each keeps, and what it
+/// adds for each unit of gap.
+const REVIEW: usize = 800;
+const EMPHASIS: (f64, f64) = (0.8, 8.0);
 
 /// A lesson is forgotten once the law's own path saves this share, with no worse a breach.
 const OUTDONE: f64 = 0.02;
@@ -47,11 +54,8 @@ pub struct Pupil<'a> {
 
 impl<'a> Pupil<'a> {
     pub fn new(coding: &'a Coding, max_size: Option<usize>, seed: u64) -> Result<Self, Error> {
-        let (features, ranges) = (coding.sensor()?.outputs(), coding.ranges());
-        let usual = tune(
-            "WIDTH",
-            (WIDTHS[1] * features).next_multiple_of(16).clamp(WIDTHS[0], WIDTHS[2]) as f64,
-        ) as usize;
+        let (features, ranges) = (coding.sensor()?.outputs(), coding.outputs());
+        let usual = (WIDTHS[1] * features).next_multiple_of(16).clamp(WIDTHS[0], WIDTHS[2]) ;
         let mut width = usual;
         if let Some(most) = max_size {
             let deepest = coding.lookahead(DEPTHS[DEPTHS.len() - 1])?;
@@ -60,11 +64,11 @@ impl<'a> Pupil<'a> {
             width = (4..=usual).rfind(|&width| bytes(width) <= most).unwrap_or(4);
         }
         let fits = [
-            Fit::new(features, width, &ranges, Stream::new(seed, 0)),
+            Fit::new(features, width, ranges, Stream::new(seed, 0)),
             Fit::new(
                 features,
                 3 * usual / 4,
-                &[[f64::NEG_INFINITY, f64::INFINITY]],
+                vec![Output::FREE],
                 Stream::new(seed, 1),
             ),
         ];
@@ -77,25 +81,32 @@ impl<'a> Pupil<'a> {
         })
     }
 
-    /// Fits both networks, side by side.
-    pub fn study(&mut self, lessons: &[Lesson], steps: usize, rate: f64) -> Result<(), Error> {
-        parallel::try_for_each(
-            self.fits.iter_mut().zip([false, true]),
-            1e5 * steps as f64,
-            |(fit, of_value)| {
-                Ok(fit.train(steps, rate, !of_value, self.coding.examples(lessons, of_value)?)?)
-            },
-        )
+    /// Fits both networks, side by side, with a review of the lessons now and then.
+    pub fn study(&mut self, lessons: &mut Vec<Lesson>, steps: usize, rate: f64) -> Result<(), Error> {
+        for first in (0..steps).step_by(REVIEW) {
+            let (part, fits) = (first..steps.min(first + REVIEW), self.fits.iter_mut().zip([false, true]));
+            parallel::try_for_each(fits, 1e5 * part.len() as f64, |(fit, of_value)| {
+                let examples = self.coding.examples(lessons, of_value)?;
+                Ok::<_, Error>(fit.train((part.clone(), steps), rate, !of_value, examples)?)
+            })?;
+            self.review(lessons);
+        }
+        Ok(())
     }
 
-    /// Forgets the lessons that took a worse route than the law now does.
-    fn forget(&self, lessons: &mut Vec<Lesson>) {
+    /// Follows the law from each lesson's origin. It dwells on those from which it does much worse,
+    /// and forgets those that took a worse route than it now does.
+    fn review(&self, lessons: &mut Vec<Lesson>) {
         let origins: Vec<_> = lessons.iter().map(|lesson| lesson.origin.clone()).collect();
         let mut outcomes = self.practice.outcomes(&self.fits[0].network, &origins).into_iter();
-        lessons.retain(|lesson| {
-            let [cost, breach] = outcomes.next().unwrap_or_default();
-            let is_cheaper = cost < lesson.cost - OUTDONE * self.coding.stake(lesson.values[0]);
-            !(lesson.origin.step == 0 && is_cheaper && breach < OUTDONE)
+        let mut left = lessons.len();
+        lessons.retain_mut(|lesson| {
+            let Some([cost, breach]) = outcomes.next().filter(|_| lesson.origin.step == 0) else { return true };
+            let gap = (cost - lesson.cost) / self.coding.stake(lesson.values[0]);
+            lesson.emphasis = EMPHASIS.0 * lesson.emphasis + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { gap.clamp(0.0, MOST_GAP) };
+            let is_outdone = gap < -OUTDONE && breach < OUTDONE && 2 * left > origins.len() + 1;
+            left -= usize::from(is_outdone);
+            !is_outdone
         });
     }
 
@@ -134,15 +145,15 @@ impl<'a> Pupil<'a> {
     ) -> Result<f64, Error> {
         let (syllabus, share) = (self.coding.syllabus, count.div_ceil(4));
         let is_endless = syllabus.course.steps().is_none();
-        self.forget(&mut teacher.lessons);
+        
         let mut origins =
             [&fresh[..share], &self.troubled(&teacher.lessons, &fresh[share..], share)?].concat();
         let failures = self.failures.iter().cycle().take(2 * share.min(4 * self.failures.len()));
-        let near = tune("NEAR", NEAR);
+        
         origins.extend(
             failures
                 .zip(fresh.iter().rev())
-                .map(|(failure, other)| failure.towards(other, near * self.stream.uniform())),
+                .map(|(failure, other)| failure.towards(other, NEAR * self.stream.uniform())),
         );
         origins.extend(
             fresh[share..].iter().take(share / 2).filter_map(|origin| teacher.nearer(origin)),
@@ -176,16 +187,10 @@ impl<'a> Pupil<'a> {
             .collect();
         self.stream.shuffle(&mut self.failures);
         let gaps: Vec<f64> = (0..share).filter_map(gap).collect();
-        super::log(format!(
-            "   median gap {:.4}, failures {} of {}",
-            quantile(gaps.iter().copied(), 0.5),
-            self.failures.len(),
-            origins.len()
-        ));
         // Failures are too rare for the first origins to show, and were sought among all.
         let sought: f64 = (share..2 * share).filter_map(gap).sum();
-        Ok(gaps.iter().sum::<f64>() / gaps.len() as f64
-            + tune("SOUGHT", 4.0) * sought / fresh.len() as f64)
+        Ok(gaps.iter().sum::<f64>() / gaps.len().max(1) as f64
+            + SOUGHT * sought / fresh.len() as f64)
     }
 
     /// The law, with a look-ahead that keeps the limits from those `origins` where a plan can.
@@ -205,9 +210,6 @@ impl<'a> Pupil<'a> {
         let (law, steps) = (&self.fits[0].network, self.coding.syllabus.steps);
         if !self.coding.course.has_limits() {
             return self.coding.lookahead(1);
-        }
-        if tune("DEPTH", 0.0) > 0.0 {
-            return self.coding.lookahead(tune("DEPTH", 0.0) as usize);
         }
         let mut paths: Vec<_> =
             origins.iter().zip(self.practice.follow(law, None, origins, steps)).collect();
@@ -235,7 +237,6 @@ impl<'a> Pupil<'a> {
             if failed.is_empty() {
                 failed = failures(&examined);
             }
-            super::log(format!("depth {}: {} of {} fail", pair[0], failed.len(), examined.len()));
             fewest = fewest.min((failed.len(), pair[1]));
             if failed.is_empty() {
                 break;

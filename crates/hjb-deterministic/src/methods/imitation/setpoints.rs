@@ -89,15 +89,6 @@ impl Setpoints {
             curvatures.push(steady.curvature(z, &center)?);
             points.push(family(course, &steady, z, &center)?);
         }
-        super::log(format!(
-            "rests {} visits {visits} points {:?} curvatures {}",
-            rests.len(),
-            points
-                .iter()
-                .map(|p| p.as_ref().map(|p| (p[1].operations(), p[1].at(&[&center])[..2].to_vec())))
-                .collect::<Vec<_>>(),
-            curvatures.iter().flatten().count()
-        ));
         // Plans may be drawn to these only if there is nowhere else that they go.
         let is_all = points.iter().all(Option::is_some)
             && !rests.is_empty()

@@ -5,7 +5,6 @@ use core_linalg::trace::Function;
 
 use super::lesson::{Lesson, Origin, Route};
 use super::pilot::Syllabus;
-use super::tune;
 use crate::Error;
 use crate::plan::{Guess, Plan, Start};
 use crate::problem::Instant;
@@ -94,12 +93,6 @@ impl<'a> Teacher<'a> {
             .unzip();
         let plans = self.syllabus.planner.plans(&starts)?;
         self.iterations += plans.iter().map(|plan| plan.iterations).sum::<usize>();
-        super::log(format!(
-            "   {} plans, {} solved, {:.1} its",
-            plans.len(),
-            plans.iter().filter(|p| p.is_solved()).count(),
-            plans.iter().map(|p| p.iterations as f64).sum::<f64>() / plans.len() as f64
-        ));
         Ok(origins
             .into_iter()
             .zip(plans)
@@ -183,7 +176,7 @@ impl<'a> Teacher<'a> {
                 .zip(self.plans(others.iter().map(|(s, route)| (&questions[*s].0, route)))?)
             {
                 let Some(lesson) = lesson else { continue };
-                let enough = tune("WORTH", WORTH_A_CHANGE)
+                let enough = WORTH_A_CHANGE
                     * lesson
                         .cost
                         .abs()
@@ -193,7 +186,6 @@ impl<'a> Teacher<'a> {
                     changed += f64::from(best[*s].replace(lesson).is_some());
                 }
             }
-            super::log(format!("   try {attempt}: {changed} changed"));
             if is_first {
                 self.pays[kind as usize] = changed > WORTH_A_TRY * others.len() as f64;
             }
