@@ -51,7 +51,7 @@ impl Coding<'_> {
     fn anchored(&self, outputs: &[Expr], context: &[Expr], anchor: &[Expr]) -> Vec<Expr> {
         let ([n, _, q], ranges) = (self.course.sizes(), self.ranges());
         let [outputs, anchor] = [outputs, anchor].map(|outputs| self.levels(outputs));
-let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
+        let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
         let errors: Vec<_> =
             (0..ranges.len()).map(|j| within(j, anchor[j]) - context[q + n + 1 + j]).collect();
         let doubt = f64::from(!self.syllabus.setpoints.are_all_best(self.course));
@@ -133,7 +133,9 @@ let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
                         slope[n + j] * spread,
                         [u[j].gt(low[j] + 1e-6 * spread), u[j].lt(high[j] - 1e-6 * spread)],
                     );
-                    back[1 + n + j] = slope * trace::gradient(self.levels(outputs)[j], outputs)[j] * can_fall
+                    back[1 + n + j] = slope
+                        * trace::gradient(self.levels(outputs)[j], outputs)[j]
+                        * can_fall
                         * can_rise
                         * own[j].gt(ranges[j][0])
                         * own[j].lt(ranges[j][1]);
@@ -176,8 +178,7 @@ fn project(nudges: &[Expr], slope: &[Expr], previous: &[Expr], merit: Expr) -> V
     // A control that has met its bound moves no more.
     let previous: Vec<_> =
         previous.iter().zip(slope).map(|(&old, slope)| slope.select(old, 0.0)).collect();
-    let undone = DEFLECTION * dot(slope, &previous).max(0.0)
-        / (dot(&previous, &previous) + TINY);
+    let undone = DEFLECTION * dot(slope, &previous).max(0.0) / (dot(&previous, &previous) + TINY);
     let direction: Vec<_> =
         previous.iter().zip(slope).map(|(&old, &slope)| undone * old - slope).collect();
     let longest = LONGEST_MOVE / (dot(&direction, &direction) + TINY).sqrt();

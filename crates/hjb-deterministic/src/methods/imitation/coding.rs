@@ -1,7 +1,7 @@
 //! What the networks read and write, in numbers of order one, and the examples that train them.
 
 use core_linalg::random::Stream;
-use core_linalg::trace::{Expr, Function, Workspace};
+use core_linalg::trace::{self, Expr, Function, Workspace};
 
 use super::course::{Course, last_time, quantile, unit_or};
 use super::fit::{BATCH, FLAT, Output};
@@ -18,6 +18,10 @@ const MOST_CHANGE: f64 = 0.3;
 /// A control that presses on its bound is taught as this far beyond, so that the fit reaches it.
 const OVERSHOOT: f64 = 0.05;
 
+/// A network is slow to learn a control that changes by more than this many of its spreads over the
+/// states' spread. So it also reads that control's linear law, softly clipped at this size.
+const STEEP: f64 = 3.0;
+
 /// Values are fitted to a relative error, down to this share of a typical one.
 const SMALL_VALUE: f64 = 0.01;
 
@@ -33,6 +37,8 @@ pub struct Coding<'a> {
     /// For each control, the value within its bounds at which the cost has a kink, as that of fuel does.
     /// Plans keep to it exactly for long stretches, and so must the law.
     kinks: Vec<Option<f64>>,
+    /// The rows of the usual gain at the plans' ends, for the controls that it makes [`STEEP`].
+    steep: Vec<Vec<f64>>,
     /// The least value, and a small excess over it.
     value: [f64; 2],
 }
@@ -108,9 +114,26 @@ impl<'a> Coding<'a> {
             // Over twice the distance, a smooth cost bends four times as much, and a kink twice.
             let bend = |u: f64, step: f64| cost(u - step) + cost(u + step) - 2.0 * cost(u);
             [0.0, median].into_iter().find(|&u| {
-                low[j] < u - step && u + step < high[j] && bend(u, step) > (0.4 * bend(u, 2.0 * step)).max(1e-6 * course.cost_scale)
+                low[j] < u - step
+                    && u + step < high[j]
+                    && bend(u, step) > (0.4 * bend(u, 2.0 * step)).max(1e-6 * course.cost_scale)
             })
         };
+        let spreads: Vec<f64> = spreads.collect();
+        let row = |j: usize| -> Vec<f64> {
+            let gain = |i| {
+                lessons
+                    .iter()
+                    .map(move |lesson| lesson.gains[((lesson.taught() - 1) * m + j) * n + i])
+            };
+            (0..n).map(|i| quantile(gain(i), 0.5) / controls[j][1]).collect()
+        };
+        let is_steep = |row: &Vec<f64>| {
+            let square: f64 =
+                row.iter().zip(&spreads).map(|(gain, spread)| (gain * spread).powi(2)).sum();
+            course.steps().is_none() && square.is_finite() && square > STEEP * STEEP
+        };
+        let steep = (0..m).map(row).filter(is_steep).collect();
         let kinks = (0..m).map(kink).collect();
         let least = steps().map(|(l, k)| lessons[l].values[k]).fold(f64::INFINITY, f64::min);
         let small =
@@ -118,8 +141,10 @@ impl<'a> Coding<'a> {
         Ok(Self {
             syllabus,
             course,
-            spreads: spreads.collect(),
-            controls, kinks,
+            spreads,
+            steep,
+            controls,
+            kinks,
             center,
             value: [least, small],
         })
@@ -132,6 +157,11 @@ impl<'a> Coding<'a> {
             let (offset, beyond) = self.course.offset(i, x, center);
             features
                 .extend([offset].into_iter().chain(beyond).map(|offset| offset / self.spreads[i]));
+        }
+        let offsets: Vec<_> = (0..x.len()).map(|i| self.course.offset(i, x, center).0).collect();
+        for row in &self.steep {
+            let linear = trace::dot(row, &offsets);
+            features.push(linear / (1.0 + (linear / STEEP).powi(2)).sqrt());
         }
         match last_time(self.course.problem) {
             // The law changes fastest just before the end.
@@ -153,16 +183,19 @@ impl<'a> Coding<'a> {
 
     /// Where the network's outputs may err.
     pub fn outputs(&self) -> Vec<Output> {
-        let output = |(([low, high], kink), [center, spread]): (([f64; 2], &Option<f64>), &[f64; 2])| {
-            let output = Output { low, high, flat: kink.map(|u| (u - center) / spread) };
-            Output { low: output.of(low), high: output.of(high), ..output }
-        };
+        let output =
+            |(([low, high], kink), [center, spread]): (([f64; 2], &Option<f64>), &[f64; 2])| {
+                let output = Output { low, high, flat: kink.map(|u| (u - center) / spread) };
+                Output { low: output.of(low), high: output.of(high), ..output }
+            };
         self.ranges().into_iter().zip(&self.kinks).zip(&self.controls).map(output).collect()
     }
 
     /// The levels that the network's outputs stand for: controls, centred and of order one.
     pub fn levels(&self, outputs: &[Expr]) -> Vec<Expr> {
-        let level = |(&y, output): (&Expr, Output)| output.flat.map_or(y, |flat| y - (y - flat).clamp(-FLAT, FLAT));
+        let level = |(&y, output): (&Expr, Output)| {
+            output.flat.map_or(y, |flat| y - (y - flat).clamp(-FLAT, FLAT))
+        };
         outputs.iter().zip(self.outputs()).map(level).collect()
     }
 
@@ -176,7 +209,7 @@ impl<'a> Coding<'a> {
     }
 
     /// The controls, within their bounds, at these levels.
- pub fn control(&self, levels: &[Expr]) -> Vec<Expr> {
+    pub fn control(&self, levels: &[Expr]) -> Vec<Expr> {
         let (low, high) = self.course.problem.control_bounds();
         let control = |(j, &[center, spread]): (usize, &[f64; 2])| {
             (center + spread * levels[j]).clamp(low[j], high[j])
@@ -210,26 +243,31 @@ impl<'a> Coding<'a> {
                 // A flow's control is held over a step only for planning. It is that of the step's middle.
                 let half = 0.5 * course.period;
                 let middle = course
-                    .step_for(Instant { x, u: &self.control(&self.levels(targets)), t: t[0], p }, half)
+                    .step_for(
+                        Instant { x, u: &self.control(&self.levels(targets)), t: t[0], p },
+                        half,
+                    )
                     .next;
                 self.features(&middle, t[0] + half, p, center)
             },
         )?;
         let centers = centers(&self.center, lessons);
         let copies = |lesson: &Lesson| 1 + if of_value { 0 } else { lesson.emphasis as usize };
-        let urn = lessons.iter().enumerate().flat_map(|(l, lesson)| std::iter::repeat_n(l, copies(lesson)));
+        let urn = lessons
+            .iter()
+            .enumerate()
+            .flat_map(|(l, lesson)| std::iter::repeat_n(l, copies(lesson)));
         let (urn, mut workspace): (Vec<_>, _) = (urn.collect(), Workspace::default());
         let [mut x, mut t, mut p, mut center, mut moves] =
             [n, 1, q, n, n].map(|size| vec![0.0; size * BATCH]);
         let (mut changes, outputs) = (vec![0.0; m], self.outputs());
-        
-        
+
         Ok(move |stream: &mut Stream, features: &mut [f64], targets: &mut [f64]| {
             stream.fill_normal(&mut moves);
             let chosen: [_; BATCH] = std::array::from_fn(|_| {
                 // Routes are chosen early, and the ends of all plans are much alike.
-let l = urn[stream.below(urn.len())];
-(l, (stream.uniform().powi(2) * lessons[l].taught() as f64) as usize)
+                let l = urn[stream.below(urn.len())];
+                (l, (stream.uniform().powi(2) * lessons[l].taught() as f64) as usize)
             });
             for (s, (&(l, k), aside)) in chosen.iter().zip(moves.chunks_exact_mut(n)).enumerate() {
                 let lesson = &lessons[l];
@@ -253,7 +291,8 @@ let l = urn[stream.below(urn.len())];
                     {
                         let own = (lesson.route.controls[k * m + j] - center) / spread;
                         let pressure = f64::from(own > high - 1e-3) - f64::from(own < low + 1e-3);
-                        targets[j * BATCH + s] = outputs[j].of(own + share * changes[j] + OVERSHOOT * pressure);
+                        targets[j * BATCH + s] =
+                            outputs[j].of(own + share * changes[j] + OVERSHOOT * pressure);
                     }
                 }
                 let now = lesson.state(k);

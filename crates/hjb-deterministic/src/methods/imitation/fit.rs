@@ -115,7 +115,7 @@ impl Fit {
         }
         let optimizers =
             layers.iter().map(|layer| Soap::new(layer.writes.len(), layer.reads.len()));
-        
+
         Self { network, optimizers: optimizers.collect(), ranges, stream }
     }
 
@@ -123,7 +123,8 @@ impl Fit {
     /// If it `replays`, it dwells on the worst.
     pub fn train(
         &mut self,
-        (part, steps): (Range<usize>, usize), peak_rate: f64,
+        (part, steps): (Range<usize>, usize),
+        peak_rate: f64,
         replays: bool,
         mut draw: impl FnMut(&mut Stream, &mut [f64], &mut [f64]),
     ) -> Result<(), Cancelled> {
@@ -193,7 +194,6 @@ fn loss_gradient(
     ranges: &[Output],
     errors: &mut [f32],
 ) -> [f32; BATCH] {
-    
     let mut squares = [OUTLIER * OUTLIER; BATCH];
     let lines = errors.chunks_exact_mut(BATCH).zip(outputs.chunks_exact(BATCH));
     for ((errors, outputs), (targets, &Output { low, high, flat })) in
@@ -201,10 +201,10 @@ fn loss_gradient(
     {
         for s in 0..BATCH {
             let (target, mut error) = (targets[s], outputs[s] - targets[s] as f32);
- if Some(target) == flat {
- let leeway = 0.6 * FLAT as f32;
- error -= error.clamp(-leeway, leeway);
- }
+            if Some(target) == flat {
+                let leeway = 0.6 * FLAT as f32;
+                error -= error.clamp(-leeway, leeway);
+            }
             let is_right = if error > 0.0 { target >= high } else { target <= low };
             errors[s] = if is_right || !error.is_finite() { 0.0 } else { error };
             squares[s] += errors[s] * errors[s];

@@ -56,8 +56,8 @@ pub struct Lesson {
     pub costates: Vec<f64>,
     /// The cost of the whole plan.
     pub cost: f64,
- /// The further times that it is drawn, because the law has not yet learned it.
- pub emphasis: f64,
+    /// The further times that it is drawn, because the law has not yet learned it.
+    pub emphasis: f64,
 }
 
 impl Lesson {
@@ -72,7 +72,8 @@ impl Lesson {
             gains: crate::batch::from_rows(plan.gains().subrows(0, taught).transpose()),
             values: (0..taught).map(|k| plan.costs_to_go()[k] + beyond(steps - k)).collect(),
             costates: (0..taught).flat_map(|k| plan.costate(k)).copied().collect(),
-            cost: plan.cost, emphasis: 0.0,
+            cost: plan.cost,
+            emphasis: 0.0,
         }
     }
 

@@ -102,8 +102,7 @@ pub fn propose(
     let syllabus = Syllabus::new(problem, &pilots)?;
     let (iteration, first_plan) =
         (syllabus.iteration_time(), syllabus.iteration_time() * syllabus.cold_iterations);
-    let lessons =
-        scaled(LESSONS.min(LONGEST.0 / first_plan).max(PILOTS as f64)).max(4);
+    let lessons = scaled(LESSONS.min(LONGEST.0 / first_plan).max(PILOTS as f64)).max(4);
     let seconds = effort * (PLANNING.1 * first_plan).clamp(PLANNING.0, LONGEST.1);
     let mut teacher = Teacher::new(&syllabus, Stream::new(derive(seed, 1), 0))?;
     let cold = pilots.into_iter().chain(fresh(lessons)).map(|origin| (origin, Route::default()));

@@ -57,9 +57,8 @@ impl<'a> Trial<'a> {
         origins: &[Origin],
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
-        let planner = Planner::new(&course.discrete(steps)?)?
-            .tolerance(TOLERANCE)
-            .max_iterations(ITERATIONS);
+        let planner =
+            Planner::new(&course.discrete(steps)?)?.tolerance(TOLERANCE).max_iterations(ITERATIONS);
         let [n, m, _] = course.sizes();
         let kept = earlier
             .map_or(0, |old| if course.steps().is_some() { old.steps } else { 3 * old.steps / 4 });
@@ -212,11 +211,8 @@ impl<'a> Syllabus<'a> {
             setpoints = Setpoints::find(&trial.course, &solved, 5 * steps / 8)?;
             (ending, sound_share) = (setpoints.closure(&trial.course)?, 0.5);
             if ending.is_some() {
-                (steps, sound_share) = (
-                    (5 * trial.settling(origins)? / 4)
-                        .max(FIRST_STEPS / 2),
-                    0.85,
-                );
+                (steps, sound_share) =
+                    ((5 * trial.settling(origins)? / 4).max(FIRST_STEPS / 2), 0.85);
                 planner = planner.window(steps as f64, ending.as_ref())?;
             }
         }

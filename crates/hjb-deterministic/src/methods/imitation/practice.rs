@@ -49,8 +49,9 @@ impl<'a> Practice<'a> {
             [vec![step.cost, step.limits.into_iter().fold(0.0.into(), Expr::max)], step.next]
                 .concat()
         })?;
-        let decoder =
-            Function::trace([coding.controls.len()], |[outputs]| coding.control(&coding.levels(outputs)))?;
+        let decoder = Function::trace([coding.controls.len()], |[outputs]| {
+            coding.control(&coding.levels(outputs))
+        })?;
         Ok(Self { coding, sensor: coding.sensor()?, decoder, step })
     }
 

@@ -55,7 +55,7 @@ pub struct Pupil<'a> {
 impl<'a> Pupil<'a> {
     pub fn new(coding: &'a Coding, max_size: Option<usize>, seed: u64) -> Result<Self, Error> {
         let (features, ranges) = (coding.sensor()?.outputs(), coding.outputs());
-        let usual = (WIDTHS[1] * features).next_multiple_of(16).clamp(WIDTHS[0], WIDTHS[2]) ;
+        let usual = (WIDTHS[1] * features).next_multiple_of(16).clamp(WIDTHS[0], WIDTHS[2]);
         let mut width = usual;
         if let Some(most) = max_size {
             let deepest = coding.lookahead(DEPTHS[DEPTHS.len() - 1])?;
@@ -65,12 +65,7 @@ impl<'a> Pupil<'a> {
         }
         let fits = [
             Fit::new(features, width, ranges, Stream::new(seed, 0)),
-            Fit::new(
-                features,
-                3 * usual / 4,
-                vec![Output::FREE],
-                Stream::new(seed, 1),
-            ),
+            Fit::new(features, 3 * usual / 4, vec![Output::FREE], Stream::new(seed, 1)),
         ];
         Ok(Self {
             coding,
@@ -82,9 +77,15 @@ impl<'a> Pupil<'a> {
     }
 
     /// Fits both networks, side by side, with a review of the lessons now and then.
-    pub fn study(&mut self, lessons: &mut Vec<Lesson>, steps: usize, rate: f64) -> Result<(), Error> {
+    pub fn study(
+        &mut self,
+        lessons: &mut Vec<Lesson>,
+        steps: usize,
+        rate: f64,
+    ) -> Result<(), Error> {
         for first in (0..steps).step_by(REVIEW) {
-            let (part, fits) = (first..steps.min(first + REVIEW), self.fits.iter_mut().zip([false, true]));
+            let (part, fits) =
+                (first..steps.min(first + REVIEW), self.fits.iter_mut().zip([false, true]));
             parallel::try_for_each(fits, 1e5 * part.len() as f64, |(fit, of_value)| {
                 let examples = self.coding.examples(lessons, of_value)?;
                 Ok::<_, Error>(fit.train((part.clone(), steps), rate, !of_value, examples)?)
@@ -101,9 +102,12 @@ impl<'a> Pupil<'a> {
         let mut outcomes = self.practice.outcomes(&self.fits[0].network, &origins).into_iter();
         let mut left = lessons.len();
         lessons.retain_mut(|lesson| {
-            let Some([cost, breach]) = outcomes.next().filter(|_| lesson.origin.step == 0) else { return true };
+            let Some([cost, breach]) = outcomes.next().filter(|_| lesson.origin.step == 0) else {
+                return true;
+            };
             let gap = (cost - lesson.cost) / self.coding.stake(lesson.values[0]);
-            lesson.emphasis = EMPHASIS.0 * lesson.emphasis + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { gap.clamp(0.0, MOST_GAP) };
+            lesson.emphasis = EMPHASIS.0 * lesson.emphasis
+                + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { gap.clamp(0.0, MOST_GAP) };
             let is_outdone = gap < -OUTDONE && breach < OUTDONE && 2 * left > origins.len() + 1;
             left -= usize::from(is_outdone);
             !is_outdone
@@ -145,11 +149,11 @@ impl<'a> Pupil<'a> {
     ) -> Result<f64, Error> {
         let (syllabus, share) = (self.coding.syllabus, count.div_ceil(4));
         let is_endless = syllabus.course.steps().is_none();
-        
+
         let mut origins =
             [&fresh[..share], &self.troubled(&teacher.lessons, &fresh[share..], share)?].concat();
         let failures = self.failures.iter().cycle().take(2 * share.min(4 * self.failures.len()));
-        
+
         origins.extend(
             failures
                 .zip(fresh.iter().rev())
