@@ -12,7 +12,7 @@ const LOOP: &str = r#"
 int main(void)
 {
     float x[4] = {-1.8f, 0, 0, 0}, target = 1.5f, force = 0, swing = 0;
-    for (int step = 0; step < 20000; step++) {
+    for (int step = 0; step < 40000; step++) {
         if (step % 100 == 0 && crane(x, &target, &force)) return 1;
         x[2] += 1e-3f * force;
         x[3] -= 1e-3f * (9.81f * sinf(x[1]) + force * cosf(x[1])) / 2;
