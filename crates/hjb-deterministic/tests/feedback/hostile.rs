@@ -4,7 +4,9 @@ use core_linalg::hostile;
 use hjb_deterministic::faer::{Mat, mat};
 use hjb_deterministic::stochastic::{GradientField, ParametricSolver, ValueGradientSolver};
 use hjb_deterministic::trace::Function;
-use hjb_deterministic::{Error, Law, Method, Noise, Problem, Quantity, Region, Simulation, Solver};
+use hjb_deterministic::{
+    Error, Law, Method, Noise, Problem, Quantity, Region, Simulation, Solver, Test,
+};
 
 use crate::law::{LAWS, pendulum};
 use crate::plants::{cube, ring, scalar};
@@ -56,6 +58,16 @@ fn a_law_takes_any_states() {
             law.controller().control(&spoil.vector(&x), &mut control).map(|()| control)
         });
     }
+}
+
+#[test]
+fn a_test_takes_any_settings() {
+    let (problem, rows) = (pendulum(false), mat![[0.5, -0.2]]);
+    hostile::calls(|spoil| {
+        let (states, sample_time) = (spoil.matrix(rows.as_ref()), Some(spoil.number(0.2)));
+        let test = Test { states: Some(states.as_ref()), sample_time, ..Test::default() };
+        test.run(&problem, &LAWS[0]).map(|report| report.law.stabilized)
+    });
 }
 
 #[test]
