@@ -15,8 +15,9 @@ use crate::local::frame::Frame;
 use crate::plan::{Plan, Start};
 use crate::{Error, Problem, batch};
 
-/// No cost is measured against less than this share of the ninth decile's.
+/// No value's error, and no gap, is relative to less than these shares of the ninth decile's cost.
 const SMALL_STAKE: f64 = 0.05;
+const TINY_STAKE: f64 = 0.01;
 
 /// The gap that a failure counts as, when no other counts as more than one.
 const FAILURE: f64 = 10.0;
@@ -132,8 +133,7 @@ impl<'a> Judge<'a> {
         outcomes: &[Outcome],
         challenges: &[Challenge],
     ) -> Result<(Vec<f64>, Basis), Error> {
-        let floor = 0.01
-            * SMALL_STAKE
+        let floor = TINY_STAKE
             * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9);
         let measured = |s: usize| {
             let (Outcome { cost, tangent, stake, .. }, best) = (outcomes[s], challenges[s].cost);

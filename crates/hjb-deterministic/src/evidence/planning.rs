@@ -40,13 +40,20 @@ fn closing(problem: &Problem, local: &Linearization) -> Result<Function, Error> 
     })?)
 }
 
+impl Challenge {
+    /// Whether a plan of this cost is the first, or takes a cheaper route.
+    fn is_bettered_by(&self, cost: f64) -> bool {
+        self.plan.is_none() || cost < self.cost - SAVING * cost.abs()
+    }
+}
+
 /// The search from one set of states.
 pub struct Search<'a> {
     pub course: &'a Course<'a>,
     pub cases: Vec<Vec<f64>>,
     pub found: Vec<Challenge>,
-    /// Whether plans are now too rough to count unless they find another route.
-    pub is_rough: bool,
+    /// While plans are rough: the tolerance to which one that finds another route is polished.
+    pub polish: Option<f64>,
 }
 
 impl Search<'_> {
@@ -58,7 +65,7 @@ impl Search<'_> {
         closed: Option<&Linearization>,
         jobs: &[(usize, Option<&Trail>)],
     ) -> Result<bool, Error> {
-        let (frame, problem) = (self.course.frame, self.course.frame.problem);
+        let problem = self.course.frame.problem;
         let starts = jobs.iter().map(|&(s, trail)| {
             let (state, parameters) = self.cases[s].split_at(problem.states());
             let guess = trail.filter(|trail| trail.is_finite());
@@ -70,47 +77,56 @@ impl Search<'_> {
             });
             Start { state, parameters: &parameters[..problem.parameters()], time: 0.0, guess }
         });
-        let (plans, mut is_news) = (attempt(planner.plans(&starts.collect::<Vec<_>>()))?, false);
-        for (&(s, _), plan) in jobs.iter().zip(plans.into_iter().flatten()) {
-            let found = &mut self.found[s];
+        let starts: Vec<Start> = starts.collect();
+        let mut plans = attempt(planner.plans(&starts))?.unwrap_or_default();
+        if let Some(tolerance) = self.polish {
+            // What a rough plan saves may be its own error.
+            let saves = |&k: &usize| {
+                let (found, cost) =
+                    (&self.found[jobs[k].0], self.counted(jobs[k].0, &plans[k], closed));
+                found.plan.is_some() && cost.is_some_and(|cost| found.is_bettered_by(cost))
+            };
+            let again: Vec<usize> = (0..plans.len()).filter(saves).collect();
+            let starts: Vec<Start> = again
+                .iter()
+                .map(|&k| Start { guess: Some(plans[k].as_guess()), ..starts[k] })
+                .collect();
+            let polished = attempt(planner.clone().tolerance(tolerance).plans(&starts))?;
+            again
+                .into_iter()
+                .zip(polished.into_iter().flatten())
+                .for_each(|(k, plan)| plans[k] = plan);
+        }
+        let mut is_news = false;
+        for (&(s, _), plan) in jobs.iter().zip(plans) {
+            let (cost, found) = (self.counted(s, &plan, closed), &mut self.found[s]);
             found.is_tried = true;
             found.is_infeasible |= matches!(plan.status, Status::Infeasible { .. })
                 || plan.status == Status::Stalled && plan.breach > Breach::TOLERANCE;
-            if !plan.is_solved() {
-                continue;
+            if let Some(cost) = cost.filter(|&cost| found.is_bettered_by(cost)) {
+                (found.plan, found.cost, is_news) = (Some(plan), found.cost.min(cost), true);
             }
-            let mut cost = problem.sign() * plan.cost - frame.resting_cost();
-            let (last, rate) = (plan.times().len() - 1, problem.discount_rate());
-            let (end, tail) = (plan.times()[last], problem.sign() * plan.costs_to_go()[last]);
-            if self.course.resting.is_none() {
-                cost -= frame.resting_rate_at(&self.cases[s][problem.states()..]) * end;
-            }
-            if let Some(local) = closed {
-                let rest = local.cost_rate * lifetime(problem) * self.course.keep(end);
-                cost += if rate > 0.0 { rest } else { -frame.resting_rate() * end };
-                // Only near the equilibrium is that value the cost to come.
-                let linear: f64 = plan
-                    .state(last)
-                    .iter()
-                    .zip(&local.state)
-                    .zip(&local.costate)
-                    .map(|((x, at), p)| (x - at) * p)
-                    .sum();
-                if (tail - linear).abs() * self.course.keep(end) > SAVING * cost.abs() {
-                    continue;
-                }
-            }
-            let is_new = found.plan.is_none() || cost < found.cost - SAVING * cost.abs();
-            is_news |= is_new;
-            if self.is_rough && !is_new {
-                continue;
-            }
-            if is_new || cost < found.cost {
-                found.plan = Some(plan);
-            }
-            found.cost = found.cost.min(cost);
         }
         Ok(is_news)
+    }
+
+    /// The cost of a plan from state `s`, as a law's is counted, if it can be trusted.
+    fn counted(&self, s: usize, plan: &Plan, closed: Option<&Linearization>) -> Option<f64> {
+        let (frame, problem) = (self.course.frame, self.course.frame.problem);
+        let last = plan.times().len().checked_sub(1).filter(|_| plan.is_solved())?;
+        let (end, tail) = (plan.times()[last], problem.sign() * plan.costs_to_go()[last]);
+        let mut cost = problem.sign() * plan.cost - frame.resting_cost();
+        if self.course.resting.is_none() {
+            cost -= frame.resting_rate_at(&self.cases[s][problem.states()..]) * end;
+        }
+        let Some(local) = closed else { return Some(cost) };
+        let rest = local.cost_rate * lifetime(problem) * self.course.keep(end);
+        cost += if problem.discount_rate() > 0.0 { rest } else { -frame.resting_rate() * end };
+        // Only near the equilibrium is the regulator's value the cost to come.
+        let offsets = plan.state(last).iter().zip(&local.state).map(|(x, at)| x - at);
+        let linear: f64 =
+            offsets.zip(&local.costate).map(|(offset, costate)| offset * costate).sum();
+        ((tail - linear).abs() * self.course.keep(end) <= SAVING * cost.abs()).then_some(cost)
     }
 
     /// Plans along `trails`. Where they lead to another equilibrium than the planner's own, that one's

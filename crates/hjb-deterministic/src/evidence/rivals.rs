@@ -219,12 +219,8 @@ impl<'a> Rivals<'a> {
             is_infeasible: false,
         };
         let rows = cases.row_iter().map(|row| row.iter().copied().collect()).collect();
-        let mut search = Search {
-            course: self.course,
-            cases: rows,
-            found: vec![nothing; count],
-            is_rough: false,
-        };
+        let mut search =
+            Search { course: self.course, cases: rows, found: vec![nothing; count], polish: None };
         if frame.problem.sources() > 0 {
             return Ok(search.found);
         }
@@ -253,7 +249,7 @@ impl<'a> Rivals<'a> {
         search.plan_along(planner, frame.linearization, &held)?;
         let iterations = SETTINGS.iterations * (1 + usize::from(is_limited));
         let planner = &planner.clone().tolerance(SETTINGS.tolerances[1]).max_iterations(iterations);
-        search.is_rough = true;
+        search.polish = Some(SETTINGS.tolerances[0]);
         search.plan_along(planner, frame.linearization, &lost)?;
         self.try_laws(&mut search, Some(planner), &chosen, outcomes)?;
         // Other routes are likeliest to pay on the dearest paths.

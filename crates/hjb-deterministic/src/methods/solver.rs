@@ -101,7 +101,8 @@ impl Solver {
         let contest = Contest::new(&course, starts);
         let search = Search { solver: *self, frame, stand_in, starts, contest, failure: None };
         let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
-        report.smoothed = stand_in.is_smoothed && policy.method() != Method::Grid;
+        let is_local = matches!(policy.method(), Method::Lqr | Method::Network);
+        report.smoothed = stand_in.is_smoothed && is_local;
         let is_held = report.law.stabilized + report.law.drifting > 0;
         let law = Law::new(problem, policy, report);
         if is_held { Ok(law) } else { Err(Error::StatesLost { law: Box::new(law) }) }

@@ -48,7 +48,9 @@ fn agents_may_agree_on_any_position_without_a_discount() {
 fn bang_bang_control_is_smoothed() {
     let builder = cube(5, 1.0, 5).control_bounds(&[-1.0], &[1.0]);
     let problem = builder.trace(|_, a| a.to_vec(), |x, _| half_squares(x)).unwrap();
-    let law = held(&problem);
+    let law =
+        Solver { method: Some(Method::Network), ..Solver::default() }.solve(&problem).unwrap();
+    assert!(law.report().law.stabilized == 256 && law.report().gap.median < 5e-3);
     let gaps = gaps(&problem, &law, |x| x.iter().map(|x| x.abs().powi(3) / 6.0).sum());
     assert!(law.report().smoothed && gaps[32] < 0.01, "{gaps:?}");
 }
