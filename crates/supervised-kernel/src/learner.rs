@@ -19,6 +19,10 @@ const EXACT: usize = 10_000;
 /// The most centres unless the user asks, or they are shown to be too few.
 const MOST_CENTERS: usize = 2000;
 
+/// A row this much heavier than the cap pins a finite fit to half the digits of `f64`. More weight
+/// would only drown the other rows in the sums' rounding.
+const FIRMEST: f64 = 1e7;
+
 /// The distinct rows that are kept for tuning.
 const SAMPLE: usize = 20_000;
 
@@ -121,8 +125,11 @@ impl Learner {
             let settings = self.settings(kernel.into(), ridge, &data)?;
             return Model::exact(settings, sample.into_table(), self.chosen());
         }
+        if let Penalty::Auto = self.ridge {
+            sample.cap_weights(FIRMEST);
+        }
         let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
-        moments.add(&data)?;
+        moments.add(&sample.table().data())?;
         self.finish(ridge, &moments, &sample)
     }
 
@@ -288,7 +295,10 @@ impl Learner {
     }
 
     fn features(&self, features: &FeatureMap, table: &Table) -> Result<Basis, Error> {
-        let data = &table.data();
+        // A row that pins the fit must not set the inputs' scales.
+        let mut capped = table.clone();
+        capped.cap_weights(1.0);
+        let data = &capped.data();
         let inputs = data.x.ncols();
         Ok(match features {
             FeatureMap::Polynomial { degree } => {

@@ -166,6 +166,12 @@ impl Sample {
         }
     }
 
+    /// Holds the weights of a complete sample to a multiple of their cap.
+    pub fn cap_weights(&mut self, multiple: f64) {
+        self.table.cap_weights(multiple);
+        self.weight = self.table.data().total_weight();
+    }
+
     /// The total weight of all the rows, were the few heaviest capped.
     pub fn capped_weight(&self) -> f64 {
         let (table, cap) = (&self.table, self.table.weight_cap());
@@ -218,7 +224,7 @@ pub fn for_tuning(table: &Table) -> Result<Table, InputError> {
             _ => merged.copy(table, row),
         }
     }
-    merged.cap_weights();
+    merged.cap_weights(1.0);
     Ok(merged)
 }
 

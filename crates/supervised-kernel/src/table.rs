@@ -78,8 +78,9 @@ impl Table {
         10.0 * *sorted.select_nth_unstable_by(place, f64::total_cmp).1
     }
 
-    pub fn cap_weights(&mut self) {
-        let cap = self.weight_cap();
+    /// Holds the weights to a multiple of [`Self::weight_cap`].
+    pub fn cap_weights(&mut self, multiple: f64) {
+        let cap = multiple * self.weight_cap();
         self.weights.iter_mut().for_each(|weight| *weight = weight.min(cap));
     }
 

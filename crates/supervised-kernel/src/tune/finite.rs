@@ -2,7 +2,6 @@
 
 use std::f64::consts::SQRT_2;
 
-use core_linalg::kernel::RidgeError;
 use core_linalg::kernel::{Basis, Data, Kernel, Moments, NormalEquations, PrimalFit, Ridge};
 use core_linalg::progress;
 use faer::Mat;
@@ -39,11 +38,7 @@ impl Tuner<'_> {
             (vec![(f64::INFINITY, vec![0.0; probes.x.nrows()])], f64::INFINITY);
         let loss = |ridge: f64| {
             progress::report("choosing the ridge", 0, None)?;
-            // A very heavy row leaves rounding in the sums, which the least ridges do not cover.
-            let fit = match equations.solve(ridge) {
-                Err(RidgeError::NotPositiveDefinite) => return Ok(f64::INFINITY),
-                fit => fit?,
-            };
+            let fit = equations.solve(ridge)?;
             let fitted = fit.expansion.predict(probes.x)?;
             let loss = |leverages: &[f64]| {
                 let held = HeldOut::finite(&fitted, leverages, &fit.posterior, &probes);
@@ -63,7 +58,8 @@ impl Tuner<'_> {
     }
 
     /// The mean squared leave-one-out error of a finite fit to rows of total weight `weight`,
-    /// relative to the outputs' sizes. No row counts for more than `cap`.
+    /// relative to the outputs' sizes. Rows heavier than `cap` are not left out, as the
+    /// share of their error that a fit leaves is lost in rounding.
     fn finite_loss(
         &self,
         fit: &PrimalFit,
@@ -77,8 +73,10 @@ impl Tuner<'_> {
         let output = |(o, size): (usize, &f64)| {
             let (mut left_out, mut fitted) = (0.0, 0.0);
             for (i, (&e, p)) in held.residuals.col(o).iter().zip(&held.precisions).enumerate() {
-                let share = (cap / probes.weight(i)).min(1.0);
-                left_out += share * self.repeats.square(i, o, e, p * ridge, *size);
+                if probes.weight(i) > cap {
+                    continue;
+                }
+                left_out += self.repeats.square(i, o, e, p * ridge, *size);
                 fitted += (e / size * p * ridge).powi(2);
             }
             // The residuals of all the rows are known, so the probes need only estimate how much

@@ -87,9 +87,10 @@ fn a_row_that_pins_the_fit_does_not_choose_its_settings() {
     assert!(test_error(&model) < 0.05);
     let features =
         FeatureRidge { features: FeatureMap::Polynomial { degree: 7 }, ..Default::default() };
-    let [pinned, plain] = [data(&x, &y).with_weights(&weights), data(&x, &y)];
-    let [pinned, plain] = [pinned, plain].map(|rows| test_error(&features.fit(&rows).unwrap()));
-    assert!(pinned < 1.2 * plain, "{pinned} {plain}");
+    let plain = test_error(&features.fit(&data(&x, &y)).unwrap());
+    let pinned = features.fit(&data(&x, &y).with_weights(&weights)).unwrap();
+    assert!((pinned.predict(x.as_ref()).unwrap()[(0, 0)] - y[(0, 0)]).abs() < 1e-7);
+    assert!(test_error(&pinned) < 1.2 * plain);
 }
 
 #[test]
