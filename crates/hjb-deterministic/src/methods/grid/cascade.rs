@@ -19,6 +19,8 @@ use crate::law::table::{Axis, Layer};
 pub(super) struct Stage {
     pub spans: Vec<Span>,
     pub cells: f64,
+    /// The share of the longest turn that its flowing moves could make.
+    turn: f64,
     pub solved: Solved,
     pub survey: Survey,
     /// The relative changes of the value and the controls from the guess.
@@ -95,12 +97,13 @@ impl<'a> Cascade<'a> {
         spans: Vec<Span>,
         cells: f64,
         guess: &[Layer],
-        traces: bool,
+        (traces, turn): (bool, f64),
     ) -> Result<Stage, Error> {
         let (plant, tolerance) = (self.plant, self.sizes.tolerance);
         let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
         let mut stage = with_states!(spans.len(), D => {
             let mut level = Level::<D>::new(plant, &spans, &axes, &self.probes, true);
+            level.scheme.turn = turn;
             (level.second_order, level.scans) = (self.second_order, cells < self.sizes.ratio.sqrt() * self.sizes.coarsest);
             let solved = match plant.horizon {
                 Some(end) => level.solve_backwards(end, steps(plant, cells) as usize, guess, tolerance)?,
@@ -111,7 +114,7 @@ impl<'a> Cascade<'a> {
                 zip(&mut roughness, level.scheme.field.roughness(point)).for_each(|(sum, miss)| *sum += (miss / height).min(1.0));
             }
             let (iterations, sweeps) = (level.iterations, level.sweeps);
-            Stage { spans, cells, solved, survey, refinement_change: 1.0, control_change: 1.0, roughness, iterations, sweeps }
+            Stage { spans, cells, turn, solved, survey, refinement_change: 1.0, control_change: 1.0, roughness, iterations, sweeps }
         });
         if !guess.is_empty() {
             // The value of a lost state depends on where the walls are, so it never settles.
@@ -157,7 +160,7 @@ impl<'a> Cascade<'a> {
         while failures < patience * if best.survey.escaped() > SETTINGS.lost { 2 } else { 1 } {
             let before = latest.as_ref().unwrap_or(&best);
             let Some(spans) = self.widened(before) else { break };
-            let wider = self.stage(spans, best.cells, &before.solved.layers, true)?;
+            let wider = self.stage(spans, best.cells, &before.solved.layers, (true, best.turn))?;
             if wider.survey.doubt() < 0.9 * best.survey.doubt()
                 && wider.solved.iteration_change.is_finite()
             {
@@ -193,6 +196,7 @@ impl<'a> Cascade<'a> {
     /// The last stage. A `start` is the layout, the cells and the layers of a like problem's.
     pub fn solve(&self, start: Option<(&[Span], f64, &[Layer])>) -> Result<Stage, Error> {
         let Sizes { coarsest, finest, ratio, tolerance, room } = self.sizes;
+        let [rough, shortest] = SETTINGS.smooth;
         let mut spans = layout::around_region(self.plant, room)?;
         let mut left = (finest / coarsest).log(ratio).round().max(1.0) as i32;
         if let Some((earlier, cells, _)) = start {
@@ -201,14 +205,29 @@ impl<'a> Cascade<'a> {
                 .enumerate()
                 .for_each(|(k, (span, earlier))| span.follow(self.plant, k, earlier));
         }
-        let first =
-            self.stage(spans, finest / ratio.powi(left), start.map_or(&[], |start| start.2), true)?;
+        let first = self.stage(
+            spans,
+            finest / ratio.powi(left),
+            start.map_or(&[], |start| start.2),
+            (true, shortest),
+        )?;
         let mut stage = self.explore(first, SETTINGS.patience)?;
+        let first_cells = stage.cells;
         while left > 0 && stage.solved.iteration_change.is_finite() {
             left -= 1;
+            let turn = if stage.cells == first_cells {
+                shortest
+            } else {
+                (stage.refinement_change / rough).sqrt().clamp(shortest, 1.0)
+            };
             let is_held = stage.survey.escaped() == 0.0;
             let spans = if start.is_some() { stage.spans.clone() } else { Self::focused(&stage) };
-            stage = self.stage(spans, finest / ratio.powi(left), &stage.solved.layers, left > 0)?;
+            stage = self.stage(
+                spans,
+                finest / ratio.powi(left),
+                &stage.solved.layers,
+                (left > 0, turn),
+            )?;
             // A coarser mesh's law may have been too rough to show how far the paths go.
             if is_held {
                 let changes = (stage.refinement_change, stage.control_change);

@@ -79,6 +79,9 @@ pub(super) struct Settings {
     pub stride: f64,
     /// On 32 cells, a step along the flow crosses at most so many, and turns by at most this angle.
     pub step_limits: [f64; 2],
+    /// Long steps pay at cliffs, and bias a smooth value. They have their full length once a mesh
+    /// changes the value by the first of these, and shorten with its root, down to the second share.
+    pub smooth: [f64; 2],
     /// A step along the flow is one of these shares of the longest.
     pub step_shares: [f64; 3],
 
@@ -94,6 +97,8 @@ pub(super) struct Settings {
     /// Without a discount, a state that idles next to a free resting place between the nodes pays
     /// for this many of the slowest time constants. More than a true approach costs, so never instead.
     pub idling: f64,
+    /// It is next to one if it pays no more than a quadratic cost would, this many cells away.
+    pub idle_cells: f64,
 
     /// Tabulated controls are refined until they change by this many times the value's tolerance.
     pub control_tolerance: f64,
@@ -126,7 +131,7 @@ pub(super) const SETTINGS: Settings = Settings {
     escaped: 0.01,
     iterations: 150,
     front: 2e-3,
-    enough: 0.15,
+    enough: 0.08,
     stalls: 8,
     progress: 0.9,
     damping: 6.0,
@@ -141,12 +146,14 @@ pub(super) const SETTINGS: Settings = Settings {
     newton_steps: 16,
     stride: 4.0,
     step_limits: [14.0, 1.5],
-    step_shares: [1.0, 0.28, 0.08],
+    smooth: [0.02, 0.4],
+    step_shares: [1.0, 0.45, 0.15],
     breach_price: 30.0,
     ceiling: 1e3,
     creep: 1e-2,
     stand_in_discount: 1e-6,
     idling: 10.0,
+    idle_cells: 8.0,
     control_tolerance: 4.0,
     unresolved: 0.1,
     unsettled: 0.01,

@@ -23,6 +23,7 @@ impl<const D: usize> Search<'_, D> {
     pub(super) fn set_paces(&mut self, block: &mut Block<D>) {
         let (plant, mesh, count) = (self.scheme.plant, &self.scheme.field.mesh, block.moves.len());
         let (reach, turn) = limits(mesh);
+        let turn = turn * self.scheme.turn;
         let sites = || mesh.sites(block.first).take(count);
         block.paces.clear();
         for k in 0..D {

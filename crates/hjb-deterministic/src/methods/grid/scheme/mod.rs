@@ -5,6 +5,9 @@
 
 mod barrier;
 mod flow;
+mod local;
+mod proposals;
+mod rows;
 mod search;
 
 use std::array::from_fn;
@@ -15,7 +18,7 @@ use super::field::Field;
 use super::layout::{Span, Wall};
 use super::plant::Plant;
 use super::settings::SETTINGS;
-use crate::law::table::mesh::{SIGNS, Site};
+use crate::law::table::mesh::Site;
 
 /// Gauss-Hermite rules for a standard normal draw, by the number of draws: points and weights.
 const QUADRATURES: [&[(f64, f64)]; 3] = [
@@ -88,6 +91,8 @@ pub(super) struct Scheme<'a, const D: usize> {
     barriers: Vec<(usize, usize)>,
     /// The node of the equilibrium, and the value of resting there.
     pub rest: Option<(usize, f64)>,
+    /// The share of the longest turn that a flowing move may make.
+    pub turn: f64,
     /// What the discount takes from a value, per unit of time or in a step.
     pub loss: f64,
     /// The rate or the chance of each switch of regime, by rows.
@@ -143,6 +148,7 @@ impl<'a, const D: usize> Scheme<'a, D> {
                 Some((node?, value))
             });
         Self {
+            turn: 1.0,
             plant,
             rest,
             even_widths,
@@ -264,60 +270,5 @@ impl<'a, const D: usize> Scheme<'a, D> {
                 .filter(|switch| *switch.1 > 0.0)
                 .for_each(|(next, switch)| visit(next, end, chance * switch));
         }
-    }
-
-    /// Central differences, with just enough more diffusion to make every weight positive. Without
-    /// noise that is the upwind scheme. The correction takes the diffusion out again.
-    #[inline(always)]
-    fn local_links(&self, site: Site<D>, step: &Move<D>, link: &mut impl FnMut(usize, f64)) -> f64 {
-        let (mesh, bends) = (&self.field.mesh, &self.field.bends);
-        let neighbors: [_; D] = from_fn(|k| [mesh.neighbor(site, k, 0), mesh.neighbor(site, k, 1)]);
-        // Correlated noise links to two diagonal neighbours, at the expense of those along the axes.
-        let mut taken = [[0.0; 2]; D];
-        for k in 1..D {
-            for j in (0..k).filter(|&j| step.spread[k][j] != 0.0) {
-                let ([Some(below), Some(above)], [Some(_), Some(_)]) = (neighbors[k], neighbors[j])
-                else {
-                    continue;
-                };
-                for (side, first) in [below, above].into_iter().enumerate() {
-                    let other = if step.spread[k][j] > 0.0 { side } else { 1 - side };
-                    let Some(second) = mesh.neighbor(first.site, j, other) else { continue };
-                    let weight = step.spread[k][j].abs() * first.per_distance * second.per_distance;
-                    link(second.site.node, weight);
-                    taken[k][side] += weight;
-                    taken[j][other] += weight;
-                }
-            }
-        }
-        let mut correction = 0.0;
-        for k in 0..D {
-            let (drift, variance) = (step.shift[k], 2.0 * step.spread[k][k]);
-            match neighbors[k] {
-                [Some(below), Some(above)] => {
-                    let span = below.distance + above.distance;
-                    let down =
-                        variance - drift * above.distance - taken[k][0] * below.distance * span;
-                    let up =
-                        variance + drift * below.distance - taken[k][1] * above.distance * span;
-                    let (added, per_span) = (-down.min(up).min(0.0), 1.0 / span);
-                    link(below.site.node, (down + added) * below.per_distance * per_span);
-                    link(above.site.node, (up + added) * above.per_distance * per_span);
-                    correction -=
-                        0.5 * added * bends[if up > down { above.edge } else { below.edge }][k];
-                }
-                [Some(inner), None] | [None, Some(inner)] => {
-                    let side = usize::from(site.index[k] > 0);
-                    let speed = (-SIGNS[side] * drift).max(0.0);
-                    // Noise that the control chooses would gain from being reflected.
-                    let is_reflected = !(self.walls[k][side].blocks && self.plant.steered[k][1]);
-                    let reflection = f64::from(is_reflected) * variance * inner.per_distance;
-                    link(inner.site.node, (speed + reflection) * inner.per_distance);
-                    correction -= 0.5 * speed * inner.distance * bends[inner.edge][k];
-                }
-                [None, None] => {}
-            }
-        }
-        correction
     }
 }
