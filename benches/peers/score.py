@@ -6,7 +6,7 @@ import sys
 
 from harness import report
 
-SUITES = ["riccati", "mdp", "written", "hjb", "plan", "kernel", "deep", "identify", "sgd"]
+SUITES = ["riccati", "mdp", "written", "hjb", "plan", "laws", "kernel", "deep", "identify", "sgd"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
