@@ -39,6 +39,9 @@ pub struct Sample {
     pub gap: f64,
 }
 
+/// The outcomes of a block, its steps, the adjoint at each, and what is left of its random stream.
+type Followed = (Vec<Outcome>, Vec<Step>, Vec<Node>, Stream);
+
 /// Follows paths forwards, and the gradient of their cost back.
 pub struct Estimator<'a> {
     pub course: Course<'a>,
@@ -159,13 +162,13 @@ impl<'a> Estimator<'a> {
         Ok(if squares > 0.0 { (products / squares).clamp(0.1, 1.0) } else { 1.0 })
     }
 
-    /// The outcomes of a block, its steps, the adjoint at each, and what is left of its random stream.
+    /// Follows a block there and back.
     fn follow(
         &self,
         policy: &Policy,
         starts: MatRef<f64>,
         stream: Stream,
-    ) -> Result<(Vec<Outcome>, Vec<Step>, Vec<Node>, Stream), Cancelled> {
+    ) -> Result<Followed, Cancelled> {
         // The state of each path, and the length of its last step.
         let (mut tape, mut states, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
         let mut record = |Walk { paths, lanes, kicks, .. }: &Walk, emphasis: f64| {

@@ -9,7 +9,7 @@ use core_linalg::{parallel, simd};
 use faer::{Accum, Mat, MatMut};
 
 use super::data::{Block, Data, GROUPS, Precision};
-use super::ridges::{Layer, Pass, Ridges};
+use super::units::{Layer, Pass, Ridges};
 use crate::batch;
 use crate::law::profile::{Profile, TERMS};
 

@@ -12,7 +12,7 @@ use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::{Coordinates, spectral};
 use super::data::{Block, Data, Precision};
-use super::ridges::{Pass, Ridges};
+use super::units::{Pass, Ridges};
 use crate::Linearization;
 use crate::batch::{self, rows, transform};
 use crate::local::frame::Frame;

@@ -10,7 +10,7 @@ use faer::Mat;
 
 use super::curvature::{self, Preconditioner};
 use super::data::{Data, Precision};
-use super::ridges::Ridges;
+use super::units::Ridges;
 use crate::law::profile::TERMS;
 
 /// A step that gains less than this share of the loss is near the rounding of single precision.

@@ -9,8 +9,8 @@ mod data;
 mod directions;
 mod fit;
 mod opening;
-mod ridges;
 mod settings;
+mod units;
 
 use core_linalg::progress;
 use core_linalg::random::Stream;
@@ -28,8 +28,8 @@ use coordinates::Coordinates;
 use data::{Data, Precision};
 use fit::Freedom;
 use opening::{Opening, typical_steps};
-use ridges::Ridges;
 use settings::SETTINGS;
+use units::Ridges;
 
 /// The best network of about `rounds` rounds on the quadratic of the regulator `local`, after the linear
 /// law that it started from if that is not the LQR.
