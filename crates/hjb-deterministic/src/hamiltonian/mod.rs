@@ -39,7 +39,7 @@ pub struct Minimizer(Method);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Method {
     ClosedForm(Function),
-    Newton(Newton),
+    Newton(Box<Newton>),
 }
 
 impl TryFrom<Method> for Minimizer {
@@ -74,7 +74,7 @@ impl Minimizer {
             Equations::Traced { model, .. } => model,
             Equations::BlackBox(model) => {
                 let objective = Objective::BlackBox(model.clone());
-                return Ok(Self(Method::Newton(Newton::new(objective, controls)?)));
+                return Ok(Self(Method::Newton(Box::new(Newton::new(objective, controls)?))));
             }
         };
         let sizes = [0, 1, 0].map(|argument| model.arguments()[argument]);
@@ -104,7 +104,7 @@ impl Minimizer {
         };
         Ok(Self(match formula {
             Some(formula) => Method::ClosedForm(formula),
-            None => Method::Newton(Newton::new(objective, controls)?),
+            None => Method::Newton(Box::new(Newton::new(objective, controls)?)),
         }))
     }
 

@@ -19,11 +19,13 @@ use crate::Error;
 /// The most states that a grid can have.
 pub const MAX_STATES: usize = 4;
 
+type RowWriter<'a> = dyn Fn(usize, &[f64], &mut [f64]) + Sync + 'a;
+
 /// Has `write` turn each row of `states`, and its number, into a row of `width` finite numbers.
 pub(crate) fn on_rows(
     states: MatRef<f64>,
     [length, width]: [usize; 2],
-    write: &(dyn Fn(usize, &[f64], &mut [f64]) + Sync),
+    write: &RowWriter,
 ) -> Result<Mat<f64>, Error> {
     const BLOCK: usize = 4096;
     let count = states.nrows();

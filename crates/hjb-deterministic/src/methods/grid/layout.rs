@@ -178,7 +178,7 @@ impl Span {
             }
         }
         self.core = [self.region[0].min(earlier.core[0]), self.region[1].max(earlier.core[1])];
-        self.aspect = earlier.aspect.max(0.25).min(4.0);
+        self.aspect = if (0.1..10.0).contains(&earlier.aspect) { earlier.aspect } else { 1.0 };
     }
 
     /// Refuses noise that crosses a bound whatever the control does, unless the bound reflects it.
