@@ -54,6 +54,36 @@ def test_a_small_entry_is_judged_by_itself():
     assert_allclose(mended(run, 100).variance[-1, 1], 1e-12 / 200, rtol=0.12)
 
 
+def test_a_variance_is_judged_where_it_settles_however_wide_it_began():
+    def run(steps):
+        starts = np.linspace(-100, 100, 50)[:, None]
+        return simulate(lambda x: -80 * x, 1, starts, horizon=1, steps=steps)
+
+    assert_allclose(mended(run, 100).variance[-1], 1 / 160, rtol=0.12)
+
+
+@pytest.mark.parametrize("cycles", [1, 2, 4, 12])
+def test_a_forcing_cannot_hide_between_the_steps(cycles):
+    def season(x, t):
+        return np.cos(2 * np.pi * cycles * t)
+
+    with pytest.raises(cv.ConvergenceError, match="spoil"):
+        simulate(season, 0.1, [0], horizon=20, steps=20, paths=100, time_dependent=True)
+
+
+@pytest.mark.filterwarnings("ignore:a mean rests on paths")
+@pytest.mark.parametrize(("volatility", "finite"), [(0.3, 40), (0.6, 0), (1.0, 0), (1.5, 0)])
+def test_a_standard_error_holds_or_is_infinite(volatility, finite):
+    settings = {"horizon": 10, "steps": 100, "paths": 1000, "tol": np.inf}
+    runs = [
+        simulate(lambda x: 0 * x, lambda x: volatility * x, [1], seed=seed, **settings)
+        for seed in range(40)
+    ]
+    means, errors = np.array([[run.mean[-1, 0], run.standard_error[-1, 0]] for run in runs]).T
+    assert np.sum(abs(means - 1) < 3 * errors) >= 38
+    assert np.isfinite(errors).sum() >= finite
+
+
 @pytest.mark.parametrize("paths", [1, 30, 2000])
 @pytest.mark.parametrize("seed", range(3))
 def test_paths_that_part_ways_raise_no_false_alarm(paths, seed):
@@ -84,6 +114,7 @@ def test_the_steps_of_a_diffusion_are_judged_too():
         (lambda z: np.exp(z.sum()), 30, np.exp(15)),
         (lambda z: np.exp(3 * z[0]) + np.exp(-3 * z[1]), 5, 2 * np.exp(4.5)),
         (lambda z: np.maximum(z[0] - 5, 0), 1, stats.norm.pdf(5) - 5 * stats.norm.sf(5)),
+        (lambda z: np.exp(4 * z).sum(), 20, 20 * np.exp(8)),
         (lambda z: z[0] ** 12, 1, 10395),
         (lambda z: np.cos(z[0]), 1, np.exp(-0.5)),
     ],

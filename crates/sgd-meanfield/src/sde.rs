@@ -1,6 +1,5 @@
 //! Stochastic differential equations dX = drift dt + noise dB, in Itô's sense.
 
-use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
@@ -13,6 +12,10 @@ use crate::{Error, Start};
 /// A block takes about this many draws at once: a short fill costs more a draw, and a long one
 /// leaves the first-level cache.
 const DRAWS_AT_ONCE: usize = 1024;
+
+/// The share of a step that a twin's first part takes. It is near a half, and far from every simple
+/// fraction, so that a forcing whose period divides the step looks different to the twin.
+const FIRST_PART: f64 = 0.447_213_595_5;
 
 /// What multiplies dB. A function takes `[x]`, or `[x, t]`.
 #[derive(Clone, Debug)]
@@ -129,16 +132,16 @@ impl Sde {
         Ok(Euler { step, dt })
     }
 
-    /// The chain of a path that takes steps of `dt`, and of its twin that takes them in halves.
+    /// The chain of a path that takes steps of `dt`, and of its twin that takes each in two parts.
     pub(crate) fn paired(&self, dt: f64) -> Result<Euler, Error> {
-        let [d, clocks, draws] = self.sizes();
+        let ([d, clocks, draws], parts) = (self.sizes(), [FIRST_PART, 1.0 - FIRST_PART]);
         let step = Function::trace([2 * d, clocks, 2 * draws], |[x, t, z]| {
             let (t, (first, second)) = (t.iter().sum(), z.split_at(draws));
-            let both: Vec<Expr> =
-                first.iter().zip(second).map(|(a, b)| (a + b) * FRAC_1_SQRT_2).collect();
-            let middle = self.step(&x[d..], t, 0.5 * dt, first);
-            [self.step(&x[..d], t, dt, &both), self.step(&middle, t + 0.5 * dt, 0.5 * dt, second)]
-                .concat()
+            let joined = |(a, b): (&Expr, &Expr)| a * parts[0].sqrt() + b * parts[1].sqrt();
+            let both: Vec<Expr> = first.iter().zip(second).map(joined).collect();
+            let middle = self.step(&x[d..], t, parts[0] * dt, first);
+            let end = self.step(&middle, t + parts[0] * dt, parts[1] * dt, second);
+            [self.step(&x[..d], t, dt, &both), end].concat()
         })?;
         Ok(Euler { step, dt })
     }

@@ -30,12 +30,16 @@ const RECORDS: [usize; 2] = [100, 1 << 24];
 /// The chance of taking the noise of the pairs for an error, over all comparisons.
 const FALSE_ALARM: f64 = 1e-3;
 
-/// A variance is not judged below these shares of its largest later value, and of its largest value.
-/// Where it starts from zero or dies away, no step gets it right in proportion.
-const NEGLIGIBLE: [f64; 2] = [0.1, 1e-4];
+/// A variance that starts from zero is not judged below this share of its largest later value. No
+/// step gets it right in proportion there.
+const RISING: f64 = 0.1;
 
-/// Nor is one that has halved since the last record, as a bridge's does at its end, judged below its
-/// fall in this many steps: it may be a step late.
+/// Nor does any where a mean or a spread has died away to this share of its largest. A variance that
+/// has settled is not dying, however small: it must also be this share of what it lately was.
+const DYING: f64 = 0.01;
+
+/// A variance that has halved since the last record, as a bridge's does at its end, is not judged
+/// below its fall in this many steps: it may be a step late.
 const COLLAPSE: f64 = 20.0;
 
 /// The share of the tolerance that the named number of steps aims at.
@@ -195,10 +199,10 @@ fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<(f64, f64)> {
         let fall = if before > 2.0 * variance { (before - variance) / apart } else { 0.0 };
         // An entry that stands still varies only by rounding.
         let rounding = 1e6 * f64::EPSILON * (mean.abs() + swing(0)) + f64::MIN_POSITIVE.sqrt();
-        let least = NEGLIGIBLE[0] * later[r][2] + NEGLIGIBLE[1] * later[0][2];
-        let least = least + COLLAPSE * fall + rounding * rounding;
+        let dying = DYING * later[3 * r / 4][2].min(DYING * later[0][2]);
+        let least = RISING * later[r][2] + dying + COLLAPSE * fall + rounding * rounding;
         // The swing since half of this time leaves out a large start, and needs no origin.
-        (swing(r / 2) + NEGLIGIBLE[1].sqrt() * swing(0) + (variance + least).sqrt(), least)
+        (swing(r / 2) + DYING * swing(0) + (variance + least).sqrt(), least)
     };
     moments.iter().enumerate().map(floor).collect()
 }

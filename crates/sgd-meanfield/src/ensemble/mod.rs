@@ -9,7 +9,7 @@ use faer::Mat;
 
 use bias::{Paired, Pilot};
 pub use statistics::Estimate;
-use statistics::Tally;
+use statistics::{Tally, has_heavy_tail};
 pub(crate) use swarm::{Block, Buffers, Chain, Swarm};
 
 use crate::objective::Loss;
@@ -65,7 +65,8 @@ pub struct Paths {
     pub mean: Mat<f64>,
     /// The variance of each entry.
     pub variance: Mat<f64>,
-    /// The standard error of each mean.
+    /// The standard error of each mean. It is infinite, after the start, for an entry whose last
+    /// mean rests on paths too rare to have been drawn.
     pub standard_error: Mat<f64>,
     /// How many paths each row of statistics covers.
     pub survivors: Vec<usize>,
@@ -186,12 +187,18 @@ impl Ensemble {
         let table =
             |of: fn(&Tally, usize) -> f64| Mat::from_fn(marks.len(), d, |r, i| of(&tallies[r], i));
         let survivors: Vec<usize> = tallies.iter().map(|tally| tally.count).collect();
+        let (last, mut standard_error) =
+            (last_points(&swarm, survivors[marks.len() - 1]), table(Tally::standard_error));
+        let end = &tallies[marks.len() - 1];
+        for i in (0..d).filter(|&i| has_heavy_tail(last.col_as_slice(i), end.mean(i))) {
+            standard_error.col_as_slice_mut(i)[1..].fill(f64::INFINITY);
+        }
         Ok(Paths {
             times: times(&marks, horizon),
             mean: table(Tally::mean),
             variance: table(Tally::variance),
-            standard_error: table(Tally::standard_error),
-            last: last_points(&swarm, survivors[marks.len() - 1]),
+            standard_error,
+            last,
             blown_up: swarm.paths - survivors[marks.len() - 1],
             survivors,
             loss: losses,
@@ -223,7 +230,11 @@ fn mean_loss(swarm: &Swarm, loss: &dyn Loss) -> Result<Estimate, Error> {
     let losses = swarm.losses(loss)?;
     let values = swarm.blocks.iter().zip(&losses).flat_map(|(block, all)| &all[block.x.len()..]);
     let kept: Vec<f64> = values.zip(swarm.survival()).filter(|v| v.1).map(|v| *v.0).collect();
-    Ok(Estimate::of(if kept.is_empty() { &[f64::INFINITY] } else { &kept }))
+    let mut estimate = Estimate::of(if kept.is_empty() { &[f64::INFINITY] } else { &kept });
+    if has_heavy_tail(&kept, estimate.value) {
+        estimate.standard_error = f64::INFINITY;
+    }
+    Ok(estimate)
 }
 
 fn last_points(swarm: &Swarm, survivors: usize) -> Mat<f64> {

@@ -2,12 +2,19 @@
 
 use core_linalg::simd::{self, Lanes, Simd};
 
+/// A variance is in doubt if it rests on fewer values than this.
+const FEW: f64 = 10.0;
+
+/// The shape of a Pareto tail from which a mean's error is far larger than its sample shows. See
+/// Vehtari, Simpson, Gelman, Yao and Gabry, *Pareto Smoothed Importance Sampling*.
+const HEAVY: f64 = 0.7;
+
 /// A mean over random paths.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     /// The mean.
     pub value: f64,
-    /// Its standard error: infinite for one path.
+    /// Its standard error: infinite for one path, or where the mean rests on rare ones.
     pub standard_error: f64,
 }
 
@@ -19,6 +26,28 @@ impl Estimate {
         let tally = Tally::of_all(&scaled, scaled.len());
         Self { value: unit * tally.mean(0), standard_error: unit * tally.standard_error(0) }
     }
+}
+
+/// Whether the mean of these values rests on others that are too rare to be among them. NaN is left out.
+pub(crate) fn has_heavy_tail(values: &[f64], mean: f64) -> bool {
+    let kept = || values.iter().copied().filter(|value| !value.is_nan());
+    let add = |[second, fourth]: [f64; 2], square: f64| [second + square, fourth + square * square];
+    let [second, fourth] = kept().map(|value| (value - mean).powi(2)).fold([0.0; 2], add);
+    if second * second > FEW * fourth {
+        return false;
+    }
+    let mut sizes: Vec<f64> = kept().collect();
+    let count = sizes.len();
+    let tail = (count / 5).min(3 * count.isqrt());
+    if (tail as f64) < FEW {
+        return false;
+    }
+    let median = *sizes.select_nth_unstable_by(count / 2, f64::total_cmp).1;
+    sizes.iter_mut().for_each(|value| *value = (*value - median).abs());
+    // Hill's estimate of the shape.
+    let (largest, edge, _) = sizes.select_nth_unstable_by(tail, |a, b| b.total_cmp(a));
+    largest.iter().map(|size| (size / *edge).ln()).filter(|log| *log > 0.0).sum::<f64>()
+        > HEAVY * tail as f64
 }
 
 /// The paths that have not blown up: how many, and each entry's mean and sum of squared deviations.

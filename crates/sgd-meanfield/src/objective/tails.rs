@@ -7,9 +7,13 @@ use core_linalg::random::Stream;
 use core_linalg::simd::{axpy, dot};
 use core_linalg::trace::{self, Function, TraceError, Workspace, gradient};
 
-/// The ascents for each quantity, and how many times wider than Z the widest start is.
+/// The ascents in a round, and how many times wider than Z the widest start is.
 const STARTS: usize = 16;
 const WIDEST: f64 = 6.0;
+
+/// Rounds go on, up to this many, while they find new peaks this far out, where plain draws are rare.
+const ROUNDS: usize = 12;
+const FAR: f64 = 2.5;
 
 /// The most steps of one ascent, and the move at which it ends.
 const STEPS: usize = 60;
@@ -44,26 +48,39 @@ impl Sizes {
         let (size, mut stream) = (self.0[0].arguments()[1], Stream::new(0, 1));
         let mut centres = vec![vec![0.0; size]];
         for (function, power) in self.0.iter().zip([1.0, power]) {
-            let (mut z, mut peaks) = (vec![0.0; size], Vec::new());
-            for start in 0..STARTS {
-                // Starts come in opposite pairs, ever farther out.
-                match start % 2 {
-                    0 => stream.fill_normal(&mut z),
-                    _ => z.iter_mut().for_each(|entry| *entry = -*entry),
+            let mut highest = f64::NEG_INFINITY;
+            for _ in 0..ROUNDS {
+                let known = centres.len();
+                for (height, peak) in peaks(function, power, x, &mut stream) {
+                    highest = highest.max(height);
+                    let is_new = centres.iter().all(|centre| distance(centre, &peak) > REACH);
+                    if is_new && height >= highest - DEPTH {
+                        centres.push(peak);
+                    }
                 }
-                let width = 1.0 + (WIDEST - 1.0) * start as f64 / (STARTS - 1) as f64;
-                peaks.extend(ascend(function, power, x, z.iter().map(|z| width * z).collect()));
-            }
-            peaks.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let lowest = peaks.first().map_or(0.0, |highest| highest.0 - DEPTH);
-            for (_, peak) in peaks.into_iter().filter(|peak| peak.0 >= lowest) {
-                if centres.iter().all(|centre| distance(centre, &peak) > REACH) {
-                    centres.push(peak);
+                if centres[known..].iter().all(|centre| distance(centre, &centres[0]) < FAR) {
+                    break;
                 }
             }
         }
         Mixture { centres }
     }
+}
+
+/// The heights and places of the peaks that one round of ascents finds, the highest first.
+fn peaks(function: &Function, power: f64, x: &[f64], stream: &mut Stream) -> Vec<(f64, Vec<f64>)> {
+    let (mut z, mut peaks) = (vec![0.0; function.arguments()[1]], Vec::new());
+    for start in 0..STARTS {
+        // Starts come in opposite pairs, ever farther out.
+        match start % 2 {
+            0 => stream.fill_normal(&mut z),
+            _ => z.iter_mut().for_each(|entry| *entry = -*entry),
+        }
+        let width = 1.0 + (WIDEST - 1.0) * start as f64 / (STARTS - 1) as f64;
+        peaks.extend(ascend(function, power, x, z.iter().map(|z| width * z).collect()));
+    }
+    peaks.sort_by(|a, b| b.0.total_cmp(&a.0));
+    peaks
 }
 
 fn distance(a: &[f64], b: &[f64]) -> f64 {

@@ -31,7 +31,8 @@ class Paths(Result):
     mean: Array
     variance: Array
     standard_error: Array
-    """Of `mean`."""
+    """Of `mean`. It is infinite, after the start, for an entry whose last mean rests on paths too
+    rare to have been drawn."""
     survivors: NDArray[np.int64]
     """How many paths each row of statistics covers."""
     blown_up: int
@@ -44,13 +45,17 @@ class Paths(Result):
 
 
 def reported(fields: dict[str, Any]) -> Paths:
-    """The native result, with a warning if paths were lost."""
+    """The native result, with a warning if paths were lost or a mean is in doubt."""
     paths = Paths(**fields)
     if paths.blown_up:
         message = (
             f"{paths.blown_up} of {len(paths.final)} paths blew up, and statistics leave them out. "
             "They passed the limit, or became NaN, as the root or logarithm of a negative number is"
         )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    errors = np.r_[paths.standard_error[-1], paths.loss_standard_error]
+    if paths.survivors[-1] > 1 and np.isinf(errors).any():
+        message = "a mean rests on paths too rare to be drawn, so its standard error is infinite"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return paths
 
