@@ -185,6 +185,17 @@ def test_a_stiff_equation_gets_the_steps_that_it_needs():
     assert_allclose(fit.network.parameters, [500, 2], rtol=1e-4)
 
 
+@pytest.mark.parametrize("origin", [0, 300, -1e5])
+def test_a_far_origin_hides_no_error_of_the_steps(origin):
+    def swing(x, theta, t):
+        return [x[1] - origin, theta[0] * (origin - x[0])]
+
+    coarse, start = Network(2, [Equation(swing, [1.0], horizon=30)]), [origin + 0.1, origin]
+    with pytest.raises(cv.ConvergenceError, match="80 layers"):
+        coarse.predict(start)
+    assert_allclose(coarse.refine(4).predict(start)[0, 0] - origin, 0.1 * np.cos(30), atol=1e-3)
+
+
 def test_plain_descent_and_the_nearest_label():
     x, y = np.linspace(-1, 1, 8), np.repeat([5.0, 2.0], 4)
     line = Network(1, [Dense(1)])

@@ -90,6 +90,11 @@ def draining(x, u, p):
     return [p[0] * u[0] - p[1] * np.sqrt(x[0])]
 
 
+def shaken(x, u, p):
+    """Duffing's two wells, with a clock for the forcing."""
+    return [x[1], p[0] * x[0] - p[1] * x[0] ** 3 - p[2] * x[1] + 0.5 * np.cos(1.2 * x[2]), 1]
+
+
 def steps(count, hold, low, high):
     return np.repeat(np.random.default_rng(5).uniform(low, high, count // hold), hold)
 
@@ -141,6 +146,8 @@ RECORDS = {
                seen(2), 3e-7),
     "relaxation": (relaxation, [5, 1], [2.5, 2], [2, 0], [1.8, 0], np.arange(600) / 10,
                    seen(0), 0.05),
+    "shaken": (shaken, [1, 1, 0.3], [0.5, 2, 0.1], [1, 0, 0], None, np.arange(500) / 5,
+               seen(0), 0.05),
     "draining": (draining, [2e-3, 0.01], [1e-2, 3e-3], [0], None, np.arange(200) * 10.0,
                  seen(0), 0.01, steps(200, 20, 1, 5)),
 }

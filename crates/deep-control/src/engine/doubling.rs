@@ -15,6 +15,7 @@ const BLOCK: usize = 128;
 
 /// The error that spoils a component, as a share of its size over the last quarter of the horizon.
 /// That size is small after a decay, but not where an oscillation happens to cross zero.
+/// It counts as no more than the range of the whole path, so that a far origin hides no error.
 const SPOILED: f64 = 1e-2;
 
 /// An error of this many times a component's peak is no inaccuracy, but growth that the steps made.
@@ -73,10 +74,10 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
     })
 }
 
-/// Where a stage takes a block, with each entry's largest size: on the whole way, and late on it.
+/// Where a stage takes a block, with each entry's extremes on the way, and its largest size late on it.
 struct Path {
     end: Vec<f64>,
-    peak: Vec<f64>,
+    extremes: Vec<[f64; 2]>,
     late: Vec<f64>,
 }
 
@@ -95,7 +96,8 @@ impl Path {
         };
         let mut layer = Layer { stage: &stage, ..first.clone() };
         let (tape, size, len) = (layer.tape_rows() * n, first.parameters.len(), layer.outputs * n);
-        let (mut peak, mut late) = (vec![0.0; len], vec![0.0; len]);
+        let (mut extremes, mut late) =
+            (vec![[f64::INFINITY, f64::NEG_INFINITY]; len], vec![0.0; len]);
         with_scratch(tape + len + scratch_rows(&layer) * n, |mut space: &mut [f64]| {
             let scratch = take(&mut space, scratch_rows(&layer) * n);
             space[..start.len()].copy_from_slice(start);
@@ -107,24 +109,29 @@ impl Path {
                 let control = if layer.varies() { index / factor } else { 0 };
                 let theta = &theta[control * size..][..size];
                 Step { layer: &layer, theta, n, used: n }.forward(space, scratch);
-                let sizes =
-                    if 4 * (index + 1) > 3 * stage.layers() { &mut late } else { &mut peak };
-                for ((size, before), after) in sizes.iter_mut().zip(&*space).zip(&space[tape..]) {
-                    *size = before.abs().max(after.abs()).max(*size);
+                let moves = || space.iter().zip(&space[tape..]);
+                for ([low, high], (before, after)) in extremes.iter_mut().zip(moves()) {
+                    (*low, *high) = (before.min(*after).min(*low), before.max(*after).max(*high));
+                }
+                if 4 * (index + 1) > 3 * stage.layers() {
+                    for (size, (before, after)) in late.iter_mut().zip(moves()) {
+                        *size = before.abs().max(after.abs()).max(*size);
+                    }
                 }
                 space.copy_within(tape..tape + len, 0);
             }
-            peak.iter_mut().zip(&late).for_each(|(peak, late)| *peak = late.max(*peak));
-            Ok(Self { end: space[..len].to_vec(), peak, late })
+            Ok(Self { end: space[..len].to_vec(), extremes, late })
         })
     }
 
     /// Steps that are meant as layers need not follow the equation closely, but must be stable.
     fn agrees_with(&self, finer: &Self, flow: &Flow) -> bool {
         (0..self.end.len()).all(|i| {
+            let [low, high] = finer.extremes[i];
+            let peak = high.max(-low);
             let allowed = match flow.is_equation() {
-                true => SPOILED * finer.late[i] + ROUNDING * finer.peak[i],
-                false => UNSTABLE * finer.peak[i],
+                true => SPOILED * finer.late[i].min(high - low) + ROUNDING * peak,
+                false => UNSTABLE * peak,
             };
             allowed.is_finite() && (self.end[i] - finer.end[i]).abs() <= allowed
         })

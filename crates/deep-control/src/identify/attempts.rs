@@ -125,7 +125,26 @@ impl Nodes {
                 }
             }
         }
+        if course.equations.is_clock.contains(&true) {
+            set_clocks(course, &mut nodes);
+        }
         Ok(nodes)
+    }
+}
+
+/// Puts the states that need no fit on their paths from the start of each run.
+fn set_clocks(course: &Course, nodes: &mut [f64]) {
+    let (plant, records, n) = (course.plant, course.records, course.plant.states());
+    for segment in course.links() {
+        let mut x = nodes[segment * n..][..n].to_vec();
+        for point in course.segments[segment].clone() {
+            let inputs = &records.inputs[point * plant.inputs()..][..plant.inputs()];
+            let rates = plant.dynamics.at(&[&x, inputs, &plant.unknowns]);
+            for i in (0..n).filter(|&i| course.equations.is_clock[i]) {
+                x[i] += records.spans[point] * rates[i];
+                nodes[(segment + 1) * n + i] = x[i];
+            }
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) struct Equations {
     pub jacobian: Function,
     /// `(extended state, unknowns) ->` for each output, its derivatives and then its value.
     pub outputs: Function,
+    /// Whether each state's rate depends on the inputs alone, as a clock's does. Its path is known.
+    pub is_clock: Vec<bool>,
 }
 
 impl Equations {
@@ -33,7 +35,10 @@ impl Equations {
             let rows = derivatives(&outputs, z, n, p).into_iter().zip(outputs);
             rows.flat_map(|(row, value)| row.into_iter().chain([value])).collect::<Vec<_>>()
         })?;
-        Ok(Self { rates, jacobian: jacobian(plant)?, outputs })
+        let [on_states, on_unknowns] = [0, 2].map(|argument| plant.dynamics.dependencies(argument));
+        let is_clock =
+            (0..n).map(|i| on_states[i].is_empty() && on_unknowns[i].is_empty()).collect();
+        Ok(Self { rates, jacobian: jacobian(plant)?, outputs, is_clock })
     }
 }
 

@@ -142,13 +142,15 @@ impl<'a> Iterate<'a> {
             let factor = (1.0 + shares.sum::<f64>() / gaps.len() as f64 / (level * level)).sqrt();
             noise.iter_mut().chain([&mut level]).for_each(|noise| *noise *= factor);
         }
-        let memory = self.memory.min(CLOSED * records.points() as f64);
+        let closed = CLOSED * records.points() as f64;
+        let memory = self.memory.min(closed);
         let lenient = |spread: &f64| level * root * spread / memory.min(LENIENT * self.natural);
         let lenient: Vec<f64> = self.spreads.iter().map(lenient).collect();
         let slack = |at: usize| {
             // In the end, a state that spans many orders must be continuous where it is small too.
             let (spread, here) =
                 (self.spreads[at % n], self.point.nodes.get(at + n).map_or(0.0, |x| x.abs()));
+            let memory = if course.equations.is_clock[at % n] { closed } else { memory };
             level * root / memory * if is_open { spread } else { here.clamp(1e-9 * spread, spread) }
         };
         Prices { noise, slack: (0..gaps.len()).map(slack).collect(), gaps, lenient, level }
