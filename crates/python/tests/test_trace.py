@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse, special, stats
 
 import covalue as cv
 from covalue._trace import trace
@@ -95,6 +95,10 @@ MODELS = {
     "determinants": lambda x: [np.linalg.det(m) for m in (A * x, np.kron(A * x, A[1:, 1:]))],
     "cholesky": lambda x: np.linalg.cholesky(squarish(x)),
     "order": lambda x: [*np.sort(np.outer(x, A[0]).ravel()), np.median(x), np.median(x[1:])],
+    "places": lambda x: [np.argmax(x), (x > 0).argmin(), *np.argmin(A * x, axis=1)],
+    "bins": lambda x: [np.digitize(x, [0.3, -0.2]), np.searchsorted([-0.2, 0.3], x, "right")],
+    "spaced": lambda x: [*np.linspace(x[0], x[1], 4), round(x[2], 1), round(3 * x[0])],
+    "normal": lambda x: [stats.norm.cdf(x), stats.norm.sf(x, 1, 2), stats.norm.pdf(x, scale=3)],
     "chained": lambda x: np.linalg.multi_dot([A, A, x]),
     "slopes": lambda x: [np.gradient(x, 0.1), np.interp(x, [0, 0.5], [1, 2], left=0, right=5)],
     "pieces": lambda x: np.piecewise(x, [x < 0, x < -0.5], [lambda t: -t, 3, np.sin]),

@@ -1,6 +1,6 @@
 """NumPy's functions of whole arrays, written without asking a symbol for its truth or its value."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,28 @@ def _sort(a: Any, axis: int = -1) -> Any:
 def _median(a: Any, axis: int | None = None) -> Any:
     rows = _sort(np.ravel(a) if axis is None else np.moveaxis(a, axis, 0), 0)
     return (rows[(len(rows) - 1) // 2] + rows[len(rows) // 2]) / 2
+
+
+def _place_of(extreme: Any, a: Any, axis: int | None = None) -> Any:
+    """The index of the first entry that equals the `extreme` of all."""
+    rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
+    best = extreme(rows, 0)
+    return _select([row == best for row in rows], range(len(rows)))
+
+
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    is_before = np.less if side == "left" else np.less_equal
+    return is_before(a, symbolic(plain(v)[..., None])).sum(-1)
+
+
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    count = _searchsorted(bins, x, "left" if right else "right")
+    return count if bins[0] <= bins[-1] else len(bins) - count
+
+
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    shares = np.linspace(0, 1, num, endpoint)
+    return np.stack([plain(start + share * (stop - start)) for share in shares])
 
 
 def _var(
@@ -160,6 +182,11 @@ FUNCTIONS.update(
         np.gradient: _gradient,
         np.sort: _sort,
         np.median: _median,
+        np.argmax: partial(_place_of, np.max),
+        np.argmin: partial(_place_of, np.min),
+        np.searchsorted: _searchsorted,
+        np.digitize: _digitize,
+        np.linspace: _linspace,
         np.var: _var,
         np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),
         np.dot: _dot,

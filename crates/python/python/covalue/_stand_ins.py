@@ -96,7 +96,7 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
     return x - _logsumexp(x, axis, keepdims=True)
 
 
-_OF_LISTS = "all amax amin any clip cumsum max mean median min sort std sum var where"
+_OF_LISTS = "all amax amin any argmax argmin clip cumsum max mean median min sort std sum var where"
 
 _MATH: dict[str, Callable[..., Any]] = {
     **{name: RULES[name] for name in RULES if name not in ("remainder", "hypot", "log")},
@@ -127,6 +127,36 @@ _STAND_INS: dict[tuple[str, str], Callable[..., Any]] = {
     ("scipy", "logsumexp"): _on_symbols(_logsumexp),
     ("scipy", "log_softmax"): _on_symbols(_log_softmax),
     ("scipy", "softmax"): _on_symbols(lambda x, axis=None: np.exp(_log_softmax(x, axis))),
+}
+
+
+class _Normal:
+    """SciPy's normal distribution, whose own methods test their arguments."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self.original(*args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.original, name)
+        return partial(_on_symbols(_NORMAL[name]), found) if name in _NORMAL else found
+
+
+def _normal_cdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return np.frompyfunc(RULES["ndtr"], 1, 1)((x - loc) / scale)
+
+
+def _normal_logpdf(x: Any, loc: Any = 0, scale: Any = 1) -> Any:
+    return -(((x - loc) / scale) ** 2) / 2 - np.log(scale * np.sqrt(2 * np.pi))
+
+
+_NORMAL: dict[str, Callable[..., Any]] = {
+    "cdf": _normal_cdf,
+    "sf": lambda x, loc=0, scale=1: _normal_cdf(loc, x, scale),
+    "logpdf": _normal_logpdf,
+    "pdf": lambda *args, **options: np.exp(_normal_logpdf(*args, **options)),
 }
 
 
@@ -224,6 +254,8 @@ def translated(value: Any, copies: dict[Any, Any] | None = None) -> Any:
         return _Ufunc(value)
     if _package(type(value).__module__) == "numba" and hasattr(value, "__wrapped__"):
         return _uncompiled(value)
+    if _package(type(value).__module__) == "scipy" and type(value).__name__ == "norm_gen":
+        return _Normal(value)
     if isinstance(value, ModuleType) or _is_model(value):
         return _Proxy(value)
     if isinstance(value, MethodType):

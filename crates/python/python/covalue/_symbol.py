@@ -8,7 +8,7 @@ import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import partial, partialmethod
 from itertools import pairwise
 from typing import Any, NoReturn, TypeAlias
 
@@ -198,6 +198,9 @@ class Symbol(_native.trace.Expr):  # type: ignore[misc]
     def __divmod__(self, other: Any) -> Any:
         return self // other, self % other
 
+    def __round__(self, digits: int = 0) -> Any:
+        return RULES["rint"](self * 10.0**digits) / 10.0**digits
+
     def __deepcopy__(self, _: Any = None) -> Any:
         return self
 
@@ -218,7 +221,7 @@ class Symbol(_native.trace.Expr):  # type: ignore[misc]
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __copy__ = __deepcopy__
     __bool__ = _no_truth
-    __float__ = __int__ = __round__ = _no_number
+    __float__ = __int__ = _no_number
     __array_ufunc__, __array_function__ = _ufunc, _function
 
 
@@ -254,13 +257,8 @@ class SymbolArray(np.ndarray[Any, Any]):
         """Zeros."""
         return np.zeros(self.shape)
 
-    def var(self, *args: Any, **options: Any) -> Any:
-        """As `np.var`."""
-        return np.var(self, *args, **options)
-
-    def std(self, *args: Any, **options: Any) -> Any:
-        """As `np.std`."""
-        return np.std(self, *args, **options)
+    var, std = partialmethod(np.var), partialmethod(np.std)  # type: ignore[assignment]
+    argmax, argmin = partialmethod(np.argmax), partialmethod(np.argmin)  # type: ignore[assignment]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.dtype != object:  # As from `np.zeros_like(x, int)`, which has no room for symbols.
