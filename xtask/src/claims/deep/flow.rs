@@ -8,7 +8,7 @@ use deep_control::{
     Activation, Architecture, Flow, Loss, Mat, Objective, Problem, Scheme, Stage, Trainer,
 };
 
-use super::{decay, graph, mean_square, misses};
+use super::{decay, graph, mean_square, misses, slope_error};
 use crate::reproduce::{Claim, Finding, Plot};
 
 pub const SEPARATION: Claim = Claim {
@@ -61,6 +61,7 @@ fn separation() -> Result<Finding> {
         Ok((0..SAMPLES).filter(|&s| odds[(s, classes[s])] > 0.5).count() as f64 / SAMPLES as f64)
     };
     let mut finding = Finding::new("A ResNet of width two with twenty layers and a linear read-out is trained on two interlocking half circles. The pictures follow fresh points.")
+        .at_most("relative error of the adjoint's slope", slope_error(&problem, &architecture)?, 1e-4)
         .at_most("share that a line classifies at the start", separated(&x, &fresh)?, 0.92)
         .at_least("share that a line classifies at the end", separated(&network.states(x.as_ref())?[20], &states[20])?, 0.97);
 

@@ -8,7 +8,7 @@ mod race;
 mod regulator;
 mod supervised;
 
-use deep_control::{Error, Fit, Mat, Network, Objective};
+use deep_control::{Architecture, Error, Fit, Mat, Network, Objective, Problem};
 
 use crate::reproduce::Claim;
 
@@ -46,6 +46,17 @@ fn mean_square(misses: &Mat<f64>) -> f64 {
 
 fn decay(weight_decay: f64) -> Objective {
     Objective { weight_decay: Some(weight_decay), ..Objective::default() }
+}
+
+/// The relative gap between what a tiny step along the gradient gains, and what it promises.
+/// Training often gets somewhere on a wrong gradient too.
+fn slope_error(problem: &Problem, architecture: &Architecture) -> anyhow::Result<f64> {
+    const RATE: f64 = 1e-7;
+    let start = Network::random(architecture, 0);
+    let next = problem.gradient_descent(&start, RATE, 1)?;
+    let moves = start.parameters().iter().zip(next.parameters());
+    let promised = moves.map(|(old, new)| (new - old).powi(2)).sum::<f64>() / RATE;
+    Ok(((problem.value(&start)? - problem.value(&next)?) / promised - 1.0).abs())
 }
 
 /// The fit, even of a run that diverged: its `stop` tells.

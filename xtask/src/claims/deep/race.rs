@@ -3,7 +3,7 @@
 use anyhow::Result;
 use deep_control::{Activation, Architecture, Flow, Method, Problem, Trainer};
 
-use super::{decay, graph, however_it_ended};
+use super::{decay, graph, however_it_ended, slope_error};
 use crate::reproduce::{Claim, Finding, Plot, figure, smallest};
 
 pub const CLAIM: Claim = Claim {
@@ -66,6 +66,7 @@ fn experiment() -> Result<Finding> {
         "Each method, untuned and from the same weights, fits a sine at 32 points with a ResNet of \
          width four. The budget is the work of {BUDGET} gradients, counted in passes through layers."
     ))
+    .at_most("relative error of the adjoint's slope", slope_error(&problem, &architecture)?, 1e-4)
     .at_most("extended successive approximations, over the start", reached[4] / start, 0.2)
     .at_most("shooting, over the start", reached[5] / start, 0.5)
     .at_most("the worse of Adam and SGD, over the start", reached[1].max(reached[2]) / start, 0.05)

@@ -46,7 +46,7 @@ fn shallow(width: usize) -> Result<Architecture> {
 
 fn penalty() -> Result<Finding> {
     let data = graph(60, -3.0, 3.0, |x| (2.0 * x).sin());
-    let (alphas, mut rows) = ([1e-6, 1e-4, 1e-2], Vec::new());
+    let (alphas, mut rows, mut gaps) = ([1e-6, 1e-4, 1e-2], Vec::new(), Vec::new());
     for alpha in alphas {
         let problem =
             Problem::new(data[0].as_ref(), data[1].as_ref())?.with_objective(decay(alpha))?;
@@ -56,6 +56,10 @@ fn penalty() -> Result<Finding> {
         let outputs = network.predict(x.as_ref())?;
         let slope =
             largest((0..600).map(|s| 100.0 * (outputs[(s + 1, 0)] - outputs[(s, 0)]).abs()));
+        let bare = Network::new(network.architecture(), network.parameters().to_vec())?;
+        gaps.push(
+            (problem.value(&bare)? - mean_square(&misses(&bare, &data)?)) / (alpha * size) - 1.0,
+        );
         rows.push([
             mean_square(&misses(&network, &data)?),
             size,
@@ -69,6 +73,7 @@ fn penalty() -> Result<Finding> {
         plot = plot.line(name, alphas.into_iter().zip(rows.iter().map(|row| row[column])));
     }
     Ok(Finding::new("Eight tanh units fit sin 2x, with α |θ|² beside the mean squared error. From each fit to the next, α is a hundred times as large.")
+        .at_most("relative gap between the objective's penalty and α |θ|²", largest(gaps.into_iter().map(f64::abs)), 1e-6)
         .at_least("least ratio of a misfit to the one before", smallest(ratios(0)), 2.0)
         .at_most("largest such ratio of |θ|²", largest(ratios(1)), 0.95)
         .at_most("largest such ratio of the Lipschitz bound", largest(ratios(2)), 0.95)

@@ -55,6 +55,10 @@ fn experiment() -> anyhow::Result<Finding> {
         &[0.0],
     )?;
 
+    // Only in a family that lacks the optimal law do total derivatives differ from partial ones.
+    let stiff = Function::trace([1, 1], |[x, theta]| [theta[0] - 2.0 * x[0]])?;
+    let offset = solver.solve(&problem, &stiff, &[0.0])?.parameters[(0, 0)];
+
     let gain = (0.5 * RATE).hypot(1.0) - 0.5 * RATE;
     let steering = 0.5 * gain * START * START;
     let (open_cost, closed_cost) = (steering + 0.5 / (RATE * RATE), steering + 0.5 * gain / RATE);
@@ -89,6 +93,11 @@ fn experiment() -> anyhow::Result<Finding> {
         "its cost's error, in standard errors",
         (open.cost - open_cost).abs() / open.standard_error,
         4.0,
+    )
+    .at_most(
+        "relative error of the best θ in a = θ − 2x, which is 16/13",
+        (offset * 13.0 / 16.0 - 1.0).abs(),
+        0.03,
     )
     .table(
         &["Family", "Cost", "Standard error", "Closed form"],

@@ -2,7 +2,7 @@ use faer::Mat;
 use supervised_kernel::{Data, KernelRidge};
 
 use super::{NOISE, curve, distance, observations, truth};
-use crate::reproduce::{Claim, Finding, Plot};
+use crate::reproduce::{Claim, Finding, Plot, largest};
 
 pub const CLAIM: Claim = Claim {
     section: "3.1",
@@ -36,6 +36,11 @@ fn experiment() -> anyhow::Result<Finding> {
          Nyström centres beyond. No estimator's error falls faster than a power of −1/2.",
     )
     .between("power of the error in the number of rows", slope, -0.6, -0.35)
+    .at_most(
+        "largest error, in standard errors of a mean of as many rows",
+        largest(errors.iter().map(|(rows, error)| error * rows.sqrt() / NOISE)),
+        7.0,
+    )
     .between("estimated noise over true noise", noise / NOISE, 0.95, 1.05)
     .plot(picture)
     .plot(decay.log_x().log_y().line("measured", errors)))

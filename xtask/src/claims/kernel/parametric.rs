@@ -21,16 +21,18 @@ fn experiment() -> anyhow::Result<Finding> {
     let kernel = Family::Matern32;
     let exact = KernelRidge { kernel, length_scale, ridge, ..KernelRidge::default() };
     let target = curve(&exact.fit(&data)?)?;
-    let mut gaps = Vec::new();
-    for count in [16, 64, 256, 1024] {
+    let smoother = curve(&KernelRidge { kernel: Family::Matern52, ..exact.clone() }.fit(&data)?)?;
+    let gap = |count, target: &[(f64, f64)]| {
         let (kernel, length_scale) = (exact.kernel.clone(), exact.length_scale.clone());
         let features = FeatureMap::Fourier { kernel, length_scale, count };
         let settings = FeatureRidge { features, ridge: exact.ridge.clone(), ..Default::default() };
         let gap = |seed| {
             distance(&FeatureRidge { seed, ..settings.clone() }.fit(&data)?, |i, _| target[i].1)
         };
-        gaps.push((count as f64, (0..8).map(gap).sum::<anyhow::Result<f64>>()? / 8.0));
-    }
+        anyhow::Ok((0..8).map(gap).sum::<anyhow::Result<f64>>()? / 8.0)
+    };
+    let gaps = [16, 64, 256, 1024].map(|count| Ok((count as f64, gap(count, &target)?)));
+    let gaps = gaps.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
     let slope = (gaps[3].1 / gaps[0].1).ln() / (gaps[3].0 / gaps[0].0).ln();
     let plot = Plot::new("Features against their kernel", "features", "distance between the fits");
     Ok(Finding::new(
@@ -39,5 +41,10 @@ fn experiment() -> anyhow::Result<Finding> {
     )
     .between("power of the distance in the number of features", slope, -0.9, -0.35)
     .at_most("distance with 1,024 features", gaps[3].1, 0.02)
+    .at_most(
+        "that over their distance from a Matérn 5/2 fit",
+        gaps[3].1 / gap(1024, &smoother)?,
+        1.0,
+    )
     .plot(plot.log_x().log_y().line("measured", gaps)))
 }

@@ -28,13 +28,16 @@ fn objective(model: &Model, data: &Data) -> anyhow::Result<f64> {
 fn experiment() -> anyhow::Result<Finding> {
     let ((x, y), (others, _)) = (observations(30, 2), observations(300, 3));
     let data = Data::new(x.as_ref(), y.as_ref());
-    let least = |centers| {
+    let fit = |centers| {
         let (length_scale, ridge) = (LengthScale::Fixed(vec![0.4]), Penalty::Fixed(RIDGE));
         let (kernel, intercept) = (supervised_kernel::Family::Matern12, false);
         let settings =
             KernelRidge { kernel, length_scale, ridge, intercept, centers, ..Default::default() };
-        objective(&settings.fit(&data)?, &data)
+        settings.fit(&data)
     };
+    let model = fit(Centers::All)?;
+    let residual = model.predict(data.x)? + RIDGE * model.coefficients() - data.y;
+    let least = |centers| objective(&fit(centers)?, &data);
     let exact = least(Centers::All)?;
     let joined = Mat::from_fn(330, 1, |i, _| if i < 30 { x[(i, 0)] } else { others[(i - 30, 0)] });
     let wider = least(Centers::Given(joined))?;
@@ -48,6 +51,7 @@ fn experiment() -> anyhow::Result<Finding> {
         "The least value of 3.4 on 30 noisy points, with a Matérn 1/2 kernel, over the functions \
          that different sets of centres span.",
     )
+    .at_most("residual of (K + γI)c = y", residual.norm_max(), 1e-9)
     .at_most("relative change from 300 more centres", (wider / exact - 1.0).abs(), 1e-9)
     .at_least("least relative excess with other centres", nearest, 1e-3)
     .table(&["centres", "objective"], rows.into_iter().map(|(name, v)| vec![name, figure(v)])))

@@ -40,7 +40,8 @@ fn experiment() -> anyhow::Result<Finding> {
         )
     };
     let optimal = cost(&|x: &[f64], action: &mut [f64]| action[0] = -gain * x[0])?;
-    let (mut rows, mut gaps) = (vec![], vec![]);
+    let value = |x: f64| curvature * (x * x + 0.04 * discount / (1.0 - discount));
+    let (mut rows, mut gaps, mut errors) = (vec![], vec![], vec![]);
     for (space, approximator) in [
         ("quadratic", Approximator::Polynomial { degree: 2 }),
         ("kernel", Approximator::Kernel { centers: 30 }),
@@ -60,9 +61,12 @@ fn experiment() -> anyhow::Result<Finding> {
             let gap = 100.0 * (cost(&found.policy)? / optimal - 1.0);
             rows.push(vec![space.into(), name.into(), found.iterations.to_string(), figure(gap)]);
             gaps.push(gap);
+            let fitted = found.value.predict(starts.as_ref())?;
+            errors.extend((0..5).map(|s| (fitted[(s, 0)] / value(starts[(s, 0)]) - 1.0).abs()));
         }
     }
     Ok(Finding::new("x' = 1.1x + a + noise at a cost of x² + a², with α = 0.9. Each policy meets the same noise as the closed form's.")
         .at_most("the largest excess cost, in percent", largest(gaps), 1.0)
+        .at_most("the largest relative error of a fitted value", largest(errors), 0.15)
         .table(&["values", "method", "iterations", "excess cost, %"], rows))
 }

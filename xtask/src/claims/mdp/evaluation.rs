@@ -18,6 +18,10 @@ fn experiment() -> anyhow::Result<Finding> {
     let error =
         |terms: usize| Ok((terms as f64, distance(&chain.series(DISCOUNT, terms)?, &resolvent)));
     let errors = (0..=400).step_by(20).map(error).collect::<anyhow::Result<Vec<_>>>()?;
+    let step = |later: Vec<f64>, _| chain.expectation(&later);
+    let later = (0..20).try_fold(resolvent.clone(), step)?;
+    let head: Vec<f64> =
+        resolvent.iter().zip(later).map(|(all, later)| all - DISCOUNT.powi(20) * later).collect();
     let plot = Plot::new("Error of the partial sums", "terms", "largest error")
         .log_y()
         .line("measured", errors.clone())
@@ -37,6 +41,11 @@ fn experiment() -> anyhow::Result<Finding> {
             "error of the partial sums over its bound",
             largest(errors.iter().map(|&(terms, error)| error / bound(terms))),
             1.0,
+        )
+        .at_most(
+            "distance of twenty terms from u − (αΦ)²⁰u",
+            distance(&chain.series(DISCOUNT, 20)?, &head),
+            1e-10,
         )
         .plot(plot))
 }

@@ -54,6 +54,11 @@ fn values() -> anyhow::Result<Finding> {
             (iterates[30].iter().sum::<f64>() / STATES as f64 - cost).abs(),
             1e-11,
         )
+        .at_most(
+            "distance of that plan's own values from iterate 30",
+            distance(&plan.values[..STATES], &iterates[30]),
+            1e-11,
+        )
         .plot(plot))
 }
 

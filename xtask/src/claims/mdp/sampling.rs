@@ -5,7 +5,7 @@ use mdp::{
 };
 
 use super::{DISCOUNT, STATES, chain, distance, queue};
-use crate::reproduce::{Claim, Finding, Plot, figure, largest};
+use crate::reproduce::{Claim, Finding, Plot, figure, largest, smallest};
 
 pub const MONTE_CARLO: Claim = Claim {
     section: "2.3",
@@ -51,10 +51,15 @@ fn monte_carlo() -> anyhow::Result<Finding> {
             0.9,
             0.99,
         )
+        .at_least(
+            "the narrowest margin, in standard errors",
+            smallest(estimate.margins.iter().zip(&estimate.standard_errors).map(|(m, e)| m / e)),
+            1.96,
+        )
         .at_most(
             "the kernel's error between the points, over the estimates' error",
             error(&mut fitted()) / error(&mut sampled()),
-            0.5,
+            0.2,
         )
         .plot(plot))
 }

@@ -62,6 +62,13 @@ impl Plant {
         let start = with_norm(Mat::from_fn(STATES, STATES, |_, _| stream.normal()), norm)?;
         Ok(Iteration::fixed_point(&self.regulator(alpha)?, start.as_ref())?)
     }
+
+    /// The relative distance from the solution after `count` steps. Small steps alone prove nothing.
+    pub fn error(&self, alpha: f64, mut iteration: Iteration, count: usize) -> Result<f64> {
+        (0..count).try_for_each(|_| iteration.step().map(drop))?;
+        let solution = self.regulator(alpha)?.solve()?.x;
+        Ok((iteration.current() - &solution).norm_l2() / solution.norm_l2())
+    }
 }
 
 /// The Frobenius norms of the next `count` steps.

@@ -30,6 +30,11 @@ fn experiment() -> Result<Finding> {
     ))
     .at_most("largest step 5", largest(rows.iter().map(|row| row[0])), 1e-6)
     .at_most("largest step 15", largest(rows.iter().map(|row| row[2])), 1e-13)
+    .at_most(
+        "relative distance from the solution after 15 steps",
+        plant.error(ALPHA, plant.iteration(ALPHA, radius, 0)?, 15)?,
+        1e-12,
+    )
     .table(&["Step 5", "Step 10", "Step 15"], rows.iter().map(|row| row.map(figure).into()))
     .plot(plot))
 }

@@ -78,6 +78,7 @@ fn experiment() -> Result<Finding> {
         settled(&convex, 225.0)?,
         DRAWS as f64,
     )
+    .at_least("semidefinite M: smallest true threshold", smallest(low.clone()), 10.0)
     .at_most("semidefinite M: largest true threshold", largest(low.clone()), 135.0)
     .plot(
         Plot::new("α = 225", "step", "size of the step")

@@ -31,6 +31,7 @@ fn experiment() -> Result<Finding> {
     Ok(Finding::new("The first plant of the indefinite family that fails at α = 225, as in Figure 3, and has a solution at 250.")
         .at_most("largest ratio of step 10 to that of the next smaller discount", largest(rows.windows(2).map(|pair| pair[1][2] / pair[0][2])), 0.5)
         .at_most("largest ratio of step 30 to the first", largest(rows.iter().map(|row| row[3])), 0.01)
+        .at_most("relative distance from the solution after 100 steps at α = 300", plant.error(300.0, plant.iteration(300.0, 1.0, 0)?, 100)?, 1e-9)
         .table(&["α", "Predicted rate", "Step 10", "Step 30 over the first"], rows.iter().map(|row| row.map(figure).into()))
         .plot(plot))
 }

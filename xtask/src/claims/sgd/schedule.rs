@@ -25,6 +25,12 @@ fn experiment() -> anyhow::Result<Finding> {
     let (best, reached) =
         (loss(Rates::Schedule(exact.rates.clone()))?, loss(Rates::Schedule(found.rates.clone()))?);
 
+    let nudged = |by: f64| {
+        let rates = (0..STEPS).map(|step| if step == 0 { 0.05 + by } else { 0.05 });
+        tuner.sensitivity(&training, &Rates::Schedule(rates.collect()))
+    };
+    let quotient = (nudged(1e-5)?.criterion.value - nudged(-1e-5)?.criterion.value) / 2e-5;
+    let adjoint_error = (nudged(0.0)?.gradient[0] / quotient - 1.0).abs();
     let points = |rates: Vec<f64>| (0..).map(f64::from).zip(rates);
     Ok(Finding::new(format!(
         "{STEPS} steps on x²/2 with unit gradient noise, from x = 1, at rates up to {CEILING}. The \
@@ -36,6 +42,7 @@ fn experiment() -> anyhow::Result<Finding> {
         figure(reached),
         figure(feedback),
     ))
+    .at_most("relative error of the adjoint's slope in the first rate", adjoint_error, 1e-6)
     .between("loss by the adjoint over the closed form's", reached / best, 1.0, 1.02)
     .at_most("best schedule's loss over the best constant's", best / constant, 0.7)
     .at_most("feedback's loss over the best schedule's", feedback / best, 0.8)

@@ -15,7 +15,8 @@ pub const CLAIM: Claim = Claim {
 };
 
 fn experiment() -> anyhow::Result<Finding> {
-    let training = Training::diffusion(&parabola()?, [1.0], 0.1, 5.0, 100)?;
+    let diffusion = |steps| Training::diffusion(&parabola()?, [1.0], 0.1, 5.0, steps);
+    let (training, fine) = (diffusion(100)?, diffusion(1600)?);
     let tuner = |loss| Tuner {
         max_rate: 0.1,
         min_rate: 0.01,
@@ -30,7 +31,9 @@ fn experiment() -> anyhow::Result<Finding> {
     ];
     let (mut plot, mut ends) = (Plot::new("Distance to the minimiser", "time", "E X"), Vec::new());
     for (name, rates) in &cases {
-        let run = Ensemble { seed: 1, ..Ensemble::default() }.train(&training, rates)?;
+        // The feedback is so steep that its early variance needs finer steps than it was tuned on.
+        let training = if matches!(rates, Rates::Feedback(_)) { &fine } else { &training };
+        let run = Ensemble { seed: 1, ..Ensemble::default() }.train(training, rates)?;
         plot = plot.line(*name, run.times.iter().copied().zip(run.mean.col(0).iter().copied()));
         ends.push([run.mean[(100, 0)], run.variance[(100, 0)], run.loss[0].value]);
     }
@@ -44,6 +47,7 @@ fn experiment() -> anyhow::Result<Finding> {
          Each optimum is run on 10,000 fresh paths. The minimiser is 0.",
     )
     .between("mean under the least-variance schedule, which is e^(−1/2)", ends[0][0], 0.6, 0.613)
+    .between("its variance, which is (1 − 1/e) / 200", ends[0][1], 0.003, 0.0033)
     .at_most("variance with feedback over that of the schedule", ends[1][1] / ends[0][1], 0.4)
     .at_least("mean under the least-variance feedback", ends[1][0], 0.3)
     .at_most("mean with the loss in the criterion", ends[2][0], 0.1)
