@@ -88,6 +88,9 @@ pub fn trace(
                 errors[1] = errors[1].max(length * (rate - dot(&weights, &rates)).abs());
             }
         }
+        if layout.is_continuous() {
+            errors[1] = errors[1].max(CANCELLED * view.smearing());
+        }
         outputs.extend(errors.into_iter().chain(ends));
         outputs
     })

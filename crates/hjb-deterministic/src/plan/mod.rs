@@ -21,6 +21,7 @@
 mod audit;
 mod cold;
 mod compiled;
+mod events;
 mod guess;
 mod interior;
 mod kinks;

@@ -16,6 +16,8 @@ pub struct Model {
     /// From `(x, u, t, p)` to the dynamics and the constraints.
     pub motion: Kinked,
     pub cost: Kinked,
+    /// From `(t, p)` to the outputs that change with time, if any do, at a typical `x` and `u`.
+    pub timed: Option<Function>,
     /// Whether each constraint reads a control.
     pub is_mixed: Vec<bool>,
     /// The states' units, and then the controls'.
@@ -42,8 +44,21 @@ impl Model {
         let arguments = samples.each_ref().map(Vec::as_slice);
         let at = Samples { count: SAMPLES, arguments: &arguments, variables: 2 };
         let constraints = part(running, |output| output > n)?;
+        let reads_time = running.dependencies(2);
+        let timed = part(running, |output| !reads_time[output].is_empty())?;
+        let timed = Function::trace([1, problem.parameters()], |[t, p]| {
+            let [x, u] = [0, 1].map(|i| {
+                samples[i]
+                    .iter()
+                    .step_by(SAMPLES)
+                    .map(|&value| Expr::from(value))
+                    .collect::<Vec<_>>()
+            });
+            timed.call(&[&x, &u, t, p])
+        })?;
         Ok(Self {
             problem: problem.clone(),
+            timed: (timed.outputs() > 0).then_some(timed),
             motion: Kinked::new(part(running, |output| output != n)?, &at)?,
             cost: Kinked::new(part(running, |output| output == n)?, &at)?.with_slacks(&at)?,
             is_mixed: constraints.dependencies(1).iter().map(|read| !read.is_empty()).collect(),

@@ -96,7 +96,7 @@ pub enum Status {
     Stalled,
     /// No mesh that was tried follows the plant closely enough.
     Unresolved,
-    /// The cost of an endless horizon still changed when the plan was lengthened.
+    /// The cost of an endless horizon may still change when the plan is lengthened.
     Unsettled,
 }
 
@@ -120,7 +120,7 @@ impl fmt::Display for Status {
             Self::Stalled => "the search stalled: try a guess, or more iterations",
             Self::Unresolved => "the mesh's error is still above the tolerance: try a looser one",
             Self::Unsettled => {
-                "the cost still changes when the plan is lengthened: give a discount or a horizon"
+                "the cost may still change when the plan is lengthened: give a discount or a horizon"
             }
         })
     }

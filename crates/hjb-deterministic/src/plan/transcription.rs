@@ -105,15 +105,27 @@ impl<'a> View<'a> {
     /// A small cost on the controls' bend within the stage. On a singular arc, a control that
     /// chatters between the points would otherwise gain from the scheme's own damping.
     fn roughness(&self) -> Expr {
-        let (controls, line) = (
-            [0, 1, 2].map(|point| self.control(point)),
-            radau::values([PLACES[0], 1.0], PLACES[1]),
-        );
-        let bend = |j: usize| controls[1][j] - line[0] * controls[0][j] - line[1] * controls[2][j];
+        self.bends().map(|[price, bend, _]| price * bend.powi(2)).sum()
+    }
+
+    /// What the roughness may add to the true cost: its pull on each control, over as far as that
+    /// control moves. It is large where a pulse that is shorter than the stage has been smeared.
+    pub fn smearing(&self) -> Expr {
+        let pull =
+            |[price, bend, rise]: [Expr; 3]| 2.0 * price * bend.abs() * (bend.abs() + rise.abs());
+        self.bends().map(pull).sum()
+    }
+
+    /// For each control, the price of its bend's square, its bend, and its rise over the stage.
+    fn bends(&self) -> impl Iterator<Item = [Expr; 3]> {
+        let [first, middle, last] = [0, 1, 2].map(|point| self.control(point));
+        let (line, length) =
+            (radau::values([PLACES[0], 1.0], PLACES[1]), self.step() * self.discount(0.0));
         let weights = &self.shared[self.shared.len() - self.layout.controls..];
-        let sum: Expr =
-            weights.iter().enumerate().map(|(j, weight)| weight * bend(j).powi(2)).sum();
-        self.step() * self.discount(0.0) * sum
+        weights.iter().enumerate().map(move |(j, &weight)| {
+            let bend = middle[j] - line[0] * first[j] - line[1] * last[j];
+            [length * weight, bend, last[j] - first[j]]
+        })
     }
 
     fn state_at(&self, point: usize, i: usize) -> Expr {

@@ -97,7 +97,8 @@ impl Problem {
         let given = statement.equilibrium_control.clone();
         let given = given.or_else(|| probe::distant_control(&equations, region, [&low, &high]));
         let reference = probe::finite_control(&equations, region, [&low, &high], given)?;
-        let scales = probe::control_scales(&equations, region, [&low, &high], &reference);
+        let scales =
+            probe::control_scales(&equations, region, [&low, &high], &reference, statement.horizon);
         if let Equations::BlackBox(model) = &mut equations {
             model.scales.extend(&scales);
         }

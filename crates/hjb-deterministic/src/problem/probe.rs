@@ -68,11 +68,15 @@ pub(super) fn finite_control(
 
 /// The typical size of each control: the change in it that alters the cost, or one of the
 /// velocities, as much as the state does across the region. It is at most half the control's range.
+///
+/// A force may alter only what the state does not. Its size is then that which takes some state
+/// across the region as soon as the plant would take another, or within the `horizon`.
 pub(super) fn control_scales(
     equations: &Equations,
     region: &Region,
     [low, high]: [&[f64]; 2],
     reference: &[f64],
+    horizon: Horizon,
 ) -> Vec<f64> {
     const COUNT: usize = 8;
     let (x, rows) = (region.sample(COUNT, 0), region.states() + 1);
@@ -86,24 +90,34 @@ pub(super) fn control_scales(
     let spread =
         |row: &[f64]| row.iter().copied().fold(0.0, |most, value| (value - row[0]).abs().max(most));
     let spreads: Vec<f64> = base.chunks(COUNT).map(spread).collect();
-    let scale = |j: usize| {
+    let widths: Vec<f64> =
+        region.high().iter().zip(region.low()).map(|(high, low)| high - low).collect();
+    let rates = spreads.iter().zip(&widths).map(|(spread, width)| spread / width);
+    let slowest = if let Horizon::Fixed(end) = horizon { end.recip() } else { 0.0 };
+    let rate = rates.filter(|rate| rate.is_finite()).fold(slowest, f64::max);
+    let crossings: Vec<f64> = widths.iter().map(|width| rate * width).chain([0.0]).collect();
+    // The least power of four by which control `j` changes some output as much as `enough`.
+    let mut exponent = |j: usize, enough: &[f64]| {
         let sign = if high[j] - reference[j] >= reference[j] - low[j] { 1.0 } else { -1.0 };
         let mut matters = |exponent: i32| {
             let mut control = reference.to_vec();
             control[j] += sign * 4f64.powi(exponent);
             let changes = |(k, moved): (usize, &f64)| {
-                let spread = spreads[k / COUNT];
+                let enough = enough[k / COUNT];
                 base[k].is_finite()
-                    && (moved.is_nan() || (spread > 0.0 && (moved - base[k]).abs() >= spread))
+                    && (moved.is_nan() || (enough > 0.0 && (moved - base[k]).abs() >= enough))
             };
             evaluate(&control).iter().enumerate().any(changes)
         };
         // Outwards from one, as most models are near that, and a saturating one may never matter.
-        let exponent = if matters(0) {
+        if matters(0) {
             (-40..0).rev().find(|&exponent| !matters(exponent)).map(|exponent| exponent + 1)
         } else {
             (1..40).find(|&exponent| matters(exponent))
-        };
+        }
+    };
+    let scale = |j: usize| {
+        let exponent = exponent(j, &spreads).or_else(|| exponent(j, &crossings));
         let half_range = if high[j] > low[j] { 0.5 * (high[j] - low[j]) } else { f64::INFINITY };
         (0.5 * 4f64.powi(exponent.unwrap_or(0))).min(half_range)
     };
@@ -162,9 +176,10 @@ fn periodicity(problem: &Problem) -> Result<(), Error> {
         let (states, center) = (problem.states(), problem.region().center()[i]);
         let a = batch::repeat(problem.reference_control(), PROBES);
         let mut x = problem.region().sample(PROBES, 0);
-        let [inside, between, start, end] = [None, Some(0.2), Some(-0.5), Some(0.5)].map(|place| {
-            if let Some(place) = place {
-                x[i * PROBES..][..PROBES].fill(center + place * period);
+        // The whole turn gives the size of the dynamics, which may vanish all over the region.
+        let [around, start, end] = [[-0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|[first, sweep]| {
+            for (s, angle) in x[i * PROBES..][..PROBES].iter_mut().enumerate() {
+                *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
             }
             let mut out = vec![0.0; (states + 1) * PROBES];
             problem.evaluator().evaluate(&x, &a, &mut out);
@@ -177,10 +192,7 @@ fn periodicity(problem: &Problem) -> Result<(), Error> {
         // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
         let differs = (0..states).any(|k| {
             let row = k * PROBES..(k + 1) * PROBES;
-            let size = inside[row.clone()]
-                .iter()
-                .chain(&between[row.clone()])
-                .fold(0.0, |size, g| g.abs().max(size));
+            let size = around[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
             // A map may wrap an angle itself.
             let turn = problem.periods()[k].filter(|_| problem.clock() == Clock::Discrete);
             let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
@@ -228,7 +240,7 @@ pub(super) fn distant_control(
     /// How many of its own scales make a control distant.
     const DISTANT: f64 = 30.0;
     let near = finite_control(equations, region, bounds, None).ok()?;
-    let scales = control_scales(equations, region, bounds, &near);
+    let scales = control_scales(equations, region, bounds, &near, Horizon::Endless);
     let (x, mut scratch, mut out) =
         (region.sample(1, 0), Scratch::default(), vec![0.0; region.states() + 1]);
     let mut best = near.clone();

@@ -1,11 +1,15 @@
 //! The loops around the solver: over first guesses, over meshes, and over horizons.
 
+mod endless;
+mod free;
+
 use std::mem::{swap, take};
 
 use core_linalg::check;
 
 use super::cold::{COLD, ColdPath};
 use super::compiled::Compiled;
+use super::events::Events;
 use super::guess::Filling;
 use super::interior::{Solver, Warmth};
 use super::mesh::Mesh;
@@ -21,17 +25,12 @@ const ROUGHLY: f64 = 1e-2;
 const PATIENCE: usize = 60;
 /// A plan's scales are not trusted if they grew by this factor while it was solved.
 const OUTGROWN: f64 = 100.0;
-/// The most refinements of a mesh, and the most doublings of an endless horizon.
+/// The most refinements of a mesh.
 const REFINEMENTS: usize = 24;
-const DOUBLINGS: usize = 14;
 /// No mesh is refined, and no endless plan lengthened, past this many stages.
 const MOST_STAGES: usize = 20_000;
 /// A discount of e to minus this is near the smallest number whose products are accurate.
 const FAINTEST: f64 = 500.0;
-/// The first guesses of a free end, as shares of its range, or of one unit of time if that is open.
-const SHARES: [[f64; 4]; 2] = [[0.25, 0.6, 0.02, 0.95], [0.5, 100.0, 1e4, 1e-3]];
-/// The most whole horizons that are compared for a free end.
-const MOST_ENDS: f64 = 2000.0;
 
 /// Where a first path comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +50,7 @@ pub struct Work {
     reader: Reader,
     tail: Tail,
     cold: ColdPath,
+    events: Events,
     /// Room for the plan of another guess, another mesh, another horizon, another route and a pinned end.
     spares: [Plan; 5],
     iterations: usize,
@@ -266,7 +266,15 @@ impl Search<'_> {
         let target = self.tolerance.powf(0.8);
         let mut coarser = take(&mut work.spares[1]);
         for refinement in 0.. {
-            if !plan.is_solved() || plan.mesh_error <= target {
+            if !plan.is_solved() {
+                break;
+            }
+            // Events stay where they were on the mesh, unless a free end has stretched it.
+            let ([mesh, finer], timed) = (&mut work.meshes, self.compiled.model.timed.as_ref());
+            let misses_events = timed
+                .filter(|_| refinement == 0 || layout.is_free)
+                .is_some_and(|timed| work.events.split(timed, start, clock, mesh, finer));
+            if !misses_events && plan.mesh_error <= target {
                 break;
             }
             if refinement == REFINEMENTS || work.meshes[0].count() > MOST_STAGES {
@@ -274,14 +282,17 @@ impl Search<'_> {
                 break;
             }
             work.meshes.swap(0, 1);
-            let [fine, coarse] = &mut work.meshes;
-            fine.refine(coarse, clock, |k| plan.errors[k] / target);
+            if !misses_events {
+                let [fine, coarse] = &mut work.meshes;
+                fine.refine(coarse, clock, |k| plan.errors[k] / target);
+            }
             swap(plan, &mut coarser);
             self.attempt(work, Start { guess: Some(coarser.as_guess()), ..start }, plan)?;
             // At a jump or on a singular arc the estimate falls slowly, though the answer has settled.
             let moved = self.distance(&coarser, plan, &work.solver.iterate.units.sizes);
             let change = (plan.cost - coarser.cost).abs() / plan.size;
-            if plan.is_solved() && change <= self.tolerance && moved <= self.tolerance.sqrt() {
+            let is_settled = change <= self.tolerance && moved <= self.tolerance.sqrt();
+            if plan.is_solved() && is_settled && !misses_events {
                 plan.mesh_error = plan.mesh_error.min(change.max(moved));
                 break;
             }
@@ -309,151 +320,5 @@ impl Search<'_> {
                 .fold(largest, |largest, ((a, b), unit)| largest.max(worth * (a - b).abs() / unit));
         }
         largest
-    }
-
-    /// Doubles an endless plan's length until the rest no longer matters.
-    fn lengthen(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
-        let problem = self.compiled.problem();
-        if work.tail.numbers.is_empty() || work.tail.parameters != start.parameters {
-            work.tail = Tail::new(problem, start.parameters)?;
-        }
-        let period = problem.clock().period();
-        let guessed =
-            start.guess.and_then(|guess| Some(guess.times.last()? - start.time)).unwrap_or(0.0);
-        let longest = 0.5 * FAINTEST / problem.discount_rate().abs();
-        let whole =
-            |span: f64| period.map_or(span, |period| period * (span / period).round().max(1.0));
-        let mut span = whole(work.tail.span.max(guessed).min(0.5 * longest));
-        self.resolve(work, start, span, plan)?;
-        let mut shorter = take(&mut work.spares[2]);
-        for doubling in 0.. {
-            let (last, rest) =
-                (plan.times.len() - 1, work.tail.regulator.as_ref().map_or(0.0, |at| at.cost_rate));
-            if plan.is_solved()
-                && problem.discount_rate() == 0.0
-                && rest.abs() * span > self.tolerance * plan.size
-            {
-                plan.status = Status::Unsettled;
-            }
-            let doubt = work.tail.doubt(problem, plan.state(last)).unwrap_or(f64::INFINITY);
-            let doubt = doubt * (-problem.discount_rate() * span).exp();
-            // A horizon that is too short to reach the equilibrium may be the harder problem.
-            let is_worth_more =
-                plan.status == Status::Stalled && work.iterations < self.max_iterations;
-            if if plan.is_solved() {
-                doubt <= 10.0 * self.tolerance * plan.size
-            } else {
-                !is_worth_more
-            } {
-                break;
-            }
-            if doubling == DOUBLINGS || work.meshes[0].count() > MOST_STAGES || span > longest {
-                plan.status = Status::Unsettled;
-                break;
-            }
-            swap(plan, &mut shorter);
-            self.resolve(
-                work,
-                Start { guess: shorter.is_solved().then(|| shorter.as_guess()), ..start },
-                2.0 * span,
-                plan,
-            )?;
-            if plan.is_solved()
-                && shorter.is_solved()
-                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * plan.size
-            {
-                // Near its end the plan acts as if time did end, so the second half is dropped.
-                let kept =
-                    plan.times.partition_point(|time| time - start.time <= span * (1.0 + 1e-9));
-                plan.truncate(kept.max(2));
-                break;
-            }
-            span *= 2.0;
-        }
-        work.spares[2] = shorter;
-        Ok(())
-    }
-
-    /// A free end in continuous time, whose first guess may be far too long or too short.
-    fn free(
-        self,
-        work: &mut Work,
-        start: Start,
-        ends: [f64; 2],
-        plan: &mut Plan,
-    ) -> Result<(), Error> {
-        let [low, high] = ends.map(|end| (end - start.time).max(0.0));
-        let range = if high.is_finite() { high - low } else { 2.0 * low.max(1.0) };
-        let longest = 0.1 * FAINTEST / self.compiled.problem().discount_rate().abs();
-        let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
-        let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
-        let shares = if high.is_finite() { SHARES[0] } else { SHARES[1] };
-        let spans = shares.map(|share| low + share * range);
-        let mut other = take(&mut work.spares[2]);
-        for (attempt, span) in [guessed.unwrap_or(spans[0])].into_iter().chain(spans).enumerate() {
-            let (mut span, mut start, mut pinned) =
-                (span.min(low + longest), start, take(&mut work.spares[4]));
-            if attempt > 0 {
-                // A path that is not yet feasible may shrink to nothing, where no step helps it.
-                work.is_pinned = true;
-                Self { tolerance: self.tolerance.max(ROUGHLY), ..self }.resolve(
-                    work,
-                    start,
-                    span,
-                    &mut pinned,
-                )?;
-                work.is_pinned = false;
-                if pinned.is_solved() {
-                    span = pinned.times[pinned.times.len() - 1] - start.time;
-                    start.guess = Some(Guess { costates: &[], ..pinned.as_guess() });
-                }
-            }
-            self.resolve(work, start, span, &mut other)?;
-            work.spares[4] = pinned;
-            let is_named = |plan: &Plan| matches!(plan.status, Status::Infeasible { .. });
-            let is_nearer = is_named(&other) && (!is_named(plan) || other.breach < plan.breach);
-            if attempt == 0 || other.is_solved() || is_nearer {
-                swap(plan, &mut other);
-            }
-            if plan.is_solved() || work.iterations / SHARES[0].len() >= self.max_iterations {
-                break;
-            }
-        }
-        work.spares[2] = other;
-        Ok(())
-    }
-
-    /// A free end in whole periods: the best of them all.
-    fn scan(
-        self,
-        work: &mut Work,
-        start: Start,
-        ends: [f64; 2],
-        period: f64,
-        plan: &mut Plan,
-    ) -> Result<(), Error> {
-        let [low, high] = ends.map(|end| (end - start.time) / period);
-        let (low, high) = ((low - 1e-9).ceil().max(1.0), (high + 1e-9).floor());
-        let requirement = "from 1 to 2000, since each is tried";
-        let count = high - low + 1.0;
-        check::range(
-            "the number of ends in the horizon",
-            count,
-            (1.0..=MOST_ENDS).contains(&count),
-            requirement,
-        )?;
-        let (mut other, sign) = (take(&mut work.spares[2]), self.compiled.problem().sign());
-        for steps in low as usize..=high as usize {
-            let guess =
-                (steps > low as usize && plan.is_solved()).then(|| plan.as_guess()).or(start.guess);
-            self.resolve(work, Start { guess, ..start }, steps as f64 * period, &mut other)?;
-            let is_better =
-                other.is_solved() && sign * (plan.cost - other.cost) > self.tolerance * plan.size;
-            if steps == low as usize || !plan.is_solved() || is_better {
-                swap(plan, &mut other);
-            }
-        }
-        work.spares[2] = other;
-        Ok(())
     }
 }

@@ -1,0 +1,111 @@
+//! The search for a length past which an endless plan's cost no longer changes.
+
+use std::mem::{swap, take};
+
+use super::{FAINTEST, MOST_STAGES, Search, Work};
+use crate::Error;
+use crate::plan::path::{Plan, Start, Status};
+use crate::plan::tail::Tail;
+
+/// The most doublings of the first length.
+const DOUBLINGS: usize = 14;
+/// Nothing that comes later matters once the discount is down to this many tolerances.
+const FADED: f64 = 100.0;
+/// A state is at rest when it moves by less than this share of the way that it has come.
+const RESTING: f64 = 0.01;
+
+impl Search<'_> {
+    /// Doubles an endless plan's length until the rest no longer matters.
+    ///
+    /// Two equal costs do not show that: a path may coast for a while, or a price change later. So
+    /// the path must also have come to rest in a problem that time does not change, or the discount
+    /// must have faded.
+    pub(super) fn lengthen(
+        self,
+        work: &mut Work,
+        start: Start,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let problem = self.compiled.problem();
+        let (rate, is_timed) = (problem.discount_rate(), problem.is_time_dependent());
+        if work.tail.numbers.is_empty() || work.tail.parameters != start.parameters {
+            work.tail = Tail::new(problem, start.parameters)?;
+        }
+        let period = problem.clock().period();
+        let guessed =
+            start.guess.and_then(|guess| Some(guess.times.last()? - start.time)).unwrap_or(0.0);
+        let longest = 0.5 * FAINTEST / rate.abs();
+        let whole =
+            |span: f64| period.map_or(span, |period| period * (span / period).round().max(1.0));
+        let mut span = whole(work.tail.span.max(guessed).min(0.5 * longest));
+        self.resolve(work, start, span, plan)?;
+        let cost_at_rest = work.tail.regulator.as_ref().map_or(0.0, |at| at.cost_rate.abs());
+        // The length since which the cost has not changed.
+        let (mut shorter, mut settled) = (take(&mut work.spares[2]), None);
+        for doubling in 0.. {
+            let worth = (-rate * span).exp();
+            if plan.is_solved() {
+                let accuracy = self.tolerance * plan.size;
+                if rate == 0.0 && (is_timed || cost_at_rest * span > accuracy) {
+                    plan.status = Status::Unsettled;
+                    break;
+                }
+                let doubt = work.tail.doubt(problem, plan.state(plan.times.len() - 1));
+                let is_closed = doubt.is_some_and(|doubt| worth * doubt <= 10.0 * accuracy);
+                let units = &work.solver.iterate.units.sizes;
+                let is_over =
+                    worth <= FADED * self.tolerance || !is_timed && self.rests(plan, units);
+                if is_closed || settled.is_some() && is_over {
+                    break;
+                }
+            } else if plan.status != Status::Stalled || work.iterations >= self.max_iterations {
+                // A stall is tried again: a horizon too short to reach the equilibrium may be harder.
+                break;
+            }
+            if doubling == DOUBLINGS || work.meshes[0].count() > MOST_STAGES || span > longest {
+                // A state may drift for ever, and never change the cost.
+                if settled.is_none() || is_timed {
+                    plan.status = Status::Unsettled;
+                }
+                break;
+            }
+            swap(plan, &mut shorter);
+            let guess = shorter.is_solved().then(|| shorter.as_guess());
+            self.resolve(work, Start { guess, ..start }, 2.0 * span, plan)?;
+            let is_lost = !matches!(plan.status, Status::Solved | Status::Infeasible { .. });
+            if is_lost && settled.is_some() && !is_timed {
+                swap(plan, &mut shorter);
+                break;
+            }
+            if plan.status == Status::Unbounded && shorter.is_solved() {
+                // It is the states that grow with the length, whichever way the cost goes.
+                plan.status = Status::Unsettled;
+            }
+            let is_same = plan.is_solved()
+                && shorter.is_solved()
+                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * plan.size;
+            settled = settled.or(Some(span)).filter(|_| is_same);
+            span *= 2.0;
+        }
+        if let Some(span) = settled {
+            // Near its end a plan acts as if time did end, so the later part is dropped.
+            let kept = plan.times.partition_point(|time| time - start.time <= span * (1.0 + 1e-9));
+            plan.truncate(kept.max(2));
+        }
+        work.spares[2] = shorter;
+        Ok(())
+    }
+
+    /// Whether every state is at rest over the third quarter of a plan.
+    fn rests(self, plan: &Plan, units: &[f64]) -> bool {
+        let (first, last) = (plan.times[0], plan.times[plan.times.len() - 1]);
+        let [from, to] = [0.5, 0.75]
+            .map(|share| plan.times.partition_point(|time| time - first < share * (last - first)));
+        (0..self.compiled.layout.states).all(|i| {
+            let gap = |row: usize| (plan.state(row)[i] - plan.state(from)[i]).abs();
+            let [before, after] =
+                [0..=from, from..=to].map(|rows| rows.map(gap).fold(0.0, f64::max));
+            after <= RESTING * before + self.tolerance * units[i]
+        })
+    }
+}
