@@ -257,8 +257,8 @@ class SymbolArray(np.ndarray[Any, Any]):
         """Zeros."""
         return np.zeros(self.shape)
 
-    var, std = partialmethod(np.var), partialmethod(np.std)  # type: ignore[assignment]
-    argmax, argmin = partialmethod(np.argmax), partialmethod(np.argmin)  # type: ignore[assignment]
+    var, std = partialmethod(np.var), partialmethod(np.std)
+    argmax, argmin = partialmethod(np.argmax), partialmethod(np.argmin)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.dtype != object:  # As from `np.zeros_like(x, int)`, which has no room for symbols.

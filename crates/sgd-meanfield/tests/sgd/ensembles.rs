@@ -92,12 +92,15 @@ fn steps_too_long_for_a_stiff_drift_are_refused() {
 
 #[test]
 fn inflated_oscillations_are_refused_and_true_growth_is_not() {
-    let run = |damping: f64, steps| {
+    let run = |damping: f64, noise, steps| {
         let drift = Function::trace([2], |[x]| [x[1], -1e4 * x[0] - damping * x[1]]).unwrap();
-        paths(8).simulate(&Sde::new(&drift, &Noise::Scalar(0.1)).unwrap(), [1.0, 0.0], 1.0, steps)
+        paths(8).simulate(&Sde::new(&drift, &Noise::Scalar(noise)).unwrap(), [1.0, 0.0], 1.0, steps)
     };
     for damping in [2.0, -40.0] {
-        let end = run(damping, steps_named(run(damping, 100))).unwrap().last;
+        let steps = steps_named(run(damping, 0.1, 100));
+        assert!(run(damping, 0.1, steps).is_ok());
+        // The equation is linear, so the path without noise is the mean.
+        let end = run(damping, 0.0, steps).unwrap().last;
         let (x, v) = (end[(0, 0)], end[(0, 1)]);
         let amplitude = (x * x + (damping * x * v + v * v) / 1e4).sqrt();
         assert_close(amplitude, (-0.5 * damping).exp(), 0.15);
