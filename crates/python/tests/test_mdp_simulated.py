@@ -201,6 +201,22 @@ def test_intervals_hold_where_rare_paths_carry_the_value(draw, mean):
     assert np.median(found.margins) < 15 * mean
 
 
+@pytest.mark.parametrize(("chance", "discount"), [(1e-4, 0.5), (1e-3, 0.5), (2e-3, 0.1)])
+def test_a_rare_event_that_came_late_could_have_come_early(chance, discount):
+    def step(x, rng):
+        return x, 7.0 + (rng.random(x.size) < chance)
+
+    runs = [mdp.monte_carlo(step, [0], discount, paths=300, seed=seed) for seed in range(100)]
+    errors = [abs(run.values[0] - (7 + chance) / (1 - discount)) / run.margins[0] for run in runs]
+    assert np.mean(np.less_equal(errors, 1)) >= 0.95
+    assert min(run.margins[0] for run in runs) < 0.02
+
+
+def test_paths_cut_before_their_first_payoff_prove_nothing_unless_they_rest():
+    found = mdp.monte_carlo(lambda x, rng: (x + (x > 0), 1e9 * (x == 150)), [0, 1], 0.9, paths=2)
+    assert found.margins.tolist() == [0, np.inf]
+
+
 def test_paths_that_all_agree_prove_nothing_of_a_random_chain():
     def step(x, rng):
         return x, rng.random(x.size) < 1e-9

@@ -13,6 +13,10 @@ const MOST_UNSEEN: f64 = 100.0;
 /// The shape that an exponential tail shows in a sample of hundreds.
 const EXPONENTIAL: f64 = 0.4;
 
+/// A few draws carry a sample if its absolute deviations add up to fewer than so many of the largest,
+/// as those of five equal outliers do, and to less than one for every so many draws.
+const FEW: f64 = 10.0;
+
 /// What a sample says of its mean.
 pub(super) struct Summary {
     pub mean: f64,
@@ -21,18 +25,27 @@ pub(super) struct Summary {
     pub margin: f64,
     /// The furthest that a draw lies from the mean.
     pub reach: f64,
+    /// Whether a few draws make up most of the deviation from the mean.
+    pub rests_on_few: bool,
 }
 
 /// `quantile` is Student's. The sample is overwritten.
 pub(super) fn summarize(sample: &mut [f64], quantile: f64) -> Summary {
     let (count, span) = (sample.len() as f64, Span::of(sample));
     if span.width() == 0.0 {
-        return Summary { mean: span.low, standard_error: 0.0, margin: 0.0, reach: 0.0 };
+        return Summary {
+            mean: span.low,
+            standard_error: 0.0,
+            margin: 0.0,
+            reach: 0.0,
+            rests_on_few: true,
+        };
     }
     let mean = sample.iter().map(|draw| draw / count).sum::<f64>();
     // Powers of the draws' own scale could overflow.
     let reach = (span.high - mean).max(mean - span.low);
     let deviations = sample.iter().map(|draw| (draw - mean) / reach);
+    let rests_on_few = deviations.clone().map(f64::abs).sum::<f64>() < FEW.min(count / FEW);
     let (squares, cubes) =
         deviations.fold((0.0, 0.0), |sums, x| (sums.0 + x * x, sums.1 + x * x * x));
     let error = (squares / (count * (count - 1.0))).sqrt();
@@ -40,7 +53,7 @@ pub(super) fn summarize(sample: &mut [f64], quantile: f64) -> Summary {
     // a proportion, the variance is taken at the far end.
     let shift = 0.5 * quantile * quantile * (cubes / squares).abs() / count;
     let margin = shift + shift.hypot(quantile * error) + unseen(sample) / count;
-    Summary { mean, standard_error: reach * error, margin: reach * margin, reach }
+    Summary { mean, standard_error: reach * error, margin: reach * margin, reach, rests_on_few }
 }
 
 /// What the draws beyond the largest may add, in units of its share. That is nothing while Hill's

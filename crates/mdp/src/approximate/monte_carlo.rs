@@ -53,8 +53,9 @@ pub struct Estimate {
     /// The standard error of each mean.
     pub standard_errors: Vec<f64>,
     /// Half the width of each confidence interval: Student's, widened for skewness, for a long tail
-    /// and for what the cut left out. It is infinite if the chain is random, no two paths' totals
-    /// differ, and there is no [`MonteCarlo::spread`].
+    /// and for what the cut left out. With no [`MonteCarlo::spread`], it is infinite if the paths
+    /// show nothing: if the chain is random and no two totals differ, or if paths that were never paid
+    /// are cut while they still move.
     pub margins: Vec<f64>,
 }
 
@@ -88,9 +89,9 @@ impl MonteCarlo {
                 let stream = Stream::new(self.seed, index as u64);
                 let mut followed =
                     Paths::new(chain, discount, states.copied().collect(), stream.clone());
-                let remainders = self.follow(&mut followed, discount, own, count)?;
+                let groups = self.follow(&mut followed, discount, own, count)?;
                 totals.copy_from_slice(&followed.totals);
-                Ok::<_, Error>((remainders, followed.stream != stream))
+                Ok::<_, Error>((groups, followed.stream != stream))
             })?;
 
         let quantile = student_quantile(confidence, paths - 1);
@@ -99,21 +100,27 @@ impl MonteCarlo {
         let column = |field: fn(&Summary) -> f64| summaries.iter().map(field).collect::<Vec<f64>>();
         let (values, standard_errors) = (column(|s| s.mean), column(|s| s.standard_error));
         let mut margins = column(|summary| summary.margin);
-        for remainder in blocks.iter().flat_map(|block| &block.0) {
-            margins[remainder.state] += remainder.bound.unwrap_or(0.0) / paths as f64;
+        let is_random = blocks.iter().any(|block| block.1);
+        let (mut jolts, mut may_surprise) =
+            (vec![0.0; values.len()], vec![is_random; values.len()]);
+        for group in blocks.iter().flat_map(|block| &block.0) {
+            margins[group.state] += group.remainder.unwrap_or(0.0) / paths as f64;
+            jolts[group.state] = group.jolt.max(jolts[group.state]);
+            may_surprise[group.state] |= group.is_yet_to_be_paid;
         }
         if !(Span::of(&margins).size() + Span::of(&values).size()).is_finite() {
             return Err(Error::Overflow);
         }
-        // An outcome this likely may well not have been seen. If one state's paths all agree, only the
-        // other states' hint at its size.
+        // An outcome this likely may well not have been seen.
         let rare = (2.0 / (1.0 - confidence)).ln() / paths as f64;
-        let seen = Some(Span::of(&column(|summary| summary.reach)).high).filter(|&seen| seen > 0.0);
-        if blocks.iter().any(|block| block.1) {
-            for (margin, summary) in margins.iter_mut().zip(&summaries) {
-                let hint = if summary.reach > 0.0 { 0.0 } else { seen.unwrap_or(f64::INFINITY) };
-                *margin += rare * self.spread.unwrap_or(hint);
-            }
+        let sizes = summaries.iter().zip(&jolts).map(|(totals, &jolt)| size_seen(totals, jolt));
+        let sizes: Vec<f64> = sizes.collect();
+        // If one state's paths all agree, only the other states' hint at its size.
+        let hint = Some(Span::of(&sizes).high).filter(|&size| size > 0.0).unwrap_or(f64::INFINITY);
+        for state in (0..values.len()).filter(|&state| may_surprise[state]) {
+            let reach = summaries[state].reach;
+            let beyond = if reach > 0.0 { sizes[state] - reach } else { hint };
+            margins[state] += rare * self.spread.unwrap_or(beyond);
         }
         Ok(Estimate { values, standard_errors, margins })
     }
@@ -125,14 +132,14 @@ impl MonteCarlo {
         discount: f64,
         own: Range<usize>,
         count: usize,
-    ) -> Result<Vec<Remainder>, Error> {
-        let remainder = |state: usize| {
+    ) -> Result<Vec<Group>, Error> {
+        let group = |state: usize| {
             let (first, end) = (state * self.paths, (state + 1) * self.paths);
             let paths = first.max(own.start) - own.start..end.min(own.end) - own.start;
-            Remainder { state, paths, sizes: [0.0; 2], bound: None }
+            Group { state, places: paths.clone(), paths, ..Group::default() }
         };
         let states = own.start / self.paths..own.end.div_ceil(self.paths);
-        let mut remainders: Vec<Remainder> = states.map(remainder).collect();
+        let mut groups: Vec<Group> = states.map(group).collect();
         let window = (self.cutoff.ln() / discount.ln() / WINDOWS).abs().ceil().max(1.0) as usize;
         while !paths.alive.is_empty() {
             progress::report("simulating", own.start, Some(count))?;
@@ -140,42 +147,66 @@ impl MonteCarlo {
                 return Err(Error::EndlessPath { steps: paths.steps });
             }
             paths.step()?;
+            groups.iter_mut().for_each(|group| group.note_step(paths));
             if paths.steps.is_multiple_of(window) {
                 let fading = discount.powf(window as f64);
-                remainders.iter_mut().for_each(|each| each.update(paths, fading, self.cutoff));
-                if remainders.iter().all(|remainder| remainder.bound.is_some()) {
-                    return Ok(remainders);
+                groups.iter_mut().for_each(|group| group.close_window(paths, fading, self.cutoff));
+                if groups.iter().all(|group| group.remainder.is_some()) {
+                    return Ok(groups);
                 }
             }
         }
-        Ok(vec![])
+        Ok(groups
+            .into_iter()
+            .map(|ended| Group { remainder: None, is_yet_to_be_paid: false, ..ended })
+            .collect())
     }
+}
+
+/// How far a total could lie from the mean, by what was seen. Where the totals differ by only a few
+/// events, the same events could have come before the discount had shrunk them.
+fn size_seen(totals: &Summary, jolt: f64) -> f64 {
+    if totals.rests_on_few { totals.reach.max(jolt) } else { totals.reach }
 }
 
 /// The stretches into which the time until the cutoff is divided, to see how quickly payoffs fade.
 const WINDOWS: f64 = 4.0;
 
-/// What some paths from one state have yet to earn.
-struct Remainder {
+/// Some paths from one state.
+#[derive(Default)]
+struct Group {
     state: usize,
     paths: Range<usize>,
+    /// See [`Paths::places`].
+    places: Range<usize>,
+    /// The most that their payoffs have differed in one step, before the discount.
+    jolt: f64,
     /// The sum of their discounted absolute payoffs: in all, and in the last window.
     sizes: [f64; 2],
     /// A bound on the rest of that sum, once it is negligible.
-    bound: Option<f64>,
+    remainder: Option<f64>,
+    /// Whether they move on with no payoff so far, which says nothing of the payoffs to come.
+    is_yet_to_be_paid: bool,
 }
 
-impl Remainder {
+impl Group {
+    fn note_step(&mut self, paths: &Paths) {
+        let before = std::mem::replace(&mut self.places, paths.places(&self.paths));
+        self.jolt = self.jolt.max(Span::of(&paths.payoffs()[before]).width());
+    }
+
     /// Takes the windows to come as shrinking no faster than the last did, or than the discount does.
-    fn update(&mut self, paths: &Paths, fading: f64, cutoff: f64) {
+    fn close_window(&mut self, paths: &Paths, fading: f64, cutoff: f64) {
         let total: f64 = paths.sizes[self.paths.clone()].iter().sum();
         let (last, before) = (total - self.sizes[0], self.sizes[1]);
         let ratio = if last == 0.0 || fading == 0.0 { fading } else { (last / before).max(fading) };
         let rest = last.max(before * fading) * ratio / (1.0 - ratio);
-        if paths.weight <= cutoff && ratio < 1.0 && rest <= SLACK * cutoff * total {
-            // The sum may also have lost a rounding at each step.
-            self.bound = Some(2.0 * rest + paths.steps as f64 * f64::EPSILON * total);
-        }
+        let is_negligible = paths.weight <= cutoff && ratio < 1.0 && rest <= SLACK * cutoff * total;
+        // The sum may also have lost a rounding at each step.
+        self.remainder =
+            is_negligible.then_some(2.0 * rest + paths.steps as f64 * f64::EPSILON * total);
+        self.is_yet_to_be_paid =
+            total == 0.0 && paths.weight > 0.0 && !paths.are_at_rest(self.places.clone());
         self.sizes = [total, last];
     }
 }

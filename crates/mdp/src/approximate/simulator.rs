@@ -1,5 +1,7 @@
 //! A process given by a way to sample its next step.
 
+use std::ops::Range;
+
 use core_linalg::random::Stream;
 use core_linalg::{check, parallel, progress};
 
@@ -218,6 +220,28 @@ impl<'p> Paths<'p> {
             steps: 0,
             weight: 1.0,
         }
+    }
+
+    /// Where those of these paths that are alive stand among the living.
+    pub fn places(&self, paths: &Range<usize>) -> Range<usize> {
+        if self.alive.len() == self.totals.len() {
+            return paths.clone();
+        }
+        let place = |path: usize| self.alive.partition_point(|&other| other < path);
+        place(paths.start)..place(paths.end)
+    }
+
+    /// The payoffs of the last step, by the paths' places before it.
+    pub fn payoffs(&self) -> &[f64] {
+        &self.sample.payoffs
+    }
+
+    /// Whether the last step is known to have left the paths in these places where they were.
+    pub fn are_at_rest(&self, places: Range<usize>) -> bool {
+        let (size, before) = (self.chain.state_size(), &self.sample.next);
+        let entries = places.start * size..places.end * size;
+        let none_ended = before.len() == self.states.len();
+        places.is_empty() || (none_ended && before[entries.clone()] == self.states[entries])
     }
 
     pub fn step(&mut self) -> Result<(), Error> {
