@@ -189,3 +189,15 @@ def test_a_gambler_reaches_a_goal_that_is_given_by_coordinates():
     found = model.reach([(63, last) for last in range(16)], objective="maximize")
     timid = (1 - (2 / 3) ** np.arange(64)) / (1 - (2 / 3) ** 63)
     np.testing.assert_allclose(found.values, np.tile(timid[:, None], 16), 1e-6)
+
+
+def test_the_average_of_a_seasonal_store_whose_cycles_nearly_tie():
+    def store(s, a, w):
+        sold = s[1] - a[0]
+        return [(s[0] + 1) % 12, a[0]], np.sin(s[0]) * sold - 0.02 * sold**2, 1.0
+
+    sizes = dict(states=(12, 300), actions=300, events=(), objective="maximize")
+    found = cv.mdp.Model.from_step(store, **sizes).solve_average(max_sweeps=800)
+    season, level, later = np.indices((12, 300, 300), sparse=True)
+    q = store([season, level], [later], [])[1] + np.roll(found.bias, -1, axis=0)[:, None]
+    assert q.max(axis=2) - found.bias == pytest.approx(found.gain, rel=2e-6)

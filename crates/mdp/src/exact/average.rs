@@ -6,7 +6,7 @@
 use super::discounted::Referee;
 use super::search::Search;
 use super::small_gain::{self, LongRun};
-use super::{Evidence, Operator, Solver, ordering, scale};
+use super::{Evidence, Operator, Solver, levelling, ordering, scale};
 use crate::span::Span;
 use crate::sparse::Graph;
 use crate::{Error, Model, Objective, Stop};
@@ -35,14 +35,21 @@ const SUSPECT: i32 = 10;
 /// once its policy has settled, and while it has not.
 const UNLISTED_PATIENCE: [i32; 2] = [40, 100];
 
+/// The rounds in which the residual may fail to halve before the search counts as going in circles, as
+/// it can among policies whose closed classes have nearly equal gains.
+const CIRCLING: i32 = 100;
+
+/// Solves the problem from `start`, which so many `sweeps` have led to.
 pub(super) fn solve(
     solver: &Solver,
     model: &Model,
     start: Option<Vec<f64>>,
+    sweeps: usize,
 ) -> Result<AverageSolution, Error> {
     let mut search = Search::new(Operator::checked(model, 1.0)?, start);
+    search.sweeps = sweeps;
     let mut referee = Referee::new(solver, model);
-    let (mut successors, mut has_looked_closer) = (None, false);
+    let (mut predecessors, mut has_looked_closer) = (None, false);
     let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
     let payoffs = |search: &Search| match model.stepped() {
         Some(_) => Span::of(&model.chosen_rewards(&search.iterate.policy, 1)),
@@ -56,6 +63,10 @@ pub(super) fn solve(
         let is_unresolved =
             evidence.is_at_precision() || (gaps.len() == 0 && gain.abs() <= radius + rounding);
         let widest = referee.widest_residual(search.operator, &evidence, &search.iterate.policy);
+        if referee.calls_for_sharpening(&evidence, widest, search.sweeps) {
+            levelling::sharpen(solver, &mut search, widest)?;
+            continue;
+        }
         let is_sharp =
             change.width() <= widest || is_unresolved || search.sweeps >= solver.max_sweeps;
         let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
@@ -71,10 +82,15 @@ pub(super) fn solve(
         }
         let is_settled = search.is_slow() && evidence.tally.switched == 0;
         let patience = UNLISTED_PATIENCE[usize::from(!is_settled)];
-        if model.stepped().is_some() && search.stalled() >= patience {
+        if model.stepped().is_some()
+            && search.stalled() >= patience
+            && search.sweeps < solver.max_sweeps
+        {
             // Only the graph of all the pairs can show that the gain differs between states.
             match model.listed() {
-                Ok(listed) => return solve(solver, &listed, Some(search.iterate.values)),
+                Ok(listed) => {
+                    return solve(solver, &listed, Some(search.iterate.values), search.sweeps);
+                }
                 Err(Error::Input(_)) => {}
                 Err(error) => return Err(error),
             }
@@ -82,14 +98,17 @@ pub(super) fn solve(
         let stop = referee.stop(&evidence, search.sweeps);
         let is_suspect = search.stalled() >= SUSPECT || stop.is_some();
         if is_suspect && model.stepped().is_none() && ordering::graph_fits(model) {
-            let graph =
-                successors.take().map_or_else(|| ordering::successors(model, |_| true), Ok)?;
-            check_one_gain(&search, successors.insert(graph), rounding)?;
+            let graph = match predecessors.take() {
+                Some(graph) => graph,
+                None => ordering::successors(model, |_| true)?.reversed(),
+            };
+            check_one_gain(&search, predecessors.insert(graph), rounding)?;
         }
         // Policies with several classes that are all but closed can throw the values ever further.
         // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
         let is_wild = search.stalled() >= 20 && change.width() > 1e3 * payoffs(&search).width();
-        let stop = stop.or(is_wild.then_some(Stop::Stalled));
+        let is_circling = search.stalled() >= CIRCLING && gaps.len() > 0;
+        let stop = stop.or((is_wild || is_circling).then_some(Stop::Stalled));
         if matches!(stop, Some(Stop::Precision | Stop::Stalled))
             && let Some(gap) = gaps.next()
         {
@@ -176,7 +195,7 @@ fn discounted(
 }
 
 /// Fails if some state can do no better than a gain that the policy beats from another.
-fn check_one_gain(search: &Search, successors: &Graph, rounding: f64) -> Result<(), Error> {
+fn check_one_gain(search: &Search, predecessors: &Graph, rounding: f64) -> Result<(), Error> {
     let model = search.operator.model;
     let change: Vec<f64> = search
         .iterate
@@ -189,18 +208,19 @@ fn check_one_gain(search: &Search, successors: &Graph, rounding: f64) -> Result<
     rising.sort_unstable_by(|&a, &b| change[a].total_cmp(&change[b]));
     // Going through the states in order, the last to find a new ancestor finds a closed set, and is
     // the extreme of that set.
-    let last_source = |graph: &Graph, states: &mut dyn Iterator<Item = &usize>| {
-        let (ancestors, mut seen, mut order) =
-            (graph.reversed(), vec![false; change.len()], vec![]);
+    let last_source = |ancestors: &Graph, states: &mut dyn Iterator<Item = &usize>| {
+        let (mut seen, mut order) = (vec![false; change.len()], vec![]);
         states.fold(0, |last, &state| {
             let is_new = !seen[state];
             ancestors.explore([state], &mut seen, &mut order);
             if is_new { state } else { last }
         })
     };
-    let poor = last_source(successors, &mut rising.iter().rev());
-    let rich =
-        last_source(&ordering::policy_graph(model, &search.iterate.policy)?, &mut rising.iter());
+    let poor = last_source(predecessors, &mut rising.iter().rev());
+    let rich = last_source(
+        &ordering::policy_graph(model, &search.iterate.policy)?.reversed(),
+        &mut rising.iter(),
+    );
     let gap = Span { low: change[poor] + rounding, high: change[rich] - rounding };
     if gap.low >= gap.high {
         return Ok(());

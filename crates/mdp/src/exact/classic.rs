@@ -10,7 +10,7 @@ use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
 use super::search::Search;
 use super::series::Extent;
 use super::sweep::Tally;
-use super::{Evidence, Method, Operator, Solution, Solver, refinement};
+use super::{Evidence, Method, Operator, Solution, Solver, levelling, refinement};
 use crate::Error;
 
 pub(super) fn solve(
@@ -41,9 +41,13 @@ pub(super) fn solve(
         let target = match referee.verdict(operator, &evidence, &iterate, sweeps)? {
             Verdict::Continue(target) => target,
             Verdict::Done(solution) => return Ok(solution),
+            Verdict::Sharpen(widest) => {
+                let mut search = Search::resumed(operator, iterate, sweeps);
+                levelling::sharpen(solver, &mut search, widest)?;
+                return solver.conclude(search, referee);
+            }
             Verdict::Refine(proven) => {
-                let mut search = Search::new(operator, None);
-                (search.iterate, search.sweeps) = (iterate, sweeps);
+                let search = Search::resumed(operator, iterate, sweeps);
                 return refinement::solve(solver, search, &proven);
             }
         };

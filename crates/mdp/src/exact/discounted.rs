@@ -65,6 +65,8 @@ pub(super) enum Verdict {
     /// More work, toward a residual of this width.
     Continue(f64),
     Done(Solution),
+    /// The values meet the tolerance, but rounding hides a residual of this width, which the actions need.
+    Sharpen(f64),
     /// The largest values meet the tolerance, but the least ones need [`super::refinement`].
     Refine(Certificate),
 }
@@ -78,12 +80,19 @@ pub(super) struct Referee<'s> {
     best: (f64, usize),
     /// How many sweeps may pass without a new least width.
     pub patience: usize,
+    has_sharpened: bool,
 }
 
 impl<'s> Referee<'s> {
     pub fn new(solver: &'s Solver, model: &Model) -> Self {
         // News can take a sweep for each state to spread, but no longer.
-        Self { solver, futile: 0, best: (f64::INFINITY, 0), patience: 100 + 2 * model.states() }
+        Self {
+            solver,
+            futile: 0,
+            best: (f64::INFINITY, 0),
+            patience: 100 + 2 * model.states(),
+            has_sharpened: false,
+        }
     }
 
     /// Why to give up after a sweep that missed the tolerance, if it is time to.
@@ -108,6 +117,22 @@ impl<'s> Referee<'s> {
         spread.map_or(f64::INFINITY, |spread| 2.0 * self.solver.tolerance * spread)
     }
 
+    /// Whether it is time for [`super::levelling::sharpen`], which it is only once.
+    pub fn calls_for_sharpening(
+        &mut self,
+        evidence: &Evidence,
+        widest: f64,
+        sweeps: usize,
+    ) -> bool {
+        // Values that differ by little more than rounding have no digits left to recover.
+        let values_differ = self.solver.tolerance * evidence.image.width() > evidence.rounding;
+        let is_blurred =
+            values_differ && evidence.is_at_precision() && 2.0 * evidence.rounding > widest;
+        is_blurred
+            && sweeps < self.solver.max_sweeps
+            && !std::mem::replace(&mut self.has_sharpened, true)
+    }
+
     /// Judges a sweep of a discounted problem.
     pub fn verdict(
         &mut self,
@@ -129,9 +154,10 @@ impl<'s> Referee<'s> {
         let (is_wide, is_at_precision) = (least < WIDE * size, evidence.is_at_precision());
         let is_met = bound * (1.0 + tolerance) <= tolerance * least;
         let widest = self.widest_residual(operator, evidence, policy);
-        // Refinement sharpens the least states only if the largest ones set the rounding.
-        let is_even = evidence.rounding <= 2.0 * operator.relative_rounding() * least;
-        let is_sharp = evidence.change.width() <= widest || (is_at_precision && is_even);
+        if is_met && self.calls_for_sharpening(evidence, widest, sweeps) {
+            return Ok(Verdict::Sharpen(widest));
+        }
+        let is_sharp = evidence.change.width() <= widest || is_at_precision;
         let stop = self.stop(evidence, sweeps);
         let solution = || certificate.solution(operator, image, policy, sweeps);
         if is_met && (is_sharp || stop.is_some()) {

@@ -6,6 +6,7 @@ mod discounted;
 mod elimination;
 mod evaluation;
 mod horizon;
+mod levelling;
 pub(crate) mod ordering;
 mod policy;
 mod refinement;
@@ -108,7 +109,7 @@ impl Solver {
     /// Periodic chains are fine. A model whose gain differs between states is refused.
     pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {
         self.check(1.0)?;
-        average::solve(self, model, None)
+        average::solve(self, model, None, 0)
     }
 
     /// As [`Solver::solve_average`], from a guess at the bias.
@@ -118,7 +119,7 @@ impl Solver {
         bias: &[f64],
     ) -> Result<AverageSolution, Error> {
         self.check(1.0)?;
-        average::solve(self, model, Some(model.oriented("start", bias)?))
+        average::solve(self, model, Some(model.oriented("start", bias)?), 0)
     }
 
     fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
@@ -139,13 +140,22 @@ impl Solver {
         {
             return Ok(found);
         }
-        let mut search = search::Search::new(operator, start);
-        let mut referee = Referee::new(self, operator.model);
+        self.conclude(search::Search::new(operator, start), Referee::new(self, operator.model))
+    }
+
+    /// Goes on with a discounted search until the referee is content.
+    fn conclude(
+        &self,
+        mut search: search::Search,
+        mut referee: Referee,
+    ) -> Result<Solution, Error> {
+        let operator = search.operator;
         loop {
             let evidence = search.sweep()?;
             match referee.verdict(operator, &evidence, &search.iterate, search.sweeps)? {
                 Verdict::Continue(target) => search.advance(&evidence, target)?,
                 Verdict::Done(solution) => return Ok(solution),
+                Verdict::Sharpen(widest) => levelling::sharpen(self, &mut search, widest)?,
                 Verdict::Refine(proven) => return refinement::solve(self, search, &proven),
             }
         }

@@ -18,6 +18,12 @@ pub(super) fn typical(mut numbers: Vec<f64>) -> Option<f64> {
     Some(*numbers.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
+/// The state whose value is the median.
+pub(super) fn median_state(values: &[f64]) -> usize {
+    let mut states: Vec<usize> = (0..values.len()).collect();
+    *states.select_nth_unstable_by(values.len() / 2, |&a, &b| values[a].total_cmp(&values[b])).1
+}
+
 /// The range of a policy's payoffs without its outliers, if they differ.
 ///
 /// A constant added to all payoffs loosens any relative tolerance, but leaves this as it is. So

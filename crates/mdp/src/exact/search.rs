@@ -104,6 +104,11 @@ impl<'m> Search<'m> {
         }
     }
 
+    /// Takes over from another method, which has made so many `sweeps`.
+    pub fn resumed(operator: Operator<'m>, iterate: Iterate, sweeps: usize) -> Self {
+        Self { iterate, sweeps, ..Self::new(operator, None) }
+    }
+
     /// Goes on from the present values, which are at their true level, and keeps them there.
     pub fn anchor(&mut self) {
         (self.operator.anchored, self.cold, self.pace) = (true, false, Pace::START);

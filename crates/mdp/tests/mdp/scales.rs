@@ -1,6 +1,6 @@
 //! Accuracy at each state, whatever the sizes of the other states and the level of the payoffs.
 
-use mdp::{Builder, Objective, Payoffs, Solver, Stream};
+use mdp::{Builder, Method, Model, Objective, Payoffs, Solver, Stream};
 use proptest::prelude::*;
 
 use crate::support::{METHODS, Small, config, solver};
@@ -60,6 +60,33 @@ proptest! {
         if let Ok(average) = Solver::default().solve_average(&model) {
             prop_assert_eq!(average.policy, Solver::default().solve_average(&raised)?.policy);
         }
+    }
+}
+
+/// A growth model in which every action of the poorest state pays a `penalty`.
+fn growth(constant: f64, penalty: f64) -> Model<'static> {
+    let capital = |index: usize| 0.05 + 0.04 * index as f64;
+    let mut builder = Builder::new(200, Objective::Maximize);
+    for (now, next) in (0..200).flat_map(|now| (0..200).map(move |next| (now, next))) {
+        let eaten = capital(now).powf(0.33) + 0.9 * capital(now) - capital(next);
+        if eaten > 0.0 {
+            let reward = constant - 1.0 / eaten - if now == 0 { penalty } else { 0.0 };
+            builder.pair(now, next, reward, [(next, 1.0)]);
+        }
+    }
+    builder.build().unwrap()
+}
+
+#[test]
+fn a_constant_beside_a_huge_penalty_changes_no_action() {
+    let policies = |model: Model| {
+        let average = Solver::default().solve_average(&model).unwrap().policy;
+        let classic = solver(Method::PolicyIteration, 1e-6).solve(&model, 0.9999).unwrap().policy;
+        [model.solve(0.9999).unwrap().policy, classic, average].map(|policy| policy[1..].to_vec())
+    };
+    let plain = policies(growth(0.0, 0.0));
+    for (constant, penalty) in [(1e3, 1e13), (1e6, 1e13), (1e8, 1e13), (1e8, 1e10)] {
+        assert_eq!(policies(growth(constant, penalty)), plain, "{constant} {penalty}");
     }
 }
 
