@@ -35,11 +35,13 @@ pub enum SaveError {
         found: String,
     },
     /// The file has a format version that this release does not read.
-    #[error("the file has format version {found}, and this release reads version {supported}")]
+    #[error(
+        "the file has format version {found}, and this release reads up to version {supported}"
+    )]
     Version {
         /// The version in the header.
         found: u32,
-        /// The version that this release reads.
+        /// The latest version that this release reads.
         supported: u32,
     },
     /// The file was cut short or altered.
@@ -62,7 +64,8 @@ impl SaveError {
 pub struct Format {
     /// A name without spaces, such as `kernel-model`.
     pub kind: &'static str,
-    /// Raised whenever the saved fields change.
+    /// Raised whenever an earlier release would misread the saved fields. The type's deserialiser
+    /// must take every earlier layout too.
     pub version: u32,
 }
 
@@ -100,7 +103,7 @@ impl Format {
         if kind != self.kind {
             return Err(SaveError::Kind { expected: self.kind, found: kind.into() });
         }
-        if version != self.version {
+        if !(1..=self.version).contains(&version) {
             return Err(SaveError::Version { found: version, supported: self.version });
         }
         if length != body.len().to_string() {
@@ -320,6 +323,7 @@ mod tests {
         let bytes = NUMBERS.to_bytes(&1.0).unwrap();
         let load = |format: Format| format.from_bytes::<f64>(&bytes).unwrap_err();
         assert!(matches!(load(Format { kind: "law", ..NUMBERS }), SaveError::Kind { .. }));
+        assert!(load(Format { version: 3, ..NUMBERS }).is_ok());
         assert!(matches!(load(Format { version: 1, ..NUMBERS }), SaveError::Version { .. }));
         assert!(matches!(NUMBERS.from_bytes::<f64>(b"x,y\n"), Err(SaveError::Foreign)));
         let missing = NUMBERS.write("no-such-folder/numbers", &1.0).unwrap_err();

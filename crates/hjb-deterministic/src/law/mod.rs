@@ -29,7 +29,7 @@ pub(crate) use network::{Activations, Network};
 pub(crate) use policy::{Policy, Scratch};
 pub use report::{Basis, Breach, Gap, Report, Tally};
 
-const FORMAT: Format = Format { kind: "feedback-law", version: 1 };
+const FORMAT: Format = Format { kind: "feedback-law", version: 2 };
 
 /// The rows that a thread evaluates at a time.
 const BLOCK: usize = 64;

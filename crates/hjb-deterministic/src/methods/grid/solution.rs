@@ -15,7 +15,7 @@ use crate::law::Inputs;
 use crate::law::table::{ControlTable, Layer, ValueGrid, on_rows};
 use crate::{Error, Horizon, Problem, Rows};
 
-const FORMAT: Format = Format { kind: "grid-solution", version: 1 };
+const FORMAT: Format = Format { kind: "grid-solution", version: 2 };
 
 /// How near to a regime's parameters given ones must be, as a share of them: the rounding of an f32.
 const SAME: f64 = 2e-7;
