@@ -241,7 +241,8 @@ class Problem:
         p = [
             ((_width(rows),), domain(rows)) for rows in [settings["parameters"]] if rows is not None
         ]
-        running, final = [x, u, *t, *p], [x, *p]
+        running: list[Any] = [x, u, *t, *p]
+        final: list[Any] = [x, *p]
 
         def record(name: str, function: Any, arguments: list[Any], shape: Shape | None) -> Traced:
             shapes, points = zip(*arguments, strict=True)

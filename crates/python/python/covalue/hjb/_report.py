@@ -122,7 +122,7 @@ def report(fields: dict[str, Any]) -> Report:
     """The report of these native fields."""
     width = fields.pop("width")
     lists = {key: np.reshape(fields[key], (-1, width)) for key in fields if key.endswith("_states")}
-    parts = {
+    parts: dict[str, Any] = {
         "law": Tally(**fields["law"]),
         "lqr": fields["lqr"] and Tally(**fields["lqr"]),
         "gap": Gap(**fields["gap"]),
