@@ -323,7 +323,7 @@ mod tests {
         let bytes = NUMBERS.to_bytes(&1.0).unwrap();
         let load = |format: Format| format.from_bytes::<f64>(&bytes).unwrap_err();
         assert!(matches!(load(Format { kind: "law", ..NUMBERS }), SaveError::Kind { .. }));
-        assert!(load(Format { version: 3, ..NUMBERS }).is_ok());
+        assert_eq!(Format { version: 3, ..NUMBERS }.from_bytes::<f64>(&bytes).unwrap(), 1.0);
         assert!(matches!(load(Format { version: 1, ..NUMBERS }), SaveError::Version { .. }));
         assert!(matches!(NUMBERS.from_bytes::<f64>(b"x,y\n"), Err(SaveError::Foreign)));
         let missing = NUMBERS.write("no-such-folder/numbers", &1.0).unwrap_err();
