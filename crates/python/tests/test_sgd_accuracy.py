@@ -29,7 +29,7 @@ def test_a_lightly_damped_oscillator_names_its_steps(unit, origin):
 
     paths = mended(run, 1000)
     assert_allclose(paths.variance[-1], 5 * unit**2, rtol=0.15)
-    assert 0.01 < paths.step_error <= 0.1
+    assert 0.01 < paths.step_error <= 0.15
 
 
 @pytest.mark.parametrize("paths", [1, 1000])

@@ -43,7 +43,7 @@ const DYING: f64 = 0.01;
 const COLLAPSE: f64 = 20.0;
 
 /// The share of the tolerance that the named number of steps aims at.
-const MARGIN: f64 = 0.7;
+const MARGIN: f64 = 0.5;
 
 /// The most by which one trial multiplies the steps. An error beyond that does not fall in proportion.
 const LONGEST_STRIDE: f64 = 8.0;
@@ -88,7 +88,10 @@ impl<'a> Pilot<'a> {
         }
         let first = trial(1)?;
         let (mut last, mut multiple) = (first, 1.0);
-        while last.error.is_none_or(|error| error > tolerance) {
+        // The steps that are named leave a margin, since the run itself will measure again.
+        let goal =
+            |multiple: f64| if multiple > 1.0 { MARGIN.sqrt() * tolerance } else { tolerance };
+        while last.error.is_none_or(|error| error > goal(multiple)) {
             let excess = last.error.map_or(LONGEST_STRIDE, |error| error / (MARGIN * tolerance));
             let stride = excess.min(LONGEST_STRIDE).ceil();
             if stride * last.nanoseconds > LONGEST_TRIAL || stride * multiple > MOST_MULTIPLE {

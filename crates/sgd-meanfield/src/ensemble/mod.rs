@@ -37,7 +37,7 @@ pub struct Ensemble {
     /// Whether training evaluates the objective at every record, and not only at the last.
     pub loss_curve: bool,
     /// The largest relative [error](Paths::step_error) that the time steps of an SDE or a diffusion
-    /// may cause: 0.1 by default. Infinity takes the steps as they are, and saves measuring it.
+    /// may cause: 0.15 by default. Infinity takes the steps as they are, and saves measuring it.
     pub tolerance: f64,
 }
 
@@ -49,7 +49,7 @@ impl Default for Ensemble {
             records: 100,
             limit: None,
             loss_curve: false,
-            tolerance: 0.1,
+            tolerance: 0.15,
         }
     }
 }

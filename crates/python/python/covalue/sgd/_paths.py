@@ -72,7 +72,7 @@ def simulate(
     records: int = 100,
     time_dependent: bool = False,
     limit: float | None = None,
-    tol: float = 0.1,
+    tol: float = 0.15,
 ) -> Paths:
     """Simulates dX = drift(X) dt + noise dB by the Euler-Maruyama scheme.
 

@@ -102,7 +102,7 @@ class Training(Wrapper):
         records: int = 100,
         loss_curve: bool = False,
         limit: float | None = None,
-        tol: float = 0.1,
+        tol: float = 0.15,
     ) -> Paths:
         """Runs the training many times.
 
