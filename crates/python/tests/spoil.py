@@ -82,7 +82,9 @@ def spoiled(good):
     yield from ((repr(bad), bad) for bad in others + WRONG_KINDS if bad is not good)
 
 
-def must_be_refused(bad):
-    """No argument has a meaning for NaN, or for complex numbers."""
+def must_be_refused(place, bad):
+    """No argument has a meaning for complex numbers, nor for NaN but a record with gaps."""
     is_number = isinstance(bad, float | np.ndarray)
-    return is_number and (np.iscomplexobj(bad) or bool(np.isnan(bad).any()))
+    return is_number and (
+        np.iscomplexobj(bad) or (not place.endswith(".observed") and bool(np.isnan(bad).any()))
+    )

@@ -98,7 +98,7 @@ def fault(call, bad, patience):
         return None
     except BaseException as error:
         return f"raised {error!r:.200}"
-    if any(map(must_be_refused, bad.values())):
+    if any(must_be_refused(place, value) for place, value in bad.items()):
         return "was accepted"
     if not all(np.isfinite(array).all() for array in numbers(result)):
         return "gave an answer that is not finite"

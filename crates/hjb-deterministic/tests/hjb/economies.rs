@@ -48,7 +48,7 @@ proptest! {
 
     #[test]
     fn a_perpetual_put_has_its_closed_form(rate in 0.02..0.1f64, volatility in 0.15..0.5f64) {
-        let problem = (stock(0.2, 2.0, 1).maximize().discount_rate(rate).control_bounds(&[0.0], &[0.0]))
+        let problem = (stock(0.1, 2.0, 1).maximize().discount_rate(rate).control_bounds(&[0.0], &[0.0]))
             .diffusion(|at| [volatility * at.x[0]])
             .stopping_cost(|x, _| (1.0 - x[0]).max(0.0))
             .trace(|x, _| [rate * x[0]], |_, _| 0.0.into())

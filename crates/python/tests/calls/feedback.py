@@ -30,7 +30,9 @@ CALLS = [
         for x in (ROWS, ROWS[0])
     ),
     Call(LAW.simulate, NOISY, ROWS, horizon=1.0, steps=4),
-    Call(LAW.test, PLAIN, states=ROWS, sample_time=0.1),
+    Call(LAW.test, PLAIN, states=ROWS, sample_time=0.1).then(
+        lambda report: (report.law.stabilized, report.law.lost)  # a lost path's cost is infinite
+    ),
     Call(LAW.to_c, precision="float"),
     Call(LAW.covers, ROWS),
     Call(cv.hjb.Law.from_bytes, LAW.to_bytes()).then("control", ROWS),
