@@ -1,6 +1,8 @@
 //! The interest rate that clears the bond market of Huggett's economy, in the continuous time of
 //! Achdou, Han, Lasry, Lions and Moll, "Income and wealth distribution in macroeconomics".
 
+#![allow(clippy::print_stdout, reason = "an example shows its results")]
+
 use hjb_deterministic::faer::mat;
 use hjb_deterministic::grid::{GridSolution, GridSolver};
 use hjb_deterministic::{Error, Problem, Region};

@@ -39,7 +39,7 @@ pub(super) const CHAPTERS: [Chapter; 6] = [
     },
     Chapter {
         title: "Learning solves control problems",
-        sections: &["5.2", "5.3", "6.1", "6.2"],
+        sections: &["5.1", "5.2", "5.3", "6.1", "6.2"],
         story: "Now the help runs the other way. A feedback law, or the gradient of the value, is \
             fitted to simulated paths and improved by iteration, first with noise and then without.",
     },

@@ -113,12 +113,16 @@ impl Search<'_> {
     /// The cost of a plan from state `s`, as a law's is counted, if it can be trusted.
     fn counted(&self, s: usize, plan: &Plan, closed: Option<&Linearization>) -> Option<f64> {
         let (frame, problem) = (self.course.frame, self.course.frame.problem);
-        let last = plan.times().len().checked_sub(1).filter(|_| plan.is_solved())?;
+        let resting_rate = match self.course.resting {
+            None => frame.resting_rate_at(&self.cases[s][problem.states()..]),
+            Some(_) => 0.0,
+        };
+        // Where rest has a cost that nothing discounts, only the cost beyond it settles.
+        let pays_at_rest = resting_rate != 0.0 && problem.discount_rate() == 0.0;
+        let is_usable = plan.is_solved() || pays_at_rest && plan.status == Status::Unsettled;
+        let last = plan.times().len().checked_sub(1).filter(|_| is_usable)?;
         let (end, tail) = (plan.times()[last], problem.sign() * plan.costs_to_go()[last]);
-        let mut cost = problem.sign() * plan.cost - frame.resting_cost();
-        if self.course.resting.is_none() {
-            cost -= frame.resting_rate_at(&self.cases[s][problem.states()..]) * end;
-        }
+        let mut cost = problem.sign() * plan.cost - frame.resting_cost() - resting_rate * end;
         let Some(local) = closed else { return Some(cost) };
         let rest = local.cost_rate * lifetime(problem) * self.course.keep(end);
         cost += if problem.discount_rate() > 0.0 { rest } else { -frame.resting_rate() * end };

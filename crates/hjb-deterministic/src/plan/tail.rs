@@ -9,6 +9,9 @@ use crate::{Clock, Error, Linearization, Problem};
 
 /// A first plan lasts this many of the regulator's slowest time constant.
 const TIME_CONSTANTS: f64 = 5.0;
+/// A mode this much slower than the fastest may be one that only the rounding of the cost weights.
+/// It does not set that length, since a first mesh so long would step over all the others.
+const UNFELT: f64 = 1e-6;
 /// A first plan has at least and at most so many steps, in discrete or sampled time.
 const STEPS: [f64; 2] = [16.0, 128.0];
 
@@ -73,7 +76,9 @@ impl Tail {
                 None => -pole.re,
                 Some(period) => -(1.0 + period * pole).norm().ln() / period,
             });
-            decay = 0.5 * rate + decays.reduce(f64::min).unwrap_or(0.0);
+            let fastest = decays.clone().filter(|decay| decay.is_finite()).fold(0.0, f64::max);
+            let felt = decays.filter(|decay| 0.5 * rate + decay >= UNFELT * fastest);
+            decay = 0.5 * rate + felt.reduce(f64::min).unwrap_or(0.0);
         }
         let span = if decay > 0.0 { TIME_CONSTANTS / decay } else { 1.0 };
         let span = clock

@@ -154,6 +154,7 @@ fn others_are_finite(problem: &Problem) -> Result<(), Error> {
     let functions = [
         ("constraints", Some(&traced.running), running, problem.states() + 1),
         ("noise", traced.diffusion.as_ref(), running, 0),
+        ("stopping_cost", traced.stopping.as_ref(), &[&x, &p], 0),
     ];
     for (name, function, arguments, first) in functions {
         let Some(function) = function.filter(|each| each.outputs() > first) else { continue };

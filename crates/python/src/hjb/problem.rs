@@ -101,7 +101,7 @@ impl<'py> Settings<'_, 'py> {
         if let (Some(low), Some(high)) = (self.vector("state_low")?, self.vector("state_high")?) {
             builder = builder.state_bounds(&low, &high);
         }
-        if let Some(matrix) = self.read("switching", |name, value| Matrix::new(name, value))? {
+        if let Some(matrix) = self.read("switching", Matrix::new)? {
             builder = builder.switching(matrix.view());
         }
         if self.flag("reflect")? {

@@ -5,7 +5,7 @@ use hjb_deterministic::{Problem, ProblemBuilder, Region};
 use crate::reproduce::{Claim, Finding, Plot, largest};
 
 pub const MERTON: Claim = Claim {
-    section: "5",
+    section: "5.1",
     claim: "Where the control changes the noise, the Bellman equation gives it from the value's curvature",
     paper: "The value of a controlled diffusion solves a Bellman equation of second order. The noise \
             is constant, so the best control follows from the gradient alone.",
@@ -14,7 +14,7 @@ pub const MERTON: Claim = Claim {
 };
 
 pub const PUT: Claim = Claim {
-    section: "5",
+    section: "5.1",
     claim: "With a choice to stop, the Bellman equation holds only where stopping is worse",
     paper: "The value of a controlled diffusion solves a Bellman equation. Paths never end.",
     correction: None,

@@ -100,6 +100,10 @@ impl<'a> Cascade<'a> {
         (traces, turn): (bool, f64),
     ) -> Result<Stage, Error> {
         let (plant, tolerance) = (self.plant, self.sizes.tolerance);
+        for (k, span) in spans.iter().enumerate().filter(|(_, span)| span.period.is_none()) {
+            let name = format!("the width of the box where the model is defined, along state {k},");
+            check::positive(&name, span.walls[1].at - span.walls[0].at)?;
+        }
         let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
         let mut stage = with_states!(spans.len(), D => {
             let mut level = Level::<D>::new(plant, &spans, &axes, &self.probes, true);

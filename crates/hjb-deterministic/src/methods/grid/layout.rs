@@ -39,7 +39,7 @@ pub(super) struct Span {
     pub aspect: f64,
     /// A node.
     anchor: f64,
-    period: Option<f64>,
+    pub period: Option<f64>,
 }
 
 /// The model's outputs where state `k` of the region's samples is moved to `value`.

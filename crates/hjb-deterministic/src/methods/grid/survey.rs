@@ -100,6 +100,13 @@ impl<const D: usize> Level<'_, D> {
         let doubt = |(point, size): (_, f64)| {
             (mesh.interpolate(point, |node| doubts[node]) / size).abs().min(1.0)
         };
+        // Values that grow without end are no yardstick for the smaller ones among them.
+        let shares = zip(&self.points, sizes.iter().copied()).map(doubt);
+        let lost = shares.filter(|&share| share > SETTINGS.escaped).count();
+        let sizes: Vec<f64> = match self.scheme.plant.is_undiscounted() && 2 * lost > sizes.len() {
+            true => zip(&values, sizes).map(|(value, size)| value.abs().max(1e-9 * size)).collect(),
+            false => sizes,
+        };
         let mut survey = Survey {
             doubts: zip(&self.points, sizes.iter().copied()).map(doubt).collect(),
             leaks: vec![[0.0; 2]; D],
@@ -149,6 +156,10 @@ impl<const D: usize> Level<'_, D> {
             .filter(|at| is_outermost(at.0))
             .map(|at| at.1)
             .sum();
+        if !masses.iter().all(|mass| mass.is_finite()) {
+            let fault = "the equations of the stationary distribution broke down: raise the effort";
+            return Err(Error::Unsupported(fault.into()));
+        }
         if stranded <= STRANDED {
             return Ok(masses);
         }

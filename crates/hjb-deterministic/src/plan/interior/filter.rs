@@ -11,6 +11,8 @@ const SMALL: f64 = 1e-4;
 const LARGE: f64 = 10.0;
 /// What rounding can do to an objective, relative to it.
 const ROUNDING: f64 = 1e-14;
+/// Room for the points of a warm solve, so that predictive control allocates nothing.
+const CORNERS: usize = 256;
 
 /// The sum of the residuals, and the objective over its scale.
 pub type Merit = [f64; 2];
@@ -27,6 +29,7 @@ impl Filter {
     pub fn start(&mut self, residual: f64, equations: f64) {
         (self.small, self.large) = (SMALL * residual.max(1.0), (LARGE * residual).max(equations));
         self.corners.clear();
+        self.corners.reserve(CORNERS);
     }
 
     /// Forgets the points, whose objective is no longer the same function.

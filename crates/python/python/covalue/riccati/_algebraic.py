@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
+from .._errors import InputError
 from .._results import Result
 
 Sources: TypeAlias = Sequence[tuple[ArrayLike, ArrayLike | None]]
@@ -33,6 +34,12 @@ class Solution(Result):
     def poles(self) -> NDArray[np.complex128]:
         """The closed loop's eigenvalues, sorted. They are computed on first use."""
         return np.sort(np.linalg.eigvals(self.closed_loop).astype(np.complex128))
+
+
+def _with_noise(problem: tuple[object, ...], noise: Sources, guess: ArrayLike | None) -> Solution:
+    if guess is not None:
+        raise InputError("guess cannot be given with noise")
+    return Solution(*_native.riccati.solve_with_noise(problem, noise))
 
 
 def care(
@@ -64,7 +71,7 @@ def care(
             answer.
         noise: A pair `(C, D)` for each independent source of noise `(C x + D u) dw`. `D` may be
             `None`. The equation gains `C'XC` in `Q`, `D'XD` in `R` and `C'XD` in `S`, and the law
-            is stable in mean square. `guess` is then not used.
+            is stable in mean square. It cannot be given with a `guess`.
 
     Raises:
         NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
@@ -72,7 +79,7 @@ def care(
     """
     problem = (False, A, B, Q, R, S, E, discount_rate)
     if noise is not None:
-        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+        return _with_noise(problem, noise, guess)
     return Solution(*_native.riccati.solve(problem, guess))
 
 
@@ -96,5 +103,5 @@ def dare(
     """
     problem = (True, A, B, Q, R, S, E, discount)
     if noise is not None:
-        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+        return _with_noise(problem, noise, guess)
     return Solution(*_native.riccati.solve(problem, guess))
