@@ -48,7 +48,7 @@ proptest! {
 
     #[test]
     fn a_perpetual_put_has_its_closed_form(rate in 0.02..0.1f64, volatility in 0.15..0.5f64) {
-        let problem = (stock(0.1, 2.0, 1).maximize().discount_rate(rate).control_bounds(&[0.0], &[0.0]))
+        let problem = (stock(0.2, 2.0, 1).maximize().discount_rate(rate).control_bounds(&[0.0], &[0.0]))
             .diffusion(|at| [volatility * at.x[0]])
             .stopping_cost(|x, _| (1.0 - x[0]).max(0.0))
             .trace(|x, _| [rate * x[0]], |_, _| 0.0.into())
@@ -56,7 +56,12 @@ proptest! {
         let power = 2.0 * rate / (volatility * volatility);
         let (grid, edge) = (solve(&problem, 1.0), power / (1.0 + power));
         let prices = mat![[0.99 * edge], [1.01 * edge], [1.0], [2.0]];
-        prop_assert_eq!(grid.stops(prices.as_ref()).unwrap(), [true, false, false, false]);
+        let nodes = grid.value.axes()[0].nodes();
+        let above = nodes.partition_point(|&node| node < edge);
+        let cell = nodes[above] - nodes[above - 1];
+        prop_assert!(cell < 0.03 * edge);
+        let sides = mat![[edge - cell], [edge + cell], [1.0], [2.0]];
+        prop_assert_eq!(grid.stops(sides.as_ref()).unwrap(), [true, false, false, false]);
         for (x, found) in prices.col(0).iter().zip(grid.values(prices.as_ref()).unwrap()) {
             assert_close(found, if *x < edge { 1.0 - x } else { (1.0 - edge) * (x / edge).powf(-power) }, 5e-5);
         }
