@@ -121,7 +121,9 @@ class Report:
 def report(fields: dict[str, Any]) -> Report:
     """The report of these native fields."""
     width = fields.pop("width")
-    lists = {key: np.reshape(fields[key], (-1, width)) for key in fields if key.endswith("_states")}
+    lists: dict[str, Any] = {
+        key: np.reshape(fields[key], (-1, width)) for key in fields if key.endswith("_states")
+    }
     parts: dict[str, Any] = {
         "law": Tally(**fields["law"]),
         "lqr": fields["lqr"] and Tally(**fields["lqr"]),
