@@ -127,9 +127,12 @@ impl<'a, 'o> Rollout<'a, 'o> {
         let share = if course.frame.problem.discount_rate() > 0.0 { 1.0 } else { 0.1 };
         let is_fading = paths.rates[paths.state.len() + lane].abs() * time
             < share * paths.integrals[lane].abs();
-        distance > course.care.escaped
+        let is_gone = distance > course.care.escaped
             && distance * course.keep(0.5 * time) > course.care.escaped
-            && !is_fading
+            && !is_fading;
+        // Noisy paths wait for each other at every kick, so a far one that crawls would spend the
+        // steps of all.
+        is_gone || (distance > SETTINGS.far && self.walk.crawls(lane))
     }
 
     /// Takes the live paths to `time`. Those that escape or lag are lost.

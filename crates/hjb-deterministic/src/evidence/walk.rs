@@ -89,6 +89,11 @@ impl<'a> Walk<'a> {
         walk
     }
 
+    /// Whether a noisy path needs over a hundred steps between kicks, where a few are usual.
+    pub fn crawls(&self, lane: usize) -> bool {
+        self.interval.is_finite() && 100.0 * self.paths.proposal[lane] < self.interval
+    }
+
     pub fn live_lanes(&self) -> Vec<usize> {
         (0..self.live.len()).filter(|&lane| self.live[lane]).collect()
     }
