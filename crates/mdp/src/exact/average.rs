@@ -62,13 +62,14 @@ pub(super) fn solve(
         let radius = (change.high - gain).max(gain - change.low);
         let is_unresolved =
             evidence.is_at_precision() || (gaps.len() == 0 && gain.abs() <= radius + rounding);
-        let widest = referee.widest_residual(search.operator, &evidence, &search.iterate.policy);
-        if referee.calls_for_sharpening(&evidence, widest, search.sweeps) {
-            levelling::sharpen(solver, &mut search, widest)?;
-            continue;
-        }
+        let policy = &search.iterate.policy;
+        let widest = scale::widest_residual(search.operator, &evidence, policy, solver.tolerance);
         let is_sharp =
             change.width() <= widest || is_unresolved || search.sweeps >= solver.max_sweeps;
+        if is_sharp && referee.calls_for_sharpening(&evidence, widest, search.sweeps) {
+            levelling::sharpen(solver, &mut search)?;
+            continue;
+        }
         let error_bound = (radius + rounding) * (1.0 + 4.0 * f64::EPSILON);
         if error_bound <= solver.tolerance * gain.abs() && is_sharp {
             return Ok(solution(&search, gain, error_bound));

@@ -41,9 +41,9 @@ pub(super) fn solve(
         let target = match referee.verdict(operator, &evidence, &iterate, sweeps)? {
             Verdict::Continue(target) => target,
             Verdict::Done(solution) => return Ok(solution),
-            Verdict::Sharpen(widest) => {
+            Verdict::Sharpen => {
                 let mut search = Search::resumed(operator, iterate, sweeps);
-                levelling::sharpen(solver, &mut search, widest)?;
+                levelling::sharpen(solver, &mut search)?;
                 return solver.conclude(search, referee);
             }
             Verdict::Refine(proven) => {

@@ -65,8 +65,8 @@ pub(super) enum Verdict {
     /// More work, toward a residual of this width.
     Continue(f64),
     Done(Solution),
-    /// The values meet the tolerance, but rounding hides a residual of this width, which the actions need.
-    Sharpen(f64),
+    /// The values are good enough to end or refine, but their rounding blurs the actions.
+    Sharpen,
     /// The largest values meet the tolerance, but the least ones need [`super::refinement`].
     Refine(Certificate),
 }
@@ -106,17 +106,6 @@ impl<'s> Referee<'s> {
         (self.futile > 3).then_some(Stop::Precision).or(out_of_sweeps).or(stalled)
     }
 
-    /// The widest residual that leaves the actions free of any constant in the payoffs.
-    pub fn widest_residual(&self, operator: Operator, evidence: &Evidence, policy: &[u32]) -> f64 {
-        if operator.model.pairs().has_terminal {
-            return f64::INFINITY;
-        }
-        // The payoffs differ by at least this much, though a sample of them may not show it.
-        let implied = (1.0 - operator.discount) * evidence.image.width();
-        let spread = scale::spread(operator.model, policy).or((implied > 0.0).then_some(implied));
-        spread.map_or(f64::INFINITY, |spread| 2.0 * self.solver.tolerance * spread)
-    }
-
     /// Whether it is time for [`super::levelling::sharpen`], which it is only once.
     pub fn calls_for_sharpening(
         &mut self,
@@ -126,9 +115,8 @@ impl<'s> Referee<'s> {
     ) -> bool {
         // Values that differ by little more than rounding have no digits left to recover.
         let values_differ = self.solver.tolerance * evidence.image.width() > evidence.rounding;
-        let is_blurred =
-            values_differ && evidence.is_at_precision() && 2.0 * evidence.rounding > widest;
-        is_blurred
+        values_differ
+            && evidence.rounding > scale::TIE * widest
             && sweeps < self.solver.max_sweeps
             && !std::mem::replace(&mut self.has_sharpened, true)
     }
@@ -153,18 +141,20 @@ impl<'s> Referee<'s> {
         }
         let (is_wide, is_at_precision) = (least < WIDE * size, evidence.is_at_precision());
         let is_met = bound * (1.0 + tolerance) <= tolerance * least;
-        let widest = self.widest_residual(operator, evidence, policy);
-        if is_met && self.calls_for_sharpening(evidence, widest, sweeps) {
-            return Ok(Verdict::Sharpen(widest));
-        }
+        let widest = scale::widest_residual(operator, evidence, policy, tolerance);
         let is_sharp = evidence.change.width() <= widest || is_at_precision;
         let stop = self.stop(evidence, sweeps);
+        let is_done = is_met && (is_sharp || stop.is_some());
+        let can_refine = certificate.meets(tolerance) && stop != Some(Stop::Sweeps);
+        let is_refined = can_refine && (is_wide || is_at_precision || stop.is_some());
+        if (is_done || is_refined) && self.calls_for_sharpening(evidence, widest, sweeps) {
+            return Ok(Verdict::Sharpen);
+        }
         let solution = || certificate.solution(operator, image, policy, sweeps);
-        if is_met && (is_sharp || stop.is_some()) {
+        if is_done {
             return Ok(Verdict::Done(solution()));
         }
-        let can_refine = certificate.meets(tolerance) && stop != Some(Stop::Sweeps);
-        if can_refine && (is_wide || is_at_precision || stop.is_some()) {
+        if is_refined {
             return Ok(Verdict::Refine(certificate));
         }
         if let Some(cause) = stop {

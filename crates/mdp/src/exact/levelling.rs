@@ -13,17 +13,19 @@ use crate::Error;
 /// slack of a correction, and a half to spare.
 const PUSH: f64 = 2.5;
 
-/// Settles the actions that the rounding of the largest values had blurred, as a residual of width
-/// `widest` would. It proves nothing, and leaves the caller a sweep with which to do so.
-pub(super) fn sharpen(solver: &Solver, search: &mut Search, widest: f64) -> Result<(), Error> {
+/// Settles the actions that the rounding of the largest values had blurred. It proves nothing, and
+/// leaves the caller a sweep with which to do so.
+pub(super) fn sharpen(solver: &Solver, search: &mut Search) -> Result<(), Error> {
     let solver = Solver { max_sweeps: solver.max_sweeps - 1, ..*solver };
     let home = scale::median_state(&search.iterate.values);
-    level(&solver, search, home, 0.0, |_| 0.25 * widest)?;
+    level(&solver, search, home, 0.0, |_| f64::INFINITY)?;
+    search.is_sharpened = true;
     (search.iterate.aim, search.iterate.slack) = (vec![], vec![]);
     Ok(())
 }
 
-/// Brings each residual to the gain, which is that of `home`, within twice the `slack` of that gain.
+/// Brings each residual to the gain, which is that of `home`, within twice the `slack` of that gain,
+/// and near enough to settle the actions.
 ///
 /// If `side` is 1 they stay below it by more than their rounding, and the result bounds the gain from
 /// above. If it is −1, the reverse. There is no result if the corrections stall.
@@ -51,7 +53,8 @@ pub(super) fn level(
             .for_each(|(size, own)| *size = rounding * (*size + own.abs()));
         let residual = |state: usize| iterate.image[state] - iterate.values[state];
         let gain = residual(home) + side * PUSH * noise[home];
-        let slack = slack(gain);
+        let widest = scale::widest_residual(operator, &evidence, &iterate.policy, solver.tolerance);
+        let slack = slack(gain).min(scale::TIE * widest);
         let miss = |state: usize| residual(state) - gain + side * PUSH * noise[state];
         let is_near =
             |state: usize| miss(state).abs() <= ((PUSH - 1.0) * noise[state]).max(2.0 * slack);

@@ -155,7 +155,7 @@ impl Solver {
             match referee.verdict(operator, &evidence, &search.iterate, search.sweeps)? {
                 Verdict::Continue(target) => search.advance(&evidence, target)?,
                 Verdict::Done(solution) => return Ok(solution),
-                Verdict::Sharpen(widest) => levelling::sharpen(self, &mut search, widest)?,
+                Verdict::Sharpen => levelling::sharpen(self, &mut search)?,
                 Verdict::Refine(proven) => return refinement::solve(self, search, &proven),
             }
         }

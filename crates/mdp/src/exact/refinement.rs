@@ -24,6 +24,7 @@ pub(super) fn solve(
     mut search: Search,
     certificate: &Certificate,
 ) -> Result<Solution, Error> {
+    let sharpened = search.is_sharpened.then(|| search.iterate.policy.clone());
     anchor(&mut search, certificate);
     let (operator, tolerance) = (search.operator, solver.tolerance);
     let (mut referee, rounding) =
@@ -36,7 +37,7 @@ pub(super) fn solve(
         let range = positive_range(&sizes);
         let per_step = (1.0 - operator.discount) * tolerance / (1.0 + tolerance);
         let share = per_step / (1.0 + range.high.ln() - range.low.ln());
-        let widest = referee.widest_residual(operator, &evidence, &iterate.policy);
+        let widest = scale::widest_residual(operator, &evidence, &iterate.policy, tolerance);
         let most = widest.min(0.5 * per_step * certificate.size);
 
         let (mut is_met, mut is_stuck, mut target) = (true, true, f64::INFINITY);
@@ -56,7 +57,9 @@ pub(super) fn solve(
         };
         let is_last = is_stuck || search.sweeps >= solver.max_sweeps;
         if is_last && is_met && certificate.meets(tolerance) {
-            return Ok(solution(&search));
+            let restored =
+                |policy| restored(&search, &evidence, policy, share - rounding, tolerance);
+            return Ok(sharpened.and_then(restored).unwrap_or_else(|| solution(&search)));
         }
         search.iterate.slack = sizes;
         let change = search.iterate.open_residuals();
@@ -68,6 +71,32 @@ pub(super) fn solve(
         search.iterate.forgive();
         search.advance(&evidence, target.max(evidence.rounding))?;
     }
+}
+
+/// The solution with the actions of `policy` wherever they pass the same proof: a residual within this
+/// `share` of their own terms. They were chosen before the level of the values could blur them.
+fn restored(
+    search: &Search,
+    evidence: &Evidence,
+    mut policy: Vec<u32>,
+    share: f64,
+    tolerance: f64,
+) -> Option<Solution> {
+    let (operator, Iterate { values, image, policy: greedy, .. }) =
+        (search.operator, &search.iterate);
+    let (sizes, mut earned) = (scale::sizes(operator, &policy, values), vec![0.0; values.len()]);
+    operator.under(&policy, None, values, &mut earned);
+    for (state, earned) in earned.into_iter().enumerate() {
+        let is_proved = (earned - values[state]).abs() <= share * sizes[state];
+        if !is_proved || image[state] - earned > evidence.rounding {
+            policy[state] = greedy[state];
+        }
+    }
+    let rounding = 2.0 * evidence.rounding;
+    let certificate = Certificate::new(operator, &Evidence { rounding, ..*evidence });
+    certificate
+        .meets(tolerance)
+        .then(|| certificate.solution(operator, image, &policy, search.sweeps))
 }
 
 /// Gives the values their true level. No iteration brings a value exactly to zero, as it must be

@@ -1,6 +1,6 @@
 //! The scales against which an error is judged, none of which one large number can set.
 
-use super::Operator;
+use super::{Evidence, Operator};
 use crate::Model;
 use crate::span::Span;
 
@@ -9,6 +9,9 @@ const SAMPLE: usize = 31;
 
 /// A payoff this many typical deviations from the median is an outlier.
 const OUTLYING: f64 = 32.0;
+
+/// The share of the [`widest_residual`] that rounding may blur. Closer actions count as tied.
+pub(super) const TIE: f64 = 1e-3;
 
 /// The median of the numbers that are not zero, in absolute value.
 pub(super) fn typical(mut numbers: Vec<f64>) -> Option<f64> {
@@ -24,11 +27,26 @@ pub(super) fn median_state(values: &[f64]) -> usize {
     *states.select_nth_unstable_by(values.len() / 2, |&a, &b| values[a].total_cmp(&values[b])).1
 }
 
-/// The range of a policy's payoffs without its outliers, if they differ.
+/// The widest residual that leaves the actions free of any constant in the payoffs.
 ///
-/// A constant added to all payoffs loosens any relative tolerance, but leaves this as it is. So
-/// the actions do not depend on that constant once the residual is small beside this too.
-pub(super) fn spread(model: &Model, policy: &[u32]) -> Option<f64> {
+/// Such a constant loosens any relative tolerance, but not one that is relative to their [`spread`].
+pub(super) fn widest_residual(
+    operator: Operator,
+    evidence: &Evidence,
+    policy: &[u32],
+    tolerance: f64,
+) -> f64 {
+    if operator.model.pairs().has_terminal {
+        return f64::INFINITY;
+    }
+    // The payoffs differ by at least this much, though a sample of them may not show it.
+    let implied = (1.0 - operator.discount) * evidence.image.width();
+    let spread = spread(operator.model, policy).or((implied > 0.0).then_some(implied));
+    spread.map_or(f64::INFINITY, |spread| 2.0 * tolerance * spread)
+}
+
+/// The range of a policy's payoffs without its outliers, if they differ.
+fn spread(model: &Model, policy: &[u32]) -> Option<f64> {
     let mut sample = model.chosen_rewards(policy, policy.len().div_ceil(SAMPLE));
     let (range, middle) = (Span::of(&sample).width(), sample.len() / 2);
     let median = *sample.select_nth_unstable_by(middle, f64::total_cmp).1;

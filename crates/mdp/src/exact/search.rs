@@ -26,6 +26,8 @@ pub(super) struct Search<'m> {
     /// so that rounding does not grow with the horizon.
     pub iterate: Iterate,
     pub sweeps: usize,
+    /// Whether the policy is surer than the rounding of the largest values would make it.
+    pub is_sharpened: bool,
     evaluation: Evaluation,
     elimination: Elimination,
     pace: Pace,
@@ -96,6 +98,7 @@ impl<'m> Search<'m> {
             cold: start.is_none(),
             iterate: Iterate::new(model, start),
             sweeps: 0,
+            is_sharpened: false,
             evaluation: Evaluation::new(model),
             elimination: Elimination::default(),
             pace: Pace::START,

@@ -85,7 +85,8 @@ fn a_constant_beside_a_huge_penalty_changes_no_action() {
         [model.solve(0.9999).unwrap().policy, classic, average].map(|policy| policy[1..].to_vec())
     };
     let plain = policies(growth(0.0, 0.0));
-    for (constant, penalty) in [(1e3, 1e13), (1e6, 1e13), (1e8, 1e13), (1e8, 1e10)] {
+    let cases = [(1e3, 1e13), (1e6, 1e13), (1e8, 1e13), (1e8, 1e10), (1e8, 1e19), (1e6, 1e30)];
+    for (constant, penalty) in cases {
         assert_eq!(policies(growth(constant, penalty)), plain, "{constant} {penalty}");
     }
 }
