@@ -59,3 +59,12 @@ pub(crate) fn in_single_precision(text: &str) -> String {
     }
     single
 }
+
+/// About the bytes of machine code in any law, and for each operation of a traced function.
+const FIXED_CODE: usize = 2000;
+const CODE_PER_OPERATION: usize = 8;
+
+/// About the bytes of machine code of a law whose traced functions have so many operations.
+pub fn code_size(operations: usize) -> usize {
+    FIXED_CODE + CODE_PER_OPERATION * operations
+}

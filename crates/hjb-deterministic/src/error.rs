@@ -12,7 +12,7 @@ use crate::plan::Plan;
 use crate::stochastic::{GradientField, ParametricFeedback};
 use crate::survey::iteration::Iterate;
 use crate::survey::splitting::SplittingSolution;
-use crate::survey::theorem::Hypothesis;
+use crate::theorem::Hypothesis;
 
 /// An error of the nonlinear methods.
 #[derive(Debug, thiserror::Error)]

@@ -16,10 +16,12 @@ mod hamiltonian;
 mod law;
 mod local;
 mod methods;
+mod model;
 pub mod plan;
 mod problem;
 pub mod riccati;
 mod survey;
+pub mod theorem;
 
 pub use core_linalg::check::{Fault, InputError};
 pub use core_linalg::dynamics::Scheme;
@@ -38,10 +40,11 @@ pub use local::linearization::Linearization;
 pub use methods::grid;
 pub use methods::solver::{Solver, solve};
 pub use methods::testing::Test;
+pub use model::Model;
 pub use plan::plan;
-pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Model, Noise};
+pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Noise};
 pub use problem::{Problem, ProblemBuilder, Region, Traced};
-pub use survey::{iteration, splitting, stochastic, theorem};
+pub use survey::{iteration, splitting, stochastic};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/plans.md")]

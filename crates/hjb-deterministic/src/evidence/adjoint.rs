@@ -85,7 +85,7 @@ impl Equation<'_, '_> {
     fn move_to(&mut self, x: &[f64]) {
         if self.x != x {
             x.clone_into(&mut self.x);
-            self.rates.resize(x.len() + x.len() / self.frame.scales.len(), 0.0);
+            self.rates.resize(x.len() + x.len() / self.frame.problem.states(), 0.0);
             self.system.evaluate(&[], x, &mut self.rates);
             let ClosedLoop { evaluator, controls, scratch, .. } = &mut *self.system;
             self.slopes.resize(x.len() + controls.len(), 0.0);
@@ -199,8 +199,8 @@ impl Equation<'_, '_> {
 
     /// The length of each gradient of a batch, in the frame's units.
     fn sizes(&self, gradients: &[f64]) -> Vec<f64> {
-        let mut squares = vec![0.0; gradients.len() / self.frame.scales.len()];
-        for (line, scale) in gradients.chunks_exact(squares.len()).zip(&self.frame.scales) {
+        let mut squares = vec![0.0; gradients.len() / self.frame.problem.states()];
+        for (line, scale) in gradients.chunks_exact(squares.len()).zip(&self.frame.spreads) {
             squares
                 .iter_mut()
                 .zip(line)

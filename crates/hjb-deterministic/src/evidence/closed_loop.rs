@@ -151,7 +151,7 @@ impl System for ClosedLoop<'_> {
         }
         self.evaluate(times, states, rates);
         let lines = self.buffer.chunks_exact(count).zip(self.controls.chunks_exact(count));
-        for ((old, new), scale) in lines.zip(&course.frame.problem.control_ranges().scales) {
+        for ((old, new), scale) in lines.zip(&course.frame.problem.scales().controls) {
             for ((lane, old), new) in self.switches.iter_mut().zip(old).zip(new) {
                 lane.jumped |= (new - old).abs() > CHATTER.jump * scale;
             }

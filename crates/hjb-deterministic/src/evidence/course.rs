@@ -110,7 +110,7 @@ impl<'a> Course<'a> {
         Ok(Self {
             every_limit: along.chain(limits::finals(problem)).collect(),
             has_target: frame.decay.is_some() && problem.parameters() == 0,
-            integrator: Integrator::new(method, care.tolerance, frame.scales.clone()),
+            integrator: Integrator::new(method, care.tolerance, frame.spreads.clone()),
             resting: (!frame.rest_varies()).then(|| frame.resting_rate()),
             strays: model.as_ref().filter(|_| is_wary).map(Function::strays).transpose()?,
             model: model.filter(|_| reads_more),

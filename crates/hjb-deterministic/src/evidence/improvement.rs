@@ -61,7 +61,7 @@ impl<'a> Estimator<'a> {
         let [mut own, mut best] = [(); 2].map(|()| vec![0.0; problem.controls() * LANES]);
         policy.control(&x, &mut own, &mut scratch);
         problem.evaluator().minimize(&x, &scratch.costates, &mut best);
-        let scales = batch::repeat(&problem.control_ranges().scales, LANES);
+        let scales = batch::repeat(&problem.scales().controls, LANES);
         own.iter()
             .zip(best)
             .zip(scales)
@@ -69,7 +69,8 @@ impl<'a> Estimator<'a> {
     }
 
     pub fn new(frame: &'a Frame<'a>, care: Care) -> Result<Self, Error> {
-        let steps = care.steps.min((TAPE / 2 / frame.scales.len()).next_power_of_two().max(2048));
+        let steps =
+            care.steps.min((TAPE / 2 / frame.problem.states()).next_power_of_two().max(2048));
         let backward = frame
             .is_stiff()
             .then(|| Resolvents::new(frame.jacobian.clone(), adjoint::GAMMA, 0.1 / frame.fastest));

@@ -4,12 +4,10 @@
 //! constant noise it has weak order two, costs included, and two laws can be given the very same noise.
 
 use core_linalg::random::Stream;
-use core_linalg::trace::Workspace;
 use faer::{Accum, MatRef};
 
 use crate::batch;
 use crate::local::frame::Frame;
-use crate::local::probes::{usual_controls, usual_parameters};
 
 /// The most time between kicks, in the closed loop's time constants.
 const PACE: f64 = 0.3;
@@ -42,19 +40,13 @@ pub fn longest_interval(frame: &Frame) -> f64 {
     let (share, variances): (f64, Vec<f64>) = if let Some(noise) = problem.noise() {
         (1.0, noise.row_iter().map(|row| row.squared_norm_l2()).collect())
     } else if let Some(diffusion) = problem.traced().and_then(|traced| traced.diffusion.as_ref()) {
-        let x = problem.region().sample(COUNT, 0);
-        let u = usual_controls(problem, COUNT, &mut Stream::new(0, 0));
-        let (arguments, mut all) = (
-            [&x[..], &u, &[0.0], &usual_parameters(problem)],
-            vec![0.0; diffusion.outputs() * COUNT],
-        );
-        diffusion.eval_block(&mut Workspace::default(), COUNT, &arguments, &mut all);
+        let all = problem.probes(COUNT).values(diffusion);
         let rows = all.chunks_exact(problem.sources() * COUNT);
         (VARYING, rows.map(|row| core_linalg::simd::dot(row, row) / COUNT as f64).collect())
     } else {
         return f64::INFINITY;
     };
     let spreads =
-        variances.iter().zip(&frame.scales).map(|(variance, scale)| variance / (scale * scale));
+        variances.iter().zip(&frame.spreads).map(|(variance, scale)| variance / (scale * scale));
     share * pace.min(VARIANCE / spreads.fold(0.0, f64::max))
 }

@@ -6,7 +6,6 @@ use super::course::Course;
 use super::tracker::Trail;
 use crate::error::attempt;
 use crate::local::frame::lifetime;
-use crate::local::probes::cost_spread;
 use crate::plan::{Guess, Plan, Planner, Start, Status};
 use crate::{Breach, Error, Linearization, Problem};
 
@@ -146,7 +145,7 @@ impl Search<'_> {
         let is_own = |local: &&Linearization| {
             problem.linearization().is_ok_and(|own| std::ptr::eq(own, *local))
                 && (problem.discount_rate() > 0.0
-                    || local.cost_rate.abs() <= 1e-12 * cost_spread(problem))
+                    || local.cost_rate.abs() <= 1e-12 * problem.scales().cost)
         };
         let Some(local) = local.filter(|local| !jobs.is_empty() && !is_own(local)) else {
             return self.plan(planner, None, jobs);

@@ -66,11 +66,11 @@ fn work_of_a_plan(problem: &Problem) -> f64 {
 
 /// A path with the same ends as `trail`, or a turn further on, which swings out between them.
 fn detour(frame: &Frame, trail: &Trail, stream: &mut Stream) -> Trail {
-    let (mut other, states) = (trail.clone(), frame.scales.len());
+    let (mut other, states) = (trail.clone(), frame.problem.states());
     let last = &trail.states[trail.states.len() - states..];
     for (i, period) in frame.problem.periods().iter().enumerate() {
         let (bow, turn) = (
-            frame.scales[i] * stream.normal(),
+            frame.spreads[i] * stream.normal(),
             period.map_or(0.0, |p| p.copysign(trail.states[i] - last[i])),
         );
         for (k, x) in other.states.iter_mut().skip(i).step_by(states).enumerate() {

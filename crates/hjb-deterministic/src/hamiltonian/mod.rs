@@ -9,8 +9,8 @@ mod quadratic;
 use core_linalg::trace::{self, Function};
 use serde::{Deserialize, Serialize};
 
-use crate::problem::model::{Equations, Scratch};
-use crate::{Error, Region};
+use crate::Error;
+use crate::model::{Equations, Scratch};
 use newton::Newton;
 pub(crate) use newton::starts as lattice;
 use objective::Objective;
@@ -68,7 +68,7 @@ impl Minimizer {
     pub(crate) fn new(
         equations: &Equations,
         controls: &Controls,
-        region: &Region,
+        sample: &dyn Fn(usize) -> Vec<f64>,
     ) -> Result<Self, Error> {
         let model = match equations {
             Equations::Traced { model, .. } => model,
@@ -82,7 +82,7 @@ impl Minimizer {
             let outputs = model.call(&[x, a]);
             [outputs[x.len()] + trace::dot(costate, &outputs[..x.len()])]
         })?;
-        Self::of(&hamiltonian, controls, &|count| region.sample(count, 0))
+        Self::of(&hamiltonian, controls, sample)
     }
 
     /// The minimiser of any function of a state, the controls, and weights in the costate's place.

@@ -3,7 +3,7 @@
 use core_linalg::trace::{self, Function, TraceError};
 use serde::{Deserialize, Serialize};
 
-use crate::problem::model::{BlackBox, Sample, Scratch};
+use crate::model::{BlackBox, Sample, Scratch};
 
 /// The functions take a state, a control and a costate.
 #[derive(Clone, Debug, Serialize, Deserialize)]

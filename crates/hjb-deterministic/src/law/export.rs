@@ -16,15 +16,6 @@ pub enum Precision {
     Float,
 }
 
-/// About the bytes of machine code in any law, and for each operation of a traced function.
-const FIXED_CODE: usize = 2000;
-const CODE_PER_OPERATION: usize = 8;
-
-/// About the bytes of machine code of a law whose traced functions have so many operations.
-pub fn code_size(operations: usize) -> usize {
-    FIXED_CODE + CODE_PER_OPERATION * operations
-}
-
 pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String, Error> {
     check_name(name)?;
     let (first, second) = (format!("{name}_measure"), format!("{name}_act"));

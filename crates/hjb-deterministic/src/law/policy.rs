@@ -6,13 +6,13 @@ use core_linalg::trace::Workspace;
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::export::code_size;
 use super::learned::{self, Learned};
 use super::network::{Activations, Network, Origin};
 use super::profile::TERMS;
 use super::table::{ControlTable, ValueGrid};
 use super::{Inputs, Method};
 use crate::batch;
+use crate::c_source::code_size;
 use crate::local::frame::{lifetime, noise_rate};
 use crate::{Linearization, Minimizer, MinimizerWorkspace, Problem};
 

@@ -1,13 +1,11 @@
-//! A problem's own units of state and time, which make every tolerance free of the user's.
+//! Where a problem's closed loop takes its paths, and how fast, by the regulator at its equilibrium.
 
 use core_linalg::dense::{self, Lu, Svd, product};
-use core_linalg::random::Stream;
 use faer::{Accum, Mat, MatRef, c64};
 
 use crate::batch::{self, rows};
 use crate::local::modes::eigenvalues;
 use crate::local::origin::Origin;
-use crate::local::probes::{cost_spread, usual_controls};
 use crate::local::symmetry;
 use crate::{Clock, Horizon, Linearization, Problem};
 
@@ -30,15 +28,15 @@ pub struct Frame<'a> {
     pub origin: Origin,
     /// The second moments of the offsets that paths are expected to take.
     pub moments: Mat<f64>,
-    /// The typical offset of each state.
-    pub scales: Vec<f64>,
+    /// The typical offset of each state along paths, which may lie far outside the region.
+    pub spreads: Vec<f64>,
     /// The Jacobian of the closed loop at the equilibrium.
     pub jacobian: Mat<f64>,
     /// The slowest rate at which a discounted offset shrinks there.
     pub slowest: f64,
     /// The largest magnitude of a pole.
     pub fastest: f64,
-    /// The time in which usual controls take the quickest state across its scale. Where a fast
+    /// The time in which usual controls take the quickest state across its spread. Where a fast
     /// regulator saturates, paths take this long and not as long as its poles say.
     pub crossing: f64,
     /// The slowest rate at which an offset shrinks, if the equilibrium attracts at all.
@@ -77,7 +75,7 @@ impl<'a> Frame<'a> {
             problem,
             linearization,
             origin,
-            scales: scales(moments.as_ref()),
+            spreads: spreads(moments.as_ref()),
             moments,
             jacobian,
             slowest: 1.0,
@@ -117,7 +115,7 @@ impl<'a> Frame<'a> {
         self.decay = (decay > 1e-9 * self.fastest).then_some(decay);
 
         // The region may be flat along axes that paths then use, so follow it for one time constant.
-        let (states, step) = (self.scales.len(), 0.25 / self.slowest);
+        let (states, step) = (self.problem.states(), 0.25 / self.slowest);
         let implicit = Mat::from_fn(states, states, |i, j| {
             f64::from(i == j) * (1.0 + step * shift) - step * jacobian[(i, j)]
         });
@@ -131,7 +129,7 @@ impl<'a> Frame<'a> {
             later = implicit.solve(implicit.solve(later.as_ref()).transpose());
             self.moments += &later * 0.125;
         }
-        self.scales = scales(self.moments.as_ref());
+        self.spreads = spreads(self.moments.as_ref());
         self.jacobian = jacobian;
         Some(())
     }
@@ -145,45 +143,46 @@ impl<'a> Frame<'a> {
         count: usize,
         gap: f64,
     ) -> Option<Mat<f64>> {
-        let (states, scales) = (self.scales.len(), &self.scales);
+        let (states, spreads) = (self.problem.states(), &self.spreads);
         let shifted =
-            |i, j| f64::from(i == j) - jacobian[(i, j)] * scales[j] / scales[i] * (30.0 / gap);
+            |i, j| f64::from(i == j) - jacobian[(i, j)] * spreads[j] / spreads[i] * (30.0 / gap);
         let shifted = Lu::new(Mat::from_fn(states, states, shifted)).ok()?;
         let later =
             (0..8).fold(Mat::identity(states, states), |modes, _| shifted.solve(modes.as_ref()));
         let svd = Svd::new(later.as_ref()).ok()?;
         let modes = svd.u.subcols(0, count);
         let curvature =
-            Mat::from_fn(states, states, |i, j| local.curvature[(i, j)] * scales[i] * scales[j]);
+            Mat::from_fn(states, states, |i, j| local.curvature[(i, j)] * spreads[i] * spreads[j]);
         let is_flat = product(curvature.as_ref(), modes).norm_l2() < 1e-5 * curvature.norm_l2();
-        is_flat.then(|| symmetry::projector(modes, scales))
+        is_flat.then(|| symmetry::projector(modes, spreads))
     }
 
     /// The frame that also spans `states`, a batch of points of real paths, if they go much
     /// further than the linearisation says.
     pub fn widened(&self, states: &[f64]) -> Option<Self> {
-        let (mut frame, count) = (self.clone(), states.len() / self.scales.len());
+        let (mut frame, count) = (self.clone(), states.len() / self.problem.states());
         let offsets = self.offsets(states);
         let (offsets, share) = (rows(&offsets, count), 0.5 / count as f64);
         frame.moments *= 0.5;
         dense::multiply(frame.moments.as_mut(), Accum::Add, offsets.transpose(), offsets, share);
-        frame.scales = scales(frame.moments.as_ref());
-        frame.scales.iter().zip(&self.scales).any(|(new, old)| *new > WIDER * old).then_some(frame)
+        frame.spreads = spreads(frame.moments.as_ref());
+        frame
+            .spreads
+            .iter()
+            .zip(&self.spreads)
+            .any(|(new, old)| *new > WIDER * old)
+            .then_some(frame)
     }
 
     /// How fast the states cross the region. Without a linearisation, it is the only measure of time.
     fn speed(&self) -> f64 {
-        const PROBES: usize = 256;
-        let probes = &self.problem.region().sample(PROBES, 0);
-        let controls = usual_controls(self.problem, PROBES, &mut Stream::new(0, 0));
-        let mut rates = vec![0.0; probes.len() + PROBES];
-        self.problem.evaluator().evaluate(probes, &controls, &mut rates);
-        if self.problem.clock() == Clock::Discrete {
-            core_linalg::simd::axpy(&mut rates[..probes.len()], -1.0, probes);
-        }
-        let speeds = rates.chunks_exact(PROBES).zip(&self.scales).map(|(line, scale)| {
-            line.iter().map(|rate| rate.abs()).sum::<f64>() / (PROBES as f64 * scale)
-        });
+        let speeds = self
+            .problem
+            .scales()
+            .speeds
+            .iter()
+            .zip(&self.spreads)
+            .map(|(speed, spread)| speed / spread);
         let pace = if let Horizon::Fixed(end) = self.problem.horizon() { 4.0 / end } else { 0.0 };
         let speed = speeds.fold(self.problem.discount_rate().max(pace), f64::max);
         if speed.is_normal() { speed } else { 1.0 }
@@ -215,7 +214,7 @@ impl<'a> Frame<'a> {
         let (problem, count) = (self.problem, 4);
         let is_endless = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
         let Some(range) = problem.parameter_region().filter(|_| is_endless) else { return false };
-        let (all, usual) = (range.sample(count, 0), cost_spread(problem));
+        let (all, usual) = (range.sample(count, 0), problem.scales().cost);
         (0..count).any(|s| {
             self.resting_rate_at(&Vec::from_iter(batch::sample(&all, count, s))).abs()
                 > 1e-12 * usual
@@ -228,7 +227,7 @@ impl<'a> Frame<'a> {
         fixed.and_then(|fixed| Some(fixed.equilibrium()?.1)).unwrap_or(0.0)
     }
 
-    /// Each state's distance from the origin: its largest offset, in units of the scales.
+    /// Each state's distance from the origin: its largest offset, in units of the spreads.
     pub fn distances(&self, x: &[f64]) -> Vec<f64> {
         self.norms(&self.offsets(x))
     }
@@ -257,13 +256,13 @@ impl<'a> Frame<'a> {
         offsets
     }
 
-    /// The largest entry of each vector of a batch, in units of the scales. NaN counts as infinite.
+    /// The largest entry of each vector of a batch, in units of the spreads. NaN counts as infinite.
     pub fn norms(&self, vectors: &[f64]) -> Vec<f64> {
-        let count = vectors.len() / self.scales.len();
+        let count = vectors.len() / self.problem.states();
         let mut norms = vec![0.0; count];
         core_linalg::simd::dispatch!(|_simd| {
-            for (line, scale) in vectors.chunks_exact(count).zip(&self.scales) {
-                let inverse = scale.recip();
+            for (line, spread) in vectors.chunks_exact(count).zip(&self.spreads) {
+                let inverse = spread.recip();
                 for (norm, entry) in norms.iter_mut().zip(line) {
                     let size = if entry.is_nan() { f64::INFINITY } else { entry.abs() * inverse };
                     *norm = if size > *norm { size } else { *norm };
@@ -275,7 +274,7 @@ impl<'a> Frame<'a> {
 
     /// The first- and second-order terms of the value at each state, by the linearisation.
     pub fn expansion(&self, x: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let count = x.len() / self.scales.len();
+        let count = x.len() / self.problem.states();
         let Some(local) = self.linearization else { return (vec![0.0; count], vec![0.0; count]) };
         let mut offsets = vec![0.0; x.len()];
         self.origin.offsets(x, &mut offsets);
@@ -305,7 +304,7 @@ pub fn noise_rate(local: &Linearization, noise: MatRef<f64>) -> f64 {
     half_squares(local, &sources).iter().sum()
 }
 
-fn scales(moments: MatRef<f64>) -> Vec<f64> {
-    let or_one = |scale: f64| if scale.is_normal() { scale } else { 1.0 };
+fn spreads(moments: MatRef<f64>) -> Vec<f64> {
+    let or_one = |spread: f64| if spread.is_normal() { spread } else { 1.0 };
     moments.diagonal().column_vector().iter().map(|square| or_one(square.sqrt())).collect()
 }

@@ -8,7 +8,7 @@ use crate::problem::Problem;
 fn cheapest_by_axes(problem: &Problem) -> Vec<f64> {
     const LEVELS: usize = 25;
     let (d, center, scales) =
-        (problem.states(), problem.region().center(), problem.region().scales());
+        (problem.states(), problem.region().center(), &problem.scales().states);
     let (mut state, mut evaluator) = (center.clone(), problem.evaluator());
     let (a, mut out) =
         (batch::repeat(problem.reference_control(), LEVELS), vec![0.0; (d + 1) * LEVELS]);

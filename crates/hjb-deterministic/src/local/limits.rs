@@ -1,13 +1,8 @@
 //! A problem's constraints and state bounds, as one list of values that must not be positive.
 
-use core_linalg::random::Stream;
-use core_linalg::trace::{Function, TraceError, Workspace};
+use core_linalg::trace::{Function, TraceError};
 
-use super::probes::{spread, usual_controls, usual_parameters};
 use crate::problem::{Instant, Problem};
-
-/// The points at which a constraint's size is measured.
-const PROBES: usize = 256;
 
 /// One constraint, or one side of a state's bounds.
 #[derive(Clone, Debug)]
@@ -40,23 +35,15 @@ impl Limits {
             let bounds = sides.iter().map(|&(i, sign, bound)| sign * (at.x[i] - bound));
             running.skip(states + 1).chain(bounds).collect::<Vec<_>>()
         })?;
-        let x = problem.region().sample(PROBES, 0);
-        let u = usual_controls(problem, PROBES, &mut Stream::new(0, 0));
-        let (arguments, mut values) = (
-            [&x[..], &u, &[0.0], &usual_parameters(problem)],
-            vec![0.0; function.outputs() * PROBES],
-        );
-        function.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
         let constraints = function.dependencies(1).into_iter().take(problem.constraints());
         let constraints = constraints.enumerate().map(|(k, controls)| Limit {
             name: format!("constraints[{k}]"),
-            scale: spread(&values[k * PROBES..][..PROBES]),
+            scale: problem.scales().constraints[k],
             reads_control: !controls.is_empty(),
         });
-        let scales = problem.region().scales();
         let bounds = sides.iter().map(|&(i, sign, _)| Limit {
             name: format!("the {} bound of state {i}", if sign < 0.0 { "low" } else { "high" }),
-            scale: scales[i],
+            scale: problem.scales().states[i],
             reads_control: false,
         });
         Ok(Some(Self { each: constraints.chain(bounds).collect(), function }))
@@ -65,16 +52,10 @@ impl Limits {
 
 /// The final constraints, which must be zero.
 pub fn finals(problem: &Problem) -> Vec<Limit> {
-    let Some(traced) = problem.traced().filter(|_| problem.final_constraints() > 0) else {
-        return Vec::new();
-    };
-    let arguments = [&problem.region().sample(PROBES, 0)[..], &usual_parameters(problem)];
-    let mut values = vec![0.0; traced.terminal.outputs() * PROBES];
-    traced.terminal.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
-    let limit = |(k, values)| Limit {
+    let limit = |(k, &scale)| Limit {
         name: format!("final_constraints[{k}]"),
-        scale: spread(values),
+        scale,
         reads_control: false,
     };
-    values.chunks_exact(PROBES).skip(1).enumerate().map(limit).collect()
+    problem.scales().finals.iter().enumerate().map(limit).collect()
 }

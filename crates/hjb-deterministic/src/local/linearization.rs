@@ -7,7 +7,6 @@ use faer::Mat;
 
 use crate::Error;
 use crate::local::equilibrium::{self, Expansion};
-use crate::local::probes::usual_parameters;
 use crate::problem::{Clock, Feature, Instant, Problem};
 use crate::riccati::{self, Regulator, Source};
 
@@ -85,7 +84,7 @@ fn shakes(problem: &Problem, point: &[f64]) -> Option<Mat<f64>> {
     let (d, sources, root) =
         (problem.states(), problem.sources(), problem.clock().period().unwrap_or(1.0).sqrt());
     let slopes = Function::trace([point.len(); 2], |[z, direction]| {
-        let p: Vec<Expr> = usual_parameters(problem).into_iter().map(Expr::from).collect();
+        let p: Vec<Expr> = problem.usual_parameters().into_iter().map(Expr::from).collect();
         jvp(&Instant { x: &z[..d], u: &z[d..], t: 0.0.into(), p: &p }.call(diffusion), z, direction)
     });
     let (slopes, mut all) = (slopes.ok()?, Mat::zeros(d * sources, point.len()));

@@ -1,4 +1,4 @@
-//! What a problem looks like near rest: its equilibria, its regulator and its scales.
+//! What a problem looks like near rest: its equilibria, its regulator, and the pace of its paths.
 
 pub mod equilibrium;
 pub mod frame;
@@ -6,7 +6,6 @@ mod guesses;
 pub mod limits;
 pub mod linearization;
 pub mod origin;
-pub mod probes;
 mod stationarity;
 pub mod symmetry;
 

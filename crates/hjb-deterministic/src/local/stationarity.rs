@@ -10,7 +10,6 @@ use core_linalg::trace::{self, Expr, Function, Workspace};
 use faer::Mat;
 
 use super::limits::Limits;
-use super::probes::{cost_spread, usual_parameters};
 use crate::batch;
 use crate::problem::{Clock, Evaluator, Instant, Problem};
 
@@ -45,10 +44,10 @@ struct Penalty {
 impl Penalty {
     fn new(problem: &Problem) -> Option<Self> {
         let (limits, states) = (Limits::new(problem).ok()??, problem.states());
-        let weight = PENALTY * cost_spread(problem);
+        let weight = PENALTY * problem.scales().cost;
         let function =
             Function::trace([states, problem.controls(), limits.each.len()], |[x, u, shifts]| {
-                let p: Vec<Expr> = usual_parameters(problem).into_iter().map(Expr::from).collect();
+                let p: Vec<Expr> = problem.usual_parameters().into_iter().map(Expr::from).collect();
                 let values = Instant { x, u, t: 0.0.into(), p: &p }.call(&limits.function);
                 let excess = |k: usize| (shifts[k] + values[k] / limits.each[k].scale).max(0.0);
                 let excesses: Vec<Expr> = (0..shifts.len()).map(excess).collect();
@@ -71,7 +70,7 @@ pub struct Stationarity<'a> {
 
 impl<'a> Stationarity<'a> {
     pub fn new(problem: &'a Problem) -> Self {
-        let scales = [problem.region().scales(), problem.control_ranges().scales.clone()].concat();
+        let scales = [&problem.scales().states[..], &problem.scales().controls].concat();
         let rate = problem.discount_rate();
         let interest = if problem.clock() == Clock::Discrete { rate.exp_m1() } else { rate };
         let (evaluator, penalty) = (problem.evaluator(), Penalty::new(problem));

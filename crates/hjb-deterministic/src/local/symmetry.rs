@@ -7,7 +7,6 @@ use faer::{Accum, Mat, MatRef};
 
 use crate::Problem;
 use crate::batch::{self, LANES, rows};
-use crate::local::probes::usual_controls;
 
 /// The map that keeps a vector's part along the orthonormal columns of `basis`, in units of `scales`.
 pub fn projector(basis: MatRef<f64>, scales: &[f64]) -> Mat<f64> {
@@ -34,16 +33,16 @@ fn null_space(samples: MatRef<f64>, tolerance: f64) -> Option<Mat<f64>> {
 
 /// States in and well beyond the region, and controls, as batches of `count`.
 fn probes(problem: &Problem, count: usize, stream: &mut Stream) -> [Vec<f64>; 2] {
-    let (mut x, scales) = (problem.region().sample(count, 0), problem.region().scales());
+    let (mut x, scales) = (problem.region().sample(count, 0), &problem.scales().states);
     for (k, x) in x.iter_mut().enumerate() {
         *x += [0.01, 0.1, 1.0, 10.0][k % 4] * scales[k / count] * stream.normal();
     }
-    [x, usual_controls(problem, count, stream)]
+    [x, problem.probes(count).u]
 }
 
 /// The projector on the directions that the cost never feels, as that of a vehicle along its lane.
 pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
-    let (scales, mut stream) = (problem.region().scales(), Stream::new(0, 0));
+    let (scales, mut stream) = (&problem.scales().states, Stream::new(0, 0));
     let count = (3 * scales.len() + 32).next_multiple_of(LANES);
     let ([x, controls], mut found) = (probes(problem, count, &mut stream), Mat::zeros(0, 0));
     // A direction that moves only ignored ones is ignored too.
@@ -67,7 +66,7 @@ pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
         };
         match null_space(Mat::from_fn(2 * count, scales.len(), entry).as_ref(), 1e-10) {
             Some(basis) if basis.ncols() > found.ncols() => found = basis,
-            _ => return (found.ncols() > 0).then(|| projector(found.as_ref(), &scales)),
+            _ => return (found.ncols() > 0).then(|| projector(found.as_ref(), scales)),
         }
     }
 }
@@ -80,7 +79,7 @@ const SQUARES: usize = 32;
 /// of an epidemic's compartments or the length of a quaternion: the function from a state to about its
 /// offset from the nearest at which they have those values.
 pub fn conserved(problem: &Problem) -> Option<Function> {
-    let (points, scales) = (problem.region().points()?, problem.region().scales());
+    let (points, scales) = (problem.region().points()?, &problem.scales().states);
     let n = scales.len();
     let pairs = (0..n).flat_map(|i| (0..=i).map(move |j| (i, j)));
     let pairs: Vec<_> =

@@ -63,7 +63,8 @@ pub struct Contest<'a> {
 
 impl<'a> Contest<'a> {
     pub fn new(course: &'a Course<'a>, starts: &Starts) -> Self {
-        let cases = starts.cases(BLOCK * (16 / course.frame.scales.len()).clamp(2, 4), COMPARISON);
+        let cases =
+            starts.cases(BLOCK * (16 / course.frame.problem.states()).clamp(2, 4), COMPARISON);
         Self { course, cases, seed: starts.seed(COMPARISON), best: None }
     }
 

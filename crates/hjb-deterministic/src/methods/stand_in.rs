@@ -123,7 +123,7 @@ fn regulator(
         attempt(problem.and_then(|problem| problem.linearization().cloned()))
     };
     let size = |local: &Linearization| -> f64 {
-        own.scales.iter().enumerate().map(|(i, s)| local.curvature[(i, i)].abs() * s * s).sum()
+        own.spreads.iter().enumerate().map(|(i, s)| local.curvature[(i, i)].abs() * s * s).sum()
     };
     for share in DISCOUNTS {
         let Some(found) = discounted(share)? else { continue };
@@ -148,7 +148,7 @@ fn settling(own: &Frame, control: &[f64]) -> Result<Option<Rest>, Error> {
         0,
     )?;
     let rest = trails.iter().find_map(|trail| {
-        let point = |k: usize| trail.states.chunks_exact(own.scales.len()).nth(k);
+        let point = |k: usize| trail.states.chunks_exact(own.problem.states()).nth(k);
         let last = trail.times.len() - 1;
         point(last).filter(|end| {
             last > 0 && point(3 * last / 4).is_some_and(|x| own.separation(end, x) < 0.1)

@@ -5,7 +5,8 @@ use core_linalg::trace::{Expr, Function, TraceError, gradient, jacobian};
 
 use super::interior::Unit;
 use super::kinks::{Kinked, Samples};
-use crate::{Error, Horizon, Problem};
+use crate::problem::Probes;
+use crate::{Error, Problem};
 
 /// The points at which kinks are sized up.
 const SAMPLES: usize = 64;
@@ -88,7 +89,7 @@ pub fn aim([cost, constraints]: &[Kinked; 2]) -> Result<Function, TraceError> {
 fn units(problem: &Problem) -> Vec<Unit> {
     let (region, controls) = (problem.region(), problem.control_ranges());
     let is_wide = |i: usize| region.high()[i] > region.low()[i];
-    let states = region.scales().into_iter().enumerate();
+    let states = problem.scales().states.iter().copied().enumerate();
     let states =
         states.map(|(i, size)| if is_wide(i) { Unit::Stated(size) } else { Unit::Guessed(size) });
     // A control's scale is measured against the region's width, so a point gives it none.
@@ -101,6 +102,7 @@ fn units(problem: &Problem) -> Vec<Unit> {
     states.chain(controls).collect()
 }
 
+/// The problem's probes, spread over the units even where the region is one point.
 fn samples(problem: &Problem, units: &[Unit]) -> [Vec<f64>; 4] {
     let mut stream = Stream::new(0, 0);
     let mut around = |centers: &[f64], units: &[Unit], (low, high): (&[f64], &[f64])| {
@@ -112,15 +114,6 @@ fn samples(problem: &Problem, units: &[Unit]) -> [Vec<f64>; 4] {
     let x = around(&problem.region().center(), units, problem.state_bounds());
     let u =
         around(problem.reference_control(), &units[problem.states()..], problem.control_bounds());
-    let period = problem.clock().period();
-    let span = match problem.horizon() {
-        Horizon::Fixed(end) => end,
-        Horizon::Free { high, .. } if high.is_finite() => high,
-        _ => SAMPLES as f64 * period.unwrap_or(1.0),
-    };
-    let time = |k: usize| span * k as f64 / SAMPLES as f64;
-    let t =
-        (0..SAMPLES).map(|k| period.map_or(time(k), |period| period * (time(k) / period).floor()));
-    let p = problem.parameter_region().map_or_else(Vec::new, |region| region.sample(SAMPLES, 0));
-    [x, u, t.collect(), p]
+    let Probes { t, p, .. } = problem.probes(SAMPLES);
+    [x, u, t, p]
 }

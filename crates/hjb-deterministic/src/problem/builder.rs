@@ -6,10 +6,10 @@ use core_linalg::check;
 use core_linalg::trace::{Expr, Function, TraceError};
 use faer::MatRef;
 
-use super::model::{BlackBox, Equations};
 use super::statement::Statement;
-use super::{Clock, Horizon, Instant, Model, Noise, Problem, Region, Traced};
-use crate::Error;
+use super::{Clock, Horizon, Instant, Noise, Problem, Region, Traced};
+use crate::model::{BlackBox, Equations};
+use crate::{Error, Model};
 
 /// A function as it was recorded. A failure is reported when the problem is finished.
 type Recorded = Option<Result<Function, TraceError>>;

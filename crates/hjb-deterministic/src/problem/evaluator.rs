@@ -1,9 +1,9 @@
 //! A problem's functions on batches of states.
 
 use super::Problem;
-use super::model::{Equations, Scratch};
 use crate::batch;
 use crate::hamiltonian::MinimizerWorkspace;
+use crate::model::{Equations, Scratch};
 
 /// Evaluates a problem on [batches](crate#batches), and allocates nothing once it has warmed up.
 ///

@@ -2,13 +2,14 @@
 //! or its like in discrete time, with limits, parameters and a horizon.
 
 mod builder;
+mod checks;
+mod controls;
 mod evaluator;
 mod features;
-pub(crate) mod model;
 mod noise;
-mod probe;
 mod region;
 pub(crate) mod rows;
+mod scales;
 mod statement;
 mod time;
 mod traced;
@@ -22,15 +23,16 @@ use faer::{Mat, MatRef};
 pub use builder::ProblemBuilder;
 pub use evaluator::Evaluator;
 pub use features::Feature;
-pub use model::Model;
 pub use noise::Noise;
 pub use region::Region;
+pub(crate) use scales::Probes;
 pub use time::{Clock, Horizon};
 pub use traced::{Instant, Traced};
 
 use crate::Error;
 use crate::hamiltonian::{Controls, Minimizer};
-use model::Equations;
+use crate::model::Equations;
+use scales::Scales;
 use statement::Statement;
 
 /// A control problem, validated and immutable. Clones share their data.
@@ -62,6 +64,7 @@ struct Parts {
     controls: Controls,
     periods: Vec<Option<f64>>,
     noise: Option<Mat<f64>>,
+    scales: OnceLock<Scales>,
     /// What was found of the problem near rest, for all who ask again.
     memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -93,20 +96,16 @@ impl Problem {
         mut equations: Equations,
         noise: Option<Mat<f64>>,
     ) -> Result<Self, Error> {
-        let (region, [low, high]) = (&statement.region, statement.control_bounds.clone());
+        let (region, bounds) = (&statement.region, statement.control_bounds.clone());
         let given = statement.equilibrium_control.clone();
-        let given = given.or_else(|| probe::distant_control(&equations, region, [&low, &high]));
-        let reference = probe::finite_control(&equations, region, [&low, &high], given)?;
-        let scales =
-            probe::control_scales(&equations, region, [&low, &high], &reference, statement.horizon);
+        let controls = controls::measure(&equations, region, bounds, given, statement.horizon)?;
         if let Equations::BlackBox(model) = &mut equations {
-            model.scales.extend(&scales);
+            model.scales.extend(&controls.scales);
         }
-        let controls = Controls { low, high, reference, scales };
         let mut periods = vec![None; region.states()];
         statement.periodic.iter().for_each(|&(i, period)| periods[i] = Some(period));
         let problem = Self(Arc::new(Parts {
-            minimizer: Minimizer::new(&equations, &controls, region)?,
+            minimizer: Minimizer::new(&equations, &controls, &|count| region.sample(count, 0))?,
             is_time_dependent: traced.as_ref().is_some_and(Traced::is_time_dependent),
             statement,
             traced,
@@ -114,9 +113,10 @@ impl Problem {
             controls,
             periods,
             noise,
+            scales: OnceLock::new(),
             memo: OnceLock::new(),
         }));
-        probe::all(&problem)?;
+        checks::all(&problem)?;
         Ok(problem)
     }
 

@@ -3,4 +3,3 @@
 pub mod iteration;
 pub mod splitting;
 pub mod stochastic;
-pub mod theorem;

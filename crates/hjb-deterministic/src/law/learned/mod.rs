@@ -32,7 +32,7 @@ pub struct Learned {
 /// About the bytes of a learned law's compiled C.
 pub fn size(network: &Perceptron, lookahead: &Lookahead) -> usize {
     let operations = lookahead.functions().map(|(_, function)| function.operations());
-    size_of_val(&network.weights[..]) + super::export::code_size(operations.sum())
+    size_of_val(&network.weights[..]) + crate::c_source::code_size(operations.sum())
 }
 
 impl Learned {

@@ -79,7 +79,7 @@ fn regulated_reach(plant: &Plant, regions: &[[f64; 2]]) -> Option<Vec<f64>> {
 /// The first layout, with `room` times the region's width beyond it.
 pub(super) fn around_region(plant: &Plant, room: f64) -> Result<Vec<Span>, Error> {
     let (problem, region, scales) =
-        (plant.problem, plant.problem.region(), plant.problem.region().scales());
+        (plant.problem, plant.problem.region(), &plant.problem.scales().states);
     let regions: Vec<_> =
         (0..problem.states()).map(|k| [region.low()[k], region.high()[k]]).collect();
     let rest = problem.equilibrium().map(|rest| rest.0).or(problem.equilibrium_guess());

@@ -170,7 +170,7 @@ impl<'a> Plant<'a> {
     /// Sets the typical sizes, from the region under the strongest controls.
     fn measure(&mut self) -> Result<(), Error> {
         let (problem, n) = (self.problem, self.problem.states());
-        let (x, scales) = (problem.region().sample(SAMPLES, 0), problem.region().scales());
+        let (x, scales) = (problem.region().sample(SAMPLES, 0), &problem.scales().states);
         let (mut rates, mut costs) = (Vec::new(), Vec::new());
         for bound in <[_; 2]>::from(problem.control_bounds()) {
             let finite =

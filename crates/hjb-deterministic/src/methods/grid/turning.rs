@@ -35,7 +35,7 @@ impl Turned {
     /// Turns a problem whose regulator has such a valley, if nothing ties its states to the axes.
     pub fn find(plant: &Plant) -> Result<Option<Self>, Error> {
         let (problem, n, scales) =
-            (plant.problem, plant.problem.states(), plant.problem.region().scales());
+            (plant.problem, plant.problem.states(), &plant.problem.scales().states);
         let (Some(at), Some(model)) = (&plant.regulator, problem.function()) else {
             return Ok(None);
         };

@@ -81,14 +81,15 @@ impl<'a> Coding<'a> {
         let spread = |mean: f64, usual: f64| {
             if mean > 1e-4 * usual { 2.0 * mean } else { usual }
         };
-        let spreads = course.problem.region().scales().into_iter().enumerate().map(|(i, scale)| {
-            spread(
-                mean(steps().map(|(l, k)| {
-                    course.difference(i, lessons[l].state(k)[i], centers[l][i]).abs()
-                })),
-                scale,
-            )
-        });
+        let spreads =
+            course.problem.scales().states.iter().copied().enumerate().map(|(i, scale)| {
+                spread(
+                    mean(steps().map(|(l, k)| {
+                        course.difference(i, lessons[l].state(k)[i], centers[l][i]).abs()
+                    })),
+                    scale,
+                )
+            });
         let controls = (0..m).map(|j| {
             let all = || steps().map(|(l, k)| lessons[l].route.controls[k * m + j]);
             let center = mean(all());
@@ -96,7 +97,7 @@ impl<'a> Coding<'a> {
                 center,
                 spread(
                     mean(all().map(|u| (u - center).abs())),
-                    course.problem.control_ranges().scales[j],
+                    course.problem.scales().controls[j],
                 ),
             ]
         });

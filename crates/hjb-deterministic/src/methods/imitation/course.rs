@@ -1,11 +1,9 @@
 //! The problem in equal steps, which is how it is planned, followed and looked ahead in.
 
 use core_linalg::dynamics::Scheme;
-use core_linalg::random::Stream;
-use core_linalg::trace::{Expr, Function, Workspace};
+use core_linalg::trace::{Expr, Function};
 
 use crate::local::limits::{Limit, Limits};
-use crate::local::probes::usual_controls;
 use crate::problem::{Instant, Traced};
 use crate::{Clock, Error, Horizon, Problem, batch};
 
@@ -18,23 +16,10 @@ const STEP_ERROR: f64 = 3e-4;
 /// The most Runge-Kutta steps in one step. A stiffer flow needs shorter steps.
 const MOST_SUBSTEPS: usize = 16;
 
-/// Random states, controls, times and parameters, as batches of [`PROBES`].
-fn probes(problem: &Problem) -> [Vec<f64>; 4] {
-    let mut stream = Stream::new(0, 0);
-    let end = last_time(problem).unwrap_or(0.0);
-    let controls = usual_controls(problem, PROBES, &mut stream);
-    let times = (0..PROBES).map(|_| stream.between(0.0, end).floor()).collect();
-    let parameters = problem.parameter_region().map_or(vec![], |range| range.sample(PROBES, 1));
-    [problem.region().sample(PROBES, 2), controls, times, parameters]
-}
-
 /// The median size of each output of `function(x, u, t, p)` in the region.
 fn typical(problem: &Problem, body: impl FnOnce(Instant) -> Vec<Expr>) -> Result<Vec<f64>, Error> {
     let sizes = [problem.states(), problem.controls(), problem.parameters()];
-    let (function, probes) = (Instant::trace(sizes, body)?, probes(problem));
-    let mut values = vec![0.0; PROBES * function.outputs()];
-    let arguments = probes.each_ref().map(Vec::as_slice);
-    function.eval_block(&mut Workspace::default(), PROBES, &arguments, &mut values);
+    let values = problem.probes(PROBES).values(&Instant::trace(sizes, body)?);
     Ok(values
         .chunks_exact(PROBES)
         .map(|line| quantile(line.iter().map(|v| v.abs()), 0.5))
@@ -68,13 +53,11 @@ pub fn last_time(problem: &Problem) -> Option<f64> {
 }
 
 /// About how long a flow takes to cross its region.
-pub fn crossing_time(problem: &Problem, traced: &Traced) -> Result<f64, Error> {
-    let speeds = typical(problem, |at| at.call(&traced.running))?;
-    let rates = speeds.iter().zip(problem.region().scales()).map(|(speed, scale)| speed / scale);
-    Ok(unit_or(
-        (rates.map(|rate| rate * rate).sum::<f64>() / problem.states() as f64).sqrt().recip(),
-        1.0,
-    ))
+pub fn crossing_time(problem: &Problem) -> f64 {
+    let scales = problem.scales();
+    let squares =
+        scales.speeds.iter().zip(&scales.states).map(|(speed, scale)| (speed / scale).powi(2));
+    unit_or((squares.sum::<f64>() / problem.states() as f64).sqrt().recip(), 1.0)
 }
 
 /// Whether each state has any bearing on the costs or the limits.
@@ -106,8 +89,6 @@ pub struct Course<'a> {
     pub cost_scale: f64,
     stage: Function,
     limits: Option<Limits>,
-    /// The typical size of each final constraint.
-    final_scales: Vec<f64>,
 }
 
 /// What a step leads to.
@@ -135,7 +116,7 @@ impl<'a> Course<'a> {
             let error = typical(problem, |at| {
                 let pairs = take(&stage, at).into_iter().zip(take(&finer, at));
                 let errors = pairs
-                    .zip(problem.region().scales())
+                    .zip(&problem.scales().states)
                     .map(|((a, b), scale)| (a - b).abs() / scale);
                 vec![errors.fold(0.0.into(), Expr::max)]
             })?;
@@ -147,7 +128,6 @@ impl<'a> Course<'a> {
             (substeps, stage) = (2 * substeps, finer);
         }
         let cost = typical(problem, |at| vec![take(&stage, at)[n]])?[0];
-        let finals = typical(problem, |at| traced.terminal.call(&[at.x, at.p]))?;
         Ok(Some(Self {
             problem,
             traced,
@@ -157,7 +137,6 @@ impl<'a> Course<'a> {
             cost_scale: unit_or(cost, 1.0),
             stage,
             limits: Limits::new(problem)?,
-            final_scales: finals[1..].iter().map(|&size| unit_or(size, 1.0)).collect(),
         }))
     }
 
@@ -213,7 +192,7 @@ impl<'a> Course<'a> {
         if let Some(end) = end {
             let (is_last, finals) =
                 ((end - at.t).lt(1.001 * period), self.traced.terminal.call(&[&next, at.p]));
-            for (&miss, &scale) in finals[1..].iter().zip(&self.final_scales) {
+            for (&miss, &scale) in finals[1..].iter().zip(&self.problem.scales().finals) {
                 limits.push(is_last.select(miss.abs() / scale, -1.0));
             }
             let is_running = length.gt(1e-6 * self.period);
@@ -224,7 +203,7 @@ impl<'a> Course<'a> {
 
     /// Whether there is anything to keep but the bounds on the controls.
     pub fn has_limits(&self) -> bool {
-        self.limits.is_some() || !self.final_scales.is_empty()
+        self.limits.is_some() || self.problem.final_constraints() > 0
     }
 
     /// The problem in discrete time. An endless one is given `steps`.

@@ -147,7 +147,7 @@ impl<'a> Syllabus<'a> {
         let period = match (problem.clock().period(), end) {
             (Some(period), _) => period,
             (None, Some(end)) => end / FIRST_STEPS as f64,
-            (None, None) => 4.0 * crossing_time(problem, traced)? / FIRST_STEPS as f64,
+            (None, None) => 4.0 * crossing_time(problem) / FIRST_STEPS as f64,
         };
         let mut trial = try_out(period, FIRST_STEPS, None)?;
         let cold_iterations = trial.plans.iter().map(|plan| plan.iterations as f64).sum::<f64>()

@@ -51,10 +51,10 @@ impl Setpoints {
     pub fn find(course: &Course, plans: &[(&Plan, &[f64])], settled: usize) -> Result<Self, Error> {
         let (steady, scales) = (
             Steady::new(course, (settled as f64 / 4.0).max(1.0))?,
-            course.problem.region().scales(),
+            &course.problem.scales().states,
         );
         let center = course.problem.parameter_region().map_or(vec![], |range| range.center());
-        let distance = |z: &[f64], x: &[f64]| course.distance(&steady.point(z), x, &scales).sqrt();
+        let distance = |z: &[f64], x: &[f64]| course.distance(&steady.point(z), x, scales).sqrt();
         let mut rests: Vec<(usize, Vec<f64>)> = Vec::new();
         for &(plan, p) in plans {
             let near = steady.unknowns([
@@ -155,7 +155,7 @@ pub fn nearest(
     rests: &[Rest],
     choices: impl Iterator<Item = Vec<Expr>>,
 ) -> Option<Vec<Expr>> {
-    let scales = course.problem.region().scales();
+    let scales = &course.problem.scales().states;
     let distance = |rest: &Rest| -> Expr {
         let squares = (0..x.len()).filter(|&i| course.felt[i]).map(|i| {
             let (offset, beyond) = course.offset(i, x, &rest.state);

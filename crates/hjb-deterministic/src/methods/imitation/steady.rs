@@ -30,7 +30,7 @@ impl<'a> Steady<'a> {
     /// The plant settles in some `steps`.
     pub fn new(course: &'a Course, steps: f64) -> Result<Self, Error> {
         let (problem, [n, m, q]) = (course.problem, course.sizes());
-        let (ranges, scales) = (problem.control_ranges(), problem.region().scales());
+        let (ranges, scales) = (problem.control_ranges(), &problem.scales().states);
         let costates = scales.iter().map(|scale| steps * course.cost_scale / scale);
         let units: Vec<f64> =
             scales.iter().chain(&ranges.scales).copied().chain(costates).collect();

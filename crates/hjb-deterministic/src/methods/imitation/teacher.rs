@@ -208,7 +208,7 @@ fn any_goal(goals: &Function, origin: &Origin, stream: &mut Stream) -> Option<Ve
 
 /// The route onward from a nearby point of another lesson, by which good routes spread.
 fn neighbor(syllabus: &Syllabus, origin: &Origin, known: &[&Lesson], stream: &mut Stream) -> Route {
-    let (course, scales) = (&syllabus.course, syllabus.course.problem.region().scales());
+    let (course, scales) = (&syllabus.course, &syllabus.course.problem.scales().states);
     let ranges = course.problem.parameter_region().map_or(vec![], |range| range.scales());
     let mut nearest = (f64::INFINITY, known[0], 0);
     for _ in 0..CANDIDATES {
@@ -220,7 +220,7 @@ fn neighbor(syllabus: &Syllabus, origin: &Origin, known: &[&Lesson], stream: &mu
         let Some(k) = k else { continue };
         let apart = origin.parameters.iter().zip(&lesson.origin.parameters).zip(&ranges);
         let apart: f64 = apart.map(|((a, b), range)| ((a - b) / range).powi(2)).sum();
-        let distance = apart + course.distance(&origin.state, lesson.state(k), &scales);
+        let distance = apart + course.distance(&origin.state, lesson.state(k), scales);
         if distance < nearest.0 && lesson.origin.state != origin.state {
             nearest = (distance, lesson, k);
         }
@@ -234,7 +234,7 @@ fn detour(syllabus: &Syllabus, origin: &Origin, goal: &[f64], stream: &mut Strea
     let (state, n) = (&origin.state, origin.state.len());
     let (arrival, reach) = (stream.between(0.15, 0.9) * steps as f64, stream.between(0.0, 0.8));
     let mut states = vec![0.0; n * (steps + 1)];
-    for (i, scale) in course.problem.region().scales().into_iter().enumerate() {
+    for (i, scale) in course.problem.scales().states.iter().copied().enumerate() {
         let mut way = course.difference(i, goal[i], state[i]);
         if stream.below(3) == 0 {
             way -= course.problem.periods()[i].unwrap_or(0.0).copysign(way);

@@ -47,7 +47,7 @@ impl Coordinates {
         local: &Linearization,
         stake: f64,
     ) -> Result<Self, dense::FactorError> {
-        let (scales, states) = (&frame.scales, frame.scales.len());
+        let (scales, states) = (&frame.spreads, frame.problem.states());
         let eigen = balanced(frame.moments.as_ref(), scales)?;
         let shrink = spectral(&eigen, |variance| (variance + FLOOR).sqrt().recip());
         let stretch = spectral(&eigen, |variance| (variance + FLOOR).sqrt());

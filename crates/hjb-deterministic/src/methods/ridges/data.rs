@@ -75,7 +75,7 @@ fn collect(samples: &[Sample], field: impl Fn(&Sample) -> &[f64]) -> Vec<f64> {
 /// The columns of `L` at each sample, by differences in the control.
 fn levers(frame: &Frame, coordinates: &Coordinates, samples: &[Sample]) -> Vec<Vec<f64>> {
     let (x, controls) = (collect(samples, |s| &s.state), collect(samples, |s| &s.control));
-    let (count, mut evaluator) = (x.len() / frame.scales.len(), frame.problem.evaluator());
+    let (count, mut evaluator) = (x.len() / frame.problem.states(), frame.problem.evaluator());
     let (mut before, mut after) = (vec![0.0; x.len() + count], vec![0.0; x.len() + count]);
     evaluator.evaluate(&x, &controls, &mut before);
     let (step, unit) = (coordinates.control_step, (coordinates.cost * coordinates.time).sqrt());

@@ -48,14 +48,14 @@ fn curvatures(
     seed: u64,
 ) -> Vec<Mat<f64>> {
     const DRAWS: usize = 8;
-    let (states, mut stream) = (frame.scales.len(), Stream::new(seed, 0));
+    let (states, mut stream) = (frame.problem.states(), Stream::new(seed, 0));
     let (centres, mut evaluator) =
         (frame.problem.region().sample(DRAWS, seed), frame.problem.evaluator());
     let controls = batch::repeat(&local.control, states);
     let at = |draw: usize| {
         let centre =
             batch::repeat(&batch::sample(&centres, DRAWS, draw).collect::<Vec<_>>(), states);
-        let mix: Vec<f64> = frame.scales.iter().map(|scale| stream.normal() / scale).collect();
+        let mix: Vec<f64> = frame.spreads.iter().map(|scale| stream.normal() / scale).collect();
         let [mut ahead, behind] = [1e-4, -1e-4].map(|step| {
             let moved =
                 |k: usize| centre[k] + step * coordinates.backward[(k / states, k % states)];

@@ -5,7 +5,7 @@ use core_linalg::dense::spectral_norm;
 use crate::riccati::equation::Equation;
 use crate::riccati::flow::Flow;
 use crate::riccati::{Error, Regulator, Time, matrix};
-use crate::survey::theorem::Constants;
+use crate::theorem::Constants;
 
 /// [Theorem 2](crate::theorem) for a continuous regulator. Norms are spectral, and are
 /// taken once the descriptor and the cross term are absorbed.

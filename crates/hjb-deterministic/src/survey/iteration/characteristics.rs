@@ -63,10 +63,10 @@ fn follow(
     tolerance: f64,
     start: Vec<f64>,
 ) -> Result<Option<Vec<f64>>, Error> {
-    let (rate, scales) = (iterate.problem.discount_rate(), iterate.problem.region().scales());
+    let (rate, scales) = (iterate.problem.discount_rate(), &iterate.problem.scales().states);
     let (size, count) = (start.len(), start.len() / scales.len());
     let (mut actor, mut outcome, per_scale) =
-        (Actor::new(iterate), Ok(()), batch::repeat(&scales, count));
+        (Actor::new(iterate), Ok(()), batch::repeat(scales, count));
     let mut system = |times: &[f64], x: &[f64], out: &mut [f64]| {
         let is_near = x.iter().zip(&per_scale).all(|(x, scale)| x.abs() <= ASTRAY * scale);
         if is_near && outcome.is_ok() {
@@ -92,7 +92,7 @@ fn follow(
         peak = peak.max(largest(integrands.iter().copied()));
         for (lane, &time) in paths.time.iter().enumerate().filter(|_| done >= LEAST_STEPS) {
             let speed = largest(
-                batch::sample(velocities, count, lane).zip(&scales).map(|(g, scale)| g / scale),
+                batch::sample(velocities, count, lane).zip(scales).map(|(g, scale)| g / scale),
             );
             let integrand = largest(batch::sample(integrands, count, lane));
             // A path at rest adds a constant, whose discounted integral is known.
@@ -136,14 +136,9 @@ pub(super) fn cost(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<f64>, Err
     integrate(iterate, Integrand::Cost, TOLERANCE, rows)
 }
 
-/// The map 7.14, which solves equation 6.3.
-pub(super) fn mapped_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    integrate(iterate, Integrand::StateGradient, TOLERANCE, rows)
-}
-
 /// The gradient of the law's cost, by central differences.
 pub(super) fn cost_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    let (d, scales) = (rows.ncols(), iterate.problem.region().scales());
+    let (d, scales) = (rows.ncols(), &iterate.problem.scales().states);
     let moved = Mat::from_fn(2 * d * rows.nrows(), d, |k, i| {
         let sign = if k / 2 % d == i { [1.0, -1.0][k % 2] } else { 0.0 };
         rows[(k / (2 * d), i)] + sign * NUDGE * scales[i]
@@ -153,4 +148,18 @@ pub(super) fn cost_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<
         let k = 2 * (s * d + i);
         (costs[(k, 0)] - costs[(k + 1, 0)]) / (moved[(k, i)] - moved[(k + 1, i)])
     }))
+}
+
+impl Iterate {
+    /// The cost of the law, integrated along its paths.
+    pub fn value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
+        self.check(states)?;
+        Ok(cost(self, states)?.col_as_slice(0).into())
+    }
+
+    /// The map 7.14 of Theorem 2 applied to `λᵏ`: the solution of equation 6.3, before any fit.
+    pub fn mapped_gradient(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        self.check(states)?;
+        integrate(self, Integrand::StateGradient, TOLERANCE, states)
+    }
 }

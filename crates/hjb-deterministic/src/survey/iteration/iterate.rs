@@ -5,7 +5,6 @@ use core_linalg::save::{Format, SaveError};
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::characteristics;
 use super::field::{Field, Scratch};
 use crate::{Error, Evaluator, Problem, batch};
 
@@ -115,7 +114,7 @@ impl Iterate {
         Ok(MatRef::from_column_major_slice(&out, count, columns).to_owned())
     }
 
-    fn check(&self, states: MatRef<f64>) -> Result<(), Error> {
+    pub(super) fn check(&self, states: MatRef<f64>) -> Result<(), Error> {
         Ok(check::matrix("states", states, states.nrows(), self.problem.states())?)
     }
 
@@ -136,12 +135,6 @@ impl Iterate {
         })
     }
 
-    /// The cost of the law, integrated along its paths.
-    pub fn value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
-        self.check(states)?;
-        Ok(characteristics::cost(self, states)?.col_as_slice(0).into())
-    }
-
     /// `(f + λ·g) / α`, as equations 6.2 and 6.4 print the value. It multiplies the gradient's
     /// error by `|g| / α`, so prefer [`Self::value`].
     pub fn printed_value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
@@ -157,11 +150,5 @@ impl Iterate {
             Ok((0..count).map(|s| hamiltonian(s) / alpha).collect())
         })?;
         Ok(values.col_as_slice(0).into())
-    }
-
-    /// The map 7.14 of Theorem 2 applied to `λᵏ`: the solution of equation 6.3, before any fit.
-    pub fn mapped_gradient(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        self.check(states)?;
-        characteristics::mapped_gradient(self, states)
     }
 }

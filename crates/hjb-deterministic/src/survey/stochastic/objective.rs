@@ -179,7 +179,7 @@ impl<'a> Objective<'a> {
         let span = if rate > 0.0 { -(-rate * length).exp_m1() / rate } else { length };
         let weights = (0..steps).map(|k| span * (-rate * k as f64 * length).exp()).collect();
         let blocks = paths.div_ceil(BLOCK);
-        Ok(Self { problem, scales: &frame.scales, family, pullback, length, weights, blocks })
+        Ok(Self { problem, scales: &frame.spreads, family, pullback, length, weights, blocks })
     }
 
     /// The mean cost, whose gradient overwrites `gradient`.

@@ -229,7 +229,7 @@ impl ValueGradientSolver {
         // The box holds the region, the paths' usual offsets, and a margin for the noise.
         let side = |i: usize| {
             let (centre, scale, region) =
-                (frame.origin.state[i], frame.scales[i], problem.region());
+                (frame.origin.state[i], frame.spreads[i], problem.region());
             let strength = problem.noise().map_or(0.0, |noise| noise.row(i).norm_l2());
             let margin = 0.5 * strength / frame.slowest.sqrt();
             (

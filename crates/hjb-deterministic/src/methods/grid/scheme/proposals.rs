@@ -74,7 +74,7 @@ impl<const D: usize> Search<'_, D> {
         self.minimize(&situations, &costates, &mut controls);
         if scheme.plant.steers_noise() {
             // A value that is flat for now would ask for noise without limit.
-            let scales = &scheme.plant.problem.control_ranges().scales;
+            let scales = &scheme.plant.problem.scales().controls;
             for (i, (control, kept)) in controls.iter_mut().zip(&block.controls).enumerate() {
                 let reach = SETTINGS.stride * (kept.abs() + scales[i / count]);
                 *control = if control.is_nan() {

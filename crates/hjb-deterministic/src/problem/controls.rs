@@ -1,18 +1,31 @@
-//! Checks of a new model on states drawn from its region.
+//! A control at which to try a new model, and the size of a change in each control that matters.
 
-use core_linalg::check;
-use core_linalg::random::Stream;
-
-use super::model::{Equations, Scratch};
-use super::{Clock, Feature, Horizon, Problem, Region};
+use super::{Horizon, Region};
+use crate::hamiltonian::Controls;
+use crate::model::{Equations, Scratch};
 use crate::{Error, batch};
 
+/// The states at which the model must be finite.
 const PROBES: usize = 256;
+
+/// What can be found of the controls within `bounds`. The reference is near `given`, if there is one.
+pub(super) fn measure(
+    equations: &Equations,
+    region: &Region,
+    [low, high]: [Vec<f64>; 2],
+    given: Option<Vec<f64>>,
+    horizon: Horizon,
+) -> Result<Controls, Error> {
+    let given = given.or_else(|| distant_control(equations, region, [&low, &high]));
+    let reference = finite_control(equations, region, [&low, &high], given)?;
+    let scales = control_scales(equations, region, [&low, &high], &reference, horizon);
+    Ok(Controls { low, high, reference, scales })
+}
 
 /// A control at which the model is finite over as much of the region as can be found.
 ///
 /// Zero will not do for a cost such as `−ln a`, so a state is an error only if every try fails.
-pub(super) fn finite_control(
+fn finite_control(
     equations: &Equations,
     region: &Region,
     [low, high]: [&[f64]; 2],
@@ -71,7 +84,7 @@ pub(super) fn finite_control(
 ///
 /// A force may alter only what the state does not. Its size is then that which takes some state
 /// across the region as soon as the plant would take another, or within the `horizon`.
-pub(super) fn control_scales(
+fn control_scales(
     equations: &Equations,
     region: &Region,
     [low, high]: [&[f64]; 2],
@@ -124,116 +137,9 @@ pub(super) fn control_scales(
     (0..low.len()).map(scale).collect()
 }
 
-/// Refuses a problem whose functions, once tried, show that it has no meaning.
-pub(super) fn all(problem: &Problem) -> Result<(), Error> {
-    let never_ends = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
-    if never_ends && problem.noise().is_some() && !problem.has(Feature::Stopping) {
-        return Err(Error::InfiniteCost("noise never lets the state rest".into()));
-    }
-    if problem.reflects() && !problem.has(Feature::StateBounds) {
-        return Err(Error::Unsupported("reflection needs state_bounds".into()));
-    }
-    others_are_finite(problem)?;
-    periodicity(problem)?;
-    // Otherwise something besides the Hamiltonian may hold the control in.
-    let restraints = [Feature::Constraints, Feature::VaryingNoise];
-    if problem.clock() == Clock::Continuous && !restraints.iter().any(|&each| problem.has(each)) {
-        minimum(problem)?;
-    }
-    Ok(())
-}
-
-/// Requires each constraint and each entry of the noise to be finite somewhere in the region.
-/// Final values need not be, unless they are constant: a path may end far from where it starts.
-fn others_are_finite(problem: &Problem) -> Result<(), Error> {
-    const COUNT: usize = 32;
-    let Some(traced) = problem.traced() else { return Ok(()) };
-    let (x, u) = (problem.region().sample(COUNT, 0), problem.reference_control());
-    let p = problem.parameter_region().map_or_else(Vec::new, |range| range.sample(COUNT, 1));
-    let running: &[&[f64]] = &[&x, u, &[0.0], &p];
-    let functions = [
-        ("constraints", Some(&traced.running), running, problem.states() + 1),
-        ("noise", traced.diffusion.as_ref(), running, 0),
-        ("stopping_cost", traced.stopping.as_ref(), &[&x, &p], 0),
-    ];
-    for (name, function, arguments, first) in functions {
-        let Some(function) = function.filter(|each| each.outputs() > first) else { continue };
-        let mut out = vec![0.0; function.outputs() * COUNT];
-        function.eval_block(&mut Default::default(), COUNT, arguments, &mut out);
-        let mut rows = out.chunks(COUNT).skip(first).enumerate();
-        if let Some((i, row)) = rows.find(|(_, row)| !row.iter().any(|value| value.is_finite())) {
-            let (output, state) = (format!("{name}[{i}]"), batch::sample(&x, COUNT, 0).collect());
-            return Err(Error::NotFinite { output, value: row[0], state, control: u.into() });
-        }
-    }
-    let constants = traced.terminal.constants().into_iter().map(|value| value.unwrap_or(0.0));
-    Ok(check::finite_slice("the final cost and constraints", &constants.collect::<Vec<_>>())?)
-}
-
-/// Requires the dynamics to agree at the two ends of each period.
-fn periodicity(problem: &Problem) -> Result<(), Error> {
-    for (i, period) in problem.periods().iter().enumerate() {
-        let Some(period) = *period else { continue };
-        let (states, center) = (problem.states(), problem.region().center()[i]);
-        let a = batch::repeat(problem.reference_control(), PROBES);
-        let mut x = problem.region().sample(PROBES, 0);
-        // The whole turn gives the size of the dynamics, which may vanish all over the region.
-        let [around, start, end] = [[-0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|[first, sweep]| {
-            for (s, angle) in x[i * PROBES..][..PROBES].iter_mut().enumerate() {
-                *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
-            }
-            let mut out = vec![0.0; (states + 1) * PROBES];
-            problem.evaluator().evaluate(&x, &a, &mut out);
-            if problem.clock() == Clock::Discrete {
-                // It is the change in a step that repeats.
-                out.iter_mut().zip(&x).for_each(|(next, x)| *next -= x);
-            }
-            out
-        });
-        // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
-        let differs = (0..states).any(|k| {
-            let row = k * PROBES..(k + 1) * PROBES;
-            let size = around[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
-            // A map may wrap an angle itself.
-            let turn = problem.periods()[k].filter(|_| problem.clock() == Clock::Discrete);
-            let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
-            row.into_iter().any(|s| wrapped(start[s] - end[s]).abs() > 0.01 * size)
-        });
-        let name = format!("the period of state {i}");
-        check::range(&name, period, !differs, "one after which the dynamics repeat")?;
-    }
-    Ok(())
-}
-
-/// Requires the Hamiltonian to have a minimum for some costate. It need not for all: with a cost
-/// `−ln a`, only costates of one sign occur.
-fn minimum(problem: &Problem) -> Result<(), Error> {
-    const COUNT: usize = 32;
-    let x = problem.region().sample(COUNT, 0);
-    let (mut costate, mut a) = (vec![0.0; x.len()], vec![0.0; problem.controls() * COUNT]);
-    let (mut evaluator, mut stream) = (problem.evaluator(), Stream::new(0, 1));
-    let mut found = [false; COUNT];
-    for attempt in 0..32 {
-        stream.fill_normal(&mut costate);
-        let size = [1.0, 1e-3, 1e3, 1e-6][attempt / 8];
-        for p in &mut costate {
-            *p = size * [p.abs(), -p.abs(), *p, *p][attempt % 4];
-        }
-        evaluator.minimize(&x, &costate, &mut a);
-        for (s, found) in found.iter_mut().enumerate() {
-            *found |= batch::sample(&a, COUNT, s).all(f64::is_finite);
-        }
-        if !found.contains(&false) {
-            return Ok(());
-        }
-    }
-    let s = found.iter().position(|&found| !found).unwrap_or(0);
-    Err(Error::NoMinimum { state: batch::sample(&x, COUNT, s).collect() })
-}
-
 /// The control of least running cost, if it is so far from zero that zero is no guide to the model: a
 /// heater's watts, say, whose cost is measured from their usual value.
-pub(super) fn distant_control(
+fn distant_control(
     equations: &Equations,
     region: &Region,
     bounds: [&[f64]; 2],
