@@ -32,6 +32,9 @@ struct Switch {
     slides: bool,
 }
 
+/// A tableau's estimate of its error assumes smooth rates. Across a jump it can be this many times too small.
+const UNDERSTATED: f64 = 100.0;
+
 /// A jump is located once the step across it is this share of the time.
 const INSTANT: f64 = 1e-9;
 
@@ -172,6 +175,7 @@ impl System for ClosedLoop<'_> {
         let smooth = care.tolerance.sqrt().sqrt();
         let shortest = CHATTER.step / frame.fastest;
         let (is_stationary, slowest) = (!frame.problem.is_time_dependent(), frame.slowest);
+        let is_exact = care.is_final && frame.problem.sources() == 0;
         for (lane, &length) in trial.lengths.iter().enumerate().filter(|entry| *entry.1 > 0.0) {
             let (rate, reach) = (trial.means[size + lane].abs(), distances[lane] + NEAR);
             let stake = trial.from.integrals[lane].abs() + rate / slowest + f64::MIN_POSITIVE;
@@ -180,7 +184,8 @@ impl System for ClosedLoop<'_> {
             if is_stationary {
                 cost = cost.min(distances[lane] + length * speeds[lane]);
             }
-            let mut ratio = cost.max(errors[lane] / reach) / care.tolerance;
+            let doubt = if is_exact && self.switches[lane].jumped { UNDERSTATED } else { 1.0 };
+            let mut ratio = cost.max(doubt * errors[lane] / reach) / care.tolerance;
             if let Some([moves, costs]) = &strays {
                 let cost = costs[lane] * self.course.keep(trial.from.time[lane]);
                 // A spike must not be measured against itself.

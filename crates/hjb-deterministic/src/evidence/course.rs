@@ -14,8 +14,9 @@ pub const BLOCK: usize = 64;
 /// The numbers that steer the following of paths. Distances are in the frame's scales.
 #[derive(Clone, Copy, Debug)]
 pub struct Care {
-    /// The relative error of a step.
+    /// The relative error of a step, and the same under noise, where it is soon lost among the kicks.
     pub tolerance: f64,
+    pub noisy_tolerance: f64,
     /// The share of a path's cost that may be left to an estimate.
     pub remainder: f64,
     /// A path this near an attracting equilibrium, or moving this little, has settled.
@@ -31,10 +32,11 @@ pub struct Care {
 
 impl Care {
     /// For a user's simulation.
-    pub const SIMULATION: Self = Self { tolerance: 1e-6, ..Self::REPORT };
+    pub const SIMULATION: Self = Self { tolerance: 1e-6, noisy_tolerance: 1e-4, ..Self::REPORT };
     /// For the report, whose costs must show gaps of a thousandth of a percent.
     pub const REPORT: Self = Self {
         tolerance: 1e-5,
+        noisy_tolerance: 2e-3,
         remainder: 2e-4,
         settled: 0.01,
         escaped: 1e4,
@@ -46,6 +48,7 @@ impl Care {
     /// For training.
     pub const TRAINING: Self = Self {
         tolerance: 2e-3,
+        noisy_tolerance: 2e-2,
         remainder: 2e-3,
         settled: 0.08,
         escaped: 100.0,
@@ -78,9 +81,8 @@ pub struct Course<'a> {
 impl<'a> Course<'a> {
     pub fn new(frame: &'a Frame<'a>, mut care: Care) -> Result<Self, TraceError> {
         let (problem, is_noisy) = (frame.problem, frame.problem.sources() > 0);
-        // Kicks of noise set the steps, and their errors are soon forgotten among the kicks.
         if is_noisy {
-            care.tolerance = 10.0 * care.tolerance.max(Care::REPORT.tolerance);
+            care.tolerance = care.noisy_tolerance;
         }
         let (method, longest) = if frame.is_stiff() && problem.clock() == Clock::Continuous {
             let (jacobian, gamma) = (frame.jacobian.clone(), Tableau::ROS34PW2.gamma);

@@ -120,49 +120,42 @@ impl<'a, 'o> Rollout<'a, 'o> {
         }
     }
 
-    /// Whether the path in `lane` is far away even after discounting, and its cost is not fading.
+    /// Whether the path in `lane` is far away even after discounting, and its cost is not fading. A steep
+    /// cost shows that sooner, by being what a quadratic one would be there.
     fn has_escaped(&self, lane: usize, distance: f64) -> bool {
         let (Walk { course, paths, .. }, time) = (&self.walk, self.walk.paths.time[lane]);
+        let (running, escaped) = (paths.rates[paths.state.len() + lane], course.care.escaped);
+        let is_dear = self.usual_rate > 0.0 && running > escaped * escaped * self.usual_rate;
         // Under a discount it is enough that the cost is no more than its mean so far.
         let share = if course.frame.problem.discount_rate() > 0.0 { 1.0 } else { 0.1 };
-        let is_fading = paths.rates[paths.state.len() + lane].abs() * time
-            < share * paths.integrals[lane].abs();
-        let is_gone = distance > course.care.escaped
-            && distance * course.keep(0.5 * time) > course.care.escaped
-            && !is_fading;
-        // Noisy paths wait for each other at every kick, so a far one that crawls would spend the
-        // steps of all.
-        is_gone || (distance > SETTINGS.far && self.walk.crawls(lane))
+        let is_fading = running.abs() * time < share * paths.integrals[lane].abs();
+        distance > SETTINGS.far
+            && !is_fading
+            && (is_dear || distance * course.keep(0.5 * time) > escaped)
     }
 
-    /// Takes the live paths to `time`. Those that escape or lag are lost.
+    /// Takes the live paths to `time`. Those that escape, or spend their budget of steps, are lost.
+    /// Paths wait for each other at each tick and kick, and waiting costs them nothing.
     fn reach(&mut self, time: f64, emphasis: f64) -> Result<(), Cancelled> {
-        let (course, from) =
-            (self.walk.course, self.walk.paths.time.iter().copied().fold(0.0, f64::max));
-        let ticks =
-            course.frame.problem.clock().period().map_or(0.0, |period| (time - from) / period);
-        let (most, is_endless) = (
-            2.0 * course.care.steps as f64 + 4.0 * ticks,
-            course.frame.problem.horizon() == Horizon::Endless,
-        );
-        for _ in 0..most as usize {
-            if !self.walk.is_before(time) {
-                break;
+        let (course, problem) = (self.walk.course, self.walk.course.frame.problem);
+        let from = self.walk.paths.time.iter().copied().fold(0.0, f64::max);
+        let ticks = problem.clock().period().map_or(0.0, |period| (time - from) / period);
+        let mut budgets = vec![2 * course.care.steps + 4 * ticks as usize; self.walk.live.len()];
+        while self.walk.is_before(time) {
+            let stop = self.walk.next_stop(time);
+            for (budget, &now) in budgets.iter_mut().zip(&self.walk.paths.time) {
+                *budget = budget.saturating_sub(usize::from(now < stop));
             }
             self.walk.step(time)?;
             (self.observer)(&self.walk, emphasis);
             self.steps += usize::from(self.walk.luck.is_some());
-            for (lane, distance) in
-                course.frame.distances(&self.walk.paths.state).into_iter().enumerate()
-            {
-                self.walk.live[lane] &= !(is_endless && self.has_escaped(lane, distance));
+            let distances = course.frame.distances(&self.walk.paths.state);
+            for (lane, distance) in distances.into_iter().enumerate() {
+                let is_gone =
+                    problem.horizon() == Horizon::Endless && self.has_escaped(lane, distance);
+                self.walk.live[lane] &= budgets[lane] > 0 && !is_gone;
             }
         }
-        self.walk
-            .live
-            .iter_mut()
-            .zip(&self.walk.paths.time)
-            .for_each(|(live, &now)| *live &= now >= time);
         Ok(())
     }
 

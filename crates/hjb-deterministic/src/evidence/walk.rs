@@ -89,11 +89,6 @@ impl<'a> Walk<'a> {
         walk
     }
 
-    /// Whether a noisy path needs over a hundred steps between kicks, where a few are usual.
-    pub fn crawls(&self, lane: usize) -> bool {
-        self.interval.is_finite() && 100.0 * self.paths.proposal[lane] < self.interval
-    }
-
     pub fn live_lanes(&self) -> Vec<usize> {
         (0..self.live.len()).filter(|&lane| self.live[lane]).collect()
     }
@@ -106,6 +101,19 @@ impl<'a> Walk<'a> {
     /// The time of the clock's next tick, if it has any.
     pub fn next_tick(&self) -> Option<f64> {
         self.course.frame.problem.clock().period().map(|period| (self.ticks + 1.0) * period)
+    }
+
+    /// The times of the next tick and the next kick. A tick beside `until` is at it.
+    fn next_events(&self, until: f64) -> [f64; 2] {
+        let (clock, tick) = (self.course.frame.problem.clock(), self.next_tick());
+        let tick = tick.unwrap_or(f64::INFINITY);
+        let is_at_end = (tick - until).abs() < SIMULTANEOUS * clock.period().unwrap_or(0.0);
+        [if is_at_end { until } else { tick }, (self.kicked + 0.5) * self.interval]
+    }
+
+    /// Where paths next wait for each other, on their way to `until`.
+    pub fn next_stop(&self, until: f64) -> f64 {
+        self.next_events(until).into_iter().fold(until, f64::min)
     }
 
     /// Steps until the live paths are at `time`, and returns whether `most` tries were enough.
@@ -128,12 +136,8 @@ impl<'a> Walk<'a> {
             self.jump();
             return Ok(());
         }
-        let (mut tick, kick) =
-            (self.next_tick().unwrap_or(f64::INFINITY), (self.kicked + 0.5) * self.interval);
-        if (tick - until).abs() < SIMULTANEOUS * clock.period().unwrap_or(0.0) {
-            tick = until;
-        }
-        let (stop, paths) = (until.min(tick).min(kick), &mut self.paths);
+        let ([tick, kick], stop) = (self.next_events(until), self.next_stop(until));
+        let paths = &mut self.paths;
         paths
             .end
             .iter_mut()

@@ -125,7 +125,8 @@ impl Search<'_> {
             Some(Method::Network) => [&[Lqr, Ridges], &[]],
             None if states <= SETTINGS.few => [&[Lqr, Grid, Ridges], &[Plans]],
             None if states < MAX_STATES || is_noisy => [&[Lqr, Ridges], &[Grid, Plans]],
-            None => [&[Lqr, Ridges], &[Plans, Grid]],
+            None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[Plans]],
+            None => [&[Lqr, Ridges], &[Grid]],
         }
     }
 

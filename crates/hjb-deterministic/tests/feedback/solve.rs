@@ -21,7 +21,12 @@ fn a_linear_problem_gets_its_lqr() {
     assert_eq!(law.report().method, Method::Lqr);
     // The gap is a difference of two integrals, and no smaller than their errors.
     assert!(law.report().gap.p99 < 1e-4);
-    assert!((law.control(&[0.5; 5]).unwrap()[3] + 1.0).abs() < 1e-9);
+    // Riccati's equation gives P = 2I, so the gain is 2I and the value x·x.
+    for i in 0..5 {
+        let x: Vec<f64> = (0..5).map(|j| f64::from(i == j)).collect();
+        let errors = law.control(&x).unwrap().into_iter().zip(&x).map(|(u, x)| u + 2.0 * x);
+        assert!(errors.chain([law.value(&x).unwrap() - 1.0]).all(|error| error.abs() < 1e-12));
+    }
     assert!((law.report().law.mean_cost - 5.0 / 3.0).abs() < 0.15);
 }
 
