@@ -9,7 +9,6 @@ use core_linalg::progress::Cancelled;
 use super::Csr;
 use super::frontal::Pivots;
 use super::plan::Plan;
-use crate::model::Row;
 
 /// A graph is not thin if most of its steps pass over more states than this.
 const THIN: u32 = 128;
@@ -91,27 +90,28 @@ impl Censoring {
         })
     }
 
-    /// The constant of each place's equation, given the `payoff` of each state but the root.
-    pub fn reduced(&self, payoff: impl Fn(usize) -> f64) -> Vec<f64> {
-        let (places, mut x) = (self.places(), vec![0.0; self.places().len()]);
-        (0..x.len() - 1).for_each(|state| x[places[state] as usize] = payoff(state));
+    /// The constants of each place's equation, given some `payoffs` of each state but the root.
+    pub fn reduced<const N: usize>(&self, payoffs: impl Fn(usize) -> [f64; N]) -> Vec<[f64; N]> {
+        let (places, mut x) = (self.places(), vec![[0.0; N]; self.places().len()]);
+        (0..x.len() - 1).for_each(|state| x[places[state] as usize] = payoffs(state));
         for (place, pivot, later, weights) in self.plan.columns_forward(&self.lower) {
-            let constant = x[place] / pivot;
-            x[place] = constant;
-            later
-                .iter()
-                .zip(weights)
-                .for_each(|(&row, weight)| x[row as usize] += weight * constant);
+            let constants = x[place].map(|constant| constant / pivot);
+            x[place] = constants;
+            for (&row, &weight) in later.iter().zip(weights) {
+                x[row as usize] = plus(x[row as usize], weight, constants);
+            }
         }
-        x[places.len() - 1] = 0.0;
+        x[places.len() - 1] = [0.0; N];
         x
     }
 
-    /// Each state's expected sum of payoffs until the root.
-    pub fn totals(&self, payoff: impl Fn(usize) -> f64) -> Vec<f64> {
-        let mut x = self.reduced(payoff);
+    /// Each state's expected sums of some payoffs until the root.
+    pub fn totals<const N: usize>(&self, payoffs: impl Fn(usize) -> [f64; N]) -> Vec<[f64; N]> {
+        let mut x = self.reduced(payoffs);
         for (place, later, weights) in self.plan.rows_backward(self.pivots, &self.upper) {
-            x[place] -= Row::weighted(later, weights, &x);
+            let terms = later.iter().zip(weights).rev();
+            x[place] =
+                terms.fold(x[place], |sum, (&later, weight)| plus(sum, -weight, x[later as usize]));
         }
         self.places()[..x.len() - 1].iter().map(|&place| x[place as usize]).collect()
     }
@@ -127,6 +127,11 @@ impl Censoring {
         };
         f64::EPSILON * self.plan.columns_forward(&self.lower).map(roundings).sum::<f64>()
     }
+}
+
+#[inline(always)]
+fn plus<const N: usize>(sum: [f64; N], weight: f64, terms: [f64; N]) -> [f64; N] {
+    std::array::from_fn(|k| sum[k] + weight * terms[k])
 }
 
 /// With the farthest states first, each can move on in one step, so no pivot underflows.

@@ -1,5 +1,9 @@
 //! Directed graphs: reversal, search and strong components.
 
+use std::ops::Range;
+
+use core_linalg::progress::Cancelled;
+
 /// The edges out of each node.
 #[derive(Clone, Debug)]
 pub(crate) struct Graph {
@@ -39,10 +43,11 @@ impl Graph {
     /// The reverse of a graph whose targets are another set, of this many nodes.
     pub fn reversed_onto(&self, nodes: usize) -> Self {
         let mut offsets = vec![0u32; nodes + 2];
-        self.targets.iter().for_each(|&target| offsets[target as usize + 2] += 1);
+        let edges = &self.targets[..self.offsets[self.nodes()] as usize];
+        edges.iter().for_each(|&target| offsets[target as usize + 2] += 1);
         (2..nodes + 2).for_each(|node| offsets[node] += offsets[node - 1]);
         offsets.pop();
-        let mut targets = vec![0; self.targets.len()];
+        let mut targets = vec![0; edges.len()];
         for node in 0..self.nodes() {
             for &target in self.targets(node) {
                 let place = &mut offsets[target as usize + 1];
@@ -80,17 +85,19 @@ impl Graph {
         (order, seen.iter().position(|&seen| !seen))
     }
 
-    /// Calls `visit` on each strong component, after all those that it leads to. Within one, a node mostly
-    /// follows those that it leads to. This is Pearce's form of Tarjan's method.
+    /// Calls `visit` on each strong component of the nodes that it `includes`, after all those that it leads
+    /// to. Within one, a node mostly follows those that it leads to. This is Pearce's form of Tarjan's method.
     #[inline(always)]
-    pub fn try_for_each_component<E>(
+    fn try_for_each_component<E>(
         &self,
+        includes: impl Fn(usize) -> bool,
         mut visit: impl FnMut(&[u32]) -> Result<(), E>,
     ) -> Result<(), E> {
         const DONE: u32 = u32::MAX;
         // When the earliest open node that each node reaches was entered, or zero if it is unseen.
-        let (mut earliest, mut clock) = (vec![0; self.nodes()], 0);
-        let (mut finished, mut callers) = (Vec::<u32>::new(), vec![]);
+        let mut earliest: Vec<u32> =
+            (0..self.nodes()).map(|node| if includes(node) { 0 } else { DONE }).collect();
+        let (mut finished, mut callers, mut clock) = (Vec::<u32>::new(), vec![], 0);
         // Models are mostly numbered from their start, from which a search finds their true loops.
         for root in 0..self.nodes() {
             if earliest[root] != 0 {
@@ -98,43 +105,74 @@ impl Graph {
             }
             clock += 1;
             earliest[root] = clock;
-            let (mut node, mut edge, mut entered) = (root, self.offsets[root], clock);
+            let (mut node, mut edges) = (root as u32, self.targets(root));
+            let (mut entered, mut least) = (clock, clock);
             loop {
-                if edge < self.offsets[node + 1] {
-                    let target = self.targets[edge as usize] as usize;
-                    if earliest[target] == 0 {
-                        callers.push((node as u32, edge, entered));
-                        clock += 1;
-                        (node, edge, entered) = (target, self.offsets[target], clock);
-                        earliest[target] = clock;
-                    } else {
-                        earliest[node] = earliest[node].min(earliest[target]);
-                        edge += 1;
+                if let Some(&target) = edges.split_off_first() {
+                    let reached = earliest[target as usize];
+                    if reached != 0 {
+                        least = least.min(reached);
+                        continue;
                     }
+                    callers.push((node, edges, entered, least));
+                    clock += 1;
+                    earliest[target as usize] = clock;
+                    (node, edges, entered, least) =
+                        (target, self.targets(target as usize), clock, clock);
                     continue;
                 }
-                finished.push(node as u32);
-                if earliest[node] == entered {
-                    let older =
-                        finished.iter().rposition(|&other| earliest[other as usize] < entered);
-                    let start = older.map_or(0, |place| place + 1);
+                earliest[node as usize] = least;
+                finished.push(node);
+                if least == entered {
+                    let mut start = finished.len();
+                    while start > 0 && earliest[finished[start - 1] as usize] >= entered {
+                        start -= 1;
+                        earliest[finished[start] as usize] = DONE;
+                    }
                     visit(&finished[start..])?;
-                    finished.drain(start..).for_each(|member| earliest[member as usize] = DONE);
+                    finished.truncate(start);
                 }
                 let Some(caller) = callers.pop() else { break };
-                (node, edge, entered) = (caller.0 as usize, caller.1, caller.2);
+                (node, edges, entered, least) = (caller.0, caller.1, caller.2, least.min(caller.3));
             }
         }
         Ok(())
     }
 
+    /// The `open` nodes, one strong component after another, each after those that it leads to; and where
+    /// the components of more than one node lie.
+    #[inline(never)]
+    pub fn components_in_order(
+        &self,
+        open: &[bool],
+    ) -> Result<(Vec<u32>, Vec<Range<usize>>), Cancelled> {
+        let (mut order, mut larger) = (Vec::with_capacity(open.len()), vec![]);
+        self.try_for_each_component(
+            |node| open[node],
+            |members| {
+                match *members {
+                    [node] => order.push(node),
+                    _ => {
+                        larger.push(order.len()..order.len() + members.len());
+                        order.extend_from_slice(members);
+                    }
+                }
+                crate::report_now_and_then("searching the states", order.len(), open.len())
+            },
+        )?;
+        Ok((order, larger))
+    }
+
     /// Names each node's strong component by one of its members.
     pub fn components(&self) -> Vec<u32> {
         let mut names = vec![0; self.nodes()];
-        let Ok(()) = self.try_for_each_component(|members| {
-            members.iter().for_each(|&member| names[member as usize] = members[0]);
-            Ok::<_, std::convert::Infallible>(())
-        });
+        let Ok(()) = self.try_for_each_component(
+            |_| true,
+            |members| {
+                members.iter().for_each(|&member| names[member as usize] = members[0]);
+                Ok::<_, std::convert::Infallible>(())
+            },
+        );
         names
     }
 

@@ -215,6 +215,53 @@ fn a_component_too_tangled_to_factor_is_solved() {
     }
 }
 
+/// Blocks of states in the manner of a protocol: most steps are certain, many actions tie, and a block leads
+/// only to itself and to earlier ones. State 0 is the goal and state 1 a hole.
+fn protocol(seed: u64, blocks: usize, size: usize) -> Small {
+    let (n, mut stream) = (2 + blocks * size, Stream::new(seed, 0));
+    let mut small = Small::random(seed, n, 3, 0.0);
+    for (pair, row) in small.transitions.chunks_mut(n).enumerate() {
+        row.fill(0.0);
+        let Some(state) = (pair / 3).checked_sub(2) else {
+            row[pair / 3] = 1.0;
+            continue;
+        };
+        // Certain steps go down, so that every policy ends.
+        let (start, place) = (2 + state / size * size, state % size);
+        if place > 0 && stream.uniform() < 0.75 {
+            row[start + place - 1 - stream.below(place.min(3))] = 1.0;
+        } else {
+            row[start + stream.below(size)] += 0.9;
+            row[if place == 0 { stream.below(start) } else { start + stream.below(place) }] += 0.1;
+        }
+    }
+    small
+}
+
+proptest! {
+    #![proptest_config(config(30))]
+
+    #[test]
+    fn a_protocols_chances_are_earned_and_cannot_be_bettered(seed: u64, blocks in 1..4usize, size in 20..60usize, most: bool) {
+        let small = protocol(seed, blocks, size);
+        let (objective, sign) = if most { (Objective::Maximize, 1.0) } else { (Objective::Minimize, -1.0) };
+        let found = small.model(&[]).reach(&[0], &[1], objective)?;
+        // Policy iteration by elimination, from the policy that was found.
+        let mut policy = found.policy.clone();
+        loop {
+            let mut chances = sums(&small, &policy, |i| small.p(i, policy[i], 0));
+            chances[0] = 1.0;
+            assert_near(&found, &chances, &chances);
+            let q = |i: usize, a: usize| sign * (0..small.states).map(|j| small.p(i, a, j) * chances[j]).sum::<f64>();
+            let better = |(i, &held): (usize, &usize)| (0..3).find(|&a| q(i, a) - q(i, held) > 1e-12 * chances[i]).unwrap_or(held);
+            let next: Vec<usize> = policy.iter().enumerate().map(better).collect();
+            if std::mem::replace(&mut policy, next) == policy {
+                break;
+            }
+        }
+    }
+}
+
 #[test]
 fn a_discounted_model_is_solved_in_the_order_of_its_components() {
     check_discounted(2);

@@ -1,5 +1,7 @@
 //! Bounds on a total, which stay true under rounding.
 
+use crate::Error;
+
 /// The size below which a total is accurate only absolutely. The largest payoff is at least one, and
 /// the smallest share of this that matters is still a normal number.
 pub(super) const TINY: f64 = 1e-280;
@@ -7,8 +9,19 @@ pub(super) const TINY: f64 = 1e-280;
 /// The least share of its size by which a bracket can be widened so as to stand out from rounding.
 pub(super) const LEAST_BONUS: f64 = 16.0 * f64::EPSILON;
 
+/// As [`f64::max`] in one instruction, which keeps `a` if either is NaN.
+#[inline(always)]
+pub(super) fn larger(a: f64, b: f64) -> f64 {
+    if b > a { b } else { a }
+}
+
+#[inline(always)]
+pub(super) fn lesser(a: f64, b: f64) -> f64 {
+    if b < a { b } else { a }
+}
+
 /// Bounds on a sum of rewards, and the like sum of their absolute values, which neither bound exceeds.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Bracket {
     pub high: f64,
     pub size: f64,
@@ -27,6 +40,11 @@ impl Bracket {
     #[inline(always)]
     pub fn is_lost(self) -> bool {
         self.high == f64::NEG_INFINITY
+    }
+
+    /// Fails if this is a gain, since `state` can have it again and again.
+    pub fn may_repeat(self, state: u32) -> Result<(), Error> {
+        if self.low > 0.0 { Err(Error::Unbounded { state: state as usize }) } else { Ok(()) }
     }
 
     /// This, plus a positive `weight` times `other`.
@@ -69,7 +87,7 @@ impl Bracket {
 
     /// The greatest relative width among `brackets`.
     pub fn widest(brackets: impl Iterator<Item = Self>) -> f64 {
-        brackets.map(|each| (each.high - each.low) / each.scale()).fold(0.0, f64::max)
+        brackets.map(|each| (each.high - each.low) / each.scale()).fold(0.0, larger)
     }
 }
 

@@ -3,12 +3,16 @@
 //! A lone state takes one backup. A larger component is first reduced by what its graph shows, and what
 //! is left is again a process. Only a component that the graph leaves whole needs numbers.
 
+use core_linalg::parallel;
+
 use super::bracket::{Answer, Bracket};
 use super::iteration::Iteration;
-use super::part::{OUTSIDE, Part, Quitting};
+use super::part::{OUTSIDE, Outside, Part};
 use super::process::Process;
 use super::skeleton::Heads;
+use super::stages::Stages;
 use super::structure::{FreeCycles, Target};
+use super::sure;
 use crate::model::NO_PAIR;
 use crate::{Error, Stop};
 
@@ -18,8 +22,11 @@ const PEELS: usize = 2;
 /// A component of this many states is not worth putting in another order.
 const SMALL: usize = 32;
 
-/// The relative error that rounding alone may leave between two equal rates of payoff.
-const TIE: f64 = 1e-12;
+/// Roughly the least nanoseconds that solving a part takes for each pair.
+const PAIR_WORK: f64 = 100.0;
+
+/// The pairs that are copied at a time, to be solved side by side.
+const BATCH: usize = 1 << 16;
 
 /// What a process may use up.
 #[derive(Clone, Copy)]
@@ -35,8 +42,10 @@ impl Budget {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Components<'c> {
-    pub quitting: Quitting,
+    /// Whether every policy is known to be sure to end.
+    pub always_ends: bool,
     /// The least width that a component is asked for.
     pub finest: f64,
     pub max_sweeps: usize,
@@ -57,80 +66,63 @@ impl Components<'_> {
         answer: &mut Answer,
         budget: Budget,
     ) -> Result<(), Error> {
-        // With the whole order known, rows can be fetched from memory before they are needed.
-        let (mut order, mut larger) = (Vec::with_capacity(open.len()), vec![]);
-        process.graph(open)?.try_for_each_component(|members| {
-            match *members {
-                [state] => order.push(state),
-                _ => {
-                    larger.push(order.len()..order.len() + members.len());
-                    order.extend_from_slice(members);
+        let Stages { order, stages } = Stages::of(&process.graph(open)?, open)?;
+        let mut places = vec![];
+        for stage in stages {
+            settle_lone(process, &stage.lone, answer)?;
+            let (mut batch, mut pairs) = (vec![], 0);
+            for (done, extent) in stage.larger.iter().enumerate() {
+                let members = &order[extent.clone()];
+                places.resize(open.len(), OUTSIDE);
+                (0..).zip(members).for_each(|(place, &state)| places[state as usize] = place);
+                let outside = Outside { values: &answer.values, may_quit: false };
+                let part = Part::of(process, members, &places, outside)?;
+                members.iter().for_each(|&state| places[state as usize] = OUTSIDE);
+                pairs += part.pairs();
+                batch.push((members, part));
+                if pairs < BATCH && done + 1 < stage.larger.len() {
+                    continue;
+                }
+                let work = PAIR_WORK * std::mem::take(&mut pairs) as f64;
+                let solved =
+                    parallel::try_map(std::mem::take(&mut batch), work, |(members, part)| {
+                        // Widths add up along a path, so each component gets a share by its size.
+                        let (mut own, width) =
+                            (*self, budget.width * members.len() as f64 / order.len() as f64);
+                        let found = own.connected(&part, Budget { width, ..budget })?;
+                        Ok::<_, Error>((members, part.origin, found, own))
+                    })?;
+                for (members, origin, found, own) in solved {
+                    adopt(process, members.iter().copied().zip(0..), &origin, &found, answer);
+                    (self.stop, self.sweeps) =
+                        (self.stop.or(own.stop), self.sweeps.max(own.sweeps));
                 }
             }
-            crate::report_now_and_then("searching the states", order.len(), open.len())
-        })?;
-        let (mut places, mut done) = (vec![], 0);
-        for extent in larger.into_iter().chain(std::iter::once(order.len()..order.len())) {
-            for place in (done..extent.start).filter(|&place| open[order[place] as usize]) {
-                crate::report_now_and_then("solving", place, open.len())?;
-                process.fetch(&order[place..]);
-                self.lone(process, order[place] as usize, answer)?;
-            }
-            done = extent.end;
-            let members @ [_, ..] = &order[extent] else { break };
-            // Widths add up along a path, so each component gets a share by its size.
-            let width = budget.width * members.len() as f64 / open.len() as f64;
-            places.resize(open.len(), OUTSIDE);
-            (0..).zip(members).for_each(|(place, &state)| places[state as usize] = place);
-            let part = Part::of(process, members, &places, &answer.values, self.quitting)?;
-            let found = self.connected(&part, Budget { width, ..budget })?;
-            adopt(process, members, &places, &part, &found, answer);
-            members.iter().for_each(|&state| places[state as usize] = OUTSIDE);
         }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn lone(
-        &self,
-        process: &mut impl Process,
-        state: usize,
-        answer: &mut Answer,
-    ) -> Result<(), Error> {
-        let (name, mut best, mut winner) = (process.name(state), Bracket::LOST, NO_PAIR);
-        for pair in process.pairs(state) {
-            let choice = process.choice(state, pair);
-            let (mut total, mut mass) = (choice.payoff, choice.exit);
-            for (next, p) in choice.row.entries().filter(|&(next, p)| p > 0.0 && next != state) {
-                (total, mass) = (total.plus(p, answer.values[next]), mass + p);
-            }
-            let value = match mass {
-                0.0 if self.quitting.ends(total, name)? => Bracket::default(),
-                0.0 => continue,
-                _ => total.times(mass.recip()).rounded(choice.rounding),
-            };
-            if !value.size.is_finite() {
-                return Err(Error::Overflow);
-            }
-            if value.high > best.high {
-                (best, winner) = (value, pair as u32);
-            }
-        }
-        (answer.values[state], answer.policy[state]) = (best, winner);
         Ok(())
     }
 
     /// Solves a part that was a strong component.
     fn connected(&mut self, part: &Part, mut budget: Budget) -> Result<Answer, Error> {
+        let has_exit = part.is_intact && part.kinds.iter().any(|pair| pair.exit > 0.0);
+        if self.always_ends || (has_exit && part.pairs() == part.states()) {
+            let found = sure::everywhere(part, budget.width);
+            return found.map_or_else(|| self.by_numbers(part, budget.width.max(self.finest)), Ok);
+        }
         let mut answer = Answer::zero(part.states());
-        if let Some(FreeCycles { staying, sets }) = part.free_cycles()? {
+        let mut open = None;
+        if budget.peels > 0 {
+            open = sure::set_aside(part, &mut answer, budget.width)?;
+            budget.peels -= usize::from(open.is_some());
+        }
+        if open.is_none()
+            && let Some(FreeCycles { staying, sets }) = part.free_cycles()?
+        {
             self.merge(part, &staying, &sets, &mut answer, budget)?;
             return Ok(answer);
         }
-        let mut open = self.set_traps_aside(part, &mut answer, budget)?;
-        if open.is_none() && budget.peels > 0 {
-            open = set_the_sure_aside(part, &mut answer, TIE.min(budget.width))?;
-            budget.peels -= 1;
+        if open.is_none() && !has_exit {
+            open = self.set_traps_aside(part, &mut answer, budget)?;
         }
         match open {
             Some(open) => self.solve(&mut &*part, &open, &mut answer, budget).map(|()| answer),
@@ -155,10 +147,10 @@ impl Components<'_> {
         {
             set.iter().for_each(|&state| places[state as usize] = place);
         }
-        let merged = Part::of(&mut part, &members, &places, &[], self.quitting)?;
+        let merged = Part::of(&mut part, &members, &places, Outside::default())?;
         let mut found = Answer::zero(merged.states());
         self.solve(&mut &merged, &vec![true; merged.states()], &mut found, budget)?;
-        adopt(&part, &members, &places, &merged, &found, answer);
+        adopt(&part, (0..).zip(places), &merged.origin, &found, answer);
         members.retain(|&state| answer.policy[state as usize] != NO_PAIR);
         let leavers = Target { states: &members, or_exit: false };
         part.attract(leavers, |pair| staying[pair], &mut answer.policy);
@@ -172,19 +164,16 @@ impl Components<'_> {
         answer: &mut Answer,
         budget: Budget,
     ) -> Result<Option<Vec<bool>>, Error> {
-        if part.is_intact && part.pairs.iter().any(|pair| pair.exit > 0.0) {
-            return Ok(None);
-        }
-        let open = part.sure_to_exit(&mut vec![true; part.pairs.len()])?;
+        let open = part.sure_to_exit(&mut vec![true; part.pairs()])?;
         let trapped: Vec<u32> = (0..).zip(&open).filter(|at| !at.1).map(|at| at.0).collect();
-        let may_gain = |&state: &u32| {
-            part.pairs[part.choices(state as usize)].iter().any(|pair| pair.may_gain())
-        };
+        let may_gain =
+            |&state: &u32| part.choices(state as usize).any(|pair| part.pair(pair).may_gain());
         if trapped.iter().any(may_gain) {
             // A trap that gains is no loss but an error, which shows if its states may quit.
             let mut places = vec![OUTSIDE; open.len()];
             (0..).zip(&trapped).for_each(|(place, &state)| places[state as usize] = place);
-            let traps = Part::of(&mut part, &trapped, &places, &answer.values, Quitting::Anywhere)?;
+            let outside = Outside { values: &answer.values, may_quit: true };
+            let traps = Part::of(&mut part, &trapped, &places, outside)?;
             let (all, mut unused) = (vec![true; trapped.len()], Answer::zero(trapped.len()));
             self.solve(&mut &traps, &all, &mut unused, budget)?;
         }
@@ -201,9 +190,9 @@ impl Components<'_> {
         }
         let order = part.leading_to(Target::EXIT, |_| true);
         let (places, mut answer) = (crate::sparse::ranks(&order), Answer::zero(order.len()));
-        let sorted = Part::of(&mut part, &order, &places, &[], self.quitting)?;
+        let sorted = Part::of(&mut part, &order, &places, Outside::default())?;
         let found = self.iterate(&sorted, sorted.heads(), true, width)?;
-        adopt(&part, &order, &places, &sorted, &found, &mut answer);
+        adopt(&part, (0..).zip(places), &sorted.origin, &found, &mut answer);
         Ok(answer)
     }
 
@@ -227,52 +216,52 @@ impl Components<'_> {
     }
 }
 
-/// Copies what was `found` for a part to the `members` that it was made of.
+/// Backs up states that each lead only to themselves and to known values, or to those of earlier ones.
+#[inline(never)]
+fn settle_lone(
+    process: &mut impl Process,
+    order: &[u32],
+    Answer { values, policy }: &mut Answer,
+) -> Result<(), Error> {
+    for (place, state) in order.iter().map(|&state| state as usize).enumerate() {
+        crate::report_now_and_then("solving", place, order.len())?;
+        process.fetch(&order[place..]);
+        let (name, mut best, mut winner) = (process.name(state), Bracket::LOST, NO_PAIR);
+        for pair in process.choices(state) {
+            let choice = process.choice(state, pair);
+            let (mut total, mut mass) = (choice.payoff, choice.exit);
+            for (next, p) in choice.row.entries().filter(|&(next, p)| p > 0.0 && next != state) {
+                (total, mass) = (total.plus(p, values[next]), mass + p);
+            }
+            if mass == 0.0 {
+                total.may_repeat(name)?;
+                continue;
+            }
+            let value = total.times(mass.recip()).rounded(choice.rounding);
+            if !value.size.is_finite() {
+                return Err(Error::Overflow);
+            }
+            if value.high > best.high {
+                (best, winner) = (value, pair as u32);
+            }
+        }
+        (values[state], policy[state]) = (best, winner);
+    }
+    Ok(())
+}
+
+/// Copies what was `found` for a part to the states that it was made of, given with their places in it.
 fn adopt(
     process: &impl Process,
-    members: &[u32],
-    places: &[u32],
-    part: &Part,
+    members: impl Iterator<Item = (u32, u32)>,
+    origin: &[u32],
     found: &Answer,
     answer: &mut Answer,
 ) {
-    for state in members.iter().map(|&state| state as usize) {
-        let place = places[state] as usize;
-        let origin = part.origin.get(found.policy[place] as usize);
-        let own = origin.filter(|&&pair| process.pairs(state).contains(&(pair as usize)));
+    for (state, place) in members.map(|(state, place)| (state as usize, place as usize)) {
+        let origin = origin.get(found.policy[place] as usize);
+        let own = origin.filter(|&&pair| process.choices(state).contains(&(pair as usize)));
         (answer.values[state], answer.policy[state]) =
             (found.values[place], *own.unwrap_or(&NO_PAIR));
     }
-}
-
-/// Settles the states that can be sure of [`Part::best_end`], however long they take. If there are any, it lists the others.
-fn set_the_sure_aside(
-    part: &Part,
-    answer: &mut Answer,
-    tie: f64,
-) -> Result<Option<Vec<bool>>, Error> {
-    let Some(best) = part.best_end() else { return Ok(None) };
-    if best.size > 0.0 && !part.pairs.iter().any(|pair| pair.is_free()) {
-        return Ok(None);
-    }
-    let (mut sure, least) = (best, best.low - tie * best.size);
-    let mut usable = Vec::with_capacity(part.pairs.len());
-    for pair in &part.pairs {
-        let mut is_best = pair.is_free();
-        if pair.exit > 0.0 {
-            let rate = pair.rate();
-            is_best = rate.low >= least && rate.size <= 2.0 * best.size;
-            if is_best {
-                (sure.low, sure.size) = (sure.low.min(rate.low), sure.size.max(rate.size));
-            }
-        }
-        usable.push(is_best);
-    }
-    let is_sure = part.sure_to_exit(&mut usable)?;
-    if !is_sure.contains(&true) {
-        return Ok(None);
-    }
-    part.attract(Target::EXIT, |pair| usable[pair], &mut answer.policy);
-    answer.values.iter_mut().zip(&is_sure).filter(|at| *at.1).for_each(|at| *at.0 = sure);
-    Ok(Some(is_sure.into_iter().map(|is_sure| !is_sure).collect()))
 }

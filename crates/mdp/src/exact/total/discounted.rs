@@ -27,12 +27,9 @@ pub(crate) fn solve(
         return Ok(None);
     }
     let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
-    let mut in_large = 0;
-    let are_small = whole.graph(&vec![true; states])?.try_for_each_component(|members| {
-        in_large += if members.len() > LARGE { members.len() } else { 0 };
-        if in_large as f64 > MOST_IN_LARGE * states as f64 { Err(()) } else { Ok(()) }
-    });
-    if are_small.is_err() {
+    let all = vec![true; states];
+    let sizes = whole.graph(&all)?.components_in_order(&all)?.1.into_iter().map(|run| run.len());
+    if sizes.filter(|&size| size > LARGE).sum::<usize>() as f64 > MOST_IN_LARGE * states as f64 {
         return Ok(None);
     }
     // A total also discounts its first payoff, which is undone.

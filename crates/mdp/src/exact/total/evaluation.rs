@@ -6,7 +6,7 @@
 use core_linalg::krylov::{self, Goal};
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket, LEAST_BONUS, TINY};
+use super::bracket::{Answer, Bracket, LEAST_BONUS};
 use super::part::Part;
 use super::skeleton::Skeleton;
 use crate::Error;
@@ -77,6 +77,11 @@ impl<'p> Evaluation<'p> {
         }
     }
 
+    /// Whether policies are evaluated by elimination, which needs no guess at their values.
+    pub fn is_exact(&self) -> bool {
+        self.factors.is_some()
+    }
+
     /// Makes the policy sure to end, and evaluates it at the `heads`. It may lower the `bonus` to suit
     /// the `width`.
     pub fn run(
@@ -98,7 +103,7 @@ impl<'p> Evaluation<'p> {
         self.factor(&skeleton.chain)?;
         let outcome = match &self.factors {
             Some(factors) => {
-                kept.eliminate(factors, self.part.pairs.len() > heads.len(), bonus, width)?
+                kept.eliminate(factors, self.part.pairs() > heads.len(), bonus, width)?
             }
             None => {
                 self.iterate(&mut kept, *bonus, width, has_switched).map(|()| Outcome::Nearer)?
@@ -259,15 +264,15 @@ impl Kept<'_> {
         width: f64,
     ) -> Result<Outcome, Error> {
         let legs = &self.skeleton.legs;
-        let total = |lane: fn(Bracket) -> f64| factors.totals(|state| lane(legs[state].payoff));
-        let sizes = total(|payoff| payoff.size);
-        if !Span::of(&sizes).size().is_finite() {
+        let totals = factors.totals(|state| {
+            let Bracket { low, high, size } = legs[state].payoff;
+            [low, high, size]
+        });
+        if !totals.iter().all(|total| total[2].is_finite()) {
             return if has_choices { Ok(Outcome::Nearer) } else { Err(Error::Overflow) };
         }
-        let (low, high) = (total(|payoff| payoff.low), total(|payoff| payoff.high));
-        for (state, value) in self.values.iter_mut().enumerate() {
-            *value = Bracket { low: low[state], high: high[state], size: sizes[state] };
-        }
+        self.values =
+            totals.into_iter().map(|[low, high, size]| Bracket { low, high, size }).collect();
         if !has_choices {
             let rows: f64 = legs.iter().map(|leg| 2.0 * leg.rounding).sum();
             let error = (factors.rounding() + rows).exp_m1();
@@ -277,19 +282,21 @@ impl Kept<'_> {
             }
         }
 
-        // The share of each state's size that the least bonus adds up to.
-        let least = factors.totals(|state| LEAST_BONUS * legs[state].heads * (sizes[state] + TINY));
-        let shares = least.iter().zip(&sizes).map(|(margin, size)| margin / (size + TINY));
+        // What the least bonus adds up to, and what rounding does.
+        let margins = factors.totals(|state| {
+            [LEAST_BONUS * legs[state].heads, legs[state].rounding]
+                .map(|share| share * self.values[state].scale())
+        });
+        let shares =
+            margins.iter().zip(&self.values).map(|(margin, value)| margin[0] / value.scale());
         let distortion = shares.fold(0.0, f64::max);
         *bonus = (LEAST_BONUS * BONUS_SHARE * width / distortion).clamp(LEAST_BONUS, *bonus);
         if distortion > MOST_DISTORTION {
             return Ok(Outcome::Endless);
         }
-        let margins = factors.totals(|state| self.widening(state, *bonus) * (sizes[state] + TINY));
-        self.values
-            .iter_mut()
-            .zip(margins)
-            .for_each(|(value, margin)| *value = value.widened(margin));
+        for (value, [least, rounding]) in self.values.iter_mut().zip(margins) {
+            *value = value.widened(least * (*bonus / LEAST_BONUS) + rounding);
+        }
         Ok(Outcome::Exact)
     }
 }

@@ -10,11 +10,13 @@ use std::hint::select_unpredictable;
 
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket, LEAST_BONUS};
+use super::bracket::{Answer, Bracket, LEAST_BONUS, larger};
 use super::evaluation::{Evaluation, Outcome};
 use super::part::Part;
+use super::precise;
+use super::scouting::Scouting;
 use super::skeleton::Heads;
-use super::{precise, squeeze};
+use super::squeeze::Candidate;
 use crate::{Error, Stop};
 
 /// The most bonus once policies are evaluated, as a share of the width. Their accuracy then comes cheaply.
@@ -32,6 +34,9 @@ const OVERHEAD: f64 = 4000.0;
 /// The evaluations that may fail to halve the change: while it is within the width that is asked for,
 /// as it is when the bonus itself lures the policy into dawdling; and while it is larger.
 const MOST_STALLED: [usize; 2] = [24, 300];
+
+/// The fall in the change after which a [`Candidate`] that failed is worth another try.
+const RETRY: f64 = 0.03;
 
 /// How many bonuses a bracket may be wider than its backup, on either side.
 const SNUG: f64 = 2.0;
@@ -55,9 +60,8 @@ struct Movement {
 
 impl<'p> Iteration<'p> {
     pub fn new(part: &'p Part, heads: Heads, width: f64) -> Self {
-        let mut answer = Answer::zero(part.states());
-        (0..part.states())
-            .for_each(|state| answer.policy[state] = part.choices(state).start as u32);
+        let answer =
+            Answer { values: vec![Bracket::default(); part.states()], policy: part.first_policy() };
         Self { part, heads, width, bonus: (width / 32.0).max(LEAST_BONUS), answer, sweeps: 0 }
     }
 
@@ -74,13 +78,13 @@ impl<'p> Iteration<'p> {
     /// count as no different from the one at hand, so the costs of a long way arrive at once.
     pub fn guess_outward(&mut self) {
         let (part, Answer { values, policy }) = (self.part, &mut self.answer);
-        if !part.pairs.iter().any(|pair| pair.exit == 0.0 && pair.payoff.high < 0.0) {
+        if !part.kinds.iter().any(|pair| pair.exit == 0.0 && pair.payoff.high < 0.0) {
             return;
         }
         for state in 0..part.states() {
             let mut best = Bracket::LOST;
             for pair in part.choices(state) {
-                let (mut total, mut mass) = (part.pairs[pair].payoff, part.pairs[pair].exit);
+                let (mut total, mut mass) = (part.pair(pair).payoff, part.pair(pair).exit);
                 for (next, p) in part.row(pair).entries().filter(|entry| entry.0 < state) {
                     (total, mass) = (total.plus(p, values[next]), mass + p);
                 }
@@ -97,6 +101,8 @@ impl<'p> Iteration<'p> {
         let (inherited, mut evaluation) = (self.part.inherited_width(), None::<Evaluation>);
         let (mut earlier, mut least, mut stalled) = (f64::INFINITY, f64::INFINITY, 0);
         let (mut ceiling, mut slack, mut promising) = (self.bonus, SNUG, 0.1 * self.width);
+        // The last policy that was evaluated exactly. The next sweep may trade it for an equal one.
+        let (mut exact, mut endless, mut scouting) = (None, false, None);
         while self.sweeps < max_sweeps {
             let Movement { change, has_switched } =
                 self.sweep(std::mem::replace(&mut slack, SNUG))?;
@@ -119,19 +125,16 @@ impl<'p> Iteration<'p> {
                 ceiling = ceiling.min(LATE_BONUS * self.width).max(LEAST_BONUS);
             }
             let Some(evaluation) = &mut evaluation else { continue };
+            let candidate = exact.take();
             if change < promising {
-                promising = 1e-3 * change;
+                promising = RETRY * change;
                 let Self { part, heads, answer, width, sweeps, .. } = self;
-                if squeeze::prove(
-                    part,
-                    &heads.marks,
-                    answer,
-                    [*width, inherited],
-                    sweeps,
-                    max_sweeps,
-                )? {
+                let candidate = candidate.unwrap_or_else(|| Candidate::of(answer, &heads.states));
+                let widths = [*width, inherited];
+                if candidate.prove(part, &heads.marks, answer, widths, sweeps, max_sweeps)? {
                     return Ok(None);
                 }
+                self.complete();
             }
 
             (least, stalled) =
@@ -141,22 +144,33 @@ impl<'p> Iteration<'p> {
                 ceiling = (0.1 * ceiling).max(LEAST_BONUS);
             }
             let between = if has_switched { self.heads.sweeps_between } else { 0 };
-            for _ in 0..between.min(max_sweeps.saturating_sub(self.sweeps + 1)) {
-                self.sweep(SNUG)?;
+            let left = max_sweeps.saturating_sub(self.sweeps + 1);
+            if between > 0 && evaluation.is_exact() {
+                let (scouting, sweeps) = (
+                    scouting.get_or_insert_with(|| Scouting::new(self.part)),
+                    left.min(2 * between),
+                );
+                scouting.improve(&mut self.answer, sweeps, self.bonus);
+                self.sweeps += sweeps;
+            } else {
+                (0..between.min(left)).try_for_each(|_| self.sweep(SNUG).map(drop))?;
             }
             let Self { answer, heads, bonus, width, .. } = self;
             *bonus = ceiling;
             let outcome = evaluation.run(answer, &heads.marks, bonus, *width, has_switched)?;
             let is_stuck = stalled > MOST_STALLED[usize::from(!is_close)];
+            // A policy that comes back to dawdling is lured by the bonus, and would go round in circles.
+            let was_endless = endless;
+            endless |= matches!(outcome, Outcome::Endless);
             let cause = match outcome {
                 Outcome::Proved => {
                     self.complete();
                     return Ok(None);
                 }
-                Outcome::Endless if !has_switched || is_close => Stop::Precision,
+                Outcome::Endless if !has_switched || is_close || was_endless => Stop::Precision,
                 _ if is_stuck => Stop::Stalled,
                 Outcome::Exact => {
-                    slack = f64::INFINITY;
+                    (slack, exact) = (f64::INFINITY, Some(Candidate::of(answer, &heads.states)));
                     continue;
                 }
                 _ => continue,
@@ -187,18 +201,17 @@ impl<'p> Iteration<'p> {
     #[inline(always)]
     fn backup(&self, state: usize, held: u32) -> (Bracket, u32) {
         let (part, values) = (self.part, &self.answer.values[..]);
-        if part.choices(state).len() == 1 {
-            return (part.value(held as usize, values), held);
+        let (own, pairs) = (part.value(held as usize, values), part.choices(state));
+        let (mut high, mut best) = (own.high, held as usize);
+        for other in pairs.start + 1..pairs.end {
+            let pair = other - usize::from(other <= held as usize);
+            let value = part.value(pair, values).high;
+            (best, high) = (select_unpredictable(value > high, pair, best), larger(high, value));
         }
-        let (mut high, mut best, mut own) = (f64::NEG_INFINITY, held, f64::NEG_INFINITY);
-        part.for_each_high(state, values, |pair, value| {
-            own = select_unpredictable(pair as u32 == held, value, own);
-            best = select_unpredictable(value > high, pair as u32, best);
-            high = if value > high { value } else { high };
-        });
-        let noise = (self.bonus / 256.0).max(2.0 * f64::EPSILON) * own.abs();
-        let winner = select_unpredictable(high - own > noise, best, held);
-        (Bracket { high, ..part.value(winner as usize, values) }, winner)
+        if high - own.high > larger(self.bonus / 256.0, 2.0 * f64::EPSILON) * own.high.abs() {
+            return (part.value(best, values), best as u32);
+        }
+        (Bracket { high, ..own }, held)
     }
 
     /// A head keeps its bracket if that is wider than its backup, by at most `slack` bonuses. If all do,
@@ -209,7 +222,6 @@ impl<'p> Iteration<'p> {
         let (mut change, mut has_switched, mut sizes) = (0.0, false, 0.0);
         // A size need only be right to a tenth, after as many steps as the width allows.
         let weight = (10.0 * self.width).min(1.0);
-        let larger = |a: f64, b: f64| if b > a { b } else { a };
         for state in 0..self.part.states() {
             let held = self.answer.policy[state];
             let (mut value, pair) = self.backup(state, held);

@@ -1,7 +1,8 @@
 //! Totals until termination, over the policies that are sure to terminate; and chances of reaching a goal.
 //!
-//! Every value is a [`bracket`] that is judged by its own size. [`components`] takes the strong
-//! components in order, and makes a [`part`] of each. What its [`structure`] leaves open goes to an
+//! Every value is a [`bracket`] that is judged by its own size. States with no [`hope`] of a goal are set
+//! aside. [`components`] takes the strong components of the rest in [`stages`], and makes a [`part`] of
+//! each. What its [`structure`] leaves open, and is not [`sure`] of the best end, goes to an
 //! [`iteration`], which a policy's [`evaluation`] speeds up. Where a policy can take astronomically long,
 //! only [`precise`] can prove the bounds. A model that is [`costly`] at every step needs none of this.
 
@@ -10,15 +11,19 @@ mod components;
 mod costly;
 pub(super) mod discounted;
 mod evaluation;
+mod hope;
 mod iteration;
 mod part;
 mod policy;
 mod precise;
 mod probe;
 mod process;
+mod scouting;
 mod skeleton;
 mod squeeze;
+mod stages;
 mod structure;
+mod sure;
 mod wide;
 
 use core_linalg::check::{self, InputError};
@@ -26,9 +31,9 @@ use core_linalg::check::{self, InputError};
 use super::{Solution, Solver};
 use crate::model::NO_PAIR;
 use crate::{Error, Model, Objective, Stop};
-use bracket::{Answer, Bracket};
+use bracket::{Answer, Bracket, larger};
 use components::{Budget, Components};
-use part::{Part, Quitting};
+use part::{Outside, Part};
 use process::{Terms, Whole};
 
 /// The bonus must stay far below the values, so no looser tolerance is used than this.
@@ -47,6 +52,8 @@ struct Question<'q> {
     /// For a chance, the states that count as one.
     goal: Option<&'q [usize]>,
     start: Option<Vec<f64>>,
+    /// The pairs of the states that need no choice made.
+    settled: Vec<u32>,
 }
 
 pub(super) fn solve(
@@ -78,7 +85,7 @@ pub(super) fn solve(
 pub(crate) fn end_components(model: &Model) -> Result<Vec<u32>, Error> {
     let all: Vec<u32> = (0..model.states() as u32).collect();
     let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
-    let part = Part::of(&mut whole, &all, &all, &[], Quitting::Never)?;
+    let part = Part::of(&mut whole, &all, &all, Outside::default())?;
     Ok(part.free_cycles()?.map_or(all, |found| found.sets))
 }
 
@@ -107,14 +114,14 @@ impl Solver {
     ) -> Result<Solution, Error> {
         self.check(1.0)?;
         let model = &*model.listed()?;
-        let mut open: Vec<bool> =
-            (0..model.states()).map(|s| !model.pairs().is_terminal(s)).collect();
+        let mut open = vec![true; model.states()];
         for (name, states) in [("goal", goal), ("avoid", avoid)] {
             check_states(name, states, open.len())?;
             states.iter().for_each(|&state| open[state] = false);
         }
+        let settled = hope::close_the_hopeless(model, goal, objective, &mut open)?;
         let (terms, goal) = (Terms::default(), Some(goal));
-        Question { model, objective, terms, open, goal, start: None }.answer(self)
+        Question { model, objective, terms, open, goal, start: None, settled }.answer(self)
     }
 }
 
@@ -145,7 +152,8 @@ impl<'q> Question<'q> {
         mut start: Option<Vec<f64>>,
     ) -> Self {
         start.iter_mut().flatten().for_each(|value| *value *= terms.unit);
-        Self { model, objective: model.objective(), terms, open, goal: None, start }
+        let settled = model.pairs().first_policy();
+        Self { model, objective: model.objective(), terms, open, goal: None, start, settled }
     }
 
     /// A second attempt is needed where payoffs cancel, or where very many components lie in a row.
@@ -185,7 +193,7 @@ impl<'q> Question<'q> {
             answer.values[state] = Bracket::exactly(prize);
         }
         let mut components = Components {
-            quitting: if self.goal.is_some() { Quitting::ByStaying } else { Quitting::Never },
+            always_ends: self.goal.is_some() && self.objective == Objective::Minimize,
             finest: 1e-3 * width,
             max_sweeps,
             start: self.start.as_deref(),
@@ -209,6 +217,9 @@ impl<'q> Question<'q> {
         let (mut error_bound, mut largest, mut relative) = (0.0f64, 0.0f64, 0.0f64);
         let (prize, back) = (self.objective.orient(1.0), unit.recip());
         let estimate = |bracket: &Bracket| {
+            if *bracket == Bracket::default() {
+                return 0.0;
+            }
             let mut value = bracket.middle();
             if self.goal.is_some() {
                 let holds = |value: f64| (bracket.low..=bracket.high).contains(&value);
@@ -219,8 +230,8 @@ impl<'q> Question<'q> {
             }
             if !bracket.is_lost() {
                 let error = (bracket.high - value).max(value - bracket.low);
-                (error_bound, largest) = (error_bound.max(error), largest.max(value.abs()));
-                relative = relative.max(error / bracket.scale());
+                (error_bound, largest) = (larger(error_bound, error), larger(largest, value.abs()));
+                relative = larger(relative, error / bracket.scale());
             }
             self.objective.orient(value * back) + 0.0
         };
@@ -228,11 +239,8 @@ impl<'q> Question<'q> {
         if !largest.is_finite() {
             return Err(Error::Overflow);
         }
-        // Where nothing can be earned or reached, any action will do.
-        for (state, pair) in policy.iter_mut().enumerate() {
-            if *pair == NO_PAIR && !pairs.is_terminal(state) {
-                *pair = pairs.of(state).start as u32;
-            }
+        for (pair, &settled) in policy.iter_mut().zip(&self.settled) {
+            *pair = if *pair == NO_PAIR { settled } else { *pair };
         }
         let error = relative.max(error_bound / (largest + bracket::TINY));
         let error_bound = error_bound * back * (1.0 + 2.0 * f64::EPSILON);

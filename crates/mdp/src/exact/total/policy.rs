@@ -14,8 +14,8 @@ impl Part {
         let mut chain = Csr::default();
         for pair in policy.iter().map(|&pair| pair as usize) {
             self.row(pair).entries().for_each(|(next, p)| chain.push(next, p));
-            if self.pairs[pair].exit > 0.0 {
-                chain.push(policy.len(), self.pairs[pair].exit);
+            if self.pair(pair).exit > 0.0 {
+                chain.push(policy.len(), self.pair(pair).exit);
             }
             chain.end_row();
         }
@@ -32,7 +32,7 @@ impl Part {
         if ending.len() == policy.len() {
             return Ok(false);
         }
-        if policy.iter().any(|&pair| self.pairs[pair as usize].may_gain()) {
+        if policy.iter().any(|&pair| self.pair(pair as usize).may_gain()) {
             self.check_cycles(policy)?;
         }
         self.attract(Target { states: &ending, or_exit: true }, |_| true, policy);
@@ -41,7 +41,7 @@ impl Part {
 
     fn check_cycles(&self, policy: &[u32]) -> Result<(), Error> {
         let (mut chain, pair) =
-            (self.chain(policy), |state: u32| &self.pairs[policy[state as usize] as usize]);
+            (self.chain(policy), |state: u32| self.pair(policy[state as usize] as usize));
         for (state, ends) in (0..policy.len() as u32).zip(chain.offsets.windows(2)) {
             let weights = &mut chain.weights[ends[0] as usize..ends[1] as usize];
             weights.iter_mut().for_each(|weight| *weight *= pair(state).scale);

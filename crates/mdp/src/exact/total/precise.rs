@@ -40,7 +40,7 @@ pub(super) fn solve(
     let states = part.states();
     // An advantage of twice its pair's rounding counts as none, so η is three times that rounding.
     let rounding =
-        |state| part.pairs[part.choices(state)].iter().fold(0.0, |most, p| p.rounding.max(most));
+        |state| part.choices(state).fold(0.0, |most, pair| part.pair(pair).rounding.max(most));
     let judge = Judge { part, share: (6.3 * (0..states).map(rounding).sum::<f64>()).exp_m1() };
     let (limit, mut factors) =
         (max_sweeps.min(*sweeps + MOST_POLICIES + states), None::<Censoring>);
@@ -87,13 +87,13 @@ struct Judge<'p> {
 
 impl Judge<'_> {
     fn reward(&self, pair: u32) -> f64 {
-        self.part.pairs[pair as usize].payoff.rounded(self.share).high
+        self.part.pair(pair as usize).payoff.rounded(self.share).high
     }
 
     /// A pair's advantage, and the most that counts as none.
     fn advantage(&self, values: &Values, state: usize, pair: u32) -> (f64, f64) {
         let (reward, here) = (values.in_units(self.reward(pair)), &values.counts[state]);
-        let Pair { exit, rounding, .. } = self.part.pairs[pair as usize];
+        let Pair { exit, rounding, .. } = *self.part.pair(pair as usize);
         let steps = self.part.row(pair as usize).entries().chain([(self.part.states(), exit)]);
         let terms =
             steps.filter(|step| step.1 > 0.0).map(|(next, p)| p * values.counts[next].above(here));
@@ -105,15 +105,15 @@ impl Judge<'_> {
     /// Switches to the best pair wherever it has an advantage. Says whether any had.
     fn improve(&self, values: &Values, policy: &mut [u32]) -> Result<bool, Error> {
         let (part, mut switched) = (self.part, vec![]);
-        let mut is_harmless = vec![false; part.pairs.len()];
+        let mut is_harmless = vec![false; part.pairs()];
         for (state, choice) in policy.iter_mut().enumerate() {
             crate::report_now_and_then("improving the policy", state, part.states())?;
             let (held, mut best) = (*choice as usize, 0.0);
             for pair in part.choices(state) {
                 let (gain, none) = self.advantage(values, state, pair as u32);
                 is_harmless[pair] = pair == held || (gain == 0.0 && none == 0.0);
-                if gain > none && gain * part.pairs[pair].scale > best {
-                    (*choice, best) = (pair as u32, gain * part.pairs[pair].scale);
+                if gain > none && gain * part.pair(pair).scale > best {
+                    (*choice, best) = (pair as u32, gain * part.pair(pair).scale);
                 }
             }
             switched.extend((best > 0.0).then_some(state as u32));
@@ -134,8 +134,9 @@ impl Judge<'_> {
         chain: &Csr,
         policy: &[u32],
     ) -> Result<Option<Values>, Error> {
-        let totals = factors.totals(|state| self.reward(policy[state]).abs());
-        let size = Span::of(&totals).size().max(f64::MIN_POSITIVE).log2().ceil().exp2();
+        let totals = factors.totals(|state| [self.reward(policy[state]).abs()]);
+        let size =
+            Span::of(totals.as_flattened()).size().max(f64::MIN_POSITIVE).log2().ceil().exp2();
         if !size.is_finite() {
             return Ok(None);
         }
@@ -147,9 +148,12 @@ impl Judge<'_> {
                 let rise =
                     |(next, p): (usize, f64)| (values.counts[next] - values.counts[state]).times(p);
                 let reward = Wide::new(values.in_units(self.reward(policy[state])));
-                chain.row(state).map(rise).fold(reward, |a, b| a + b).to_f64()
+                [chain.row(state).map(rise).fold(reward, |a, b| a + b).to_f64()]
             });
-            let Some(largest) = correct(factors, &constants, &mut values.counts) else { break };
+            let Some(largest) = correct(factors, constants.as_flattened(), &mut values.counts)
+            else {
+                break;
+            };
             // Rounding off what is still in doubt makes equal values exactly equal.
             let bits = (largest.max(1.0).log2() as u32).saturating_sub(22);
             let counts = values.counts.iter().map(|count| count.rounded(bits)).collect();
@@ -168,13 +172,15 @@ impl Judge<'_> {
     /// The values are the ceiling. The floor lies below by the total of what lowering the rewards takes.
     fn brackets(&self, factors: &Censoring, values: &Values, policy: &[u32]) -> Vec<Bracket> {
         let payoff =
-            |state: usize| self.part.pairs[policy[state] as usize].payoff.rounded(self.share);
-        let gaps = factors.totals(|state| payoff(state).high - payoff(state).low);
-        let (sizes, error) = (factors.totals(|state| payoff(state).size), factors.rounding());
+            |state: usize| self.part.pair(policy[state] as usize).payoff.rounded(self.share);
+        let totals =
+            factors.totals(|state| [payoff(state).high - payoff(state).low, payoff(state).size]);
+        let error = factors.rounding();
         let bracket = |state: usize| {
             let high = values.counts[state].to_f64() * 0.5f64.powi(TOP) * values.size;
-            let low = high - gaps[state] * (error + 2.0 * self.share).exp();
-            Bracket { low, high, size: sizes[state] }.rounded(4.0 * f64::EPSILON)
+            let [gap, size] = totals[state];
+            let low = high - gap * (error + 2.0 * self.share).exp();
+            Bracket { low, high, size }.rounded(4.0 * f64::EPSILON)
         };
         (0..policy.len()).map(bracket).collect()
     }

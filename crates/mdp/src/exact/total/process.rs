@@ -29,7 +29,7 @@ pub(super) struct Choice<'r> {
 }
 
 pub(super) trait Process {
-    fn pairs(&self, state: usize) -> Range<usize>;
+    fn choices(&self, state: usize) -> Range<usize>;
 
     fn choice(&mut self, state: usize, pair: usize) -> Choice<'_>;
 
@@ -71,7 +71,7 @@ pub(super) struct Whole<'m> {
 
 impl Process for Whole<'_> {
     #[inline(always)]
-    fn pairs(&self, state: usize) -> Range<usize> {
+    fn choices(&self, state: usize) -> Range<usize> {
         self.model.pairs().of(state)
     }
 
@@ -112,11 +112,11 @@ impl Process for Whole<'_> {
         let (mut offsets, mut targets) = (Vec::with_capacity(states + 1), vec![]);
         targets.reserve(entries.min(FEW * states));
         let mut last_source = vec![];
-        offsets.push(0);
-        for (state, &is_open) in open.iter().enumerate() {
+        for state in (0..states).filter(|&state| open[state]) {
+            offsets.resize(state + 1, targets.len() as u32);
             crate::report_now_and_then("searching the states", state, states)?;
             let start = targets.len();
-            for pair in pairs.of(state).take_while(|_| is_open) {
+            for pair in pairs.of(state) {
                 for next in self.reader.row(state, pair).support() {
                     // Repeats are worth the search only among many.
                     if targets.len() - start >= FEW {
@@ -128,8 +128,8 @@ impl Process for Whole<'_> {
                     targets.push(next as u32);
                 }
             }
-            offsets.push(targets.len() as u32);
         }
+        offsets.resize(states + 1, targets.len() as u32);
         Ok(Graph { offsets, targets })
     }
 }

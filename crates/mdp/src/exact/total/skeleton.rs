@@ -4,7 +4,7 @@
 //! sweep finds all other values from theirs. A policy of a protocol or a program has few, in the order of a
 //! search in depth, and is cheap to evaluate.
 
-use super::bracket::{Bracket, TINY};
+use super::bracket::{Bracket, TINY, larger, lesser};
 use super::part::{Pair, Part};
 use crate::sparse::Csr;
 
@@ -41,9 +41,10 @@ pub(super) struct Skeleton {
 /// The heads of a part, under all its pairs.
 pub(super) struct Heads {
     pub marks: Vec<bool>,
+    pub states: Vec<u32>,
     /// Whether a policy's evaluation costs about as much as a sweep.
     pub is_thin: bool,
-    /// The sweeps that are worth making between two evaluations, to carry news of a better action.
+    /// The sweeps of brackets that are worth making between two evaluations, to carry news of a better action.
     pub sweeps_between: usize,
 }
 
@@ -55,14 +56,14 @@ impl Part {
                 marks[next as usize] |= next as usize > state;
             }
         }
-        let count = marks.iter().filter(|&&is_head| is_head).count();
-        let are_few = count as f64 <= FEW_HEADS * marks.len() as f64;
+        let states: Vec<u32> = (0..).zip(&marks).filter(|at| *at.1).map(|at| at.0).collect();
+        let are_few = states.len() as f64 <= FEW_HEADS * marks.len() as f64;
         let sweeps_between = if are_few { 0 } else { 1 + 2 * usize::from(self.seldom_branches()) };
-        Heads { is_thin: are_few || self.seldom_branches(), sweeps_between, marks }
+        Heads { is_thin: are_few || self.seldom_branches(), sweeps_between, marks, states }
     }
 
     fn seldom_branches(&self) -> bool {
-        2 * self.entries() <= 3 * self.pairs.len()
+        2 * self.entries() <= 3 * self.pairs()
     }
 
     /// The states to which the `heads` lead under `policy`, in an order; and the policy's own heads in it.
@@ -111,37 +112,54 @@ impl Part {
         let (needed, is_kept) = self.needed(policy, heads);
         let mut kept =
             Skeleton { states: vec![], legs: vec![], others: vec![], chain: Csr::default() };
-        let (mut slots, mut legs, mut rows) =
-            (vec![KEPT; heads.len()], Vec::<Leg>::new(), Csr::default());
+        // The leg of each state that is substituted, and its row among `rows`.
+        let (mut slots, mut rows) = (vec![KEPT; heads.len()], Csr::default());
+        let mut legs = Vec::<(Leg, usize)>::with_capacity(needed.len());
+        kept.others.reserve(needed.len());
         let (root, mut row) = (heads.len(), Vec::<(usize, f64)>::new());
         for state in needed.into_iter().map(|state| state as usize) {
-            let Pair { payoff, exit, scale, rounding } = self.pairs[policy[state] as usize];
-            let mut leg =
-                Leg { payoff: payoff.times(scale), exit: exit * scale, rounding, heads: 0.0 };
+            let Pair { payoff, exit, scale, rounding } = *self.pair(policy[state] as usize);
+            let mut leg = Leg {
+                payoff: payoff.times(scale),
+                exit: exit * scale,
+                rounding,
+                heads: heads[state].into(),
+            };
+            let pass = |leg: &mut Leg, p: f64, next: usize, later: &Leg| {
+                (leg.payoff, leg.exit) =
+                    (leg.payoff.plus(p, later.payoff), leg.exit + p * later.exit);
+                leg.rounding = larger(leg.rounding, rounding + later.rounding);
+                leg.heads +=
+                    later.heads * lesser(1.0, p * values[next].scale() / values[state].scale());
+            };
+            let moves = self.row(policy[state] as usize);
+            if let (&[next], 0.0, false) = (moves.next, exit, is_kept[state])
+                && let Some(&(later, row)) = legs.get(slots[next as usize] as usize)
+            {
+                pass(&mut leg, 1.0, next as usize, &later);
+                kept.others.push(state as u32);
+                slots[state] = legs.len() as u32;
+                legs.push((leg, row));
+                continue;
+            }
             row.clear();
             let mut add =
                 |next: usize, p: f64| match row.iter_mut().take(2 * SHORT).find(|e| e.0 == next) {
                     Some(entry) => entry.1 += p,
                     None => row.push((next, p)),
                 };
-            for (next, p) in self.row(policy[state] as usize).entries().map(|e| (e.0, e.1 * scale))
-            {
-                let Some(later) = legs.get(slots[next] as usize) else {
+            for (next, p) in moves.entries().map(|(next, weight)| (next, weight * scale)) {
+                let Some((later, row)) = legs.get(slots[next] as usize) else {
                     add(next, p);
                     continue;
                 };
-                (leg.payoff, leg.exit) =
-                    (leg.payoff.plus(p, later.payoff), leg.exit + p * later.exit);
-                leg.rounding = leg.rounding.max(rounding + later.rounding);
-                leg.heads +=
-                    later.heads * (p * values[next].scale() / values[state].scale()).min(1.0);
-                rows.row(slots[next] as usize).for_each(|(next, q)| add(next, p * q));
+                pass(&mut leg, p, next, later);
+                rows.row(*row).for_each(|(next, q)| add(next, p * q));
             }
-            leg.heads += f64::from(heads[state]);
             if !is_kept[state] && row.len() <= SHORT {
                 kept.others.push(state as u32);
                 slots[state] = legs.len() as u32;
-                legs.push(leg);
+                legs.push((leg, rows.order()));
                 row.iter().for_each(|&(next, p)| rows.push(next, p));
                 rows.end_row();
                 continue;

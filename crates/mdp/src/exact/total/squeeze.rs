@@ -1,56 +1,125 @@
 //! Proves values that are all but right, without settling which of several equal actions takes longest.
 //!
 //! Brackets that are widened in proportion to their size have room to spare only beside the exits. Sweeps
-//! spread it, and the least trace outweighs rounding. A sweep that widens no bracket is a proof, as in
-//! Hartmanns and Kaminski, "Optimistic value iteration".
+//! spread it, and the least trace outweighs rounding. A sweep in which no head's bound has to widen is a
+//! proof, as in Hartmanns and Kaminski, "Optimistic value iteration". Between states of equal value no room
+//! is needed, since an average does not exceed its greatest term.
 
 use core_linalg::progress::{self, Cancelled};
 
-use super::bracket::{Answer, Bracket};
+use super::bracket::{Answer, Bracket, larger, lesser};
 use super::part::Part;
 
 /// The sweeps in a row that may fail to leave clearly fewer brackets in doubt.
-const MOST_IDLE: usize = 4;
+const MOST_IDLE: usize = 3;
 
-/// Replaces the brackets by proved ones that add at most `width` to what is `inherited`, if it can soon.
-pub(super) fn prove(
-    part: &Part,
-    heads: &[bool],
-    answer: &mut Answer,
-    [width, inherited]: [f64; 2],
-    sweeps: &mut usize,
-    max_sweeps: usize,
-) -> Result<bool, Cancelled> {
-    // The lesser of two upper bounds is one too. This one holds however long a policy dawdles.
-    let top = part.best_end().map_or(f64::INFINITY, |best| best.high);
-    let widened = |value: &Bracket| {
-        let wide = value.widened(0.25 * width * value.scale());
-        Bracket { high: wide.high.min(top), ..wide }
-    };
-    let mut values: Vec<Bracket> = answer.values.iter().map(widened).collect();
-    let (mut fewest, mut idle) = (usize::MAX, 0);
-    while idle < MOST_IDLE && *sweeps < max_sweeps {
-        progress::report("bounding the values", *sweeps, None)?;
-        *sweeps += 1;
-        let mut in_doubt = 0;
-        for (state, held) in answer.policy.iter().map(|&pair| pair as usize).enumerate() {
-            let (old, mut new) = (values[state], part.value(held, &values));
-            if part.choices(state).len() > 1 {
-                part.for_each_high(state, &values, |_, high| {
-                    new.high = if high > new.high { high } else { new.high }
-                });
-            }
-            new.high = if new.high > top { top } else { new.high };
-            in_doubt += usize::from(heads[state] & !(old.low <= new.low && new.high <= old.high));
-            values[state] = Bracket { size: new.size.max(new.high.abs()), ..new };
-        }
-        if in_doubt == 0 {
-            let is_narrow = Bracket::widest(values.iter().copied()) <= width + inherited;
-            answer.values = if is_narrow { values } else { std::mem::take(&mut answer.values) };
-            return Ok(is_narrow);
-        }
-        (fewest, idle) =
-            if in_doubt < fewest - fewest / 16 { (in_doubt, 0) } else { (fewest, idle + 1) };
+/// The relative difference that rounding leaves between the middles of equal values.
+const EQUAL: f64 = 1e-13;
+
+/// A policy, and the brackets of the heads under it.
+pub(super) struct Candidate {
+    policy: Vec<u32>,
+    heads: Vec<(usize, Bracket)>,
+}
+
+impl Candidate {
+    pub fn of(answer: &Answer, heads: &[u32]) -> Self {
+        let heads = heads.iter().map(|&state| (state as usize, answer.values[state as usize]));
+        Self { policy: answer.policy.clone(), heads: heads.collect() }
     }
-    Ok(false)
+
+    /// Widens the brackets by a `share` of their size, and gives equal values one upper bound.
+    fn widen(&mut self, share: f64, top: f64) {
+        self.heads.sort_unstable_by(|a, b| a.1.middle().total_cmp(&b.1.middle()));
+        let are_equal = |a: &(usize, Bracket), b: &(usize, Bracket)| {
+            b.1.middle() - a.1.middle() <= EQUAL * a.1.size
+        };
+        for level in self.heads.chunk_by_mut(are_equal) {
+            level.iter_mut().for_each(|head| head.1 = head.1.widened(share * head.1.scale()));
+            let high = level.iter().map(|head| head.1.high).fold(f64::NEG_INFINITY, larger);
+            let high = lesser(high, top);
+            for (_, value) in level {
+                *value = Bracket { high, size: larger(value.size, high.abs()), ..*value };
+            }
+        }
+    }
+
+    /// Replaces `answer` by a proved one that adds at most `width` to what is `inherited`, if it can soon.
+    /// If not, only the policy and the brackets of the heads are as they were.
+    pub fn prove(
+        mut self,
+        part: &Part,
+        is_head: &[bool],
+        answer: &mut Answer,
+        [width, inherited]: [f64; 2],
+        sweeps: &mut usize,
+        max_sweeps: usize,
+    ) -> Result<bool, Cancelled> {
+        // The lesser of two upper bounds is one too. This one holds however long a policy dawdles.
+        let top = part.best_end().map_or(f64::INFINITY, |best| best.high);
+        self.widen(0.25 * width, top);
+        let allowed = width + inherited;
+        self.trade(answer);
+        // A bound that has once been proved stays true.
+        let (mut in_doubt, mut fewest, mut idle) = ([usize::MAX; 2], usize::MAX, 0);
+        while idle < MOST_IDLE && *sweeps < max_sweeps {
+            progress::report("bounding the values", *sweeps, None)?;
+            *sweeps += 1;
+            let found =
+                sweep(part, &mut answer.policy, is_head, [top, allowed], &mut answer.values);
+            in_doubt = [0, 1].map(|side| if in_doubt[side] == 0 { 0 } else { found[side] });
+            let count = in_doubt[0] + in_doubt[1];
+            if count == 0 {
+                if Bracket::widest(answer.values.iter().copied()) <= allowed {
+                    return Ok(true);
+                }
+                break;
+            }
+            (fewest, idle) =
+                if count < fewest - fewest / 4 { (count, 0) } else { (fewest, idle + 1) };
+        }
+        self.trade(answer);
+        Ok(false)
+    }
+
+    fn trade(&mut self, answer: &mut Answer) {
+        std::mem::swap(&mut self.policy, &mut answer.policy);
+        self.heads
+            .iter_mut()
+            .for_each(|(state, value)| std::mem::swap(value, &mut answer.values[*state]));
+    }
+}
+
+/// Narrows the brackets. Counts the heads whose lower bound would have to widen, and those whose upper would.
+/// A state whose bracket is wider than is `allowed` takes the pair with the best lower bound.
+fn sweep(
+    part: &Part,
+    policy: &mut [u32],
+    is_head: &[bool],
+    [top, allowed]: [f64; 2],
+    values: &mut [Bracket],
+) -> [usize; 2] {
+    let mut in_doubt = [0; 2];
+    for (state, held) in policy.iter_mut().enumerate() {
+        let (mut new, mut high) = (part.value(*held as usize, values), f64::NEG_INFINITY);
+        for pair in part.choices(state) {
+            high = larger(high, part.least_high(pair, values));
+        }
+        if high - new.low > allowed * new.scale() {
+            for pair in part.choices(state) {
+                let other = part.value(pair, values);
+                (new, *held) =
+                    if other.low > new.low { (other, pair as u32) } else { (new, *held) };
+            }
+        }
+        new.high = lesser(high, top);
+        if is_head[state] {
+            let old = values[state];
+            let holds = [old.low <= new.low, new.high <= old.high];
+            in_doubt = [0, 1].map(|side| in_doubt[side] + usize::from(!holds[side]));
+            (new.low, new.high) = (larger(old.low, new.low), lesser(old.high, new.high));
+        }
+        values[state] = Bracket { size: larger(new.size, larger(new.high, -new.low)), ..new };
+    }
+    in_doubt
 }

@@ -2,7 +2,7 @@
 
 use core_linalg::progress::{self, Cancelled};
 
-use super::part::{Backward, Part};
+use super::part::{Backward, Pair, Part};
 
 /// The largest closed set that is sought around a state that has lost a pair. Without this search, a
 /// ladder of small sets would take a pass over the whole graph for each rung.
@@ -44,7 +44,7 @@ impl Part {
                 order.push(owner);
             }
         };
-        let exits = (0..self.pairs.len()).filter(|&pair| self.pairs[pair].exit > 0.0);
+        let exits = (0..self.pairs()).filter(|&pair| self.pair(pair).exit > 0.0);
         exits.take_while(|_| target.or_exit).for_each(|pair| visit(pair, &mut order));
         let mut done = 0;
         while let Some(&state) = order.get(done) {
@@ -65,10 +65,10 @@ impl Part {
                 let (held, mut best) = (policy[state] as usize, 0.0);
                 for pair in self.choices(state).filter(|&pair| usable(pair)) {
                     let nearer = self.row(pair).entries().filter(|entry| is_nearer[entry.0]);
-                    let exit = if target.or_exit { self.pairs[pair].exit } else { 0.0 };
+                    let exit = if target.or_exit { self.pair(pair).exit } else { 0.0 };
                     let chance = nearer.fold(exit, |sum, entry| sum + entry.1);
                     let merit =
-                        chance * if pair == held { f64::INFINITY } else { self.pairs[pair].scale };
+                        chance * if pair == held { f64::INFINITY } else { self.pair(pair).scale };
                     if merit > best {
                         (policy[state], best) = (pair as u32, merit);
                     }
@@ -97,10 +97,10 @@ impl Part {
 
     /// Gives `None` if there are none.
     pub fn free_cycles(&self) -> Result<Option<FreeCycles>, Cancelled> {
-        let mut usable: Vec<bool> = self.pairs.iter().map(|pair| pair.is_free()).collect();
-        if !usable.contains(&true) {
+        if !self.kinds.iter().any(Pair::is_free) {
             return Ok(None);
         }
+        let mut usable = self.marked(Pair::is_free);
         let mut pruning = Pruning::new(self, &mut usable);
         loop {
             pruning.follow_up()?;
@@ -212,7 +212,7 @@ impl<'p> Pruning<'p> {
                 for next in row.next.iter().take(ISLAND + 1) {
                     island.extend((!island.contains(next)).then_some(next));
                 }
-                if self.part.pairs[pair].exit > 0.0 || island.len().max(row.len()) > ISLAND {
+                if self.part.pair(pair).exit > 0.0 || island.len().max(row.len()) > ISLAND {
                     return false;
                 }
             }

@@ -29,25 +29,35 @@ impl Wide {
         self.0[LIMBS - 1].cast_signed() < 0
     }
 
+    #[inline]
     fn negated_if(self, condition: bool) -> Self {
         if condition { Self::default() - self } else { self }
     }
 
     /// The number, to within a unit in the last place.
+    #[inline]
     pub fn to_f64(self) -> f64 {
-        let Self(size) = self.negated_if(self.is_negative());
-        let Some(top) = size.iter().rposition(|&limb| limb != 0) else { return 0.0 };
-        let below = top.checked_sub(1).map_or(0.0, |k| size[k] as f64 * 0.5f64.powi(64));
-        let sign = u64::from(self.is_negative()) << 63;
-        (size[top] as f64 + below) * f64::from_bits(sign | (1023 + 64 * top as u64) << 52)
+        self.above(&Self::default())
     }
 
-    /// How far this lies above `other`.
+    /// How far this lies above `other`, to within a unit in the last place. Only the leading limbs of the
+    /// difference are found.
+    #[inline]
     pub fn above(&self, other: &Self) -> f64 {
-        (*self - *other).to_f64()
+        let [own, others] =
+            [self, other].map(|number| i128::from(number.0[LIMBS - 1].cast_signed()));
+        let (mut lead, mut limb) = (own - others, LIMBS - 1);
+        while limb > 0 && lead.unsigned_abs() < 1 << 62 {
+            limb -= 1;
+            lead = (lead << 64) + i128::from(self.0[limb]) - i128::from(other.0[limb]);
+        }
+        let (size, sign) = (lead.unsigned_abs(), u64::from(lead < 0) << 63);
+        let size = (size >> 64) as u64 as f64 * 2f64.powi(64) + size as u64 as f64;
+        size * f64::from_bits(sign | (1023 + 64 * limb as u64) << 52)
     }
 
     /// The product with `p`, which is from 0 to 2.
+    #[inline]
     pub fn times(self, p: f64) -> Self {
         let ((mantissa, exponent), Self(size)) =
             (decompose(p), self.negated_if(self.is_negative()));
@@ -73,6 +83,7 @@ impl Wide {
 impl Add for Wide {
     type Output = Self;
 
+    #[inline]
     fn add(mut self, other: Self) -> Self {
         let mut carry = false;
         for (limb, other) in self.0.iter_mut().zip(other.0) {
@@ -85,6 +96,7 @@ impl Add for Wide {
 impl Sub for Wide {
     type Output = Self;
 
+    #[inline]
     fn sub(mut self, other: Self) -> Self {
         let mut borrow = false;
         for (limb, other) in self.0.iter_mut().zip(other.0) {

@@ -23,7 +23,7 @@ class Matrix(NamedTuple):
 
 
 def _is_ready(value: Any, dtype: np.dtype[Any]) -> bool:
-    if type(value) is not np.ndarray or value.dtype is not dtype or value.ndim != 1:
+    if type(value) is not np.ndarray or value.dtype != dtype or value.ndim != 1:
         return False
     flags = value.flags
     return flags.c_contiguous and flags.aligned
@@ -119,7 +119,7 @@ def _vector(name: str, value: Any) -> NDArray[Any]:
 def whole(name: str, value: Any) -> Integers:
     """A vector of whole numbers. An int64 array is not copied, even if it is strided."""
     array = _vector(name, value)
-    if array.dtype is _I64 and array.flags.aligned:
+    if array.dtype == _I64 and array.flags.aligned:
         return array
     if array.dtype.kind not in "iu":
         array = real(name, array)

@@ -1,0 +1,68 @@
+//! Sweeps that only look for better actions. They carry one number for each state and prove nothing, which
+//! makes them several times quicker than sweeps of brackets.
+
+use std::hint::select_unpredictable;
+
+use super::bracket::{Answer, larger};
+use super::part::Part;
+
+/// A pair's payoff and its first two moves, as shares of its weight.
+struct Lead {
+    payoff: f64,
+    chances: [f64; 2],
+    next: [u32; 2],
+    has_more: bool,
+}
+
+pub(super) struct Scouting<'p> {
+    part: &'p Part,
+    leads: Vec<Lead>,
+}
+
+impl<'p> Scouting<'p> {
+    pub fn new(part: &'p Part) -> Self {
+        let lead = |pair: usize| {
+            let (row, own) = (part.row(pair), part.pair(pair));
+            Lead {
+                payoff: own.payoff.high * own.scale,
+                chances: [0, 1].map(|k| row.probabilities.get(k).map_or(0.0, |p| p * own.scale)),
+                next: [0, 1].map(|k| row.next.get(k).or(row.next.first()).copied().unwrap_or(0)),
+                has_more: row.len() > 2,
+            }
+        };
+        Self { part, leads: (0..part.pairs()).map(lead).collect() }
+    }
+
+    /// Improves the policy by some `sweeps` from the upper bounds. A pair yields only to one that is better
+    /// by more than this share, the `noise`.
+    pub fn improve(&self, Answer { values, policy }: &mut Answer, sweeps: usize, noise: f64) {
+        let mut highs: Vec<f64> = values.iter().map(|value| value.high).collect();
+        for _ in 0..sweeps {
+            for (state, held) in policy.iter_mut().enumerate() {
+                let own = self.part.choices(state);
+                let (mut high, mut best) = (f64::NEG_INFINITY, own.start);
+                for (lead, pair) in self.leads[own.clone()].iter().zip(own) {
+                    let value = self.value(lead, pair, &highs);
+                    (best, high) =
+                        (select_unpredictable(value > high, pair, best), larger(high, value));
+                }
+                let kept = self.value(&self.leads[*held as usize], *held as usize, &highs);
+                *held = select_unpredictable(high - kept > noise * kept.abs(), best as u32, *held);
+                highs[state] = high;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn value(&self, lead: &Lead, pair: usize, highs: &[f64]) -> f64 {
+        let term = |k: usize| lead.chances[k] * highs[lead.next[k] as usize];
+        let value = lead.payoff + term(1) + term(0);
+        if lead.has_more { value + self.rest(pair, highs) } else { value }
+    }
+
+    #[inline(never)]
+    fn rest(&self, pair: usize, highs: &[f64]) -> f64 {
+        let moves = self.part.row(pair).entries().skip(2);
+        moves.map(|(next, p)| p * highs[next]).sum::<f64>() * self.part.pair(pair).scale
+    }
+}
