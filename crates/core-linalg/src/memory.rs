@@ -5,8 +5,8 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
 
 use faer::{Accum, Mat};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -78,9 +78,23 @@ pub(crate) fn overhead() -> f64 {
     if IS_EQUIPPED.get() { 0.0 } else { *BUFFER as f64 }
 }
 
-/// Whether this thread can help with another's work, without taking the memory promised to it.
+/// Whether this thread can help with others' work. Helpers ask once, and in turn: the question
+/// itself holds address space for a moment, which a working thread might then be refused.
 pub(crate) fn has_room_to_help() -> bool {
-    equip_thread(PROMISED.load(Relaxed))
+    static TURN: Mutex<()> = Mutex::new(());
+    thread_local! {
+        static CAN_HELP: bool = {
+            let _turn = TURN.lock();
+            equip_thread(PROMISED.load(Relaxed))
+        };
+    }
+    CAN_HELP.with(|can| *can)
+}
+
+/// Keeps the memory that was promised to running work from being taken by new threads, until the
+/// result is dropped. There is none if that memory has gone already.
+pub(crate) fn hold_promised() -> Option<Vec<u8>> {
+    reserve(PROMISED.load(Relaxed) + LARGE as usize)
 }
 
 /// Address space that is held until it is dropped. No page of it is touched.

@@ -48,12 +48,14 @@ pub fn threads(work: f64) -> usize {
 /// Whether there are threads to share with. rayon would panic at each use of a pool that the
 /// system did not let it start.
 fn has_pool() -> bool {
-    // Only the system's refusal has a source. The other error says that the pool is running.
     static STARTED: LazyLock<bool> = LazyLock::new(|| {
-        rayon::ThreadPoolBuilder::new()
-            .build_global()
-            .err()
-            .is_none_or(|why| why.source().is_none())
+        let Some(_promised) = memory::hold_promised() else { return false };
+        match rayon::ThreadPoolBuilder::new().build_global() {
+            // The threads take their stacks, heaps and buffers now, while this one waits.
+            Ok(()) => rayon::broadcast(|_| memory::has_room_to_help()).contains(&true),
+            // Only the system's refusal has a source. The other error says that a pool is running.
+            Err(why) => why.source().is_none(),
+        }
     });
     rayon::current_thread_index().is_some() || *STARTED
 }

@@ -29,7 +29,7 @@ def test_a_lightly_damped_oscillator_names_its_steps(unit, origin):
 
     paths = mended(run, 1000)
     assert_allclose(paths.variance[-1], 5 * unit**2, rtol=0.15)
-    assert 0.01 < paths.step_error <= 0.15
+    assert 0.01 < paths.step_error <= 0.1
 
 
 @pytest.mark.parametrize("paths", [1, 1000])
@@ -69,6 +69,31 @@ def test_a_forcing_cannot_hide_between_the_steps(cycles):
 
     with pytest.raises(cv.ConvergenceError, match="spoil"):
         simulate(season, 0.1, [0], horizon=20, steps=20, paths=100, time_dependent=True)
+
+
+@pytest.mark.parametrize("width", [0.03, 0.004])
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_pulse_cannot_hide_between_the_steps(width, smooth):
+    def dose(x, t):
+        s = (t - 3.227) / width
+        pulse = np.exp(-np.pi * s**2) if smooth else abs(s) < 0.5
+        return [1 + 0 * x[0], pulse / width * x[0]]
+
+    def run(steps):
+        return simulate(dose, 0, [0, 0], horizon=10, steps=steps, paths=1, time_dependent=True)
+
+    assert_allclose(mended(run, 100).final[0, 1], 3.227, rtol=0.15)
+    assert_allclose(run(None).final[0, 1], 3.227, rtol=0.01)
+
+    def predict(layers):
+        equation = cv.deep.Equation(lambda x, k, t: k * dose(x, t), [1], horizon=10, layers=layers)
+        return cv.deep.Network(2, [equation]).predict([[0, 0]])[0, 1]
+
+    with pytest.raises(cv.ConvergenceError, match="layers") as refusal:
+        predict(100)
+    assert_allclose(
+        predict(max(map(int, re.findall(r"\d+", str(refusal.value))))), 3.227, rtol=0.02
+    )
 
 
 @pytest.mark.filterwarnings("ignore:a mean rests on paths")

@@ -31,6 +31,12 @@ impl Start {
         self.0.row(row).iter().copied().collect()
     }
 
+    /// At most so many of the points, evenly spaced among them.
+    pub(crate) fn thinned(&self, most: usize) -> Self {
+        let (rows, taken) = (self.0.nrows(), self.0.nrows().min(most));
+        Self(Mat::from_fn(taken, self.dimension(), |i, j| self.0[(i * rows / taken, j)]))
+    }
+
     pub(crate) fn mean(&self) -> Vec<f64> {
         self.0.col_iter().map(|column| column.sum() / column.nrows() as f64).collect()
     }

@@ -26,6 +26,7 @@
 mod implicit;
 mod integrator;
 mod paths;
+mod sampling;
 mod scheme;
 mod tableau;
 

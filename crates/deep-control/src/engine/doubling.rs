@@ -1,5 +1,6 @@
-//! The error of an equation's steps, measured against steps of half the length.
+//! The error of an equation's steps, measured against shorter ones.
 
+use core_linalg::trace::Expr;
 use core_linalg::{parallel, progress};
 use faer::MatRef;
 
@@ -48,11 +49,17 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
             if let Stage::Flow(flow @ Flow { field: Field::Custom(_), .. }) = start.stage {
                 let mut factor = 1;
                 while factor <= MOST {
-                    let finer = follow(2 * factor)?;
+                    // What the steps miss of a forcing they miss for all rows, so one block looks.
+                    let parts = match first {
+                        0 => parts_to_compare(flow, theta, &state, n, factor)?,
+                        _ => 2,
+                    };
+                    let finer = follow(parts * factor)?;
                     if path.agrees_with(&finer, flow) {
                         break;
                     }
-                    (path, factor) = (finer, 2 * factor);
+                    factor *= 2;
+                    path = if parts == 2 { finer } else { follow(factor)? };
                 }
                 if factor > 1 {
                     // What no step makes finite is the equation's own overflow.
@@ -72,6 +79,23 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
             needed: (factor <= MOST).then_some(layers * factor),
         })
     })
+}
+
+/// Into how many parts to cut the steps of a flow, already cut into `factor`, to see their error.
+fn parts_to_compare(
+    flow: &Flow,
+    theta: &[f64],
+    block: &[f64],
+    n: usize,
+    factor: usize,
+) -> Result<usize, Error> {
+    let Field::Custom(dynamics) = &flow.field else { return Ok(2) };
+    let forced = dynamics.function().filter(|f| flow.is_equation() && f.degree(2) != Some(0));
+    let Some(field) = forced else { return Ok(2) };
+    let theta: Vec<Expr> = theta.iter().map(Expr::from).collect();
+    let state: Vec<f64> = block.iter().step_by(n).copied().collect();
+    let (rates, steps) = (|t, x: &[Expr]| field.call(&[x, &theta, &[t]]), flow.layers * factor);
+    flow.scheme.tableau().parts_to_compare(rates, &state, flow.horizon, steps)
 }
 
 /// Where a stage takes a block, with each entry's extremes on the way, and its largest size late on it.

@@ -35,6 +35,17 @@ CALLS = [
     Call(simulate, lambda x, t: t - x, lambda x, t: x, START, **RUN, time_dependent=True).then(
         statistics
     ),
+    Call(
+        simulate,
+        lambda x, mean: mean - x,
+        lambda x, mean: 0.1 * x,
+        START,
+        **RUN | {"steps": None},
+        mean_field=True,
+        stratonovich=True,
+        keep=1,
+        quantiles=RATES,
+    ).then(statistics),
     Call(Objective, lambda x, z: (x @ z) ** 2, 2, data=X).then("value", START),
     Call(Objective, lambda x, z: (x @ z) ** 2, 2, noise=2).then("gradient", START),
     Call(Objective, poisson, 8, data=(WIDE, X[:, 0])).then("noise_covariance", WIDE[0]),

@@ -1,5 +1,5 @@
 //! The error that time steps cause, measured on pairs of paths that share their noise. One of each
-//! pair takes the steps as they were asked for, and the other takes them in halves.
+//! pair takes the steps as they were asked for, and the other takes them in parts.
 
 use std::ops::Range;
 
@@ -52,13 +52,20 @@ const LONGEST_STRIDE: f64 = 8.0;
 const LONGEST_TRIAL: f64 = 1e8;
 
 /// The largest multiple of the steps that is tried.
-const MOST_MULTIPLE: f64 = 4096.0;
+const MOST_MULTIPLE: f64 = 65_536.0;
 
 /// The pairs with which one run is judged.
 pub(crate) struct Pilot<'a> {
     ensemble: &'a Ensemble,
     start: &'a Start,
     limit: f64,
+    tolerance: f64,
+}
+
+/// Two chains on the same draws. The second takes `parts` steps for each of the first's.
+pub(crate) struct Twins<'a> {
+    pub chains: [&'a dyn Chain; 2],
+    pub parts: usize,
 }
 
 /// What one trial found.
@@ -70,57 +77,73 @@ pub(crate) struct Trial {
 }
 
 impl<'a> Pilot<'a> {
-    pub fn new(ensemble: &'a Ensemble, start: &'a Start, limit: f64) -> Result<Self, InputError> {
-        check::range("tol", ensemble.tolerance, ensemble.tolerance > 0.0, "positive")?;
-        Ok(Self { ensemble, start, limit })
+    /// `usual` is the tolerance unless the ensemble has its own.
+    pub fn new(
+        ensemble: &'a Ensemble,
+        start: &'a Start,
+        limit: f64,
+        usual: f64,
+    ) -> Result<Self, InputError> {
+        let tolerance = ensemble.tolerance.unwrap_or(usual);
+        check::range("tol", tolerance, tolerance > 0.0, "positive")?;
+        Ok(Self { ensemble, start, limit, tolerance })
     }
 
-    /// The error of a run of `steps`, if it is measured and within the tolerance. `trial` is given a
-    /// multiple of those steps, and runs [`Self::trial`] with it.
+    /// The error of a run of `steps` of weak order one, if it is measured and within the tolerance.
+    /// `trial` is given a number of steps, and runs [`Self::trial`] with it.
     pub fn judge(
         &self,
         steps: usize,
         trial: impl Fn(usize) -> Result<Trial, Error>,
     ) -> Result<Option<f64>, Error> {
-        let tolerance = self.ensemble.tolerance;
-        if tolerance.is_infinite() {
-            return Ok(None);
+        match self.search(steps, 1, LONGEST_TRIAL, trial)? {
+            (enough, _) if enough > steps => Err(Error::StepTooLong { least: enough as f64 }),
+            (_, error) => Ok(error),
         }
-        let first = trial(1)?;
-        let (mut last, mut multiple) = (first, 1.0);
-        // The steps that are named leave a margin, since the run itself will measure again.
-        let goal =
-            |multiple: f64| if multiple > 1.0 { MARGIN.sqrt() * tolerance } else { tolerance };
-        while last.error.is_none_or(|error| error > goal(multiple)) {
-            let excess = last.error.map_or(LONGEST_STRIDE, |error| error / (MARGIN * tolerance));
-            let stride = excess.min(LONGEST_STRIDE).ceil();
-            if stride * last.nanoseconds > LONGEST_TRIAL || stride * multiple > MOST_MULTIPLE {
-                if last.error.is_none() && first.error.is_none() {
-                    // Paths that are lost at every step are the equation's own, and the run says so.
-                    return Ok(None);
-                }
-                multiple *= excess.min(LONGEST_STRIDE * LONGEST_STRIDE).ceil();
-                break;
-            }
-            multiple *= stride;
-            last = trial(multiple as usize)?;
-        }
-        if multiple > 1.0 {
-            return Err(Error::StepTooLong { least: multiple * steps as f64 });
-        }
-        Ok(first.error)
     }
 
-    /// Runs a `chain` whose state is a path, and then its twin of half the step.
-    pub fn trial(&self, chain: &dyn Chain, steps: usize) -> Result<Trial, Error> {
-        let Ensemble { paths, tolerance, .. } = *self.ensemble;
-        let each = (1.0 + chain.cost()) * steps as f64;
+    /// The multiple of `steps` that meets the tolerance at a weak `order`, and its error. If a trial
+    /// would take more than `patience` nanoseconds, the steps are an estimate and have no error.
+    pub fn search(
+        &self,
+        steps: usize,
+        order: usize,
+        patience: f64,
+        trial: impl Fn(usize) -> Result<Trial, Error>,
+    ) -> Result<(usize, Option<f64>), Error> {
+        if self.tolerance.is_infinite() {
+            return Ok((steps, None));
+        }
+        let (mut last, mut multiple, mut goal) = (trial(steps)?, 1.0, self.tolerance);
+        let (mut all_lost, times) = (true, |multiple: f64| (multiple * steps as f64) as usize);
+        while last.error.is_none_or(|error| error > goal) {
+            all_lost &= last.error.is_none();
+            let needed = |error: f64| (error / (MARGIN * self.tolerance)).powf(1.0 / order as f64);
+            let excess = last.error.map_or(LONGEST_STRIDE, needed);
+            let stride = excess.min(LONGEST_STRIDE).ceil();
+            let patience = if all_lost { LONGEST_TRIAL } else { patience };
+            if stride * last.nanoseconds > patience || stride * multiple > MOST_MULTIPLE {
+                let estimate = multiple * excess.min(LONGEST_STRIDE * LONGEST_STRIDE).ceil();
+                // Paths that are lost at every step are the equation's own, and the run says so.
+                return Ok((if all_lost { steps } else { times(estimate) }, None));
+            }
+            // The steps that are found leave a margin, since a run of them may measure again.
+            (multiple, goal) = (multiple * stride, MARGIN.sqrt() * self.tolerance);
+            last = trial(times(multiple))?;
+        }
+        Ok((times(multiple), last.error))
+    }
+
+    /// Compares `steps` of the first twin with the second.
+    pub fn trial(&self, twins: &Twins, steps: usize) -> Result<Trial, Error> {
+        let (paths, tolerance, [whole, cut]) = (self.ensemble.paths, self.tolerance, twins.chains);
+        let each = (1.0 + whole.cost() + twins.parts as f64 * cut.cost()) * steps as f64;
         let [first, most] = AFFORDABLE.map(|nanoseconds| (nanoseconds / each) as usize);
         let mut pairs =
             (paths / PATHS_A_PAIR).max(PAIRS[0].min(paths)).max(first).clamp(1, PAIRS[1]);
         let most = most.max(paths).min(PAIRS[1]);
         loop {
-            let (worst, any_kept) = self.compare(chain, steps, pairs.next_multiple_of(LANES))?;
+            let (worst, any_kept) = self.compare(twins, steps, pairs.next_multiple_of(LANES))?;
             let is_spoiled = worst.error > tolerance;
             if is_spoiled || worst.suspected <= tolerance || pairs >= most {
                 let error = (any_kept || is_spoiled).then_some(worst.error);
@@ -131,24 +154,23 @@ impl<'a> Pilot<'a> {
     }
 
     /// The errors that so many pairs show, and whether any pair lasted to the end.
-    fn compare(
-        &self,
-        chain: &dyn Chain,
-        steps: usize,
-        pairs: usize,
-    ) -> Result<(Worst, bool), Error> {
-        let ((rows, d), seed) = (self.start.0.shape(), random::derive(self.ensemble.seed, 2));
-        let taken = rows.min(pairs);
-        let twice = Mat::from_fn(taken, 2 * d, |i, j| self.start.0[(i * rows / taken, j % d)]);
-        let mut swarm = Swarm::new(&Start(twice), pairs, seed, self.limit, chain.cost())?;
+    fn compare(&self, twins: &Twins, steps: usize, pairs: usize) -> Result<(Worst, bool), Error> {
+        let (start, seed) = (self.start.thinned(pairs), random::derive(self.ensemble.seed, 2));
+        let swarm = Swarm::new(&start, pairs, seed, self.limit, twins.chains[1].cost())?;
+        let d = swarm.dimension;
         let room = (RECORDS[1] / (2 * d * pairs)).clamp(1, RECORDS[0]);
         let marks = marks(steps, self.ensemble.records.min(room), 2 * d)?;
-        let mut records = vec![swarm.points()];
+        let (mut swarms, logs) =
+            ([swarm.clone(), swarm.clone()], &mut vec![(); swarm.blocks.len()]);
+        let mut records = vec![swarms.each_ref().map(Swarm::points)];
         for window in marks.windows(2) {
-            let logs = &mut vec![(); swarm.blocks.len()];
-            swarm.advance(chain, (window[0]..window[1], steps), logs, |_, _, _, _| steps)?;
-            records.push(swarm.points());
-            if !records[records.len() - 1].col_iter().any(|all| all.iter().any(|x| x.is_finite())) {
+            for ((swarm, chain), parts) in swarms.iter_mut().zip(twins.chains).zip([1, twins.parts])
+            {
+                let (span, total) = (parts * window[0]..parts * window[1], parts * steps);
+                swarm.advance(chain, (span, total), logs, |_, _, _, _| total)?;
+            }
+            records.push(swarms.each_ref().map(Swarm::points));
+            if !swarms.iter().any(|swarm| swarm.survival().any(|survives| survives)) {
                 break;
             }
         }
@@ -156,14 +178,13 @@ impl<'a> Pilot<'a> {
     }
 
     /// As [`Self::compare`], from records that are so many steps `apart`.
-    fn errors(&self, records: &[Mat<f64>], apart: f64) -> (Worst, bool) {
-        let pairs = records[0].nrows();
-        let d = records[0].ncols() / 2;
-        let survives = |pair: usize, first: usize| {
-            records.iter().all(|at| (first..first + d).all(|i| at[(pair, i)].abs() <= self.limit))
+    fn errors(&self, records: &[[Mat<f64>; 2]], apart: f64) -> (Worst, bool) {
+        let (pairs, d) = records[0][0].shape();
+        let survives = |pair: usize, twin: usize| {
+            records.iter().all(|at| (0..d).all(|i| at[twin][(pair, i)].abs() <= self.limit))
         };
-        let [whole, halved] = [0, d]
-            .map(|first| (0..pairs).map(|s| f64::from(survives(s, first))).collect::<Vec<_>>());
+        let [whole, halved] =
+            [0, 1].map(|twin| (0..pairs).map(|s| f64::from(survives(s, twin))).collect::<Vec<_>>());
         let kept: Vec<usize> = (0..pairs).filter(|&s| whole[s] + halved[s] == 2.0).collect();
         let mut worst =
             Worst { error: 0.0, suspected: 0.0, comparisons: (2 * d * records.len()) as f64 };
@@ -172,9 +193,8 @@ impl<'a> Pilot<'a> {
             return (worst, false);
         }
         for i in 0..d {
-            let sample =
-                |at: &Mat<f64>, i: usize| Sample::new(kept.iter().map(|&s| at[(s, i)]).collect());
-            let run: Vec<_> = records.iter().map(|at| [sample(at, i), sample(at, d + i)]).collect();
+            let sample = |at: &Mat<f64>| Sample::new(kept.iter().map(|&s| at[(s, i)]).collect());
+            let run: Vec<_> = records.iter().map(|at| at.each_ref().map(sample)).collect();
             let better: Vec<(f64, f64)> =
                 run.iter().map(|[_, halved]| halved.without(None)).collect();
             let floors = floors(&better, apart);
@@ -248,7 +268,7 @@ impl Worst {
     fn include(&mut self, pair: &[Sample; 2], gap: impl Fn([(f64, f64); 2]) -> f64) {
         let without = |path| gap(pair.each_ref().map(|sample| sample.without(path)));
         let (found, n) = (without(None).abs(), pair[0].values.len() as f64);
-        // At weak order one, halving the step removes half of the error.
+        // The parts remove about half of the error, or more.
         let error = 2.0 * found;
         if error <= self.error || n < 3.0 {
             return;
@@ -266,13 +286,13 @@ impl Worst {
     }
 }
 
-/// The pairs of a chain whose steps are already halves. A whole step adds up two of them that both
-/// start from the same point, which gives it Euler's mean and covariance.
-pub(crate) struct Paired<'a>(pub &'a dyn Chain);
+/// Whole steps of a chain whose steps are halves. Each adds up two that both start from the same
+/// point, which gives it Euler's mean and covariance.
+pub(crate) struct Doubled<'a>(pub &'a dyn Chain);
 
-impl Chain for Paired<'_> {
+impl Chain for Doubled<'_> {
     fn cost(&self) -> f64 {
-        4.0 * self.0.cost()
+        2.0 * self.0.cost()
     }
 
     fn interacts(&self) -> bool {
@@ -286,25 +306,16 @@ impl Chain for Paired<'_> {
         block: &mut Block,
         buffers: &mut Buffers,
     ) -> Result<(), InputError> {
-        let (size, (whole_mean, halved_mean)) = (block.x.len() / 2, mean.split_at(mean.len() / 2));
-        let (mut own, mut before) = (block.clone(), Aligned::zeros(size));
-        own.x.resize(size);
-        let (whole, halved) = block.x.split_at_mut(size);
-        for half in 2 * steps.start..2 * steps.end {
-            if half % 2 == 0 {
-                before.copy_from_slice(whole);
-            }
-            own.stream.clone_from(&block.stream);
-            own.x.copy_from_slice(&before);
-            self.0.advance(half..half + 1, whole_mean, &mut own, buffers)?;
-            axpy(&mut own.x, -1.0, &before);
-            axpy(whole, 1.0, &own.x);
-
-            own.stream.clone_from(&block.stream);
-            own.x.copy_from_slice(halved);
-            self.0.advance(half..half + 1, halved_mean, &mut own, buffers)?;
-            halved.copy_from_slice(&own.x);
-            block.stream.clone_from(&own.stream);
+        let mut other = block.x.clone();
+        for step in steps {
+            let half = 2 * step..2 * step + 1;
+            let before: Aligned = block.x.clone();
+            self.0.advance(half.clone(), mean, block, buffers)?;
+            other.copy_from_slice(&block.x);
+            axpy(&mut other, -1.0, &before);
+            block.x = before;
+            self.0.advance(half, mean, block, buffers)?;
+            axpy(&mut block.x, 1.0, &other);
         }
         Ok(())
     }

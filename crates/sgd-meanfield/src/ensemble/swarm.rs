@@ -30,6 +30,8 @@ pub(crate) struct Block {
     spare: Vec<f64>,
     /// The paths that were given up, which are NaN.
     lost: Vec<usize>,
+    /// The mean of all paths a step ago, if the chain asked for it.
+    earlier_mean: Vec<f64>,
 }
 
 impl Block {
@@ -42,6 +44,14 @@ impl Block {
         self.spare.clear();
         self.spare.extend_from_slice(&draws[count..]);
         draws.resize(count);
+    }
+
+    /// The present `mean`, and then the one that its last change points to for the next step.
+    pub fn extrapolate(&mut self, mean: &[f64]) -> Vec<f64> {
+        let earlier = std::mem::replace(&mut self.earlier_mean, mean.to_vec());
+        let next =
+            mean.iter().enumerate().map(|(i, now)| 2.0 * now - earlier.get(i).unwrap_or(now));
+        mean.iter().copied().chain(next).collect()
     }
 
     /// Gives up the paths that are beyond `limit`, so that they cannot come back.
@@ -137,6 +147,7 @@ impl Swarm {
                 stream: Stream::new(seed, index as u64),
                 spare: Vec::new(),
                 lost: Vec::new(),
+                earlier_mean: Vec::new(),
             }
         };
         let blocks =
@@ -151,6 +162,16 @@ impl Swarm {
             for (i, row) in block.x.chunks(block.count).enumerate() {
                 points.col_as_slice_mut(i)[index * width..][..block.count].copy_from_slice(row);
             }
+        }
+        points
+    }
+
+    /// The same, with NaN for the paths that have blown up, which are all but at least `survivors`.
+    pub fn surviving_points(&self, survivors: usize) -> Mat<f64> {
+        let mut points = self.points();
+        let lost = self.survival().enumerate().filter(|(_, survived)| !survived);
+        for (path, _) in lost.take(self.paths - survivors) {
+            points.row_mut(path).fill(f64::NAN);
         }
         points
     }

@@ -57,7 +57,7 @@ fn geometric_brownian_motion_has_the_moments_of_its_scheme() {
 fn a_noise_matrix_and_time_enter_as_written() {
     let drift = Function::trace([2, 1], |[_, t]| [2.0 * t[0], 0.0.into()]).unwrap();
     let sde = Sde::new(&drift, &Noise::Matrix(mat![[1.0, 0.0, 2.0], [2.0, 0.0, 4.0]])).unwrap();
-    let as_asked = Ensemble { tolerance: f64::INFINITY, ..paths(20_000) };
+    let as_asked = Ensemble { tolerance: Some(f64::INFINITY), ..paths(20_000) };
     let run = as_asked.simulate(&sde, [0.0, 0.0], 1.0, 10).unwrap();
     run.last.row_iter().for_each(|x| assert!((x[0] - 0.9 - 0.5 * x[1]).abs() < 1e-12));
     assert_close(run.variance[(10, 1)], 20.0, 0.04);
@@ -147,7 +147,7 @@ fn a_path_that_passes_the_limit_between_records_stays_lost() {
     // Each step forgets the state, and lands within the limit with probability 0.9545.
     let sde = Sde::new(&scalar(|x| -x), &Noise::Scalar(1.0)).unwrap();
     let ensemble =
-        Ensemble { tolerance: f64::INFINITY, limit: Some(2.0), records: 2, ..paths(20_000) };
+        Ensemble { tolerance: Some(f64::INFINITY), limit: Some(2.0), records: 2, ..paths(20_000) };
     let run = ensemble.simulate(&sde, [0.0], 10.0, 10).unwrap();
     for (record, steps) in [(1, 5), (2, 10)] {
         assert_close(run.survivors[record] as f64, 20_000.0 * 0.9545f64.powi(steps), 0.02);

@@ -60,7 +60,9 @@ fn ensemble(spoil: &Spoiler) -> Ensemble {
         limit: Some(spoil.number(1e9)),
         loss_curve: true,
         seed: 0,
-        tolerance: spoil.number(0.5),
+        tolerance: Some(spoil.number(0.5)),
+        keep: spoil.count(1),
+        quantiles: spoil.vector(&[0.5]),
     }
 }
 
@@ -93,9 +95,10 @@ fn stochastic_differential_equations() {
                 3 => Noise::TracedDiagonal(spoil.one_of(drift.clone(), misfits())),
                 _ => Noise::TracedMatrix(spoil.one_of(drift.clone(), misfits())),
             };
-            let sde = Sde::new(&spoil.one_of(drift.clone(), misfits()), &noise)?;
+            let new = if kind == 3 { Sde::stratonovich } else { Sde::new };
+            let sde = new(&spoil.one_of(drift.clone(), misfits()), &noise)?;
             let start = spoil.matrix(mat![[1.0, 0.0]].as_ref());
-            let steps = if kind == 0 { spoil.count(9) } else { 9 };
+            let steps = if kind == 0 { Some(spoil.count(9)) } else { (kind < 4).then_some(9) };
             ensemble(spoil).simulate(&sde, start.as_ref(), spoil.number(1.0), steps).map(statistics)
         });
     }

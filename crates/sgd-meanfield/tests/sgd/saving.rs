@@ -25,7 +25,8 @@ fn trainings() -> Vec<Training> {
 fn a_saved_training_and_feedback_run_as_before() {
     let law = Feedback::trace(1, &[0.1], |x, mean, _, c| c[0] * (x[0] - mean[0]).sigmoid());
     let run = |(training, law): (Training, Feedback)| {
-        let ensemble = Ensemble { tolerance: f64::INFINITY, paths: 12, ..Ensemble::default() };
+        let ensemble =
+            Ensemble { tolerance: Some(f64::INFINITY), paths: 12, ..Ensemble::default() };
         let paths = ensemble.train(&training, &Rates::Feedback(law)).unwrap();
         (paths.times, paths.last, paths.loss)
     };

@@ -42,6 +42,12 @@ class Paths(Result):
     step_error: float | None = None
     """The largest error that the time steps were seen to cause: in a variance, relative to itself,
     or in a mean, relative to how far it still moves and the paths spread. SGD has no such steps."""
+    steps: int | None = None
+    """The number of steps that were taken."""
+    kept: Array | None = None
+    """The first `keep` paths: `kept[path, record, entry]`."""
+    quantiles: Array | None = None
+    """At the levels that were asked for: `quantiles[level, record, entry]`."""
 
 
 def reported(fields: dict[str, Any]) -> Paths:
@@ -66,28 +72,39 @@ def simulate(
     x0: ArrayLike,
     *,
     horizon: float,
-    steps: int,
+    steps: int | None = None,
     paths: int = 10_000,
     seed: int = 0,
     records: int = 100,
     time_dependent: bool = False,
     limit: float | None = None,
-    tol: float = 0.15,
+    tol: float | None = None,
+    mean_field: bool = False,
+    stratonovich: bool = False,
+    keep: int = 0,
+    quantiles: ArrayLike = (),
 ) -> Paths:
-    """Simulates dX = drift(X) dt + noise dB by the Euler-Maruyama scheme.
+    """Simulates dX = drift(X) dt + noise dB.
 
     Args:
         drift: A function of the state, written with NumPy. It is traced, not called in a loop.
         noise: A scalar or a vector, which multiplies a Brownian motion for each entry; a matrix,
             with a column for each Brownian motion; or a traced function that returns one of these.
         x0: The start, or several as rows, which the paths take in turn.
-        horizon: The time at which the run ends, after `steps` equal steps.
+        horizon: The time at which the run ends.
+        steps: So many equal steps of Euler-Maruyama's scheme. By default, steps of weak order two
+            are chosen to meet `tol`.
         paths: The number of runs. A `seed` gives the same ones on any number of threads.
         records: At how many evenly spaced steps after the start the statistics are kept.
         time_dependent: Whether the functions take `(x, t)`.
         limit: A path has blown up once an entry is NaN or, at any step, larger than this in size.
             The default, 1e100, is tested only at records.
-        tol: The largest `step_error`. Infinity takes the steps as they are, and saves measuring it.
+        tol: The largest `step_error`: by default 0.01, or 0.15 if `steps` is given. Infinity takes
+            the steps as they are, and saves measuring it.
+        mean_field: Whether the functions take the mean of all paths, as their last argument.
+        stratonovich: Whether the noise is meant in Stratonovich's sense, and not in Itô's.
+        keep: How many paths to keep at every record.
+        quantiles: The levels, from 0 to 1, of the quantiles to keep at every record.
 
     Raises:
         InputError: if a function cannot be traced, or is not finite at `x0`.
@@ -98,11 +115,19 @@ def simulate(
     if start.size == 0:
         raise InputError("x0 is empty")
     size = start.shape[1]
-    flag("time_dependent", time_dependent)
-    hint = "" if time_dependent else ". For a function of (x, t), pass time_dependent=True"
-    check_signature(drift, "drift", 2 if time_dependent else 1, hint)
-    arguments = ((size,), ()) if time_dependent else ((size,),)
-    points = [around(start), between(0, horizon)][: len(arguments)]
+    arguments: list[tuple[int, ...]] = [(size,)]
+    points, hint = [around(start)], ""
+    for name, is_taken, shape, domain, symbol in (
+        ("time_dependent", time_dependent, (), between(0, horizon), "t"),
+        ("mean_field", mean_field, (size,), around(start), "mean"),
+    ):
+        flag(name, is_taken)
+        if is_taken:
+            arguments.append(shape)
+            points.append(domain)
+        else:
+            hint += f". For a function of (x, {symbol}), pass {name}=True"
+    check_signature(drift, "drift", len(arguments), hint)
     traced = trace(drift, *arguments, name="drift", shape=(size,), points=points)
     if callable(noise):
         spread = trace(noise, *arguments, name="noise", points=points)
@@ -112,8 +137,18 @@ def simulate(
         shape = native.shape
     if shape not in ((), (1,)) and (len(shape) > 2 or shape[0] != size):
         raise InputError(f"noise has shape {shape}, but must be a scalar or have {size} rows")
-    settings = (paths, seed, records, limit, False, tol)
-    is_matrix = len(shape) == 2
-    return reported(
-        _native.sgd.simulate(traced.native, native, is_matrix, start, horizon, steps, settings)
-    )
+    settings = {
+        "horizon": horizon,
+        "steps": steps,
+        "time_dependent": time_dependent,
+        "stratonovich": stratonovich,
+        "paths": paths,
+        "seed": seed,
+        "records": records,
+        "limit": limit,
+        "loss_curve": False,
+        "tol": tol,
+        "keep": keep,
+        "quantiles": quantiles,
+    }
+    return reported(_native.sgd.simulate(traced.native, native, len(shape) == 2, start, settings))

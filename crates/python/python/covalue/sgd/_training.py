@@ -102,7 +102,9 @@ class Training(Wrapper):
         records: int = 100,
         loss_curve: bool = False,
         limit: float | None = None,
-        tol: float = 0.15,
+        tol: float | None = None,
+        keep: int = 0,
+        quantiles: ArrayLike = (),
     ) -> Paths:
         """Runs the training many times.
 
@@ -113,13 +115,25 @@ class Training(Wrapper):
             limit: A path has blown up once an entry is NaN or, at any step, larger than this in
                 size. The default is tested only at records, and is 1e15 times the largest of 1,
                 the start, and Newton's step from it.
-            tol: For a diffusion, the largest `step_error`. Infinity takes the steps as they are.
+            tol: For a diffusion, the largest `step_error`: 0.15 by default. Infinity takes the
+                steps as they are.
+            keep: How many paths to keep at every record.
+            quantiles: The levels, from 0 to 1, of the quantiles to keep at every record.
 
         Raises:
             ConvergenceError: if a diffusion's steps are too long, or every path blows up. If only
                 some do, there is a `RuntimeWarning`.
         """
-        settings = (paths, seed, records, limit, loss_curve, tol)
+        settings = {
+            "paths": paths,
+            "seed": seed,
+            "records": records,
+            "limit": limit,
+            "loss_curve": loss_curve,
+            "tol": tol,
+            "keep": keep,
+            "quantiles": quantiles,
+        }
         return reported(self._native.simulate(_rates(rates), settings))
 
     def moments(self, rates: ArrayLike, *, records: int = 100) -> Moments:
