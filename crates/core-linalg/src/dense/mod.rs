@@ -21,7 +21,7 @@ pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetr
 pub(crate) use rows::packed_rows;
 pub use rows::row_major;
 pub use spectrum::{Svd, SymmetricEigen, normalized, spectral_norm};
-pub(crate) use triangular::{solve_lower, solve_upper};
+pub use triangular::{solve_lower, solve_upper};
 
 /// Why a factorisation does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -91,7 +91,7 @@ impl Equation {
         self
     }
 
-    /// The equation for `Z = TᵀXT`, given `t` and its inverse.
+    /// The equation for `Z = TᵀXT`, given `t` and its inverse on the left.
     pub fn in_basis(&self, t: MatRef<f64>, inverse: MatRef<f64>) -> Self {
         Self {
             a: product(inverse, product(self.a.as_ref(), t).as_ref()),
@@ -99,7 +99,7 @@ impl Equation {
             q: congruence(self.q.as_ref(), t),
             r: self.r.clone(),
             cross: self.cross.as_ref().map(|cross| product(cross.as_ref(), t)),
-            units: Units::unit(self.states()),
+            units: Units::unit(t.ncols()),
             descriptor_inverse: None,
             ..*self
         }

@@ -17,7 +17,11 @@ pub enum Error {
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
     /// No feedback can stabilise the plant.
-    #[error("the plant is not stabilisable: no input reaches its mode at {}", show(mode))]
+    #[error(
+        "the plant is not stabilisable: no input reaches its mode at {}; if that mode costs nothing, \
+         ask for the law of least cost (`riccati` has `least_cost`)",
+        show(mode)
+    )]
     NotStabilizable { mode: c64 },
     /// No feedback was found that makes the mean square of a noisy plant's state decay.
     #[error("the plant is not stabilisable in mean square: every law tried lets the noise grow")]
@@ -25,7 +29,8 @@ pub enum Error {
     /// The optimal law would leave a mode undamped.
     #[error(
         "no stabilising solution: the cost ignores a mode on the stability boundary, at {}; \
-         give it weight in Q, or add a discount",
+         give it weight in Q, add a discount, or ask for the law of least cost (`riccati` has `least_cost`), which \
+         leaves it alone",
         show(mode)
     )]
     BoundaryMode { mode: c64 },
@@ -69,6 +74,12 @@ pub enum Error {
          diverges, or the problem is too ill-conditioned for double precision"
     )]
     NotConverged { residual: f64, last: Mat<f64> },
+    /// The iteration for a sparse plant stopped short.
+    #[error(
+        "no solution of low rank was reached (relative residual {residual:.1e} with {columns} \
+         columns): an output may not decay under any law, or too many modes are lightly damped"
+    )]
+    NotLowRank { residual: f64, columns: usize },
     /// The answer, or a step towards it, is beyond the range of `f64`.
     #[error("the result overflows double precision")]
     Overflow,

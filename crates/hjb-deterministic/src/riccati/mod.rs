@@ -23,6 +23,8 @@
 //! | Task | Start at |
 //! |---|---|
 //! | Infinite horizon | [`Regulator::solve`], [`Regulator::solve_from`] |
+//! | The same, leaving alone what costs nothing | [`Regulator::solve_least_cost`] |
+//! | Large sparse plants | [`Sparse`] |
 //! | Finite horizon | [`Regulator::over_steps`], [`Regulator::each_step`], [`time_varying`], [`Regulator::over_times`] |
 //! | Cost or covariance of a linear system | [`Lyapunov`], [`Sylvester`] |
 //! | Noise that grows with the state or the input | [`Regulator::solve_with_noise`] |
@@ -37,6 +39,7 @@ mod flow;
 mod hold;
 mod horizon;
 mod kalman;
+mod low_rank;
 mod lyapunov;
 mod matrix;
 pub(crate) mod modes;
@@ -49,6 +52,7 @@ pub use error::Error;
 pub use hold::{Sampled, zero_order_hold};
 pub use horizon::{Schedule, time_varying};
 pub use kalman::{Kalman, KalmanGain};
+pub use low_rank::{LowRank, Sparse};
 pub use lyapunov::{Lyapunov, LyapunovSolution, Sylvester, SylvesterSolution};
 pub use noisy::Source;
 pub use paper::{Contraction, Iteration};

@@ -1,6 +1,7 @@
 //! `covalue.riccati`.
 
 mod horizon;
+mod low_rank;
 mod problem;
 
 use core_linalg::dense::FactorError;
@@ -36,7 +37,7 @@ impl Raise for Error {
             Self::NoUniqueSolution { .. } => "no_unique_solution",
             Self::NoMinimum { .. } => "no_minimum",
             Self::Cancelled(cancelled) => return cancelled.raise(py),
-            Self::Factor(FactorError::NotConverged) => {
+            Self::Factor(FactorError::NotConverged) | Self::NotLowRank { .. } => {
                 return bridge::ConvergenceError::new_err(message);
             }
             _ => "overflow",
@@ -59,6 +60,13 @@ fn solve<'py>(py: Python<'py>, problem: Any, guess: Any) -> PyResult<SolutionFie
     let (regulator, guess) = (problem.regulator().or_raise(py)?, guess.as_ref().map(Matrix::view));
     let job = || guess.map_or_else(|| regulator.solve(), |guess| regulator.solve_from(guess));
     run(py, job).map(|solution| solution_fields(py, solution))
+}
+
+#[pyfunction]
+fn solve_least_cost<'py>(py: Python<'py>, problem: Any) -> PyResult<SolutionFields<'py>> {
+    let problem = Problem::new(&problem)?;
+    let regulator = problem.regulator().or_raise(py)?;
+    run(py, || regulator.solve_least_cost()).map(|solution| solution_fields(py, solution))
 }
 
 #[pyfunction]
@@ -216,6 +224,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(solve, &module)?)?;
     module.add_function(wrap_pyfunction!(lyapunov, &module)?)?;
     module.add_function(wrap_pyfunction!(solve_with_noise, &module)?)?;
+    module.add_function(wrap_pyfunction!(solve_least_cost, &module)?)?;
+    module.add_class::<low_rank::PySparse>()?;
     module.add_function(wrap_pyfunction!(sylvester, &module)?)?;
     module.add_function(wrap_pyfunction!(kalman, &module)?)?;
     module.add_function(wrap_pyfunction!(zero_order_hold, &module)?)?;

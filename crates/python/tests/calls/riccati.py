@@ -8,6 +8,11 @@ A, B, Q, R = np.array([[0.0, 1.0], [-1.0, 0.5]]), np.array([[0.0], [1.0]]), np.e
 PLANT, OPTIONS = (A, B, Q, R), (0.1 * B, 2 * Q)
 FIXED_POINT = Call(riccati.Iteration.fixed_point, *PLANT, discount_rate=9.0, start=0.1 * Q)
 
+
+def gram(found):
+    return found.Z @ found.Z.T, found.K
+
+
 CALLS = [
     Call(riccati.care, *PLANT, *OPTIONS, guess=Q),
     Call(riccati.dare, *PLANT, *OPTIONS).then(lambda design: (design.K, design.poles)),
@@ -15,6 +20,10 @@ CALLS = [
     Call(riccati.over_steps, np.stack([A, A.T]), B, Q, np.stack([R, 2 * R])),
     Call(riccati.over_times, *PLANT, *OPTIONS, times=np.array([0.0, 0.5, 2.0]), terminal=Q),
     Call(riccati.care, *PLANT, noise=[(0.1 * Q, 0.1 * B)]),
+    Call(riccati.dare, *PLANT, least_cost=True),
+    Call(riccati.low_rank_care, A, B, Q, R, 2 * Q, discount_rate=0.1).then(gram),
+    Call(riccati.low_rank_cost, A - Q, B.T, 2 * Q).then(gram),
+    Call(riccati.low_rank_covariance, 0.5 * A, B, discrete=True).then(gram),
     Call(riccati.lyapunov_cost, A, Q),
     Call(riccati.lyapunov_cost, A, A, 2 * Q),
     Call(riccati.sylvester, A, R, B),

@@ -11,6 +11,7 @@ mod diagnosis;
 mod doubling;
 mod eigenbasis;
 mod hidden;
+mod least;
 mod newton;
 mod squaring;
 mod subspace;

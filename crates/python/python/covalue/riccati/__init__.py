@@ -10,6 +10,7 @@ is not symmetric, and `NoSolutionError` with the cause "overflow" for an answer 
 
 from ._algebraic import Solution, care, dare
 from ._horizon import Schedule, over_steps, over_times
+from ._low_rank import LowRank, low_rank_care, low_rank_cost, low_rank_covariance
 from ._paper import Contraction, Iteration, contraction
 from ._systems import (
     KalmanGain,
@@ -26,6 +27,7 @@ __all__ = [
     "Contraction",
     "Iteration",
     "KalmanGain",
+    "LowRank",
     "LyapunovSolution",
     "Sampled",
     "Schedule",
@@ -34,6 +36,9 @@ __all__ = [
     "contraction",
     "dare",
     "kalman",
+    "low_rank_care",
+    "low_rank_cost",
+    "low_rank_covariance",
     "lyapunov_cost",
     "lyapunov_covariance",
     "over_steps",

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array
+from .._checks import flag
 from .._errors import InputError
 from .._results import Result
 
@@ -36,10 +37,17 @@ class Solution(Result):
         return np.sort(np.linalg.eigvals(self.closed_loop).astype(np.complex128))
 
 
-def _with_noise(problem: tuple[object, ...], noise: Sources, guess: ArrayLike | None) -> Solution:
-    if guess is not None:
-        raise InputError("guess cannot be given with noise")
-    return Solution(*_native.riccati.solve_with_noise(problem, noise))
+def _variant(
+    problem: tuple[object, ...], guess: ArrayLike | None, noise: Sources | None, least_cost: bool
+) -> Solution:
+    flag("least_cost", least_cost)
+    if (guess is not None) + (noise is not None) + bool(least_cost) > 1:
+        raise InputError("only one of guess, noise and least_cost can be given")
+    if noise is not None:
+        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+    if least_cost:
+        return Solution(*_native.riccati.solve_least_cost(problem))
+    return Solution(*_native.riccati.solve(problem, guess))
 
 
 def care(
@@ -53,6 +61,7 @@ def care(
     discount_rate: float = 0.0,
     guess: ArrayLike | None = None,
     noise: Sources | None = None,
+    least_cost: bool = False,
 ) -> Solution:
     """Solve `A'XE + E'XA - (E'XB + S) inv(R) (B'XE + S') + Q = discount_rate E'XE`.
 
@@ -71,15 +80,17 @@ def care(
             answer.
         noise: A pair `(C, D)` for each independent source of noise `(C x + D u) dw`. `D` may be
             `None`. The equation gains `C'XC` in `Q`, `D'XD` in `R` and `C'XD` in `S`, and the law
-            is stable in mean square. It cannot be given with a `guess`.
+            is stable in mean square.
+        least_cost: Whether to leave alone the motions that cost nothing, such as a free position
+            or a constant state. Their poles then stay where they are.
 
     Raises:
         NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
         ConvergenceError: the problem is too ill-conditioned for double precision.
     """
     problem = (False, A, B, Q, R, S, E, discount_rate)
-    if noise is not None:
-        return _with_noise(problem, noise, guess)
+    if noise is not None or least_cost is not False:
+        return _variant(problem, guess, noise, least_cost)
     return Solution(*_native.riccati.solve(problem, guess))
 
 
@@ -94,6 +105,7 @@ def dare(
     discount: float = 1.0,
     guess: ArrayLike | None = None,
     noise: Sources | None = None,
+    least_cost: bool = False,
 ) -> Solution:
     """Solve `d A'XA - (d A'XB + S) inv(R + d B'XB) (d B'XA + S') + Q = E'XE`, with `d = discount`.
 
@@ -102,6 +114,6 @@ def dare(
     `care`.
     """
     problem = (True, A, B, Q, R, S, E, discount)
-    if noise is not None:
-        return _with_noise(problem, noise, guess)
+    if noise is not None or least_cost is not False:
+        return _variant(problem, guess, noise, least_cost)
     return Solution(*_native.riccati.solve(problem, guess))

@@ -1,0 +1,75 @@
+//! The law of least cost, which leaves alone the motions that cost nothing.
+
+use core_linalg::dense::product;
+use faer::{Mat, MatRef};
+
+use super::{ROUNDED, climb};
+use crate::riccati::equation::Equation;
+use crate::riccati::matrix::congruence;
+use crate::riccati::{Error, Regulator, Solution};
+
+/// What is left of a direction beside the others is rounding below this share of its terms.
+const ROUNDING: f64 = 1e-11;
+
+impl Regulator<'_> {
+    /// The solution of least cost, which long horizons tend to. It stabilises every motion that the
+    /// cost sees and leaves the others alone, such as a robot's free position or a constant state.
+    pub fn solve_least_cost(&self) -> Result<Solution, Error> {
+        let equation = Equation::new(self)?.balanced();
+        let beyond = match equation.expand(None) {
+            Some(free) => equation.clone().beyond_gain(free.gain.as_ref()),
+            None => equation.clone(),
+        };
+        let seen = seen_directions(&beyond, equation.q.as_ref());
+        let x = match seen.ncols() {
+            all if all == equation.states() => return climb(&equation),
+            0 => equation.uniform(0.0),
+            _ => {
+                let reduced = beyond.in_basis(seen.as_ref(), seen.transpose()).balanced();
+                congruence(climb(&reduced)?.x.as_ref(), seen.transpose())
+            }
+        };
+        match equation.expand(Some(&x)) {
+            Some(expansion) if expansion.residual <= ROUNDED => equation.solution(x, expansion),
+            other => {
+                let residual = other.map_or(1.0, |expansion| expansion.residual);
+                Err(Error::NotConverged { residual, last: equation.restore(x) })
+            }
+        }
+    }
+}
+
+/// An orthonormal basis of what the cost reads of the state, now or later. `sizes` holds the terms
+/// that its rows were summed from.
+fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Mat<f64> {
+    let (n, a) = (equation.states(), equation.a.transpose());
+    let (mut basis, mut count) = (Mat::zeros(n, n), 0);
+    let magnitudes = Mat::from_fn(n, n, |i, j| a[(i, j)].abs());
+    let mut waiting: Vec<(Mat<f64>, f64)> =
+        (0..n).map(|j| (equation.q.subcols(j, 1).to_owned(), sizes.col(j).norm_l2())).collect();
+    while count < n {
+        // The clearest direction comes first, so that rounding in a faint one does not spread.
+        let share = |(vector, size): &(Mat<f64>, f64)| vector.norm_l2() / size;
+        waiting.retain(|candidate| share(candidate) > ROUNDING);
+        let order = |i: &usize, j: &usize| share(&waiting[*i]).total_cmp(&share(&waiting[*j]));
+        let Some(clearest) = (0..waiting.len()).max_by(order) else { break };
+        let mut direction = waiting.swap_remove(clearest).0;
+        remove(&mut direction, basis.subcols(0, count));
+        direction *= direction.norm_l2().recip();
+        waiting.iter_mut().for_each(|(vector, _)| remove(vector, direction.as_ref()));
+        basis.subcols_mut(count, 1).copy_from(&direction);
+        count += 1;
+        let mut later = product(a, direction.as_ref());
+        remove(&mut later, basis.subcols(0, count));
+        let terms = product(
+            magnitudes.as_ref(),
+            Mat::from_fn(n, 1, |i, _| direction[(i, 0)].abs()).as_ref(),
+        );
+        waiting.push((later, terms.norm_l2()));
+    }
+    basis.subcols(0, count).to_owned()
+}
+
+fn remove(vector: &mut Mat<f64>, basis: MatRef<f64>) {
+    *vector -= product(basis, product(basis.transpose(), vector.as_ref()).as_ref());
+}
