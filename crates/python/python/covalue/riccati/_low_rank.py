@@ -20,7 +20,7 @@ class LowRank(Result):
     K: Array
     """The gain of the optimal law `u = -K x`. A Lyapunov equation's has no rows."""
     residual: float
-    """The norm of the equation's residual, computed anew from `Z`, over that of its constant term."""
+    """The norm of the residual, computed anew from `Z`, over that of the constant term."""
     stable: bool
     """Whether every mode under the law was seen to decay. Those that the outputs see always do."""
 
