@@ -11,7 +11,9 @@ from covalue import riccati
 
 
 def line(n, wind=0.0):
-    return sp.diags_array([1.0 + wind, -2, 1 - wind], offsets=[-1, 0, 1], shape=(n, n)) * float(n * n)
+    return sp.diags_array([1.0 + wind, -2, 1 - wind], offsets=[-1, 0, 1], shape=(n, n)) * float(
+        n * n
+    )
 
 
 def plate(n, wind=0.0):
