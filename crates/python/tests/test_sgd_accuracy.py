@@ -96,6 +96,14 @@ def test_a_pulse_cannot_hide_between_the_steps(width, smooth):
     )
 
 
+def test_a_sure_total_is_judged_against_its_whole_rise():
+    def run(steps):
+        return simulate(lambda x: [-x[0], x[0] ** 2], 0, [1, 0], horizon=40, steps=steps, paths=1)
+
+    assert_allclose(run(2000).final[0, 1], 0.5, rtol=0.02)
+    assert_allclose(mended(run, 50).final[0, 1], 0.5, rtol=0.05)
+
+
 @pytest.mark.filterwarnings("ignore:a mean rests on paths")
 @pytest.mark.parametrize(("volatility", "finite"), [(0.3, 40), (0.6, 0), (1.0, 0), (1.5, 0)])
 def test_a_standard_error_holds_or_is_infinite(volatility, finite):

@@ -1,14 +1,19 @@
 //! What steps of a fixed length miss of a forcing: a pulse between their stages, or a period that
 //! divides them. Steps of half the length may miss it too, and then agree with them.
 
-use std::iter::successors;
-
 use super::Tableau;
 use crate::progress::{self, Cancelled};
 use crate::trace::{Expr, Function, TraceError, Workspace};
 
 /// The scan looks at so many times over the horizon, or at so many in each step if that is more.
 const SCAN: [usize; 2] = [1 << 14, 32];
+
+/// A scan is refined until it knows the area of a brief pulse to this share, which is a quarter of the
+/// tightest default tolerance for steps.
+const RESOLVED: f64 = 2.5e-3;
+
+/// Refinement ends at so many times over the horizon.
+const LONGEST_SCAN: usize = 1 << 20;
 
 /// Parts reveal a step's error if they leave at most this many times what halves leave of a smooth
 /// forcing's.
@@ -42,20 +47,21 @@ impl Tableau {
             return Ok(2);
         }
         // An odd count shares no period with the parts.
-        let points = (SCAN[0] / steps).max(SCAN[1]) | 1;
-        let left = SLACK * 0.5f64.powi(self.order as i32);
-        let finer = successors(Some(4), |parts| Some(2 * parts)).take_while(|&n| n < 2 * points);
-        for tried in [vec![2], finer.collect()] {
-            let rules: Vec<Rule> = [1].iter().chain(&tried).map(|&n| self.rule(n)).collect();
-            let (errors, unknown) = worst_errors(&forcing, &rules, points, horizon, steps)?;
-            let reveals = |error: &Vec<f64>| {
-                (0..error.len()).all(|i| error[i] <= unknown[i].max(left * errors[0][i]))
-            };
-            if let Some(level) = errors[1..].iter().position(reveals) {
-                return Ok(tried[level]);
-            }
+        let mut points = (SCAN[0] / steps).max(SCAN[1]) | 1;
+        let mut found = scan(&forcing, &[1, 2].map(|n| self.rule(n)), points, horizon, steps)?;
+        let wanted = (points as f64 * found.blur() / RESOLVED) as usize;
+        let wanted = wanted.min(LONGEST_SCAN / steps) | 1;
+        if wanted > points {
+            points = wanted;
+            found = scan(&forcing, &[1, 2].map(|n| self.rule(n)), points, horizon, steps)?;
         }
-        Ok(points.next_power_of_two())
+        let left = SLACK * 0.5f64.powi(self.order as i32);
+        let mut parts = 2;
+        while !found.reveals(left) && parts < points {
+            parts *= 2;
+            found = scan(&forcing, &[1, parts].map(|n| self.rule(n)), points, horizon, steps)?;
+        }
+        Ok(parts)
     }
 
     /// The quadrature that this method makes of a step in so many parts.
@@ -70,19 +76,55 @@ impl Tableau {
     }
 }
 
-/// For each rule and output, its largest error in a step's mean, beside a scan of so many `points`.
-/// Then for each output, the error that the scan itself may make.
-fn worst_errors(
+/// What a scan found of each output of a forcing, in units of a step's mean.
+struct Scan(Vec<Output>);
+
+#[derive(Clone)]
+struct Output {
+    low: f64,
+    high: f64,
+    /// The sum of the steps' means.
+    sum: f64,
+    /// The area between the output and the nearer of its extremes.
+    area: f64,
+    /// The error that the scan itself may make at one jump.
+    unknown: f64,
+    /// For whole steps and for their parts, the largest error in one step.
+    worst: [f64; 2],
+    /// Likewise the sum of the errors, in which those at the two edges of a pulse may cancel.
+    net: [f64; 2],
+}
+
+impl Scan {
+    /// The largest share of an output's area that is unknown.
+    fn blur(&self) -> f64 {
+        let blur = |o: &Output| o.unknown / o.area;
+        self.0.iter().map(blur).filter(|blur| blur.is_finite()).fold(0.0, f64::max)
+    }
+
+    /// Whether the parts have at most the share `left` of the whole steps' errors.
+    fn reveals(&self, left: f64) -> bool {
+        self.0.iter().all(|o| {
+            let shrinks =
+                |[whole, parts]: [f64; 2]| parts.abs() <= o.unknown.max(left * whole.abs());
+            shrinks(o.worst) && shrinks(o.net)
+        })
+    }
+}
+
+/// Sets two rules beside the mean over so many `points` of each step.
+fn scan(
     forcing: &Function,
-    rules: &[Rule],
+    rules: &[Rule; 2],
     points: usize,
     horizon: f64,
     steps: usize,
-) -> Result<(Vec<Vec<f64>>, Vec<f64>), Cancelled> {
-    let (outputs, length, share) = (forcing.outputs(), horizon / steps as f64, 1.0 / points as f64);
-    let scan: Rule = (0..points).map(|j| ((j as f64 + 0.5) * share, share)).collect();
-    let mut errors = vec![vec![0.0f64; outputs]; rules.len()];
-    let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; outputs];
+) -> Result<Scan, Cancelled> {
+    let (length, share) = (horizon / steps as f64, 1.0 / points as f64);
+    let fine: Rule = (0..points).map(|j| ((j as f64 + 0.5) * share, share)).collect();
+    let (low, high, none) = (f64::INFINITY, f64::NEG_INFINITY, [0.0; 2]);
+    let unseen = Output { low, high, sum: 0.0, area: 0.0, unknown: 0.0, worst: none, net: none };
+    let mut outputs = vec![unseen; forcing.outputs()];
     let (mut space, mut times, mut values) = (Workspace::default(), Vec::new(), Vec::new());
     let at_once = AT_ONCE.div_ceil(points);
     for first in (0..steps).step_by(at_once) {
@@ -93,21 +135,30 @@ fn worst_errors(
             for step in first..first + count {
                 times.extend(rule.iter().map(|(offset, _)| (step as f64 + offset) * length));
             }
-            values.resize(outputs * times.len(), 0.0);
+            values.resize(outputs.len() * times.len(), 0.0);
             forcing.eval_block(&mut space, times.len(), &[&times], &mut values);
-            for (range, all) in ranges.iter_mut().zip(values.chunks(times.len())) {
-                *range = all.iter().fold(*range, |[low, high], x| [low.min(*x), high.max(*x)]);
+            for (o, all) in outputs.iter_mut().zip(values.chunks(times.len())) {
+                all.iter().for_each(|&x| (o.low, o.high) = (o.low.min(x), o.high.max(x)));
             }
             let mean = |step: &[f64]| step.iter().zip(rule).map(|(x, node)| x * node.1).sum();
             values.chunks(rule.len()).map(mean).collect()
         };
-        let right = means(&scan);
-        for (rule, worst) in rules.iter().zip(&mut errors) {
-            for (k, (found, right)) in means(rule).iter().zip(&right).enumerate() {
-                worst[k / count] = worst[k / count].max((found - right).abs());
+        let (right, found) = (means(&fine), rules.each_ref().map(means));
+        for (k, right) in right.iter().enumerate() {
+            let o = &mut outputs[k / count];
+            o.sum += right;
+            for (rule, error) in found.iter().map(|found| found[k] - right).enumerate() {
+                o.worst[rule] = o.worst[rule].max(error.abs());
+                o.net[rule] += error;
             }
         }
     }
-    let unknown = |&[low, high]: &[f64; 2]| 0.5 * share * (high - low) + 1e-12 * high.max(-low);
-    Ok((errors, ranges.iter().map(unknown).collect()))
+    for o in &mut outputs {
+        let rounding = (1e-12 + 1e-15 * steps as f64) * o.high.max(-o.low);
+        o.unknown = 0.5 * share * (o.high - o.low) + rounding;
+        // Rounding is no pulse.
+        o.area = (o.sum - o.low * steps as f64).min(o.high * steps as f64 - o.sum);
+        o.area = o.area.max(rounding / RESOLVED);
+    }
+    Ok(Scan(outputs))
 }

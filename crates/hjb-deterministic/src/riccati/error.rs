@@ -18,8 +18,8 @@ pub enum Error {
     Cancelled(#[from] Cancelled),
     /// No feedback can stabilise the plant.
     #[error(
-        "the plant is not stabilisable: no input reaches its mode at {}; if that mode costs nothing, \
-         ask for the law of least cost (`riccati` has `least_cost`)",
+        "the plant is not stabilisable, so only `least_cost` may have an answer: no input reaches \
+         its mode at {}",
         show(mode)
     )]
     NotStabilizable { mode: c64 },
@@ -29,8 +29,7 @@ pub enum Error {
     /// The optimal law would leave a mode undamped.
     #[error(
         "no stabilising solution: the cost ignores a mode on the stability boundary, at {}; \
-         give it weight in Q, add a discount, or ask for the law of least cost (`riccati` has `least_cost`), which \
-         leaves it alone",
+         give it weight in Q, add a discount, or ask for `least_cost`, which leaves it alone",
         show(mode)
     )]
     BoundaryMode { mode: c64 },

@@ -198,8 +198,12 @@ impl<'a> Pilot<'a> {
             let better: Vec<(f64, f64)> =
                 run.iter().map(|[_, halved]| halved.without(None)).collect();
             let floors = floors(&better, apart);
-            for (pair, (mean, variance)) in run.iter().zip(floors) {
-                worst.include(pair, |[a, b]| (a.0 - b.0) / mean);
+            for (r, (pair, Floor { mean, variance, is_sure })) in run.iter().zip(floors).enumerate()
+            {
+                // A sure total keeps its early errors for ever. They were judged when they were made.
+                let kept = if is_sure { run[r / 2][0].mean - run[r / 2][1].mean } else { 0.0 };
+                worst
+                    .include(pair, |[a, b]| (a.0 - b.0).abs().min((a.0 - b.0 - kept).abs()) / mean);
                 worst.include(pair, |[a, b]| (a.1 + variance).ln() - (b.1 + variance).ln());
             }
         }
@@ -207,9 +211,18 @@ impl<'a> Pilot<'a> {
     }
 }
 
-/// For the mean and the variance of one entry at records so many steps `apart`, the size against
-/// which each mean's error is judged, and the size below which each variance's is not.
-fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<(f64, f64)> {
+/// How one entry is judged at one record.
+struct Floor {
+    /// The size against which the mean's error is judged.
+    mean: f64,
+    /// The size below which the variance's is not.
+    variance: f64,
+    /// Whether all paths agree.
+    is_sure: bool,
+}
+
+/// The floors for the means and variances of one entry, at records that are so many steps `apart`.
+fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<Floor> {
     // From each record on: the least and the greatest mean, and the greatest variance.
     let mut later = vec![[f64::INFINITY, f64::NEG_INFINITY, 0.0]; moments.len() + 1];
     for (r, &(mean, variance)) in moments.iter().enumerate().rev() {
@@ -225,7 +238,8 @@ fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<(f64, f64)> {
         let dying = DYING * later[3 * r / 4][2].min(DYING * later[0][2]);
         let least = RISING * later[r][2] + dying + COLLAPSE * fall + rounding * rounding;
         // The swing since half of this time leaves out a large start, and needs no origin.
-        (swing(r / 2) + DYING * swing(0) + (variance + least).sqrt(), least)
+        let mean = swing(r / 2) + DYING * swing(0) + (variance + least).sqrt();
+        Floor { mean, variance: least, is_sure: variance <= rounding * rounding }
     };
     moments.iter().enumerate().map(floor).collect()
 }
