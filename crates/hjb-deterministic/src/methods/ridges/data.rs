@@ -12,6 +12,7 @@ use core_linalg::simd::{self, Aligned, axpy, dot};
 use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::Coordinates;
+use super::settings::SETTINGS;
 use crate::batch::{self, cast, rows};
 use crate::evidence::fate::quantile;
 use crate::evidence::improvement::Sample;
@@ -20,6 +21,10 @@ use crate::local::frame::Frame;
 
 /// Beyond this many entries in `B`, its variation is averaged instead of kept with each sample.
 const MOST_LEVERS: usize = 128;
+
+/// `B` is constant if it varies by less than this share of itself, over so many samples.
+const STEADY: f64 = 0.02;
+const PROBES: usize = 64;
 
 /// The weight of the whole gradient, beside that of the part that the controls see.
 const REST: f64 = 0.06;
@@ -97,7 +102,7 @@ fn mean_metric(levers: &[Vec<f64>], states: usize) -> (Mat<f64>, bool) {
         let count = lever.len() / states;
         let matrix = rows(lever, count);
         dense::multiply(mean.as_mut(), Accum::Add, matrix.transpose(), matrix, 1.0 / count as f64);
-        let allowed = 0.02 * matrix.norm_max();
+        let allowed = STEADY * matrix.norm_max();
         varies |= lever
             .chunks_exact(count)
             .any(|line| line.iter().any(|l| (l - line[0]).abs() > allowed));
@@ -108,11 +113,11 @@ fn mean_metric(levers: &[Vec<f64>], states: usize) -> (Mat<f64>, bool) {
 /// A sample's weight, given the squares in the metric of its error and of the policy's gradient.
 fn weight(sample: &Sample, predicted: f64, believed: f64, doubted: f64) -> f64 {
     // Where a control is saturated, or its cost is far from quadratic, the metric misjudges.
-    let slack = 1e-7 / sample.weight;
-    let least = 0.02 * (believed + slack) / (believed + predicted + slack);
-    let trust = ((2.0 * sample.excess + slack) / (predicted + slack)).max(least).min(3.0);
-    let doubt = sample.gap / doubted;
-    sample.weight * trust / ((1.0 + doubt) * (1.0 + 0.1 * doubt))
+    let (least, most, slack) = SETTINGS.trust;
+    let slack = slack / sample.weight;
+    let least = least * (believed + slack) / (believed + predicted + slack);
+    let trust = ((2.0 * sample.excess + slack) / (predicted + slack)).max(least).min(most);
+    sample.weight * trust / (1.0 + sample.gap / doubted)
 }
 
 impl Data<f64> {
@@ -126,13 +131,14 @@ impl Data<f64> {
         doubted: f64,
     ) -> Self {
         let (states, controls) = (frame.problem.states(), frame.problem.controls());
-        let probes = &samples[..samples.len().min(64)];
+        let probes = &samples[..samples.len().min(PROBES)];
         let (mean, varies) = mean_metric(&levers(frame, coordinates, probes), states);
         let varies = varies && states * controls <= MOST_LEVERS;
         let shared = if varies { Mat::zeros(states, states) } else { mean.clone() };
         let mut data = Self { blocks: Vec::new(), shared, mean, scale: 0.0, rest: 0.0 };
 
-        let doubted = doubted.max(5.0 * quantile(samples.iter().map(|sample| sample.gap), 0.5));
+        let doubted = doubted
+            .max(SETTINGS.doubted.1 * quantile(samples.iter().map(|sample| sample.gap), 0.5));
         let blocks = samples.len().div_ceil(LARGEST_BLOCK).next_multiple_of(GROUPS);
         let (rate, mut whole) = (coordinates.cost / coordinates.time, 0.0);
         for samples in samples.chunks(samples.len().div_ceil(blocks).next_multiple_of(REGISTER)) {

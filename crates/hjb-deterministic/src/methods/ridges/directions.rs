@@ -1,7 +1,5 @@
 //! Chooses the directions of new ridges: those among some candidates that best explain the error.
 
-use std::cmp::Reverse;
-
 use crate::law::profile::squash;
 use core_linalg::dense::{self, SymmetricEigen, product};
 use core_linalg::parallel;
@@ -12,6 +10,7 @@ use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::{Coordinates, spectral};
 use super::data::{Block, Data, Precision};
+use super::settings::SETTINGS;
 use super::units::{Pass, Ridges};
 use crate::Linearization;
 use crate::batch::{self, rows, transform};
@@ -22,6 +21,12 @@ const LENGTH: f64 = 0.35;
 
 /// Beyond this many states, looking for the directions in which the dynamics bend takes too long.
 const MOST_SEARCHED: usize = 256;
+
+/// The step of the differences that show a bend, the rounds of the scaling that separates bends, and
+/// the share of the largest square below which a direction has none.
+const NUDGE: f64 = 1e-4;
+const SCALINGS: usize = 25;
+const FLAT: f64 = 1e-10;
 
 /// The directions that the model itself suggests, at any length: the states, and the combinations
 /// of states in which the dynamics bend.
@@ -56,7 +61,7 @@ fn curvatures(
         let centre =
             batch::repeat(&batch::sample(&centres, DRAWS, draw).collect::<Vec<_>>(), states);
         let mix: Vec<f64> = frame.spreads.iter().map(|scale| stream.normal() / scale).collect();
-        let [mut ahead, behind] = [1e-4, -1e-4].map(|step| {
+        let [mut ahead, behind] = [NUDGE, -NUDGE].map(|step| {
             let moved =
                 |k: usize| centre[k] + step * coordinates.backward[(k / states, k % states)];
             let x: Vec<f64> = (0..centre.len()).map(moved).collect();
@@ -85,7 +90,7 @@ fn curvatures(
 fn common_axes(mut matrices: Vec<Mat<f64>>) -> Result<Option<Mat<f64>>, Cancelled> {
     let order = matrices[0].nrows();
     let mut basis = Mat::identity(order, order);
-    for step in 0..25 {
+    for step in 0..SCALINGS {
         progress::report("finding where the dynamics bend", step, None)?;
         let mut squares = Mat::zeros(order, order);
         for matrix in &matrices {
@@ -94,7 +99,7 @@ fn common_axes(mut matrices: Vec<Mat<f64>>) -> Result<Option<Mat<f64>>, Cancelle
         let Ok(eigen) = SymmetricEigen::new(squares.as_ref()) else { return Ok(None) };
         // Directions in which nothing bends are left as they are.
         let top = eigen.values[order - 1];
-        let ratio = |value: f64| if value > 1e-10 * top { value / top } else { 1.0 };
+        let ratio = |value: f64| if value > FLAT * top { value / top } else { 1.0 };
         let change = spectral(&eigen, |value| ratio(value).powf(-0.25));
         for matrix in &mut matrices {
             *matrix = product(product(change.as_ref(), matrix.as_ref()).as_ref(), change.as_ref());
@@ -119,43 +124,6 @@ fn project<T: Precision>(block: &Block<T>, pulls: &[T], directions: MatRef<T>) -
         transform(&mut along, Accum::Replace, batch, directions, count);
         along
     })
-}
-
-/// Sums and differences of the pairs of ridges where the error along one follows the other.
-fn pairs<T: Precision>(
-    ridges: &Ridges,
-    data: &Data<T>,
-    pulls: &[Vec<T>],
-    wanted: usize,
-) -> Vec<Vec<f64>> {
-    let columns: Vec<Vec<f64>> =
-        ridges.directions().col_iter().map(|w| w.iter().copied().collect()).collect();
-    let directions = unit_columns(&columns) * LENGTH;
-    let (mut links, cast) =
-        (Mat::zeros(columns.len(), columns.len()), batch::cast_matrix(directions.as_ref()));
-    for (block, pulls) in data.blocks.iter().zip(pulls) {
-        let ([along, z], count) = (project(block, pulls, cast.as_ref()), block.weights.len());
-        dense::multiply(
-            links.as_mut(),
-            Accum::Add,
-            rows(&along, count).transpose(),
-            rows(&z, count),
-            1.0,
-        );
-    }
-    let cosines = product(directions.transpose(), directions.as_ref()) * LENGTH.powi(-2);
-    let all = (0..columns.len()).flat_map(|j| (0..j).map(move |l| (j, l)));
-    let mut ranked: Vec<(usize, usize)> = all.filter(|&pair| cosines[pair].abs() < 0.5).collect();
-    let strength = |&(j, l): &(usize, usize)| T::to_f64(links[(j, l)] + links[(l, j)]).abs();
-    ranked.sort_by_cached_key(|pair| Reverse(strength(pair).to_bits()));
-    let combine = |(j, l): (usize, usize), sign: f64| {
-        directions.col(j).iter().zip(directions.col(l).iter()).map(|(a, b)| a + sign * b).collect()
-    };
-    ranked
-        .into_iter()
-        .take(wanted)
-        .flat_map(|pair| [combine(pair, 1.0), combine(pair, -1.0)])
-        .collect()
 }
 
 /// The products of a ridge's two lowest terms with the error, and then with themselves.
@@ -187,11 +155,12 @@ fn scores<T: Precision>(data: &Data<T>, pulls: &[Vec<T>], directions: MatRef<f64
         sums
     });
     // A ridge along which the samples barely vary would need coefficients too large to trust.
-    let (sizes, faint) = (data.sizes(directions), 0.002 * data.total_weight());
+    let (sizes, faint) =
+        (data.sizes(directions), SETTINGS.least_seen.map(|share| share * data.total_weight()));
     let score = |j: usize| {
         let [a, b, aa, bb] =
             std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k].to_f64()).sum::<f64>());
-        ((a * a / (aa + faint) + b * b / (bb + 0.3 * faint)) / sizes[j]).max(0.0)
+        ((a * a / (aa + faint[1]) + b * b / (bb + faint[2])) / sizes[j]).max(0.0)
     };
     (0..directions.ncols()).map(score).collect()
 }
@@ -211,10 +180,7 @@ pub fn grow<T: Precision>(
     };
     let pulls: Vec<Vec<T>> = data.blocks.iter().map(pull).collect();
     let mut candidates = natural.to_vec();
-    if ridges.count() > 1 {
-        candidates.extend(pairs(ridges, data, &pulls, 2 * count));
-    }
-    for k in 0..4 * count {
+    for k in 0..SETTINGS.added.2 * count {
         let index = stream.below(data.blocks.len());
         let (block, size) = (&data.blocks[index], data.blocks[index].weights.len());
         let source = [&block.offsets[..], &block.targets, &block.offsets, &pulls[index]][k % 4];

@@ -5,11 +5,11 @@
 
 use core_linalg::optimize::Lbfgs;
 use core_linalg::progress::{self, Cancelled};
-use core_linalg::simd;
 use faer::Mat;
 
 use super::curvature::{self, Preconditioner};
 use super::data::{Data, Precision};
+use super::settings::SETTINGS;
 use super::units::Ridges;
 use crate::law::profile::TERMS;
 
@@ -21,8 +21,6 @@ const LEAST_GAIN: f64 = 2e-5;
 pub struct Freedom {
     /// The first of its terms that is fitted.
     pub first: usize,
-    /// The length beyond which its direction is pulled back. A longer one makes a sharper ridge.
-    pub length: f64,
     /// A factor on the pull towards where it starts.
     pub restraint: f64,
 }
@@ -38,7 +36,9 @@ fn hold_coefficients<T: Precision>(
     let hold = |(j, size): (usize, f64)| {
         let own = gram.diagonal_mut().column_vector_mut().subrows_mut(j * terms, terms);
         // A ridge that the samples barely see would be wild just beside them.
-        let hold = share * (own.as_ref().sum().to_f64() / terms as f64).max(0.05 * total * size);
+        let hold = share
+            * (own.as_ref().sum().to_f64() / terms as f64)
+                .max(SETTINGS.least_seen[0] * total * size);
         own.iter_mut().for_each(|entry| *entry += T::of(hold));
         [hold; TERMS]
     };
@@ -53,13 +53,14 @@ pub fn fit<T: Precision>(
     steps: usize,
     seed: u64,
 ) -> Result<(), Cancelled> {
-    let (start, split, states) = (ridges.parameters.clone(), ridges.count() * TERMS, ridges.states);
+    let start = ridges.parameters.clone();
     let loss = ridges.loss(data, &mut vec![0.0; start.len()]);
     let mut gram = curvature::gram(ridges, data, freedom.first, seed)?;
 
     // A pull towards the start keeps what the samples do not determine. It fades with the loss.
-    let share = freedom.restraint * (3e-4 * loss / data.scale).clamp(1e-10, 1e-4);
-    let anchor = 0.01 * freedom.restraint * loss / ridges.count() as f64;
+    let (share, least, most) = SETTINGS.hold;
+    let share = freedom.restraint * (share * loss / data.scale).clamp(least, most);
+    let anchor = SETTINGS.anchor * freedom.restraint * loss / ridges.count() as f64;
     let mut holds = hold_coefficients(ridges, data, share, &mut gram);
     holds.resize(start.len(), anchor);
     let Some(mut preconditioner) = Preconditioner::new(&gram, freedom.first, data) else {
@@ -75,14 +76,6 @@ pub fn fit<T: Precision>(
         for (k, hold) in holds.iter().enumerate() {
             value += 0.5 * hold * (point[k] - start[k]).powi(2);
             gradient[k] += hold * (point[k] - start[k]);
-        }
-        let directions = point[split..].chunks_exact(states);
-        for (w, gradient) in directions.zip(gradient[split..].chunks_exact_mut(states)) {
-            let excess = simd::dot(w, w) / freedom.length.powi(2) - 1.0;
-            if excess > 0.0 {
-                value += 0.025 * loss * excess * excess;
-                simd::axpy(gradient, 0.1 * loss * excess / freedom.length.powi(2), w);
-            }
         }
         Ok::<_, Cancelled>(value)
     };

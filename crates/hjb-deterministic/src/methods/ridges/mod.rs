@@ -16,7 +16,7 @@ use core_linalg::progress;
 use core_linalg::random::Stream;
 use faer::Mat;
 
-use crate::evidence::course::BLOCK;
+use crate::evidence::course::{BLOCK, Care};
 use crate::evidence::fate::{self, Fate, Outcome, regret};
 use crate::evidence::improvement::{Estimator, Sample};
 use crate::evidence::starts::{COMPARISON, FIRST_ROUND, Starts};
@@ -46,7 +46,7 @@ pub fn train(
         .map_err(|cause| Error::Unsupported(format!("the region's scales overflow: {cause}")))?;
     let trainer = Trainer {
         natural: directions::natural(frame, local, &coordinates, starts.seed(COMPARISON))?,
-        estimator: Estimator::new(frame, opening.care)?,
+        estimator: Estimator::new(frame, Care::TRAINING)?,
         quadratic: Network::quadratic(frame.problem, local),
         frame,
         starts,
@@ -116,24 +116,18 @@ impl Trainer<'_> {
             if score < self.good_enough(index) {
                 return Ok(self.calibrated(&law.policy, &round));
             }
-            // An earlier law may have been lucky in its states, so a later one is given the benefit.
-            let is_linear = best.0.method() == Method::Lqr;
-            if is_linear || scores.iter().all(|&earlier| score < 1.2 * earlier) || score < best.1 {
+            if best.0.method() == Method::Lqr || score < best.1 {
                 best = (self.calibrated(&law.policy, &round), score);
             }
-            let is_slow = index > SETTINGS.early_rounds
-                && scores.last().is_some_and(|&last| score > 0.5 * last);
             scores.push(score);
             let is_stuck = (self.reach == 1.0 && self.caution > SETTINGS.most_caution)
                 || self.reach < SETTINGS.least_reach;
             if index == most || is_stuck || has_stalled(&scores) {
                 break;
             }
-            if round.lost < 0.8 && !round.samples.is_empty() {
-                // Once a fit is mostly the noise of its samples, shorter steps average that out.
-                let (fitted, most) =
-                    (self.fit(&law.ridges, &round)?, if is_slow { 0.6 } else { 1.0 });
-                law = self.step_towards(&law, &fitted, most, &round)?.unwrap_or(law);
+            if round.lost < SETTINGS.hopeless && !round.samples.is_empty() {
+                let fitted = self.fit(&law.ridges, &round)?;
+                law = self.step_towards(&law, &fitted, &round)?.unwrap_or(law);
             }
             let ((closer, many), (further, few)) = (SETTINGS.draw_in, SETTINGS.let_out);
             let change = if round.lost > many {
@@ -150,8 +144,10 @@ impl Trainer<'_> {
 
     /// The mean gap at which to stop. A noisy or a large problem settles for more sooner.
     fn good_enough(&self, round: usize) -> f64 {
-        let by_noise = if self.frame.problem.noise().is_some() { 1.5 } else { 1.0 };
-        let expense = by_noise * (self.coordinates.rank as f64 / 12.0).max(1.0).sqrt();
+        let by_noise =
+            if self.frame.problem.noise().is_some() { SETTINGS.noisy_expense } else { 1.0 };
+        let expense =
+            by_noise * (self.coordinates.rank as f64 / SETTINGS.cheap_states).max(1.0).sqrt();
         (SETTINGS.first_goal * SETTINGS.goal_growth.powf(expense * round as f64))
             .min(SETTINGS.last_goal)
             / self.effort
@@ -162,8 +158,9 @@ impl Trainer<'_> {
         // Points far apart on a path are nearly as good as points on different paths.
         let (first, added, rounds) = SETTINGS.samples;
         let wanted = (first + added * index.min(rounds) as f64) * self.effort.max(0.25).sqrt();
-        let count =
-            ((wanted / (0.1 * self.steps).clamp(3.0, 32.0)) as usize).next_multiple_of(2 * BLOCK);
+        let (share, fewest, most) = SETTINGS.samples_per_path;
+        let count = ((wanted / (share * self.steps).clamp(fewest, most)) as usize)
+            .next_multiple_of(2 * BLOCK);
         self.hard.truncate((SETTINGS.replay.0 * count as f64) as usize);
         let (draw, replayed) = (FIRST_ROUND + index as u64, self.hard.len());
         let (mut states, seed) = (self.starts.draw(count, draw), self.starts.seed(draw));
@@ -172,7 +169,7 @@ impl Trainer<'_> {
         }
         let mut stream = Stream::new(seed, u64::MAX - 1);
         for (state, hard) in states.row_iter_mut().zip(&self.hard) {
-            let share = stream.between(0.0, 0.2);
+            let share = stream.between(0.0, SETTINGS.replay.2);
             state.iter_mut().zip(hard).for_each(|(x, hard)| *x = hard + share * (*x - hard));
         }
         let (outcomes, samples) =
@@ -188,7 +185,7 @@ impl Trainer<'_> {
 
     /// The ridges that fit the round's samples.
     fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
-        let doubted = SETTINGS.doubted / self.caution;
+        let doubted = SETTINGS.doubted.0 / self.caution;
         let data =
             Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, doubted);
         match data.single() {
@@ -208,22 +205,19 @@ impl Trainer<'_> {
         let freedom = Freedom {
             // Without noise the linearisation is exact at an equilibrium that paths come to.
             first: if !is_noisy && self.frame.decay.is_some() { FIRST_CUBIC_TERM } else { 0 },
-            // The drift that noise gives the gradient grows with the cube of a ridge's sharpness.
-            length: if is_noisy { 1.0 } else { 3.0 },
             restraint: self.caution * self.caution,
         };
-        let (rank, age) = (self.coordinates.rank, round.index.min(20) as f64);
-        let room = (40.0 + 2.0 * age + (2.0 + 0.1 * age) * rank as f64)
+        let ((base, each, growth, rounds), rank) = (SETTINGS.room, self.coordinates.rank);
+        let room = (base + each * rank as f64)
+            * (1.0 + growth * round.index.min(rounds) as f64)
             * self.effort.clamp(0.25, 16.0).sqrt();
-        let (room, usual) = (room.min(SETTINGS.most_ridges) as usize, (rank / 2).max(8));
-        // A law that is still poor after some rounds is short of fitting more than of samples.
-        let is_poor = round.index > SETTINGS.early_rounds && round.gap > SETTINGS.poor_gap;
-        let steps = SETTINGS.fit_steps[usize::from(is_poor)];
-        let passes =
-            if ridges.count() + usual < room { vec![steps; 2] } else { vec![steps * 7 / 5] };
+        let (room, usual) =
+            (room.min(SETTINGS.most_ridges) as usize, (rank / 2).max(SETTINGS.added.1));
+        let [twice, once] = SETTINGS.fit_steps;
+        let passes = if ridges.count() + usual < room { vec![twice; 2] } else { vec![once] };
         let (mut ridges, mut stream) = (ridges.clone(), Stream::new(round.seed, u64::MAX));
         for steps in passes {
-            let wanted = if ridges.count() == 0 { rank.max(16) } else { usual };
+            let wanted = if ridges.count() == 0 { rank.max(SETTINGS.added.0) } else { usual };
             let added = wanted.min(room.saturating_sub(ridges.count()));
             if added > 0 {
                 directions::grow(&mut ridges, data, &self.natural, added, &mut stream);
@@ -233,35 +227,34 @@ impl Trainer<'_> {
         Ok(ridges)
     }
 
-    /// Moves up to `most` of the way to `fitted`, if that does no harm from the round's first states.
+    /// Moves as far towards `fitted` as does no harm from the round's first states.
     fn step_towards(
         &mut self,
         law: &Candidate,
         fitted: &Ridges,
-        most: f64,
         round: &Round,
     ) -> Result<Option<Candidate>, Error> {
         let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
         let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
         let (lost, mut least) = (fate::count(before, Fate::Lost), None::<(f64, Candidate)>);
         let shares = SETTINGS.shares.into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
-        for share in shares.map(|share| share * most) {
+        for share in shares {
             let ridges = fitted.blend(&law.ridges, share);
             let network = ridges.network(&self.quadratic, &self.coordinates);
             let policy = Policy::Network(network, self.frame.problem.minimizer().clone());
             let outcomes = self.estimator.course.costs(&policy, states, round.seed)?;
             let (regret, trial) = (regret(&outcomes, before), Candidate { policy, ridges });
             // Within the error of the comparison, a step counts as good if it loses nothing.
-            let slack = 0.1 * round.gap + 1e-4;
+            let slack = SETTINGS.slack.0 * round.gap + SETTINGS.slack.1;
             if regret < if fate::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
-                self.caution = (self.caution * if share == most { 0.5 } else { 2.0 }).max(1.0);
+                self.caution = (self.caution * SETTINGS.caution[usize::from(share < 1.0)]).max(1.0);
                 return Ok(Some(trial));
             }
             if least.as_ref().is_none_or(|least| regret < least.0) {
                 least = Some((regret, trial));
             }
         }
-        self.caution *= 4.0;
+        self.caution *= SETTINGS.caution[2];
         // No network lies near a linear law, so the first one is taken even if it is worse.
         Ok(least.filter(|_| law.ridges.count() == 0).map(|least| least.1))
     }

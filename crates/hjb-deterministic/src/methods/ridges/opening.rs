@@ -1,5 +1,6 @@
 //! The linear law from which training starts, and what its paths say of the problem's sizes.
 
+use super::settings::SETTINGS;
 use crate::evidence::course::{BLOCK, Care};
 use crate::evidence::fate::{self, Fate, Outcome, quantile, regret};
 use crate::evidence::improvement::Estimator;
@@ -13,7 +14,6 @@ pub struct Opening<'a> {
     pub policy: Policy,
     /// Whether the policy has the regulator's own gain.
     pub is_lqr: bool,
-    pub care: Care,
     /// The steps and the stake of a typical path.
     pub steps: f64,
     pub stake: f64,
@@ -30,8 +30,10 @@ impl<'a> Opening<'a> {
         let (states, seed) = (starts.draw(BLOCK, COMPARISON), starts.seed(COMPARISON));
         let (mut policy, mut is_lqr) = (Policy::lqr(frame.problem, local, 1.0), true);
         let mut outcomes = estimator.course.costs(&policy, states.as_ref(), seed)?;
-        for power in 1..=3 {
-            if 16 * fate::count(&outcomes, Fate::Lost) <= outcomes.len() {
+        for power in 1..=SETTINGS.doublings {
+            if fate::count(&outcomes, Fate::Lost) as f64
+                <= SETTINGS.opening_losses * outcomes.len() as f64
+            {
                 break;
             }
             let other = Policy::lqr(frame.problem, local, 2f64.powi(power));
@@ -40,13 +42,9 @@ impl<'a> Opening<'a> {
                 (policy, outcomes, is_lqr) = (other, others, false);
             }
         }
-        // Lightly damped paths need longer, or laws are compared by where they were cut off.
-        let is_slow = 2 * fate::count(&outcomes, Fate::Unfinished) > outcomes.len();
-        let care =
-            Care { steps: Care::TRAINING.steps * if is_slow { 4 } else { 1 }, ..Care::TRAINING };
-
-        let mut samples = estimator.gaps(&policy, states.as_ref(), seed, 16.0)?.1;
-        let most = quantile(samples.iter().map(|sample| sample.gap), 0.7);
+        let (per_path, believed) = SETTINGS.opening_samples;
+        let mut samples = estimator.gaps(&policy, states.as_ref(), seed, per_path)?.1;
+        let most = quantile(samples.iter().map(|sample| sample.gap), believed);
         samples.retain(|sample| sample.gap <= most);
         let entries = (0..states.ncols()).flat_map(|i| samples.iter().map(move |s| s.state[i]));
         let wide = (samples.len() >= BLOCK).then(|| frame.widened(&entries.collect::<Vec<_>>()));
@@ -57,7 +55,6 @@ impl<'a> Opening<'a> {
             stake: quantile(stakes, 0.5),
             policy,
             is_lqr,
-            care,
         })
     }
 }
