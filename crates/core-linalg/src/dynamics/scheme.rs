@@ -76,7 +76,7 @@ impl Scheme {
 /// A scheme with its working space. The state is any slice, so it may hold a block of samples.
 #[derive(Clone, Debug)]
 pub struct Stepper {
-    scheme: Scheme,
+    stages: &'static [Stage],
     start: Vec<f64>,
     point: Vec<f64>,
     slope: Vec<f64>,
@@ -85,7 +85,17 @@ pub struct Stepper {
 impl Stepper {
     /// A stepper for states of `len` numbers.
     pub fn new(scheme: Scheme, len: usize) -> Self {
-        Self { scheme, start: vec![0.0; len], point: vec![0.0; len], slope: vec![0.0; len] }
+        Self {
+            stages: scheme.stages(),
+            start: vec![0.0; len],
+            point: vec![0.0; len],
+            slope: vec![0.0; len],
+        }
+    }
+
+    /// One for [`Tableau::MIDPOINT`], whose second slope is the mean of the step.
+    pub fn midpoint(len: usize) -> Self {
+        Self { stages: &const { chain::<2>(&Tableau::MIDPOINT) }, ..Self::new(Scheme::Euler, len) }
     }
 
     /// Advances `state` from `time` by `step`. `field(t, x, slope)` overwrites `slope`.
@@ -97,7 +107,7 @@ impl Stepper {
         mut field: impl FnMut(f64, &[f64], &mut [f64]),
     ) {
         self.start.copy_from_slice(state);
-        for stage in self.scheme.stages() {
+        for stage in self.stages {
             self.point.copy_from_slice(&self.start);
             if stage.offset != 0.0 {
                 axpy(&mut self.point, stage.offset * step, &self.slope);

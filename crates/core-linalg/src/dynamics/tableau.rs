@@ -30,6 +30,9 @@ impl Tableau {
     /// Heun's method, the explicit trapezoidal rule.
     pub const HEUN: Self = explicit(2, &[&[1.0], &[0.5, 0.5]], &[]);
 
+    /// The explicit midpoint rule.
+    pub const MIDPOINT: Self = explicit(2, &[&[0.5], &[0.0, 1.0]], &[]);
+
     /// The classical method of order four.
     pub const RK4: Self = explicit(
         4,

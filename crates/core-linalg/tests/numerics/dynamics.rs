@@ -6,10 +6,10 @@ use core_linalg::trace::Function;
 
 #[test]
 fn each_scheme_shows_its_order_on_a_field_that_depends_on_time() {
-    for scheme in Scheme::ALL {
+    let named = Scheme::ALL.map(|scheme| (Stepper::new(scheme, 1), scheme.order()));
+    for (stepper, expected) in named.into_iter().chain([(Stepper::midpoint(1), 2)]) {
         let error = |steps: u32| {
-            let (mut stepper, mut state, step) =
-                (Stepper::new(scheme, 1), [1.0], 1.0 / f64::from(steps));
+            let (mut stepper, mut state, step) = (stepper.clone(), [1.0], 1.0 / f64::from(steps));
             for k in 0..steps {
                 stepper.step(f64::from(k) * step, step, &mut state, |t, x, slope| {
                     slope[0] = x[0] * t.cos()
@@ -18,7 +18,7 @@ fn each_scheme_shows_its_order_on_a_field_that_depends_on_time() {
             (state[0] - 1f64.sin().exp()).abs()
         };
         let order = (error(40) / error(80)).log2();
-        assert!((order - scheme.order() as f64).abs() < 0.1, "{scheme:?}: {order}");
+        assert!((order - expected as f64).abs() < 0.1, "{stepper:?}: {order}");
     }
 }
 

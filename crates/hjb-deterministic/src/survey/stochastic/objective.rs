@@ -1,11 +1,11 @@
 //! The expected cost of a family of laws, and its gradient by the adjoint 5.6.
 
+use core_linalg::parallel;
 use core_linalg::random::Stream;
 use core_linalg::simd::{axpy, dot};
 use core_linalg::trace::{self, Expr, Function, Workspace};
-use core_linalg::{parallel, progress};
 
-use super::paired_kicks;
+use super::follow;
 use crate::evidence::course::BLOCK;
 use crate::local::frame::Frame;
 use crate::{Error, Evaluator, Problem};
@@ -109,37 +109,30 @@ impl Block<'_> {
         };
         let mut stream = Stream::new(seed, index as u64);
         let starts = problem.region().sample(BLOCK / 2, stream.bits());
-        let mut x: Vec<f64> = starts.into_iter().flat_map(|entry| [entry; 2]).collect();
+        let x: Vec<f64> = starts.into_iter().flat_map(|entry| [entry; 2]).collect();
         let (size, mut costs, mut tape) = (x.len(), vec![0.0; BLOCK], Vec::new());
-        let (mut speed, mut change) = (0.0, 0.0);
-        for (k, &weight) in weights.iter().enumerate() {
-            progress::report("simulating the family", k, Some(weights.len()))?;
-            if let Some(noise) = problem.noise() {
-                axpy(
-                    &mut x,
-                    1.0,
-                    &paired_kicks(noise, if k == 0 { 0.5 * h } else { h }, BLOCK, &mut stream),
-                );
+        let (mut speed, mut change, mut first) = (0.0, 0.0, Vec::new());
+        follow(problem, x, (weights.len(), h), &mut stream, |k, is_middle, x, velocities| {
+            let rates = self.rates(x, &parameters[slot(k)]);
+            velocities.copy_from_slice(&rates[..size]);
+            tape.push(x.to_vec());
+            if !is_middle {
+                (speed, first) = (speed + weights[k] * square(&rates), rates);
+                return Ok(());
             }
-            let (theta, mut middle) = (&parameters[slot(k)], x.clone());
-            let mut first = self.rates(&x, theta);
-            axpy(&mut middle, 0.5 * h, &first[..size]);
-            let rates = self.rates(&middle, theta);
-            speed += weight * square(&first);
             axpy(&mut first, -1.0, &rates);
-            change += weight * square(&first);
-            tape.push((x.clone(), middle));
-            axpy(&mut x, h, &rates[..size]);
-            axpy(&mut costs, weight, &rates[size..]);
-            if let Some(lane) = costs.iter().position(|cost| !cost.is_finite()) {
-                return Err(Error::Diverged { path: index * BLOCK + lane, time: k as f64 * h });
-            }
-        }
+            change += weights[k] * square(&first);
+            axpy(&mut costs, weights[k], &rates[size..]);
+            let lost = costs.iter().position(|cost| !cost.is_finite());
+            lost.map_or(Ok(()), |lane| {
+                Err(Error::Diverged { path: index * BLOCK + lane, time: k as f64 * h })
+            })
+        })?;
         let (mut adjoint, mut gradient) = (vec![0.0; size], vec![0.0; parameters.len()]);
         let times = |factor: f64, batch: &[f64]| {
             batch.iter().map(|entry| factor * entry).collect::<Vec<_>>()
         };
-        for (k, (x, middle)) in tape.iter().enumerate().rev() {
+        for (k, [x, middle]) in tape.as_chunks().0.iter().enumerate().rev() {
             let (theta, gradient) = (&parameters[slot(k)], &mut gradient[slot(k)]);
             let by_middle = self.pull(middle, theta, &times(h, &adjoint), weights[k], gradient);
             axpy(&mut adjoint, 1.0, &by_middle);

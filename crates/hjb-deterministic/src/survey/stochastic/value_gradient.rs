@@ -16,7 +16,7 @@ use core_linalg::simd::axpy;
 use core_linalg::{check, parallel, progress};
 use faer::{Mat, MatRef};
 
-use super::{GradientField, paired_kicks};
+use super::{GradientField, follow};
 use crate::batch::{self, rows};
 use crate::local::frame::Frame;
 use crate::local::modes::eigenvalues;
@@ -116,7 +116,7 @@ impl ValueGradientIteration {
         let (problem, h) = (&self.field.problem, self.length);
         let points = self.points.subrows(first, GROUP.min(self.points.nrows() - first));
         let (count, mut evaluator) = (points.nrows() * self.paths, problem.evaluator());
-        let mut x: Vec<f64> =
+        let x: Vec<f64> =
             points.col_iter().flat_map(|c| c.iter().flat_map(|&x| vec![x; self.paths])).collect();
         let (size, mut stream) = (x.len(), Stream::new(self.seed, first as u64));
         let (mut rates, mut sums) = (vec![0.0; size + count], vec![0.0; size]);
@@ -125,37 +125,27 @@ impl ValueGradientIteration {
         // These weights on the midpoints have the sum and the mean of the exponential.
         let rate = problem.discount_rate() + self.shift;
         let ratio = (2.0 - rate * h) / (2.0 + rate * h);
-        let steps = (1e-3f64.ln() / ratio.ln()).ceil() as i32;
-        for k in 0..steps {
-            progress::report(
-                "simulating from the sample points",
-                k as usize,
-                Some(steps as usize),
-            )?;
-            if let Some(noise) = problem.noise() {
-                axpy(
-                    &mut x,
-                    1.0,
-                    &paired_kicks(noise, if k == 0 { 0.5 * h } else { h }, count, &mut stream),
-                );
+        let steps = (1e-3f64.ln() / ratio.ln()).ceil() as usize;
+        follow(problem, x, (steps, h), &mut stream, |k, is_middle, x, velocities| {
+            let [inside, costates, controls] = self.confined(x)?;
+            evaluator.evaluate(&inside, &controls, &mut rates);
+            velocities.copy_from_slice(&rates[..size]);
+            if !is_middle {
+                return Ok(());
             }
-            let ([inside, _, controls], mut middle) = (self.confined(&x)?, x.clone());
-            evaluator.evaluate(&inside, &controls, &mut rates);
-            axpy(&mut middle, 0.5 * h, &rates[..size]);
-            let [inside, costates, controls] = self.confined(&middle)?;
-            evaluator.evaluate(&inside, &controls, &mut rates);
             evaluator.hamiltonian_gradient(&inside, &controls, &costates, 1.0, &mut slopes);
-            let weight = ratio.powi(k) * if k + 1 < steps { 1.0 - ratio } else { 1.0 } / rate;
+            let weight =
+                ratio.powi(k as i32) * if k + 1 < steps { 1.0 - ratio } else { 1.0 } / rate;
             axpy(&mut sums, weight, &slopes[..size]);
             axpy(&mut sums, weight * self.shift, &costates);
             // Beyond the box nothing is known but the trend, which is exact for a linear problem.
             let trend = |x: &[f64]| self.field.parts[0].predict(rows(x, count));
-            let beyond = trend(&middle)? - trend(&inside)?;
+            let beyond = trend(x)? - trend(&inside)?;
             for (i, sums) in sums.chunks_exact_mut(count).enumerate() {
                 axpy(sums, weight * rate, beyond.col_as_slice(i));
             }
-            axpy(&mut x, h, &rates[..size]);
-        }
+            Ok(())
+        })?;
         let means: Vec<f64> = sums
             .chunks_exact(self.paths)
             .map(|sums| sums.iter().sum::<f64>() / self.paths as f64)
