@@ -7,7 +7,7 @@ use core_linalg::trace::{Expr, Function, TraceError};
 use faer::MatRef;
 
 use super::statement::Statement;
-use super::{Clock, Horizon, Instant, Noise, Problem, Region, Traced};
+use super::{Clock, Horizon, Instant, Noise, Problem, Region, Traced, angles};
 use crate::model::{BlackBox, Equations};
 use crate::{Error, Model};
 
@@ -212,7 +212,12 @@ impl ProblemBuilder {
             Function::trace([n, q], |[x, p]| [sign * cost.call(&[x, known(&cost, p)])[0]])
         };
         let stopping = self.stopping_cost.transpose()?.map(signed).transpose()?;
-        Problem::from_traces(statement, Traced { running, terminal, diffusion, stopping })
+        let traced = Traced { running, terminal, diffusion, stopping };
+        let problem = Problem::from_traces(statement.clone(), traced.clone())?;
+        match angles::wrapped(&problem, &traced)? {
+            Some(wrapped) => Problem::from_traces(statement, wrapped),
+            None => Ok(problem),
+        }
     }
 
     /// Takes dynamics and a cost that are already traced, as functions of state and control.
@@ -279,61 +284,4 @@ fn known<'a>(function: &Function, p: &'a [Expr]) -> &'a [Expr] {
 
 fn call(function: &Function, at: Instant) -> Vec<Expr> {
     Instant { p: known(function, at.p), ..at }.call(function)
-}
-
-impl Problem {
-    /// A builder with all of this problem but its dynamics and running cost, from which to state a
-    /// variant. It minimises: where this problem maximises, its final cost is the negated reward.
-    pub fn to_builder(&self) -> ProblemBuilder {
-        let mut builder = ProblemBuilder::new(Statement { sign: 1.0, ..self.0.statement.clone() });
-        if let Some(noise) = self.noise() {
-            builder = builder.noise(Noise::Matrix(noise.to_owned()));
-        }
-        let Some(Traced { running, terminal, diffusion, stopping }) = self.traced() else {
-            return builder;
-        };
-        builder.stopping_cost = stopping.clone().map(Ok);
-        if let (Some(diffusion), None) = (diffusion, self.noise()) {
-            builder.diffusion = Some(Ok(diffusion.clone()));
-        }
-        if self.constraints() > 0 {
-            builder = builder.constraints(|at| at.call(running).split_off(self.states() + 1));
-        }
-        if self.horizon() != Horizon::Endless {
-            builder = builder
-                .final_cost(|x, p| terminal.call(&[x, p])[0])
-                .final_constraints(|x, p| terminal.call(&[x, p]).split_off(1));
-        }
-        builder
-    }
-
-    /// This flow under another clock.
-    pub(crate) fn with_clock(&self, clock: Clock) -> Result<Self, Error> {
-        let statement = Statement { clock, ..self.0.statement.clone() }.checked()?;
-        Self::from_traces(statement, self.require_traced("another sample time")?.clone())
-    }
-
-    /// This problem with its parameters fixed at these values, so that it has none, and no regimes.
-    pub fn at_parameters(&self, values: &[f64]) -> Result<Self, Error> {
-        check::length("parameters", values.len(), self.parameters())?;
-        check::finite_slice("parameters", values)?;
-        let Some(traced) = self.traced().filter(|_| !values.is_empty()) else {
-            return Ok(self.clone());
-        };
-        let statement = Statement { parameters: None, switching: None, ..self.0.statement.clone() };
-        let constants = || values.iter().map(|&value| Expr::from(value)).collect::<Vec<_>>();
-        let fixed = |function: &Function| {
-            Instant::trace(statement.sizes(), |at| Instant { p: &constants(), ..at }.call(function))
-        };
-        let fixed_end = |end: &Function| {
-            Function::trace([self.states(), 0], |[x, _]| end.call(&[x, &constants()]))
-        };
-        let traced = Traced {
-            stopping: traced.stopping.as_ref().map(fixed_end).transpose()?,
-            running: fixed(&traced.running)?,
-            terminal: fixed_end(&traced.terminal)?,
-            diffusion: traced.diffusion.as_ref().map(fixed).transpose()?,
-        };
-        Self::from_traces(statement, traced)
-    }
 }

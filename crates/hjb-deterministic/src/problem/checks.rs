@@ -3,10 +3,8 @@
 use core_linalg::check;
 use core_linalg::random::Stream;
 
-use super::{Clock, Feature, Horizon, Probes, Problem};
+use super::{Clock, Feature, Horizon, Probes, Problem, angles};
 use crate::{Error, batch};
-
-const PROBES: usize = 256;
 
 /// Refuses a problem whose functions, once tried, show that it has no meaning.
 pub(super) fn all(problem: &Problem) -> Result<(), Error> {
@@ -18,7 +16,7 @@ pub(super) fn all(problem: &Problem) -> Result<(), Error> {
         return Err(Error::Unsupported("reflection needs state_bounds".into()));
     }
     others_are_finite(problem)?;
-    periodicity(problem)?;
+    angles::check(problem)?;
     // Otherwise something besides the Hamiltonian may hold the control in.
     let restraints = [Feature::Constraints, Feature::VaryingNoise];
     if problem.clock() == Clock::Continuous && !restraints.iter().any(|&each| problem.has(each)) {
@@ -56,41 +54,6 @@ fn others_are_finite(problem: &Problem) -> Result<(), Error> {
     }
     let constants = traced.terminal.constants().into_iter().map(|value| value.unwrap_or(0.0));
     Ok(check::finite_slice("the final cost and constraints", &constants.collect::<Vec<_>>())?)
-}
-
-/// Requires the dynamics to agree at the two ends of each period.
-fn periodicity(problem: &Problem) -> Result<(), Error> {
-    for (i, period) in problem.periods().iter().enumerate() {
-        let Some(period) = *period else { continue };
-        let (states, center) = (problem.states(), problem.region().center()[i]);
-        let a = batch::repeat(problem.reference_control(), PROBES);
-        let mut x = problem.region().sample(PROBES, 0);
-        // The whole turn gives the size of the dynamics, which may vanish all over the region.
-        let [around, start, end] = [[-0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|[first, sweep]| {
-            for (s, angle) in x[i * PROBES..][..PROBES].iter_mut().enumerate() {
-                *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
-            }
-            let mut out = vec![0.0; (states + 1) * PROBES];
-            problem.evaluator().evaluate(&x, &a, &mut out);
-            if problem.clock() == Clock::Discrete {
-                // It is the change in a step that repeats.
-                out.iter_mut().zip(&x).for_each(|(next, x)| *next -= x);
-            }
-            out
-        });
-        // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
-        let differs = (0..states).any(|k| {
-            let row = k * PROBES..(k + 1) * PROBES;
-            let size = around[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
-            // A map may wrap an angle itself.
-            let turn = problem.periods()[k].filter(|_| problem.clock() == Clock::Discrete);
-            let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
-            row.into_iter().any(|s| wrapped(start[s] - end[s]).abs() > 0.01 * size)
-        });
-        let name = format!("the period of state {i}");
-        check::range(&name, period, !differs, "one after which the dynamics repeat")?;
-    }
-    Ok(())
 }
 
 /// Requires the Hamiltonian to have a minimum for some costate. It need not for all: with a cost

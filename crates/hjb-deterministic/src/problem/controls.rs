@@ -102,12 +102,16 @@ fn control_scales(
     let base = evaluate(reference);
     let spread =
         |row: &[f64]| row.iter().copied().fold(0.0, |most, value| (value - row[0]).abs().max(most));
-    let spreads: Vec<f64> = base.chunks(COUNT).map(spread).collect();
+    let mut spreads: Vec<f64> = base.chunks(COUNT).map(spread).collect();
     let widths: Vec<f64> =
         region.high().iter().zip(region.low()).map(|(high, low)| high - low).collect();
     let rates = spreads.iter().zip(&widths).map(|(spread, width)| spread / width);
     let slowest = if let Horizon::Fixed(end) = horizon { end.recip() } else { 0.0 };
     let rate = rates.filter(|rate| rate.is_finite()).fold(slowest, f64::max);
+    // A faint drag or spring is no measure of the force that a deadline calls for.
+    for (spread, width) in spreads.iter_mut().zip(&widths).filter(|pair| *pair.0 > 0.0) {
+        *spread = spread.max(slowest * width);
+    }
     let crossings: Vec<f64> = widths.iter().map(|width| rate * width).chain([0.0]).collect();
     // The least power of four by which control `j` changes some output as much as `enough`.
     let mut exponent = |j: usize, enough: &[f64]| {

@@ -1,6 +1,7 @@
 //! The control problem: minimise `E ∫ exp(−αt) f(x, a) dt` subject to `dx = g(x, a) dt + σ dw`,
 //! or its like in discrete time, with limits, parameters and a horizon.
 
+mod angles;
 mod builder;
 mod checks;
 mod controls;
@@ -13,6 +14,7 @@ mod scales;
 mod statement;
 mod time;
 mod traced;
+mod variants;
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
