@@ -5,6 +5,7 @@ mod grid;
 mod hamiltonian;
 mod hostile;
 mod iteration;
+mod layers;
 mod plants;
 mod problem;
 mod regulator;
