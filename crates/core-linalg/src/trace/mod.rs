@@ -37,6 +37,7 @@ mod point;
 mod program;
 mod strip;
 mod structure;
+mod switches;
 mod table;
 
 pub use batch::{LANES, Workspace};
@@ -45,6 +46,7 @@ pub use expr::{Expr, dot, norm};
 pub use function::Function;
 pub use graph::{MAX_OPERATIONS, status};
 pub use kinks::Kink;
+pub use switches::Switch;
 pub use table::Table;
 
 use crate::check::{Fault, InputError};

@@ -62,3 +62,20 @@ fn an_entrywise_function_reads_each_entry_in_its_own_place() {
     };
     assert_eq!([[0, 1], [1, 1], [0, 0]].map(is_entrywise), [true, false, false]);
 }
+
+#[test]
+fn each_switch_gives_its_lead_and_its_value_beyond_the_jump() {
+    let jumps =
+        Function::trace([1], |[x]| [x[0].lt(2.0), (x[0] - 1.0).sign(), x[0].floor()]).unwrap();
+    let flipped = Function::trace([1], |at| {
+        let mut leads = Vec::new();
+        let others = jumps.call_with_switches(&at, |switch, _| {
+            leads.push(switch.lead);
+            switch.other
+        });
+        [others, leads].concat()
+    });
+    let [before, after] = [1.9, 2.1].map(|x| flipped.as_ref().unwrap().at(&[&[x]]));
+    assert_eq!([&before[..3], &after[..3]], [[0.0, -1.0, 2.0], [1.0, -1.0, 1.0]]);
+    assert_eq!([3, 4, 5].map(|k| before[k] * after[k] < 0.0), [true, false, true]);
+}

@@ -121,7 +121,7 @@ impl<'a> Rivals<'a> {
             let tuned = |new: Planner| {
                 new.tolerance(SETTINGS.tolerances[0]).max_iterations(SETTINGS.iterations)
             };
-            let planner = attempt(Planner::new(problem))?.map(tuned);
+            let planner = attempt(Planner::new(problem))?.map(Planner::without_gains).map(tuned);
             self.planner.get_or_init(|| planner);
         }
         Ok(self

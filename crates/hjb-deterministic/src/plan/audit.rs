@@ -5,93 +5,224 @@ use core_linalg::trace::{Expr, Function, TraceError, dot, gradient};
 use super::layout::Layout;
 use super::model::Model;
 use super::radau::{self, KNOTS, PLACES, POINTS};
-use super::transcription::View;
+use super::view::View;
 
 /// Where the polynomials are tested: about where their residuals peak.
 const TESTS: [f64; 3] = [0.0, 0.37, 0.84];
 
 /// The residuals change sign at each point, so they add up to about this share of their peak.
-const CANCELLED: f64 = 0.1;
+pub const CANCELLED: f64 = 0.1;
+
+/// The error of a stage that goes from the middle of a ramp to its end. It falls as the others do.
+const RAMP: f64 = 1e-3;
+/// A path this near to a ramp, in the ramp's half widths, may be on it once it has been refined.
+const NEAR: f64 = 1.5;
 
 /// The outputs of a flow's audit, after the cost at each point: the error of the states in units,
-/// that of the cost, and the cost and the velocities at the start and then at the end.
+/// that of the cost and that of the ramps, and the cost and the velocities at the start and then at
+/// the end.
 pub const STATE_ERROR: usize = POINTS;
 pub const COST_ERROR: usize = POINTS + 1;
-pub const ENDS: usize = POINTS + 2;
+pub const RAMP_ERROR: usize = POINTS + 2;
+pub const ENDS: usize = POINTS + 3;
 
-/// A function of a stage's `(z, data, shared)` and the states' units. Its first outputs are the
-/// shares of the cost that the points have.
-pub fn trace(
-    model: &Model,
-    layout: Layout,
-    [size, data, shared]: [usize; 3],
-) -> Result<Function, TraceError> {
+#[derive(Clone, Debug)]
+pub struct Audit {
+    /// A function of a stage's `(z, data, shared)` and the states' units. Its first outputs are the
+    /// shares of the cost that the points have.
+    pub stage: Function,
+    /// From the same and two places in the stage, to the errors of the states and of the cost over
+    /// that piece: as its middle shows them, and as large as they may be. A polynomial needs none.
+    pub piece: Option<Function>,
+}
+
+/// The exact model along one stage's polynomials.
+struct Tester<'a> {
+    view: View<'a>,
+    units: &'a [Expr],
+    /// See [`local`].
+    local: &'a Function,
+}
+
+/// The model at one place of a stage.
+struct Test {
+    place: Expr,
+    /// The discounted cost, and the outputs of [`local`].
+    rate: Expr,
+    local: Vec<Expr>,
+}
+
+/// The constraints that hold between the points, with their places among the motion's outputs.
+fn enduring(model: &Model, layout: Layout) -> impl Iterator<Item = usize> {
+    let all = (layout.states..).zip(&model.is_mixed);
+    all.filter(move |each| layout.is_continuous() && !each.1).map(|each| each.0)
+}
+
+/// A constraint's breach, in units of the states, given the length of its normal.
+fn breach(value: Expr, normal: Expr) -> Expr {
+    value.le(0.0).select(0.0, value / normal.max(value))
+}
+
+/// From `(x, u, t, p, units)` to each velocity, its slope in its own state, the worst breach, and the
+/// length of each enduring constraint's normal.
+fn local(model: &Model, layout: Layout) -> Result<Function, TraceError> {
     let n = layout.states;
-    // Each velocity, its slope in its own state, and each constraint with the length of its normal.
-    let sizes = [n, layout.controls, 1, model.problem.parameters(), n];
-    let local = Function::trace(sizes, |[x, u, t, p, units]| {
-        let motion = model.motion.exact.call(&[x, u, t, p]);
-        let (velocities, constraints) = motion.split_at(if layout.is_flow() { n } else { 0 });
-        let stiffness = velocities.iter().zip(x).map(|(&rate, own)| gradient(rate, &[*own])[0]);
-        let (low, high) = model.problem.state_bounds();
-        let mut breach = Expr::default();
-        if layout.is_continuous() {
-            for i in (0..n).filter(|&i| low[i].is_finite() || high[i].is_finite()) {
-                breach = breach.max((x[i] - x[i].clamp(low[i], high[i])).abs() / units[i]);
+    Function::trace(
+        [n, layout.controls, 2, model.problem.parameters(), n],
+        |[x, u, t, p, units]| {
+            let motion = model.motion.exact.call(&[x, u, t, p]);
+            let velocities = &motion[..if layout.is_flow() { n } else { 0 }];
+            let stiffness = velocities.iter().zip(x).map(|(&rate, own)| gradient(rate, &[*own])[0]);
+            let ((low, high), mut worst, mut normals) =
+                (model.problem.state_bounds(), Expr::default(), Vec::new());
+            for i in (0..n)
+                .filter(|&i| layout.is_continuous() && (low[i].is_finite() || high[i].is_finite()))
+            {
+                worst = worst.max((x[i] - x[i].clamp(low[i], high[i])).abs() / units[i]);
             }
-            for (&value, _) in constraints.iter().zip(&model.is_mixed).filter(|each| !each.1) {
-                let normal: Vec<_> = gradient(value, x).into_iter().map(Expr::abs).collect();
-                breach =
-                    breach.max(value.gt(0.0).select(value / dot(&normal, units).max(value), 0.0));
+            for value in enduring(model, layout).map(|k| motion[k]) {
+                let normal =
+                    gradient(value, x).into_iter().zip(units).map(|(a, unit)| a.abs() * unit).sum();
+                worst = worst.max(breach(value, normal));
+                normals.push(normal);
             }
-        }
-        velocities.iter().copied().chain(stiffness).chain([breach]).collect::<Vec<_>>()
-    })?;
+            velocities
+                .iter()
+                .copied()
+                .chain(stiffness)
+                .chain([worst])
+                .chain(normals)
+                .collect::<Vec<_>>()
+        },
+    )
+}
 
-    Function::trace([size, data, shared, n], |[z, data, shared, units]| {
-        let view = View { model, layout, z, data, shared };
-        let cost = |x: &[Expr], u: &[Expr], place| {
-            model.cost.exact.call(&[x, u, &view.time(place), view.parameters()])[0]
-        };
-        let at_points: Vec<_> = (0..layout.points())
-            .map(|point| cost(&view.state(point), &view.control(point), view.point(point).0))
-            .collect();
-        let mut outputs: Vec<_> =
-            (0..layout.points()).map(|i| view.point(i).1 * at_points[i]).collect();
-        if !layout.is_flow() {
-            return outputs;
-        }
+impl Tester<'_> {
+    /// The model's arguments at a place.
+    fn point(&self, place: Expr) -> [Vec<Expr>; 4] {
+        let (view, weights) = (&self.view, radau::values(PLACES, place));
         let (controls, (low, high)) =
-            ([0, 1, 2].map(|i| view.control(i)), model.problem.control_bounds());
-        let rates = [0, 1, 2].map(|point| view.discount(PLACES[point]) * at_points[point]);
-        let (mut errors, mut ends, length) =
-            ([Expr::default(); 2], Vec::new(), CANCELLED * view.step());
-        for place in TESTS.into_iter().chain([1.0]) {
-            let (x, weights) =
-                (view.mix(radau::values(KNOTS, place)), radau::values(PLACES, place));
-            let control =
-                |j: usize| dot(&weights, &controls.each_ref().map(|u| u[j])).clamp(low[j], high[j]);
-            let u: Vec<_> = (0..layout.controls).map(control).collect();
-            let rate = view.discount(place) * cost(&x, &u, place);
-            let local = local.call(&[&x, &u, &view.time(place), view.parameters(), units]);
-            if place == 0.0 || place == 1.0 {
-                ends.extend([rate].iter().chain(&local[..n]));
-            }
-            if place < 1.0 {
-                for (i, slope) in view.mix(radau::slopes(place)).into_iter().enumerate() {
-                    // A fast state forgets its error, and does not gather it.
-                    let memory = CANCELLED / (1.0 + length * (-local[n + i]).max(0.0));
-                    errors[0] =
-                        errors[0].max((slope - view.step() * local[i]).abs() * memory / units[i]);
-                }
-                errors[0] = errors[0].max(local[2 * n]);
-                errors[1] = errors[1].max(length * (rate - dot(&weights, &rates)).abs());
+            ([0, 1, 2].map(|i| view.control(i)), view.model.problem.control_bounds());
+        let control = |j: usize| match view.layout.is_continuous() {
+            true => dot(&weights, &controls.each_ref().map(|u| u[j])).clamp(low[j], high[j]),
+            false => controls[0][j],
+        };
+        let u = (0..view.layout.controls).map(control).collect();
+        [
+            view.mix(radau::values(KNOTS, place)),
+            u,
+            view.time(place).into(),
+            view.parameters().into(),
+        ]
+    }
+
+    fn test(&self, place: Expr) -> Test {
+        let [x, u, t, p] = &self.point(place);
+        let rate = self.view.discount(place) * self.view.model.cost.exact.call(&[x, u, t, p])[0];
+        Test { place, rate, local: self.local.call(&[x, u, t, p, self.units]) }
+    }
+
+    /// The cost at a collocation point, before its discount.
+    fn cost(&self, point: usize) -> Expr {
+        let view = &self.view;
+        let (x, u, t) = (view.state(point), view.control(point), view.time(view.point(point).0));
+        view.model.cost.exact.call(&[&x, &u, &t, view.parameters()])[0]
+    }
+
+    /// The largest error, in units, that these errors of the velocities make over a `share` of the
+    /// stage. They are per stage, not per unit of time.
+    fn gather(&self, test: &Test, share: Expr, residuals: impl Iterator<Item = Expr>) -> Expr {
+        let (n, length) = (self.view.layout.states, share * self.view.step());
+        residuals.take(n).enumerate().fold(Expr::default(), |most, (i, residual)| {
+            // A fast state forgets its error, and does not gather it.
+            let memory = share / (1.0 + length * (-test.local[n + i]).max(0.0));
+            most.max(residual.abs() * memory / self.units[i])
+        })
+    }
+
+    /// The errors of the states and of the cost, if the residuals last for a `share` of the stage.
+    fn errors(&self, test: &Test, share: Expr) -> [Expr; 2] {
+        let (view, step) = (&self.view, self.view.step());
+        let slopes = view.mix(radau::slopes(test.place)).into_iter().zip(&test.local);
+        let drift = self.gather(test, share, slopes.map(|(slope, &rate)| slope - step * rate));
+        let rates = [0, 1, 2].map(|point| view.discount(PLACES[point]) * self.cost(point));
+        let miss = test.rate - dot(&radau::values(PLACES, test.place), &rates);
+        [drift.max(test.local[2 * view.layout.states]), share * step * miss.abs()]
+    }
+
+    /// How coarse the stage is for the ramps that it is on or near.
+    fn ramp_error(&self) -> Expr {
+        let places = KNOTS.map(|place| {
+            self.view.model.ramps.call(&self.point(place.into()).each_ref().map(Vec::as_slice))
+        });
+        (0..places[0].len()).fold(Expr::default(), |most, k| {
+            let [a, b, c, d] = places.each_ref().map(|places| places[k].clamp(-NEAR, NEAR));
+            let error = RAMP * (a.max(b).max(c.max(d)) - a.min(b).min(c.min(d))).powi(4);
+            // A lead that is not defined here switches nothing.
+            most.lt(error).select(error, most)
+        })
+    }
+
+    fn stage(&self) -> Vec<Expr> {
+        let (view, layout) = (&self.view, self.view.layout);
+        let mut outputs: Vec<_> =
+            (0..layout.points()).map(|i| view.point(i).1 * self.cost(i)).collect();
+        if layout.is_flow() {
+            let smearing = if layout.is_continuous() { view.smearing() } else { Expr::default() };
+            let errors = TESTS.map(|place| self.errors(&self.test(place.into()), CANCELLED.into()));
+            let worst =
+                |i: usize, least: Expr| errors.iter().fold(least, |most, each| most.max(each[i]));
+            outputs.extend([
+                worst(0, 0.0.into()),
+                worst(1, CANCELLED * smearing),
+                self.ramp_error(),
+            ]);
+            for Test { rate, local, .. } in [0.0, 1.0].map(|place| self.test(place.into())) {
+                outputs.extend([rate].iter().chain(&local[..layout.states]));
             }
         }
-        if layout.is_continuous() {
-            errors[1] = errors[1].max(CANCELLED * view.smearing());
-        }
-        outputs.extend(errors.into_iter().chain(ends));
         outputs
-    })
+    }
+
+    /// `strays` are those of the motion and of the cost.
+    fn piece(&self, [from, to]: [Expr; 2], strays: &[Function; 2]) -> Vec<Expr> {
+        let (view, share, middle) = (&self.view, to - from, self.test(0.5 * (from + to)));
+        let ends = [self.point(from), self.point(to)];
+        let ends: Vec<&[Expr]> = ends.iter().flatten().map(Vec::as_slice).collect();
+        let [motion, cost] = strays.each_ref().map(|strays| strays.call(&ends));
+        let [first, last] = [&ends[..4], &ends[4..]].map(|end| view.model.motion.exact.call(end));
+        let mut doubt =
+            self.gather(&middle, share, motion.iter().map(|&stray| view.step() * stray));
+        let normals = &middle.local[2 * view.layout.states + 1..];
+        for (k, &normal) in enduring(view.model, view.layout).zip(normals) {
+            doubt = doubt.max(breach(first[k].max(last[k]) + motion[k], normal));
+        }
+        let dearer = share * view.step() * view.discount(from) * cost[0];
+        [self.errors(&middle, share), [doubt, dearer]].concat()
+    }
+}
+
+impl Audit {
+    pub fn new(
+        model: &Model,
+        layout: Layout,
+        [size, data, shared]: [usize; 3],
+    ) -> Result<Self, TraceError> {
+        let (local, n) = (&local(model, layout)?, layout.states);
+        let stage = Function::trace([size, data, shared, n], |[z, data, shared, units]| {
+            Tester { view: View { model, layout, z, data, shared }, units, local }.stage()
+        })?;
+        let exact = [&model.motion.exact, &model.cost.exact];
+        let is_polynomial = exact.iter().all(|each| each.degree(0).and(each.degree(2)).is_some());
+        if !layout.is_flow() || is_polynomial && enduring(model, layout).count() == 0 {
+            return Ok(Self { stage, piece: None });
+        }
+        let strays = [exact[0].strays()?, exact[1].strays()?];
+        let piece =
+            Function::trace([size, data, shared, n, 2], |[z, data, shared, units, ends]| {
+                let tester = Tester { view: View { model, layout, z, data, shared }, units, local };
+                tester.piece([ends[0], ends[1]], &strays)
+            })?;
+        Ok(Self { stage, piece: Some(piece) })
+    }
 }

@@ -93,7 +93,7 @@ impl ColdPath {
                 self.states.extend_from_within(row * n..);
             }
             let (x, time) = (&mut self.states[(row + 1) * n..], start.time + k as f64 * step);
-            let arguments = [&*x, &self.controls[row * m..][..m], &[time], start.parameters];
+            let arguments = [&*x, &self.controls[row * m..][..m], &[time, 0.0], start.parameters];
             model.motion.exact.eval(&mut self.workspace, &arguments, &mut self.outputs);
             for i in 0..n {
                 let next =

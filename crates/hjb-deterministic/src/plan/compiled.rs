@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use core_linalg::trace::Function;
 
-use super::audit;
+use super::audit::Audit;
 use super::interior::Program;
 use super::layout::Layout;
 use super::model::{self, Model};
@@ -21,7 +21,7 @@ pub struct Compiled {
     pub closure: Closure,
     pub stages: [Transcribed; 2],
     pub program: Program,
-    pub audit: Function,
+    pub audit: Audit,
     /// What a last state should meet, if the problem says.
     pub aim: Option<Function>,
 }
@@ -50,7 +50,7 @@ impl Compiled {
                 let path = model.path_stage(layout)?;
                 let shape = &path.stage.shape;
                 let audit =
-                    audit::trace(&model, layout, [shape.units.len(), shape.data, shape.shared])?;
+                    Audit::new(&model, layout, [shape.units.len(), shape.data, shape.shared])?;
                 (path, audit)
             }
         };

@@ -1,80 +1,93 @@
-//! Short events in time, such as a dose or a gust, which may fall between a mesh's points and so
-//! leave no trace in its estimated error.
+//! Short events along a path, such as a gust or a thin obstacle, which may fall between all the
+//! points of a mesh and so leave no trace in its estimated error.
+//!
+//! The trace bounds how far the model can stray over a piece of a stage. Pieces on which that could
+//! matter are halved until it cannot, or until the model is seen to differ from the polynomials.
 
 use core_linalg::trace::{Function, Workspace};
 
-use super::mesh::Mesh;
-use super::path::Start;
-use crate::Clock;
+use super::audit::CANCELLED;
+use super::interior::Iterate;
+use super::path::Plan;
 
-/// The cells into which a plan's time is cut, and at whose edges the problem is read.
-const CELLS: usize = 1 << 14;
-/// A stage is halved if a signal leaves its chord by this share of the signal's range.
-const BULGE: f64 = 0.03;
-/// A range below this share of a signal's size is rounding.
-const ROUNDING: f64 = 1e-10;
+/// The halvings after which a piece's ends are as close as two doubles.
+const HALVINGS: usize = 50;
+/// Beyond so many pieces, and as many for each stage, only the most doubtful are followed. The doubt
+/// of a smooth piece falls four times as fast as that of an event.
+const MOST_PIECES: [usize; 2] = [512, 4];
+
+/// A piece of a stage, and the error that it may hide.
+#[derive(Clone, Copy, Debug)]
+struct Piece {
+    stage: usize,
+    ends: [f64; 2],
+    doubt: f64,
+}
 
 #[derive(Debug, Default)]
 pub struct Events {
-    times: Vec<f64>,
-    /// Each signal at each time, and the bulge that it is allowed.
-    signals: Vec<f64>,
-    allowances: Vec<f64>,
+    pieces: Vec<Piece>,
+    /// The batches of the pieces' variables, data and ends, and of the audit's outputs.
+    batches: [Vec<f64>; 4],
     workspace: Workspace,
 }
 
 impl Events {
-    /// Makes `fine` from `coarse` by halving the stages that are too long for the signals of
-    /// `timed`, a function of `(t, p)`. Returns whether there were any.
-    pub fn split(
+    /// Gives an error of one to each stage of `plan` that hides more than the `target`, and returns
+    /// whether any does. `audit` is that of a piece.
+    pub fn find(
         &mut self,
-        timed: &Function,
-        start: Start,
-        clock: Clock,
-        coarse: &Mesh,
-        fine: &mut Mesh,
+        audit: &Function,
+        iterate: &Iterate,
+        target: f64,
+        plan: &mut Plan,
     ) -> bool {
-        let cell = coarse.span() / CELLS as f64;
-        self.times.clear();
-        self.times.extend((0..=CELLS).map(|edge| start.time + edge as f64 * cell));
-        self.signals.resize(timed.outputs() * (CELLS + 1), 0.0);
-        let arguments = [&self.times[..], start.parameters];
-        timed.eval_block(&mut self.workspace, CELLS + 1, &arguments, &mut self.signals);
-        self.allowances.clear();
-        self.allowances.extend(self.signals.chunks(CELLS + 1).map(|signal| {
-            let widen = |[low, high]: [f64; 2], &value: &f64| [low.min(value), high.max(value)];
-            let [low, high] = signal.iter().fold([f64::INFINITY, f64::NEG_INFINITY], widen);
-            BULGE * (high - low) + ROUNDING * high.abs()
-        }));
+        let (Self { pieces, batches: [z, data, ends, out], workspace }, path) =
+            (self, &iterate.runs[0]);
+        let (units, mut is_found) = (&iterate.units.sizes[..audit.arguments()[3]], false);
+        let most = MOST_PIECES[0] + MOST_PIECES[1] * path.count;
+        pieces.clear();
+        pieces.extend((0..path.count).map(|stage| Piece { stage, ends: [0.0, 1.0], doubt: 0.0 }));
+        for _ in 0..HALVINGS {
+            let count = pieces.len();
+            for (batch, all) in [(&mut *z, &path.now.z), (&mut *data, &path.data)] {
+                batch.clear();
+                for row in all.chunks_exact(path.stride) {
+                    batch.extend(pieces.iter().map(|piece| row[piece.stage]));
+                }
+            }
+            ends.clear();
+            (0..2).for_each(|end| ends.extend(pieces.iter().map(|piece| piece.ends[end])));
+            out.resize(audit.outputs() * count, 0.0);
+            audit.eval_block(workspace, count, &[z, data, &iterate.shared, units, ends], out);
 
-        fine.nodes.clear();
-        fine.is_fresh.clear();
-        for k in 0..coarse.count() {
-            self.halve([coarse.nodes[k], coarse.nodes[k + 1]], cell, &mut fine.nodes);
-            fine.is_fresh.push(coarse.is_fresh[k]);
-            fine.is_fresh.resize(fine.nodes.len(), clock == Clock::Continuous);
+            // A residual that the stage's own error accounts for is no event.
+            let allowed = |plan: &Plan, stage: usize| target.max(plan.errors[stage] / CANCELLED);
+            for (s, piece) in pieces.iter_mut().enumerate() {
+                let [seen, doubt] = [0, 2].map(|row| {
+                    out[row * count + s] * path.worths[piece.stage]
+                        + out[(row + 1) * count + s] / plan.size
+                });
+                piece.doubt = if doubt.is_nan() { f64::INFINITY } else { doubt };
+                if seen > allowed(plan, piece.stage) {
+                    (plan.errors[piece.stage], is_found) = (seen.max(1.0), true);
+                }
+            }
+            pieces.retain(|piece| {
+                piece.doubt > allowed(plan, piece.stage) && plan.errors[piece.stage] < 1.0
+            });
+            if pieces.is_empty() {
+                break;
+            } else if pieces.len() > most {
+                pieces.select_nth_unstable_by(most, |a, b| b.doubt.total_cmp(&a.doubt));
+                pieces.truncate(most);
+            }
+            for s in 0..pieces.len() {
+                let [from, to] = pieces[s].ends;
+                pieces[s].ends[1] = from.midpoint(to);
+                pieces.push(Piece { ends: [from.midpoint(to), to], ..pieces[s] });
+            }
         }
-        fine.nodes.push(coarse.span());
-        fine.count() > coarse.count()
-    }
-
-    /// Adds the start of each piece of a stage to `nodes`.
-    fn halve(&self, [from, to]: [f64; 2], cell: f64, nodes: &mut Vec<f64>) {
-        // The edges around the stage, so that an event at its very end is inside.
-        let (first, last) = ((from / cell) as usize, CELLS.min((to / cell).ceil() as usize));
-        let bulges = |(signal, allowance): (&[f64], &f64)| {
-            let slope = (signal[last] - signal[first]) / (last - first) as f64;
-            let mut values = signal[first..last].iter().enumerate();
-            values.any(|(k, value)| (value - signal[first] - k as f64 * slope).abs() > *allowance)
-        };
-        if to - from > 2.0 * cell
-            && self.signals.chunks(CELLS + 1).zip(&self.allowances).any(bulges)
-        {
-            let middle = 0.5 * (from + to);
-            self.halve([from, middle], cell, nodes);
-            self.halve([middle, to], cell, nodes);
-        } else {
-            nodes.push(from);
-        }
+        is_found
     }
 }

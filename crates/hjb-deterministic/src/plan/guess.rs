@@ -4,14 +4,15 @@ use super::compiled::Compiled;
 use super::interior::{Iterate, Run, Solver, Warmth};
 use super::layout::{DATA, ELAPSED, FRESH, Layout, STEP};
 use super::mesh::Mesh;
-use super::path::{Constraint, Guess, Start};
+use super::path::{Guess, Start};
 use super::radau::{self, PLACES};
+use super::status::Constraint;
 use super::tail::Tail;
 use crate::Horizon;
 
-/// A free horizon may stretch or shrink by this factor, where the problem does not bound it, and by
-/// the second while it is pinned.
-const STRETCH: [f64; 2] = [1e12, 1.1];
+/// A free horizon may stretch or shrink by this factor in one solve. A path that is not yet feasible
+/// could otherwise shrink to nothing, where no step helps it.
+pub const STRETCH: f64 = 10.0;
 
 /// The cost of a control's bend of one unit within a stage, in costs of a unit move.
 const ROUGHNESS: f64 = 0.01;
@@ -36,8 +37,10 @@ pub struct Filling<'a> {
     pub mesh: &'a Mesh,
     pub start: Start<'a>,
     pub tail: &'a Tail,
-    /// Whether a free end must stay near its guess.
-    pub is_pinned: bool,
+    /// The width of the model's ramps.
+    pub width: f64,
+    /// The factor on the controls' units.
+    pub shrink: f64,
 }
 
 impl Filling<'_> {
@@ -67,6 +70,10 @@ impl Filling<'_> {
         let Compiled { program, layout, .. } = self.compiled;
         solver.resize(program, self.mesh.count());
         let solver = &mut solver.iterate;
+        solver.units.expected.clone_from(&program.units);
+        for unit in &mut solver.units.expected[layout.states..][..layout.controls] {
+            *unit = unit.times(self.shrink);
+        }
         self.fill_data(solver);
         self.fill_path(solver, guess, warmth);
         if warmth == Warmth::PrimalDual {
@@ -95,14 +102,15 @@ impl Filling<'_> {
     fn fill_data(&self, solver: &mut Iterate) {
         let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
         let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
-        let stretch = STRETCH[usize::from(self.is_pinned)];
         let spans = match self.compiled.horizon {
             Horizon::Free { low, high } => [low, high]
-                .map(|end| ((end - self.start.time) / span).clamp(stretch.recip(), stretch).ln()),
+                .map(|end| ((end - self.start.time) / span).clamp(STRETCH.recip(), STRETCH).ln()),
             _ => [span; 2],
         };
         solver.shared.clear();
-        solver.shared.extend([self.start.time].iter().chain(&spans).chain(self.start.parameters));
+        solver.shared.extend(
+            [self.start.time, spans[0], spans[1], self.width].iter().chain(self.start.parameters),
+        );
         solver.shared.resize(solver.shared.len() + layout.controls, 0.0);
         let [path, end] = &mut solver.runs;
         for k in 0..count {
@@ -142,7 +150,7 @@ impl Filling<'_> {
     fn fill_path(&self, solver: &mut Iterate, guess: Guess, warmth: Warmth) {
         let (problem, layout) = (self.compiled.problem(), self.compiled.layout);
         let Layout { states: n, controls: m, .. } = layout;
-        let (x0, units) = (self.start.state, &self.compiled.model.units);
+        let (x0, units) = (self.start.state, &solver.units.expected);
         let inside = |value: f64, (low, high): (&[f64], &[f64]), i: usize, unit: f64| {
             let room = warmth.room() * unit.min(high[i] - low[i]);
             value.max(low[i] + room).min(high[i] - room)

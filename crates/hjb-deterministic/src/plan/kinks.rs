@@ -39,6 +39,24 @@ impl Samples<'_> {
         function.eval_block(&mut Workspace::default(), self.count, self.arguments, &mut out);
         out
     }
+
+    /// The mean size of each output, or one if it has none.
+    pub fn sizes(&self, function: &Function) -> Vec<f64> {
+        let size = |values: &[f64]| {
+            let sum: f64 =
+                values.iter().filter(|each| each.is_finite()).map(|each| each.abs()).sum();
+            if sum.is_normal() { sum / self.count as f64 } else { 1.0 }
+        };
+        self.of(function).chunks(self.count).map(size).collect()
+    }
+}
+
+/// The outputs of `function` that `pick` keeps.
+pub fn part(function: &Function, pick: impl Fn(usize) -> bool) -> Result<Function, TraceError> {
+    Function::try_trace(function.arguments(), |arguments| {
+        let outputs = function.call(arguments).into_iter().enumerate();
+        Ok(outputs.filter(|output| pick(output.0)).map(|output| output.1).collect::<Vec<Expr>>())
+    })
 }
 
 /// What a slack must not be less than, and its sign: a minimum is the negative of a maximum.
@@ -62,11 +80,8 @@ impl Kinked {
             Ok::<_, TraceError>(gaps)
         })?;
         let read: Vec<_> = (0..samples.variables).map(|i| gaps.dependencies(i)).collect();
-        let values = samples.of(&gaps);
-        let kinks = values.chunks(samples.count).enumerate().map(|(k, gaps)| {
-            let sum: f64 = gaps.iter().filter(|gap| gap.is_finite()).map(|gap| gap.abs()).sum();
+        let kinks = samples.sizes(&gaps).into_iter().enumerate().map(|(k, size)| {
             let moves = read.iter().any(|read| !read[k].is_empty());
-            let size = if sum.is_normal() { sum / samples.count as f64 } else { 1.0 };
             (if moves { Cure::Rounding } else { Cure::None }, size)
         });
         Ok(Self { kinks: kinks.collect(), exact })

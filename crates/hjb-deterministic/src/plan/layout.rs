@@ -4,8 +4,8 @@
 //! controls, once or at each collocation point; the slacks of the cost's kinks; and the states at
 //! the collocation points. The last stage has the first three, and slacks of its own.
 
-use super::path::Constraint;
 use super::radau::POINTS;
+use super::status::Constraint;
 use crate::Clock;
 
 /// The rows of a stage's data: when it starts, and how long it is, before a free horizon is
@@ -16,11 +16,12 @@ pub const FRESH: usize = 2;
 /// The last stage's rows from here on hold the regulator that closes an endless horizon.
 pub const DATA: usize = 3;
 
-/// The places in the shared data: the start's time, the bounds on a free horizon's stretch, the
-/// parameters, and last the price of each control's roughness.
+/// The places in the shared data: the start's time, the bounds on a free horizon's stretch, the ramps'
+/// width, the parameters, and last the price of each control's roughness.
 pub const START: usize = 0;
 pub const SPANS: usize = 1;
-pub const PARAMETERS: usize = 3;
+pub const WIDTH: usize = 3;
+pub const PARAMETERS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {

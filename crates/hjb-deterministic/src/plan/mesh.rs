@@ -4,15 +4,20 @@ use super::path::Start;
 use super::radau::POINTS;
 use crate::Clock;
 
-/// The intervals of a first mesh, and of one for a problem that changes with time, whose short
-/// events a coarse mesh would miss altogether.
-const FIRST: [usize; 2] = [24, 120];
+/// No mesh is refined, and no endless plan lengthened, past this many stages.
+pub const MOST_STAGES: usize = 20_000;
+/// A jump is at a node if it is this near, relative to the time: within the rounding of a sum.
+pub const MARGIN: f64 = 64.0 * f64::EPSILON;
+/// The intervals of a first mesh.
+const FIRST: f64 = 24.0;
 /// The last interval of an endless plan's first mesh is e to this times as long as the first.
 const GRADING: f64 = 3.0;
 /// An interval's error falls with this power of its length, where the path is smooth.
 const ORDER: f64 = 4.0;
 /// The most pieces into which one refinement cuts an interval.
 const MOST_PIECES: f64 = 6.0;
+/// Each piece of a graded stage is this many times as long as the one before, and there are at most so many.
+const GRADED: (f64, i32) = (3.0, 20);
 
 #[derive(Clone, Debug, Default)]
 pub struct Mesh {
@@ -20,6 +25,8 @@ pub struct Mesh {
     pub nodes: Vec<f64>,
     /// Whether the control may change at each stage. A sample may be cut into several.
     pub is_fresh: Vec<bool>,
+    /// The nodes at which the model jumps.
+    pub jumps: Vec<f64>,
 }
 
 impl Mesh {
@@ -41,13 +48,8 @@ impl Mesh {
     }
 
     /// A first mesh. In continuous time it is that of the guess, as far as the guess is a plan.
-    pub fn start(
-        &mut self,
-        clock: Clock,
-        span: f64,
-        start: Start,
-        [is_endless, is_timed]: [bool; 2],
-    ) {
+    pub fn start(&mut self, clock: Clock, span: f64, start: Start, is_endless: bool) {
+        self.jumps.clear();
         let nodes = &mut self.nodes;
         nodes.clear();
         nodes.push(0.0);
@@ -64,13 +66,13 @@ impl Mesh {
                 }
                 before = time;
             }
-            let (from, first) = (nodes[nodes.len() - 1], FIRST[usize::from(is_timed)] as f64);
+            let from = nodes[nodes.len() - 1];
             let count = if before >= span * (1.0 - 1e-9) && from > 0.0 {
                 1.0
             } else {
-                (first * (1.0 - from / span)).ceil()
+                (FIRST * (1.0 - from / span)).ceil()
             };
-            let graded = |share: f64| match is_endless && !is_timed && from == 0.0 {
+            let graded = |share: f64| match is_endless && from == 0.0 {
                 true => (GRADING * share).exp_m1() / GRADING.exp_m1(),
                 false => share,
             };
@@ -83,18 +85,42 @@ impl Mesh {
         self.is_fresh.resize(nodes.len() - 1, true);
     }
 
-    /// Becomes `coarse`, with each stage cut so that its `excess` of error should fall below one.
-    pub fn refine(&mut self, coarse: &Self, clock: Clock, excess: impl Fn(usize) -> f64) {
+    /// Becomes `coarse`, with more nodes inside each stage.
+    pub fn cut<I: Iterator<Item = f64>>(
+        &mut self,
+        coarse: &Self,
+        clock: Clock,
+        mut inside: impl FnMut(usize) -> I,
+    ) {
         self.nodes.clear();
         self.is_fresh.clear();
+        self.jumps.clone_from(&coarse.jumps);
         for k in 0..coarse.count() {
-            // Stages that are just within the tolerance may not be once the path has moved.
-            let pieces = (2.0 * excess(k)).powf(ORDER.recip()).min(MOST_PIECES).ceil().max(1.0);
-            for piece in 0..pieces as usize {
-                self.nodes.push(coarse.nodes[k] + coarse.step(k) * piece as f64 / pieces);
-                self.is_fresh.push(clock == Clock::Continuous || piece == 0 && coarse.is_fresh[k]);
-            }
+            self.nodes.extend([coarse.nodes[k]].into_iter().chain(inside(k)));
+            self.is_fresh.push(coarse.is_fresh[k]);
+            self.is_fresh.resize(self.nodes.len(), clock == Clock::Continuous);
         }
         self.nodes.push(coarse.span());
+    }
+
+    /// Becomes `coarse`, with each stage cut so that its `excess` of error should fall below one.
+    pub fn refine(&mut self, coarse: &Self, clock: Clock, excess: impl Fn(usize) -> f64) {
+        self.cut(coarse, clock, |k| {
+            // Stages that are just within the tolerance may not be once the path has moved.
+            let pieces = (2.0 * excess(k)).powf(ORDER.recip()).min(MOST_PIECES).ceil();
+            (1..pieces as usize)
+                .map(move |piece| coarse.nodes[k] + coarse.step(k) * piece as f64 / pieces)
+        });
+    }
+
+    /// Becomes `coarse`, with each stage cut so that it follows a transient of its `pace` from its start.
+    pub fn grade(&mut self, coarse: &Self, mut pace: impl FnMut(usize) -> f64) {
+        self.cut(coarse, Clock::Continuous, |k| {
+            let cuts = ((coarse.step(k) * pace(k)).log(GRADED.0).ceil() as i32).min(GRADED.1);
+            let lengths = (1..=cuts).rev().map(move |cut| coarse.step(k) / GRADED.0.powi(cut));
+            lengths
+                .filter(move |&length| length > MARGIN * coarse.nodes[k])
+                .map(move |length| coarse.nodes[k] + length)
+        });
     }
 }

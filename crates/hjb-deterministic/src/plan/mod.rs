@@ -24,6 +24,7 @@ mod compiled;
 mod events;
 mod guess;
 mod interior;
+mod jumps;
 mod kinks;
 mod layout;
 mod mesh;
@@ -34,12 +35,15 @@ mod predictive;
 mod radau;
 mod readout;
 mod search;
+mod status;
 mod tail;
 mod transcription;
+mod view;
 
-pub use path::{Constraint, Guess, Plan, Start, Status};
+pub use path::{Guess, Plan, Start};
 pub use planner::Planner;
 pub use predictive::Predictive;
+pub use status::{Constraint, Status};
 
 use crate::{Error, Problem};
 

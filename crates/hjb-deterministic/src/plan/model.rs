@@ -1,12 +1,13 @@
 //! A problem's functions and sizes, as a plan needs them.
 
 use core_linalg::random::Stream;
-use core_linalg::trace::{Expr, Function, TraceError, gradient, jacobian};
+use core_linalg::trace::{Expr, Function, TraceError, Workspace, gradient, jacobian};
 
 use super::interior::Unit;
-use super::kinks::{Kinked, Samples};
+use super::jumps::{self, Timetable};
+use super::kinks::{Kinked, Samples, part};
 use crate::problem::Probes;
-use crate::{Error, Problem};
+use crate::{Clock, Error, Horizon, Problem};
 
 /// The points at which kinks are sized up.
 const SAMPLES: usize = 64;
@@ -14,11 +15,14 @@ const SAMPLES: usize = 64;
 #[derive(Debug)]
 pub struct Model {
     pub problem: Problem,
-    /// From `(x, u, t, p)` to the dynamics and the constraints.
+    /// From `(x, u, t, p)` to the dynamics and the constraints. The ramps' width follows the time.
     pub motion: Kinked,
     pub cost: Kinked,
-    /// From `(t, p)` to the outputs that change with time, if any do, at a typical `x` and `u`.
-    pub timed: Option<Function>,
+    /// From the same to the place on each ramp.
+    pub ramps: Function,
+    pub timetable: Option<Timetable>,
+    /// From the same and the states' units to the [pace](Self::pace), in continuous time.
+    pace: Option<Function>,
     /// Whether each constraint reads a control.
     pub is_mixed: Vec<bool>,
     /// The states' units, and then the controls'.
@@ -27,45 +31,54 @@ pub struct Model {
     samples: [Vec<f64>; 4],
 }
 
-/// The outputs of `function` that `pick` keeps.
-pub fn part(function: &Function, pick: impl Fn(usize) -> bool) -> Result<Function, TraceError> {
-    Function::try_trace(function.arguments(), |arguments| {
-        let outputs = function.call(arguments).into_iter().enumerate();
-        Ok(outputs.filter(|output| pick(output.0)).map(|output| output.1).collect::<Vec<Expr>>())
-    })
-}
-
 impl Model {
     pub fn new(problem: &Problem) -> Result<Self, Error> {
         problem.refuse_regimes_and_stopping("plan")?;
-        let (running, n) = (&problem.require_traced("plan")?.running, problem.states());
-        let (units, samples);
-        units = self::units(problem);
-        samples = self::samples(problem, &units);
+        let (stated, n) = (&problem.require_traced("plan")?.running, problem.states());
+        let sizes = [n, problem.controls(), 2, problem.parameters()];
+        let exact = Function::trace(sizes, |[x, u, t, p]| stated.call(&[x, u, &t[..1], p]))?;
+        let (clock, units) = (problem.clock(), self::units(problem));
+        let samples = self::samples(problem, &units);
         let arguments = samples.each_ref().map(Vec::as_slice);
         let at = Samples { count: SAMPLES, arguments: &arguments, variables: 2 };
-        let constraints = part(running, |output| output > n)?;
-        let reads_time = running.dependencies(2);
-        let timed = part(running, |output| !reads_time[output].is_empty())?;
-        let timed = Function::trace([1, problem.parameters()], |[t, p]| {
-            let [x, u] = [0, 1].map(|i| {
-                samples[i]
-                    .iter()
-                    .step_by(SAMPLES)
-                    .map(|&value| Expr::from(value))
-                    .collect::<Vec<_>>()
-            });
-            timed.call(&[&x, &u, t, p])
-        })?;
+        // What is read only at whole steps has no jump to cross.
+        let (ramped, is_free) = match clock {
+            Clock::Discrete => (0, false),
+            Clock::Sampled(_) => (n + 1, false),
+            Clock::Continuous => {
+                (exact.outputs(), matches!(problem.horizon(), Horizon::Free { .. }))
+            }
+        };
+        let [running, ramps] = jumps::with_ramps(&exact, ramped, is_free, &at)?;
+        let constraints = part(&exact, |output| output > n)?;
         Ok(Self {
             problem: problem.clone(),
-            timed: (timed.outputs() > 0).then_some(timed),
-            motion: Kinked::new(part(running, |output| output != n)?, &at)?,
-            cost: Kinked::new(part(running, |output| output == n)?, &at)?.with_slacks(&at)?,
+            ramps,
+            timetable: Timetable::new(&part(&exact, |output| output < ramped)?)?,
+            pace: (clock == Clock::Continuous).then(|| pace(&exact)).transpose()?,
+            motion: Kinked::new(part(&running, |output| output != n)?, &at)?,
+            cost: Kinked::new(part(&running, |output| output == n)?, &at)?.with_slacks(&at)?,
             is_mixed: constraints.dependencies(1).iter().map(|read| !read.is_empty()).collect(),
             units,
             samples,
         })
+    }
+
+    /// About the fastest rate at which the optimal closed loop moves near a state and a control. It
+    /// errs on the high side.
+    pub fn pace(
+        &self,
+        workspace: &mut Workspace,
+        [x, u]: [&[f64]; 2],
+        time: f64,
+        p: &[f64],
+        units: &[f64],
+    ) -> f64 {
+        let mut out = [0.0];
+        self.pace
+            .iter()
+            .for_each(|pace| pace.eval(workspace, &[x, u, &[time, 0.0], p, units], &mut out));
+        if out[0].is_finite() { out[0] } else { 0.0 }
     }
 
     /// The cost and the constraints of a function of `(x, p)`.
@@ -75,6 +88,31 @@ impl Model {
         let cost = Kinked::new(part(terminal, |output| output == 0)?, &at)?.with_slacks(&at)?;
         Ok([cost, Kinked::new(part(terminal, |output| output > 0)?, &at)?])
     }
+}
+
+/// The plant's own rate, plus that at which the cost would have the controls move it.
+fn pace(running: &Function) -> Result<Function, TraceError> {
+    let (n, sizes) = (running.arguments()[0], running.arguments());
+    Function::try_trace(&[sizes, &[n]].concat(), |at| {
+        let (outputs, z, units) = (running.call(&at[..4]), at[..2].concat(), at[4]);
+        let (slopes, bends) =
+            (jacobian(&outputs[..n], &z), jacobian(&gradient(outputs[n], &z), &z));
+        let most = |term: &dyn Fn(usize) -> Expr| (0..n).map(term).fold(0.0.into(), Expr::max);
+        let (slope, bend) = (
+            |i: usize, j: usize| slopes[i * z.len() + j].abs(),
+            |j: usize| bends[j * z.len() + j].abs(),
+        );
+        // A power of the Jacobian shows its spectral radius, in whatever units.
+        let times = |sizes: Vec<Expr>, _| {
+            (0..n).map(|i| (0..n).map(|j| slope(i, j) * sizes[j]).sum()).collect()
+        };
+        let grown = (0..4).fold(units.to_vec(), times);
+        let own = most(&|i| grown[i] / units[i]).sqrt().sqrt();
+        let authority =
+            |j: usize| bend(j).select(most(&|i| slope(i, j) / units[i]).powi(2) / bend(j), 0.0);
+        let urge = most(&|i| bend(i) * units[i].powi(2));
+        Ok(vec![own + (urge * (n..z.len()).map(authority).sum::<Expr>()).sqrt()])
+    })
 }
 
 /// From `(x, p)` to the gradients of the conditions that a good last state meets, and their values.
@@ -115,5 +153,5 @@ fn samples(problem: &Problem, units: &[Unit]) -> [Vec<f64>; 4] {
     let u =
         around(problem.reference_control(), &units[problem.states()..], problem.control_bounds());
     let Probes { t, p, .. } = problem.probes(SAMPLES);
-    [x, u, t, p]
+    [x, u, [t, vec![0.0; SAMPLES]].concat(), p]
 }

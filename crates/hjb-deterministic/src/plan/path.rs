@@ -1,10 +1,11 @@
 //! What a planner is given, and what it returns.
 
-use std::fmt;
-
 use core_linalg::save::{Format, SaveError};
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
+
+use super::radau::{PLACES, POINTS};
+use super::status::Status;
 
 const FORMAT: Format = Format { kind: "plan", version: 1 };
 
@@ -48,84 +49,6 @@ pub struct Guess<'a> {
     pub final_multipliers: &'a [f64],
 }
 
-/// One of a problem's limits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Constraint {
-    /// An entry of the constraints along the path.
-    Path(usize),
-    /// A bound on this state.
-    StateBound(usize),
-    /// A bound on this control.
-    ControlBound(usize),
-    /// An entry of the final constraints.
-    Final(usize),
-}
-
-impl fmt::Display for Constraint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Path(i) => write!(f, "constraints[{i}]"),
-            Self::StateBound(i) => write!(f, "the bound on state {i}"),
-            Self::ControlBound(j) => write!(f, "the bound on control {j}"),
-            Self::Final(i) => write!(f, "final_constraints[{i}]"),
-        }
-    }
-}
-
-/// How the search for a plan ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Status {
-    /// At a local minimum, within the tolerance.
-    Solved,
-    /// At a path that breaks a limit, and near which none breaks the limits less.
-    Infeasible {
-        /// The limit that is broken most.
-        constraint: Constraint,
-        /// When it is.
-        time: f64,
-        /// By how much, in its own units.
-        amount: f64,
-    },
-    /// The cost fell without end.
-    Unbounded,
-    /// The model or its derivatives were not finite on any path that was tried.
-    Undefined,
-    /// The iterations ran out, or made no progress.
-    #[default]
-    Stalled,
-    /// No mesh that was tried follows the plant closely enough.
-    Unresolved,
-    /// The cost of an endless horizon may still change when the plan is lengthened.
-    Unsettled,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Solved => "solved",
-            Self::Infeasible { constraint, time, amount } => {
-                return write!(
-                    f,
-                    "no path was found that keeps the limits: the nearest breaks {constraint} \
-                     by {amount:.3e} at time {}",
-                    *time as f32
-                );
-            }
-            Self::Unbounded => "the cost falls without end: bound the states or the controls",
-            Self::Undefined => {
-                "the model or its derivatives are not finite along the path: bound the states \
-                 and the controls to its domain, or give a guess inside it"
-            }
-            Self::Stalled => "the search stalled: try a guess, or more iterations",
-            Self::Unresolved => "the mesh's error is still above the tolerance: try a looser one",
-            Self::Unsettled => {
-                "the cost may still change when the plan is lengthened: give a discount or a horizon"
-            }
-        })
-    }
-}
-
 /// An optimal path, and the evidence for it.
 ///
 /// Matrices have a row for each of the [times](Self::times), except that a discrete or sampled plan
@@ -160,6 +83,9 @@ pub struct Plan {
     /// The size against which the cost is accurate, and each stage's relative error.
     pub(super) size: f64,
     pub(super) errors: Vec<f64>,
+    /// The part of those errors that ramps make, and whether the mesh misses a ramp or an event.
+    pub(super) ramp_errors: Vec<f64>,
+    pub(super) is_blind: bool,
 }
 
 fn rows(values: &[f64], width: usize) -> MatRef<'_, f64> {
@@ -241,7 +167,8 @@ impl Plan {
         rows(&self.gains, self.sizes[0] * self.sizes[1])
     }
 
-    /// `K` at time `k`: near the path, the optimal control is `control(k) − K (x − state(k))`.
+    /// `K` at time `k`: near the path, the optimal control is `control(k) − K (x − state(k))`. It is
+    /// NaN if the problem is so flat in its controls that none was found.
     pub fn gain(&self, k: usize) -> MatRef<'_, f64> {
         let [n, m, _] = self.sizes;
         rows(&self.gains[k * m * n..][..m * n], n)
@@ -276,6 +203,20 @@ impl Plan {
             Ok(plan)
         } else {
             Err(SaveError::damaged("its arrays differ in length"))
+        }
+    }
+
+    /// Fills in the gains at the collocation points, from those at the stages' starts.
+    pub(super) fn interpolate_gains(&mut self) {
+        let (size, count) = (self.sizes[0] * self.sizes[1], self.times.len() / POINTS);
+        for k in 0..count {
+            let (from, to) = (POINTS * k * size, POINTS * (k + 1).min(count - 1) * size);
+            for (point, place) in PLACES.into_iter().enumerate() {
+                for at in 0..size {
+                    let (a, b) = (self.gains[from + at], self.gains[to + at]);
+                    self.gains[from + (1 + point) * size + at] = a + place * (b - a);
+                }
+            }
         }
     }
 

@@ -7,8 +7,9 @@ use core_linalg::trace::{Expr, Function};
 use core_linalg::{parallel, progress};
 
 use super::compiled::Compiled;
-use super::path::{Guess, Plan, Start, Status};
-use super::search::{Search, Work};
+use super::path::{Guess, Plan, Start};
+use super::search::{FINEST, Search, Work};
+use super::status::Status;
 use super::transcription::Closure;
 use crate::{Error, Horizon, Problem};
 
@@ -23,13 +24,20 @@ pub struct Planner {
     idle: Arc<Mutex<Vec<Work>>>,
     tolerance: f64,
     max_iterations: usize,
+    wants_gains: bool,
 }
 
 impl Planner {
     /// Traces the problem's stages and their derivatives.
     pub fn new(problem: &Problem) -> Result<Self, Error> {
         let compiled = Arc::new(Compiled::new(problem)?);
-        Ok(Self { compiled, idle: Arc::default(), tolerance: 1e-6, max_iterations: 1000 })
+        Ok(Self {
+            compiled,
+            idle: Arc::default(),
+            tolerance: 1e-6,
+            max_iterations: 1000,
+            wants_gains: true,
+        })
     }
 
     /// The relative accuracy of the cost and of the conditions of optimality, from 10⁻¹⁰ to 0.1.
@@ -43,6 +51,11 @@ impl Planner {
     #[must_use]
     pub fn max_iterations(self, max_iterations: usize) -> Self {
         Self { max_iterations, ..self }
+    }
+
+    /// Spares the work that only the gains need, for a caller that reads none.
+    pub(crate) fn without_gains(self) -> Self {
+        Self { wants_gains: false, ..self }
     }
 
     /// Plans for this `length` from each start's time, in place of the problem's horizon, final
@@ -115,17 +128,18 @@ impl Planner {
         recedes: bool,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        let Self { tolerance, max_iterations, .. } = *self;
+        let Self { tolerance, max_iterations, wants_gains, .. } = *self;
         let span = match self.compiled.horizon {
             Horizon::Fixed(end) if recedes => end,
             Horizon::Fixed(end) => end - start.time,
             _ => f64::NAN,
         };
-        Search { compiled: &self.compiled, tolerance, max_iterations }.plan(work, start, span, plan)
+        Search { compiled: &self.compiled, tolerance, max_iterations, wants_gains }
+            .plan(work, start, span, plan)
     }
 
     pub(super) fn check(&self, start: &Start, recedes: bool) -> Result<(), InputError> {
-        let is_reachable = (1e-10..=0.1).contains(&self.tolerance);
+        let is_reachable = (FINEST..=0.1).contains(&self.tolerance);
         check::range("the tolerance", self.tolerance, is_reachable, "from 1e-10 to 0.1")?;
         check::at_least("max_iterations", self.max_iterations, 1)?;
         let (problem, time) = (self.problem(), start.time);

@@ -3,13 +3,14 @@
 use core_linalg::simd::Aligned;
 use core_linalg::trace::Workspace;
 
-use super::audit::{COST_ERROR, ENDS, STATE_ERROR};
+use super::audit::{COST_ERROR, ENDS, RAMP_ERROR, STATE_ERROR};
 use super::compiled::Compiled;
 use super::interior::{Ending, Gate, Outcome, Solver};
 use super::layout::Layout;
 use super::mesh::Mesh;
-use super::path::{Constraint, Plan, Start, Status};
+use super::path::{Plan, Start};
 use super::radau::{self, PLACES, POINTS};
+use super::status::{Constraint, Status};
 use super::transcription::Closure;
 
 /// Scratch space for reading.
@@ -53,14 +54,14 @@ impl Reading<'_> {
     pub fn read(&self, reader: &mut Reader, plan: &mut Plan) {
         let (Layout { states: n, controls: m, constraints, .. }, path) =
             (self.layout(), &self.solver.iterate.runs[0]);
-        reader.audit.resize(self.compiled.audit.outputs() * path.stride);
+        reader.audit.resize(self.compiled.audit.stage.outputs() * path.stride);
         let arguments = [
             &path.now.z,
             &path.data,
             &self.solver.iterate.shared[..],
             &self.solver.iterate.units.sizes[..n],
         ];
-        self.compiled.audit.eval_block(
+        self.compiled.audit.stage.eval_block(
             &mut reader.workspace,
             path.stride,
             &arguments,
@@ -118,7 +119,6 @@ impl Reading<'_> {
         plan.final_multipliers.iter_mut().for_each(|multiplier| *multiplier /= last);
         (plan.cost, plan.residual, plan.breach) =
             (plan.costs_to_go[0], self.outcome.residual, self.outcome.breach);
-        plan.mesh_error = plan.errors.iter().copied().fold(0.0, f64::max);
         plan.size = self.outcome.size;
         plan.ignores_noise = self.compiled.problem().sources() > 0;
         plan.status = match self.outcome.ending {
@@ -269,14 +269,8 @@ impl Reading<'_> {
                 }
             }
         }
-        for k in 0..if layout.is_continuous() { count } else { 0 } {
-            let (from, to) = (POINTS * k * m * n, POINTS * (k + 1).min(count - 1) * m * n);
-            for (point, place) in PLACES.into_iter().enumerate() {
-                for at in 0..m * n {
-                    let (a, b) = (plan.gains[from + at], plan.gains[to + at]);
-                    plan.gains[from + (1 + point) * m * n + at] = a + place * (b - a);
-                }
-            }
+        if layout.is_continuous() {
+            plan.interpolate_gains();
         }
     }
 
@@ -284,10 +278,14 @@ impl Reading<'_> {
         let (layout, path, size) = (self.layout(), &self.solver.iterate.runs[0], self.outcome.size);
         let (n, at) = (layout.states, |row: usize, k: usize| reader.audit[row * path.stride + k]);
         refill(&mut plan.errors, path.count);
+        refill(&mut plan.ramp_errors, path.count);
         for k in 0..if layout.is_flow() { path.count } else { 0 } {
+            plan.ramp_errors[k] = at(RAMP_ERROR, k) * path.worths[k];
             let error = at(STATE_ERROR, k) * path.worths[k] + at(COST_ERROR, k) / size;
-            plan.errors[k] = if error.is_nan() { 1.0 } else { error };
-            if k > 0 && layout.is_continuous() {
+            plan.errors[k] = if error.is_nan() { 1.0 } else { error.max(plan.ramp_errors[k]) };
+            let is_at_jump =
+                self.mesh.jumps.binary_search_by(|at| at.total_cmp(&self.mesh.nodes[k])).is_ok();
+            if k > 0 && layout.is_continuous() && !is_at_jump {
                 // The Hamiltonian does not jump on an optimal path, even where the control does.
                 let jump = |i: usize| at(ENDS + i, k) - at(ENDS + 1 + n + i, k - 1);
                 let jump = jump(0)

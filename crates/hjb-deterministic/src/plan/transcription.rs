@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use core_linalg::trace::{Expr, Function, TraceError, dot};
+use core_linalg::trace::{Expr, Function, TraceError};
 
 use super::interior::{Gate, Give, Limit, Program, Rounding, Shape, Stage, Symbols, Terms, Unit};
 use super::kinks::Kinked;
-use super::layout::{DATA, ELAPSED, FRESH, Layout, PARAMETERS, SPANS, START, STEP};
+use super::layout::{DATA, Layout, PARAMETERS, SPANS};
 use super::model::Model;
-use super::path::Constraint;
-use super::radau::{self, PLACES, POINTS};
+use super::radau::{self, POINTS};
+use super::status::Constraint;
 use super::tail;
+use super::view::View;
 use crate::{Clock, Horizon};
 
 /// What a row of a stage's limits stands for.
@@ -31,106 +32,6 @@ pub struct Transcribed {
     pub tags: Vec<Tag>,
     /// From `(z, data, shared)` to the least value of each slack.
     pub slacks: Function,
-}
-
-/// The symbols of one stage, by their meaning.
-pub struct View<'a> {
-    pub model: &'a Model,
-    pub layout: Layout,
-    pub z: &'a [Expr],
-    pub data: &'a [Expr],
-    pub shared: &'a [Expr],
-}
-
-impl<'a> View<'a> {
-    fn span(&self) -> Expr {
-        if self.layout.is_free { self.z[self.layout.carried() - 1].exp() } else { 1.0.into() }
-    }
-
-    pub fn step(&self) -> Expr {
-        if self.layout.is_flow() { self.span() * self.data[STEP] } else { 1.0.into() }
-    }
-
-    fn elapsed(&self, place: f64) -> Expr {
-        self.span() * self.data[ELAPSED] + place * self.step()
-    }
-
-    pub fn time(&self, place: f64) -> [Expr; 1] {
-        [self.shared[START] + self.elapsed(place)]
-    }
-
-    pub fn discount(&self, place: f64) -> Expr {
-        (-self.model.problem.discount_rate() * self.elapsed(place)).exp()
-    }
-
-    pub fn parameters(&self) -> &'a [Expr] {
-        &self.shared[PARAMETERS..][..self.model.problem.parameters()]
-    }
-
-    pub fn start(&self) -> &'a [Expr] {
-        &self.z[..self.layout.states]
-    }
-
-    pub fn state(&self, point: usize) -> Vec<Expr> {
-        let place = |i| if self.layout.is_flow() { self.layout.collocated(point, i) } else { i };
-        (0..self.layout.states).map(|i| self.z[place(i)]).collect()
-    }
-
-    pub fn control(&self, point: usize) -> Vec<Expr> {
-        let (layout, (low, high)) = (self.layout, self.model.problem.control_bounds());
-        let control =
-            |j: usize| match (self.z[layout.control(point % layout.choices(), j)], layout.clock) {
-                _ if low[j] == high[j] => low[j].into(),
-                (new, Clock::Sampled(_)) => self.data[FRESH].select(new, self.z[layout.states + j]),
-                (new, _) => new,
-            };
-        (0..layout.controls).map(control).collect()
-    }
-
-    /// Where a point lies in its stage, and its share of the stage's cost.
-    pub fn point(&self, point: usize) -> (f64, Expr) {
-        let (place, share) = match self.layout.is_flow() {
-            true => (PLACES[point], radau::integrals(1.0)[point]),
-            false => (0.0, 1.0),
-        };
-        (place, share * self.step() * self.discount(place))
-    }
-
-    /// A mixture of the state at the start and at the points.
-    pub fn mix(&self, weights: [f64; POINTS + 1]) -> Vec<Expr> {
-        let knots = |i| [self.z[i], self.state_at(0, i), self.state_at(1, i), self.state_at(2, i)];
-        (0..self.layout.states).map(|i| dot(&weights, &knots(i))).collect()
-    }
-
-    /// A small cost on the controls' bend within the stage. On a singular arc, a control that
-    /// chatters between the points would otherwise gain from the scheme's own damping.
-    fn roughness(&self) -> Expr {
-        self.bends().map(|[price, bend, _]| price * bend.powi(2)).sum()
-    }
-
-    /// What the roughness may add to the true cost: its pull on each control, over as far as that
-    /// control moves. It is large where a pulse that is shorter than the stage has been smeared.
-    pub fn smearing(&self) -> Expr {
-        let pull =
-            |[price, bend, rise]: [Expr; 3]| 2.0 * price * bend.abs() * (bend.abs() + rise.abs());
-        self.bends().map(pull).sum()
-    }
-
-    /// For each control, the price of its bend's square, its bend, and its rise over the stage.
-    fn bends(&self) -> impl Iterator<Item = [Expr; 3]> {
-        let [first, middle, last] = [0, 1, 2].map(|point| self.control(point));
-        let (line, length) =
-            (radau::values([PLACES[0], 1.0], PLACES[1]), self.step() * self.discount(0.0));
-        let weights = &self.shared[self.shared.len() - self.layout.controls..];
-        weights.iter().enumerate().map(move |(j, &weight)| {
-            let bend = middle[j] - line[0] * first[j] - line[1] * last[j];
-            [length * weight, bend, last[j] - first[j]]
-        })
-    }
-
-    fn state_at(&self, point: usize, i: usize) -> Expr {
-        self.z[self.layout.collocated(point, i)]
-    }
 }
 
 #[derive(Default)]
@@ -332,7 +233,7 @@ impl Model {
         } else {
             let (x, u) = (view.start(), view.control(0));
             let [motion, _] =
-                self.motion.call(&[x, &u, &view.time(0.0), view.parameters()], &[], rounding);
+                self.motion.call(&[x, &u, &view.sample_time(), view.parameters()], &[], rounding);
             rows.limits(self, x, Some(&u), &motion[n..], [Gate::LaterSamples, Gate::Samples]);
             rows.terms.next.extend(&u[..layout.held()]);
         }
@@ -361,7 +262,7 @@ impl Model {
             let (x, p, mut rows) = (view.start(), view.parameters(), Rows::default());
             if !layout.is_continuous() {
                 let u = vec![Expr::default(); layout.controls];
-                let [motion, _] = self.motion.call(&[x, &u, &view.time(0.0), p], &[], rounding);
+                let [motion, _] = self.motion.call(&[x, &u, &view.sample_time(), p], &[], rounding);
                 rows.limits(self, x, None, &motion[layout.states..], [Gate::Always; 2]);
             }
             let Closure::Stated([cost, constraints]) = closure else {

@@ -61,6 +61,8 @@ pub struct Barrier {
     pub pull: Aligned,
     /// The step's change of each limit, to first order.
     pub change: Aligned,
+    /// The stiffness, in prices, that no limit exceeds.
+    pub stiffest: f64,
 }
 
 /// Runs a block on each register of each limit. `soft` is 0 for a rigid limit, and else 1.
@@ -79,7 +81,8 @@ macro_rules! each {
 
 impl Barrier {
     pub fn resize(&mut self, length: usize) {
-        let Self { slacks, multipliers, margins, stiffnesses, pull, change } = self;
+        self.stiffest = STIFFEST;
+        let Self { slacks, multipliers, margins, stiffnesses, pull, change, .. } = self;
         let others = [multipliers, margins, stiffnesses, pull, change];
         slacks.iter_mut().flatten().chain(others).for_each(|buffer| clear(buffer, length));
     }
@@ -130,6 +133,10 @@ impl Barrier {
         }
     }
 
+    pub fn stiffen(&mut self, factor: f64) {
+        self.stiffest = STIFFEST.min(factor * self.stiffest);
+    }
+
     /// Raises the price by this much.
     pub fn raise(&mut self, frame: Frame, rise: f64) {
         let rows = self.margins.chunks_exact_mut(frame.worths.len()).zip(frame.limits);
@@ -142,7 +149,7 @@ impl Barrier {
     #[inline(always)]
     pub fn balance<S: Simd>(&mut self, simd: S, frame: Frame, values: &[f64]) -> Balance {
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
-
+        let softness = self.stiffest.recip();
         let (mut product, mut residual, mut breach, mut strain) = (zero, zero, zero, zero);
         let [s, v] = &self.slacks[0];
         let (all, stiffnesses) =
@@ -153,7 +160,7 @@ impl Barrier {
                 (get(simd, s, at), get(simd, v, at), get(simd, y, at), get(simd, q, at));
             let (g, lightness) = (get(simd, values, at), one / get(simd, frame.weights, column));
             let cheapness = soft / (get(simd, frame.worths, column) * frame.pressure.price);
-            put(stiffnesses, at, one / (s / y + v / q + cheapness * STIFFEST.recip()));
+            put(stiffnesses, at, one / (s / y + v / q + cheapness * softness));
             product = product.max((s * y).max(v * q) * lightness);
             residual = residual.max((g + s - v).abs() / one.max(s));
             (breach, strain) = (breach.max(g), strain.max(y * cheapness));

@@ -1,6 +1,6 @@
 //! The point that the solver holds, its scales, and its errors.
 
-use super::barrier::Pressure;
+use super::barrier::{Balance, Pressure};
 use super::filter::Merit;
 use super::program::{Program, Warmth};
 use super::run::Run;
@@ -11,9 +11,8 @@ use super::units::Units;
 const PRICE: f64 = 100.0;
 /// The same for a soft start, and how many units its limits give at first.
 const SOFT: [f64; 2] = [10.0, 0.3];
-/// The cost is accurate relative to itself, or if it nearly vanishes to these shares of the first
-/// and of the whole effect of a unit move.
-const LEAST_SIZES: [f64; 2] = [1e-4, 1e-6];
+/// The cost is accurate relative to itself, or if it nearly vanishes to this share of a unit move.
+const LEAST_SIZE: f64 = 1e-6;
 /// The Lagrangian's slope is relative to the cost's, or at least to this share of a unit move.
 const LEAST_SLOPE: f64 = 1e-3;
 /// The effect of a unit move may fall to this share of what it was, as at a quartic's minimum.
@@ -57,7 +56,7 @@ impl Iterate {
 
     pub(super) fn measure_units(&mut self, program: &Program, is_trusted: bool) -> [f64; 2] {
         let runs = [0, 1].map(|i| (&self.runs[i], &*program.stages[i]));
-        self.units.measure(&program.units, runs, is_trusted)
+        self.units.measure(runs, is_trusted)
     }
 
     pub(super) fn give_units(&mut self, program: &Program) {
@@ -127,14 +126,23 @@ impl Iterate {
         self.reach[0] / self.weight
     }
 
-    /// Takes the derivatives, and measures the iterate.
-    pub(super) fn derive(&mut self, program: &Program) -> Errors {
-        let limits = [0, 1].map(|i| self.runs[i].balance(&program.stages[i], self.pressure));
-        (0..2).for_each(|i| self.runs[i].derive(&program.stages[i], &self.shared));
+    /// Takes the derivatives of the last stage alone, and measures its limits.
+    pub(super) fn derive_end(&mut self, program: &Program) -> Balance {
         let [path, end] = &mut self.runs;
+        let balance = end.balance(&program.stages[1], self.pressure);
+        end.derive(&program.stages[1], &self.shared);
         for i in 0..program.stages[0].next {
             end.derivatives[i * end.stride] -= path.duals[i * path.stride + path.count - 1];
         }
+        balance
+    }
+
+    /// Takes the derivatives, and measures the iterate.
+    pub(super) fn derive(&mut self, program: &Program) -> Errors {
+        let limits =
+            [self.runs[0].balance(&program.stages[0], self.pressure), self.derive_end(program)];
+        let path = &mut self.runs[0];
+        path.derive(&program.stages[0], &self.shared);
         for (i, costate) in self.first_costate.iter_mut().enumerate() {
             *costate = std::mem::take(&mut path.derivatives[i * path.stride]);
         }
@@ -148,7 +156,7 @@ impl Iterate {
         };
         // The slope stands in for a cost that hides behind a constant.
         let size = if is_flat { self.reach[1] } else { magnitude.min(slope) };
-        self.size = size.max(LEAST_SIZES[0] * slope).max(LEAST_SIZES[1] * self.reach[1]);
+        self.size = size.max(LEAST_SIZE * self.reach[1]);
         let slope_scale = slope.max(LEAST_SLOPE * self.reach[1]).max(a.costate * self.weight);
         let steepest = if (a.slope + b.slope + magnitude).is_finite() {
             a.slope.max(b.slope)

@@ -7,6 +7,7 @@
 
 mod barrier;
 mod condense;
+mod dense;
 mod filter;
 mod iterate;
 mod program;

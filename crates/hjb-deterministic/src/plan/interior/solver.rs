@@ -8,6 +8,9 @@ use super::step::Stepper;
 
 /// A breach is given up when its price is this many times the cost of a unit move.
 const HIGHEST_PRICE: f64 = 1e8;
+/// The price rises further while each rise multiplies the cost by this much: it is then the cost
+/// that holds the path back, in units that were too small, and not the limits.
+const YIELDING: f64 = 5.0;
 /// A multiplier is strained past this share of the price.
 const STRAINED: f64 = 0.9;
 /// A strained breach of this many units raises the price without waiting for the path to settle.
@@ -63,7 +66,7 @@ impl Solver {
     ) -> Result<Outcome, Cancelled> {
         self.iterate.start(program, warmth);
         self.stepper.start(program, &mut self.iterate);
-        let mut jammed = 0;
+        let (mut jammed, mut size_at_rise) = (0, f64::INFINITY);
         let is_blurred = program.stages.iter().any(|stage| stage.is_blurred);
         let (mut iterations, mut residual, mut breach) = (0, f64::INFINITY, f64::INFINITY);
         let ending = loop {
@@ -88,7 +91,10 @@ impl Solver {
             let is_centred = self.is_centred(&errors);
 
             if is_stationary || is_strained && (is_centred || errors.breach > WILD) {
-                if at.pressure.price < HIGHEST_PRICE * at.reach[0].max(at.reach[1]) {
+                if at.pressure.price < HIGHEST_PRICE * at.reach[0].max(at.reach[1])
+                    || at.size > YIELDING * size_at_rise
+                {
+                    size_at_rise = at.size;
                     self.raise_price(program);
                 } else if is_stationary || is_centred && errors.slope <= tolerance {
                     break Ending::Infeasible;

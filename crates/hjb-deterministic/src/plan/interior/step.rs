@@ -4,6 +4,7 @@ use super::filter::{Filter, Merit};
 use super::iterate::Iterate;
 use super::program::Program;
 use super::riccati::Riccati;
+use super::stage::Give;
 
 /// Dampings are curvatures, in costs of a stage's unit move. The least lets a variable have no
 /// effect, the first is tried where the model has no minimum, and past the most the search ends.
@@ -22,6 +23,10 @@ const FAR: [f64; 2] = [3.0, 0.1];
 const SPOILING: f64 = 1e-3;
 /// The least and the most of their distance from zero that slacks and multipliers must keep.
 const KEPT: [f64; 2] = [1e-4, 0.01];
+/// The factors by which final constraints may be softened, in turn, and that by which they stiffen
+/// again with each step.
+const SOFTER: [f64; 4] = [1e-2, 1e-5, 1e-8, 1e-12];
+const STIFFER: f64 = 10.0;
 
 #[derive(Debug, Default)]
 pub struct Stepper {
@@ -53,6 +58,20 @@ impl Stepper {
         self.riccati.factor(runs, damping * iterate.stage_reach())
     }
 
+    /// Whether the model has a minimum once its final constraints are softer.
+    ///
+    /// Softer limits make no model more convex. So it was rounding that hid the minimum: over a long
+    /// horizon the recursion multiplies their stiffness by powers of the time.
+    fn soften(&mut self, program: &Program, iterate: &mut Iterate, damping: f64) -> bool {
+        let before = iterate.runs[1].barrier.stiffest;
+        program.stages[1].limits.iter().any(|limit| limit.give == Give::Paired)
+            && SOFTER.into_iter().chain([1.0]).any(|factor| {
+                iterate.runs[1].barrier.stiffest = factor * before;
+                iterate.derive_end(program);
+                factor < 1.0 && self.factor(program, iterate, damping)
+            })
+    }
+
     /// Whether no direction lowers the cost by more than the tolerance, to second order.
     pub fn is_at_minimum(
         &mut self,
@@ -62,15 +81,25 @@ impl Stepper {
     ) -> bool {
         self.load(program, iterate);
         [LEAST, tolerance].into_iter().any(|damping| self.factor(program, iterate, damping))
+            || self.soften(program, iterate, tolerance)
     }
 
-    /// Factors with about the least damping that gives the model a minimum, and returns that.
-    fn damp(&mut self, program: &Program, iterate: &Iterate, most: f64) -> Option<f64> {
+    /// Factors with about the least damping that gives the model a minimum, and returns that. Unless
+    /// the path `is_near` to obeying the dynamics, the model seldom has one.
+    fn damp(
+        &mut self,
+        program: &Program,
+        iterate: &mut Iterate,
+        most: f64,
+        is_near: bool,
+    ) -> Option<f64> {
         let mut damping = self.least.max(LEAST);
         let first = if self.needed > 0.0 { self.needed / RISE[0] } else { FIRST };
-        let mut rise = RISE[0];
+        let (mut rise, mut may_soften) = (RISE[0], is_near);
         while !self.factor(program, iterate, damping) {
-            if damping >= most {
+            if std::mem::take(&mut may_soften) && self.soften(program, iterate, damping) {
+                break;
+            } else if damping >= most {
                 return None;
             }
             damping = first.max(rise * damping).min(most);
@@ -93,7 +122,12 @@ impl Stepper {
         let heavy = (iterate.pressure.price / iterate.reach[1]).max(1.0);
         let mut may_forget = defect > SPOILING;
         while self.least <= MOST * heavy {
-            match self.damp(program, iterate, if may_forget { heavy } else { MOST * heavy }) {
+            match self.damp(
+                program,
+                iterate,
+                if may_forget { heavy } else { MOST * heavy },
+                !may_forget,
+            ) {
                 Some(damping) => {
                     if let Some(length) = self.search(program, iterate, now, damping) {
                         return Some(length);
@@ -138,6 +172,7 @@ impl Stepper {
             }
             if self.filter.admits(now, trial, slope, length) {
                 iterate.each(program, |run, stage| run.accept(stage, [length, dual]));
+                iterate.runs[1].barrier.stiffen(STIFFER);
                 if length < CUTS[0] * longest {
                     self.least = (RISE[0] * damping).max(FIRST);
                 } else if length == longest {

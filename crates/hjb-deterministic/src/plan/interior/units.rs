@@ -19,10 +19,19 @@ impl Unit {
         let (Self::Stated(size) | Self::Guessed(size)) = self;
         size
     }
+
+    pub fn times(self, factor: f64) -> Self {
+        match self {
+            Self::Stated(size) => Self::Stated(factor * size),
+            Self::Guessed(size) => Self::Guessed(factor * size),
+        }
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Units {
+    /// What is expected of each, which the caller sets.
+    pub expected: Vec<Unit>,
     ranges: Vec<[f64; 2]>,
     /// The units in use, and those of the latest path.
     pub sizes: Vec<f64>,
@@ -32,12 +41,8 @@ pub struct Units {
 impl Units {
     /// Measures the path, and returns the largest factor by which a unit has outgrown the one in
     /// use, and the one expected. Units shrink only to a path that `is_trusted`.
-    pub fn measure(
-        &mut self,
-        units: &[Unit],
-        runs: [(&Run, &Stage); 2],
-        is_trusted: bool,
-    ) -> [f64; 2] {
+    pub fn measure(&mut self, runs: [(&Run, &Stage); 2], is_trusted: bool) -> [f64; 2] {
+        let units = &self.expected;
         self.ranges.clear();
         self.ranges.resize(units.len(), [f64::INFINITY, f64::NEG_INFINITY]);
         for (run, stage) in runs {

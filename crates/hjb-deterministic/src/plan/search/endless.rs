@@ -2,9 +2,11 @@
 
 use std::mem::{swap, take};
 
-use super::{FAINTEST, MOST_STAGES, Search, Work};
+use super::{FAINTEST, Search, Work};
 use crate::Error;
-use crate::plan::path::{Plan, Start, Status};
+use crate::plan::mesh::MOST_STAGES;
+use crate::plan::path::{Plan, Start};
+use crate::plan::status::Status;
 use crate::plan::tail::Tail;
 
 /// The most doublings of the first length.
@@ -41,7 +43,7 @@ impl Search<'_> {
         self.resolve(work, start, span, plan)?;
         let cost_at_rest = work.tail.regulator.as_ref().map_or(0.0, |at| at.cost_rate.abs());
         // The length since which the cost has not changed.
-        let (mut shorter, mut settled) = (take(&mut work.spares[2]), None);
+        let (mut shorter, mut settled) = (take(&mut work.spares.horizon), None);
         for doubling in 0.. {
             let worth = (-rate * span).exp();
             if plan.is_solved() {
@@ -87,12 +89,13 @@ impl Search<'_> {
             settled = settled.or(Some(span)).filter(|_| is_same);
             span *= 2.0;
         }
+        self.sharpen(work, start, plan)?;
         if let Some(span) = settled {
             // Near its end a plan acts as if time did end, so the later part is dropped.
             let kept = plan.times.partition_point(|time| time - start.time <= span * (1.0 + 1e-9));
             plan.truncate(kept.max(2));
         }
-        work.spares[2] = shorter;
+        work.spares.horizon = shorter;
         Ok(())
     }
 

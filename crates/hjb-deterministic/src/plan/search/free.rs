@@ -4,12 +4,19 @@ use std::mem::{swap, take};
 
 use core_linalg::check;
 
-use super::{FAINTEST, ROUGHLY, Search, Work};
+use super::{Search, Work};
 use crate::Error;
-use crate::plan::path::{Guess, Plan, Start, Status};
+use crate::plan::guess::STRETCH;
+use crate::plan::path::{Plan, Start};
+use crate::plan::status::Status;
 
-/// The first guesses of a free end, as shares of its range, or of one unit of time if that is open.
-const SHARES: [[f64; 4]; 2] = [[0.25, 0.6, 0.02, 0.95], [0.5, 100.0, 1e4, 1e-3]];
+/// The first guesses of a free end. Each is the least of a share of its range, a multiple of the time
+/// in which a typical state crosses the region, and a multiple of the discount's time, after which
+/// all ends look alike.
+const GUESSES: [[f64; 3]; 4] =
+    [[0.25, 10.0, 1.0], [0.6, 300.0, 5.0], [0.004, 0.1, 0.02], [0.95, 3e4, 20.0]];
+/// The most times that an end moves on, each as far as one solve lets it.
+const MOST_MOVES: usize = 12;
 /// The most whole horizons that are compared for a free end.
 const MOST_ENDS: f64 = 2000.0;
 
@@ -23,43 +30,64 @@ impl Search<'_> {
         plan: &mut Plan,
     ) -> Result<(), Error> {
         let [low, high] = ends.map(|end| (end - start.time).max(0.0));
-        let range = if high.is_finite() { high - low } else { 2.0 * low.max(1.0) };
-        let longest = 0.1 * FAINTEST / self.compiled.problem().discount_rate().abs();
+        let (problem, scales) = (self.compiled.problem(), self.compiled.problem().scales());
+        let crossings =
+            scales.states.iter().zip(&scales.speeds).map(|(scale, speed)| scale / speed);
+        let crossings = crossings.filter(|time| time.is_normal());
+        let lesser = |time: f64| crossings.clone().filter(|&other| other <= time).count();
+        let medians =
+            crossings.clone().filter(|&time| 2 * lesser(time) > crossings.clone().count());
+        let crossing = medians.reduce(f64::min).unwrap_or(1.0).max(0.1 * low);
+        let spans = GUESSES.map(|[share, crossings, fadings]| {
+            let longest = (crossings * crossing).min(fadings / problem.discount_rate().abs());
+            low + longest.min(share * (high - low))
+        });
+        let room = 1e-6 * (spans[0] - low);
         let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
-        let guessed = guessed.map(|span| span.max(low + 1e-6 * range).min(high - 1e-6 * range));
-        let shares = if high.is_finite() { SHARES[0] } else { SHARES[1] };
-        let spans = shares.map(|share| low + share * range);
-        let mut other = take(&mut work.spares[2]);
-        for (attempt, span) in [guessed.unwrap_or(spans[0])].into_iter().chain(spans).enumerate() {
-            let (mut span, mut start, mut pinned) =
-                (span.min(low + longest), start, take(&mut work.spares[4]));
-            if attempt > 0 {
-                // A path that is not yet feasible may shrink to nothing, where no step helps it.
-                work.is_pinned = true;
-                Self { tolerance: self.tolerance.max(ROUGHLY), ..self }.resolve(
-                    work,
-                    start,
-                    span,
-                    &mut pinned,
-                )?;
-                work.is_pinned = false;
-                if pinned.is_solved() {
-                    span = pinned.times[pinned.times.len() - 1] - start.time;
-                    start.guess = Some(Guess { costates: &[], ..pinned.as_guess() });
-                }
-            }
-            self.resolve(work, start, span, &mut other)?;
-            work.spares[4] = pinned;
+        let guessed = guessed.map(|span| span.max(low + room).min(high - room));
+        let mut other = take(&mut work.spares.horizon);
+        for (attempt, span) in guessed.into_iter().chain(spans).enumerate() {
+            self.open(work, start, span, &mut other)?;
+            self.follow(work, start, span, &mut other)?;
+            self.polish(work, start, &mut other)?;
             let is_named = |plan: &Plan| matches!(plan.status, Status::Infeasible { .. });
             let is_nearer = is_named(&other) && (!is_named(plan) || other.breach < plan.breach);
             if attempt == 0 || other.is_solved() || is_nearer {
                 swap(plan, &mut other);
             }
-            if plan.is_solved() || work.iterations / SHARES[0].len() >= self.max_iterations {
+            if matches!(plan.status, Status::Solved | Status::Unsettled)
+                || work.iterations / GUESSES.len() >= self.max_iterations
+            {
                 break;
             }
         }
-        work.spares[2] = other;
+        work.spares.horizon = other;
+        Ok(())
+    }
+
+    /// Plans again from `plan`, which began as long as `span`, for as long as its end moves far.
+    fn follow(
+        self,
+        work: &mut Work,
+        start: Start,
+        mut span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let mut before = take(&mut work.spares.mesh);
+        for moves in 0.. {
+            let change = work.meshes[0].span() / span;
+            if !plan.is_solved() || change.ln().abs() < 0.8 * STRETCH.ln() {
+                break;
+            } else if moves == MOST_MOVES {
+                // An end that is by now as good as the start is one. No end is as good as never.
+                plan.status = if change < 1.0 { Status::Solved } else { Status::Unsettled };
+                break;
+            }
+            span = work.meshes[0].span();
+            swap(plan, &mut before);
+            self.attempt(work, Start { guess: Some(before.as_guess()), ..start }, plan)?;
+        }
+        work.spares.mesh = before;
         Ok(())
     }
 
@@ -82,7 +110,7 @@ impl Search<'_> {
             (1.0..=MOST_ENDS).contains(&count),
             requirement,
         )?;
-        let (mut other, sign) = (take(&mut work.spares[2]), self.compiled.problem().sign());
+        let (mut other, sign) = (take(&mut work.spares.horizon), self.compiled.problem().sign());
         for steps in low as usize..=high as usize {
             let guess =
                 (steps > low as usize && plan.is_solved()).then(|| plan.as_guess()).or(start.guess);
@@ -93,7 +121,7 @@ impl Search<'_> {
                 swap(plan, &mut other);
             }
         }
-        work.spares[2] = other;
+        work.spares.horizon = other;
         Ok(())
     }
 }

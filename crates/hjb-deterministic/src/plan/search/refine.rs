@@ -1,0 +1,186 @@
+//! The search for a mesh that is fine enough, and for ramps that are narrow enough.
+
+use std::mem::{swap, take};
+
+use core_linalg::check;
+
+use super::{FAINTEST, Search, Work};
+use crate::plan::mesh::MOST_STAGES;
+use crate::plan::path::{Plan, Start};
+use crate::plan::status::Status;
+use crate::{Error, Horizon};
+
+/// The most refinements of a mesh.
+const REFINEMENTS: usize = 24;
+/// The first width of the ramps, and the least, which rounding still leaves some shape.
+const WIDTHS: [f64; 2] = [0.1, 1e-10];
+/// Ramps narrow by this factor, which leaves the jumps within the fine part of the mesh. If there was
+/// no plan, the width may be the cause, and they narrow by the second.
+const NARROWING: [f64; 2] = [4.0, 1e3];
+
+impl Search<'_> {
+    /// Plans over `span`, and for a flow refines the mesh to the tolerance.
+    pub(super) fn resolve(
+        self,
+        work: &mut Work,
+        start: Start,
+        span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        self.open(work, start, span, plan)?;
+        self.polish(work, start, plan)
+    }
+
+    /// Plans over `span`, on a first mesh.
+    pub(super) fn open(
+        self,
+        work: &mut Work,
+        start: Start,
+        span: f64,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let (model, layout) = (&self.compiled.model, self.compiled.layout);
+        if model.problem.discount_rate() * span > FAINTEST {
+            let requirement =
+                format!("short enough for its discount to stay above exp(-{FAINTEST})");
+            check::range("the horizon", span, false, &requirement)?;
+        }
+        let stages = layout.clock.period().map_or(1.0, |period| span / period);
+        check::memory("the plan", self.compiled.bytes_per_stage() * stages)?;
+        // The stages that an earlier plan spent on its ramps are of no use once those have moved.
+        let guess = start.guess.filter(|_| model.ramps.outputs() == 0);
+        let Work { meshes: [mesh, other], workspace, .. } = work;
+        mesh.start(
+            layout.clock,
+            span,
+            Start { guess, ..start },
+            self.compiled.horizon == Horizon::Endless,
+        );
+        let mut is_complete = true;
+        if let Some(timetable) = model.timetable.as_ref().filter(|_| !layout.is_free) {
+            is_complete = timetable.cut(workspace, (start, layout.clock), mesh, other);
+            swap(mesh, other);
+        }
+        if layout.is_continuous() {
+            // The first control answers the start's fastest transient, even if that costs nothing.
+            let (at, units) =
+                ([start.state, model.problem.reference_control()], &model.problem.scales().states);
+            let pace = model.pace(workspace, at, start.time, start.parameters, units);
+            other.grade(mesh, |k| if k == 0 { pace } else { 0.0 });
+            swap(mesh, other);
+        }
+        work.width = WIDTHS[0];
+        self.attempt(work, start, plan)?;
+        if work.explores {
+            self.explore(work, start, span, plan)?;
+        }
+        if layout.is_continuous()
+            && !matches!(plan.status, Status::Solved | Status::Unbounded)
+            && work.iterations < self.max_iterations
+        {
+            // The fault may be the mesh's.
+            work.meshes[0].stretch_to(span);
+            work.meshes.swap(0, 1);
+            let [fine, coarse] = &mut work.meshes;
+            fine.refine(coarse, layout.clock, |_| 100.0);
+            let mut finer = take(&mut work.spares.mesh);
+            self.attempt(work, start, &mut finer)?;
+            if finer.status != Status::Stalled {
+                swap(plan, &mut finer);
+            }
+            work.spares.mesh = finer;
+        }
+        if !is_complete {
+            plan.status = Status::Unresolved;
+        }
+        Ok(())
+    }
+
+    /// Refines the mesh of `plan`, and narrows its ramps until they no longer change the cost.
+    pub(super) fn polish(
+        self,
+        work: &mut Work,
+        start: Start,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        self.refine(work, start, plan)?;
+        let mut wider = take(&mut work.spares.ramps);
+        while self.compiled.model.ramps.outputs() > 0 && plan.status != Status::Unresolved {
+            work.width /= NARROWING[usize::from(!plan.is_solved())];
+            if work.width < WIDTHS[1] {
+                plan.status = if plan.is_solved() { Status::Unresolved } else { plan.status };
+                break;
+            }
+            swap(plan, &mut wider);
+            let guess = wider.is_solved().then(|| wider.as_guess()).or(start.guess);
+            if wider.is_solved() {
+                // Narrower ramps need shorter stages before they can be felt at all.
+                let [mesh, other] = &mut work.meshes;
+                other.refine(mesh, self.compiled.layout.clock, |k| {
+                    wider.ramp_errors[k] * NARROWING[0].powi(4) / self.target()
+                });
+                swap(mesh, other);
+            }
+            self.attempt(work, Start { guess, ..start }, plan)?;
+            self.refine(work, start, plan)?;
+            let change = (plan.cost - wider.cost).abs() / plan.size;
+            if plan.is_solved() && wider.is_solved() && change <= self.target() {
+                plan.mesh_error = plan.mesh_error.max(change);
+                break;
+            } else if !plan.is_solved() && wider.is_solved() {
+                break;
+            }
+        }
+        work.spares.ramps = wider;
+        Ok(())
+    }
+
+    fn refine(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
+        let mut coarser = take(&mut work.spares.mesh);
+        for refinement in 0.. {
+            if !plan.is_solved() || plan.mesh_error <= self.target() {
+                break;
+            }
+            if refinement == REFINEMENTS || work.meshes[0].count() > MOST_STAGES {
+                plan.status = Status::Unresolved;
+                break;
+            }
+            work.meshes.swap(0, 1);
+            let [fine, coarse] = &mut work.meshes;
+            fine.refine(coarse, self.compiled.layout.clock, |k| plan.errors[k] / self.target());
+            swap(plan, &mut coarser);
+            self.attempt(work, Start { guess: Some(coarser.as_guess()), ..start }, plan)?;
+            // At a corner or on a singular arc the estimate falls slowly, though the answer has settled.
+            let moved = self.distance(&coarser, plan, &work.solver.iterate.units.sizes);
+            let change = (plan.cost - coarser.cost).abs() / plan.size;
+            let is_settled = change <= self.tolerance && moved <= self.tolerance.sqrt();
+            if plan.is_solved() && is_settled && !plan.is_blind && !coarser.is_blind {
+                plan.mesh_error = plan.mesh_error.min(change.max(moved));
+                break;
+            }
+        }
+        work.spares.mesh = coarser;
+        Ok(())
+    }
+
+    /// The largest discounted distance between two plans at the coarser one's nodes, in units.
+    fn distance(self, coarse: &Plan, fine: &Plan, units: &[f64]) -> f64 {
+        let (step, rate) =
+            (self.compiled.layout.choices(), self.compiled.problem().discount_rate());
+        let share = |plan: &Plan, row: usize| {
+            (plan.times[row] - plan.times[0]) / (plan.times[plan.times.len() - 1] - plan.times[0])
+        };
+        let (mut near, mut largest) = (0, 0f64);
+        for row in (0..coarse.times.len()).step_by(step) {
+            let gap = |near: usize| (share(fine, near) - share(coarse, row)).abs();
+            while near + step < fine.times.len() && gap(near + step) <= gap(near) {
+                near += step;
+            }
+            let worth = (-rate * (coarse.times[row] - coarse.times[0])).exp();
+            let gaps = coarse.state(row).iter().zip(fine.state(near)).zip(units);
+            largest = gaps
+                .fold(largest, |largest, ((a, b), unit)| largest.max(worth * (a - b).abs() / unit));
+        }
+        largest
+    }
+}
