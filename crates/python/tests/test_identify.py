@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import odeint
-from scipy.optimize import least_squares
+from scipy.optimize import approx_fprime, least_squares
 
 import covalue as cv
 from covalue.deep import Dense, Network, identify
@@ -86,6 +86,11 @@ def relaxation(x, u, p):
     return [x[1], p[0] * (1 - x[0] ** 2) * x[1] - p[1] * x[0]]
 
 
+def belousov(x, u, p):
+    """The Oregonator. Its first state is hidden, and spikes."""
+    return [(x[0] * (1 - x[0]) - p[1] * x[1] * (x[0] - 0.01) / (x[0] + 0.01)) / p[0], x[0] - x[1]]
+
+
 def draining(x, u, p):
     return [p[0] * u[0] - p[1] * np.sqrt(x[0])]
 
@@ -99,14 +104,29 @@ def steps(count, hold, low, high):
     return np.repeat(np.random.default_rng(5).uniform(low, high, count // hold), hold)
 
 
-def record(dynamics, truth, guess, x0, start, times, observe, noise, inputs=None, seed=0):
-    """A tenth of the readings are missing. With no `start`, the first state is known."""
+def readings(clean, noise, seed):
+    """A tenth of them are missing."""
     rng = np.random.default_rng(seed)
-    clean = np.transpose(observe(solved(dynamics, truth, x0, times, inputs).T, truth))
     observed = clean + np.multiply(noise, rng.standard_normal(clean.shape))
-    observed[rng.random(clean.shape) < 0.1] = np.nan
+    return np.where(rng.random(clean.shape) < 0.1, np.nan, observed)
+
+
+def record(dynamics, truth, guess, x0, start, times, observe, noise, inputs=None, seed=0):
+    """With no `start`, the first state is known."""
+    clean = np.transpose(observe(solved(dynamics, truth, x0, times, inputs).T, truth))
     options = {"x0": start or x0, "fit_x0": bool(start), "inputs": inputs, "observe": observe}
-    return identify(dynamics, guess, times, observed, **options)
+    return identify(dynamics, guess, times, readings(clean, noise, seed), **options)
+
+
+def cramer_rao(dynamics, p, x0, times, noise):
+    """The least standard errors of any unbiased fit to a record of the first state."""
+    kept = ~np.isnan(readings(times, noise, seed=0))
+
+    def output(z):
+        return solved(dynamics, z[: len(p)], z[len(p) :], times)[kept, 0]
+
+    slopes = approx_fprime(np.r_[p, x0], output, 1e-6) / noise
+    return np.sqrt(np.diag(np.linalg.inv(slopes.T @ slopes)))[: len(p)]
 
 
 def seen(*states):
@@ -144,8 +164,10 @@ RECORDS = {
              np.arange(400) * 900.0, seen(0), 0.05, steps(400, 16, 0, 1500)),
     "enzyme": (enzyme, [2e6, 30], [5e5, 100], [1e-4, 0, 0], None, np.arange(60) * 20.0,
                seen(2), 3e-7),
-    "relaxation": (relaxation, [5, 1], [2.5, 2], [2, 0], [1.8, 0], np.arange(600) / 10,
+    "relaxation": (relaxation, [20, 1], [10, 2], [2, 0], [1.8, 0], np.arange(600) / 5,
                    seen(0), 0.05),
+    "belousov": (belousov, [0.04, 1], [0.08, 1.5], [0.2, 0.2], [0.3, 0.3], np.arange(200) / 10,
+                 seen(1), 0.005),
     "shaken": (shaken, [1, 1, 0.3], [0.5, 2, 0.1], [1, 0, 0], None, np.arange(500) / 5,
                seen(0), 0.05),
     "draining": (draining, [2e-3, 0.01], [1e-2, 3e-3], [0], None, np.arange(200) * 10.0,
@@ -158,7 +180,12 @@ RECORDS = {
 def test_constants_lie_within_their_standard_errors(name):
     fit, truth = record(*RECORDS[name]), RECORDS[name][1]
     assert np.all(abs(fit.parameters - truth) < 4 * fit.standard_errors)
-    assert np.all(fit.standard_errors < 0.3 * np.abs(truth))
+    if name == "neuron":  # no honest error is within a fifth of its second constant
+        assert cramer_rao(neuron, truth, [-1, 1], UNEVEN, 0.2)[1] > 0.2 * truth[1]
+        least = cramer_rao(neuron, fit.parameters, fit.x0, UNEVEN, fit.noise)
+        assert_allclose(fit.standard_errors, least, rtol=0.01)
+    else:
+        assert np.all(fit.standard_errors < 0.2 * np.abs(truth))
     assert_allclose(fit.noise, RECORDS[name][7], rtol=0.5)
 
 

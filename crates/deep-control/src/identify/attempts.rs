@@ -5,8 +5,8 @@ use core_linalg::check;
 use super::equations::Equations;
 use super::iterate::Iterate;
 use super::records::Records;
-use super::shots::{Course, Point};
-use super::{Identified, Plant, Run, search};
+use super::shots::{Course, Lost, Point};
+use super::{Identified, Plant, Run, lengthening, search};
 use crate::Error;
 
 /// A record is cut into at least this many segments, which fill the SIMD lanes.
@@ -20,13 +20,15 @@ const UNEXPLAINED: f64 = 0.5;
 /// On records of fewer points another attempt costs little, so any pattern is reason for one.
 const SHORT: usize = 300;
 
-/// How the first states of the segments are chosen.
-#[derive(Clone, Copy, PartialEq)]
-enum Nodes {
-    /// States that are outputs take their readings, and the others stay at the run's start.
-    Readings,
-    /// They lie on the path of the guess.
-    Simulated,
+/// The ways to start a search.
+#[derive(Clone, Copy)]
+enum Attempt {
+    /// Segments of the usual length, side by side. It is the quickest.
+    Segments,
+    /// One path for each run, which never leaves its domain, fitted to ever more readings.
+    Lengthening,
+    /// A segment for each point, which holds the paths closest to the readings.
+    Points,
 }
 
 impl Plant {
@@ -45,26 +47,9 @@ impl Plant {
         check::memory("the derivatives of the records", 8.0 * (numbers + 500.0 * n * width))?;
         let equations = Equations::new(self)?;
 
-        let natural = records.memory() as f64;
-        let usual = (records.memory() / 2).min(points / SEGMENTS).max(1);
-        // Inputs keep a plant in step with its record, so that its gaps can be closed at once.
-        let [first, second] = match self.inputs() {
-            0 => [natural / 2.0, f64::INFINITY],
-            _ => [f64::INFINITY, natural / 2.0],
-        };
-        let attempts = [
-            (Nodes::Readings, usual, first),
-            (Nodes::Readings, usual, second),
-            // Single shooting, whose states never leave their domain.
-            (Nodes::Simulated, points, f64::INFINITY),
-            (Nodes::Readings, 1, natural.min(2.0) / 4.0),
-            (Nodes::Simulated, usual, natural / 2.0),
-        ];
         let (mut best, mut lost, mut evaluations) = (None::<(bool, Identified)>, 0, 0);
-        for (nodes, length, memory) in attempts {
-            let course = Course::new(self, &equations, &records, length);
-            let point = Point { nodes: nodes.on(&course)?, unknowns: self.unknowns.clone() };
-            let mut at = match Iterate::new(course, point, memory, natural)? {
+        for attempt in [Attempt::Segments, Attempt::Lengthening, Attempt::Points] {
+            let mut at = match attempt.start(self, &equations, &records)? {
                 Ok(at) => at,
                 Err(point) => {
                     lost = point;
@@ -102,34 +87,55 @@ impl Plant {
     }
 }
 
-impl Nodes {
-    fn on(self, course: &Course) -> Result<Vec<f64>, Error> {
-        let (plant, records, n) = (course.plant, course.records, course.plant.states());
-        let mut nodes = Vec::new();
-        for (index, (segments, start)) in course.runs.iter().zip(&records.starts).enumerate() {
-            let (run, mut path) = (&records.runs[index], start.clone());
-            if self == Self::Simulated && segments.len() > 1 {
-                let inputs = &records.inputs[run.start * plant.inputs()..];
-                path = plant.path(&records.spans[run.clone()], inputs, start, 1e-5)?;
-            }
-            for segment in &course.segments[segments.clone()] {
-                // Past the end of a path that was lost, the start is as good as any state.
-                let at = (segment.start - run.start) * n;
-                nodes.extend(path.get(at..at + n).unwrap_or(start));
+impl Attempt {
+    fn start<'a>(
+        self,
+        plant: &'a Plant,
+        equations: &'a Equations,
+        records: &'a Records,
+    ) -> Result<Result<Iterate<'a>, Lost>, Error> {
+        let (natural, points) = (records.memory() as f64, records.points());
+        let usual = (natural as usize / 2).min(points / SEGMENTS).max(1);
+        let at_readings = |length: usize, unknowns: Vec<f64>, memory: f64| {
+            let course = Course::new(plant, equations, records, length);
+            let point = Point { nodes: nodes(&course), unknowns };
+            Iterate::new(course, point, memory, natural)
+        };
+        let guess = plant.unknowns.clone();
+        match self {
+            // Inputs keep a plant in step with its record, so that its gaps can be closed at once.
+            Self::Segments if plant.inputs() > 0 => at_readings(usual, guess, f64::INFINITY),
+            Self::Segments => at_readings(usual, guess, natural / 2.0),
+            Self::Points => at_readings(1, guess, natural.min(2.0) / 4.0),
+            Self::Lengthening => {
+                let found = lengthening::fit(plant, equations, records)?;
+                let mut at = if found.is_whole {
+                    let course = Course::new(plant, equations, records, points);
+                    Iterate::new(course, found.point, f64::INFINITY, natural)?
+                } else {
+                    at_readings(usual, found.point.unknowns, natural / 2.0)?
+                };
+                at.iter_mut().for_each(|at| at.evaluations += found.evaluations);
+                Ok(at)
             }
         }
-        if self == Self::Readings {
-            for (output, states) in plant.observe.dependencies(0).iter().enumerate() {
-                if let [state] = states[..] {
-                    insert(course, output, state, &mut nodes);
-                }
-            }
-        }
-        if course.equations.is_clock.contains(&true) {
-            set_clocks(course, &mut nodes);
-        }
-        Ok(nodes)
     }
+}
+
+/// The first state of each segment. States that are outputs take their readings, and the others stay
+/// at the run's start.
+fn nodes(course: &Course) -> Vec<f64> {
+    let runs = course.runs.iter().zip(&course.records.starts);
+    let mut nodes: Vec<f64> = runs.flat_map(|(run, start)| start.repeat(run.len())).collect();
+    for (output, states) in course.plant.observe.dependencies(0).iter().enumerate() {
+        if let [state] = states[..] {
+            insert(course, output, state, &mut nodes);
+        }
+    }
+    if course.equations.is_clock.contains(&true) {
+        set_clocks(course, &mut nodes);
+    }
+    nodes
 }
 
 /// Puts the states that need no fit on their paths from the start of each run.

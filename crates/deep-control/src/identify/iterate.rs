@@ -17,7 +17,7 @@ const LENIENT: f64 = 1.0 / 3.0;
 pub(super) const TOLERANCES: (f64, f64) = (1e-9, 1e-5);
 
 /// The steps that a batch may try: at first, for each point of a segment and in all; and later, as
-/// a multiple of what it last needed.
+/// a multiple of what it last needed, up to that multiple of the first.
 const TRIES: (usize, usize) = (200, 50_000);
 const MORE_TRIES: usize = 20;
 
@@ -69,8 +69,8 @@ impl<'a> Iterate<'a> {
     pub fn shoot(&mut self, point: &Point, tolerance: f64) -> Result<Result<Shots, Lost>, Error> {
         self.evaluations += 1;
         let first = TRIES.0 * self.course.segments[0].len();
-        let most_tries =
-            first + if self.shots.tries == 0 { TRIES.1 } else { MORE_TRIES * self.shots.tries };
+        let last = self.shots.tries.min(first + TRIES.1);
+        let most_tries = first + if last == 0 { TRIES.1 } else { MORE_TRIES * last };
         let (spreads, sizes) = (&self.spreads[..], &self.sizes().0[..]);
         self.course.shoot(point, &Accuracy { tolerance, spreads, sizes, most_tries })
     }

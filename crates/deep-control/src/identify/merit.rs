@@ -1,10 +1,12 @@
 //! Whether a step did what the linearised fit promised.
 
 use super::Plant;
+use super::caution::Caution;
 use super::iterate::{Iterate, Prices};
-use super::shots::{Point, Shots};
+use super::shots::{Point, Shots, along};
 use super::sweep::Sweep;
 use super::trust::Step;
+use crate::Error;
 
 /// A step in all variables, and the merit that judges it.
 ///
@@ -13,6 +15,7 @@ use super::trust::Step;
 pub(super) struct Proposal<'a> {
     prices: &'a Prices,
     plant: &'a Plant,
+    step: &'a Step,
     from: Point,
     change: Point,
     misses: Vec<f64>,
@@ -27,7 +30,7 @@ impl<'a> Proposal<'a> {
         iterate: &Iterate<'b>,
         prices: &'a Prices,
         sweep: &Sweep,
-        step: &Step,
+        step: &'a Step,
     ) -> Self {
         let linear = iterate.linear(prices, &prices.noise);
         let [nodes, ws] = linear.follow(sweep, &step.change, &step.starts);
@@ -38,6 +41,7 @@ impl<'a> Proposal<'a> {
         };
         Self {
             prices,
+            step,
             plant: iterate.course.plant,
             from: iterate.point.clone(),
             misses: iterate.misses(&iterate.shots),
@@ -48,15 +52,23 @@ impl<'a> Proposal<'a> {
         }
     }
 
-    /// The point after a `share` of the step.
-    pub fn point(&self, share: f64) -> Point {
-        let mut unknowns = along(&self.from.unknowns, &self.change.unknowns, share);
-        let bounds = self.plant.low.iter().zip(&self.plant.high);
-        unknowns
-            .iter_mut()
-            .zip(bounds)
-            .for_each(|(value, (low, high))| *value = value.clamp(*low, *high));
-        Point { nodes: along(&self.from.nodes, &self.change.nodes, share), unknowns }
+    /// What a `share` of the step promises to take off the merit.
+    pub fn gain(&self, share: f64) -> f64 {
+        self.predicted(0.0) - self.predicted(share)
+    }
+
+    /// Tries as much of the step as `caution` allows, and returns whether `at` has moved.
+    pub fn attempt(
+        &self,
+        at: &mut Iterate,
+        caution: &mut Caution,
+        tolerance: f64,
+    ) -> Result<bool, Error> {
+        let (trial, now) = (self.from.moved(&self.change, caution.share, self.plant), self.predicted(0.0));
+        let shots = at.shoot(&trial, tolerance)?.ok();
+        let gained = shots.as_ref().map_or(f64::NAN, |shots| now - self.actual(at, &trial, shots));
+        let is_accepted = caution.judge(gained / self.gain(caution.share), self.step);
+        Ok(shots.filter(|_| is_accepted).map(|shots| at.move_to(trial, shots)).is_some())
     }
 
     pub fn predicted(&self, share: f64) -> f64 {
@@ -66,7 +78,7 @@ impl<'a> Proposal<'a> {
         self.merit(&along(&self.misses, &self.moves, share), &gaps.collect::<Vec<_>>(), &unknowns)
     }
 
-    pub fn actual(&self, iterate: &Iterate, point: &Point, shots: &Shots) -> f64 {
+    fn actual(&self, iterate: &Iterate, point: &Point, shots: &Shots) -> f64 {
         self.merit(&iterate.misses(shots), &iterate.course.gaps(point, shots), &point.unknowns)
     }
 
@@ -82,8 +94,4 @@ impl<'a> Proposal<'a> {
         let prior: f64 = weights.map(|(now, first)| (now - first).powi(2)).sum();
         squares(misses, &self.prices.noise) + squares(gaps, &self.prices.lenient) + linear + prior
     }
-}
-
-fn along(from: &[f64], change: &[f64], share: f64) -> Vec<f64> {
-    from.iter().zip(change).map(|(from, change)| from + share * change).collect()
 }

@@ -26,6 +26,7 @@ mod equations;
 mod fitted;
 mod flow;
 mod iterate;
+mod lengthening;
 mod merit;
 mod noise;
 mod plant;

@@ -33,6 +33,7 @@ impl<'a> Run<'a> {
 }
 
 /// All runs, end to end. A point is one of their times.
+#[derive(Clone)]
 pub(super) struct Records {
     pub outputs: usize,
     pub runs: Vec<Range<usize>>,
@@ -106,6 +107,25 @@ impl Records {
         self.inputs.extend(inputs);
         self.runs.push(first..first + points);
         Ok(())
+    }
+
+    /// The first points of each run, up to its entry in `lengths`. The spreads stay those of the whole.
+    pub fn beginning(&self, lengths: &[usize]) -> Self {
+        let (mut kept, mut runs) = (Vec::new(), Vec::new());
+        for (run, &length) in self.runs.iter().zip(lengths) {
+            runs.push(kept.len()..kept.len() + length.min(run.len()));
+            kept.extend(run.clone().take(length));
+        }
+        let rows = |all: &[f64]| -> Vec<f64> {
+            let width = all.len() / self.points();
+            kept.iter().flat_map(|point| &all[point * width..][..width]).copied().collect()
+        };
+        let [mut spans, inputs, readings, roots] =
+            [&self.spans, &self.inputs, &self.readings, &self.roots].map(|all| rows(all));
+        runs.iter().for_each(|run| spans[run.end - 1] = 0.0);
+        let mut part = Self { runs, spans, inputs, readings, roots, ..self.clone() };
+        part.counts = (0..self.outputs).map(|j| part.seen(j).count()).collect();
+        part
     }
 
     pub fn points(&self) -> usize {

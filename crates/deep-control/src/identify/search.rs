@@ -17,8 +17,8 @@ use crate::Error;
 const EVALUATIONS: usize = 300;
 const EVALUATIONS_WITH_NETWORK: usize = 1000;
 
-/// The memory grows by this factor when a step would gain less than this share of the cost, or after
-/// this many evaluations.
+/// The memory grows by this factor when a step would gain less than this share of the cost. A search
+/// that is not so far after this many evaluations is given up, unless it has a network.
 const LONGER: f64 = 8.0;
 const SETTLED: f64 = 0.1;
 const PATIENCE: usize = 30;
@@ -42,7 +42,7 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
     let (plant, points) = (at.course.plant, at.course.records.points() as f64);
     let has_network = plant.network.is_some();
     let most = if has_network { EVALUATIONS_WITH_NETWORK } else { EVALUATIONS };
-    let (mut caution, mut damping, mut began) = (Caution::default(), LEAST_DAMPING, 0);
+    let (mut caution, mut damping, mut began) = (Caution::default(), LEAST_DAMPING, at.evaluations);
     // Slopes in the unknowns mean little until hidden states have been fitted once.
     let mut holds_unknowns = true;
     while at.evaluations < most {
@@ -78,7 +78,12 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
             }
         } else if at.memory.is_finite() {
             let is_settled = gain < SETTLED * now && !is_cut_short;
-            if is_settled || is_stalled || at.evaluations > began + PATIENCE {
+            let is_overdue = at.evaluations > began + PATIENCE;
+            if !is_settled && (is_stalled || (is_overdue && !has_network)) {
+                // Dearer gaps would only make the cost less like its linearisation.
+                return Ok(false);
+            }
+            if is_settled || is_overdue {
                 at.memory =
                     Some(LONGER * at.memory).filter(|&m| m < points).unwrap_or(f64::INFINITY);
                 (began, caution) =
@@ -90,16 +95,7 @@ pub(super) fn run(at: &mut Iterate) -> Result<bool, Error> {
         } else if is_stalled {
             return Ok(at.is_closed(&prices) && is_negligible(at, gain / STALLED_GAIN));
         }
-        let (trial, expected) =
-            (proposal.point(caution.share), now - proposal.predicted(caution.share));
-        let shots = at.shoot(&trial, tolerance)?.ok();
-        let gained =
-            shots.as_ref().map_or(f64::NAN, |shots| now - proposal.actual(at, &trial, shots));
-        let is_accepted = caution.judge(gained / expected, &step);
-        if let Some(shots) = shots.filter(|_| is_accepted) {
-            at.move_to(trial, shots);
-            holds_unknowns = false;
-        }
+        holds_unknowns &= !proposal.attempt(at, &mut caution, tolerance)?;
     }
     Ok(false)
 }

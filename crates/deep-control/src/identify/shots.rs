@@ -36,6 +36,21 @@ pub(super) struct Point {
     pub unknowns: Vec<f64>,
 }
 
+impl Point {
+    /// The point after a `share` of a change, within the plant's bounds.
+    pub fn moved(&self, change: &Self, share: f64, plant: &Plant) -> Self {
+        let mut unknowns = along(&self.unknowns, &change.unknowns, share);
+        for (value, (low, high)) in unknowns.iter_mut().zip(plant.low.iter().zip(&plant.high)) {
+            *value = value.clamp(*low, *high);
+        }
+        Self { nodes: along(&self.nodes, &change.nodes, share), unknowns }
+    }
+}
+
+pub(super) fn along(from: &[f64], change: &[f64], share: f64) -> Vec<f64> {
+    from.iter().zip(change).map(|(from, change)| from + share * change).collect()
+}
+
 /// How closely, and for how long, to integrate.
 pub(super) struct Accuracy<'a> {
     pub tolerance: f64,

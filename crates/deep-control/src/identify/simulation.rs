@@ -55,7 +55,7 @@ impl Plant {
     }
 
     /// The states at the times, as far as they can be found, when their ranges are not known.
-    pub(super) fn path(
+    fn path(
         &self,
         spans: &[f64],
         inputs: &[f64],
