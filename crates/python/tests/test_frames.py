@@ -81,6 +81,8 @@ def test_other_spellings_of_a_table_give_one_result():
     [
         ([*range(199), np.inf], "is infinite in row 199"),
         ([*map(str, range(199)), "n/a"], "holds 'n/a' in row 199"),
+        ([f"${7.5 * k:,}" for k in range(200)], "holds figures such as '.997.5'"),
+        ([f"{1 + k % 12}/{1 + k // 12}/2020" for k in range(200)], "holds figures"),
         ([[1, 2]] * 200, "cannot be read"),
         ([1j] * 200, "holds .*1j.* in row 0"),
     ],
@@ -88,6 +90,48 @@ def test_other_spellings_of_a_table_give_one_result():
 def test_an_error_names_the_column(values, message):
     with pytest.raises(cv.InputError, match=f"column 'odd' of X {message}"):
         KernelRidge().fit(FRAME.assign(odd=values), Y)
+
+
+@pytest.mark.parametrize("form", ["%Y/%m/%d", "%d %b %Y", "%B %d, %Y"])
+def test_dates_in_words_are_dates(form):
+    days = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=200)})
+    spelled = days.assign(day=days.day.dt.strftime(form))
+    assert_array_equal(*(FeatureRidge().fit(X, Y).predict(X) for X in (days, spelled)))
+
+
+def test_free_text_is_read_by_its_words_and_rare_levels_count():
+    moods = ["Good", "bad", "so-so"] * 20
+    notes = pd.DataFrame({"note": [f"{mood}, said caller no{k}" for k, mood in enumerate(moods)]})
+    model = FeatureRidge(degree=1).fit(notes, [1, -1, 0] * 20)
+    assert model.predict([["all good"], ["BAD!"]]) == pytest.approx([1, -1], abs=1e-3)
+    model.fit(pd.DataFrame({"mood": [*moods, "rare"]}), [1, -1, 0] * 20 + [7])
+    assert model.predict([["rare"]]) == pytest.approx(7, abs=1e-3)
+
+
+@pytest.mark.parametrize("blank", [{"x": np.nan}, {"site": "east"}])
+def test_a_value_that_no_fitted_row_lacked_widens_the_bands(blank):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "site": rng.choice(list("abcdefgh"), 300)})
+    y = frame.x + frame.site.map(ord) + 0.01 * rng.normal(size=300)
+    model, rows = FeatureRidge(degree=1).fit(frame, y), frame.assign(**blank)
+    (low, high), (mean, deviation) = model.predict_interval(rows), model.predict(rows, True)
+    assert np.mean((low < y) & (y < high)) > 0.9
+    assert_allclose(deviation, np.sqrt(np.mean((mean - y) ** 2)), rtol=0.1)
+    assert_allclose(np.diag(model.predict(rows[:5], return_cov=True)[1]), deviation[:5] ** 2)
+    assert_allclose(model.sample_y(rows[:5], 4000).std(axis=1), deviation[:5], rtol=0.1)
+
+
+@pytest.mark.parametrize("model", ESTIMATORS[:5], ids=lambda model: type(model).__name__)
+@pytest.mark.filterwarnings("error")
+def test_a_fit_to_a_frame_is_traced_in_its_numbers(model):
+    frame, y = FRAME[["load", "site"]][:60], Y[:60]
+    model.fit(frame, y > 1.5 if is_classifier(model) else y)
+    result = model.predict_proba if is_classifier(model) else model.predict
+    traced = cv._trace.trace(lambda x: result([[x[0], "south"]]), 1, name="fit")
+    expected = result(pd.DataFrame({"load": [0.3], "site": ["south"]}))
+    assert_allclose(traced([0.3]), expected, rtol=1e-6)
+    with pytest.raises(cv.InputError, match="column 'site' of X holds categories"):
+        cv._trace.trace(lambda x: result([x]), 2, name="fit")
 
 
 def test_later_chunks_may_not_bring_new_categories():

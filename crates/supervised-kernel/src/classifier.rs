@@ -4,6 +4,7 @@ use core_linalg::check::{self, InputError};
 use core_linalg::kernel::Data;
 use core_linalg::progress;
 use core_linalg::save::Format;
+use core_linalg::trace::{Expr, Function};
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +121,31 @@ impl Classifier {
     /// The probability of each class of each row.
     pub fn probabilities(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
         Ok(softmax(self.scores(x)?, self.sharpness))
+    }
+
+    /// [`Self::scores`] as a traced function of one row.
+    pub fn traced(&self) -> Result<Function, Error> {
+        self.trace(|scores| scores)
+    }
+
+    /// [`Self::probabilities`] as a traced function of one row, such as the chances of a step.
+    pub fn traced_probabilities(&self) -> Result<Function, Error> {
+        self.trace(|scores| {
+            let top = scores.iter().fold(scores[0], |top, &score| top.max(score));
+            let odds: Vec<Expr> =
+                scores.iter().map(|s| ((s - top) * self.sharpness).exp()).collect();
+            let total: Expr = odds.iter().sum();
+            odds.iter().map(|odds| odds / total).collect()
+        })
+    }
+
+    fn trace(&self, of_scores: impl FnOnce(Vec<Expr>) -> Vec<Expr>) -> Result<Function, Error> {
+        let model = self.model.traced()?;
+        let traced = Function::trace([self.model.inputs()], |[x]| {
+            let outputs = model.call(&[x]);
+            of_scores(if self.classes == 2 { vec![-outputs[0], outputs[0]] } else { outputs })
+        });
+        Ok(traced.map_err(InputError::from)?)
     }
 
     /// The number of classes.

@@ -158,30 +158,28 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
     def _is_recoded(self, X: Any) -> bool:
         """Whether `X` has to be read as the data frame that `fit` saw was."""
         return self._columns is not None and (
-            _frames.is_frame(X) or _frames.first_recoded(self._columns) is not None
+            _frames.is_frame(X) or isinstance(X, list) or _frames.is_recoded(self._columns)
         )
 
     def _encoded(self, X: Any, *, reset: bool = False, training: bool = False) -> Array:
         _unmasked("X", X)
         with _as_input_errors():
-            X = X if _frames.is_frame(X) else np.asarray(X, object)
-            if len(X.shape) != 2 or len(X) == 0:
-                raise ValueError(f"X has shape {X.shape}, but must have rows and columns")
-            validate_data(self, X, reset=reset, skip_check_array=True)
+            if _frames.is_frame(X):
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            else:
+                X = np.asarray(X, object)
+            if X.shape[1:] != (self.n_features_in_,) or len(X) == 0:
+                raise ValueError(f"X has shape {X.shape}, but needs rows of {self.n_features_in_}")
         if reset or self._columns is None:
             self._columns = _frames.learn(X)
-        return _frames.encode(self._columns, X, training=training)
+        elif training:
+            _frames.check_more(self._columns, X)
+        return _frames.encode(self._columns, X)
 
     def _rows(self, X: Any) -> Any:
         """The inputs of a prediction, which may be made inside a traced function."""
         self._require_fitted()
-        if not has_symbols(X):
-            return self._inputs(X)
-        if name := _frames.first_recoded(self._columns or []):
-            raise InputError(
-                f"only a fit to numbers can be traced, and column {name!r} held others"
-            )
-        return X
+        return X if has_symbols(X) and not self._is_recoded(X) else self._inputs(X)
 
     def _require_fitted(self) -> None:
         fitted = getattr(self, "__sklearn_is_fitted__", lambda: hasattr(self, "n_features_in_"))

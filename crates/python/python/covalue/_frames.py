@@ -1,24 +1,30 @@
 """Turns the columns of a data frame into numbers: missing values, text, categories and dates."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import Array
+from ._cells import keys, read
 from ._errors import InputError
+from ._trace import has_symbols
 
 _MOST_LEVELS = 100
-"""Each level is an input, so only the commonest are told apart."""
+"""Each level or word is an input, so only the commonest are told apart."""
+
+_STAND_INS = 16
+"""So many quantiles of a column stand for a value that is not known."""
 
 _CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?")
+_WORD = re.compile(r"\w*[^\W\d]\w*")
+_FIGURES = re.compile(r"\W*\d[\d\W]*[^\d]{0,6}")
+"""Such as $1,200, 12 kg and 04/07/2020."""
 
 
 class Column(TypedDict):
@@ -26,9 +32,9 @@ class Column(TypedDict):
 
     name: str
     kind: str
-    """"numbers", "dates", "durations", "ranks" or "categories"."""
+    """"numbers", "dates", "durations", "ranks", "categories" or "words"."""
     levels: list[str | None]
-    """The categories that have an input each, or the ranks in order. `None` is a missing value."""
+    """The categories or words that have an input each, or the ranks. `None` is a missing value."""
     shares: list[float]
     """Each category's share of the rows, which is its input where the category is unknown."""
     fill: float
@@ -37,6 +43,8 @@ class Column(TypedDict):
     """Whether a further input marks the missing numbers."""
     cycles: list[str]
     """Those of a date that have a sine and a cosine."""
+    stand_ins: list[float]
+    """What an unknown value may be. There are none if the fit itself saw unknown values."""
 
 
 def is_frame(X: Any) -> bool:
@@ -50,95 +58,13 @@ def _series(X: Any) -> Iterator[Any]:
     return (X[name] for name in X.columns) if is_frame(X) else iter(np.asarray(X, object).T)
 
 
-def _objects(series: Any) -> list[Any]:
-    """The entries, with `None` for every kind of missing value."""
-    if hasattr(series, "isna"):
-        series = np.where(series.isna(), None, series.astype(object))
-    blank = (float, np.floating, np.datetime64, np.timedelta64, datetime.date)
-    return [
-        None if (v != v if isinstance(v, blank) else isinstance(v, str) and not v.strip()) else v
-        for v in series
-    ]
-
-
-def _keys(series: Any) -> list[str | None]:
-    # A missing value turns a column of integers into floats, and the levels must not change.
-    def key(value: Any) -> str:
-        whole = isinstance(value, float | np.floating) and float(value).is_integer()
-        return str(int(value) if whole else value)
-
-    return [None if value is None else key(value) for value in _objects(series)]
-
-
-def _measure(value: Any) -> tuple[str, float]:
-    """The kind of one entry, and its number if it has one. Times are in days."""
-    if isinstance(value, str):
-        try:
-            if not _ISO_DATE.fullmatch(value):
-                return "numbers", float(value)
-            value = datetime.datetime.fromisoformat(value)
-        except ValueError:
-            return "categories", np.nan
-    if hasattr(value, "to_timestamp"):
-        value = value.to_timestamp()
-    if isinstance(value, datetime.datetime) and value.tzinfo:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    if isinstance(value, datetime.date | np.datetime64):
-        return "dates", float(_days(np.array(value, "datetime64[us]")))
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return "durations", float(_days(np.array(value, "timedelta64[us]")))
-    if isinstance(value, datetime.time):
-        return "durations", (value.hour + value.minute / 60 + value.second / 3600) / 24
-    if isinstance(value, Real | np.bool_) or type(value).__name__ == "Decimal":
-        return "numbers", float(value)
-    return "categories" if isinstance(value, bytes) else type(value).__name__ + " objects", np.nan
-
-
-def _days(times: Any) -> Array:
-    spans = times - np.datetime64(0, "D") if times.dtype.kind == "M" else times
-    days: Array = spans / np.timedelta64(1, "D")
-    return days
-
-
-def _read(name: str, series: Any) -> tuple[str | None, Array]:
-    """The kind of a column, unless it is empty, and its numbers with NaN for those missing."""
-    if getattr(series.dtype, "tz", None):
-        series = series.dt.tz_convert(None)
-    array = np.asarray(series)
-    if array.dtype.kind in "biuf":
-        kind, values = "numbers", array.astype(float)
-    elif array.dtype.kind in "mM":
-        kind, values = "dates" if array.dtype.kind == "M" else "durations", _days(array)
-    else:
-        entries = _objects(series)
-        try:
-            known = {
-                entry: _measure(entry) for entry in dict.fromkeys(entries) if entry is not None
-            }
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"column {name!r} of X cannot be read: {error}") from error
-        kinds = Counter(kind for kind, _ in known.values())
-        # Codes such as "1", "2" and "3+" are categories. A word among many numbers is a slip.
-        if 0 < kinds["categories"] >= kinds["numbers"] / 10 and len(kinds) <= 1 + (
-            "numbers" in kinds
-        ):
-            return "categories", np.empty(0)
-        kind = kinds.most_common(1)[0][0] if kinds else "numbers"
-        for row, entry in enumerate(entries):
-            if entry is not None and (known[entry][0] != kind or kind.endswith("objects")):
-                raise InputError(
-                    f"column {name!r} of X holds {entry!r} in row {row}, "
-                    "but must hold one of numbers, text, dates or durations throughout"
-                )
-        values = np.array([np.nan if entry is None else known[entry][1] for entry in entries])
-    if np.isinf(values).any():
-        raise InputError(f"column {name!r} of X is infinite in row {np.isinf(values).argmax()}")
-    return None if np.isnan(values).all() else kind, values
-
-
 def _ranks(series: Any, levels: list[str | None]) -> Array:
     places = {level: float(place) for place, level in enumerate(levels)}
-    return np.array([places.get(key, np.nan) for key in _keys(series)])
+    return np.array([places.get(key, np.nan) for key in keys(series)])
+
+
+def _words(series: Any) -> list[set[str]]:
+    return [set(_WORD.findall((key or "").casefold())) for key in keys(series)]
 
 
 def _waves(days: Array, cycle: str) -> list[Array]:
@@ -146,27 +72,54 @@ def _waves(days: Array, cycle: str) -> list[Array]:
     return [np.sin(angles), np.cos(angles)]
 
 
+def _commonest(counts: Counter[Any]) -> list[Any]:
+    return sorted(counts, key=lambda key: (-counts[key], key or ""))[:_MOST_LEVELS]
+
+
+def _learn_levels(column: Column, series: Any, declared: list[str | None] | None) -> None:
+    # A declared level may yet come.
+    counts = Counter(dict.fromkeys(declared or [], 0))
+    counts.update(keys(series))
+    levels = _commonest(counts)
+    recurring = sum(counts[key] for key in levels if counts[key] > 1) / len(series)
+    if declared is None and recurring < 0.9 and len(counts) > _MOST_LEVELS / 5:
+        if all(_FIGURES.fullmatch(key) for key in counts if key):
+            raise InputError(
+                f"column {column['name']!r} of X holds figures such as {max(filter(None, counts))!r}, "
+                "which can be read in several ways: make them numbers, dates or categories"
+            )
+    if recurring < 0.5 and declared is None:
+        # Most entries are new, so only their words can say anything of other rows.
+        found = Counter(word for words in _words(series) for word in words)
+        telling = Counter({word: n for word, n in found.items() if 1 < n < len(series)})
+        column["kind"], column["levels"] = "words", _commonest(telling)
+    else:
+        total = sum(counts[key] for key in levels)
+        column["levels"], column["shares"] = levels, [counts[key] / total for key in levels]
+
+
 def _learn(name: str, series: Any) -> Column:
     column = Column(
-        name=name, kind="categories", levels=[], shares=[], fill=0.0, gaps=False, cycles=[]
+        name=name, kind="", levels=[], shares=[], fill=0.0, gaps=False, cycles=[], stand_ins=[]
     )
     declared = getattr(series.dtype, "categories", None)
-    declared = None if declared is None else _keys(np.array(list(declared), object))
+    declared = None if declared is None else keys(np.array(list(declared), object))
     if declared is None:
-        kind, values = _read(name, series)
-        column["kind"] = kind or "numbers"
+        column["kind"] = read(name, series)[0] or "numbers"
     elif getattr(series.dtype, "ordered", False):
-        column["kind"], column["levels"], values = "ranks", declared, _ranks(series, declared)
+        column["kind"], column["levels"] = "ranks", declared
+    else:
+        column["kind"] = "categories"
     if column["kind"] == "categories":
-        # A level that occurs once says nothing of other rows. A declared one may yet come.
-        counts = Counter(_keys(series))
-        levels = {key for key in counts if counts[key] > 1}.union(declared or [])
-        column["levels"] = sorted(levels, key=lambda key: (-counts[key], key or ""))[:_MOST_LEVELS]
-        total = max(1, sum(counts[key] for key in column["levels"]))
-        column["shares"] = [counts[key] / total for key in column["levels"]]
+        _learn_levels(column, series, declared)
+    if column["kind"] == "words":
         return column
-    present = values[~np.isnan(values)]
-    if len(present):
+    values = _values(column, series)
+    present = np.sort(values[~np.isnan(values)])
+    if len(present) == len(values):
+        places = (np.arange(_STAND_INS) + 0.5) / _STAND_INS * len(present)
+        column["stand_ins"] = present[places.astype(int)].tolist()
+    if len(present) and column["kind"] != "categories":
         column["fill"], column["gaps"] = float(np.median(present)), len(present) < len(values)
     if column["kind"] == "dates":
         # A cycle counts if the dates span it twice, and fall at different points of it.
@@ -184,6 +137,8 @@ def _names(column: Column) -> list[str]:
     name = column["name"]
     if column["kind"] == "categories":
         return [f"{name}={'missing' if key is None else key}" for key in column["levels"]]
+    if column["kind"] == "words":
+        return [f"{name} has {word}" for word in column["levels"]]
     waves = [f"{name} {wave}({cycle})" for cycle in column["cycles"] for wave in ("sin", "cos")]
     return [name, *waves, *[f"{name} is missing"] * column["gaps"]]
 
@@ -193,41 +148,88 @@ def names(columns: list[Column]) -> list[str]:
     return [name for column in columns for name in _names(column)]
 
 
-def first_recoded(columns: list[Column]) -> str | None:
-    """The name of the first column that is not simply an input."""
-    return next((c["name"] for c in columns if c["kind"] != "numbers" or c["gaps"]), None)
+def is_recoded(columns: list[Column]) -> bool:
+    """Whether some column is not simply an input."""
+    return any(column["kind"] != "numbers" or column["gaps"] for column in columns)
 
 
-def _encode(column: Column, series: Any, training: bool) -> list[Any]:
-    name, levels = column["name"], column["levels"]
+def _values(column: Column, series: Any) -> Any:
+    """Each row's number, or the place of its level, with NaN if that is unknown; or its words."""
+    name, kind = column["name"], column["kind"]
+    if has_symbols(series):
+        if kind != "numbers":
+            raise InputError(
+                f"column {name!r} of X holds {kind}, so it must be constant in a trace"
+            )
+        return series
+    if kind == "words":
+        return np.array([[word in own for word in column["levels"]] for own in _words(series)])
+    if kind in ("categories", "ranks"):
+        return _ranks(series, column["levels"])
+    found, values = read(name, series)
+    if found not in (None, kind):
+        raise InputError(f"column {name!r} of X holds {found}, but held {kind} in fit")
+    return values
+
+
+def _unknown(column: Column, values: Array) -> NDArray[np.bool_]:
+    if column["kind"] == "categories":  # a declared one that no row had is unknown too
+        return ~np.isin(values, np.flatnonzero(column["shares"]))
+    return np.isnan(values)
+
+
+def _inputs(column: Column, values: Any) -> list[Any]:
+    if column["kind"] == "words":
+        return list(values.T)
+    if values.dtype == object:
+        return [values, *[np.zeros(len(values))] * column["gaps"]]
+    missing = _unknown(column, values)
     if column["kind"] == "categories":
-        if training and len(levels) < _MOST_LEVELS:
-            for key, count in Counter(_keys(series)).items():
-                if count > 1 and key not in levels:
-                    raise InputError(
-                        f"column {name!r} of X holds {key!r}, which the first rows did not: "
-                        "give it a categorical dtype with all its levels"
-                    )
-        places = _ranks(series, levels)
-        unknown = ~np.isin(places, np.flatnonzero(column["shares"]))
-        return [(places == k) + unknown * share for k, share in enumerate(column["shares"])]
-    kind, values = (None, _ranks(series, levels)) if levels else _read(name, series)
-    if kind not in (None, column["kind"]):
-        raise InputError(f"column {name!r} of X holds {kind}, but held {column['kind']} in fit")
-    missing = np.isnan(values)
+        return [(values == k) + missing * share for k, share in enumerate(column["shares"])]
     values = np.where(missing, column["fill"], values)
     waves = [wave * ~missing for cycle in column["cycles"] for wave in _waves(values, cycle)]
-    return [values, *waves, *[missing] * column["gaps"]]
+    return [values, *waves, *[missing * 1.0] * column["gaps"]]
 
 
-def encode(columns: list[Column], X: Any, *, training: bool = False) -> Array:
-    """The inputs of each row of `X`. Rows for `training` may not bring new categories."""
+def _stacked(columns: list[Column], values: list[Any]) -> Array:
+    inputs = [own for pair in zip(columns, values, strict=True) for own in _inputs(*pair)]
+    return np.stack(inputs, 1, dtype=np.result_type(float, *{own.dtype for own in inputs}))
+
+
+def check_more(columns: list[Column], X: Any) -> None:
+    """Requires further rows of a fit to bring no new categories that recur."""
+    for column, series in zip(columns, _series(X), strict=True):
+        if column["kind"] == "categories" and len(column["levels"]) < _MOST_LEVELS:
+            for key, count in Counter(keys(series)).items():
+                if count > 1 and key not in column["levels"]:
+                    raise InputError(
+                        f"column {column['name']!r} of X holds {key!r}, which the first rows did "
+                        "not: give it a categorical dtype with all its levels"
+                    )
+
+
+def encode(columns: list[Column], X: Any) -> Array:
+    """The inputs of each row of `X`, whose numbers may be symbols."""
     count = len(names(columns))
     if count == 0:
         found = ", ".join(repr(column["name"]) for column in columns) or "none"
         raise InputError(f"X needs a column of numbers, dates or recurring text, but has {found}")
     _native.check_memory("X, as numbers,", 9.0 * count * len(X))
-    pairs = zip(columns, _series(X), strict=True)
-    return np.stack(
-        [own for c, series in pairs for own in _encode(c, series, training)], 1, dtype=float
-    )
+    return _stacked(columns, [_values(*pair) for pair in zip(columns, _series(X), strict=True)])
+
+
+def completions(columns: list[Column], X: Any) -> tuple[NDArray[np.intp], Iterator[Array]]:
+    """The rows that lack a value which no fitted row did, and inputs that they may have had."""
+    values = [_values(*pair) for pair in zip(columns, _series(X), strict=True)]
+    open_ = [place for place, column in enumerate(columns) if column["stand_ins"]]
+    rows = np.flatnonzero(np.any([_unknown(columns[k], values[k]) for k in open_], axis=0))
+
+    def completed(draw: int) -> Array:
+        filled = [own[rows] for own in values]
+        for place in open_:
+            # Each column takes its quantiles in an order of its own.
+            order = np.random.default_rng(place).permutation(columns[place]["stand_ins"])
+            filled[place][_unknown(columns[place], filled[place])] = order[draw]
+        return _stacked(columns, filled)
+
+    return rows, map(completed, range(_STAND_INS))

@@ -134,7 +134,16 @@ impl Fitted {
     }
 
     fn traced_predict(&self, py: Python) -> PyResult<PyFunction> {
-        run(py, || self.model().traced()).map(PyFunction)
+        let traced = || match &self.0 {
+            Kind::Regression(model) => model.traced(),
+            Kind::Classifier(classifier) => classifier.traced(),
+        };
+        run(py, traced).map(PyFunction)
+    }
+
+    fn traced_probabilities(&self, py: Python) -> PyResult<Option<PyFunction>> {
+        let Kind::Classifier(classifier) = &self.0 else { return Ok(None) };
+        run(py, || classifier.traced_probabilities()).map(|function| Some(PyFunction(function)))
     }
 
     fn traced_variance(&self, py: Python) -> PyResult<PyFunction> {

@@ -123,6 +123,7 @@ fn rows_and_labels_of_a_classifier() {
         let (labels, weights) = (spoil.indices(&LABELS), spoil.vector(&[1.0; 7]));
         let fitted = settings.classify(x.as_ref(), &labels, Some(&weights))?;
         let at = at.as_ref();
+        fitted.traced().and(fitted.traced_probabilities())?;
         Ok::<_, Error>((fitted.predict(at)?, fitted.scores(at)?, fitted.probabilities(at)?))
     });
 }

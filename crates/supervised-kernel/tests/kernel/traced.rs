@@ -60,3 +60,20 @@ fn features_and_chosen_settings_are_traced() {
     }
     agrees(&KernelRidge::default().fit(&data(&x, &y)).unwrap(), &uniform(1, 2, 3));
 }
+
+#[test]
+fn classifiers_are_traced() {
+    let x = uniform(12, 2, 1);
+    for classes in [2, 3] {
+        let labels: Vec<usize> = (0..12).map(|i| i % classes).collect();
+        let fit = fixed(Family::Gaussian, 0.8, 0.1).classify(x.as_ref(), &labels, None).unwrap();
+        let traced = [fit.traced(), fit.traced_probabilities()];
+        for (traced, right) in
+            traced.into_iter().zip([fit.scores(x.as_ref()), fit.probabilities(x.as_ref())])
+        {
+            let found = traced.unwrap().at(&[&[x[(0, 0)], x[(0, 1)]]]);
+            let right = right.unwrap();
+            assert!((0..classes).all(|class| (found[class] - right[(0, class)]).abs() < 1e-9));
+        }
+    }
+}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from .. import _frames
 from .._arrays import Array, real
 from .._errors import InputError
 from .._estimator import Classifier, RandomState, Regressor, seed_of
-from .._trace import Traced, has_symbols
+from .._trace import has_symbols
 from ._fitted import Fitted
 
 Chunks = Iterable[Sequence[Any]]
@@ -155,21 +156,26 @@ class Regression(Regressor, Fitted):
                 raise InputError(f"{name} is {value!r}, but must be True or False")
         if return_std and return_cov:
             raise InputError("at most one of return_std and return_cov can be True")
-        values = self._traceable("predict", X)
+        values = self._shaped(self._traceable("predict", X))
         if return_cov:
-            return values, self._per_output(np.stack(self._several_at("covariance", X), axis=-1))
+            covariance = np.stack(self._several_at("covariance", X), axis=-1)
+            rows, moves = self._unknowns(X)
+            covariance[rows, rows] += np.mean(moves**2, axis=-1)
+            return values, self._per_output(covariance)
         return (values, np.sqrt(self.predict_variance(X))) if return_std else values
 
-    def _traceable(self, method: str, X: Any) -> Array:
-        """What a method of the native model gives at rows of numbers or of symbols."""
-        x, model = self._rows(X), self._fitted()
-        if not has_symbols(x):
-            return self._shaped(getattr(model, method)(x))
-        inputs, outputs = model.shape()
-        results = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,)).apply(X=x)
-        if results.ndim != 2:
-            raise InputError("X must have rows and columns: for one point x, give [x]")
-        return self._shaped(results)
+    def _unknowns(self, X: Any) -> tuple[NDArray[np.intp], Array]:
+        """The rows of a data frame that lack a value which no fitted row did.
+
+        With them comes how far their outputs may move for that: (rows, outputs, draws).
+        """
+        model, rows = self._fitted(), np.empty(0, np.intp)
+        if self._columns is not None and self._is_recoded(X) and not has_symbols(X):
+            rows, completions = _frames.completions(self._columns, X)
+        if len(rows) == 0:
+            return rows, np.zeros((0, model.shape()[1], 1))
+        own = model.predict(self._inputs(X)[rows])
+        return rows, np.stack([model.predict(x) - own for x in completions], axis=-1)
 
     def predict_gradient(self, X: ArrayLike) -> Array:
         """The gradient at each row of `X`: (rows, inputs), or (rows, outputs, inputs)."""
@@ -182,7 +188,10 @@ class Regression(Regressor, Fitted):
         It is that of the Gaussian process whose mean is this model, scaled to the leave-one-out
         errors, and widened by any doubt about the settings. It can be called in a traced function.
         """
-        return self._traceable("variance", X)
+        variance, (rows, moves) = self._traceable("variance", X), self._unknowns(X)
+        if len(rows):
+            variance[rows] += np.mean(moves**2, axis=-1)
+        return self._shaped(variance)
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.95) -> tuple[Array, Array]:
         """The bounds that hold the share `coverage` of new observations at each row of `X`.
@@ -190,6 +199,11 @@ class Regression(Regressor, Fitted):
         They follow the leave-one-out errors, so the noise need not be normal, nor alike everywhere.
         """
         low, high = self._several_at("interval", X, coverage)
+        rows, moves = self._unknowns(X)
+        if len(rows):
+            half, quantile = (high - low)[rows] / 2, NormalDist().inv_cdf((1 + coverage) / 2)
+            more = np.sqrt(half**2 + quantile**2 * np.mean(moves**2, axis=-1)) - half
+            low[rows], high[rows] = low[rows] - more, high[rows] + more
         return self._shaped(low), self._shaped(high)
 
     def sample_y(self, X: ArrayLike, n_samples: int = 1, random_state: RandomState = None) -> Array:
@@ -197,9 +211,12 @@ class Regression(Regressor, Fitted):
 
         They are (rows, n_samples), or (rows, outputs, n_samples). `None` is seed zero.
         """
-        return self._shaped(
-            np.stack(self._several_at("draws", X, n_samples, seed_of(random_state)), axis=1)
-        )
+        seed = seed_of(random_state)
+        draws = np.stack(self._several_at("draws", X, n_samples, seed), axis=1)
+        rows, moves = self._unknowns(X)
+        picks = np.random.default_rng(seed).integers(0, moves.shape[2], (len(rows), 1, n_samples))
+        draws[rows] += np.take_along_axis(moves, picks, axis=2)
+        return self._shaped(draws)
 
     def diagnostics(self) -> Diagnostics:
         """The leave-one-out error, and the noise that it implies. It needs two distinct rows."""
@@ -228,9 +245,12 @@ class Classification(Classifier, Fitted):
 
     def decision_function(self, X: ArrayLike) -> Array:
         """A score per class of each row of `X`, or for two classes that of the second."""
-        scores = self._at("predict", X)
+        scores = self._traceable("predict", X)
         return scores[:, 1] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: ArrayLike) -> Array:
-        """Each class's probability at each row of `X`, calibrated by leave-one-out."""
-        return self._at("probabilities", X)
+        """Each class's probability at each row of `X`, calibrated by leave-one-out.
+
+        It can be called in a traced function, and so can `decision_function`.
+        """
+        return self._traceable("probabilities", X)

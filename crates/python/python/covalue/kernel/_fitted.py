@@ -10,6 +10,7 @@ from .. import _native
 from .._arrays import Array
 from .._errors import InputError
 from .._estimator import Estimator, as_json
+from .._trace import Traced, has_symbols
 
 _MARK = "python:"
 """Begins the notes that this module writes. One from Rust may hold any text."""
@@ -45,6 +46,18 @@ class Fitted(Estimator):
         """What a method of the native model gives at the rows of `X`."""
         x = self._inputs(X)
         results: Array = getattr(self._fitted(), method)(x)
+        return results
+
+    def _traceable(self, method: str, X: Any) -> Array:
+        """The same, at rows of numbers or of symbols."""
+        x, model = self._rows(X), self._fitted()
+        if not has_symbols(x):
+            results: Array = getattr(model, method)(x)
+            return results
+        inputs, outputs = model.shape()
+        results = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,)).apply(X=x)
+        if results.ndim != 2:
+            raise InputError("X must have rows and columns: for one point x, give [x]")
         return results
 
     def _several_at(self, method: str, X: Any, *arguments: Any) -> list[Array]:
