@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
+from covalue import InputError
 from covalue._trace import trace
 from covalue.kernel import FeatureRidge, KernelRidge
 
@@ -103,3 +104,12 @@ def test_a_fit_and_its_deviation_can_be_traced():
     model = KernelRidge().fit(X, Y)
     traced = trace(lambda x: np.hstack(model.predict([x], True)), 2, name="fit", points=[X])
     assert_allclose(traced(TEST).T, model.predict(TEST, True), rtol=1e-5)
+
+
+def test_detail_that_no_centres_hold_is_an_error_and_noise_is_not():
+    # The sample of 20,000 rows takes the ripple for noise.
+    rng, x = np.random.default_rng(7), np.arange(1_000_000.0)[:, None]
+    trend, noise = np.sin(x[:, 0] / 2e5), rng.normal(size=len(x))
+    with pytest.raises(InputError, match="finer detail"):
+        KernelRidge("rbf").fit(x, trend + 0.1 * np.convolve(noise, np.hanning(9), "same"))
+    assert rms(KernelRidge("rbf").fit(x, trend + 0.2 * noise).predict(x) - trend) < 0.003

@@ -3,6 +3,7 @@
 //! This is randomly pivoted Cholesky in blocks (Chen, Epperly, Tropp and Webber). Unlike a uniform
 //! draw it reaches small clusters, and it knows when the kernel has nothing left to explain.
 
+use core_linalg::check;
 use core_linalg::kernel::{Data, Kernel, Whitening};
 use core_linalg::random::Stream;
 use faer::Mat;
@@ -37,6 +38,7 @@ pub fn choose(
     enough: Option<f64>,
     seed: u64,
 ) -> Result<Mat<f64>, Error> {
+    check::memory("centers", 40.0 * (most.min(sample.x.nrows()) as f64).powi(2))?;
     let pool = first(sample, most.saturating_mul(POOL).max(2000));
     let most = most.min(pool.x.nrows());
     let rounding = 1e-12 * prior_variance(kernel, &pool)?;

@@ -30,6 +30,16 @@ pub enum Error {
         /// The numbers concerned.
         what: &'static str,
     },
+    /// The rows have more detail than the centres that were chosen for them can hold.
+    #[error(
+        "the rows have finer detail than the default centres can hold: the fit's error is {ratio:.1} \
+         times that of exact fits to neighbouring rows. Fit parts of the inputs' range apart, or set \
+         centers: to all the rows for the exact fit, or to a count for a smoother one"
+    )]
+    FineDetail {
+        /// The fit's root mean square error over theirs.
+        ratio: f64,
+    },
     /// The second reading of the chunks differed from the first.
     #[error("the chunks held {first} rows when first read and {second} when read again")]
     ChunksChanged {

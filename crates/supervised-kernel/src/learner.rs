@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::repeats::Repeats;
 use crate::sample::{Sample, for_tuning};
 use crate::table::{Table, kinds};
-use crate::tune::{self, Chosen, Tuner};
+use crate::tune::{self, Chosen, Patches, Tuner};
 use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, Sink, centers};
 
 /// The most observations that are fitted exactly unless the user asks.
@@ -18,6 +18,11 @@ const EXACT: usize = 10_000;
 
 /// The most centres unless the user asks, or they are shown to be too few.
 const MOST_CENTERS: usize = 2000;
+
+/// If they are too few, up to this many observations are fitted exactly, which costs about what more
+/// centres would. Beyond, the centres are doubled up to the second number.
+const LARGEST_EXACT: usize = 40_000;
+const LAST_CENTERS: usize = 8000;
 
 /// A row this much heavier than the cap pins a finite fit to half the digits of `f64`. More weight
 /// would only drown the other rows in the sums' rounding.
@@ -82,16 +87,31 @@ impl Learner {
             return Ok(self.fit_sample(sample)?);
         }
         sample.normalize();
-        let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
-        let mut second = 0;
-        read(&mut |chunk| {
-            second += chunk.x.nrows();
-            Ok(sample.table().sum(chunk, &mut moments)?)
-        })?;
-        if second != sample.rows {
-            return Err(Error::ChunksChanged { first: sample.rows, second }.into());
+        let settings = self.plan(&sample, sample.weight, sample.rows)?;
+        let mut again = |sink: &mut Sink| {
+            let mut second = 0;
+            read(&mut |chunk| {
+                second += chunk.x.nrows();
+                sink(chunk)
+            })?;
+            let changed = Error::ChunksChanged { first: sample.rows, second };
+            if second == sample.rows { Ok(()) } else { Err(E::from(changed)) }
+        };
+        if let Basis::Kernel(kernel) = settings.basis {
+            let mut all = Sample::new(&sample.table().data(), LARGEST_EXACT, self.seed);
+            again(&mut |chunk| Ok(all.add(chunk)?))?;
+            all = all.settled();
+            all.normalize();
+            return Ok(self.exact(kernel, Some(settings.ridge), all)?);
         }
-        Ok(self.finish(ridge, &moments, &sample)?)
+        let mut moments = self.moments(&settings, &sample, sample.weight)?;
+        let mut patches = self.patches(&settings, &sample);
+        again(&mut |chunk| {
+            sample.table().sum(chunk, &mut moments)?;
+            patches.iter_mut().for_each(|patches| patches.add(chunk));
+            Ok(())
+        })?;
+        Ok(self.finish(&settings, &moments, &sample, patches.as_ref())?)
     }
 
     /// An empty sample, large enough for these settings.
@@ -121,79 +141,126 @@ impl Learner {
             && self.is_exact(&data)
         {
             let (kernel, guess) = self.kernel(family, sample.table())?;
-            let ridge = self.tune(sample.table(), |tuner| tuner.exact_ridge(&kernel, guess))?;
-            let settings = self.settings(kernel.into(), ridge, &data)?;
-            return Model::exact(settings, sample.into_table(), self.chosen());
+            return self.exact(kernel, guess, sample);
         }
         if let Penalty::Auto = self.ridge {
             sample.cap_weights(FIRMEST);
         }
-        let (ridge, mut moments) = self.begin(&sample, sample.weight)?;
+        let settings = self.plan(&sample, sample.weight, sample.table().len())?;
+        if let Basis::Kernel(kernel) = settings.basis {
+            return self.exact(kernel, Some(settings.ridge), sample);
+        }
+        let mut moments = self.moments(&settings, &sample, sample.weight)?;
         moments.add(&sample.table().data())?;
-        self.finish(ridge, &moments, &sample)
+        let mut patches = self.patches(&settings, &sample);
+        patches.iter_mut().for_each(|patches| patches.add(&sample.table().data()));
+        self.finish(&settings, &moments, &sample, patches.as_ref())
     }
 
-    /// A finite basis with a first guess at the ridge, and its empty sums, for rows of total
-    /// weight `weight` of which `sample` is a settled sample.
-    pub fn begin(&self, sample: &Sample, weight: f64) -> Result<(Ridge, Moments), Error> {
-        let data = sample.table().data();
+    /// The exact fit to a sample that holds every row, with a ridge near `guess`.
+    fn exact(&self, kernel: Kernel, guess: Option<f64>, sample: Sample) -> Result<Model, Error> {
+        let ridge = self.tune(sample.table(), |tuner| tuner.exact_ridge(&kernel, guess))?;
+        let settings = self.settings(kernel.into(), ridge, &sample.table().data())?;
+        Model::exact(settings, sample.into_table(), self.chosen())
+    }
+
+    /// A basis and a first guess at the ridge, for so many `rows` of total weight `weight`, of which
+    /// `sample` is a settled sample. The basis is finite, unless only the exact fit would do.
+    pub fn plan(&self, sample: &Sample, weight: f64, rows: usize) -> Result<Ridge, Error> {
+        let table = sample.table();
         let (basis, guess) = match &self.space {
-            Space::Features(features) => (self.features(features, sample.table())?, 0.0),
+            Space::Features(features) => (self.features(features, table)?, 0.0),
             Space::Kernel { family, centers, .. } => {
-                let (kernel, guess) = self.kernel(family, sample.table())?;
-                let guess = match (guess, self.ridge.in_unit(sample.table().unit())) {
+                let (kernel, guess) = self.kernel(family, table)?;
+                let guess = match (guess, self.ridge.in_unit(table.unit())) {
                     (Some(guess), _) | (_, Penalty::Fixed(guess)) => guess,
-                    _ => self.tune(sample.table(), |tuner| tuner.rough_ridge(&kernel))?,
+                    _ => self.tune(table, |tuner| tuner.rough_ridge(&kernel))?,
                 };
-                let centers = self.centers(centers, &kernel, sample.table(), guess, weight)?;
-                (Basis::Nystrom { kernel, centers }, guess)
+                let choose =
+                    |most, enough| centers::choose(&kernel, &table.data(), most, enough, self.seed);
+                let centers = match centers {
+                    Centers::Given(given) => {
+                        check::not_empty("centers", given.nrows())?;
+                        let inputs = table.data().x.ncols();
+                        check::matrix("centers", given.as_ref(), given.nrows(), inputs)?;
+                        Some(given.clone())
+                    }
+                    Centers::Count(count) => Some(choose(*count, None)?),
+                    _ => self.enough_centers(&kernel, table, guess, weight, rows)?,
+                };
+                match centers {
+                    Some(centers) => (Basis::Nystrom { kernel, centers }, guess),
+                    None => (kernel.into(), guess),
+                }
             }
         };
-        let ridge = self.settings(basis, guess, &data)?;
-        let least = self.ridge.in_unit(sample.table().unit()).least();
-        let moments = Moments::new(&ridge, &data)?.expecting(sample.rows, weight, least);
-        Ok((ridge, moments))
+        Ok(self.settings(basis, guess, &table.data())?)
     }
 
-    /// The centres that are given, or drawn from a sample of rows of total weight `weight`. By default
-    /// they leave unexplained what the ridge would hide.
-    fn centers(
+    /// Centres that leave unexplained what the ridge would hide, or none for the exact fit.
+    fn enough_centers(
         &self,
-        centers: &Centers,
         kernel: &Kernel,
         table: &Table,
         ridge: f64,
         weight: f64,
-    ) -> Result<Mat<f64>, Error> {
-        let sample = table.data();
-        let (mut most, enough) = match centers {
-            Centers::Given(centers) => {
-                check::not_empty("centers", centers.nrows())?;
-                check::matrix("centers", centers.as_ref(), centers.nrows(), sample.x.ncols())?;
-                return Ok(centers.clone());
-            }
-            Centers::Count(count) => (sample.x.nrows().min(*count), None),
-            _ => (MOST_CENTERS, Some(centers::negligible(ridge, weight))),
-        };
+        rows: usize,
+    ) -> Result<Option<Mat<f64>>, Error> {
+        let (mut most, enough) = (MOST_CENTERS, Some(centers::negligible(ridge, weight)));
         loop {
-            check::memory("centers", 40.0 * (most as f64).powi(2))?;
-            let chosen = centers::choose(kernel, &sample, most, enough, self.seed)?;
-            let may_grow = enough.is_some() && chosen.nrows() == most && 2 * most <= EXACT;
+            let chosen = centers::choose(kernel, &table.data(), most, enough, self.seed)?;
+            let may_grow = chosen.nrows() == most && most < LAST_CENTERS;
             if !(may_grow && self.tune(table, |tuner| tuner.lacks(kernel, &chosen, ridge))?) {
-                return Ok(chosen);
+                return Ok(Some(chosen));
+            } else if rows <= LARGEST_EXACT / kinds(&table.data()) {
+                return Ok(None);
             }
             most *= 2;
         }
     }
 
+    /// The empty sums of a finite fit.
+    pub fn moments(
+        &self,
+        settings: &Ridge,
+        sample: &Sample,
+        weight: f64,
+    ) -> Result<Moments, Error> {
+        let least = self.ridge.in_unit(sample.table().unit()).least();
+        Ok(Moments::new(settings, &sample.table().data())?.expecting(sample.rows, weight, least))
+    }
+
+    /// What is to judge a fit on centres, if its smoothness is none of the user's choosing.
+    pub fn patches(&self, settings: &Ridge, sample: &Sample) -> Option<Patches> {
+        let (
+            Space::Kernel { centers: Centers::Auto, length_scale, .. },
+            Basis::Nystrom { kernel, centers },
+        ) = (&self.space, &settings.basis)
+        else {
+            return None;
+        };
+        let is_free = !matches!(length_scale, LengthScale::Fixed(_))
+            && matches!(self.ridge, Penalty::Auto)
+            && tune::is_local(kernel.family());
+        (is_free || centers.nrows() == LAST_CENTERS).then(|| Patches::new(sample.table(), kernel))
+    }
+
     /// The model of the rows in `moments`, with the ridge chosen on them all.
-    pub fn finish(&self, ridge: Ridge, moments: &Moments, sample: &Sample) -> Result<Model, Error> {
-        let repeats = Repeats::new(sample.table());
-        let tuner =
-            Tuner::new(&repeats, &self.ridge, self.intercept, ridge.observed.clone(), self.seed)?;
+    pub fn finish(
+        &self,
+        settings: &Ridge,
+        moments: &Moments,
+        sample: &Sample,
+        patches: Option<&Patches>,
+    ) -> Result<Model, Error> {
+        let (repeats, observed) = (Repeats::new(sample.table()), settings.observed.clone());
+        let tuner = Tuner::new(&repeats, &self.ridge, self.intercept, observed, self.seed)?;
         let equations = moments.equations()?;
-        let (chosen, _) = tuner.finite_ridge(&ridge, &equations, sample.capped_weight(), false)?;
-        Ok(Model::finite(equations.solve(chosen)?, chosen, sample.table()))
+        let (chosen, _) =
+            tuner.finite_ridge(settings, &equations, sample.capped_weight(), false)?;
+        let fit = equations.solve(chosen)?;
+        patches.map_or(Ok(()), |patches| patches.approve(&fit.expansion, &tuner.sample))?;
+        Ok(Model::finite(fit, chosen, sample.table()))
     }
 
     pub fn check(&self) -> Result<(), InputError> {

@@ -59,8 +59,9 @@ impl Penalty {
 /// The points at which a kernel model has its terms.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Centers {
-    /// Every row up to 10,000 observations. Beyond, as many as the kernel needs: up to 2,000, or
-    /// up to 8,000 if those fit clearly worse than an exact fit would.
+    /// Every row up to 10,000 observations. Beyond, as many as the kernel needs: up to 2,000. If
+    /// those fit clearly worse than an exact fit would, it is every row up to 40,000 observations,
+    /// and up to 8,000 centres beyond. Finer detail is [`Error::FineDetail`].
     #[default]
     Auto,
     /// Every row: the exact fit.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::learner::{Learner, Space, no_rows};
 use crate::sample::Sample;
 use crate::table::Table;
+use crate::tune::Patches;
 use crate::{Centers, Error, Model};
 
 const FORMAT: Format = Format { kind: "regression-stream", version: 1 };
@@ -30,6 +31,8 @@ pub struct Stream {
     sample: Option<Sample>,
     sums: Option<(Ridge, Moments)>,
     coverage: Option<Coverage>,
+    #[serde(default)]
+    patches: Option<Patches>,
 }
 
 /// Watches for rows that the centres cannot represent.
@@ -65,7 +68,7 @@ impl Coverage {
 
 impl Stream {
     pub(crate) fn new(learner: Learner) -> Self {
-        Self { learner, sample: None, sums: None, coverage: None }
+        Self { learner, sample: None, sums: None, coverage: None, patches: None }
     }
 
     /// A stream that has seen these rows.
@@ -96,6 +99,7 @@ impl Stream {
                 return Err(Error::Uncovered);
             }
             sample.table().sum(chunk, moments)?;
+            self.patches.iter_mut().for_each(|patches| patches.add(chunk));
             self.coverage.iter_mut().zip(strays).for_each(|(seen, count)| seen.strays = count);
             return Ok(sample.add(chunk)?);
         }
@@ -107,14 +111,18 @@ impl Stream {
         grown = grown.settled();
         if !grown.is_complete() {
             grown.normalize();
-            let (settings, mut moments) = self.learner.begin(&grown, GROWTH * grown.weight)?;
+            let weight = GROWTH * grown.weight;
+            let settings = self.learner.plan(&grown, weight, usize::MAX)?;
+            let mut moments = self.learner.moments(&settings, &grown, weight)?;
+            let mut patches = self.learner.patches(&settings, &grown);
             for rows in [&sample.table().data(), chunk] {
                 grown.table().sum(rows, &mut moments)?;
+                patches.iter_mut().for_each(|patches| patches.add(rows));
             }
             if !matches!(self.learner.space, Space::Kernel { centers: Centers::Given(_), .. }) {
                 self.coverage = Coverage::new(&settings, grown.table().data().x)?;
             }
-            self.sums = Some((settings, moments));
+            (self.sums, self.patches) = (Some((settings, moments)), patches);
         }
         *sample = grown;
         Ok(())
@@ -129,7 +137,9 @@ impl Stream {
     pub fn model(&self) -> Result<Model, Error> {
         let sample = self.sample.clone().ok_or_else(no_rows)?.settled();
         match &self.sums {
-            Some((settings, moments)) => self.learner.finish(settings.clone(), moments, &sample),
+            Some((settings, moments)) => {
+                self.learner.finish(settings, moments, &sample, self.patches.as_ref())
+            }
             None => self.learner.fit_sample(sample),
         }
     }
@@ -139,7 +149,9 @@ impl Stream {
     /// Requires parts that agree, which those from a file need not.
     fn check(&self) -> Result<(), InputError> {
         self.learner.check()?;
-        self.sample.as_ref().map_or(Ok(()), Sample::check)
+        let Some(sample) = &self.sample else { return Ok(()) };
+        sample.check()?;
+        self.patches.as_ref().map_or(Ok(()), |patches| patches.check(sample.table()))
     }
 }
 

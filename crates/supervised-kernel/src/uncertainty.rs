@@ -98,12 +98,22 @@ impl Uncertainty {
         self.diagnostics.noise_variance[output] / self.rows.unit() / weight
     }
 
-    /// What makes intervals of an output's expected deviations.
-    pub fn calibration(&self, output: usize) -> Result<Calibration, Error> {
+    /// The rows that were left out, in random order.
+    pub fn rows(&self) -> &Table {
+        &self.rows
+    }
+
+    /// Their weighted errors, with a column per output.
+    pub fn residuals(&self) -> &Mat<f64> {
+        &self.held.residuals
+    }
+
+    /// What makes intervals of an output's expected deviations, given such `residuals`.
+    pub fn calibration(&self, residuals: &Mat<f64>, output: usize) -> Result<Calibration, Error> {
         let (rows, repeats) = (self.rows.data(), Repeats::new(&self.rows));
         let miss = |i: usize| {
             let (weight, left) = (rows.weight(i), self.left[i]);
-            let error = self.held.residuals[(i, output)] / weight.sqrt();
+            let error = residuals[(i, output)] / weight.sqrt();
             let unknown = (self.held.precisions[i].recip() - self.ridge).max(0.0) / weight;
             // Levels recur, so their readings are left out singly, and the others stay fitted.
             let (kept, single) =

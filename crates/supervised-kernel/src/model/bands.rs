@@ -1,23 +1,31 @@
 //! What a model says of its own errors: variances, covariances, draws and intervals.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+use std::ops::RangeInclusive;
+
 use core_linalg::check::{self, InputError};
 use core_linalg::dense::{self, SymmetricEigen};
-use core_linalg::kernel::{Basis, Ridge};
+use core_linalg::kernel::{Basis, Family, Kernel, Ridge};
 use core_linalg::random::Stream;
 use core_linalg::trace::{Expr, Function};
 use faer::{Accum, Mat, MatRef};
 
 use super::{Model, System};
+use crate::held_out::{HeldOut, dual_factor};
 use crate::intervals::Calibration;
 use crate::repeats::Repeats;
 use crate::sample::for_tuning;
-use crate::table::kinds;
+use crate::table::{Table, kinds};
 use crate::tune::{Chosen, Tuner};
 use crate::uncertainty::OVERFLOW;
 use crate::{Error, Penalty};
 
 /// With more observations than this, settings that score alike also predict alike.
 const DOUBTED: usize = 200;
+
+/// Up to this many observations, they all chose the settings, and flatter them.
+const FLATTERED: usize = 1000;
+const FOLDS: usize = 5;
 
 impl Model {
     /// The variance of the function at each row of `x`, with a column per output.
@@ -126,16 +134,8 @@ impl Model {
             return Ok(known);
         }
         let mut rivals = Vec::new();
-        if let System::Exact(settings @ Ridge { basis: Basis::Kernel(kernel), .. }) = &self.system
-            && self.chosen != Chosen::default()
-            && (2..=DOUBTED / kinds(&self.rows.data())).contains(&self.rows.len())
-        {
-            let rows = for_tuning(&self.rows)?;
-            let ridges =
-                if self.chosen.ridge { Penalty::Auto } else { Penalty::Fixed(self.ridge()) };
-            let (repeats, observed) = (Repeats::new(&rows), settings.observed.clone());
-            let tuner = Tuner::new(&repeats, &ridges, settings.intercept, observed, 0)?;
-            for rival in tuner.rivals(kernel, self.chosen)? {
+        if let Some((settings, kernel)) = self.tuned(2..=DOUBTED) {
+            for rival in self.tune(&self.rows, |tuner| tuner.rivals(kernel, self.chosen))? {
                 let own =
                     Ridge { basis: rival.kernel.into(), ridge: rival.ridge, ..settings.clone() };
                 rivals
@@ -150,8 +150,50 @@ impl Model {
             return Ok(known);
         }
         let uncertainty = self.uncertainty()?;
-        let found = (0..self.outputs()).map(|output| uncertainty.calibration(output));
+        let (rows, mut residuals) = (uncertainty.rows(), uncertainty.residuals().clone());
+        // Settings flatter the rows that chose them. Those that other rows choose do not, but may err
+        // in other places than this model does. So each row's two squared errors are averaged.
+        let tuned = self.tuned(4 * FOLDS..=FLATTERED).filter(|_| self.chosen.width);
+        for (fold, (settings, kernel)) in (0..FOLDS).zip(tuned.into_iter().cycle()) {
+            let others = rows.select((0..rows.len()).filter(|row| row % FOLDS != fold));
+            let family = if self.chosen.family { &Family::Auto } else { kernel.family() };
+            let (kernel, ridge) = self.tune(&others, |tuner| tuner.kernel(family, true))?;
+            let settings = Ridge { basis: kernel.into(), ridge, ..settings.clone() };
+            let fair = HeldOut::exact(&dual_factor(&settings, &rows.data())?, &rows.data())?;
+            for row in (fold..rows.len()).step_by(FOLDS) {
+                for (own, fair) in
+                    residuals.row_mut(row).iter_mut().zip(fair.residuals.row(row).iter())
+                {
+                    *own = (own.hypot(*fair) * FRAC_1_SQRT_2).copysign(*own);
+                }
+            }
+        }
+        let found = (0..self.outputs()).map(|output| uncertainty.calibration(&residuals, output));
         let found = found.collect::<Result<_, _>>()?;
         Ok(self.lazy.calibrations.get_or_init(|| found))
+    }
+
+    /// The settings of an exact fit to so many observations, if they chose any of them.
+    fn tuned(&self, observations: RangeInclusive<usize>) -> Option<(&Ridge, &Kernel)> {
+        let System::Exact(settings @ Ridge { basis: Basis::Kernel(kernel), .. }) = &self.system
+        else {
+            return None;
+        };
+        let rows = *observations.start()..=observations.end() / kinds(&self.rows.data());
+        (self.chosen != Chosen::default() && rows.contains(&self.rows.len()))
+            .then_some((settings, kernel))
+    }
+
+    fn tune<T>(
+        &self,
+        rows: &Table,
+        job: impl FnOnce(&Tuner) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let System::Exact(settings) = &self.system else {
+            unreachable!("only exact fits are tuned")
+        };
+        let ridges = if self.chosen.ridge { Penalty::Auto } else { Penalty::Fixed(self.ridge()) };
+        let (rows, observed) = (for_tuning(rows)?, settings.observed.clone());
+        job(&Tuner::new(&Repeats::new(&rows), &ridges, settings.intercept, observed, 0)?)
     }
 }

@@ -37,7 +37,7 @@ impl Tuner<'_> {
     /// The same of two verdicts, where the gain must also pass its standard error, so that no single
     /// row can decide.
     fn clearly_beats(&self, verdict: &Verdict, best: &Verdict) -> bool {
-        self.beats(verdict.loss, best.loss) && gains(&best.squares, &verdict.squares, 1.0)
+        self.beats(verdict.loss, best.loss) && gains(&best.squares, &verdict.squares)
     }
 
     /// The best kernel of a family, and the ridge that goes with it. If `free`, each input may have
@@ -54,10 +54,7 @@ impl Tuner<'_> {
         let repeats = patches.as_ref().map(|patches| self.repeats.within(patches));
         let views: Vec<Tuner> =
             [self.clone()].into_iter().chain(repeats.iter().map(|own| self.on(own))).collect();
-        let judge = |choice: &Choice| {
-            let verdict = neighbors.judge(&choice.kernel()?, choice.ridge)?;
-            Ok::<_, Error>(Verdict { loss: self.flattery(choice) * verdict.loss, ..verdict })
-        };
+        let judge = |choice: &Choice| neighbors.judge(&choice.kernel()?, choice.ridge);
 
         let mut challengers = Vec::new();
         let pairs = views.iter().flat_map(|view| families.iter().map(move |family| (view, family)));
@@ -87,11 +84,6 @@ impl Tuner<'_> {
             best = adjusted;
         }
         Ok((best.kernel()?, best.ridge))
-    }
-
-    /// The factor by which free scales flatter a loss: about twice Akaike's charge when they are many.
-    pub(super) fn flattery(&self, choice: &Choice) -> f64 {
-        (4.0 * choice.scales as f64 / self.sample.x.nrows() as f64).exp()
     }
 
     /// The ridge of an exact fit, sought near `guess` if there is one.

@@ -6,6 +6,7 @@ mod contest;
 mod finite;
 mod neighbors;
 mod parts;
+mod patches;
 mod per_input;
 mod periods;
 mod rivals;
@@ -15,8 +16,11 @@ mod search;
 mod shape;
 mod width;
 
-use core_linalg::kernel::{Basis, Columns, Data, DualFactor, Kernel, Observed, Posterior, Ridge};
+use core_linalg::kernel::{
+    Basis, Columns, Data, DualFactor, Family, Kernel, Observed, Posterior, Ridge,
+};
 pub use parts::lacks_periods;
+pub use patches::Patches;
 pub use rivals::Chosen;
 pub use scalings::{columns, gradient_lengths};
 pub use search::Ladder;
@@ -58,11 +62,16 @@ pub struct Tuner<'a> {
     pub sizes: Vec<f64>,
 }
 
-/// Whether squared errors fall from `before` to `after` by more than so many standard errors.
-fn gains(before: &[f64], after: &[f64], errors: f64) -> bool {
+/// Whether a family's kernels fall off with the distance between two rows.
+pub fn is_local(family: &Family) -> bool {
+    family.is_stationary() && !matches!(family, Family::Periodic { .. })
+}
+
+/// Whether squared errors fall from `before` to `after` by more than the standard error.
+fn gains(before: &[f64], after: &[f64]) -> bool {
     let gains = faer::Mat::from_fn(before.len(), 1, |i, _| before[i] - after[i]);
     let root = (before.len() as f64).sqrt();
-    Columns::of(gains.as_ref(), None).is_ok_and(|all| all.means[0] > errors * all.spreads[0] / root)
+    Columns::of(gains.as_ref(), None).is_ok_and(|all| all.means[0] > all.spreads[0] / root)
 }
 
 impl<'a> Tuner<'a> {

@@ -1,16 +1,13 @@
-//! Rows that lie together, which show detail that a random part of the rows passes over.
+//! The sample cut into cells of neighbouring rows, on which settings are judged.
 
-use core_linalg::kernel::{Columns, Data, Family, Kernel};
+use core_linalg::kernel::{Columns, Data, Kernel};
 use core_linalg::parallel;
 
 use super::search::improves;
-use super::{MOST, REFINE, Tuner};
+use super::{MOST, REFINE, Tuner, is_local, patches};
 use crate::Error;
 use crate::held_out::dual_factor;
 use crate::table::{Table, kinds};
-
-/// The places around which rows are gathered.
-const PATCHES: usize = 4;
 
 /// How some settings fare on all the rows.
 pub(super) struct Verdict {
@@ -32,7 +29,7 @@ pub(super) struct Neighbors<'a> {
 impl<'a> Neighbors<'a> {
     pub fn new(tuner: &'a Tuner<'a>, kernel: &Kernel) -> Result<Self, Error> {
         let (rows, family) = (tuner.rows(MOST), kernel.family());
-        let units = match family.is_stationary() && !matches!(family, Family::Periodic { .. }) {
+        let units = match is_local(family) {
             true => (0..rows.x.ncols()).map(|input| kernel.length_scale(input)).collect(),
             false => Columns::of(rows.x, None)?.spreads,
         };
@@ -61,25 +58,10 @@ impl<'a> Neighbors<'a> {
         }
     }
 
-    /// The rows nearest to a few random ones, the nearest first, so that any first part is as dense
-    /// as the sample. There are none if a trial sees all the rows anyway.
+    /// The rows nearest to a few random ones. There are none if a trial sees all the rows anyway.
     pub fn patches(&self) -> Option<Table> {
-        let (x, count) = (self.rows.x, self.tuner.rows(REFINE).x.nrows());
-        let around = |anchor: usize| {
-            let gap = |i: usize, a: usize| (x[(i, a)] - x[(anchor, a)]) / self.units[a];
-            // In single precision, equal distances tie whatever the columns' units.
-            let square = |i| (0..x.ncols()).map(|a| gap(i, a).powi(2)).sum::<f64>() as f32;
-            let mut order: Vec<usize> = (0..x.nrows()).collect();
-            order.sort_by_cached_key(|&i| square(i).to_bits());
-            order
-        };
-        (self.cells.len() > 1).then(|| {
-            let orders: Vec<_> = (0..PATCHES.min(count)).map(around).collect();
-            let ranked = (0..count).flat_map(|rank| orders.iter().map(move |order| order[rank]));
-            let mut taken = vec![false; x.nrows()];
-            let fresh = ranked.filter(|&row| !std::mem::replace(&mut taken[row], true));
-            self.tuner.repeats.table.select(fresh.take(count))
-        })
+        let (table, count) = (self.tuner.repeats.table, self.tuner.rows(REFINE).x.nrows());
+        (self.cells.len() > 1).then(|| patches::nearest(table, &self.units, count))
     }
 
     /// An estimate of the loss of the exact fit to all the rows, at a cost in proportion to them.

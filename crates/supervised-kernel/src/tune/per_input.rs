@@ -10,7 +10,7 @@ use core_linalg::{dense, progress};
 use faer::{Accum, Mat};
 
 use super::shape::Shape;
-use super::{Tuner, gains};
+use super::{Tuner, gains, is_local};
 use crate::Error;
 use crate::held_out::dual_factor;
 use crate::table::first;
@@ -20,13 +20,9 @@ const PRIOR: f64 = 1.0;
 
 const STEPS: usize = 25;
 
-/// The standard errors by which the rows held back must gain.
-const EVIDENCE: f64 = 2.0;
-
 /// Whether each input can have a scale of its own.
 pub(super) fn suits(family: &Family, rows: &Data) -> bool {
-    let plain = family.is_stationary() && !matches!(family, Family::Periodic { .. });
-    plain && rows.gradients.is_none() && rows.x.ncols() > 1
+    is_local(family) && rows.gradients.is_none() && rows.x.ncols() > 1
 }
 
 /// Better length scales and their ridge, if there are any. Those of `shape` are `width` times the
@@ -61,7 +57,7 @@ pub(super) fn improve(
     let trial = search.descend(start, &part)?;
     let (before, after) =
         (tuner.squares(&shape.at(1.0)?, ridge, rows)?, search.squares(&trial, rows)?);
-    if !gains(&before[seen..], &after[seen..], EVIDENCE) {
+    if !gains(&before[seen..], &after[seen..]) {
         return Ok(None);
     }
     Ok(Some(search.settings(&search.descend(trial, rows)?)))

@@ -75,8 +75,8 @@ impl Bins {
     }
 }
 
-/// A unit for each input and the number that show an effect, or `None` if none does.
-pub fn units(data: &Data) -> Result<Option<(Vec<f64>, usize)>, Error> {
+/// A unit for each input, or `None` if none shows an effect.
+pub fn units(data: &Data) -> Result<Option<Vec<f64>>, Error> {
     let (spreads, inputs) = (Columns::of(data.x, None)?.spreads, data.x.ncols());
     let Columns { means, spreads: sizes, .. } = Columns::of(data.y, None)?;
     let mut y =
@@ -104,5 +104,5 @@ pub fn units(data: &Data) -> Result<Option<(Vec<f64>, usize)>, Error> {
         Some(width) => 4.0 * (active as f64).sqrt() * width,
         None => IDLE * varying.sqrt() * spread,
     };
-    Ok((active > 0).then(|| (widths.iter().zip(&spreads).map(unit).collect(), active)))
+    Ok((active > 0).then(|| widths.iter().zip(&spreads).map(unit).collect()))
 }

@@ -19,8 +19,6 @@ pub struct Choice {
     pub shape: Shape,
     pub width: f64,
     pub ridge: f64,
-    /// How many of the shape's units were fitted to the outputs.
-    pub scales: usize,
 }
 
 impl Choice {
@@ -37,8 +35,8 @@ struct Trial {
 }
 
 impl Trial {
-    fn of(self, shape: Shape, scales: usize) -> Choice {
-        Choice { shape, width: self.width, ridge: self.ridge, scales }
+    fn of(self, shape: Shape) -> Choice {
+        Choice { shape, width: self.width, ridge: self.ridge }
     }
 }
 
@@ -50,19 +48,16 @@ impl Tuner<'_> {
         let best = self.polish(start.clone(), free)?;
         if free
             && per_input::suits(family, &many)
-            && let Some((units, found)) = screening::units(&many)?
+            && let Some(units) = screening::units(&many)?
             && !alike(&start.shape.units, &units)
         {
             let screened = Shape { units, ..start.shape };
             let trial = self.scan(&screened, [1.0].into_iter(), &few, None)?;
             let trial = self.refine(&screened, trial, &few)?;
             if trial.loss < SCREENED * loss {
-                let rival = Choice { scales: found, ..self.polish(trial.of(screened, 0), true)? };
-                let charged = |choice: &Choice| {
-                    let score = self.score(&choice.kernel()?, choice.ridge, &many)?;
-                    Ok::<f64, Error>(self.flattery(choice) * score)
-                };
-                if charged(&rival)? < charged(&best)? {
+                let rival = self.polish(trial.of(screened), true)?;
+                let score = |choice: &Choice| self.score(&choice.kernel()?, choice.ridge, &many);
+                if score(&rival)? < score(&best)? {
                     return Ok(rival);
                 }
             }
@@ -82,22 +77,22 @@ impl Tuner<'_> {
         if parts::has_parts(family) {
             let family = like.map_or(family, |like| &like.shape.family);
             let (shape, ridge, loss) = parts::tune(self, family, wide)?;
-            return Ok((Choice { shape, width: 1.0, ridge, scales: 0 }, loss));
+            return Ok((Choice { shape, width: 1.0, ridge }, loss));
         }
         Kernel::new(family.clone(), &[1.0])?.check(wide.x.ncols())?;
         let Scalings { origin, units } = Scalings::new(family, wide, self.intercept)?;
-        let sets = match like {
-            Some(like) if like.scales == 0 => vec![(like.shape.units.clone(), 0)],
-            Some(like) => vec![(units[0].clone(), 0), (like.shape.units.clone(), like.scales)],
-            None => units.into_iter().map(|units| (units, 0)).collect(),
+        let sets = match like.map(|like| like.shape.units.clone()) {
+            Some(own) if alike(&own, &units[0]) => vec![own],
+            Some(own) => vec![units[0].clone(), own],
+            None => units,
         };
         let mut best: Option<(Choice, f64)> = None;
-        for (units, scales) in sets {
+        for units in sets {
             let shape = Shape { family: family.clone(), origin: origin.clone(), units };
             let trial = self.scan(&shape, shape.widths(self, &few).scan(), &few, None)?;
             let trial = self.refine(&shape, trial, &few)?;
             if best.as_ref().is_none_or(|best| improves(trial.loss, best.1)) {
-                best = Some((trial.of(shape, scales), trial.loss));
+                best = Some((trial.of(shape), trial.loss));
             }
         }
         Ok(best.expect("there is always one set of units"))
@@ -108,11 +103,11 @@ impl Tuner<'_> {
         let rows = self.rows(REFINE);
         if rows.x.nrows() > self.rows(SCAN).x.nrows() {
             // More rows may resolve detail that passed for noise.
-            let Choice { shape, width, ridge, scales } = choice;
+            let Choice { shape, width, ridge } = choice;
             let widths = shape.widths(self, &rows);
             let narrower = widths.scan().filter(|&other| other < width / 2.0);
             let trial = self.scan(&shape, narrower, &rows, Some((width, ridge)))?;
-            choice = self.refine(&shape, trial, &rows)?.of(shape, scales);
+            choice = self.refine(&shape, trial, &rows)?.of(shape);
         }
         let shape = choice.shape.widened(choice.width);
         if free
@@ -120,8 +115,7 @@ impl Tuner<'_> {
             && let Some((units, ridge)) =
                 per_input::improve(self, &shape, choice.width, choice.ridge, &rows)?
         {
-            let scales = units.iter().filter(|unit| unit.is_finite()).count();
-            return Ok(Choice { shape: Shape { units, ..shape }, width: 1.0, ridge, scales });
+            return Ok(Choice { shape: Shape { units, ..shape }, width: 1.0, ridge });
         }
         Ok(choice)
     }
