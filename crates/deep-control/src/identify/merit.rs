@@ -64,7 +64,8 @@ impl<'a> Proposal<'a> {
         caution: &mut Caution,
         tolerance: f64,
     ) -> Result<bool, Error> {
-        let (trial, now) = (self.from.moved(&self.change, caution.share, self.plant), self.predicted(0.0));
+        let (trial, now) =
+            (self.from.moved(&self.change, caution.share, self.plant), self.predicted(0.0));
         let shots = at.shoot(&trial, tolerance)?.ok();
         let gained = shots.as_ref().map_or(f64::NAN, |shots| now - self.actual(at, &trial, shots));
         let is_accepted = caution.judge(gained / self.gain(caution.share), self.step);
