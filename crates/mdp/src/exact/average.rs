@@ -27,9 +27,9 @@ pub struct AverageSolution {
     pub sweeps: usize,
 }
 
-/// The rounds in which the residual may fail to halve before unequal gains are looked for, which
-/// costs as much as several rounds.
-const SUSPECT: i32 = 10;
+/// The rounds in which the residual may fail to halve between two searches for unequal gains, which cost as
+/// much as several rounds: once the policy has settled, and while it has not.
+const SUSPECT: [i32; 2] = [5, 30];
 
 /// The rounds in which the residual of a step's model may fail to halve before its pairs are listed:
 /// once its policy has settled, and while it has not.
@@ -97,7 +97,8 @@ pub(super) fn solve(
             }
         }
         let stop = referee.stop(&evidence, search.sweeps);
-        let is_suspect = search.stalled() >= SUSPECT || stop.is_some();
+        let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
+        let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
         if is_suspect && model.stepped().is_none() && ordering::graph_fits(model) {
             let graph = match predecessors.take() {
                 Some(graph) => graph,

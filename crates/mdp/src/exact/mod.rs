@@ -14,6 +14,7 @@ mod scale;
 mod search;
 mod series;
 mod small_gain;
+mod stencil;
 mod sweep;
 mod total;
 
@@ -109,7 +110,7 @@ impl Solver {
     /// Periodic chains are fine. A model whose gain differs between states is refused.
     pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {
         self.check(1.0)?;
-        average::solve(self, model, None, 0)
+        average::solve(self, model, total::ordered::bias(self, model)?, 0)
     }
 
     /// As [`Solver::solve_average`], from a guess at the bias.
@@ -136,7 +137,8 @@ impl Solver {
     /// The default method, with a discount below 1.
     fn by_search(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
         if start.is_none()
-            && let Some(found) = total::discounted::solve(self, operator.model, operator.discount)?
+            && let Some(found) =
+                total::ordered::discounted(self, operator.model, operator.discount)?
         {
             return Ok(found);
         }

@@ -2,13 +2,17 @@
 //!
 //! Each term is small beside the values and no bound rests on it, so single precision is enough.
 //! That halves the memory that a sweep reads, and puts eight states in a register.
+//!
+//! Where a [`Stencil`] makes sweeps cheap, a term is k sweeps from the last. The terms between are added at
+//! the end, since the whole series is (1 + P + … + Pᵏ⁻¹) times that of Pᵏ.
 
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::{parallel, simd};
 
 use super::Operator;
 use super::policy::PolicyMatrix;
-use crate::model::{Following, NO_PAIR, block_length};
+use super::stencil::Stencil;
+use crate::model::{NO_PAIR, block_length};
 use crate::span::Span;
 
 const LANES: usize = 8;
@@ -18,7 +22,7 @@ type Group = [f32; LANES];
 const RESOLUTION: f64 = 5e-7;
 
 /// Added to each term, so that its tails do not fade into subnormal numbers, which are slow.
-const TINY: f64 = 1e-20;
+pub(super) const TINY: f64 = 1e-20;
 
 /// A sum below this may be made of [`TINY`] alone, and must not disturb a far smaller value.
 const TRACE: f32 = 1e-12;
@@ -37,6 +41,9 @@ pub(super) struct Extent {
 #[derive(Default)]
 pub(super) struct Series {
     copy: PolicyMatrix<f32, LANES>,
+    stencil: Stencil,
+    /// Whether a series has been cut short, so that a stencil would repay its making.
+    is_long: bool,
     /// The last three terms.
     earliest: Vec<Group>,
     earlier: Vec<Group>,
@@ -72,7 +79,12 @@ impl Series {
             following.inward(self.earlier.as_flattened(), self.term.as_flattened_mut());
             self.pad(values.len());
         }
-        let copied = following.is_none() && !model.is_dense() && self.copy.load(model, policy);
+        let has_rows = following.is_none() && !model.is_dense();
+        let may_stride = has_rows && self.is_long && extent.leaps;
+        let stride = may_stride.then(|| self.stencil.load(model, policy)).flatten();
+        let copied = has_rows && stride.is_none() && self.copy.load(model, policy);
+        let (per_sweep, discount) = (discount as f32, discount.powi(stride.unwrap_or(1) as i32));
+        let start = stride.map(|_| self.term.clone());
         let goal = (extent.goal * shrink).max(RESOLUTION);
         // The widths of the last three terms, and the constants that the last two have shed.
         let (mut widths, mut shed) = ([0.0, 0.0, first.width() * shrink], [0.0; 2]);
@@ -84,15 +96,15 @@ impl Series {
             std::mem::swap(&mut self.earlier, &mut self.term);
             shed = [shed[1], discount * middle];
             gain += scale * shed[1];
-            let mut span = if copied {
+            let mut span = if let Some(stride) = stride {
+                let (earlier, term) = (self.earlier.as_flattened(), self.term.as_flattened_mut());
+                self.stencil.apply(stride, per_sweep, false, earlier, term);
+                self.add_expectations(policy.len(), 1.0, (TINY - shed[1]) as f32)
+            } else if copied {
                 self.next_term(discount as f32, (TINY - shed[1]) as f32)
             } else if let Some(following) = &mut following {
-                self.next_term_from_a_step(
-                    following,
-                    policy.len(),
-                    discount as f32,
-                    (TINY - shed[1]) as f32,
-                )
+                following.expect(self.earlier.as_flattened(), self.term.as_flattened_mut());
+                self.add_expectations(policy.len(), discount as f32, (TINY - shed[1]) as f32)
             } else {
                 self.next_term_from_the_model(operator, policy, TINY - shed[1], scratch)
             };
@@ -112,6 +124,14 @@ impl Series {
             if is_done {
                 break;
             }
+        }
+        self.is_long |= terms == extent.most_terms;
+        if let Some((stride, start)) = stride.zip(start) {
+            let (sum, all) = (self.sum.as_flattened_mut(), self.earlier.as_flattened_mut());
+            all.copy_from_slice(sum);
+            simd::axpy(all, 1.0, start.as_flattened());
+            self.stencil.apply(stride - 1, per_sweep, true, all, sum);
+            simd::axpy(sum, -1.0, start.as_flattened());
         }
         if let Some(following) = &following {
             following.outward(self.sum.as_flattened(), self.term.as_flattened_mut());
@@ -162,15 +182,8 @@ impl Series {
         parallel::map(tasks, 0.25 * work as f64, sweep).into_iter().fold(Span::EMPTY, Span::join)
     }
 
-    /// As [`Series::next_term`], for a policy that has no rows.
-    fn next_term_from_a_step(
-        &mut self,
-        following: &mut Following,
-        states: usize,
-        discount: f32,
-        shift: f32,
-    ) -> Span {
-        following.expect(self.earlier.as_flattened(), self.term.as_flattened_mut());
+    /// As [`Series::next_term`], once the term holds the expectations.
+    fn add_expectations(&mut self, states: usize, discount: f32, shift: f32) -> Span {
         self.pad(states);
         simd::dispatch!(|_simd| accumulate(&mut self.term, &mut self.sum, discount, shift));
         Span::of(self.term.as_flattened())

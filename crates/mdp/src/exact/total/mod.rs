@@ -9,10 +9,10 @@
 mod bracket;
 mod components;
 mod costly;
-pub(super) mod discounted;
 mod evaluation;
 mod hope;
 mod iteration;
+pub(super) mod ordered;
 mod part;
 mod policy;
 mod precise;
@@ -49,8 +49,10 @@ struct Question<'q> {
     terms: Terms,
     /// The states whose value is not given.
     open: Vec<bool>,
-    /// For a chance, the states that count as one.
-    goal: Option<&'q [usize]>,
+    /// The other states whose value is not zero, with it.
+    given: Vec<(usize, f64)>,
+    /// Whether the values are chances of a goal.
+    is_chance: bool,
     start: Option<Vec<f64>>,
     /// The pairs of the states that need no choice made.
     settled: Vec<u32>,
@@ -120,8 +122,10 @@ impl Solver {
             states.iter().for_each(|&state| open[state] = false);
         }
         let settled = hope::close_the_hopeless(model, goal, objective, &mut open)?;
-        let (terms, goal) = (Terms::default(), Some(goal));
-        Question { model, objective, terms, open, goal, start: None, settled }.answer(self)
+        let (terms, given) =
+            (Terms::default(), goal.iter().map(|&state| (state, objective.orient(1.0))).collect());
+        Question { model, objective, terms, open, given, is_chance: true, start: None, settled }
+            .answer(self)
     }
 }
 
@@ -153,7 +157,16 @@ impl<'q> Question<'q> {
     ) -> Self {
         start.iter_mut().flatten().for_each(|value| *value *= terms.unit);
         let settled = model.pairs().first_policy();
-        Self { model, objective: model.objective(), terms, open, goal: None, start, settled }
+        Self {
+            model,
+            objective: model.objective(),
+            terms,
+            open,
+            given: vec![],
+            is_chance: false,
+            start,
+            settled,
+        }
     }
 
     /// A second attempt is needed where payoffs cancel, or where very many components lie in a row.
@@ -188,12 +201,12 @@ impl<'q> Question<'q> {
         max_sweeps: usize,
     ) -> Result<(Answer, usize, Option<Stop>), Error> {
         let Self { model, terms, .. } = *self;
-        let (mut answer, prize) = (Answer::zero(model.states()), self.objective.orient(1.0));
-        for &state in self.goal.unwrap_or_default() {
-            answer.values[state] = Bracket::exactly(prize);
-        }
+        let mut answer = Answer::zero(model.states());
+        self.given
+            .iter()
+            .for_each(|&(state, value)| answer.values[state] = Bracket::exactly(value));
         let mut components = Components {
-            always_ends: self.goal.is_some() && self.objective == Objective::Minimize,
+            always_ends: self.is_chance && self.objective == Objective::Minimize,
             finest: 1e-3 * width,
             max_sweeps,
             start: self.start.as_deref(),
@@ -213,7 +226,7 @@ impl<'q> Question<'q> {
         tolerance: f64,
     ) -> Result<(Solution, f64), Error> {
         let (pairs, unit) =
-            (self.model.pairs(), if self.goal.is_some() { 1.0 } else { self.terms.unit });
+            (self.model.pairs(), if self.is_chance { 1.0 } else { self.terms.unit });
         let (mut error_bound, mut largest, mut relative) = (0.0f64, 0.0f64, 0.0f64);
         let (prize, back) = (self.objective.orient(1.0), unit.recip());
         let estimate = |bracket: &Bracket| {
@@ -221,7 +234,7 @@ impl<'q> Question<'q> {
                 return 0.0;
             }
             let mut value = bracket.middle();
-            if self.goal.is_some() {
+            if self.is_chance {
                 let holds = |value: f64| (bracket.low..=bracket.high).contains(&value);
                 let is_narrow = bracket.high - bracket.low <= CERTAIN.min(0.5 * tolerance);
                 let sure = if holds(prize) { 1.0 } else { 0.0 };

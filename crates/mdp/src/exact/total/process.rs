@@ -52,6 +52,8 @@ pub(super) struct Terms {
     pub allowance: f64,
     /// The odds of ending at each step, which is how a discount acts.
     pub odds: f64,
+    /// What is taken from every reward, which is how a gain acts.
+    pub toll: f64,
 }
 
 impl Terms {
@@ -59,7 +61,7 @@ impl Terms {
         // A power of two takes the largest reward up to about one, and rounds nothing.
         let unit =
             (-Span::of(&model.pairs().rewards).size().clamp(1e-300, 1.0).log2()).ceil().exp2();
-        Self { unit, allowance: 8.0 / tolerance.min(1e-3), odds }
+        Self { unit, allowance: 8.0 / tolerance.min(1e-3), odds, toll: 0.0 }
     }
 }
 
@@ -77,12 +79,14 @@ impl Process for Whole<'_> {
 
     #[inline(always)]
     fn choice(&mut self, state: usize, pair: usize) -> Choice<'_> {
-        let (row, Terms { unit, allowance, odds }) = (self.reader.row(state, pair), self.terms);
+        let (row, Terms { unit, allowance, odds, toll }) =
+            (self.reader.row(state, pair), self.terms);
         let rounding = (row.len() + 4) as f64 * f64::EPSILON;
         if unit == 0.0 {
             return Choice { payoff: Bracket::default(), exit: 0.0, row, rounding };
         }
-        let (reward, error) = (self.model.pairs().rewards[pair], self.model.index.payoff_error);
+        let (reward, error) =
+            (self.model.pairs().rewards[pair] - toll, self.model.index.payoff_error);
         let (mass, doubt) = (row.mass(), if reward == 0.0 { 0.0 } else { error.absolute });
         let mut payoff = Bracket::exactly(reward).widened(doubt);
         payoff.size += allowance * doubt;

@@ -27,7 +27,6 @@ use std::sync::Arc;
 use core_linalg::check;
 
 pub(crate) use choice::Pass;
-pub(crate) use following::Following;
 use listing::Selection;
 pub use step::{Sizes, Step, StepPlace};
 use stepped::Plan;
