@@ -200,3 +200,36 @@ impl Stencil {
         }
     }
 }
+
+#[test]
+fn steps_agree_with_the_rows() {
+    use crate::{Builder, Objective};
+    // Enough states for several blocks, and a last group that is not full.
+    let (n, width) = (40_003, 70);
+    let mut builder = Builder::new(n, Objective::Minimize);
+    for (state, action) in (1..n).flat_map(|state| [(state, 0), (state, 1)]) {
+        let up = 0.1 * (1 + state % 3) as f64;
+        let steps = [
+            ((state + width * action).min(n - 1), up),
+            (state.saturating_sub(width), 0.5),
+            (state - 1, 0.5 - up),
+        ];
+        builder.pair(state, action, 0.0, steps);
+    }
+    let (model, mut stencil) = (builder.terminal(0).build().unwrap(), Stencil::default());
+    let x: Vec<f64> = (0..n).map(|state| (state as f64).sin()).collect();
+    for turned in [0, 30_000] {
+        let policy =
+            model.policy(&Vec::from_iter((0..n).map(|state| usize::from(state > turned)))).unwrap();
+        assert!(stencil.load(&model, &policy).unwrap() > 4);
+        let (mut found, mut exact, mut image) = (vec![0.0; n], x.clone(), vec![0.0; n]);
+        stencil.apply(9, 0.9, true, &Vec::from_iter(x.iter().map(|&x| x as f32)), &mut found);
+        for _ in 0..9 {
+            super::Operator::new(&model, 0.9).under(&policy, None, &exact, &mut image);
+            exact = image.iter().zip(&x).map(|(image, x)| image + x).collect();
+        }
+        assert!(
+            found.iter().zip(exact).all(|(&found, exact)| (f64::from(found) - exact).abs() < 1e-5)
+        );
+    }
+}

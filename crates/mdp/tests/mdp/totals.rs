@@ -189,6 +189,72 @@ fn a_gamblers_chances_are_right_however_small() {
 }
 
 #[test]
+fn a_chance_that_is_all_but_sure_does_not_tempt_the_policy_to_dawdle() {
+    let (n, solver) = (12_000, Solver { tolerance: 1e-8, ..Solver::default() });
+    let found = solver.reach(&walk(n, 1, &[0.5, 0.55]), &[n], &[], Objective::Maximize).unwrap();
+    let exact: Vec<f64> = (0..=n as i32).map(|i| 1.0 - (0.45f64 / 0.55).powi(i)).collect();
+    assert_near(&found, &exact, &exact);
+}
+
+#[test]
+fn a_fair_walk_is_stopped_on_the_concave_hull_of_its_prizes() {
+    let (n, mut builder) = (5000, Builder::new(5001, Objective::Maximize));
+    let prize = |i: usize| (9.0 * i as f64 / n as f64).sin().powi(2) * (i % n) as f64;
+    for i in 1..n {
+        builder.pair(i, 0, 0.0, [(i - 1, 0.5), (i + 1, 0.5)]).pair(i, 1, prize(i), [(n, 1.0)]);
+    }
+    let found = builder.terminal(0).terminal(n).build().unwrap().solve(1.0).unwrap();
+    let chord = |a: usize, b: usize, i: usize| {
+        (prize(a) * (b - i) as f64 + prize(b) * (i - a) as f64) / (b - a) as f64
+    };
+    let mut hull = vec![0];
+    for i in 1..=n {
+        while let &[.., a, b] = &hull[..]
+            && prize(b) <= chord(a, i, b)
+        {
+            hull.pop();
+        }
+        hull.push(i);
+    }
+    let between =
+        |ends: &[usize]| (ends[0]..ends[1]).map(|i| chord(ends[0], ends[1], i)).collect::<Vec<_>>();
+    let exact: Vec<f64> = hull.windows(2).flat_map(between).collect();
+    assert_near(&found, &exact, &exact);
+    // Moving each edge of the region by a state at a time would take about 500.
+    assert!(found.sweeps < 200, "{}", found.sweeps);
+}
+
+#[test]
+fn an_average_is_solved_in_the_order_of_its_components() {
+    // All ends in a cycle of two states, unless it can stay for more in a `haven`.
+    for haven in [0.0, 5.0] {
+        let (n, mut stream) = (4000, Stream::new(0, 0));
+        let mut builder = Builder::new(n, Objective::Maximize);
+        for (state, action) in (0..n - 2).flat_map(|state| [(state, 0), (state, 1)]) {
+            let steps = [0, 1].map(|_| ((state + 1 + stream.below(3)).min(n - 1), 0.5));
+            builder.pair(state, action, stream.between(-1.0, 2.0), steps);
+        }
+        builder.pair(7, 2, haven, [(7, 1.0)]);
+        builder.pair(n - 2, 0, 3.0, [(n - 1, 1.0)]).pair(n - 1, 0, -1.0, [(n - 2, 1.0)]);
+        let (model, solver) = (builder.build().unwrap(), Solver::default());
+        match solver.solve_average(&model) {
+            Ok(found) => {
+                assert!(
+                    haven == 0.0
+                        && found.sweeps == 1
+                        && (found.gain - 1.0).abs() <= found.error_bound
+                );
+                assert_eq!(
+                    found.policy,
+                    solver.solve_average_from(&model, &vec![0.0; n]).unwrap().policy
+                );
+            }
+            Err(error) => assert!(haven > 1.0 && matches!(error, Error::GainDiffers { .. })),
+        }
+    }
+}
+
+#[test]
 fn a_component_too_tangled_to_factor_is_solved() {
     // Rewards are made to fit chosen values, which the other action cannot beat.
     let (n, mut stream) = (3000, Stream::new(0, 0));

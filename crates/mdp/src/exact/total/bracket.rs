@@ -68,6 +68,12 @@ impl Bracket {
         Self { low: self.low - margin, high: self.high + margin, size: self.size + margin }
     }
 
+    /// The same, but no higher than `top`.
+    #[inline(always)]
+    pub fn capped(self, top: f64) -> Self {
+        Self { high: lesser(self.high, top), ..self }
+    }
+
     /// Allows for an error of this `share` of the size.
     #[inline(always)]
     pub fn rounded(self, share: f64) -> Self {
@@ -93,6 +99,7 @@ impl Bracket {
 
 /// A value and a pair for each state. The pairs earn at least the lower bounds, and no policy that is
 /// sure to end earns more than the upper ones.
+#[derive(Clone)]
 pub(super) struct Answer {
     pub values: Vec<Bracket>,
     pub policy: Vec<u32>,

@@ -37,6 +37,7 @@ const MOST_DISTORTION: f64 = 1e-3;
 /// The share of the width that the bonus adds up to, where a policy is evaluated exactly.
 const BONUS_SHARE: f64 = 1e-5;
 
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
     /// The brackets of the heads are nearer to the policy's.
     Nearer,

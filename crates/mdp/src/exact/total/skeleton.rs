@@ -44,7 +44,7 @@ pub(super) struct Heads {
     pub states: Vec<u32>,
     /// Whether a policy's evaluation costs about as much as a sweep.
     pub is_thin: bool,
-    /// The sweeps of brackets that are worth making between two evaluations, to carry news of a better action.
+    /// The sweeps that are worth making between two evaluations, to carry news of a better action.
     pub sweeps_between: usize,
 }
 
@@ -58,7 +58,7 @@ impl Part {
         }
         let states: Vec<u32> = (0..).zip(&marks).filter(|at| *at.1).map(|at| at.0).collect();
         let are_few = states.len() as f64 <= FEW_HEADS * marks.len() as f64;
-        let sweeps_between = if are_few { 0 } else { 1 + 2 * usize::from(self.seldom_branches()) };
+        let sweeps_between = if are_few { 0 } else { 1 + 4 * usize::from(self.seldom_branches()) };
         Heads { is_thin: are_few || self.seldom_branches(), sweeps_between, marks, states }
     }
 

@@ -58,8 +58,19 @@ impl Part {
     /// Turns `policy` toward `target` wherever `usable` pairs lead there. A state keeps its pair if that
     /// can come nearer, and otherwise takes the one that is likeliest to.
     pub fn attract(&self, target: Target, usable: impl Fn(usize) -> bool, policy: &mut [u32]) {
+        self.turn(&self.leading_to(target, &usable), target, usable, policy);
+    }
+
+    /// As [`Part::attract`], for the `nearest` of the states that lead there.
+    pub fn turn(
+        &self,
+        nearest: &[u32],
+        target: Target,
+        usable: impl Fn(usize) -> bool,
+        policy: &mut [u32],
+    ) {
         let mut is_nearer = vec![false; self.states()];
-        for (place, state) in self.leading_to(target, &usable).into_iter().enumerate() {
+        for (place, &state) in nearest.iter().enumerate() {
             let state = state as usize;
             if place >= target.states.len() {
                 let (held, mut best) = (policy[state] as usize, 0.0);

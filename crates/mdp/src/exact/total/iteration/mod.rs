@@ -6,6 +6,10 @@
 //! A sweep that replaces none is the proof. The brackets are then as wide as the bonus times the visits
 //! to heads, so the bonus shrinks until they are narrow enough.
 
+mod front;
+mod scouting;
+mod squeeze;
+
 use std::hint::select_unpredictable;
 
 use core_linalg::progress;
@@ -14,10 +18,11 @@ use super::bracket::{Answer, Bracket, LEAST_BONUS, larger};
 use super::evaluation::{Evaluation, Outcome};
 use super::part::Part;
 use super::precise;
-use super::scouting::Scouting;
 use super::skeleton::Heads;
-use super::squeeze::Candidate;
 use crate::{Error, Stop};
+use front::Front;
+use scouting::Scouting;
+use squeeze::Candidate;
 
 /// The most bonus once policies are evaluated, as a share of the width. Their accuracy then comes cheaply.
 const LATE_BONUS: f64 = 1e-4;
@@ -47,6 +52,8 @@ pub(super) struct Iteration<'p> {
     /// The relative width that the part may add to what it inherits.
     width: f64,
     bonus: f64,
+    /// An upper bound on every value, which holds however long a policy dawdles.
+    top: f64,
     pub answer: Answer,
     pub sweeps: usize,
 }
@@ -62,7 +69,8 @@ impl<'p> Iteration<'p> {
     pub fn new(part: &'p Part, heads: Heads, width: f64) -> Self {
         let answer =
             Answer { values: vec![Bracket::default(); part.states()], policy: part.first_policy() };
-        Self { part, heads, width, bonus: (width / 32.0).max(LEAST_BONUS), answer, sweeps: 0 }
+        let top = part.best_end().map_or(f64::INFINITY, |best| best.high);
+        Self { part, heads, width, top, bonus: (width / 32.0).max(LEAST_BONUS), answer, sweeps: 0 }
     }
 
     /// Starts from a guess at the model's values.
@@ -98,45 +106,68 @@ impl<'p> Iteration<'p> {
 
     /// Goes on until the brackets are proved, and as narrow as asked or as can be; or says why not.
     pub fn run(&mut self, max_sweeps: usize) -> Result<Option<Stop>, Error> {
-        let (inherited, mut evaluation) = (self.part.inherited_width(), None::<Evaluation>);
-        let (mut earlier, mut least, mut stalled) = (f64::INFINITY, f64::INFINITY, 0);
-        let (mut ceiling, mut slack, mut promising) = (self.bonus, SNUG, 0.1 * self.width);
-        // The last policy that was evaluated exactly. The next sweep may trade it for an equal one.
-        let (mut exact, mut endless, mut scouting) = (None, false, None);
+        let (inherited, mut earlier) = (self.part.inherited_width(), f64::INFINITY);
         while self.sweeps < max_sweeps {
-            let Movement { change, has_switched } =
-                self.sweep(std::mem::replace(&mut slack, SNUG))?;
-            if change == 0.0 {
-                let added = Bracket::widest(self.answer.values.iter().copied()) - inherited;
-                if added <= self.width {
+            let movement = self.sweep(SNUG)?;
+            if movement.change == 0.0 {
+                if self.is_finished(inherited, max_sweeps)? {
                     return Ok(None);
                 }
-                if self.bonus == LEAST_BONUS {
-                    return self.precisely(max_sweeps).map(|_| None);
-                }
-                self.bonus = (0.25 * self.bonus * self.width / added).max(LEAST_BONUS);
-                (ceiling, earlier) = (self.bonus, f64::INFINITY);
-                if evaluation.is_none() {
-                    continue;
-                }
+                earlier = f64::INFINITY;
+            } else if self.is_slow(movement.change, &mut earlier) {
+                return self.by_policies(movement, inherited, max_sweeps);
             }
-            if evaluation.is_none() && self.is_slow(change, &mut earlier) {
-                evaluation = Some(Evaluation::new(self.part));
-                ceiling = ceiling.min(LATE_BONUS * self.width).max(LEAST_BONUS);
+        }
+        Ok(Some(Stop::Sweeps))
+    }
+
+    /// Whether proved brackets are as narrow as asked, or as can be. If not, it lowers the bonus.
+    fn is_finished(&mut self, inherited: f64, max_sweeps: usize) -> Result<bool, Error> {
+        let added = Bracket::widest(self.answer.values.iter().copied()) - inherited;
+        if added <= self.width {
+            return Ok(true);
+        }
+        if self.bonus == LEAST_BONUS {
+            return self.precisely(max_sweeps).map(|_| true);
+        }
+        self.bonus = (0.25 * self.bonus * self.width / added).max(LEAST_BONUS);
+        Ok(false)
+    }
+
+    /// As [`Iteration::run`], with the policy evaluated after each sweep. The last of those made this `movement`.
+    fn by_policies(
+        &mut self,
+        mut movement: Movement,
+        inherited: f64,
+        max_sweeps: usize,
+    ) -> Result<Option<Stop>, Error> {
+        let (mut evaluation, mut front, mut scouting) =
+            (Evaluation::new(self.part), Front::default(), None);
+        let mut ceiling = self.bonus.min(LATE_BONUS * self.width).max(LEAST_BONUS);
+        let (mut promising, mut least, mut stalled, mut dawdles) =
+            (0.1 * self.width, f64::INFINITY, 0, 0);
+        // The last policy, if it was evaluated exactly. A sweep may have traded it for an equal one.
+        let mut exact = None::<Candidate>;
+        loop {
+            let Movement { change, has_switched } = movement;
+            if change == 0.0 {
+                if self.is_finished(inherited, max_sweeps)? {
+                    return Ok(None);
+                }
+                ceiling = self.bonus;
             }
-            let Some(evaluation) = &mut evaluation else { continue };
-            let candidate = exact.take();
             if change < promising {
                 promising = RETRY * change;
-                let Self { part, heads, answer, width, sweeps, .. } = self;
-                let candidate = candidate.unwrap_or_else(|| Candidate::of(answer, &heads.states));
-                let widths = [*width, inherited];
-                if candidate.prove(part, &heads.marks, answer, widths, sweeps, max_sweeps)? {
+                let candidate =
+                    exact.take().unwrap_or_else(|| Candidate::of(&self.answer, &self.heads.states));
+                if candidate.prove(self, inherited, max_sweeps)? {
                     return Ok(None);
                 }
                 self.complete();
             }
-
+            if let Some(last) = exact.take().filter(|_| self.sweeps < max_sweeps) {
+                front.hurry(self, &mut evaluation, &last.policy)?;
+            }
             (least, stalled) =
                 if change < 0.5 * least { (change, 0) } else { (least, stalled + 1) };
             let is_close = least <= self.width.max(1e3 * LEAST_BONUS);
@@ -144,45 +175,40 @@ impl<'p> Iteration<'p> {
                 ceiling = (0.1 * ceiling).max(LEAST_BONUS);
             }
             let between = if has_switched { self.heads.sweeps_between } else { 0 };
-            let left = max_sweeps.saturating_sub(self.sweeps + 1);
+            let between = between.min(max_sweeps.saturating_sub(self.sweeps + 1));
             if between > 0 && evaluation.is_exact() {
-                let (scouting, sweeps) = (
-                    scouting.get_or_insert_with(|| Scouting::new(self.part)),
-                    left.min(2 * between),
-                );
-                scouting.improve(&mut self.answer, sweeps, self.bonus);
-                self.sweeps += sweeps;
+                let scouting = scouting.get_or_insert_with(|| Scouting::new(self.part));
+                scouting.improve(&mut self.answer, between, self.bonus, self.top);
+                self.sweeps += between;
             } else {
-                (0..between.min(left)).try_for_each(|_| self.sweep(SNUG).map(drop))?;
+                (0..between).try_for_each(|_| self.sweep(SNUG).map(drop))?;
             }
+
             let Self { answer, heads, bonus, width, .. } = self;
             *bonus = ceiling;
             let outcome = evaluation.run(answer, &heads.marks, bonus, *width, has_switched)?;
-            let is_stuck = stalled > MOST_STALLED[usize::from(!is_close)];
-            // A policy that comes back to dawdling is lured by the bonus, and would go round in circles.
-            let was_endless = endless;
-            endless |= matches!(outcome, Outcome::Endless);
+            dawdles += usize::from(outcome == Outcome::Endless);
             let cause = match outcome {
                 Outcome::Proved => {
                     self.complete();
                     return Ok(None);
                 }
-                Outcome::Endless if !has_switched || is_close || was_endless => Stop::Precision,
-                _ if is_stuck => Stop::Stalled,
-                Outcome::Exact => {
-                    (slack, exact) = (f64::INFINITY, Some(Candidate::of(answer, &heads.states)));
-                    continue;
+                // A policy that comes back to dawdling is lured by the bonus, and would go round in circles.
+                Outcome::Endless if !has_switched || is_close || dawdles > 1 => {
+                    Some(Stop::Precision)
                 }
-                _ => continue,
+                _ => (stalled > MOST_STALLED[usize::from(!is_close)]).then_some(Stop::Stalled),
             };
-            let is_solved = self.precisely(max_sweeps)?;
-            return Ok((!is_solved).then_some(if self.sweeps < max_sweeps {
-                cause
-            } else {
-                Stop::Sweeps
-            }));
+            if cause.is_some() && self.precisely(max_sweeps)? {
+                return Ok(None);
+            }
+            if cause.is_some() || self.sweeps >= max_sweeps {
+                return Ok(cause.filter(|_| self.sweeps < max_sweeps).or(Some(Stop::Sweeps)));
+            }
+            exact = (outcome == Outcome::Exact)
+                .then(|| Candidate::of(&self.answer, &self.heads.states));
+            movement = self.sweep(if exact.is_some() { f64::INFINITY } else { SNUG })?;
         }
-        Ok(Some(Stop::Sweeps))
     }
 
     /// Whether plain sweeps should give way, given their `change` now and when it was last looked at.
@@ -208,10 +234,30 @@ impl<'p> Iteration<'p> {
             let value = part.value(pair, values).high;
             (best, high) = (select_unpredictable(value > high, pair, best), larger(high, value));
         }
-        if high - own.high > larger(self.bonus / 256.0, 2.0 * f64::EPSILON) * own.high.abs() {
+        if high >= self.top {
+            return self.backup_at_the_top(state, held);
+        }
+        if high - own.high > self.noise() * own.high.abs() {
             return (part.value(best, values), best as u32);
         }
         (Bracket { high, ..own }, held)
+    }
+
+    /// Where the upper bound tells no pairs apart, the lower one does. It shuns dawdling, as the other seeks it.
+    #[cold]
+    fn backup_at_the_top(&self, state: usize, held: u32) -> (Bracket, u32) {
+        let valued = |pair: usize| (self.part.value(pair, &self.answer.values), pair as u32);
+        let own = valued(held as usize);
+        let bar = own.0.low + self.noise() * own.0.size;
+        let better = self.part.choices(state).map(valued).filter(|other| other.0.low > bar);
+        let (best, pair) = better.max_by(|a, b| a.0.low.total_cmp(&b.0.low)).unwrap_or(own);
+        (Bracket { high: self.top, size: larger(best.size, self.top.abs()), ..best }, pair)
+    }
+
+    /// The share of its value by which a pair must be better to replace another.
+    #[inline(always)]
+    fn noise(&self) -> f64 {
+        larger(self.bonus / 256.0, 2.0 * f64::EPSILON)
     }
 
     /// A head keeps its bracket if that is wider than its backup, by at most `slack` bonuses. If all do,
@@ -228,6 +274,7 @@ impl<'p> Iteration<'p> {
             (has_switched, sizes) = (has_switched | (pair != held), sizes + 0.0 * value.size);
             self.answer.policy[state] = pair;
             if self.heads.marks[state] {
+                self.answer.values[state] = self.answer.values[state].capped(self.top);
                 let (old, bonus) = (self.answer.values[state], self.bonus * value.scale());
                 let (below, above) = (value.low - old.low, old.high - value.high);
                 let distance = larger(
@@ -238,7 +285,7 @@ impl<'p> Iteration<'p> {
                     continue;
                 }
                 change = larger(change, larger(distance, bonus) / value.scale());
-                value = value.widened(bonus);
+                value = value.widened(bonus).capped(self.top);
             }
             self.answer.values[state] = value;
         }

@@ -7,8 +7,9 @@
 
 use core_linalg::progress::{self, Cancelled};
 
-use super::bracket::{Answer, Bracket, larger, lesser};
-use super::part::Part;
+use super::Iteration;
+use crate::exact::total::bracket::{Answer, Bracket, larger, lesser};
+use crate::exact::total::part::Part;
 
 /// The sweeps in a row that may fail to leave clearly fewer brackets in doubt.
 const MOST_IDLE: usize = 3;
@@ -18,7 +19,7 @@ const EQUAL: f64 = 1e-13;
 
 /// A policy, and the brackets of the heads under it.
 pub(super) struct Candidate {
-    policy: Vec<u32>,
+    pub policy: Vec<u32>,
     heads: Vec<(usize, Bracket)>,
 }
 
@@ -44,21 +45,17 @@ impl Candidate {
         }
     }
 
-    /// Replaces `answer` by a proved one that adds at most `width` to what is `inherited`, if it can soon.
-    /// If not, only the policy and the brackets of the heads are as they were.
+    /// Gives the iteration a proved answer that adds at most its width to what is `inherited`, if it can soon.
+    /// If not, only its policy and the brackets of its heads are as they were.
     pub fn prove(
         mut self,
-        part: &Part,
-        is_head: &[bool],
-        answer: &mut Answer,
-        [width, inherited]: [f64; 2],
-        sweeps: &mut usize,
+        iteration: &mut Iteration,
+        inherited: f64,
         max_sweeps: usize,
     ) -> Result<bool, Cancelled> {
-        // The lesser of two upper bounds is one too. This one holds however long a policy dawdles.
-        let top = part.best_end().map_or(f64::INFINITY, |best| best.high);
-        self.widen(0.25 * width, top);
-        let allowed = width + inherited;
+        let Iteration { part, heads, answer, sweeps, .. } = iteration;
+        let (top, allowed, is_head) = (iteration.top, iteration.width + inherited, &heads.marks);
+        self.widen(0.25 * iteration.width, top);
         self.trade(answer);
         // A bound that has once been proved stays true.
         let (mut in_doubt, mut fewest, mut idle) = ([usize::MAX; 2], usize::MAX, 0);

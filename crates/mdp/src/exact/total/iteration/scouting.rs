@@ -3,8 +3,8 @@
 
 use std::hint::select_unpredictable;
 
-use super::bracket::{Answer, larger};
-use super::part::Part;
+use crate::exact::total::bracket::{Answer, larger, lesser};
+use crate::exact::total::part::Part;
 
 /// A pair's payoff and its first two moves, as shares of its weight.
 struct Lead {
@@ -34,8 +34,14 @@ impl<'p> Scouting<'p> {
     }
 
     /// Improves the policy by some `sweeps` from the upper bounds. A pair yields only to one that is better
-    /// by more than this share, the `noise`.
-    pub fn improve(&self, Answer { values, policy }: &mut Answer, sweeps: usize, noise: f64) {
+    /// by more than this share, the `noise`, and none is better than `top`.
+    pub fn improve(
+        &self,
+        Answer { values, policy }: &mut Answer,
+        sweeps: usize,
+        noise: f64,
+        top: f64,
+    ) {
         let mut highs: Vec<f64> = values.iter().map(|value| value.high).collect();
         for _ in 0..sweeps {
             for (state, held) in policy.iter_mut().enumerate() {
@@ -46,6 +52,7 @@ impl<'p> Scouting<'p> {
                     (best, high) =
                         (select_unpredictable(value > high, pair, best), larger(high, value));
                 }
+                let high = lesser(high, top);
                 let kept = self.value(&self.leads[*held as usize], *held as usize, &highs);
                 *held = select_unpredictable(high - kept > noise * kept.abs(), best as u32, *held);
                 highs[state] = high;

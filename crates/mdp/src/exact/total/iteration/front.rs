@@ -1,0 +1,61 @@
+//! Hurries the edge of a region where another action is better. Policy iteration moves it a state at a time,
+//! as in optimal stopping, and would take time in the square of the size.
+
+use super::Iteration;
+use crate::Error;
+use crate::exact::total::evaluation::{Evaluation, Outcome};
+use crate::exact::total::structure::Target;
+
+/// The policies after which one that changes in few states counts as crawling, and the share that is few.
+const USUAL_POLICIES: usize = 16;
+const FEW: f64 = 0.02;
+
+#[derive(Default)]
+pub(super) struct Front {
+    policies: usize,
+    /// How many states the next trial turns. It halves each time, as in a bisection.
+    extent: usize,
+}
+
+impl Front {
+    /// If the policy has crawled from the `last`, tries one in which the states near the changes turn toward
+    /// them. Each state keeps whichever is better there, which is no worse than either.
+    pub fn hurry(
+        &mut self,
+        iteration: &mut Iteration,
+        evaluation: &mut Evaluation,
+        last: &[u32],
+    ) -> Result<(), Error> {
+        self.policies += 1;
+        if self.policies <= USUAL_POLICIES {
+            return Ok(());
+        }
+        let Iteration { part, heads, answer, width, bonus, .. } = iteration;
+        let changes =
+            (0..).zip(last.iter().zip(&answer.policy)).filter(|(_, (old, new))| old != new);
+        let changed: Vec<u32> = changes.map(|at| at.0).collect();
+        if changed.is_empty() || changed.len() as f64 > FEW * last.len() as f64 {
+            return Ok(());
+        }
+        self.extent = if self.extent > 4 * changed.len() { self.extent } else { last.len() } / 2;
+        let mut trial = answer.clone();
+        let mut near = part.leading_to(Target { states: &changed, or_exit: false }, |_| true);
+        near.truncate(changed.len() + self.extent);
+        part.turn(&near, Target { states: &changed, or_exit: false }, |_| true, &mut trial.policy);
+        if evaluation.run(&mut trial, &heads.marks, &mut { *bonus }, *width, true)?
+            != Outcome::Exact
+        {
+            return Ok(());
+        }
+        let mut answer = std::mem::replace(answer, trial);
+        iteration.sweep(f64::INFINITY)?;
+        for (state, tried) in iteration.answer.values.iter().enumerate() {
+            if tried.low > answer.values[state].low {
+                (answer.values[state], answer.policy[state]) =
+                    (*tried, iteration.answer.policy[state]);
+            }
+        }
+        iteration.answer = answer;
+        Ok(())
+    }
+}
