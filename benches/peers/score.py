@@ -12,6 +12,7 @@ SUITES = {
         "mdp",
         "written",
         "verify",
+        "cluster",
         "hjb",
         "plan",
         "laws",

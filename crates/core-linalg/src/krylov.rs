@@ -30,7 +30,7 @@ pub enum Step {
 pub struct Bicgstab {
     /// See [`vectors`].
     storage: Vec<f64>,
-    /// The shadow times the residual.
+    /// The shadow times the residual, over the entries that are held here.
     rho: f64,
 }
 
@@ -59,15 +59,18 @@ impl Bicgstab {
     }
 
     /// One iteration. `apply` writes the image of its first argument to its second, at most twice,
-    /// and `is_done` judges the residual after each product.
+    /// and `is_done` judges the residual after each product. Where several processes each hold a part
+    /// of the vectors, `sum` adds a number up over them. Otherwise it is the identity.
     pub fn step<E>(
         &mut self,
         mut apply: impl FnMut(&[f64], &mut [f64]) -> Result<(), E>,
+        sum: impl Fn(f64) -> f64,
         mut is_done: impl FnMut(&[f64]) -> bool,
     ) -> Result<Step, E> {
         let [x, r, shadow, p, v, t] = vectors(&mut self.storage);
         apply(p, v)?;
-        let alpha = self.rho / dot(shadow, v);
+        let previous = sum(self.rho);
+        let alpha = previous / sum(dot(shadow, v));
         if !alpha.is_finite() {
             return Ok(if is_done(r) { Step::Done } else { Step::Breakdown });
         }
@@ -77,7 +80,7 @@ impl Bicgstab {
             return Ok(Step::Done);
         }
         apply(r, t)?;
-        let (tr, tt, rr) = (dot(t, r), dot(t, t), dot(r, r));
+        let (tr, tt, rr) = (sum(dot(t, r)), sum(dot(t, t)), sum(dot(r, r)));
         let omega = (tr.abs() / tt).max(LEAST_COSINE * (rr / tt).sqrt()).copysign(tr);
         if !omega.is_finite() {
             return Ok(Step::Breakdown);
@@ -87,9 +90,10 @@ impl Bicgstab {
         if is_done(r) {
             return Ok(Step::Done);
         }
-        let previous = std::mem::replace(&mut self.rho, dot(shadow, r));
-        let beta = self.rho / previous * alpha / omega;
-        if self.rho.abs() > COLLAPSE * previous.abs() {
+        self.rho = dot(shadow, r);
+        let rho = sum(self.rho);
+        let beta = rho / previous * alpha / omega;
+        if rho.abs() > COLLAPSE * previous.abs() {
             p.iter_mut().zip(&*r).zip(&*v).for_each(|((p, r), v)| *p = r + beta * (*p - omega * v));
         } else {
             self.restart();
@@ -153,7 +157,8 @@ pub fn solve<E>(
             precondition(&mut scratch);
             apply(&scratch, image)
         };
-        let step = method.step(preconditioned, |r| reduction(r) <= goal.reduction)?;
+        let step =
+            method.step(preconditioned, |whole| whole, |r| reduction(r) <= goal.reduction)?;
         best.iterations += 1;
         let reached = reduction(method.residual());
         if reached < best.reduction {

@@ -30,6 +30,7 @@ pub struct Backup {
 impl<'m> Bellman<'m> {
     /// The operator with a discount factor from 0 to 1.
     pub fn new(model: &'m Model<'m>, discount: f64) -> Result<Self, Error> {
+        model.require_whole()?;
         Ok(Self { operator: Operator::checked(model, discount)? })
     }
 

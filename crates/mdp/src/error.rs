@@ -60,6 +60,28 @@ pub enum Error {
     MixtureNotFound { gap: f64 },
     #[error("the gains are not proved: {cause}")]
     GainsNotConverged { cause: Stop },
+    #[error("on rank {rank}: {message}")]
+    OnRank { rank: usize, message: String },
+    #[error("ranks 0 and {rank} were given different {name}")]
+    RanksDiffer { name: &'static str, rank: usize },
+    #[error(
+        "rank {rank} gives state {state}, and a later rank gives state {later}: \
+         each rank's states must all come before those of the next"
+    )]
+    NotInRuns { rank: usize, state: usize, later: usize },
+    #[error("the ranks are not making the same calls in the same order")]
+    OutOfStep,
+    #[error("the ranks could not talk: {cause}")]
+    Communicator { cause: String },
+    #[error("this needs all the states in one process, but the model is split between ranks")]
+    Split,
+    #[error(
+        "on ranks or with checkpoints, a total needs terminal states and a cost at every step: \
+         use a discount below 1, or one process and no checkpoints"
+    )]
+    NotCostly,
+    #[error("the folder's checkpoints are of {found}, not of {expected}: give another folder")]
+    OtherCheckpoint { found: String, expected: String },
     #[error("the values overflow double precision: scale the payoffs down")]
     Overflow,
     #[error("the error bound is {:.3e} after {} sweeps: {cause}", last.error_bound, last.sweeps)]

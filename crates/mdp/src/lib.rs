@@ -9,6 +9,7 @@
 //! |---|---|
 //! | The transition probabilities | [`Model`] and [`Solver`]; [`Bellman`] and [`Chain`] for the parts |
 //! | One step, as arithmetic on coordinates | [`Step`] and [`Model::from_step`] |
+//! | More states than one machine holds | [`ranks`] |
 //! | How to simulate a step | [`Dynamics`], then [`FittedIteration`], [`MonteCarlo`] or [`ResidualFit`] |
 //! | Only what happened | [`TemporalDifference`] and [`QLearning`] |
 //!
@@ -32,6 +33,7 @@ mod error;
 mod exact;
 mod learning;
 mod model;
+pub mod ranks;
 mod span;
 mod sparse;
 mod stationary;
@@ -52,7 +54,7 @@ pub use core_linalg::random::Stream;
 pub use core_linalg::save::SaveError;
 pub use core_linalg::{kernel, trace};
 pub use error::{Error, PairFault, Stop};
-pub use exact::{AverageSolution, HorizonSolution, Method, Solution, Solver};
+pub use exact::{AverageSolution, Checkpoints, HorizonSolution, Method, Solution, Solver};
 pub use faer::{self, Mat, MatRef};
 pub use learning::{
     Environment, Evaluator, Experience, Learned, QLearning, Table, TemporalDifference, Transition,
@@ -60,7 +62,8 @@ pub use learning::{
 #[doc(hidden)]
 pub use model::Detached;
 pub use model::{
-    Builder, Generator, Model, Objective, Outcomes, Payoffs, Sizes, Step, StepPlace, Transitions,
+    Builder, Generator, Model, Objective, Outcomes, OwnRows, Payoffs, Sizes, Step, StepPlace,
+    Transitions,
 };
 pub use variants::{
     Constrained, Constraints, ContinuousChain, ContinuousModel, Criterion, Logit, LogitDerivatives,
@@ -83,5 +86,6 @@ fn report_now_and_then(
 #[doc = include_str!("../../../docs/mdp-reach.md")]
 #[doc = include_str!("../../../docs/mdp-variants.md")]
 #[doc = include_str!("../../../docs/chains.md")]
+#[doc = include_str!("../../../docs/cluster.md")]
 #[doc = include_str!("../../../docs/mdp-simulated.md")]
 struct Manual;

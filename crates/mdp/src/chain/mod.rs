@@ -24,6 +24,7 @@ pub struct Chain {
 impl Model<'_> {
     /// The chain that `policy`, an action for each state, makes of this model.
     pub fn chain(&self, policy: &[usize]) -> Result<Chain, Error> {
+        self.require_whole()?;
         if let Some(stepped) = self.stepped() {
             return stepped.restricted(&self.policy(policy)?)?.chain(&vec![0; self.states()]);
         }

@@ -9,7 +9,7 @@ use super::small_gain::{self, LongRun};
 use super::{Evidence, Operator, Solver, levelling, ordering, scale};
 use crate::span::Span;
 use crate::sparse::Graph;
-use crate::{Error, Model, Objective, Stop};
+use crate::{Error, Objective, Stop};
 
 /// The solution of an average-payoff problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,11 +42,12 @@ const CIRCLING: i32 = 100;
 /// Solves the problem from `start`, which so many `sweeps` have led to.
 pub(super) fn solve(
     solver: &Solver,
-    model: &Model,
+    operator: Operator,
     start: Option<Vec<f64>>,
     sweeps: usize,
 ) -> Result<AverageSolution, Error> {
-    let mut search = Search::new(Operator::checked(model, 1.0)?, start);
+    let (model, share) = (operator.model, operator.share());
+    let mut search = Search::new(operator, start);
     search.sweeps = sweeps;
     let mut referee = Referee::new(solver, model);
     let (mut predecessors, mut has_looked_closer) = (None, false);
@@ -88,18 +89,25 @@ pub(super) fn solve(
             && search.sweeps < solver.max_sweeps
         {
             // Only the graph of all the pairs can show that the gain differs between states.
-            match model.listed() {
-                Ok(listed) => {
-                    return solve(solver, &listed, Some(search.iterate.values), search.sweeps);
-                }
-                Err(Error::Input(_)) => {}
-                Err(error) => return Err(error),
+            let listed = match model.listed_share() {
+                Err(Error::Input(_)) => None,
+                listed => Some(listed?),
+            };
+            if share.all(listed.is_some())
+                && let Some(model) = &listed
+            {
+                return solve(
+                    solver,
+                    Operator { model, ..operator },
+                    Some(search.iterate.values),
+                    search.sweeps,
+                );
             }
         }
         let stop = referee.stop(&evidence, search.sweeps);
         let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
         let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
-        if is_suspect && model.stepped().is_none() && ordering::graph_fits(model) {
+        if is_suspect && model.stepped().is_none() && share.all(ordering::graph_fits(model)) {
             let graph = match predecessors.take() {
                 Some(graph) => graph,
                 None => ordering::successors(model, |_| true)?.reversed(),
@@ -108,13 +116,14 @@ pub(super) fn solve(
         }
         // Policies with several classes that are all but closed can throw the values ever further.
         // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
-        let is_wild = search.stalled() >= 20 && change.width() > 1e3 * payoffs(&search).width();
+        let is_wild =
+            search.stalled() >= 20 && change.width() > 1e3 * share.span(payoffs(&search)).width();
         let is_circling = search.stalled() >= CIRCLING && gaps.len() > 0;
         let stop = stop.or((is_wild || is_circling).then_some(Stop::Stalled));
         if matches!(stop, Some(Stop::Precision | Stop::Stalled))
             && let Some(gap) = gaps.next()
         {
-            let (values, sweeps) = discounted(solver, model, gap, guess.take(), search.sweeps)?;
+            let (values, sweeps) = discounted(solver, operator, gap, guess.take(), search.sweeps)?;
             search = Search::new(search.operator, Some(values.clone()));
             (search.sweeps, guess, referee) = (sweeps, Some(values), Referee::new(solver, model));
             has_looked_closer = false;
@@ -133,7 +142,8 @@ pub(super) fn solve(
 fn solution(search: &Search, gain: f64, error_bound: f64) -> AverageSolution {
     let (model, values) = (search.operator.model, &search.iterate.values);
     let orient = |reward: f64| model.objective().orient(reward);
-    let bias = values.iter().map(|value| orient(value - values[0])).collect();
+    let level = model.share().at(0, |first| values[first]);
+    let bias = values.iter().map(|value| orient(value - level)).collect();
     let policy = model.labels(&search.iterate.policy);
     AverageSolution { gain: orient(gain), bias, policy, error_bound, sweeps: search.sweeps }
 }
@@ -141,7 +151,8 @@ fn solution(search: &Search, gain: f64, error_bound: f64) -> AverageSolution {
 /// The error allowed in a gain of zero, which has no size of its own: the payoffs lend it theirs.
 fn zero(solver: &Solver, search: &Search) -> f64 {
     let rewards = search.operator.model.chosen_rewards(&search.iterate.policy, 1);
-    let size = scale::typical(rewards).or_else(|| scale::typical(search.iterate.values.clone()));
+    let typical = |numbers| scale::typical_of_all(search.operator.share(), numbers);
+    let size = typical(rewards).or_else(|| typical(search.iterate.values.clone()));
     solver.tolerance * size.unwrap_or(0.0)
 }
 
@@ -176,13 +187,13 @@ fn look_closer(
 /// The values for a discount of 1 − `gap`, up to a constant, and the count of `sweeps` after them.
 fn discounted(
     solver: &Solver,
-    model: &Model,
+    operator: Operator,
     gap: f64,
     start: Option<Vec<f64>>,
     sweeps: usize,
 ) -> Result<(Vec<f64>, usize), Error> {
-    let mut search = Search::new(Operator::new(model, 1.0 - gap), start);
-    let mut referee = Referee::new(solver, model);
+    let mut search = Search::new(Operator { discount: 1.0 - gap, ..operator }, start);
+    let mut referee = Referee::new(solver, operator.model);
     search.sweeps = sweeps;
     // The caller needs a sweep of its own.
     while search.sweeps + 1 < solver.max_sweeps {
@@ -198,32 +209,21 @@ fn discounted(
 
 /// Fails if some state can do no better than a gain that the policy beats from another.
 fn check_one_gain(search: &Search, predecessors: &Graph, rounding: f64) -> Result<(), Error> {
-    let model = search.operator.model;
-    let change: Vec<f64> = search
-        .iterate
-        .image
-        .iter()
-        .zip(&search.iterate.values)
-        .map(|(new, old)| new - old)
-        .collect();
-    let mut rising: Vec<usize> = (0..change.len()).collect();
-    rising.sort_unstable_by(|&a, &b| change[a].total_cmp(&change[b]));
-    // Going through the states in order, the last to find a new ancestor finds a closed set, and is
-    // the extreme of that set.
-    let last_source = |ancestors: &Graph, states: &mut dyn Iterator<Item = &usize>| {
-        let (mut seen, mut order) = (vec![false; change.len()], vec![]);
-        states.fold(0, |last, &state| {
-            let is_new = !seen[state];
-            ancestors.explore([state], &mut seen, &mut order);
-            if is_new { state } else { last }
-        })
+    let (model, share, iterate) = (search.operator.model, search.operator.share(), &search.iterate);
+    // Of the states from which `sign` times the change can only fall, the one where it is least.
+    let summit = |predecessors: &Graph, sign: f64| -> Result<(usize, f64), Error> {
+        let change = iterate.image.iter().zip(&iterate.values).map(|(new, old)| sign * (new - old));
+        let change: Vec<f64> = change.collect();
+        let ahead = ordering::greatest_ahead(share, predecessors, &change)?;
+        let summits = (0..change.len()).filter(|&state| ahead[state] == change[state]);
+        let lowest = summits.min_by(|&a, &b| change[a].total_cmp(&change[b]));
+        let own = lowest.map(|state| [change[state], (share.first() + state) as f64]);
+        let [height, state] = share.least_by_key(own).unwrap_or([f64::INFINITY, 0.0]);
+        Ok((state as usize, sign * height))
     };
-    let poor = last_source(predecessors, &mut rising.iter().rev());
-    let rich = last_source(
-        &ordering::policy_graph(model, &search.iterate.policy)?.reversed(),
-        &mut rising.iter(),
-    );
-    let gap = Span { low: change[poor] + rounding, high: change[rich] - rounding };
+    let (poor, low) = summit(predecessors, 1.0)?;
+    let (rich, high) = summit(&ordering::policy_graph(model, &iterate.policy)?.reversed(), -1.0)?;
+    let gap = Span { low: low + rounding, high: high - rounding };
     if gap.low >= gap.high {
         return Ok(());
     }

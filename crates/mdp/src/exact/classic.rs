@@ -2,7 +2,7 @@
 //!
 //! They stop on the same bounds as the default method, and share its refinement of small values.
 
-use core_linalg::progress;
+use core_linalg::progress::{self, Cancelled};
 
 use super::discounted::{Referee, Verdict};
 use super::elimination::Wake;
@@ -20,7 +20,7 @@ pub(super) fn solve(
 ) -> Result<Solution, Error> {
     let model = operator.model;
     if solver.method == Method::QIteration && model.stepped().is_some() {
-        return solve(solver, Operator::new(&*model.listed()?, operator.discount), start);
+        return solve(solver, Operator { model: &*model.listed_share()?, ..operator }, start);
     }
     let (mut iterate, mut evaluation) = (Iterate::new(model, start), Evaluation::new(model));
     let (mut referee, mut sweeps) = (Referee::new(solver, model), 0);
@@ -28,8 +28,9 @@ pub(super) fn solve(
     loop {
         progress::report("solving", sweeps, None)?;
         let Iterate { policy, values, image, .. } = &mut iterate;
+        operator.keep(values)?;
         let evidence = match solver.method {
-            Method::QIteration => through_q_values(operator, values, image, policy),
+            Method::QIteration => through_q_values(operator, values, image, policy)?,
             _ => {
                 // An action stays when another ties with it, or policy iteration could cycle.
                 let mut sweep = operator.from(values);
@@ -73,7 +74,7 @@ fn through_q_values(
     values: &[f64],
     image: &mut [f64],
     policy: &mut [u32],
-) -> Evidence {
+) -> Result<Evidence, Cancelled> {
     let sweep = operator.from(values);
     let q = sweep.q_values();
     let switched = sweep.choose(0, &q, image, policy);

@@ -90,7 +90,7 @@ impl<'s> Referee<'s> {
             solver,
             futile: 0,
             best: (f64::INFINITY, 0),
-            patience: 100 + 2 * model.states(),
+            patience: 100 + 2 * model.all_states(),
             has_sharpened: false,
         }
     }

@@ -63,7 +63,7 @@ impl Elimination {
             return sweep.all(image, policy, Wake::default());
         }
         if let Some(last) = self.evidence {
-            let moved = Span::of_change(&self.values, sweep.values).width();
+            let moved = Span::of_change(&self.values, &sweep.values).width();
             let moved = moved * sweep.operator.discount.max(1.0);
             let size = sweep.span.size() + last.image.size() + moved;
             self.drift =
@@ -82,7 +82,7 @@ impl Elimination {
         sweep.drift = self.drift;
         let evidence =
             sweep.all(image, policy, Wake { states: &mut self.states, pairs: &mut self.pairs })?;
-        sweep.values.clone_into(&mut self.values);
+        (*sweep.values).clone_into(&mut self.values);
         (*policy).clone_into(&mut self.policy);
         Ok(*self.evidence.insert(evidence))
     }
@@ -205,7 +205,7 @@ impl Sweep<'_> {
                 stored.fetch(later.1 as usize);
             }
             *value = rewards.get(pair as usize).map_or(0.0, |reward| {
-                reward + discount * reader.row(state as usize, pair as usize).expect(self.values)
+                reward + discount * reader.row(state as usize, pair as usize).expect(&self.values)
             });
         }
     }

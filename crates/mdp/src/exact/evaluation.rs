@@ -7,6 +7,7 @@ use super::series::{Extent, Series};
 use super::{Operator, ordering};
 use crate::Error;
 use crate::model::Model;
+use crate::ranks::Share;
 use crate::span::Span;
 use crate::sparse::{Resolvent, System};
 
@@ -58,9 +59,9 @@ impl Iterate {
     }
 
     /// The range of the misses, and of zero.
-    pub fn open_residuals(&self) -> Span {
+    pub fn open_residuals(&self, share: &Share) -> Span {
         let misses = (0..self.slack.len()).map(|state| self.miss(state));
-        misses.fold(Span::ZERO, |span, miss| span.join(Span { low: miss, high: miss }))
+        share.span(misses.fold(Span::ZERO, |span, miss| span.join(Span { low: miss, high: miss })))
     }
 
     /// Leaves in the image no residual but the misses. The rounding of large values would otherwise
@@ -93,7 +94,7 @@ impl Evaluation {
         Self {
             series,
             copy,
-            resolvent: Resolvent::new(size.max(64e6)),
+            resolvent: Resolvent::new(size.max(64e6)).among(model.share()),
             ranking,
             gain: 0.0,
             restricted: None,
@@ -170,7 +171,7 @@ impl Evaluation {
     ) -> Result<bool, Cancelled> {
         let up_to_a_constant = !operator.anchored;
         self.series = Series::default();
-        if !self.copy.load(operator.model, &iterate.policy) {
+        if !operator.share().all(self.copy.load(operator.model, &iterate.policy)) {
             return Ok(false);
         }
         let matrix = &self.copy.matrix;
@@ -201,7 +202,8 @@ impl Evaluation {
             return Ok(false);
         }
         // The correction's constant part can be vast, and would swamp the digits that matter.
-        let level = if up_to_a_constant { image[0] } else { 0.0 };
+        let level =
+            if up_to_a_constant { operator.share().at(0, |first| image[first]) } else { 0.0 };
         values.iter_mut().zip(&*image).for_each(|(value, step)| *value += step - level);
         if up_to_a_constant {
             self.gain = sweep(iterate).middle();

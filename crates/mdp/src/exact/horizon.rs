@@ -27,11 +27,13 @@ impl Model<'_> {
         discount: f64,
         final_values: Option<&[f64]>,
     ) -> Result<HorizonSolution, Error> {
-        let length = Self::horizon_length(self.states(), periods)?;
-        let (mut values, mut policy) = (vec![0.0; length + self.states()], vec![0; length]);
-        let error_bound =
-            self.solve_horizon_into(discount, final_values, &mut values, &mut policy)?;
-        Ok(HorizonSolution { values, policy, error_bound })
+        self.share().together(|| {
+            let length = Self::horizon_length(self.states(), periods)?;
+            let (mut values, mut policy) = (vec![0.0; length + self.states()], vec![0; length]);
+            let error_bound =
+                self.solve_horizon_into(periods, discount, final_values, &mut values, &mut policy)?;
+            Ok(HorizonSolution { values, policy, error_bound })
+        })
     }
 
     /// The length of [`HorizonSolution::policy`], if the solution fits in memory.
@@ -41,10 +43,12 @@ impl Model<'_> {
         Ok(periods * states)
     }
 
-    /// As [`Model::solve_horizon`], into tables of zeros, for bindings. Returns the error bound.
+    /// As [`Model::solve_horizon`], into tables of zeros, for bindings, which call it inside
+    /// [`Ranks::together`](crate::ranks::Ranks::together). Returns the error bound.
     #[doc(hidden)]
     pub fn solve_horizon_into(
         &self,
+        periods: usize,
         discount: f64,
         final_values: Option<&[f64]>,
         values: &mut [f64],
@@ -52,7 +56,8 @@ impl Model<'_> {
     ) -> Result<f64, Error> {
         check::non_negative("discount", discount)?;
         let (pairs, states) = (self.pairs(), self.states());
-        let periods = policy.len() / states;
+        self.share().agree("periods or discounts", || format!("{periods} {discount}").into())?;
+        check::length("policy", policy.len(), periods * states)?;
         check::length("values", values.len(), (periods + 1) * states)?;
         if let Some(last) = final_values {
             values[periods * states..].copy_from_slice(&self.oriented("final_values", last)?);
@@ -70,7 +75,10 @@ impl Model<'_> {
             futile = if 3 * evidence.tally.rivals > pairs.len() { futile + 1 } else { 0 };
             error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
             if !error.is_finite() {
-                return Err(model.find_fault(now).unwrap_or(Error::Overflow));
+                // The ranks that have no fault of their own leave the word to one that has.
+                let fault = model.find_fault(now);
+                let is_faultless = self.share().all(fault.is_none());
+                return fault.or(is_faultless.then_some(Error::Overflow)).map_or(Ok(error), Err);
             }
             error_bound = error.max(error_bound);
             pairs.objective.orient_in_place(later);

@@ -17,7 +17,7 @@ const PUSH: f64 = 2.5;
 /// leaves the caller a sweep with which to do so.
 pub(super) fn sharpen(solver: &Solver, search: &mut Search) -> Result<(), Error> {
     let solver = Solver { max_sweeps: solver.max_sweeps - 1, ..*solver };
-    let home = scale::median_state(&search.iterate.values);
+    let home = scale::median_state(search.operator.share(), &search.iterate.values);
     level(&solver, search, home, 0.0, |_| f64::INFINITY)?;
     search.is_sharpened = true;
     (search.iterate.aim, search.iterate.slack) = (vec![], vec![]);
@@ -52,19 +52,20 @@ pub(super) fn level(
             .zip(&iterate.values)
             .for_each(|(size, own)| *size = rounding * (*size + own.abs()));
         let residual = |state: usize| iterate.image[state] - iterate.values[state];
-        let gain = residual(home) + side * PUSH * noise[home];
+        let share = operator.share();
+        let gain = share.at(home, |home| residual(home) + side * PUSH * noise[home]);
         let widest = scale::widest_residual(operator, &evidence, &iterate.policy, solver.tolerance);
         let slack = slack(gain).min(scale::TIE * widest);
         let miss = |state: usize| residual(state) - gain + side * PUSH * noise[state];
         let is_near =
             |state: usize| miss(state).abs() <= ((PUSH - 1.0) * noise[state]).max(2.0 * slack);
-        if (0..noise.len()).all(is_near) {
+        if share.all((0..noise.len()).all(is_near)) {
             let farthest = (0..noise.len()).map(|state| side * residual(state) + noise[state]);
-            return Ok(Some(side * farthest.fold(f64::NEG_INFINITY, f64::max)));
+            return Ok(Some(side * share.most([farthest.fold(f64::NEG_INFINITY, f64::max)])[0]));
         }
         iterate.aim = noise.iter().map(|noise| gain - side * PUSH * noise).collect();
         iterate.slack = noise.iter().map(|noise| noise.max(slack)).collect();
-        let change = iterate.open_residuals();
+        let change = iterate.open_residuals(share);
         let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
         if referee.stop(&evidence, search.sweeps).is_some() {
             break;

@@ -1,7 +1,9 @@
 //! Exact solution, with bounds that hold in floating point.
 
 mod average;
+mod checkpoint;
 mod classic;
+mod costs;
 mod discounted;
 mod elimination;
 mod evaluation;
@@ -21,6 +23,8 @@ mod total;
 use core_linalg::check::{self, InputError};
 
 pub use average::AverageSolution;
+pub use checkpoint::Checkpoints;
+use checkpoint::Keeper;
 pub(crate) use discounted::Certificate;
 use discounted::{Referee, Verdict};
 pub(crate) use elimination::Wake;
@@ -87,7 +91,7 @@ impl Solver {
     ///
     /// A discount of 1 asks for the total until termination, over the policies that terminate.
     pub fn solve(&self, model: &Model, discount: f64) -> Result<Solution, Error> {
-        self.run(Operator::checked(model, discount)?, None)
+        self.solve_resumable(model, discount, None, None)
     }
 
     /// As [`Solver::solve`], from a guess at the values.
@@ -97,11 +101,24 @@ impl Solver {
         discount: f64,
         start: &[f64],
     ) -> Result<Solution, Error> {
-        let (operator, start) =
-            (Operator::checked(model, discount)?, model.oriented("start", start)?);
-        // Values of zero meet a relative tolerance only exactly, which they do from zero.
-        let is_zero = model.best_rewards()?.iter().all(|&best| best == 0.0);
-        self.run(operator, (!is_zero).then_some(start))
+        self.solve_resumable(model, discount, Some(start), None)
+    }
+
+    /// As [`Solver::solve`], saving `checkpoints` as it goes. It starts from the newest of those that
+    /// is whole, whatever the number of ranks that wrote it, or else from `start`.
+    pub fn solve_resumable(
+        &self,
+        model: &Model,
+        discount: f64,
+        start: Option<&[f64]>,
+        checkpoints: Option<&Checkpoints>,
+    ) -> Result<Solution, Error> {
+        self.launch(model, Some(discount), start, checkpoints, |operator, start| {
+            // Values of zero meet a relative tolerance only exactly, which they do from zero.
+            let is_zero = start.is_some()
+                && model.share().all(model.best_rewards()?.iter().all(|&best| best == 0.0));
+            self.run(operator, start.filter(|_| !is_zero))
+        })
     }
 
     /// Finds the best long-run payoff per step. The tolerance is relative to the long-run absolute
@@ -109,8 +126,7 @@ impl Solver {
     ///
     /// Periodic chains are fine. A model whose gain differs between states is refused.
     pub fn solve_average(&self, model: &Model) -> Result<AverageSolution, Error> {
-        self.check(1.0)?;
-        average::solve(self, model, total::ordered::bias(self, model)?, 0)
+        self.solve_average_resumable(model, None, None)
     }
 
     /// As [`Solver::solve_average`], from a guess at the bias.
@@ -119,13 +135,54 @@ impl Solver {
         model: &Model,
         bias: &[f64],
     ) -> Result<AverageSolution, Error> {
-        self.check(1.0)?;
-        average::solve(self, model, Some(model.oriented("start", bias)?), 0)
+        self.solve_average_resumable(model, Some(bias), None)
+    }
+
+    /// As [`Solver::solve_resumable`], for the average.
+    pub fn solve_average_resumable(
+        &self,
+        model: &Model,
+        start: Option<&[f64]>,
+        checkpoints: Option<&Checkpoints>,
+    ) -> Result<AverageSolution, Error> {
+        self.launch(model, None, start, checkpoints, |operator, start| {
+            let start = if start.is_some() { start } else { total::ordered::bias(self, model)? };
+            average::solve(self, operator, start, 0)
+        })
+    }
+
+    /// Checks the settings, on all ranks, and gives `method` its start. The average has no `discount`.
+    fn launch<T>(
+        &self,
+        model: &Model,
+        discount: Option<f64>,
+        start: Option<&[f64]>,
+        checkpoints: Option<&Checkpoints>,
+        method: impl FnOnce(Operator, Option<Vec<f64>>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        model.share().together(|| {
+            let operator = Operator::checked(model, discount.unwrap_or(1.0))?;
+            self.check(operator.discount)?;
+            let start = start.map(|start| model.oriented("start", start)).transpose()?;
+            let settings =
+                || format!("{:?}", (self, discount, start.is_some(), checkpoints)).into();
+            model.share().agree("settings for the solver", settings)?;
+            let Some(checkpoints) = checkpoints else { return method(operator, start) };
+            let criterion = discount
+                .map_or("the average".into(), |discount| format!("a discount of {discount}"));
+            let (keeper, saved) = Keeper::open(checkpoints, model, &criterion)?;
+            method(Operator { keeper: Some(&keeper), ..operator }, saved.or(start))
+        })
     }
 
     fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
-        self.check(operator.discount)?;
+        // The methods that go by components need the whole graph, and have no iterate to save.
+        let is_search = operator.share().is_split() || operator.keeper.is_some();
         match self.method {
+            Method::Auto if is_search && operator.discount == 1.0 => {
+                let model = &*operator.model.listed_share()?;
+                total::costly::insist(self, Operator { model, ..operator }, start)
+            }
             Method::Auto if operator.discount == 1.0 => {
                 total::solve(self, &*operator.model.listed()?, start)
             }

@@ -3,6 +3,7 @@
 //! A plain sweep carries news one transition further. A sweep that starts from the best states,
 //! and uses each new value at once, carries it all the way.
 
+use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
 use core_linalg::progress::{self, Cancelled};
@@ -10,6 +11,7 @@ use core_linalg::simd::prefetch;
 
 use super::Operator;
 use crate::model::{Model, NO_PAIR, Reader, block_length};
+use crate::ranks::Share;
 use crate::span::Span;
 use crate::sparse::{AHEAD, Csr, Graph, Targets};
 
@@ -41,8 +43,9 @@ pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
 /// `ranking`, except that a state follows the one to which it mostly leads.
 pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
     let dominant = |state: usize| {
-        let pick =
-            |dominant, (next, p): (usize, f64)| select_unpredictable(p > 0.5, next, dominant);
+        let pick = |dominant, (next, p): (usize, f64)| {
+            select_unpredictable((p > 0.5) & (next < ranking.len()), next, dominant)
+        };
         matrix.row(state).fold(state, pick) as u32
     };
     let dominant: Vec<u32> = (0..ranking.len()).map(dominant).collect();
@@ -60,21 +63,21 @@ pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
 
 /// Whether a graph of all the model's transitions is small enough to make.
 pub(super) fn graph_fits(model: &Model) -> bool {
-    model.index.entries.min(model.states().pow(2)) <= 1 << 30
+    model.index.entries.min(model.states() * model.columns()) <= 1 << 30
 }
 
-/// The graph in which `edges(reader, state, targets)` adds each state's targets.
+/// The graph in which `edges(reader, state, targets)` adds each state's targets. Ghosts have none.
 fn graph(
     model: &Model,
     mut edges: impl FnMut(&mut Reader, usize, &mut Targets),
 ) -> Result<Graph, Cancelled> {
     let (mut reader, mut outcome) = (model.reader(), Ok(()));
     let every = block_length(model.states(), model.index.entries).next_power_of_two();
-    let graph = Graph::new(model.states(), |state, targets| {
+    let graph = Graph::new(model.columns(), |state, targets| {
         if state & (every - 1) == every - 1 {
             outcome = progress::report("searching the states", state, Some(model.states()));
         }
-        if outcome.is_ok() {
+        if outcome.is_ok() && state < model.states() {
             edges(&mut reader, state, targets);
         }
     });
@@ -98,6 +101,35 @@ pub(super) fn policy_graph(model: &Model, policy: &[u32]) -> Result<Graph, Cance
     graph(model, |reader, state, targets| {
         reader.chosen(state, policy[state]).support().for_each(|next| targets.add(next));
     })
+}
+
+/// For each state, the greatest of `numbers` among the states that it can reach.
+pub(super) fn greatest_ahead(
+    share: &Share,
+    predecessors: &Graph,
+    numbers: &[f64],
+) -> Result<Vec<f64>, Cancelled> {
+    let mut greatest = numbers.to_vec();
+    // Each round carries the news through this rank's states, and on to the next rank.
+    for round in 0.. {
+        progress::report("searching the states", round, None)?;
+        let known = share.extended(&greatest).into_owned();
+        let mut falling: Vec<usize> = (0..known.len()).collect();
+        falling.sort_unstable_by(|&a, &b| known[b].total_cmp(&known[a]));
+        let (mut seen, mut found) = (vec![false; known.len()], vec![]);
+        for source in falling {
+            found.clear();
+            predecessors.explore([source], &mut seen, &mut found);
+            let own =
+                found.iter().map(|&state| state as usize).filter(|&state| state < numbers.len());
+            own.for_each(|state| greatest[state] = known[source]);
+        }
+        if !share.is_split() || share.all(known.starts_with(&greatest)) {
+            break;
+        }
+        share.check()?;
+    }
+    Ok(greatest)
 }
 
 /// Whether most states have the same value, in a model that takes many steps to cross.
@@ -245,15 +277,20 @@ pub(super) fn seed(
 }
 
 /// A Gauss-Seidel sweep in the order of `ranking`, with `gain` taken from every reward.
+/// Ghosts keep the values that they had before it.
 pub(super) fn improve(
     operator: Operator,
     gain: f64,
     ranking: &[u32],
-    values: &mut [f64],
+    values: &mut Vec<f64>,
     policy: &mut [u32],
 ) -> Result<(), Cancelled> {
     let Operator { model, discount, .. } = operator;
     let (pairs, mut expect) = (model.pairs(), model.reader().expectation());
+    let own = values.len();
+    if let Cow::Owned(extended) = operator.share().extended(values) {
+        *values = extended;
+    }
     in_order(model, ranking, |state| {
         let (mut best, mut winner, held) = (f64::NEG_INFINITY, policy[state], policy[state]);
         for pair in pairs.of(state) {
@@ -265,5 +302,7 @@ pub(super) fn improve(
         if held != NO_PAIR {
             (values[state], policy[state]) = (best - gain, winner);
         }
-    })
+    })?;
+    values.truncate(own);
+    Ok(())
 }

@@ -186,6 +186,18 @@ impl Operator<'_> {
         image: &mut [f64],
         finish: impl Fn(f64, f64) -> f64 + Sync,
     ) {
+        self.expect_from(policy, copy, &self.share().extended(values), image, finish);
+    }
+
+    /// As [`Operator::expect_under`], given the values of the ghosts too.
+    pub(super) fn expect_from(
+        &self,
+        policy: &[u32],
+        copy: Option<&Csr>,
+        values: &[f64],
+        image: &mut [f64],
+        finish: impl Fn(f64, f64) -> f64 + Sync,
+    ) {
         if let Some(stepped) = self.model.stepped() {
             stepped.expect(policy, values, image);
             let chosen = self.model.chosen_rewards(policy, 1).into_iter().zip(policy);
@@ -194,8 +206,8 @@ impl Operator<'_> {
             }
             return;
         }
-        let work = self.model.policy_entries() + 2 * values.len();
-        let length = block_length(values.len(), work);
+        let work = self.model.policy_entries() + 2 * policy.len();
+        let length = block_length(policy.len(), work);
         let tasks = image.chunks_mut(length).zip(policy.chunks(length)).enumerate();
         // Each sweep moves the values between the cores' caches, so threads pay later than usual.
         parallel::for_each(tasks, 0.4 * work as f64, |(block, (image, policy))| {

@@ -9,6 +9,7 @@ use super::discounted::{Certificate, Referee};
 use super::evaluation::Iterate;
 use super::search::Search;
 use super::{Evidence, Solution, Solver, scale};
+use crate::ranks::Share;
 use crate::span::Span;
 use crate::{Error, Stop};
 
@@ -34,7 +35,7 @@ pub(super) fn solve(
         let certificate = Certificate::new(operator, &evidence);
         let iterate = &search.iterate;
         let mut sizes = scale::sizes(operator, &iterate.policy, &iterate.values);
-        let range = positive_range(&sizes);
+        let range = positive_range(operator.share(), &sizes);
         let per_step = (1.0 - operator.discount) * tolerance / (1.0 + tolerance);
         let share = per_step / (1.0 + range.high.ln() - range.low.ln());
         let widest = scale::widest_residual(operator, &evidence, &iterate.policy, tolerance);
@@ -51,6 +52,9 @@ pub(super) fn solve(
             *size = (0.25 * allowed).max(0.5 * rounding * own);
             target = if residual > *size { target.min(allowed) } else { target };
         }
+        let ranks = operator.share();
+        let (is_met, is_stuck, target) =
+            (ranks.all(is_met), ranks.all(is_stuck), ranks.least(target));
         let solution = |search: &Search| {
             let Iterate { image, policy, .. } = &search.iterate;
             certificate.solution(operator, image, policy, search.sweeps)
@@ -62,7 +66,7 @@ pub(super) fn solve(
             return Ok(sharpened.and_then(restored).unwrap_or_else(|| solution(&search)));
         }
         search.iterate.slack = sizes;
-        let change = search.iterate.open_residuals();
+        let change = search.iterate.open_residuals(ranks);
         let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
         let stop = referee.stop(&evidence, search.sweeps);
         if let Some(cause) = is_stuck.then_some(Stop::Precision).or(stop) {
@@ -111,7 +115,9 @@ fn anchor(search: &mut Search, certificate: &Certificate) {
     let zeros = iterate.values.iter().zip(&rewards).filter(|at| may_be_zero(*at.0, *at.1));
     // States that lead to such a one share its error, and lose it by moving with it.
     let nearest = zeros.map(|at| *at.0).min_by(|a, b| distance(*a).total_cmp(&distance(*b)));
-    let shift = nearest.map_or(certificate.shift, |value| -value);
+    let nearest =
+        search.operator.share().least_by_key(nearest.map(|value| [distance(value), value]));
+    let shift = nearest.map_or(certificate.shift, |[_, value]| -value);
     for (value, &reward) in iterate.values.iter_mut().zip(&rewards) {
         *value = if may_be_zero(*value, reward) { 0.0 } else { *value + shift };
     }
@@ -119,9 +125,9 @@ fn anchor(search: &mut Search, certificate: &Certificate) {
 }
 
 /// The range of the sizes that are not zero.
-fn positive_range(sizes: &[f64]) -> Span {
-    let high = Span::of(sizes).high.max(NEGLIGIBLE);
+fn positive_range(share: &Share, sizes: &[f64]) -> Span {
+    let high = share.span(Span::of(sizes)).high.max(NEGLIGIBLE);
     let low =
         sizes.iter().fold(high, |low, &size| if size > 0.0 && size < low { size } else { low });
-    Span { low: low.max(NEGLIGIBLE), high }
+    Span { low: share.least(low).max(NEGLIGIBLE), high }
 }

@@ -2,6 +2,7 @@
 
 use super::{Evidence, Operator};
 use crate::Model;
+use crate::ranks::Share;
 use crate::span::Span;
 
 /// The states whose payoffs stand for all. An odd count has a median.
@@ -14,17 +15,28 @@ const OUTLYING: f64 = 32.0;
 pub(super) const TIE: f64 = 1e-3;
 
 /// The median of the numbers that are not zero, in absolute value.
-pub(super) fn typical(mut numbers: Vec<f64>) -> Option<f64> {
+fn typical(mut numbers: Vec<f64>) -> Option<f64> {
     numbers.retain(|&number| number != 0.0);
     numbers.iter_mut().for_each(|number| *number = number.abs());
     let middle = numbers.len().checked_sub(1)? / 2;
     Some(*numbers.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
-/// The state whose value is the median.
-pub(super) fn median_state(values: &[f64]) -> usize {
-    let mut states: Vec<usize> = (0..values.len()).collect();
-    *states.select_nth_unstable_by(values.len() / 2, |&a, &b| values[a].total_cmp(&values[b])).1
+/// As [`typical`], of the ranks' typical numbers.
+pub(super) fn typical_of_all(share: &Share, numbers: Vec<f64>) -> Option<f64> {
+    typical(share.gather(typical(numbers).into_iter().collect()))
+}
+
+/// The state whose value is the median of the ranks' medians.
+pub(super) fn median_state(share: &Share, values: &[f64]) -> usize {
+    let median = |mut all: Vec<[f64; 2]>| {
+        let middle = all.len() / 2;
+        (!all.is_empty())
+            .then(|| *all.select_nth_unstable_by(middle, |a, b| a[0].total_cmp(&b[0])).1)
+    };
+    let own = values.iter().zip(share.first()..).map(|(&value, state)| [value, state as f64]);
+    let medians = share.gather(median(own.collect()).into_iter().collect());
+    median(medians).map_or(0, |[_, state]| state as usize)
 }
 
 /// The widest residual that leaves the actions free of any constant in the payoffs.
@@ -47,7 +59,8 @@ pub(super) fn widest_residual(
 
 /// The range of a policy's payoffs without its outliers, if they differ.
 fn spread(model: &Model, policy: &[u32]) -> Option<f64> {
-    let mut sample = model.chosen_rewards(policy, policy.len().div_ceil(SAMPLE));
+    let own = model.chosen_rewards(policy, model.all_states().div_ceil(SAMPLE));
+    let mut sample = Some(model.share().gather(own)).filter(|sample| !sample.is_empty())?;
     let (range, middle) = (Span::of(&sample).width(), sample.len() / 2);
     let median = *sample.select_nth_unstable_by(middle, f64::total_cmp).1;
     sample.iter_mut().for_each(|reward| *reward -= median);
@@ -59,7 +72,7 @@ pub(super) fn least_size(model: &Model, policy: &[u32], values: &[f64], shift: f
     let rewards = model.chosen_rewards(policy, 1);
     let is_live = |state: &usize| !model.pairs().is_terminal(*state);
     let size = |state: usize| rewards[state].abs() + (values[state] + shift - rewards[state]).abs();
-    (0..values.len()).filter(is_live).map(size).fold(f64::INFINITY, f64::min)
+    model.share().least((0..values.len()).filter(is_live).map(size).fold(f64::INFINITY, f64::min))
 }
 
 /// The size of the terms of each state's Bellman equation. It scales that equation's rounding, and

@@ -6,12 +6,13 @@
 
 use core_linalg::progress;
 
+use super::costs::Costs;
 use super::elimination::Elimination;
 use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
 use super::series::Extent;
 use super::{Evidence, Operator, ordering};
+use crate::Error;
 use crate::span::Span;
-use crate::{Error, Model};
 
 /// The rounds that may rest on a glance between two sweeps. Policy iteration seldom needs more.
 const GLANCES: usize = 20;
@@ -31,6 +32,7 @@ pub(super) struct Search<'m> {
     evaluation: Evaluation,
     elimination: Elimination,
     pace: Pace,
+    costs: Costs,
     /// Whether plain sweeps have proved too slow.
     slow: bool,
     /// Whether the values are still worth no more than a fresh guess.
@@ -102,6 +104,7 @@ impl<'m> Search<'m> {
             evaluation: Evaluation::new(model),
             elimination: Elimination::default(),
             pace: Pace::START,
+            costs: Costs::of(model),
             slow: false,
             centre: None,
         }
@@ -134,6 +137,7 @@ impl<'m> Search<'m> {
 
     /// Computes `image`, and makes the policy greedy.
     pub fn sweep(&mut self) -> Result<Evidence, Error> {
+        self.operator.keep(&self.iterate.values)?;
         self.sweeps += 1;
         self.look(false)
     }
@@ -144,8 +148,11 @@ impl<'m> Search<'m> {
         let Operator { discount, anchored, .. } = self.operator;
         let Iterate { policy, values, image, .. } = &mut self.iterate;
         if !anchored {
-            let level =
-                self.centre.map_or_else(|| Span::of(values).middle(), |state| values[state]);
+            let share = self.operator.share();
+            let level = match self.centre {
+                Some(centre) => share.at(centre, |own| values[own]),
+                None => share.span(Span::of(values)).middle(),
+            };
             values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
         }
@@ -186,11 +193,12 @@ impl<'m> Search<'m> {
         let (Operator { model, discount, .. }, pace) = (self.operator, &mut self.pace);
         let width = evidence.change.width();
         let has_grown = width > 2.0 * pace.last;
-        let forcing = pace.forcing(width, if self.slow || model.is_merged() { 0.03 } else { 0.1 });
+        let forcing =
+            pace.forcing(width, if self.slow || self.costs.is_merged { 0.03 } else { 0.1 });
         let settled = evidence.tally.switched == 0 && self.sweeps > 1;
         let wanted = if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) };
         let goal = wanted.max(0.4 * target.min(width)).max(0.25 * evidence.rounding);
-        self.slow = self.slow || pace.is_slow(width, target, slow_round(model));
+        self.slow = self.slow || pace.is_slow(width, target, self.costs.slow_round);
         if discount < 1.0 {
             pace.damping = LEAST_DAMPING;
         } else if has_grown && !model.pairs().has_terminal {
@@ -199,7 +207,8 @@ impl<'m> Search<'m> {
         }
 
         self.iterate.step();
-        let is_reordered = !settled && self.iterate.aim.is_empty() && self.sweep_in_order()?;
+        let is_reordered =
+            !settled && model.share().all(self.iterate.aim.is_empty()) && self.sweep_in_order()?;
         let Self { operator, iterate, evaluation, pace, .. } = self;
         if self.slow {
             evaluation.solve(*operator, iterate, goal, pace.damping)?;
@@ -209,7 +218,7 @@ impl<'m> Search<'m> {
             if is_reordered {
                 iterate.step_under_the_policy(*operator);
             }
-            let bellman = bellman_work(model);
+            let bellman = self.costs.bellman;
             let extent = Extent { goal, most_terms: 20 + bellman as usize, leaps: true };
             pace.work += bellman + evaluation.relax(*operator, iterate, extent)? as f64;
         }
@@ -221,15 +230,12 @@ impl<'m> Search<'m> {
     fn sweep_in_order(&mut self) -> Result<bool, Error> {
         let Self { operator, iterate: Iterate { values, policy, .. }, evaluation, pace, .. } = self;
         let model = operator.model;
-        // With many or long rows, a serial sweep costs more than the rounds that it saves.
-        if model.is_merged()
-            || model.stepped().is_some()
-            || model.index.entries > 100 * model.states()
-            || !ordering::graph_fits(model)
-        {
+        if !self.costs.sweeps_in_order {
             return Ok(false);
         }
+        // The first guess spreads from the best state through all the others, which no one rank can do.
         if self.cold
+            && !model.share().is_split()
             && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
         {
             ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking)?;
@@ -244,26 +250,5 @@ impl<'m> Search<'m> {
             return Ok(false);
         }
         Ok(true)
-    }
-}
-
-/// Roughly what a round of the methods for slow models costs, in sweeps under a policy.
-fn slow_round(model: &Model) -> f64 {
-    // They cost more for each state, and no more for each transition, but need the policy's rows.
-    let rows =
-        model.stepped().map_or(1.0, |step| (step.chain_work() / step.following_work()).max(1.0));
-    rows * (30.0 + 1000.0 / model.row_length().max(4) as f64)
-}
-
-/// Roughly what a Bellman sweep costs, in sweeps under a policy.
-fn bellman_work(model: &Model) -> f64 {
-    if let Some(step) = model.stepped() {
-        return step.sweep_work() / step.following_work().min(step.chain_work());
-    }
-    let actions = model.pairs().len() as f64 / model.states() as f64;
-    match (model.is_merged(), model.has_short_rows()) {
-        (true, _) => actions / model.row_length() as f64,
-        (_, true) => 3.0 * actions,
-        _ => actions,
     }
 }

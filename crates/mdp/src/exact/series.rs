@@ -13,6 +13,7 @@ use super::Operator;
 use super::policy::PolicyMatrix;
 use super::stencil::Stencil;
 use crate::model::{NO_PAIR, block_length};
+use crate::ranks::Share;
 use crate::span::Span;
 
 const LANES: usize = 8;
@@ -80,7 +81,8 @@ impl Series {
             self.pad(values.len());
         }
         let has_rows = following.is_none() && !model.is_dense();
-        let may_stride = has_rows && self.is_long && extent.leaps;
+        // Ranks must fetch their ghosts between any two sweeps.
+        let may_stride = has_rows && self.is_long && extent.leaps && !operator.share().is_split();
         let stride = may_stride.then(|| self.stencil.load(model, policy)).flatten();
         let copied = has_rows && stride.is_none() && self.copy.load(model, policy);
         let (per_sweep, discount) = (discount as f32, discount.powi(stride.unwrap_or(1) as i32));
@@ -96,29 +98,39 @@ impl Series {
             std::mem::swap(&mut self.earlier, &mut self.term);
             shed = [shed[1], discount * middle];
             gain += scale * shed[1];
-            let mut span = if let Some(stride) = stride {
-                let (earlier, term) = (self.earlier.as_flattened(), self.term.as_flattened_mut());
-                self.stencil.apply(stride, per_sweep, false, earlier, term);
-                self.add_expectations(policy.len(), 1.0, (TINY - shed[1]) as f32)
+            let (held, shift) = (std::mem::take(&mut self.earlier), TINY - shed[1]);
+            let earlier = operator.share().extended(held.as_flattened());
+            let span = if let Some(stride) = stride {
+                self.stencil.apply(
+                    stride,
+                    per_sweep,
+                    false,
+                    &earlier,
+                    self.term.as_flattened_mut(),
+                );
+                self.add_expectations(policy.len(), 1.0, shift as f32)
             } else if copied {
-                self.next_term(discount as f32, (TINY - shed[1]) as f32)
+                self.next_term(&earlier, discount as f32, shift as f32)
             } else if let Some(following) = &mut following {
-                following.expect(self.earlier.as_flattened(), self.term.as_flattened_mut());
-                self.add_expectations(policy.len(), discount as f32, (TINY - shed[1]) as f32)
+                following.expect(&earlier, self.term.as_flattened_mut());
+                self.add_expectations(policy.len(), discount as f32, shift as f32)
             } else {
-                self.next_term_from_the_model(operator, policy, TINY - shed[1], scratch)
+                self.next_term_from_the_model(operator, policy, &earlier, shift, scratch)
             };
-            widths = [widths[1], widths[2], operator.extent(span).width()];
+            self.earlier = held;
+            let mut span = operator.extent(span);
+            operator.share().check()?;
+            widths = [widths[1], widths[2], span.width()];
             // It is the next term that will be judged, and that shrinks as this one did.
             let is_done = widths[2] * (widths[2] / widths[1]).min(1.0) <= goal;
             if extent.leaps
                 && !is_done
                 && terms % 5 == 0
-                && let Some(rest) = self.leap(widths[2] / widths[0], widths[2])
+                && let Some(rest) = self.leap(operator.share(), widths[2] / widths[0], widths[2])
             {
                 gain += scale * rest * (shed[0] + shed[1]);
-                span = Span::of(self.term.as_flattened());
-                widths[2] = operator.extent(span).width();
+                span = operator.extent(Span::of(self.term.as_flattened()));
+                widths[2] = span.width();
             }
             middle = centre(span);
             if is_done {
@@ -158,14 +170,15 @@ impl Series {
     /// Fills the term's spare lanes with its last entry.
     fn pad(&mut self, states: usize) {
         let term = self.term.as_flattened_mut();
-        let last = term[states - 1];
-        term[states..].fill(last);
+        if let Some(&last) = term[..states].last() {
+            term[states..].fill(last);
+        }
     }
 
     /// Adds `discount` times the expectation of the earlier term, plus `shift`. Returns its range.
-    fn next_term(&mut self, discount: f32, shift: f32) -> Span {
-        let (copy, earlier) = (&self.copy, self.earlier.as_flattened());
-        let work = copy.matrix.columns.len() + earlier.len();
+    fn next_term(&mut self, earlier: &[f32], discount: f32, shift: f32) -> Span {
+        let copy = &self.copy;
+        let work = copy.matrix.columns.len() + LANES * self.term.len();
         let length = block_length(self.term.len(), work / 2);
         let sweep = |(block, (term, sum)): (usize, (&mut [Group], &mut [Group]))| {
             simd::dispatch!(|_simd| {
@@ -194,12 +207,13 @@ impl Series {
         &mut self,
         operator: Operator,
         policy: &[u32],
+        earlier: &[f32],
         shift: f64,
         scratch: &mut [f64],
     ) -> Span {
-        let earlier: Vec<f64> = self.earlier.as_flattened().iter().map(|&x| x.into()).collect();
+        let earlier: Vec<f64> = earlier.iter().map(|&x| x.into()).collect();
         let finish = |_, expected| operator.discount * expected + shift;
-        operator.expect_under(policy, None, &earlier[..policy.len()], scratch, finish);
+        operator.expect_from(policy, None, &earlier[..operator.model.columns()], scratch, finish);
         let lanes = self.term.as_flattened_mut().iter_mut().zip(self.sum.as_flattened_mut());
         for (lane, (term, sum)) in lanes.enumerate() {
             *term = scratch[lane.min(policy.len() - 1)] as f32;
@@ -211,20 +225,23 @@ impl Series {
     /// Sums the rest of the series at once if the whole term shrinks by `rate` every two steps, as
     /// with rare termination or a cycle of two (Aitken's method). Returns the multiple of the last
     /// two terms that it added.
-    fn leap(&mut self, rate: f64, width: f64) -> Option<f64> {
+    fn leap(&mut self, share: &Share, rate: f64, width: f64) -> Option<f64> {
         let (term, earliest) = (self.term.as_flattened_mut(), self.earliest.as_flattened());
         let (mut misfit, mut span) = ([0.0; 256], Span::EMPTY);
+        let allowed = 0.2 * (1.0 - rate) * width;
         let fits = |(term, earliest): (&[f32], &[f32])| {
             for (misfit, (term, earliest)) in misfit.iter_mut().zip(term.iter().zip(earliest)) {
                 *misfit = term - rate as f32 * earliest;
             }
             span = span.join(Span::of(&misfit[..term.len()]));
-            span.width() < 0.2 * (1.0 - rate) * width
+            span.width() < allowed
         };
         // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
-        if !(0.3..1.0 - 1e-5).contains(&rate)
-            || !term.chunks(256).zip(earliest.chunks(256)).all(fits)
-        {
+        if !(0.3..1.0 - 1e-5).contains(&rate) {
+            return None;
+        }
+        let fits_here = term.chunks(256).zip(earliest.chunks(256)).all(fits);
+        if !(share.span(span).width() < allowed && fits_here) {
             return None;
         }
         let rest = (rate / (1.0 - rate)) as f32;

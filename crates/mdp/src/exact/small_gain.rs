@@ -6,7 +6,7 @@
 //! above, and then until each lies above. Large values are rarely visited, so that costs little.
 
 use super::search::Search;
-use super::{Solver, levelling, scale};
+use super::{Solver, levelling, ordering, scale};
 use crate::span::Span;
 use crate::{Error, Model};
 
@@ -29,11 +29,8 @@ impl LongRun {
         let shares = match model.chain(&model.labels(policy)).and_then(|chain| chain.stationary()) {
             Ok(shares) => shares,
             Err(error @ Error::Cancelled(_)) => return Err(error),
-            Err(_) => {
-                // With no one distribution, the median state stands for the rest.
-                let home = scale::median_state(values);
-                return Ok(Self { home, cancelled: 0.0, is_paid: false });
-            }
+            Err(Error::Split) => return Self::of_ranks(model, policy, values, &rewards),
+            Err(_) => return Ok(Self::unknown(model, values)),
         };
         let mean = |part: fn(f64) -> f64| {
             shares.iter().zip(&rewards).map(|(p, &r)| p * part(r)).sum::<f64>()
@@ -41,6 +38,38 @@ impl LongRun {
         let (gains, losses) = (mean(|reward| reward.max(0.0)), mean(|reward| (-reward).max(0.0)));
         let home = (0..values.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
         Ok(Self { home, cancelled: 2.0 * gains.min(losses), is_paid: gains + losses > 0.0 })
+    }
+
+    /// With no one distribution, the median state stands for the rest.
+    fn unknown(model: &Model, values: &[f64]) -> Self {
+        Self { home: scale::median_state(model.share(), values), cancelled: 0.0, is_paid: false }
+    }
+
+    /// Ranks have no distribution. But if payoffs have one sign, nothing cancels, the graph shows
+    /// whether they are met, and a rare one's home is where least of it lies ahead.
+    fn of_ranks(
+        model: &Model,
+        policy: &[u32],
+        values: &[f64],
+        rewards: &[f64],
+    ) -> Result<Self, Error> {
+        let (share, range) = (model.share(), model.share().span(Span::of(rewards)));
+        if range.low < 0.0 && range.high > 0.0 {
+            return Ok(Self::unknown(model, values));
+        }
+        let graph = match model.stepped().map(|step| step.restricted(policy)).transpose()? {
+            Some(chain) => ordering::policy_graph(&chain, &chain.first_policy())?,
+            None => ordering::policy_graph(model, policy)?,
+        };
+        let paid: Vec<f64> = rewards.iter().map(|&reward| f64::from(reward != 0.0)).collect();
+        let is_paid =
+            share.all(!ordering::greatest_ahead(share, &graph.reversed(), &paid)?.contains(&0.0));
+        let ahead = values
+            .iter()
+            .zip(share.first()..)
+            .map(|(value, state)| [range.middle().signum() * value, state as f64]);
+        let home = share.least_by_key(ahead.min_by(|a, b| a[0].total_cmp(&b[0])));
+        Ok(Self { home: home.map_or(0, |home| home[1] as usize), cancelled: 0.0, is_paid })
     }
 }
 

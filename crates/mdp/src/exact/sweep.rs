@@ -1,13 +1,17 @@
 //! The Bellman sweep, over any range of states, and the error of its arithmetic.
 
+use std::borrow::Cow;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 
+use super::checkpoint::Keeper;
 use super::elimination::Wake;
+use crate::Error;
 use crate::model::{Model, NO_PAIR, Pass, Row, blocks};
+use crate::ranks::Share;
 use crate::span::Span;
 
 /// The operator T that takes w to the best of reward + discount · E w.
@@ -17,6 +21,8 @@ pub(crate) struct Operator<'m> {
     pub discount: f64,
     /// Whether the level of the values matters, and not only their differences.
     pub anchored: bool,
+    /// What saves the values of a search.
+    pub keeper: Option<&'m Keeper<'m>>,
 }
 
 /// What a sweep from w to Tw showed.
@@ -34,9 +40,9 @@ pub(crate) struct Evidence {
 /// What a sweep did.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Tally {
-    /// The states whose action changed.
+    /// The states whose action changed, on all ranks.
     pub switched: usize,
-    /// About how many rows were read, besides the policy's.
+    /// About how many rows this rank read, besides the policy's.
     pub rivals: usize,
 }
 
@@ -49,7 +55,16 @@ impl Evidence {
 
 impl<'m> Operator<'m> {
     pub fn new(model: &'m Model<'m>, discount: f64) -> Self {
-        Self { model, discount, anchored: model.pairs().has_terminal }
+        Self { model, discount, anchored: model.pairs().has_terminal, keeper: None }
+    }
+
+    pub fn share(&self) -> &'m Share {
+        self.model.share()
+    }
+
+    /// Saves `values` if a checkpoint is due.
+    pub(super) fn keep(&self, values: &[f64]) -> Result<(), Error> {
+        self.keeper.map_or(Ok(()), |keeper| keeper.keep(self.model, values))
     }
 
     /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
@@ -71,8 +86,10 @@ impl<'m> Operator<'m> {
         self.rounding(1.0, 1.0) - self.rounding(0.0, 0.0)
     }
 
-    /// The range of some changes in the values, from the level that counts as no change.
+    /// The range of all ranks' changes in the values, from the level that counts as no change.
+    #[track_caller]
     pub fn extent(&self, change: Span) -> Span {
+        let change = self.share().span(change);
         if self.anchored { change.join(Span::ZERO) } else { change }
     }
 
@@ -81,7 +98,8 @@ impl<'m> Operator<'m> {
     where
         'm: 's,
     {
-        let (span, shared) = (Span::of(values), self.model.shared_expectations(values));
+        let (span, values) = (self.share().span(Span::of(values)), self.share().extended(values));
+        let shared = self.model.shared_expectations(&values);
         let reads_all = self.model.is_cheap_to_read() || self.model.stepped().is_some();
         Sweep {
             operator: *self,
@@ -99,7 +117,8 @@ impl<'m> Operator<'m> {
 /// One application of the operator.
 pub(crate) struct Sweep<'s> {
     pub(super) operator: Operator<'s>,
-    pub(super) values: &'s [f64],
+    /// Those of this rank's states, and of its ghosts.
+    pub(super) values: Cow<'s, [f64]>,
     pub span: Span,
     /// The expectation under each distinct row, if rows were merged.
     shared: Vec<f64>,
@@ -125,8 +144,8 @@ impl Sweep<'_> {
         if let Some(stepped) = model.stepped() {
             let Self { operator: Operator { discount, .. }, margin, is_glance, .. } = *self;
             let switched =
-                stepped.sweep(Pass { discount, margin, is_glance }, self.values, image, policy)?;
-            return Ok(self.evidence(image, Tally { switched, rivals: 0 }));
+                stepped.sweep(Pass { discount, margin, is_glance }, &self.values, image, policy)?;
+            return self.evidence(image, Tally { switched, rivals: 0 });
         }
         let (pairs, count) = (model.pairs(), image.len());
         let light = model.is_merged() || self.span.width() == 0.0;
@@ -147,21 +166,34 @@ impl Sweep<'_> {
         })?;
         let change = parts.iter().fold(Span::EMPTY, |all, part| all.join(part.0));
         let image = parts.iter().fold(Span::EMPTY, |all, part| all.join(part.1));
-        let rounding = self.operator.rounding(self.span.size(), image.size());
         let switched = parts.iter().map(|part| part.2.switched).sum();
         let rivals = parts.iter().map(|part| part.2.rivals).sum();
-        Ok(Evidence { change, image, rounding, tally: Tally { switched, rivals } })
+        self.joined(change, image, Tally { switched, rivals })
     }
 
     /// What the sweep showed, given its image.
-    pub fn evidence(&self, image: &[f64], tally: Tally) -> Evidence {
-        let (change, image) = (Span::of_change(self.values, image), Span::of(image));
-        Evidence {
-            change,
-            image,
-            rounding: self.operator.rounding(self.span.size(), image.size()),
-            tally,
-        }
+    pub fn evidence(&self, image: &[f64], tally: Tally) -> Result<Evidence, Cancelled> {
+        self.joined(Span::of_change(&self.values, image), Span::of(image), tally)
+    }
+
+    /// What the sweep showed on all ranks, given what it showed on this one.
+    fn joined(&self, change: Span, image: Span, tally: Tally) -> Result<Evidence, Cancelled> {
+        // NaN, which a fault leaves, would be lost in the maximum.
+        let rounding =
+            self.operator.rounding(self.span.size(), image.size().max(0.0)).min(f64::INFINITY);
+        let own =
+            [tally.switched as f64, -change.low, change.high, -image.low, image.high, rounding];
+        let join = |a: [f64; 6], b: [f64; 6]| {
+            std::array::from_fn(|k| if k == 0 { a[k] + b[k] } else { a[k].max(b[k]) })
+        };
+        let [switched, fall, rise, depth, high, rounding] = self.operator.share().join(own, join);
+        self.operator.share().check()?;
+        Ok(Evidence {
+            change: Span { low: -fall, high: rise },
+            image: Span { low: -depth, high },
+            rounding,
+            tally: Tally { switched: switched as usize, ..tally },
+        })
     }
 
     /// Writes Tw and improves the policy on some states.
@@ -289,7 +321,7 @@ impl Sweep<'_> {
             let rows = q.iter_mut().zip(&model.index.shared[own.clone()]);
             rows.for_each(|(q, &row)| *q = self.shared[row as usize]);
         } else {
-            model.expectations(states, self.values, q);
+            model.expectations(states, &self.values, q);
         }
         let rewards = &model.pairs().rewards[own];
         q.iter_mut().zip(rewards).for_each(|(q, reward)| *q = reward + discount * *q);

@@ -1,5 +1,6 @@
 //! A model apart from the arrays that it borrows, for bindings that cannot hold a borrow.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::seal::{self, Watch};
@@ -12,6 +13,8 @@ pub struct Detached {
     index: Arc<Index>,
     owned: Option<Rows<'static>>,
     shape: [usize; 4],
+    /// A rank's own numbers for the next states, which stand in for the caller's.
+    columns: Option<Arc<Vec<u32>>>,
 }
 
 fn shape(transitions: &Transitions) -> [usize; 4] {
@@ -23,13 +26,19 @@ impl Model<'_> {
     /// Ends the borrow. A generated model has no arrays, and gives `None`.
     #[doc(hidden)]
     pub fn detach(self) -> Option<Detached> {
+        let mut columns = None;
         let (shape, owned) = match self.rows {
-            Rows::Borrowed(transitions, _) => (shape(&transitions), None),
+            Rows::Borrowed(transitions, _) => {
+                let shape = shape(&transitions);
+                columns =
+                    self.index.share.is_split().then(|| Arc::new(transitions.next.into_owned()));
+                (shape, None)
+            }
             Rows::Owned(transitions) => (shape(&transitions), Some(Rows::Owned(transitions))),
             Rows::Stepped(stepped) => ([0; 4], Some(Rows::Stepped(stepped))),
             Rows::Generated(_) => return None,
         };
-        Some(Detached { index: self.index, owned, shape })
+        Some(Detached { index: self.index, owned, shape, columns })
     }
 }
 
@@ -37,6 +46,11 @@ impl Detached {
     /// The number of states.
     pub fn states(&self) -> usize {
         self.index.pairs.states()
+    }
+
+    /// See [`Model::own_states`].
+    pub fn own_states(&self) -> Range<usize> {
+        self.index.share.own().unwrap_or(0..self.states())
     }
 
     /// The model, if it made its own copy of the arrays.
@@ -51,6 +65,12 @@ impl Detached {
         transitions: Transitions,
         job: impl FnOnce(&Model) -> Result<T, Error>,
     ) -> Result<T, Error> {
+        let transitions = match &self.columns {
+            Some(columns) => {
+                Transitions { states: self.shape[0], next: columns[..].into(), ..transitions }
+            }
+            None => transitions,
+        };
         let seals = &self.index.seals;
         let watch = seal::is_by_row(&transitions).then(|| Watch::new(seals));
         if shape(&transitions) != self.shape

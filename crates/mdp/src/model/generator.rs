@@ -6,6 +6,7 @@ use core_linalg::{check, parallel, progress};
 
 use super::{Index, Model, Objective, Pairs, PayoffError, Row, Rows, blocks, transitions};
 use crate::Error;
+use crate::ranks::Share;
 
 /// A model whose matrix is never stored. Only a payoff for each pair is.
 ///
@@ -26,14 +27,30 @@ pub trait Generator: Send + Sync {
 pub struct Outcomes {
     next: Vec<u32>,
     probabilities: Vec<f64>,
+    /// The next states that are too large for `next`, in order.
+    wide: Vec<usize>,
 }
 
 impl Outcomes {
     /// Adds a next state. Repeats add up.
     #[inline]
     pub fn push(&mut self, next: usize, probability: f64) {
-        self.next.push(u32::try_from(next).unwrap_or(u32::MAX));
+        if next >= u32::MAX as usize {
+            self.wide.push(next);
+        }
+        self.next.push(next.min(u32::MAX as usize) as u32);
         self.probabilities.push(probability);
+    }
+
+    pub(super) fn next_states(&self) -> impl Iterator<Item = usize> {
+        let mut wide = self.wide.iter();
+        self.next.iter().map(move |&next| widened(next, &mut wide))
+    }
+
+    /// Replaces each next state by its `column`.
+    pub(super) fn renumber(&mut self, column: impl Fn(usize) -> u32) {
+        let mut wide = self.wide.iter();
+        self.next.iter_mut().for_each(|next| *next = column(widened(*next, &mut wide)));
     }
 
     /// A pair's payoff and row.
@@ -45,24 +62,32 @@ impl Outcomes {
     ) -> (f64, Row<'_>) {
         self.next.clear();
         self.probabilities.clear();
+        self.wide.clear();
         let payoff = from.transitions(state, action, self);
         (payoff, Row { next: &self.next, probabilities: &self.probabilities, dense: false })
     }
 }
 
+/// The state for which `next` stands, given the `wide` ones from its place on.
+#[inline(always)]
+fn widened<'w>(next: u32, wide: &mut impl Iterator<Item = &'w usize>) -> usize {
+    if next == u32::MAX { wide.next().copied().unwrap_or(usize::MAX) } else { next as usize }
+}
+
 impl<'a> Model<'a> {
     /// A model that asks `generator` for each row when it needs it. Every row is checked once here.
     pub fn generated(generator: impl Generator + 'a, objective: Objective) -> Result<Self, Error> {
-        Self::from_generator(Arc::new(generator), objective, PayoffError::default())
+        super::check_count("the number of states", generator.states())?;
+        Self::from_generator(Arc::new(generator), objective, &Share::default())
     }
 
-    pub(crate) fn from_generator(
+    pub(super) fn from_generator(
         generator: Arc<dyn Generator + 'a>,
         objective: Objective,
-        payoff_error: PayoffError,
+        share: &Share,
     ) -> Result<Self, Error> {
         let states = generator.states();
-        super::check_count("the number of states", states)?;
+        let columns = share.numbering().map_or(states, |numbering| numbering.columns);
         check::memory("the model", 64.0 * states as f64)?;
         let counts = || (0..states).map(|state| generator.actions(state));
         let given = counts().fold(0, usize::saturating_add);
@@ -85,7 +110,7 @@ impl<'a> Model<'a> {
             for ((state, action), slot) in rows.map(pair).zip(payoffs) {
                 let (payoff, row) = outcomes.generate(&*generator, state, action);
                 let allowed = objective.orient(payoff) != f64::NEG_INFINITY;
-                if let Some(fault) = allowed.then(|| row.fault(states)).flatten() {
+                if let Some(fault) = allowed.then(|| row.fault(columns)).flatten() {
                     return Err(Error::Pair { state, action, fault });
                 }
                 (*slot, entries, longest) = (payoff, entries + row.len(), longest.max(row.len()));
@@ -99,8 +124,9 @@ impl<'a> Model<'a> {
             shared: vec![],
             entries: sizes.iter().map(|size| size.0).sum(),
             longest_row: sizes.iter().map(|size| size.1).max().unwrap_or(0),
-            payoff_error,
+            payoff_error: PayoffError::default(),
             seals: vec![],
+            share: share.clone(),
         };
         Ok(Self { index: Arc::new(index), rows: Rows::Generated(generator) })
     }

@@ -11,6 +11,7 @@ mod reader;
 mod row;
 mod saved;
 mod seal;
+mod split;
 mod steps;
 mod transitions;
 mod validate;
@@ -30,6 +31,7 @@ pub(crate) use payoffs::PayoffError;
 pub use payoffs::{Objective, Payoffs};
 pub(crate) use reader::Reader;
 pub(crate) use row::{Row, least_weight};
+pub use split::OwnRows;
 pub(crate) use steps::Pass;
 use steps::Stepped;
 pub use steps::{Sizes, Step, StepPlace};
@@ -37,6 +39,7 @@ pub use transitions::Transitions;
 pub(crate) use transitions::offsets;
 
 use crate::Error;
+use crate::ranks::Share;
 
 /// A finite Markov decision process: the pairs of a state and an action that is allowed in it,
 /// each with a payoff and a distribution over next states.
@@ -61,6 +64,7 @@ pub(crate) struct Index {
     pub longest_row: usize,
     pub payoff_error: PayoffError,
     seals: Vec<seal::Seal>,
+    share: Share,
 }
 
 #[derive(Clone)]
@@ -113,14 +117,31 @@ impl<'a> Model<'a> {
         payoffs: Payoffs,
         terminal: &[usize],
     ) -> Result<Self, Error> {
+        Self::of_share(transitions, pair, payoffs, terminal, Share::default())
+    }
+
+    /// As [`Model::from_fn`], by the numbers that `share` gives to states.
+    fn of_share(
+        transitions: Transitions<'a>,
+        pair: impl Fn(usize) -> (usize, usize) + Sync,
+        payoffs: Payoffs,
+        terminal: &[usize],
+        share: Share,
+    ) -> Result<Self, Error> {
         transitions.check_shape()?;
+        let states = share.own().map_or(transitions.states, |own| own.len());
         let (per_row, payoff_error) = payoffs.per_row(&transitions)?;
-        let pairs = Pairs::new(transitions.states, pair, payoffs.objective, &per_row, terminal)?;
-        Self::assemble(transitions, pairs, payoff_error)
+        let pairs = Pairs::new(states, pair, payoffs.objective, &per_row, terminal)?;
+        Self::assemble(transitions, pairs, payoff_error, share)
     }
 
     /// Chooses how to hold the matrix.
-    fn assemble(given: Transitions<'a>, pairs: Pairs, error: PayoffError) -> Result<Self, Error> {
+    fn assemble(
+        given: Transitions<'a>,
+        pairs: Pairs,
+        error: PayoffError,
+        share: Share,
+    ) -> Result<Self, Error> {
         let matrix = given.compressed().unwrap_or(given);
         let entries = matrix.probabilities.len();
         let (matrix, shared) = match merge::merged(&matrix) {
@@ -130,7 +151,7 @@ impl<'a> Model<'a> {
             }
             None => (matrix, vec![]),
         };
-        Self::checked(matrix, pairs, shared, entries, error)
+        Self::checked(matrix, pairs, shared, entries, error, share)
     }
 
     /// Checks the rows that the pairs use.
@@ -140,6 +161,7 @@ impl<'a> Model<'a> {
         shared: Vec<u32>,
         entries: usize,
         error: PayoffError,
+        share: Share,
     ) -> Result<Self, Error> {
         let borrowed = entries > COPIED && matches!(matrix.probabilities, Cow::Borrowed(_));
         let validate::Inspection { bad_rows, longest_row, seals } =
@@ -154,7 +176,8 @@ impl<'a> Model<'a> {
                 }
             }
         }
-        let index = Index { pairs, shared, entries, longest_row, payoff_error: error, seals };
+        let index =
+            Index { pairs, shared, entries, longest_row, payoff_error: error, seals, share };
         let rows = if borrowed {
             Rows::Borrowed(matrix, None)
         } else {
@@ -167,6 +190,7 @@ impl<'a> Model<'a> {
     ///
     /// The new payoffs may forbid more actions, but must forbid those that the old ones did.
     pub fn with_payoffs(&self, payoffs: Payoffs) -> Result<Self, Error> {
+        self.require_whole()?;
         if self.stepped().is_some() {
             return self.listed()?.with_payoffs(payoffs);
         }
@@ -179,11 +203,11 @@ impl<'a> Model<'a> {
             shared.extend((0..pairs.len()).map(|pair| row_of[pairs.origin(pair)]));
         }
         let (payoff_error, seals) = (PayoffError::default(), old.seals.clone());
-        let index = Index { pairs, shared, payoff_error, seals, ..*old };
+        let index = Index { pairs, shared, payoff_error, seals, share: Share::default(), ..*old };
         Ok(Self { index: Arc::new(index), rows: self.rows.clone() })
     }
 
-    /// The number of states.
+    /// The number of states, or of those that this rank holds.
     pub fn states(&self) -> usize {
         self.index.pairs.states()
     }

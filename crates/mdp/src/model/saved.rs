@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Model, Pairs, PayoffError, Transitions, check_count, seal};
 use crate::Error;
+use crate::ranks::Share;
 
 const FORMAT: Format = Format { kind: "mdp-model", version: 1 };
 const STEP_FORMAT: Format = Format { kind: "mdp-step", version: 1 };
@@ -28,6 +29,7 @@ impl Model<'_> {
 
     /// The model in a versioned, checksummed format. A generated model cannot be saved.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.require_whole()?;
         if let Some(stepped) = self.stepped() {
             return Ok(STEP_FORMAT.to_bytes(&(stepped.step(), self.objective()))?);
         }
@@ -82,6 +84,13 @@ impl Model<'_> {
         if !fits {
             return Err(damaged());
         }
-        Self::checked(matrix, pairs.into_owned(), shared.into_owned(), entries, payoff_error)
+        Self::checked(
+            matrix,
+            pairs.into_owned(),
+            shared.into_owned(),
+            entries,
+            payoff_error,
+            Share::default(),
+        )
     }
 }

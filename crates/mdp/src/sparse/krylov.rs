@@ -9,7 +9,9 @@ use core_linalg::krylov::{Bicgstab, Step};
 use core_linalg::simd;
 use core_linalg::simd::prefetch;
 
+use super::coupling::Coupling;
 use super::{AHEAD, System, ranks};
+use crate::ranks::Share;
 use crate::span::Span;
 
 /// The share of the dropped fill that moves to the diagonal, where it keeps smooth errors right.
@@ -47,12 +49,15 @@ struct Split {
     /// Δ/D − 2.
     excess: Vec<f64>,
     /// A term of rank one that lifts the eigenvalue of constant vectors, if they do not matter.
-    lift: Vec<f64>,
+    lift: Option<Vec<f64>>,
+    coupling: Coupling,
 }
 
 impl Split {
     /// `scratch` must hold three numbers for each state.
     fn factor(&mut self, system: &System, order: &[u32], scratch: &mut [f64]) {
+        let block = self.coupling.take(system.matrix, order);
+        let system = &System { matrix: block.as_ref().unwrap_or(system.matrix), ..*system };
         let (ranks, states, size) = (ranks(order), order.len(), system.matrix.columns.len());
         let Self { entries, pivots, excess, .. } = self;
         entries.resize(size + 2, (0, 0, 0.0));
@@ -93,15 +98,19 @@ impl Split {
             (pivots[i as usize], excess[i as usize]) = (pivot, diagonal / pivot - 2.0);
         }
         (self.lower_end, self.upper_start, self.long_rows) = (front, back + 1, size > 12 * states);
-        self.lift.clear();
+        self.coupling.scale(|place| system.discount / self.pivots[place]);
+        let mut lift = self.lift.take().unwrap_or_default();
         if system.up_to_a_constant {
             let ones = &mut scratch[..states];
             ones.fill(1.0);
             self.precondition(ones);
-            self.lift.extend(&*ones);
+            (*ones).clone_into(&mut lift);
             self.backward(ones);
-            let weight = ones.iter().sum::<f64>().recip() - (1.0 - system.discount) / states as f64;
-            self.lift.iter_mut().for_each(|value| *value *= weight);
+            let share = &self.coupling.share;
+            let (sum, states) = (share.sum(ones.iter().sum()), share.total().unwrap_or(states));
+            let weight = sum.recip() - (1.0 - system.discount) / states as f64;
+            lift.iter_mut().for_each(|value| *value *= weight);
+            self.lift = Some(lift);
         }
     }
 
@@ -126,13 +135,14 @@ impl Split {
         self.backward(scratch);
         let terms = y.iter().zip(self.excess.iter().zip(&*scratch));
         image.iter_mut().zip(terms).for_each(|(image, (y, (excess, x)))| *image = y + excess * x);
+        self.coupling.subtract(scratch, image);
         self.forward(image);
         simd::axpy(image, 1.0, scratch);
-        if !self.lift.is_empty() {
+        if let Some(lift) = &self.lift {
             let (lanes, rest) = scratch.as_chunks::<8>();
             let sums =
                 lanes.iter().fold([0.0; 8], |sums, x| std::array::from_fn(|k| sums[k] + x[k]));
-            simd::axpy(image, sums.iter().chain(rest).sum(), &self.lift);
+            simd::axpy(image, self.coupling.share.sum(sums.iter().chain(rest).sum()), lift);
         }
     }
 
@@ -143,7 +153,7 @@ impl Split {
             scratch[i as usize] -= weight * residual[j as usize];
         }
         scratch.iter_mut().zip(&self.pivots).for_each(|(x, pivot)| *x *= pivot);
-        Span::of(scratch).width()
+        self.coupling.share.span(Span::of(scratch)).width()
     }
 }
 
@@ -166,13 +176,21 @@ pub(super) struct Krylov {
 
 impl Krylov {
     /// Starts on the right-hand side `rhs / scale`.
-    pub fn start(&mut self, system: &System, order: &[u32], rhs: &[f64], scale: f64) {
+    pub fn start(
+        &mut self,
+        system: &System,
+        share: &Share,
+        order: &[u32],
+        rhs: &[f64],
+        scale: f64,
+    ) {
+        self.split.coupling.share = share.clone();
         self.scratch.resize(3 * rhs.len(), 0.0);
         self.split.factor(system, order, &mut self.scratch);
         self.method.start(rhs.len(), |r| {
             r.iter_mut().zip(order).for_each(|(r, &state)| *r = rhs[state as usize] / scale);
             self.split.precondition(r);
-            self.measured = (simd::dot(r, r), Span::of(rhs).width() / scale);
+            self.measured = (share.sum(simd::dot(r, r)), share.span(Span::of(rhs)).width() / scale);
         });
     }
 
@@ -184,8 +202,9 @@ impl Krylov {
             split.apply(y, first, image);
             Ok::<_, Infallible>(())
         };
-        let Ok(step) = method.step(apply, |r| {
-            let norm = simd::dot(r, r);
+        let sum = |part| split.coupling.share.sum(part);
+        let Ok(step) = method.step(apply, sum, |r| {
+            let norm = sum(simd::dot(r, r));
             // The true residual costs half a product, so it is measured only when it may suffice.
             if measured.1 * (norm / measured.0).sqrt() > 4.0 * width {
                 return false;

@@ -1,6 +1,7 @@
 //! Sparse matrices, graphs, and the solution of (I − αP)x = b.
 
 mod censoring;
+mod coupling;
 mod frontal;
 mod graph;
 mod krylov;

@@ -10,6 +10,7 @@ use core_linalg::{check, memory};
 use super::Csr;
 use super::krylov::Krylov;
 use super::plan::Plan;
+use crate::ranks::Share;
 use crate::span::Span;
 
 /// The iterations after which a factorisation is planned, which costs about as much as they do.
@@ -78,12 +79,27 @@ pub(crate) struct Resolvent {
     budget: f64,
     /// The iterations after which to plan.
     patience: usize,
+    share: Share,
 }
 
 impl Resolvent {
     pub fn new(budget: f64) -> Self {
         let (krylov, factors) = Default::default();
-        Self { krylov, plan: None, factors, factoring: false, budget, patience: PATIENCE }
+        Self {
+            krylov,
+            plan: None,
+            factors,
+            factoring: false,
+            budget,
+            patience: PATIENCE,
+            share: Share::default(),
+        }
+    }
+
+    /// For systems whose rows are those of `share`. Ranks only iterate, since none has the whole matrix.
+    pub fn among(self, share: &Share) -> Self {
+        let budget = if share.is_split() { 0.0 } else { self.budget };
+        Self { share: share.clone(), budget, ..self }
     }
 
     /// Replaces `b` by a solution whose residual spans at most `width`, and says whether it could.
@@ -95,7 +111,8 @@ impl Resolvent {
         b: &mut [f64],
         width: f64,
     ) -> Result<bool, Cancelled> {
-        if system.is_deterministic() {
+        let share = &self.share.clone();
+        if !share.is_split() && system.is_deterministic() {
             system.follow_the_paths(b);
             return Ok(Span::of(b).size().is_finite());
         }
@@ -104,16 +121,17 @@ impl Resolvent {
         }
         self.factoring = false;
         // Squares of the payoffs' own scale could overflow.
-        let (order, scale) = (order(), Span::of(b).size().max(f64::MIN_POSITIVE));
-        self.krylov.start(system, &order, b, scale);
+        let (order, scale) = (order(), share.span(Span::of(b)).size().max(f64::MIN_POSITIVE));
+        self.krylov.start(system, share, &order, b, scale);
         let cost = 2.0 * system.matrix.columns.len() as f64 + 6.0 * b.len() as f64;
         for iteration in 1..=LAST_RESORT {
             progress::report("evaluating a policy", iteration, None)?;
+            share.check()?;
             match self.krylov.step(width / scale) {
                 Step::Done => {
                     self.krylov.finish(&order, b);
                     b.iter_mut().for_each(|x| *x *= scale);
-                    return Ok(Span::of(b).size().is_finite());
+                    return Ok(share.span(Span::of(b)).size().is_finite());
                 }
                 Step::Unfinished => {}
                 Step::Breakdown => return self.factor_and_solve(system, b),
@@ -130,7 +148,7 @@ impl Resolvent {
                 return Ok(true);
             }
         }
-        if self.budget < memory::limit() {
+        if self.budget < memory::limit() && !share.is_split() {
             self.budget = memory::limit();
             return self.factor_and_solve(system, b);
         }
@@ -139,6 +157,9 @@ impl Resolvent {
 
     /// Plans anew if the last plan does not fit. Returns false if the factors are too large.
     fn factor_and_solve(&mut self, system: &System, b: &mut [f64]) -> Result<bool, Cancelled> {
+        if self.share.is_split() {
+            return Ok(false);
+        }
         let mut unfit: Option<Plan> = None;
         for _ in 0..2 {
             let adapted = || unfit.as_ref()?.adapt(system.matrix);

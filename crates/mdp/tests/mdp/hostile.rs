@@ -117,6 +117,32 @@ fn models() {
 }
 
 #[test]
+fn ranks() {
+    calls(|spoil| {
+        let (offsets, next) = (narrowed(spoil.indices(&[0, 2, 3])), spoil.indices(&[1, 2, 0]));
+        let (probabilities, ends) = (spoil.vector(&[0.5, 0.5, 1.0]), spoil.indices(&[2]));
+        let (states, state, discount) = (spoil.count(3), spoil.count(1), spoil.number(0.9));
+        let rows =
+            OwnRows { states, offsets: &offsets, next: &next, probabilities: &probabilities };
+        let (none, costs) =
+            (OwnRows { offsets: &[0], next: &[], probabilities: &[], ..rows }, [1.0; 2]);
+        let solve = |ranks: &ranks::Ranks| {
+            let (rows, costs) =
+                if ranks.rank() == 1 { (rows, &costs[..]) } else { (none, &[][..]) };
+            let model = Model::split_pairs(
+                ranks,
+                rows,
+                |row| (row.min(1) * state, 0),
+                Payoffs::costs(costs),
+                &ends,
+            )?;
+            model.gather(&model.solve(discount)?.values)
+        };
+        ranks::on_threads(2, solve).swap_remove(0)
+    });
+}
+
+#[test]
 fn exact_methods() {
     let (small, values) = (small(), [1.0, -2.0, 3.0]);
     let (model, ending) = (small.model(&[]), small.model(&[0]));

@@ -5,6 +5,7 @@ mod cases;
 mod hostile;
 mod large;
 mod learning;
+mod ranks;
 mod saving;
 mod scales;
 mod steps;

@@ -203,7 +203,7 @@ fn a_fair_walk_is_stopped_on_the_concave_hull_of_its_prizes() {
     for i in 1..n {
         builder.pair(i, 0, 0.0, [(i - 1, 0.5), (i + 1, 0.5)]).pair(i, 1, prize(i), [(n, 1.0)]);
     }
-    let found = builder.terminal(0).terminal(n).build().unwrap().solve(1.0).unwrap();
+    let found = builder.terminal(0).terminal(n).clone().build().unwrap().solve(1.0).unwrap();
     let chord = |a: usize, b: usize, i: usize| {
         (prize(a) * (b - i) as f64 + prize(b) * (i - a) as f64) / (b - a) as f64
     };

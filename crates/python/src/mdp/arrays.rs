@@ -1,7 +1,7 @@
 //! A transition matrix that stays in the caller's NumPy arrays.
 
 use core_linalg::parallel;
-use mdp::{Error, Transitions};
+use mdp::{Error, OwnRows, Transitions};
 use numpy::{Element, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -44,6 +44,32 @@ impl Arrays {
         let (states, probabilities, pattern): (_, _, Option<(_, _)>) = matrix.extract()?;
         let narrow = |(offsets, next)| Ok::<_, PyErr>([narrowed(offsets)?, narrowed(next)?]);
         Ok(Self { states, probabilities, pattern: pattern.map(narrow).transpose()? })
+    }
+
+    /// As [`Arrays::new`] for a rank's sparse rows, but without the next states, which are returned.
+    /// The model renumbers those for itself.
+    pub fn of_rank<'py>(matrix: &Bound<'py, PyAny>) -> PyResult<(Self, Bound<'py, PyAny>)> {
+        let (states, probabilities, (offsets, next)) = matrix.extract()?;
+        let none = PyArray1::<i32>::zeros(matrix.py(), 0, false).into_any().unbind();
+        Ok((Self { states, probabilities, pattern: Some([narrowed(offsets)?, none]) }, next))
+    }
+
+    /// Runs `job` on the rows of [`Arrays::of_rank`].
+    pub fn with_next<I: Element, T>(
+        &self,
+        next: &Bound<PyAny>,
+        job: impl FnOnce(OwnRows<I>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let (py, next) = (next.py(), borrow::<I>(next)?);
+        let [offsets, _] = self.pattern.as_ref().ok_or_else(|| Error::Changed.raise(py))?;
+        let (offsets, probabilities) =
+            (borrow::<i32>(offsets.bind(py))?, borrow(self.probabilities.bind(py))?);
+        job(OwnRows {
+            states: self.states,
+            offsets: bytemuck::cast_slice(offsets.as_slice()?),
+            next: next.as_slice()?,
+            probabilities: probabilities.as_slice()?,
+        })
     }
 
     pub fn with<T>(&self, py: Python, job: impl FnOnce(Transitions) -> PyResult<T>) -> PyResult<T> {

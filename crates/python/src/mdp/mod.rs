@@ -6,6 +6,7 @@ mod chain;
 mod continuous;
 mod learning;
 mod model;
+mod ranks;
 mod variants;
 
 use mdp::{AverageSolution, Error, Objective, Solution};
@@ -19,6 +20,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "mdp")?;
     module.add_class::<model::PyModel>()?;
     module.add_class::<chain::PyChain>()?;
+    module.add_class::<ranks::PyRanks>()?;
     approximate::register(&module)?;
     continuous::register(&module)?;
     learning::register(&module)?;
@@ -64,6 +66,12 @@ impl Raise for Error {
             }
             Self::Step { .. } | Self::TimeDependent => InputError::new_err(message),
             Self::NotFiniteStep { .. } | Self::Factor(_) | Self::Fit(_) => {
+                InputError::new_err(message)
+            }
+            Self::RanksDiffer { .. } | Self::NotInRuns { .. } | Self::OutOfStep => {
+                InputError::new_err(message)
+            }
+            Self::Split | Self::NotCostly | Self::OtherCheckpoint { .. } => {
                 InputError::new_err(message)
             }
             Self::Save(error) => error.raise(py),

@@ -1,15 +1,19 @@
 //! The finite model and its exact methods.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use core_linalg::check;
-use mdp::{Bellman, Detached, Error, Method, Model, Objective, Payoffs, Sizes, Solver, Step};
+use mdp::{
+    Bellman, Checkpoints, Detached, Error, Method, Model, Objective, Payoffs, Sizes, Solver, Step,
+};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::arrays::{Arrays, labels};
 use super::chain::PyChain;
+use super::ranks::PyRanks;
 use super::{average_solution, integers, objective, solution};
 use crate::bridge::{self, OrRaise, Vector, count, number};
 use crate::trace::PyFunction;
@@ -58,6 +62,17 @@ fn solver(tolerance: &Bound<PyAny>, max_sweeps: &Bound<PyAny>, method: Method) -
     })
 }
 
+/// A folder or `None`, and the seconds between checkpoints.
+type PyCheckpoints<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
+
+fn checkpoints((folder, every): PyCheckpoints) -> PyResult<Option<Checkpoints>> {
+    let seconds = number("checkpoint_every", &every)?;
+    check::non_negative("checkpoint_every", seconds).or_raise(every.py())?;
+    let every = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    let folder = (!folder.is_none()).then(|| bridge::path("checkpoint", &folder)).transpose()?;
+    Ok(folder.map(|folder| Checkpoints { folder, every }))
+}
+
 #[pymethods]
 impl PyModel {
     #[new]
@@ -67,19 +82,42 @@ impl PyModel {
         actions: PyReadonlyArray1<i64>,
         given: PyPayoffs,
         terminal: Option<PyReadonlyArray1<i64>>,
+        ranks: Option<&Bound<PyRanks>>,
     ) -> PyResult<Self> {
-        let (py, arrays, payoffs) = (matrix.py(), Arrays::new(matrix)?, payoffs(&given)?);
+        let (py, payoffs) = (matrix.py(), payoffs(&given)?);
         let (states, actions) = (states.as_array(), actions.as_array());
         let terminal = terminal.map(labels).unwrap_or_default();
-        let detached = arrays.with(py, |matrix| {
-            bridge::run(py, || {
-                check::at_least("the number of states", matrix.states(), 1)?;
-                check::length("states", states.len(), matrix.rows())?;
-                check::length("actions", actions.len(), matrix.rows())?;
-                let pair = |row: usize| (states[row] as usize, actions[row] as usize);
-                Model::from_fn(matrix, pair, payoffs, &terminal)?.detach().ok_or(Error::Changed)
-            })
-        })?;
+        let pair = |row: usize| (states[row] as usize, actions[row] as usize);
+        let check_lengths = |rows: usize| {
+            check::length("states", states.len(), rows)?;
+            check::length("actions", actions.len(), rows)
+        };
+        let (arrays, detached);
+        if let Some(ranks) = ranks.map(|ranks| &ranks.get().0).filter(|ranks| ranks.size() > 1) {
+            let next;
+            (arrays, next) = Arrays::of_rank(matrix)?;
+            macro_rules! split {
+                ($index:ty) => {
+                    arrays.with_next::<$index, _>(&next, |rows| {
+                        bridge::run(py, || {
+                            check_lengths(rows.offsets.len().saturating_sub(1))?;
+                            let model = Model::split_pairs(ranks, rows, pair, payoffs, &terminal);
+                            model?.detach().ok_or(Error::Changed)
+                        })
+                    })?
+                };
+            }
+            detached = if next.cast::<PyArray1<i32>>().is_ok() { split!(i32) } else { split!(i64) };
+        } else {
+            arrays = Arrays::new(matrix)?;
+            detached = arrays.with(py, |matrix| {
+                bridge::run(py, || {
+                    check::at_least("the number of states", matrix.states(), 1)?;
+                    check_lengths(matrix.rows())?;
+                    Model::from_fn(matrix, pair, payoffs, &terminal)?.detach().ok_or(Error::Changed)
+                })
+            })?;
+        }
         Ok(Self { arrays: detached.owned().is_none().then(|| Arc::new(arrays)), detached })
     }
 
@@ -95,7 +133,9 @@ impl PyModel {
         sizes: [Vec<usize>; 3],
         objective: &Bound<PyAny>,
         terminal: Option<PyReadonlyArray1<i64>>,
+        ranks: Option<&Bound<PyRanks>>,
     ) -> PyResult<Self> {
+        let ranks = ranks.map(|ranks| &ranks.get().0);
         let (py, function) = (function.py(), function.get().0.clone());
         let objectives = [("maximize", Objective::Maximize), ("minimize", Objective::Minimize)];
         let objective = bridge::choice("objective", objective, &objectives)?;
@@ -103,7 +143,11 @@ impl PyModel {
         let detached = bridge::run(py, || {
             let step = Step::traced(Sizes::new(&sizes[0], &sizes[1], &sizes[2]), function)?
                 .terminal(&terminal);
-            Model::from_step(step, objective)?.detach().ok_or(Error::Changed)
+            let model = match ranks {
+                Some(ranks) => Model::split_step(ranks, step, objective),
+                None => Model::from_step(step, objective),
+            };
+            model?.detach().ok_or(Error::Changed)
         })?;
         Ok(Self { detached, arrays: None })
     }
@@ -115,6 +159,11 @@ impl PyModel {
         Ok(Self { detached, arrays: None })
     }
 
+    fn own_states(&self) -> (usize, usize) {
+        let own = self.detached.own_states();
+        (own.start, own.end)
+    }
+
     fn save(&self, py: Python) -> PyResult<Vec<u8>> {
         self.run(py, |model| model.to_bytes())
     }
@@ -123,12 +172,13 @@ impl PyModel {
         &self,
         discount: &Bound<PyAny>,
         tolerance: &Bound<PyAny>,
-        method: &str,
+        method: (String, Bound<PyAny>),
         start: &Bound<PyAny>,
         max_sweeps: &Bound<PyAny>,
-        evaluation_sweeps: &Bound<PyAny>,
+        saving: PyCheckpoints,
     ) -> PyResult<Py<PyAny>> {
-        let (py, sweeps) = (discount.py(), count("evaluation_sweeps", evaluation_sweeps)?);
+        let (py, (method, evaluation_sweeps)) = (discount.py(), method);
+        let sweeps = count("evaluation_sweeps", &evaluation_sweeps)?;
         let methods = [
             ("auto", Method::Auto),
             ("value_iteration", Method::ValueIteration),
@@ -136,14 +186,16 @@ impl PyModel {
             ("policy_iteration", Method::PolicyIteration),
             ("modified_policy_iteration", Method::ModifiedPolicyIteration { sweeps }),
         ];
-        let solver =
-            solver(tolerance, max_sweeps, check::choice("method", method, &methods).or_raise(py)?)?;
+        let solver = solver(
+            tolerance,
+            max_sweeps,
+            check::choice("method", &method, &methods).or_raise(py)?,
+        )?;
         let (discount, start) = (number("discount", discount)?, Vector::optional("start", start)?);
         let start = start.as_ref().map(Vector::view);
-        let found = self.run(py, |model| match start {
-            Some(start) => solver.solve_from(model, discount, start),
-            None => solver.solve(model, discount),
-        })?;
+        let saving = checkpoints(saving)?;
+        let found =
+            self.run(py, |model| solver.solve_resumable(model, discount, start, saving.as_ref()))?;
         solution(py, found)
     }
 
@@ -152,14 +204,14 @@ impl PyModel {
         tolerance: &Bound<PyAny>,
         max_sweeps: &Bound<PyAny>,
         start: &Bound<PyAny>,
+        saving: PyCheckpoints,
     ) -> PyResult<Py<PyAny>> {
         let (py, solver) = (tolerance.py(), solver(tolerance, max_sweeps, Method::Auto)?);
         let start = Vector::optional("start", start)?;
         let start = start.as_ref().map(Vector::view);
-        let found = self.run(py, |model| match start {
-            Some(start) => solver.solve_average_from(model, start),
-            None => solver.solve_average(model),
-        })?;
+        let saving = checkpoints(saving)?;
+        let found =
+            self.run(py, |model| solver.solve_average_resumable(model, start, saving.as_ref()))?;
         average_solution(py, found)
     }
 
@@ -187,8 +239,11 @@ impl PyModel {
         let policy = PyArray1::<usize>::zeros(py, length, false);
         let (mut first, mut second) = (values.try_readwrite()?, policy.try_readwrite()?);
         let tables = (first.as_slice_mut()?, second.as_slice_mut()?);
-        let bound =
-            self.run(py, |model| model.solve_horizon_into(discount, last, tables.0, tables.1))?;
+        let bound = self.run(py, |model| {
+            model.solve_horizon_into(periods, discount, last, tables.0, tables.1)
+        })?;
+        let (values, policy) =
+            (values.reshape([periods + 1, states])?, policy.reshape([periods, states])?);
         (values, policy.call_method1("view", ("intp",))?, bound).into_py_any(py)
     }
 

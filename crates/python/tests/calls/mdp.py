@@ -26,6 +26,19 @@ class Table:
     P = ((((1.0, 1, 1.0, False),),), (((0.5, 0, 2.0, False), (0.5, 1, 0.0, True)),))
 
 
+class OneRank:
+    """As much of mpi4py's communicator as one rank needs."""
+
+    def Get_rank(self):
+        return 0
+
+    def Get_size(self):
+        return 1
+
+    def allgather(self, item):
+        return [item]
+
+
 def decay(x, rng):
     return 0.5 * x + 0.1 * rng.normal(size=x.shape), x**2
 
@@ -63,6 +76,9 @@ CALLS = [
         list("ababab"),
         costs=P.reshape(6, 3),
     ).then("chain", list("aba")),
+    Call(mdp.Model.from_pairs, P.reshape(6, 3), STATES, ACTIONS, costs=R.ravel(), comm=OneRank())
+    .then("solve_horizon", 2, final_values=V)
+    .then("gather"),
     Call(mdp.Model.from_gymnasium, Table()).then("solve", 1.0, start=V[:2]),
     Call(mdp.Builder, 2)
     .then("add", 0, "go", [(0, 0.5), (1, 0.5)], cost=1.0)

@@ -6,9 +6,9 @@
 
 use super::probe::{PROBED_STATES, seems_acyclic};
 use crate::exact::search::Search;
-use crate::exact::{Operator, Solution, Solver};
+use crate::exact::{Operator, Solution, Solver, ordering};
 use crate::span::Span;
-use crate::{Error, Model};
+use crate::{Error, Model, Stop};
 
 /// The rounds that may fail to halve the residual, as they do if there is a trap.
 const MOST_STALLED: i32 = 16;
@@ -29,27 +29,69 @@ pub(super) fn solve(
     {
         return Ok(None);
     }
-    let (least_cost, share) = (-Span::of(&pairs.rewards).high, 0.5 * solver.tolerance.min(1.0));
-    if least_cost <= 0.0 || seems_acyclic(model) {
+    if least_cost(model) <= 0.0 || seems_acyclic(model) {
         return Ok(None);
     }
-    let allowed = share * least_cost;
-    let mut search = Search::new(Operator::new(model, 1.0), start.map(<[f64]>::to_vec));
-    while search.sweeps < solver.max_sweeps && search.stalled() <= MOST_STALLED {
-        let evidence = match search.sweep() {
-            Err(Error::Overflow) => break,
-            evidence => evidence?,
-        };
-        if evidence.change.size() + evidence.rounding < allowed {
-            let (values, policy) = (search.iterate.values, pairs.labels(&search.iterate.policy));
-            let error_bound = share * Span::of(&values).size();
-            let (values, sweeps) = (pairs.objective.orient_all(values), search.sweeps);
-            return Ok(Some(Solution { values, policy, error_bound, sweeps }));
-        }
-        if evidence.is_at_precision() {
-            break;
-        }
-        search.advance(&evidence, allowed)?;
+    match search(solver, Operator::new(model, 1.0), start.map(<[f64]>::to_vec), MOST_STALLED) {
+        Err(Error::Overflow | Error::NotConverged { .. }) => Ok(None),
+        found => found.map(Some),
     }
-    Ok(None)
+}
+
+/// As [`solve`], where there is no other method to fall back on.
+pub(crate) fn insist(
+    solver: &Solver,
+    operator: Operator,
+    start: Option<Vec<f64>>,
+) -> Result<Solution, Error> {
+    let (model, share) = (operator.model, operator.share());
+    if !model.pairs().has_terminal || least_cost(model) <= 0.0 {
+        return Err(Error::NotCostly);
+    }
+    let ends: Vec<f64> = (0..model.states()).map(|s| model.pairs().is_terminal(s).into()).collect();
+    let predecessors = ordering::successors(model, |_| true)?.reversed();
+    let trapped =
+        ordering::greatest_ahead(share, &predecessors, &ends)?.iter().position(|&end| end == 0.0);
+    drop(predecessors);
+    if let Some([_, state]) = share.least_by_key(trapped.map(|s| [0.0, (share.first() + s) as f64]))
+    {
+        return Err(Error::CannotTerminate { state: state as usize });
+    }
+    // News of an end can take a round for each state to spread.
+    let patience = i32::try_from(model.all_states()).unwrap_or(i32::MAX).max(MOST_STALLED);
+    search(solver, operator, start, patience)
+}
+
+fn least_cost(model: &Model) -> f64 {
+    -model.share().span(Span::of(&model.pairs().rewards)).high
+}
+
+/// Gives up when the residual has not halved in `patience` rounds.
+fn search(
+    solver: &Solver,
+    operator: Operator,
+    start: Option<Vec<f64>>,
+    patience: i32,
+) -> Result<Solution, Error> {
+    let (model, share) = (operator.model, 0.5 * solver.tolerance.min(1.0));
+    let (allowed, mut search) = (share * least_cost(model), Search::new(operator, start));
+    let stop = loop {
+        let evidence = search.sweep()?;
+        match () {
+            _ if evidence.change.size() + evidence.rounding < allowed => break None,
+            _ if evidence.is_at_precision() => break Some(Stop::Precision),
+            _ if search.sweeps >= solver.max_sweeps => break Some(Stop::Sweeps),
+            _ if search.stalled() > patience => break Some(Stop::Stalled),
+            _ => search.advance(&evidence, allowed)?,
+        }
+    };
+    let (values, policy) = (search.iterate.values, model.labels(&search.iterate.policy));
+    let size = model.share().span(Span::of(&values)).size();
+    let error_bound = if stop.is_none() { share * size } else { f64::INFINITY };
+    let values = model.objective().orient_all(values);
+    let found = Solution { values, policy, error_bound, sweeps: search.sweeps };
+    match stop {
+        Some(cause) => Err(Error::NotConverged { last: Box::new(found), cause }),
+        None => Ok(found),
+    }
 }

@@ -5,12 +5,14 @@
 //! each. What its [`structure`] leaves open, and is not [`sure`] of the best end, goes to an
 //! [`iteration`], which a policy's [`evaluation`] speeds up. Where a policy can take astronomically long,
 //! only [`precise`] can prove the bounds. A model that is [`costly`] at every step needs none of this.
+//! Ranks have no components, and close an [`interval`] around each chance.
 
 mod bracket;
 mod components;
-mod costly;
+pub(super) mod costly;
 mod evaluation;
 mod hope;
+mod interval;
 mod iteration;
 pub(super) mod ordered;
 mod part;
@@ -105,6 +107,7 @@ impl Solver {
     /// `avoid`, or a terminal one; and a policy that has it. Payoffs play no part.
     ///
     /// The tolerance is relative to each chance, however small. A state in both lists is a goal.
+    /// Where there are ranks, any of them may name any state.
     pub fn reach(
         &self,
         model: &Model,
@@ -112,6 +115,9 @@ impl Solver {
         avoid: &[usize],
         objective: Objective,
     ) -> Result<Solution, Error> {
+        if model.share().is_split() {
+            return model.share().together(|| interval::reach(self, model, goal, avoid, objective));
+        }
         self.check(1.0)?;
         let model = &*model.listed()?;
         let mut open = vec![true; model.states()];

@@ -22,6 +22,7 @@ fn closed_component(model: &Model) -> Result<Option<Vec<u32>>, Error> {
     let is_listed = model.stepped().is_none() && !model.is_merged() && !model.is_dense();
     if states < PROBED_STATES
         || !is_listed
+        || model.share().is_split()
         || model.index.entries > 1 << 30
         || !seems_acyclic(model)
     {

@@ -6,6 +6,7 @@ use core_linalg::trace::{Function, Workspace};
 
 use super::lattice::Lattice;
 use crate::model::Row;
+use crate::ranks::Share;
 use crate::sparse::Csr;
 
 /// Some pairs of a state and an action in one period, with room for the results.
@@ -62,18 +63,37 @@ impl Batch {
         &self.results
     }
 
-    /// Appends each pair's row, divided by its sum, or an empty one if it is no distribution.
-    /// `outcome` takes the event before the period, and gives a column, or NaN, and a chance.
-    pub fn push_rows(&mut self, outcome: &Function, events: &Lattice, rows: &mut Csr) {
-        let (count, length) = (self.count, events.count());
+    /// For each event, each pair's column, or NaN, and its chance. `outcome` gives those two, and
+    /// takes the event before the period.
+    pub fn outcomes(
+        &mut self,
+        outcome: &Function,
+        events: &Lattice,
+    ) -> impl Iterator<Item = (&mut [f64], &mut [f64])> {
+        let count = self.count;
         let (states, actions) = self.coordinates.split_at(count * outcome.arguments()[0]);
         let mut event = vec![0.0; events.axes.len()];
-        self.results.resize(2 * count * length, 0.0);
+        self.results.resize(2 * count * events.count(), 0.0);
         for (number, results) in self.results.chunks_exact_mut(2 * count).enumerate() {
             events.write(number..number + 1, &mut event);
             let arguments = [states, actions, &event, &self.period];
             outcome.eval_block(&mut self.workspace, count, &arguments, results);
         }
+        self.results.chunks_exact_mut(2 * count).map(move |results| results.split_at_mut(count))
+    }
+
+    /// Appends each pair's row, divided by its sum, or an empty one if it is no distribution.
+    pub fn push_rows(
+        &mut self,
+        outcome: &Function,
+        events: &Lattice,
+        share: &Share,
+        rows: &mut Csr,
+    ) {
+        let (count, length) = (self.count, events.count());
+        let outcomes = self.outcomes(outcome, events);
+        outcomes
+            .for_each(|(next, _)| share.numbering().into_iter().for_each(|own| own.renumber(next)));
         let mut end = rows.columns.len();
         rows.columns.resize(end + count * length, 0);
         rows.weights.resize(end + count * length, 0.0);

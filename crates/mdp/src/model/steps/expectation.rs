@@ -14,6 +14,7 @@ use super::product::{PADDING, Product};
 use super::schedule::Task;
 use super::structure::Structure;
 use crate::Error;
+use crate::ranks::Share;
 use crate::sparse::Csr;
 
 /// Post-decision states are worth their look-up if each has this many pairs.
@@ -38,7 +39,7 @@ impl Source {
     ) -> Result<Self, Error> {
         let (Structure { outcome, cores, .. }, room) = (structure, budget / events.count());
         let stored = |outcome: &Function, of: &Lattice| {
-            rows(outcome, events, of.count(), |batch, points| {
+            rows(outcome, events, &structure.share, of.count(), |batch, points| {
                 of.write(points.clone(), batch.start(outcome, points.len(), period));
             })
         };
@@ -68,6 +69,7 @@ impl Source {
 pub(super) fn rows(
     outcome: &Function,
     events: &Lattice,
+    share: &Share,
     count: usize,
     select: impl Fn(&mut Batch, Range<usize>) + Sync,
 ) -> Result<Csr, Cancelled> {
@@ -86,7 +88,7 @@ pub(super) fn rows(
             progress::report("making the model", points.start, Some(count))?;
             select(batch, points);
             clear(part);
-            batch.push_rows(outcome, events, part);
+            batch.push_rows(outcome, events, share, part);
             Ok(())
         })?;
         for part in &parts[..used] {
@@ -181,7 +183,7 @@ impl<'e, T: Real> Expectations<'e, T> {
                 for points in Batch::cut(task.rows.clone(), self.events.count()) {
                     cores.write(points.clone(), batch.start(outcome, points.len(), self.period));
                     clear(rows);
-                    batch.push_rows(outcome, &self.events, rows);
+                    batch.push_rows(outcome, &self.events, &self.structure.share, rows);
                     self.multiply(
                         rows,
                         0..points.len(),

@@ -7,12 +7,18 @@ use std::ops::Range;
 pub(super) struct Lattice {
     /// Each coordinate's place in the vector, and its size.
     pub axes: Vec<(usize, usize)>,
+    /// The only points that count, if not all do. They are then numbered from the first of them.
+    pub run: Option<Range<usize>>,
 }
 
 impl Lattice {
     /// The coordinates at these `places` of a vector with these `sizes`.
     pub fn new(sizes: &[usize], places: impl IntoIterator<Item = usize>) -> Self {
-        Self { axes: places.into_iter().map(|place| (place, sizes[place])).collect() }
+        Self::of(places.into_iter().map(|place| (place, sizes[place])))
+    }
+
+    pub fn of(axes: impl IntoIterator<Item = (usize, usize)>) -> Self {
+        Self { axes: axes.into_iter().collect(), run: None }
     }
 
     /// All the coordinates of a vector.
@@ -21,7 +27,11 @@ impl Lattice {
     }
 
     pub fn count(&self) -> usize {
-        self.axes.iter().map(|axis| axis.1).product()
+        self.run.as_ref().map_or_else(|| self.axes.iter().map(|axis| axis.1).product(), Range::len)
+    }
+
+    fn first(&self) -> usize {
+        self.run.as_ref().map_or(0, |run| run.start)
     }
 
     /// How much a point's number grows with the coordinate at `place`: zero if it is not one of these.
@@ -32,21 +42,25 @@ impl Lattice {
 
     /// The coordinates of one point.
     pub fn point(&self, number: usize) -> Vec<usize> {
+        let number = self.first() + number;
         self.axes.iter().map(|&(place, size)| number / self.stride(place) % size).collect()
     }
 
     /// Writes the coordinates of consecutive points into `block`, which has a row for each place.
     pub fn write(&self, points: Range<usize>, block: &mut [f64]) {
-        let mut stride = 1;
+        let (first, mut stride) = (self.first() + points.start, 1);
         for &(place, size) in self.axes.iter().rev() {
             let mut row = &mut block[place * points.len()..][..points.len()];
-            let (mut value, mut run) =
-                (points.start / stride % size, stride - points.start % stride);
+            let (mut value, mut run) = (first / stride % size, stride - first % stride);
             while !row.is_empty() {
                 if stride == 1 {
                     let rising =
                         row.split_off_mut(..row.len().min(size - value)).unwrap_or_default();
-                    rising.iter_mut().zip(value as u32..).for_each(|(slot, k)| *slot = k.into());
+                    let low = value as f64;
+                    rising
+                        .iter_mut()
+                        .zip(0..)
+                        .for_each(|(slot, k): (_, i32)| *slot = low + f64::from(k));
                     value = 0;
                 } else {
                     row.split_off_mut(..row.len().min(run)).unwrap_or_default().fill(value as f64);
@@ -57,7 +71,7 @@ impl Lattice {
         }
     }
 
-    /// As [`Lattice::write`], for any points.
+    /// As [`Lattice::write`], for any points of a lattice that has no run.
     pub fn write_each(&self, points: &[u32], block: &mut [f64]) {
         let mut stride = 1;
         for &(place, size) in self.axes.iter().rev() {
@@ -69,7 +83,11 @@ impl Lattice {
     }
 
     /// How to fill an array over these points from one in which each place has the given stride.
+    /// A run is only ever read in its own order.
     pub fn reading(&self, stride: impl Fn(usize) -> usize) -> Layout {
+        if let Some(run) = &self.run {
+            return Layout::identity(run.len());
+        }
         let mut axes: Vec<(usize, usize)> = vec![];
         for &(place, size) in self.axes.iter().filter(|axis| axis.1 > 1) {
             match axes.last_mut() {
@@ -90,6 +108,10 @@ pub(super) struct Layout {
 }
 
 impl Layout {
+    pub fn identity(count: usize) -> Self {
+        Self { axes: vec![(count, 1)] }
+    }
+
     pub fn count(&self) -> usize {
         self.axes.iter().map(|axis| axis.0).product()
     }

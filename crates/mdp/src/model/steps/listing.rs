@@ -8,7 +8,6 @@ use core_linalg::{check, parallel};
 
 use super::batch::Batch;
 use super::expectation::rows;
-use super::lattice::Lattice;
 use super::stepped::Plan;
 use crate::Error;
 use crate::model::{Model, NO_PAIR, Payoffs, Transitions};
@@ -49,16 +48,19 @@ impl Plan {
             } else {
                 0
             };
-            return Lattice::whole(&step.pair_sizes())
-                .write(first + points.start..first + points.end, block);
+            return step.pairs().write(first + points.start..first + points.end, block);
         };
         let (states, actions) = block.split_at_mut(points.len() * step.sizes.states.len());
         let numbers = || points.clone().map(|point| point * stride);
         match stride {
             1 => step.states().write(points.clone(), states),
-            _ => step
-                .states()
-                .write_each(&numbers().map(|state| state as u32).collect::<Vec<_>>(), states),
+            _ => {
+                let lattice = step.states();
+                for (place, state) in numbers().enumerate() {
+                    let slots = states[place..].iter_mut().step_by(points.len());
+                    slots.zip(lattice.point(state)).for_each(|(slot, k)| *slot = k as f64);
+                }
+            }
         }
         step.actions()
             .write_each(&numbers().map(|state| policy[state]).collect::<Vec<_>>(), actions);
@@ -92,9 +94,15 @@ impl Plan {
     }
 
     fn rows(&self, selection: Selection, period: usize) -> Result<Csr, Cancelled> {
-        rows(&self.outcome, &self.step.events(), self.count(selection), |batch, points| {
-            self.select(selection, points, &self.outcome, period, batch);
-        })
+        rows(
+            &self.outcome,
+            &self.step.events(),
+            &self.step.share,
+            self.count(selection),
+            |batch, points| {
+                self.select(selection, points, &self.outcome, period, batch);
+            },
+        )
     }
 
     /// Writes the expectation of `values` under a policy's action in each state.
@@ -106,7 +114,7 @@ impl Plan {
         parallel::for_each_with(tasks, work, Batch::default, |batch, (image, states)| {
             let mut rows = Csr::default();
             self.select(Selection::Policy(policy, 1), states, &self.outcome, period, batch);
-            batch.push_rows(&self.outcome, &events, &mut rows);
+            batch.push_rows(&self.outcome, &events, &self.step.share, &mut rows);
             image.iter_mut().enumerate().for_each(|(row, image)| *image = rows.dot(row, values));
         });
     }
@@ -120,11 +128,14 @@ impl Plan {
         check::memory("storing the step's transitions", 12.0 * entries + 48.0 * pairs as f64)?;
         let Csr { offsets, columns, weights } = self.rows(selection, period)?;
         let payoffs = self.objective.orient_all(self.rewards(selection, period));
-        let actions = (pairs / states) as u32;
+        let actions = (pairs / states.max(1)) as u32;
         let pair = |row: usize| ((row as u32 / actions) as usize, (row as u32 % actions) as usize);
-        let transitions = Transitions::sparse(states, offsets, columns, weights);
+        let (share, terminal) = (self.step.share.clone(), self.step.own_terminal());
+        let width = share.numbering().map_or(states, |numbering| numbering.columns.max(1));
+        let transitions = Transitions::sparse(width, offsets, columns, weights);
         let payoffs = Payoffs::new(self.objective, &payoffs);
-        Model::from_fn(transitions, pair, payoffs, &self.step.terminal).map_err(|error| match error
+        let model = Model::of_share(transitions, pair, payoffs, &terminal, share);
+        model.map(|model| model.ending(!self.step.terminal.is_empty())).map_err(|error| match error
         {
             Error::Pair { state, .. } | Error::NoAction { state } => {
                 self.step.fault(self.objective, state, period).unwrap_or(error)

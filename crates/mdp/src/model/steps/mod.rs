@@ -16,6 +16,7 @@ mod product;
 mod pruning;
 mod reward;
 mod schedule;
+mod split;
 mod step;
 mod stepped;
 mod structure;
@@ -47,27 +48,36 @@ impl Model<'static> {
     /// period 0, and for the others as they are solved.
     pub fn from_step(step: Step, objective: Objective) -> Result<Self, Error> {
         step.check()?;
+        step.check_share()?;
         let plan = Plan::read(step, objective)?;
         let (step, entries) = (&plan.step, plan.entries());
         let has_structure =
             plan.structure.cores.count() < step.states().count() * step.actions().count();
         if !step.takes_period()
-            && entries <= if has_structure { SMALL } else { stepped::budget(step) }
+            && step.share.all(entries <= if has_structure { SMALL } else { stepped::budget(step) })
         {
             return plan.list(Selection::All, 0);
         }
+        let model = Self::unlisted(plan, 0)?;
+        model.find_fault(&model.best_rewards()?).map_or(Ok(model), Err)
+    }
+
+    fn unlisted(plan: Plan, period: usize) -> Result<Self, Error> {
+        let (step, objective) = (&plan.step, plan.objective);
         let (states, actions) = (step.states().count(), step.actions().count());
         let index = Index {
-            pairs: Pairs::unlisted(states, actions, objective, &step.terminal),
+            pairs: Pairs::unlisted(states, actions, objective, &step.own_terminal()),
             shared: vec![],
-            entries,
+            entries: plan.entries(),
+            share: step.share.clone(),
             longest_row: step.events().count(),
             payoff_error: PayoffError::default(),
             seals: vec![],
         };
-        let stepped = Stepped::new(Arc::new(plan), 0, None)?;
-        let model = Self { index: Arc::new(index), rows: Rows::Stepped(Arc::new(stepped)) };
-        model.find_fault(&model.best_rewards()?).map_or(Ok(model), Err)
+        let has_terminal = !step.terminal.is_empty();
+        let stepped = Stepped::new(Arc::new(plan), period, None)?;
+        Ok(Self { index: Arc::new(index), rows: Rows::Stepped(Arc::new(stepped)) }
+            .ending(has_terminal))
     }
 }
 
@@ -78,8 +88,14 @@ impl Model<'_> {
         if let Rows::Stepped(stepped) = &self.rows { Some(stepped) } else { None }
     }
 
-    /// The model with its pairs listed and its rows at hand.
+    /// The whole model, with its pairs listed and its rows at hand.
     pub(crate) fn listed(&self) -> Result<Cow<'_, Self>, Error> {
+        self.require_whole()?;
+        self.listed_share()
+    }
+
+    /// As [`Model::listed`], for this rank's states.
+    pub(crate) fn listed_share(&self) -> Result<Cow<'_, Self>, Error> {
         let Some(stepped) = self.stepped() else { return Ok(Cow::Borrowed(self)) };
         self.require_timeless()?;
         Ok(Cow::Owned(stepped.plan.list(Selection::All, 0)?))
@@ -96,6 +112,12 @@ impl Model<'_> {
         let stepped =
             self.stepped().filter(|now| now.plan.step.takes_period() && now.period != period);
         let Some(now) = stepped else { return Ok(Cow::Borrowed(self)) };
+        let Plan { step, objective, outcome, .. } = &*now.plan;
+        if step.share.is_split() && outcome.degree(3) != Some(0) {
+            // The ghosts change with the period too.
+            let plan = Plan::read(step.clone().shared(&step.share, period)?, *objective)?;
+            return Ok(Cow::Owned(Model::unlisted(plan, period)?));
+        }
         let then = Stepped::new(now.plan.clone(), period, Some(now))?;
         Ok(Cow::Owned(Self { index: self.index.clone(), rows: Rows::Stepped(Arc::new(then)) }))
     }
@@ -110,7 +132,7 @@ impl Model<'_> {
     /// Each state's best reward, or zero if it is terminal.
     pub(crate) fn best_rewards(&self) -> Result<Vec<f64>, Error> {
         let Some(stepped) = self.stepped() else { return Ok(self.pairs().best_rewards()) };
-        let (zeros, mut best) = (vec![0.0; self.states()], vec![0.0; self.states()]);
+        let (zeros, mut best) = (vec![0.0; self.columns()], vec![0.0; self.states()]);
         stepped.sweep(
             Pass { discount: 0.0, margin: 0.0, is_glance: false },
             &zeros,

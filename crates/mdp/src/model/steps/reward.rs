@@ -142,8 +142,9 @@ pub(super) fn tabulate(
 ) -> Result<Vec<f64>, Cancelled> {
     const TASK: usize = 1 << 12;
     let reads = pair_dependencies(function).concat();
-    let needed = Lattice {
-        axes: lattice.axes.iter().copied().filter(|axis| reads.contains(&axis.0)).collect(),
+    let needed = match lattice.run {
+        Some(_) => lattice.clone(),
+        None => Lattice::of(lattice.axes.iter().copied().filter(|axis| reads.contains(&axis.0))),
     };
     let mut table = vec![0.0; needed.count()];
     let (count, work) = (table.len(), 0.2 * (table.len() * function.operations()) as f64);

@@ -114,7 +114,7 @@ impl Structure {
         let cut = |base| {
             (0..within).step_by(length).map(move |at| base + at..base + within.min(at + length))
         };
-        (0..states).step_by(within).flat_map(cut).map(piece).collect()
+        (0..states).step_by(within.max(1)).flat_map(cut).map(piece).collect()
     }
 
     /// Writes where the expectations of each state of a piece start, among those of the piece.

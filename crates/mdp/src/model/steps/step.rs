@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lattice::Lattice;
 use crate::model::{Objective, Row, check_count};
+use crate::ranks::Share;
 use crate::{Error, PairFault};
 
 /// The sizes of the coordinates of a state, an action and an event. Each counts from zero.
@@ -29,14 +30,26 @@ impl Sizes {
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), InputError> {
         check::not_empty("states", self.states.len())?;
-        let all = [("states", &self.states), ("actions", &self.actions), ("events", &self.events)];
-        for (name, sizes) in all {
-            let count = sizes.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
-            check_count(&format!("the number of {name}"), count)?;
-            check::memory(&format!("the number of {name}"), 160.0 * count as f64)?;
-        }
-        Ok(())
+        let count =
+            |sizes: &[usize]| sizes.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
+        let (states, actions) = (count(&self.states), count(&self.actions));
+        check::at_least("the number of states", states, 1)?;
+        check_size("actions", actions)?;
+        check_size("events", count(&self.events))?;
+        // A trace counts in floating point.
+        let pairs = states as f64 * actions as f64;
+        check::range(
+            "the number of states times that of actions",
+            pairs,
+            pairs <= 2f64.powi(53),
+            "at most 2^53",
+        )
     }
+}
+
+fn check_size(name: &str, count: usize) -> Result<(), InputError> {
+    check_count(&format!("the number of {name}"), count)?;
+    check::memory(&format!("the number of {name}"), 160.0 * count as f64)
 }
 
 /// One step of a process: the next state, the payoff and the chance of the event, as arithmetic on
@@ -49,6 +62,9 @@ pub struct Step {
     /// Of the state, the action, the event and perhaps the period.
     function: Function,
     pub(super) terminal: Vec<usize>,
+    /// The states that count here. All other numbers of states and pairs are from the first of them.
+    #[serde(skip)]
+    pub(super) share: Share,
 }
 
 /// The next state, the payoff and the chance.
@@ -82,7 +98,7 @@ impl Step {
     /// A step that is already traced: a function of the state, the action, the event and perhaps
     /// the period, whose outputs are the next state, the payoff and the chance.
     pub fn traced(sizes: Sizes, function: Function) -> Result<Self, Error> {
-        let step = Self { sizes, function, terminal: vec![] };
+        let step = Self { sizes, function, terminal: vec![], share: Share::default() };
         step.check()?;
         Ok(step)
     }
@@ -103,7 +119,7 @@ impl Step {
             );
         }
         check::length("the next state", self.function.outputs().saturating_sub(2), states.len())?;
-        let count = self.states().count();
+        let count: usize = self.sizes.states.iter().product();
         for (place, &state) in self.terminal.iter().enumerate().filter(|at| *at.1 >= count) {
             let requirement = format!("a state from 0 to {}", count - 1);
             check::range(
@@ -116,12 +132,30 @@ impl Step {
         Ok(())
     }
 
+    /// Requires no more states than one process can hold.
+    pub(super) fn check_share(&self) -> Result<(), InputError> {
+        check_size("states", self.states().count().max(1))
+    }
+
     pub(super) fn takes_period(&self) -> bool {
         self.function.arguments().len() == 4
     }
 
     pub(super) fn states(&self) -> Lattice {
-        Lattice::whole(&self.sizes.states)
+        Lattice { run: self.share.own(), ..Lattice::whole(&self.sizes.states) }
+    }
+
+    pub(super) fn pairs(&self) -> Lattice {
+        let actions = self.actions().count();
+        let run = self.share.own().map(|own| own.start * actions..own.end * actions);
+        Lattice { run, ..Lattice::whole(&self.pair_sizes()) }
+    }
+
+    /// The terminal states among [`Step::states`].
+    pub(super) fn own_terminal(&self) -> Vec<usize> {
+        let (first, count) = (self.share.first(), self.states().count());
+        let numbers = self.terminal.iter().map(|state| state.wrapping_sub(first));
+        numbers.filter(|&state| state < count).collect()
     }
 
     pub(super) fn actions(&self) -> Lattice {

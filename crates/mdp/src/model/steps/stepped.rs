@@ -13,7 +13,7 @@ use super::leaders::TILE;
 use super::reward::{Reward, tabulate};
 use super::schedule::Schedule;
 use super::step::Step;
-use super::structure::{Structure, column};
+use super::structure::Structure;
 use super::tree::Tree;
 use crate::Error;
 use crate::model::Objective;
@@ -65,8 +65,7 @@ impl Plan {
         // A table has no bounds to prune by.
         let reward =
             Reward::read(&step, objective, if prunes(&structure) { 0 } else { budget(&step) })?;
-        let outcome = step.derive(|(next, _, chance)| vec![column(&step.states(), &next), chance]);
-        let outcome = outcome.map_err(InputError::from)?;
+        let outcome = step.outcome().map_err(InputError::from)?;
         let schedule = Schedule::new(&structure);
         Ok(Self { step, objective, structure, reward, outcome, schedule })
     }

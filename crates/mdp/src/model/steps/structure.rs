@@ -12,10 +12,13 @@ use core_linalg::trace::{Expr, Function, TraceError};
 use super::batch::Batch;
 use super::lattice::{Lattice, Layout};
 use super::step::Step;
+use crate::ranks::Share;
 
 pub(super) struct Structure {
     /// The column and the chance in the row of a core.
     pub outcome: Function,
+    /// What renumbers the columns.
+    pub share: Share,
     /// The core of the state, and then of the action.
     pub cores: Lattice,
     /// The states in the order of a sweep: by their core, what is carried, and what is ignored.
@@ -36,8 +39,15 @@ pub(super) struct Structure {
     pub ahead_of_sweep: Layout,
 }
 
+impl Step {
+    /// The number of the next state, and the chance.
+    pub(super) fn outcome(&self) -> Result<Function, TraceError> {
+        self.derive(|(next, _, chance)| vec![column(&self.states(), &next), chance])
+    }
+}
+
 /// The number of a next state among the points of `lattice`, or NaN if it is none of them.
-pub(super) fn column(lattice: &Lattice, next: &[Expr]) -> Expr {
+fn column(lattice: &Lattice, next: &[Expr]) -> Expr {
     let term =
         |&(axis, size): &(usize, usize)| next[axis].index_below(size) * lattice.stride(axis) as f64;
     lattice.axes.iter().map(term).sum()
@@ -67,14 +77,20 @@ impl Structure {
         let action = axes..sizes.len();
         let (core_action, carried_action) =
             (part(action.clone(), &is_core), part(action.clone(), &is_carried));
-        let order = Lattice { axes: [&core.axes[..], &carried.axes, &ignored.axes].concat() };
+        let order = Lattice {
+            run: step.share.own(),
+            ..Lattice::of([&core.axes[..], &carried.axes, &ignored.axes].concat())
+        };
 
         let columns = part(0..axes, &|&axis| sources[axis].is_none());
         let target = |&(place, size): &(usize, usize)| {
             (sources.iter().position(|&source| source == Some(place)).unwrap_or(0), size)
         };
         let targets = carried.axes.iter().chain(&carried_action.axes).map(target);
-        let next = Lattice { axes: columns.axes.iter().copied().chain(targets).collect() };
+        let next = Lattice {
+            run: step.share.numbering().map(|numbering| 0..numbering.columns),
+            ..Lattice::of(columns.axes.iter().copied().chain(targets))
+        };
         let (states, actions) = (step.states(), Lattice::new(&sizes, action));
         let numbers = |part: &Lattice| {
             let numbers: Vec<u32> = (0..part.count() as u32).collect();
@@ -83,7 +99,8 @@ impl Structure {
         let parts = numbers(&core_action).into_iter().zip(numbers(&carried_action));
         Ok(Self {
             outcome: step.derive(|(next, _, chance)| vec![column(&columns, &next), chance])?,
-            cores: part(0..sizes.len(), &is_core),
+            cores: Lattice { run: step.pairs().run, ..part(0..sizes.len(), &is_core) },
+            share: step.share.clone(),
             carried_states: carried.count(),
             ignored_states: ignored.count(),
             core_actions: core_action.count(),
@@ -107,6 +124,10 @@ impl Structure {
 /// whether the transitions read each place.
 fn sources(step: &Step) -> Result<(Vec<Option<usize>>, Vec<bool>), TraceError> {
     let sizes = step.pair_sizes();
+    if step.share.is_split() {
+        // A run of states is no product of ranges of coordinates, so all of them count as core.
+        return Ok((vec![None; step.sizes.states.len()], vec![true; sizes.len()]));
+    }
     let moves = step.derive(|(next, _, chance)| next.into_iter().chain([chance]).collect())?;
     let (reads, of_event, of_period) =
         (pair_dependencies(&moves), moves.dependencies(2), moves.dependencies(3));

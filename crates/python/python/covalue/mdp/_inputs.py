@@ -54,6 +54,15 @@ def matrix(transitions: Any) -> Matrix:
     return Matrix(shape[1], _flat("transitions", rows.data), pattern)
 
 
+def sparse(given: Matrix) -> Matrix:
+    """The matrix without its zeros, if it is dense."""
+    if given.pattern is not None or given.states == 0:
+        return given
+    rows = given.probabilities.reshape(-1, given.states)
+    offsets = np.concatenate([[0], np.count_nonzero(rows, axis=1).cumsum()])
+    return Matrix(given.states, rows[rows != 0], (offsets, _indices(np.nonzero(rows)[1])))
+
+
 def by_state_and_action(transitions: Any) -> tuple[Matrix, int, int]:
     """A row for each state and action in turn, and the numbers of both."""
     if (
@@ -188,7 +197,9 @@ class Labels:
     @staticmethod
     def of(actions: Any) -> tuple["Labels", Integers]:
         array = _vector("actions", actions)
-        if array.dtype.kind in "iu" or array.size == 0:
+        if array.size == 0:
+            return PLAIN, np.zeros(0, np.int64)
+        if array.dtype.kind in "iu":
             return PLAIN, whole("actions", array)
         if array.dtype.kind == "c":
             raise InputError("actions must be labels that can be sorted, not complex numbers")

@@ -1,6 +1,7 @@
 """A finite Markov decision process."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from .._results import last_iterate
 from . import _inputs, _steps
 from ._chain import Chain
 from ._inputs import Integers, Labels, Matrix
+from ._ranks import Part, together
 from ._results import AverageSolution, Backup, HorizonSolution, Solution
 from ._variants import Variants
 
@@ -35,7 +37,7 @@ class Model(Variants):
     since, a call gives the original model's answer or raises `InputError`.
     """
 
-    __slots__ = ("_labels", "_native", "_q_shape", "_shape", "_size", "_states")
+    __slots__ = ("_labels", "_native", "_part", "_q_shape", "_shape", "_size", "_states")
 
     def __init__(self, native: Any, labels: Labels, size: int) -> None:
         self._native, self._labels = native, labels
@@ -44,14 +46,23 @@ class Model(Variants):
         self._q_shape: tuple[int, ...] = (-1,)
         # The sizes of a state's coordinates, if it has any.
         self._shape: tuple[int, ...] | None = None
+        self._part: Part | None = None
 
     @classmethod
-    def _of(cls, matrix: Matrix, states: Any, actions: Any, payoffs: Any, terminal: Any) -> "Model":
+    def _of(
+        cls,
+        matrix: Matrix,
+        states: Any,
+        actions: Any,
+        payoffs: Any,
+        terminal: Any,
+        ranks: Any = None,
+    ) -> "Model":
         labels, codes = Labels.of(actions)
         states = _inputs.whole("states", states)
         ends = _inputs.terminal_states(terminal, matrix.states)
         try:
-            native = _native.mdp.Model(matrix, states, codes, payoffs, ends)
+            native = _native.mdp.Model(matrix, states, codes, payoffs, ends, ranks)
         except InputError as error:
             raise labels.reword(error) from None
         return cls(native, labels, matrix.states)
@@ -66,18 +77,31 @@ class Model(Variants):
         rewards: Any = None,
         costs: Any = None,
         terminal: Any = None,
+        comm: Any = None,
     ) -> "Model":
         """Row `i` of `transitions`, dense or sparse, is the pair of `states[i]` and `actions[i]`.
 
         Pairs may come in any order, and actions are any labels that can be sorted. Payoffs are one
         for each pair, or one for each transition, in a matrix of the transitions' shape. A fault
         raises `InputError`, which names the state and the action.
+
+        With an mpi4py communicator `comm`, each rank gives the pairs of its own states, or none,
+        with a column for every state. Its states must all come before those of the next rank.
         """
-        matrix = _inputs.matrix(transitions)
-        if rewards is None and costs is None:
-            rewards = np.zeros(np.shape(transitions)[0])
-        payoffs = _inputs.payoffs(*_inputs.objective(rewards, costs), matrix)
-        return cls._of(matrix, states, actions, payoffs, terminal)
+        ranks = None if comm is None else _native.mdp.Ranks(comm)
+
+        def make() -> Model:
+            matrix, given = _inputs.matrix(transitions), rewards
+            matrix = matrix if ranks is None else _inputs.sparse(matrix)
+            if rewards is None and costs is None:
+                given = np.zeros(np.shape(transitions)[0])
+            payoffs = _inputs.payoffs(*_inputs.objective(given, costs), matrix)
+            model = cls._of(matrix, states, actions, payoffs, terminal, ranks)
+            if ranks is not None:
+                model._part = Part(comm, ranks, model.own_states, (matrix.states,), model._labels)
+            return model
+
+        return together(ranks, make)
 
     @classmethod
     def from_arrays(
@@ -146,6 +170,7 @@ class Model(Variants):
         objective: Literal["maximize", "minimize"],
         time_dependent: bool = False,
         terminal: Any = None,
+        comm: Any = None,
     ) -> "Model":
         """The model of `step(s, a, w)`, which gives the next state, the payoff and `w`'s chance.
 
@@ -156,15 +181,25 @@ class Model(Variants):
 
         Values have the shape `states`. So have policies, with a last axis if an action has several
         coordinates. A fault raises `InputError`, which names the state, the action and the event.
+
+        With an mpi4py communicator `comm`, each rank takes an equal run of the flattened states.
         """
-        shapes = _steps.sizes(states=states, actions=actions, events=events)
-        function = _steps.traced(step, shapes, flag("time_dependent", time_dependent))
-        shape, count = shapes[0], math.prod(shapes[0])
-        ends = _inputs.terminal_states(_steps.members("terminal", terminal, shape), count)
-        native = _native.mdp.Model.from_step(function, shapes, objective, ends)
-        model = cls(native, _steps.Coordinates(shape, shapes[1]), count)
-        model._shape, model._q_shape = shape, shape + shapes[1]
-        return model
+        ranks = None if comm is None else _native.mdp.Ranks(comm)
+
+        def make() -> Model:
+            shapes = _steps.sizes(states=states, actions=actions, events=events)
+            function = _steps.traced(step, shapes, flag("time_dependent", time_dependent))
+            shape, count = shapes[0], math.prod(shapes[0])
+            ends = _inputs.terminal_states(_steps.members("terminal", terminal, shape), count)
+            native = _native.mdp.Model.from_step(function, shapes, objective, ends, ranks)
+            model = cls(native, _steps.Coordinates(shape, shapes[1]), count)
+            model._shape, model._q_shape = shape, shape + shapes[1]
+            if ranks is not None:
+                labels = _steps.Coordinates((len(model.own_states),), shapes[1])
+                model._part = Part(comm, ranks, model.own_states, shape, labels)
+            return model
+
+        return together(ranks, make)
 
     def with_payoffs(self, *, rewards: Any = None, costs: Any = None) -> "Model":
         """The same transitions, neither copied nor checked again, with a new payoff for each pair.
@@ -192,6 +227,12 @@ class Model(Variants):
         """The number of states."""
         return self._states
 
+    @property
+    def own_states(self) -> range:
+        """The states whose values this rank's solutions hold. With no ranks that is all of them."""
+        start, stop = self._native.own_states()
+        return range(start, min(stop, self._states))
+
     def solve(
         self,
         discount: float,
@@ -201,6 +242,8 @@ class Model(Variants):
         start: ArrayLike | None = None,
         max_sweeps: int = 10_000_000,
         evaluation_sweeps: int = 20,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 600.0,
     ) -> Solution:
         """The optimal values, and a policy that earns them.
 
@@ -211,37 +254,51 @@ class Model(Variants):
         a state that has none gets an infinite cost.
         `start` is a guess at the values. `evaluation_sweeps` is for modified policy iteration.
         Any `method` but the default needs a discount below 1. `max_sweeps` caps the Bellman sweeps.
+        `checkpoint` is a folder in which to save the values every `checkpoint_every` seconds. If it
+        holds some already, from any number of ranks, the solve goes on from those.
 
         Raises `ConvergenceError` if the tolerance is not met, and with no discount may raise
         `NoSolutionError`, whose cause is "cannot_terminate", "unbounded" or "balanced_cycle".
         """
-        start = None if start is None else self._padded("start", start)
 
-        def solution(found: Any) -> Solution:
-            return Solution(*self._for_caller(*found))
+        def solve() -> Solution:
+            guess = None if start is None else self._padded("start", start)
+            how, saving = (str(method), evaluation_sweeps), (checkpoint, checkpoint_every)
+            with last_iterate(self._solution):
+                return self._solution(
+                    self._native.solve(discount, tol, how, guess, max_sweeps, saving)
+                )
 
-        with last_iterate(solution):
-            return solution(
-                self._native.solve(discount, tol, str(method), start, max_sweeps, evaluation_sweeps)
-            )
+        return self._together(solve)
 
     def solve_average(
-        self, *, tol: float = 1e-6, start: ArrayLike | None = None, max_sweeps: int = 10_000_000
+        self,
+        *,
+        tol: float = 1e-6,
+        start: ArrayLike | None = None,
+        max_sweeps: int = 10_000_000,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 600.0,
     ) -> AverageSolution:
         """The best long-run payoff per step, to a relative error of `tol`.
 
-        `start` is a guess at the bias, such as that of a similar model.
+        `start` is a guess at the bias, such as that of a similar model. Checkpoints are as in
+        `solve`.
 
         Raises `NoSolutionError`, with the cause "gain_differs", if it depends on the first state,
         and `ConvergenceError` if `max_sweeps` Bellman sweeps do not meet the tolerance.
         """
-        start = None if start is None else self._padded("start", start)
 
         def solution(found: Any) -> AverageSolution:
-            return AverageSolution(found[0], *self._for_caller(*found[1:]))
+            return AverageSolution(found[0], *self._for_caller(*found[1:]))._of(self._part)
 
-        with last_iterate(solution):
-            return solution(self._native.solve_average(tol, max_sweeps, start))
+        def solve() -> AverageSolution:
+            guess = None if start is None else self._padded("start", start)
+            saving = (checkpoint, checkpoint_every)
+            with last_iterate(solution):
+                return solution(self._native.solve_average(tol, max_sweeps, guess, saving))
+
+        return self._together(solve)
 
     def solve_horizon(
         self, periods: int, discount: float = 1.0, *, final_values: ArrayLike | None = None
@@ -250,10 +307,13 @@ class Model(Variants):
 
         The discount may be above 1. Raises `InputError` if the tables would not fit in memory.
         """
-        last = None if final_values is None else self._padded("final_values", final_values)
-        *tables, bound = self._native.solve_horizon(periods, discount, last)
-        values, policy = (table.reshape(-1, self._size)[:, : self._states] for table in tables)
-        return HorizonSolution(self._shaped(values), self._labels.decode(policy), bound)
+
+        def solve() -> HorizonSolution:
+            last = None if final_values is None else self._padded("final_values", final_values)
+            found = self._native.solve_horizon(periods, discount, last)
+            return HorizonSolution(*self._for_caller(*found))._of(self._part)
+
+        return self._together(solve)
 
     def backup(self, values: ArrayLike, discount: float, *, states: range | None = None) -> Backup:
         """The Bellman operator (2.19) applied to `values`, in every state or in a range of them."""
@@ -293,13 +353,15 @@ class Model(Variants):
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, self._labels, self._q_shape, self._size, self._states, *shape = state
-        self._shape = shape[0] if shape else None
+        self._shape, self._part = shape[0] if shape else None, None
         self._native = _native.mdp.Model.load(saved)
 
     def __repr__(self) -> str:
         return f"Model(states={self._states})"
 
     def _padded(self, name: str, values: Any) -> Any:
+        if self._part is not None and name != "policy":
+            return self._part.cut(name, values)
         if self._size == self._states:
             return _steps.flat(name, values, self._shape)
         if (shape := real(name, values).shape) != (self._states,):
@@ -313,8 +375,10 @@ class Model(Variants):
         return np.asarray(self._padded("policy", self._labels.encode(policy)))
 
     def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]:
+        if self._part is not None:
+            return values, self._part.labels.decode(policy), *rest
         if self._size != self._states:
-            values, policy = values[: self._states], policy[: self._states]
+            values, policy = values[..., : self._states], policy[..., : self._states]
         return self._shaped(values), self._labels.decode(policy), *rest
 
 

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from .._arrays import Array
 from .._results import Result
+from ._ranks import Shared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Result):
+class Solution(Shared):
     """Optimal values and an action for each state, after `sweeps` Bellman sweeps.
 
     The optimal values, and those that `policy` earns, are within `error_bound` of `values`,
@@ -24,7 +25,7 @@ class Solution(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AverageSolution(Result):
+class AverageSolution(Shared):
     """The best long-run payoff per step, and a policy that earns it, both within `error_bound`.
 
     `bias` holds the relative values, with zero in state 0.
@@ -38,11 +39,13 @@ class AverageSolution(Result):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HorizonSolution(Result):
+class HorizonSolution(Shared):
     """`values[t, s]` and `policy[t, s]` for each period `t`. `values` has a last row for the end.
 
     `error_bound` is all rounding.
     """
+
+    _state_axis = 1
 
     values: Array
     policy: NDArray[Any]

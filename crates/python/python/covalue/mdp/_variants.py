@@ -1,5 +1,6 @@
 """The other questions that a finite model answers."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from .._errors import InputError
 from .._results import last_iterate
 from ._chain import Chain
 from ._inputs import Integers, chosen_states, distribution
+from ._ranks import Part, T, together
 from ._results import Constrained, LogitDerivatives, LogitSolution, Solution
 from ._steps import members, shaped
 
@@ -19,6 +21,7 @@ class Variants:
 
     __slots__ = ()
     _native: Any
+    _part: Part | None
     _q_shape: tuple[int, ...]
     _shape: tuple[int, ...] | None
     _states: int
@@ -44,11 +47,17 @@ class Variants:
         `avoid`, or a terminal one. Payoffs play no part. Each chance is right to a relative `tol`,
         however small it is. Raises `ConvergenceError` if `max_sweeps` sweeps do not prove that.
         """
-        goal = chosen_states("goal", members("goal", goal, self._shape), self._states)
-        avoid = chosen_states("avoid", members("avoid", avoid, self._shape), self._states)
-        with last_iterate(self._solution):
-            found = _native.mdp.reach(self._native, goal, avoid, objective, (tol, max_sweeps))
-        return self._solution(found)
+
+        def solve() -> Solution:
+            good, bad = (
+                chosen_states(name, members(name, given, self._shape), self._states)
+                for name, given in [("goal", goal), ("avoid", avoid)]
+            )
+            with last_iterate(self._solution):
+                found = _native.mdp.reach(self._native, good, bad, objective, (tol, max_sweeps))
+            return self._solution(found)
+
+        return self._together(solve)
 
     def solve_gains(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> Solution:
         """Each state's best long-run payoff per step, in `values`, and a policy that earns them.
@@ -125,8 +134,11 @@ class Variants:
         columns = self._by_row("probabilities", probabilities)
         return Chain._wrap(_native.mdp.randomized_chain(self._native, columns.ravel()), self._shape)
 
+    def _together(self, job: Callable[[], T]) -> T:
+        return together(self._part and self._part.ranks, job)
+
     def _solution(self, found: Any) -> Solution:
-        return Solution(*self._for_caller(*found))
+        return Solution(*self._for_caller(*found))._of(self._part)
 
     def _by_row(self, name: str, given: ArrayLike) -> Array:
         """A matrix with a row for each pair as listed, from an array laid out as `q_values` are."""
