@@ -16,9 +16,7 @@ pub fn run() -> Result<()> {
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;
     for narrower in ["avx2", "scalar"] {
-        // That test takes as long as all the others, and tries arguments and no kernel of its own.
-        let tests = "test --locked --quiet --tests -- --skip a_test_takes_any_settings";
-        shell::run(cargo(tests).env("COVALUE_SIMD", narrower))?;
+        shell::run(cargo("test --locked --quiet --tests").env("COVALUE_SIMD", narrower))?;
     }
 
     let interpreter = shell::virtual_environment(&root().join("target/venv"))?;

@@ -11,6 +11,10 @@ use crate::problem::Instant;
 /// The paths that step together.
 pub const BLOCK: usize = 64;
 
+/// The units of time for which a sampled path may be followed, and the most samples in them.
+const SETTLING: f64 = 8.0;
+const MOST_TICKS: f64 = 1e6;
+
 /// The numbers that steer the following of paths. Distances are in the frame's scales.
 #[derive(Clone, Copy, Debug)]
 pub struct Care {
@@ -84,6 +88,11 @@ impl<'a> Course<'a> {
         if is_noisy {
             care.tolerance = care.noisy_tolerance;
         }
+        if let (Clock::Sampled(period), true) = (problem.clock(), care.is_final) {
+            // However often a plant is sampled, it takes its own time to settle.
+            let ticks = (SETTLING * frame.unit_of_time() / period).min(MOST_TICKS);
+            care.steps = care.steps.max((ticks as usize).next_power_of_two());
+        }
         let (method, longest) = if frame.is_stiff() && problem.clock() == Clock::Continuous {
             let (jacobian, gamma) = (frame.jacobian.clone(), Tableau::ROS34PW2.gamma);
             (
@@ -121,6 +130,11 @@ impl<'a> Course<'a> {
             frame,
             care,
         })
+    }
+
+    /// The shortest sample time under which a path can be followed until it settles.
+    pub fn shortest_period(&self) -> f64 {
+        SETTLING * self.frame.unit_of_time() / MOST_TICKS
     }
 
     /// The discount's factor at `time`.

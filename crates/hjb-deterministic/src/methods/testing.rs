@@ -8,7 +8,10 @@ use crate::evidence::course::{Care, Course};
 use crate::evidence::judge::Judge;
 use crate::evidence::starts::{REPORT, Starts, joined};
 use crate::law::{Law, Report, Rows};
-use crate::{Clock, Error, Problem};
+use crate::{Clock, Error, Horizon, Problem};
+
+/// Tolerances are in the region's scales, and mean nothing this many of them away.
+const FARTHEST: f64 = 1e6;
 
 /// The settings of a test of a law on a plant, which need not be the one that it was made for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +48,24 @@ impl Test<'_> {
         let stand_in = StandIn::find(problem)?;
         let frame = stand_in.frame(problem);
         let course = Course::new(&frame, Care::REPORT)?;
+        if let (Some(period), Horizon::Endless) = (self.sample_time, problem.horizon()) {
+            let least = course.shortest_period();
+            let advice =
+                format!("at least {least:.2e}: leave it out to test a law that is never held");
+            check::range("sample_time", period, period >= least, &advice)?;
+        }
+        let (center, scales) = (problem.region().center(), &problem.scales().states);
+        for (i, column) in cases.col_iter().take(problem.states()).enumerate() {
+            for &x in column.iter() {
+                let is_near = (x - center[i]).abs() <= FARTHEST * scales[i];
+                check::range(
+                    &format!("state {i}"),
+                    x,
+                    is_near,
+                    "within a million times the region's size",
+                )?;
+            }
+        }
         Ok(Judge::new(&course, 1.0)
             .verdict(law.policy(), cases.as_ref(), starts.seed(REPORT))?
             .report)
