@@ -54,6 +54,8 @@ pub struct ClosedLoop<'a> {
     /// The running cost that each lane does not count.
     pub resting: Vec<f64>,
     switches: Vec<Switch>,
+    /// The controls at the start of the present try.
+    first_controls: Vec<f64>,
     buffer: Vec<f64>,
 }
 
@@ -69,6 +71,7 @@ impl<'a> ClosedLoop<'a> {
             parameters,
             resting: Vec::new(),
             switches: Vec::new(),
+            first_controls: Vec::new(),
             buffer: Vec::new(),
         }
     }
@@ -212,6 +215,12 @@ impl System for ClosedLoop<'_> {
             let is_located =
                 is_small && length < INSTANT * (trial.from.time[lane] + frame.fastest.recip());
             ratios[lane] = if *slides || is_located { ratio.min(1.0) } else { ratio };
+            if is_exact && ratios[lane] > 1.0 {
+                // The way back from a rejected step's end is no jump.
+                let first = batch::sample(&self.first_controls, ratios.len(), lane);
+                let controls = self.controls.iter_mut().skip(lane).step_by(ratios.len());
+                controls.zip(first).for_each(|(now, first)| *now = first);
+            }
         }
         true
     }
@@ -229,6 +238,7 @@ impl ClosedLoop<'_> {
     /// Bounds the `proposals` for the next try. Returns whether the last one met a jump.
     pub fn begin_try(&mut self, proposals: &mut [f64]) -> bool {
         let (shortest, mut jumped) = (CHATTER.step / self.course.frame.fastest, false);
+        self.first_controls.clone_from(&self.controls);
         for (proposal, lane) in proposals.iter_mut().zip(&mut self.switches) {
             *proposal = proposal.max(f64::from(lane.slides) * shortest).min(self.course.longest);
             jumped |= std::mem::take(&mut lane.jumped);

@@ -22,6 +22,9 @@ const TINY_STAKE: f64 = 0.01;
 /// The gap that a failure counts as, when no other counts as more than one.
 const FAILURE: f64 = 10.0;
 
+/// The most states that are planned from because the law seems to do badly there.
+const SUSPECTS: usize = 8;
+
 /// A report, and what a search can learn from it.
 pub struct Verdict {
     pub report: Report,
@@ -77,6 +80,16 @@ pub fn value_error(
     mean(value_errors(course, policy, cases, outcomes).into_iter().flatten().map(f64::abs))
 }
 
+/// The states whose paths cost most beyond the law's own value. A rare bad path, which a sample would
+/// miss, is mostly a surprise to the law. This only chooses where to look: plans do the judging.
+fn suspects(errors: &[Option<f64>]) -> Vec<usize> {
+    let excess = |s: usize| -errors[s].unwrap_or(0.0);
+    let mut states: Vec<usize> = (0..errors.len()).filter(|&s| excess(s) > POOR_GAPS[0]).collect();
+    states.sort_by(|&a, &b| excess(b).total_cmp(&excess(a)));
+    states.truncate(SUSPECTS);
+    states
+}
+
 fn tally<'a>(frame: &Frame, outcomes: impl Iterator<Item = &'a Outcome> + Clone) -> Tally {
     let count =
         |fates: [Fate; 2]| outcomes.clone().filter(|path| fates.contains(&path.fate)).count();
@@ -124,14 +137,15 @@ impl<'a> Judge<'a> {
         Self { course, rivals: Rivals::new(course, effort) }
     }
 
-    /// The gap at each state that it is known for, and what it is known from.
+    /// The gaps of all the states, and what they are known from. The `suspects` and the states that are
+    /// lost each stand for themselves, and the random sample for all others.
     fn gaps(
         &self,
         policy: &Policy,
-        cases: MatRef<f64>,
-        seed: u64,
+        (cases, seed): (MatRef<f64>, u64),
         outcomes: &[Outcome],
         challenges: &[Challenge],
+        suspects: &[usize],
     ) -> Result<(Vec<f64>, Basis), Error> {
         let floor = TINY_STAKE
             * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9);
@@ -145,25 +159,28 @@ impl<'a> Judge<'a> {
                 false => f64::INFINITY,
             }
         };
-        let sample = || {
-            (0..outcomes.len())
-                .filter(|&s| challenges[s].is_sampled && !challenges[s].is_infeasible)
+        let feasible = || (0..outcomes.len()).filter(|&s| !challenges[s].is_infeasible);
+        let spread = |is_known: &dyn Fn(usize) -> bool, gap: &dyn Fn(usize) -> f64| {
+            let (apart, rest): (Vec<_>, Vec<_>) = feasible()
+                .partition(|&s| !outcomes[s].is_held() || suspects.contains(&s) && is_known(s));
+            let is_sampled = |s: usize| challenges[s].is_sampled || !challenges[0].is_sampled;
+            let sample = rest.iter().copied().filter(|&s| is_sampled(s) && is_known(s));
+            apart.into_iter().chain(sample.cycle().take(rest.len())).map(gap).collect()
         };
-        let planned: Vec<usize> =
-            sample().filter(|&s| challenges[s].plan.is_some() || !outcomes[s].is_held()).collect();
-        let solved = planned.iter().filter(|&&s| challenges[s].plan.is_some()).count();
+        let is_planned = |s: usize| challenges[s].plan.is_some();
+        let sample = feasible().filter(|&s| challenges[s].is_sampled);
+        let known = mean(sample.map(|s| f64::from(is_planned(s) || !outcomes[s].is_held())));
+        let solved = feasible().filter(|&s| is_planned(s)).count();
         let is_estimable = Estimator::takes(self.course.frame.problem, policy);
-        if solved > 0 && (2 * planned.len() >= sample().count() || !is_estimable) {
-            return Ok((planned.into_iter().map(measured).collect(), Basis::Plans(solved)));
+        if solved > 0 && (known >= Some(0.5) || !is_estimable) {
+            return Ok((spread(&is_planned, &measured), Basis::Plans(solved)));
         }
         if !is_estimable {
             return Ok((Vec::new(), Basis::Unknown));
         }
         let estimates =
             Estimator::new(self.course.frame, Care::ESTIMATE)?.best_gaps(policy, cases, seed)?;
-        let tried =
-            (0..outcomes.len()).filter(|&s| challenges[s].is_sampled || !challenges[0].is_sampled);
-        Ok((tried.map(|s| estimates[s].max(measured(s))).collect(), Basis::Estimate))
+        Ok((spread(&|_| true, &|s| estimates[s].max(measured(s))), Basis::Estimate))
     }
 
     /// The verdict from the rows of `cases`, each a state and then the parameters.
@@ -175,20 +192,21 @@ impl<'a> Judge<'a> {
     ) -> Result<Verdict, Error> {
         let (course, frame, problem) = (self.course, self.course.frame, self.course.frame.problem);
         let (outcomes, trails) = course.trails(policy, cases, seed)?;
-        let challenges = self.rivals.challenge(policy, cases, &outcomes, &trails)?;
-        let (gaps, basis) = self.gaps(policy, cases, seed, &outcomes, &challenges)?;
+        let errors = value_errors(course, policy, cases, &outcomes);
+        let suspects = suspects(&errors);
+        let challenges = self.rivals.challenge(policy, cases, &outcomes, &trails, &suspects)?;
+        let (gaps, basis) = self.gaps(policy, (cases, seed), &outcomes, &challenges, &suspects)?;
         let [median, p90, p99] =
             [0.5, 0.9, 0.99].map(|share| quantile(gaps.iter().copied(), share));
 
         let value_error = if problem.sources() > 0 {
             // The luck of two independent paths drops out of the product of their errors.
             let others = course.costs(policy, cases, derive(seed, 2))?;
-            let [one, other] =
-                [&outcomes, &others].map(|paths| value_errors(course, policy, cases, paths));
-            let products = one.into_iter().zip(other).filter_map(|(a, b)| Some(a? * b?));
+            let others = value_errors(course, policy, cases, &others);
+            let products = errors.into_iter().zip(others).filter_map(|(a, b)| Some(a? * b?));
             mean(products).map(|square| square.max(0.0).sqrt())
         } else {
-            value_error(course, policy, cases, &outcomes)
+            mean(errors.into_iter().flatten().map(f64::abs))
         };
         let lqr = problem.linearization().ok().map(|local| Policy::lqr(problem, local, 1.0));
         let lqr = lqr.map(|lqr| course.costs(&lqr, cases, seed)).transpose()?;
@@ -218,6 +236,10 @@ impl<'a> Judge<'a> {
                 && (!outcomes[s].is_sound() || challenges[s].cost < cost - by * stake)
         };
         let drifting = || feasible().filter(|&s| outcomes[s].fate == Fate::Drifting);
+        // Under a fuel cost, say, the best paths stop short of the equilibrium too.
+        let plans = drifting().filter_map(|s| challenges[s].plan.as_ref());
+        let ends = plans.map(|plan| frame.distances(plan.state(plan.times().len() - 1))[0]);
+        let returning = mean(ends.map(|distance| f64::from(distance < course.care.settled)));
         let report = Report {
             method: policy.method(),
             size: policy.size(),
@@ -229,8 +251,9 @@ impl<'a> Judge<'a> {
             value_error,
             smoothed: false,
             equilibrium_attracts: frame.decay.is_some(),
-            drift_is_best: drifting().any(|s| challenges[s].plan.is_some())
-                && !drifting().any(|s| is_beaten(s, POOR_GAPS[0])),
+            drift_is_best: returning.is_some_and(|share| {
+                share < 0.5 || !drifting().any(|s| is_beaten(s, POOR_GAPS[0]))
+            }),
             breaches: breaches.collect(),
             lost_states: rows(&mut feasible().filter(|&s| !outcomes[s].is_held())),
             drifting_states: rows(&mut drifting()),

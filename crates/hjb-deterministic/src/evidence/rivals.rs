@@ -29,7 +29,7 @@ struct Settings {
     /// The states from which other routes are sought. If one finds any, all are.
     scouts: usize,
     /// The most further states to plan from, of each kind that the law does not bring to the equilibrium.
-    suspects: usize,
+    failures: usize,
     /// The states from which other equilibria are sought, times the number of states.
     searches: usize,
     /// The most steps of another law's paths.
@@ -44,7 +44,7 @@ const SETTINGS: Settings = Settings {
     states: [32, 8],
     work: 3e8,
     scouts: 4,
-    suspects: 4,
+    failures: 4,
     searches: 48,
     steps: 512,
     tolerances: [1e-5, 2e-3],
@@ -201,13 +201,15 @@ impl<'a> Rivals<'a> {
         Ok(())
     }
 
-    /// What can be had from each row of `cases`, where the law has these outcomes and trails.
+    /// What can be had from each row of `cases`, where the law has these outcomes and trails. A sample
+    /// of them is tried, with the `suspects` and some of each kind of failure.
     pub fn challenge(
         &self,
         policy: &Policy,
         cases: MatRef<f64>,
         outcomes: &[Outcome],
         trails: &[Trail],
+        suspects: &[usize],
     ) -> Result<Vec<Challenge>, Error> {
         let (frame, count, is_limited) =
             (self.course.frame, outcomes.len(), !self.course.every_limit.is_empty());
@@ -228,18 +230,20 @@ impl<'a> Rivals<'a> {
         let sampled = planner.map_or(BLOCK, |planner| planner.0).min(count);
         search.found[..sampled].iter_mut().for_each(|found| found.is_sampled = true);
         let mut chosen: Vec<usize> = (0..sampled).collect();
+        chosen.extend(suspects.iter().filter(|&&s| s >= sampled));
         let Some((_, planner)) = planner else {
             return self.try_laws(&mut search, None, &chosen, outcomes).map(|()| search.found);
         };
-        let (failures, sound): (Vec<usize>, Vec<usize>) =
-            (sampled..count).partition(|&s| !outcomes[s].is_sound());
-        let (suspects, failures) = failures.split_at(SETTINGS.suspects.min(failures.len()));
-        chosen.extend(suspects);
+        let (failures, sound): (Vec<usize>, Vec<usize>) = (sampled..count)
+            .filter(|s| !suspects.contains(s))
+            .partition(|&s| !outcomes[s].is_sound());
+        let (first, failures) = failures.split_at(SETTINGS.failures.min(failures.len()));
+        chosen.extend(first);
         chosen.extend(
             sound
                 .into_iter()
                 .filter(|&s| outcomes[s].fate != Fate::Stabilized)
-                .take(SETTINGS.suspects),
+                .take(SETTINGS.failures),
         );
         let along_the_law = |states: &[usize]| -> Vec<_> {
             states.iter().map(|&s| (s, outcomes[s].is_held().then_some(&trails[s]))).collect()
