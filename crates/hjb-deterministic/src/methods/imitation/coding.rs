@@ -15,6 +15,9 @@ use crate::{Clock, Error};
 const BESIDE: f64 = 0.1;
 const MOST_CHANGE: f64 = 0.3;
 
+/// The value's examples go this share of the way: it bends more than the law, and a costate is only a slope.
+const VALUE_BESIDE: f64 = 0.3;
+
 /// A control that presses on its bound is taught as this far beyond, so that the fit reaches it.
 const OVERSHOOT: f64 = 0.05;
 
@@ -265,21 +268,26 @@ impl<'a> Coding<'a> {
 
         Ok(move |stream: &mut Stream, features: &mut [f64], targets: &mut [f64]| {
             stream.fill_normal(&mut moves);
-            let chosen: [_; BATCH] = std::array::from_fn(|_| {
+            let mut chosen: [_; BATCH] = std::array::from_fn(|_| {
                 // Routes are chosen early, and the ends of all plans are much alike.
                 let l = urn[stream.below(urn.len())];
                 (l, (stream.uniform().powi(2) * lessons[l].taught() as f64) as usize)
             });
+            if of_value {
+                // Pairs on either side of a point show the slope.
+                chosen.copy_within(..BATCH / 2, BATCH / 2);
+                let (first, second) = moves.split_at_mut(n * BATCH / 2);
+                second.iter_mut().zip(first).for_each(|(second, first)| *second = -*first);
+            }
             for (s, (&(l, k), aside)) in chosen.iter().zip(moves.chunks_exact_mut(n)).enumerate() {
                 let lesson = &lessons[l];
                 aside.iter_mut().zip(&self.spreads).for_each(|(aside, spread)| *aside *= spread);
                 let along =
                     |slope: &[f64]| slope.iter().zip(&*aside).map(|(a, b)| a * b).sum::<f64>();
-                let mut share = BESIDE * s as f64 / BATCH as f64;
+                let mut share = BESIDE * (2 * s % BATCH) as f64 / BATCH as f64;
                 if of_value {
                     let excess = (lesson.values[k] - self.value[0]) / self.value[1];
-                    // The value bends more than the law, and a step aside shows only its slope.
-                    share *= 0.1;
+                    share *= VALUE_BESIDE;
                     let change = share * along(&lesson.costates[k * n..][..n]) / self.value[1];
                     targets[s] = (excess + change).asinh() - 2.0;
                 } else {

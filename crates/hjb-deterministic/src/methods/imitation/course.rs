@@ -145,6 +145,11 @@ impl<'a> Course<'a> {
         [self.problem.states(), self.problem.controls(), self.problem.parameters()]
     }
 
+    /// The arithmetic of one step.
+    pub fn operations(&self) -> usize {
+        self.stage.operations()
+    }
+
     /// The number of steps to a fixed horizon.
     pub fn steps(&self) -> Option<usize> {
         last_time(self.problem).map(|end| (end / self.period).round() as usize)

@@ -23,12 +23,6 @@ const WARM_UP: f64 = 0.03;
 /// plans disagree on the route, the fit then follows most of them, and does not average them.
 const OUTLIER: f32 = 0.05;
 
-/// So many of a batch's worst examples are kept, in a store of `KEPT`, from which `REPLAYED` of each
-/// later batch are drawn. Most examples are easy, and the law's failures come from the few that are not.
-const WORST: usize = 8;
-const KEPT: usize = 2048;
-const REPLAYED: usize = 48;
-
 /// Half the length of a [flat](Output::flat).
 pub const FLAT: f64 = 0.15;
 
@@ -120,12 +114,13 @@ impl Fit {
     }
 
     /// Takes this `part` of `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
-    /// If it `replays`, it dwells on the worst.
+    /// The two halves of a batch pair off, and the error in a pair's difference counts `contrast` times.
+    /// That fits the slopes as well as the levels.
     pub fn train(
         &mut self,
         (part, steps): (Range<usize>, usize),
         peak_rate: f64,
-        replays: bool,
+        contrast: f32,
         mut draw: impl FnMut(&mut Stream, &mut [f64], &mut [f64]),
     ) -> Result<(), Cancelled> {
         let Self { network, optimizers, ranges, stream } = self;
@@ -136,32 +131,13 @@ impl Fit {
         let layers = (0..=HIDDEN).map(|index| network.layer(index));
         let mut gradients: Vec<_> =
             layers.map(|layer| Mat::zeros(layer.writes.len(), layer.reads.len())).collect();
-        let replayed = if replays { REPLAYED } else { 0 };
-        let (mut kept, row) = (Vec::new(), network.inputs + network.outputs);
         for step in part {
             progress::report("fitting the law to plans", step, Some(steps))?;
             let done = (step as f64 + 0.5) / steps as f64;
             let rate = peak_rate * (done / WARM_UP).min(1.0 - done);
             draw(stream, &mut features, &mut targets);
-            for s in 0..replayed.min(kept.len() / row) {
-                let (inputs, outputs) =
-                    kept[row * stream.below(kept.len() / row)..][..row].split_at(network.inputs);
-                batch::set_sample(&mut features, BATCH, s, inputs);
-                batch::set_sample(&mut targets, BATCH, s, outputs);
-            }
             let errors = &mut pulls[pass.lines(network.layer(HIDDEN).writes)];
-            let squares = loss_gradient(pass.run(network, &features), &targets, ranges, errors);
-            let mut order: [usize; BATCH] = std::array::from_fn(|s| s);
-            let (hardest, ..) = order[replayed..]
-                .select_nth_unstable_by(WORST, |&a, &b| squares[b].total_cmp(&squares[a]));
-            if kept.len() > 2 * KEPT * row {
-                kept.drain(..KEPT * row);
-            }
-            for &mut s in hardest {
-                kept.extend(
-                    batch::sample(&features, BATCH, s).chain(batch::sample(&targets, BATCH, s)),
-                );
-            }
+            loss_gradient(pass.run(network, &features), &targets, ranges, contrast, errors);
             for index in (0..=HIDDEN).rev() {
                 let Layer { reads, writes, weights } = network.layer(index);
                 let (weights, gradient) = (&mut network.weights[weights], &mut gradients[index]);
@@ -186,15 +162,15 @@ impl Fit {
     }
 }
 
-/// Writes the loss's gradient, and returns the squares of the errors, each with that of [`OUTLIER`].
-/// An output that lies further out of its range than its target does is right, once it is clipped.
+/// Writes the loss's gradient. An output that lies further out of its range than its target does is
+/// right, once it is clipped.
 fn loss_gradient(
     outputs: &[f32],
     targets: &[f64],
     ranges: &[Output],
+    contrast: f32,
     errors: &mut [f32],
-) -> [f32; BATCH] {
-    let mut squares = [OUTLIER * OUTLIER; BATCH];
+) {
     let lines = errors.chunks_exact_mut(BATCH).zip(outputs.chunks_exact(BATCH));
     for ((errors, outputs), (targets, &Output { low, high, flat })) in
         lines.zip(targets.chunks_exact(BATCH).zip(ranges))
@@ -207,9 +183,21 @@ fn loss_gradient(
             }
             let is_right = if error > 0.0 { target >= high } else { target <= low };
             errors[s] = if is_right || !error.is_finite() { 0.0 } else { error };
-            squares[s] += errors[s] * errors[s];
         }
     }
+    // This map is its own transpose.
+    let mix = |errors: &mut [f32], contrast: f32| {
+        for line in errors.chunks_exact_mut(BATCH) {
+            let (first, second) = line.split_at_mut(BATCH / 2);
+            for (a, b) in first.iter_mut().zip(second) {
+                let (mean, half) = (0.5 * (*a + *b), 0.5 * contrast * (*a - *b));
+                (*a, *b) = (mean + half, mean - half);
+            }
+        }
+    };
+    mix(errors, contrast);
+    let mut squares = [OUTLIER * OUTLIER; BATCH];
+    errors.iter().enumerate().for_each(|(k, error)| squares[k % BATCH] += error * error);
     batch::scale(errors, &squares.map(|square| square.sqrt().recip()));
-    squares
+    mix(errors, contrast);
 }

@@ -43,12 +43,12 @@ const ROUND_FIT: (f64, f64) = (800.0, 6e-3);
 const LAST_FIT: (f64, f64) = (4000.0, 3e-3);
 
 /// Fits are lengthened by the ratio of the mean gap to this, up to the second figure.
-const HARD: (f64, f64) = (0.015, 4.0);
+const HARD: (f64, f64) = (0.015, 3.0);
 
 /// Rounds go on until the mean gap is this, at unit effort. The last fit then lowers it again.
 const GOOD_GAP: f64 = 0.004;
 const LEAST_ROUNDS: usize = 2;
-const MOST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 8;
 
 /// They also end once the plans have taken about this many seconds on one core, or the work of this
 /// many first plans if that is more. Work is counted, not timed, so that a seed gives one law.
@@ -114,8 +114,9 @@ pub fn propose(
     let mut patience = 1.0;
     for round in 1..=MOST_ROUNDS {
         pupil.study(&mut teacher.lessons, scaled(patience * ROUND_FIT.0), ROUND_FIT.1)?;
-        let gap = pupil.ask(&mut teacher, &fresh(screened), lessons)?;
-        let is_spent = teacher.iterations as f64 * iteration > seconds;
+        let gap =
+            pupil.ask(&mut teacher, &fresh(screened), (patience * lessons as f64) as usize)?;
+        let is_spent = teacher.iterations as f64 * iteration > patience * seconds;
         if round >= LEAST_ROUNDS {
             patience = (gap / HARD.0).clamp(1.0, HARD.1);
             if gap * effort < GOOD_GAP || is_spent {

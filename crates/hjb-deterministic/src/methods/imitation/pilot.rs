@@ -192,7 +192,8 @@ impl<'a> Syllabus<'a> {
     /// About how many seconds one iteration of a plan takes.
     pub fn iteration_time(&self) -> f64 {
         let [n, m, _] = self.course.sizes();
-        1e-9 * self.steps as f64 * (400.0 + 0.2 * ((n + m) as f64).powi(3))
+        let (size, operations) = ((n + m) as f64, self.course.operations() as f64);
+        1e-9 * self.steps as f64 * (400.0 + 0.2 * size.powi(3) + 0.05 * size * operations)
     }
 
     /// Ends endless plans with the value near their setpoints, which lets them be shorter.

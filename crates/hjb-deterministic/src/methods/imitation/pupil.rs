@@ -16,8 +16,12 @@ use crate::law::learned::{Learned, Lookahead, Perceptron, size};
 /// The least width of the law's network, the width for each feature, and the most.
 const WIDTHS: [usize; 3] = [64, 3, 192];
 
-/// A path's trouble is its estimated gap, plus its breach, each up to these. Smaller differences between
-/// a path's cost and the value's network are that network's own error.
+/// How many times an error in the value's slope counts. Plans that end with the value depend on it.
+const VALUE_CONTRAST: f32 = 10.0;
+
+/// A path's trouble is its estimated gap, plus its breach at a price, each up to these. Smaller differences
+/// between a path's cost and the value's network are that network's own error.
+const BREACH_PRICE: f64 = 3.0;
 const MOST_GAP: f64 = 2.0;
 const MOST_BREACH: f64 = 0.1;
 const VALUE_ERROR: f64 = 0.01;
@@ -88,7 +92,8 @@ impl<'a> Pupil<'a> {
                 (first..steps.min(first + REVIEW), self.fits.iter_mut().zip([false, true]));
             parallel::try_for_each(fits, 1e5 * part.len() as f64, |(fit, of_value)| {
                 let examples = self.coding.examples(lessons, of_value)?;
-                Ok::<_, Error>(fit.train((part.clone(), steps), rate, !of_value, examples)?)
+                let contrast = if of_value { VALUE_CONTRAST } else { 1.0 };
+                Ok::<_, Error>(fit.train((part.clone(), steps), rate, contrast, examples)?)
             })?;
             self.review(lessons);
         }
@@ -106,8 +111,9 @@ impl<'a> Pupil<'a> {
                 return true;
             };
             let gap = (cost - lesson.cost) / self.coding.stake(lesson.values[0]);
+            let trouble = (gap.max(0.0) + BREACH_PRICE * breach).min(MOST_GAP);
             lesson.emphasis = EMPHASIS.0 * lesson.emphasis
-                + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { gap.clamp(0.0, MOST_GAP) };
+                + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { trouble };
             let is_outdone = gap < -OUTDONE && breach < OUTDONE && 2 * left > origins.len() + 1;
             left -= usize::from(is_outdone);
             !is_outdone
@@ -131,7 +137,8 @@ impl<'a> Pupil<'a> {
             .zip(self.practice.values(value, origins)?);
         let rank = |([cost, breach], value): ([f64; 2], f64)| {
             let gap = (cost + beyond - value) / self.coding.stake(value);
-            let trouble = (gap - VALUE_ERROR).clamp(0.0, MOST_GAP) + breach.min(MOST_BREACH);
+            let trouble =
+                (gap - VALUE_ERROR).clamp(0.0, MOST_GAP) + BREACH_PRICE * breach.min(MOST_BREACH);
             -self.stream.uniform().ln() / (trouble.min(MOST_GAP) + 1e-4)
         };
         let mut ranked: Vec<_> = outcomes.map(rank).zip(origins).collect();
@@ -168,7 +175,7 @@ impl<'a> Pupil<'a> {
             &origins,
             syllabus.steps * if is_endless { 2 } else { 1 },
         );
-        let visited = (0..share).map(|_| {
+        let visited = (0..2 * share).map(|_| {
             let s = self.stream.below(origins.len());
             let sound = attempts[s].breaches.iter().take_while(|&&breach| breach < OUTDONE).count();
             let done = self.stream.uniform().powi(if is_endless { 2 } else { 1 });

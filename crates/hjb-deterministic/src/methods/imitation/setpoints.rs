@@ -56,14 +56,17 @@ impl Setpoints {
         let center = course.problem.parameter_region().map_or(vec![], |range| range.center());
         let distance = |z: &[f64], x: &[f64]| course.distance(&steady.point(z), x, scales).sqrt();
         let mut rests: Vec<(usize, Vec<f64>)> = Vec::new();
+        // A rest at a kink of the cost is found only from itself.
+        let known = course.problem.usual_linearization().ok();
+        let known = known.map(|at| steady.unknowns([&at.state, &at.control, &at.costate]));
         for &(plan, p) in plans {
             let near = steady.unknowns([
                 plan.state(settled),
                 plan.control(settled),
                 plan.costate(settled),
             ]);
-            let found =
-                steady.solve(near, p).filter(|z| distance(z, plan.state(settled)) < 10.0 * SAME);
+            let found = steady.solve(near, p).or_else(|| steady.solve(known.clone()?, p));
+            let found = found.filter(|z| distance(z, plan.state(settled)) < 10.0 * SAME);
             let Some(z) = found.and_then(|z| follow(&steady, z, p, &center)) else { continue };
             match rests.iter_mut().find(|(_, known)| distance(known, &steady.point(&z)) < SAME) {
                 Some((visits, _)) => *visits += 1,

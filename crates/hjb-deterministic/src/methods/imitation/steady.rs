@@ -2,7 +2,7 @@
 
 use core_linalg::dense::{self, Cholesky};
 use core_linalg::trace::{self, Expr, Function, Workspace};
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use super::course::Course;
 use crate::problem::Instant;
@@ -16,6 +16,10 @@ const ITERATIONS: usize = 60;
 
 /// The step of the differences that stand for the conditions' Jacobian.
 const NUDGE: f64 = 1e-7;
+
+/// The value's curvature is from secants of this length. A kink in the cost, as that of fuel, then makes
+/// it steep, and a plan that ends with it does not put off its last corrections.
+const SECANT: f64 = 1e-3;
 
 /// The conditions, in unknowns of order one: `[state, control, costate, multipliers]`.
 pub struct Steady<'a> {
@@ -145,11 +149,19 @@ impl<'a> Steady<'a> {
         let expansion = Function::trace([n + m, q], |[y, p]| {
             let step = course.step(Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p });
             let slope = trace::gradient(step.cost + trace::dot(&point[n + m..], &step.next), y);
-            trace::jacobian(&[step.next, slope].concat(), y)
+            [step.next, slope].concat()
         })?;
-        let entries = expansion.at(&[&point[..n + m], p]);
-        let (jacobian, hessian) =
-            MatRef::from_row_major_slice(&entries, 2 * n + m, n + m).split_at_row(n);
+        let across = |k: usize| {
+            let reach = SECANT * self.units[k];
+            let [ahead, behind] = [reach, -reach].map(|step| {
+                let mut moved = point[..n + m].to_vec();
+                moved[k] += step;
+                expansion.at(&[&moved, p])
+            });
+            ahead.into_iter().zip(behind).map(move |(ahead, behind)| 0.5 * (ahead - behind) / reach)
+        };
+        let entries: Vec<f64> = (0..n + m).flat_map(across).collect();
+        let (jacobian, hessian) = batch::rows(&entries, 2 * n + m).split_at_row(n);
         let (low, high) = course.problem.control_bounds();
         // A control on its bound stays there, and a free one is never quite free of charge.
         let mut hessian = hessian.to_owned();

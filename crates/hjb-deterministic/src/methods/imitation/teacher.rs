@@ -115,11 +115,17 @@ impl<'a> Teacher<'a> {
         })
     }
 
-    /// An origin between this one and a setpoint. Plans come to rest along a few slow directions, so
-    /// only from such origins does the law see the others.
+    /// An origin between this one and a setpoint, or else the end of a plan. Plans come to rest along a
+    /// few slow directions, so only from such origins does the law see the others.
     pub fn nearer(&mut self, origin: &Origin) -> Option<Origin> {
-        let goal =
-            Origin { state: any_goal(&self.goals, origin, &mut self.stream)?, ..origin.clone() };
+        let goal = match any_goal(&self.goals, origin, &mut self.stream) {
+            Some(state) => Origin { state, ..origin.clone() },
+            None if self.syllabus.course.steps().is_some() => return None,
+            None => {
+                let lesson = &self.lessons[self.stream.below(self.lessons.len())];
+                Origin { state: lesson.state(lesson.taught()).into(), ..lesson.origin.clone() }
+            }
+        };
         Some(goal.towards(origin, 0.5 * self.stream.uniform()))
     }
 
