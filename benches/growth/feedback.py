@@ -40,6 +40,10 @@ def learn(states: int) -> Job:
     return partial(cv.hjb.solve, ring(states), method="plans", effort=0.25)
 
 
+def descend(states: int) -> Job:
+    return partial(cv.hjb.solve, ring(states, 0.2), method="paths", effort=0.25)
+
+
 def evaluate(method: str, count: int) -> Job:
     return partial(getattr(law(), method), rows(count))
 
@@ -63,6 +67,7 @@ SOLVERS = [
     Solver("hjb.solve", "states", (1, 10, 100), partial(solve, 0.0), time=3, memory=2),
     Solver("hjb.solve, with noise", "states", (1, 6, 60), partial(solve, 0.2), time=3, memory=2),
     Solver("hjb.solve, from plans", "states", (1, 3, 30), learn, time=3, memory=2),
+    Solver("hjb.solve, from paths", "states", (1, 6, 60), descend, time=3, memory=2),
     *(
         Solver(
             f"hjb.Law.{name}", "rows", (1, 10**5, 10**6), partial(evaluate, name), time=1, memory=1

@@ -16,6 +16,7 @@ SUITES = {
         "hjb",
         "plan",
         "laws",
+        "noise",
         "kernel",
         "deep",
         "identify",

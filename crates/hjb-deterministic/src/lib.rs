@@ -34,7 +34,7 @@ pub use error::Error;
 pub use evidence::simulate::{Simulation, Trajectories, Trajectory};
 pub use hamiltonian::{Minimizer, MinimizerWorkspace};
 pub use law::{
-    Basis, Breach, Controller, Gap, Law, Method, Precision, Quantity, Report, Rows, Tally,
+    Basis, Bound, Breach, Controller, Gap, Law, Method, Precision, Quantity, Report, Rows, Tally,
 };
 pub use local::linearization::Linearization;
 pub use methods::grid;

@@ -61,6 +61,14 @@ def test_two_incomes_match_an_upwind_scheme():
     assert (grid.values < 0).all() and grid.gradient([0], parameters=[0.1]) > 0
 
 
+def test_income_that_switches_fast_has_a_stationary_distribution():
+    grid = solve_grid(household(0.04, switching=[[0, 30], [20, 0]]))
+    masses, assets = grid.distribution(), grid.axes[0]
+    np.testing.assert_allclose(masses.sum(1), [0.4, 0.6], atol=1e-6)
+    eaten = np.array([grid.control(assets[:, None], parameters=y)[:, 0] for y in INCOMES])
+    assert np.sum(masses * (INCOMES + 0.04 * assets - eaten)) == pytest.approx(0, abs=1e-4)
+
+
 def test_a_warm_start_and_a_pickle_give_the_same_answer():
     cold = solve_grid(household(0.035))
     warm = solve_grid(

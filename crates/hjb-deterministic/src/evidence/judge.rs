@@ -5,6 +5,7 @@ use faer::MatRef;
 
 use super::course::{Care, Course};
 use super::fate::{Fate, Outcome, mean, quantile};
+use super::hindsight;
 use super::improvement::Estimator;
 use super::planning::Challenge;
 use super::rivals::Rivals;
@@ -130,11 +131,12 @@ fn visited(
 pub struct Judge<'a> {
     pub course: &'a Course<'a>,
     rivals: Rivals<'a>,
+    effort: f64,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(course: &'a Course<'a>, effort: f64) -> Self {
-        Self { course, rivals: Rivals::new(course, effort) }
+        Self { course, rivals: Rivals::new(course, effort), effort }
     }
 
     /// The gaps of all the states, and what they are known from. The `suspects` and the states that are
@@ -176,7 +178,10 @@ impl<'a> Judge<'a> {
             return Ok((spread(&is_planned, &measured), Basis::Plans(solved)));
         }
         if !is_estimable {
-            return Ok((Vec::new(), Basis::Unknown));
+            let seed = derive(seed, 3);
+            let gaps = hindsight::gaps(self.course, policy, cases, outcomes, (seed, self.effort))?;
+            let basis = if gaps.is_empty() { Basis::Unknown } else { Basis::Hindsight(gaps.len()) };
+            return Ok((gaps, basis));
         }
         let estimates =
             Estimator::new(self.course.frame, Care::ESTIMATE)?.best_gaps(policy, cases, seed)?;
@@ -198,6 +203,9 @@ impl<'a> Judge<'a> {
         let (gaps, basis) = self.gaps(policy, (cases, seed), &outcomes, &challenges, &suspects)?;
         let [median, p90, p99] =
             [0.5, 0.9, 0.99].map(|share| quantile(gaps.iter().copied(), share));
+
+        let is_bound = matches!(basis, Basis::Hindsight(_)) && hindsight::is_convex(problem)?;
+        let bound = is_bound.then(|| hindsight::bound(&gaps));
 
         let value_error = if problem.sources() > 0 {
             // The luck of two independent paths drops out of the product of their errors.
@@ -248,6 +256,7 @@ impl<'a> Judge<'a> {
             lqr: lqr.as_ref().map(|lqr| tally(frame, feasible().map(|s| &lqr[s]))),
             cost_ratio,
             gap: Gap { median, p90, p99, basis },
+            bound,
             value_error,
             smoothed: false,
             equilibrium_attracts: frame.decay.is_some(),

@@ -8,6 +8,7 @@ mod adjoint;
 mod closed_loop;
 pub mod course;
 pub mod fate;
+mod hindsight;
 pub mod improvement;
 pub mod judge;
 pub mod noise;

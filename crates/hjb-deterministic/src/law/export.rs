@@ -52,6 +52,7 @@ pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String,
             (vec![grid.to_c(&first)?, minimizer.to_c(&second)?], in_two_steps)
         }
         Policy::Table(table) => (vec![table.to_c(&second)?], in_one_step),
+        Policy::Formulas(law) => (vec![law.control.to_c(&second)?], in_one_step),
         Policy::Learned(learned) => (vec![learned.to_c(&second)?], in_one_step),
     };
     body.push(call);

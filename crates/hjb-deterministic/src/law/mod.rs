@@ -2,6 +2,7 @@
 
 mod controller;
 mod export;
+mod formulas;
 mod inputs;
 pub(crate) mod learned;
 mod network;
@@ -23,11 +24,12 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Problem, batch};
 pub use controller::Controller;
 pub use export::Precision;
+pub(crate) use formulas::Formulas;
 pub(crate) use inputs::Inputs;
 pub use inputs::Rows;
 pub(crate) use network::{Activations, Network};
 pub(crate) use policy::{Policy, Scratch};
-pub use report::{Basis, Breach, Gap, Report, Tally};
+pub use report::{Basis, Bound, Breach, Gap, Report, Tally};
 
 const FORMAT: Format = Format { kind: "feedback-law", version: 2 };
 
@@ -46,11 +48,13 @@ pub enum Method {
     Grid,
     /// A neural network that has learned from plans, with a look-ahead that keeps the limits.
     Plans,
+    /// A neural network that has lowered the cost of simulated paths, for any noise.
+    Paths,
 }
 
 impl Method {
     /// Every method.
-    pub const ALL: [Self; 4] = [Self::Lqr, Self::Network, Self::Grid, Self::Plans];
+    pub const ALL: [Self; 5] = [Self::Lqr, Self::Network, Self::Grid, Self::Plans, Self::Paths];
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
@@ -59,6 +63,7 @@ impl Method {
             Self::Network => "network",
             Self::Grid => "grid",
             Self::Plans => "plans",
+            Self::Paths => "paths",
         }
     }
 }

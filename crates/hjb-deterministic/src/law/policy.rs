@@ -2,7 +2,7 @@
 
 use core_linalg::check::{self, InputError};
 use core_linalg::simd;
-use core_linalg::trace::Workspace;
+use core_linalg::trace::{Function, Workspace};
 use faer::{Accum, MatRef};
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ use super::learned::{self, Learned};
 use super::network::{Activations, Network, Origin};
 use super::profile::TERMS;
 use super::table::{ControlTable, ValueGrid};
-use super::{Inputs, Method};
+use super::{Formulas, Inputs, Method};
 use crate::batch;
 use crate::c_source::code_size;
 use crate::local::frame::{lifetime, noise_rate};
@@ -62,6 +62,7 @@ pub enum Policy {
     Grid(ValueGrid, Minimizer),
     Learned(Box<Learned>),
     Table(ControlTable),
+    Formulas(Formulas),
 }
 
 /// The working memory of a [`Policy`].
@@ -73,7 +74,12 @@ pub struct Scratch {
     state: Vec<f64>,
     gradient: Vec<f64>,
     learned: learned::Memory,
-    guard: Workspace,
+    traced: Workspace,
+}
+
+/// Evaluates a function of the inputs, on one sample or a batch.
+fn evaluate(function: &Function, inputs: Inputs, out: &mut [f64], workspace: &mut Workspace) {
+    function.eval_block(workspace, out.len() / function.outputs(), &inputs.arguments(), out);
 }
 
 impl Network {
@@ -127,6 +133,7 @@ impl Policy {
             Self::Network(..) => Method::Network,
             Self::Grid(..) | Self::Table(_) => Method::Grid,
             Self::Learned(_) => Method::Plans,
+            Self::Formulas(_) => Method::Paths,
         }
     }
 
@@ -136,6 +143,7 @@ impl Policy {
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.states(),
             Self::Learned(learned) => learned.states(),
             Self::Table(table) => table.states(),
+            Self::Formulas(law) => law.states(),
         }
     }
 
@@ -145,6 +153,7 @@ impl Policy {
             Self::Network(_, minimizer) | Self::Grid(_, minimizer) => minimizer.controls(),
             Self::Learned(learned) => learned.network.outputs,
             Self::Table(table) => table.controls(),
+            Self::Formulas(law) => law.control.outputs(),
         }
     }
 
@@ -152,6 +161,7 @@ impl Policy {
         match self {
             Self::Learned(learned) => learned.parameters(),
             Self::Table(table) => table.parameters(),
+            Self::Formulas(law) => law.parameters(),
             _ => 0,
         }
     }
@@ -161,6 +171,7 @@ impl Policy {
         match self {
             Self::Learned(learned) => learned.last_time,
             Self::Table(table) => table.last_time(),
+            Self::Formulas(law) => law.last_time,
             _ => None,
         }
     }
@@ -195,6 +206,7 @@ impl Policy {
             Self::Grid(grid, _) => check::length("the grid's axes", grid.axes().len(), states),
             Self::Learned(learned) => learned.validate(),
             Self::Table(table) => table.validate(),
+            Self::Formulas(law) => law.validate(),
         }
     }
 
@@ -206,6 +218,7 @@ impl Policy {
             }
             Self::Grid(..) | Self::Table(_) => 50.0,
             Self::Learned(learned) => learned.cost(),
+            Self::Formulas(law) => 0.1 * law.control.operations() as f64,
         }
     }
 
@@ -227,6 +240,7 @@ impl Policy {
                 return 8 * numbers + code_size(table.guard.operations());
             }
             Self::Learned(learned) => return learned::size(&learned.network, &learned.lookahead),
+            Self::Formulas(law) => return code_size(law.control.operations()),
         };
         numbers * size_of::<f64>() + code_size(0)
     }
@@ -242,9 +256,9 @@ impl Policy {
                 table.values(inputs, &mut value);
                 value[0]
             }
-            Self::Learned(learned) => {
+            Self::Learned(_) | Self::Formulas(_) => {
                 let mut value = [0.0];
-                learned.values(inputs, &mut value, &mut scratch.learned);
+                self.batch_values(inputs, &mut value, scratch);
                 value[0]
             }
             Self::Linear(network, _) | Self::Network(network, _) => {
@@ -271,6 +285,7 @@ impl Policy {
         match self {
             Self::Learned(learned) => learned.values(inputs, out, &mut scratch.learned),
             Self::Table(table) => table.values(inputs, out),
+            Self::Formulas(law) => evaluate(&law.value, inputs, out, &mut scratch.traced),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.values(x, out, &mut scratch.activations);
             }
@@ -312,6 +327,9 @@ impl Policy {
                 learned.gradients(inputs, &mut scratch.costates, &mut scratch.learned)
             }
             Self::Table(table) => table.gradients(inputs, &mut scratch.costates),
+            Self::Formulas(law) => {
+                evaluate(&law.gradient, inputs, &mut scratch.costates, &mut scratch.traced);
+            }
             _ if count == 1 => _ = self.value(x, scratch),
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.gradients(x, &mut scratch.costates, &mut scratch.activations);
@@ -330,7 +348,8 @@ impl Policy {
         let inputs @ Inputs { states: x, .. } = inputs.into();
         match self {
             Self::Learned(learned) => learned.control(inputs, out, &mut scratch.learned),
-            Self::Table(table) => table.act(inputs, out, &mut scratch.state, &mut scratch.guard),
+            Self::Table(table) => table.act(inputs, out, &mut scratch.state, &mut scratch.traced),
+            Self::Formulas(law) => evaluate(&law.control, inputs, out, &mut scratch.traced),
             Self::Linear(network, linear) => {
                 self.costates(x, scratch);
                 linear.controls(&scratch.activations.offsets, x.len() / network.states(), out);

@@ -38,16 +38,20 @@ pub enum Basis {
     /// What one more step of policy iteration would save or, without noise, what another law does.
     #[default]
     Estimate,
+    /// Plans that knew the noise of this many of the law's paths, and paid for that by its value's
+    /// martingale. Flaws in the value add to the gap.
+    Hindsight(usize),
     /// Nothing: the gap is unknown, and given as infinite.
     Unknown,
 }
 
 impl Basis {
-    /// `"plans"`, `"estimate"` or `"unknown"`.
+    /// `"plans"`, `"estimate"`, `"hindsight"` or `"unknown"`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Plans(_) => "plans",
             Self::Estimate => "estimate",
+            Self::Hindsight(_) => "hindsight",
             Self::Unknown => "unknown",
         }
     }
@@ -66,6 +70,16 @@ pub struct Gap {
     /// What stood for the optimal cost.
     #[serde(default)]
     pub basis: Basis,
+}
+
+/// The most by which the law's mean cost can exceed the optimal one, by duality.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bound {
+    /// As a share of the optimal cost.
+    pub gap: f64,
+    /// The standard error of that, over the states and the noise.
+    pub standard_error: f64,
 }
 
 /// How well the law kept one limit.
@@ -107,6 +121,9 @@ pub struct Report {
     pub cost_ratio: Option<f64>,
     /// The gap to optimal, on the problem's own cost.
     pub gap: Gap,
+    /// A true bound on the mean gap, if that is from [hindsight](Basis::Hindsight) and the problem is convex.
+    #[serde(default)]
+    pub bound: Option<Bound>,
     /// The mean relative difference between the law's value and its simulated cost, on the states
     /// that it holds, if there are any. Under noise it is the root mean square.
     pub value_error: Option<f64>,
@@ -180,15 +197,16 @@ impl Report {
         {
             warnings.push(format!("{states}, are not stabilised: they drift at a finite cost"));
         }
-        let Gap { median, p90, .. } = self.gap;
+        let Gap { median, p90, basis, .. } = self.gap;
+        let is = if matches!(basis, Basis::Hindsight(_)) { "may be" } else { "is" };
         if median > POOR_GAPS[0] && median.is_finite() {
             warnings.push(format!(
-                "the law is {:.1}% from optimal at the median state",
+                "the law {is} {:.1}% from optimal at the median state",
                 100.0 * median
             ));
         } else if p90 > POOR_GAPS[1] && p90.is_finite() {
             warnings.push(format!(
-                "the law is {:.0}% or more from optimal at a tenth of the states",
+                "the law {is} {:.0}% or more from optimal at a tenth of the states",
                 100.0 * p90
             ));
         }
@@ -245,10 +263,14 @@ impl fmt::Display for Report {
         match self.gap.basis {
             Basis::Plans(count) => write!(f, "  gap to the best plans from {count} states")?,
             Basis::Estimate => write!(f, "  estimated gap to optimal")?,
+            Basis::Hindsight(count) => write!(f, "  gap to plans with hindsight on {count} paths")?,
             Basis::Unknown => return write!(f, "  the gap to optimal is unknown"),
         }
         let [median, p90, p99] =
             [self.gap.median, self.gap.p90, self.gap.p99].map(|gap| 100.0 * gap);
-        write!(f, ": median {median:.3}%, p90 {p90:.3}%, p99 {p99:.3}%")
+        write!(f, ": median {median:.3}%, p90 {p90:.3}%, p99 {p99:.3}%")?;
+        self.bound.map_or(Ok(()), |Bound { gap, standard_error }| {
+            write!(f, "\n  the mean gap is at most {:.3}% ± {:.3}%", 100.0 * gap, 100.0 * standard_error)
+        })
     }
 }

@@ -22,6 +22,7 @@ fn value(policy: &Policy, at: &[&[Expr]]) -> Result<Expr, Error> {
     match policy {
         Policy::Linear(network, _) | Policy::Network(network, _) => Ok(ridges(network, at[0])),
         Policy::Learned(learned) => Ok(learned.value.call(at)[0]),
+        Policy::Formulas(law) => Ok(law.value.call(at)[0]),
         Policy::Grid(grid, _) => grid.call(at[0]),
         Policy::Table(table) => table.call_value(at[0]),
     }
@@ -40,6 +41,7 @@ fn control(policy: &Policy, at: &[&[Expr]]) -> Result<Vec<Expr>, Error> {
             )
         }
         Policy::Learned(learned) => learned.call(at),
+        Policy::Formulas(law) => Some(law.control.call(at)),
         _ => None,
     };
     control.ok_or_else(|| {

@@ -1,8 +1,8 @@
 //! A problem's constraints and state bounds, as one list of values that must not be positive.
 
-use core_linalg::trace::{Function, TraceError};
+use core_linalg::trace::{self, Expr, Function, TraceError};
 
-use crate::problem::{Instant, Problem};
+use crate::problem::{Clock, Instant, Problem};
 
 /// One constraint, or one side of a state's bounds.
 #[derive(Clone, Debug)]
@@ -48,6 +48,42 @@ impl Limits {
         });
         Ok(Some(Self { each: constraints.chain(bounds).collect(), function }))
     }
+}
+
+/// From `(x, u, t, p)` to the nearest control that takes no state across a bound within the time `span`,
+/// by one of Newton's steps for each. That is exact where the control enters linearly. Noise is left out.
+pub fn guard(problem: &Problem, span: f64) -> Result<Function, TraceError> {
+    let ((low, high), (least, most)) = (problem.control_bounds(), problem.state_bounds());
+    let within = |(j, u): (usize, Expr)| u.clamp(low[j], high[j]);
+    let sizes = [problem.states(), problem.controls(), problem.parameters()];
+    let mut steps = Vec::new();
+    let sides = (0..sizes[0]).flat_map(|k| [(k, -1.0, least[k]), (k, 1.0, most[k])]);
+    for (k, sign, bound) in sides.filter(|side| side.2.is_finite() && !problem.reflects()) {
+        let Some(traced) = problem.traced() else { break };
+        steps.push(Instant::trace(sizes, |at| {
+            let (outward, room) = (sign * at.call(&traced.running)[k], sign * (bound - at.x[k]));
+            let excess = match problem.clock() {
+                Clock::Discrete => outward - sign * bound,
+                _ if span > 0.0 => outward - room.max(0.0) / span,
+                _ => room.le(0.0).select(outward, 0.0),
+            };
+            // A control that is at its own bound cannot help.
+            let free = |(j, slope): (usize, Expr)| {
+                slope.gt(0.0).select(at.u[j].gt(low[j]), at.u[j].lt(high[j])).select(slope, 0.0)
+            };
+            let slope: Vec<Expr> =
+                trace::gradient(outward, at.u).into_iter().enumerate().map(free).collect();
+            let square = trace::dot(&slope, &slope);
+            let length = excess / square.select(square, 1.0);
+            let acts = length.gt(0.0) * length.lt(f64::INFINITY);
+            let moved = at.u.iter().zip(slope).map(|(&u, slope)| acts.select(u - length * slope, u));
+            moved.enumerate().map(within).collect::<Vec<_>>()
+        })?);
+    }
+    Instant::trace(sizes, |at| {
+        let first: Vec<Expr> = at.u.iter().copied().enumerate().map(within).collect();
+        steps.iter().fold(first, |u, step| Instant { u: &u, ..at }.call(step))
+    })
 }
 
 /// The final constraints, which must be zero.

@@ -1,8 +1,10 @@
 //! The methods that each propose a law, and the choice among them.
 
 mod contest;
+mod descent;
 pub mod grid;
 pub mod imitation;
+mod neural;
 mod restated;
 mod ridges;
 pub mod solver;

@@ -3,6 +3,7 @@
 use core_linalg::check;
 
 use super::contest::Contest;
+use super::descent;
 use super::grid::{self, MAX_STATES};
 use super::imitation;
 use super::ridges;
@@ -12,7 +13,7 @@ use crate::evidence::fate::Fate;
 use crate::evidence::judge::{Judge, Route, Verdict};
 use crate::evidence::starts::{REPORT, Starts};
 use crate::law::report::POOR_VALUE;
-use crate::law::{Law, Method, Policy};
+use crate::law::{Basis, Law, Method, Policy};
 use crate::local::frame::Frame;
 use crate::plan::Start;
 use crate::{Error, Feature, Problem};
@@ -67,11 +68,13 @@ enum Attempt {
     Grid,
     Ridges,
     Plans,
+    Paths,
 }
 
 /// The search for the best law of a problem.
 struct Search<'a> {
     solver: Solver,
+    course: &'a Course<'a>,
     frame: &'a Frame<'a>,
     stand_in: &'a StandIn,
     starts: &'a Starts<'a>,
@@ -99,7 +102,7 @@ impl Solver {
         let frame = &stand_in.frame(problem);
         let course = Course::new(frame, Care::REPORT)?;
         let contest = Contest::new(&course, starts);
-        let search = Search { solver: *self, frame, stand_in, starts, contest, failure: None };
+        let search = Search { solver: *self, course: &course, frame, stand_in, starts, contest, failure: None };
         let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
         let is_local = matches!(policy.method(), Method::Lqr | Method::Network);
         report.smoothed = stand_in.is_smoothed && is_local;
@@ -114,17 +117,24 @@ impl Search<'_> {
     ///
     /// A grid finds the global optimum but is coarse beyond three states. A network of ridges is quick
     /// and scales, but improves only on paths that it already holds. Learning from plans takes seconds,
-    /// and any route or limit, but leaves noise out.
+    /// and any route or limit, but leaves noise out. Descent on paths takes seconds, and any noise.
     fn attempts(&self) -> [&'static [Attempt]; 2] {
         use Attempt::*;
         let (states, is_noisy) = (self.frame.problem.states(), self.frame.problem.sources() > 0);
+        let diffusion = self.frame.problem.traced().and_then(|traced| traced.diffusion.as_ref());
+        let steers_noise = diffusion.is_some_and(|noise| noise.degree(1) != Some(0));
         match self.solver.method {
             Some(Method::Lqr) => [&[Lqr], &[]],
             Some(Method::Grid) => [&[Grid], &[]],
             Some(Method::Plans) => [&[Plans], &[]],
+            Some(Method::Paths) => [&[Paths], &[]],
             Some(Method::Network) => [&[Lqr, Ridges], &[]],
+            None if steers_noise && states <= SETTINGS.few => [&[Lqr, Grid], &[Paths]],
+            None if steers_noise => [&[Lqr], &[Grid, Paths]],
+            None if states <= SETTINGS.few && is_noisy => [&[Lqr, Grid, Ridges], &[Paths, Plans]],
             None if states <= SETTINGS.few => [&[Lqr, Grid, Ridges], &[Plans]],
-            None if states < MAX_STATES || is_noisy => [&[Lqr, Ridges], &[Grid, Plans]],
+            None if is_noisy => [&[Lqr, Ridges], &[Grid, Paths, Plans]],
+            None if states < MAX_STATES => [&[Lqr, Ridges], &[Grid, Plans]],
             None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[Plans]],
             None => [&[Lqr, Ridges], &[Grid]],
         }
@@ -147,6 +157,7 @@ impl Search<'_> {
                 Ok(regulators.into_iter().map(|local| Policy::lqr(problem, local, 1.0)).collect())
             }
             Attempt::Grid => Ok(vec![grid::propose(problem, effort)?]),
+            Attempt::Paths => Ok(vec![descent::propose(self.course, self.starts, effort)?]),
             Attempt::Plans => {
                 // A region of rows has no other states to test the new law from.
                 let routes = routes.iter().filter(|_| problem.region().points().is_none());
@@ -210,8 +221,13 @@ impl Search<'_> {
 
     fn falls_short(&self, verdict: &Verdict, next: Attempt) -> bool {
         let (problem, report) = (self.frame.problem, &verdict.report);
-        if problem.sources() > 0 && report.method == Method::Grid {
-            return false;
+        match report.method {
+            _ if problem.sources() == 0 => {}
+            Method::Grid => return false,
+            // Plans leave the noise out, and can only do better by keeping a limit.
+            Method::Paths => return !report.breaching_states.is_empty(),
+            _ if report.gap.basis == Basis::Unknown && next != Attempt::Plans => return true,
+            _ => {}
         }
         let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);
         let share =

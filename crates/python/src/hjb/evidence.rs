@@ -22,7 +22,10 @@ pub fn report<'py>(py: Python<'py>, report: &Report, width: usize) -> PyResult<B
     let (gap, breaches) = (report.gap, report.breaches.iter());
     let breaches =
         breaches.map(|each| fields!(py, limit: &each.limit, worst: each.worst, scale: each.scale));
-    let plans = if let Basis::Plans(count) = gap.basis { count } else { 0 };
+    let plans = match gap.basis {
+ Basis::Plans(count) | Basis::Hindsight(count) => count,
+ _ => 0,
+};
     fields!(py,
         method: report.method.name(),
         size: report.size,
@@ -30,7 +33,7 @@ pub fn report<'py>(py: Python<'py>, report: &Report, width: usize) -> PyResult<B
         law: tally(report.law)?,
         lqr: report.lqr.map(tally).transpose()?,
         cost_ratio: report.cost_ratio,
-        gap: fields!(py, median: gap.median, p90: gap.p90, p99: gap.p99, basis: gap.basis.name(), plans: plans)?,
+        gap: fields!(py, median: gap.median, p90: gap.p90, p99: gap.p99, basis: gap.basis.name(), plans: plans, bound: report.bound.map(|bound| bound.gap), standard_error: report.bound.map(|bound| bound.standard_error))?,
         value_error: report.value_error,
         equilibrium_attracts: report.equilibrium_attracts,
         lost_states: &report.lost_states,

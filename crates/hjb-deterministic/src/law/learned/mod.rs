@@ -11,6 +11,7 @@ use core_linalg::trace::{self, Expr, Function, TraceError};
 use serde::{Deserialize, Serialize};
 
 use super::Inputs;
+use super::formulas::fits;
 use crate::batch;
 use lookahead::Sizes;
 pub use lookahead::{Keeper, Lookahead, Memory};
@@ -55,12 +56,6 @@ impl Learned {
 
     /// Checks that the parts of a law that was read from a file fit together.
     pub fn validate(&self) -> Result<(), InputError> {
-        let fits = |function: &Function, arguments: &[usize], outputs: usize| {
-            check::length("a function's arguments", function.arguments().len(), arguments.len())?;
-            let found = function.arguments().iter().copied().chain([function.outputs()]);
-            let mut pairs = found.zip(arguments.iter().chain([&outputs]));
-            pairs.try_for_each(|(found, &size)| check::length("a function's vector", found, size))
-        };
         let (inputs, Lookahead { depth, start, advance, keeper }) =
             ([self.states(), 1, self.parameters()], &self.lookahead);
         self.network.validate()?;

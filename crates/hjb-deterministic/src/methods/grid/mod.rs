@@ -12,7 +12,6 @@
 mod cascade;
 mod chain;
 mod field;
-mod guard;
 mod horizon;
 mod layers;
 mod layout;
@@ -32,6 +31,7 @@ pub use solution::GridSolution;
 
 use crate::law::Policy;
 use crate::law::table::ControlTable;
+use crate::local::limits::guard;
 use crate::{Error, Feature, Horizon, Problem};
 use cascade::{Cascade, Stage};
 use layout::Span;
@@ -149,7 +149,7 @@ impl GridSolver {
         };
         if !plant::is_plain(problem) {
             let (blends, regimes, guard) =
-                (!plant.is_discrete, plant.regimes.clone(), guard::guard(&plant)?);
+                (!plant.is_discrete, plant.regimes.clone(), guard(problem, 0.0)?);
             solution.table = Some(ControlTable {
                 times: solved.times,
                 blends,

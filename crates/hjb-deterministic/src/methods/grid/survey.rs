@@ -17,8 +17,10 @@ use crate::law::table::mesh::Site;
 const TAINTED: f64 = 0.5;
 /// Without a discount, a path that lasts this many of the slowest time constants never arrives.
 const FOR_EVER: f64 = 1e3;
-/// The stationary distribution is this many steps of the chain, each this many time constants long.
-const AGES: (usize, f64) = (4, 1e3);
+/// The stationary distribution takes at most this many steps of the chain, each this many time constants
+/// long. It is found once a step would move no more than the share `STILL` at its present rate.
+const AGES: (usize, f64) = (12, 1e3);
+const STILL: f64 = 1e-4;
 /// The share of it that may lie on the artificial walls.
 const STRANDED: f64 = 1e-4;
 
@@ -73,20 +75,23 @@ impl<const D: usize> Level<'_, D> {
         Effort { goal: SETTINGS.surveying, accelerates: true, smooths: false, unit }
     }
 
+    /// The share of the probes, with these weights, at each node.
+    fn starts(&self, weights: impl Iterator<Item = f64>) -> Vec<f64> {
+        let (mesh, mut shares) = (&self.scheme.field.mesh, vec![0.0; self.chain.source.len()]);
+        for (point, weight) in zip(&self.points, weights) {
+            let share = weight / self.points.len() as f64;
+            mesh.corners(point, |node, weight, _| shares[node] += share * weight);
+        }
+        shares
+    }
+
     /// The time that paths spend at each node, which begin at the probes with these weights.
     fn occupation(
         &self,
         reversed: &mut Chain,
         weights: impl Iterator<Item = f64>,
     ) -> Result<Vec<f64>, Cancelled> {
-        reversed.source.fill(0.0);
-        for (point, weight) in zip(&self.points, weights) {
-            let share = weight / self.points.len() as f64;
-            self.scheme
-                .field
-                .mesh
-                .corners(point, |node, weight, _| reversed.source[node] += share * weight);
-        }
+        reversed.source = self.starts(weights);
         let mut times = vec![0.0; reversed.source.len()];
         reversed.solve(&mut times, self.surveying(1.0))?;
         Ok(times)
@@ -142,10 +147,23 @@ impl<const D: usize> Level<'_, D> {
         let (mut reversed, rate) =
             (self.chain.transposed(), self.scheme.plant.forgetting_rate() / AGES.1);
         reversed.loss.fill(rate);
-        let mut masses = self.occupation(&mut reversed, std::iter::repeat(rate))?;
+        // The equations are nearly singular. From a start of the right total mass, what is left to find
+        // has no part along the null vector, and BiCGSTAB need not climb before it can descend.
+        let mut masses = self.starts(std::iter::repeat(1.0));
         let effort = Effort { goal: SETTINGS.distribution, ..self.surveying(1.0) };
-        for _ in 0..AGES.0 {
+        for age in 0.. {
             zip(&mut reversed.source, &masses).for_each(|(source, mass)| *source = rate * mass);
+            let unrest: f64 = reversed.residual(&masses).iter().map(|flow| flow.abs()).sum();
+            if unrest <= STILL * rate {
+                break;
+            }
+            if age == AGES.0 {
+                return Err(Error::Unsupported(format!(
+                    "the stationary distribution was not found: {:.1e} of the paths still move in each \
+                     unit of time",
+                    unrest
+                )));
+            }
             reversed.solve(&mut masses, effort)?;
             let total: f64 = masses.iter().map(|mass| mass.max(0.0)).sum();
             masses.iter_mut().for_each(|mass| *mass = mass.max(0.0) / total);
@@ -156,10 +174,6 @@ impl<const D: usize> Level<'_, D> {
             .filter(|at| is_outermost(at.0))
             .map(|at| at.1)
             .sum();
-        if !masses.iter().all(|mass| mass.is_finite()) {
-            let fault = "the equations of the stationary distribution broke down: raise the effort";
-            return Err(Error::Unsupported(fault.into()));
-        }
         if stranded <= STRANDED {
             return Ok(masses);
         }

@@ -8,10 +8,10 @@ use core_linalg::random::Stream;
 use core_linalg::simd::{self, Aligned};
 use faer::{Accum, Mat};
 
-use super::soap::Soap;
 use crate::batch::{self, rows, rows_mut, transform};
 use crate::law::learned::Perceptron;
 use crate::law::learned::perceptron::{HIDDEN, Layer, disjoint, ramp};
+use crate::methods::neural::soap::Soap;
 
 /// The examples in a step. With fewer, the optimiser's own products would take most of the time.
 pub const BATCH: usize = 256;

@@ -15,7 +15,6 @@ mod pilot;
 mod practice;
 mod pupil;
 mod setpoints;
-mod soap;
 mod steady;
 mod teacher;
 

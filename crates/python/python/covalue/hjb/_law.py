@@ -209,7 +209,7 @@ def solve(
         seed: The same seed gives the same law, on any number of threads.
         effort: Trades time for accuracy, from 0.01 to 100.
         method: "auto" tries the methods that suit the problem, and keeps the law that costs least.
-            "plans", "network", "grid" and "lqr" insist on one.
+            "plans", "paths", "network", "grid" and "lqr" insist on one.
         max_size: The most bytes that the exported law may take, as `report.size` counts them.
 
     Warns:

@@ -36,8 +36,11 @@ class Gap:
     Attributes:
         basis: What stood for the optimal cost. "plans": the cheapest of several plans and other
             laws. "estimate": what one more step of policy iteration would save or, without noise,
-            what another law does. "unknown": nothing, and the quantiles are infinite.
+            what another law does. "hindsight": plans that know the noise, and pay for that by the
+            martingale of the law's value. "unknown": nothing, and the quantiles are infinite.
         plans: The number of states whose plans were used.
+        bound: The most that the mean gap can be, if it is from hindsight and the problem is convex.
+        standard_error: The standard error of that bound.
     """
 
     median: float
@@ -45,6 +48,8 @@ class Gap:
     p99: float
     basis: str = "estimate"
     plans: int = 0
+    bound: float | None = None
+    standard_error: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,228 @@
+//! Traces all that surrounds the networks: what they read, what their outputs mean, and a step of the
+//! plant, each with its derivative.
+
+use std::f64::consts::TAU;
+use std::iter::zip;
+
+use core_linalg::dynamics::Scheme;
+use core_linalg::trace::{self, Expr, Function};
+
+use super::settings::SETTINGS;
+use super::units::{Unit, Units};
+use crate::law::Formulas;
+use crate::law::learned::Perceptron;
+use crate::local::limits::{Limits, guard};
+use crate::{Clock, Error, Horizon, Instant, Problem, Traced};
+
+/// How the networks stand for a law.
+pub struct Coding<'a> {
+    pub problem: &'a Problem,
+    traced: &'a Traced,
+    guard: Function,
+    pub units: &'a Units,
+    pub end: Option<f64>,
+}
+
+/// The state, the time and the parameters.
+type At<'a> = [&'a [Expr]; 3];
+
+impl Coding<'_> {
+    fn maps(&self) -> usize {
+        if self.end.is_some() { SETTINGS.maps } else { 1 }
+    }
+
+    /// The costs say along which directions the value bends, which a narrow network would not find
+    /// among a hundred.
+    fn marks(&self, [x, t, p]: At) -> Vec<Expr> {
+        let u: Vec<Expr> = self.problem.reference_control().iter().map(|&u| u.into()).collect();
+        let running = Instant { x, u: &u, t: t[0], p }.call(&self.traced.running)[x.len()];
+        [&[running, self.traced.terminal.call(&[x, p])[0]], p].concat()
+    }
+
+    fn features(&self, at @ [x, t, _]: At) -> Vec<Expr> {
+        let mut features = Vec::new();
+        for ((&x, unit), period) in zip(zip(x, &self.units.states), self.problem.periods()) {
+            match period {
+                Some(period) => features.extend(<[_; 2]>::from((x * (TAU / period)).sin_cos())),
+                None => features.push(unit.of(x)),
+            }
+        }
+        for (mark, unit) in zip(self.marks(at), &self.units.marks) {
+            let mark = mark.abs().lt(f64::INFINITY).select(super::settings::knob("mark", 1.0) * unit.of(mark).asinh(), 0.0);
+            features.extend(mark.as_constant().is_none().then_some(mark));
+        }
+        if let Some(end) = self.end {
+            // A law changes fastest just before the end, however far off that is.
+            let nearness = (1.0 + (end - t[0]) / self.units.time_constant).recip();
+            features.extend([4.0 * t[0] / end - 2.0, 3.0 * nearness - 1.0].map(|f| f * super::settings::knob("mark", 1.0)));
+        }
+        features
+    }
+
+    /// Blends the `outputs`, which are some vectors and then a gate for each. A network's outputs are
+    /// partly linear in its features, so this is a gain that can vary with the time and the state.
+    fn blend(&self, t: Expr, outputs: &[Expr]) -> Vec<Expr> {
+        let size = outputs.len() / self.maps() - 1;
+        let (maps, gates) = outputs.split_at(self.maps() * size);
+        let phase = self.end.map_or(0.0.into(), |end| t * (0.5 * TAU / end));
+        let gates: Vec<Expr> =
+            gates.iter().enumerate().map(|(k, &gate)| (k as f64 * phase).cos() + super::settings::knob("gate", 1.0) * gate).collect();
+        (0..size).map(|i| zip(maps.chunks(size), &gates).map(|(map, &g)| map[i] * g).sum()).collect()
+    }
+
+    fn control(&self, [x, t, p]: At, outputs: &[Expr]) -> Vec<Expr> {
+        let (low, high) = self.problem.control_bounds();
+        let within = |(j, level): (usize, Expr)| {
+            let Unit { middle, spread } = self.units.controls[j];
+            let width = SETTINGS.rounding * spread.min(high[j] - low[j]);
+            if width == 0.0 {
+                return low[j].into();
+            }
+            let u = middle.clamp(low[j], high[j]) + spread * level;
+            let beyond = |bound: f64, sign: f64| match bound.is_finite() {
+                true => sign * width * (sign * (u - bound) / width).softplus(),
+                false => 0.0.into(),
+            };
+            u - beyond(low[j], -1.0) - beyond(high[j], 1.0)
+        };
+        let u: Vec<Expr> = self.blend(t[0], outputs).into_iter().enumerate().map(within).collect();
+        self.guard.call(&[x, &u, t, p])
+    }
+
+    /// The gradient and then the value. Half the offset times the gradient is the whole of a
+    /// quadratic, so the value's own output has only the rest to learn.
+    fn appraisal(&self, [x, t, _]: At, outputs: &[Expr]) -> Vec<Expr> {
+        let (own, outputs) = (outputs[0], &outputs[1..]);
+        let Units { states, costates, value, .. } = self.units;
+        let mut all: Vec<Expr> =
+            zip(self.blend(t[0], outputs), costates).map(|(level, unit)| unit.at(level)).collect();
+        let rises = (0..x.len()).filter(|&i| self.problem.periods()[i].is_none());
+        let rises = rises.map(|i| 0.5 * (x[i] - states[i].middle) * (all[i] + costates[i].middle));
+        all.push(value.at(own) + rises.sum::<Expr>());
+        all
+    }
+
+    /// The final cost's gradient, and that cost.
+    fn ending(&self, x: &[Expr], p: &[Expr]) -> Vec<Expr> {
+        let cost = self.traced.terminal.call(&[x, p])[0];
+        [trace::gradient(cost, x), vec![cost]].concat()
+    }
+}
+
+/// The traced parts of training. Each takes the state, the time and the parameters first.
+pub struct Steps<'a> {
+    pub coding: Coding<'a>,
+    /// The numbers of the actor's outputs, and of the critic's.
+    pub outputs: [usize; 2],
+    pub marks: Function,
+    /// To the features; and with a gradient in those, to that in the state.
+    pub sense: Function,
+    pub unsense: Function,
+    /// With the critic's outputs, to the gradient and the value. With those outputs and errors in the
+    /// gradient and the value, in their units, to the gradient of half their squares.
+    pub appraise: Function,
+    pub correct: Function,
+    /// To the final cost's gradient, and that cost.
+    pub ending: Function,
+    /// With `(the step's length, draws, the actor's outputs, the critic's gradient)`, to `[next state,
+    /// cost, control, drift, kick]`. The cost is less the kick's part in the value, whose mean is zero.
+    pub advance: Function,
+    /// With those and the next state's gradient and value, to the present ones, and then the gradient
+    /// in the actor's outputs. The first leaves out what acts through those.
+    pub retreat: Function,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(problem: &'a Problem, units: &'a Units) -> Result<Self, Error> {
+        let end = if let Horizon::Fixed(end) = problem.horizon() { Some(end) } else { None };
+        let (traced, guard) = (problem.require_traced("descent")?, guard(problem, units.step)?);
+        let coding = Coding { problem, traced, guard, units, end };
+        let [n, m, q, sources] =
+            [problem.states(), problem.controls(), problem.parameters(), problem.sources()];
+        let outputs @ [acts, appraises] = [coding.maps() * (m + 1), coding.maps() * (n + 1) + 1];
+        let sense = Function::trace([n, 1, q], |at| coding.features(at))?;
+
+        // Only a sample time can be long beside the paths' own pace.
+        let substeps = (units.step / units.time_constant).ceil().min(SETTINGS.steps[0]);
+        let (stage, limits) = (problem.stage(Scheme::Heun, substeps as usize)?, Limits::new(problem)?);
+        let keep = |length: &[Expr]| (-problem.discount_rate() * length[0]).exp();
+        let sizes = [n, 1, q, 1, sources, acts, n];
+        let advance = Function::trace(sizes, |[x, t, p, length, draws, outputs, slope]| {
+            let u = coding.control([x, t, p], outputs);
+            let [noisy, calm] = [draws, &vec![0.0.into(); sources]]
+                .map(|draws| stage.call(&[x, &u, t, p, draws, length]));
+            let change = |to: &[Expr], from: &[Expr]| (0..n).map(|i| to[i] - from[i]).collect();
+            let (drift, kick): (Vec<_>, Vec<_>) = (change(&calm, x), change(&noisy, &calm));
+            let mut cost = noisy[n];
+            if problem.clock() != Clock::Discrete {
+                cost -= keep(length) * trace::dot(slope, &kick);
+            }
+            for Limits { function, each } in limits.iter() {
+                let now = Instant { x, u: &u, t: t[0], p };
+                let later = Instant { x: &noisy[..n], t: t[0] + length[0], ..now }.call(function);
+                for ((limit, now), later) in zip(zip(each, now.call(function)), later) {
+                    let breach = if limit.reads_control { now } else { later } / limit.scale;
+                    cost += SETTINGS.penalty * units.value.spread * breach.max(0.0).powi(2);
+                }
+            }
+            [&noisy[..n], &[cost], &u, &drift, &kick].concat()
+        })?;
+        let retreat = Function::trace([n, 1, q, 1, sources, acts, n, n + 1], |all| {
+            let ([x, _, _, length, _, outputs, _, later], step) = (all, advance.call(&all[..7]));
+            let rise = step[n] + keep(length) * trace::dot(&later[..n], &step[..n]);
+            let mut back = trace::gradient(rise, &[x, outputs].concat());
+            back.insert(n, step[n] + keep(length) * later[n]);
+            back
+        })?;
+        let correct = Function::trace([n, 1, q, appraises, n + 1], |[_, t, _, outputs, errors]| {
+            let levels = coding.blend(t[0], &outputs[1..]);
+            // The value is one output among many, and would otherwise be drowned.
+            let own = errors[n] * (n as f64).powf(super::settings::knob("own", 0.25));
+            [vec![own], trace::vjp(&levels, &errors[..n], &outputs[1..])].concat()
+        })?;
+        Ok(Self {
+            marks: Function::trace([n, 1, q], |at| coding.marks(at))?,
+            unsense: Function::trace([n, 1, q, sense.outputs()], |[x, t, p, pull]| {
+                trace::vjp(&sense.call(&[x, t, p]), pull, x)
+            })?,
+            appraise: Function::trace([n, 1, q, appraises], |[x, t, p, outputs]| {
+                coding.appraisal([x, t, p], outputs)
+            })?,
+            ending: Function::trace([n, 1, q], |[x, _, p]| coding.ending(x, p))?,
+            coding,
+            outputs,
+            sense,
+            correct,
+            advance,
+            retreat,
+        })
+    }
+
+    pub fn features(&self) -> usize {
+        self.sense.outputs()
+    }
+
+    /// The law of trained networks.
+    pub fn law(&self, actor: &Perceptron, critic: &Perceptron) -> Result<Formulas, Error> {
+        let (coding, problem) = (&self.coding, self.coding.problem);
+        let sizes @ [n, ..] = [problem.states(), 1, problem.parameters()];
+        let read = |network: &Perceptron, [x, t, p]: At| {
+            let turned = |((&x, period), center): ((&Expr, &Option<f64>), f64)| {
+                period.map_or(x, |period| x - period * ((x - center) / period).round())
+            };
+            let x = zip(zip(x, problem.periods()), problem.region().center()).map(turned);
+            network.call(&coding.features([&x.collect::<Vec<_>>(), t, p]))
+        };
+        let appraisal = Function::trace(sizes, |at @ [x, t, p]| {
+            let learned = coding.appraisal(at, &read(critic, at));
+            let is_over = coding.end.map_or(0.0.into(), |end| t[0].ge(end));
+            zip(coding.ending(x, p), learned).map(move |(last, own)| is_over.select(last, own))
+        })?;
+        Ok(Formulas {
+            control: Function::trace(sizes, |at| coding.control(at, &read(actor, at)))?,
+            gradient: Function::trace(sizes, |at| appraisal.call(&at).into_iter().take(n))?,
+            value: Function::trace(sizes, |at| [appraisal.call(&at)[n]])?,
+            last_time: coding.end,
+        })
+    }
+}

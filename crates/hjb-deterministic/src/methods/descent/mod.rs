@@ -1,0 +1,127 @@
+//! Learns a law under noise, by descent on the cost of simulated paths.
+//!
+//! One network, the actor, gives the control. Another, the critic, gives the value and its gradient.
+//! Paths are followed for a few steps, and the gradient of their cost is taken back through those
+//! steps from the critic's at the last (Xu and others, "Accelerated Policy Learning with Parallel
+//! Differentiable Simulation"). That gives the actor its direction and the critic its targets. As each
+//! draw of the noise is differentiated too, a control that changes the noise feels the value's curvature.
+
+mod formulas;
+mod paths;
+mod settings;
+mod units;
+
+use core_linalg::random::{Stream, derive};
+use core_linalg::trace::Function;
+use core_linalg::{parallel, progress};
+
+use super::neural::Learner;
+use crate::evidence::course::Course;
+use crate::evidence::fate::mean;
+use crate::evidence::starts::{FIRST_ROUND, Starts};
+use crate::law::learned::Perceptron;
+use crate::law::{Formulas, Inputs, Policy, Scratch};
+use crate::{Error, Feature, Horizon, Problem, batch};
+use formulas::Steps;
+use paths::{Paths, Tape};
+use settings::SETTINGS;
+use units::{Record, Units};
+
+fn require(problem: &Problem) -> Result<(), Error> {
+    use Feature::*;
+    const METHOD: &str = "descent on paths";
+    let mut taken = vec![Noise, VaryingNoise, Reward, DiscreteTime, Sampling];
+    taken.extend([StateBounds, Constraints, Parameters, FixedHorizon]);
+    taken.extend((problem.horizon() != Horizon::Endless).then_some(TimeDependence));
+    problem.require(METHOD, &taken)?;
+    problem.require_traced(METHOD)?;
+    if problem.sources() > 0 {
+        return Ok(());
+    }
+    Err(Error::Unsupported(format!("{METHOD} needs noise: without it, plans teach a better law")))
+}
+
+/// The law of the course's problem.
+pub fn propose(course: &Course, starts: &Starts, effort: f64) -> Result<Policy, Error> {
+    let problem = course.frame.problem;
+    require(problem)?;
+    let (mut units, seed) = (Units::guess(problem), starts.seed(FIRST_ROUND));
+    let mut blocks: Vec<Paths> = (0..SETTINGS.blocks)
+        .map(|block| Paths::new(problem, starts, Stream::new(seed, block as u64)))
+        .collect();
+    // The networks need the sizes of what a good law does, which short trainings find out.
+    for (round, &(updates, rate)) in SETTINGS.scouts.iter().enumerate().filter(|s| s.1.0 > 0) {
+        let steps = Steps::new(problem, &units)?;
+        train(&steps, &mut blocks, (updates, rate), derive(seed, round as u64))?;
+        let records = blocks.iter_mut().map(|block| std::mem::take(&mut block.record));
+        units = units.measured(problem, &records.fold(Record::default(), Record::join));
+    }
+    let steps = Steps::new(problem, &units)?;
+    let weights = Perceptron::zeros(steps.features(), SETTINGS.width, steps.outputs[0]).weights.len();
+    let [fewest, most] = SETTINGS.updates;
+    let updates = effort.max(0.05) * (SETTINGS.work / weights as f64).clamp(fewest, most);
+    let [actor, critic] = train(&steps, &mut blocks, (updates as usize, SETTINGS.rate), seed)?;
+    calibrated(course, starts, steps.law(&actor.network, &critic.network)?, effort)
+}
+
+/// An actor and a critic, trained from nothing in so many updates at this peak rate.
+fn train(
+    steps: &Steps,
+    blocks: &mut [Paths],
+    (updates, peak_rate): (usize, f64),
+    seed: u64,
+) -> Result<[Learner; 2], Error> {
+    let mut learners = [0, 1].map(|k| {
+        let shape = [steps.features(), SETTINGS.width, steps.outputs[k]];
+        Learner::new(shape, &mut Stream::new(seed, (SETTINGS.blocks + k) as u64))
+    });
+    let work = 200.0 * learners[0].network.weights.len() as f64;
+    let mut tapes: Vec<_> = blocks.iter().map(|_| Tape::new(&learners)).collect();
+    for update in 0..updates {
+        progress::report("descending on paths", update, Some(updates))?;
+        let networks = learners.each_ref().map(|learner| &learner.network);
+        let records = update + SETTINGS.recorded >= updates;
+        parallel::for_each(blocks.iter_mut().zip(&mut tapes), work, |(paths, tape)| {
+            paths.follow(steps, networks, tape, records, peak_rate > 0.0);
+        });
+        if peak_rate == 0.0 {
+            continue;
+        }
+        parallel::for_each(learners.iter_mut().enumerate(), work, |(k, learner)| {
+            let mut gradient = tapes[0].gradients[k].clone();
+            for other in &tapes[1..] {
+                gradient.iter_mut().zip(&other.gradients[k]).for_each(|(sum, more)| *sum += more);
+            }
+            learner.step(&gradient, peak_rate, [update, updates]);
+        });
+    }
+    Ok(learners)
+}
+
+/// The law with its value's level set by the report's simulator, from fresh states. The training's
+/// own steps are long, and without a horizon it leaves the level open.
+fn calibrated(
+    course: &Course,
+    starts: &Starts,
+    mut law: Formulas,
+    effort: f64,
+) -> Result<Policy, Error> {
+    let (problem, draw) = (course.frame.problem, FIRST_ROUND + 1);
+    let cases = starts.cases((SETTINGS.calibration * effort.max(0.125)) as usize, draw);
+    let policy = Policy::Formulas(law.clone());
+    let outcomes = course.costs(&policy, cases.as_ref(), starts.seed(draw))?;
+    let (states, parameters) = cases.split_at_col(problem.states());
+    let [states, parameters] = [states, parameters].map(batch::padded);
+    let mut values = vec![0.0; states.len() / problem.states()];
+    let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
+    policy.batch_values(inputs, &mut values, &mut Scratch::default());
+    let misses = outcomes.iter().zip(values).map(|(path, value)| path.cost - value);
+    let miss = mean(misses.filter(|miss| miss.is_finite()));
+    let shift = miss.map_or(0.0, |miss| miss + course.frame.resting_cost());
+    if settings::knob("SHOW", 0.0) > 0.0 { eprintln!("shift {shift}"); }
+    law.value = Function::trace([problem.states(), 1, problem.parameters()], |at @ [_, t, _]| {
+        let left = law.last_time.map_or(1.0.into(), |end| 1.0 - t[0] / end);
+        [law.value.call(&at)[0] + shift * left]
+    })?;
+    Ok(Policy::Formulas(law))
+}

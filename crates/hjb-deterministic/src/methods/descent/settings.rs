@@ -1,0 +1,63 @@
+//! The numbers that steer descent on paths. Distances are in the spreads of the paths.
+
+pub struct Settings {
+    /// The blocks of paths that are followed side by side, and the steps of each in an update. Longer
+    /// windows trust the critic less, and are noisier.
+    pub blocks: usize,
+    pub window: usize,
+    /// The width of the networks, and the linear maps that each blends over a finite horizon.
+    pub width: usize,
+    pub maps: usize,
+    /// The updates and the peak rate of each short training. The first only watches.
+    pub scouts: [(usize, f64); 4],
+    /// The last updates of each, in which the paths are measured.
+    pub recorded: usize,
+    /// The last training has `work` over the actor's weights as its updates, within these, at unit effort.
+    pub work: f64,
+    pub updates: [f64; 2],
+    pub rate: f64,
+    /// The paths that set the value's level, at unit effort.
+    pub calibration: f64,
+    /// In a step, a state's drift plus the variance of its noise is about this.
+    pub pace: f64,
+    /// The fewest and the most steps in the horizon, or in the time that the discount allows.
+    pub steps: [f64; 2],
+    /// A control's spread shrinks by at most this from one training to the next, in case it is unlearned.
+    pub shrinkage: f64,
+    /// A control rounds off into its bound over this distance, so that it can always come back.
+    pub rounding: f64,
+    /// A step that breaks a limit by its whole scale costs this many spreads of the value.
+    pub penalty: f64,
+    /// A path this far out starts again.
+    pub astray: f64,
+    /// No sample pulls harder than this many times the median one.
+    pub outlier: f64,
+    /// This share of the paths from a box start at a random time, so that the law knows the whole box
+    /// at every time.
+    pub late_starts: f64,
+}
+
+pub fn knob(name: &str, usual: f64) -> f64 {
+    std::env::var(format!("K_{name}")).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
+}
+
+pub static SETTINGS: std::sync::LazyLock<Settings> = std::sync::LazyLock::new(|| Settings {
+    blocks: knob("blocks", 2.0) as usize,
+    window: knob("window", 8.0) as usize,
+    width: knob("width", 48.0) as usize,
+    maps: knob("maps", 2.0) as usize,
+    scouts: [(knob("s0", 1.0) as usize, 0.0), (knob("s3", 0.0) as usize, knob("srate", 4e-3)), (knob("s1", 40.0) as usize, knob("srate", 4e-3)), (knob("s2", 40.0) as usize, knob("srate", 4e-3))],
+    recorded: knob("recorded", 4.0) as usize,
+    work: knob("work", 2e7),
+    updates: [knob("fewest", 400.0), knob("most", 1500.0)],
+    rate: knob("rate", 3e-3),
+    calibration: knob("calibration", 512.0),
+    pace: knob("pace", 0.1),
+    steps: [knob("steps", 24.0), 2000.0],
+    shrinkage: 0.1,
+    rounding: knob("rounding", 0.2),
+    penalty: knob("penalty", 30.0),
+    astray: knob("astray", 30.0),
+    outlier: knob("outlier", 10.0),
+    late_starts: knob("late", 0.25),
+});
