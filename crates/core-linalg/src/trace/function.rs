@@ -140,6 +140,7 @@ impl Function {
     ///
     /// # Panics
     /// If a slice has the wrong length.
+    #[inline]
     pub fn eval(&self, workspace: &mut Workspace, arguments: &[&[f64]], out: &mut [f64]) {
         self.eval_block(workspace, 1, arguments, out);
     }
@@ -149,6 +150,7 @@ impl Function {
     ///
     /// # Panics
     /// If a slice has the wrong length.
+    #[inline]
     pub fn eval_block(
         &self,
         workspace: &mut Workspace,
@@ -190,7 +192,24 @@ impl Function {
         self.run(workspace, [count, steps], Layout::Components, arguments, out);
     }
 
+    #[inline]
     fn run(
+        &self,
+        workspace: &mut Workspace,
+        [count, steps]: [usize; 2],
+        layout: Layout,
+        arguments: &[&[f64]],
+        out: &mut [f64],
+    ) {
+        #[cfg(feature = "jit")]
+        if count == 1 && super::native::run(self.program(), self.arguments(), arguments, steps, out)
+        {
+            return;
+        }
+        self.interpret(workspace, [count, steps], layout, arguments, out);
+    }
+
+    fn interpret(
         &self,
         workspace: &mut Workspace,
         [count, steps]: [usize; 2],

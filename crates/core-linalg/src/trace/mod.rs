@@ -16,6 +16,9 @@
 //!
 //! Simplification follows the algebra of real numbers: `0 * x` is zero whatever `x` is, and sums and
 //! constant factors may be reordered, which changes only the rounding.
+//!
+//! With the feature `jit`, a function that is evaluated some ten thousand times at single points is
+//! compiled to machine code, which gives the same bits.
 
 mod batch;
 pub mod c;
@@ -30,6 +33,8 @@ mod kinks;
 mod lowering;
 mod machine;
 mod matrix;
+#[cfg(feature = "jit")]
+mod native;
 mod node;
 mod operators;
 mod parts;

@@ -41,7 +41,6 @@ pub(super) struct Sum {
 /// An operand, with its factor in each row.
 pub(super) type Column = ([f64; ROWS], Slot);
 
-#[derive(Debug)]
 pub(super) struct Program {
     pub instructions: Vec<Instruction>,
     pub tables: Vec<Entries>,
@@ -50,6 +49,8 @@ pub(super) struct Program {
     pub registers: usize,
     /// Roughly the floating-point operations in one evaluation.
     pub operations: usize,
+    #[cfg(feature = "jit")]
+    pub native: super::native::Native,
 }
 
 impl Instruction {
@@ -100,8 +101,16 @@ impl Program {
             let mut instructions = share_columns(lower(inputs, nodes, outputs), &mut values);
             let registers = allocate(&mut instructions, fixed, values);
             let operations = 4 * fixed + instructions.iter().map(|i| i.operations()).sum::<usize>();
-            let tables = tables.to_vec();
-            Self { instructions, tables, inputs, outputs: outputs.len(), registers, operations }
+            Self {
+                instructions,
+                tables: tables.to_vec(),
+                inputs,
+                outputs: outputs.len(),
+                registers,
+                operations,
+                #[cfg(feature = "jit")]
+                native: Default::default(),
+            }
         };
         // As recorded, neighbouring instructions are mostly independent, and overlap. But array
         // arithmetic then keeps whole arrays in registers, which may not fit the cache.
