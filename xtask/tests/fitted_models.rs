@@ -51,7 +51,7 @@ fn every_fit_is_part_of_a_problem_an_sde_and_a_step() -> anyhow::Result<()> {
         assert_eq!(problem.sources(), 1);
 
         let sde = Sde::new(&fit, &Noise::Scalar(0.0))?;
-        let once = Ensemble { paths: 2, tolerance: f64::INFINITY, ..Ensemble::default() };
+        let once = Ensemble { paths: 2, tolerance: Some(f64::INFINITY), ..Ensemble::default() };
         close(once.simulate(&sde, [0.5], 1.0, 1)?.last[(0, 0)], 0.5 + at(0.5));
 
         let step = Step::new(Sizes::new(&[2], &[1], &[1]), |s, _, _| {

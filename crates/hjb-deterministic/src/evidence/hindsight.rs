@@ -102,12 +102,17 @@ fn follow(
     for k in 0..steps {
         core_linalg::progress::report("following paths", k, Some(steps))?;
         let [now, later] = [k, k + 1].map(|k| [k as f64 * length]);
-        policy.control(Inputs { states: &x, times: &now, parameters: &parameters }, &mut u, &mut scratch);
+        policy.control(
+            Inputs { states: &x, times: &now, parameters: &parameters },
+            &mut u,
+            &mut scratch,
+        );
         u = eval(&guard, &[&x, &u, &now, p]);
         let mut step = |draws: &[f64]| {
             let next = eval(stage, &[&x, &u, &now, p, draws, &[length]]);
             let states = &next[..n * count];
-            policy.costates(Inputs { states, times: &later, parameters: &parameters }, &mut scratch);
+            policy
+                .costates(Inputs { states, times: &later, parameters: &parameters }, &mut scratch);
             (eval(&pull, &[&x, &u, &now, p, draws, &[length], &scratch.costates]), next)
         };
         let draws = draw();
@@ -145,7 +150,9 @@ fn foreseen(problem: &Problem, stage: &Function, paths: &Paths) -> Result<Proble
         (0..width).map(|j| table.take(&[row, (j as f64).into()])).collect()
     };
     let paid = |row: &[Expr], point: &[Expr]| -> Expr {
-        zip(zip(point, row), &row[width - n - m..]).map(|((&z, &own), &price)| price * (z - own)).sum()
+        zip(zip(point, row), &row[width - n - m..])
+            .map(|((&z, &own), &price)| price * (z - own))
+            .sum()
     };
     let step = |at: Instant| {
         let row = row(at.p[0], at.t);
@@ -197,7 +204,6 @@ fn savings(
     let work = steps * (3e3 + size.powi(3) + 4.0 * size * problem.evaluation_cost());
     let affordable = (SETTINGS.work * effort.max(1.0) / work) as usize;
     let count = affordable.min(SETTINGS.paths).min(cases.nrows()) / LANES * LANES;
-    if std::env::var("K_SHOW").is_ok() { eprintln!("hindsight {steps} steps of {length}, {affordable} affordable"); }
     if !is_taken || count == 0 {
         return Ok(None);
     }
@@ -205,7 +211,6 @@ fn savings(
     let (cases, stream) = (cases.subrows(0, count), Stream::new(seed, 0));
     let paths = follow((problem, &stage), policy, cases, (steps as usize, length), stream)?;
     let planner = foreseen(problem, &stage, &paths).and_then(|known| Planner::new(&known));
-    if std::env::var("K_SHOW").is_ok() { eprintln!("{:?}", planner.as_ref().err()); }
     let Some(planner) = attempt(planner)? else { return Ok(None) };
     let planner = planner.tolerance(SETTINGS.tolerance).max_iterations(SETTINGS.iterations);
 
@@ -216,7 +221,8 @@ fn savings(
         };
         ([s as f64], columns(0, n), columns(n, problem.controls()))
     };
-    let guesses: Vec<_> = paths.rows.chunks(paths.rows.len() / count).enumerate().map(guess).collect();
+    let guesses: Vec<_> =
+        paths.rows.chunks(paths.rows.len() / count).enumerate().map(guess).collect();
     let starts = guesses.iter().map(|(parameters, states, controls)| {
         let guess = Some(Guess { states, controls, ..Guess::default() });
         Start { state: &states[..n], parameters, time: 0.0, guess }
@@ -225,7 +231,6 @@ fn savings(
     // A failure spoils the bound, and most show on any path.
     for starts in [&starts[..1], &starts[1..]] {
         let plans = attempt(planner.plans(starts))?;
-        if std::env::var("K_SHOW").is_ok() { eprintln!("{:?}", plans.iter().flatten().map(|p| (p.status, p.iterations)).collect::<Vec<_>>()); }
         let Some(plans) = plans.filter(|plans| plans.iter().all(|plan| plan.is_solved())) else {
             return Ok(None);
         };
@@ -249,7 +254,8 @@ pub fn gaps(
     let savings = savings(course, policy, cases, (seed, effort))?.unwrap_or_default();
     let saving = mean(savings.iter().copied()).unwrap_or(0.0);
     let least = mean(outcomes.iter().map(|path| (path.cost - path.tangent - saving).abs()));
-    let least = least.unwrap_or(0.0).min(mean(outcomes.iter().map(|path| path.stake)).unwrap_or(0.0));
+    let least =
+        least.unwrap_or(0.0).min(mean(outcomes.iter().map(|path| path.stake)).unwrap_or(0.0));
     Ok(savings.into_iter().map(|saving| saving / (least + f64::MIN_POSITIVE)).collect())
 }
 
@@ -265,14 +271,15 @@ pub fn bound(gaps: &[f64]) -> Bound {
 /// must move linearly, and the costs and constraints be convex in those between many pairs of points.
 pub fn is_convex(problem: &Problem) -> Result<bool, Error> {
     const PROBES: usize = 256;
-    let (traced, [n, m, q]) =
-        (problem.require_traced("hindsight")?, [problem.states(), problem.controls(), problem.parameters()]);
+    let (traced, [n, m, q]) = (
+        problem.require_traced("hindsight")?,
+        [problem.states(), problem.controls(), problem.parameters()],
+    );
     let (stage, sources) = (problem.stage(Scheme::Euler, 1)?, problem.sources());
     let mut is_reached: Vec<bool> =
         stage.dependencies(1).iter().take(n).map(|controls| !controls.is_empty()).collect();
     let reads = stage.dependencies(0);
-    while let Some(i) =
-        (0..n).find(|&i| !is_reached[i] && reads[i].iter().any(|&j| is_reached[j]))
+    while let Some(i) = (0..n).find(|&i| !is_reached[i] && reads[i].iter().any(|&j| is_reached[j]))
     {
         is_reached[i] = true;
     }

@@ -270,7 +270,12 @@ impl fmt::Display for Report {
             [self.gap.median, self.gap.p90, self.gap.p99].map(|gap| 100.0 * gap);
         write!(f, ": median {median:.3}%, p90 {p90:.3}%, p99 {p99:.3}%")?;
         self.bound.map_or(Ok(()), |Bound { gap, standard_error }| {
-            write!(f, "\n  the mean gap is at most {:.3}% ± {:.3}%", 100.0 * gap, 100.0 * standard_error)
+            write!(
+                f,
+                "\n  the mean gap is at most {:.3}% ± {:.3}%",
+                100.0 * gap,
+                100.0 * standard_error
+            )
         })
     }
 }

@@ -76,7 +76,8 @@ pub fn guard(problem: &Problem, span: f64) -> Result<Function, TraceError> {
             let square = trace::dot(&slope, &slope);
             let length = excess / square.select(square, 1.0);
             let acts = length.gt(0.0) * length.lt(f64::INFINITY);
-            let moved = at.u.iter().zip(slope).map(|(&u, slope)| acts.select(u - length * slope, u));
+            let moved =
+                at.u.iter().zip(slope).map(|(&u, slope)| acts.select(u - length * slope, u));
             moved.enumerate().map(within).collect::<Vec<_>>()
         })?);
     }

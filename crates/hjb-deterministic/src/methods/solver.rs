@@ -102,7 +102,15 @@ impl Solver {
         let frame = &stand_in.frame(problem);
         let course = Course::new(frame, Care::REPORT)?;
         let contest = Contest::new(&course, starts);
-        let search = Search { solver: *self, course: &course, frame, stand_in, starts, contest, failure: None };
+        let search = Search {
+            solver: *self,
+            course: &course,
+            frame,
+            stand_in,
+            starts,
+            contest,
+            failure: None,
+        };
         let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
         let is_local = matches!(policy.method(), Method::Lqr | Method::Network);
         report.smoothed = stand_in.is_smoothed && is_local;

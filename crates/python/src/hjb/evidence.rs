@@ -23,9 +23,9 @@ pub fn report<'py>(py: Python<'py>, report: &Report, width: usize) -> PyResult<B
     let breaches =
         breaches.map(|each| fields!(py, limit: &each.limit, worst: each.worst, scale: each.scale));
     let plans = match gap.basis {
- Basis::Plans(count) | Basis::Hindsight(count) => count,
- _ => 0,
-};
+        Basis::Plans(count) | Basis::Hindsight(count) => count,
+        _ => 0,
+    };
     fields!(py,
         method: report.method.name(),
         size: report.size,

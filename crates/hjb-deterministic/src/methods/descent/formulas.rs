@@ -48,13 +48,13 @@ impl Coding<'_> {
             }
         }
         for (mark, unit) in zip(self.marks(at), &self.units.marks) {
-            let mark = mark.abs().lt(f64::INFINITY).select(super::settings::knob("mark", 1.0) * unit.of(mark).asinh(), 0.0);
+            let mark = mark.abs().lt(f64::INFINITY).select(unit.of(mark).asinh(), 0.0);
             features.extend(mark.as_constant().is_none().then_some(mark));
         }
         if let Some(end) = self.end {
             // A law changes fastest just before the end, however far off that is.
             let nearness = (1.0 + (end - t[0]) / self.units.time_constant).recip();
-            features.extend([4.0 * t[0] / end - 2.0, 3.0 * nearness - 1.0].map(|f| f * super::settings::knob("mark", 1.0)));
+            features.extend([4.0 * t[0] / end - 2.0, 3.0 * nearness - 1.0]);
         }
         features
     }
@@ -66,8 +66,10 @@ impl Coding<'_> {
         let (maps, gates) = outputs.split_at(self.maps() * size);
         let phase = self.end.map_or(0.0.into(), |end| t * (0.5 * TAU / end));
         let gates: Vec<Expr> =
-            gates.iter().enumerate().map(|(k, &gate)| (k as f64 * phase).cos() + super::settings::knob("gate", 1.0) * gate).collect();
-        (0..size).map(|i| zip(maps.chunks(size), &gates).map(|(map, &g)| map[i] * g).sum()).collect()
+            gates.iter().enumerate().map(|(k, &gate)| (k as f64 * phase).cos() + gate).collect();
+        (0..size)
+            .map(|i| zip(maps.chunks(size), &gates).map(|(map, &g)| map[i] * g).sum())
+            .collect()
     }
 
     fn control(&self, [x, t, p]: At, outputs: &[Expr]) -> Vec<Expr> {
@@ -144,7 +146,8 @@ impl<'a> Steps<'a> {
 
         // Only a sample time can be long beside the paths' own pace.
         let substeps = (units.step / units.time_constant).ceil().min(SETTINGS.steps[0]);
-        let (stage, limits) = (problem.stage(Scheme::Heun, substeps as usize)?, Limits::new(problem)?);
+        let (stage, limits) =
+            (problem.stage(Scheme::Heun, substeps as usize)?, Limits::new(problem)?);
         let keep = |length: &[Expr]| (-problem.discount_rate() * length[0]).exp();
         let sizes = [n, 1, q, 1, sources, acts, n];
         let advance = Function::trace(sizes, |[x, t, p, length, draws, outputs, slope]| {
@@ -174,12 +177,13 @@ impl<'a> Steps<'a> {
             back.insert(n, step[n] + keep(length) * later[n]);
             back
         })?;
-        let correct = Function::trace([n, 1, q, appraises, n + 1], |[_, t, _, outputs, errors]| {
-            let levels = coding.blend(t[0], &outputs[1..]);
-            // The value is one output among many, and would otherwise be drowned.
-            let own = errors[n] * (n as f64).powf(super::settings::knob("own", 0.25));
-            [vec![own], trace::vjp(&levels, &errors[..n], &outputs[1..])].concat()
-        })?;
+        let correct =
+            Function::trace([n, 1, q, appraises, n + 1], |[_, t, _, outputs, errors]| {
+                let levels = coding.blend(t[0], &outputs[1..]);
+                // The value is one output among many, and would otherwise be drowned.
+                let own = errors[n] * (n as f64).powf(0.25);
+                [vec![own], trace::vjp(&levels, &errors[..n], &outputs[1..])].concat()
+            })?;
         Ok(Self {
             marks: Function::trace([n, 1, q], |at| coding.marks(at))?,
             unsense: Function::trace([n, 1, q, sense.outputs()], |[x, t, p, pull]| {

@@ -57,7 +57,8 @@ pub fn propose(course: &Course, starts: &Starts, effort: f64) -> Result<Policy, 
         units = units.measured(problem, &records.fold(Record::default(), Record::join));
     }
     let steps = Steps::new(problem, &units)?;
-    let weights = Perceptron::zeros(steps.features(), SETTINGS.width, steps.outputs[0]).weights.len();
+    let weights =
+        Perceptron::zeros(steps.features(), SETTINGS.width, steps.outputs[0]).weights.len();
     let [fewest, most] = SETTINGS.updates;
     let updates = effort.max(0.05) * (SETTINGS.work / weights as f64).clamp(fewest, most);
     let [actor, critic] = train(&steps, &mut blocks, (updates as usize, SETTINGS.rate), seed)?;
@@ -118,7 +119,6 @@ fn calibrated(
     let misses = outcomes.iter().zip(values).map(|(path, value)| path.cost - value);
     let miss = mean(misses.filter(|miss| miss.is_finite()));
     let shift = miss.map_or(0.0, |miss| miss + course.frame.resting_cost());
-    if settings::knob("SHOW", 0.0) > 0.0 { eprintln!("shift {shift}"); }
     law.value = Function::trace([problem.states(), 1, problem.parameters()], |at @ [_, t, _]| {
         let left = law.last_time.map_or(1.0.into(), |end| 1.0 - t[0] / end);
         [law.value.call(&at)[0] + shift * left]

@@ -161,7 +161,12 @@ impl<'a> Paths<'a> {
         pass.run(network, features).iter().map(|&output| output.into()).collect()
     }
 
-    fn advance(&mut self, steps: &Steps, networks: [&Perceptron; 2], passes: &mut [Pass; 2]) -> Step {
+    fn advance(
+        &mut self,
+        steps: &Steps,
+        networks: [&Perceptron; 2],
+        passes: &mut [Pass; 2],
+    ) -> Step {
         let (place, units, n) = (self.place.clone(), steps.coding.units, self.problem.states());
         let (end, workspace) = (steps.coding.end.unwrap_or(f64::INFINITY), &mut self.workspace);
         let features = place.eval(&steps.sense, &[], workspace);
@@ -248,12 +253,14 @@ impl<'a> Paths<'a> {
             let mut slopes = appraisal[..size].to_vec();
             in_units(&mut slopes);
             let weight = |square: &f64| (1.0 + square / (size / LANES) as f64).sqrt().recip();
-            let weights: Vec<f64> = batch::dots(&slopes, &slopes, LANES).iter().map(weight).collect();
+            let weights: Vec<f64> =
+                batch::dots(&slopes, &slopes, LANES).iter().map(weight).collect();
             let factors = temper(&mut pulls, &weights);
             let [actor, critic] = &mut tape.pulls;
             passes[0].pull_back(networks[0], &pulls, actor, &mut tape.gradients[0]);
             let mut through = actor.input_pulls(networks[0]);
-            let undone = factors.iter().map(|&factor| if factor > 0.0 { 1.0 / factor } else { 0.0 });
+            let undone =
+                factors.iter().map(|&factor| if factor > 0.0 { 1.0 / factor } else { 0.0 });
             batch::scale(&mut through, &undone.collect::<Vec<_>>());
             let through = place.eval(&steps.unsense, &[&through], workspace);
             core_linalg::simd::axpy(&mut target[..size], 1.0, &through);
@@ -265,7 +272,8 @@ impl<'a> Paths<'a> {
             in_units(&mut errors);
             if steps.coding.end.is_none() {
                 // The level would take the discount's whole time to settle, and is set afterwards.
-                let level = errors[size..].iter().map(|error| error.clamp(-3.0, 3.0)).sum::<f64>() / LANES as f64;
+                let level = errors[size..].iter().map(|error| error.clamp(-3.0, 3.0)).sum::<f64>()
+                    / LANES as f64;
                 errors[size..].iter_mut().for_each(|error| *error -= level);
             }
             let mut pulls = place.eval(&steps.correct, &[&outputs[1], &errors], workspace);
@@ -273,7 +281,8 @@ impl<'a> Paths<'a> {
             passes[1].pull_back(networks[1], &pulls, critic, &mut tape.gradients[1]);
             if records {
                 let marks = place.eval(&steps.marks, &[], workspace);
-                let (controls, moves) = moved[size + LANES..].split_at(moved.len() - 3 * size - LANES);
+                let (controls, moves) =
+                    moved[size + LANES..].split_at(moved.len() - 3 * size - LANES);
                 self.record.add(&[&place.0[0], controls, &target, &marks, moves], LANES);
             }
         }

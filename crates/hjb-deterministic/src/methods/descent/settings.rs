@@ -37,27 +37,23 @@ pub struct Settings {
     pub late_starts: f64,
 }
 
-pub fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(format!("K_{name}")).ok().and_then(|text| text.parse().ok()).unwrap_or(usual)
-}
-
-pub static SETTINGS: std::sync::LazyLock<Settings> = std::sync::LazyLock::new(|| Settings {
-    blocks: knob("blocks", 2.0) as usize,
-    window: knob("window", 8.0) as usize,
-    width: knob("width", 48.0) as usize,
-    maps: knob("maps", 2.0) as usize,
-    scouts: [(knob("s0", 1.0) as usize, 0.0), (knob("s3", 0.0) as usize, knob("srate", 4e-3)), (knob("s1", 40.0) as usize, knob("srate", 4e-3)), (knob("s2", 40.0) as usize, knob("srate", 4e-3))],
-    recorded: knob("recorded", 4.0) as usize,
-    work: knob("work", 2e7),
-    updates: [knob("fewest", 400.0), knob("most", 1500.0)],
-    rate: knob("rate", 3e-3),
-    calibration: knob("calibration", 512.0),
-    pace: knob("pace", 0.1),
-    steps: [knob("steps", 24.0), 2000.0],
+pub const SETTINGS: Settings = Settings {
+    blocks: 2,
+    window: 8,
+    width: 48,
+    maps: 2,
+    scouts: [(1, 0.0), (0, 4e-3), (40, 4e-3), (40, 4e-3)],
+    recorded: 4,
+    work: 2e7,
+    updates: [400.0, 1500.0],
+    rate: 3e-3,
+    calibration: 512.0,
+    pace: 0.1,
+    steps: [24.0, 2000.0],
     shrinkage: 0.1,
-    rounding: knob("rounding", 0.2),
-    penalty: knob("penalty", 30.0),
-    astray: knob("astray", 30.0),
-    outlier: knob("outlier", 10.0),
-    late_starts: knob("late", 0.25),
-});
+    rounding: 0.2,
+    penalty: 30.0,
+    astray: 30.0,
+    outlier: 10.0,
+    late_starts: 0.25,
+};

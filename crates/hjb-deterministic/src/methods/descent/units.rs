@@ -131,7 +131,6 @@ impl Units {
             (size(drifts) / state.spread + (size(kicks) / state.spread).powi(2)) / self.step
         });
         let rate = rates.fold(0.0, f64::max);
-        if super::settings::knob("SHOW", 0.0) > 0.0 { eprintln!("rate {rate:.3} step {:.4} x {:.3?} u {:.3?} l {:.3?} v {:.3?}", self.step, next.states[0], next.controls[0], next.costates[0], next.value); }
         next.paced(problem, rate)
     }
 }
