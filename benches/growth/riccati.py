@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 from harness import Solver
 
 from covalue import riccati
@@ -34,6 +35,29 @@ def lyapunov(damping: float, n: int) -> Job:
     return partial(riccati.lyapunov_cost, A - damping * Q, Q)
 
 
+def sylvester(n: int) -> Job:
+    A, _, Q, _ = plant(n)
+    return partial(riccati.sylvester, A - 2 * Q, A.T, Q)
+
+
+def least_cost(n: int) -> Job:
+    A, B, Q, R = plant(n)
+    A[:, 0] = Q[0, 0] = 0
+    return partial(riccati.care, A, B, Q, R, least_cost=True)
+
+
+def plate(n: int) -> tuple[sp.sparray, Array]:
+    """Heat on a square of about `n` cells, and a strip along one edge."""
+    side = round(n**0.5)
+    rod = side**2 * sp.diags_array([1.0, -2, 1], offsets=[-1, 0, 1], shape=(side, side))
+    return sp.kronsum(rod, rod), 1.0 * (np.arange(side**2) < 0.1 * side**2)
+
+
+def low_rank_care(n: int) -> Job:
+    A, strip = plate(n)
+    return partial(riccati.low_rank_care, A, 100 * strip, strip[::-1] / strip.sum())
+
+
 def varying(steps: int) -> Job:
     A, *rest = plant(4)
     return partial(riccati.over_steps, A * np.linspace(0.9, 1, steps)[:, None, None], *rest)
@@ -56,6 +80,8 @@ BY_STATES: dict[str, Callable[[int], Job]] = {
     "kalman": kalman,
     "lyapunov_cost, stable": partial(lyapunov, 2),
     "lyapunov_cost, unstable": partial(lyapunov, 0),
+    "sylvester": sylvester,
+    "care, of least cost": least_cost,
     "zero_order_hold": lambda n: partial(riccati.zero_order_hold, *plant(n)[:2], 0.1),
     "over_steps": lambda n: partial(riccati.over_steps, *plant(n), steps=10),
     "over_times": lambda n: partial(riccati.over_times, *plant(n), times=np.arange(10)),
@@ -70,4 +96,12 @@ SOLVERS = [
         for name, job in BY_STATES.items()
     ),
     Solver("riccati.over_steps, varying", "steps", (10, 2_000, 20_000), varying, 1, 1),
+    # Nested dissection of a square takes the power 1.5 in time, and n log n in memory.
+    *(
+        Solver(f"riccati.{name}", "states", (16, 25_000, 250_000), job, 1.5, 1.1)
+        for name, job in {
+            "low_rank_care": low_rank_care,
+            "low_rank_cost": lambda n: partial(riccati.low_rank_cost, *plate(n)),
+        }.items()
+    ),
 ]

@@ -1,4 +1,4 @@
-"""Hard plants, and the other linear-quadratic tasks, beside SciPy and SLICOT on one thread."""
+"""Hard plants, and the other linear-quadratic tasks, beside SciPy, SLICOT and pyMOR."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.integrate
 import scipy.linalg
+import scipy.sparse as sp
 import slycot
 from harness import Array, Cases, Rows, at_most, best_time, faster
 from numpy.linalg import norm, solve
@@ -84,6 +85,63 @@ def lyapunov(n: int, seed: int, *, discrete: bool, stable: bool) -> Rows:
     return race(lambda: cv.riccati.lyapunov_covariance(A, Q, discrete=discrete).X, peers, 1e-8)
 
 
+def descriptor(n: int, seed: int) -> Rows:
+    A, _, Q, _ = plant(n, seed)
+    E = np.eye(n) + 0.3 * plant(n, seed + 1)[0]
+    A = E @ (A - 1.6 * np.eye(n))
+
+    def by_scipy() -> Array:
+        return scipy.linalg.solve_continuous_lyapunov(solve(E, A), -solve(E, solve(E, Q).T))
+
+    return race(lambda: cv.riccati.lyapunov_covariance(A, Q, E).X, {"SciPy": by_scipy}, 1e-8)
+
+
+def sylvester(n: int, seed: int) -> Rows:
+    A, B = (plant(n, seed + k)[0] - 1.6 * np.eye(n) for k in range(2))
+    Q = plant(n, seed + 2)[0]
+    peers = {
+        "SciPy": lambda: scipy.linalg.solve_sylvester(A, B, -Q),
+        "SLICOT sb04md": lambda: slycot.sb04md(n, n, A.copy(), B.copy(), -Q),
+    }
+    return race(lambda: cv.riccati.sylvester(A, B, Q).X, peers, 1e-8)
+
+
+def least_cost(n: int, seed: int) -> Rows:
+    """A free position that costs nothing. The peer is told to leave it out."""
+    A, B, Q, R = plant(n, seed)
+    A[:, 0] = Q[0, 0] = 0
+    peers = {"SciPy": lambda: scipy.linalg.solve_continuous_are(A[1:, 1:], B[1:], Q[1:, 1:], R)}
+    return race(lambda: cv.riccati.care(A, B, Q, R, least_cost=True).X[1:, 1:], peers, 1e-8)
+
+
+def plate(side: int, wind: float, *, controlled: bool) -> Rows:
+    """Heat on a square, with two heaters and two sensors, to a residual of 1e-10."""
+    from pymor.core.logger import set_log_levels
+    from pymor.operators.numpy import NumpyMatrixOperator
+    from pymor.solvers.matrix_equations import adi, equations, radi
+
+    set_log_levels({"pymor": "ERROR"})
+    rod = side**2 * sp.csc_array(laplacian(side))
+    A = sp.csc_matrix(sp.kronsum(rod + wind * side * sp.eye(side, k=1), rod) - wind * side * sp.eye(side**2))
+    strips = np.arange(side**2) * 10 // side**2
+    B, C = 100.0 * (strips[:, None] == [1, 6]), (strips == np.c_[[3, 8]]) * 10 / side**2
+    operator = NumpyMatrixOperator(A)
+    heaters, sensors = operator.source.from_numpy(B), operator.source.from_numpy(C.T)
+    if controlled:
+        ours = partial(cv.riccati.low_rank_care, A, B, C)
+        equation = equations.RiccatiEquation(operator, None, heaters, sensors, trans=True)
+        solver = radi.RADIRiccatiSolver(radi_tol=1e-10)
+    else:
+        ours = partial(cv.riccati.low_rank_cost, A, C)
+        equation = equations.LyapunovEquation(operator, None, sensors, trans=True)
+        solver = adi.ADILyapunovSolver(adi_tol=1e-10)
+    theirs, Y = best_time(lambda: solver.solve(equation).to_numpy(), 0.3)
+    seconds, Z = best_time(lambda: ours().Z, 0.3)
+    yield faster(seconds, {"pyMOR": theirs}, 3)
+    found = Z @ (Z.T @ B)
+    yield at_most("distance from the peer's gain", norm(found - Y @ (Y.T @ B)) / norm(found), 1e-6)
+
+
 def hold(n: int, seed: int) -> Rows:
     A, B, _, _ = plant(n, seed)
 
@@ -147,7 +205,14 @@ def cases(seed: int) -> Cases:
             kind = f"{['unstable', 'stable'][stable]} {['continuous', 'discrete'][discrete]}"
             case = partial(lyapunov, n, seed, discrete=bool(discrete), stable=bool(stable))
             yield f"Lyapunov, {kind}, n={n}", case
+        yield f"Lyapunov, descriptor, n={n}", partial(descriptor, n, seed)
+        yield f"Sylvester, n={n}", partial(sylvester, n, seed)
+        yield f"least cost, n={n}", partial(least_cost, n, seed)
         yield f"zero-order hold, n={n}", partial(hold, n, seed)
         yield f"200 steps, n={n}", partial(steps, n, seed, varying=False)
         yield f"51 times, n={n}", partial(times, n, seed)
     yield "200 varying steps, n=4", partial(steps, 4, seed, varying=True)
+    for side, wind in [(45, 0), (140, 0), (100, 30)]:
+        for kind in ["care", "Lyapunov"]:
+            case = partial(plate, side, wind, controlled=kind == "care")
+            yield f"low-rank {kind}, wind {wind}, n={side**2}", case

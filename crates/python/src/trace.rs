@@ -50,6 +50,10 @@ impl PyFunction {
         self.0.outputs()
     }
 
+    fn compile(&self) -> bool {
+        self.0.compile()
+    }
+
     /// The result for a sequence of symbols and numbers in each argument.
     fn call<'py>(
         &self,

@@ -152,6 +152,24 @@ def test_symbols_agree_with_numbers(name):
     np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-12)
 
 
+AT_ONE_POINT = MODELS | {
+    "dense": lambda x: np.tanh(np.kron(A, A) @ np.outer(x, np.sin(x)).ravel()),
+    "take": lambda x: cv.take([3.0, 1.0, 4.0], np.floor(abs(x) * 3)),
+}
+
+
+@pytest.mark.parametrize("name", AT_ONE_POINT)
+def test_machine_code_gives_the_interpreters_bits(name):
+    traced = trace(AT_ONE_POINT[name], 3, name=name, points=POINTS).native
+    extremes = np.random.default_rng(2).choice([0.0, -0.0, 1, 0.5, 1e308, np.inf, np.nan], (40, 3))
+    points = np.r_[POINTS, extremes, -extremes]
+    before = np.array([traced.rows(1, [x]) for x in points])
+    assert traced.compile()
+    after = np.array([traced.rows(1, [x]) for x in points])
+    np.testing.assert_array_equal(after, before)
+    assert (np.signbit(after) == np.signbit(before))[~np.isnan(before)].all()
+
+
 def added_to_floats(x):
     out = np.arange(2.0)
     out += x

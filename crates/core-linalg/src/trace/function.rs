@@ -192,6 +192,13 @@ impl Function {
         self.run(workspace, [count, steps], Layout::Components, arguments, out);
     }
 
+    /// Compiles this for single points now, and not in the middle of a loop that cannot wait.
+    /// Returns false if it is too long to gain, or the system grants no executable memory.
+    #[cfg(feature = "jit")]
+    pub fn compile(&self) -> bool {
+        super::native::compile(self.program(), self.arguments())
+    }
+
     #[inline]
     fn run(
         &self,

@@ -4,7 +4,7 @@ use core_linalg::hostile::{Spoiler, calls};
 use faer::Mat;
 use hjb_deterministic::riccati::Time::{Continuous, Discrete};
 use hjb_deterministic::riccati::{
-    Contraction, Error, Iteration, Kalman, Lyapunov, Regulator, Time, time_varying, zero_order_hold,
+    Contraction, Error, Iteration, Kalman, Lyapunov, Regulator, Source, Sparse, Sylvester, Time, time_varying, zero_order_hold,
 };
 
 use crate::plants::*;
@@ -39,6 +39,12 @@ fn algebraic_equations() {
             let solution =
                 with_regulator(spoil, time, n, |r| r.solve_from(square(spoil, n).as_ref()))?;
             solution.poles().map(|poles| (solution, poles))
+        });
+        calls(|spoil| with_regulator(spoil, time, n, |r| r.solve_least_cost()));
+        calls(|spoil| {
+            let [c, d] = [n, 2].map(|width| spoil.matrix((gaussian(n, width, 0) * 0.01).as_ref()));
+            let source = Source { state: c.as_ref(), input: d.as_ref() };
+            with_regulator(spoil, time, n, |r| r.solve_with_noise(&[source]))
         });
     }
 }
@@ -78,6 +84,14 @@ fn systems() {
             Ok::<_, Error>([equation.cost()?, equation.covariance()?])
         });
         calls(|spoil| {
+            let [a, q, e] = [&a, &q, &(identity(n) * 2.0)].map(|m| spoil.matrix(m.as_ref()));
+            Lyapunov::new(time, a.as_ref(), q.as_ref())?.with_descriptor(e.as_ref())?.cost()
+        });
+        calls(|spoil| {
+            let [a, r, b] = [&a, &r, &b].map(|m| spoil.matrix(m.as_ref()));
+            Sylvester::new(time, a.as_ref(), r.as_ref(), b.as_ref())?.solve()
+        });
+        calls(|spoil| {
             let [a, b, w, v, cross] =
                 [&a, &b, &q, &r, &(&b * 0.01)].map(|m| spoil.matrix(m.as_ref()));
             let kalman = Kalman::new(time, a.as_ref(), b.transpose(), w.as_ref(), v.as_ref())?;
@@ -88,6 +102,20 @@ fn systems() {
             zero_order_hold(a.as_ref(), b.as_ref(), spoil.number(0.5))
         });
     }
+}
+
+#[test]
+fn sparse_plants() {
+    let Plant { a, b, r, .. } = Plant::random(6, 2, 0);
+    let a = &a * (0.3 / spectral_norm(&a)) - identity(6) * 0.5;
+    calls(|spoil| {
+        let [a, e] = [&a, &identity(6)].map(|m| sparse(&spoil.matrix(m.as_ref())));
+        let [b, c, r] = [b.as_ref(), b.transpose(), r.as_ref()].map(|m| spoil.matrix(m));
+        let plant = Sparse::new(a.as_ref())?.with_descriptor(e.as_ref())?;
+        let gramians = [plant.cost(Continuous, c.as_ref())?, plant.covariance(Discrete, b.as_ref())?];
+        let discounted = plant.with_discount_rate(spoil.number(0.1))?;
+        Ok::<_, Error>((gramians, discounted.regulator(b.as_ref(), c.as_ref(), r.as_ref())?))
+    });
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use core_linalg::random::Stream;
 use faer::linalg::solvers::DenseSolveCore;
+use faer::sparse::{SparseColMat, Triplet};
 use faer::{Mat, c64};
 use hjb_deterministic::riccati::{Regulator, Time};
 use proptest::prelude::*;
@@ -32,6 +33,12 @@ pub fn gaussian(rows: usize, columns: usize, seed: u64) -> Mat<f64> {
 
 pub fn identity(n: usize) -> Mat<f64> {
     Mat::identity(n, n)
+}
+
+pub fn sparse(a: &Mat<f64>) -> SparseColMat<usize, f64> {
+    let places = (0..a.nrows()).flat_map(|i| (0..a.ncols()).map(move |j| (i, j)));
+    let entries: Vec<_> = places.map(|(i, j)| Triplet::new(i, j, a[(i, j)])).collect();
+    SparseColMat::try_new_from_triplets(a.nrows(), a.ncols(), &entries).unwrap()
 }
 
 pub fn inverse(a: &Mat<f64>) -> Mat<f64> {

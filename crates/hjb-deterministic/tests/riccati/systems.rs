@@ -2,13 +2,36 @@
 
 use faer::{Mat, mat};
 use hjb_deterministic::riccati::Time::{Continuous, Discrete};
-use hjb_deterministic::riccati::{Error, Kalman, Lyapunov, zero_order_hold};
+use hjb_deterministic::riccati::{Error, Kalman, Lyapunov, Regulator, Sparse, Sylvester, zero_order_hold};
 use proptest::prelude::*;
 
 use crate::plants::*;
 
 proptest! {
     #![proptest_config(config())]
+
+    #[test]
+    fn sylvester_recovers_a_planted_solution(time in any_time(), m in 1..20usize, n in 1..20usize, seed: u64) {
+        let [a, b] = [m, n].map(|order| {
+            let a = gaussian(order, order, seed ^ order as u64);
+            &a * (0.9 / spectral_norm(&a)) - identity(order) * f64::from(time == Continuous)
+        });
+        let x = gaussian(m, n, !seed);
+        let q = if time == Continuous { -(&a * &x + &x * &b) } else { &x - &a * &x * &b };
+        let found = Sylvester::new(time, a.as_ref(), b.as_ref(), q.as_ref()).unwrap().solve().unwrap();
+        assert_close(&found.x, &x, 1e-10);
+    }
+
+    /// RADI converges to the stabilising root, which doubling finds by other means.
+    #[test]
+    fn a_low_rank_gain_is_the_dense_one(n in 2..30usize, seed: u64) {
+        let Plant { a, b, r, .. } = Plant::random(n, 2, seed);
+        let (a, c) = (&a * (1.0 / spectral_norm(&a)) - identity(n), gaussian(2, n, !seed));
+        let q = c.transpose() * &c;
+        let dense = Regulator::continuous(a.as_ref(), b.as_ref(), q.as_ref(), r.as_ref()).unwrap();
+        let found = Sparse::new(sparse(&a).as_ref()).unwrap().regulator(b.as_ref(), c.as_ref(), r.as_ref());
+        assert_close(&found.unwrap().gain, &dense.solve().unwrap().gain, 1e-7);
+    }
 
     /// The right side is made from a known `X`, for stable and unstable systems alike.
     #[test]

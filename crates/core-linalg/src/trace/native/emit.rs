@@ -3,7 +3,7 @@
 use std::ptr;
 
 use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::types::F64;
+use cranelift_codegen::ir::types::{F64, F64X2};
 use cranelift_codegen::ir::{
     AbiParam, BlockArg, Function, InstBuilder, MemFlagsData, Signature, StackSlotData,
     StackSlotKind, Type, Value,
@@ -12,10 +12,11 @@ use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::trace::node::{Binary, Entries, Unary};
-use crate::trace::program::{Instruction, Program, Slot, Sum};
+use crate::trace::program::{Column, Instruction, Program, ROWS, Slot, Sum};
 
 const NUMBER: usize = size_of::<f64>();
 const TRUSTED: MemFlagsData = MemFlagsData::trusted();
+const UNALIGNED: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// Fills `function` with an [`Entry`](super::Entry), and returns the constants that it must be given.
 pub(super) fn function(
@@ -98,7 +99,7 @@ impl Emitter<'_> {
     fn instruction(&mut self, instruction: &Instruction) {
         let (to, value) = match instruction {
             Instruction::Sum(sum) => (sum.to, self.sum(sum)),
-            Instruction::Rows { .. } => unreachable!("dense programs are interpreted"),
+            Instruction::Rows { to, columns } => return self.rows(to, columns),
             Instruction::Unary { to, op, a } => (*to, self.unary(op, *a)),
             Instruction::Binary { to, op, a, b } => (*to, self.binary(op, *a, *b)),
             &Instruction::SinCos { sin, cos, a } => {
@@ -148,6 +149,27 @@ impl Emitter<'_> {
             });
         }
         total.unwrap_or_else(|| self.constant(sum.constant))
+    }
+
+    /// The rows go in pairs, the widest vectors that Cranelift has.
+    fn rows(&mut self, to: &[Slot; ROWS], columns: &[Column]) {
+        let zero = self.constant(0.0);
+        let mut totals = [self.code.ins().splat(F64X2, zero); ROWS / 2];
+        for (factors, a) in columns {
+            let a = self.read(*a);
+            let a = self.code.ins().splat(F64X2, a);
+            for (total, pair) in totals.iter_mut().zip(factors.chunks(2)) {
+                let place = (self.constants.len() * NUMBER) as i32;
+                self.constants.extend(pair);
+                let pair = self.code.ins().load(F64X2, UNALIGNED, self.table, place);
+                let term = self.code.ins().fmul(a, pair);
+                *total = self.code.ins().fadd(*total, term);
+            }
+        }
+        for (row, &to) in to.iter().enumerate() {
+            let total = self.code.ins().extractlane(totals[row / 2], row as u8 % 2);
+            self.write(to, total);
+        }
     }
 
     fn unary(&mut self, op: &Unary, a: Slot) -> Value {

@@ -13,7 +13,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 
-use super::program::{Instruction, Program};
+use super::program::Program;
 use crate::memory;
 
 /// Compiling costs as much as interpreting so many operations, and so many more for each in the
@@ -53,13 +53,22 @@ pub(super) fn run(
     code.and_then(Option::as_ref).is_some_and(|code| code.run(arguments, steps, out))
 }
 
+/// Compiles now, and says whether there is code.
+pub(super) fn compile(program: &Program, sizes: &[usize]) -> bool {
+    program.native.code(program, sizes).is_some()
+}
+
 impl Native {
     fn count(&self, program: &Program, sizes: &[usize], steps: usize) -> Option<&Option<Code>> {
         // Threads may lose each other's counts, which only delays the compiler.
         let evaluations = self.evaluations.load(Relaxed).saturating_add(steps);
         self.evaluations.store(evaluations, Relaxed);
         let repays = evaluations.saturating_sub(PRICE[1]).saturating_mul(program.operations);
-        (repays > PRICE[0]).then(|| self.code.get_or_init(|| Code::new(program, sizes)))
+        (repays > PRICE[0]).then(|| self.code(program, sizes))
+    }
+
+    fn code(&self, program: &Program, sizes: &[usize]) -> &Option<Code> {
+        self.code.get_or_init(|| Code::new(program, sizes))
     }
 }
 
@@ -75,9 +84,8 @@ struct Code {
 impl Code {
     /// There is none where the interpreter is as quick, or the system grants no executable memory.
     fn new(program: &Program, sizes: &[usize]) -> Option<Self> {
-        let is_dense = program.instructions.iter().any(|i| matches!(i, Instruction::Rows { .. }));
         let fits = program.operations <= MOST_OPERATIONS && sizes.len() <= MOST_ARGUMENTS;
-        if is_dense || !fits || !memory::has_room(BYTES_AN_OPERATION * program.operations as f64) {
+        if !fits || !memory::has_room(BYTES_AN_OPERATION * program.operations as f64) {
             return None;
         }
         let flags = [
