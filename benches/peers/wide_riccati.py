@@ -122,7 +122,9 @@ def plate(side: int, wind: float, *, controlled: bool) -> Rows:
 
     set_log_levels({"pymor": "ERROR"})
     rod = side**2 * sp.csc_array(laplacian(side))
-    A = sp.csc_matrix(sp.kronsum(rod + wind * side * sp.eye(side, k=1), rod) - wind * side * sp.eye(side**2))
+    A = sp.csc_matrix(
+        sp.kronsum(rod + wind * side * sp.eye(side, k=1), rod) - wind * side * sp.eye(side**2)
+    )
     strips = np.arange(side**2) * 10 // side**2
     B, C = 100.0 * (strips[:, None] == [1, 6]), (strips == np.c_[[3, 8]]) * 10 / side**2
     operator = NumpyMatrixOperator(A)

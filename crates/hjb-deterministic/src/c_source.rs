@@ -13,6 +13,17 @@ pub(crate) fn list(values: &[f64]) -> String {
     values.chunks(6).map(line).collect::<Vec<_>>().join(",\n        ")
 }
 
+/// A line that C ignores, whatever the text. What could end a comment, open one, join lines, begin a
+/// trigraph or reorder the display is written as an escape.
+pub(crate) fn as_comment(text: &str) -> String {
+    let spell = |c: char| match c {
+        '*' | '?' | '\\' => c.escape_unicode().to_string(),
+        '"' | '\'' => c.into(),
+        _ => c.escape_debug().to_string(),
+    };
+    format!("/* {} */\n", text.chars().map(spell).collect::<String>())
+}
+
 /// The template, with each `$FIELD$` replaced.
 pub(crate) fn fill(template: &str, fields: &[(&str, String)]) -> String {
     let field = |piece: &str| fields.iter().find(|field| field.0 == piece);

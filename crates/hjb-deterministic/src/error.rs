@@ -70,7 +70,7 @@ pub enum Error {
         last: Box<GridSolution>,
     },
     /// No path was found that keeps the limits, or the cost falls without end.
-    #[error("{}", last.status)]
+    #[error("{}", last.outcome())]
     NoPlan {
         /// The last iterate. Its status names the limit and the time.
         last: Box<Plan>,
@@ -78,7 +78,7 @@ pub enum Error {
     /// The search for a plan stopped short.
     #[error(
         "{} (residual {:.1e} and breach {:.1e} after {} iterations)",
-        last.status,
+        last.outcome(),
         last.residual,
         last.breach,
         last.iterations

@@ -42,7 +42,7 @@ pub use methods::solver::{Solver, solve};
 pub use methods::testing::Test;
 pub use model::Model;
 pub use plan::plan;
-pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Noise};
+pub use problem::{Clock, Evaluator, Feature, Horizon, Instant, Names, Noise};
 pub use problem::{Problem, ProblemBuilder, Region, Traced};
 pub use survey::{iteration, splitting, stochastic};
 

@@ -50,6 +50,10 @@ impl PyFunction {
         self.0.outputs()
     }
 
+    fn dependencies(&self) -> Vec<Vec<Vec<usize>>> {
+        (0..self.0.arguments().len()).map(|argument| self.0.dependencies(argument)).collect()
+    }
+
     fn compile(&self) -> bool {
         self.0.compile()
     }

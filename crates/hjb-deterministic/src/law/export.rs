@@ -3,8 +3,8 @@
 use super::network::Network;
 use super::policy::{Linear, Policy};
 use super::profile::TERMS;
-use crate::Error;
-use crate::c_source::{check_name, fill, in_single_precision, list, source};
+use crate::c_source::{as_comment, check_name, fill, in_single_precision, list, source};
+use crate::{Error, Names};
 
 /// The type of the numbers in exported C.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,12 @@ pub enum Precision {
     Float,
 }
 
-pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String, Error> {
+pub fn to_c(
+    policy: &Policy,
+    names: &Names,
+    name: &str,
+    precision: Precision,
+) -> Result<String, Error> {
     check_name(name)?;
     let (first, second) = (format!("{name}_measure"), format!("{name}_act"));
     let (mut arguments, mut body, count) = (String::new(), Vec::new(), policy.parameters());
@@ -66,7 +71,19 @@ pub fn to_c(policy: &Policy, name: &str, precision: Precision) -> Result<String,
         ("BODY", body.join("\n    ")),
     ];
     let text = fill(include_str!("c/law.c"), &fields);
-    Ok(if precision == Precision::Float { in_single_precision(&text) } else { text })
+    Ok(legend(names)
+        + &if precision == Precision::Float { in_single_precision(&text) } else { text })
+}
+
+/// A comment for each named entry of the arguments.
+fn legend(Names { states, controls, parameters }: &Names) -> String {
+    let mut lines = String::new();
+    for (array, names) in [("state", states), ("parameters", parameters), ("control", controls)] {
+        for (i, name) in names.iter().enumerate() {
+            lines += &as_comment(&format!("{array}[{i}]: {name}"));
+        }
+    }
+    lines
 }
 
 fn offset(network: &Network, name: &str) -> String {

@@ -21,7 +21,7 @@ use core_linalg::{parallel, progress};
 use faer::{Mat, MatMut};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Problem, batch};
+use crate::{Error, Names, Problem, batch};
 pub use controller::Controller;
 pub use export::Precision;
 pub(crate) use formulas::Formulas;
@@ -91,6 +91,7 @@ pub struct Law {
     report: Report,
     /// Whether its values are rewards. The policy's are always costs.
     maximizes: bool,
+    names: Names,
 }
 
 /// Without the tables, which would bury the message of an error that holds a law.
@@ -112,27 +113,35 @@ struct Unchecked {
     report: Report,
     #[serde(default)]
     maximizes: bool,
+    #[serde(default)]
+    names: Names,
 }
 
 impl TryFrom<Unchecked> for Law {
     type Error = InputError;
 
     fn try_from(
-        Unchecked { policy, mut report, maximizes }: Unchecked,
+        Unchecked { policy, mut report, maximizes, names }: Unchecked,
     ) -> Result<Self, InputError> {
         policy.validate()?;
+        names.check([policy.states(), policy.controls(), policy.parameters()])?;
         report.size = policy.size();
         let width = policy.states() + policy.parameters();
         report
             .listed()
             .try_for_each(|state| check::length("a tested state", state.len(), width))?;
-        Ok(Self { policy, report, maximizes })
+        Ok(Self { policy, report, maximizes, names })
     }
 }
 
 impl Law {
     pub(crate) fn new(problem: &Problem, policy: Policy, report: Report) -> Self {
-        Self { policy, report, maximizes: problem.sign() < 0.0 }
+        Self { policy, report, maximizes: problem.sign() < 0.0, names: problem.names().clone() }
+    }
+
+    /// Its problem's names.
+    pub fn names(&self) -> &Names {
+        &self.names
     }
 
     fn sign(&self) -> f64 {
@@ -331,6 +340,6 @@ impl Law {
 
     /// As [`to_c`](Self::to_c), with numbers of this type.
     pub fn to_c_in(&self, name: &str, precision: Precision) -> Result<String, Error> {
-        export::to_c(&self.policy, name, precision)
+        export::to_c(&self.policy, &self.names, name, precision)
     }
 }

@@ -42,7 +42,11 @@ impl Limits {
             reads_control: !controls.is_empty(),
         });
         let bounds = sides.iter().map(|&(i, sign, _)| Limit {
-            name: format!("the {} bound of state {i}", if sign < 0.0 { "low" } else { "high" }),
+            name: format!(
+                "the {} bound of {}",
+                if sign < 0.0 { "low" } else { "high" },
+                problem.names().state(i)
+            ),
             scale: problem.scales().states[i],
             reads_control: false,
         });

@@ -59,7 +59,7 @@ impl Test<'_> {
             for &x in column.iter() {
                 let is_near = (x - center[i]).abs() <= FARTHEST * scales[i];
                 check::range(
-                    &format!("state {i}"),
+                    &problem.names().state(i),
                     x,
                     is_near,
                     "within a million times the region's size",

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::radau::{PLACES, POINTS};
 use super::status::Status;
+use crate::problem::Names;
 
 const FORMAT: Format = Format { kind: "plan", version: 1 };
 
@@ -86,6 +87,8 @@ pub struct Plan {
     /// The part of those errors that ramps make, and whether the mesh misses a ramp or an event.
     pub(super) ramp_errors: Vec<f64>,
     pub(super) is_blind: bool,
+    /// The problem's, if the status needs them.
+    pub(super) names: Names,
 }
 
 fn rows(values: &[f64], width: usize) -> MatRef<'_, f64> {
@@ -96,6 +99,11 @@ impl Plan {
     /// Whether this is a local minimum, within the tolerance.
     pub fn is_solved(&self) -> bool {
         self.status == Status::Solved
+    }
+
+    /// The status in words: "solved", or what went wrong.
+    pub fn outcome(&self) -> String {
+        self.status.in_words(&self.names)
     }
 
     /// The steps or the samples. In continuous time, the start and the mesh's collocation points.

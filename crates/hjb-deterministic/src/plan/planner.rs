@@ -135,7 +135,11 @@ impl Planner {
             _ => f64::NAN,
         };
         Search { compiled: &self.compiled, tolerance, max_iterations, wants_gains }
-            .plan(work, start, span, plan)
+            .plan(work, start, span, plan)?;
+        if !plan.is_solved() {
+            plan.names.clone_from(self.problem().names());
+        }
+        Ok(())
     }
 
     pub(super) fn check(&self, start: &Start, recedes: bool) -> Result<(), InputError> {

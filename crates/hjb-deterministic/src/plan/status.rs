@@ -1,8 +1,8 @@
 //! How the search for a plan ended, and the limits that it may name.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+
+use crate::problem::Names;
 
 /// One of a problem's limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,13 +17,13 @@ pub enum Constraint {
     Final(usize),
 }
 
-impl fmt::Display for Constraint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+impl Constraint {
+    fn mention(self, names: &Names) -> String {
         match self {
-            Self::Path(i) => write!(f, "constraints[{i}]"),
-            Self::StateBound(i) => write!(f, "the bound on state {i}"),
-            Self::ControlBound(j) => write!(f, "the bound on control {j}"),
-            Self::Final(i) => write!(f, "final_constraints[{i}]"),
+            Self::Path(i) => format!("constraints[{i}]"),
+            Self::StateBound(i) => format!("the bound on {}", names.state(i)),
+            Self::ControlBound(j) => format!("the bound on {}", names.control(j)),
+            Self::Final(i) => format!("final_constraints[{i}]"),
         }
     }
 }
@@ -56,16 +56,16 @@ pub enum Status {
     Unsettled,
 }
 
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
+impl Status {
+    pub(super) fn in_words(self, names: &Names) -> String {
+        String::from(match self {
             Self::Solved => "solved",
             Self::Infeasible { constraint, time, amount } => {
-                return write!(
-                    f,
-                    "no path was found that keeps the limits: the nearest breaks {constraint} \
+                return format!(
+                    "no path was found that keeps the limits: the nearest breaks {} \
                      by {amount:.3e} at time {}",
-                    *time as f32
+                    constraint.mention(names),
+                    time as f32
                 );
             }
             Self::Unbounded => "the cost falls without end: bound the states or the controls",

@@ -43,7 +43,7 @@ pub(super) fn check(problem: &Problem) -> Result<(), Error> {
             let wrapped = |gap: f64| turn.map_or(gap, |turn| gap - turn * (gap / turn).round());
             row.into_iter().any(|s| wrapped(start[s] - end[s]).abs() > AGREE * size)
         });
-        let name = format!("the period of state {i}");
+        let name = format!("the period of {}", problem.names().state(i));
         check::range(&name, period, !differs, "one after which the dynamics repeat")?;
     }
     Ok(())

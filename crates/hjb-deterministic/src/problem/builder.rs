@@ -172,6 +172,24 @@ impl ProblemBuilder {
         self
     }
 
+    /// A name for each state, which errors, reports and exported C use.
+    pub fn state_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.statement.names.states = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// A name for each control.
+    pub fn control_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.statement.names.controls = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// A name for each parameter.
+    pub fn parameter_names(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.statement.names.parameters = names.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Records `dynamics(x, a)` and `cost(x, a)`, which are called once, on symbols.
     pub fn trace<G: IntoIterator<Item = Expr>>(
         self,

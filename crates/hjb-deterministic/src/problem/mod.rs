@@ -7,6 +7,7 @@ mod checks;
 mod controls;
 mod evaluator;
 mod features;
+mod names;
 mod noise;
 mod region;
 pub(crate) mod rows;
@@ -25,6 +26,7 @@ use faer::{Mat, MatRef};
 pub use builder::ProblemBuilder;
 pub use evaluator::Evaluator;
 pub use features::Feature;
+pub use names::Names;
 pub use noise::Noise;
 pub use region::Region;
 pub(crate) use scales::Probes;
@@ -173,6 +175,11 @@ impl Problem {
     /// Whether any function reads the time.
     pub fn is_time_dependent(&self) -> bool {
         self.0.is_time_dependent
+    }
+
+    /// What the user calls the states, the controls and the parameters.
+    pub fn names(&self) -> &Names {
+        &self.0.statement.names
     }
 
     /// 1 if the problem minimises a cost, and −1 if it maximises a reward. Methods see only

@@ -3,7 +3,7 @@
 use core_linalg::check::{self, InputError};
 use faer::Mat;
 
-use super::{Clock, Horizon, Region};
+use super::{Clock, Horizon, Names, Region};
 
 /// All of a problem but its functions.
 #[derive(Clone, Debug)]
@@ -24,6 +24,7 @@ pub(super) struct Statement {
     pub periodic: Vec<(usize, f64)>,
     pub equilibrium: Option<Vec<f64>>,
     pub equilibrium_control: Option<Vec<f64>>,
+    pub names: Names,
 }
 
 impl Statement {
@@ -45,6 +46,7 @@ impl Statement {
             periodic: Vec::new(),
             equilibrium: None,
             equilibrium_control: None,
+            names: Names::default(),
         }
     }
 
@@ -59,16 +61,18 @@ impl Statement {
         check::at_least("controls", controls, 1)?;
         let unknowns = 2.0 * states as f64 + controls as f64;
         check::memory("the problem", 64.0 * unknowns * unknowns)?;
+        self.names.check(self.sizes())?;
         self.horizon.check(self.clock)?;
         self.check_discount()?;
         self.check_switching()?;
-        self.control_bounds = bounds("control", self.control_bounds, controls)?;
-        self.state_bounds = bounds("state", self.state_bounds, states)?;
+        self.control_bounds =
+            bounds("control", self.control_bounds, controls, |j| self.names.control(j))?;
+        self.state_bounds = bounds("state", self.state_bounds, states, |i| self.names.state(i))?;
         for &(i, period) in &self.periodic {
             check::range("a periodic state", i as f64, i < states, &format!("below {states}"))?;
-            check::positive(&format!("the period of state {i}"), period)?;
+            check::positive(&format!("the period of {}", self.names.state(i)), period)?;
             for bound in self.state_bounds.iter().map(|side| side[i]) {
-                let name = format!("a bound of state {i}");
+                let name = format!("a bound of {}", self.names.state(i));
                 check::range(&name, bound, bound.is_infinite(), "free, as the state is periodic")?;
             }
         }
@@ -125,13 +129,18 @@ impl Statement {
 }
 
 /// A low and a high bound for each of `count` states or controls.
-fn bounds(kind: &str, given: [Vec<f64>; 2], count: usize) -> Result<[Vec<f64>; 2], InputError> {
+fn bounds(
+    kind: &str,
+    given: [Vec<f64>; 2],
+    count: usize,
+    entry: impl Fn(usize) -> String,
+) -> Result<[Vec<f64>; 2], InputError> {
     let [low, high] =
         given.map(|side| if let [shared] = side[..] { vec![shared; count] } else { side });
     check::length(&format!("the low {kind} bound"), low.len(), count)?;
     check::length(&format!("the high {kind} bound"), high.len(), count)?;
     for (j, (&low, &high)) in low.iter().zip(&high).enumerate() {
-        let name = |side| format!("the {side} bound of {kind} {j}");
+        let name = |side| format!("the {side} bound of {}", entry(j));
         check::range(&name("low"), low, low < f64::INFINITY, "finite or -inf")?;
         let holds = high >= low && high > f64::NEG_INFINITY;
         check::range(&name("high"), high, holds, &format!("at least the low one, {low}"))?;

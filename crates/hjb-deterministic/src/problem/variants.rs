@@ -48,7 +48,9 @@ impl Problem {
         let Some(traced) = self.traced().filter(|_| !values.is_empty()) else {
             return Ok(self.clone());
         };
-        let statement = Statement { parameters: None, switching: None, ..self.0.statement.clone() };
+        let mut statement =
+            Statement { parameters: None, switching: None, ..self.0.statement.clone() };
+        statement.names.parameters.clear();
         let constants = || values.iter().map(|&value| Expr::from(value)).collect::<Vec<_>>();
         let fixed = |function: &Function| {
             Instant::trace(statement.sizes(), |at| Instant { p: &constants(), ..at }.call(function))

@@ -4,7 +4,8 @@ use core_linalg::hostile::{Spoiler, calls};
 use faer::Mat;
 use hjb_deterministic::riccati::Time::{Continuous, Discrete};
 use hjb_deterministic::riccati::{
-    Contraction, Error, Iteration, Kalman, Lyapunov, Regulator, Source, Sparse, Sylvester, Time, time_varying, zero_order_hold,
+    Contraction, Error, Iteration, Kalman, Lyapunov, Regulator, Source, Sparse, Sylvester, Time,
+    time_varying, zero_order_hold,
 };
 
 use crate::plants::*;
@@ -112,7 +113,8 @@ fn sparse_plants() {
         let [a, e] = [&a, &identity(6)].map(|m| sparse(&spoil.matrix(m.as_ref())));
         let [b, c, r] = [b.as_ref(), b.transpose(), r.as_ref()].map(|m| spoil.matrix(m));
         let plant = Sparse::new(a.as_ref())?.with_descriptor(e.as_ref())?;
-        let gramians = [plant.cost(Continuous, c.as_ref())?, plant.covariance(Discrete, b.as_ref())?];
+        let gramians =
+            [plant.cost(Continuous, c.as_ref())?, plant.covariance(Discrete, b.as_ref())?];
         let discounted = plant.with_discount_rate(spoil.number(0.1))?;
         Ok::<_, Error>((gramians, discounted.regulator(b.as_ref(), c.as_ref(), r.as_ref())?))
     });

@@ -2,7 +2,9 @@
 
 use faer::{Mat, mat};
 use hjb_deterministic::riccati::Time::{Continuous, Discrete};
-use hjb_deterministic::riccati::{Error, Kalman, Lyapunov, Regulator, Sparse, Sylvester, zero_order_hold};
+use hjb_deterministic::riccati::{
+    Error, Kalman, Lyapunov, Regulator, Sparse, Sylvester, zero_order_hold,
+};
 use proptest::prelude::*;
 
 use crate::plants::*;

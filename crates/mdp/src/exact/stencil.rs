@@ -216,7 +216,8 @@ fn steps_agree_with_the_rows() {
         ];
         builder.pair(state, action, 0.0, steps);
     }
-    let (model, mut stencil) = (builder.terminal(0).build().unwrap(), Stencil::default());
+    builder.terminal(0);
+    let (model, mut stencil) = (builder.build().unwrap(), Stencil::default());
     let x: Vec<f64> = (0..n).map(|state| (state as f64).sin()).collect();
     for turned in [0, 30_000] {
         let policy =

@@ -3,19 +3,24 @@
 The native solvers check that `X` is finite.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _frames
+from . import _frames, _plots
 from ._arrays import Array, real
 from ._checks import finite
 from ._errors import Error, InputError
 from ._trace import has_symbols
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 try:
     from sklearn import base, exceptions
@@ -219,6 +224,22 @@ class Regressor(base.RegressorMixin, Estimator):  # type: ignore[misc]
             self._flat = targets.ndim == 1
         return x, targets.reshape(len(x), -1), _weights(sample_weight, len(x))
 
+    def plot(self, X: Any, y: Any) -> Figure:
+        """Draws the fit through these rows if there is one input, and else against `y`."""
+        self._require_fitted()
+        x, targets, _ = self._training_data(X, y, reset=False)
+        given = getattr(y, "columns", [y.name] if getattr(y, "name", None) else None)
+        names = _plots.numbered("y", targets.shape[1]) if given is None else [*map(str, given)]
+        fitted = self.predict(X).reshape(len(x), -1)
+        if fitted.shape != targets.shape:
+            raise InputError(f"y has {targets.shape[1]} outputs, but the fit has {fitted.shape[1]}")
+        if x.shape[1] > 1:
+            return _plots.agreement(targets, fitted, names)
+        order = np.argsort(x[:, 0])
+        curves = zip(names, fitted[order].T, targets[order].T, strict=True)
+        outputs = [_plots.Quantity(name, fit, readings=seen) for name, fit, seen in curves]
+        return _plots.along(_plots.Quantity(self.input_names_[0], x[order, 0]), outputs)
+
     def _shaped(self, results: Array) -> Array:
         """`results` without their axis of outputs, if `y` had none."""
         return results[:, 0] if self._flat else results
@@ -240,6 +261,14 @@ class Classifier(base.ClassifierMixin, Estimator):  # type: ignore[misc]
             check_classification_targets(y)
             self.classes_, places = np.unique(y, return_inverse=True)
         return x, places, _weights(sample_weight, len(x))
+
+    def plot(self, X: Any, y: Any) -> Figure:
+        """Draws how many rows of each class in `y` are given each label."""
+        self._require_fitted()
+        _, labels = self._validated(X, y, reset=False)
+        if strangers := set(labels.tolist()) - set(self.classes_.tolist()):
+            raise InputError(f"y holds {strangers.pop()!r}, which is not one of the fit's classes")
+        return _plots.confusion(labels, self.predict(X))
 
     def _labels(self, scores: Array) -> NDArray[Any]:
         """The class with the highest score in each row."""

@@ -82,12 +82,13 @@ def _learn_levels(column: Column, series: Any, declared: list[str | None] | None
     counts.update(keys(series))
     levels = _commonest(counts)
     recurring = sum(counts[key] for key in levels if counts[key] > 1) / len(series)
-    if declared is None and recurring < 0.9 and len(counts) > _MOST_LEVELS / 5:
-        if all(_FIGURES.fullmatch(key) for key in counts if key):
-            raise InputError(
-                f"column {column['name']!r} of X holds figures such as {max(filter(None, counts))!r}, "
-                "which can be read in several ways: make them numbers, dates or categories"
-            )
+    is_free = declared is None and recurring < 0.9 and len(counts) > _MOST_LEVELS / 5
+    if is_free and all(_FIGURES.fullmatch(key) for key in counts if key):
+        example = max(filter(None, counts))
+        raise InputError(
+            f"column {column['name']!r} of X holds figures such as {example!r}, "
+            "which can be read in several ways: make them numbers, dates or categories"
+        )
     if recurring < 0.5 and declared is None:
         # Most entries are new, so only their words can say anything of other rows.
         found = Counter(word for words in _words(series) for word in words)

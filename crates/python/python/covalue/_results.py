@@ -1,8 +1,9 @@
 """What the results of every subject share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,28 @@ def _shown(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else repr(value)
 
 
+def table(rows: Sequence[Sequence[object]], heads: Sequence[str] = ()) -> str:
+    """The rows as HTML, in which text stays text. No rows give nothing."""
+
+    def line(tag: str, cells: Sequence[object]) -> str:
+        texts = (cell if isinstance(cell, str) else _shown(cell) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+    # The class keeps a notebook from reading dollar signs as mathematics.
+    start = '<table class="tex2jax_ignore mathjax_ignore">' + (line("th", heads) if heads else "")
+    return start + "".join(line("td", row) for row in rows) + "</table>" if rows else ""
+
+
 class Result:
     """A dataclass that shows its fields briefly: a long array by its shape."""
 
     def __repr__(self: Any) -> str:
         shown = (f"{f.name}={_shown(getattr(self, f.name))}" for f in fields(self) if f.repr)
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _repr_html_(self: Any) -> str:
+        rows = [(f.name, getattr(self, f.name)) for f in fields(self) if f.repr]
+        return table(rows, [type(self).__name__, ""])
 
 
 @contextmanager

@@ -195,7 +195,7 @@ impl PyPlans {
     }
 
     fn status(&self) -> Vec<String> {
-        self.0.iter().map(|plan| plan.status.to_string()).collect()
+        self.0.iter().map(|plan| plan.outcome()).collect()
     }
 
     /// A row for each plan: whether it is solved, its iterations, and its four numbers.

@@ -128,6 +128,14 @@ impl<'py> Settings<'_, 'py> {
         Ok(builder)
     }
 
+    fn names(&self, builder: ProblemBuilder) -> PyResult<ProblemBuilder> {
+        let list = |kind| self.read(kind, |_, names| names.extract::<Vec<String>>());
+        Ok(builder
+            .state_names(list("state_names")?.unwrap_or_default())
+            .control_names(list("control_names")?.unwrap_or_default())
+            .parameter_names(list("parameter_names")?.unwrap_or_default()))
+    }
+
     fn functions(&self, mut builder: ProblemBuilder) -> PyResult<ProblemBuilder> {
         if let Some(function) = self.function("constraints")? {
             builder = builder.constraints(|at| running(&function, at));
@@ -197,7 +205,8 @@ impl PyProblem {
         if let Some(range) = parameters {
             builder = builder.parameters(range.0.clone());
         }
-        let builder = settings.functions(settings.numbers(settings.time(builder)?)?)?;
+        let builder =
+            settings.functions(settings.numbers(settings.time(settings.names(builder)?)?)?)?;
         let job = || builder.trace_at(|at| running(&dynamics.0, at), |at| running(&cost.0, at)[0]);
         bridge::run(py, job).map(Self)
     }
@@ -224,6 +233,21 @@ impl PyProblem {
     #[getter]
     fn discount_rate(&self) -> f64 {
         self.0.discount_rate()
+    }
+
+    #[getter]
+    fn state_bounds(&self) -> (&[f64], &[f64]) {
+        self.0.state_bounds()
+    }
+
+    #[getter]
+    fn control_bounds(&self) -> (&[f64], &[f64]) {
+        self.0.control_bounds()
+    }
+
+    #[getter]
+    fn holds_controls(&self) -> bool {
+        self.0.clock().period().is_some()
     }
 
     #[getter]

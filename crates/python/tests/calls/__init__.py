@@ -3,6 +3,14 @@
 import inspect
 from dataclasses import dataclass, replace
 
+from matplotlib import pyplot
+
+
+def closed(figure):
+    """The number of a figure's panels, once pyplot has let go of it."""
+    pyplot.close(figure)
+    return len(figure.axes)
+
 
 @dataclass(frozen=True)
 class Step:

@@ -3,7 +3,7 @@ import numpy as np
 from covalue import deep
 from covalue.deep import Dense, Equation, Flow, Network, Objective, Resize, ResNet, train
 
-from . import Call
+from . import Call, closed
 
 RNG = np.random.default_rng(0)
 X, WEIGHTS = RNG.normal(size=(6, 2)), RNG.uniform(1, 2, 6)
@@ -86,6 +86,9 @@ CALLS = [
     ),
     Call(LAG.simulate, TIMES, np.zeros(1), inputs=PUSH, parameters=np.ones(1)),
     Call(LAG.dynamics, np.ones(1), np.ones(1), parameters=np.ones(1)),
+    Call(LAG.plot, TIMES, RISE).then(closed),
+    Call(CLASSIFIER.plot, X, CLASSES).then(closed),
+    Call(deep.NetworkRegressor(2, epochs=2).fit(X, Y).plot, X, Y).then(closed),
     Call(LAG.observe, np.ones(1), parameters=np.ones(1)),
     Call(deep.NetworkRegressor, 2, epochs=2).then("fit", X, Y, WEIGHTS).then("predict", X),
     Call(deep.ResNetClassifier, 2, epochs=2).then("fit", X, CLASSES).then("predict_proba", X),

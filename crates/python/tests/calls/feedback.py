@@ -2,7 +2,7 @@ import numpy as np
 
 import covalue as cv
 
-from . import Call
+from . import Call, closed
 
 
 def cubic(**settings):
@@ -30,6 +30,8 @@ CALLS = [
         for x in (ROWS, ROWS[0])
     ),
     Call(LAW.simulate, NOISY, ROWS, horizon=1.0, steps=4),
+    Call(LAW.plot, PLAIN, (1,), at=ROWS[0]).then(closed),
+    Call(LAW.simulate(PLAIN, ROWS, horizon=1.0).plot, (0, 1)).then(closed),
     Call(LAW.test, PLAIN, states=ROWS, sample_time=0.1).then(
         lambda report: (report.law.stabilized, report.law.lost)  # a lost path's cost is infinite
     ),

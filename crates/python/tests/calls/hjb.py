@@ -2,7 +2,7 @@ import numpy as np
 
 from covalue import hjb
 
-from . import Call
+from . import Call, closed
 
 
 def dynamics(x, u):
@@ -60,6 +60,8 @@ CALLS = [
         periodic={0: 2 * np.pi},
         equilibrium=np.array([0.1]),
         equilibrium_control=np.array([0.1]),
+        state_names=["angle"],
+        control_names=["torque"],
     ).then("linearization"),
     Call(
         hjb.Problem,
@@ -85,6 +87,7 @@ CALLS = [
         effort=0.01,
     ).then("control", X),
     *(Call(getattr(GRID, name), X) for name in ["value", "gradient", "stops"]),
+    Call(GRID.plot, (0,), at=X[0]).then(closed),
     Call(hjb.solve_grid, household(), effort=0.01).then(
         "control", X, parameters=np.array([0.5]), time=0.0
     ),

@@ -2,7 +2,7 @@ import numpy as np
 
 from covalue.kernel import FeatureRidge, FeatureRidgeClassifier, KernelRidge, KernelRidgeClassifier
 
-from . import Call
+from . import Call, closed
 
 X = np.random.default_rng(0).uniform(-1, 1, (9, 2))
 Y, WEIGHTS, LABELS = np.sin(X[:, 0]) + X[:, 1], np.linspace(1, 2, 9), np.arange(9) % 3
@@ -31,6 +31,11 @@ CALLS = [
     EXACT.then("fit", X, Y).then("sample_y", X, 2, 1),
     EXACT.then("partial_fit", X, Y, WEIGHTS).then("partial_fit", -X, Y).then("diagnostics"),
     EXACT.then("fit_chunks", [(X, Y), (-X, Y, WEIGHTS)]).then("predict", X),
+    EXACT.then("fit", X, Y).then("plot", X, Y).then(closed),
+    Call(FeatureRidgeClassifier, ridge=0.1)
+    .then("fit", X, LABELS)
+    .then("plot", X, LABELS)
+    .then(closed),
     EXACT.then(in_chunks, X, Y).then("predict", X),
     through_a_file(EXACT.then("fit", X, Y), KernelRidge).then("predict", X),
     Call(FeatureRidge, random_state=1).then("fit", X, Y, WEIGHTS, SLOPES).then("predict", X),

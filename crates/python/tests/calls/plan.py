@@ -2,7 +2,7 @@ import numpy as np
 
 import covalue as cv
 
-from . import Call
+from . import Call, closed
 
 PROBLEM = cv.hjb.Problem(
     lambda x, u, p: [x[0] + 0.2 * x[1], x[1] + 0.2 * u[0]],
@@ -23,6 +23,7 @@ def arrays(plan):
 
 
 CALLS = [
+    Call(PLAN.plot, (0, 1)).then(closed),
     Call(cv.hjb.plan, PROBLEM, ROWS, parameters=SETPOINT, time=1.0, tol=1e-4).then(arrays),
     Call(cv.hjb.plan, PROBLEM, ROWS[1], parameters=SETPOINT, guess=PLAN).then(arrays),
     Call(cv.hjb.Predictive, PROBLEM, tol=1e-4, max_iterations=50)

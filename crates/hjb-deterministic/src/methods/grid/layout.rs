@@ -96,7 +96,8 @@ pub(super) fn around_region(plant: &Plant, room: f64) -> Result<Vec<Span>, Error
         let whole = around(regions[k]);
         if whole[0] == whole[1] {
             return Err(Error::Unsupported(format!(
-                "the bounds of state {k} leave a grid no room"
+                "the bounds of {} leave a grid no room",
+                plant.problem.names().state(k)
             )));
         }
         // Far outliers among a region's samples must not blur the rest.
@@ -195,8 +196,9 @@ impl Span {
                     .any(|&spread| spread > 0.0)
             {
                 return Err(Error::Unsupported(format!(
-                    "the noise takes state {k} across its bound {bound}, whatever the control: \
-                     make the noise vanish there, or ask for the bound to `reflect` it"
+                    "the noise takes {} across its bound {bound}, whatever the control: \
+                     make the noise vanish there, or ask for the bound to `reflect` it",
+                    problem.names().state(k)
                 )));
             }
         }

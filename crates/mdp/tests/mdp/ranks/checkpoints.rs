@@ -40,7 +40,7 @@ fn a_solve_resumes_on_other_ranks_from_the_newest_whole_checkpoint() {
     let fresh = tempfile::tempdir().unwrap();
     let (truth, sweeps) = run(fresh.path(), &[1], 0.4, 1000).unwrap();
     // Checkpoint N holds the values after N - 1 sweeps.
-    let spoilers: [(fn(&Path), usize); 5] = [
+    let spoilers: [(fn(&Path), _); 5] = [
         (|_| {}, 5),
         (|folder| fs::remove_file(folder.join("6.index")).unwrap(), 4),
         (|folder| fs::remove_file(folder.join("6-0.values")).unwrap(), 4),

@@ -92,7 +92,7 @@ fn ranks_must_be_given_the_same_problem() {
 #[test]
 fn what_ranks_cannot_do_is_an_error() {
     let table = Table::maze(5);
-    let calls: [fn(&Model) -> Result<(), Error>; 5] = [
+    let calls: [fn(&Model) -> _; 5] = [
         |model| model.chain(&vec![0; model.states()]).map(drop),
         |model| model.to_bytes().map(drop),
         |model| model.with_payoffs(Payoffs::none()).map(drop),

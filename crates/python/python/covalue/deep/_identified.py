@@ -1,18 +1,24 @@
 """An equation that was fitted to records."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._checks import finite
+from .._checks import finite, size
 from .._errors import InputError
+from .._plots import Quantity, along, numbered
 from .._results import Result
 from .._trace import Traced
 from ._network import Network
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def columns(name: str, value: Any) -> Array:
@@ -97,6 +103,26 @@ class Identified(Result):
     def observe(self, x: ArrayLike, *, parameters: ArrayLike | None = None) -> Any:
         """The outputs at one state, or at rows of them. It can be traced."""
         return self._equations.outputs.apply(x=x, parameters=self._constants(parameters))
+
+    def plot(self, times: ArrayLike, observed: ArrayLike, *, run: int = 0) -> Figure:
+        """Draws one run's record, its fitted outputs, and a band of twice their noise."""
+        runs = self.states if isinstance(self.states, list) else [self.states]
+        if size("run", run, 0) >= len(runs):
+            raise InputError(f"run is {run}, but must be below {len(runs)}")
+        fitted, readings = self.observe(runs[run]), columns("observed", observed)
+        times = finite("times", real("times", times, 1))
+        if readings.shape != fitted.shape or len(times) != len(fitted):
+            raise InputError(
+                f"times and observed must be the run's record, of shape {fitted.shape}"
+            )
+        if np.isinf(readings).any():
+            finite("observed", readings)
+        names = getattr(observed, "columns", numbered("y", fitted.shape[1]))
+        outputs = [
+            Quantity(str(name), y, band=(y - 2 * noise, y + 2 * noise), readings=seen)
+            for name, y, seen, noise in zip(names, fitted.T, readings.T, self.noise, strict=True)
+        ]
+        return along(Quantity("time", times), outputs)
 
     def simulate(
         self,

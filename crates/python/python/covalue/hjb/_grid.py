@@ -1,7 +1,9 @@
 """The grid solver."""
 
+from __future__ import annotations
+
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,8 +12,12 @@ from .. import _native
 from .._arrays import Array
 from .._checks import expect
 from .._results import last_iterate
+from . import _pictures
 from ._law import LawWarning
 from ._problem import Problem, like
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class GridSolution:
@@ -86,6 +92,20 @@ class GridSolution:
     ) -> NDArray[np.bool_]:
         """Whether it is best to stop, for the problem's `stopping_cost`."""
         return np.asarray(like(x, self._native.stops((x, parameters, time))), dtype=bool)
+
+    def plot(
+        self,
+        plane: _pictures.Plane | None = None,
+        *,
+        at: ArrayLike | None = None,
+        parameters: ArrayLike | None = None,
+        time: float | None = None,
+    ) -> Figure:
+        """Draws each control and the value over the problem's region, with its bounds.
+
+        The arguments are those of `Law.plot`. Over one state, each regime has its own curve.
+        """
+        return _pictures.over_region(self, self._problem, plane, at, parameters, time)
 
     def distribution(self) -> Array:
         """The share of the paths from the region at each node in the long run, shaped as `values`.

@@ -1,8 +1,10 @@
 """`solve`, and the law that it returns."""
 
+from __future__ import annotations
+
 import os
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +15,12 @@ from .._checks import expect
 from .._errors import InputError
 from .._results import last_iterate
 from .._trace import Traced, has_symbols
+from . import _pictures
 from ._problem import Problem, like
 from ._report import Gap, Report, Tally, Trajectory, report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Pickles name these classes by this module.
 __all__ = ["Gap", "Law", "LawWarning", "Report", "Tally", "Trajectory", "solve"]
@@ -58,6 +64,9 @@ class Law:
 
     def __repr__(self) -> str:
         return f"Law(states={self.states}, controls={self.controls}): {self.report}"
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
     def __reduce__(self) -> Any:
         return Law.from_bytes, (self.to_bytes(),)
@@ -133,7 +142,8 @@ class Law:
         """
         native = expect("problem", problem, Problem)._native
         paths = self._native.simulate(native, [x0, parameters, horizon, steps, seed])
-        return Trajectory(paths.pop("times"), **{key: like(x0, paths[key]) for key in paths})
+        times, shaped = paths.pop("times"), {key: like(x0, paths[key]) for key in paths}
+        return Trajectory(times, **shaped, _problem=problem)
 
     def test(
         self,
@@ -157,6 +167,28 @@ class Law:
         native = expect("problem", problem, Problem)._native
         return report(self._native.test(native, [states, parameters, sample_time, seed]))
 
+    def plot(
+        self,
+        problem: Problem,
+        plane: _pictures.Plane | None = None,
+        *,
+        at: ArrayLike | None = None,
+        parameters: ArrayLike | None = None,
+        time: float | None = None,
+    ) -> Figure:
+        """Draws each control and the value over the problem's region, with its bounds.
+
+        Args:
+            problem: The source of the region, the names and the bounds.
+            plane: The one or two states that vary, by index or by name. By default, the first.
+            at: A state that gives the others. By default, the region's centre.
+            parameters: By default the centre of their box, or their first rows.
+            time: By default zero.
+        """
+        return _pictures.over_region(
+            self, expect("problem", problem, Problem), plane, at, parameters, time
+        )
+
     def to_c(self, name: str = "control", *, precision: str = "double") -> str:
         """A C99 file that defines `int name(const double *state, double *control)`.
 
@@ -175,7 +207,7 @@ class Law:
         return bytes(self._native.to_bytes())
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Law":
+    def from_bytes(data: bytes) -> Law:
         """The law that `to_bytes` wrote. Damaged data is an `InputError`."""
         return Law(_native.hjb.Law.from_bytes(expect("data", data, bytes)))
 
@@ -184,7 +216,7 @@ class Law:
         self._native.save(path)
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Law":
+    def load(path: str | os.PathLike[str]) -> Law:
         """The law that `save` wrote at `path`, in Python or in Rust.
 
         Raises:

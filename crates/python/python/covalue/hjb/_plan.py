@@ -1,8 +1,10 @@
 """Optimal paths, and model predictive control."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,7 +15,11 @@ from .._arrays import Array, real
 from .._checks import expect
 from .._errors import InputError
 from .._results import last_iterate
+from . import _pictures
 from ._problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PATHS = (
     "times",
@@ -79,8 +85,8 @@ class Plan:
     mesh_error: Any
     iterations: Any
 
-    def __init__(self, native: Any, is_single: bool) -> None:
-        self._native, self._is_single = native, is_single
+    def __init__(self, native: Any, problem: Problem, is_single: bool) -> None:
+        self._native, self._problem, self._is_single = native, problem, is_single
 
     def __getattr__(self, name: str) -> Any:
         """Converts each array when it is first asked for."""
@@ -112,18 +118,26 @@ class Plan:
         """Whether the problem has noise, which the plan leaves out."""
         return bool(self._native.ignores_noise())
 
+    def plot(self, plane: _pictures.Plane | None = None) -> Figure:
+        """Draws each state and control in time, with its bounds.
+
+        `plane` gives two states, by index or by name, to draw against each other instead. Where
+        constraints on those two alone are broken, it is shaded.
+        """
+        return _pictures.paths(self, plane)
+
     def __getstate__(self) -> Any:
-        return self._native.to_bytes(), self._is_single
+        return self._native.to_bytes(), self._problem, self._is_single
 
     def __setstate__(self, state: Any) -> None:
-        self._native, self._is_single = _native.hjb.Plans.from_bytes(state[0]), state[1]
+        Plan.__init__(self, _native.hjb.Plans.from_bytes(state[0]), *state[1:])
 
-    def __getitem__(self, row: int) -> "Plan":
+    def __getitem__(self, row: int) -> Plan:
         if self._is_single:
             raise TypeError("a plan from one start has no rows")
-        return Plan(self._native.row(range(len(self.cost))[row]), True)
+        return Plan(self._native.row(range(len(self.cost))[row]), self._problem, True)
 
-    def __iter__(self) -> Iterator["Plan"]:
+    def __iter__(self) -> Iterator[Plan]:
         return (self[row] for row in range(np.size(self.cost)))
 
     def __repr__(self) -> str:
@@ -201,8 +215,8 @@ def plan(
     """
     planner, x0 = _planner(problem, tol, max_iterations), real("x0", x0)
     arguments = x0, parameters, time, _guess(problem, guess)
-    with last_iterate(lambda last: Plan(last, True)):
-        return Plan(planner.plans(arguments, x0.ndim < 2), x0.ndim < 2)
+    with last_iterate(lambda last: Plan(last, problem, True)):
+        return Plan(planner.plans(arguments, x0.ndim < 2), problem, x0.ndim < 2)
 
 
 class Predictive:
@@ -234,5 +248,5 @@ class Predictive:
         then keeps the last good plan for the next step.
         """
         arguments = real("x", x, 1), parameters, time, None
-        with last_iterate(lambda last: Plan(last, True)):
-            return Plan(self._native.step(arguments), True)
+        with last_iterate(lambda last: Plan(last, self._arguments[0], True)):
+            return Plan(self._native.step(arguments), self._arguments[0], True)

@@ -1,6 +1,6 @@
 """The control problem."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -83,6 +83,13 @@ def _owned(name: str, region: Box | ArrayLike) -> Box | Array:
         raise InputError(f"{name} is empty")
     rows.flags.writeable = False
     return finite(name, rows)
+
+
+def _names(kind: str, names: Any) -> tuple[str, ...]:
+    listed = tuple(names) if isinstance(names, Iterable) else (names,)
+    if isinstance(names, str | Set) or not all(isinstance(name, str) for name in listed):
+        raise InputError(f"{kind} is {names!r:.60}, but must be a sequence of strings")
+    return tuple(map(str, listed))
 
 
 def _converted(region: Box | Array) -> Any:
@@ -171,6 +178,9 @@ class Problem:
         periodic: The period of each state that has one, such as `{0: 2 * np.pi}`.
         equilibrium: A state at or near the equilibrium. By default the cheapest is searched for.
         equilibrium_control: A control at or near the one that holds it.
+        state_names: A name for each state, which plots, reports, errors and exported C use.
+        control_names: The same for the controls.
+        parameter_names: The same for the parameters.
 
     Raises:
         InputError: An argument is bad, or the model is not finite inside the region.
@@ -205,6 +215,9 @@ class Problem:
         periodic: Mapping[int, float] | None = None,
         equilibrium: ArrayLike | None = None,
         equilibrium_control: ArrayLike | None = None,
+        state_names: Iterable[str] = (),
+        control_names: Iterable[str] = (),
+        parameter_names: Iterable[str] = (),
     ) -> None:
         def own(name: str, value: ArrayLike | None) -> Array | None:
             return None if value is None else real(name, value).copy()
@@ -227,6 +240,9 @@ class Problem:
             "periodic": dict(periodic or {}),
             "equilibrium": own("equilibrium", equilibrium),
             "equilibrium_control": own("equilibrium_control", equilibrium_control),
+            "state_names": _names("state_names", state_names),
+            "control_names": _names("control_names", control_names),
+            "parameter_names": _names("parameter_names", parameter_names),
         }
         settings["low"], settings["high"] = _bounds("control", control_bounds)
         settings["state_low"], settings["state_high"] = _bounds("state", state_bounds)
@@ -286,6 +302,21 @@ class Problem:
     def controls(self) -> int:
         """The length of `u`."""
         return int(self._settings["controls"])
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """A name for each state, or none."""
+        return tuple(self._settings.get("state_names", ()))
+
+    @property
+    def control_names(self) -> tuple[str, ...]:
+        """A name for each control, or none."""
+        return tuple(self._settings.get("control_names", ()))
+
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """A name for each parameter, or none."""
+        return tuple(self._settings.get("parameter_names", ()))
 
     @property
     def discount_rate(self) -> float:

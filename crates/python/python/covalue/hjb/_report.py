@@ -1,12 +1,19 @@
 """The evidence for a law: its report, and its simulated paths."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import Array
-from .._results import Result
+from .._results import Result, table
+from . import _pictures
+from ._problem import Problem
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,22 @@ class Report:
     def __repr__(self) -> str:
         return self._text
 
+    def _repr_html_(self) -> str:
+        def row(name: str, tally: Tally) -> tuple[object, ...]:
+            return name, tally.stabilized, tally.drifting, tally.lost, tally.mean_cost
+
+        laws = [row(self.method, self.law), *([row("lqr", self.lqr)] if self.lqr else [])]
+        gaps = [f"{gap:.3%}" for gap in (self.gap.median, self.gap.p90, self.gap.p99)]
+        limits = [(each.limit, each.worst, each.scale) for each in self.breaches]
+        tables = [
+            table(laws, ["law", "stabilised", "drifting", "lost", "mean cost"]),
+            table([(self.gap.basis, *gaps)], ["gap, against", "median", "90%", "99%"]),
+            table(limits, ["limit", "worst breach", "scale"]),
+            table([("infeasible states", len(self.infeasible_states)), ("bytes of C", self.size)]),
+            table([(warning,) for warning in self.warnings], ["warnings"]),
+        ]
+        return "".join(tables)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Reports that were pickled before there were limits list no states that break them.
         none = state["lost_states"][:0]
@@ -156,3 +179,12 @@ class Trajectory(Result):
     controls: Array
     cost: Array
     breach: Array | float = 0.0
+    _problem: Problem | None = field(default=None, repr=False)
+
+    def plot(self, plane: _pictures.Plane | None = None) -> Figure:
+        """Draws each state and control in time, with its bounds.
+
+        `plane` gives two states, by index or by name, to draw against each other instead. Where
+        constraints on those two alone are broken, it is shaded.
+        """
+        return _pictures.paths(self, plane)

@@ -55,7 +55,8 @@ class Fitted(Estimator):
             results: Array = getattr(model, method)(x)
             return results
         inputs, outputs = model.shape()
-        results = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,)).apply(X=x)
+        traced = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,))
+        results: Array = traced.apply(X=x)
         if results.ndim != 2:
             raise InputError("X must have rows and columns: for one point x, give [x]")
         return results

@@ -1,13 +1,19 @@
 """What the methods on finite models return."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from .._arrays import Array
+from .._plots import Quantity, over_states
 from .._results import Result
 from ._ranks import Shared
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +29,11 @@ class Solution(Shared):
     error_bound: float
     sweeps: int
 
+    def plot(self) -> Figure:
+        """Draws the values and the policy. Axes past the second are cut at their middle."""
+        shown = [Quantity("value", self.values), Quantity("action", self.policy, is_held=True)]
+        return over_states(shown)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AverageSolution(Shared):
@@ -37,6 +48,11 @@ class AverageSolution(Shared):
     error_bound: float
     sweeps: int
 
+    def plot(self) -> Figure:
+        """Draws the bias and the policy. Axes past the second are cut at their middle."""
+        shown = [Quantity("bias", self.bias), Quantity("action", self.policy, is_held=True)]
+        return over_states(shown)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HorizonSolution(Shared):
@@ -50,6 +66,11 @@ class HorizonSolution(Shared):
     values: Array
     policy: NDArray[Any]
     error_bound: float
+
+    def plot(self) -> Figure:
+        """Draws the values and the policy. Axes past the second are cut at their middle."""
+        shown = [Quantity("value", self.values[:-1]), Quantity("action", self.policy, is_held=True)]
+        return over_states(shown, "period")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

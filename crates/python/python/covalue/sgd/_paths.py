@@ -1,9 +1,11 @@
 """Ensembles of paths."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,9 +14,13 @@ from .. import _native
 from .._arrays import Array, real
 from .._checks import flag
 from .._errors import InputError
+from .._plots import Quantity, along, numbered, together
 from .._points import around, between
 from .._results import Result
 from .._trace import check_signature, trace
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +54,16 @@ class Paths(Result):
     """The first `keep` paths: `kept[path, record, entry]`."""
     quantiles: Array | None = None
     """At the levels that were asked for: `quantiles[level, record, entry]`."""
+
+    def plot(self) -> Figure:
+        """Draws each entry's mean, a band of two standard deviations, and the paths kept."""
+        curves = self.mean[None] if self.kept is None else np.r_[self.mean[None], self.kept]
+        low, high = (self.mean + side * np.sqrt(self.variance) for side in (-2, 2))
+        entries = [
+            Quantity(name, curves[..., i], band=(low[:, i], high[:, i]))
+            for i, name in enumerate(numbered("x", self.mean.shape[1]))
+        ]
+        return along(Quantity("time", self.times), together("x", entries))
 
 
 def reported(fields: dict[str, Any]) -> Paths:
@@ -131,12 +147,12 @@ def simulate(
     traced = trace(drift, *arguments, name="drift", shape=(size,), points=points)
     if callable(noise):
         spread = trace(noise, *arguments, name="noise", points=points)
-        native, shape = spread.native, spread.shape
+        native, noise_shape = spread.native, spread.shape
     else:
         native = real("noise", noise)
-        shape = native.shape
-    if shape not in ((), (1,)) and (len(shape) > 2 or shape[0] != size):
-        raise InputError(f"noise has shape {shape}, but must be a scalar or have {size} rows")
+        noise_shape = native.shape
+    if noise_shape not in ((), (1,)) and (len(noise_shape) > 2 or noise_shape[0] != size):
+        raise InputError(f"noise has shape {noise_shape}, but must be a scalar or have {size} rows")
     settings = {
         "horizon": horizon,
         "steps": steps,
@@ -151,4 +167,6 @@ def simulate(
         "keep": keep,
         "quantiles": quantiles,
     }
-    return reported(_native.sgd.simulate(traced.native, native, len(shape) == 2, start, settings))
+    return reported(
+        _native.sgd.simulate(traced.native, native, len(noise_shape) == 2, start, settings)
+    )
