@@ -23,6 +23,7 @@ fn fits() -> anyhow::Result<Vec<Function>> {
     let law = solve(
         &Problem::builder(region, 1).trace(|_, u| [u[0]], |x, u| x[0] * x[0] + u[0] * u[0])?,
     )?;
+    let of_state = |law: Function| Function::trace([1], |[x]| law.call(&[x, &[0.0.into()], &[]]));
     Ok(vec![
         kernel.traced()?,
         kernel.traced_variance()?,
@@ -30,8 +31,8 @@ fn fits() -> anyhow::Result<Vec<Function>> {
         features.traced_variance()?,
         network.function()?,
         Function::trace([1], |[x]| rates.call(&[x, &[]]))?,
-        law.traced(Quantity::Control)?,
-        law.traced(Quantity::Value)?,
+        of_state(law.traced(Quantity::Control)?)?,
+        of_state(law.traced(Quantity::Value)?)?,
     ])
 }
 

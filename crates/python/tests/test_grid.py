@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy import linalg
+from scipy import integrate, linalg
 
 import covalue as cv
 from covalue.hjb import Box, Problem, solve_grid
@@ -172,3 +172,20 @@ def test_noise_on_the_state_and_the_control_gives_the_generalised_riccati_law(di
     x, grid = np.random.default_rng(0).uniform(-1, 1, (32, 2)), solve_grid(problem, effort=0.1)
     np.testing.assert_allclose(grid.control(x), -x @ K.T, atol=5e-3)
     np.testing.assert_allclose(grid.value(x), np.sum(x @ X * x, axis=1), atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_well_is_found_however_narrow(seed):
+    rng = np.random.default_rng(seed)
+    wells, steepness = rng.uniform(-1.8, 1.8, rng.integers(2, 5)), 10 ** rng.uniform(-1, 1.5)
+
+    def speed(x):
+        return np.tanh(steepness * np.prod([x - well for well in wells], axis=0))
+
+    problem = Problem(
+        lambda x, u: u, lambda x, u: speed(x[0]) ** 2 + u @ u, controls=1, region=Box(-2, 2)
+    )
+    x = np.linspace(-2, 2, 40001)
+    paid = integrate.cumulative_trapezoid(2 * abs(speed(x)), x, initial=0)
+    exact = abs(paid[:, None] - np.interp(wells, x, paid)).min(axis=1)
+    assert abs(solve_grid(problem).value(x[:, None]) - exact).max() < 0.002 * exact.max()

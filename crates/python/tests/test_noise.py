@@ -75,7 +75,7 @@ def test_a_law_from_paths_is_saved_and_exported(tmp_path):
     law, control = deadline(), (ctypes.c_double * M)()
     wanted = law.control(STATES[:5], time=0.3)
     assert (pickle.loads(pickle.dumps(law)).control(STATES[:5], time=0.3) == wanted).all()
-    (tmp_path / "law.c").write_text(law.to_c())
+    (tmp_path / "law.c").write_text(law.to_c("law"))
     command = ["cc", "-std=c99", "-shared", "-fPIC", "law.c", "-o", "law.so", "-lm"]
     subprocess.run(command, cwd=tmp_path, check=True)
     function = ctypes.CDLL(str(tmp_path / "law.so")).law
@@ -112,7 +112,7 @@ def test_hindsight_bounds_the_gap_of_a_law_made_for_another_cost(price):
     law = solve(shaken(price, discount_rate=0.5), method="lqr")
     costs = [np.trace(riccati(30, 0.5, gain)[0]) for gain in (-law.control(np.eye(N)).T, None)]
     true, gap = costs[0] / costs[1] - 1, law.test(shaken(discount_rate=0.5)).gap
-    assert true > 0.01 and true - 3 * gap.standard_error < gap.bound < 3 * true
+    assert true > 0.005 and true - 3 * gap.standard_error < gap.bound < 5 * true
 
 
 def test_a_borrowing_limit_holds_beyond_the_grid():

@@ -116,7 +116,7 @@ def test_the_least_cost_is_the_limit_of_long_horizons(seed, discrete):
     plant = np.linalg.solve(T, A @ T), np.linalg.solve(T, B), T.T @ Q @ T, 1
     solve, back = riccati.dare if discrete else riccati.care, np.linalg.inv(T)
     assert_same(back.T @ solve(*plant, least_cost=True).X @ back, right)
-    with pytest.raises(cv.NoSolutionError, match="least cost"):
+    with pytest.raises(cv.NoSolutionError, match="least_cost"):
         solve(A, B, Q, 1)
 
 
@@ -124,7 +124,7 @@ def test_a_constant_state_carries_a_target():
     plant = [[1, 0], [0, 1]], [1, 0], np.outer([1, -3], [1, -3]), 1
     gain = (5**0.5 - 1) / 2
     assert_allclose(riccati.dare(*plant, least_cost=True).K, [[gain, -3 * gain]])
-    with pytest.raises(cv.NoSolutionError, match="least cost"):
+    with pytest.raises(cv.NoSolutionError, match="least_cost"):
         riccati.dare(*plant)
     with pytest.raises(cv.NoSolutionError):  # holding the target takes an input for ever
         riccati.dare([[0.5, 0], [0, 1]], *plant[1:], least_cost=True)

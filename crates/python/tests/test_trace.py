@@ -160,7 +160,7 @@ AT_ONE_POINT = MODELS | {
 
 @pytest.mark.parametrize("name", AT_ONE_POINT)
 def test_machine_code_gives_the_interpreters_bits(name):
-    traced = trace(AT_ONE_POINT[name], 3, name=name, points=POINTS).native
+    traced = trace(AT_ONE_POINT[name], 3, name=name, points=[POINTS]).native
     extremes = np.random.default_rng(2).choice([0.0, -0.0, 1, 0.5, 1e308, np.inf, np.nan], (40, 3))
     points = np.r_[POINTS, extremes, -extremes]
     before = np.array([traced.rows(1, [x]) for x in points])

@@ -17,6 +17,7 @@ use faer::{Mat, MatRef};
 use super::course::Course;
 use super::fate::{Outcome, mean};
 use super::noise;
+use super::tracker::Trail;
 use crate::batch::{self, LANES};
 use crate::error::attempt;
 use crate::law::{Bound, Inputs, Policy, Scratch};
@@ -268,8 +269,9 @@ pub fn bound(gaps: &[f64]) -> Bound {
 }
 
 /// Whether a plan is the best of all, and the bound therefore true. The states that the controls reach
-/// must move linearly, and the costs and constraints be convex in those between many pairs of points.
-pub fn is_convex(problem: &Problem) -> Result<bool, Error> {
+/// must move linearly, and the costs and constraints be convex in those between many pairs of the
+/// states on these `trails`.
+pub fn is_convex(problem: &Problem, trails: &[Trail]) -> Result<bool, Error> {
     const PROBES: usize = 256;
     let (traced, [n, m, q]) = (
         problem.require_traced("hindsight")?,
@@ -304,7 +306,12 @@ pub fn is_convex(problem: &Problem) -> Result<bool, Error> {
         };
         zip(zip(at(0.0), at(0.5)), at(1.0)).map(bulge).collect::<Vec<_>>()
     })?;
-    let (probes, mut out) = (problem.probes(PROBES), vec![0.0; bulges.outputs() * PROBES]);
+    let (mut probes, mut out) = (problem.probes(PROBES), vec![0.0; bulges.outputs() * PROBES]);
+    let mut stream = Stream::new(0, 0);
+    for (s, Trail { states, .. }) in trails.iter().cycle().take(PROBES).enumerate() {
+        let state = &states[n * stream.below(states.len() / n)..][..n];
+        batch::set_sample(&mut probes.x, PROBES, s, state);
+    }
     let order: Vec<usize> = (0..PROBES).rev().collect();
     let [other_x, other_u] = [&probes.x, &probes.u].map(|all| batch::gather(all, PROBES, &order));
     let arguments = [&probes.x[..], &probes.u, &probes.t, &probes.p, &other_x, &other_u];

@@ -204,7 +204,8 @@ impl<'a> Judge<'a> {
         let [median, p90, p99] =
             [0.5, 0.9, 0.99].map(|share| quantile(gaps.iter().copied(), share));
 
-        let is_bound = matches!(basis, Basis::Hindsight(_)) && hindsight::is_convex(problem)?;
+        let is_bound =
+            matches!(basis, Basis::Hindsight(_)) && hindsight::is_convex(problem, &trails)?;
         let bound = is_bound.then(|| hindsight::bound(&gaps));
 
         let value_error = if problem.sources() > 0 {

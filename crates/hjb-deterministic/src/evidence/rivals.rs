@@ -15,7 +15,6 @@ use super::planning::{Challenge, SAVING, Search};
 use super::tracker::Trail;
 use crate::error::attempt;
 use crate::law::Policy;
-use crate::local::equilibrium;
 use crate::local::frame::Frame;
 use crate::plan::Planner;
 use crate::{Clock, Error, Horizon, Linearization, Problem};
@@ -89,24 +88,19 @@ impl<'a> Rivals<'a> {
     /// The regulators of the equilibria near some of `cases`, beside the frame's own.
     fn other_regulators(&self, cases: &[Vec<f64>]) -> Result<Vec<Linearization>, Error> {
         let (frame, problem) = (self.course.frame, self.course.frame.problem);
-        let mut found: Vec<Linearization> = Vec::new();
         if problem.horizon() != Horizon::Endless
             || problem.is_time_dependent()
             || problem.parameters() > 0
         {
-            return Ok(found);
+            return Ok(Vec::new());
         }
         let starts = cases.iter().take((SETTINGS.searches / problem.states()).clamp(1, 8));
         let starts: Vec<Vec<f64>> = starts.map(|case| case[..problem.states()].into()).collect();
-        for root in equilibrium::find_from(problem, &starts, f64::NEG_INFINITY)? {
-            let state = &root.point[..problem.states()];
-            let is_new = |known: &Linearization| {
-                frame.separation(state, &known.state) > self.course.care.settled
-            };
-            if found.iter().chain(frame.linearization).all(is_new) {
-                found.extend(Linearization::at(problem, &root).ok());
-            }
-        }
+        let is_same = |a: &[f64], b: &[f64]| frame.separation(a, b) <= self.course.care.settled;
+        let mut found = problem.regulators_from(&starts, is_same)?;
+        found.retain(|other| {
+            frame.linearization.is_none_or(|own| !is_same(&other.state, &own.state))
+        });
         Ok(found)
     }
 

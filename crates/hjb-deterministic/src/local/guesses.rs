@@ -26,32 +26,53 @@ fn cheapest_by_axes(problem: &Problem) -> Vec<f64> {
     state
 }
 
+/// Random states in and about the region, cheapest first, with their running costs.
+fn by_cost(problem: &Problem, count: usize) -> (Vec<f64>, Vec<(usize, f64)>) {
+    let (d, center) = (problem.states(), problem.region().center());
+    let mut x = problem.region().sample(count, 1);
+    // The target may lie outside the region, so half of the states look three times as far.
+    for (row, center) in x.chunks_mut(count).zip(&center) {
+        row[count / 2..].iter_mut().for_each(|x| *x += 2.0 * (*x - center));
+    }
+    let mut out = vec![0.0; (d + 1) * count];
+    problem.evaluator().evaluate(&x, &batch::repeat(problem.reference_control(), count), &mut out);
+    let costs = out[d * count..].iter().copied().enumerate();
+    let mut order: Vec<_> = costs.filter(|(_, cost)| cost.is_finite()).collect();
+    order.sort_by(|a, b| a.1.total_cmp(&b.1));
+    (x, order)
+}
+
+/// A state in each well of the running cost, for a problem of a few states.
+pub fn wells(problem: &Problem) -> Vec<Vec<f64>> {
+    const COUNT: usize = 2048;
+    const MOST: usize = 24;
+    /// A state is in a well of its own if none is cheaper within so many of the states' spacings.
+    const APART: f64 = 4.0;
+    let ((x, order), scales) = (by_cost(problem, COUNT), &problem.scales().states);
+    let apart = 2.0 * APART * (COUNT as f64).powf(-1.0 / scales.len() as f64);
+    let is_near = |s: usize, t: usize| {
+        x.chunks(COUNT).zip(scales).all(|(row, scale)| (row[s] - row[t]).abs() < apart * scale)
+    };
+    let least = (0..order.len()).filter(|&k| !order[..k].iter().any(|o| is_near(o.0, order[k].0)));
+    least.take(MOST).map(|k| batch::sample(&x, COUNT, order[k].0).collect()).collect()
+}
+
 /// The states from which to search, best first, and the least running cost seen among them.
 pub fn starts(problem: &Problem) -> (Vec<Vec<f64>>, f64) {
     const COUNT: usize = 256;
     if let Some(guess) = problem.equilibrium_guess() {
         return (vec![guess.into()], f64::INFINITY);
     }
-    let (d, center) = (problem.states(), problem.region().center());
-    let mut x = problem.region().sample(COUNT, 1);
-    // The target may lie outside the region, so half of the states look three times as far.
-    for (row, center) in x.chunks_mut(COUNT).zip(&center) {
-        row[COUNT / 2..].iter_mut().for_each(|x| *x += 2.0 * (*x - center));
-    }
-    let mut out = vec![0.0; (d + 1) * COUNT];
-    problem.evaluator().evaluate(&x, &batch::repeat(problem.reference_control(), COUNT), &mut out);
-    let cost = &out[d * COUNT..];
-    let mut order: Vec<usize> = (0..COUNT).filter(|&s| cost[s].is_finite()).collect();
-    order.sort_by(|&s, &t| cost[s].total_cmp(&cost[t]));
-    let cheapest = order.iter().copied().take(if d <= 12 { 3 } else { 1 });
+    let ((x, order), d) = (by_cost(problem, COUNT), problem.states());
+    let cheapest = order.iter().map(|&(s, _)| s).take(if d <= 12 { 3 } else { 1 });
     let picked = cheapest.chain(0..if d <= 12 { 6 } else { 0 });
     // The origin is often exact. Outside the region it may be a tie that the user does not mean.
     let (low, high) = (problem.region().low(), problem.region().high());
     let around_zero = (0..d).all(|i| low[i] <= 0.0 && 0.0 <= high[i]);
-    let mut starts = vec![vec![0.0; d], center];
+    let mut starts = vec![vec![0.0; d], problem.region().center()];
     starts.rotate_left(usize::from(!around_zero));
     starts.push(cheapest_by_axes(problem));
     starts.extend(picked.map(|s| batch::sample(&x, COUNT, s).collect()));
     starts.dedup();
-    (starts, order.first().map_or(f64::INFINITY, |&s| cost[s]))
+    (starts, order.first().map_or(f64::INFINITY, |&(_, cost)| cost))
 }

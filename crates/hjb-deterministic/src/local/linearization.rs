@@ -219,6 +219,21 @@ impl Problem {
         }
     }
 
+    /// The regulators of the equilibria that are found from `starts`, each once. `is_same` compares states.
+    pub(crate) fn regulators_from(
+        &self,
+        starts: &[Vec<f64>],
+        is_same: impl Fn(&[f64], &[f64]) -> bool,
+    ) -> Result<Vec<Linearization>, Cancelled> {
+        let mut found: Vec<Linearization> = Vec::new();
+        for root in equilibrium::find_from(self, starts, f64::NEG_INFINITY)? {
+            if !found.iter().any(|known| is_same(&root.point[..self.states()], &known.state)) {
+                found.extend(Linearization::at(self, &root).ok());
+            }
+        }
+        Ok(found)
+    }
+
     /// A regulator that suits the region, if the Hamiltonian is so flat at the equilibrium that the
     /// exact one is missing, or has next to no value along some state.
     pub(crate) fn secant_linearization(&self) -> Result<Option<Linearization>, Cancelled> {

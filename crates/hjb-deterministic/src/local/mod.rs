@@ -2,7 +2,7 @@
 
 pub mod equilibrium;
 pub mod frame;
-mod guesses;
+pub mod guesses;
 pub mod limits;
 pub mod linearization;
 pub mod origin;

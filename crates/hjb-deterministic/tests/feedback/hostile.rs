@@ -84,8 +84,9 @@ fn a_simulation_takes_any_settings() {
 
 #[test]
 fn an_altered_law_is_refused_or_usable() {
-    let problem = ring(cube(1, 1.0, 1).control_bounds(&[-3.0], &[3.0]), 0.0);
     for method in Method::ALL {
+        let builder = cube(1, 1.0, 1).control_bounds(&[-3.0], &[3.0]);
+        let problem = ring(builder, if method == Method::Paths { 0.3 } else { 0.0 });
         let law = Solver { effort: 0.01, method: Some(method), seed: 0, max_size: None }
             .solve(&problem)
             .unwrap();

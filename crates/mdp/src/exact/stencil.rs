@@ -210,8 +210,8 @@ fn steps_agree_with_the_rows() {
     for (state, action) in (1..n).flat_map(|state| [(state, 0), (state, 1)]) {
         let up = 0.1 * (1 + state % 3) as f64;
         let steps = [
-            ((state + width * action).min(n - 1), up),
-            (state.saturating_sub(width), 0.5),
+            (if state + width < n { state + width * action } else { state }, up),
+            (state.checked_sub(width).unwrap_or(state), 0.5),
             (state - 1, 0.5 - up),
         ];
         builder.pair(state, action, 0.0, steps);

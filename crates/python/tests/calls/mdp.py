@@ -78,7 +78,8 @@ CALLS = [
     ).then("chain", list("aba")),
     Call(mdp.Model.from_pairs, P.reshape(6, 3), STATES, ACTIONS, costs=R.ravel(), comm=OneRank())
     .then("solve_horizon", 2, final_values=V)
-    .then("gather"),
+    .then("gather")
+    .then(lambda found: found.values),  # an infinite label is a label
     Call(mdp.Model.from_gymnasium, Table()).then("solve", 1.0, start=V[:2]),
     Call(mdp.Builder, 2)
     .then("add", 0, "go", [(0, 0.5), (1, 0.5)], cost=1.0)

@@ -50,7 +50,7 @@ pub fn propose(course: &Course, starts: &Starts, effort: f64) -> Result<Policy, 
         .map(|block| Paths::new(problem, starts, Stream::new(seed, block as u64)))
         .collect();
     // The networks need the sizes of what a good law does, which short trainings find out.
-    for (round, &(updates, rate)) in SETTINGS.scouts.iter().enumerate().filter(|s| s.1.0 > 0) {
+    for (round, &(updates, rate)) in SETTINGS.scouts.iter().enumerate() {
         let steps = Steps::new(problem, &units)?;
         train(&steps, &mut blocks, (updates, rate), derive(seed, round as u64))?;
         let records = blocks.iter_mut().map(|block| std::mem::take(&mut block.record));

@@ -9,7 +9,7 @@ pub struct Settings {
     pub width: usize,
     pub maps: usize,
     /// The updates and the peak rate of each short training. The first only watches.
-    pub scouts: [(usize, f64); 4],
+    pub scouts: [(usize, f64); 3],
     /// The last updates of each, in which the paths are measured.
     pub recorded: usize,
     /// The last training has `work` over the actor's weights as its updates, within these, at unit effort.
@@ -42,7 +42,7 @@ pub const SETTINGS: Settings = Settings {
     window: 8,
     width: 48,
     maps: 2,
-    scouts: [(1, 0.0), (0, 4e-3), (40, 4e-3), (40, 4e-3)],
+    scouts: [(1, 0.0), (40, 4e-3), (40, 4e-3)],
     recorded: 4,
     work: 2e7,
     updates: [400.0, 1500.0],

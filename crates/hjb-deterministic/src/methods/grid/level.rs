@@ -281,8 +281,10 @@ impl<'a, const D: usize> Level<'a, D> {
             let change = relative_change(&last, &now);
             let falls =
                 |(old, new): (&f64, &f64)| old - new > SETTINGS.front * (new.abs() + effort.unit);
+            // The border between two wells moves by a cell in each iteration.
+            let has_fronts = self.scans || !plant.havens.is_empty();
             let is_moving =
-                self.scans && later.is_none() && zip(&before, &self.scheme.field.values).any(falls);
+                has_fronts && later.is_none() && zip(&before, &self.scheme.field.values).any(falls);
             if change.is_nan()
                 || (is_enough(self.iterations, change, &now)
                     && !is_moving

@@ -3,11 +3,15 @@
 //! The functions take a *situation*: the state, then the time if they read it, then the parameters
 //! of a regime.
 
+use std::iter::zip;
+
 use core_linalg::dense;
 use core_linalg::trace::{self, Expr, Function, Workspace};
 use faer::Mat;
 
 use super::settings::SETTINGS;
+use crate::local::frame::Frame;
+use crate::local::guesses;
 use crate::local::modes::eigenvalues;
 use crate::{
     Clock, Error, Evaluator, Feature, Horizon, Instant, Linearization, Minimizer, Problem, batch,
@@ -15,6 +19,10 @@ use crate::{
 
 /// The states from which typical sizes are judged.
 const SAMPLES: usize = 64;
+
+/// Rest is free at this share of the typical cost, and equilibria are one within this share of the region.
+const FREE: f64 = 1e-9;
+const SAME: f64 = 1e-4;
 
 /// Whether the best control follows from the state and the value's gradient alone.
 pub(super) fn is_plain(problem: &Problem) -> bool {
@@ -43,6 +51,8 @@ pub(super) struct Plant<'a> {
     pub steered: Vec<[bool; 2]>,
     /// The regulator at the equilibrium, or one that suits the region if that is flat.
     pub regulator: Option<Linearization>,
+    /// The regulators of the other equilibria at which paths may come to rest.
+    pub havens: Vec<Linearization>,
     /// A control worth a try anywhere: the one that holds the equilibrium, if it is known.
     pub usual_control: Vec<f64>,
     /// The problem's discount rate, or one that stands in for none.
@@ -112,6 +122,7 @@ impl<'a> Plant<'a> {
                 .map_or(problem.reference_control(), |at| &at.control)
                 .into(),
             regulator: regulator.filter(|_| is_plain(problem)),
+            havens: Vec::new(),
             discount_rate: problem.discount_rate(),
             slowest_rate: 1.0,
             fastest_rate: 1.0,
@@ -124,7 +135,28 @@ impl<'a> Plant<'a> {
             plant.minimizer = Minimizer::of(&hamiltonian, problem.control_ranges(), &sample)?;
         }
         plant.measure()?;
+        plant.havens = plant.find_havens()?;
         Ok(plant)
+    }
+
+    /// A coarse mesh does not see a narrow well, and on a fine one the news of it would travel too
+    /// slowly. So the wells are found first, and every mesh is told of them.
+    fn find_havens(&self) -> Result<Vec<Linearization>, Error> {
+        let problem = self.problem;
+        if self.is_noisy || self.horizon.is_some() || problem.parameters() > 0 {
+            return Ok(Vec::new());
+        }
+        let is_same = |a: &[f64], b: &[f64]| {
+            zip(zip(a, b), &problem.scales().states)
+                .all(|((a, b), scale)| (a - b).abs() < SAME * scale)
+        };
+        let mut havens = problem.regulators_from(&guesses::wells(problem), is_same)?;
+        havens.retain(|at| {
+            problem.equilibrium().is_none_or(|own| !is_same(own.0, &at.state))
+                && !(self.is_undiscounted() && at.cost_rate.abs() > FREE * self.typical_cost)
+                && Frame::around(problem, Some(at), None).decay.is_some()
+        });
+        Ok(havens)
     }
 
     pub fn needs_hessians(&self) -> bool {
@@ -207,7 +239,7 @@ impl<'a> Plant<'a> {
         if self.discount_rate == 0.0 && self.horizon.is_none() {
             self.discount_rate = SETTINGS.stand_in_discount * self.slowest_rate;
             if let Some((state, cost)) =
-                problem.equilibrium().filter(|at| at.1.abs() > 1e-9 * self.typical_cost)
+                problem.equilibrium().filter(|at| at.1.abs() > FREE * self.typical_cost)
             {
                 return Err(Error::InfiniteCost(format!(
                     "the running cost at the equilibrium {state:?} is {cost} \

@@ -61,6 +61,9 @@ pub(super) struct Settings {
     pub damping_fade: f64,
     /// A bend is believed up to this many times the least of its neighbours'.
     pub bend_slack: f64,
+    /// Among several wells, a correction takes off at most this share of the cost above the least.
+    /// Beside a quadratic well it takes half.
+    pub rebate: f64,
     /// A value that falls to this share of itself in an iteration has no bend worth using.
     pub collapse: f64,
     /// The share of their residual to which a law's equations are solved, and the most iterations.
@@ -137,6 +140,7 @@ pub(super) const SETTINGS: Settings = Settings {
     damping: 6.0,
     damping_fade: 5.0,
     bend_slack: 1.4,
+    rebate: 0.75,
     collapse: 0.3,
     evaluation: (0.05, 8),
     diffusion: (1e-3, 200),

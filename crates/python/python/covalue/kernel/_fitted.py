@@ -56,7 +56,7 @@ class Fitted(Estimator):
             return results
         inputs, outputs = model.shape()
         traced = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,))
-        results: Array = traced.apply(X=x)
+        results = traced.apply(X=x)
         if results.ndim != 2:
             raise InputError("X must have rows and columns: for one point x, give [x]")
         return results

@@ -16,9 +16,11 @@ pub(super) use search::{Block, Round, Search};
 
 use super::field::Field;
 use super::layout::{Span, Wall};
+use super::level::quadratic;
 use super::plant::Plant;
 use super::settings::SETTINGS;
-use crate::law::table::mesh::Site;
+use crate::Linearization;
+use crate::law::table::mesh::{Mesh, Site};
 
 /// Gauss-Hermite rules for a standard normal draw, by the number of draws: points and weights.
 const QUADRATURES: [&[(f64, f64)]; 3] = [
@@ -91,6 +93,8 @@ pub(super) struct Scheme<'a, const D: usize> {
     barriers: Vec<(usize, usize)>,
     /// The node of the equilibrium, and the value of resting there.
     pub rest: Option<(usize, f64)>,
+    /// The nodes about the other equilibria, each with more than it costs to go and rest there.
+    havens: Vec<(usize, f64)>,
     /// The share of the longest turn that a flowing move may make.
     pub turn: f64,
     /// What the discount takes from a value, per unit of time or in a step.
@@ -103,6 +107,34 @@ pub(super) struct Scheme<'a, const D: usize> {
     even_widths: [f64; D],
     /// The rule for each draw in discrete time.
     quadrature: Vec<(f64, f64)>,
+}
+
+/// The nodes about an equilibrium, each with its regulator's value and as much again of the rise to that.
+fn approaches<const D: usize>(
+    plant: &Plant,
+    mesh: &Mesh<D>,
+    at: &Linearization,
+    loss: f64,
+) -> Vec<(usize, f64)> {
+    let (level, mut nodes) =
+        (if plant.is_undiscounted() { 0.0 } else { at.cost_rate / loss }, vec![]);
+    let is_within = |k: usize| {
+        mesh.axes[k].is_periodic()
+            || (mesh.axes[k].low()..=mesh.axes[k].high()).contains(&at.state[k])
+    };
+    if (0..D).all(is_within) {
+        mesh.corners(&mesh.locate(0, &at.state), |node, _, _| nodes.push(node));
+    }
+    let sites = nodes.into_iter().filter_map(|node| mesh.sites(node).next());
+    let cost = |site: Site<D>| {
+        let mut x = mesh.state(site);
+        for ((x, rest), period) in x.iter_mut().zip(&at.state).zip(plant.problem.periods()) {
+            *x -= period.map_or(0.0, |period| period * ((*x - rest) / period).round());
+        }
+        let rise = quadratic(at, x);
+        (site.node, level + rise + rise.abs())
+    };
+    sites.map(cost).collect()
 }
 
 impl<'a, const D: usize> Scheme<'a, D> {
@@ -148,6 +180,11 @@ impl<'a, const D: usize> Scheme<'a, D> {
                 Some((node?, value))
             });
         Self {
+            havens: plant
+                .havens
+                .iter()
+                .flat_map(|at| approaches(plant, &field.mesh, at, loss))
+                .collect(),
             turn: 1.0,
             plant,
             rest,

@@ -26,6 +26,9 @@ impl<const D: usize> Search<'_, D> {
         let is_undiscounted = self.scheme.plant.is_undiscounted();
         let (scheme, values, mut links) = (self.scheme, &self.scheme.field.values[..], Vec::new());
         let is_backward_step = scheme.kind == Kind::Discrete && scheme.plant.horizon.is_some();
+        let least_cost = scheme.plant.havens.iter().map(|at| at.cost_rate).reduce(f64::min);
+        let least_cost = least_cost
+            .map(|least| scheme.plant.problem.equilibrium().map_or(least, |own| least.min(own.1)));
         block.rows.clear();
         block.floor = f64::INFINITY;
         for (s, (site, step)) in scheme.field.mesh.sites(block.first).zip(&block.moves).enumerate()
@@ -37,6 +40,11 @@ impl<const D: usize> Search<'_, D> {
             if score.is_finite() {
                 correction = scheme
                     .links(site, block.regime, step, |node, weight| links.push((node, weight)));
+                // On a ridge between wells, a correction that outweighs the cost would pay two nodes
+                // for passing the path back and forth.
+                if let Some(least) = least_cost {
+                    correction = correction.max(SETTINGS.rebate * (least - step.cost).min(0.0));
+                }
                 let (rate, later) =
                     self.round.later.map_or((0.0, 0.0), |(rate, later)| (rate, later[site.node]));
                 (cost, loss) =
@@ -45,10 +53,8 @@ impl<const D: usize> Search<'_, D> {
             let stopping = block.stopping_costs.as_ref().map(|costs| costs[s]);
             let idling =
                 if is_undiscounted && !breaches { self.idling_cost(site, step) } else { None };
-            let end = stopping
-                .map_or(idling, |stopping| {
-                    Some(idling.map_or(stopping, |idling| stopping.min(idling)))
-                })
+            let havens = scheme.havens.iter().filter(|haven| haven.0 == site.node);
+            let end = (havens.map(|haven| haven.1).chain(stopping).chain(idling).reduce(f64::min))
                 .filter(|&end| {
                     let others = || links.iter().filter(|link| link.0 != site.node);
                     let gain = cost + correction - loss * own
