@@ -137,14 +137,12 @@ fn a_gain_that_rounding_hides_is_found() {
     assert!((gain / truth - 1.0).abs() <= 1e-6, "{gain} is not {truth}");
 }
 
-/// The next state, the payoff and the chance.
-type Outcome = ([Expr; 2], Expr, Expr);
-
 /// An inventory whose demand shifts with the period, beside a mood that is redrawn.
+#[expect(clippy::type_complexity, reason = "a closure has no name")]
 fn inventory(
     stock: usize,
     demands: usize,
-) -> (Sizes, impl Fn(&[Expr], &[Expr], &[Expr], Expr) -> Outcome) {
+) -> (Sizes, impl Fn(&[Expr], &[Expr], &[Expr], Expr) -> ([Expr; 2], Expr, Expr)) {
     let step = move |s: &[Expr], a: &[Expr], w: &[Expr], t: Expr| {
         let left = (s[0] + 9.0 * a[0] - w[0] - 7.0 * t).max(0.0).min((stock - 1) as f64);
         let cost = 1.0 + (s[0] - 0.5 * stock as f64).abs() * (1.0 + s[1]) + 0.1 * a[0];

@@ -56,10 +56,10 @@ class Fitted(Estimator):
             return results
         inputs, outputs = model.shape()
         traced = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,))
-        results = traced.apply(X=x)
-        if results.ndim != 2:
+        symbols: Array = traced.apply(X=x)
+        if symbols.ndim != 2:
             raise InputError("X must have rows and columns: for one point x, give [x]")
-        return results
+        return symbols
 
     def _several_at(self, method: str, X: Any, *arguments: Any) -> list[Array]:
         """The same, of a method that gives several arrays."""
