@@ -201,3 +201,32 @@ def test_the_average_of_a_seasonal_store_whose_cycles_nearly_tie():
     season, level, later = np.indices((12, 300, 300), sparse=True)
     q = store([season, level], [later], [])[1] + np.roll(found.bias, -1, axis=0)[:, None]
     assert q.max(axis=2) - found.bias == pytest.approx(found.gain, rel=2e-6)
+
+
+@pytest.mark.parametrize("bend", [np.log, np.sqrt, np.tanh, lambda z: -1 / z])
+def test_no_action_is_dismissed_on_a_bound_that_is_unknown(bend):
+    sizes, table = np.linspace(0.1, 10, 100), np.random.default_rng(0).random((100, 100))
+
+    def step(s, a, w):
+        return [a[0], w[0]], bend(cv.take(sizes, s[0]) * cv.take(table, s[0], a[0])), 0.5
+
+    model = Model.from_step(step, states=(100, 2), actions=100, events=2, objective="maximize")
+    values = np.zeros(100)
+    for _ in range(400):
+        values = (bend(sizes[:, None] * table) + 0.9 * values).max(axis=1)
+    np.testing.assert_allclose(model.solve(0.9).values[:, 0], values, rtol=1e-5)
+
+
+def test_starts_and_paths_are_in_coordinates():
+    model = Model.from_step(
+        lambda s, a, w: ([(s[0] + 1) % 20, 1 - s[1]], 0, 1),
+        states=(20, 2),
+        actions=1,
+        events=1,
+        objective="maximize",
+    )
+    chain = model.chain(np.zeros((20, 2), int))
+    assert chain.sample((3, 1), 2).tolist() == [[3, 1], [4, 0], [5, 1]]
+    assert chain.sample(chain.draw(chain.advance((3, 1)), 2), 1).tolist() == 2 * [[[4, 0], [5, 1]]]
+    with pytest.raises(cv.InputError, match="2 coordinates"):
+        chain.sample(7, 2)

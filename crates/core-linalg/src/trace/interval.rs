@@ -11,6 +11,8 @@ struct Interval {
     high: Expr,
     /// Whether the node is never negative, on any box. This spares the tests of its sign.
     non_negative: bool,
+    /// Whether the node is one number. Equal ends do not show that, since both may be unknown.
+    is_point: bool,
 }
 
 impl Function {
@@ -26,7 +28,7 @@ impl Function {
             let mut all: Vec<_> = x.iter().map(|&x| Interval::point(x)).chain(boxed).collect();
             self.call_with(&[x, low], |id, value| {
                 let (node, of) = (definition.nodes[id], |id: Id| all[id as usize]);
-                let is_fixed = node.operands().all(|operand| of(operand).is_point());
+                let is_fixed = node.operands().all(|operand| of(operand).is_point);
                 all.push(if is_fixed { Interval::point(value) } else { Interval::of(node, of) });
                 value
             });
@@ -37,28 +39,23 @@ impl Function {
 
 impl Interval {
     fn new(low: Expr, high: Expr) -> Self {
-        Self { low, high, non_negative: false }
+        Self { low, high, non_negative: false, is_point: false }
     }
 
     fn non_negative(low: Expr, high: Expr) -> Self {
-        Self { low, high, non_negative: true }
+        Self { non_negative: true, ..Self::new(low, high) }
     }
 
     fn point(value: Expr) -> Self {
-        Self::new(value, value)
+        Self { is_point: true, ..Self::new(value, value) }
     }
 
     fn unknown() -> Self {
         Self::new(f64::NAN.into(), f64::NAN.into())
     }
 
-    /// Whether this is one number. Two ends that are both unknown are not.
-    fn is_point(self) -> bool {
-        self.low.is(self.high) && !self.low.as_constant().is_some_and(f64::is_nan)
-    }
-
     fn constant(self) -> Option<f64> {
-        self.low.as_constant().filter(|_| self.is_point())
+        self.low.as_constant().filter(|_| self.is_point)
     }
 
     /// The image under a function that rises, or else falls.
@@ -158,7 +155,7 @@ impl Interval {
 
     fn select(self, then: Self, otherwise: Self) -> Self {
         let (always, never) = match self.non_negative {
-            _ if self.is_point() => (self.low, self.low.equals(0.0)),
+            _ if self.is_point => (self.low, self.low.equals(0.0)),
             true => (self.low.gt(0.0), self.high.equals(0.0)),
             false => (self.abs().low.gt(0.0), self.abs().high.equals(0.0)),
         };

@@ -82,10 +82,26 @@ pub(super) fn solve(
         {
             return Ok(found);
         }
+        let stop = referee.stop(&evidence, search.sweeps);
+        let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
+        let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
+        if is_suspect && model.stepped().is_none() && share.all(ordering::graph_fits(model)) {
+            let graph = match predecessors.take() {
+                Some(graph) => graph,
+                None => ordering::successors(model, |_| true)?.reversed(),
+            };
+            check_one_gain(&search, predecessors.insert(graph), rounding)?;
+        }
+        // Policies with several classes that are all but closed can throw the values ever further.
+        // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
+        let is_wild =
+            search.stalled() >= 20 && change.width() > 1e3 * share.span(payoffs(&search)).width();
+        let is_circling = search.stalled() >= CIRCLING && gaps.len() > 0;
+        let stop = stop.or((is_wild || is_circling).then_some(Stop::Stalled));
         let is_settled = search.is_slow() && evidence.tally.switched == 0;
         let patience = UNLISTED_PATIENCE[usize::from(!is_settled)];
         if model.stepped().is_some()
-            && search.stalled() >= patience
+            && (search.stalled() >= patience || stop.is_some())
             && search.sweeps < solver.max_sweeps
         {
             // Only the graph of all the pairs can show that the gain differs between states.
@@ -104,22 +120,6 @@ pub(super) fn solve(
                 );
             }
         }
-        let stop = referee.stop(&evidence, search.sweeps);
-        let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
-        let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
-        if is_suspect && model.stepped().is_none() && share.all(ordering::graph_fits(model)) {
-            let graph = match predecessors.take() {
-                Some(graph) => graph,
-                None => ordering::successors(model, |_| true)?.reversed(),
-            };
-            check_one_gain(&search, predecessors.insert(graph), rounding)?;
-        }
-        // Policies with several classes that are all but closed can throw the values ever further.
-        // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
-        let is_wild =
-            search.stalled() >= 20 && change.width() > 1e3 * share.span(payoffs(&search)).width();
-        let is_circling = search.stalled() >= CIRCLING && gaps.len() > 0;
-        let stop = stop.or((is_wild || is_circling).then_some(Stop::Stalled));
         if matches!(stop, Some(Stop::Precision | Stop::Stalled))
             && let Some(gap) = gaps.next()
         {

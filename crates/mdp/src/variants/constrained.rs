@@ -96,7 +96,8 @@ impl Solver {
         let mut response = problem.respond(1.0, &[], accuracy)?;
         let mut visits = problem.visits(&problem.chances(&response.policy))?;
         let unit = |size: f64| if size > 0.0 { size } else { 1.0 };
-        let worth = unit(size(rewards, &visits));
+        let worth = Some(size(rewards, &visits)).filter(|&size| size > 0.0);
+        let worth = worth.unwrap_or_else(|| unit(crate::span::Span::of(rewards).size()));
         let scale = |(uses, limit): (&Vec<f64>, &f64)| unit(size(uses, &visits).max(limit.abs()));
         let scales: Vec<f64> = problem.uses.iter().zip(limits).map(scale).collect();
         let eased: Vec<f64> =

@@ -124,17 +124,20 @@ class Chain:
         """A path from the state `start`, or one from each of a list, which `draw` can make.
 
         A path lists its start and `steps` more states. A terminal state stays where it is.
+        States that have several coordinates are given and listed by those, along a last axis.
         """
-        paths = np.asarray(self._native.sample(_inputs.whole("start", start), steps, seed))
-        return paths.reshape(-1, steps + 1) if np.ndim(start) else paths
+        first = _steps.numbered("start", start, self._shape)
+        paths = np.asarray(self._native.sample(_inputs.whole("start", first), steps, seed))
+        paths = paths.reshape(-1, steps + 1) if np.ndim(first) else paths
+        return _steps.located(paths, self._shape)
 
     def draw(self, distribution: ArrayLike, paths: int, *, seed: int = 0) -> Integers:
         """So many states, drawn from `distribution`, for `sample` to start from."""
         chances = _inputs.distribution("distribution", distribution, self.states)
-        return np.asarray(self._native.draw(chances, paths, seed))
+        return _steps.located(np.asarray(self._native.draw(chances, paths, seed)), self._shape)
 
     def _start(self, start: ArrayLike) -> Array:
-        return _inputs.distribution("start", start, self.states)
+        return _steps.distribution("start", start, self._shape, self.states)
 
     def _shaped(self, values: Array) -> Array:
         return _steps.shaped(values, self._shape)

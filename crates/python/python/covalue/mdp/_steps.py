@@ -81,6 +81,28 @@ def members(name: str, states: Any, shape: Shape | None) -> Any:
     return _numbers(name, array, shape)
 
 
+def numbered(name: str, states: Any, shape: Shape | None) -> Any:
+    """The number of a state, or of each of a list. States on a grid are given by coordinates."""
+    if shape is None or len(shape) == 1:
+        return states
+    array = _array(name, states)
+    if array.shape[-1:] != (len(shape),) or array.ndim > 2:
+        raise InputError(f"{name} must be a state of {len(shape)} coordinates, or a list of them")
+    return _numbers(name, array, shape).reshape(array.shape[:-1])
+
+
+def located(numbers: Integers, shape: Shape | None) -> Integers:
+    """The reverse of `numbered`: states on a grid get a last axis for their coordinates."""
+    is_plain = shape is None or len(shape) == 1
+    return numbers if is_plain else np.stack(np.unravel_index(numbers, shape or ()), axis=-1)
+
+
+def distribution(name: str, given: Any, shape: Shape | None, states: int) -> Array:
+    """A chance for each state, from those chances or from one state."""
+    is_state = shape is not None and _array(name, given).shape == (len(shape),) != (states,)
+    return _inputs.distribution(name, numbered(name, given, shape) if is_state else given, states)
+
+
 class Coordinates(Labels):
     """Actions that are points of a grid. Several coordinates make a policy's last axis."""
 

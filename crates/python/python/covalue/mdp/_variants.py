@@ -10,10 +10,10 @@ from .._arrays import Array, real
 from .._errors import InputError
 from .._results import last_iterate
 from ._chain import Chain
-from ._inputs import Integers, chosen_states, distribution
+from ._inputs import Integers, chosen_states
 from ._ranks import Part, T, together
 from ._results import Constrained, LogitDerivatives, LogitSolution, Solution
-from ._steps import members, shaped
+from ._steps import distribution, members, shaped
 
 
 class Variants:
@@ -119,7 +119,7 @@ class Variants:
         Raises `NoSolutionError`, with the cause "infeasible", if no policy keeps the limits, and
         `ConvergenceError` if the policy is not proved to be within `tol`.
         """
-        start = self._padded("start", distribution("start", start, self._states))
+        start = self._padded("start", distribution("start", start, self._shape, self._states))
         found = _native.mdp.constrained(
             self._native, discount, self._by_row("uses", uses), limits, start, (tol, max_sweeps)
         )
