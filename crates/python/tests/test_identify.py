@@ -292,3 +292,22 @@ def test_fitted_models_are_called_on_symbols():
     ):
         traced = cv._trace.trace(model, 2, name="model")
         assert_allclose(traced(x[0]), model(x[0]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("every", [1, 4, 6])
+def test_a_dose_between_readings_is_not_stepped_over(every):
+    def drug(x, u, p):
+        return [np.where((x[1] > 9.3) & (x[1] < 10.3), p[1], 0) - p[0] * x[0], 1]
+
+    hours = np.arange(0, 49, every)
+    dosed = np.exp(0.1 * (np.clip(hours, 9.3, 10.3) - hours)) - np.exp(0.1 * (9.3 - hours))
+    level = 20 * np.exp(-0.1 * hours) + 1000 * dosed * (hours > 9.3)
+    fit = identify(drug, [0.2, 60], hours, level, x0=[20, 0], observe=lambda x, p: x[0])
+    assert_allclose(fit.parameters, [0.1, 100], rtol=1e-3)
+    assert_allclose(fit.simulate([0, 48], [20, 0])[-1, 0], level[-1], rtol=1e-3)
+
+
+def test_a_pattern_that_each_short_run_repeats_is_unexplained():
+    times, rng = np.arange(5.0), np.random.default_rng(0)
+    runs = [1 / (1 + 9 * np.exp(-2 * times)) + 0.01 * rng.normal(size=5) for _ in range(20)]
+    assert identify(lambda x, u, p: p[0] * x, [0.1], [times] * 20, runs, x0=[0.1]).unexplained > 0.1

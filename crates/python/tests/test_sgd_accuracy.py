@@ -184,3 +184,25 @@ def test_a_dense_quadratic_follows_its_closed_form():
     assert_allclose(
         above.criterion.value - below.criterion.value, 2 * middle.gradient @ nudge, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("days", [50, 100, 200, 400])
+def test_a_clock_among_the_states_is_scanned_as_the_time_is(days):
+    rain = simulate(lambda x: [np.sin(np.pi * x[1]) ** 2, 1], [0.01, 0], [0, 0], horizon=days)
+    assert rain.mean[-1, 0] == pytest.approx(days / 2, rel=0.02)
+
+
+def test_a_pulse_behind_a_gate_that_opens_later_is_found():
+    def drift(x, t):
+        return [np.where((x[1] > 1) & (t >= 700.2) & (t < 702.2), 1, 0), 0.01 * (2 - x[1])]
+
+    run = simulate(drift, [1e-3, 0], [0, 0], horizon=1000, paths=200, time_dependent=True)
+    assert run.mean[-1, 0] == pytest.approx(2, rel=0.03)
+
+
+def test_a_pulse_between_all_the_times_that_are_scanned_is_refused():
+    def drift(x, t):
+        return np.where((t >= 0.3) & (t < 0.3 + 1e-9), 1e9, 0) - x
+
+    with pytest.raises(cv.InputError, match="pulse at time"):
+        simulate(drift, 0.1, [0.0], horizon=1, time_dependent=True)

@@ -2,6 +2,7 @@
 //! divides them. Steps of half the length may miss it too, and then agree with them.
 
 use super::Tableau;
+use crate::check::{self, InputError};
 use crate::progress::{self, Cancelled};
 use crate::trace::{Expr, Function, TraceError, Workspace};
 
@@ -19,6 +20,9 @@ const LONGEST_SCAN: usize = 1 << 20;
 /// forcing's.
 const SLACK: f64 = 1.2;
 
+/// A forcing hides a pulse where it may stray by this many times the range that was seen.
+const HIDDEN: f64 = 4.0;
+
 /// About how many times are evaluated together.
 const AT_ONCE: usize = 1024;
 
@@ -29,31 +33,34 @@ impl Tableau {
     /// Into how many parts each of `steps` equal steps must be cut for a comparison with the parts to
     /// reveal the steps' error. That is two unless `rates(t, x)` is too brief or too quick for them.
     ///
-    /// The rates are scanned over the horizon, with the state held near `state`.
-    pub fn parts_to_compare<E: From<TraceError> + From<Cancelled>>(
+    /// The rates, which begin with those of the states, are scanned over the horizon.
+    pub fn parts_to_compare<E: From<TraceError> + From<Cancelled> + From<InputError>>(
         &self,
         rates: impl FnOnce(Expr, &[Expr]) -> Vec<Expr>,
         state: &[f64],
         horizon: f64,
         steps: usize,
     ) -> Result<usize, E> {
-        // A forcing may multiply something that is zero at the start, such as a speed or a difference.
-        let nudged = |(i, x): (usize, &f64)| (x + 1e-3 * (x.abs() + 1e-6) / (2 + i) as f64).into();
-        let held: Vec<Expr> = state.iter().enumerate().map(nudged).collect();
-        let forcing = Function::trace([1], |[t]| {
-            rates(t[0], &held).into_iter().filter(|rate| rate.as_constant().is_none())
-        })?;
+        let forcing = forcing(rates, state)?;
         if forcing.outputs() == 0 {
             return Ok(2);
         }
         // An odd count shares no period with the parts.
         let mut points = (SCAN[0] / steps).max(SCAN[1]) | 1;
         let mut found = scan(&forcing, &[1, 2].map(|n| self.rule(n)), points, horizon, steps)?;
+        let hidden = found.hidden(&forcing, horizon, points * steps)?.0;
         let wanted = (points as f64 * found.blur() / RESOLVED) as usize;
-        let wanted = wanted.min(LONGEST_SCAN / steps) | 1;
+        let wanted = if hidden > 0.0 { usize::MAX } else { wanted }.min(LONGEST_SCAN / steps) | 1;
         if wanted > points {
             points = wanted;
             found = scan(&forcing, &[1, 2].map(|n| self.rule(n)), points, horizon, steps)?;
+        }
+        if hidden > 0.0 {
+            // What a smooth forcing seems to hide shrinks with the spacing.
+            let (still, time) = found.hidden(&forcing, horizon, points * steps)?;
+            let requirement = "a millionth of the horizon or more: follow the times about it apart";
+            let name = format!("the length of the pulse at time {time:.6e}");
+            check::range(&name, 0.0, still < 0.5 * hidden, requirement)?;
         }
         let left = SLACK * 0.5f64.powi(self.order as i32);
         let mut parts = 2;
@@ -74,6 +81,40 @@ impl Tableau {
         };
         (0..parts).flat_map(scaled).collect()
     }
+}
+
+/// The rates that change with the time alone. A state with a constant rate is a clock, and the others
+/// are held near `state`. Since they may open or shut a gate later, each is also tried both ways.
+fn forcing(
+    rates: impl FnOnce(Expr, &[Expr]) -> Vec<Expr>,
+    state: &[f64],
+) -> Result<Function, TraceError> {
+    let whole = Function::trace([1, state.len()], |[t, x]| rates(t[0], x))?;
+    let speeds = &whole.constants()[..state.len()];
+    if whole.degree(0) == Some(0) && speeds.iter().flatten().all(|&speed| speed == 0.0) {
+        return Function::trace([1], |_| Vec::<Expr>::new());
+    }
+    let clocked = Function::trace([1, state.len()], |[t, held]| {
+        let at = |(i, speed): (usize, &Option<f64>)| {
+            speed.map_or(held[i], |speed| state[i] + speed * t[0])
+        };
+        whole.call(&[t, &speeds.iter().enumerate().map(at).collect::<Vec<_>>()])
+    })?;
+    // A forcing may multiply something that is zero at the start, such as a speed or a difference.
+    let nudged = |(i, x): (usize, &f64)| (x + 1e-3 * (x.abs() + 1e-6) / (2 + i) as f64).into();
+    let held: Vec<Expr> = state.iter().enumerate().map(nudged).collect();
+    Function::trace([1], |[t]| {
+        let mut all = clocked.call(&[t, &held]);
+        let count = all.len();
+        for truth in [true, false] {
+            let gated = clocked
+                .call_with_gates(&[t, &held], 0, truth)
+                .into_iter()
+                .zip(all[..count].to_vec());
+            all.extend(gated.filter(|(gated, own)| !gated.is(*own)).map(|(gated, _)| gated));
+        }
+        all.into_iter().filter(|rate| rate.as_constant().is_none())
+    })
 }
 
 /// What a scan found of each output of a forcing, in units of a step's mean.
@@ -100,6 +141,29 @@ impl Scan {
     fn blur(&self) -> f64 {
         let blur = |o: &Output| o.unknown / o.area;
         self.0.iter().map(blur).filter(|blur| blur.is_finite()).fold(0.0, f64::max)
+    }
+
+    /// The height of the tallest pulse that lies unseen between two of so many times, and when it is.
+    fn hidden(
+        &self,
+        forcing: &Function,
+        horizon: f64,
+        count: usize,
+    ) -> Result<(f64, f64), TraceError> {
+        let (strays, count, mut tallest) = (forcing.strays()?, count.min(LONGEST_SCAN), (0.0, 0.0));
+        let (mut space, mut values) = (Workspace::default(), vec![0.0; self.0.len() * AT_ONCE]);
+        for first in (0..count).step_by(AT_ONCE) {
+            let time = |k: usize| (first + k).min(count) as f64 * horizon / count as f64;
+            let times: Vec<f64> = (0..=AT_ONCE).map(time).collect();
+            strays.eval_block(&mut space, AT_ONCE, &[&times[..AT_ONCE], &times[1..]], &mut values);
+            for (k, &stray) in values.iter().enumerate() {
+                let Output { low, high, .. } = self.0[k / AT_ONCE];
+                if stray.is_finite() && stray > tallest.0 && stray > HIDDEN * (high - low) {
+                    tallest = (stray, times[k % AT_ONCE]);
+                }
+            }
+        }
+        Ok(tallest)
     }
 
     /// Whether the parts have at most the share `left` of the whole steps' errors.

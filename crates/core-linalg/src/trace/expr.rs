@@ -288,7 +288,7 @@ impl Expr {
         }
     }
 
-    pub(super) fn is(self, other: Self) -> bool {
+    pub(crate) fn is(self, other: Self) -> bool {
         self.0 == other.0
     }
 

@@ -1,9 +1,9 @@
 //! What a solver can read off a function's graph.
 
-use super::Function;
 use super::function::Definition;
 use super::graph::Cone;
 use super::node::{Binary, Id, Node};
+use super::{Expr, Function};
 
 impl Function {
     /// The degree of the outputs as polynomials in one argument, whatever their coefficients are:
@@ -12,6 +12,21 @@ impl Function {
         let degrees = self.degrees(argument);
         let outputs = &self.definition().outputs;
         outputs.iter().try_fold(0, |most, &id| Some(degrees[id as usize]?.max(most)))
+    }
+
+    /// A [`call`](Self::call) in which every comparison that ignores one argument has this truth.
+    pub(crate) fn call_with_gates(
+        &self,
+        arguments: &[&[Expr]],
+        ignored: usize,
+        truth: bool,
+    ) -> Vec<Expr> {
+        let (nodes, degrees) = (&self.definition().nodes, self.degrees(ignored));
+        self.call_with(arguments, |id, value| {
+            let compares =
+                matches!(nodes[id], Node::Binary(Binary::Less | Binary::LessOrEqual, ..));
+            if compares && degrees[id] == Some(0) { f64::from(truth).into() } else { value }
+        })
     }
 
     /// The degree of each node.

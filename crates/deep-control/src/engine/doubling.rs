@@ -90,7 +90,7 @@ fn parts_to_compare(
     factor: usize,
 ) -> Result<usize, Error> {
     let Field::Custom(dynamics) = &flow.field else { return Ok(2) };
-    let forced = dynamics.function().filter(|f| flow.is_equation() && f.degree(2) != Some(0));
+    let forced = dynamics.function().filter(|_| flow.is_equation());
     let Some(field) = forced else { return Ok(2) };
     let theta: Vec<Expr> = theta.iter().map(Expr::from).collect();
     let state: Vec<f64> = block.iter().step_by(n).copied().collect();

@@ -14,6 +14,7 @@ pub(super) struct Equations {
     pub rates: Function,
     /// `(x, u, unknowns) ->` the Jacobian in `x`, row by row.
     pub jacobian: Function,
+    pub strays: Option<Function>,
     /// `(extended state, unknowns) ->` for each output, its derivatives and then its value.
     pub outputs: Function,
     /// Whether each state's rate depends on the inputs alone, as a clock's does. Its path is known.
@@ -38,7 +39,7 @@ impl Equations {
         let [on_states, on_unknowns] = [0, 2].map(|argument| plant.dynamics.dependencies(argument));
         let is_clock =
             (0..n).map(|i| on_states[i].is_empty() && on_unknowns[i].is_empty()).collect();
-        Ok(Self { rates, jacobian: jacobian(plant)?, outputs, is_clock })
+        Ok(Self { rates, jacobian: jacobian(plant)?, strays: strays(plant)?, outputs, is_clock })
     }
 }
 
@@ -46,6 +47,16 @@ impl Equations {
 pub(super) fn jacobian(plant: &Plant) -> Result<Function, Error> {
     let sizes = [plant.states(), plant.inputs(), plant.unknowns.len()];
     Ok(Function::trace(sizes, |[x, u, p]| trace::jacobian(&plant.dynamics.call(&[x, u, p]), x))?)
+}
+
+/// `(x, a later x, u, unknowns) ->` how far each rate may stray on the way. A polynomial hides nothing.
+pub(super) fn strays(plant: &Plant) -> Result<Option<Function>, Error> {
+    if plant.dynamics.degree(0).is_some() {
+        return Ok(None);
+    }
+    let (n, strays) = (plant.states(), plant.dynamics.strays()?);
+    let sizes = [n, n, plant.inputs(), plant.unknowns.len()];
+    Ok(Some(Function::trace(sizes, |[x, later, u, p]| strays.call(&[x, u, p, later, u, p]))?))
 }
 
 /// For each of `values`, its derivatives in the first state and in `p`, by the chain rule.

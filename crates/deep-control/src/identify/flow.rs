@@ -16,6 +16,9 @@ const SMALLEST: f64 = 1e-4;
 /// No step is asked for more digits of a state than this.
 const ROUNDING: f64 = 1e-13;
 
+/// A rate that strays within a step by more than this share of itself may hide a pulse from the stages.
+const SMOOTH: f64 = 0.2;
+
 /// The error that a step may make in one entry: `tolerance` times its size, which counts as no less
 /// than `least` and no more than `most`.
 #[derive(Clone, Copy)]
@@ -30,12 +33,18 @@ impl Allowance {
     pub fn of_state(tolerance: f64, spread: f64) -> Self {
         Self { tolerance, least: SMALLEST * spread, most: spread }
     }
+
+    #[inline(always)]
+    fn at(self, value: f64) -> f64 {
+        self.tolerance * (self.least + value.abs()).min(self.most) + ROUNDING * value.abs()
+    }
 }
 
 /// Equations with the inputs that each lane holds.
 pub(super) struct Held<'a> {
     pub rates: &'a Function,
     pub jacobian: &'a Function,
+    pub strays: Option<&'a Function>,
     pub unknowns: &'a [f64],
     pub allowances: &'a [Allowance],
     pub inputs: Vec<f64>,
@@ -52,12 +61,22 @@ impl System for Held<'_> {
         let count = ratios.len();
         let lines = trial.errors.chunks_exact(count).zip(trial.to.chunks_exact(count));
         dispatch!(|_simd| for ((errors, values), allowed) in lines.zip(self.allowances) {
-            let Allowance { tolerance, least, most } = *allowed;
-            for ((ratio, error), value) in ratios.iter_mut().zip(errors).zip(values) {
-                let size = tolerance * (least + value.abs()).min(most) + ROUNDING * value.abs();
-                *ratio = ratio.max(error.abs() / size);
+            for ((ratio, error), &value) in ratios.iter_mut().zip(errors).zip(values) {
+                *ratio = ratio.max(error.abs() / allowed.at(value));
             }
         });
+        if let Some(strays) = self.strays {
+            let mut all = vec![0.0; strays.outputs() * count];
+            let (from, size) = (trial.from, all.len());
+            let arguments = [&from.state[..size], &trial.to[..size], &self.inputs, self.unknowns];
+            strays.eval_block(&mut self.space, count, &arguments, &mut all);
+            for (k, stray) in all.into_iter().enumerate() {
+                let hidden = stray / (SMOOTH * from.rates[k].abs().max(trial.rates[k].abs()));
+                let missed =
+                    stray * trial.lengths[k % count] / self.allowances[k / count].at(trial.to[k]);
+                ratios[k % count] = ratios[k % count].max(missed.min(hidden * hidden));
+            }
+        }
         true
     }
 

@@ -5,8 +5,10 @@ use super::records::Records;
 /// Readings are taken to be no more exact than this share of their spread.
 const EXACT: f64 = 1e-6;
 
-/// The correlation of neighbours counts once it is this many times what chance would give.
-const SIGNIFICANT: f64 = 3.0;
+/// The correlation of neighbours counts once it is this many times what chance would give. The second
+/// is for the best of the other lags, of which so many are tried.
+const SIGNIFICANT: [f64; 2] = [3.0, 4.5];
+const LAGS: usize = 64;
 
 /// The standard deviation of each output's noise, allowing for the `fitted` numbers. If `pooled`, or
 /// if the user gave weights, the outputs share one estimate.
@@ -47,8 +49,17 @@ impl Persistence {
         };
         let (count, whole) = (series.len() as f64, covariance(&series, 0));
         let is_exact = whole <= count * (EXACT * records.spreads[output]).powi(2);
-        if is_exact || covariance(&series, 1) <= SIGNIFICANT / count.sqrt() * whole {
+        if is_exact {
             return Self { readings: 1.0, share: 0.0 };
+        }
+        let (own, chance) = (records.deviations(output).0, whole / count.sqrt());
+        let share = |lag: usize| covariance(&series, lag) / covariance(&own, lag).max(0.0);
+        if covariance(&series, 1) <= SIGNIFICANT[0] * chance {
+            // A pattern that is quick beside the readings, or the same in each short run, recurs later.
+            let lags = (2..LAGS.min(series.len() / 2)).map(|lag| (lag, covariance(&series, lag)));
+            let recurs = lags.filter(|lag| lag.1 > SIGNIFICANT[1] * chance);
+            let strongest = recurs.max_by(|a, b| a.1.total_cmp(&b.1));
+            return Self { readings: 1.0, share: strongest.map_or(0.0, |(lag, _)| share(lag)) };
         }
         // The sum of the correlations, on lags that spread out, until they turn negative.
         let (mut sum, mut lag) = (0.0, 1);
@@ -59,7 +70,6 @@ impl Persistence {
             }
             (sum, lag) = (sum + term * stride as f64, lag + stride);
         }
-        let own = covariance(&records.deviations(output).0, 1).max(0.0);
-        Self { readings: 1.0 + 2.0 * sum / whole, share: covariance(&series, 1) / own }
+        Self { readings: 1.0 + 2.0 * sum / whole, share: share(1) }
     }
 }

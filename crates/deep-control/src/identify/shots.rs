@@ -171,6 +171,7 @@ impl<'a> Course<'a> {
         let system = Held {
             rates,
             jacobian,
+            strays: equations.strays.as_ref(),
             unknowns,
             allowances,
             inputs: held,

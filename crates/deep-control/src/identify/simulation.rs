@@ -80,8 +80,16 @@ impl Plant {
     ) -> Result<Vec<f64>, Error> {
         let (jacobian, width) = (&equations::jacobian(self)?, self.inputs());
         let (rates, unknowns, space) = (&self.dynamics, &self.unknowns[..], Workspace::default());
-        let system =
-            Held { rates, jacobian, unknowns, allowances, inputs: vec![0.0; width], space };
+        let strays = equations::strays(self)?;
+        let system = Held {
+            rates,
+            jacobian,
+            strays: strays.as_ref(),
+            unknowns,
+            allowances,
+            inputs: vec![0.0; width],
+            space,
+        };
         let (mut flow, mut path) = (Flow::new(system, x0.to_vec()), x0.to_vec());
         for (k, &span) in spans[..spans.len() - 1].iter().enumerate() {
             flow.system.inputs.copy_from_slice(&inputs[k * width..][..width]);

@@ -72,10 +72,8 @@ impl Sde {
         horizon: f64,
         steps: usize,
     ) -> Result<usize, Error> {
-        let rates = |t, x: &[Expr]| match self.reads(1) {
-            true => [&self.drift, &self.noise].map(|f| f.call(&[x, &[t], x])).concat(),
-            false => Vec::new(),
-        };
+        let rates =
+            |t, x: &[Expr]| [&self.drift, &self.noise].map(|f| f.call(&[x, &[t], x])).concat();
         scheme.tableau().parts_to_compare(rates, &start.point(0), horizon, steps)
     }
 
