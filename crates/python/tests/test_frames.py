@@ -56,7 +56,7 @@ def test_every_kind_of_column_is_fitted_and_saved(model, tmp_path):
     for copy in (type(model).load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict(TEST), model.predict(TEST))
         assert copy.n_features_in_ == 5
-    with pytest.raises(cv.InputError, match="column 'when' of X holds numbers, but held dates"):
+    with pytest.raises(cv.InputError, match="column 'when' of X holds numbers, but held zoned dates"):
         model.predict(TEST.assign(when=1.0))
     assert len(model.fit(TEST[["load"]].fillna(0).to_numpy(float), truth).input_names_) == 1
 
@@ -147,3 +147,22 @@ def test_gradients_are_matched_by_name():
     assert_allclose(model.predict_gradient(x), slopes[["a", "b"]], atol=1e-6)
     with pytest.raises(cv.InputError, match=r"gradients has the columns \['b', 'c'\]"):
         model.fit(x, x.a, gradients=slopes.rename(columns={"a": "c"}))
+
+
+def test_codes_that_arrive_as_numbers_keep_their_levels():
+    codes = pd.DataFrame({"department": ["01", "02", "10", "2A"] * 30})
+    fit = KernelRidge().fit(codes, [1, 5, 9, 3] * 30)
+    assert_allclose(fit.predict(pd.DataFrame({"department": [1, 2, 10]})), [1, 5, 9], atol=0.01)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "Asia/Kolkata"])
+def test_an_exact_daily_cycle_is_learned_in_any_zone(zone):
+    def cycle(frame):
+        return np.sin(frame["time"].dt.hour * np.pi / 12)
+
+    seen = pd.DataFrame({"time": pd.date_range("2022", periods=300, freq="7h", tz=zone)})
+    fit, later = KernelRidge().fit(seen, cycle(seen)), seen[100:200] + pd.Timedelta("3h")
+    # Every seven hours, the time of the week says as much as that of the day.
+    assert np.std(fit.predict(later) - cycle(later)) < 0.05
+    with pytest.raises(cv.InputError, match="zoned dates"):
+        fit.predict(later["time"].dt.tz_localize(None if zone else "UTC").to_frame())

@@ -64,7 +64,7 @@ def _measure(value: Any) -> tuple[str, float]:
     if hasattr(value, "to_timestamp"):
         value = value.to_timestamp()
     if isinstance(value, datetime.datetime) and value.tzinfo:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+        return "zoned dates", value.timestamp() / 86400
     if isinstance(value, datetime.date | np.datetime64):
         return "dates", float(_days(np.array(value, "datetime64[us]")))
     if isinstance(value, datetime.timedelta | np.timedelta64):
@@ -84,8 +84,10 @@ def _days(times: Any) -> Array:
 
 def read(name: str, series: Any) -> tuple[str | None, Array]:
     """The kind of a column, unless it is empty, and its numbers with NaN for those missing."""
+    kind: str | None
     if getattr(series.dtype, "tz", None):
-        series = series.dt.tz_convert(None)
+        kind, values = read(name, series.dt.tz_convert(None))
+        return kind and "zoned dates", values
     array = np.asarray(series)
     if array.dtype.kind in "biuf":
         kind, values = "numbers", array.astype(float)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypedDict
 
 import numpy as np
@@ -32,7 +33,7 @@ class Column(TypedDict):
 
     name: str
     kind: str
-    """"numbers", "dates", "durations", "ranks", "categories" or "words"."""
+    """"numbers", "dates", "zoned dates", "durations", "ranks", "categories" or "words"."""
     levels: list[str | None]
     """The categories or words that have an input each, or the ranks. `None` is a missing value."""
     shares: list[float]
@@ -60,6 +61,10 @@ def _series(X: Any) -> Iterator[Any]:
 
 def _ranks(series: Any, levels: list[str | None]) -> Array:
     places = {level: float(place) for place, level in enumerate(levels)}
+    for level, place in list(places.items()):
+        # A file whose codes all look like numbers is read as numbers, and "01" arrives as 1.
+        with suppress(ValueError):
+            places.setdefault(keys([float(level or "")])[0] or level, place)
     return np.array([places.get(key, np.nan) for key in keys(series)])
 
 
@@ -122,7 +127,7 @@ def _learn(name: str, series: Any) -> Column:
         column["stand_ins"] = present[places.astype(int)].tolist()
     if len(present) and column["kind"] != "categories":
         column["fill"], column["gaps"] = float(np.median(present)), len(present) < len(values)
-    if column["kind"] == "dates":
+    if column["kind"] .endswith("dates"):
         # A cycle counts if the dates span it twice, and fall at different points of it.
         twice = (cycle for cycle, days in _CYCLES.items() if np.ptp(present) >= 2 * days)
         column["cycles"] = [c for c in twice if np.ptp(_waves(present, c), axis=1).max() > 0.5]

@@ -18,6 +18,10 @@ use crate::table::first;
 /// The prior standard deviation of the logarithm of a scale about their mean.
 const PRIOR: f64 = 1.0;
 
+/// An error below this share of the outputs' spread is not worth pursuing. Rows that repeat in some inputs
+/// give a smaller one under scales that tell nothing apart but rounding.
+const EXACT: f64 = 1e-7;
+
 const STEPS: usize = 25;
 
 /// Whether each input can have a scale of its own.
@@ -98,6 +102,7 @@ impl Search<'_> {
         let (count, half) = (self.active.len(), 0.5 * rows.x.nrows() as f64);
         let (loss, by_scale, by_ridge) =
             loss_and_gradient(self.tuner, &kernel, ridge, &self.shape.origin, rows)?;
+        let loss = loss + rows.x.nrows() as f64 * EXACT * EXACT;
         let (charge, slope) = self.tuner.charge(ridge, highest);
         let (mut value, by_ridge) = (half * loss.ln() + charge, half * by_ridge / loss + slope);
         let mean = point[..count].iter().sum::<f64>() / count as f64;
