@@ -256,3 +256,30 @@ def test_a_period_is_judged_from_a_region_of_one_row():
     assert poles(5).states == 2
     with pytest.raises(cv.InputError, match="repeat"):
         poles(2.5)
+
+
+@pytest.mark.parametrize("swings", [3, 7, 8, 10, 15])
+def test_the_least_time_to_still_an_oscillator(swings):
+    problem = Problem(
+        lambda x, u: [x[1], u[0] - 100 * x[0]],
+        lambda x, u: 1,
+        controls=1,
+        region=Box([-0.5, -5], [0.5, 5]),
+        control_bounds=(-1, 1),
+        final_constraints=lambda x: x,
+        horizon=(0, 10),
+    )
+    assert plan(problem, [0.02 * swings, 0]).cost == pytest.approx(swings * np.pi / 10, rel=1e-3)
+
+
+def test_an_end_that_is_unbounded_is_not_passed_over():
+    problem = Problem(
+        lambda x, u: [x[0] + x[1], x[1] + u[0]],
+        lambda x, u: 1 + u @ u,
+        final_cost=lambda x: -(x[0] ** 2) / 10,
+        discrete=True,
+        horizon=(1, 10),
+        **PLANE,
+    )
+    with pytest.raises(cv.NoSolutionError, match="falls without end"):
+        plan(problem, [1, 0])

@@ -41,6 +41,8 @@ pub struct Filling<'a> {
     pub width: f64,
     /// The factor on the controls' units.
     pub shrink: f64,
+    /// The least span of a free horizon.
+    pub shortest: f64,
 }
 
 impl Filling<'_> {
@@ -103,8 +105,11 @@ impl Filling<'_> {
         let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
         let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
         let spans = match self.compiled.horizon {
-            Horizon::Free { low, high } => [low, high]
-                .map(|end| ((end - self.start.time) / span).clamp(STRETCH.recip(), STRETCH).ln()),
+            Horizon::Free { low, high } => [low, high].map(|end| {
+                ((end - self.start.time).max(self.shortest) / span)
+                    .clamp(STRETCH.recip(), STRETCH)
+                    .ln()
+            }),
             _ => [span; 2],
         };
         solver.shared.clear();

@@ -44,7 +44,9 @@ impl Search<'_> {
             self.solve(work, start, source, each.min(last - work.iterations), &mut other)?;
             let (is_infeasible, is_final) = match other.status {
                 Status::Infeasible { .. } => (true, false),
-                status => (false, matches!(status, Status::Solved | Status::Unbounded)),
+                // A wild guess looks like a path that has run away.
+                Status::Unbounded => (false, matches!(source, Source::Cold(_))),
+                status => (false, status == Status::Solved),
             };
             // Of the failures, the nearest to feasible says most.
             let is_nearer = (is_infeasible || infeasible == 0) && other.breach < plan.breach;
@@ -73,7 +75,8 @@ impl Search<'_> {
     fn rescale(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
         let (units, mut coarse) =
             (&self.compiled.model.units[start.state.len()..], take(&mut work.spares.guess));
-        while plan.is_solved() && plan.cost.abs() < FAINT * plan.size {
+        // A rough mesh damps what it cannot follow, which also makes a cost vanish.
+        while plan.is_solved() && plan.mesh_error < FAINT && plan.cost.abs() < FAINT * plan.size {
             let shares = plan
                 .controls
                 .iter()
@@ -89,8 +92,10 @@ impl Search<'_> {
                 Start { guess: Some(coarse.as_guess()), ..start },
             );
             self.solve(work, start, Source::Guess, self.max_iterations.min(2 * PATIENCE), plan)?;
-            if !plan.is_solved() && plan.size > FAINT * coarse.size {
-                // It is the states that set the cost's scale, so nothing was to be gained.
+            let vanishes =
+                plan.breach <= self.tolerance && plan.cost.abs() < FAINT * coarse.cost.abs();
+            if !plan.is_solved() && (plan.size > FAINT * coarse.size || vanishes) {
+                // The states set the cost's scale, or there is no cost, so nothing was to be gained.
                 swap(plan, &mut coarse);
                 work.shrink = before;
                 break;

@@ -66,6 +66,8 @@ pub struct Work {
     width: f64,
     /// The present factor on the controls' units.
     shrink: f64,
+    /// A span below which a free end is not sought for now.
+    shortest: f64,
     /// How far from convex the latest solve found its problem.
     bend: f64,
 }
@@ -87,7 +89,8 @@ impl Search<'_> {
         span: f64,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        (work.iterations, work.explores, work.shrink) = (0, start.guess.is_none(), 1.0);
+        (work.iterations, work.explores) = (0, start.guess.is_none());
+        (work.shrink, work.shortest) = (1.0, 0.0);
         match (self.compiled.horizon, self.compiled.layout.clock.period()) {
             (Horizon::Fixed(_), _) => self.resolve(work, start, span, plan)?,
             (Horizon::Endless, _) => self.lengthen(work, start, plan)?,
@@ -118,12 +121,12 @@ impl Search<'_> {
         max_iterations: usize,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        let (width, shrink) = (work.width, work.shrink);
+        let (width, shrink, shortest) = (work.width, work.shrink, work.shortest);
         let (compiled, Work { solver, meshes: [mesh, _], tail, reader, cold, events, .. }) =
             (self.compiled, &mut *work);
         check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
         let (filling, given) = (
-            Filling { compiled, mesh, start, tail, width, shrink },
+            Filling { compiled, mesh, start, tail, width, shrink, shortest },
             start.guess.unwrap_or_default(),
         );
         let (guess, warmth) = match source {

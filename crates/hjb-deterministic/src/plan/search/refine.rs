@@ -149,7 +149,11 @@ impl Search<'_> {
             let [fine, coarse] = &mut work.meshes;
             fine.refine(coarse, self.compiled.layout.clock, |k| plan.errors[k] / self.target());
             swap(plan, &mut coarser);
+            let span = work.meshes[0].span();
             self.attempt(work, Start { guess: Some(coarser.as_guess()), ..start }, plan)?;
+            if self.compiled.layout.is_free {
+                self.follow(work, start, span, plan)?;
+            }
             // At a corner or on a singular arc the estimate falls slowly, though the answer has settled.
             let moved = self.distance(&coarser, plan, &work.solver.iterate.units.sizes);
             let change = (plan.cost - coarser.cost).abs() / plan.size;
