@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy import integrate, linalg
+from scipy import integrate, linalg, stats
 
 import covalue as cv
 from covalue.hjb import Box, Problem, solve_grid
@@ -189,3 +189,39 @@ def test_every_well_is_found_however_narrow(seed):
     paid = integrate.cumulative_trapezoid(2 * abs(speed(x)), x, initial=0)
     exact = abs(paid[:, None] - np.interp(wells, x, paid)).min(axis=1)
     assert abs(solve_grid(problem).value(x[:, None]) - exact).max() < 0.002 * exact.max()
+
+
+@pytest.mark.parametrize("dividend", [0.03, 0.005, 0.001])
+def test_a_perpetual_call_is_not_exercised_for_want_of_room(dividend):
+    call = Problem(
+        lambda s, u: (0.05 - dividend) * s,
+        lambda s, u: 0,
+        noise=lambda s, u: 0.3 * s,
+        stopping_cost=lambda s: cv.maximum(s[0] - 100, 0),
+        objective="maximize",
+        discount_rate=0.05,
+        controls=1,
+        control_bounds=(0, 0),
+        region=Box(70, 130),
+        state_bounds=(0, None),
+    )
+    power = np.roots([0.045, 0.005 - dividend, -0.05]).max()
+    threshold = 100 * power / (power - 1)
+    exact = (threshold - 100) * (100 / threshold) ** power
+    assert solve_grid(call).value([100]) == pytest.approx(exact, rel=1e-4)
+
+
+def test_an_expectation_across_a_kink_gives_the_base_stock():
+    stock = Problem(
+        lambda x, u: x + u - 100,
+        lambda x, u: cv.maximum(x[0], -9 * x[0]),
+        noise=20,
+        discrete=True,
+        discount=0.95,
+        controls=1,
+        control_bounds=(0, None),
+        region=Box(-60, 100),
+    )
+    grid, safety = solve_grid(stock, effort=0.2), stats.norm.ppf(0.9)
+    assert grid.value([0]) == pytest.approx(19 * 200 * stats.norm.pdf(safety), rel=2e-3)
+    assert grid.control([0]) == pytest.approx(100 + 20 * safety, rel=5e-3)

@@ -26,6 +26,9 @@ const FAILURE: f64 = 10.0;
 /// The most states that are planned from because the law seems to do badly there.
 const SUSPECTS: usize = 8;
 
+/// The states that are followed a second time under noise, to judge the value.
+const REPEATED: usize = 128;
+
 /// A report, and what a search can learn from it.
 pub struct Verdict {
     pub report: Report,
@@ -210,6 +213,7 @@ impl<'a> Judge<'a> {
 
         let value_error = if problem.sources() > 0 {
             // The luck of two independent paths drops out of the product of their errors.
+            let cases = cases.subrows(0, cases.nrows().min(REPEATED));
             let others = course.costs(policy, cases, derive(seed, 2))?;
             let others = value_errors(course, policy, cases, &others);
             let products = errors.into_iter().zip(others).filter_map(|(a, b)| Some(a? * b?));

@@ -245,11 +245,13 @@ impl<'a> Walk<'a> {
         for share in std::iter::once(1.0).chain(INSIDE.into_iter().filter(|_| before.is_some())) {
             if let Some([from, rates]) = &before {
                 // Hermite's cubic.
-                for (k, x) in x.iter_mut().enumerate() {
-                    let (h, change) = (paths.taken[k % count], paths.state[k] - from[k]);
-                    let bow = (1.0 - share) * (h * rates[k] - change)
-                        - share * (h * paths.rates[k] - change);
-                    *x = from[k] + share * (change + (1.0 - share) * bow);
+                for first in (0..x.len()).step_by(count) {
+                    for (k, &h) in (first..first + count).zip(&paths.taken) {
+                        let change = paths.state[k] - from[k];
+                        let bow = (1.0 - share) * (h * rates[k] - change)
+                            - share * (h * paths.rates[k] - change);
+                        x[k] = from[k] + share * (change + (1.0 - share) * bow);
+                    }
                 }
                 times.copy_from_slice(&paths.time);
                 axpy(&mut times, share - 1.0, &paths.taken);

@@ -63,8 +63,10 @@ pub struct Contest<'a> {
 
 impl<'a> Contest<'a> {
     pub fn new(course: &'a Course<'a>, starts: &Starts) -> Self {
-        let cases =
-            starts.cases(BLOCK * (16 / course.frame.problem.states()).clamp(2, 4), COMPARISON);
+        // Noise takes each path over much of the region, so fewer are needed.
+        let problem = course.frame.problem;
+        let blocks = if problem.sources() > 0 { 2 } else { (16 / problem.states()).clamp(2, 4) };
+        let cases = starts.cases(BLOCK * blocks, COMPARISON);
         Self { course, cases, seed: starts.seed(COMPARISON), best: None }
     }
 

@@ -234,7 +234,9 @@ impl Search<'_> {
             Method::Grid => return false,
             // Plans leave the noise out, and can only do better by keeping a limit.
             Method::Paths => return !report.breaching_states.is_empty(),
-            _ if report.gap.basis == Basis::Unknown && next != Attempt::Plans => return true,
+            _ if report.gap.basis == Basis::Unknown && next != Attempt::Plans => {
+                return !(report.method == Method::Lqr && problem.is_linear_quadratic());
+            }
             _ => {}
         }
         let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);

@@ -1,6 +1,9 @@
 //! What a problem asks of a method, so that none is ever ignored.
 
 use std::fmt;
+use std::ops::Range;
+
+use core_linalg::trace::Function;
 
 use super::{Clock, Horizon, Problem};
 use crate::Error;
@@ -78,6 +81,25 @@ impl Problem {
             (Feature::Stopping, self.traced().is_some_and(|traced| traced.stopping.is_some())),
         ];
         all.into_iter().filter_map(|(feature, has)| has.then_some(feature)).collect()
+    }
+
+    /// Whether the plant and its noise are linear and the cost quadratic, for ever and without limits.
+    pub(crate) fn is_linear_quadratic(&self) -> bool {
+        use Feature::*;
+        let (n, (low, high)) = (self.states(), self.control_bounds());
+        let has_degree = |function: &Function, outputs: Range<usize>, most: u32| {
+            let joint = Function::trace([n + self.controls()], |[z]| {
+                function.call(&[&z[..n], &z[n..], &[0.0.into()], &[]])[outputs].to_vec()
+            });
+            joint.is_ok_and(|joint| joint.degree(0).is_some_and(|degree| degree <= most))
+        };
+        self.require("", &[DiscreteTime, Sampling, Noise, VaryingNoise, Reward]).is_ok()
+            && low.iter().chain(high).all(|bound| bound.is_infinite())
+            && self.traced().is_some_and(|traced| {
+                has_degree(&traced.running, 0..n, 1)
+                    && has_degree(&traced.running, n..n + 1, 2)
+                    && traced.diffusion.iter().all(|noise| has_degree(noise, 0..noise.outputs(), 1))
+            })
     }
 
     /// Refuses regimes and stopping, which only the grid solver takes.

@@ -76,7 +76,8 @@ pub enum Error {
     /// The iteration for a sparse plant stopped short.
     #[error(
         "no solution of low rank was reached (relative residual {residual:.1e} with {columns} \
-         columns): an output may not decay under any law, or too many modes are lightly damped"
+         columns): an output may not decay under any law, an unstable mode may be hard to reach, \
+         or too many modes are lightly damped. The dense solver takes the last two"
     )]
     NotLowRank { residual: f64, columns: usize },
     /// The answer, or a step towards it, is beyond the range of `f64`.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::mesh::{Mesh, with_states};
 use super::{MAX_STATES, ValueGrid};
 use crate::law::Inputs;
-use crate::{Error, batch, c_source};
+use crate::{Error, c_source};
 
 /// The tables of one regime at one time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,15 +93,17 @@ impl ControlTable {
     }
 
     /// Calls `visit` with each sample's number, its state, and each of its layers with its share.
+    #[inline(always)]
     fn each(&self, inputs: Inputs, mut visit: impl FnMut(usize, &[f64], &Layer, f64)) {
         let (count, state) =
             (inputs.states.len() / self.states(), &mut [0.0; MAX_STATES][..self.states()]);
         let is_shared = inputs.parameters.len() == self.parameters();
         for s in 0..count {
-            state
-                .iter_mut()
-                .zip(batch::sample(inputs.states, count, s))
-                .for_each(|(x, given)| *x = given);
+            (0..state.len()).for_each(|k| state[k] = inputs.states[k * count + s]);
+            if let [layer] = &self.layers[..] {
+                visit(s, state, layer, 1.0);
+                continue;
+            }
             let time = inputs.times.get(s).or(inputs.times.first()).copied().unwrap_or(0.0);
             let (regime, _) =
                 self.regime(|j| inputs.parameters[if is_shared { j } else { j * count + s }]);
@@ -147,11 +149,14 @@ impl ControlTable {
         let (m, count) = (self.controls(), out.len() / self.controls());
         means.clear();
         means.resize(out.len(), 0.0);
-        self.each(inputs, |s, state, layer, share| {
-            layer.corners(state, |node, weight| {
-                (0..m).for_each(|j| {
-                    means[j * count + s] += share * weight * layer.controls[node * m + j]
-                })
+        with_states!(self.states(), D => {
+            // All layers have the same axes.
+            let mesh = Mesh::<D>::new(&self.layers[0].value.axes);
+            self.each(inputs, |s, state, layer, share| {
+                let point = mesh.locate(0, state);
+                for j in 0..m {
+                    means[j * count + s] += share * mesh.interpolate(&point, |node| layer.controls[node * m + j]);
+                }
             });
         });
         let times = if inputs.times.is_empty() { &[0.0] } else { inputs.times };

@@ -19,7 +19,6 @@ use super::neural::Learner;
 use crate::evidence::course::Course;
 use crate::evidence::fate::mean;
 use crate::evidence::starts::{FIRST_ROUND, Starts};
-use crate::law::learned::Perceptron;
 use crate::law::{Formulas, Inputs, Policy, Scratch};
 use crate::{Error, Feature, Horizon, Problem, batch};
 use formulas::Steps;
@@ -57,10 +56,7 @@ pub fn propose(course: &Course, starts: &Starts, effort: f64) -> Result<Policy, 
         units = units.measured(problem, &records.fold(Record::default(), Record::join));
     }
     let steps = Steps::new(problem, &units)?;
-    let weights =
-        Perceptron::zeros(steps.features(), SETTINGS.width, steps.outputs[0]).weights.len();
-    let [fewest, most] = SETTINGS.updates;
-    let updates = effort.max(0.05) * (SETTINGS.work / weights as f64).clamp(fewest, most);
+    let updates = effort.max(0.05) * SETTINGS.updates;
     let [actor, critic] = train(&steps, &mut blocks, (updates as usize, SETTINGS.rate), seed)?;
     calibrated(course, starts, steps.law(&actor.network, &critic.network)?, effort)
 }

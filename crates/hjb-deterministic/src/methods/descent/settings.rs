@@ -12,9 +12,8 @@ pub struct Settings {
     pub scouts: [(usize, f64); 3],
     /// The last updates of each, in which the paths are measured.
     pub recorded: usize,
-    /// The last training has `work` over the actor's weights as its updates, within these, at unit effort.
-    pub work: f64,
-    pub updates: [f64; 2],
+    /// The updates of the last training at unit effort, and its peak rate.
+    pub updates: f64,
     pub rate: f64,
     /// The paths that set the value's level, at unit effort.
     pub calibration: f64,
@@ -44,10 +43,9 @@ pub const SETTINGS: Settings = Settings {
     maps: 2,
     scouts: [(1, 0.0), (40, 4e-3), (40, 4e-3)],
     recorded: 4,
-    work: 2e7,
-    updates: [400.0, 1500.0],
+    updates: 1400.0,
     rate: 3e-3,
-    calibration: 512.0,
+    calibration: 2048.0,
     pace: 0.1,
     steps: [24.0, 2000.0],
     shrinkage: 0.1,

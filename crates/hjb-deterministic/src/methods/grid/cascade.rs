@@ -9,6 +9,7 @@ use super::layout::{self, Span};
 use super::level::Level;
 use super::plant::Plant;
 use super::probes::{Probes, heights, relative_change};
+use super::scheme::quadrature;
 use super::settings::{SETTINGS, Sizes};
 use super::survey::Survey;
 use crate::Error;
@@ -55,14 +56,21 @@ impl<'a> Cascade<'a> {
         let (least, nodes) = (8.0 * sizes.ratio, |cells: f64| (cells + 2.0).powi(n as i32));
         sizes.finest = (sizes.finest * effort.powf(1.0 / n as f64)).clamp(least, 1e15);
         sizes.tolerance /= effort;
-        while sizes.finest > 2.0 * least
-            && nodes(sizes.finest) * steps(plant, sizes.finest) > SETTINGS.node_steps * effort
-        {
+        let outcomes = |cells: f64| match plant.is_discrete {
+            true => (quadrature::points(plant, cells) as f64).powi(plant.noisy_states() as i32),
+            false => 1.0,
+        };
+        let is_too_fine = |cells: f64| {
+            let node_steps = nodes(cells) * steps(plant, cells) / effort;
+            let node_outcomes = node_steps.max(nodes(cells) / effort) * outcomes(cells);
+            node_steps > SETTINGS.node_steps || node_outcomes > SETTINGS.node_outcomes
+        };
+        while sizes.finest > 2.0 * least && is_too_fine(sizes.finest) {
             sizes.finest *= 0.95;
         }
         // Each link is held by its block, by the chain and by its transpose.
         let outcomes = if plant.is_discrete {
-            plant.regimes.len() * 7 * 4usize.pow(plant.noisy_states().max(1) as u32 - 1)
+            plant.regimes.len() * outcomes(sizes.finest).min(1e9) as usize
         } else {
             2
         };
@@ -106,7 +114,7 @@ impl<'a> Cascade<'a> {
         }
         let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
         let mut stage = with_states!(spans.len(), D => {
-            let mut level = Level::<D>::new(plant, &spans, &axes, &self.probes, true);
+            let mut level = Level::<D>::new(plant, (&spans, cells), &axes, &self.probes, true);
             level.scheme.turn = turn;
             (level.second_order, level.scans) = (self.second_order, cells < self.sizes.ratio.sqrt() * self.sizes.coarsest);
             let solved = match plant.horizon {
@@ -257,7 +265,7 @@ impl<'a> Cascade<'a> {
         let cells = self.sizes.finest.min(SETTINGS.distribution_cells * cells).max(cells);
         let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
         with_states!(spans.len(), D => {
-            let mut level = Level::<D>::new(self.plant, spans, &axes, &self.probes, false);
+            let mut level = Level::<D>::new(self.plant, (spans, cells), &axes, &self.probes, false);
             level.inherit_values(layers);
             level.inherit_controls(layers);
             level.begin(0.0);

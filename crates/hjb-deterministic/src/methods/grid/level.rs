@@ -51,7 +51,7 @@ impl<'a, const D: usize> Level<'a, D> {
     /// Starts from the regulator's value, or zero, and the usual control.
     pub fn new(
         plant: &'a Plant,
-        spans: &[Span],
+        layout: (&[Span], f64),
         axes: &'a [Axis],
         probes: &Probes,
         may_flow: bool,
@@ -88,7 +88,7 @@ impl<'a, const D: usize> Level<'a, D> {
             scheme: Scheme::new(
                 plant,
                 Field::new(mesh, values, plant.needs_hessians()),
-                spans,
+                layout,
                 may_flow,
             ),
             blocks: starts.map(block).collect(),

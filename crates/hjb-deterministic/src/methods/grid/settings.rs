@@ -19,6 +19,12 @@ pub(super) struct Settings {
     pub sizes: [Sizes; super::MAX_STATES],
     /// The most nodes times steps over a finite horizon, at unit effort. Each one is kept.
     pub node_steps: f64,
+    /// In discrete time, the same for nodes times steps times the outcomes of a step.
+    pub node_outcomes: f64,
+    /// A draw has this many points for the root of the cells, over the states and the draws squared. None
+    /// is beyond so many deviations.
+    pub points: f64,
+    pub farthest_draw: f64,
     /// The most steps in continuous time. They are of second order, so more gain little.
     pub time_steps: usize,
     /// The states of the region at which changes are measured.
@@ -121,6 +127,9 @@ pub(super) const SETTINGS: Settings = Settings {
         Sizes { coarsest: 12.0, finest: 24.0, ratio: 1.4, tolerance: 5e-3, room: 0.2 },
     ],
     node_steps: 1e6,
+    node_outcomes: 1.5e7,
+    points: 4.0,
+    farthest_draw: 4.4,
     time_steps: 256,
     probes: 512,
     flare: 10.0,

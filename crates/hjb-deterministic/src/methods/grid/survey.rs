@@ -61,7 +61,8 @@ impl<const D: usize> Level<'_, D> {
             let (node, size) = (site.node, values[site.node].abs());
             chain.loss[node] += fading + loss;
             chain.source[node] = weight * fading * size + source(node);
-            if !stops && (0..2 * D).any(|face| self.is_at_wall(site, face / 2, face % 2)) {
+            // A path that stops at a wall and no sooner may have stopped for want of room.
+            if (0..2 * D).any(|face| self.is_at_wall(site, face / 2, face % 2)) {
                 chain.absorb(node, size + 10.0 * unit);
             } else if breaches || stops {
                 chain.absorb(node, f64::from(breaches) * weight * size);

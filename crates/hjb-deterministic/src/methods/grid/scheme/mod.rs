@@ -7,6 +7,7 @@ mod barrier;
 mod flow;
 mod local;
 mod proposals;
+pub(super) mod quadrature;
 mod rows;
 mod search;
 
@@ -21,22 +22,6 @@ use super::plant::Plant;
 use super::settings::SETTINGS;
 use crate::Linearization;
 use crate::law::table::mesh::{Mesh, Site};
-
-/// Gauss-Hermite rules for a standard normal draw, by the number of draws: points and weights.
-const QUADRATURES: [&[(f64, f64)]; 3] = [
-    &[
-        (0.0, 0.457142857142857),
-        (1.154405394739968, 0.240123178605013),
-        (2.366759410734541, 0.030757123967586),
-        (3.750439717725742, 0.000548268855972),
-    ],
-    &[
-        (0.0, 0.533333333333333),
-        (1.355626179974266, 0.222075922005613),
-        (2.856970013872806, 0.011257411327721),
-    ],
-    &[(0.0, 2.0 / 3.0), (1.732050807568877, 1.0 / 6.0)],
-];
 
 /// Where a row links its node to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -139,7 +124,12 @@ fn approaches<const D: usize>(
 
 impl<'a, const D: usize> Scheme<'a, D> {
     /// `may_flow` allows flowing moves where the problem does.
-    pub fn new(plant: &'a Plant<'a>, field: Field<'a, D>, spans: &[Span], may_flow: bool) -> Self {
+    pub fn new(
+        plant: &'a Plant<'a>,
+        field: Field<'a, D>,
+        (spans, cells): (&[Span], f64),
+        may_flow: bool,
+    ) -> Self {
         let walls: [[Wall; 2]; D] = from_fn(|k| spans[k].walls);
         let barriers: Vec<_> = (0..2 * D)
             .map(|face| (face / 2, face % 2))
@@ -159,12 +149,6 @@ impl<'a, const D: usize> Scheme<'a, D> {
         let prices = from_fn(|k| {
             SETTINGS.breach_price * plant.typical_value / (spans[k].near[1] - spans[k].near[0])
         });
-        let half = QUADRATURES[plant.noisy_states().clamp(1, QUADRATURES.len()) - 1];
-        let quadrature = half[1..]
-            .iter()
-            .map(|&(draw, chance)| (-draw, chance))
-            .chain(half.iter().copied())
-            .collect();
         let even_widths =
             from_fn(|k| (spans[k].core[1] - spans[k].core[0]) / field.mesh.axes[k].cells() as f64);
         let rest = plant
@@ -196,7 +180,7 @@ impl<'a, const D: usize> Scheme<'a, D> {
             loss,
             switches,
             prices,
-            quadrature,
+            quadrature: quadrature::rule(quadrature::points(plant, cells)),
         }
     }
 
