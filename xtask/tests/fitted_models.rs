@@ -40,7 +40,10 @@ fn fits() -> anyhow::Result<Vec<Function>> {
 fn every_fit_is_part_of_a_problem_an_sde_and_a_step() -> anyhow::Result<()> {
     for fit in fits()? {
         let at = |x: f64| fit.at(&[&[x]])[0];
-        let close = |found: f64, right: f64| assert!((found - right).abs() <= 1e-6 * right.abs());
+        // A variance near zero is a difference of numbers of order one, and has their rounding.
+        let close = |found: f64, right: f64| {
+            assert!((found - right).abs() <= 1e-6 * right.abs() + 1e-12, "{found} is not {right}");
+        };
 
         let problem = Problem::builder(Region::between(&[-1.0], &[1.0])?, 1)
             .discount_rate(1.0)
