@@ -1,10 +1,13 @@
 """Networks on shapes and data that nothing was tuned to, beside JAX, scikit-learn and SciPy."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
+import jax
 import numpy as np
+import optax
 from harness import Array, Cases, Rows, at_most, best_time, faster
 from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
@@ -45,6 +48,50 @@ def epochs(inputs: int, hidden: tuple[int, ...], batch: int, dtype: str, seed: i
     yield faster(seconds, {"MLPClassifier": peer_time(lambda: theirs.fit(x, y))[0]}, TARGET)
     errors = [1 - model.score(test, truth) for model in (ours, theirs)]
     yield at_most("test error", errors[0], 1.25 * errors[1])
+
+
+def single(inputs: int, hidden: tuple[int, ...], batch: int, seed: int) -> Rows:
+    """Four epochs in f32. Optax compiles a whole epoch or one step, whichever is quicker."""
+    x, y = classes(8400, inputs, seed)
+    x, y, test, truth = x[:6400].astype("f4"), y[:6400], x[6400:], y[6400:]
+    ours = cv.deep.NetworkClassifier(
+        hidden, "relu", optimizer="adam", epochs=4, batch_size=batch, dtype="float32"
+    )
+    rng, adam = np.random.default_rng(seed), optax.adam(1e-3)
+    first = [
+        (rng.normal(0, (2 / a) ** 0.5, (a, b)).astype("f4"), np.zeros(b, "f4"))
+        for a, b in pairwise([inputs, *hidden, 5])
+    ]
+
+    def logits(layers: Any, x: Any) -> Any:
+        for weights, bias in layers[:-1]:
+            x = jax.nn.relu(x @ weights + bias)
+        return x @ layers[-1][0] + layers[-1][1]
+
+    def loss(layers: Any, x: Any, y: Any) -> Any:
+        return optax.softmax_cross_entropy_with_integer_labels(logits(layers, x), y).mean()
+
+    @jax.jit
+    def step(state: Any, rows: Any) -> tuple[Any, None]:
+        moves, moments = adam.update(jax.grad(loss)(state[0], *rows), state[1])
+        return (optax.apply_updates(state[0], moves), moments), None
+
+    def stepwise(state: Any, batches: Any) -> Any:
+        return reduce(lambda state, rows: step(state, rows)[0], zip(*batches, strict=True), state)
+
+    def train(epoch: Callable[[Any, Any], Any]) -> Any:
+        state = first, adam.init(first)
+        for _ in range(4):
+            order = rng.permutation(len(x)).reshape(-1, batch)
+            state = epoch(state, (x[order], y[order]))
+        return jax.block_until_ready(state[0])
+
+    scanned = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches)[0])
+    layers, _ = train(scanned), train(stepwise)
+    theirs = min(best_time(partial(train, epoch), 0.5)[0] for epoch in (scanned, stepwise))
+    yield faster(best_time(lambda: ours.fit(x, y), 0.5)[0], {"Optax": theirs}, TARGET)
+    their_error = np.mean(logits(layers, test).argmax(axis=1) != truth)
+    yield at_most("test error", 1 - ours.score(test, truth), 1.25 * float(their_error))
 
 
 def prediction(rows: int, inputs: int, hidden: tuple[int, ...], seed: int) -> Rows:
@@ -112,6 +159,14 @@ def cases(seed: int) -> Cases:
     ):
         name = f"Adam, {inputs} inputs, hidden {hidden}, batches of {batch}, {dtype}"
         yield name, partial(epochs, inputs, hidden, batch, dtype, seed)
+    for inputs, hidden, batch in (
+        (20, (64, 64), 32),
+        (784, (128,), 128),
+        (50, (256, 256), 64),
+        (100, (512, 512), 256),
+    ):
+        name = f"Adam in f32, {inputs} inputs, hidden {hidden}, batches of {batch}"
+        yield name, partial(single, inputs, hidden, batch, seed)
     for rows, inputs, hidden in ((1, 20, (100,)), (20_000, 20, (64, 64)), (5000, 784, (100,))):
         name = f"prediction, {rows} rows of {inputs} inputs, hidden {hidden}"
         yield name, partial(prediction, rows, inputs, hidden, seed)

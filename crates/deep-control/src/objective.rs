@@ -1,6 +1,6 @@
 //! What training minimises.
 
-use core_linalg::simd::{axpy, dot};
+use core_linalg::simd::{Real, axpy, dot};
 use core_linalg::trace::Function;
 
 use crate::model::Layer;
@@ -70,11 +70,11 @@ pub(crate) struct Penalty {
 
 impl Penalty {
     /// The penalty at `parameters`. Its gradient is added to `gradient`.
-    pub fn add(
+    pub fn add<T: Real>(
         self,
         layers: &[Layer],
-        parameters: &[f64],
-        mut gradient: Option<&mut [f64]>,
+        parameters: &[T],
+        mut gradient: Option<&mut [T]>,
     ) -> f64 {
         let mut total = 0.0;
         for layer in layers {
@@ -82,19 +82,19 @@ impl Penalty {
             if self.weight_decay > 0.0 {
                 let (weight, theta) =
                     (self.weight_decay * layer.duration(), &parameters[here.clone()]);
-                total += weight * dot(theta, theta);
+                total += weight * dot(theta, theta).to_f64();
                 if let Some(gradient) = gradient.as_deref_mut() {
-                    axpy(&mut gradient[here.clone()], 2.0 * weight, theta);
+                    axpy(&mut gradient[here.clone()], T::of(2.0 * weight), theta);
                 }
             }
             if self.smoothness > 0.0 && layer.varies() && layer.index > 0 {
                 let weight = self.smoothness / layer.duration();
                 for now in here.clone() {
-                    let change = parameters[now] - parameters[now - here.len()];
+                    let change = (parameters[now] - parameters[now - here.len()]).to_f64();
                     total += weight * change * change;
                     if let Some(gradient) = gradient.as_deref_mut() {
-                        gradient[now] += 2.0 * weight * change;
-                        gradient[now - here.len()] -= 2.0 * weight * change;
+                        gradient[now] += T::of(2.0 * weight * change);
+                        gradient[now - here.len()] -= T::of(2.0 * weight * change);
                     }
                 }
             }

@@ -87,17 +87,28 @@ impl<'a> Evaluator<'a> {
         Ok(cost? + self.penalty.add(self.layers(), weights.exact, gradient))
     }
 
-    fn mean<T: Number>(
+    /// As [`Self::at`], with every number in the precision of `parameters`.
+    pub fn in_precision<T: Number>(
         &self,
         parameters: &[T],
         samples: Samples,
-        mut gradient: Option<&mut [f64]>,
+        mut gradient: Option<&mut [T]>,
+    ) -> Result<f64, Cancelled> {
+        let cost = self.mean(parameters, samples, gradient.as_deref_mut())?;
+        Ok(cost + self.penalty.add(self.layers(), parameters, gradient))
+    }
+
+    fn mean<T: Number, G: Number>(
+        &self,
+        parameters: &[T],
+        samples: Samples,
+        mut gradient: Option<&mut [G]>,
     ) -> Result<f64, Cancelled> {
         let (plan, count) = (&self.plan, samples.len());
         let work = plan.cost * count as f64;
         let shards = self.shards(count, work);
-        // In double precision the first shard sums straight into the result.
-        let direct = size_of::<T>() == size_of::<f64>();
+        // The first shard sums straight into a result of its own precision.
+        let direct = size_of::<T>() == size_of::<G>();
         let len = gradient.as_ref().map_or(0, |gradient| gradient.len());
         let stride = (len + 1).next_multiple_of(T::LINE);
         with_scratch::<T, _>((shards - usize::from(direct)) * stride, |partials| {
@@ -168,18 +179,23 @@ impl<'a> Evaluator<'a> {
 }
 
 /// Adds the shards' gradients, which start every `stride` numbers, to `gradient` or to zero.
-fn add_up<T: Number>(partials: &[T], stride: usize, overwrite: bool, gradient: &mut [f64]) {
+fn add_up<T: Number, G: Number>(
+    partials: &[T],
+    stride: usize,
+    overwrite: bool,
+    gradient: &mut [G],
+) {
     const PIECE: usize = 8192;
     let pieces = gradient.chunks_mut(PIECE).enumerate();
     parallel::for_each(pieces, 0.5 * partials.len() as f64, |(index, piece)| {
         if overwrite {
-            piece.fill(0.0);
+            piece.fill(G::ZERO);
         }
         for partial in partials.chunks_exact(stride) {
             let terms = piece.iter_mut().zip(&partial[index * PIECE..]);
             dispatch!(|_simd| terms.for_each(
                 #[inline(always)]
-                |(sum, term)| *sum += term.to_f64()
+                |(sum, term)| *sum += G::of(term.to_f64())
             ));
         }
     });

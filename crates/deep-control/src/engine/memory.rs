@@ -31,8 +31,8 @@ pub(super) fn take<'a, T>(space: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     space.split_off_mut(..len).expect("the space was sized for its parts")
 }
 
-/// `values` for a user's function, which works in `f64`.
-pub(super) fn widen<T: Number>(values: &[T]) -> Cow<'_, [f64]> {
+/// `values` in `f64`, in which a user's function works.
+pub(crate) fn widen<T: Number>(values: &[T]) -> Cow<'_, [f64]> {
     if size_of::<T>() == size_of::<f64>() {
         Cow::Borrowed(bytemuck::cast_slice(values))
     } else {

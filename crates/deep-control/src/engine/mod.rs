@@ -21,7 +21,7 @@ mod trajectory;
 
 pub(crate) use doubling::check_steps;
 pub(crate) use evaluator::{Evaluator, Weights};
-pub(crate) use memory::with_scratch;
+pub(crate) use memory::{widen, with_scratch};
 pub(crate) use pointwise::total;
 pub(crate) use prediction::{predict, states};
 pub(crate) use samples::Samples;

@@ -8,9 +8,9 @@ use core_linalg::simd::Aligned;
 
 use super::fit::{Run, has_exploded};
 use super::holdout::{hold_out, unpenalised};
-use crate::engine::{Evaluator, Samples};
+use crate::engine::{Evaluator, Number, Samples, widen};
 use crate::problem::{all_finite, finite};
-use crate::{Error, Method, Record, Stop, Trainer};
+use crate::{Error, Method, Precision, Record, Stop, Trainer};
 
 const MOMENTUM: f64 = 0.9;
 
@@ -30,29 +30,29 @@ const PROBE: usize = 512;
 const PIECE: usize = 8192;
 
 /// The rule of a step, with its memory.
-enum Rule {
-    Momentum(Vec<f64>),
-    Adam(Adam),
+enum Rule<T> {
+    Momentum(Vec<T>),
+    Adam(Adam<T>),
 }
 
-impl Rule {
+impl<T: Number> Rule<T> {
     fn new(method: Method, len: usize) -> Self {
         if method == Method::Sgd {
-            Self::Momentum(vec![0.0; len])
+            Self::Momentum(vec![T::ZERO; len])
         } else {
             Self::Adam(Adam::new(len))
         }
     }
 
-    fn step(&mut self, rate: f64, parameters: &mut [f64], gradient: &[f64]) {
+    fn step(&mut self, rate: f64, parameters: &mut [T], gradient: &[T]) {
         match self {
             Self::Adam(adam) => adam.step(rate, parameters, gradient),
             Self::Momentum(velocity) => {
                 for ((parameter, velocity), slope) in
                     parameters.iter_mut().zip(velocity).zip(gradient)
                 {
-                    *velocity = MOMENTUM * *velocity + slope;
-                    *parameter -= rate * *velocity;
+                    *velocity = T::of(MOMENTUM) * *velocity + *slope;
+                    *parameter -= T::of(rate) * *velocity;
                 }
             }
         }
@@ -60,47 +60,47 @@ impl Rule {
 }
 
 /// Applies each of `rules` to its piece of the parameters.
-fn step_pieces(rules: &mut [Rule], rate: f64, parameters: &mut [f64], gradient: &[f64]) {
+fn step_pieces<T: Number>(rules: &mut [Rule<T>], rate: f64, parameters: &mut [T], gradient: &[T]) {
     let pieces = parameters.chunks_mut(PIECE).zip(gradient.chunks(PIECE));
     parallel::for_each(
         rules.iter_mut().zip(pieces),
-        2.0 * gradient.len() as f64,
+        0.25 * size_of_val(gradient) as f64,
         |(rule, piece)| {
             rule.step(rate, piece.0, piece.1);
         },
     );
 }
 
-/// Parameters on their way down.
-struct Descent<'a> {
+/// Parameters on their way down, in the network's precision.
+struct Descent<'a, T> {
     evaluator: &'a Evaluator<'a>,
-    rules: Vec<Rule>,
+    rules: Vec<Rule<T>>,
     batch: usize,
-    parameters: Aligned,
-    gradient: Aligned,
+    parameters: Aligned<T>,
+    gradient: Aligned<T>,
     /// A user's field is trained in these units of its parameters, and of the objective.
     units: Option<(Vec<f64>, f64)>,
 }
 
-impl Descent<'_> {
+impl<T: Number> Descent<'_, T> {
     /// Takes a step on a batch, and returns the objective there before it.
     fn step(&mut self, samples: &[usize], rate: f64) -> Result<f64, Cancelled> {
         let Self { evaluator, rules, batch, parameters, gradient, units } = self;
-        let value = evaluator.at(parameters, Samples::Listed(samples), Some(gradient))?;
+        let value = evaluator.in_precision(parameters, Samples::Listed(samples), Some(gradient))?;
         if samples.len() < *batch {
             // A short last batch has a noisier gradient, and gets a shorter step.
             let share = samples.len() as f64 / *batch as f64;
-            gradient.iter_mut().for_each(|slope| *slope *= share);
+            gradient.iter_mut().for_each(|slope| *slope *= T::of(share));
         }
         let Some((sizes, unit)) = &*units else {
             step_pieces(rules, rate, parameters, gradient);
             return Ok(value);
         };
-        let mut moves = vec![0.0; sizes.len()];
-        gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= size / unit);
+        let mut moves = vec![T::ZERO; sizes.len()];
+        gradient.iter_mut().zip(sizes).for_each(|(slope, size)| *slope *= T::of(size / unit));
         step_pieces(rules, rate, &mut moves, gradient);
         for ((parameter, change), size) in parameters.iter_mut().zip(moves).zip(sizes) {
-            *parameter += change * size;
+            *parameter += change * T::of(*size);
         }
         Ok(value)
     }
@@ -129,6 +129,17 @@ pub(super) fn train(
     method: Method,
     trainer: &Trainer,
 ) -> Result<Run, Error> {
+    match evaluator.precision {
+        Precision::Double => descend::<f64>(evaluator, method, trainer),
+        Precision::Single => descend::<f32>(evaluator, method, trainer),
+    }
+}
+
+fn descend<T: Number>(
+    evaluator: &Evaluator,
+    method: Method,
+    trainer: &Trainer,
+) -> Result<Run, Error> {
     let (count, len) = (evaluator.problem.samples(), evaluator.network().parameters().len());
     let mut stream = Stream::new(trainer.seed, 1);
     let validated = trainer.iterations.is_none() && count >= 200;
@@ -149,16 +160,17 @@ pub(super) fn train(
     let usual_rate = usual_rate(evaluator, batch) * if method == Method::Sgd { 2.0 } else { 1.0 };
     let top_rate = trainer.learning_rate.unwrap_or(usual_rate);
 
-    let (parameters, gradient) =
-        (Aligned::from(evaluator.network().parameters()), Aligned::zeros(len));
-    let score = |parameters: &[f64]| judge.at(parameters, Samples::Listed(&probe), None);
+    let mut best = evaluator.network().parameters().to_vec();
+    let (mut parameters, gradient) = (Aligned::zeros(len), Aligned::zeros(len));
+    parameters.iter_mut().zip(&best).for_each(|(own, &given)| *own = T::of(given));
+    let score = |parameters: &[T]| judge.in_precision(parameters, Samples::Listed(&probe), None);
     let first = finite("the objective at the start", score(&parameters)?)?;
     let record = |objective, score, epochs: usize| {
         let passes = epochs as f64 * share_trained;
         Record { objective, gradient_norm: None, validation: validated.then_some(score), passes }
     };
     let mut history = vec![record(first, first, 0)];
-    let (mut best, mut lowest) = (parameters.to_vec(), first);
+    let mut lowest = first;
     let mut plateau = Plateau { reference: first, idle: 0, cuts: 0 };
     let sizes = evaluator.network().architecture().natural_sizes();
     let units = sizes.map(|sizes| (sizes, first.abs().max(f64::MIN_POSITIVE)));
@@ -182,7 +194,8 @@ pub(super) fn train(
         }
         let now = score(&descent.parameters)?;
         history.push(record(mean, now, epoch + 1));
-        if has_exploded(now, first) || !mean.is_finite() || !all_finite(&descent.parameters) {
+        let reached = widen(&descent.parameters);
+        if has_exploded(now, first) || !mean.is_finite() || !all_finite(&reached) {
             break Stop::Diverged;
         }
         let margin = trainer.tolerance * (lowest.abs() + 1e-3 * first.abs());
@@ -196,7 +209,7 @@ pub(super) fn train(
         // A set number of epochs ends at a vanishing rate, with parameters better than a score on
         // a few samples can tell.
         if now <= lowest || (finished == Some(Stop::Completed) && !astray) {
-            best.copy_from_slice(&descent.parameters);
+            best.copy_from_slice(&reached);
             lowest = now;
         }
         if let Some(stop) = finished {
