@@ -109,7 +109,7 @@ def sylvester(n: int, seed: int) -> Rows:
 def least_cost(n: int, seed: int) -> Rows:
     """A free position that costs nothing. The peer is told to leave it out."""
     A, B, Q, R = plant(n, seed)
-    A[:, 0] = Q[0, 0] = 0
+    A[:, 0] = Q[0] = Q[:, 0] = 0
     peers = {"SciPy": lambda: scipy.linalg.solve_continuous_are(A[1:, 1:], B[1:], Q[1:, 1:], R)}
     return race(lambda: cv.riccati.care(A, B, Q, R, least_cost=True).X[1:, 1:], peers, 1e-8)
 
