@@ -59,6 +59,9 @@ impl<'a> Model<'a> {
             for (block, entries) in next.chunks(BLOCK).enumerate() {
                 progress::report("making the model", block * BLOCK, Some(next.len()))?;
                 entries.iter().for_each(|next| marks.add(number(next)));
+                if marks.is_full() {
+                    break;
+                }
             }
             let (share, mut columns) = (share.reading(marks)?, vec![0; next.len()]);
             let numbering = share.numbering().ok_or(Error::OutOfStep)?;
@@ -105,6 +108,9 @@ impl<'a> Model<'a> {
                 for action in 0..generator.actions(state) {
                     outcomes.generate(&generator, state, action);
                     outcomes.next_states().for_each(|next| marks.add(next));
+                }
+                if marks.is_full() {
+                    break;
                 }
             }
             let share = share.reading(marks)?;

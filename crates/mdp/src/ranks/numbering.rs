@@ -8,29 +8,45 @@ use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
 
+/// A rank that reads all but one in this many states fetches those too. Finding them would take a
+/// pass over all its rows, and leaving them out a count for each entry.
+const NEGLIGIBLE: usize = 16;
+
 /// The states that have been read so far.
 pub(crate) struct Marks {
     bits: Vec<u64>,
     states: usize,
+    unread: usize,
 }
 
 impl Marks {
     pub fn new(states: usize) -> Result<Self, InputError> {
         check::memory("the number of states", 12.0 * (states / 64) as f64)?;
-        Ok(Self { bits: vec![0; states / 64 + 1], states })
+        Ok(Self { bits: vec![0; states / 64 + 1], states, unread: states })
     }
 
     /// A state that the model does not have is passed over.
     #[inline(always)]
     pub fn add(&mut self, state: usize) {
         if state < self.states {
-            self.bits[state / 64] |= 1 << (state % 64);
+            let (word, bit) = (&mut self.bits[state / 64], 1 << (state % 64));
+            self.unread -= usize::from(*word & bit == 0);
+            *word |= bit;
         }
+    }
+
+    /// Whether all states count as read, so that no more need be added.
+    pub fn is_full(&self) -> bool {
+        self.unread <= self.states / NEGLIGIBLE && self.states < u32::MAX as usize
     }
 
     /// The numbering for the rank that has the `own` states.
     pub(super) fn finish(self, own: Range<usize>) -> Result<Numbering, InputError> {
-        let Self { mut bits, states } = self;
+        let (is_full, Self { mut bits, states, .. }) = (self.is_full(), self);
+        if is_full {
+            bits.fill(u64::MAX);
+            bits[states / 64] = !(u64::MAX << (states % 64));
+        }
         let fits = |count: usize| {
             let name = "the number of states that one rank holds or reads";
             check::range(name, count as f64, count < u32::MAX as usize, "at most 2^32 - 2")
