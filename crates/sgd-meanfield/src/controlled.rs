@@ -22,7 +22,10 @@ const GROUP: usize = 8;
 /// Groups that one thread updates at a time.
 const CHUNK: usize = 2048;
 
-/// An online optimiser with no schedule to tune. It can be [saved](Self::save), to resume training.
+/// An online optimiser for convex losses, which needs no schedule. It can be [saved](Self::save), to
+/// resume training.
+///
+/// It is not for neural networks, on which Adam does better.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControlledSgd {
     initial_rate: f64,

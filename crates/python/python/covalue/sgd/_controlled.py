@@ -12,7 +12,10 @@ from ._wrapper import Wrapper
 
 
 class ControlledSGD(Wrapper):
-    """SGD that sets each coordinate's rate by the optimal feedback law, with no schedule to tune.
+    """SGD that sets each coordinate's rate by the optimal feedback law, in place of a schedule.
+
+    It is for convex losses, such as those of linear and logistic regression. On a neural network
+    its loss depends on `max_rate`, and Adam does better.
 
     Rates start at `initial_rate`, which matters little, and never pass `max_rate`. An optimiser
     serves one array of parameters, and pickles with its state.
