@@ -30,6 +30,13 @@ class FileError(InputError, OSError):
         return type(self), (str(self), self.errno, self.filename)
 
 
+class PairError(InputError):
+    """A pair of a decision process cannot be used. Its `args` are the state, action and fault."""
+
+    def __str__(self) -> str:
+        return "state {}, action {!r} {}".format(*self.args)
+
+
 class NoSolutionError(InputError):
     """The problem is well formed but has no solution.
 

@@ -127,7 +127,7 @@ def _learn(name: str, series: Any) -> Column:
         column["stand_ins"] = present[places.astype(int)].tolist()
     if len(present) and column["kind"] != "categories":
         column["fill"], column["gaps"] = float(np.median(present)), len(present) < len(values)
-    if column["kind"] .endswith("dates"):
+    if column["kind"].endswith("dates"):
         # A cycle counts if the dates span it twice, and fall at different points of it.
         twice = (cycle for cycle, days in _CYCLES.items() if np.ptp(present) >= 2 * days)
         column["cycles"] = [c for c in twice if np.ptp(_waves(present, c), axis=1).max() > 0.5]

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 import_exception!(covalue._errors, Error);
 import_exception!(covalue._errors, InputError);
 import_exception!(covalue._errors, FileError);
+import_exception!(covalue._errors, PairError);
 import_exception!(covalue._errors, NoSolutionError);
 import_exception!(covalue._errors, ConvergenceError);
 

@@ -6,5 +6,5 @@ pub mod exit;
 mod run;
 
 pub use convert::{Matrix, Vector, array, choice, count, flag, number, optional, path, seed};
-pub use errors::{ConvergenceError, Error, InputError, NoSolutionError, OrRaise, Raise};
+pub use errors::{ConvergenceError, Error, InputError, NoSolutionError, OrRaise, PairError, Raise};
 pub use run::run;

@@ -14,7 +14,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise};
+use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, PairError, Raise};
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "mdp")?;
@@ -59,7 +59,7 @@ impl Raise for Error {
         };
         match self {
             Self::Pair { state, action, fault } => {
-                InputError::new_err(format!("state {state}, action {} {fault}", action as i64))
+                PairError::new_err((state, action as i64, fault.to_string()))
             }
             Self::Input(_) | Self::NoAction { .. } | Self::Changed | Self::Overflow => {
                 InputError::new_err(message)

@@ -1,13 +1,12 @@
 """A finite model's arguments, in the forms that the native module reads."""
 
-import re
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Array, real
-from .._errors import InputError
+from .._errors import InputError, PairError
 
 Integers: TypeAlias = NDArray[np.int64]
 
@@ -225,10 +224,10 @@ class Labels:
 
     def reword(self, error: InputError) -> InputError:
         """The error, with its action called by name."""
-        found = re.match(r"(state \d+, action )(\d+)(.*)", str(error))
-        if self._names is None or found is None:
+        if self._names is None or not isinstance(error, PairError):
             return error
-        return InputError(f"{found[1]}{self._names.tolist()[int(found[2])]!r}{found[3]}")
+        state, action, fault = error.args
+        return InputError(str(PairError(state, self._names.tolist()[action], fault)))
 
 
 PLAIN = Labels()
