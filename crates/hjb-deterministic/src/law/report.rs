@@ -258,7 +258,7 @@ impl fmt::Display for Report {
             )?;
         }
         if broken.len() < self.breaches.len() {
-            writeln!(f, "  {} limits are never passed", self.breaches.len() - broken.len())?;
+            writeln!(f, "  limits that are never passed: {}", self.breaches.len() - broken.len())?;
         }
         match self.gap.basis {
             Basis::Plans(count) => write!(f, "  gap to the best plans from {count} states")?,

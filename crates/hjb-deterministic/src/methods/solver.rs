@@ -30,10 +30,24 @@ struct Settings {
     /// The most rounds of the network's training, and the most where a grid already holds the region.
     rounds: f64,
     polish: f64,
+    /// Beyond this many states, what plans teach of a strongly nonlinear law is no nearer than this mean
+    /// gap. A network that is already as near is trained again instead, at this multiple of the effort.
+    many: usize,
+    near: f64,
+    retraining: f64,
 }
 
-const SETTINGS: Settings =
-    Settings { median: 5e-3, mean: 0.02, few: 2, bars: [0.1, 3.0], rounds: 30.0, polish: 5.0 };
+const SETTINGS: Settings = Settings {
+    median: 5e-3,
+    mean: 0.02,
+    few: 2,
+    bars: [0.1, 3.0],
+    rounds: 30.0,
+    polish: 5.0,
+    many: 12,
+    near: 0.1,
+    retraining: 4.0,
+};
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
 pub fn solve(problem: &Problem) -> Result<Law, Error> {
@@ -67,6 +81,7 @@ enum Attempt {
     Lqr,
     Grid,
     Ridges,
+    MoreRidges,
     Plans,
     Paths,
 }
@@ -143,7 +158,7 @@ impl Search<'_> {
             None if states <= SETTINGS.few => [&[Lqr, Grid, Ridges], &[Plans]],
             None if is_noisy => [&[Lqr, Ridges], &[Grid, Paths, Plans]],
             None if states < MAX_STATES => [&[Lqr, Ridges], &[Grid, Plans]],
-            None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[Plans]],
+            None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[MoreRidges, Plans]],
             None => [&[Lqr, Ridges], &[Grid]],
         }
     }
@@ -178,7 +193,9 @@ impl Search<'_> {
                     &routes,
                 )?])
             }
-            Attempt::Ridges => {
+            Attempt::Ridges | Attempt::MoreRidges => {
+                let effort =
+                    effort * if attempt == Attempt::Ridges { 1.0 } else { SETTINGS.retraining };
                 problem.require("the network", &[Feature::Noise, Feature::Reward])?;
                 let local = self.frame.linearization.map_or_else(|| problem.linearization(), Ok)?;
                 let best =
@@ -238,6 +255,13 @@ impl Search<'_> {
                 return !(report.method == Method::Lqr && problem.is_linear_quadratic());
             }
             _ => {}
+        }
+        let is_near = problem.states() > SETTINGS.many
+            && report.method == Method::Network
+            && report.law.lost == 0
+            && verdict.shortfall <= SETTINGS.near;
+        if next == if is_near { Attempt::Plans } else { Attempt::MoreRidges } {
+            return false;
         }
         let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);
         let share =

@@ -13,10 +13,21 @@ use crate::{Clock, Error};
 /// Examples lie beside the plans by up to this share of the states' spread, as far as that changes
 /// a control by under `MOST_CHANGE` of its own. The plan's gain or costate gives their targets.
 const BESIDE: f64 = 0.1;
-const MOST_CHANGE: f64 = 0.3;
+const MOST_CHANGE: f64 = 1.0;
+
+/// They go this share of the way while a control is stuck on a bound or a kink. Its gain is then zero,
+/// and does not tell how near it is to coming free.
+const STUCK_BESIDE: f64 = 0.1;
+
+/// A level this near a bound is on it.
+const ON_BOUND: f64 = 1e-3;
+
+/// A step is drawn by this power of a uniform number. Routes are chosen early, and the ends of all
+/// plans are much alike.
+const EARLY: f64 = 2.2;
 
 /// The value's examples go this share of the way: it bends more than the law, and a costate is only a slope.
-const VALUE_BESIDE: f64 = 0.3;
+const VALUE_BESIDE: f64 = 0.15;
 
 /// A control that presses on its bound is taught as this far beyond, so that the fit reaches it.
 const OVERSHOOT: f64 = 0.05;
@@ -269,9 +280,8 @@ impl<'a> Coding<'a> {
         Ok(move |stream: &mut Stream, features: &mut [f64], targets: &mut [f64]| {
             stream.fill_normal(&mut moves);
             let mut chosen: [_; BATCH] = std::array::from_fn(|_| {
-                // Routes are chosen early, and the ends of all plans are much alike.
                 let l = urn[stream.below(urn.len())];
-                (l, (stream.uniform().powi(2) * lessons[l].taught() as f64) as usize)
+                (l, (stream.uniform().powf(EARLY) * lessons[l].taught() as f64) as usize)
             });
             if of_value {
                 // Pairs on either side of a point show the slope.
@@ -291,17 +301,25 @@ impl<'a> Coding<'a> {
                     let change = share * along(&lesson.costates[k * n..][..n]) / self.value[1];
                     targets[s] = (excess + change).asinh() - 2.0;
                 } else {
+                    let level = |j: usize| {
+                        (lesson.route.controls[k * m + j] - self.controls[j][0])
+                            / self.controls[j][1]
+                    };
+                    let pressure = |j: usize| {
+                        f64::from(level(j) > ranges[j][1] - ON_BOUND)
+                            - f64::from(level(j) < ranges[j][0] + ON_BOUND)
+                    };
+                    let is_flat = |j: usize| outputs[j].flat == Some(outputs[j].of(level(j)));
+                    if (0..m).any(|j| pressure(j) != 0.0 || is_flat(j)) {
+                        share *= STUCK_BESIDE;
+                    }
                     for (j, row) in lesson.gains[k * m * n..][..m * n].chunks_exact(n).enumerate() {
                         changes[j] = -along(row) / self.controls[j][1];
                         share = share.min(MOST_CHANGE / changes[j].abs());
                     }
-                    for (j, (&[center, spread], &[low, high])) in
-                        self.controls.iter().zip(&ranges).enumerate()
-                    {
-                        let own = (lesson.route.controls[k * m + j] - center) / spread;
-                        let pressure = f64::from(own > high - 1e-3) - f64::from(own < low + 1e-3);
+                    for j in 0..m {
                         targets[j * BATCH + s] =
-                            outputs[j].of(own + share * changes[j] + OVERSHOOT * pressure);
+                            outputs[j].of(level(j) + share * changes[j] + OVERSHOOT * pressure(j));
                     }
                 }
                 let now = lesson.state(k);

@@ -46,7 +46,7 @@ const HARD: (f64, f64) = (0.015, 3.0);
 
 /// Rounds go on until the mean gap is this, at unit effort. The last fit then lowers it again.
 const GOOD_GAP: f64 = 0.004;
-const LEAST_ROUNDS: usize = 2;
+const LEAST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 8;
 
 /// They also end once the plans have taken about this many seconds on one core, or the work of this
