@@ -56,7 +56,9 @@ def test_every_kind_of_column_is_fitted_and_saved(model, tmp_path):
     for copy in (type(model).load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict(TEST), model.predict(TEST))
         assert copy.n_features_in_ == 5
-    with pytest.raises(cv.InputError, match="column 'when' of X holds numbers, but held zoned dates"):
+    with pytest.raises(
+        cv.InputError, match="column 'when' of X holds numbers, but held zoned dates"
+    ):
         model.predict(TEST.assign(when=1.0))
     assert len(model.fit(TEST[["load"]].fillna(0).to_numpy(float), truth).input_names_) == 1
 
