@@ -6,12 +6,13 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::reproduce;
 use crate::shell::{self, command, root};
+use crate::{notices, reproduce};
 
 pub fn run() -> Result<()> {
     let cargo = |arguments| command(env!("CARGO"), arguments);
     shell::run(&mut cargo("fmt --all --check"))?;
+    notices::check()?;
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;

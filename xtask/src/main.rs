@@ -6,6 +6,7 @@ mod bench;
 mod ci;
 mod claims;
 mod install;
+mod notices;
 mod reproduce;
 mod shell;
 
@@ -25,6 +26,8 @@ enum Command {
     Ci,
     /// Install the last commit in each way that a user would, and run a solve
     Install,
+    /// Write the licences of the wheel's dependencies in crates/python/NOTICES
+    Notices,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -33,5 +36,6 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(options) => bench::run(options),
         Command::Ci => ci::run(),
         Command::Install => install::run(),
+        Command::Notices => notices::write(),
     }
 }
