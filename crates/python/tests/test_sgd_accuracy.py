@@ -200,9 +200,12 @@ def test_a_pulse_behind_a_gate_that_opens_later_is_found():
     assert run.mean[-1, 0] == pytest.approx(2, rel=0.03)
 
 
-def test_a_pulse_between_all_the_times_that_are_scanned_is_refused():
+@pytest.mark.parametrize(
+    ("start", "cause"), [(np.pi / 10, "pulse at time"), (0.3, "steps or more")]
+)
+def test_a_pulse_too_brief_to_follow_is_refused_whether_or_not_a_scan_meets_it(start, cause):
     def drift(x, t):
-        return np.where((t >= 0.3) & (t < 0.3 + 1e-9), 1e9, 0) - x
+        return np.where((t >= start) & (t < start + 1e-9), 1e9, 0) - x
 
-    with pytest.raises(cv.InputError, match="pulse at time"):
+    with pytest.raises(cv.Error, match=cause):
         simulate(drift, 0.1, [0.0], horizon=1, time_dependent=True)

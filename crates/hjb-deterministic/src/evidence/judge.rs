@@ -10,7 +10,7 @@ use super::improvement::Estimator;
 use super::planning::Challenge;
 use super::rivals::Rivals;
 use super::tracker::Trail;
-use crate::law::report::POOR_GAPS;
+use crate::law::report::{POOR_GAPS, POOR_VALUE};
 use crate::law::{Basis, Breach, Gap, Inputs, Policy, Report, Scratch, Tally};
 use crate::local::frame::Frame;
 use crate::plan::{Plan, Start};
@@ -26,8 +26,9 @@ const FAILURE: f64 = 10.0;
 /// The most states that are planned from because the law seems to do badly there.
 const SUSPECTS: usize = 8;
 
-/// The states that are followed a second time under noise, to judge the value.
+/// The states that are followed again under noise to judge the value, and the most paths from each.
 const REPEATED: usize = 128;
+const MOST_PATHS: usize = 12;
 
 /// A report, and what a search can learn from it.
 pub struct Verdict {
@@ -59,19 +60,32 @@ fn value_errors(
     cases: MatRef<f64>,
     outcomes: &[Outcome],
 ) -> Vec<Option<f64>> {
+    let floor = least_stake(outcomes);
+    let error = |(value, path): (f64, &Outcome)| {
+        path.is_sound().then_some(at_most_one((value - path.cost) / path.stake.max(floor)))
+    };
+    values(course, policy, cases).into_iter().zip(outcomes).map(error).collect()
+}
+
+/// The value of each case, counted as a path's cost is.
+fn values(course: &Course, policy: &Policy, cases: MatRef<f64>) -> Vec<f64> {
     let (states, parameters) = cases.split_at_col(policy.states());
     let [states, parameters] = [states, parameters].map(batch::padded);
     let mut values = vec![0.0; states.len() / policy.states()];
     let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
     policy.batch_values(inputs, &mut values, &mut Scratch::default());
-    // Neither a path that costs next to nothing nor one wild value should decide the mean.
-    let stakes = outcomes.iter().filter(|outcome| outcome.is_held()).map(|outcome| outcome.stake);
-    let floor = SMALL_STAKE * quantile(stakes, 0.9);
-    let error = |(value, outcome): (f64, &Outcome)| {
-        let error = (value - course.frame.resting_cost() - outcome.cost) / outcome.stake.max(floor);
-        outcome.is_sound().then_some(if error.abs() < 1.0 { error } else { 1f64.copysign(error) })
-    };
-    values.into_iter().zip(outcomes).map(error).collect()
+    values.into_iter().map(|value| value - course.frame.resting_cost()).collect()
+}
+
+/// A path that costs next to nothing should not decide a mean of relative errors.
+fn least_stake(outcomes: &[Outcome]) -> f64 {
+    SMALL_STAKE
+        * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9)
+}
+
+/// Nor should one wild value, or NaN.
+fn at_most_one(error: f64) -> f64 {
+    if error.abs() < 1.0 { error } else { 1f64.copysign(error) }
 }
 
 /// How far the value of `policy` is from the costs of its paths, which have no noise.
@@ -191,6 +205,39 @@ impl<'a> Judge<'a> {
         Ok((spread(&|_| true, &|s| estimates[s].max(measured(s))), Basis::Estimate))
     }
 
+    /// The root mean square of the value's error, given one noisy path from each state.
+    ///
+    /// The luck of two independent paths drops out of the mean product of their misses. Few products can
+    /// make a good value look poor, so more paths are followed while it does.
+    fn noisy_value_error(
+        &self,
+        policy: &Policy,
+        (cases, seed): (MatRef<f64>, u64),
+        outcomes: &[Outcome],
+    ) -> Result<Option<f64>, Error> {
+        let (cases, floor) = (cases.subrows(0, cases.nrows().min(REPEATED)), least_stake(outcomes));
+        let (values, mut draws) = (values(self.course, policy, cases), vec![outcomes.to_vec()]);
+        loop {
+            let seed = derive(derive(seed, 2), draws.len() as u64);
+            draws.push(self.course.costs(policy, cases, seed)?);
+            let square = |s: usize| {
+                let paths = || draws.iter().map(|paths| &paths[s]).filter(|path| path.is_sound());
+                let misses: Vec<f64> = paths().map(|path| values[s] - path.cost).collect();
+                let pairs = (0..misses.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
+                // A path's own stake would share its luck.
+                let stake = mean(paths().map(|path| path.stake))?.max(floor);
+                Some(at_most_one(
+                    mean(pairs.map(|(a, b)| misses[a] * misses[b]))? / (stake * stake),
+                ))
+            };
+            let error =
+                mean((0..cases.nrows()).filter_map(square)).map(|mean| mean.max(0.0).sqrt());
+            if draws.len() == MOST_PATHS || error.is_none_or(|error| error <= POOR_VALUE) {
+                return Ok(error);
+            }
+        }
+    }
+
     /// The verdict from the rows of `cases`, each a state and then the parameters.
     pub fn verdict(
         &self,
@@ -212,12 +259,7 @@ impl<'a> Judge<'a> {
         let bound = is_bound.then(|| hindsight::bound(&gaps));
 
         let value_error = if problem.sources() > 0 {
-            // The luck of two independent paths drops out of the product of their errors.
-            let cases = cases.subrows(0, cases.nrows().min(REPEATED));
-            let others = course.costs(policy, cases, derive(seed, 2))?;
-            let others = value_errors(course, policy, cases, &others);
-            let products = errors.into_iter().zip(others).filter_map(|(a, b)| Some(a? * b?));
-            mean(products).map(|square| square.max(0.0).sqrt())
+            self.noisy_value_error(policy, (cases, seed), &outcomes)?
         } else {
             mean(errors.into_iter().flatten().map(f64::abs))
         };

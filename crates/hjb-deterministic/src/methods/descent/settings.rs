@@ -43,7 +43,7 @@ pub const SETTINGS: Settings = Settings {
     maps: 2,
     scouts: [(1, 0.0), (40, 4e-3), (40, 4e-3)],
     recorded: 4,
-    updates: 1400.0,
+    updates: 1500.0,
     rate: 3e-3,
     calibration: 2048.0,
     pace: 0.1,

@@ -2,22 +2,14 @@
 
 use std::ops::Range;
 
-use core_linalg::dense;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::random::Stream;
-use core_linalg::simd::{self, Aligned};
-use faer::{Accum, Mat};
 
-use crate::batch::{self, rows, rows_mut, transform};
-use crate::law::learned::Perceptron;
-use crate::law::learned::perceptron::{HIDDEN, Layer, disjoint, ramp};
-use crate::methods::neural::soap::Soap;
+use crate::batch;
+use crate::methods::neural::{Learner, Pass};
 
 /// The examples in a step. With fewer, the optimiser's own products would take most of the time.
 pub const BATCH: usize = 256;
-
-/// The share of a fit over which the rate rises to its peak. It then falls to zero.
-const WARM_UP: f64 = 0.03;
 
 /// Errors beyond this, in outputs of order one, count by their size and not by its square. Where
 /// plans disagree on the route, the fit then follows most of them, and does not average them.
@@ -49,51 +41,9 @@ impl Output {
     }
 }
 
-/// A network's units at each sample of a batch.
-pub struct Pass {
-    count: usize,
-    units: Aligned<f32>,
-    slopes: Aligned<f32>,
-}
-
-impl Pass {
-    pub fn new(network: &Perceptron, count: usize) -> Self {
-        let [mut units, slopes] = [(); 2].map(|()| Aligned::zeros(count * network.units()));
-        units.fill(1.0);
-        Self { count, units, slopes }
-    }
-
-    fn lines(&self, units: Range<usize>) -> Range<usize> {
-        units.start * self.count..units.end * self.count
-    }
-
-    /// The outputs for a batch of features.
-    pub fn run(&mut self, network: &Perceptron, features: &[f64]) -> &[f32] {
-        let inputs = self.lines(network.input_units());
-        self.units[inputs].iter_mut().zip(features).for_each(|(unit, &x)| *unit = x as f32);
-        for index in 0..=HIDDEN {
-            let Layer { reads, writes, weights } = network.layer(index);
-            let weights = rows(&network.weights[weights], writes.len());
-            let (reads, writes) = (self.lines(reads), self.lines(writes));
-            let (read, written) = disjoint(&mut self.units, reads, writes.clone());
-            transform(written, Accum::Replace, read, weights.transpose(), self.count);
-            if index < HIDDEN {
-                let slopes = &mut self.slopes[writes];
-                simd::dispatch!(|_simd| {
-                    for (z, slope) in written.iter_mut().zip(slopes) {
-                        (*z, *slope) = ramp!(*z);
-                    }
-                });
-            }
-        }
-        &self.units[self.lines(network.layer(HIDDEN).writes)]
-    }
-}
-
-/// A network, and what its optimiser has learned of the problem.
+/// A network that is being fitted.
 pub struct Fit {
-    pub network: Perceptron,
-    optimizers: Vec<Soap>,
+    pub learner: Learner,
     ranges: Vec<Output>,
     stream: Stream,
 }
@@ -101,16 +51,7 @@ pub struct Fit {
 impl Fit {
     /// A random network with an output for each of `ranges`.
     pub fn new(inputs: usize, width: usize, ranges: Vec<Output>, mut stream: Stream) -> Self {
-        let mut network = Perceptron::zeros(inputs, width, ranges.len());
-        let layers: Vec<_> = (0..=HIDDEN).map(|index| network.layer(index)).collect();
-        for layer in &layers[..HIDDEN] {
-            let size = (2.0 / layer.reads.len() as f64).sqrt();
-            network.weights[layer.weights.clone()].fill_with(|| (size * stream.normal()) as f32);
-        }
-        let optimizers =
-            layers.iter().map(|layer| Soap::new(layer.writes.len(), layer.reads.len()));
-
-        Self { network, optimizers: optimizers.collect(), ranges, stream }
+        Self { learner: Learner::new([inputs, width, ranges.len()], &mut stream), ranges, stream }
     }
 
     /// Takes this `part` of `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
@@ -123,40 +64,25 @@ impl Fit {
         contrast: f32,
         mut draw: impl FnMut(&mut Stream, &mut [f64], &mut [f64]),
     ) -> Result<(), Cancelled> {
-        let Self { network, optimizers, ranges, stream } = self;
-        let (mut pass, mut pulls) =
-            (Pass::new(network, BATCH), Aligned::zeros(BATCH * network.units()));
-        let mut features = vec![0.0; BATCH * network.inputs];
-        let mut targets = vec![0.0; BATCH * network.outputs];
-        let layers = (0..=HIDDEN).map(|index| network.layer(index));
-        let mut gradients: Vec<_> =
-            layers.map(|layer| Mat::zeros(layer.writes.len(), layer.reads.len())).collect();
+        let Self { learner, ranges, stream } = self;
+        let [mut pass, mut pulls] = [(); 2].map(|()| Pass::new(&learner.network, BATCH));
+        let mut features = vec![0.0; BATCH * learner.network.inputs];
+        let (mut targets, mut errors) =
+            (vec![0.0; BATCH * ranges.len()], vec![0.0; BATCH * ranges.len()]);
+        let mut gradient = learner.no_gradient();
         for step in part {
             progress::report("fitting the law to plans", step, Some(steps))?;
-            let done = (step as f64 + 0.5) / steps as f64;
-            let rate = peak_rate * (done / WARM_UP).min(1.0 - done);
             draw(stream, &mut features, &mut targets);
-            let errors = &mut pulls[pass.lines(network.layer(HIDDEN).writes)];
-            loss_gradient(pass.run(network, &features), &targets, ranges, contrast, errors);
-            for index in (0..=HIDDEN).rev() {
-                let Layer { reads, writes, weights } = network.layer(index);
-                let (weights, gradient) = (&mut network.weights[weights], &mut gradients[index]);
-                let below = pass.lines(reads.start..reads.start + network.width);
-                let (written, read) = (pass.lines(writes.clone()), &pass.units[pass.lines(reads)]);
-                let pull = rows(&pulls[written.clone()], BATCH).transpose();
-                dense::multiply(gradient.as_mut(), Accum::Replace, pull, rows(read, BATCH), 1.0);
-                if index > 0 {
-                    let (lower, pull) = disjoint(&mut pulls, below.clone(), written);
-                    let hidden = rows(weights, writes.len()).subcols(0, network.width);
-                    transform(lower, Accum::Replace, pull, hidden, BATCH);
-                    let slopes = &pass.slopes[below];
-                    simd::dispatch!(|_simd| lower
-                        .iter_mut()
-                        .zip(slopes)
-                        .for_each(|(a, b)| *a *= b));
-                }
-                optimizers[index].step(rows_mut(weights, writes.len()), gradient.as_ref(), rate);
-            }
+            loss_gradient(
+                pass.run(&learner.network, &features),
+                &targets,
+                ranges,
+                contrast,
+                &mut errors,
+            );
+            gradient.iter_mut().for_each(|layer| layer.fill(0.0));
+            pass.pull_back(&learner.network, &errors, &mut pulls, &mut gradient);
+            learner.step(&gradient, peak_rate, [step, steps]);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use core_linalg::parallel;
 use core_linalg::trace::{Expr, Function, Workspace};
 
 use super::coding::Coding;
-use super::fit::Pass;
 use super::lesson::{Origin, Route};
 use crate::law::learned::{Lookahead, Memory, Perceptron};
+use crate::methods::neural::Pass;
 use crate::problem::Instant;
 use crate::{Error, batch};
 

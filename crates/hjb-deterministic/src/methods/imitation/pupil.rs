@@ -104,7 +104,8 @@ impl<'a> Pupil<'a> {
     /// and forgets those that took a worse route than it now does.
     fn review(&self, lessons: &mut Vec<Lesson>) {
         let origins: Vec<_> = lessons.iter().map(|lesson| lesson.origin.clone()).collect();
-        let mut outcomes = self.practice.outcomes(&self.fits[0].network, &origins).into_iter();
+        let mut outcomes =
+            self.practice.outcomes(&self.fits[0].learner.network, &origins).into_iter();
         let mut left = lessons.len();
         lessons.retain_mut(|lesson| {
             let Some([cost, breach]) = outcomes.next().filter(|_| lesson.origin.step == 0) else {
@@ -127,7 +128,7 @@ impl<'a> Pupil<'a> {
         origins: &[Origin],
         count: usize,
     ) -> Result<Vec<Origin>, Error> {
-        let [law, value] = self.fits.each_ref().map(|fit| &fit.network);
+        let [law, value] = self.fits.each_ref().map(|fit| &fit.learner.network);
         // A plan's cost and the value may differ by what lies beyond the plan's end.
         let beyond = quantile(lessons.iter().map(|lesson| lesson.values[0] - lesson.cost), 0.5);
         let outcomes = self
@@ -170,7 +171,7 @@ impl<'a> Pupil<'a> {
             fresh[share..].iter().take(share / 2).filter_map(|origin| teacher.nearer(origin)),
         );
         let attempts = self.practice.follow(
-            &self.fits[0].network,
+            &self.fits[0].learner.network,
             None,
             &origins,
             syllabus.steps * if is_endless { 2 } else { 1 },
@@ -207,7 +208,7 @@ impl<'a> Pupil<'a> {
     /// The law, with a look-ahead that keeps the limits from those `origins` where a plan can.
     pub fn graduate(self, teacher: &mut Teacher, origins: &[Origin]) -> Result<Learned, Error> {
         let (coding, lookahead) = (self.coding, self.lookahead(teacher, origins)?);
-        let [law, value] = self.fits.map(|fit| fit.network);
+        let [law, value] = self.fits.map(|fit| fit.learner.network);
         Ok(Learned::new(
             law,
             lookahead,
@@ -218,7 +219,7 @@ impl<'a> Pupil<'a> {
 
     /// One step deeper, in [`DEPTHS`], than is seen to be needed.
     fn lookahead(&self, teacher: &mut Teacher, origins: &[Origin]) -> Result<Lookahead, Error> {
-        let (law, steps) = (&self.fits[0].network, self.coding.syllabus.steps);
+        let (law, steps) = (&self.fits[0].learner.network, self.coding.syllabus.steps);
         if !self.coding.course.has_limits() {
             return self.coding.lookahead(1);
         }

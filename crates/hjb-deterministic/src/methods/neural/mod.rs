@@ -1,6 +1,6 @@
 //! Trains small networks on batches, in single precision.
 
-pub mod soap;
+mod soap;
 
 use std::ops::Range;
 
