@@ -82,6 +82,8 @@ pub enum Error {
     NotCostly,
     #[error("the folder's checkpoints are of {found}, not of {expected}: give another folder")]
     OtherCheckpoint { found: String, expected: String },
+    #[error("no checkpoint in {} is whole ({cause}): restore one, or give another folder", folder.display())]
+    NoWholeCheckpoint { folder: std::path::PathBuf, cause: String },
     #[error("the values overflow double precision: scale the payoffs down")]
     Overflow,
     #[error("the error bound is {:.3e} after {} sweeps: {cause}", last.error_bound, last.sweeps)]

@@ -102,7 +102,8 @@ impl<'k> Keeper<'k> {
             fault = fault.or(values.err());
         }
         // To start afresh would in time delete what may yet be mended.
-        fault.map_or(Ok((keeper, None)), Err)
+        let Some(fault) = fault else { return Ok((keeper, None)) };
+        Err(Error::NoWholeCheckpoint { folder: settings.folder.clone(), cause: fault.to_string() })
     }
 
     fn path(&self, number: u64, rank: Option<usize>) -> PathBuf {

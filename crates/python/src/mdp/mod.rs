@@ -74,6 +74,7 @@ impl Raise for Error {
             Self::Split | Self::NotCostly | Self::OtherCheckpoint { .. } => {
                 InputError::new_err(message)
             }
+            Self::NoWholeCheckpoint { .. } => InputError::new_err(message),
             Self::Save(error) => error.raise(py),
             Self::CannotTerminate { .. } => no_solution("cannot_terminate"),
             Self::Unbounded { .. } => no_solution("unbounded"),

@@ -1,12 +1,14 @@
 //! A total in which every step costs something, as in a maze.
 //!
-//! If a sweep moves no value by more than a share δ of the least cost, then 1 ± δ times the values bound the
-//! true ones, and what the greedy policy earns. So the search of the discounted solver can run on the model
-//! as it stands. That is twice as quick where the states form one tangled component.
+//! If a sweep moves no value by more than a share δ / (1 + δ) of its state's least cost, then 1 ± δ times the
+//! values bound the true ones, and what the greedy policy earns. So the search of the discounted solver can
+//! run on the model as it stands. That is twice as quick where the states form one tangled component.
 
 use super::probe::{PROBED_STATES, seems_acyclic};
+use crate::exact::discounted::Referee;
+use crate::exact::refinement::RESOLUTION;
 use crate::exact::search::Search;
-use crate::exact::{Operator, Solution, Solver, ordering};
+use crate::exact::{Evidence, Operator, Solution, Solver, ordering};
 use crate::span::Span;
 use crate::{Error, Model, Stop};
 
@@ -74,12 +76,13 @@ fn search(
     patience: i32,
 ) -> Result<Solution, Error> {
     let (model, share) = (operator.model, 0.5 * solver.tolerance.min(1.0));
-    let (allowed, mut search) = (share * least_cost(model), Search::new(operator, start));
+    let (per_cost, mut search) = (share / (1.0 + share), Search::new(operator, start));
+    let allowed = per_cost * least_cost(model);
     let stop = loop {
         let evidence = search.sweep()?;
         match () {
             _ if evidence.change.size() + evidence.rounding < allowed => break None,
-            _ if evidence.is_at_precision() => break Some(Stop::Precision),
+            _ if evidence.is_at_precision() => break refine(solver, &mut search, per_cost)?,
             _ if search.sweeps >= solver.max_sweeps => break Some(Stop::Sweeps),
             _ if search.stalled() > patience => break Some(Stop::Stalled),
             _ => search.advance(&evidence, allowed)?,
@@ -93,5 +96,39 @@ fn search(
     match stop {
         Some(cause) => Err(Error::NotConverged { last: Box::new(found), cause }),
         None => Ok(found),
+    }
+}
+
+/// Goes on where the largest values' rounding exceeds what the least cost allows, until each residual is
+/// within this share of its own state's cost. Returns why not, if it cannot.
+fn refine(solver: &Solver, search: &mut Search, per_cost: f64) -> Result<Option<Stop>, Error> {
+    let Operator { model, .. } = search.operator;
+    let (rewards, rounding) = (model.best_rewards()?, search.operator.relative_rounding());
+    let (mut referee, ranks) = (Referee::new(solver, model), model.share());
+    loop {
+        let (evidence, iterate) = (search.sweep()?, &mut search.iterate);
+        let (mut is_met, mut is_stuck, mut target) = (true, true, f64::INFINITY);
+        let slack = |(reward, (&new, &old)): (&f64, (&f64, &f64))| {
+            // Where no value is positive nothing cancels, and each has a rounding of its own size.
+            let (residual, blur) = ((new - old).abs(), rounding * new.abs());
+            let allowed = per_cost * reward.abs() - blur;
+            is_met &= old <= 0.0 && residual <= allowed;
+            is_stuck &= residual <= allowed.max(blur);
+            let slack = (0.25 * allowed).max(0.5 * blur);
+            target = if residual > slack { target.min(allowed.max(blur)) } else { target };
+            slack
+        };
+        iterate.slack =
+            rewards.iter().zip(iterate.image.iter().zip(&iterate.values)).map(slack).collect();
+        let (is_met, is_stuck, target) =
+            (ranks.all(is_met), ranks.all(is_stuck), ranks.least(target));
+        let change = iterate.open_residuals(ranks);
+        let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
+        let stop = is_stuck.then_some(Stop::Precision).or(referee.stop(&evidence, search.sweeps));
+        if is_met || stop.is_some() {
+            return Ok(stop.filter(|_| !is_met));
+        }
+        iterate.forgive();
+        search.advance(&evidence, target.max(evidence.rounding))?;
     }
 }

@@ -134,3 +134,20 @@ fn a_rank_that_is_cancelled_at_any_point_stops_all() {
         }
     }
 }
+
+#[test]
+fn a_total_far_above_the_least_cost_is_proved_state_by_state() {
+    const STATES: usize = 30_000;
+    let found = on_threads(2, |ranks| {
+        // A queue drains by one with the chance 0.4, so each length is paid for 2.5 times.
+        let draining = mdp::Step::new(mdp::Sizes::new(&[STATES], &[], &[2]), |s, _, w| {
+            ([(s[0] - w[0]).max(0.0)], s[0], w[0].select(0.4, 0.6))
+        })?;
+        let model = Model::split_step(ranks, draining.terminal(&[0]), mdp::Objective::Minimize)?;
+        model.gather(&model.solve(1.0)?.values)
+    });
+    for (length, value) in found[0].as_ref().unwrap().iter().enumerate() {
+        let exact = 1.25 * (length * (length + 1)) as f64;
+        assert!((value - exact).abs() <= 1e-6 * exact, "{value} at {length}");
+    }
+}
