@@ -15,22 +15,19 @@ pub(super) struct Coupling {
 }
 
 impl Coupling {
-    /// Takes the ghosts' entries out of `matrix`, and returns the rest, unless there are no ranks.
-    pub fn take(&mut self, matrix: &Csr, order: &[u32]) -> Option<Csr> {
-        self.share.numbering()?;
-        let (mut block, states) = (Csr::default(), order.len());
+    /// Copies the ghosts' entries of `matrix`, and returns their number.
+    pub fn load(&mut self, matrix: &Csr, order: &[u32]) -> usize {
+        if self.share.numbering().is_none() {
+            return 0;
+        }
         self.places = super::ranks(order);
         self.entries.clear();
         for (state, &place) in self.places.iter().enumerate() {
-            for (next, p) in matrix.row(state) {
-                match next.checked_sub(states) {
-                    Some(ghost) => self.entries.push((place, ghost as u32, p)),
-                    None => block.push(next, p),
-                }
-            }
-            block.end_row();
+            let entry =
+                |(next, p): (usize, f64)| Some((place, next.checked_sub(order.len())? as u32, p));
+            self.entries.extend(matrix.row(state).filter_map(entry));
         }
-        Some(block)
+        self.entries.len()
     }
 
     /// Multiplies the entries in each place by its `factor`.

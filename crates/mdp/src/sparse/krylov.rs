@@ -56,9 +56,8 @@ struct Split {
 impl Split {
     /// `scratch` must hold three numbers for each state.
     fn factor(&mut self, system: &System, order: &[u32], scratch: &mut [f64]) {
-        let block = self.coupling.take(system.matrix, order);
-        let system = &System { matrix: block.as_ref().unwrap_or(system.matrix), ..*system };
-        let (ranks, states, size) = (ranks(order), order.len(), system.matrix.columns.len());
+        let size = system.matrix.columns.len() - self.coupling.load(system.matrix, order);
+        let (ranks, states) = (ranks(order), order.len());
         let Self { entries, pivots, excess, .. } = self;
         entries.resize(size + 2, (0, 0, 0.0));
         pivots.resize(states, 0.0);
@@ -76,7 +75,8 @@ impl Split {
             }
             let (mut stay, mut returned, mut sum, mut last) = (0.0, 0.0, 0.0, (0, 0));
             for (next, p) in system.matrix.row(state as usize) {
-                let k = ranks[next];
+                // A ghost has no place in the order.
+                let Some(&k) = ranks.get(next) else { continue };
                 let [total, term, column] = finished[k as usize];
                 returned += p
                     * (compensation * total
@@ -89,7 +89,8 @@ impl Split {
             let pivot = (diagonal - system.discount * returned).max(1.0 - system.discount);
             let scale = system.discount / pivot;
             for (next, p) in system.matrix.row(state as usize) {
-                let entry = (i, ranks[next], scale * p);
+                let Some(&k) = ranks.get(next) else { continue };
+                let entry = (i, k, scale * p);
                 (entries[front], entries[back]) = (entry, entry);
                 front += usize::from(entry.1 < i);
                 back -= usize::from(entry.1 > i);
