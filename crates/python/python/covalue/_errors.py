@@ -41,11 +41,12 @@ class NoSolutionError(InputError):
     """The problem is well formed but has no solution.
 
     `cause` is a short name for the reason, which the function that raises it documents.
+    `last` is what came nearest to a solution, where that function says so.
     """
 
-    def __init__(self, message: str, cause: str = "") -> None:
+    def __init__(self, message: str, cause: str = "", last: Any = None) -> None:
         super().__init__(message)
-        self.cause = cause
+        self.cause, self.last = cause, last
 
 
 class ConvergenceError(Error):

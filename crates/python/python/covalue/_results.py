@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import ConvergenceError
+from ._errors import ConvergenceError, NoSolutionError
 
 
 def _shown(value: Any) -> str:
@@ -47,9 +47,12 @@ class Result:
 
 @contextmanager
 def last_iterate(wrap: Callable[[Any], object]) -> Iterator[None]:
-    """Gives the native last iterate of a `ConvergenceError` its public class."""
+    """Gives the native last iterate of an error its public class."""
     try:
         yield
     except ConvergenceError as error:
         error.last = wrap(error.last)
+        raise
+    except NoSolutionError as error:
+        error.last = None if error.last is None else wrap(error.last)
         raise

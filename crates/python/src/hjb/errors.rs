@@ -27,8 +27,11 @@ impl Raise for Error {
             Self::PlanNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyPlans(vec![*last])));
             }
-            Self::NoPlan { last } if last.status == Status::Unbounded => "unbounded",
-            Self::NoPlan { .. } => "infeasible",
+            Self::NoPlan { last } => {
+                let cause =
+                    if last.status == Status::Unbounded { "unbounded" } else { "infeasible" };
+                return NoSolutionError::new_err((message, cause, PyPlans(vec![*last])));
+            }
             Self::IterationNotConverged { last }
             | Self::IterateDiverged { last }
             | Self::SpuriousFixedPoint { last, .. } => {

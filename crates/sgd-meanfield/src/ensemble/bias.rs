@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::random;
 use core_linalg::simd::{Aligned, axpy};
 use core_linalg::trace::LANES;
+use core_linalg::{parallel, random};
 use faer::Mat;
 
 use super::{Block, Buffers, Chain, Ensemble, Swarm, marks};
@@ -160,31 +160,41 @@ impl<'a> Pilot<'a> {
         let d = swarm.dimension;
         let room = (RECORDS[1] / (2 * d * pairs)).clamp(1, RECORDS[0]);
         let marks = marks(steps, self.ensemble.records.min(room), 2 * d)?;
-        let (mut swarms, logs) =
-            ([swarm.clone(), swarm.clone()], &mut vec![(); swarm.blocks.len()]);
-        let mut records = vec![swarms.each_ref().map(Swarm::points)];
-        for window in marks.windows(2) {
-            for ((swarm, chain), parts) in swarms.iter_mut().zip(twins.chains).zip([1, twins.parts])
-            {
-                let (span, total) = (parts * window[0]..parts * window[1], parts * steps);
-                swarm.advance(chain, (span, total), logs, |_, _, _, _| total)?;
+        let follow = |(chain, parts): (&dyn Chain, usize)| {
+            let (mut swarm, logs) = (swarm.clone(), &mut vec![(); swarm.blocks.len()]);
+            let mut records = vec![swarm.points()];
+            for window in marks.windows(2) {
+                if swarm.survival().any(|survives| survives) {
+                    let (span, total) = (parts * window[0]..parts * window[1], parts * steps);
+                    swarm.advance(chain, (span, total), logs, |_, _, _, _| total)?;
+                }
+                records.push(swarm.points());
             }
-            records.push(swarms.each_ref().map(Swarm::points));
-            if !swarms.iter().any(|swarm| swarm.survival().any(|survives| survives)) {
-                break;
-            }
-        }
+            Ok::<_, Error>(records)
+        };
+        // Threads share the twins where they have no blocks to share.
+        let work = twins.chains[1].cost() * pairs as f64 * steps as f64;
+        let work = if swarm.blocks.len() == 1 { work } else { 0.0 };
+        let mut both =
+            parallel::try_map(twins.chains.into_iter().zip([1, twins.parts]), work, follow)?;
+        let records: Vec<_> =
+            both.remove(0).into_iter().zip(both.remove(0)).map(<[_; 2]>::from).collect();
         Ok(self.errors(&records, steps as f64 / (marks.len() - 1) as f64))
     }
 
     /// As [`Self::compare`], from records that are so many steps `apart`.
     fn errors(&self, records: &[[Mat<f64>; 2]], apart: f64) -> (Worst, bool) {
         let (pairs, d) = records[0][0].shape();
-        let survives = |pair: usize, twin: usize| {
-            records.iter().all(|at| (0..d).all(|i| at[twin][(pair, i)].abs() <= self.limit))
-        };
-        let [whole, halved] =
-            [0, 1].map(|twin| (0..pairs).map(|s| f64::from(survives(s, twin))).collect::<Vec<_>>());
+        let [whole, halved] = [0, 1].map(|twin| {
+            let mut survives = vec![1.0; pairs];
+            for column in
+                records.iter().flat_map(|at| (0..d).map(move |i| at[twin].col_as_slice(i)))
+            {
+                let within = survives.iter_mut().zip(column);
+                within.for_each(|(survives, x)| *survives *= f64::from(x.abs() <= self.limit));
+            }
+            survives
+        });
         let kept: Vec<usize> = (0..pairs).filter(|&s| whole[s] + halved[s] == 2.0).collect();
         let mut worst =
             Worst { error: 0.0, suspected: 0.0, comparisons: (2 * d * records.len()) as f64 };
@@ -193,7 +203,10 @@ impl<'a> Pilot<'a> {
             return (worst, false);
         }
         for i in 0..d {
-            let sample = |at: &Mat<f64>| Sample::new(kept.iter().map(|&s| at[(s, i)]).collect());
+            let sample = |at: &Mat<f64>| {
+                let column = at.col_as_slice(i);
+                Sample::new(kept.iter().map(|&s| column[s]).collect())
+            };
             let run: Vec<_> = records.iter().map(|at| at.each_ref().map(sample)).collect();
             let better: Vec<(f64, f64)> =
                 run.iter().map(|[_, halved]| halved.without(None)).collect();

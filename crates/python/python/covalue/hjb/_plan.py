@@ -211,6 +211,7 @@ def plan(
         InputError: An argument is bad.
         NoSolutionError: No path was found that keeps the limits (`cause` is "infeasible"), and the
             message names the limit and the time; or the cost falls without end ("unbounded").
+            `last` is the `Plan` that came nearest.
         ConvergenceError: The search stopped short. `last` is a `Plan`.
     """
     planner, x0 = _planner(problem, tol, max_iterations), real("x0", x0)
