@@ -6,7 +6,7 @@ use std::ops::Range;
 use core_linalg::check::{self, InputError};
 use core_linalg::simd::{Aligned, axpy};
 use core_linalg::trace::LANES;
-use core_linalg::{parallel, random};
+use core_linalg::{parallel, progress, random};
 use faer::Mat;
 
 use super::{Block, Buffers, Chain, Ensemble, Swarm, marks};
@@ -160,25 +160,36 @@ impl<'a> Pilot<'a> {
         let d = swarm.dimension;
         let room = (RECORDS[1] / (2 * d * pairs)).clamp(1, RECORDS[0]);
         let marks = marks(steps, self.ensemble.records.min(room), 2 * d)?;
-        let follow = |(chain, parts): (&dyn Chain, usize)| {
-            let (mut swarm, logs) = (swarm.clone(), &mut vec![(); swarm.blocks.len()]);
-            let mut records = vec![swarm.points()];
-            for window in marks.windows(2) {
-                if swarm.survival().any(|survives| survives) {
-                    let (span, total) = (parts * window[0]..parts * window[1], parts * steps);
-                    swarm.advance(chain, (span, total), logs, |_, _, _, _| total)?;
-                }
-                records.push(swarm.points());
-            }
-            Ok::<_, Error>(records)
-        };
         // Threads share the twins where they have no blocks to share.
-        let work = twins.chains[1].cost() * pairs as f64 * steps as f64;
-        let work = if swarm.blocks.len() == 1 { work } else { 0.0 };
-        let mut both =
-            parallel::try_map(twins.chains.into_iter().zip([1, twins.parts]), work, follow)?;
-        let records: Vec<_> =
-            both.remove(0).into_iter().zip(both.remove(0)).map(<[_; 2]>::from).collect();
+        let cost =
+            if swarm.blocks.len() == 1 { twins.chains[1].cost() * pairs as f64 } else { 0.0 };
+        let span = swarm.span(twins.chains[1]).div_ceil(twins.parts);
+        let mut swarms = [swarm.clone(), swarm];
+        let mut records = vec![swarms.each_ref().map(Swarm::points)];
+        for window in marks.windows(2) {
+            for first in (window[0]..window[1]).step_by(span) {
+                progress::report("measuring the steps' error", first, Some(steps))?;
+                let end = window[1].min(first + span);
+                let both = swarms.iter_mut().zip(twins.chains).zip([1, twins.parts]);
+                parallel::try_for_each(
+                    both,
+                    cost * (end - first) as f64,
+                    |((swarm, chain), parts)| {
+                        let (logs, total) = (&mut vec![(); swarm.blocks.len()], parts * steps);
+                        swarm.advance(
+                            chain,
+                            (parts * first..parts * end, total),
+                            logs,
+                            |_, _, _, _| total,
+                        )
+                    },
+                )?;
+            }
+            records.push(swarms.each_ref().map(Swarm::points));
+            if !swarms.iter().any(|swarm| swarm.survival().any(|survives| survives)) {
+                break;
+            }
+        }
         Ok(self.errors(&records, steps as f64 / (marks.len() - 1) as f64))
     }
 
