@@ -16,8 +16,10 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;
+    // Altered files test the loaders, which are the same on any instruction set, and take long.
+    let kernels = "test --locked --quiet --tests -- --skip hostile::files --skip an_altered_law";
     for narrower in ["avx2", "scalar"] {
-        shell::run(cargo("test --locked --quiet --tests").env("COVALUE_SIMD", narrower))?;
+        shell::run(cargo(kernels).env("COVALUE_SIMD", narrower))?;
     }
 
     let interpreter = shell::virtual_environment(&root().join("target/venv"))?;
