@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import integrate, linalg, stats
+from scipy.optimize import brentq
 
 import covalue as cv
 from covalue.hjb import Box, Problem, solve
@@ -145,3 +146,22 @@ def test_descent_on_paths_names_what_it_cannot_take():
     ]:
         with pytest.raises(cv.InputError, match=cause):
             solve(Problem(lambda x, u: u, lambda x, u: u @ u, **plant, **settings), method="paths")
+
+
+@pytest.mark.filterwarnings("ignore::covalue.hjb.LawWarning")
+@pytest.mark.parametrize("effort", [0.3, 1])
+def test_the_reported_error_of_a_value_under_noise_is_the_true_one(effort):
+    problem = Problem(
+        lambda x, u: u,
+        lambda x, u: u @ u,
+        noise=lambda x, u: 0.5 * u,
+        final_cost=lambda x: x @ x,
+        horizon=1,
+        controls=8,
+        region=Box(-np.ones(8), np.ones(8)),
+    )
+    # The value is P |x|², where P' = P² / (1 + P / 4) and P(1) = 1.
+    curvature = brentq(lambda p: 1 / p - np.log(p) / 4 - 2, 0.1, 1)
+    law, x = solve(problem, effort=effort), np.random.default_rng(0).uniform(-1, 1, (500, 8))
+    errors = law.value(x, time=0) / (curvature * np.sum(x * x, axis=1)) - 1
+    assert law.report.value_error == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.3)
