@@ -34,46 +34,85 @@ pub(super) fn solve(
         let evidence = search.sweep()?;
         let certificate = Certificate::new(operator, &evidence);
         let iterate = &search.iterate;
-        let mut sizes = scale::sizes(operator, &iterate.policy, &iterate.values);
+        let sizes = scale::sizes(operator, &iterate.policy, &iterate.values);
         let range = positive_range(operator.share(), &sizes);
         let per_step = (1.0 - operator.discount) * tolerance / (1.0 + tolerance);
         let share = per_step / (1.0 + range.high.ln() - range.low.ln());
         let widest = scale::widest_residual(operator, &evidence, &iterate.policy, tolerance);
         let most = widest.min(0.5 * per_step * certificate.size);
 
-        let (mut is_met, mut is_stuck, mut target) = (true, true, f64::INFINITY);
-        for (size, (new, old)) in sizes.iter_mut().zip(iterate.image.iter().zip(&iterate.values)) {
-            let (own, residual) = (size.max(NEGLIGIBLE), (new - old).abs());
-            let allowed = ((share - rounding) * own).min(most).max(rounding * own);
-            is_met &=
-                residual <= (share - rounding) * own || certificate.bound <= tolerance * *size;
-            is_stuck &= residual <= allowed;
-            // Correcting a little more than is needed leaves room for the next round's changes.
-            *size = (0.25 * allowed).max(0.5 * rounding * own);
-            target = if residual > *size { target.min(allowed) } else { target };
-        }
-        let ranks = operator.share();
-        let (is_met, is_stuck, target) =
-            (ranks.all(is_met), ranks.all(is_stuck), ranks.least(target));
+        let mut is_met = true;
+        let leeway = Leeway::new(&search, sizes, |size, new, old| {
+            let own = size.max(NEGLIGIBLE);
+            let proof = (share - rounding) * own;
+            is_met &= (new - old).abs() <= proof || certificate.bound <= tolerance * size;
+            (proof.min(most), rounding * own)
+        });
+        let is_met = operator.share().all(is_met);
         let solution = |search: &Search| {
             let Iterate { image, policy, .. } = &search.iterate;
             certificate.solution(operator, image, policy, search.sweeps)
         };
-        let is_last = is_stuck || search.sweeps >= solver.max_sweeps;
+        let is_last = leeway.is_stuck || search.sweeps >= solver.max_sweeps;
         if is_last && is_met && certificate.meets(tolerance) {
             let restored =
                 |policy| restored(&search, &evidence, policy, share - rounding, tolerance);
             return Ok(sharpened.and_then(restored).unwrap_or_else(|| solution(&search)));
         }
-        search.iterate.slack = sizes;
-        let change = search.iterate.open_residuals(ranks);
-        let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
-        let stop = referee.stop(&evidence, search.sweeps);
-        if let Some(cause) = is_stuck.then_some(Stop::Precision).or(stop) {
+        if let Some(cause) = leeway.correct(&mut search, &mut referee, evidence)? {
             return Err(Error::NotConverged { last: Box::new(solution(&search)), cause });
         }
-        search.iterate.forgive();
-        search.advance(&evidence, target.max(evidence.rounding))?;
+    }
+}
+
+/// How the residuals of a sweep stand against what each state allows.
+pub(super) struct Leeway {
+    slack: Vec<f64>,
+    /// Whether no correction can gain anything.
+    is_stuck: bool,
+    /// The least residual that is allowed to a state that needs correcting.
+    target: f64,
+}
+
+impl Leeway {
+    /// `limits` takes a state's entry of `sizes`, its new value and its old one. It gives the residual
+    /// that is wanted there, and that which rounding may leave.
+    pub fn new(
+        search: &Search,
+        mut sizes: Vec<f64>,
+        mut limits: impl FnMut(f64, f64, f64) -> (f64, f64),
+    ) -> Self {
+        let (iterate, ranks) = (&search.iterate, search.operator.share());
+        let (mut is_stuck, mut target) = (true, f64::INFINITY);
+        for (size, (&new, &old)) in sizes.iter_mut().zip(iterate.image.iter().zip(&iterate.values))
+        {
+            let (wanted, blur) = limits(*size, new, old);
+            let (residual, allowed) = ((new - old).abs(), wanted.max(blur));
+            is_stuck &= residual <= allowed;
+            // Correcting a little more than is needed leaves room for the next round's changes.
+            *size = (0.25 * allowed).max(0.5 * blur);
+            target = if residual > *size { target.min(allowed) } else { target };
+        }
+        Self { slack: sizes, is_stuck: ranks.all(is_stuck), target: ranks.least(target) }
+    }
+
+    /// Corrects the residuals that exceed their slack, or returns why to give up.
+    pub fn correct(
+        self,
+        search: &mut Search,
+        referee: &mut Referee,
+        evidence: Evidence,
+    ) -> Result<Option<Stop>, Error> {
+        search.iterate.slack = self.slack;
+        let change = search.iterate.open_residuals(search.operator.share());
+        let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
+        let stop =
+            self.is_stuck.then_some(Stop::Precision).or(referee.stop(&evidence, search.sweeps));
+        if stop.is_none() {
+            search.iterate.forgive();
+            search.advance(&evidence, self.target.max(evidence.rounding))?;
+        }
+        Ok(stop)
     }
 }
 

@@ -6,9 +6,9 @@
 
 use super::probe::{PROBED_STATES, seems_acyclic};
 use crate::exact::discounted::Referee;
-use crate::exact::refinement::RESOLUTION;
+use crate::exact::refinement::Leeway;
 use crate::exact::search::Search;
-use crate::exact::{Evidence, Operator, Solution, Solver, ordering};
+use crate::exact::{Operator, Solution, Solver, ordering};
 use crate::span::Span;
 use crate::{Error, Model, Stop};
 
@@ -104,31 +104,21 @@ fn search(
 fn refine(solver: &Solver, search: &mut Search, per_cost: f64) -> Result<Option<Stop>, Error> {
     let Operator { model, .. } = search.operator;
     let (rewards, rounding) = (model.best_rewards()?, search.operator.relative_rounding());
-    let (mut referee, ranks) = (Referee::new(solver, model), model.share());
+    let mut referee = Referee::new(solver, model);
     loop {
-        let (evidence, iterate) = (search.sweep()?, &mut search.iterate);
-        let (mut is_met, mut is_stuck, mut target) = (true, true, f64::INFINITY);
-        let slack = |(reward, (&new, &old)): (&f64, (&f64, &f64))| {
+        let (evidence, mut is_met) = (search.sweep()?, true);
+        let leeway = Leeway::new(search, rewards.clone(), |reward, new, old| {
             // Where no value is positive nothing cancels, and each has a rounding of its own size.
-            let (residual, blur) = ((new - old).abs(), rounding * new.abs());
+            let blur = rounding * new.abs();
             let allowed = per_cost * reward.abs() - blur;
-            is_met &= old <= 0.0 && residual <= allowed;
-            is_stuck &= residual <= allowed.max(blur);
-            let slack = (0.25 * allowed).max(0.5 * blur);
-            target = if residual > slack { target.min(allowed.max(blur)) } else { target };
-            slack
-        };
-        iterate.slack =
-            rewards.iter().zip(iterate.image.iter().zip(&iterate.values)).map(slack).collect();
-        let (is_met, is_stuck, target) =
-            (ranks.all(is_met), ranks.all(is_stuck), ranks.least(target));
-        let change = iterate.open_residuals(ranks);
-        let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
-        let stop = is_stuck.then_some(Stop::Precision).or(referee.stop(&evidence, search.sweeps));
-        if is_met || stop.is_some() {
-            return Ok(stop.filter(|_| !is_met));
+            is_met &= old <= 0.0 && (new - old).abs() <= allowed;
+            (allowed, blur)
+        });
+        if model.share().all(is_met) {
+            return Ok(None);
         }
-        iterate.forgive();
-        search.advance(&evidence, target.max(evidence.rounding))?;
+        if let Some(cause) = leeway.correct(search, &mut referee, evidence)? {
+            return Ok(Some(cause));
+        }
     }
 }

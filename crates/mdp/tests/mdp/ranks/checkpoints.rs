@@ -80,7 +80,10 @@ fn checkpoints_that_cannot_be_used_are_left_as_they_are() {
             .contains("are of a discount of 0.4 on 40 states")
     );
     ["1-1.values", "2-1.values"].iter().for_each(|name| cut(&folder.join(name)));
-    assert!(run(folder, &[1, 1], 0.4, 9).unwrap_err().starts_with("on rank 1: no checkpoint in"));
+    let cause = run(folder, &[1, 1], 0.4, 9).unwrap_err();
+    assert!(
+        cause.starts_with("on rank 1: no checkpoint in") && cause.contains("the file is damaged")
+    );
     assert_eq!(names(folder), saved);
     assert!(run(&folder.join("1.index"), &[1, 1], 0.4, 9).unwrap_err().contains("1.index"));
 }
