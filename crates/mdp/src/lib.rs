@@ -29,6 +29,7 @@
 mod approximate;
 mod bellman;
 mod chain;
+mod checks;
 mod error;
 mod exact;
 mod learning;

@@ -6,8 +6,7 @@ use core_linalg::save::Format;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::fitter::Fitter;
-use super::simulator::Sample;
+use super::paths::Sample;
 use super::{column, rows};
 use crate::Error;
 use crate::span::Span;
@@ -36,15 +35,6 @@ impl Default for Approximator {
 }
 
 impl Approximator {
-    /// Extrapolates `values` from the rows of `states` (2.11).
-    ///
-    /// [`Approximator::Kernel`] takes the width and the penalty of least leave-one-out error.
-    pub fn fit(&self, states: MatRef<f64>, values: &[f64]) -> Result<Expansion, Error> {
-        check::length("values", values.len(), states.nrows())?;
-        check::finite_slice("values", values)?;
-        Fitter::new(self, self.ridge(states)?, states)?.fit(column(values))
-    }
-
     /// The basis and the penalty for these states.
     pub(crate) fn ridge(&self, states: MatRef<f64>) -> Result<Ridge, Error> {
         check::not_empty("states", states.nrows())?;

@@ -81,7 +81,15 @@ impl FittedIteration {
         let limit = self.max_iterations.unwrap_or(if by_policies { 100 } else { 5000 });
         check::at_least("max_iterations", limit, 1)?;
         check::positive("the tolerance", self.tolerance)?;
-        let mut problem = Sampled::new(self, simulator, actions, discount, states)?;
+        let mut problem = Sampled::new(
+            &self.approximator,
+            self.draws,
+            self.seed,
+            simulator,
+            actions,
+            discount,
+            states,
+        )?;
         let (found, value, iterations, settled) = if by_policies {
             self.iterate_policies(&mut problem, limit)?
         } else {

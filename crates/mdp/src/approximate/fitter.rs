@@ -1,9 +1,10 @@
 //! Fits one set of targets after another at the same states.
 
+use core_linalg::check;
 use core_linalg::kernel::{Basis, Data, Expansion, Family, Kernel, Ridge, RidgeError, RidgeFactor};
 use faer::{Mat, MatRef};
 
-use super::Approximator;
+use super::{Approximator, column};
 use crate::Error;
 
 /// Widths and penalties, from smooth to local.
@@ -12,6 +13,17 @@ const CANDIDATES: [(f64, [f64; 3]); 3] =
 
 /// The most states on which candidates are compared.
 const COMPARED: usize = 2500;
+
+impl Approximator {
+    /// Extrapolates `values` from the rows of `states` (2.11).
+    ///
+    /// [`Approximator::Kernel`] takes the width and the penalty of least leave-one-out error.
+    pub fn fit(&self, states: MatRef<f64>, values: &[f64]) -> Result<Expansion, Error> {
+        check::length("values", values.len(), states.nrows())?;
+        check::finite_slice("values", values)?;
+        Fitter::new(self, self.ridge(states)?, states)?.fit(column(values))
+    }
+}
 
 pub(super) struct Fitter {
     states: Mat<f64>,

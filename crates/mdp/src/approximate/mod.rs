@@ -8,6 +8,7 @@ mod fitter;
 mod interval;
 mod minimax;
 mod monte_carlo;
+mod paths;
 mod policy;
 mod residual;
 mod sampled;
@@ -19,9 +20,9 @@ pub(crate) use approximator::Terms;
 pub use approximator::{Approximator, ValueFunction};
 pub use fitted::{Fitted, FittedIteration, FittedMethod};
 pub use monte_carlo::{Estimate, MonteCarlo};
-pub use policy::{Controlled, FittedPolicy, Policy};
+pub use policy::FittedPolicy;
 pub use residual::{LinearFit, Norm, ResidualFit};
-pub use simulator::{Dynamics, Simulator, Steps};
+pub use simulator::{Controlled, Dynamics, Policy, Simulator, Steps};
 pub(crate) use spread::median;
 
 use core_linalg::check::{self, InputError};
@@ -47,10 +48,6 @@ fn checked_states(simulator: &dyn Simulator, states: MatRef<f64>) -> Result<Vec<
     check::not_empty("states", states.nrows())?;
     check::matrix("states", states, states.nrows(), simulator.state_size())?;
     Ok(flatten(states))
-}
-
-fn check_discount_below_one(discount: f64) -> Result<(), InputError> {
-    check::range("discount", discount, (0.0..1.0).contains(&discount), "at least 0 and below 1")
 }
 
 fn check_no_actions(simulator: &dyn Simulator) -> Result<(), InputError> {

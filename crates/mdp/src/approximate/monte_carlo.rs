@@ -7,9 +7,10 @@ use core_linalg::{check, parallel, progress};
 use faer::MatRef;
 
 use super::interval::{Summary, student_quantile, summarize};
-use super::simulator::{BATCH, Paths};
+use super::paths::{BATCH, Paths};
 use super::{Simulator, check_no_actions, checked_states};
 use crate::Error;
+use crate::checks::check_discount;
 use crate::span::Span;
 
 /// The settings of Monte Carlo evaluation.
@@ -69,7 +70,7 @@ impl MonteCarlo {
     ) -> Result<Estimate, Error> {
         let Self { paths, confidence, cutoff, .. } = *self;
         check_no_actions(chain)?;
-        check::range("discount", discount, (0.0..=1.0).contains(&discount), "from 0 to 1")?;
+        check_discount(discount)?;
         check::at_least("paths", paths, 2)?;
         for (name, value) in [("confidence", confidence), ("cutoff", cutoff)] {
             check::range(name, value, value > 0.0 && value < 1.0, "between 0 and 1")?;

@@ -6,11 +6,10 @@ use core_linalg::kernel::Expansion;
 use core_linalg::random::derive;
 use faer::{Mat, MatRef};
 
-use super::simulator::{Sample, means};
-use super::{
-    Approximator, Simulator, Terms, check_discount_below_one, check_no_actions, checked_states,
-};
+use super::paths::{Sample, means};
+use super::{Approximator, Simulator, Terms, check_no_actions, checked_states};
 use super::{column, flatten, minimax};
+use crate::checks::check_discount_below_one;
 use crate::{Bellman, Chain, Error};
 
 /// How the residual is measured.

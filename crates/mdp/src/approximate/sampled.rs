@@ -6,10 +6,11 @@ use core_linalg::{check, parallel, progress, simd};
 use faer::{Mat, MatRef};
 
 use super::fitter::Fitter;
-use super::simulator::{BATCH, Paths, Sample, means};
-use super::{Actions, Controlled, FittedIteration, FittedPolicy, Simulator, Terms};
-use super::{check_discount_below_one, checked_states, column, flatten, median, rows};
+use super::paths::{BATCH, Paths, Sample, means};
+use super::{Actions, Approximator, Controlled, FittedPolicy, Simulator, Terms};
+use super::{checked_states, column, flatten, median, rows};
 use crate::Error;
+use crate::checks::check_discount_below_one;
 
 /// The values that actions are judged by.
 #[derive(Clone)]
@@ -41,19 +42,20 @@ pub(super) struct Sampled<'s> {
 
 impl<'s> Sampled<'s> {
     pub fn new(
-        settings: &FittedIteration,
+        approximator: &Approximator,
+        draws: usize,
+        seed: u64,
         simulator: &'s dyn Simulator,
         actions: &'s Actions,
         discount: f64,
         states: MatRef<'s, f64>,
     ) -> Result<Self, Error> {
         check_discount_below_one(discount)?;
-        check::at_least("draws", settings.draws, 1)?;
+        check::at_least("draws", draws, 1)?;
         actions.check(simulator.action_size())?;
-        let (flat, terms) =
-            (checked_states(simulator, states)?, Terms::new(&settings.approximator, states)?);
+        let (flat, terms) = (checked_states(simulator, states)?, Terms::new(approximator, states)?);
         Ok(Self {
-            fitter: Fitter::new(&settings.approximator, terms.ridge.clone(), states)?,
+            fitter: Fitter::new(approximator, terms.ridge.clone(), states)?,
             flat,
             terms,
             simulator,
@@ -63,9 +65,9 @@ impl<'s> Sampled<'s> {
 
             actions,
             chosen: actions.start(states.nrows()),
-            draws: settings.draws,
-            seed: settings.seed,
-            stream: Stream::new(derive(settings.seed, 1), 0),
+            draws,
+            seed,
+            stream: Stream::new(derive(seed, 1), 0),
         })
     }
 

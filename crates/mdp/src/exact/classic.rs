@@ -5,11 +5,11 @@
 use core_linalg::progress::{self, Cancelled};
 
 use super::discounted::{Referee, Verdict};
-use super::elimination::Wake;
+
 use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
 use super::search::Search;
 use super::series::Extent;
-use super::sweep::Tally;
+use super::sweep::{Tally, Wake};
 use super::{Evidence, Method, Operator, Solution, Solver, levelling, refinement};
 use crate::Error;
 

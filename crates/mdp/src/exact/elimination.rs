@@ -8,35 +8,10 @@ use std::ops::Range;
 
 use core_linalg::progress::Cancelled;
 
-use super::sweep::{Sweep, Tally};
+use super::sweep::{Sweep, Tally, Wake};
 use super::{Evidence, Operator};
 use crate::span::Span;
 use crate::sparse::AHEAD;
-
-/// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
-/// At most one of the two is kept.
-#[derive(Default)]
-pub(crate) struct Wake<'w> {
-    states: &'w mut [f64],
-    pairs: &'w mut [f64],
-}
-
-impl Wake<'_> {
-    #[inline(always)]
-    fn record(&mut self, state: usize, pair: usize, until: f64) {
-        if let Some(wake) = self.states.get_mut(state) {
-            *wake = if until < *wake { until } else { *wake };
-        }
-        if let Some(wake) = self.pairs.get_mut(pair) {
-            *wake = until;
-        }
-    }
-
-    pub fn split_off(&mut self, states: usize, pairs: usize) -> Self {
-        let states = self.states.split_off_mut(..states).unwrap_or_default();
-        Self { states, pairs: self.pairs.split_off_mut(..pairs).unwrap_or_default() }
-    }
-}
 
 /// What the sweeps of one search remember for each other.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::model::Model;
 use crate::ranks::Share;
 use crate::span::Span;
-use crate::sparse::{Resolvent, System};
+use crate::sparse::{Resolvent, System, along_the_flow};
 
 /// The least gap between 1 and the discount of a linear solve, which must not be singular.
 pub(super) const LEAST_DAMPING: f64 = 1e-11;
@@ -196,7 +196,7 @@ impl Evaluation {
         let system = System { matrix, discount, transposed: false, up_to_a_constant };
         let order = || {
             ordering::rank(values, &mut self.ranking);
-            ordering::along_the_flow(matrix, &self.ranking)
+            along_the_flow(matrix, &self.ranking)
         };
         if !self.resolvent.solve(&system, order, image, goal)? {
             return Ok(false);

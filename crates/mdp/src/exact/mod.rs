@@ -27,11 +27,13 @@ pub use checkpoint::Checkpoints;
 use checkpoint::Keeper;
 pub(crate) use discounted::Certificate;
 use discounted::{Referee, Verdict};
-pub(crate) use elimination::Wake;
-pub use horizon::HorizonSolution;
-pub(crate) use sweep::{Evidence, Operator};
-pub(crate) use total::{check_states, end_components};
 
+pub use horizon::HorizonSolution;
+pub(crate) use sweep::{Evidence, Operator, Wake};
+pub(crate) use total::end_components;
+
+use crate::checks::check_discount;
+pub(crate) use crate::checks::check_states;
 use crate::{Error, Model};
 
 /// How to solve a discounted problem.
@@ -220,9 +222,13 @@ impl Solver {
         }
     }
 
-    pub(crate) fn check(&self, discount: f64) -> Result<(), InputError> {
+    pub(crate) fn check_limits(&self) -> Result<(), InputError> {
         check::positive("the tolerance", self.tolerance)?;
-        check::at_least("max_sweeps", self.max_sweeps, 1)?;
+        check::at_least("max_sweeps", self.max_sweeps, 1)
+    }
+
+    pub(crate) fn check(&self, discount: f64) -> Result<(), InputError> {
+        self.check_limits()?;
         let is_solvable = discount < 1.0 || self.method == Method::Auto;
         check::range("discount", discount, is_solvable, "below 1 for any method but the default")
     }
@@ -231,7 +237,7 @@ impl Solver {
 impl<'m> Operator<'m> {
     pub(crate) fn checked(model: &'m Model<'m>, discount: f64) -> Result<Self, Error> {
         model.require_timeless()?;
-        check::range("discount", discount, (0.0..=1.0).contains(&discount), "from 0 to 1")?;
+        check_discount(discount)?;
         Ok(Self::new(model, discount))
     }
 }

@@ -13,7 +13,8 @@ use super::Operator;
 use crate::model::{Model, NO_PAIR, Reader, block_length};
 use crate::ranks::Share;
 use crate::span::Span;
-use crate::sparse::{AHEAD, Csr, Graph, Targets};
+pub(crate) use crate::sparse::along_the_flow;
+use crate::sparse::{AHEAD, Graph, Targets};
 
 /// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
 pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
@@ -38,27 +39,6 @@ pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
         std::mem::swap(&mut keyed, &mut spare);
     }
     ranking.iter_mut().zip(keyed).for_each(|(state, item)| *state = item.1);
-}
-
-/// `ranking`, except that a state follows the one to which it mostly leads.
-pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
-    let dominant = |state: usize| {
-        let pick = |dominant, (next, p): (usize, f64)| {
-            select_unpredictable((p > 0.5) & (next < ranking.len()), next, dominant)
-        };
-        matrix.row(state).fold(state, pick) as u32
-    };
-    let dominant: Vec<u32> = (0..ranking.len()).map(dominant).collect();
-    let (mut placed, mut order) = (vec![false; ranking.len()], Vec::with_capacity(ranking.len()));
-    for &first in ranking {
-        let (start, mut state) = (order.len(), first);
-        while !std::mem::replace(&mut placed[state as usize], true) {
-            order.push(state);
-            state = dominant[state as usize];
-        }
-        order[start..].reverse();
-    }
-    order
 }
 
 /// Whether a graph of all the model's transitions is small enough to make.

@@ -11,7 +11,7 @@ use core_linalg::{parallel, simd};
 
 use super::Operator;
 use super::policy::PolicyMatrix;
-use super::stencil::Stencil;
+use super::stencil::{Stencil, TINY};
 use crate::model::{NO_PAIR, block_length};
 use crate::ranks::Share;
 use crate::span::Span;
@@ -21,9 +21,6 @@ type Group = [f32; LANES];
 
 /// The share of the first term below which the sum's rounding hides further ones.
 const RESOLUTION: f64 = 5e-7;
-
-/// Added to each term, so that its tails do not fade into subnormal numbers, which are slow.
-pub(super) const TINY: f64 = 1e-20;
 
 /// A sum below this may be made of [`TINY`] alone, and must not disturb a far smaller value.
 const TRACE: f32 = 1e-12;

@@ -10,6 +10,9 @@ use core_linalg::simd::{self, Aligned, Lanes, Simd};
 
 use crate::model::{Model, least_weight};
 
+/// Added to each term, so that its tails do not fade into subnormal numbers, which are slow.
+pub(super) const TINY: f64 = 1e-20;
+
 /// The states of a group, which share their diagonals.
 const GROUP: usize = 64;
 
@@ -185,7 +188,7 @@ impl Stencil {
             image.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.first[first..].windows(2))
         {
             // Tails that fade into subnormal numbers would be slow.
-            let mut totals = [Lanes::splat(simd, super::series::TINY as f32); GROUP];
+            let mut totals = [Lanes::splat(simd, TINY as f32); GROUP];
             for strand in &strands[ends[0] as usize..ends[1] as usize] {
                 let start = (strand.start - skipped as u32) as usize;
                 let (weights, x) = (&weights[strand.weights as usize].0, &x[start..start + GROUP]);

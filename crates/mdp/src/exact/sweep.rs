@@ -8,7 +8,7 @@ use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 
 use super::checkpoint::Keeper;
-use super::elimination::Wake;
+
 use crate::Error;
 use crate::model::{Model, NO_PAIR, Pass, Row, blocks};
 use crate::ranks::Share;
@@ -111,6 +111,31 @@ impl<'m> Operator<'m> {
             reads_all,
             is_glance: false,
         }
+    }
+}
+
+/// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
+/// At most one of the two is kept.
+#[derive(Default)]
+pub(crate) struct Wake<'w> {
+    pub(super) states: &'w mut [f64],
+    pub(super) pairs: &'w mut [f64],
+}
+
+impl Wake<'_> {
+    #[inline(always)]
+    pub(super) fn record(&mut self, state: usize, pair: usize, until: f64) {
+        if let Some(wake) = self.states.get_mut(state) {
+            *wake = if until < *wake { until } else { *wake };
+        }
+        if let Some(wake) = self.pairs.get_mut(pair) {
+            *wake = until;
+        }
+    }
+
+    pub(super) fn split_off(&mut self, states: usize, pairs: usize) -> Self {
+        let states = self.states.split_off_mut(..states).unwrap_or_default();
+        Self { states, pairs: self.pairs.split_off_mut(..pairs).unwrap_or_default() }
     }
 }
 

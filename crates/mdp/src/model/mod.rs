@@ -8,7 +8,7 @@ mod pairs;
 mod payoffs;
 mod rates;
 mod reader;
-mod row;
+
 mod saved;
 mod seal;
 mod split;
@@ -30,7 +30,7 @@ pub(crate) use pairs::{NO_PAIR, Pairs};
 pub(crate) use payoffs::PayoffError;
 pub use payoffs::{Objective, Payoffs};
 pub(crate) use reader::Reader;
-pub(crate) use row::{Row, least_weight};
+
 pub use split::OwnRows;
 pub(crate) use steps::Pass;
 use steps::Stepped;
@@ -40,6 +40,7 @@ pub(crate) use transitions::offsets;
 
 use crate::Error;
 use crate::ranks::Share;
+pub(crate) use crate::sparse::{Row, least_weight};
 
 /// A finite Markov decision process: the pairs of a state and an action that is allowed in it,
 /// each with a payoff and a distribution over next states.

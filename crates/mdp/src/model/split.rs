@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use core_linalg::{check, parallel, progress, simd};
 
 use super::{Generator, Model, Objective, Outcomes, Payoffs, Transitions};
-use crate::exact::check_states;
+use crate::checks::{check_state, check_states};
 use crate::ranks::{Marks, Ranks, Share};
 use crate::{Error, PairFault};
 
@@ -182,10 +182,7 @@ fn agreed(share: Share, states: usize, objective: Objective) -> Result<Share, Er
 fn divide(share: Share, states: usize, given: impl Iterator<Item = usize>) -> Result<Share, Error> {
     let (mut low, mut high) = (usize::MAX, 0);
     for (row, state) in given.enumerate() {
-        if state >= states {
-            let requirement = format!("a state from 0 to {}", states - 1);
-            check::range(&format!("states[{row}]"), state as isize as f64, false, &requirement)?;
-        }
+        check_state("states", row, state, states)?;
         (low, high) = (low.min(state), high.max(state));
     }
     let runs = share.gather(vec![[low, high]]);

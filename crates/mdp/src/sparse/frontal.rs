@@ -3,9 +3,8 @@
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
 
-use super::Csr;
 use super::plan::{Plan, arrows};
-use crate::model::Row;
+use super::{Csr, Row};
 
 /// Where pivots come from.
 #[derive(Clone, Copy, PartialEq)]

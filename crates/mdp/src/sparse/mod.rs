@@ -7,10 +7,14 @@ mod graph;
 mod krylov;
 mod plan;
 mod resolvent;
+mod row;
+
+use std::hint::select_unpredictable;
 
 pub(crate) use censoring::Censoring;
 pub(crate) use graph::{Graph, Targets};
 pub(crate) use resolvent::{Resolvent, System};
+pub(crate) use row::{Row, least_weight};
 
 /// A square matrix in compressed sparse rows.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -66,7 +70,7 @@ impl Csr {
             3 => term(0) + term(1) + term(2),
             4 => (term(0) + term(1)) + (term(2) + term(3)),
             length @ ..=16 => (0..length).fold(0.0, |sum, k| sum + term(k)),
-            _ => crate::model::Row::weighted(columns, weights, x),
+            _ => Row::weighted(columns, weights, x),
         }
     }
 
@@ -96,6 +100,27 @@ impl Csr {
     pub fn graph(&self) -> Graph {
         Graph { offsets: self.offsets.clone(), targets: self.columns.clone() }
     }
+}
+
+/// `ranking`, except that a state follows the one to which it mostly leads.
+pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
+    let dominant = |state: usize| {
+        let pick = |dominant, (next, p): (usize, f64)| {
+            select_unpredictable((p > 0.5) & (next < ranking.len()), next, dominant)
+        };
+        matrix.row(state).fold(state, pick) as u32
+    };
+    let dominant: Vec<u32> = (0..ranking.len()).map(dominant).collect();
+    let (mut placed, mut order) = (vec![false; ranking.len()], Vec::with_capacity(ranking.len()));
+    for &first in ranking {
+        let (start, mut state) = (order.len(), first);
+        while !std::mem::replace(&mut placed[state as usize], true) {
+            order.push(state);
+            state = dominant[state as usize];
+        }
+        order[start..].reverse();
+    }
+    order
 }
 
 /// Where each item stands in `order`.

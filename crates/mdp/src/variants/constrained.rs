@@ -83,8 +83,7 @@ impl Solver {
         criterion: Criterion,
         Constraints { uses, limits, start }: Constraints,
     ) -> Result<Constrained, Error> {
-        check::positive("the tolerance", self.tolerance)?;
-        check::at_least("max_sweeps", self.max_sweeps, 1)?;
+        self.check_limits()?;
         let model = &*model.listed()?;
         let (uses, start) =
             (by_pair("uses", model, uses)?, checked_distribution("start", start, model.states())?);

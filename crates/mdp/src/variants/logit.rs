@@ -10,7 +10,8 @@ use faer::{Mat, MatRef};
 
 use super::{by_pair, by_row, solve_closely};
 use crate::approximate::median;
-use crate::model::Row;
+use crate::checks::check_discount_below_one;
+use crate::model::{NO_PAIR, Row};
 use crate::span::Span;
 use crate::{Error, Model, Payoffs, Solution, Stop};
 
@@ -95,12 +96,7 @@ impl Logit {
         discount: f64,
         start: Option<&[f64]>,
     ) -> Result<LogitSolution, Error> {
-        check::range(
-            "discount",
-            discount,
-            (0.0..1.0).contains(&discount),
-            "at least 0 and below 1",
-        )?;
+        check_discount_below_one(discount)?;
         check::positive("scale", self.scale)?;
         check::positive("the tolerance", self.tolerance)?;
         check::at_least("max_iterations", self.max_iterations, 1)?;
@@ -132,7 +128,7 @@ impl Logit {
                         pairs.of(state).max_by(|&a, &b| image.logs[a].total_cmp(&image.logs[b]))
                     };
                     let policy: Vec<u32> = (0..values.len())
-                        .map(|s| likeliest(s).map_or(u32::MAX, |p| p as u32))
+                        .map(|s| likeliest(s).map_or(NO_PAIR, |p| p as u32))
                         .collect();
                     let last = Solution {
                         values,

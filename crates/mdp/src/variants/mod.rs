@@ -23,11 +23,7 @@ fn solve_closely(
     start: Option<&[f64]>,
 ) -> Result<Solution, Error> {
     let solver = Solver { tolerance, ..Solver::default() };
-    let outcome = match start {
-        Some(start) => solver.solve_from(model, discount, start),
-        None => solver.solve(model, discount),
-    };
-    match outcome {
+    match solver.solve_resumable(model, discount, start, None) {
         Err(Error::NotConverged { last, cause: Stop::Precision }) => Ok(*last),
         outcome => outcome,
     }

@@ -8,7 +8,7 @@
 use core_linalg::{check, parallel, progress};
 
 use super::bracket::TINY;
-use super::check_states;
+use crate::checks::check_states;
 use crate::model::{Row, block_length};
 use crate::{Error, Model, Objective, Solution, Solver, Stop};
 

@@ -26,9 +26,10 @@ mod structure;
 mod sure;
 mod wide;
 
-use core_linalg::check::{self, InputError};
+use core_linalg::check;
 
-use super::{Solution, Solver};
+use super::{Solution, Solver, ordering};
+use crate::checks::check_states;
 use crate::model::NO_PAIR;
 use crate::{Error, Model, Objective, Stop};
 use bracket::{Answer, Bracket, larger};
@@ -145,13 +146,6 @@ impl Model<'_> {
     }
 }
 
-/// Requires each of `states` to be below `count`.
-pub(crate) fn check_states(name: &str, states: &[usize], count: usize) -> Result<(), InputError> {
-    let Some(place) = states.iter().position(|&state| state >= count) else { return Ok(()) };
-    let requirement = format!("a state from 0 to {}", count - 1);
-    check::range(&format!("{name}[{place}]"), states[place] as isize as f64, false, &requirement)
-}
-
 impl<'q> Question<'q> {
     fn of_total(
         model: &'q Model,
@@ -175,8 +169,7 @@ impl<'q> Question<'q> {
 
     /// A second attempt is needed where payoffs cancel, or where very many components lie in a row.
     fn answer(&self, solver: &Solver) -> Result<Solution, Error> {
-        let entries = self.model.index.entries;
-        let fits = entries.min(self.open.len().pow(2)) <= 1 << 30;
+        let (entries, fits) = (self.model.index.entries, ordering::graph_fits(self.model));
         check::range(
             "the number of transitions",
             entries as f64,

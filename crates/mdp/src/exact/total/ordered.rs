@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Question;
 use super::probe::{PROBED_STATES, seems_acyclic};
 use super::process::{Process, Terms, Whole};
+use crate::exact::ordering;
 use crate::span::Span;
 use crate::{Builder, Error, Model, Objective, Solution, Solver};
 
@@ -23,7 +24,7 @@ fn closed_component(model: &Model) -> Result<Option<Vec<u32>>, Error> {
     if states < PROBED_STATES
         || !is_listed
         || model.share().is_split()
-        || model.index.entries > 1 << 30
+        || !ordering::graph_fits(model)
         || !seems_acyclic(model)
     {
         return Ok(None);

@@ -3,6 +3,7 @@
 use core_linalg::{check, parallel};
 
 use super::{Idle, Pairs};
+use crate::checks::{check_state, check_states};
 use crate::model::{Objective, offsets};
 use crate::{Error, PairFault};
 
@@ -15,8 +16,8 @@ impl Pairs {
         payoffs: &[f64],
         terminal: &[usize],
     ) -> Result<Self, Error> {
-        let in_range = terminal.iter().all(|&state| state < states);
-        match in_range.then(|| Self::as_given(states, &pair, objective, payoffs)).flatten() {
+        check_states("terminal", terminal, states)?;
+        match Self::as_given(states, &pair, objective, payoffs) {
             Some(pairs) if terminal.is_empty() => Ok(pairs),
             Some(pairs) => Ok(pairs.ending_in(terminal)),
             None => Self::sorted(states, &pair, objective, payoffs, terminal),
@@ -177,24 +178,13 @@ impl Pairs {
         terminal: &[usize],
     ) -> Result<Self, Error> {
         let given = payoffs.len();
-        let stray = |name: String, state: usize| {
-            let requirement = format!("a state from 0 to {}", states - 1);
-            check::range(&name, state as isize as f64, false, &requirement)
-        };
         // With more states than this, one of them has no action, and is found below.
         let listed = states.min(given + terminal.len() + 1);
         let (mut ends, mut is_terminal) = (vec![0u32; listed + 1], vec![false; listed + 1]);
-        for (place, &state) in terminal.iter().enumerate() {
-            if state >= states {
-                stray(format!("terminal[{place}]"), state)?;
-            }
-            is_terminal[state.min(listed)] = true;
-        }
+        terminal.iter().for_each(|&state| is_terminal[state.min(listed)] = true);
         for row in 0..given {
             let state = pair(row).0;
-            if state >= states {
-                stray(format!("states[{row}]"), state)?;
-            }
+            check_state("states", row, state, states)?;
             ends[state.min(listed)] += 1;
         }
         let mut total = 0;

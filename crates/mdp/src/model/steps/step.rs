@@ -7,6 +7,7 @@ use core_linalg::trace::{Expr, Function, TraceError};
 use serde::{Deserialize, Serialize};
 
 use super::lattice::Lattice;
+use crate::checks::check_states;
 use crate::model::{Objective, Row, check_count};
 use crate::ranks::Share;
 use crate::{Error, PairFault};
@@ -119,17 +120,7 @@ impl Step {
             );
         }
         check::length("the next state", self.function.outputs().saturating_sub(2), states.len())?;
-        let count: usize = self.sizes.states.iter().product();
-        for (place, &state) in self.terminal.iter().enumerate().filter(|at| *at.1 >= count) {
-            let requirement = format!("a state from 0 to {}", count - 1);
-            check::range(
-                &format!("terminal[{place}]"),
-                state as isize as f64,
-                false,
-                &requirement,
-            )?;
-        }
-        Ok(())
+        check_states("terminal", &self.terminal, states.iter().product())
     }
 
     /// Requires no more states than one process can hold.
