@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use core_linalg::check;
 
-use crate::exact::{Certificate, Operator, Wake};
+use crate::exact::{Certificate, Expiry, Operator};
 use crate::span::Span;
 use crate::{Error, Model};
 
@@ -39,7 +39,8 @@ impl<'m> Bellman<'m> {
         let model = self.operator.model;
         let values = model.oriented("values", values)?;
         let (mut image, mut policy) = (vec![0.0; values.len()], model.first_policy());
-        let evidence = self.operator.from(&values).all(&mut image, &mut policy, Wake::default())?;
+        let evidence =
+            self.operator.sweep_from(&values).all(&mut image, &mut policy, Expiry::default())?;
         let certificate = Certificate::new(self.operator, &evidence);
         let bound = (certificate.bound + certificate.shift.abs()) * (1.0 + f64::EPSILON);
         let error_bound = if self.operator.discount < 1.0 { bound } else { f64::INFINITY };
@@ -64,11 +65,11 @@ impl<'m> Bellman<'m> {
         }
         let values = model.oriented("values", values)?;
         let (mut image, mut choices) = (vec![0.0; states.len()], pairs.first_policy());
-        self.operator.from(&values).states(
+        self.operator.sweep_from(&values).states(
             states.clone(),
             &mut image,
             &mut choices[states.clone()],
-            Wake::default(),
+            Expiry::default(),
         );
         let policy = states.map(|state| pairs.label(state, choices[state])).collect();
         Ok(Backup { values: self.for_caller(image)?, policy, error_bound: f64::INFINITY })
@@ -87,8 +88,9 @@ impl<'m> Bellman<'m> {
     /// terminal state, and a forbidden action keeps its infinite payoff.
     pub fn q_values(&self, values: &[f64]) -> Result<Vec<f64>, Error> {
         let model = &*self.operator.model.listed()?;
-        let q =
-            Operator { model, ..self.operator }.from(&model.oriented("values", values)?).q_values();
+        let q = Operator { model, ..self.operator }
+            .sweep_from(&model.oriented("values", values)?)
+            .q_values();
         Ok(model.pairs().by_row(self.for_caller(q)?))
     }
 

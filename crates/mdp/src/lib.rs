@@ -71,7 +71,7 @@ pub use variants::{
     LogitSolution,
 };
 
-/// Reports the progress of a loop whose turns are too quick to report each one.
+/// Reports progress once in 1,024 iterations, for loops that are too quick to report each one.
 #[inline(always)]
 fn report_now_and_then(
     task: &'static str,

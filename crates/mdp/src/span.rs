@@ -27,7 +27,7 @@ impl Span {
     fn of_lanes<S: Simd, T: Real, const CHANGE: bool>(simd: S, before: &[T], after: &[T]) -> Self {
         let (count, length) = (Lanes::<S, T>::COUNT, before.len().min(after.len()));
         let mut span = Self::EMPTY;
-        // Comparisons ignore NaN; a product with zero does not.
+        // Comparisons ignore NaN, so it is detected by summing products with zero.
         let mut zero = 0.0;
         if length >= count {
             let origin = Lanes::splat(simd, T::ZERO);

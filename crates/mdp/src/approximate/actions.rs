@@ -9,6 +9,27 @@ use super::flatten;
 use super::spread::{Spread, median};
 use crate::Error;
 
+/// The random actions that are tried within finite bounds, to escape a local optimum.
+const RANDOM_TRIALS: usize = 3;
+
+/// The most gradient steps that follow, for each component of an action.
+const CLIMBS: usize = 3;
+
+/// Those steps stop once no Q-value improves by more than this share of its scale.
+const SETTLED: f64 = 1e-3;
+
+/// The most lengths that are tried for one gradient step.
+const STEP_TRIALS: usize = 4;
+
+/// The least and the greatest factor from one length to the next.
+const STEP_FACTORS: [f64; 2] = [0.1, 4.0];
+
+/// A predicted improvement below this share of the scale is not worth another length.
+const NOISE: f64 = 1e-9;
+
+/// The most scales that are tried for a finite difference. They lie three decades apart.
+const SCALE_TRIALS: usize = 7;
+
 /// The actions that every state allows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Actions {
@@ -97,8 +118,9 @@ impl Actions {
             (Self::Continuous { low, high }, None) => best.climb(q, low, high)?,
             (Self::Continuous { low, high }, Some(stream)) => {
                 let is_bounded = |j: usize| (high[j] - low[j]).is_finite();
-                for _ in 0..if (0..size).any(is_bounded) { 3 } else { 0 } {
-                    // The limits are likely optima, so they get a fair share of the trials.
+                for _ in 0..if (0..size).any(is_bounded) { RANDOM_TRIALS } else { 0 } {
+                    // Optima often lie at a limit, so a third of the draws fall outside and are
+                    // clamped to one.
                     let mut draw = |j: usize| {
                         (low[j] + (high[j] - low[j]) * stream.between(-0.25, 1.25))
                             .clamp(low[j], high[j])
@@ -111,11 +133,12 @@ impl Actions {
                         &best.actions.iter().enumerate().map(trial).collect::<Vec<_>>(),
                     )?;
                 }
-                for _ in 0..3 * size {
+                for _ in 0..CLIMBS * size {
                     let before = best.values.clone();
                     best.climb(q, low, high)?;
                     let spread = Spread::of(&before);
-                    let is_small = |(old, new): (&f64, &f64)| new - old <= 1e-3 * spread.at(*old);
+                    let is_small =
+                        |(old, new): (&f64, &f64)| new - old <= SETTLED * spread.at(*old);
                     if before.iter().zip(&best.values).all(is_small) {
                         break;
                     }
@@ -125,8 +148,9 @@ impl Actions {
         Ok(best.values)
     }
 
-    /// The actions, with those at a limit moved to where they would go without it. A fit to these
-    /// saturates when it is clamped, where a fit to the actions themselves would round the corner.
+    /// The actions, with those at a limit moved to where they would go without it. Clamping a fit
+    /// to these gives a sharp corner at the limit, which a fit to the actions themselves would
+    /// smooth.
     pub(super) fn released(&self, q: QValues, actions: &[f64]) -> Result<Vec<f64>, Error> {
         let (size, mut released) = (self.size(), actions.to_vec());
         let Self::Continuous { low, high } = self else { return Ok(released) };
@@ -161,13 +185,15 @@ impl Best<'_> {
         Ok(values)
     }
 
-    /// A projected gradient step (2.23) whose length a line search sets (2.24).
+    /// A projected gradient step (2.23) whose length a line search sets (2.24). Each state has its
+    /// own length, and one batch of simulations tries them all. It needs no gradient at a trial,
+    /// unlike the Wolfe search of `core_linalg`.
     fn climb(&mut self, q: QValues, low: &[f64], high: &[f64]) -> Result<(), Error> {
         let (origin, base, size) = (self.actions.to_vec(), self.values.clone(), self.size);
         let (direction, slopes) = self.ascent(q, low, high, 0.0)?;
         let spread = Spread::of(&base);
         let mut lengths = vec![1.0; base.len()];
-        for round in 0..4 {
+        for round in 0..STEP_TRIALS {
             let moved = |k: usize| {
                 (origin[k] + lengths[k / size] * direction[k]).clamp(low[k % size], high[k % size])
             };
@@ -177,10 +203,12 @@ impl Best<'_> {
                 // The next length is the peak of the parabola through what is known.
                 let promised = *length * slopes[i];
                 let bend = promised - (values[i] - base[i]);
-                let factor = if bend > 0.0 { (0.5 * promised / bend).clamp(0.1, 4.0) } else { 4.0 };
+                let [least, most] = STEP_FACTORS;
+                let factor =
+                    if bend > 0.0 { (0.5 * promised / bend).clamp(least, most) } else { most };
                 let is_off = round == 0 && (factor - 1.0).abs() > 0.1;
                 let is_noise =
-                    promised <= 1e-9 * spread.at(base[i]) + 4.0 * f64::EPSILON * base[i].abs();
+                    promised <= NOISE * spread.at(base[i]) + 4.0 * f64::EPSILON * base[i].abs();
                 searching |= !is_noise && (is_off || self.values[i] == base[i]);
                 *length *= factor;
             }
@@ -216,8 +244,9 @@ impl Best<'_> {
         Ok((direction, slopes))
     }
 
-    /// The scale of component `j`, and each state's first and second derivatives in it, by
-    /// differences under the same noise. The scale is sought until they are neither large nor lost.
+    /// The scale of component `j`, and each state's first and second derivatives in it, by finite
+    /// differences under the same noise. The scale is adjusted until the differences are neither
+    /// large nor lost in rounding.
     fn derivatives(
         &self,
         q: QValues,
@@ -226,7 +255,8 @@ impl Best<'_> {
         high: f64,
     ) -> Result<(f64, Vec<(f64, f64)>), Error> {
         let (count, spread) = (self.values.len(), Spread::of(&self.values));
-        // The step that balances rounding against bending grows with a constant in the values.
+        // A constant in the values raises their rounding error, and so the best step for a second
+        // difference.
         let rounding = f64::EPSILON * spread.centre.abs() / spread.at(spread.centre);
         let share = if spread.typical > 0.0 { rounding.powf(0.25).clamp(1e-4, 0.03) } else { 1e-4 };
         let components = || self.actions[j..].iter().step_by(self.size);
@@ -258,7 +288,7 @@ impl Best<'_> {
             let is_large = spread.typical > 0.0 && usual > 300.0 * share;
             let is_lost =
                 reach < most && (0..count).all(|i| change(i) <= 1e-13 * self.values[i].abs());
-            if attempts == 7 || !(is_large || is_lost) {
+            if attempts == SCALE_TRIALS || !(is_large || is_lost) {
                 let parabola = |([a, b], (at_a, at_b)): ([f64; 2], (f64, f64))| {
                     let half_curvature = (at_b / b - at_a / a) / (b - a);
                     (at_a / a - half_curvature * a, 2.0 * half_curvature)

@@ -11,6 +11,12 @@ use super::{column, rows};
 use crate::Error;
 use crate::span::Span;
 
+/// The kernel's width, relative to the spread of the states, where no fit chooses it.
+const WIDTH: f64 = 0.5;
+
+/// The kernel's penalty in that case.
+const PENALTY: f64 = 1e-4;
+
 /// A space of functions of the state. The first two adapt to the states' units.
 #[derive(Clone, Debug)]
 pub enum Approximator {
@@ -46,9 +52,9 @@ impl Approximator {
             }
             Self::Kernel { centers } => {
                 check::at_least("centers", centers, 1)?;
-                let kernel = Kernel::for_points(Family::Matern52, states, 0.5)?;
+                let kernel = Kernel::for_points(Family::Matern52, states, WIDTH)?;
                 let centers = spread(&kernel, states, centers)?;
-                Ridge::new(Basis::Nystrom { kernel, centers }, 1e-4)
+                Ridge::new(Basis::Nystrom { kernel, centers }, PENALTY)
             }
             Self::Custom(ref ridge) => ridge.clone(),
         })
@@ -109,7 +115,8 @@ pub(crate) struct Region(Vec<(f64, f64)>);
 
 impl Region {
     fn new(basis: &Basis, states: MatRef<f64>) -> Self {
-        // A kernel fades to a constant, which a policy would learn to flee to; a high power explodes.
+        // Outside the states a kernel fit tends to a constant, which may attract the policy, and a
+        // polynomial of high degree grows too fast.
         let extrapolates = match basis {
             Basis::Kernel(_) | Basis::Nystrom { .. } | Basis::Fourier(_) => false,
             Basis::Polynomial(terms) => {

@@ -4,12 +4,21 @@ use core_linalg::kernel::Expansion;
 use core_linalg::{check, progress};
 use faer::{Mat, MatRef};
 
-use super::doubt::{self, Candidate};
 use super::sampled::Sampled;
+use super::sampling_error::{self, Candidate};
 use super::spread::{Spread, median, relative_gain};
 use super::{Actions, Approximator, FittedPolicy, Simulator, column, flatten};
 use crate::Error;
 use crate::span::Span;
+
+/// Policy iteration stops after this many policies in a row that do not improve on the best.
+const IDLE_POLICIES: usize = 3;
+
+/// Values count as diverging once they are this many times what the first ones imply.
+const DIVERGED: f64 = 1e9;
+
+/// The share of the returns' mean shortfall from the best by which fitted values may be off.
+const MISLEADING: f64 = 0.2;
 
 /// How improvement and evaluation alternate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,7 +40,7 @@ pub struct FittedIteration {
     /// Default [`FittedMethod::PolicyIteration`].
     pub method: FittedMethod,
     /// The steps from each state that stand for an expectation. A quarter as many paths stand for a
-    /// return. If their noise leaves a continuous action in doubt, the last steps take eight times as
+    /// return. If their noise leaves a continuous action uncertain, the last steps take eight times as
     /// many. Default 32.
     pub draws: usize,
     /// Policy iteration stops when three policies in a row earn no more than this share above the
@@ -101,7 +110,7 @@ impl FittedIteration {
             promise.and_then(|values| overstated(values.col_as_slice(0), &found.returns));
 
         let may_improve = settled && promised.is_none();
-        let (found, action_errors) = doubt::resolve(&mut problem, found, may_improve)?;
+        let (found, action_errors) = sampling_error::resolve(&mut problem, found, may_improve)?;
         let value = value.map_or_else(|| problem.fitter.fit(column(&found.returns)), Ok)?;
         let sign = simulator.objective().orient(1.0);
         let value = value
@@ -115,10 +124,11 @@ impl FittedIteration {
         }
     }
 
-    /// Fits each policy's simulated returns (2.10, 2.11), over enough steps that the fit's errors do
-    /// not feed on themselves, and few enough to stay smooth. They double from one, as early policies
-    /// may be unstable. Few steps place a switch of actions better, and many carry news further, so
-    /// whenever one length fails to gain, the other is tried. Policies are judged on whole paths, and the best is kept.
+    /// Fits each policy's simulated returns (2.10, 2.11). Longer simulations keep the fit's errors
+    /// from accumulating, and propagate values further. Shorter ones are smoother, and place a
+    /// switch of actions better. So there are two lengths, and whenever one fails to improve the
+    /// policy, the other is tried. The length starts at one and doubles, since early policies may
+    /// be unstable. Policies are compared on whole paths, and the best is kept.
     fn iterate_policies(&self, problem: &mut Sampled, limit: usize) -> Result<Ending, Error> {
         let (mut guide, mut steps, mut lengths) = (problem.first_guide()?, 1, problem.lengths());
         let (mut best, mut idle, mut iterations) = (None::<Candidate>, 0, 0);
@@ -132,8 +142,8 @@ impl FittedIteration {
                 let gain = best.as_ref().map_or(f64::INFINITY, gain);
                 idle = if gain > self.tolerance { 0 } else { idle + 1 };
                 let record = best.take().filter(|_| gain < 0.0).unwrap_or(new);
-                if idle == 3 || iterations == limit {
-                    return Ok((record, None, iterations, idle == 3));
+                if idle == IDLE_POLICIES || iterations == limit {
+                    return Ok((record, None, iterations, idle == IDLE_POLICIES));
                 }
                 best = Some(record);
                 if idle > 0 {
@@ -159,10 +169,11 @@ impl FittedIteration {
             guide.fit = factor.fit(column(&targets))?;
             let after = flatten(guide.fit.predict(problem.states())?.as_ref());
             let size = Span::of(&after).size();
-            if size > 1e9 * (1.0 + horizon) * *first_size.get_or_insert(size) {
+            if size > DIVERGED * (1.0 + horizon) * *first_size.get_or_insert(size) {
                 return Err(Error::Diverged { iterations });
             }
-            // As in the exact case, a constant change is as good as none, and can be summed at once.
+            // A change that is the same in all states does not affect the policy, and is
+            // extrapolated at the end.
             let changes = || after.iter().zip(&before).map(|(new, old)| new - old);
             let is_level_free = !problem.terminates && problem.terms.ridge.intercept;
             let (level, spread) =
@@ -191,14 +202,14 @@ type Ending = (Candidate, Option<Expansion>, usize, bool);
 /// The relative change in a fitted value that rounding alone may cause.
 const FIT_ROUNDING: f64 = 1e-13;
 
-/// The mean of the `values`, if simulated `returns` contradict it by more than their noise, and by more
-/// than a fifth of their usual shortfall from the best.
+/// The mean of the `values`, if simulated `returns` contradict it by more than three standard
+/// errors and the share [`MISLEADING`].
 fn overstated(values: &[f64], returns: &[f64]) -> Option<f64> {
     let errors: Vec<f64> =
         values.iter().zip(returns).map(|(value, earned)| value - earned).collect();
     let noise = 3.0 * column(&errors).norm_l2() / errors.len() as f64 + 1e-9 * mean(returns).abs();
     let shortfall = Span::of(returns).high - mean(returns);
-    (mean(&errors).abs() > 0.2 * shortfall + noise).then(|| mean(values))
+    (mean(&errors).abs() > MISLEADING * shortfall + noise).then(|| mean(values))
 }
 
 fn mean(values: &[f64]) -> f64 {

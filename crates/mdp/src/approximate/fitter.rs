@@ -7,7 +7,7 @@ use faer::{Mat, MatRef};
 use super::{Approximator, column};
 use crate::Error;
 
-/// Widths and penalties, from smooth to local.
+/// The kernel widths that are compared, from wide to narrow, each with its penalties.
 const CANDIDATES: [(f64, [f64; 3]); 3] =
     [(4.0, [1e-3, 1e-6, 1e-9]), (1.0, [1e-1, 1e-3, 1e-6]), (0.25, [1.0, 1e-2, 1e-4])];
 
@@ -65,7 +65,7 @@ impl Fitter {
     }
 
     /// The best candidate, and the sum of its absolute leave-one-out errors, each times its state's
-    /// `weight`. Unlike squares, these keep the few points beside a jump from choosing for the rest.
+    /// `weight`. With squared errors, the few points beside a discontinuity would decide.
     pub fn best(
         &self,
         targets: MatRef<f64>,

@@ -7,14 +7,15 @@ use crate::span::Span;
 /// The least sample whose tail can be judged.
 const LEAST_FOR_A_TAIL: usize = 100;
 
-/// The most that the draws not yet seen may add, in units of the largest one's share of the mean.
+/// The most that the unsampled tail may add to the margin, in units of the largest draw's share of
+/// the mean.
 const MOST_UNSEEN: f64 = 100.0;
 
-/// The shape that an exponential tail shows in a sample of hundreds.
+/// Hill's estimate of the shape of an exponential tail, in a sample of hundreds.
 const EXPONENTIAL: f64 = 0.4;
 
-/// A few draws carry a sample if its absolute deviations add up to fewer than so many of the largest,
-/// as those of five equal outliers do, and to less than one for every so many draws.
+/// A sample rests on a few draws if its absolute deviations add up to less than this many times the
+/// largest, and to less than the largest times the sample's size over this number.
 const FEW: f64 = 10.0;
 
 /// What a sample says of its mean.
@@ -42,7 +43,7 @@ pub(super) fn summarize(sample: &mut [f64], quantile: f64) -> Summary {
         };
     }
     let mean = sample.iter().map(|draw| draw / count).sum::<f64>();
-    // Powers of the draws' own scale could overflow.
+    // The deviations are scaled to one, since their cubes could overflow.
     let reach = (span.high - mean).max(mean - span.low);
     let deviations = sample.iter().map(|draw| (draw - mean) / reach);
     let rests_on_few = deviations.clone().map(f64::abs).sum::<f64>() < FEW.min(count / FEW);
@@ -56,8 +57,8 @@ pub(super) fn summarize(sample: &mut [f64], quantile: f64) -> Summary {
     Summary { mean, standard_error: reach * error, margin: reach * margin, reach, rests_on_few }
 }
 
-/// What the draws beyond the largest may add, in units of its share. That is nothing while Hill's
-/// estimate of the tail's shape is no more than an exponential one's.
+/// What the unsampled tail may add to the margin, in units of the largest draw's share of the mean.
+/// It is zero unless Hill's estimate shows a tail heavier than exponential.
 fn unseen(sample: &mut [f64]) -> f64 {
     if sample.len() < LEAST_FOR_A_TAIL {
         return 0.0;
@@ -72,7 +73,7 @@ fn unseen(sample: &mut [f64]) -> f64 {
         tail = top;
         if shape.is_finite() { shape } else { 0.0 }
     };
-    // A tail that is bounded looks long from afar, but not from near its end.
+    // A bounded tail can look heavy over the top 30 draws, but not over the top 8.
     let shape = shape_of(30).min(1.5 * shape_of(8));
     (4.5 * (shape - EXPONENTIAL)).exp_m1().clamp(0.0, MOST_UNSEEN)
 }

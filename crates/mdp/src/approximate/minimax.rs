@@ -7,6 +7,15 @@ use faer::{Accum, Mat, MatRef};
 use super::{column, flatten};
 use crate::Error;
 
+/// The most Newton steps.
+const MOST_ITERATIONS: usize = 200;
+
+/// The relative duality gap at which it stops.
+const WANTED_GAP: f64 = 1e-10;
+
+/// The gap that is accepted if the normal equations become singular, or the iterations run out.
+const ACCEPTED_GAP: f64 = 1e-5;
+
 /// The z of least |Pz|² + t² with |Az − f| ≤ t in every row, from a good `start`.
 pub(super) fn solve(
     a: MatRef<f64>,
@@ -32,14 +41,14 @@ pub(super) fn solve(
     let mut slacks: Vec<f64> =
         (0..2 * rows).map(|i| 1.5 + sign(i) * misfit[(i % rows, 0)] / scale).collect();
     let mut prices = vec![0.75 / rows as f64; 2 * rows];
-    // The share of the first point's imbalance of prices that is left.
+    // `imbalance` is the share of the first point's dual infeasibility that remains.
     let (mut imbalance, mut gap, mut length) = (1.0, f64::INFINITY, 0.0);
-    for iteration in 0..200 {
+    for iteration in 0..MOST_ITERATIONS {
         progress::report("fitting", iteration, None)?;
         let gradient = product(curvature.as_ref(), y.as_ref());
         let complementarity: f64 = slacks.iter().zip(&prices).map(|(s, price)| s * price).sum();
         gap = (complementarity / product(y.transpose(), gradient.as_ref())[(0, 0)]).max(imbalance);
-        if gap <= 1e-10 {
+        if gap <= WANTED_GAP {
             break;
         }
         let goal = if length > 0.7 { 0.05 } else { 0.3 } * complementarity / (2 * rows) as f64;
@@ -61,7 +70,7 @@ pub(super) fn solve(
         core_linalg::simd::axpy(&mut prices, length, &repricing);
         imbalance *= 1.0 - length;
     }
-    if gap <= 1e-5 {
+    if gap <= ACCEPTED_GAP {
         Ok(scale * y.get(..count, ..))
     } else {
         Err(Error::MinimaxNotConverged { gap })

@@ -2,7 +2,6 @@
 
 mod actions;
 mod approximator;
-mod doubt;
 mod fitted;
 mod fitter;
 mod interval;
@@ -12,6 +11,7 @@ mod paths;
 mod policy;
 mod residual;
 mod sampled;
+mod sampling_error;
 mod simulator;
 mod spread;
 

@@ -102,23 +102,27 @@ impl MonteCarlo {
         let (values, standard_errors) = (column(|s| s.mean), column(|s| s.standard_error));
         let mut margins = column(|summary| summary.margin);
         let is_random = blocks.iter().any(|block| block.1);
-        let (mut jolts, mut may_surprise) =
+        let (mut step_spreads, mut may_have_unseen) =
             (vec![0.0; values.len()], vec![is_random; values.len()]);
         for group in blocks.iter().flat_map(|block| &block.0) {
             margins[group.state] += group.remainder.unwrap_or(0.0) / paths as f64;
-            jolts[group.state] = group.jolt.max(jolts[group.state]);
-            may_surprise[group.state] |= group.is_yet_to_be_paid;
+            step_spreads[group.state] = group.step_spread.max(step_spreads[group.state]);
+            may_have_unseen[group.state] |= group.is_unpaid;
         }
         if !(Span::of(&margins).size() + Span::of(&values).size()).is_finite() {
             return Err(Error::Overflow);
         }
-        // An outcome this likely may well not have been seen.
+        // An outcome of this probability can be missed by all paths, at the given confidence.
         let rare = (2.0 / (1.0 - confidence)).ln() / paths as f64;
-        let sizes = summaries.iter().zip(&jolts).map(|(totals, &jolt)| size_seen(totals, jolt));
+        let sizes = summaries
+            .iter()
+            .zip(&step_spreads)
+            .map(|(totals, &step_spread)| size_seen(totals, step_spread));
         let sizes: Vec<f64> = sizes.collect();
-        // If one state's paths all agree, only the other states' hint at its size.
+        // If all paths from a state agree, the spread of the other states' paths stands in for its
+        // own.
         let hint = Some(Span::of(&sizes).high).filter(|&size| size > 0.0).unwrap_or(f64::INFINITY);
-        for state in (0..values.len()).filter(|&state| may_surprise[state]) {
+        for state in (0..values.len()).filter(|&state| may_have_unseen[state]) {
             let reach = summaries[state].reach;
             let beyond = if reach > 0.0 { sizes[state] - reach } else { hint };
             margins[state] += rare * self.spread.unwrap_or(beyond);
@@ -159,15 +163,15 @@ impl MonteCarlo {
         }
         Ok(groups
             .into_iter()
-            .map(|ended| Group { remainder: None, is_yet_to_be_paid: false, ..ended })
+            .map(|ended| Group { remainder: None, is_unpaid: false, ..ended })
             .collect())
     }
 }
 
-/// How far a total could lie from the mean, by what was seen. Where the totals differ by only a few
-/// events, the same events could have come before the discount had shrunk them.
-fn size_seen(totals: &Summary, jolt: f64) -> f64 {
-    if totals.rests_on_few { totals.reach.max(jolt) } else { totals.reach }
+/// An estimate of how far a total can lie from the mean. If the totals differ by only a few events,
+/// those could have come earlier, with less discount.
+fn size_seen(totals: &Summary, step_spread: f64) -> f64 {
+    if totals.rests_on_few { totals.reach.max(step_spread) } else { totals.reach }
 }
 
 /// The stretches into which the time until the cutoff is divided, to see how quickly payoffs fade.
@@ -181,22 +185,24 @@ struct Group {
     /// See [`Paths::places`].
     places: Range<usize>,
     /// The most that their payoffs have differed in one step, before the discount.
-    jolt: f64,
+    step_spread: f64,
     /// The sum of their discounted absolute payoffs: in all, and in the last window.
     sizes: [f64; 2],
     /// A bound on the rest of that sum, once it is negligible.
     remainder: Option<f64>,
-    /// Whether they move on with no payoff so far, which says nothing of the payoffs to come.
-    is_yet_to_be_paid: bool,
+    /// Whether they are still moving and have had no payoff, so that nothing is known of the later
+    /// payoffs.
+    is_unpaid: bool,
 }
 
 impl Group {
     fn note_step(&mut self, paths: &Paths) {
         let before = std::mem::replace(&mut self.places, paths.places(&self.paths));
-        self.jolt = self.jolt.max(Span::of(&paths.payoffs()[before]).width());
+        self.step_spread = self.step_spread.max(Span::of(&paths.payoffs()[before]).width());
     }
 
-    /// Takes the windows to come as shrinking no faster than the last did, or than the discount does.
+    /// Bounds the remainder, assuming that later windows shrink at the slower of the last rate and
+    /// the discount's.
     fn close_window(&mut self, paths: &Paths, fading: f64, cutoff: f64) {
         let total: f64 = paths.sizes[self.paths.clone()].iter().sum();
         let (last, before) = (total - self.sizes[0], self.sizes[1]);
@@ -206,7 +212,7 @@ impl Group {
         // The sum may also have lost a rounding at each step.
         self.remainder =
             is_negligible.then_some(2.0 * rest + paths.steps as f64 * f64::EPSILON * total);
-        self.is_yet_to_be_paid =
+        self.is_unpaid =
             total == 0.0 && paths.weight > 0.0 && !paths.are_at_rest(self.places.clone());
         self.sizes = [total, last];
     }

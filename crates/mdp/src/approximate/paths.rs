@@ -91,7 +91,7 @@ pub(super) struct Paths<'p> {
     /// The paths that have not terminated, and their states.
     pub alive: Vec<usize>,
     pub states: Vec<f64>,
-    /// Each path's discounted payoff so far, and the like sum of absolute payoffs.
+    /// Each path's discounted sum so far: of its payoffs, and of their absolute values.
     pub totals: Vec<f64>,
     pub sizes: Vec<f64>,
     pub steps: usize,
@@ -117,7 +117,7 @@ impl<'p> Paths<'p> {
         }
     }
 
-    /// Where those of these paths that are alive stand among the living.
+    /// The positions in `alive` of those of these paths that have not terminated.
     pub fn places(&self, paths: &Range<usize>) -> Range<usize> {
         if self.alive.len() == self.totals.len() {
             return paths.clone();

@@ -12,6 +12,13 @@ use super::{column, flatten, minimax};
 use crate::checks::check_discount_below_one;
 use crate::{Bellman, Chain, Error};
 
+/// Singular values below this share of the largest count as zero.
+const RANK_TOLERANCE: f64 = 1e-11;
+
+/// The correction for noise divides by at least this, or it would amplify a direction that is
+/// nearly all noise.
+const LEAST_SIGNAL: f64 = 0.1;
+
 /// How the residual is measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Norm {
@@ -132,7 +139,8 @@ impl ResidualFit {
         let entry = |i, j| if i < rows { system[(i, j)] } else { root * f64::from(i - rows == j) } / scales[j];
         // In the coordinates z of the singular vectors, the penalised system is orthonormal.
         let svd = Svd::new(Mat::from_fn(rows + count, count, entry).as_ref())?;
-        let rank = svd.values.iter().filter(|&&value| value > 1e-11 * svd.values[0]).count();
+        let rank =
+            svd.values.iter().filter(|&&value| value > RANK_TOLERANCE * svd.values[0]).count();
         let to_weights =
             Mat::from_fn(count, rank, |i, k| svd.v[(i, k)] / (svd.values[k] * scales[i]));
         let (data, penalty) = svd.u.get(.., ..rank).split_at_row(rows);
@@ -146,8 +154,7 @@ impl ResidualFit {
                 let eigen =
                     SymmetricEigen::new(product(spread.transpose(), spread.as_ref()).as_ref())?;
                 let mut along = product(eigen.vectors.transpose(), z.as_ref());
-                // A direction that is nearly all noise cannot be corrected, only amplified.
-                (0..rank).for_each(|k| along[(k, 0)] /= (1.0 - eigen.values[k]).max(0.1));
+                (0..rank).for_each(|k| along[(k, 0)] /= (1.0 - eigen.values[k]).max(LEAST_SIGNAL));
                 z = product(eigen.vectors.as_ref(), along.as_ref());
             }
             (Norm::LeastSquares, None) => {}

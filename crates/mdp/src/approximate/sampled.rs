@@ -12,12 +12,19 @@ use super::{checked_states, column, flatten, median, rows};
 use crate::Error;
 use crate::checks::check_discount_below_one;
 
+/// The discount at which a simulated path ends, and the fitted value stands for the rest.
+const TAIL_WEIGHT: f64 = 0.02;
+
+/// The logarithm of the values is fitted if that has at most this share of the plain fit's error.
+const LOGARITHM_ADVANTAGE: f64 = 0.8;
+
 /// The values that actions are judged by.
 #[derive(Clone)]
 pub(super) struct Guide {
     pub fit: Expansion,
-    /// If there is one, `fit` is the logarithm of the value's shortfall from it. A kernel rings
-    /// beside the cliff where control is lost, and would otherwise drown the detail that matters.
+    /// If this is set, `fit` is the logarithm of the value's shortfall from it. Values fall steeply
+    /// where control is lost, and a plain kernel fit would oscillate there and hide the small
+    /// differences elsewhere.
     pub top: Option<f64>,
 }
 
@@ -75,8 +82,8 @@ impl<'s> Sampled<'s> {
         rows(&self.flat, self.simulator.state_size())
     }
 
-    /// The first guess: a usual payoff for ever, unless steps terminate. A constant added to all payoffs
-    /// then shifts every later value alike.
+    /// The first guess: the median payoff for ever, or zero if steps terminate. A constant added to
+    /// all payoffs then shifts every later value alike.
     pub fn first_guide(&mut self) -> Result<Guide, Error> {
         let mut weights = vec![0.0; self.terms.count()];
         let best = self.improve(&Guide { fit: self.terms.combine(&weights)?, top: None }, true)?;
@@ -91,9 +98,9 @@ impl<'s> Sampled<'s> {
         [20, 6].map(|parts| self.horizon().div_ceil(parts).max(4).min(self.horizon()))
     }
 
-    /// The steps after which the fitted value, at a weight of 2%, may stand for the rest.
+    /// The steps after which the discount has fallen to [`TAIL_WEIGHT`].
     pub fn horizon(&self) -> usize {
-        (0.02f64.ln() / self.discount.ln()).ceil().max(1.0) as usize
+        (TAIL_WEIGHT.ln() / self.discount.ln()).ceil().max(1.0) as usize
     }
 
     /// The function that guides improvement, given each state's return.
@@ -105,7 +112,7 @@ impl<'s> Sampled<'s> {
         if top > sorted[0] && error.is_finite() {
             let logarithms: Vec<f64> = returns.iter().map(|value| (top - value).ln()).collect();
             let (best, relative_error) = self.fitter.best(column(&logarithms), &|_| 1.0)?;
-            if relative_error < 0.8 * error {
+            if relative_error < LOGARITHM_ADVANTAGE * error {
                 return Ok(Guide {
                     fit: self.fitter.fit_by(best, column(&logarithms))?,
                     top: Some(top),
@@ -233,8 +240,8 @@ impl<'s> Sampled<'s> {
     }
 }
 
-/// Each row less its mean. Only differences between actions matter, and they are far smaller than
-/// the values. Beside a cliff they are vast, so the widest rows shrink until they drown no others.
+/// Each row less its mean, since only the differences between actions matter. Near a discontinuity
+/// those are huge, so the widest tenth of the rows are scaled down, or they would dominate the fit.
 fn advantages(mut scores: Mat<f64>) -> Mat<f64> {
     let width =
         |row: faer::RowRef<f64>| row.max().zip(row.min()).map_or(0.0, |(high, low)| high - low);

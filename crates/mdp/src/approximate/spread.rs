@@ -29,7 +29,8 @@ impl Spread {
     }
 }
 
-/// The mean over the states of each one's improvement, relative to its shortfall from the better states.
+/// The mean over the states of each one's improvement, relative to how far it lies below the best
+/// twelfth of them.
 pub(super) fn relative_gain(before: &[f64], after: &[f64]) -> f64 {
     let mut sorted: Vec<f64> = before.iter().zip(after).map(|(old, new)| old.max(*new)).collect();
     sorted.sort_unstable_by(|a, b| b.total_cmp(a));

@@ -3,13 +3,25 @@
 //! For any w, every state's gain lies between the least and the greatest entry of Tw − w. The same
 //! holds within any set of states that cannot be left, which is how unequal gains are proved.
 
-use super::discounted::Referee;
+use super::discounted::StoppingRule;
 use super::search::Search;
 use super::small_gain::{self, LongRun};
 use super::{Evidence, Operator, Solver, levelling, ordering, scale};
 use crate::span::Span;
 use crate::sparse::Graph;
 use crate::{Error, Objective, Stop};
+
+/// A search that fails restarts from the values for a discount of one minus each of these in turn.
+/// Discounted values cannot diverge, and tend to the bias as the discount tends to 1.
+const RESTART_GAPS: [f64; 3] = [1e-4, 1e-7, 1e-10];
+
+/// The search counts as diverging after this many stalled rounds, if the residual then exceeds the
+/// range of the payoffs by the factor [`DIVERGING_RESIDUAL`]. Policies with several nearly closed
+/// classes can cause that.
+const DIVERGING_ROUNDS: i32 = 20;
+
+/// See [`DIVERGING_ROUNDS`].
+const DIVERGING_RESIDUAL: f64 = 1e3;
 
 /// The solution of an average-payoff problem.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,17 +39,17 @@ pub struct AverageSolution {
     pub sweeps: usize,
 }
 
-/// The rounds in which the residual may fail to halve between two searches for unequal gains, which cost as
-/// much as several rounds: once the policy has settled, and while it has not.
+/// The stalled rounds between two searches for unequal gains, each of which costs several rounds:
+/// once the policy has settled, and before.
 const SUSPECT: [i32; 2] = [5, 30];
 
-/// The rounds in which the residual of a step's model may fail to halve before its pairs are listed:
-/// once its policy has settled, and while it has not.
+/// The stalled rounds after which a step's pairs are listed: once the policy has settled, and
+/// before.
 const UNLISTED_PATIENCE: [i32; 2] = [40, 100];
 
-/// The rounds in which the residual may fail to halve before the search counts as going in circles, as
-/// it can among policies whose closed classes have nearly equal gains.
-const CIRCLING: i32 = 100;
+/// The stalled rounds after which the search counts as cycling, as it can among policies whose
+/// closed classes have nearly equal gains.
+const CYCLING: i32 = 100;
 
 /// Solves the problem from `start`, which so many `sweeps` have led to.
 pub(super) fn solve(
@@ -49,9 +61,9 @@ pub(super) fn solve(
     let (model, share) = (operator.model, operator.share());
     let mut search = Search::new(operator, start);
     search.sweeps = sweeps;
-    let mut referee = Referee::new(solver, model);
-    let (mut predecessors, mut has_looked_closer) = (None, false);
-    let (mut gaps, mut guess) = ([1e-4, 1e-7, 1e-10].into_iter(), None);
+    let mut rule = StoppingRule::new(solver, model);
+    let (mut predecessors, mut has_tried_small_gain) = (None, false);
+    let (mut gaps, mut guess) = (RESTART_GAPS.into_iter(), None);
     let payoffs = |search: &Search| match model.stepped() {
         Some(_) => Span::of(&model.chosen_rewards(&search.iterate.policy, 1)),
         None => Span::of(&model.pairs().rewards),
@@ -67,7 +79,7 @@ pub(super) fn solve(
         let widest = scale::widest_residual(search.operator, &evidence, policy, solver.tolerance);
         let is_sharp =
             change.width() <= widest || is_unresolved || search.sweeps >= solver.max_sweeps;
-        if is_sharp && referee.calls_for_sharpening(&evidence, widest, search.sweeps) {
+        if is_sharp && rule.calls_for_sharpening(&evidence, widest, search.sweeps) {
             levelling::sharpen(solver, &mut search)?;
             continue;
         }
@@ -76,13 +88,13 @@ pub(super) fn solve(
             return Ok(solution(&search, gain, error_bound));
         }
         if is_unresolved
-            && (!std::mem::replace(&mut has_looked_closer, true)
-                || error_bound <= zero(solver, &search))
-            && let Some(found) = look_closer(solver, &search, gain, error_bound)?
+            && (!std::mem::replace(&mut has_tried_small_gain, true)
+                || error_bound <= error_at_zero(solver, &search))
+            && let Some(found) = solve_small_gain(solver, &search, gain, error_bound)?
         {
             return Ok(found);
         }
-        let stop = referee.stop(&evidence, search.sweeps);
+        let stop = rule.stop(&evidence, search.sweeps);
         let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
         let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
         if is_suspect && model.stepped().is_none() && share.all(ordering::graph_fits(model)) {
@@ -92,12 +104,10 @@ pub(super) fn solve(
             };
             check_one_gain(&search, predecessors.insert(graph), rounding)?;
         }
-        // Policies with several classes that are all but closed can throw the values ever further.
-        // Discounted values cannot run away, and tend to the bias as the discount tends to 1.
-        let is_wild =
-            search.stalled() >= 20 && change.width() > 1e3 * share.span(payoffs(&search)).width();
-        let is_circling = search.stalled() >= CIRCLING && gaps.len() > 0;
-        let stop = stop.or((is_wild || is_circling).then_some(Stop::Stalled));
+        let is_diverging = search.stalled() >= DIVERGING_ROUNDS
+            && change.width() > DIVERGING_RESIDUAL * share.span(payoffs(&search)).width();
+        let is_cycling = search.stalled() >= CYCLING && gaps.len() > 0;
+        let stop = stop.or((is_diverging || is_cycling).then_some(Stop::Stalled));
         let is_settled = search.is_slow() && evidence.tally.switched == 0;
         let patience = UNLISTED_PATIENCE[usize::from(!is_settled)];
         if model.stepped().is_some()
@@ -125,8 +135,8 @@ pub(super) fn solve(
         {
             let (values, sweeps) = discounted(solver, operator, gap, guess.take(), search.sweeps)?;
             search = Search::new(search.operator, Some(values.clone()));
-            (search.sweeps, guess, referee) = (sweeps, Some(values), Referee::new(solver, model));
-            has_looked_closer = false;
+            (search.sweeps, guess, rule) = (sweeps, Some(values), StoppingRule::new(solver, model));
+            has_tried_small_gain = false;
             continue;
         }
         if let Some(cause) = stop {
@@ -148,16 +158,17 @@ fn solution(search: &Search, gain: f64, error_bound: f64) -> AverageSolution {
     AverageSolution { gain: orient(gain), bias, policy, error_bound, sweeps: search.sweeps }
 }
 
-/// The error allowed in a gain of zero, which has no size of its own: the payoffs lend it theirs.
-fn zero(solver: &Solver, search: &Search) -> f64 {
+/// The error allowed in a gain of zero. It is relative to the policy's median payoff.
+fn error_at_zero(solver: &Solver, search: &Search) -> f64 {
     let rewards = search.operator.model.chosen_rewards(&search.iterate.policy, 1);
     let typical = |numbers| scale::typical_of_all(search.operator.share(), numbers);
     let size = typical(rewards).or_else(|| typical(search.iterate.values.clone()));
     solver.tolerance * size.unwrap_or(0.0)
 }
 
-/// The solution, if a search whose `gain` is lost in rounding has one or leads to one.
-fn look_closer(
+/// Tries to meet the tolerance with a `gain` that is too small beside the rounding error of the
+/// values.
+fn solve_small_gain(
     solver: &Solver,
     search: &Search,
     gain: f64,
@@ -167,13 +178,15 @@ fn look_closer(
     let as_it_is =
         |allowed: f64| (error_bound <= allowed).then(|| solution(search, gain, error_bound));
     if model.pairs().has_terminal || error_bound == 0.0 {
-        return Ok(as_it_is(zero(solver, search)));
+        return Ok(as_it_is(error_at_zero(solver, search)));
     }
     let run = LongRun::of(model, &iterate.policy, &iterate.values)?;
     let allowed = |gain: f64| solver.tolerance * (run.cancelled + gain.abs());
-    if let Some(found) =
-        as_it_is(if run.is_paid { allowed(gain) } else { zero(solver, search).max(allowed(gain)) })
-    {
+    if let Some(found) = as_it_is(if run.is_paid {
+        allowed(gain)
+    } else {
+        error_at_zero(solver, search).max(allowed(gain))
+    }) {
         return Ok(Some(found));
     }
     let mut closer = Search::new(search.operator, Some(iterate.values.clone()));
@@ -193,13 +206,13 @@ fn discounted(
     sweeps: usize,
 ) -> Result<(Vec<f64>, usize), Error> {
     let mut search = Search::new(Operator { discount: 1.0 - gap, ..operator }, start);
-    let mut referee = Referee::new(solver, operator.model);
+    let mut rule = StoppingRule::new(solver, operator.model);
     search.sweeps = sweeps;
     // The caller needs a sweep of its own.
     while search.sweeps + 1 < solver.max_sweeps {
         let evidence = search.sweep()?;
         let target = 1e-3 * gap * evidence.image.width();
-        if evidence.change.width() <= target || referee.stop(&evidence, search.sweeps).is_some() {
+        if evidence.change.width() <= target || rule.stop(&evidence, search.sweeps).is_some() {
             break;
         }
         search.advance(&evidence, target)?;
@@ -210,19 +223,21 @@ fn discounted(
 /// Fails if some state can do no better than a gain that the policy beats from another.
 fn check_one_gain(search: &Search, predecessors: &Graph, rounding: f64) -> Result<(), Error> {
     let (model, share, iterate) = (search.operator.model, search.operator.share(), &search.iterate);
-    // Of the states from which `sign` times the change can only fall, the one where it is least.
-    let summit = |predecessors: &Graph, sign: f64| -> Result<(usize, f64), Error> {
+    // Among the states that reach no greater `sign` times the change than their own, the one where
+    // it is least.
+    let lowest_peak = |predecessors: &Graph, sign: f64| -> Result<(usize, f64), Error> {
         let change = iterate.image.iter().zip(&iterate.values).map(|(new, old)| sign * (new - old));
         let change: Vec<f64> = change.collect();
         let ahead = ordering::greatest_ahead(share, predecessors, &change)?;
-        let summits = (0..change.len()).filter(|&state| ahead[state] == change[state]);
-        let lowest = summits.min_by(|&a, &b| change[a].total_cmp(&change[b]));
+        let peaks = (0..change.len()).filter(|&state| ahead[state] == change[state]);
+        let lowest = peaks.min_by(|&a, &b| change[a].total_cmp(&change[b]));
         let own = lowest.map(|state| [change[state], (share.first() + state) as f64]);
         let [height, state] = share.least_by_key(own).unwrap_or([f64::INFINITY, 0.0]);
         Ok((state as usize, sign * height))
     };
-    let (poor, low) = summit(predecessors, 1.0)?;
-    let (rich, high) = summit(&ordering::policy_graph(model, &iterate.policy)?.reversed(), -1.0)?;
+    let (poor, low) = lowest_peak(predecessors, 1.0)?;
+    let (rich, high) =
+        lowest_peak(&ordering::policy_graph(model, &iterate.policy)?.reversed(), -1.0)?;
     let gap = Span { low: low + rounding, high: high - rounding };
     if gap.low >= gap.high {
         return Ok(());

@@ -37,7 +37,7 @@ struct Index {
 }
 
 /// The checkpoints of one solve.
-pub(crate) struct Keeper<'k> {
+pub(crate) struct Checkpointer<'k> {
     settings: &'k Checkpoints,
     problem: String,
     ledger: Mutex<Ledger>,
@@ -69,8 +69,8 @@ fn files(folder: &Path) -> Result<Vec<(u64, bool, PathBuf)>, SaveError> {
     Ok(paths.into_iter().filter_map(ours).collect())
 }
 
-impl<'k> Keeper<'k> {
-    /// The keeper, and this rank's values in the newest checkpoint that is whole, if there are any.
+impl<'k> Checkpointer<'k> {
+    /// The checkpointer, and this rank's values in the newest checkpoint that is whole, if there are any.
     pub fn open(
         settings: &'k Checkpoints,
         model: &Model,
@@ -84,25 +84,25 @@ impl<'k> Keeper<'k> {
         found.sort_unstable();
         let next = found.last().map_or(1, |newest| newest[0] + 1);
         let ledger = Mutex::new(Ledger { saved_at: Instant::now(), whole: None, next });
-        let (mut keeper, mut fault) = (Self { settings, problem, ledger }, None);
+        let (mut checkpointer, mut fault) = (Self { settings, problem, ledger }, None);
         for &[number, _] in found.iter().rev().filter(|file| file[1] == 1) {
-            let values = match keeper.read(number, model.own_states()) {
+            let values = match checkpointer.read(number, model.own_states()) {
                 Err(error @ Error::OtherCheckpoint { .. }) => return Err(error),
                 values => values,
             };
             if share.all(values.is_ok()) {
-                keeper.ledger.get_mut().unwrap_or_else(PoisonError::into_inner).whole =
+                checkpointer.ledger.get_mut().unwrap_or_else(PoisonError::into_inner).whole =
                     Some(number);
                 let mut values = values?;
                 let ends =
                     values.iter_mut().enumerate().filter(|at| model.pairs().is_terminal(at.0));
                 ends.for_each(|at| *at.1 = 0.0);
-                return Ok((keeper, Some(values)));
+                return Ok((checkpointer, Some(values)));
             }
             fault = fault.or(values.err());
         }
-        // To start afresh would in time delete what may yet be mended.
-        let Some(fault) = fault else { return Ok((keeper, None)) };
+        // Starting afresh would eventually delete checkpoints that the user may be able to restore.
+        let Some(fault) = fault else { return Ok((checkpointer, None)) };
         Err(Error::NoWholeCheckpoint { folder: settings.folder.clone(), cause: fault.to_string() })
     }
 
@@ -136,7 +136,7 @@ impl<'k> Keeper<'k> {
         let (share, own) = (model.share(), model.own_states());
         let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         let is_due = share.all(ledger.saved_at.elapsed() >= self.settings.every);
-        // The values of a rank that has halted are nonsense.
+        // A rank that has halted holds invalid values, which must not be saved.
         share.check()?;
         if !is_due {
             return Ok(());
@@ -149,7 +149,7 @@ impl<'k> Keeper<'k> {
             INDEX.write(self.path(number, None), &Index { problem: self.problem.clone(), runs })?;
             let mut old = files(&self.settings.folder)?;
             old.retain(|file| file.0 < number && Some(file.0) != ledger.whole);
-            // An index goes before its values.
+            // Indices are deleted first, so that none lists a missing file.
             old.sort_by_key(|file| !file.1);
             for (.., path) in old {
                 fs::remove_file(&path).map_err(|source| SaveError::Io { path, source })?;

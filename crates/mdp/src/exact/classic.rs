@@ -4,14 +4,17 @@
 
 use core_linalg::progress::{self, Cancelled};
 
-use super::discounted::{Referee, Verdict};
+use super::discounted::{StoppingRule, Verdict};
 
 use super::evaluation::{Evaluation, Iterate, LEAST_DAMPING};
 use super::search::Search;
 use super::series::Extent;
-use super::sweep::{Tally, Wake};
+use super::sweep::{Expiry, Tally};
 use super::{Evidence, Method, Operator, Solution, Solver, levelling, refinement};
 use crate::Error;
+
+/// Policy iteration evaluates each policy to this share of the residual that it needs.
+const EVALUATION: f64 = 1e-3;
 
 pub(super) fn solve(
     solver: &Solver,
@@ -23,8 +26,8 @@ pub(super) fn solve(
         return solve(solver, Operator { model: &*model.listed_share()?, ..operator }, start);
     }
     let (mut iterate, mut evaluation) = (Iterate::new(model, start), Evaluation::new(model));
-    let (mut referee, mut sweeps) = (Referee::new(solver, model), 0);
-    referee.patience = usize::MAX;
+    let (mut rule, mut sweeps) = (StoppingRule::new(solver, model), 0);
+    rule.patience = usize::MAX;
     loop {
         progress::report("solving", sweeps, None)?;
         let Iterate { policy, values, image, .. } = &mut iterate;
@@ -33,19 +36,19 @@ pub(super) fn solve(
             Method::QIteration => through_q_values(operator, values, image, policy)?,
             _ => {
                 // An action stays when another ties with it, or policy iteration could cycle.
-                let mut sweep = operator.from(values);
+                let mut sweep = operator.sweep_from(values);
                 sweep.margin = operator.rounding(sweep.span.size(), sweep.span.size());
-                sweep.all(image, policy, Wake::default())?
+                sweep.all(image, policy, Expiry::default())?
             }
         };
         sweeps += 1;
-        let target = match referee.verdict(operator, &evidence, &iterate, sweeps)? {
+        let target = match rule.verdict(operator, &evidence, &iterate, sweeps)? {
             Verdict::Continue(target) => target,
             Verdict::Done(solution) => return Ok(solution),
             Verdict::Sharpen => {
                 let mut search = Search::resumed(operator, iterate, sweeps);
                 levelling::sharpen(solver, &mut search)?;
-                return solver.conclude(search, referee);
+                return solver.conclude(search, rule);
             }
             Verdict::Refine(proven) => {
                 let search = Search::resumed(operator, iterate, sweeps);
@@ -55,8 +58,8 @@ pub(super) fn solve(
         iterate.step();
         match solver.method {
             Method::PolicyIteration => {
-                let goal =
-                    (1e-3 * target.min(evidence.change.width())).max(0.25 * evidence.rounding);
+                let goal = (EVALUATION * target.min(evidence.change.width()))
+                    .max(0.25 * evidence.rounding);
                 evaluation.solve(operator, &mut iterate, goal, LEAST_DAMPING)?;
             }
             Method::ModifiedPolicyIteration { sweeps } => {
@@ -75,7 +78,7 @@ fn through_q_values(
     image: &mut [f64],
     policy: &mut [u32],
 ) -> Result<Evidence, Cancelled> {
-    let sweep = operator.from(values);
+    let sweep = operator.sweep_from(values);
     let q = sweep.q_values();
     let switched = sweep.choose(0, &q, image, policy);
     sweep.evidence(image, Tally { switched, rivals: q.len() })

@@ -1,7 +1,12 @@
-//! What the moves of a search cost on a model. Ranks must choose alike, so the dearest speaks for all.
+//! Estimates of what the steps of a search cost. Ranks must choose alike, so each takes the
+//! greatest.
 
 use super::ordering;
 use crate::Model;
+
+/// The transitions for each state above which a serial sweep costs more than the rounds that it
+/// saves.
+const MOST_ORDERED_ENTRIES: usize = 100;
 
 #[derive(Clone, Copy)]
 pub(super) struct Costs {
@@ -10,7 +15,7 @@ pub(super) struct Costs {
     /// See [`bellman_work`].
     pub bellman: f64,
     pub is_merged: bool,
-    /// With many or long rows, a serial sweep costs more than the rounds that it saves.
+    /// Whether Gauss-Seidel sweeps are worth making.
     pub sweeps_in_order: bool,
 }
 
@@ -18,7 +23,7 @@ impl Costs {
     pub fn of(model: &Model) -> Self {
         let is_heavy = model.is_merged()
             || model.stepped().is_some()
-            || model.index.entries > 100 * model.states()
+            || model.index.entries > MOST_ORDERED_ENTRIES * model.states()
             || !ordering::graph_fits(model);
         let own =
             [slow_round(model), bellman_work(model), model.is_merged().into(), is_heavy.into()];
@@ -30,7 +35,7 @@ impl Costs {
 
 /// Roughly what a round of the methods for slow models costs, in sweeps under a policy.
 fn slow_round(model: &Model) -> f64 {
-    // They cost more for each state, and no more for each transition, but need the policy's rows.
+    // A linear solve has an overhead for each state, and a step must first list the policy's rows.
     let rows =
         model.stepped().map_or(1.0, |step| (step.chain_work() / step.following_work()).max(1.0));
     rows * (30.0 + 1000.0 / model.row_length().max(4) as f64)

@@ -4,6 +4,13 @@ use super::evaluation::Iterate;
 use super::{Evidence, Operator, Solution, Solver, scale};
 use crate::{Error, Model, Stop};
 
+/// The sweeps that may fail to lower the residual, in addition to two for each state. A change in
+/// value can take a sweep for each state to propagate.
+const LEAST_PATIENCE: usize = 100;
+
+/// The sweeps that may end with a residual that is all rounding.
+const MOST_AT_PRECISION: usize = 3;
+
 /// What a sweep from w proves: the optimal values are within `bound` of Tw + `shift`.
 pub(crate) struct Certificate {
     pub shift: f64,
@@ -57,7 +64,8 @@ impl Certificate {
 /// tolerance state by state than to hold all states to the least one's.
 const WIDE: f64 = 1e-3;
 
-/// How much of the tolerance such a model meets first. Most then need one more sweep.
+/// Such a model is first solved to this share of the tolerance, after which refinement usually
+/// needs one sweep.
 const HEAD_START: f64 = 0.03;
 
 /// What a sweep of a discounted problem calls for.
@@ -65,14 +73,15 @@ pub(super) enum Verdict {
     /// More work, toward a residual of this width.
     Continue(f64),
     Done(Solution),
-    /// The values are good enough to end or refine, but their rounding blurs the actions.
+    /// The values are accurate enough, but their rounding error is too large to tell the actions
+    /// apart.
     Sharpen,
     /// The largest values meet the tolerance, but the least ones need [`super::refinement`].
     Refine(Certificate),
 }
 
 /// Decides after each sweep whether to stop.
-pub(super) struct Referee<'s> {
+pub(super) struct StoppingRule<'s> {
     solver: &'s Solver,
     /// The sweeps that have ended at the limit of precision.
     futile: usize,
@@ -83,14 +92,13 @@ pub(super) struct Referee<'s> {
     has_sharpened: bool,
 }
 
-impl<'s> Referee<'s> {
+impl<'s> StoppingRule<'s> {
     pub fn new(solver: &'s Solver, model: &Model) -> Self {
-        // News can take a sweep for each state to spread, but no longer.
         Self {
             solver,
             futile: 0,
             best: (f64::INFINITY, 0),
-            patience: 100 + 2 * model.all_states(),
+            patience: LEAST_PATIENCE + 2 * model.all_states(),
             has_sharpened: false,
         }
     }
@@ -103,7 +111,7 @@ impl<'s> Referee<'s> {
             self.best = (evidence.change.width(), sweeps);
         }
         let stalled = (sweeps - self.best.1 > self.patience).then_some(Stop::Stalled);
-        (self.futile > 3).then_some(Stop::Precision).or(out_of_sweeps).or(stalled)
+        (self.futile > MOST_AT_PRECISION).then_some(Stop::Precision).or(out_of_sweeps).or(stalled)
     }
 
     /// Whether it is time for [`super::levelling::sharpen`], which it is only once.

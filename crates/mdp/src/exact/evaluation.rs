@@ -14,6 +14,12 @@ use crate::sparse::{Resolvent, System, along_the_flow};
 /// The least gap between 1 and the discount of a linear solve, which must not be singular.
 pub(super) const LEAST_DAMPING: f64 = 1e-11;
 
+/// LU factors may take as much memory as the model does, or this much if that is more.
+const LEAST_FACTOR_BYTES: f64 = 64e6;
+
+/// The most sweeps that stand in for a linear solve that failed.
+const FALLBACK_SWEEPS: usize = 200;
+
 /// A policy, with values that are to become its own.
 pub(super) struct Iterate {
     pub policy: Vec<u32>,
@@ -47,7 +53,7 @@ impl Iterate {
     /// Sweeps under the policy, and steps.
     pub fn step_under_the_policy(&mut self, operator: Operator) {
         operator.under(&self.policy, None, &self.values, &mut self.image);
-        self.forgive();
+        self.keep_only_misses();
         self.step();
     }
 
@@ -64,9 +70,9 @@ impl Iterate {
         share.span(misses.fold(Span::ZERO, |span, miss| span.join(Span { low: miss, high: miss })))
     }
 
-    /// Leaves in the image no residual but the misses. The rounding of large values would otherwise
-    /// drown the corrections of small ones.
-    pub fn forgive(&mut self) {
+    /// Rewrites the image so that only the misses remain as residuals. The rounding errors of large
+    /// values would otherwise hide the corrections of small ones.
+    pub fn keep_only_misses(&mut self) {
         for state in 0..self.slack.len() {
             self.image[state] = self.values[state] + self.miss(state);
         }
@@ -94,7 +100,7 @@ impl Evaluation {
         Self {
             series,
             copy,
-            resolvent: Resolvent::new(size.max(64e6)).among(model.share()),
+            resolvent: Resolvent::new(size.max(LEAST_FACTOR_BYTES)).among(model.share()),
             ranking,
             gain: 0.0,
             restricted: None,
@@ -155,7 +161,11 @@ impl Evaluation {
         self.with_rows(operator, iterate, |this, operator, iterate| {
             if !this.correct(operator, iterate, goal, damping)? {
                 iterate.step_under_the_policy(operator);
-                this.relax(operator, iterate, Extent { goal, most_terms: 200, leaps: true })?;
+                this.relax(
+                    operator,
+                    iterate,
+                    Extent { goal, most_terms: FALLBACK_SWEEPS, leaps: true },
+                )?;
             }
             Ok(())
         })
@@ -177,7 +187,7 @@ impl Evaluation {
         let matrix = &self.copy.matrix;
         let sweep = |iterate: &mut Iterate| {
             operator.under(&iterate.policy, Some(matrix), &iterate.values, &mut iterate.image);
-            iterate.forgive();
+            iterate.keep_only_misses();
             operator.extent(Span::of_change(&iterate.values, &iterate.image))
         };
         let (change, known) = (sweep(iterate), self.gain);
@@ -188,7 +198,8 @@ impl Evaluation {
         }
         if up_to_a_constant {
             // A constant left in the residual is amplified by the horizon, and its rounding then
-            // moves closed classes apart. The states that switched make the middle a poor guess.
+            // moves closed classes apart. The last gain estimates that constant better than the
+            // middle of the range does, which is skewed by the states that switched actions.
             self.gain = known.max(change.low).min(change.high);
         }
         image.iter_mut().zip(&*values).for_each(|(image, value)| *image -= value + self.gain);
@@ -201,7 +212,8 @@ impl Evaluation {
         if !self.resolvent.solve(&system, order, image, goal)? {
             return Ok(false);
         }
-        // The correction's constant part can be vast, and would swamp the digits that matter.
+        // The correction's constant part can be huge, and adding it would round away the
+        // differences.
         let level =
             if up_to_a_constant { operator.share().at(0, |first| image[first]) } else { 0.0 };
         values.iter_mut().zip(&*image).for_each(|(value, step)| *value += step - level);

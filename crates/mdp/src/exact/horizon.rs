@@ -6,6 +6,13 @@ use super::Operator;
 use super::elimination::Elimination;
 use crate::{Error, Model};
 
+/// While action elimination leaves over a third of the pairs to be read, it is tried only in this
+/// many periods out of [`RETRY_PERIODS`].
+const TRIED_PERIODS: usize = 3;
+
+/// See [`TRIED_PERIODS`].
+const RETRY_PERIODS: usize = 12;
+
 /// The solution of a finite-horizon problem.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -68,14 +75,14 @@ impl Model<'_> {
             progress::report("solving", periods - 1 - period, Some(periods))?;
             let (now, later) = values[period * states..][..2 * states].split_at_mut(states);
             let model = self.in_period(period)?;
-            let mut sweep = Operator::new(&model, discount).from(later);
-            // While ruling pairs out leaves most of them standing, it is tried only now and then.
-            sweep.reads_all |= futile % 12 >= 3;
+            let mut sweep = Operator::new(&model, discount).sweep_from(later);
+            sweep.reads_all |= futile % RETRY_PERIODS >= TRIED_PERIODS;
             let evidence = elimination.run(sweep, now, &mut choices)?;
             futile = if 3 * evidence.tally.rivals > pairs.len() { futile + 1 } else { 0 };
             error = (discount * error + evidence.rounding) * (1.0 + 2.0 * f64::EPSILON);
             if !error.is_finite() {
-                // The ranks that have no fault of their own leave the word to one that has.
+                // A rank without a fault of its own returns `Ok`, so that all report the error of
+                // one that has.
                 let fault = model.find_fault(now);
                 let is_faultless = self.share().all(fault.is_none());
                 return fault.or(is_faultless.then_some(Error::Overflow)).map_or(Ok(error), Err);

@@ -23,13 +23,13 @@ mod total;
 use core_linalg::check::{self, InputError};
 
 pub use average::AverageSolution;
+use checkpoint::Checkpointer;
 pub use checkpoint::Checkpoints;
-use checkpoint::Keeper;
 pub(crate) use discounted::Certificate;
-use discounted::{Referee, Verdict};
+use discounted::{StoppingRule, Verdict};
 
 pub use horizon::HorizonSolution;
-pub(crate) use sweep::{Evidence, Operator, Wake};
+pub(crate) use sweep::{Evidence, Expiry, Operator};
 pub(crate) use total::end_components;
 
 use crate::checks::check_discount;
@@ -116,7 +116,7 @@ impl Solver {
         checkpoints: Option<&Checkpoints>,
     ) -> Result<Solution, Error> {
         self.launch(model, Some(discount), start, checkpoints, |operator, start| {
-            // Values of zero meet a relative tolerance only exactly, which they do from zero.
+            // If all values are zero, a relative tolerance needs them exactly, so start from zero.
             let is_zero = start.is_some()
                 && model.share().all(model.best_rewards()?.iter().all(|&best| best == 0.0));
             self.run(operator, start.filter(|_| !is_zero))
@@ -172,18 +172,18 @@ impl Solver {
             let Some(checkpoints) = checkpoints else { return method(operator, start) };
             let criterion = discount
                 .map_or("the average".into(), |discount| format!("a discount of {discount}"));
-            let (keeper, saved) = Keeper::open(checkpoints, model, &criterion)?;
-            method(Operator { keeper: Some(&keeper), ..operator }, saved.or(start))
+            let (checkpointer, saved) = Checkpointer::open(checkpoints, model, &criterion)?;
+            method(Operator { checkpointer: Some(&checkpointer), ..operator }, saved.or(start))
         })
     }
 
     fn run(&self, operator: Operator, start: Option<Vec<f64>>) -> Result<Solution, Error> {
         // The methods that go by components need the whole graph, and have no iterate to save.
-        let is_search = operator.share().is_split() || operator.keeper.is_some();
+        let is_search = operator.share().is_split() || operator.checkpointer.is_some();
         match self.method {
             Method::Auto if is_search && operator.discount == 1.0 => {
                 let model = &*operator.model.listed_share()?;
-                total::costly::insist(self, Operator { model, ..operator }, start)
+                total::costly::solve_or_fail(self, Operator { model, ..operator }, start)
             }
             Method::Auto if operator.discount == 1.0 => {
                 total::solve(self, &*operator.model.listed()?, start)
@@ -201,19 +201,19 @@ impl Solver {
         {
             return Ok(found);
         }
-        self.conclude(search::Search::new(operator, start), Referee::new(self, operator.model))
+        self.conclude(search::Search::new(operator, start), StoppingRule::new(self, operator.model))
     }
 
-    /// Goes on with a discounted search until the referee is content.
+    /// Continues a discounted search until the stopping rule ends it.
     fn conclude(
         &self,
         mut search: search::Search,
-        mut referee: Referee,
+        mut rule: StoppingRule,
     ) -> Result<Solution, Error> {
         let operator = search.operator;
         loop {
             let evidence = search.sweep()?;
-            match referee.verdict(operator, &evidence, &search.iterate, search.sweeps)? {
+            match rule.verdict(operator, &evidence, &search.iterate, search.sweeps)? {
                 Verdict::Continue(target) => search.advance(&evidence, target)?,
                 Verdict::Done(solution) => return Ok(solution),
                 Verdict::Sharpen => levelling::sharpen(self, &mut search)?,

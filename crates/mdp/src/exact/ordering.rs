@@ -1,7 +1,7 @@
 //! Orders of the states that do not depend on their numbers, and sweeps in those orders.
 //!
-//! A plain sweep carries news one transition further. A sweep that starts from the best states,
-//! and uses each new value at once, carries it all the way.
+//! A plain sweep propagates a change in value by one transition. A Gauss-Seidel sweep that starts
+//! from the best states propagates it through the whole model.
 
 use std::borrow::Cow;
 use std::hint::select_unpredictable;
@@ -15,6 +15,15 @@ use crate::ranks::Share;
 use crate::span::Span;
 pub(crate) use crate::sparse::along_the_flow;
 use crate::sparse::{AHEAD, Graph, Targets};
+
+/// The most edges of a graph of all transitions.
+const MOST_EDGES: usize = 1 << 30;
+
+/// The states that are sampled to guess at a property of all. An odd count has a median.
+const SAMPLE: usize = 31;
+
+/// A transition counts as likely if it has this share of its row's greatest probability.
+const LIKELY: f64 = 0.4;
 
 /// Sorts the states from best to worst. Near ties keep the order that `ranking` had.
 pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
@@ -43,7 +52,7 @@ pub(super) fn rank(values: &[f64], ranking: &mut Vec<u32>) {
 
 /// Whether a graph of all the model's transitions is small enough to make.
 pub(super) fn graph_fits(model: &Model) -> bool {
-    model.index.entries.min(model.states() * model.columns()) <= 1 << 30
+    model.index.entries.min(model.states() * model.columns()) <= MOST_EDGES
 }
 
 /// The graph in which `edges(reader, state, targets)` adds each state's targets. Ghosts have none.
@@ -90,7 +99,8 @@ pub(super) fn greatest_ahead(
     numbers: &[f64],
 ) -> Result<Vec<f64>, Cancelled> {
     let mut greatest = numbers.to_vec();
-    // Each round carries the news through this rank's states, and on to the next rank.
+    // Each round propagates the maxima through this rank's states, and on to the ranks that read
+    // them.
     for round in 0.. {
         progress::report("searching the states", round, None)?;
         let known = share.extended(&greatest).into_owned();
@@ -113,15 +123,16 @@ pub(super) fn greatest_ahead(
 }
 
 /// Whether most states have the same value, in a model that takes many steps to cross.
-pub(super) fn news_travels_far(model: &Model, values: &[f64]) -> bool {
-    let mut sample: Vec<usize> = (0..values.len()).step_by(values.len().div_ceil(31)).collect();
+pub(super) fn is_flat_and_deep(model: &Model, values: &[f64]) -> bool {
+    let mut sample: Vec<usize> = (0..values.len()).step_by(values.len().div_ceil(SAMPLE)).collect();
     sample.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
     let typical = sample[sample.len() / 2];
     if 2 * sample.iter().filter(|&&state| values[state] == values[typical]).count() <= sample.len()
     {
         return false;
     }
-    // Where the states within reach more than double with each step, everything is near.
+    // If the number of reachable states more than doubles with each step, the model is quick to
+    // cross.
     let (most, mut reader) = ((values.len() / 4).clamp(1, 1024), model.reader());
     let (mut front, mut reached, mut seen) = (vec![typical], 0, vec![false; values.len()]);
     for _ in 0..most.ilog2() * 3 / 4 {
@@ -147,7 +158,7 @@ pub(super) fn common_chance(model: &Model, policy: &[u32]) -> f64 {
     let (pairs, mut reader) = (model.pairs(), model.reader());
     let place = |next: usize| if pairs.is_terminal(next) { usize::MAX } else { next };
     let mut sample =
-        (0..policy.len()).step_by(policy.len().div_ceil(31)).filter(|&s| policy[s] != NO_PAIR);
+        (0..policy.len()).step_by(policy.len().div_ceil(SAMPLE)).filter(|&s| policy[s] != NO_PAIR);
     let Some(first) = sample.next() else { return 0.0 };
     let row = reader.chosen(first, policy[first]);
     let mut common: Vec<(usize, f64)> =
@@ -174,7 +185,7 @@ fn in_order(model: &Model, order: &[u32], mut visit: impl FnMut(usize)) -> Resul
             stored.fetch(own.start);
             stored.fetch(own.end.saturating_sub(1));
         }
-        // Finding a state's rows takes two reads, which start earlier still.
+        // Locating a state's rows takes two dependent reads, which are prefetched earlier still.
         if let Some(&later) = order.get(k + 3 * AHEAD) {
             prefetch(&pairs.first, later as usize);
             stored.fetch_offset(pairs.first[order[k + 2 * AHEAD] as usize] as usize);
@@ -184,8 +195,8 @@ fn in_order(model: &Model, order: &[u32], mut visit: impl FnMut(usize)) -> Resul
     Ok(())
 }
 
-/// Guesses values and a policy in one sweep, outward from the best state. A state not yet swept
-/// counts as having moved by as much as the state at hand, so the guess is neither high nor low.
+/// Guesses values and a policy in one sweep, outward from the best state. A state not yet swept is
+/// assumed to change by as much as the current one, which keeps the guess unbiased.
 pub(super) fn seed(
     operator: Operator,
     damping: f64,
@@ -201,14 +212,17 @@ pub(super) fn seed(
             let row = reader.row(state, pair);
             let most =
                 row.probabilities.iter().fold(0.0, |most, &p| if p > most { p } else { most });
-            row.entries().filter(|&(_, p)| p >= 0.4 * most).for_each(|(next, _)| targets.add(next));
+            row.entries()
+                .filter(|&(_, p)| p >= LIKELY * most)
+                .for_each(|(next, _)| targets.add(next));
         }
     })?;
     let predecessors = likely.reversed();
     drop(likely);
     rank(values, ranking);
     let (mut seen, mut order) = (vec![false; values.len()], Vec::with_capacity(values.len()));
-    // Nearness to a bad end is no guide, so only the best states start the search.
+    // Only the best states start the search, since the distance to a bad terminal state says little
+    // about value.
     let best = ranking[0] as usize;
     let is_best = |state: &usize| values[*state] == values[best];
     let by_rank = || ranking.iter().map(|&state| state as usize);
@@ -217,11 +231,11 @@ pub(super) fn seed(
     *ranking = order;
     drop(predecessors);
 
-    let mut bonus = 0.0;
+    let mut offset = 0.0;
     if !pairs.has_terminal {
         // Values are known up to a constant: choose the one that leaves the best state as it is.
         let q = |pair| pairs.rewards[pair] + discount * reader.row(best, pair).expect(values);
-        bonus = values[best] - pairs.of(best).map(q).fold(f64::NEG_INFINITY, f64::max);
+        offset = values[best] - pairs.of(best).map(q).fold(f64::NEG_INFINITY, f64::max);
     }
     let damped = discount.min(1.0 - damping);
     let mut waiting: Vec<f32> = policy.iter().map(|&pair| f32::from(pair != NO_PAIR)).collect();
@@ -243,7 +257,7 @@ pub(super) fn seed(
                     .for_each(add),
                 None => reader.row(state, pair).entries().for_each(add),
             }
-            let residual = (pairs.rewards[pair] + bonus - values[state]) * mass + discount * total;
+            let residual = (pairs.rewards[pair] + offset - values[state]) * mass + discount * total;
             let step = residual / (mass - damped * unswept);
             if step > best {
                 (best, policy[state]) = (step, pair as u32);

@@ -49,7 +49,8 @@ impl<T: Real, const LANES: usize> PolicyMatrix<T, LANES> {
         let Some(offsets) = self.layout(model, policy) else { return false };
         let entries = offsets[offsets.len() - 1] as usize;
         if entries > self.matrix.columns.capacity() {
-            // Fresh zeros cost nothing until the threads write them. The excess is for later policies.
+            // Zeroed pages cost nothing until the threads write them. The extra room is for later
+            // policies.
             let room = entries + entries / 8;
             self.matrix = Csr::default();
             (self.matrix.columns, self.matrix.weights) = (vec![0; room], vec![T::ZERO; room]);
@@ -130,7 +131,8 @@ impl<T: Real, const LANES: usize> PolicyMatrix<T, LANES> {
         written.is_ok()
     }
 
-    /// Leaving out less than rounding loses anyway thins the rows of a discretised Gaussian.
+    /// The entries of a long row, without those whose sum is below the rounding error. That
+    /// shortens the rows of a discretised Gaussian.
     fn kept(row: Row) -> impl Iterator<Item = (usize, f64)> {
         let negligible = 0.1 * T::EPSILON / row.len() as f64;
         row.entries().filter(move |&(_, p)| p > negligible)
@@ -209,7 +211,8 @@ impl Operator<'_> {
         let work = self.model.policy_entries() + 2 * policy.len();
         let length = block_length(policy.len(), work);
         let tasks = image.chunks_mut(length).zip(policy.chunks(length)).enumerate();
-        // Each sweep moves the values between the cores' caches, so threads pay later than usual.
+        // The work is understated, since threads also pay for moving the values between their
+        // caches.
         parallel::for_each(tasks, 0.4 * work as f64, |(block, (image, policy))| {
             let (mut reader, pairs) = (self.model.reader(), self.model.pairs());
             for (state, (image, &pair)) in (block * length..).zip(image.iter_mut().zip(policy)) {

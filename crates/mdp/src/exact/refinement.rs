@@ -5,7 +5,7 @@
 //! that is εm (1 + ln(M/m)) / (1 − α). So corrections go on, for the residuals that are still too
 //! large for their own states, until ε is small enough.
 
-use super::discounted::{Certificate, Referee};
+use super::discounted::{Certificate, StoppingRule};
 use super::evaluation::Iterate;
 use super::search::Search;
 use super::{Evidence, Solution, Solver, scale};
@@ -28,8 +28,8 @@ pub(super) fn solve(
     let sharpened = search.is_sharpened.then(|| search.iterate.policy.clone());
     anchor(&mut search, certificate);
     let (operator, tolerance) = (search.operator, solver.tolerance);
-    let (mut referee, rounding) =
-        (Referee::new(solver, operator.model), operator.relative_rounding());
+    let (mut rule, rounding) =
+        (StoppingRule::new(solver, operator.model), operator.relative_rounding());
     loop {
         let evidence = search.sweep()?;
         let certificate = Certificate::new(operator, &evidence);
@@ -42,7 +42,7 @@ pub(super) fn solve(
         let most = widest.min(0.5 * per_step * certificate.size);
 
         let mut is_met = true;
-        let leeway = Leeway::new(&search, sizes, |size, new, old| {
+        let allowances = Allowances::new(&search, sizes, |size, new, old| {
             let own = size.max(NEGLIGIBLE);
             let proof = (share - rounding) * own;
             is_met &= (new - old).abs() <= proof || certificate.bound <= tolerance * size;
@@ -53,20 +53,20 @@ pub(super) fn solve(
             let Iterate { image, policy, .. } = &search.iterate;
             certificate.solution(operator, image, policy, search.sweeps)
         };
-        let is_last = leeway.is_stuck || search.sweeps >= solver.max_sweeps;
+        let is_last = allowances.is_stuck || search.sweeps >= solver.max_sweeps;
         if is_last && is_met && certificate.meets(tolerance) {
             let restored =
                 |policy| restored(&search, &evidence, policy, share - rounding, tolerance);
             return Ok(sharpened.and_then(restored).unwrap_or_else(|| solution(&search)));
         }
-        if let Some(cause) = leeway.correct(&mut search, &mut referee, evidence)? {
+        if let Some(cause) = allowances.correct(&mut search, &mut rule, evidence)? {
             return Err(Error::NotConverged { last: Box::new(solution(&search)), cause });
         }
     }
 }
 
-/// How the residuals of a sweep stand against what each state allows.
-pub(super) struct Leeway {
+/// The residual that each state is allowed, and how a sweep compares with it.
+pub(super) struct Allowances {
     slack: Vec<f64>,
     /// Whether no correction can gain anything.
     is_stuck: bool,
@@ -74,7 +74,7 @@ pub(super) struct Leeway {
     target: f64,
 }
 
-impl Leeway {
+impl Allowances {
     /// `limits` takes a state's entry of `sizes`, its new value and its old one. It gives the residual
     /// that is wanted there, and that which rounding may leave.
     pub fn new(
@@ -86,11 +86,11 @@ impl Leeway {
         let (mut is_stuck, mut target) = (true, f64::INFINITY);
         for (size, (&new, &old)) in sizes.iter_mut().zip(iterate.image.iter().zip(&iterate.values))
         {
-            let (wanted, blur) = limits(*size, new, old);
-            let (residual, allowed) = ((new - old).abs(), wanted.max(blur));
+            let (wanted, noise) = limits(*size, new, old);
+            let (residual, allowed) = ((new - old).abs(), wanted.max(noise));
             is_stuck &= residual <= allowed;
             // Correcting a little more than is needed leaves room for the next round's changes.
-            *size = (0.25 * allowed).max(0.5 * blur);
+            *size = (0.25 * allowed).max(0.5 * noise);
             target = if residual > *size { target.min(allowed) } else { target };
         }
         Self { slack: sizes, is_stuck: ranks.all(is_stuck), target: ranks.least(target) }
@@ -100,24 +100,23 @@ impl Leeway {
     pub fn correct(
         self,
         search: &mut Search,
-        referee: &mut Referee,
+        rule: &mut StoppingRule,
         evidence: Evidence,
     ) -> Result<Option<Stop>, Error> {
         search.iterate.slack = self.slack;
         let change = search.iterate.open_residuals(search.operator.share());
         let evidence = Evidence { change, rounding: RESOLUTION * change.width(), ..evidence };
-        let stop =
-            self.is_stuck.then_some(Stop::Precision).or(referee.stop(&evidence, search.sweeps));
+        let stop = self.is_stuck.then_some(Stop::Precision).or(rule.stop(&evidence, search.sweeps));
         if stop.is_none() {
-            search.iterate.forgive();
+            search.iterate.keep_only_misses();
             search.advance(&evidence, self.target.max(evidence.rounding))?;
         }
         Ok(stop)
     }
 }
 
-/// The solution with the actions of `policy` wherever they pass the same proof: a residual within this
-/// `share` of their own terms. They were chosen before the level of the values could blur them.
+/// The solution with the actions of `policy` wherever their residual is within this `share` of
+/// their own terms. Those actions were chosen from centred values, whose rounding error is smaller.
 fn restored(
     search: &Search,
     evidence: &Evidence,
@@ -142,8 +141,8 @@ fn restored(
         .then(|| certificate.solution(operator, image, &policy, search.sweeps))
 }
 
-/// Gives the values their true level. No iteration brings a value exactly to zero, as it must be
-/// where nothing is ever paid, so those that may be zero start there.
+/// Shifts the values to their true level. A state that never earns anything must have a value of
+/// exactly zero, which no iteration would reach, so values that may be zero are set to zero.
 fn anchor(search: &mut Search, certificate: &Certificate) {
     let iterate = &mut search.iterate;
     iterate.step();
@@ -152,7 +151,8 @@ fn anchor(search: &mut Search, certificate: &Certificate) {
     let may_be_zero =
         |value: f64, reward: f64| reward == 0.0 && distance(value) <= certificate.bound;
     let zeros = iterate.values.iter().zip(&rewards).filter(|at| may_be_zero(*at.0, *at.1));
-    // States that lead to such a one share its error, and lose it by moving with it.
+    // States that lead to such a state share its error, so shifting them by the same amount removes
+    // it.
     let nearest = zeros.map(|at| *at.0).min_by(|a, b| distance(*a).total_cmp(&distance(*b)));
     let nearest =
         search.operator.share().least_by_key(nearest.map(|value| [distance(value), value]));

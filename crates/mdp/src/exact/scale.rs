@@ -1,4 +1,5 @@
-//! The scales against which an error is judged, none of which one large number can set.
+//! The scales against which an error is judged. They are robust: one huge payoff cannot inflate
+//! them.
 
 use super::{Evidence, Operator};
 use crate::Model;
@@ -11,7 +12,7 @@ const SAMPLE: usize = 31;
 /// A payoff this many typical deviations from the median is an outlier.
 const OUTLYING: f64 = 32.0;
 
-/// The share of the [`widest_residual`] that rounding may blur. Closer actions count as tied.
+/// The share of the [`widest_residual`] that rounding may hide. Closer actions count as tied.
 pub(super) const TIE: f64 = 1e-3;
 
 /// The median of the numbers that are not zero, in absolute value.
@@ -39,9 +40,11 @@ pub(super) fn median_state(share: &Share, values: &[f64]) -> usize {
     median(medians).map_or(0, |[_, state]| state as usize)
 }
 
-/// The widest residual that leaves the actions free of any constant in the payoffs.
+/// The widest residual at which the greedy actions do not depend on a constant added to the
+/// payoffs.
 ///
-/// Such a constant loosens any relative tolerance, but not one that is relative to their [`spread`].
+/// Such a constant loosens a tolerance that is relative to the values, so this one is relative to
+/// the [`spread`] of the payoffs.
 pub(super) fn widest_residual(
     operator: Operator,
     evidence: &Evidence,

@@ -1,8 +1,8 @@
 //! The default method: inexact policy iteration that adapts to how the model behaves.
 //!
-//! Each round is a true Bellman sweep, which alone supplies evidence, and then a move toward the
-//! solution. The move may be as bold as it likes, since no bound depends on it. When bold moves stop
-//! paying, evaluation tightens until the method is policy iteration, which converges.
+//! Each round is a full Bellman sweep, from which the error bounds come, and then an approximate
+//! evaluation of the greedy policy. No bound depends on the evaluation, so it may be inexact. When
+//! progress stalls it tightens, until the method is exact policy iteration, which converges.
 
 use core_linalg::progress;
 
@@ -14,12 +14,32 @@ use super::{Evidence, Operator, ordering};
 use crate::Error;
 use crate::span::Span;
 
-/// The rounds that may rest on a glance between two sweeps. Policy iteration seldom needs more.
-const GLANCES: usize = 20;
+/// The most rounds between two full sweeps that try only actions near the policy's. Policy
+/// iteration seldom needs more.
+const LOCAL_ROUNDS: usize = 20;
 
-/// The share of a sweep's residual that glances may leave. Going further would polish the values of
-/// a policy that the next sweep may yet change.
-const GLANCED: f64 = 1e-4;
+/// Those local rounds stop at this share of the last full sweep's residual, since the next full
+/// sweep may still change the policy.
+const LOCAL_REDUCTION: f64 = 1e-4;
+
+/// The damping of the first linear solve without a discount. It then falls tenfold with each round.
+const FIRST_DAMPING: f64 = 1e-4;
+
+/// The least damping after the residual has grown. Rounding moves a policy's closed classes apart
+/// by ε / damping² of the residual.
+const SAFE_DAMPING: f64 = 1e-7;
+
+/// The largest share of the residual that an evaluation may leave.
+const LOOSE_FORCING: f64 = 0.1;
+
+/// The same, where a round costs much more than a sweep under the policy.
+const TIGHT_FORCING: f64 = 0.03;
+
+/// After this many rounds that fail to halve the residual, each further one halves that share.
+const TOLERATED_STALLS: i32 = 6;
+
+/// Sweeps that shrink the residual by a factor nearer 1 than this lose to a linear solver.
+const SLOW_RATE: f64 = 0.98;
 
 pub(super) struct Search<'m> {
     pub operator: Operator<'m>,
@@ -27,7 +47,7 @@ pub(super) struct Search<'m> {
     /// so that rounding does not grow with the horizon.
     pub iterate: Iterate,
     pub sweeps: usize,
-    /// Whether the policy is surer than the rounding of the largest values would make it.
+    /// Whether [`super::levelling::sharpen`] has chosen the policy.
     pub is_sharpened: bool,
     evaluation: Evaluation,
     elimination: Elimination,
@@ -35,7 +55,8 @@ pub(super) struct Search<'m> {
     costs: Costs,
     /// Whether plain sweeps have proved too slow.
     slow: bool,
-    /// Whether the values are still worth no more than a fresh guess.
+    /// Whether the values started from zero and have not been seeded, so that a guess may replace
+    /// them.
     cold: bool,
     /// The state whose value is kept at zero, in place of the middle of their range.
     centre: Option<usize>,
@@ -60,13 +81,14 @@ impl Pace {
         last: f64::INFINITY,
         best: f64::INFINITY,
         stalled: 0,
-        damping: 1e-4,
+        damping: FIRST_DAMPING,
         work: 0.0,
         history: Vec::new(),
     };
 
-    /// Whether plain sweeps should give way. They get as much work as a round of the other methods
-    /// takes, and then go on only while their recent rate would finish within a few such rounds.
+    /// Whether to switch from plain sweeps to a linear solver. Sweeps first get as much work as one
+    /// `round` of that solver costs, and then go on only while their recent rate would reach the
+    /// `target` within three such rounds.
     fn is_slow(&mut self, width: f64, target: f64, round: f64) -> bool {
         self.history.push((self.work, width));
         let halfway = self.history.partition_point(|past| past.0 <= 0.6 * self.work).max(1);
@@ -84,7 +106,7 @@ impl Pace {
         } else {
             self.stalled += 1;
         }
-        let loosest = loosest * 0.5f64.powi((self.stalled - 6).max(0));
+        let loosest = loosest * 0.5f64.powi((self.stalled - TOLERATED_STALLS).max(0));
         // Eisenstat and Walker's rule for inexact Newton methods.
         let wanted = if ratio == 0.0 { loosest } else { (0.3 * ratio * ratio).max(1e-3) };
         wanted.min(loosest)
@@ -139,11 +161,11 @@ impl<'m> Search<'m> {
     pub fn sweep(&mut self) -> Result<Evidence, Error> {
         self.operator.keep(&self.iterate.values)?;
         self.sweeps += 1;
-        self.look(false)
+        self.improve(false)
     }
 
-    /// A sweep, or a glance at the actions near the policy's, whose evidence is no proof.
-    fn look(&mut self, is_glance: bool) -> Result<Evidence, Error> {
+    /// A sweep. A local one tries only actions near the policy's, so its evidence proves nothing.
+    fn improve(&mut self, is_local: bool) -> Result<Evidence, Error> {
         progress::report("solving", self.sweeps, None)?;
         let Operator { discount, anchored, .. } = self.operator;
         let Iterate { policy, values, image, .. } = &mut self.iterate;
@@ -156,8 +178,8 @@ impl<'m> Search<'m> {
             values.iter_mut().for_each(|value| *value -= level);
             self.evaluation.gain += (1.0 - discount) * level;
         }
-        let mut sweep = self.operator.from(values);
-        sweep.is_glance = is_glance;
+        let mut sweep = self.operator.sweep_from(values);
+        sweep.is_local = is_local;
         if !sweep.span.size().is_finite() {
             return Err(Error::Overflow);
         }
@@ -172,13 +194,14 @@ impl<'m> Search<'m> {
             return self.evaluate(evidence, target);
         }
         if evidence.change.width() > 2.0 * self.pace.last {
-            // The sweep found what glances had missed, which says nothing of how the model mixes.
+            // The full sweep found actions that the local ones missed, so the history says nothing
+            // of the rate.
             self.pace = Pace::START;
         }
         self.evaluate(evidence, target)?;
-        let enough = target.max(GLANCED * evidence.change.width());
-        for _ in 0..GLANCES {
-            let evidence = self.look(true)?;
+        let enough = target.max(LOCAL_REDUCTION * evidence.change.width());
+        for _ in 0..LOCAL_ROUNDS {
+            let evidence = self.improve(true)?;
             if evidence.change.width() <= enough || evidence.is_at_precision() {
                 self.iterate.step();
                 break;
@@ -193,8 +216,10 @@ impl<'m> Search<'m> {
         let (Operator { model, discount, .. }, pace) = (self.operator, &mut self.pace);
         let width = evidence.change.width();
         let has_grown = width > 2.0 * pace.last;
-        let forcing =
-            pace.forcing(width, if self.slow || self.costs.is_merged { 0.03 } else { 0.1 });
+        let forcing = pace.forcing(
+            width,
+            if self.slow || self.costs.is_merged { TIGHT_FORCING } else { LOOSE_FORCING },
+        );
         let settled = evidence.tally.switched == 0 && self.sweeps > 1;
         let wanted = if settled { 0.0 } else { forcing * width.min(4.0 * pace.best) };
         let goal = wanted.max(0.4 * target.min(width)).max(0.25 * evidence.rounding);
@@ -202,8 +227,7 @@ impl<'m> Search<'m> {
         if discount < 1.0 {
             pace.damping = LEAST_DAMPING;
         } else if has_grown && !model.pairs().has_terminal {
-            // Rounding moves a policy's closed classes apart by ε / damping² of the residual.
-            pace.damping = pace.damping.max(1e-7);
+            pace.damping = pace.damping.max(SAFE_DAMPING);
         }
 
         self.iterate.step();
@@ -212,7 +236,8 @@ impl<'m> Search<'m> {
         let Self { operator, iterate, evaluation, pace, .. } = self;
         if self.slow {
             evaluation.solve(*operator, iterate, goal, pace.damping)?;
-            // A policy with several closed classes has no undamped values, and blows the residual up.
+            // A residual that grew suggests several closed classes, whose undamped system is
+            // singular.
             pace.damping = (pace.damping * if has_grown { 1.0 } else { 0.1 }).max(LEAST_DAMPING);
         } else {
             if is_reordered {
@@ -233,14 +258,14 @@ impl<'m> Search<'m> {
         if !self.costs.sweeps_in_order {
             return Ok(false);
         }
-        // The first guess spreads from the best state through all the others, which no one rank can do.
+        // Seeding searches the whole graph, which no one rank has.
         if self.cold
             && !model.share().is_split()
-            && (self.slow || (self.sweeps == 1 && ordering::news_travels_far(model, values)))
+            && (self.slow || (self.sweeps == 1 && ordering::is_flat_and_deep(model, values)))
         {
             ordering::seed(*operator, pace.damping, values, policy, &mut evaluation.ranking)?;
             let rate = operator.discount * (1.0 - ordering::common_chance(model, policy));
-            (self.cold, self.slow) = (false, self.slow || rate > 0.98);
+            (self.cold, self.slow) = (false, self.slow || rate > SLOW_RATE);
         } else if self.slow && pace.stalled >= 2 {
             // Tw is one step ahead of w, on which the gain was measured.
             let gain = if operator.anchored { 0.0 } else { operator.discount * evaluation.gain };

@@ -17,6 +17,16 @@ use crate::ranks::Share;
 use crate::span::Span;
 
 const LANES: usize = 8;
+
+/// The terms between two attempts to extrapolate.
+const LEAP_INTERVAL: usize = 5;
+
+/// The rates of shrinking at which to extrapolate. A quicker series ends soon anyway. A slower one
+/// may come from a cycle that gains for ever, whose gain a huge correction would hide.
+const LEAP_RATES: std::ops::Range<f64> = 0.3..1.0 - 1e-5;
+
+/// How far a term may be from geometric, as a share of its decrease, for extrapolation to help.
+const LEAP_MISFIT: f64 = 0.2;
 type Group = [f32; LANES];
 
 /// The share of the first term below which the sum's rounding hides further ones.
@@ -40,7 +50,8 @@ pub(super) struct Extent {
 pub(super) struct Series {
     copy: PolicyMatrix<f32, LANES>,
     stencil: Stencil,
-    /// Whether a series has been cut short, so that a stencil would repay its making.
+    /// Whether a series has reached its limit of terms, so that building a stencil is worth its
+    /// cost.
     is_long: bool,
     /// The last three terms.
     earliest: Vec<Group>,
@@ -61,7 +72,8 @@ impl Series {
         extent: Extent,
     ) -> Result<(usize, f64), Cancelled> {
         let Operator { model, discount, .. } = operator;
-        // A constant that does not matter would use up the digits.
+        // Where only differences matter, the constant part is removed, since it would use up the
+        // precision.
         let centre = |span: Span| if operator.anchored { 0.0 } else { span.middle() };
         let first = operator.extent(Span::of_change(scratch, values));
         let (level, mut gain) = (centre(first), discount * centre(first));
@@ -85,7 +97,8 @@ impl Series {
         let (per_sweep, discount) = (discount as f32, discount.powi(stride.unwrap_or(1) as i32));
         let start = stride.map(|_| self.term.clone());
         let goal = (extent.goal * shrink).max(RESOLUTION);
-        // The widths of the last three terms, and the constants that the last two have shed.
+        // The widths of the last three terms, and the constants that were removed from the last
+        // two.
         let (mut widths, mut shed) = ([0.0, 0.0, first.width() * shrink], [0.0; 2]);
         let (mut terms, mut middle) = (0, 0.0);
         while terms < extent.most_terms {
@@ -118,11 +131,11 @@ impl Series {
             let mut span = operator.extent(span);
             operator.share().check()?;
             widths = [widths[1], widths[2], span.width()];
-            // It is the next term that will be judged, and that shrinks as this one did.
+            // The goal applies to the next term, whose width is predicted from the last rate.
             let is_done = widths[2] * (widths[2] / widths[1]).min(1.0) <= goal;
             if extent.leaps
                 && !is_done
-                && terms % 5 == 0
+                && terms % LEAP_INTERVAL == 0
                 && let Some(rest) = self.leap(operator.share(), widths[2] / widths[0], widths[2])
             {
                 gain += scale * rest * (shed[0] + shed[1]);
@@ -188,7 +201,8 @@ impl Series {
             return sweep((0, (&mut self.term, &mut self.sum)));
         }
         let tasks = self.term.chunks_mut(length).zip(self.sum.chunks_mut(length)).enumerate();
-        // Each sweep moves the terms between the cores' caches, so threads pay later than usual.
+        // The work is understated, since threads also pay for moving the terms between their
+        // caches.
         parallel::map(tasks, 0.25 * work as f64, sweep).into_iter().fold(Span::EMPTY, Span::join)
     }
 
@@ -225,7 +239,7 @@ impl Series {
     fn leap(&mut self, share: &Share, rate: f64, width: f64) -> Option<f64> {
         let (term, earliest) = (self.term.as_flattened_mut(), self.earliest.as_flattened());
         let (mut misfit, mut span) = ([0.0; 256], Span::EMPTY);
-        let allowed = 0.2 * (1.0 - rate) * width;
+        let allowed = LEAP_MISFIT * (1.0 - rate) * width;
         let fits = |(term, earliest): (&[f32], &[f32])| {
             for (misfit, (term, earliest)) in misfit.iter_mut().zip(term.iter().zip(earliest)) {
                 *misfit = term - rate as f32 * earliest;
@@ -233,8 +247,7 @@ impl Series {
             span = span.join(Span::of(&misfit[..term.len()]));
             span.width() < allowed
         };
-        // A rate nearer 1 may be a cycle that gains for ever, and a leap would drown its gain.
-        if !(0.3..1.0 - 1e-5).contains(&rate) {
+        if !LEAP_RATES.contains(&rate) {
             return None;
         }
         let fits_here = term.chunks(256).zip(earliest.chunks(256)).all(fits);

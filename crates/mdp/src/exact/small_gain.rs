@@ -1,5 +1,5 @@
-//! Bounds a gain that is lost in the rounding of the largest values, as a rare cost's is, or any
-//! gain beside a huge penalty.
+//! Bounds a gain that is smaller than the rounding error of the largest values, as happens when
+//! costs are rare or one penalty is huge.
 //!
 //! Each state's residual is uncertain only by the rounding of its own terms. So the values are
 //! corrected until each residual lies below the gain by more than that, which bounds the gain from
@@ -10,16 +10,17 @@ use super::{Solver, levelling, ordering, scale};
 use crate::span::Span;
 use crate::{Error, Model};
 
-/// The share of the tolerance that is the slack of a correction. Each bound may take two.
+/// The slack of a correction, as a share of the tolerance. Each of the two bounds may be off by
+/// twice this.
 const SLACK: f64 = 0.1;
 
-/// What a policy meets in the long run.
+/// A summary of a policy's stationary distribution.
 pub(super) struct LongRun {
     /// The state that it visits most.
-    home: usize,
+    reference: usize,
     /// The part of its mean absolute payoff that cancels in the gain.
     pub cancelled: f64,
-    /// Whether it is known to be paid anything at all.
+    /// Whether some recurrent state is known to have a nonzero payoff.
     pub is_paid: bool,
 }
 
@@ -36,17 +37,23 @@ impl LongRun {
             shares.iter().zip(&rewards).map(|(p, &r)| p * part(r)).sum::<f64>()
         };
         let (gains, losses) = (mean(|reward| reward.max(0.0)), mean(|reward| (-reward).max(0.0)));
-        let home = (0..values.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
-        Ok(Self { home, cancelled: 2.0 * gains.min(losses), is_paid: gains + losses > 0.0 })
+        let reference =
+            (0..values.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
+        Ok(Self { reference, cancelled: 2.0 * gains.min(losses), is_paid: gains + losses > 0.0 })
     }
 
-    /// With no one distribution, the median state stands for the rest.
+    /// Without a unique stationary distribution, the state of median value is the reference.
     fn unknown(model: &Model, values: &[f64]) -> Self {
-        Self { home: scale::median_state(model.share(), values), cancelled: 0.0, is_paid: false }
+        Self {
+            reference: scale::median_state(model.share(), values),
+            cancelled: 0.0,
+            is_paid: false,
+        }
     }
 
-    /// Ranks have no distribution. But if payoffs have one sign, nothing cancels, the graph shows
-    /// whether they are met, and a rare one's home is where least of it lies ahead.
+    /// Ranks cannot compute the stationary distribution. But if the payoffs have one sign, nothing
+    /// cancels and the graph shows whether they recur. The reference is then the state with the
+    /// least payoff ahead of it.
     fn of_ranks(
         model: &Model,
         policy: &[u32],
@@ -68,8 +75,12 @@ impl LongRun {
             .iter()
             .zip(share.first()..)
             .map(|(value, state)| [range.middle().signum() * value, state as f64]);
-        let home = share.least_by_key(ahead.min_by(|a, b| a[0].total_cmp(&b[0])));
-        Ok(Self { home: home.map_or(0, |home| home[1] as usize), cancelled: 0.0, is_paid })
+        let reference = share.least_by_key(ahead.min_by(|a, b| a[0].total_cmp(&b[0])));
+        Ok(Self {
+            reference: reference.map_or(0, |reference| reference[1] as usize),
+            cancelled: 0.0,
+            is_paid,
+        })
     }
 }
 
@@ -80,7 +91,7 @@ pub(super) fn bracket(
     run: &LongRun,
 ) -> Result<Option<Span>, Error> {
     let slack = |gain: f64| SLACK * solver.tolerance * (run.cancelled + gain.abs());
-    let mut bound = |side| levelling::level(solver, search, run.home, side, slack);
+    let mut bound = |side| levelling::level(solver, search, run.reference, side, slack);
     let Some(high) = bound(1.0)? else { return Ok(None) };
     Ok(bound(-1.0)?.map(|low| Span { low, high }))
 }

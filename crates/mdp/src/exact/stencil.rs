@@ -19,7 +19,7 @@ const GROUP: usize = 64;
 /// The most diagonals that groups may have, for each entry of a row, and in all.
 const MOST_DIAGONALS: [usize; 2] = [4, 64];
 
-/// The first groups may have more, until so many have been seen.
+/// The limit on the mean number of diagonals is applied to at least this many groups.
 const LEAST_SAMPLE: usize = 16;
 
 /// How many entries of diagonals cost as much as one that is gathered.
@@ -34,7 +34,7 @@ struct Weights([f32; GROUP]);
 
 /// A group's piece of a diagonal.
 #[derive(Clone, Copy)]
-struct Strand {
+struct Segment {
     /// Where the entries that it multiplies start, in a vector with a group of zeros on either side.
     start: u32,
     weights: u32,
@@ -42,9 +42,9 @@ struct Strand {
 
 #[derive(Default)]
 pub(super) struct Stencil {
-    /// Each group's first strand, and the number of strands.
+    /// Each group's first segment, and the number of segments.
     first: Vec<u32>,
-    strands: Vec<Strand>,
+    segments: Vec<Segment>,
     weights: Vec<Weights>,
     recent: Vec<u32>,
     policy: Vec<u32>,
@@ -58,13 +58,13 @@ impl Stencil {
     /// Makes this the matrix of `policy`, and returns how many products cost as much as one by rows.
     /// Gives `None` if there are too many diagonals.
     pub fn load(&mut self, model: &Model, policy: &[u32]) -> Option<usize> {
-        if self.policy.is_empty() || self.weights.len() > 2 * self.strands.len() {
+        if self.policy.is_empty() || self.weights.len() > 2 * self.segments.len() {
             *self = Self { recent: vec![0; 1 << RECENT_BITS], ..Self::default() };
         }
         let (held, old_first, old) = (
             std::mem::take(&mut self.policy),
             std::mem::take(&mut self.first),
-            std::mem::take(&mut self.strands),
+            std::mem::take(&mut self.segments),
         );
         let usual = (MOST_DIAGONALS[0] * model.row_length()).min(MOST_DIAGONALS[1]);
         let (mut reader, mut diagonals) = (model.reader(), Vec::<(usize, Weights)>::new());
@@ -72,9 +72,11 @@ impl Stencil {
         for (group, pairs) in policy.chunks(GROUP).enumerate() {
             let states = GROUP * group..GROUP * group + pairs.len();
             if held.get(states.clone()) == Some(pairs) {
-                self.strands.extend(&old[old_first[group] as usize..old_first[group + 1] as usize]);
+                self.segments
+                    .extend(&old[old_first[group] as usize..old_first[group + 1] as usize]);
             } else {
-                // An entry mostly lies on the diagonal of the one at its place in the last row.
+                // The k-th entry of a row usually lies on the same diagonal as the k-th of the row
+                // before.
                 let mut places = [0; 8];
                 for (lane, (state, &pair)) in states.zip(pairs).enumerate() {
                     let row = reader.chosen(state, pair);
@@ -99,14 +101,14 @@ impl Stencil {
                     self.push(start, weights);
                 }
             }
-            self.first.push(self.strands.len() as u32);
-            if self.strands.len() > usual * (group + 1).max(LEAST_SAMPLE) {
+            self.first.push(self.segments.len() as u32);
+            if self.segments.len() > usual * (group + 1).max(LEAST_SAMPLE) {
                 return None;
             }
         }
         self.policy = policy.into();
         Some(
-            (ADVANTAGE * model.policy_entries() / (GROUP * self.strands.len().max(1)))
+            (ADVANTAGE * model.policy_entries() / (GROUP * self.segments.len().max(1)))
                 .clamp(1, ADVANTAGE),
         )
     }
@@ -119,7 +121,7 @@ impl Stencil {
             *known = self.weights.len() as u32;
             self.weights.push(weights);
         }
-        self.strands.push(Strand { start: start as u32, weights: *known });
+        self.segments.push(Segment { start: start as u32, weights: *known });
     }
 
     /// Takes `steps` from `x`, each to `discount` times its expectation, and writes the result to `image`.
@@ -133,8 +135,9 @@ impl Stencil {
         image: &mut [f32],
     ) {
         let (groups, work) =
-            (self.first.len() - 1, (steps * GROUP * self.strands.len() / ADVANTAGE) as f64);
-        // Each block also works out the margin that its steps depend on, so the cuts change no result.
+            (self.first.len() - 1, (steps * GROUP * self.segments.len() / ADVANTAGE) as f64);
+        // Each block recomputes the overlap that its steps depend on, so the result does not depend
+        // on the blocks.
         let blocks = (groups / (steps * self.reach + 1)).clamp(1, parallel::threads(2.0 * work));
         let (length, mut scratch) = (groups.div_ceil(blocks), std::mem::take(&mut self.scratch));
         scratch.resize_with(scratch.len().max(blocks), Default::default);
@@ -182,16 +185,15 @@ impl Stencil {
         discount: f32,
         image: &mut [f32],
     ) {
-        let (strands, weights) = (&self.strands[..], &self.weights[..]);
+        let (segments, weights) = (&self.segments[..], &self.weights[..]);
         let (count, discount) = (Lanes::<S, f32>::COUNT, Lanes::splat(simd, discount));
         for (image, ends) in
             image.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.first[first..].windows(2))
         {
-            // Tails that fade into subnormal numbers would be slow.
             let mut totals = [Lanes::splat(simd, TINY as f32); GROUP];
-            for strand in &strands[ends[0] as usize..ends[1] as usize] {
-                let start = (strand.start - skipped as u32) as usize;
-                let (weights, x) = (&weights[strand.weights as usize].0, &x[start..start + GROUP]);
+            for segment in &segments[ends[0] as usize..ends[1] as usize] {
+                let start = (segment.start - skipped as u32) as usize;
+                let (weights, x) = (&weights[segment.weights as usize].0, &x[start..start + GROUP]);
                 for k in 0..GROUP / count {
                     let weights = Lanes::load(simd, &weights[k * count..]);
                     totals[k] = weights.mul_add(Lanes::load(simd, &x[k * count..]), totals[k]);

@@ -7,7 +7,7 @@ use std::ops::Range;
 use core_linalg::parallel;
 use core_linalg::progress::{self, Cancelled};
 
-use super::checkpoint::Keeper;
+use super::checkpoint::Checkpointer;
 
 use crate::Error;
 use crate::model::{Model, NO_PAIR, Pass, Row, blocks};
@@ -21,8 +21,8 @@ pub(crate) struct Operator<'m> {
     pub discount: f64,
     /// Whether the level of the values matters, and not only their differences.
     pub anchored: bool,
-    /// What saves the values of a search.
-    pub keeper: Option<&'m Keeper<'m>>,
+    /// Saves the values, if the caller asked for checkpoints.
+    pub checkpointer: Option<&'m Checkpointer<'m>>,
 }
 
 /// What a sweep from w to Tw showed.
@@ -55,7 +55,7 @@ impl Evidence {
 
 impl<'m> Operator<'m> {
     pub fn new(model: &'m Model<'m>, discount: f64) -> Self {
-        Self { model, discount, anchored: model.pairs().has_terminal, keeper: None }
+        Self { model, discount, anchored: model.pairs().has_terminal, checkpointer: None }
     }
 
     pub fn share(&self) -> &'m Share {
@@ -64,7 +64,7 @@ impl<'m> Operator<'m> {
 
     /// Saves `values` if a checkpoint is due.
     pub(super) fn keep(&self, values: &[f64]) -> Result<(), Error> {
-        self.keeper.map_or(Ok(()), |keeper| keeper.keep(self.model, values))
+        self.checkpointer.map_or(Ok(()), |checkpointer| checkpointer.keep(self.model, values))
     }
 
     /// The greatest rounding error of a Q-value of size `image`, from values of size `values`.
@@ -86,7 +86,7 @@ impl<'m> Operator<'m> {
         self.rounding(1.0, 1.0) - self.rounding(0.0, 0.0)
     }
 
-    /// The range of all ranks' changes in the values, from the level that counts as no change.
+    /// The range of the changes on all ranks. It includes zero if the operator is anchored.
     #[track_caller]
     pub fn extent(&self, change: Span) -> Span {
         let change = self.share().span(change);
@@ -94,7 +94,7 @@ impl<'m> Operator<'m> {
     }
 
     /// Prepares a sweep from `values`.
-    pub fn from<'s>(&self, values: &'s [f64]) -> Sweep<'s>
+    pub fn sweep_from<'s>(&self, values: &'s [f64]) -> Sweep<'s>
     where
         'm: 's,
     {
@@ -109,27 +109,27 @@ impl<'m> Operator<'m> {
             margin: 0.0,
             drift: 0.0,
             reads_all,
-            is_glance: false,
+            is_local: false,
         }
     }
 }
 
-/// The drift up to which each state's action is sure to stay best, and each pair to stay behind.
-/// At most one of the two is kept.
+/// The drift (see [`Sweep::drift`]) up to which each state's action is sure to stay best, or each
+/// pair is sure to stay behind. At least one of the two slices is empty.
 #[derive(Default)]
-pub(crate) struct Wake<'w> {
+pub(crate) struct Expiry<'w> {
     pub(super) states: &'w mut [f64],
     pub(super) pairs: &'w mut [f64],
 }
 
-impl Wake<'_> {
+impl Expiry<'_> {
     #[inline(always)]
     pub(super) fn record(&mut self, state: usize, pair: usize, until: f64) {
-        if let Some(wake) = self.states.get_mut(state) {
-            *wake = if until < *wake { until } else { *wake };
+        if let Some(expiry) = self.states.get_mut(state) {
+            *expiry = if until < *expiry { until } else { *expiry };
         }
-        if let Some(wake) = self.pairs.get_mut(pair) {
-            *wake = until;
+        if let Some(expiry) = self.pairs.get_mut(pair) {
+            *expiry = until;
         }
     }
 
@@ -153,8 +153,8 @@ pub(crate) struct Sweep<'s> {
     pub drift: f64,
     /// Whether to read every row, and rule out none.
     pub reads_all: bool,
-    /// See [`Pass::is_glance`].
-    pub is_glance: bool,
+    /// See [`Pass::is_local`].
+    pub is_local: bool,
 }
 
 impl Sweep<'_> {
@@ -163,13 +163,13 @@ impl Sweep<'_> {
         &self,
         image: &mut [f64],
         policy: &mut [u32],
-        mut wake: Wake,
+        mut expiry: Expiry,
     ) -> Result<Evidence, Cancelled> {
         let model = self.operator.model;
         if let Some(stepped) = model.stepped() {
-            let Self { operator: Operator { discount, .. }, margin, is_glance, .. } = *self;
+            let Self { operator: Operator { discount, .. }, margin, is_local, .. } = *self;
             let switched =
-                stepped.sweep(Pass { discount, margin, is_glance }, &self.values, image, policy)?;
+                stepped.sweep(Pass { discount, margin, is_local }, &self.values, image, policy)?;
             return self.evidence(image, Tally { switched, rivals: 0 });
         }
         let (pairs, count) = (model.pairs(), image.len());
@@ -177,16 +177,16 @@ impl Sweep<'_> {
         let work = if light { pairs.len() } else { model.index.entries } + 4 * count;
         let mut rest = (image, policy);
         let tasks = blocks(count, work).filter_map(|states| {
-            let wake = wake.split_off(states.len(), pairs.of_all(states.clone()).len());
+            let expiry = expiry.split_off(states.len(), pairs.of_all(states.clone()).len());
             let (image, policy) =
                 (rest.0.split_off_mut(..states.len())?, rest.1.split_off_mut(..states.len())?);
-            Some((states, image, policy, wake))
+            Some((states, image, policy, expiry))
         });
-        let parts = parallel::try_map(tasks, work as f64, |(states, image, policy, wake)| {
+        let parts = parallel::try_map(tasks, work as f64, |(states, image, policy, expiry)| {
             if work > 1 << 26 {
                 progress::report("sweeping", states.start, Some(count))?;
             }
-            let tally = self.states(states.clone(), image, policy, wake);
+            let tally = self.states(states.clone(), image, policy, expiry);
             Ok((Span::of_change(&self.values[states], image), Span::of(image), tally))
         })?;
         let change = parts.iter().fold(Span::EMPTY, |all, part| all.join(part.0));
@@ -203,7 +203,7 @@ impl Sweep<'_> {
 
     /// What the sweep showed on all ranks, given what it showed on this one.
     fn joined(&self, change: Span, image: Span, tally: Tally) -> Result<Evidence, Cancelled> {
-        // NaN, which a fault leaves, would be lost in the maximum.
+        // A faulty step leaves NaN, which `max` would ignore, so it becomes infinity.
         let rounding =
             self.operator.rounding(self.span.size(), image.size().max(0.0)).min(f64::INFINITY);
         let own =
@@ -227,7 +227,7 @@ impl Sweep<'_> {
         states: Range<usize>,
         image: &mut [f64],
         policy: &mut [u32],
-        wake: Wake,
+        expiry: Expiry,
     ) -> Tally {
         let model = self.operator.model;
         if self.span.width() == 0.0 {
@@ -238,7 +238,7 @@ impl Sweep<'_> {
         } else if self.reads_all {
             self.reading_every_row(states, image, policy)
         } else {
-            self.in_batches(states, image, policy, wake)
+            self.in_batches(states, image, policy, expiry)
         }
     }
 
@@ -307,7 +307,8 @@ impl Sweep<'_> {
                 *image = 0.0;
                 continue;
             }
-            // The policy's action is usually still the best, so it sets the bar for the others.
+            // The policy's action is usually still the best, so starting from it makes the branch
+            // predictable.
             let kept = pairs.reward(*choice) + discount * expect(*choice as usize);
             let (mut best, mut winner) = (kept, *choice);
             for (pair, reward) in pairs.of(state).zip(&pairs.rewards[pairs.of(state)]) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::seal::{self, Watch};
+use super::checksum::{self, RowChecker};
 use super::{Index, Model, Rows, Transitions};
 use crate::Error;
 
@@ -71,15 +71,19 @@ impl Detached {
             }
             None => transitions,
         };
-        let seals = &self.index.seals;
-        let watch = seal::is_by_row(&transitions).then(|| Watch::new(seals));
+        let checksums = &self.index.checksums;
+        let row_checker = checksum::is_by_row(&transitions).then(|| RowChecker::new(checksums));
         if shape(&transitions) != self.shape
-            || (watch.is_none() && !seal::intact(&transitions, seals))
+            || (row_checker.is_none() && !checksum::intact(&transitions, checksums))
         {
             return Err(Error::Changed);
         }
-        let rows = Rows::Borrowed(transitions, watch.as_ref());
+        let rows = Rows::Borrowed(transitions, row_checker.as_ref());
         let outcome = job(&Model { index: self.index.clone(), rows });
-        if watch.is_some_and(|watch| watch.saw_change()) { Err(Error::Changed) } else { outcome }
+        if row_checker.is_some_and(|row_checker| row_checker.saw_change()) {
+            Err(Error::Changed)
+        } else {
+            outcome
+        }
     }
 }

@@ -125,7 +125,7 @@ impl<'a> Model<'a> {
             entries: sizes.iter().map(|size| size.0).sum(),
             longest_row: sizes.iter().map(|size| size.1).max().unwrap_or(0),
             payoff_error: PayoffError::default(),
-            seals: vec![],
+            checksums: vec![],
             share: share.clone(),
         };
         Ok(Self { index: Arc::new(index), rows: Rows::Generated(generator) })

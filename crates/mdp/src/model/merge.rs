@@ -38,7 +38,7 @@ pub(super) fn merged(transitions: &Transitions) -> Option<(Transitions<'static>,
     Some((transitions.select(&table.rows), copy_of))
 }
 
-/// Judges from a sample, by the birthday effect: if each row has c copies, 8c sampled rows recur.
+/// Judges from a sample of 4√n rows. If each row has c copies, about 8c of the sampled rows recur.
 fn looks_repetitive(transitions: &Transitions) -> bool {
     let samples = 4 * transitions.rows().isqrt();
     let mut rows: Vec<usize> = scatter(samples, transitions.rows()).collect();
@@ -87,7 +87,8 @@ impl<'t> Table<'t> {
     /// Fails once there are more than `most` distinct rows.
     fn classify(&mut self, first: usize, copy_of: &mut [u32], most: usize) -> Result<(), ()> {
         const RUN: usize = 8;
-        // Where each distinct row last occurred. What followed it there tends to follow it again.
+        // Where each distinct row last occurred. The rows that followed it there often follow it
+        // again.
         let (mut latest, mut at) = (vec![], 0);
         while at < copy_of.len() {
             let place = self.find((first + at) as u32);

@@ -9,8 +9,8 @@ mod payoffs;
 mod rates;
 mod reader;
 
+mod checksum;
 mod saved;
-mod seal;
 mod split;
 mod steps;
 mod transitions;
@@ -64,13 +64,13 @@ pub(crate) struct Index {
     pub entries: usize,
     pub longest_row: usize,
     pub payoff_error: PayoffError,
-    seals: Vec<seal::Seal>,
+    checksums: Vec<checksum::Checksum>,
     share: Share,
 }
 
 #[derive(Clone)]
 enum Rows<'a> {
-    Borrowed(Transitions<'a>, Option<&'a seal::Watch<'a>>),
+    Borrowed(Transitions<'a>, Option<&'a checksum::RowChecker<'a>>),
     Owned(Arc<Transitions<'static>>),
     Generated(Arc<dyn Generator + 'a>),
     Stepped(Arc<Stepped>),
@@ -165,7 +165,7 @@ impl<'a> Model<'a> {
         share: Share,
     ) -> Result<Self, Error> {
         let borrowed = entries > COPIED && matches!(matrix.probabilities, Cow::Borrowed(_));
-        let validate::Inspection { bad_rows, longest_row, seals } =
+        let validate::Inspection { bad_rows, longest_row, checksums } =
             validate::inspect(&matrix, borrowed)?;
         if !bad_rows.is_empty() {
             for pair in 0..pairs.len() {
@@ -178,7 +178,7 @@ impl<'a> Model<'a> {
             }
         }
         let index =
-            Index { pairs, shared, entries, longest_row, payoff_error: error, seals, share };
+            Index { pairs, shared, entries, longest_row, payoff_error: error, checksums, share };
         let rows = if borrowed {
             Rows::Borrowed(matrix, None)
         } else {
@@ -203,8 +203,9 @@ impl<'a> Model<'a> {
             (0..old.pairs.len()).for_each(|pair| row_of[old.pairs.origin(pair)] = old.shared[pair]);
             shared.extend((0..pairs.len()).map(|pair| row_of[pairs.origin(pair)]));
         }
-        let (payoff_error, seals) = (PayoffError::default(), old.seals.clone());
-        let index = Index { pairs, shared, payoff_error, seals, share: Share::default(), ..*old };
+        let (payoff_error, checksums) = (PayoffError::default(), old.checksums.clone());
+        let index =
+            Index { pairs, shared, payoff_error, checksums, share: Share::default(), ..*old };
         Ok(Self { index: Arc::new(index), rows: self.rows.clone() })
     }
 
@@ -247,8 +248,8 @@ impl<'a> Model<'a> {
     }
 
     #[inline(always)]
-    fn watch(&self) -> Option<&seal::Watch<'a>> {
-        if let Rows::Borrowed(_, watch) = self.rows { watch } else { None }
+    fn row_checker(&self) -> Option<&checksum::RowChecker<'a>> {
+        if let Rows::Borrowed(_, row_checker) = self.rows { row_checker } else { None }
     }
 
     pub(crate) fn is_dense(&self) -> bool {

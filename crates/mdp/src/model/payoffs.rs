@@ -142,7 +142,8 @@ fn mean(probabilities: &[f64], payoffs: &[f64], error: &mut PayoffError) -> f64 
         }
     }
     if size.is_finite() {
-        // Only cancellation counts as absolute, so that a huge penalty elsewhere costs no accuracy.
+        // Only the error from cancellation is recorded as absolute, so that one huge penalty does
+        // not loosen the bounds of other states.
         error.relative = error.relative.max(terms * f64::EPSILON);
         let mut lost = size - f64::abs(total);
         if lost > 0.0 && terms < 20.0 {
@@ -153,8 +154,9 @@ fn mean(probabilities: &[f64], payoffs: &[f64], error: &mut PayoffError) -> f64 
     if mass == 0.0 { total } else { total / mass }
 }
 
-/// The sum of products in twice the precision, and the size of the terms that it still rounds, if
-/// they matter. Undiscounted, even a tiny doubt in every payoff adds up without limit.
+/// The sum of products in twice the precision, and the size of the terms that are still rounded, or
+/// zero if that is negligible. Without a discount, even a tiny absolute error in every payoff
+/// accumulates without limit.
 fn compensated(probabilities: &[f64], payoffs: &[f64]) -> (f64, f64) {
     let (mut total, mut rest, mut size) = (0.0, 0.0, 0.0);
     for (&p, &payoff) in

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use core_linalg::simd::prefetch;
 
-use super::seal::Watch;
+use super::checksum::RowChecker;
 use super::{Generator, Index, Model, NO_PAIR, Outcomes, Pairs, Row, Rows};
 
 /// A stored matrix as plain slices. A dense one has no offsets, and a generated one has nothing.
@@ -168,7 +168,7 @@ pub(crate) struct Reader<'m> {
     pairs: &'m Pairs,
     generator: Option<&'m dyn Generator>,
     outcomes: Outcomes,
-    watch: Option<&'m Watch<'m>>,
+    row_checker: Option<&'m RowChecker<'m>>,
 }
 
 impl Model<'_> {
@@ -184,7 +184,13 @@ impl Model<'_> {
         });
         let generator =
             if let Rows::Generated(generator) = &self.rows { Some(&**generator) } else { None };
-        Reader { stored, pairs, generator, outcomes: Outcomes::default(), watch: self.watch() }
+        Reader {
+            stored,
+            pairs,
+            generator,
+            outcomes: Outcomes::default(),
+            row_checker: self.row_checker(),
+        }
     }
 
     /// Writes the expectation of `values` under each pair of `states`.
@@ -219,8 +225,9 @@ impl<'m> Reader<'m> {
         }
         let (Stored { next, probabilities, .. }, row) = (self.stored, self.stored.row(pair));
         let probabilities = &probabilities[row * next.len()..][..next.len()];
-        if self.watch.is_some_and(|watch| !watch.passes(row, probabilities)) {
-            // The call will be refused. Until then, any valid row keeps its arithmetic sound.
+        if self.row_checker.is_some_and(|row_checker| !row_checker.passes(row, probabilities)) {
+            // The call will end in `Error::Changed`. Until then, any valid row keeps the solver
+            // from panicking.
             return Row { next: &[0], probabilities: &[1.0], dense: false };
         }
         Row { next, probabilities, dense: true }

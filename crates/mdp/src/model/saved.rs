@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use core_linalg::save::{Format, SaveError};
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Pairs, PayoffError, Transitions, check_count, seal};
+use super::{Model, Pairs, PayoffError, Transitions, check_count, checksum};
 use crate::Error;
 use crate::ranks::Share;
 
@@ -35,7 +35,7 @@ impl Model<'_> {
         }
         let unsavable = || SaveError::Unsavable("the model's rows come from a generator".into());
         let (matrix, index) = (self.matrix().ok_or_else(unsavable)?, &*self.index);
-        if self.watch().is_some() && !seal::intact(matrix, &index.seals) {
+        if self.row_checker().is_some() && !checksum::intact(matrix, &index.checksums) {
             return Err(Error::Changed);
         }
         Ok(FORMAT.to_bytes(&Saved {

@@ -194,7 +194,7 @@ fn divide(share: Share, states: usize, given: impl Iterator<Item = usize>) -> Re
         }
         starts[rank] = low.min(starts[rank + 1]);
     }
-    // States before the first that has a pair go with it.
+    // The states before the first one that has a pair go to that one's rank.
     let first = starts[0];
     starts
         .iter_mut()
@@ -204,7 +204,7 @@ fn divide(share: Share, states: usize, given: impl Iterator<Item = usize>) -> Re
     Ok(share.divided(starts))
 }
 
-/// The error of a rank's part, by the numbers of the whole model. `stray` finds a pair's next state
+/// Renumbers an error from a rank's states to the whole model's. `stray` finds a pair's next state
 /// that is out of range.
 fn as_given(
     error: Error,

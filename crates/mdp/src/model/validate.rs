@@ -7,40 +7,44 @@ use core_linalg::simd::prefetch;
 use core_linalg::{parallel, simd};
 
 use super::Transitions;
-use super::seal::{self, Seal};
+use super::checksum::{self, Checksum};
 
 /// What a pass over the matrix found.
 pub(super) struct Inspection {
     /// The rows that are not distributions, in order.
     pub bad_rows: Vec<u32>,
     pub longest_row: usize,
-    pub seals: Vec<Seal>,
+    pub checksums: Vec<Checksum>,
 }
 
-pub(super) fn inspect(transitions: &Transitions, sealed: bool) -> Result<Inspection, Cancelled> {
+pub(super) fn inspect(
+    transitions: &Transitions,
+    takes_checksums: bool,
+) -> Result<Inspection, Cancelled> {
     let work = transitions.probabilities.len() as f64;
     let pieces = parallel::try_map(transitions.blocks(), work, |rows| {
         if work > 1e7 {
             progress::report("checking the model", rows.start, Some(transitions.rows()))?;
         }
-        let (mut clean, mut longest, mut seals) = (true, 0, vec![]);
-        let step = if seal::is_by_row(transitions) { 1 } else { rows.len() };
+        let (mut clean, mut longest, mut checksums) = (true, 0, vec![]);
+        let step = if checksum::is_by_row(transitions) { 1 } else { rows.len() };
         for part in rows.clone().step_by(step).map(|start| start..start + step) {
-            let seal = || Seal::new(transitions, part.clone());
-            // Whichever comes first fetches the rows, and the checksum is better at it if they are dense.
-            seals.extend((sealed && transitions.dense).then(seal));
+            let checksum = || Checksum::new(transitions, part.clone());
+            // The first of the two passes loads the rows from memory. The checksum does that faster
+            // if they are dense.
+            checksums.extend((takes_checksums && transitions.dense).then(checksum));
             let found = simd::dispatch!(|_simd| scan(transitions, part.clone()));
-            seals.extend((sealed && !transitions.dense).then(seal));
+            checksums.extend((takes_checksums && !transitions.dense).then(checksum));
             (clean, longest) = (clean && found.0, longest.max(found.1));
         }
         let is_bad = |&row: &usize| transitions.row(row).fault(transitions.states).is_some();
         let bad = if clean { vec![] } else { rows.clone().filter(is_bad).collect() };
-        Ok((bad, longest, seals))
+        Ok((bad, longest, checksums))
     })?;
     Ok(Inspection {
         bad_rows: pieces.iter().flat_map(|piece| &piece.0).map(|&row| row as u32).collect(),
         longest_row: pieces.iter().map(|piece| piece.1).max().unwrap_or(0),
-        seals: pieces.into_iter().flat_map(|piece| piece.2).collect(),
+        checksums: pieces.into_iter().flat_map(|piece| piece.2).collect(),
     })
 }
 

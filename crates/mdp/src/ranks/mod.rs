@@ -5,18 +5,18 @@
 //! [`Model::split_step`](crate::Model::split_step) or
 //! [`Model::split_generated`](crate::Model::split_generated). Every rank must then make the same calls.
 
+mod collective;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod numbering;
 mod outcome;
-mod roll_call;
 mod share;
 mod threads;
 
+pub use collective::{Communicator, LinkError, Ranks};
 pub(crate) use numbering::Marks;
 #[doc(hidden)]
 pub use outcome::Failure;
-pub use roll_call::{Communicator, LinkError, Ranks};
 pub(crate) use share::Share;
 pub use threads::on_threads;
 

@@ -5,7 +5,7 @@ use mpi::datatype::{Partition, PartitionMut};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator as _, CommunicatorCollectives};
 
-use super::roll_call::{Communicator, LinkError};
+use super::collective::{Communicator, LinkError};
 
 /// `MPI_COMM_WORLD`. Keep what `mpi::initialize` returns for as long as this is used.
 #[derive(Clone, Copy, Debug)]

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
 
-/// A rank that reads all but one in this many states fetches those too. Finding them would take a
-/// pass over all its rows, and leaving them out a count for each entry.
+/// A rank that reads all but one in this many states fetches them all. That lets it stop marking
+/// early, and makes a column a simple sum.
 const NEGLIGIBLE: usize = 16;
 
 /// The states that have been read so far.

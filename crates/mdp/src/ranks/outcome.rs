@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use core_linalg::progress::Cancelled;
 
-use super::roll_call::Ranks;
+use super::collective::Ranks;
 use crate::Error;
 
 /// An error that can go from one rank to the others.
@@ -30,7 +30,7 @@ impl Failure for Error {
     }
 }
 
-/// How a rank has come to the end, unless it gives the digest of its error.
+/// What a rank sends at the end of a call, unless it sends the digest of its error.
 const DONE: f64 = -1.0;
 const HALTED: f64 = -2.0;
 
@@ -66,13 +66,13 @@ impl Ranks {
             Err(error) => digest(error.to_string().as_bytes()),
         };
         let broken = || self.state().broken.clone().map(|cause| Error::Communicator { cause });
-        // Ranks that are still at work halt at the first of these, and answer the second.
+        // Ranks that are still working halt at the first handshake, and then join the second.
         let all = loop {
             if let Some(error) = broken() {
                 return Err(error.into());
             }
             self.state().is_halted = false;
-            if let Some(all) = self.roll_call([own]) {
+            if let Some(all) = self.handshake([own]) {
                 break all;
             }
         };

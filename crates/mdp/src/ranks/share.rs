@@ -4,7 +4,8 @@
 //! from [`Share::extended`], and take every sum, range or verdict over states through the share, so that
 //! all ranks decide alike. In one process each of these gives back what it is given.
 //!
-//! After a halt they give nonsense, which is thrown away. Long loops leave early by [`Share::check`].
+//! After a halt their results are meaningless, and are discarded. Long loops leave early by
+//! [`Share::check`].
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use core_linalg::progress::Cancelled;
 
+use super::collective::Ranks;
 use super::numbering::{Marks, Numbering};
 use super::outcome::digest;
-use super::roll_call::Ranks;
 use crate::Error;
 use crate::span::Span;
 
@@ -51,7 +52,7 @@ impl fmt::Debug for Share {
 }
 
 impl Share {
-    /// Ranks that can talk, but have yet to divide the states.
+    /// Ranks that have not yet divided the states.
     pub fn among(ranks: &Ranks) -> Self {
         Self { ranks: Some(ranks.clone()), ..Self::default() }
     }
@@ -126,7 +127,7 @@ impl Share {
         self.halo.as_ref().map(|halo| &halo.numbering)
     }
 
-    /// See [`Ranks::together`]. All talk must happen inside it.
+    /// See [`Ranks::together`]. All communication must happen inside it.
     pub fn together<T>(&self, job: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         match &self.ranks {
             Some(ranks) => ranks.together(job),
@@ -148,7 +149,7 @@ impl Share {
         setting: impl FnOnce() -> Vec<u8>,
     ) -> Result<(), Error> {
         let Some(ranks) = &self.ranks else { return Ok(()) };
-        let all = ranks.roll_call([digest(&setting())]).ok_or(Cancelled)?;
+        let all = ranks.handshake([digest(&setting())]).ok_or(Cancelled)?;
         let differing = all.iter().position(|other| *other != all[0]);
         differing.map_or(Ok(()), |rank| Err(Error::RanksDiffer { name, rank }))
     }
@@ -161,7 +162,7 @@ impl Share {
         join: impl FnMut([f64; N], [f64; N]) -> [f64; N],
     ) -> [f64; N] {
         let Some(ranks) = &self.ranks else { return numbers };
-        ranks.roll_call(numbers).into_iter().flatten().reduce(join).unwrap_or(numbers)
+        ranks.handshake(numbers).into_iter().flatten().reduce(join).unwrap_or(numbers)
     }
 
     #[track_caller]
@@ -169,7 +170,7 @@ impl Share {
         self.join([number], |[a], [b]| [a + b])[0]
     }
 
-    /// The greatest of each number. NaN has no say.
+    /// The greatest of each number over the ranks. NaN is ignored.
     #[track_caller]
     pub fn most<const N: usize>(&self, numbers: [f64; N]) -> [f64; N] {
         self.join(numbers, |a, b| std::array::from_fn(|k| a[k].max(b[k])))
@@ -198,7 +199,8 @@ impl Share {
         Some(self.join(own.unwrap_or([f64::NAN; 2]), pick)).filter(|found| !found[0].is_nan())
     }
 
-    /// What the owner of `state` makes of its own number for it.
+    /// The result of `value` on the rank that owns `state`, which is called with that rank's number
+    /// for it.
     #[track_caller]
     pub fn at(&self, state: usize, value: impl FnOnce(usize) -> f64) -> f64 {
         let is_own = self.own().is_none_or(|own| own.contains(&state));

@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Mutex, PoisonError};
 use std::{panic, thread};
 
-use super::roll_call::{Communicator, LinkError, Ranks};
+use super::collective::{Communicator, LinkError, Ranks};
 
 struct Channels {
     rank: usize,

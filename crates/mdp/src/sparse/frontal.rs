@@ -1,4 +1,6 @@
-//! Carries out the [`Plan`] of a multifrontal LU of I − αP.
+//! Carries out the [`Plan`] of a multifrontal LU of I − αP. Unlike faer's sparse LU, it does not
+//! pivot, reuses one plan for many policies, and can find each pivot as a sum, which
+//! [`super::Censoring`] needs.
 
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
@@ -10,9 +12,9 @@ use super::{Csr, Row};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pivots {
     Diagonal,
-    /// What makes the rest of the row sum to zero. The last pivot is left alone.
+    /// Minus the sum of the rest of the row. The last pivot is not eliminated.
     RowSums,
-    /// The same for the column.
+    /// Minus the sum of the rest of the column.
     ColumnSums,
 }
 
@@ -48,7 +50,8 @@ impl Plan {
     /// Fills `upper`, and returns what has become of `b`, in the order of elimination. Fails if the
     /// matrix has an entry outside the plan, or if a sum is too small for a pivot.
     ///
-    /// `b` rides along as each front's last column, so `lower` is kept only under [`Pivots::RowSums`].
+    /// `b` is eliminated as each front's last column, so `lower` is stored only under
+    /// [`Pivots::RowSums`].
     pub fn eliminate(
         &self,
         matrix: &Csr,
@@ -229,7 +232,7 @@ fn eliminate_panel<S: Simd>(simd: S, matrix: &mut [f64], stride: usize, start: u
     }
 }
 
-/// Subtracts the panel, of at most `N` rows, from the rows below. Columns of the panel are spoiled.
+/// Subtracts the panel, of at most `N` rows, from the rows below. It overwrites their multipliers.
 #[inline(always)]
 fn update<S: Simd, const N: usize>(
     simd: S,
@@ -239,7 +242,8 @@ fn update<S: Simd, const N: usize>(
     start: usize,
 ) {
     let (lanes, count) = (Lanes::<S>::COUNT, panel.len() / stride);
-    // A strip of the panel stays in registers. Strips run right to left, to spoil nothing in use.
+    // A strip of the panel stays in registers. Strips run right to left, so that the multipliers
+    // are overwritten last.
     for rows in below.chunks_mut(16 * stride) {
         for j in (start..stride).step_by(lanes).rev() {
             if j + lanes <= start + count {

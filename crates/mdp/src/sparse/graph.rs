@@ -98,7 +98,8 @@ impl Graph {
         let mut earliest: Vec<u32> =
             (0..self.nodes()).map(|node| if includes(node) { 0 } else { DONE }).collect();
         let (mut finished, mut callers, mut clock) = (Vec::<u32>::new(), vec![], 0);
-        // Models are mostly numbered from their start, from which a search finds their true loops.
+        // Most models number their initial state first, and a search from it finds the fewest back
+        // edges.
         for root in 0..self.nodes() {
             if earliest[root] != 0 {
                 continue;
@@ -208,7 +209,7 @@ pub(crate) struct Targets {
 impl Targets {
     #[inline(always)]
     pub fn add(&mut self, target: usize) {
-        // Taking it back, if it is a repeat, is quicker than a branch.
+        // Pushing always, and popping a repeat, is quicker than a branch.
         let is_repeat = std::mem::replace(&mut self.last_source[target], self.node) == self.node;
         self.all.push(target as u32);
         self.all.truncate(self.all.len() - usize::from(is_repeat));

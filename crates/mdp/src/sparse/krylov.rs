@@ -14,8 +14,12 @@ use super::{AHEAD, System, ranks};
 use crate::ranks::Share;
 use crate::span::Span;
 
-/// The share of the dropped fill that moves to the diagonal, where it keeps smooth errors right.
+/// The share of the dropped fill that is added to the diagonal, as in modified ILU. It makes the
+/// preconditioner accurate on smooth errors.
 const COMPENSATION: f64 = 0.95;
+
+/// The mean row length above which a row is summed in a register before it is stored.
+const LONG_ROW: usize = 12;
 
 /// A row, a column and a weight. A flat list has no branch to mispredict at the end of each row.
 type Entry = (u32, u32, f64);
@@ -48,7 +52,8 @@ struct Split {
     pivots: Vec<f64>,
     /// Δ/D − 2.
     excess: Vec<f64>,
-    /// A term of rank one that lifts the eigenvalue of constant vectors, if they do not matter.
+    /// A rank-one term that moves the near-zero eigenvalue of constant vectors away from zero. It
+    /// is used when the solution is needed only up to a constant.
     lift: Option<Vec<f64>>,
     coupling: Coupling,
 }
@@ -98,7 +103,8 @@ impl Split {
             finished[i as usize] = [scale * sum, scale * f64::from_bits(last.0), last.1.into()];
             (pivots[i as usize], excess[i as usize]) = (pivot, diagonal / pivot - 2.0);
         }
-        (self.lower_end, self.upper_start, self.long_rows) = (front, back + 1, size > 12 * states);
+        (self.lower_end, self.upper_start, self.long_rows) =
+            (front, back + 1, size > LONG_ROW * states);
         self.coupling.scale(|place| system.discount / self.pivots[place]);
         let mut lift = self.lift.take().unwrap_or_default();
         if system.up_to_a_constant {
@@ -206,7 +212,8 @@ impl Krylov {
         let sum = |part| split.coupling.share.sum(part);
         let Ok(step) = method.step(apply, sum, |r| {
             let norm = sum(simd::dot(r, r));
-            // The true residual costs half a product, so it is measured only when it may suffice.
+            // Measuring the true residual costs half a product, so wait until its estimate is near
+            // the goal.
             if measured.1 * (norm / measured.0).sqrt() > 4.0 * width {
                 return false;
             }

@@ -130,5 +130,5 @@ pub(crate) fn ranks(order: &[u32]) -> Vec<u32> {
     ranks
 }
 
-/// How many scattered items ahead a loop starts to fetch.
+/// How many items ahead a loop over scattered memory prefetches.
 pub(crate) const AHEAD: usize = 16;

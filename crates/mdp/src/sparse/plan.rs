@@ -76,7 +76,8 @@ fn elimination_order(
             }
         }
     }
-    // Each subtree fills the end of what is left of its parent's range; roots share a last one.
+    // Number the tree in postorder: each subtree takes the end of what is left of its parent's
+    // range. The roots count as children of one extra node.
     let above = |k: usize| (parent[k] as usize).min(n);
     let mut sizes = vec![1; n + 1];
     (0..n).for_each(|k| sizes[above(k)] += sizes[k]);

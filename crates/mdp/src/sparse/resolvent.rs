@@ -1,7 +1,7 @@
 //! Solves (I − αP)x = b for one slowly mixing chain after another.
 //!
-//! It iterates until that has cost as much as factoring would, and factors from then on. Chains
-//! that defeat the iteration have narrow bottlenecks, which is what keeps their factors small.
+//! It iterates until that has cost as much as factoring would, and factors from then on. A chain on
+//! which the iteration is slow has narrow bottlenecks, so its factors are small.
 
 use core_linalg::krylov::Step;
 use core_linalg::progress::{self, Cancelled};
@@ -13,7 +13,8 @@ use super::plan::Plan;
 use crate::ranks::Share;
 use crate::span::Span;
 
-/// The iterations after which a factorisation is planned, which costs about as much as they do.
+/// The iterations after which a factorisation is planned. Planning costs about as much as this
+/// many.
 const PATIENCE: usize = 40;
 
 /// The iterations after which the factors may take any memory that the system grants.
@@ -53,7 +54,8 @@ impl System<'_> {
             if entering[first] == 0 {
                 continue;
             }
-            // What one round of the cycle earns, and the share that it discounts away.
+            // The discounted sum over one round of the cycle, and one minus the discount over that
+            // round.
             let (mut state, mut total, mut lost) = (first, 0.0, 0.0);
             while std::mem::take(&mut entering[state]) != 0 {
                 total += (1.0 - lost) * b[state];
@@ -75,7 +77,7 @@ pub(crate) struct Resolvent {
     factors: Vec<f64>,
     /// Whether factoring has proved the cheaper way.
     factoring: bool,
-    /// The bytes that factors may take, short of the last resort.
+    /// The bytes that factors may take, until [`LAST_RESORT`] iterations have failed.
     budget: f64,
     /// The iterations after which to plan.
     patience: usize,
@@ -120,7 +122,7 @@ impl Resolvent {
             return Ok(true);
         }
         self.factoring = false;
-        // Squares of the payoffs' own scale could overflow.
+        // The right side is scaled to one, since its squares could overflow.
         let (order, scale) = (order(), share.span(Span::of(b)).size().max(f64::MIN_POSITIVE));
         self.krylov.start(system, share, &order, b, scale);
         let cost = 2.0 * system.matrix.columns.len() as f64 + 6.0 * b.len() as f64;

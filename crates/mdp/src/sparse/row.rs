@@ -95,14 +95,14 @@ impl Row<'_> {
     }
 }
 
-/// What to add to a probability that is held as a `T`. Subnormal numbers are slow, and in single
-/// precision they are not far off.
+/// What to add to a probability that is held as a `T`, so that products in single precision do not
+/// become subnormal, which is slow.
 pub(crate) const fn least_weight<T: Real>() -> f64 {
     if size_of::<T>() < size_of::<f64>() { 1e-15 } else { -0.0 }
 }
 
-/// The sums of `p` times the values of `next`, and of `p`. Halving keeps the rounding error of a
-/// hub's row small.
+/// The sums of `p` times the values of `next`, and of `p`. Pairwise summation keeps the rounding
+/// error of a very long row small.
 fn sums(p: &[f64], next: &[u32], values: &[f64]) -> (f64, f64) {
     if p.len() <= 4 * SHORT {
         return in_lanes::<4, _>(p, next, |j| values[j as usize]);

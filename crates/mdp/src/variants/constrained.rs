@@ -1,9 +1,10 @@
 //! The best policy that keeps other expected payoffs within limits.
 //!
-//! The visits to each pair solve a linear programme (Altman, *Constrained Markov Decision Processes*), whose
-//! corners are deterministic policies. Dantzig and Wolfe's method mixes those found so far, and charges the
-//! limits' prices to the payoffs to find the next. Any prices bound the optimum, and the randomised policy
-//! is evaluated afresh, so the gap between the two is evidence.
+//! The visits to each pair solve a linear programme (Altman, *Constrained Markov Decision
+//! Processes*), whose vertices are deterministic policies. Dantzig-Wolfe decomposition mixes those
+//! found so far, and subtracts the priced uses from the payoffs to find the next. Any prices give a
+//! bound on the optimum, and the randomised policy is evaluated afresh, so the gap between the two
+//! bounds the error.
 
 use core_linalg::{check, progress, simd};
 use faer::MatRef;
@@ -14,11 +15,15 @@ use crate::chain::checked_distribution;
 use crate::model::NO_PAIR;
 use crate::{Error, Model, Payoffs, Solver};
 
-/// The share of its scale by which each limit is eased, so that one that can only just be kept is no trouble.
+/// The share of its scale by which each limit is relaxed, so that rounding cannot make a tight one
+/// infeasible.
 const EASING: f64 = 10.0 * NEGLIGIBLE;
 
 /// The most policies that are tried, for each limit.
 const MOST_POLICIES: usize = 300;
+
+/// The tolerance of each best response, as a share of the solver's.
+const RESPONSE_TOLERANCE: f64 = 1e-3;
 
 /// How payoffs add up over time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +72,8 @@ struct Problem<'p> {
     guess: Option<Vec<f64>>,
 }
 
-/// A deterministic policy, and a bound on what any earns from the start at the prices that it answers.
+/// The best deterministic policy at some prices, and a bound on what any policy earns at them from
+/// the start.
 struct Response {
     policy: Vec<u32>,
     most: f64,
@@ -90,7 +96,7 @@ impl Solver {
         check::length("limits", limits.len(), uses.len())?;
         check::finite_slice("limits", limits)?;
         let mut problem = Problem { model, criterion, uses, start, guess: None };
-        let (rewards, accuracy) = (&model.pairs().rewards, 1e-3 * self.tolerance);
+        let (rewards, accuracy) = (&model.pairs().rewards, RESPONSE_TOLERANCE * self.tolerance);
 
         let mut response = problem.respond(1.0, &[], accuracy)?;
         let mut visits = problem.visits(&problem.chances(&response.policy))?;
@@ -111,7 +117,8 @@ impl Solver {
                 .zip(&scales)
                 .map(|(uses, scale)| simd::dot(uses, &visits) / scale);
             policies.push(response.policy.clone());
-            // The first policy answers no prices of the mixture's, so its being of no use proves nothing.
+            // The first policy was not a response to the mixture's prices, so it cannot prove
+            // optimality.
             if !mixture.add(simd::dot(rewards, &visits) / worth, used)? && policies.len() > 1 {
                 break;
             }

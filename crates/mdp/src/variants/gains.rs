@@ -1,7 +1,8 @@
 //! The best long-run payoff per step, where it differs between states.
 //!
-//! Every policy ends up in an end component: a set of states that can reach each other, and need never
-//! leave. Each has one best gain. What is left is to choose where to stay, which is a total.
+//! Every policy ends up in an end component: a set of states that can reach each other, and need
+//! never leave. Each has one best gain. Choosing the component to stay in is then a total until
+//! termination.
 
 use crate::exact::end_components;
 use crate::{Builder, Error, Model, Objective, Solution, Solver};
@@ -69,12 +70,12 @@ impl Solver {
         }
         found.values.pop();
         let payoffs = model.index.payoff_error;
-        let doubt = payoffs.absolute
+        let payoff_error = payoffs.absolute
             + payoffs.relative * crate::span::Span::of(&pairs.rewards).size().max(0.0);
         Ok(Solution {
             values: pairs.objective.orient_all(found.values),
             policy: pairs.labels(&within),
-            error_bound: found.error_bound + error_bound + doubt,
+            error_bound: found.error_bound + error_bound + payoff_error,
             sweeps: sweeps + found.sweeps,
         })
     }

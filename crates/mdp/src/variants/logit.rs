@@ -21,6 +21,9 @@ const SOLVE_TOLERANCE: f64 = 1e-7;
 /// The iterations that may fail to halve a residual that already meets the tolerance.
 const MOST_STALLED: usize = 2;
 
+/// A pair that trails by this many scales has a chance below the rounding error.
+const UNLIKELY: f64 = 40.0;
+
 /// The settings of the logit solver.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Logit {
@@ -180,9 +183,10 @@ impl Logit {
             let best = q.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             let (mut total, mut size) = (0.0, 0.0);
             for ((q, reward), later) in q.iter_mut().zip(rewards).zip(&sizes[own]) {
-                // A pair's rounding counts as far as it is likely, or could be without that rounding.
+                // A pair's rounding error counts only if the pair is likely, or could be within
+                // that error.
                 let (own, shortfall) = (reward.abs() + later, *q - best);
-                size = if shortfall + rounding * own >= -40.0 * self.scale {
+                size = if shortfall + rounding * own >= -UNLIKELY * self.scale {
                     own.max(size)
                 } else {
                     size
@@ -219,7 +223,8 @@ impl LogitSolution {
         let (chain, factor) = (chain.model()?, pairs.objective.orient(self.scale.recip()));
         let (mut values, mut logs) = (vec![], vec![]);
         for feature in &features {
-            // The second round solves for what the first has left, and the third only looks.
+            // The second round refines the first, and the third computes the final Q-values and the
+            // level.
             let (mut slopes, mut q, mut means) = (vec![0.0; states], vec![], vec![]);
             for round in 0..3 {
                 centre(model, &mut slopes);
@@ -254,8 +259,8 @@ impl LogitSolution {
     }
 }
 
-/// Without terminal states only differences matter. This takes the median out, lest rounding grow with the
-/// horizon, and returns it.
+/// Subtracts the median and returns it, if there are no terminal states. Only differences then
+/// matter, and centring keeps rounding from growing with the horizon.
 fn centre(model: &Model, values: &mut [f64]) -> f64 {
     let level = if model.pairs().has_terminal { 0.0 } else { median(values.iter().copied()) };
     values.iter_mut().for_each(|value| *value -= level);

@@ -14,8 +14,8 @@ const MOST_PIVOTS: usize = 1000;
 
 /// Maximises Σ wⱼ gainⱼ over weights w ≥ 0 that sum to one, with Σ wⱼ usesⱼ ≤ the limits.
 ///
-/// The first columns are the slacks. The next is a made-up plan that keeps well within the limits. Until its
-/// weight is zero, the aim is to make it so.
+/// The first columns are the slacks. The next is an artificial plan that is well within the limits.
+/// The first phase of the method drives its weight to zero.
 pub(super) struct Mixture {
     /// Each column's uses and its entry in the sum of weights, and its gain.
     columns: Vec<(Vec<f64>, f64)>,
@@ -31,9 +31,9 @@ impl Mixture {
     pub fn new(limits: &[f64]) -> Self {
         let count = limits.len();
         let slack = |row: usize| ((0..=count).map(|i| f64::from(i == row)).collect(), 0.0);
-        let made_up = (limits.iter().map(|limit| limit - 1.0).chain([1.0]).collect(), 0.0);
+        let artificial = (limits.iter().map(|limit| limit - 1.0).chain([1.0]).collect(), 0.0);
         Self {
-            columns: (0..count).map(slack).chain([made_up]).collect(),
+            columns: (0..count).map(slack).chain([artificial]).collect(),
             bounds: limits.iter().copied().chain([1.0]).collect(),
             basis: (0..=count).collect(),
             levels: vec![1.0; count + 1],
@@ -41,18 +41,18 @@ impl Mixture {
         }
     }
 
-    fn made_up(&self) -> usize {
+    fn artificial(&self) -> usize {
         self.bounds.len() - 1
     }
 
     /// Whether the plans so far can keep the limits.
     pub fn is_feasible(&self) -> bool {
-        !self.basis.contains(&self.made_up())
+        !self.basis.contains(&self.artificial())
     }
 
     /// The plans that are mixed, counted as they were added, with their weights.
     pub fn weights(&self) -> impl Iterator<Item = (usize, f64)> {
-        let plans = self.basis.iter().zip(&self.levels).filter(|at| *at.0 > self.made_up());
+        let plans = self.basis.iter().zip(&self.levels).filter(|at| *at.0 > self.artificial());
         plans.map(|(index, &level)| (index - self.bounds.len(), level))
     }
 
@@ -62,19 +62,19 @@ impl Mixture {
         let order = self.bounds.len();
         for pivots in 0..MOST_PIVOTS * order {
             let basis = Mat::from_fn(order, order, |i, j| self.columns[self.basis[j]].0[i]);
-            let aim = |index: usize| match self.is_feasible() {
+            let objective = |index: usize| match self.is_feasible() {
                 true => self.columns[index].1,
-                false => -f64::from(index == self.made_up()),
+                false => -f64::from(index == self.artificial()),
             };
-            let aims: Vec<f64> = self.basis.iter().map(|&index| aim(index)).collect();
-            let prices = Lu::new(basis.transpose().to_owned())?.solve(column(&aims));
+            let objectives: Vec<f64> = self.basis.iter().map(|&index| objective(index)).collect();
+            let prices = Lu::new(basis.transpose().to_owned())?.solve(column(&objectives));
             let (factors, prices) = (Lu::new(basis)?, prices.col_as_slice(0).to_vec());
             let gains = |&index: &usize| {
                 let charges =
                     prices.iter().zip(&self.columns[index].0).map(|(price, uses)| price * uses);
                 let (charge, size) =
                     charges.fold((0.0, 1.0), |sums, x| (sums.0 + x, sums.1 + x.abs()));
-                index != self.made_up() && aim(index) - charge > 1e-3 * NEGLIGIBLE * size
+                index != self.artificial() && objective(index) - charge > 1e-3 * NEGLIGIBLE * size
             };
             let entering =
                 (0..self.columns.len()).filter(|index| !self.basis.contains(index)).find(gains);

@@ -2,12 +2,12 @@
 
 use crate::Error;
 
-/// The size below which a total is accurate only absolutely. The largest payoff is at least one, and
-/// the smallest share of this that matters is still a normal number.
+/// The size below which a total has only absolute accuracy. Rewards are scaled so that the largest
+/// is at least one, and the rounding error of this number is still not subnormal.
 pub(super) const TINY: f64 = 1e-280;
 
 /// The least share of its size by which a bracket can be widened so as to stand out from rounding.
-pub(super) const LEAST_BONUS: f64 = 16.0 * f64::EPSILON;
+pub(super) const LEAST_PADDING: f64 = 16.0 * f64::EPSILON;
 
 /// As [`f64::max`] in one instruction, which keeps `a` if either is NaN.
 #[inline(always)]
@@ -20,7 +20,8 @@ pub(super) fn lesser(a: f64, b: f64) -> f64 {
     if b < a { b } else { a }
 }
 
-/// Bounds on a sum of rewards, and the like sum of their absolute values, which neither bound exceeds.
+/// Bounds on a sum of rewards. `size` is the sum of their absolute values, which neither bound
+/// exceeds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Bracket {
     pub high: f64,
@@ -42,7 +43,7 @@ impl Bracket {
         self.high == f64::NEG_INFINITY
     }
 
-    /// Fails if this is a gain, since `state` can have it again and again.
+    /// Fails if this payoff, which `state` can repeat for ever, is positive.
     pub fn may_repeat(self, state: u32) -> Result<(), Error> {
         if self.low > 0.0 { Err(Error::Unbounded { state: state as usize }) } else { Ok(()) }
     }

@@ -1,7 +1,8 @@
 //! Solves a process one strong component at a time, each after those that it leads to.
 //!
-//! A lone state takes one backup. A larger component is first reduced by what its graph shows, and what
-//! is left is again a process. Only a component that the graph leaves whole needs numbers.
+//! A component of one state takes one backup. A larger one is first reduced by searches of its
+//! graph, and what remains is solved recursively. Only a component that they cannot reduce is
+//! iterated on.
 
 use core_linalg::parallel;
 
@@ -16,7 +17,8 @@ use super::sure;
 use crate::model::NO_PAIR;
 use crate::{Error, Stop};
 
-/// How many times over the states that are sure of the best end are set aside. Each time costs a pass.
+/// The depth of recursion up to which states that are sure of the best exit are set aside. Each
+/// time costs a pass.
 const PEELS: usize = 2;
 
 /// A component of this many states is not worth putting in another order.
@@ -28,7 +30,7 @@ const PAIR_WORK: f64 = 100.0;
 /// The pairs that are copied at a time, to be solved side by side.
 const BATCH: usize = 1 << 16;
 
-/// What a process may use up.
+/// What is left for a level of the recursion.
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
     /// The relative width that it may add to the values.
@@ -107,7 +109,8 @@ impl Components<'_> {
         let has_exit = part.is_intact && part.kinds.iter().any(|pair| pair.exit > 0.0);
         if self.always_ends || (has_exit && part.pairs() == part.states()) {
             let found = sure::everywhere(part, budget.width);
-            return found.map_or_else(|| self.by_numbers(part, budget.width.max(self.finest)), Ok);
+            return found
+                .map_or_else(|| self.by_iteration(part, budget.width.max(self.finest)), Ok);
         }
         let mut answer = Answer::zero(part.states());
         let mut open = None;
@@ -126,7 +129,7 @@ impl Components<'_> {
         }
         match open {
             Some(open) => self.solve(&mut &*part, &open, &mut answer, budget).map(|()| answer),
-            None => self.by_numbers(part, budget.width.max(self.finest)),
+            None => self.by_iteration(part, budget.width.max(self.finest)),
         }
     }
 
@@ -169,7 +172,8 @@ impl Components<'_> {
         let may_gain =
             |&state: &u32| part.choices(state as usize).any(|pair| part.pair(pair).may_gain());
         if trapped.iter().any(may_gain) {
-            // A trap that gains is no loss but an error, which shows if its states may quit.
+            // A cycle that gains must be reported even inside a trap. Letting the trap's states
+            // quit makes the solver find it.
             let mut places = vec![OUTSIDE; open.len()];
             (0..).zip(&trapped).for_each(|(place, &state)| places[state as usize] = place);
             let outside = Outside { values: &answer.values, may_quit: true };
@@ -183,7 +187,7 @@ impl Components<'_> {
 
     /// Iterates in an order in which most of the flow leads to earlier states: that of the search which
     /// found the component, or else outward from the exits.
-    fn by_numbers(&mut self, mut part: &Part, width: f64) -> Result<Answer, Error> {
+    fn by_iteration(&mut self, mut part: &Part, width: f64) -> Result<Answer, Error> {
         let heads = part.heads();
         if heads.is_thin || part.states() <= SMALL {
             return self.iterate(part, heads, false, width);

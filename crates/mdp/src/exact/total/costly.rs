@@ -5,8 +5,8 @@
 //! run on the model as it stands. That is twice as quick where the states form one tangled component.
 
 use super::probe::{PROBED_STATES, seems_acyclic};
-use crate::exact::discounted::Referee;
-use crate::exact::refinement::Leeway;
+use crate::exact::discounted::StoppingRule;
+use crate::exact::refinement::Allowances;
 use crate::exact::search::Search;
 use crate::exact::{Operator, Solution, Solver, ordering};
 use crate::span::Span;
@@ -16,7 +16,7 @@ use crate::{Error, Model, Stop};
 const MOST_STALLED: i32 = 16;
 
 /// The least transitions for each state. A thinner model is cheap to factor.
-const TANGLED: usize = 6;
+const LEAST_ENTRIES: usize = 6;
 
 /// Gives `None` where it would not pay, or cannot prove the tolerance.
 pub(super) fn solve(
@@ -27,7 +27,7 @@ pub(super) fn solve(
     let pairs = model.pairs();
     if !pairs.has_terminal
         || model.states() < PROBED_STATES
-        || model.index.entries < TANGLED * model.states()
+        || model.index.entries < LEAST_ENTRIES * model.states()
     {
         return Ok(None);
     }
@@ -40,8 +40,8 @@ pub(super) fn solve(
     }
 }
 
-/// As [`solve`], where there is no other method to fall back on.
-pub(crate) fn insist(
+/// As [`solve`], for ranks and checkpoints, which have no other method to fall back on.
+pub(crate) fn solve_or_fail(
     solver: &Solver,
     operator: Operator,
     start: Option<Vec<f64>>,
@@ -59,7 +59,7 @@ pub(crate) fn insist(
     {
         return Err(Error::CannotTerminate { state: state as usize });
     }
-    // News of an end can take a round for each state to spread.
+    // A terminal state's value can take a round for each state to propagate.
     let patience = i32::try_from(model.all_states()).unwrap_or(i32::MAX).max(MOST_STALLED);
     search(solver, operator, start, patience)
 }
@@ -99,25 +99,27 @@ fn search(
     }
 }
 
-/// Goes on where the largest values' rounding exceeds what the least cost allows, until each residual is
-/// within this share of its own state's cost. Returns why not, if it cannot.
+/// Continues where the rounding error of the largest values exceeds what the least cost allows,
+/// until each residual is within the share `per_cost` of its own state's cost. Returns the cause if
+/// it fails.
 fn refine(solver: &Solver, search: &mut Search, per_cost: f64) -> Result<Option<Stop>, Error> {
     let Operator { model, .. } = search.operator;
     let (rewards, rounding) = (model.best_rewards()?, search.operator.relative_rounding());
-    let mut referee = Referee::new(solver, model);
+    let mut rule = StoppingRule::new(solver, model);
     loop {
         let (evidence, mut is_met) = (search.sweep()?, true);
-        let leeway = Leeway::new(search, rewards.clone(), |reward, new, old| {
-            // Where no value is positive nothing cancels, and each has a rounding of its own size.
-            let blur = rounding * new.abs();
-            let allowed = per_cost * reward.abs() - blur;
+        let allowances = Allowances::new(search, rewards.clone(), |reward, new, old| {
+            // If no value is positive nothing cancels, so each rounding error is relative to its
+            // own value.
+            let noise = rounding * new.abs();
+            let allowed = per_cost * reward.abs() - noise;
             is_met &= old <= 0.0 && (new - old).abs() <= allowed;
-            (allowed, blur)
+            (allowed, noise)
         });
         if model.share().all(is_met) {
             return Ok(None);
         }
-        if let Some(cause) = leeway.correct(search, &mut referee, evidence)? {
+        if let Some(cause) = allowances.correct(search, &mut rule, evidence)? {
             return Ok(Some(cause));
         }
     }

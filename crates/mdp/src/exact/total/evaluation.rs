@@ -1,4 +1,4 @@
-//! Jumps to the brackets of one policy after another, where sweeps would take long to get there.
+//! Evaluates one policy after another by a linear solve, where sweeps would converge slowly.
 //!
 //! Elimination is exact in every state however small its value, and comes first where it is cheap.
 //! Elsewhere BiCGSTAB works on each state's relative error, until it has cost as much.
@@ -6,14 +6,15 @@
 use core_linalg::krylov::{self, Goal};
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket, LEAST_BONUS};
+use super::bracket::{Answer, Bracket, LEAST_PADDING};
 use super::part::Part;
 use super::skeleton::Skeleton;
 use crate::Error;
 use crate::span::Span;
 use crate::sparse::{Censoring, Csr};
 
-/// The nanoseconds that elimination may take for each state and transition, and besides, to count as cheap.
+/// Elimination counts as cheap within these nanoseconds: for each state and transition, and as a
+/// fixed allowance.
 const CHEAP: [f64; 2] = [200.0, 1e6];
 
 /// A chain this many times smaller than its part is worth the search for the best order of elimination.
@@ -31,21 +32,21 @@ const REVIEW: usize = 24;
 /// The share of its residual to which a policy is evaluated: if it has just changed, and if not.
 const REDUCTIONS: [f64; 2] = [0.05, 1e-5];
 
-/// The share of the values that the bonus may add up to before they would mislead the policy.
+/// The share of the values that the accumulated padding may reach before it misleads the policy.
 const MOST_DISTORTION: f64 = 1e-3;
 
-/// The share of the width that the bonus adds up to, where a policy is evaluated exactly.
-const BONUS_SHARE: f64 = 1e-5;
+/// The share of the width that the accumulated padding takes, where a policy is evaluated exactly.
+const PADDING_SHARE: f64 = 1e-5;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
     /// The brackets of the heads are nearer to the policy's.
     Nearer,
-    /// They are the policy's, with the bonus.
+    /// They are the policy's, with the padding.
     Exact,
     /// They are the part's own, and narrow enough.
     Proved,
-    /// The policy takes so long that even the least bonus would swamp its values.
+    /// The policy takes so long that even the least padding would swamp its values.
     Endless,
 }
 
@@ -83,13 +84,13 @@ impl<'p> Evaluation<'p> {
         self.factors.is_some()
     }
 
-    /// Makes the policy sure to end, and evaluates it at the `heads`. It may lower the `bonus` to suit
+    /// Makes the policy sure to end, and evaluates it at the `heads`. It may lower the `padding` to suit
     /// the `width`.
     pub fn run(
         &mut self,
         Answer { values, policy }: &mut Answer,
         heads: &[bool],
-        bonus: &mut f64,
+        padding: &mut f64,
         width: f64,
         has_switched: bool,
     ) -> Result<Outcome, Error> {
@@ -104,18 +105,18 @@ impl<'p> Evaluation<'p> {
         self.factor(&skeleton.chain)?;
         let outcome = match &self.factors {
             Some(factors) => {
-                kept.eliminate(factors, self.part.pairs() > heads.len(), bonus, width)?
+                kept.eliminate(factors, self.part.pairs() > heads.len(), padding, width)?
             }
             None => {
-                self.iterate(&mut kept, *bonus, width, has_switched).map(|()| Outcome::Nearer)?
+                self.iterate(&mut kept, *padding, width, has_switched).map(|()| Outcome::Nearer)?
             }
         };
         states().zip(kept.values).for_each(|(state, value)| values[state] = value);
-        let bonus =
-            if matches!(outcome, Outcome::Proved | Outcome::Endless) { 0.0 } else { *bonus };
+        let padding =
+            if matches!(outcome, Outcome::Proved | Outcome::Endless) { 0.0 } else { *padding };
         for state in skeleton.others.iter().map(|&state| state as usize) {
             let value = self.part.value(policy[state] as usize, values);
-            values[state] = value.widened(f64::from(heads[state]) * bonus * value.scale());
+            values[state] = value.widened(f64::from(heads[state]) * padding * value.scale());
         }
         Ok(outcome)
     }
@@ -147,12 +148,12 @@ impl<'p> Evaluation<'p> {
         Ok(())
     }
 
-    /// Corrects the upper bounds, and moves the rest with them. Once the policy has settled, the sizes
-    /// and the lower bounds get what is still due to them.
+    /// Solves for the upper bounds, and shifts the sizes and lower bounds with them. Those two get
+    /// their own solves only once the policy has settled.
     fn iterate(
         &mut self,
         kept: &mut Kept,
-        bonus: f64,
+        padding: f64,
         width: f64,
         has_switched: bool,
     ) -> Result<(), Error> {
@@ -168,7 +169,7 @@ impl<'p> Evaluation<'p> {
         }
         let mut steps = |kept: &Kept, lane: fn(Bracket) -> f64, goal: f64| {
             let residual =
-                |(state, factor): (usize, &f64)| kept.residual(state, bonus, lane) * factor;
+                |(state, factor): (usize, &f64)| kept.residual(state, padding, lane) * factor;
             let steps = self.solve(
                 &matrix,
                 factors.iter().enumerate().map(residual).collect(),
@@ -179,7 +180,8 @@ impl<'p> Evaluation<'p> {
                 steps.iter().zip(&scales).map(|(step, scale)| step * scale).collect(),
             )
         };
-        for (step, value) in steps(kept, |v| v.high, 0.2 * bonus)?.into_iter().zip(&mut kept.values)
+        for (step, value) in
+            steps(kept, |v| v.high, 0.2 * padding)?.into_iter().zip(&mut kept.values)
         {
             let (high, low) = (value.high + step, value.low + step);
             let size = value.size + high.abs() - value.high.abs();
@@ -189,11 +191,12 @@ impl<'p> Evaluation<'p> {
             return Ok(());
         }
         for (step, value) in
-            steps(kept, |v| v.size, 0.02 * bonus / width)?.into_iter().zip(&mut kept.values)
+            steps(kept, |v| v.size, 0.02 * padding / width)?.into_iter().zip(&mut kept.values)
         {
             value.size = (value.size + step).max(value.high.abs()).max(value.low.abs());
         }
-        for (step, value) in steps(kept, |v| v.low, 0.2 * bonus)?.into_iter().zip(&mut kept.values)
+        for (step, value) in
+            steps(kept, |v| v.low, 0.2 * padding)?.into_iter().zip(&mut kept.values)
         {
             value.low += step;
             value.size = value.size.max(value.low.abs());
@@ -244,14 +247,14 @@ struct Kept<'k> {
 
 impl Kept<'_> {
     /// The share of its size by which a sweep widens a state's bracket.
-    fn widening(&self, state: usize, bonus: f64) -> f64 {
-        self.skeleton.legs[state].rounding + self.skeleton.legs[state].heads * bonus
+    fn widening(&self, state: usize, padding: f64) -> f64 {
+        self.skeleton.legs[state].rounding + self.skeleton.legs[state].heads * padding
     }
 
     /// How far a backup under the policy moves one of a bracket's three numbers.
-    fn residual(&self, state: usize, bonus: f64, lane: fn(Bracket) -> f64) -> f64 {
+    fn residual(&self, state: usize, padding: f64, lane: fn(Bracket) -> f64) -> f64 {
         let (own, payoff) = (self.values[state], self.skeleton.legs[state].payoff);
-        let earned = lane(payoff.widened(self.widening(state, bonus) * own.scale()));
+        let earned = lane(payoff.widened(self.widening(state, padding) * own.scale()));
         let rise =
             |next: usize| self.values.get(next).map_or(0.0, |&value| lane(value)) - lane(own);
         self.skeleton.chain.row(state).fold(earned, |sum, (next, p)| sum + p * rise(next))
@@ -261,7 +264,7 @@ impl Kept<'_> {
         &mut self,
         factors: &Censoring,
         has_choices: bool,
-        bonus: &mut f64,
+        padding: &mut f64,
         width: f64,
     ) -> Result<Outcome, Error> {
         let legs = &self.skeleton.legs;
@@ -283,20 +286,21 @@ impl Kept<'_> {
             }
         }
 
-        // What the least bonus adds up to, and what rounding does.
+        // The totals of the least padding, and of the rounding errors.
         let margins = factors.totals(|state| {
-            [LEAST_BONUS * legs[state].heads, legs[state].rounding]
+            [LEAST_PADDING * legs[state].heads, legs[state].rounding]
                 .map(|share| share * self.values[state].scale())
         });
         let shares =
             margins.iter().zip(&self.values).map(|(margin, value)| margin[0] / value.scale());
         let distortion = shares.fold(0.0, f64::max);
-        *bonus = (LEAST_BONUS * BONUS_SHARE * width / distortion).clamp(LEAST_BONUS, *bonus);
+        *padding =
+            (LEAST_PADDING * PADDING_SHARE * width / distortion).clamp(LEAST_PADDING, *padding);
         if distortion > MOST_DISTORTION {
             return Ok(Outcome::Endless);
         }
         for (value, [least, rounding]) in self.values.iter_mut().zip(margins) {
-            *value = value.widened(least * (*bonus / LEAST_BONUS) + rounding);
+            *value = value.widened(least * (*padding / LEAST_PADDING) + rounding);
         }
         Ok(Outcome::Exact)
     }

@@ -1,8 +1,8 @@
-//! Chances of reaching a goal where no rank has the whole graph: sweeps raise a lower bound on each, and
-//! lower an upper one.
+//! Interval iteration for the chances of reaching a goal, where no rank has the whole graph. Sweeps
+//! raise a lower bound on each chance, and lower an upper one.
 //!
-//! A cycle that can go on for ever would hold its upper bounds up. But no chance exceeds the width of the
-//! widest path to the goal, where a pair is as wide as its own upper bound. The same sweeps find those
+//! The upper bounds in an end component would never fall. But no chance exceeds the width of the
+//! widest path to the goal, where a pair's width is its own upper bound. The same sweeps find those
 //! widths, which cap the upper bounds whenever they have stopped growing.
 
 use core_linalg::{check, parallel, progress};
@@ -17,7 +17,7 @@ type Bounds = [f64; 3];
 
 /// What a sweep did, on any state.
 #[derive(Clone, Copy, Default)]
-struct News {
+struct Changes {
     has_narrowed: bool,
     has_widened: bool,
 }
@@ -44,11 +44,11 @@ pub(super) fn reach(
     let stop = loop {
         progress::report("solving", sweeps, None)?;
         sweeps += 1;
-        let news = sweep(model, objective, sweeps % 2 == 0, &is_given, &mut bounds, &mut policy);
+        let changes = sweep(model, objective, sweeps % 2 == 0, &is_given, &mut bounds, &mut policy);
         let is_open =
             bounds.iter().any(|[low, high, _]| high - low > solver.tolerance * low + TINY);
-        has_narrowed |= news.has_narrowed;
-        let own = [is_open, news.has_widened, has_narrowed].map(f64::from);
+        has_narrowed |= changes.has_narrowed;
+        let own = [is_open, changes.has_widened, has_narrowed].map(f64::from);
         let [is_open, has_widened, any_narrowed] = share.most(own).map(|most| most > 0.0);
         share.check()?;
         match () {
@@ -81,13 +81,13 @@ fn sweep(
     is_given: &[bool],
     bounds: &mut [Bounds],
     policy: &mut [u32],
-) -> News {
+) -> Changes {
     let (old, work) = (model.share().extended(bounds).into_owned(), model.index.entries);
     let (pairs, length) = (model.pairs(), block_length(bounds.len(), work));
     let is_better = |new: f64, old: f64| objective.orient(new) > objective.orient(old);
     let tasks = bounds.chunks_mut(length).zip(policy.chunks_mut(length)).enumerate();
-    let news = parallel::map(tasks, 3.0 * work as f64, |(block, (bounds, policy))| {
-        let (first, mut reader, mut news) = (block * length, model.reader(), News::default());
+    let changes = parallel::map(tasks, 3.0 * work as f64, |(block, (bounds, policy))| {
+        let (first, mut reader, mut changes) = (block * length, model.reader(), Changes::default());
         for place in 0..bounds.len() {
             let place = if is_backward { bounds.len() - 1 - place } else { place };
             let (state, [low, high, width]) = (first + place, bounds[place]);
@@ -104,22 +104,22 @@ fn sweep(
                     }
                 }
             }
-            // The policy earns the bound on its own side. A greatest chance keeps its action in a tie,
-            // where another might go round for ever.
+            // A maximising policy must earn the lower bound, and a minimising one the upper. The
+            // first keeps its action in a tie, since another might cycle for ever.
             match objective {
                 Objective::Maximize if best[0] > low => policy[place] = winners[0],
                 Objective::Maximize => {}
                 Objective::Minimize => policy[place] = winners[1],
             }
-            news.has_narrowed |= best[0] > low || best[1] < high;
-            news.has_widened |= best[2] > width;
+            changes.has_narrowed |= best[0] > low || best[1] < high;
+            changes.has_widened |= best[2] > width;
             bounds[place] = [best[0].max(low), best[1].min(high), best[2].max(width)];
         }
-        news
+        changes
     });
-    News {
-        has_narrowed: news.iter().any(|news| news.has_narrowed),
-        has_widened: news.iter().any(|news| news.has_widened),
+    Changes {
+        has_narrowed: changes.iter().any(|changes| changes.has_narrowed),
+        has_widened: changes.iter().any(|changes| changes.has_widened),
     }
 }
 

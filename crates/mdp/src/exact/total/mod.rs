@@ -1,17 +1,16 @@
 //! Totals until termination, over the policies that are sure to terminate; and chances of reaching a goal.
 //!
-//! Every value is a [`bracket`] that is judged by its own size. States with no [`hope`] of a goal are set
-//! aside. [`components`] takes the strong components of the rest in [`stages`], and makes a [`part`] of
-//! each. What its [`structure`] leaves open, and is not [`sure`] of the best end, goes to an
-//! [`iteration`], which a policy's [`evaluation`] speeds up. Where a policy can take astronomically long,
-//! only [`precise`] can prove the bounds. A model that is [`costly`] at every step needs none of this.
-//! Ranks have no components, and close an [`interval`] around each chance.
+//! Each value is held as a [`bracket`] of two bounds. States with a [`zero_chance`] of a goal are
+//! set aside. The strong [`components`] of the rest are solved in [`stages`], each copied into a
+//! [`part`]. Searches of its graph ([`structure`], [`sure`]) settle some states. The others go to
+//! an [`iteration`], which the [`evaluation`] of policies speeds up, or to [`precise`] if a policy
+//! can take astronomically long. A model that is [`costly`] at every step uses the discounted
+//! solver's search instead, and ranks use [`interval`] iteration for chances.
 
 mod bracket;
 mod components;
 pub(super) mod costly;
 mod evaluation;
-mod hope;
 mod interval;
 mod iteration;
 pub(super) mod ordered;
@@ -25,6 +24,7 @@ mod stages;
 mod structure;
 mod sure;
 mod wide;
+mod zero_chance;
 
 use core_linalg::check;
 
@@ -35,19 +35,23 @@ use crate::{Error, Model, Objective, Stop};
 use bracket::{Answer, Bracket, larger};
 use components::{Budget, Components};
 use part::{Outside, Part};
-use process::{Terms, Whole};
+use process::{RewardMap, Whole};
 
-/// The bonus must stay far below the values, so no looser tolerance is used than this.
+/// The loosest tolerance that is used. The [`iteration`]'s padding must stay far below the values.
 const LOOSEST: f64 = 1e-3;
 
 /// A bracket this narrow that holds a chance of 0 or 1 is reported as that.
 const CERTAIN: f64 = 1e-9;
 
+/// How much narrower than the width of the whole a component, or a second attempt, may be asked to
+/// be.
+const TIGHTENING: f64 = 1e-3;
+
 /// A total to find.
-struct Question<'q> {
+struct Problem<'q> {
     model: &'q Model<'q>,
     objective: Objective,
-    terms: Terms,
+    terms: RewardMap,
     /// The states whose value is not given.
     open: Vec<bool>,
     /// The other states whose value is not zero, with it.
@@ -55,7 +59,7 @@ struct Question<'q> {
     /// Whether the values are chances of a goal.
     is_chance: bool,
     start: Option<Vec<f64>>,
-    /// The pairs of the states that need no choice made.
+    /// The policy in the states that are not open.
     settled: Vec<u32>,
 }
 
@@ -73,21 +77,22 @@ pub(super) fn solve(
             pairs.rewards[pair] == 0.0
                 && reader.row(state, pair).support().all(|next| next == state)
         };
-        // A model that lists no terminal state ends where nothing can happen any more.
+        // A model without terminal states ends in the absorbing states that have no payoff.
         if pairs.has_terminal { pairs.is_terminal(state) } else { pairs.of(state).all(&mut stays) }
     };
     let open: Vec<bool> = (0..model.states()).map(|state| !is_end(state)).collect();
     if !open.contains(&false) {
         return Err(Error::CannotTerminate { state: 0 });
     }
-    Question::of_total(model, open, Terms::new(model, solver.tolerance, 0.0), start).answer(solver)
+    Problem::of_total(model, open, RewardMap::new(model, solver.tolerance, 0.0), start)
+        .answer(solver)
 }
 
 /// Names each state's end component by a member. That is a largest set of states that can reach each other,
 /// and need never leave. A state that is in none has a name of its own.
 pub(crate) fn end_components(model: &Model) -> Result<Vec<u32>, Error> {
     let all: Vec<u32> = (0..model.states() as u32).collect();
-    let mut whole = Whole { model, reader: model.reader(), terms: Terms::default() };
+    let mut whole = Whole { model, reader: model.reader(), terms: RewardMap::default() };
     let part = Part::of(&mut whole, &all, &all, Outside::default())?;
     Ok(part.free_cycles()?.map_or(all, |found| found.sets))
 }
@@ -101,7 +106,8 @@ impl Solver {
             return solve(self, model, None);
         }
         let open = (0..model.states()).map(|state| !model.pairs().is_terminal(state)).collect();
-        Question::of_total(model, open, Terms::new(model, self.tolerance, odds), None).answer(self)
+        Problem::of_total(model, open, RewardMap::new(model, self.tolerance, odds), None)
+            .answer(self)
     }
 
     /// Each state's greatest or least chance of getting to a state in `goal` without first entering one in
@@ -126,10 +132,12 @@ impl Solver {
             check_states(name, states, open.len())?;
             states.iter().for_each(|&state| open[state] = false);
         }
-        let settled = hope::close_the_hopeless(model, goal, objective, &mut open)?;
-        let (terms, given) =
-            (Terms::default(), goal.iter().map(|&state| (state, objective.orient(1.0))).collect());
-        Question { model, objective, terms, open, given, is_chance: true, start: None, settled }
+        let settled = zero_chance::close_states(model, goal, objective, &mut open)?;
+        let (terms, given) = (
+            RewardMap::default(),
+            goal.iter().map(|&state| (state, objective.orient(1.0))).collect(),
+        );
+        Problem { model, objective, terms, open, given, is_chance: true, start: None, settled }
             .answer(self)
     }
 }
@@ -146,11 +154,11 @@ impl Model<'_> {
     }
 }
 
-impl<'q> Question<'q> {
+impl<'q> Problem<'q> {
     fn of_total(
         model: &'q Model,
         open: Vec<bool>,
-        terms: Terms,
+        terms: RewardMap,
         mut start: Option<Vec<f64>>,
     ) -> Self {
         start.iter_mut().flatten().for_each(|value| *value *= terms.unit);
@@ -188,7 +196,7 @@ impl<'q> Question<'q> {
                 let (last, cause) = (Box::new(last), stop.unwrap_or(Stop::Precision));
                 return Err(Error::NotConverged { last, cause });
             }
-            (width, is_last) = ((1e-3 * width / shortfall).max(f64::EPSILON), true);
+            (width, is_last) = ((TIGHTENING * width / shortfall).max(f64::EPSILON), true);
         }
     }
 
@@ -204,7 +212,7 @@ impl<'q> Question<'q> {
             .for_each(|&(state, value)| answer.values[state] = Bracket::exactly(value));
         let mut components = Components {
             always_ends: self.is_chance && self.objective == Objective::Minimize,
-            finest: 1e-3 * width,
+            finest: TIGHTENING * width,
             max_sweeps,
             start: self.start.as_deref(),
             sweeps: 1,
@@ -215,7 +223,7 @@ impl<'q> Question<'q> {
         Ok((answer, components.sweeps, components.stop))
     }
 
-    /// The middle of each bracket, and the most that an error is of what `tolerance` allows it.
+    /// The middle of each bracket, and the greatest ratio of an error to what `tolerance` allows.
     fn solution(
         &self,
         Answer { values, mut policy }: Answer,
@@ -225,7 +233,7 @@ impl<'q> Question<'q> {
         let (pairs, unit) =
             (self.model.pairs(), if self.is_chance { 1.0 } else { self.terms.unit });
         let (mut error_bound, mut largest, mut relative) = (0.0f64, 0.0f64, 0.0f64);
-        let (prize, back) = (self.objective.orient(1.0), unit.recip());
+        let (goal, back) = (self.objective.orient(1.0), unit.recip());
         let estimate = |bracket: &Bracket| {
             if *bracket == Bracket::default() {
                 return 0.0;
@@ -234,9 +242,9 @@ impl<'q> Question<'q> {
             if self.is_chance {
                 let holds = |value: f64| (bracket.low..=bracket.high).contains(&value);
                 let is_narrow = bracket.high - bracket.low <= CERTAIN.min(0.5 * tolerance);
-                let sure = if holds(prize) { 1.0 } else { 0.0 };
-                let is_sure = is_narrow && (holds(prize) || holds(0.0));
-                value = prize * if is_sure { sure } else { (prize * value).clamp(0.0, 1.0) };
+                let sure = if holds(goal) { 1.0 } else { 0.0 };
+                let is_sure = is_narrow && (holds(goal) || holds(0.0));
+                value = goal * if is_sure { sure } else { (goal * value).clamp(0.0, 1.0) };
             }
             if !bracket.is_lost() {
                 let error = (bracket.high - value).max(value - bracket.low);

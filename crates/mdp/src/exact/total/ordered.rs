@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::Question;
+use super::Problem;
 use super::probe::{PROBED_STATES, seems_acyclic};
-use super::process::{Process, Terms, Whole};
+use super::process::{Process, RewardMap, Whole};
 use crate::exact::ordering;
 use crate::span::Span;
 use crate::{Builder, Error, Model, Objective, Solution, Solver};
@@ -30,14 +30,14 @@ fn closed_component(model: &Model) -> Result<Option<Vec<u32>>, Error> {
         return Ok(None);
     }
     let (mut whole, all) =
-        (Whole { model, reader: model.reader(), terms: Terms::default() }, vec![true; states]);
+        (Whole { model, reader: model.reader(), terms: RewardMap::default() }, vec![true; states]);
     let (mut order, larger) = whole.graph(&all)?.components_in_order(&all)?;
     let in_large: usize = larger.iter().map(Range::len).filter(|&size| size > LARGE).sum();
     order.truncate(larger.first().filter(|first| first.start == 0).map_or(1, Range::len));
     Ok((in_large as f64 <= MOST_IN_LARGE * states as f64).then_some(order))
 }
 
-/// What only a caller's wish to stop makes an error, since another method can take over.
+/// Turns any error but cancellation into `None`, so that another method can take over.
 fn attempt<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(error @ Error::Cancelled(_)) => Err(error),
@@ -59,7 +59,7 @@ pub(crate) fn discounted(
     else {
         return Ok(None);
     };
-    // A total also discounts its first payoff, which is undone.
+    // A total with odds of ending also discounts the first payoff, so that is undone.
     found.values.iter_mut().for_each(|value| *value /= discount);
     let size = Span::of(&found.values).size();
     found.error_bound = found.error_bound / discount + f64::EPSILON * size;
@@ -72,7 +72,7 @@ pub(crate) fn bias(solver: &Solver, model: &Model) -> Result<Option<Vec<f64>>, E
     let Some(mut members) = closed_component(model)? else { return Ok(None) };
     let (pairs, mut reader) = (model.pairs(), model.reader());
     let mut open: Vec<bool> = (0..model.states()).map(|state| !pairs.is_terminal(state)).collect();
-    let (mut terms, mut given) = (Terms::new(model, solver.tolerance, 0.0), vec![]);
+    let (mut terms, mut given) = (RewardMap::new(model, solver.tolerance, 0.0), vec![]);
     if !pairs.has_terminal {
         members.sort_unstable();
         let mut closed = Builder::new(members.len(), Objective::Maximize);
@@ -96,10 +96,10 @@ pub(crate) fn bias(solver: &Solver, model: &Model) -> Result<Option<Vec<f64>>, E
                 .zip(found.bias)
                 .map(|(&state, bias)| (state as usize, bias * terms.unit)),
         );
-        terms.toll = found.gain;
+        terms.gain = found.gain;
     }
     let found =
-        attempt(Question { given, ..Question::of_total(model, open, terms, None) }.answer(solver))?;
+        attempt(Problem { given, ..Problem::of_total(model, open, terms, None) }.answer(solver))?;
     let values = found.map(|found| pairs.objective.orient_all(found.values));
     Ok(values.filter(|values| Span::of(values).size().is_finite()))
 }

@@ -1,8 +1,9 @@
 //! Policy iteration whose accuracy does not depend on how long a policy takes to terminate.
 //!
-//! Where a policy can dawdle, as on a slippery lake, neighbouring values agree to dozens of digits,
-//! and the rest still decides where it ends. So values are [`Wide`], and each pair is judged on its
-//! own scale: its advantage r + Σ p (v(next) − v(here)), over the sum of those terms' sizes.
+//! Where a policy can take astronomically long, as on FrozenLake, neighbouring values agree to
+//! dozens of digits, and the later digits decide the policy. So values are [`Wide`], and each pair
+//! is judged on its own scale: its advantage r + Σ p (v(next) − v(here)), over the sum of those
+//! terms' sizes.
 //!
 //! If no such ratio exceeds η, v bounds the values of a model whose probabilities differ from the
 //! true ones by the factors 1 ± η. By the Markov chain tree theorem, each policy's visits to a state
@@ -26,11 +27,12 @@ const TOP: i32 = 990;
 /// The nanoseconds that one factorisation may take.
 const AFFORDABLE: f64 = 3e10;
 
-/// Rounding could keep policy iteration from ending. It seldom needs a tenth of this, or one for each state.
+/// The most policies, in addition to one for each state. Rounding could otherwise make policy
+/// iteration cycle.
 const MOST_POLICIES: usize = 2000;
 
-/// Improves on `policy`, and counts each policy in `sweeps`. Gives `None` if the part is too large, or too
-/// delicate even for this.
+/// Improves on `policy`, and counts each policy in `sweeps`. Gives `None` if the part is too large,
+/// or needs more precision still.
 pub(super) fn solve(
     part: &Part,
     mut policy: Vec<u32>,
@@ -41,7 +43,8 @@ pub(super) fn solve(
     // An advantage of twice its pair's rounding counts as none, so η is three times that rounding.
     let rounding =
         |state| part.choices(state).fold(0.0, |most, pair| part.pair(pair).rounding.max(most));
-    let judge = Judge { part, share: (6.3 * (0..states).map(rounding).sum::<f64>()).exp_m1() };
+    let perturbed =
+        Perturbed { part, share: (6.3 * (0..states).map(rounding).sum::<f64>()).exp_m1() };
     let (limit, mut factors) =
         (max_sweeps.min(*sweeps + MOST_POLICIES + states), None::<Censoring>);
     part.make_ending(&mut policy)?;
@@ -54,9 +57,12 @@ pub(super) fn solve(
             None => Censoring::new(&chain, Some(states), AFFORDABLE)?,
         };
         let Some(found) = found else { break };
-        let Some(values) = judge.evaluate(&found, &chain, &policy)? else { break };
-        if !judge.improve(&values, &mut policy)? {
-            return Ok(Some(Answer { values: judge.brackets(&found, &values, &policy), policy }));
+        let Some(values) = perturbed.evaluate(&found, &chain, &policy)? else { break };
+        if !perturbed.improve(&values, &mut policy)? {
+            return Ok(Some(Answer {
+                values: perturbed.brackets(&found, &values, &policy),
+                policy,
+            }));
         }
         if part.make_ending(&mut policy)? {
             break;
@@ -80,17 +86,17 @@ impl Values {
 }
 
 /// The part with its rewards raised by a `share` of their size.
-struct Judge<'p> {
+struct Perturbed<'p> {
     part: &'p Part,
     share: f64,
 }
 
-impl Judge<'_> {
+impl Perturbed<'_> {
     fn reward(&self, pair: u32) -> f64 {
         self.part.pair(pair as usize).payoff.rounded(self.share).high
     }
 
-    /// A pair's advantage, and the most that counts as none.
+    /// A pair's advantage, and the threshold below which it counts as zero.
     fn advantage(&self, values: &Values, state: usize, pair: u32) -> (f64, f64) {
         let (reward, here) = (values.in_units(self.reward(pair)), &values.counts[state]);
         let Pair { exit, rounding, .. } = *self.part.pair(pair as usize);
@@ -118,7 +124,8 @@ impl Judge<'_> {
             }
             switched.extend((best > 0.0).then_some(state as u32));
         }
-        // Across level values, news of a gain would otherwise travel one state for each policy.
+        // Where values are equal, an improvement would otherwise propagate by one state for each
+        // policy.
         part.attract(
             Target { states: &switched, or_exit: false },
             |pair| is_harmless[pair],
@@ -154,7 +161,7 @@ impl Judge<'_> {
             else {
                 break;
             };
-            // Rounding off what is still in doubt makes equal values exactly equal.
+            // Rounding off the bits that are not yet accurate makes equal values exactly equal.
             let bits = (largest.max(1.0).log2() as u32).saturating_sub(22);
             let counts = values.counts.iter().map(|count| count.rounded(bits)).collect();
             let rounded = Values { counts, size };
@@ -169,7 +176,8 @@ impl Judge<'_> {
         Ok(None)
     }
 
-    /// The values are the ceiling. The floor lies below by the total of what lowering the rewards takes.
+    /// The values are the upper bounds. The lower bounds are less by the total of the rewards'
+    /// widths.
     fn brackets(&self, factors: &Censoring, values: &Values, policy: &[u32]) -> Vec<Bracket> {
         let payoff =
             |state: usize| self.part.pair(policy[state] as usize).payoff.rounded(self.share);
@@ -186,7 +194,8 @@ impl Judge<'_> {
     }
 }
 
-/// Adds the solution of the factored equations to `values`, and returns its size if that is sane.
+/// Adds the solution of the factored equations to `values`, and returns its size unless it would
+/// overflow.
 ///
 /// Each unknown is found as its distance from the one that it mostly leads to, so its error is in
 /// proportion to that distance.

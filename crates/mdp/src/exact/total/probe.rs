@@ -1,14 +1,15 @@
-//! A glance at a model's graph, to guess whether its strong components are worth finding.
+//! Samples a model's graph, to guess whether its strong components are worth finding.
 
 use core_linalg::random::Stream;
 
 use crate::Model;
 
-/// The states that are looked at first, and the most that are searched from each.
+/// The number of searches, and the most states that each visits.
 const PROBES: usize = 4;
 const PROBED: usize = 512;
 
-/// The least number of steps that such a search must take. Where it takes fewer, everything is near.
+/// A search that fills up in fewer steps than this suggests a model that is quick to cross, and so
+/// has cycles.
 const LEAST_DEPTH: usize = 10;
 
 /// The most transitions that one search reads.
@@ -17,7 +18,7 @@ const MOST_READ: usize = 1 << 15;
 /// A smaller model would be searched whole.
 pub(super) const PROBED_STATES: usize = PROBES * PROBED;
 
-/// Whether all searches but one find a long way that does not lead back.
+/// Whether all searches, or all but one, go deep without returning to their start.
 pub(super) fn seems_acyclic(model: &Model) -> bool {
     let mut stream = Stream::new(0, 0);
     (0..PROBES).filter(|_| !never_returns(model, stream.below(model.states()))).nth(1).is_none()

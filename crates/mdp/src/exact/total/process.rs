@@ -11,7 +11,8 @@ use crate::model::{Reader, Row};
 use crate::span::Span;
 use crate::sparse::{AHEAD, Graph};
 
-/// The transitions of a state that are listed without regard to repeats.
+/// Repeated successors of a state are removed only after this many, since the search costs more
+/// than a few repeats.
 const FEW: usize = 16;
 
 /// The transitions that a core's own cache holds.
@@ -36,7 +37,7 @@ pub(super) trait Process {
     /// The model's own number for a state.
     fn name(&self, state: usize) -> u32;
 
-    /// Starts to fetch from memory what will soon be read of the states that are `coming`.
+    /// Prefetches the rows of the states that are `coming`.
     fn fetch(&self, _coming: &[u32]) {}
 
     /// The transitions out of the states that are `open`.
@@ -45,30 +46,31 @@ pub(super) trait Process {
 
 /// How a model's rewards are read.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Terms {
+pub(super) struct RewardMap {
     /// The factor on every reward. With zero they are not read.
     pub unit: f64,
-    /// What the doubt about a reward adds to its size, for each unit of that doubt.
+    /// The factor by which a reward's absolute error is added to its size, so that the error stays
+    /// within the tolerance of that size.
     pub allowance: f64,
     /// The odds of ending at each step, which is how a discount acts.
     pub odds: f64,
-    /// What is taken from every reward, which is how a gain acts.
-    pub toll: f64,
+    /// The average reward that is subtracted from every reward.
+    pub gain: f64,
 }
 
-impl Terms {
+impl RewardMap {
     pub fn new(model: &Model, tolerance: f64, odds: f64) -> Self {
-        // A power of two takes the largest reward up to about one, and rounds nothing.
+        // Scaling by a power of two is exact, and brings the largest reward up to about one.
         let unit =
             (-Span::of(&model.pairs().rewards).size().clamp(1e-300, 1.0).log2()).ceil().exp2();
-        Self { unit, allowance: 8.0 / tolerance.min(1e-3), odds, toll: 0.0 }
+        Self { unit, allowance: 8.0 / tolerance.min(1e-3), odds, gain: 0.0 }
     }
 }
 
 pub(super) struct Whole<'m> {
     pub model: &'m Model<'m>,
     pub reader: Reader<'m>,
-    pub terms: Terms,
+    pub terms: RewardMap,
 }
 
 impl Process for Whole<'_> {
@@ -79,17 +81,17 @@ impl Process for Whole<'_> {
 
     #[inline(always)]
     fn choice(&mut self, state: usize, pair: usize) -> Choice<'_> {
-        let (row, Terms { unit, allowance, odds, toll }) =
+        let (row, RewardMap { unit, allowance, odds, gain }) =
             (self.reader.row(state, pair), self.terms);
         let rounding = (row.len() + 4) as f64 * f64::EPSILON;
         if unit == 0.0 {
             return Choice { payoff: Bracket::default(), exit: 0.0, row, rounding };
         }
         let (reward, error) =
-            (self.model.pairs().rewards[pair] - toll, self.model.index.payoff_error);
-        let (mass, doubt) = (row.mass(), if reward == 0.0 { 0.0 } else { error.absolute });
-        let mut payoff = Bracket::exactly(reward).widened(doubt);
-        payoff.size += allowance * doubt;
+            (self.model.pairs().rewards[pair] - gain, self.model.index.payoff_error);
+        let (mass, uncertainty) = (row.mass(), if reward == 0.0 { 0.0 } else { error.absolute });
+        let mut payoff = Bracket::exactly(reward).widened(uncertainty);
+        payoff.size += allowance * uncertainty;
         let payoff = payoff.times(unit * mass).rounded(error.relative);
         Choice { payoff, exit: odds * mass, row, rounding }
     }
@@ -100,7 +102,7 @@ impl Process for Whole<'_> {
 
     #[inline(always)]
     fn fetch(&self, coming: &[u32]) {
-        // Finding a state's rows takes two reads, which start earlier still.
+        // Locating a state's rows takes two dependent reads, which are prefetched earlier still.
         if let Some(&last) = coming.get(3 * AHEAD).filter(|_| self.model.index.entries > CACHED) {
             let (pairs, stored) = (self.model.pairs(), self.reader.stored);
             let first = |ahead: usize| pairs.first[coming[ahead] as usize] as usize;
@@ -122,7 +124,6 @@ impl Process for Whole<'_> {
             let start = targets.len();
             for pair in pairs.of(state) {
                 for next in self.reader.row(state, pair).support() {
-                    // Repeats are worth the search only among many.
                     if targets.len() - start >= FEW {
                         last_source.resize(states, u32::MAX);
                         if std::mem::replace(&mut last_source[next], state as u32) == state as u32 {

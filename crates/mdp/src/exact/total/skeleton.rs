@@ -1,8 +1,8 @@
-//! A policy's chain, as it is seen on a few of its states.
+//! A policy's chain, reduced to a few of its states by substituting the others.
 //!
-//! In an order of the states, a head is one to which some earlier state leads. Every cycle has one, and one
-//! sweep finds all other values from theirs. A policy of a protocol or a program has few, in the order of a
-//! search in depth, and is cheap to evaluate.
+//! Given an order of the states, a *head* is a state to which some earlier state leads. Every cycle
+//! contains one, and one sweep finds all other values from theirs. In depth-first order, a policy
+//! of a protocol or a program has few heads, and so is cheap to evaluate.
 
 use super::bracket::{Bracket, TINY, larger, lesser};
 use super::part::{Pair, Part};
@@ -24,7 +24,8 @@ pub(super) struct Leg {
     exit: f64,
     /// The relative error of the payoff and of the chances.
     pub rounding: f64,
-    /// The heads of the part that it passes, each weighed by its size against the first state's.
+    /// The expected visits to heads of the part on the way, each weighted by its size relative to
+    /// the first state's.
     pub heads: f64,
 }
 
@@ -44,7 +45,7 @@ pub(super) struct Heads {
     pub states: Vec<u32>,
     /// Whether a policy's evaluation costs about as much as a sweep.
     pub is_thin: bool,
-    /// The sweeps that are worth making between two evaluations, to carry news of a better action.
+    /// The sweeps to make between two evaluations, to propagate the value of a better action.
     pub sweeps_between: usize,
 }
 

@@ -24,7 +24,8 @@ impl Stages {
     pub fn of(graph: &Graph, open: &[bool]) -> Result<Self, Cancelled> {
         let (order, larger) = graph.components_in_order(open)?;
         let mut stages = vec![Stage::default()];
-        // The first stage whose lone states may use each value. Among few components it is not worth finding.
+        // The first stage in which each value is known. With at most one larger component, it is
+        // not needed.
         let mut ready = vec![0; if larger.len() > 1 { open.len() } else { 0 }];
         let earliest = |ready: &[u32], state: u32| {
             graph

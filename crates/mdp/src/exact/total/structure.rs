@@ -1,15 +1,18 @@
-//! What the graph of a part shows without its numbers.
+//! Searches of a part's graph, which ignore the sizes of its probabilities.
 
 use core_linalg::progress::{self, Cancelled};
 
 use super::part::{Backward, Pair, Part};
 
-/// The largest closed set that is sought around a state that has lost a pair. Without this search, a
-/// ladder of small sets would take a pass over the whole graph for each rung.
-const ISLAND: usize = 16;
+/// The largest closed set that is sought around a state that has lost a pair. Without this local
+/// search, a long row of small sets would take a pass over the whole graph for each.
+const SMALL_SET: usize = 16;
 
-/// The scans of the states in order that pruning starts with. They often spare it the way back.
+/// The forward scans with which pruning starts. They often make the reversed graph unnecessary.
 const SCANS: usize = 6;
+
+/// The rounds of pruning before the local search starts. Most graphs need no more.
+const PLAIN_ROUNDS: usize = 3;
 
 /// Where a search leads.
 #[derive(Clone, Copy)]
@@ -23,7 +26,7 @@ impl Target<'_> {
     pub const EXIT: Self = Self { states: &[], or_exit: true };
 }
 
-/// The largest sets of states that can reach each other for nothing, and need never leave.
+/// The maximal end components of the pairs that have no payoff and no exit.
 pub(super) struct FreeCycles {
     /// Whether each pair stays within its set for nothing.
     pub staying: Vec<bool>,
@@ -89,11 +92,12 @@ impl Part {
         }
     }
 
-    /// Which states can be sure to exit by `usable` pairs. It leaves usable the pairs that keep them so.
+    /// The states that can exit with probability one by `usable` pairs. Only the pairs that stay
+    /// among those states remain usable.
     pub fn sure_to_exit(&self, usable: &mut [bool]) -> Result<Vec<bool>, Cancelled> {
         let mut pruning = Pruning::new(self, usable);
         loop {
-            pruning.follow_up()?;
+            pruning.propagate()?;
             let mut is_sure = vec![false; self.states()];
             if !pruning.usable.contains(&true) {
                 return Ok(is_sure);
@@ -114,7 +118,7 @@ impl Part {
         let mut usable = self.marked(Pair::is_free);
         let mut pruning = Pruning::new(self, &mut usable);
         loop {
-            pruning.follow_up()?;
+            pruning.propagate()?;
             if !pruning.usable.contains(&true) {
                 return Ok(None);
             }
@@ -126,7 +130,7 @@ impl Part {
     }
 }
 
-/// Drops the pairs that risk a set of states from which no usable pair leads out.
+/// Drops the pairs that may enter a set of states from which no usable pair leads out.
 struct Pruning<'p> {
     part: &'p Part,
     usable: &'p mut [bool],
@@ -182,18 +186,17 @@ impl<'p> Pruning<'p> {
         !(self.stranded.is_empty() && self.weakened.is_empty())
     }
 
-    /// Draws the consequences of the pairs that have gone.
-    fn follow_up(&mut self) -> Result<(), Cancelled> {
+    /// Drops the pairs that lead into the sets that have just become closed.
+    fn propagate(&mut self) -> Result<(), Cancelled> {
         progress::report("searching the states", self.rounds, None)?;
         self.rounds += 1;
-        // Most graphs need few rounds, and are spared the search for islands.
-        let mut island = vec![];
+        let mut closed = vec![];
         loop {
             if let Some(state) = self.stranded.pop() {
                 self.cut_off(&[state]);
-            } else if let Some(state) = self.weakened.pop_if(|_| self.rounds > 3) {
-                if self.find_island(state, &mut island) {
-                    self.cut_off(&island);
+            } else if let Some(state) = self.weakened.pop_if(|_| self.rounds > PLAIN_ROUNDS) {
+                if self.find_closed_set(state, &mut closed) {
+                    self.cut_off(&closed);
                 }
             } else {
                 self.weakened.clear();
@@ -212,18 +215,19 @@ impl<'p> Pruning<'p> {
         }
     }
 
-    /// Lists what usable pairs reach from `state`, and says whether that is little, and has no exit.
-    fn find_island(&self, state: u32, island: &mut Vec<u32>) -> bool {
-        island.clear();
-        island.push(state);
+    /// Lists the states that usable pairs reach from `state`, and says whether they are few and
+    /// have no exit.
+    fn find_closed_set(&self, state: u32, closed: &mut Vec<u32>) -> bool {
+        closed.clear();
+        closed.push(state);
         let mut done = 0;
-        while let Some(&state) = island.get(done) {
+        while let Some(&state) = closed.get(done) {
             for pair in self.part.choices(state as usize).filter(|&pair| self.usable[pair]) {
                 let row = self.part.row(pair);
-                for next in row.next.iter().take(ISLAND + 1) {
-                    island.extend((!island.contains(next)).then_some(next));
+                for next in row.next.iter().take(SMALL_SET + 1) {
+                    closed.extend((!closed.contains(next)).then_some(next));
                 }
-                if self.part.pair(pair).exit > 0.0 || island.len().max(row.len()) > ISLAND {
+                if self.part.pair(pair).exit > 0.0 || closed.len().max(row.len()) > SMALL_SET {
                     return false;
                 }
             }

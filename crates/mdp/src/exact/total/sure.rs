@@ -1,4 +1,5 @@
-//! The states of a part that can be sure of its best end, and so need no numbers however long they take.
+//! Finds the states of a part that can reach its best exit with probability one, at no cost. Their
+//! value is that exit's, however long they take.
 
 use core_linalg::progress::Cancelled;
 
@@ -9,7 +10,8 @@ use super::structure::Target;
 /// The relative error that rounding alone may leave between two equal rates of payoff.
 const TIE: f64 = 1e-12;
 
-/// The value of [`Part::best_end`], and the pairs that keep it in reach: those that end so, and the free.
+/// The value of [`Part::best_end`], and the pairs that lose none of it: the free ones, and those
+/// that exit at that rate.
 fn best_ends(part: &Part, width: f64) -> Option<(Bracket, Vec<bool>)> {
     let best = part.best_end()?;
     let (mut sure, least) = (best, best.low - TIE.min(width) * best.size);
@@ -27,13 +29,15 @@ fn best_ends(part: &Part, width: f64) -> Option<(Bracket, Vec<bool>)> {
     Some((sure, usable))
 }
 
-/// The answer, if every pair keeps the best end in reach. Every policy of the part must be sure to end.
+/// The answer, if no pair loses any of the best exit's value. Every policy of the part must be sure
+/// to end.
 pub(super) fn everywhere(part: &Part, width: f64) -> Option<Answer> {
     let (sure, _) = best_ends(part, width).filter(|ends| !ends.1.contains(&false))?;
     Some(Answer { values: vec![sure; part.states()], policy: part.first_policy() })
 }
 
-/// Settles the states that can be sure. If there are any, it marks the others.
+/// Solves the states that can be sure of the best exit. If there are any, it returns a mask of the
+/// others.
 pub(super) fn set_aside(
     part: &Part,
     answer: &mut Answer,

@@ -178,7 +178,8 @@ impl Pairs {
         terminal: &[usize],
     ) -> Result<Self, Error> {
         let given = payoffs.len();
-        // With more states than this, one of them has no action, and is found below.
+        // If there are more states than this, one of the first has no action. That error is found
+        // below, without allocating for them all.
         let listed = states.min(given + terminal.len() + 1);
         let (mut ends, mut is_terminal) = (vec![0u32; listed + 1], vec![false; listed + 1]);
         terminal.iter().for_each(|&state| is_terminal[state.min(listed)] = true);

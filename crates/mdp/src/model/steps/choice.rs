@@ -36,7 +36,7 @@ pub(crate) struct Pass {
     /// How much better than the policy's action another must be to replace it.
     pub margin: f64,
     /// Whether a model that prunes may try only the actions near the policy's. That proves nothing.
-    pub is_glance: bool,
+    pub is_local: bool,
 }
 
 impl Stepped {
@@ -127,7 +127,7 @@ impl Chooser {
             }
             let field =
                 Field { reward, tree: &model.tree, features: features.as_chunks().0, tiles };
-            return match pass.is_glance {
+            return match pass.is_local {
                 true => self.pruning.climb(field, &mut self.leaders),
                 false => self.pruning.search(field, &mut self.leaders),
             };

@@ -21,8 +21,8 @@ pub(super) struct Leaders {
     pub held: Tile,
 }
 
-/// The Q-value of a reward and an expectation. A reward that is NaN gives +∞, as a faulty row does,
-/// and either comes to light in the maximum. A forbidden action gives −∞ or NaN, and never wins.
+/// The Q-value of a reward and an expectation. A reward of NaN gives +∞, as a faulty row does, so
+/// that the maximum reveals it. A forbidden action gives −∞ or NaN, and never wins.
 #[inline(always)]
 pub(super) fn q_value<S: Simd>(reward: Lanes<S>, later: Lanes<S>) -> Lanes<S> {
     reward.eq(reward).select(reward, reward.constant(f64::INFINITY)) + later
@@ -52,7 +52,8 @@ impl Leaders {
     }
 }
 
-/// An action's number. Unlike a cast, this needs no test of its range, and so fits in registers.
+/// Converts an action's number to an integer. Unlike a cast, this needs no range check, and so
+/// vectorises.
 #[inline(always)]
 pub(super) fn whole(action: f64) -> u32 {
     (action + 1.0 / f64::EPSILON).to_bits() as u32

@@ -72,7 +72,7 @@ impl Model<'static> {
             share: step.share.clone(),
             longest_row: step.events().count(),
             payoff_error: PayoffError::default(),
-            seals: vec![],
+            checksums: vec![],
         };
         let has_terminal = !step.terminal.is_empty();
         let stepped = Stepped::new(Arc::new(plan), period, None)?;
@@ -134,7 +134,7 @@ impl Model<'_> {
         let Some(stepped) = self.stepped() else { return Ok(self.pairs().best_rewards()) };
         let (zeros, mut best) = (vec![0.0; self.columns()], vec![0.0; self.states()]);
         stepped.sweep(
-            Pass { discount: 0.0, margin: 0.0, is_glance: false },
+            Pass { discount: 0.0, margin: 0.0, is_local: false },
             &zeros,
             &mut best,
             &mut self.first_policy(),

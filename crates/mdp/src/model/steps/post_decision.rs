@@ -29,7 +29,8 @@ struct Progression {
 impl Progression {
     const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY, step: 0.0 };
 
-    /// Grows to hold `value`, and fails if that is not whole. NaN is the mark of a fault.
+    /// Grows to hold `value`, and fails if that is not whole. NaN marks a faulty pair, and is
+    /// skipped.
     #[inline(always)]
     fn include(&mut self, value: f64) -> Option<()> {
         let (steps, is_whole) = ((value - self.low) / self.step, |x: f64| x == f64::from(x as i32));

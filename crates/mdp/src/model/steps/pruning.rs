@@ -14,14 +14,15 @@ use super::tree::{FAN, Tree, coarser};
 /// The runs that are evaluated together, which is what fits in the first-level cache.
 const CHUNK: usize = 32;
 
-/// How many strides a climb looks past a tile's winners, and how many it takes between them at most.
+/// How many strides a local search looks beyond a tile's winners, and the most that it takes
+/// between them.
 const BEYOND: i64 = 2;
 const BETWEEN: i64 = 32;
 
-/// Values that are still settling have bumps, which a climb must step over.
+/// Unconverged values have small local maxima, which the first stride must step over.
 const FIRST_STRIDE: i64 = 16;
 
-/// The looks after which a climb gives up. Crossing a million actions takes twenty.
+/// The rounds after which a local search gives up. Crossing a million actions takes twenty.
 const LOOKS: usize = 24;
 
 /// A tile of states, and a run of actions that may hold a winner for one of them.
@@ -116,7 +117,8 @@ impl Pruning {
         );
         for level in (1..=top).rev() {
             scratch.sift(simd, field, (level, &tops[level]), leaders, items, survivors);
-            // A try in the middle of each long run raises the bar, however poor the policy was.
+            // Trying the middle action of each long run raises the best value early, even if the
+            // policy was poor.
             if level > 1 {
                 let (length, last) = (FAN.pow(level as u32) as u32, runs[0] as u32 - 1);
                 items.clear();
@@ -141,7 +143,7 @@ impl Pruning {
 }
 
 impl Scratch {
-    /// Evaluates the policy's actions, which set the first bar.
+    /// Evaluates the policy's actions, which give the first best values.
     #[inline(always)]
     fn try_the_policy<S: Simd>(
         &mut self,

@@ -119,8 +119,8 @@ fn parts(step: &Step, objective: Objective) -> Result<[Function; 3], TraceError>
     Ok([part(0)?, part(1)?, part(2)?])
 }
 
-/// The mean of rewards with their chances. An event that cannot happen has no say, and nor have
-/// the chances if every event forbids the action.
+/// The mean of rewards with their chances. An event of chance zero is ignored. If every event
+/// forbids the action, the result is −∞ whatever the chances are.
 fn expectation(outcomes: impl Iterator<Item = (Expr, Expr)>) -> Expr {
     let (mut total, mut mass, mut best) =
         (Expr::default(), Expr::default(), Expr::from(f64::NEG_INFINITY));
@@ -134,7 +134,8 @@ fn expectation(outcomes: impl Iterator<Item = (Expr, Expr)>) -> Expr {
     }
 }
 
-/// A function's one output at each point of `lattice`. NaN becomes +∞, which no maximum can hide.
+/// A function's one output at each point of `lattice`. NaN becomes +∞, so that a maximum reveals
+/// it.
 pub(super) fn tabulate(
     function: &Function,
     lattice: &Lattice,
@@ -152,14 +153,10 @@ pub(super) fn tabulate(
     parallel::try_for_each_with(tasks, work, Batch::default, |batch, (task, table)| {
         progress::report("making the model", task * TASK, Some(count))?;
         let found = batch.on(function, &needed, task * TASK..task * TASK + table.len(), period);
-        table.iter_mut().zip(found).for_each(|(slot, &reward)| *slot = loud(reward));
+        table.iter_mut().zip(found).for_each(|(slot, &reward)| {
+            *slot = if reward.is_nan() { f64::INFINITY } else { reward }
+        });
         Ok(())
     })?;
     Ok(lattice.reading(|place| needed.stride(place)).copied(&table))
-}
-
-/// The reward, or +∞ in place of NaN.
-#[inline(always)]
-pub(super) fn loud(reward: f64) -> f64 {
-    if reward.is_nan() { f64::INFINITY } else { reward }
 }

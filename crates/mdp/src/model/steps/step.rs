@@ -37,7 +37,7 @@ impl Sizes {
         check::at_least("the number of states", states, 1)?;
         check_size("actions", actions)?;
         check_size("events", count(&self.events))?;
-        // A trace counts in floating point.
+        // A trace numbers the pairs in floating point, which is exact up to 2^53.
         let pairs = states as f64 * actions as f64;
         check::range(
             "the number of states times that of actions",

@@ -62,7 +62,7 @@ impl Plan {
         for (name, count) in [("pairs", pairs), ("distinct transitions", outcomes)] {
             check::range(&format!("the number of {name}"), count, count <= MOST, "at most 2^40")?;
         }
-        // A table has no bounds to prune by.
+        // Pruning bounds the reward by interval arithmetic, which cannot see into a table.
         let reward =
             Reward::read(&step, objective, if prunes(&structure) { 0 } else { budget(&step) })?;
         let outcome = step.outcome().map_err(InputError::from)?;

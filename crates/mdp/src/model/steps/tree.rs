@@ -1,6 +1,7 @@
 //! The actions, in runs that form a tree.
 
-/// A run is made of this many shorter ones. Two would double the levels, and eight test more in vain.
+/// A run is made of this many shorter ones. Two would double the levels, and eight would test more
+/// runs that lose.
 pub(super) const FAN: usize = 4;
 
 /// The least and the greatest of the actions' features, over each run of each level. A level holds a

@@ -1,58 +1,64 @@
 //! Narrows the brackets of a part that has no free cycle, and in which every state can end.
 //!
-//! Without a discount a small residual proves nothing, but brackets that a backup maps into themselves
-//! hold the true values. A sweep replaces the bracket of a head (see [`super::skeleton`]) only if it
-//! fails to hold its backup snugly, and then widens it by a bonus, a small share of the state's own size.
-//! A sweep that replaces none is the proof. The brackets are then as wide as the bonus times the visits
-//! to heads, so the bonus shrinks until they are narrow enough.
+//! Without a discount a small residual proves nothing, but brackets that a backup maps into
+//! themselves contain the true values. A sweep keeps the bracket of a head (see
+//! [`super::skeleton`]) if it contains its backup and is not much wider. Otherwise it takes the
+//! backup, widened by the *padding*, a small share of the state's own size. A sweep that keeps
+//! every bracket is the proof. The brackets are then as wide as the padding times the visits to
+//! heads, so the padding is reduced until they are narrow enough.
 
-mod front;
-mod scouting;
-mod squeeze;
+mod boundary;
+mod improvement;
+mod optimistic;
 
 use std::hint::select_unpredictable;
 
 use core_linalg::progress;
 
-use super::bracket::{Answer, Bracket, LEAST_BONUS, larger};
+use super::bracket::{Answer, Bracket, LEAST_PADDING, larger};
 use super::evaluation::{Evaluation, Outcome};
 use super::part::Part;
 use super::precise;
 use super::skeleton::Heads;
 use crate::{Error, Stop};
-use front::Front;
-use scouting::Scouting;
-use squeeze::Candidate;
+use boundary::Boundary;
+use improvement::Improvement;
+use optimistic::Candidate;
 
-/// The most bonus once policies are evaluated, as a share of the width. Their accuracy then comes cheaply.
-const LATE_BONUS: f64 = 1e-4;
+/// The most padding once policies are evaluated, as a share of the width. Accuracy is then cheap.
+const LATE_PADDING: f64 = 1e-4;
 
 /// The sweeps over which the rate of convergence is measured.
 const STRIDE: usize = 4;
 
-/// Plain sweeps go on while they promise to finish within this many, which a few evaluations would cost.
+/// Plain sweeps go on while their rate predicts an end within this many, which is the cost of a few
+/// evaluations.
 const PATIENCE: f64 = 20.0;
 
 /// What the smallest evaluation costs, in transitions swept.
 const OVERHEAD: f64 = 4000.0;
 
-/// The evaluations that may fail to halve the change: while it is within the width that is asked for,
-/// as it is when the bonus itself lures the policy into dawdling; and while it is larger.
+/// The evaluations that may fail to halve the change: while it is within the width that is asked
+/// for, and while it is larger. The first happens when the padding itself makes very slow policies
+/// look best.
 const MOST_STALLED: [usize; 2] = [24, 300];
 
 /// The fall in the change after which a [`Candidate`] that failed is worth another try.
 const RETRY: f64 = 0.03;
 
-/// How many bonuses a bracket may be wider than its backup, on either side.
-const SNUG: f64 = 2.0;
+/// By how many paddings a bracket may be wider than its backup, on either side.
+const SLACK: f64 = 2.0;
+
+/// The first padding, as a share of the width. It suffices if a path visits few heads.
+const FIRST_PADDING: f64 = 1.0 / 32.0;
 
 pub(super) struct Iteration<'p> {
     part: &'p Part,
     heads: Heads,
     /// The relative width that the part may add to what it inherits.
     width: f64,
-    bonus: f64,
-    /// An upper bound on every value, which holds however long a policy dawdles.
+    padding: f64,
+    /// An upper bound on every value, which holds however long a policy takes.
     top: f64,
     pub answer: Answer,
     pub sweeps: usize,
@@ -70,7 +76,15 @@ impl<'p> Iteration<'p> {
         let answer =
             Answer { values: vec![Bracket::default(); part.states()], policy: part.first_policy() };
         let top = part.best_end().map_or(f64::INFINITY, |best| best.high);
-        Self { part, heads, width, top, bonus: (width / 32.0).max(LEAST_BONUS), answer, sweeps: 0 }
+        Self {
+            part,
+            heads,
+            width,
+            top,
+            padding: (FIRST_PADDING * width).max(LEAST_PADDING),
+            answer,
+            sweeps: 0,
+        }
     }
 
     /// Starts from a guess at the model's values.
@@ -82,8 +96,9 @@ impl<'p> Iteration<'p> {
         }
     }
 
-    /// Guesses in one sweep, if the states are in order of their distance from an exit. Later states
-    /// count as no different from the one at hand, so the costs of a long way arrive at once.
+    /// Guesses the values in one sweep, if the states are in order of their distance from an exit.
+    /// Later states are assumed to have the current one's value, so the costs of a long path add up
+    /// at once.
     pub fn guess_outward(&mut self) {
         let (part, Answer { values, policy }) = (self.part, &mut self.answer);
         if !part.kinds.iter().any(|pair| pair.exit == 0.0 && pair.payoff.high < 0.0) {
@@ -108,7 +123,7 @@ impl<'p> Iteration<'p> {
     pub fn run(&mut self, max_sweeps: usize) -> Result<Option<Stop>, Error> {
         let (inherited, mut earlier) = (self.part.inherited_width(), f64::INFINITY);
         while self.sweeps < max_sweeps {
-            let movement = self.sweep(SNUG)?;
+            let movement = self.sweep(SLACK)?;
             if movement.change == 0.0 {
                 if self.is_finished(inherited, max_sweeps)? {
                     return Ok(None);
@@ -121,16 +136,16 @@ impl<'p> Iteration<'p> {
         Ok(Some(Stop::Sweeps))
     }
 
-    /// Whether proved brackets are as narrow as asked, or as can be. If not, it lowers the bonus.
+    /// Whether proved brackets are as narrow as asked, or as can be. If not, it lowers the padding.
     fn is_finished(&mut self, inherited: f64, max_sweeps: usize) -> Result<bool, Error> {
         let added = Bracket::widest(self.answer.values.iter().copied()) - inherited;
         if added <= self.width {
             return Ok(true);
         }
-        if self.bonus == LEAST_BONUS {
+        if self.padding == LEAST_PADDING {
             return self.precisely(max_sweeps).map(|_| true);
         }
-        self.bonus = (0.25 * self.bonus * self.width / added).max(LEAST_BONUS);
+        self.padding = (0.25 * self.padding * self.width / added).max(LEAST_PADDING);
         Ok(false)
     }
 
@@ -141,10 +156,10 @@ impl<'p> Iteration<'p> {
         inherited: f64,
         max_sweeps: usize,
     ) -> Result<Option<Stop>, Error> {
-        let (mut evaluation, mut front, mut scouting) =
-            (Evaluation::new(self.part), Front::default(), None);
-        let mut ceiling = self.bonus.min(LATE_BONUS * self.width).max(LEAST_BONUS);
-        let (mut promising, mut least, mut stalled, mut dawdles) =
+        let (mut evaluation, mut boundary, mut improvement) =
+            (Evaluation::new(self.part), Boundary::default(), None);
+        let mut ceiling = self.padding.min(LATE_PADDING * self.width).max(LEAST_PADDING);
+        let (mut promising, mut least, mut stalled, mut endless_policies) =
             (0.1 * self.width, f64::INFINITY, 0, 0);
         // The last policy, if it was evaluated exactly. A sweep may have traded it for an equal one.
         let mut exact = None::<Candidate>;
@@ -154,7 +169,7 @@ impl<'p> Iteration<'p> {
                 if self.is_finished(inherited, max_sweeps)? {
                     return Ok(None);
                 }
-                ceiling = self.bonus;
+                ceiling = self.padding;
             }
             if change < promising {
                 promising = RETRY * change;
@@ -166,35 +181,36 @@ impl<'p> Iteration<'p> {
                 self.complete();
             }
             if let Some(last) = exact.take().filter(|_| self.sweeps < max_sweeps) {
-                front.hurry(self, &mut evaluation, &last.policy)?;
+                boundary.advance(self, &mut evaluation, &last.policy)?;
             }
             (least, stalled) =
                 if change < 0.5 * least { (change, 0) } else { (least, stalled + 1) };
-            let is_close = least <= self.width.max(1e3 * LEAST_BONUS);
+            let is_close = least <= self.width.max(1e3 * LEAST_PADDING);
             if is_close && stalled > MOST_STALLED[0] / 2 {
-                ceiling = (0.1 * ceiling).max(LEAST_BONUS);
+                ceiling = (0.1 * ceiling).max(LEAST_PADDING);
             }
             let between = if has_switched { self.heads.sweeps_between } else { 0 };
             let between = between.min(max_sweeps.saturating_sub(self.sweeps + 1));
             if between > 0 && evaluation.is_exact() {
-                let scouting = scouting.get_or_insert_with(|| Scouting::new(self.part));
-                scouting.improve(&mut self.answer, between, self.bonus, self.top);
+                let improvement = improvement.get_or_insert_with(|| Improvement::new(self.part));
+                improvement.improve(&mut self.answer, between, self.padding, self.top);
                 self.sweeps += between;
             } else {
-                (0..between).try_for_each(|_| self.sweep(SNUG).map(drop))?;
+                (0..between).try_for_each(|_| self.sweep(SLACK).map(drop))?;
             }
 
-            let Self { answer, heads, bonus, width, .. } = self;
-            *bonus = ceiling;
-            let outcome = evaluation.run(answer, &heads.marks, bonus, *width, has_switched)?;
-            dawdles += usize::from(outcome == Outcome::Endless);
+            let Self { answer, heads, padding, width, .. } = self;
+            *padding = ceiling;
+            let outcome = evaluation.run(answer, &heads.marks, padding, *width, has_switched)?;
+            endless_policies += usize::from(outcome == Outcome::Endless);
             let cause = match outcome {
                 Outcome::Proved => {
                     self.complete();
                     return Ok(None);
                 }
-                // A policy that comes back to dawdling is lured by the bonus, and would go round in circles.
-                Outcome::Endless if !has_switched || is_close || dawdles > 1 => {
+                // If the policy is again too slow to evaluate, the padding is the cause, and the
+                // iteration would cycle.
+                Outcome::Endless if !has_switched || is_close || endless_policies > 1 => {
                     Some(Stop::Precision)
                 }
                 _ => (stalled > MOST_STALLED[usize::from(!is_close)]).then_some(Stop::Stalled),
@@ -207,23 +223,25 @@ impl<'p> Iteration<'p> {
             }
             exact = (outcome == Outcome::Exact)
                 .then(|| Candidate::of(&self.answer, &self.heads.states));
-            movement = self.sweep(if exact.is_some() { f64::INFINITY } else { SNUG })?;
+            movement = self.sweep(if exact.is_some() { f64::INFINITY } else { SLACK })?;
         }
     }
 
-    /// Whether plain sweeps should give way, given their `change` now and when it was last looked at.
+    /// Whether to switch from plain sweeps to evaluations, given the `change` now and at the last
+    /// test.
     fn is_slow(&self, change: f64, earlier: &mut f64) -> bool {
         if self.heads.is_thin || !self.sweeps.is_multiple_of(STRIDE) {
             return self.heads.is_thin;
         }
         let rate = (std::mem::replace(earlier, change) / change).ln() / STRIDE as f64;
         let patience = PATIENCE + OVERHEAD / self.part.entries().max(1) as f64;
-        // The last changes are all about one bonus, and show no rate.
-        let is_ending = change < 4.0 * self.bonus && (self.sweeps as f64) < 4.0 * patience;
-        !(is_ending || (change / self.bonus).ln().max(1.0) < rate * patience)
+        // Near the end every change is about one padding, so the rate says nothing.
+        let is_ending = change < 4.0 * self.padding && (self.sweeps as f64) < 4.0 * patience;
+        !(is_ending || (change / self.padding).ln().max(1.0) < rate * patience)
     }
 
-    /// The best of a state's pairs by their upper bounds. The `held` one does not yield to rounding.
+    /// The best of a state's pairs by their upper bounds. The `held` one is kept unless another is
+    /// better by more than rounding.
     #[inline(always)]
     fn backup(&self, state: usize, held: u32) -> (Bracket, u32) {
         let (part, values) = (self.part, &self.answer.values[..]);
@@ -243,7 +261,8 @@ impl<'p> Iteration<'p> {
         (Bracket { high, ..own }, held)
     }
 
-    /// Where the upper bound tells no pairs apart, the lower one does. It shuns dawdling, as the other seeks it.
+    /// Where the upper bounds are all capped, chooses by the lower bounds, which favour policies
+    /// that end soon.
     #[cold]
     fn backup_at_the_top(&self, state: usize, held: u32) -> (Bracket, u32) {
         let valued = |pair: usize| (self.part.value(pair, &self.answer.values), pair as u32);
@@ -257,16 +276,18 @@ impl<'p> Iteration<'p> {
     /// The share of its value by which a pair must be better to replace another.
     #[inline(always)]
     fn noise(&self) -> f64 {
-        larger(self.bonus / 256.0, 2.0 * f64::EPSILON)
+        larger(self.padding / 256.0, 2.0 * f64::EPSILON)
     }
 
-    /// A head keeps its bracket if that is wider than its backup, by at most `slack` bonuses. If all do,
-    /// the policy is sure to end, since on a cycle its lower bounds would gain where no upper bound can.
+    /// A head keeps its bracket if that is wider than its backup, by at most `slack` paddings. If
+    /// all do, the policy is sure to end: on a cycle its lower bounds would prove a positive gain,
+    /// which the upper bounds rule out.
     fn sweep(&mut self, slack: f64) -> Result<Movement, Error> {
         progress::report("solving", self.sweeps, None)?;
         self.sweeps += 1;
         let (mut change, mut has_switched, mut sizes) = (0.0, false, 0.0);
-        // A size need only be right to a tenth, after as many steps as the width allows.
+        // A size need only be accurate to a tenth, so its changes count less than those of the
+        // bounds.
         let weight = (10.0 * self.width).min(1.0);
         for state in 0..self.part.states() {
             let held = self.answer.policy[state];
@@ -275,17 +296,17 @@ impl<'p> Iteration<'p> {
             self.answer.policy[state] = pair;
             if self.heads.marks[state] {
                 self.answer.values[state] = self.answer.values[state].capped(self.top);
-                let (old, bonus) = (self.answer.values[state], self.bonus * value.scale());
+                let (old, padding) = (self.answer.values[state], self.padding * value.scale());
                 let (below, above) = (value.low - old.low, old.high - value.high);
                 let distance = larger(
                     larger(below.abs(), above.abs()),
                     weight * (value.size - old.size).abs(),
                 );
-                if below > 0.0 && above >= 0.0 && distance <= slack * bonus {
+                if below > 0.0 && above >= 0.0 && distance <= slack * padding {
                     continue;
                 }
-                change = larger(change, larger(distance, bonus) / value.scale());
-                value = value.widened(bonus).capped(self.top);
+                change = larger(change, larger(distance, padding) / value.scale());
+                value = value.widened(padding).capped(self.top);
             }
             self.answer.values[state] = value;
         }

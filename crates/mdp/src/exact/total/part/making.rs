@@ -17,7 +17,7 @@ const RECENT_BITS: u32 = 6;
 #[derive(Clone, Copy, Default)]
 pub(in crate::exact::total) struct Outside<'o> {
     pub values: &'o [Bracket],
-    /// Whether each state of the part may also end for nothing.
+    /// Whether each state of the part gets one more pair, which ends with no payoff.
     pub may_quit: bool,
 }
 
@@ -74,13 +74,13 @@ impl Part {
             }
         }
         part.first.push(part.pairs() as u32);
-        // Even an empty last row has a first move to read.
+        // [`Part::fold`] reads the first entry of every row, even of an empty last one.
         part.moves.targets.push(0);
         part.weights.push(0.0);
         Ok(part)
     }
 
-    /// Lists the moves of a choice at `place`, and returns the rest of it.
+    /// Appends the transitions of a choice that stay in the part, and returns its payoff and exit.
     #[inline(always)]
     fn push_row(
         &mut self,
@@ -110,7 +110,8 @@ impl Part {
         Ok(Pair { payoff, exit, scale: (exit + inside).recip(), rounding })
     }
 
-    /// Ends a pair. It shares the kind of a `recent` one if it can.
+    /// Finishes the pair whose row was just appended. It reuses an equal entry of `kinds` if one is
+    /// `recent`.
     #[inline(always)]
     fn push(&mut self, pair: Pair, origin: usize, recent: &mut [u32; 1 << RECENT_BITS]) {
         let bits = (pair.payoff.high + pair.exit).to_bits() ^ pair.rounding.to_bits() >> 7;

@@ -20,7 +20,7 @@ use crate::sparse::Graph;
 /// The place of a state that is not in the part.
 pub(super) const OUTSIDE: u32 = u32::MAX;
 
-/// A pair, but for its row. See [`Choice`].
+/// A pair without its row. See [`Choice`].
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Pair {
     pub payoff: Bracket,
@@ -57,7 +57,7 @@ impl Pair {
 pub(super) struct Part {
     /// Each state's first pair, and the number of pairs.
     first: Vec<u32>,
-    /// What the pairs are, without most repeats. A model made by a program has few kinds.
+    /// The distinct pairs, apart from their rows, with a few repeats. A generated model has few.
     pub kinds: Vec<Pair>,
     kind_of: Vec<u32>,
     /// Each pair's next states, and their weights.
@@ -71,7 +71,7 @@ pub(super) struct Part {
     backward: OnceCell<Backward>,
 }
 
-/// The way back along the transitions.
+/// The reversed transitions.
 pub(super) struct Backward {
     /// The pairs that lead to each state.
     pub entering: Graph,
@@ -177,7 +177,8 @@ impl Part {
         Bracket::widest(self.kinds.iter().map(|pair| pair.payoff))
     }
 
-    /// Where only exits gain, no total exceeds the best of their rates.
+    /// The best [`Pair::rate`] of an exit, which bounds every total if only exits have a positive
+    /// payoff.
     pub fn best_end(&self) -> Option<Bracket> {
         let mut best = Bracket::LOST;
         for pair in &self.kinds {

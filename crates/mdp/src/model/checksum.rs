@@ -11,53 +11,56 @@ use super::Transitions;
 
 /// The checksum of a block of rows.
 #[derive(Clone, Debug)]
-pub(super) struct Seal {
+pub(super) struct Checksum {
     rows: Range<usize>,
     entries: Range<usize>,
     sum: u64,
 }
 
-impl Seal {
+impl Checksum {
     pub fn new(transitions: &Transitions, rows: Range<usize>) -> Self {
         let entries = transitions.extent(rows.clone());
-        Self { sum: checksum(transitions, &rows, &entries), rows, entries }
+        Self { sum: hash_rows(transitions, &rows, &entries), rows, entries }
     }
 }
 
-/// Whether each row has its own seal, for a [`Watch`].
+/// Whether each row has its own checksum, for a [`RowChecker`].
 pub(super) fn is_by_row(transitions: &Transitions) -> bool {
     transitions.dense && transitions.states >= 256
 }
 
-/// Whether `transitions`, which must have the sealed shape, still hold what they held.
-pub(super) fn intact(transitions: &Transitions, seals: &[Seal]) -> bool {
-    let check = |seal: &Seal| {
-        (checksum(transitions, &seal.rows, &seal.entries) == seal.sum).then_some(()).ok_or(())
+/// Whether `transitions`, which must have the shape that was summed, still hold what they held.
+pub(super) fn intact(transitions: &Transitions, checksums: &[Checksum]) -> bool {
+    let check = |checksum: &Checksum| {
+        (hash_rows(transitions, &checksum.rows, &checksum.entries) == checksum.sum)
+            .then_some(())
+            .ok_or(())
     };
-    parallel::try_for_each(seals, 0.5 * transitions.probabilities.len() as f64, check).is_ok()
+    parallel::try_for_each(checksums, 0.5 * transitions.probabilities.len() as f64, check).is_ok()
 }
 
 /// Checks each long dense row when a call first reads it, since most are never read.
-pub(super) struct Watch<'w> {
-    seals: &'w [Seal],
+pub(super) struct RowChecker<'w> {
+    checksums: &'w [Checksum],
     verdicts: Vec<AtomicU8>,
 }
 
-impl<'w> Watch<'w> {
+impl<'w> RowChecker<'w> {
     const UNREAD: u8 = 0;
     const INTACT: u8 = 1;
     const CHANGED: u8 = 2;
 
-    pub fn new(seals: &'w [Seal]) -> Self {
-        Self { seals, verdicts: seals.iter().map(|_| Self::UNREAD.into()).collect() }
+    pub fn new(checksums: &'w [Checksum]) -> Self {
+        Self { checksums, verdicts: checksums.iter().map(|_| Self::UNREAD.into()).collect() }
     }
 
-    /// Whether `row`, which holds these `probabilities`, is as it was sealed.
+    /// Whether `row`, which holds these `probabilities`, still has its checksum.
     #[inline(never)]
     pub fn passes(&self, row: usize, probabilities: &[f64]) -> bool {
         let verdict = &self.verdicts[row];
         if verdict.load(Relaxed) == Self::UNREAD {
-            let is_intact = absorb(1, bytemuck::cast_slice(probabilities)) == self.seals[row].sum;
+            let is_intact =
+                absorb(1, bytemuck::cast_slice(probabilities)) == self.checksums[row].sum;
             verdict.fetch_max(if is_intact { Self::INTACT } else { Self::CHANGED }, Relaxed);
         }
         verdict.load(Relaxed) == Self::INTACT
@@ -68,7 +71,7 @@ impl<'w> Watch<'w> {
     }
 }
 
-fn checksum(transitions: &Transitions, rows: &Range<usize>, entries: &Range<usize>) -> u64 {
+fn hash_rows(transitions: &Transitions, rows: &Range<usize>, entries: &Range<usize>) -> u64 {
     let sum = absorb(1, bytemuck::cast_slice(&transitions.probabilities[entries.clone()]));
     if transitions.dense {
         return sum;

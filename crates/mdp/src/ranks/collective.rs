@@ -1,8 +1,9 @@
-//! The ranks, and the one way in which they talk.
+//! The ranks, and the collective operations between them.
 //!
-//! All talk starts with a roll call, in which each rank tells all others where in the program it is.
-//! A rank that has failed answers from the end of the call, so the others never wait for it: they
-//! *halt*. A halted rank talks no more until it too has come to the end.
+//! Every operation starts with a handshake, in which each rank tells all others its place in the
+//! program. A rank that has failed sends its handshake from the end of the call, so the others
+//! never wait for it. They see the mismatch and *halt*: they communicate no more until they too
+//! reach the end of the call.
 
 use std::ops::Range;
 use std::panic::Location;
@@ -33,7 +34,7 @@ pub trait Communicator: Send + Sync {
     ) -> Result<(), LinkError>;
 }
 
-/// The numbers that a rank may give in a roll call.
+/// The most numbers that a rank may send with a handshake.
 const NUMBERS: usize = 7;
 
 /// The bytes for each rank in a round of an exchange, which are enough to hide a network's latency.
@@ -83,12 +84,15 @@ impl Ranks {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `talk` unless this rank has halted, and halts if that fails.
-    fn attempt(&self, talk: impl FnOnce(&dyn Communicator) -> Result<(), LinkError>) -> Option<()> {
+    /// Runs `operation` unless this rank has halted, and halts if that fails.
+    fn attempt(
+        &self,
+        operation: impl FnOnce(&dyn Communicator) -> Result<(), LinkError>,
+    ) -> Option<()> {
         if self.state().is_halted {
             return None;
         }
-        let Err(error) = talk(&*self.communicator) else { return Some(()) };
+        let Err(error) = operation(&*self.communicator) else { return Some(()) };
         let mut state = self.state();
         (state.is_halted, state.broken) = (true, Some(error.to_string()));
         None
@@ -96,7 +100,7 @@ impl Ranks {
 
     /// Each rank's `numbers`, unless this rank halts.
     #[track_caller]
-    pub(super) fn roll_call<const N: usize>(&self, numbers: [f64; N]) -> Option<Vec<[f64; N]>> {
+    pub(super) fn handshake<const N: usize>(&self, numbers: [f64; N]) -> Option<Vec<[f64; N]>> {
         let (mut own, mut all) = ([place(); 1 + NUMBERS], vec![[0.0; 1 + NUMBERS]; self.size()]);
         own[1..=N].copy_from_slice(&numbers);
         self.attempt(|link| link.all_gather(cast_slice(&own), cast_slice_mut(&mut all)))?;
@@ -110,7 +114,7 @@ impl Ranks {
     /// Each rank's items, unless this rank halts. An item is a whole number of words.
     #[track_caller]
     pub(super) fn gather<T: Pod>(&self, own: &[T]) -> Option<Vec<Vec<T>>> {
-        let lengths = self.roll_call([own.len() as f64])?;
+        let lengths = self.handshake([own.len() as f64])?;
         let room = lengths.iter().fold(1, |room, length| room.max(length[0] as usize));
         let (mut padded, mut all) = (own.to_vec(), vec![T::zeroed(); room * self.size()]);
         padded.resize(room, T::zeroed());
@@ -128,7 +132,7 @@ impl Ranks {
         (received, from): (&mut [T], &[usize]),
     ) -> Option<()> {
         let bytes = size_of::<T>() * received.len().max(to.iter().sum());
-        let wishes = self.roll_call([bytes.div_ceil(MESSAGE * self.size()) as f64])?;
+        let wishes = self.handshake([bytes.div_ceil(MESSAGE * self.size()) as f64])?;
         let rounds = wishes.iter().fold(0, |most, wish| most.max(wish[0] as usize));
         let words = |pieces: &[Range<usize>]| -> Vec<usize> {
             pieces.iter().map(|piece| piece.len() * size_of::<T>() / size_of::<u32>()).collect()

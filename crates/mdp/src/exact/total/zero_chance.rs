@@ -20,8 +20,9 @@ struct Link {
 /// The place of the end of a list.
 const END: u32 = u32::MAX;
 
-/// Closes the `open` states that have no chance of the `goal`. Returns a policy that gives them none.
-pub(super) fn close_the_hopeless(
+/// Closes the `open` states whose chance of the `goal` is zero. Returns a policy that attains that
+/// zero.
+pub(super) fn close_states(
     model: &Model,
     goal: &[usize],
     objective: Objective,
@@ -29,7 +30,7 @@ pub(super) fn close_the_hopeless(
 ) -> Result<Vec<u32>, Error> {
     let (pairs, (mut lists, links)) = (model.pairs(), entering(model, open)?);
     let (mut policy, mut may_reach) = (pairs.first_policy(), vec![false; pairs.len() + 1]);
-    let mut has_hope = vec![false; open.len()];
+    let mut has_chance = vec![false; open.len()];
     let mut queue: Vec<u32> =
         goal.iter().map(|&state| std::mem::replace(&mut lists[state], END)).collect();
     let mut done = 0;
@@ -50,18 +51,19 @@ pub(super) fn close_the_hopeless(
                     continue;
                 }
             }
-            if !std::mem::replace(&mut has_hope[state], true) {
+            if !std::mem::replace(&mut has_chance[state], true) {
                 queue.push(lists[state]);
             }
         }
         done += 1;
     }
-    *open = has_hope;
+    *open = has_chance;
     Ok(policy)
 }
 
-/// Where each state's list starts, and the links out of the `open` states. Unlike a reversed graph, they
-/// take one pass to make, which is most of the work if few states have hope.
+/// Linked lists of the transitions that enter each state from an `open` one: their starts, and the
+/// links. A reversed graph would take two passes to build, and building is most of the work if few
+/// states can reach the goal.
 fn entering(model: &Model, open: &[bool]) -> Result<(Vec<u32>, Vec<Link>), Error> {
     let (pairs, mut reader, entries) = (model.pairs(), model.reader(), model.index.entries);
     check::range(

@@ -1,7 +1,8 @@
-//! How much of a fitted policy is the noise of its draws.
+//! Estimates the sampling error of a fitted policy, and reduces it if it is large.
 //!
-//! Fitted iteration replays one sample of noise, so its policies settle whether or not that sample was
-//! large enough. Going on with fresh noise at each step shows how far they would wander.
+//! Fitted iteration replays one sample of noise, so it converges whether or not that sample was
+//! large enough. A few more iterations, each with fresh noise, show how much the policy depends on
+//! it.
 
 use core_linalg::random::derive;
 use faer::Mat;
@@ -14,14 +15,17 @@ use crate::Error;
 /// The policies whose scatter is measured.
 const REPLICAS: usize = 6;
 
-/// The standard error of a usual state's action, as a share of its range, above which it is in doubt.
-const DOUBTFUL: f64 = 0.01;
+/// The median standard error of an action, as a share of its range, above which more draws are
+/// taken.
+const NOISY: f64 = 0.01;
 
-/// The factor on the draws for a policy in doubt, and the steps in which it forgets the earlier ones.
+/// The factor by which the draws then grow, and the iterations that are discarded while the earlier
+/// noise fades.
 const MORE_DRAWS: usize = 8;
-const FORGETTING: usize = 2;
+const BURN_IN: usize = 2;
 
-/// The relative loss of return at which a less noisy policy is refused, as beside a cliff.
+/// The policy from more draws is refused if it loses this share of the return, as it can near a
+/// discontinuity.
 const CLEAR_LOSS: f64 = 0.01;
 
 /// A policy, the values that it was chosen by, and its return from each state.
@@ -67,18 +71,18 @@ pub(super) fn resolve(
     let replicas = found.successors(problem, REPLICAS)?.0;
     let errors = scatter(problem, &found.policy, &replicas)?;
     let Actions::Continuous { low, high } = problem.actions else { return Ok((found, errors)) };
-    let is_doubtful = |j: usize| {
+    let is_noisy = |j: usize| {
         let usual = median(actions.col(j).iter().map(|action| action.abs()));
-        median(errors.col(j).iter().copied()) > DOUBTFUL * (high[j] - low[j]).min(4.0 * usual)
+        median(errors.col(j).iter().copied()) > NOISY * (high[j] - low[j]).min(4.0 * usual)
     };
-    if !may_improve || !(0..low.len()).any(is_doubtful) {
+    if !may_improve || !(0..low.len()).any(is_noisy) {
         return Ok((found, errors));
     }
 
     problem.draws = problem.draws.saturating_mul(MORE_DRAWS);
-    let (replicas, guide) = found.successors(problem, FORGETTING + REPLICAS)?;
+    let (replicas, guide) = found.successors(problem, BURN_IN + REPLICAS)?;
     let mut mean = Mat::zeros(actions.nrows(), actions.ncols());
-    for replica in &replicas[FORGETTING..] {
+    for replica in &replicas[BURN_IN..] {
         mean += replica.fit.predict(problem.states())? / REPLICAS as f64;
     }
     let policy = FittedPolicy { fit: problem.fitter.fit(mean.as_ref())?, ..found.policy.clone() };
@@ -87,7 +91,7 @@ pub(super) fn resolve(
     if relative_gain(&rival, &better.returns) < -CLEAR_LOSS {
         return Ok((found, errors));
     }
-    let errors = scatter(problem, &better.policy, &replicas[FORGETTING..])?;
+    let errors = scatter(problem, &better.policy, &replicas[BURN_IN..])?;
     Ok((better, errors))
 }
 

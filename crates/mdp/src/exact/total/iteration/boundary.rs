@@ -1,26 +1,28 @@
-//! Hurries the edge of a region where another action is better. Policy iteration moves it a state at a time,
-//! as in optimal stopping, and would take time in the square of the size.
+//! Moves the boundary of a region where another action is better, by bisection. Policy iteration
+//! moves it one state at a time, as in optimal stopping, which takes quadratic time.
 
 use super::Iteration;
 use crate::Error;
 use crate::exact::total::evaluation::{Evaluation, Outcome};
 use crate::exact::total::structure::Target;
 
-/// The policies after which one that changes in few states counts as crawling, and the share that is few.
+/// After this many policies, one that differs from the last in at most the share `FEW` of the
+/// states suggests such a boundary.
 const USUAL_POLICIES: usize = 16;
 const FEW: f64 = 0.02;
 
 #[derive(Default)]
-pub(super) struct Front {
+pub(super) struct Boundary {
     policies: usize,
     /// How many states the next trial turns. It halves each time, as in a bisection.
     extent: usize,
 }
 
-impl Front {
-    /// If the policy has crawled from the `last`, tries one in which the states near the changes turn toward
-    /// them. Each state keeps whichever is better there, which is no worse than either.
-    pub fn hurry(
+impl Boundary {
+    /// If the policy differs little from the `last`, tries one in which the states near the changes
+    /// head toward them. Each state keeps the better of the two actions, which gives a policy no
+    /// worse than either.
+    pub fn advance(
         &mut self,
         iteration: &mut Iteration,
         evaluation: &mut Evaluation,
@@ -30,7 +32,7 @@ impl Front {
         if self.policies <= USUAL_POLICIES {
             return Ok(());
         }
-        let Iteration { part, heads, answer, width, bonus, .. } = iteration;
+        let Iteration { part, heads, answer, width, padding, .. } = iteration;
         let changes =
             (0..).zip(last.iter().zip(&answer.policy)).filter(|(_, (old, new))| old != new);
         let changed: Vec<u32> = changes.map(|at| at.0).collect();
@@ -42,7 +44,7 @@ impl Front {
         let mut near = part.leading_to(Target { states: &changed, or_exit: false }, |_| true);
         near.truncate(changed.len() + self.extent);
         part.turn(&near, Target { states: &changed, or_exit: false }, |_| true, &mut trial.policy);
-        if evaluation.run(&mut trial, &heads.marks, &mut { *bonus }, *width, true)?
+        if evaluation.run(&mut trial, &heads.marks, &mut { *padding }, *width, true)?
             != Outcome::Exact
         {
             return Ok(());

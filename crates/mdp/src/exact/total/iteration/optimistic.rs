@@ -1,9 +1,10 @@
-//! Proves values that are all but right, without settling which of several equal actions takes longest.
+//! Proves bounds on nearly converged values, without deciding between tied actions.
 //!
-//! Brackets that are widened in proportion to their size have room to spare only beside the exits. Sweeps
-//! spread it, and the least trace outweighs rounding. A sweep in which no head's bound has to widen is a
-//! proof, as in Hartmanns and Kaminski, "Optimistic value iteration". Between states of equal value no room
-//! is needed, since an average does not exceed its greatest term.
+//! This follows Hartmanns and Kaminski, "Optimistic value iteration". The brackets are widened in
+//! proportion to their size, and a sweep in which no head's bound has to widen proves them. At
+//! first only the states beside an exit have a margin over their backup. Sweeps propagate that
+//! margin, and very little of it outweighs rounding. States of equal value need none, since an
+//! average does not exceed its greatest term.
 
 use core_linalg::progress::{self, Cancelled};
 
@@ -11,7 +12,7 @@ use super::Iteration;
 use crate::exact::total::bracket::{Answer, Bracket, larger, lesser};
 use crate::exact::total::part::Part;
 
-/// The sweeps in a row that may fail to leave clearly fewer brackets in doubt.
+/// The consecutive sweeps that may fail to reduce the number of unproved bounds by a quarter.
 const MOST_IDLE: usize = 3;
 
 /// The relative difference that rounding leaves between the middles of equal values.
@@ -45,8 +46,9 @@ impl Candidate {
         }
     }
 
-    /// Gives the iteration a proved answer that adds at most its width to what is `inherited`, if it can soon.
-    /// If not, only its policy and the brackets of its heads are as they were.
+    /// Tries for a few sweeps to prove an answer that adds at most the iteration's width to what is
+    /// `inherited`. On failure it restores the policy and the brackets of the heads, but not the
+    /// other brackets.
     pub fn prove(
         mut self,
         iteration: &mut Iteration,
@@ -56,16 +58,16 @@ impl Candidate {
         let Iteration { part, heads, answer, sweeps, .. } = iteration;
         let (top, allowed, is_head) = (iteration.top, iteration.width + inherited, &heads.marks);
         self.widen(0.25 * iteration.width, top);
-        self.trade(answer);
+        self.swap_with(answer);
         // A bound that has once been proved stays true.
-        let (mut in_doubt, mut fewest, mut idle) = ([usize::MAX; 2], usize::MAX, 0);
+        let (mut unproved, mut fewest, mut idle) = ([usize::MAX; 2], usize::MAX, 0);
         while idle < MOST_IDLE && *sweeps < max_sweeps {
             progress::report("bounding the values", *sweeps, None)?;
             *sweeps += 1;
             let found =
                 sweep(part, &mut answer.policy, is_head, [top, allowed], &mut answer.values);
-            in_doubt = [0, 1].map(|side| if in_doubt[side] == 0 { 0 } else { found[side] });
-            let count = in_doubt[0] + in_doubt[1];
+            unproved = [0, 1].map(|side| if unproved[side] == 0 { 0 } else { found[side] });
+            let count = unproved[0] + unproved[1];
             if count == 0 {
                 if Bracket::widest(answer.values.iter().copied()) <= allowed {
                     return Ok(true);
@@ -75,11 +77,11 @@ impl Candidate {
             (fewest, idle) =
                 if count < fewest - fewest / 4 { (count, 0) } else { (fewest, idle + 1) };
         }
-        self.trade(answer);
+        self.swap_with(answer);
         Ok(false)
     }
 
-    fn trade(&mut self, answer: &mut Answer) {
+    fn swap_with(&mut self, answer: &mut Answer) {
         std::mem::swap(&mut self.policy, &mut answer.policy);
         self.heads
             .iter_mut()
@@ -96,7 +98,7 @@ fn sweep(
     [top, allowed]: [f64; 2],
     values: &mut [Bracket],
 ) -> [usize; 2] {
-    let mut in_doubt = [0; 2];
+    let mut unproved = [0; 2];
     for (state, held) in policy.iter_mut().enumerate() {
         let (mut new, mut high) = (part.value(*held as usize, values), f64::NEG_INFINITY);
         for pair in part.choices(state) {
@@ -113,10 +115,10 @@ fn sweep(
         if is_head[state] {
             let old = values[state];
             let holds = [old.low <= new.low, new.high <= old.high];
-            in_doubt = [0, 1].map(|side| in_doubt[side] + usize::from(!holds[side]));
+            unproved = [0, 1].map(|side| unproved[side] + usize::from(!holds[side]));
             (new.low, new.high) = (larger(old.low, new.low), lesser(old.high, new.high));
         }
         values[state] = Bracket { size: larger(new.size, larger(new.high, -new.low)), ..new };
     }
-    in_doubt
+    unproved
 }
