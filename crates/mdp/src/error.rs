@@ -19,7 +19,7 @@ pub enum Error {
     Cancelled(#[from] Cancelled),
     #[error("state {state}, action {action} {fault}")]
     Pair { state: usize, action: usize, fault: PairFault },
-    #[error("{place} {fault}")]
+    #[error("{place} {fault}{}", fault.source_of_nan())]
     Step { place: Box<StepPlace>, fault: PairFault },
     #[error(
         "the step depends on the period, so the model can be solved only over a finite horizon"
@@ -167,6 +167,24 @@ pub enum PairFault {
     Coordinate { axis: usize, value: f64, size: usize },
     #[error("has no allowed action: give it one, or list it as terminal")]
     NoAction,
+}
+
+impl PairFault {
+    /// How a traced step comes by a NaN, if this fault is one. A trace does not record which it was.
+    fn source_of_nan(&self) -> &'static str {
+        match *self {
+            Self::Reward(value)
+            | Self::Cost(value)
+            | Self::Chance(value)
+            | Self::Coordinate { value, .. }
+                if value.is_nan() =>
+            {
+                ". NaN comes from `take` with an index that is out of range or not whole, \
+                 or from undefined arithmetic, such as the logarithm of a negative number"
+            }
+            _ => "",
+        }
+    }
 }
 
 /// Why a solver stopped short of its tolerance.

@@ -164,6 +164,19 @@ fn a_fault_is_named_at_the_first_pair_that_allows_it() {
 }
 
 #[test]
+fn an_index_past_a_table_is_named_as_a_source_of_nan() {
+    let short = Table::new(&[2], &[1.0, 1.0]).unwrap();
+    for spoiled in 0..3 {
+        let step = Step::new(Sizes::new(&[3], &[], &[]), |s, _, _| {
+            let output = |place: usize| if place == spoiled { short.take(s) } else { 1.0.into() };
+            ([output(0)], output(1), output(2))
+        });
+        let message = Model::from_step(step.unwrap(), Objective::Maximize).unwrap_err().to_string();
+        assert!(message.starts_with("state [2]") && message.contains("`take`"), "{message}");
+    }
+}
+
+#[test]
 fn every_criterion_and_a_saved_copy_agree_with_the_listed_model() {
     let (sizes, odds) = (Sizes::new(&[9, 6, 6], &[6], &[9]), chances(&mut Stream::new(0, 0), 1, 9));
     let step = |s: &[Expr], a: &[Expr], w: &[Expr], price: Expr| {
