@@ -12,7 +12,10 @@ use faer::MatRef;
 use super::mixture::{Mixture, NEGLIGIBLE};
 use super::{by_pair, by_row, solve_closely};
 use crate::chain::checked_distribution;
+use crate::exact::end_components;
 use crate::model::NO_PAIR;
+use crate::span::Span;
+use crate::stationary::normalized;
 use crate::{Error, Model, Payoffs, Solver};
 
 /// The share of its scale by which each limit is relaxed, so that rounding cannot make a tight one
@@ -24,6 +27,9 @@ const MOST_POLICIES: usize = 300;
 
 /// The tolerance of each best response, as a share of the solver's.
 const RESPONSE_TOLERANCE: f64 = 1e-3;
+
+/// The share of the tolerance that may be spent on moving between recurrent classes.
+const LINKING: f64 = 0.5;
 
 /// How payoffs add up over time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +108,7 @@ impl Solver {
         let mut visits = problem.visits(&problem.chances(&response.policy))?;
         let unit = |size: f64| if size > 0.0 { size } else { 1.0 };
         let worth = Some(size(rewards, &visits)).filter(|&size| size > 0.0);
-        let worth = worth.unwrap_or_else(|| unit(crate::span::Span::of(rewards).size()));
+        let worth = worth.unwrap_or_else(|| unit(Span::of(rewards).size()));
         let scale = |(uses, limit): (&Vec<f64>, &f64)| unit(size(uses, &visits).max(limit.abs()));
         let scales: Vec<f64> = problem.uses.iter().zip(limits).map(scale).collect();
         let eased: Vec<f64> =
@@ -140,36 +146,64 @@ impl Solver {
             });
         }
 
+        // Evaluates a randomised policy, and gives its relative distance from optimal or from the limits.
+        let assess = |chances: &[f64]| {
+            let visits = problem.visits(chances)?;
+            let value = simd::dot(rewards, &visits);
+            let used: Vec<f64> = problem.uses.iter().map(|uses| simd::dot(uses, &visits)).collect();
+            let error_bound = (slack - value).max(0.0);
+            let stakes = worth.max(size(rewards, &visits)) + simd::dot(&multipliers, &scales);
+            let breaches = (0..used.len())
+                .map(|k| (used[k] - limits[k]) / scales[k].max(size(&problem.uses[k], &visits)));
+            let gap = if (slack - value).is_finite() {
+                breaches.fold(error_bound / stakes, f64::max)
+            } else {
+                f64::INFINITY
+            };
+            let found = Constrained {
+                value: model.objective().orient(value),
+                probabilities: by_row(model, chances.iter().copied(), 0.0),
+                used,
+                multipliers: multipliers.clone(),
+                error_bound,
+                iterations: policies.len(),
+            };
+            Ok::<_, Error>((found, gap))
+        };
+        let mix = |measure: &dyn Fn(Vec<f64>) -> Result<Vec<f64>, Error>| {
+            let mut sum = vec![0.0; rewards.len()];
+            for (plan, weight) in mixture.weights().filter(|plan| plan.1 > 10.0 * EASING) {
+                simd::axpy(&mut sum, weight, &measure(problem.chances(&policies[plan]))?);
+            }
+            Ok::<_, Error>(sum)
+        };
+
         // States that are never visited keep the last policy's actions.
         let mut chances = problem.chances(&response.policy);
-        let mut mixed = vec![0.0; chances.len()];
-        for (plan, weight) in mixture.weights().filter(|plan| plan.1 > 10.0 * EASING) {
-            simd::axpy(&mut mixed, weight, &problem.visits(&problem.chances(&policies[plan]))?);
+        let mixed = mix(&|chances| problem.visits(&chances))?;
+        problem.follow(&mixed, &mut chances);
+        let (mut found, mut gap) = assess(&chances)?;
+        // The mixed policies may have different recurrent classes, each of which must get its share of the time.
+        if criterion == Criterion::Average && gap > self.tolerance {
+            problem.follow(&mix(&|chances| problem.transient_visits(chances))?, &mut chances);
+            problem.follow(&mixed, &mut chances);
+            (found, gap) = assess(&chances)?;
         }
-        for pairs in (0..model.states()).map(|state| model.pairs().of(state)) {
-            let total: f64 = mixed[pairs.clone()].iter().sum();
-            pairs.filter(|_| total > 0.0).for_each(|pair| chances[pair] = mixed[pair] / total);
+        if criterion == Criterion::Average
+            && gap > self.tolerance
+            && let Some(mut linked) = problem.linking_visits(&mixed)?
+        {
+            let units = problem.uses.iter().zip(&scales).chain([(rewards, &worth)]);
+            let effect = units
+                .map(|(payoffs, unit)| (size(payoffs, &linked) + size(payoffs, &mixed)) / unit)
+                .fold(1.0, f64::max);
+            linked.iter_mut().zip(&mixed).for_each(|(linked, mixed)| {
+                *linked = mixed + *linked * LINKING * self.tolerance / effect
+            });
+            problem.follow(&linked, &mut chances);
+            (found, gap) = assess(&chances)?;
         }
-        let visits = problem.visits(&chances)?;
-        let (value, used) =
-            (simd::dot(rewards, &visits), problem.uses.iter().map(|uses| simd::dot(uses, &visits)));
-        let (used, error_bound) = (used.collect::<Vec<f64>>(), (slack - value).max(0.0));
-        let stakes = worth.max(size(rewards, &visits)) + simd::dot(&multipliers, &scales);
-        let breaches = (0..used.len())
-            .map(|k| (used[k] - limits[k]) / scales[k].max(size(&problem.uses[k], &visits)));
-        let gap = breaches.fold(error_bound / stakes, f64::max);
-        if !(slack - value).is_finite() || gap > self.tolerance {
-            return Err(Error::MixtureNotFound { gap });
-        }
-        let (value, probabilities) = (model.objective().orient(value), by_row(model, chances, 0.0));
-        Ok(Constrained {
-            value,
-            probabilities,
-            used,
-            multipliers,
-            error_bound,
-            iterations: policies.len(),
-        })
+        if gap > self.tolerance { Err(Error::MixtureNotFound { gap }) } else { Ok(found) }
     }
 }
 
@@ -187,7 +221,7 @@ impl Problem<'_> {
             .iter()
             .zip(prices)
             .for_each(|(uses, price)| simd::axpy(&mut rewards, -price, uses));
-        if !crate::span::Span::of(&rewards).size().is_finite() && !rewards.is_empty() {
+        if !Span::of(&rewards).size().is_finite() && !rewards.is_empty() {
             return Err(Error::Overflow);
         }
         let rewards = by_row(self.model, rewards, f64::NEG_INFINITY);
@@ -227,9 +261,55 @@ impl Problem<'_> {
             Criterion::Discounted(discount) => chain.visits(&self.start, discount)?,
             Criterion::Average => chain.stationary_from(&self.start)?,
         };
+        Ok(self.spread(&states, chances))
+    }
+
+    /// The visits to each pair, given those to each state and a policy's `chances`.
+    fn spread(&self, states: &[f64], chances: &[f64]) -> Vec<f64> {
         let of_state = |(state, visits): (usize, f64)| {
             self.model.pairs().of(state).map(move |pair| visits * chances[pair])
         };
-        Ok(states.into_iter().enumerate().flat_map(of_state).collect())
+        states.iter().copied().enumerate().flat_map(of_state).collect()
+    }
+
+    /// Makes the `chances` proportional to the `visits`, in each state that has any.
+    fn follow(&self, visits: &[f64], chances: &mut [f64]) {
+        for pairs in (0..self.model.states()).map(|state| self.model.pairs().of(state)) {
+            let total: f64 = visits[pairs.clone()].iter().sum();
+            pairs.filter(|_| total > 0.0).for_each(|pair| chances[pair] = visits[pair] / total);
+        }
+    }
+
+    /// The expected visits to each pair before a policy enters a recurrent class. Following a mixture of
+    /// these sends the right share of the start to each class (Hordijk and Kallenberg).
+    fn transient_visits(&self, mut chances: Vec<f64>) -> Result<Vec<f64>, Error> {
+        for class in self.model.mixture(&chances)?.classes().iter().filter(|class| class.recurrent)
+        {
+            class.states.iter().for_each(|&state| chances[self.model.pairs().of(state)].fill(0.0));
+        }
+        Ok(self.spread(&self.model.mixture(&chances)?.visits(&self.start, 1.0)?, &chances))
+    }
+
+    /// The long-run visits of a policy that chooses at random among the actions that stay in their end
+    /// component, with the same total in each component as `visits`. Adding a little of them to `visits`
+    /// joins the recurrent classes of each component into one, and leaves their shares nearly as they were.
+    fn linking_visits(&self, visits: &[f64]) -> Result<Option<Vec<f64>>, Error> {
+        let (pairs, sets, mut reader) =
+            (self.model.pairs(), end_components(self.model)?, self.model.reader());
+        let (mut staying, mut shares) = (vec![0.0; pairs.len()], vec![0.0; sets.len()]);
+        for (state, pair) in
+            (0..sets.len()).flat_map(|state| pairs.of(state).map(move |pair| (state, pair)))
+        {
+            staying[pair] =
+                reader.row(state, pair).support().all(|next| sets[next] == sets[state]).into();
+            shares[state] += visits[pair];
+        }
+        if shares.iter().all(|&share| share == 0.0) {
+            return Ok(None);
+        }
+        let mut chances = vec![0.0; pairs.len()];
+        self.follow(&staying, &mut chances);
+        let states = self.model.mixture(&chances)?.stationary_from(&normalized(shares))?;
+        Ok(Some(self.spread(&states, &chances)))
     }
 }

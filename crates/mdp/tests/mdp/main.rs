@@ -2,6 +2,7 @@
 
 mod approximation;
 mod cases;
+mod constrained;
 mod hostile;
 mod large;
 mod learning;
