@@ -151,8 +151,11 @@ impl<'p> Pruning<'p> {
             alive.retain(|&state| {
                 let mut count = 0;
                 for pair in part.choices(state as usize) {
-                    usable[pair] &= part.row(pair).next.iter().all(|&next| left[next as usize] > 0);
-                    count += u32::from(usable[pair]);
+                    if usable[pair] {
+                        usable[pair] =
+                            part.row(pair).next.iter().all(|&next| left[next as usize] > 0);
+                        count += u32::from(usable[pair]);
+                    }
                 }
                 left[state as usize] = count;
                 count > 0
