@@ -6,7 +6,7 @@
 use super::discounted::StoppingRule;
 use super::search::Search;
 use super::small_gain::{self, LongRun};
-use super::{Evidence, Operator, Solver, levelling, ordering, scale};
+use super::{Evidence, Operator, Solver, levelling, ordering, scale, total};
 use crate::span::Span;
 use crate::sparse::Graph;
 use crate::{Error, Objective, Stop};
@@ -140,6 +140,11 @@ pub(super) fn solve(
             continue;
         }
         if let Some(cause) = stop {
+            if cause != Stop::Sweeps
+                && let Some(found) = solve_by_totals(solver, &search)?
+            {
+                return Ok(found);
+            }
             return Err(Error::GainNotConverged {
                 last: Box::new(solution(&search, gain, error_bound)),
                 cause,
@@ -195,6 +200,20 @@ fn solve_small_gain(
     let error_bound = 0.5 * range.width() + 2.0 * f64::EPSILON * range.size();
     Ok((error_bound <= allowed(range.middle()))
         .then(|| solution(&closer, range.middle(), error_bound)))
+}
+
+/// The solution, if the search's policy can be proved to meet the tolerance without its bias.
+fn solve_by_totals(solver: &Solver, search: &Search) -> Result<Option<AverageSolution>, Error> {
+    let (model, iterate) = (search.operator.model, &search.iterate);
+    let run = LongRun::of(model, &iterate.policy, &iterate.values)?;
+    let Some(gain) = run.gain else { return Ok(None) };
+    let error_bound = 0.5 * solver.tolerance.min(1.0) * (run.cancelled + gain.abs());
+    let sweeps_left = solver.max_sweeps.saturating_sub(search.sweeps);
+    let sweeps = total::gain::prove(model, &iterate.policy, gain, error_bound, sweeps_left)?;
+    Ok(sweeps.map(|sweeps| AverageSolution {
+        sweeps: search.sweeps + sweeps,
+        ..solution(search, gain, error_bound)
+    }))
 }
 
 /// The values for a discount of 1 − `gap`, up to a constant, and the count of `sweeps` after them.

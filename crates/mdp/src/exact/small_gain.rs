@@ -18,6 +18,8 @@ const SLACK: f64 = 0.1;
 pub(super) struct LongRun {
     /// The state that it visits most.
     reference: usize,
+    /// Its gain, if that is known.
+    pub gain: Option<f64>,
     /// The part of its mean absolute payoff that cancels in the gain.
     pub cancelled: f64,
     /// Whether some recurrent state is known to have a nonzero payoff.
@@ -39,13 +41,19 @@ impl LongRun {
         let (gains, losses) = (mean(|reward| reward.max(0.0)), mean(|reward| (-reward).max(0.0)));
         let reference =
             (0..values.len()).max_by(|&a, &b| shares[a].total_cmp(&shares[b])).unwrap_or(0);
-        Ok(Self { reference, cancelled: 2.0 * gains.min(losses), is_paid: gains + losses > 0.0 })
+        Ok(Self {
+            reference,
+            gain: Some(gains - losses),
+            cancelled: 2.0 * gains.min(losses),
+            is_paid: gains + losses > 0.0,
+        })
     }
 
     /// Without a unique stationary distribution, the state of median value is the reference.
     fn unknown(model: &Model, values: &[f64]) -> Self {
         Self {
             reference: scale::median_state(model.share(), values),
+            gain: None,
             cancelled: 0.0,
             is_paid: false,
         }
@@ -78,6 +86,7 @@ impl LongRun {
         let reference = share.least_by_key(ahead.min_by(|a, b| a[0].total_cmp(&b[0])));
         Ok(Self {
             reference: reference.map_or(0, |reference| reference[1] as usize),
+            gain: None,
             cancelled: 0.0,
             is_paid,
         })

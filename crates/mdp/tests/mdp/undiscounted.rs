@@ -146,6 +146,39 @@ proptest! {
 }
 
 #[test]
+fn rare_transitions_do_not_spoil_an_average() {
+    for (chance, seed) in (0..400).flat_map(|seed| [(5e-10, seed), (1e-12, seed)]) {
+        let (mut small, mut stream) = (Small::random(seed, 4, 2, 0.0), Stream::new(seed, 1));
+        let absent = small.transitions.iter_mut().filter(|p| **p == 0.0);
+        absent.for_each(|p| *p = chance * f64::from(stream.uniform() < 0.4));
+        let model = small.model(&[]);
+        let gains = |policy: &[usize]| {
+            let chain = model.chain(policy).unwrap();
+            let from = |state: usize| {
+                let shares =
+                    chain.stationary_from(&[0, 1, 2, 3].map(|start| f64::from(start == state)));
+                shares.unwrap().iter().zip(chain.payoffs()).map(|(p, cost)| p * cost).sum()
+            };
+            (0..4).map(from).collect::<Vec<f64>>()
+        };
+        let best = least(small.policies().map(|policy| gains(&policy))).unwrap();
+        match Solver::default().solve_average(&model) {
+            Ok(found) => {
+                let error = |gains: &[f64]| distance(gains, &[found.gain; 4]);
+                assert!(
+                    error(&best).max(error(&gains(&found.policy))) <= found.error_bound + 1e-15
+                );
+                assert!(found.error_bound <= 1e-6 * found.gain);
+            }
+            Err(Error::GainDiffers { low_state, high_state, .. }) => {
+                assert!(best[low_state] < best[high_state])
+            }
+            Err(error) => panic!("{chance}, {seed}: {error}"),
+        }
+    }
+}
+
+#[test]
 fn a_periodic_chain_has_an_average() {
     for period in [2, 1000] {
         let mut builder = Builder::new(period, Objective::Maximize);

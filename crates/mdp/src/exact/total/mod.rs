@@ -11,6 +11,7 @@ mod bracket;
 mod components;
 pub(super) mod costly;
 mod evaluation;
+pub(super) mod gain;
 mod interval;
 mod iteration;
 pub(super) mod ordered;

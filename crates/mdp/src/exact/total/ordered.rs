@@ -38,7 +38,7 @@ fn closed_component(model: &Model) -> Result<Option<Vec<u32>>, Error> {
 }
 
 /// Turns any error but cancellation into `None`, so that another method can take over.
-fn attempt<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn attempt<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(error @ Error::Cancelled(_)) => Err(error),
         outcome => Ok(outcome.ok()),
