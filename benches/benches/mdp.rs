@@ -1,5 +1,7 @@
 //! Markov decision processes: each solver at a tiny size, a usual one, and ten times that.
 
+use faer::linalg::solvers::Solve;
+use faer::sparse::{SparseColMat, Triplet};
 use mdp::{Actions, Approximator, Dynamics, Evaluator, Experience, FittedIteration, Mat, Model};
 use mdp::{MonteCarlo, Objective, Payoffs, QLearning, ResidualFit, Simulator, Solver, Stream};
 use mdp::{TemporalDifference, Transitions};
@@ -72,6 +74,16 @@ fn walk(side: usize, tilt: f64) -> Arrays {
     })
 }
 
+/// The matrix I − αP of a chain, for faer.
+fn system(chain: &mdp::Chain, discount: f64) -> SparseColMat<usize, f64> {
+    let ((offsets, next, probabilities), n) = (chain.transitions(), chain.states());
+    let row = |i: usize| {
+        let entry = move |k: usize| Triplet::new(i, next[k] as usize, -discount * probabilities[k]);
+        (offsets[i] as usize..offsets[i + 1] as usize).map(entry).chain([Triplet::new(i, i, 1.0)])
+    };
+    SparseColMat::try_new_from_triplets(n, n, &(0..n).flat_map(row).collect::<Vec<_>>()).unwrap()
+}
+
 fn main() {
     let mut criterion = benches::quick().configure_from_args();
     let mut time = |name: &str, size: usize, job: &mut dyn FnMut()| {
@@ -90,6 +102,12 @@ fn main() {
         time("average", states, &mut || drop(Solver::default().solve_average(&model).unwrap()));
         time("horizon", states, &mut || drop(model.solve_horizon(20, 1.0, None).unwrap()));
         time("stationary", states, &mut || drop(chain.stationary().unwrap()));
+
+        let (matrix, payoffs) = (system(&chain, 0.9999), Mat::full(chain.states(), 1, -1.0));
+        time("sparse LU", states, &mut || {
+            drop(mdp::solve_by_lu(chain.transitions(), 0.9999, chain.payoffs()).unwrap())
+        });
+        time("sparse LU by faer", states, &mut || drop(matrix.sp_lu().unwrap().solve(&payoffs)));
 
         let (steps, mut trials) = (20 * states, model.environment(100).unwrap());
         let (learner, seen) = (

@@ -66,6 +66,8 @@ pub use model::{
     Builder, Generator, Model, Objective, Outcomes, OwnRows, Payoffs, Sizes, Step, StepPlace,
     Transitions,
 };
+#[doc(hidden)]
+pub use sparse::solve_by_lu;
 pub use variants::{
     Constrained, Constraints, ContinuousChain, ContinuousModel, Criterion, Logit, LogitDerivatives,
     LogitSolution,

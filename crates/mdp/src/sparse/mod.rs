@@ -123,6 +123,20 @@ pub(crate) fn along_the_flow(matrix: &Csr, ranking: &[u32]) -> Vec<u32> {
     order
 }
 
+/// Solves (I − αP)x = b by the sparse LU alone, for the benchmark that compares it with faer's. P is a
+/// valid chain's `transitions`.
+#[doc(hidden)]
+pub fn solve_by_lu(
+    transitions: (&[u32], &[u32], &[f64]),
+    discount: f64,
+    b: &[f64],
+) -> Option<Vec<f64>> {
+    let (offsets, columns, weights) = transitions;
+    let matrix = Csr { offsets: offsets.into(), columns: columns.into(), weights: weights.into() };
+    let (plan, mut x) = (plan::Plan::new(&matrix, usize::MAX)?, b.to_vec());
+    plan.solve(&matrix, discount, &mut vec![], &mut x).ok()?.then_some(x)
+}
+
 /// Where each item stands in `order`.
 pub(crate) fn ranks(order: &[u32]) -> Vec<u32> {
     let mut ranks = vec![0; order.len()];
