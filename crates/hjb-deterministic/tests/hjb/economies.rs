@@ -69,6 +69,22 @@ proptest! {
 }
 
 #[test]
+fn a_put_is_exercised_up_to_its_expiry() {
+    let builder = stock(0.5, 1.5, 1).maximize().control_bounds(&[0.0], &[0.0]);
+    let builder = builder.horizon(Horizon::Fixed(2.0)).stopping_cost(|x, _| (1.0 - x[0]).max(0.0));
+    let flowing = (builder.clone().discount_rate(0.1), 0.1);
+    let stepping = (builder.clock(Clock::Discrete).discount(0.9), 1.1);
+    for (builder, growth) in [flowing, stepping] {
+        let problem = builder.trace(|x, _| [growth * x[0]], |_, _| 0.0.into());
+        let grid = solve(&problem.unwrap(), 0.02);
+        for time in [1.0, 2.0 - 1e-9, 2.0] {
+            assert_eq!(grid.stops(at_time(&mat![[0.6]], &[time])).unwrap(), [true]);
+        }
+        assert_eq!(grid.stops(at_time(&mat![[1.4]], &[2.0])).unwrap(), [false]);
+    }
+}
+
+#[test]
 fn a_cake_is_eaten_at_the_rate_of_impatience() {
     let builder = stock(0.5, 5.0, 1).control_bounds(&[0.0], &[FREE]).maximize();
     let flowing = builder.clone().discount_rate(0.05).trace(|_, c| [-c[0]], |_, c| c[0].ln());

@@ -52,10 +52,10 @@ impl<const D: usize> Level<'_, D> {
         self.chain.solve_beside(doubts, Some(&self.scheme.field.values), effort).map(drop)
     }
 
-    /// Sets the values to the final costs, or to those of stopping.
+    /// Sets the values at the horizon: the final cost, or that of stopping where it is less.
     fn set_final_values(&mut self) {
         let (plant, field) = (self.scheme.plant, &mut self.scheme.field);
-        for block in &self.blocks {
+        for block in &mut self.blocks {
             let mut x = Self::states(&field.mesh, block);
             // A cost such as `−ln x` is finite only just within a bound.
             for (line, axis) in x.chunks_mut(block.moves.len()).zip(field.mesh.axes) {
@@ -69,8 +69,9 @@ impl<const D: usize> Level<'_, D> {
             for (s, cost) in finals.into_iter().enumerate() {
                 let cost =
                     if cost.is_finite() { cost } else { SETTINGS.ceiling * plant.typical_value };
-                field.values[block.first + s] =
-                    stopping.as_ref().map_or(cost, |stopping| cost.min(stopping[s]));
+                let stop = stopping.as_ref().map(|costs| costs[s]).filter(|&stop| stop < cost);
+                (field.values[block.first + s], block.stops[s]) =
+                    (stop.unwrap_or(cost), stop.is_some());
             }
         }
     }
