@@ -134,7 +134,8 @@ fn grids_with_regimes() {
         Ok::<_, Error>((grid.distribution(&problem)?, read_regimes(&grid, &problem, spoil)?))
     });
     files(&grid.to_bytes().unwrap(), |bytes| {
-        read_regimes(&GridSolution::from_bytes(bytes)?, &problem, &good)
+        let grid = GridSolution::from_bytes(bytes)?;
+        Ok::<_, Error>((read_regimes(&grid, &problem, &good)?, grid.distribution(&problem)?))
     });
 }
 

@@ -168,6 +168,22 @@ impl Span {
         self.walls[side] = Wall { at, is_artificial: !is_bound && !is_edge, blocks, is_graded };
     }
 
+    /// Whether a layout that was read from a file can have given this axis, with so many cells.
+    pub fn fits(&self, axis: &Axis, cells: f64) -> bool {
+        let is_wide = |[low, high]: [f64; 2]| low < high && (high - low).is_normal();
+        let has_ends = match self.period {
+            Some(period) => axis.is_periodic() && is_wide([self.anchor, self.anchor + period]),
+            None => self.walls.map(|wall| wall.at) == [axis.low(), axis.high()],
+        };
+        // A rotated mesh is sampled at half its cells, and counts are rounded.
+        let has_cells = (1.0..4.0 * axis.cells() as f64).contains(&(self.aspect * cells));
+        has_ends
+            && has_cells
+            && (0.1..10.0).contains(&self.aspect)
+            && self.anchor.is_finite()
+            && [self.near, self.core].into_iter().all(is_wide)
+    }
+
     /// Takes on the room and the spacing that a like problem needed.
     pub fn follow(&mut self, plant: &Plant, k: usize, earlier: &Self) {
         for side in (0..2).filter(|_| earlier.period.is_none()) {
@@ -179,7 +195,7 @@ impl Span {
             }
         }
         self.core = [self.region[0].min(earlier.core[0]), self.region[1].max(earlier.core[1])];
-        self.aspect = if (0.1..10.0).contains(&earlier.aspect) { earlier.aspect } else { 1.0 };
+        self.aspect = earlier.aspect;
     }
 
     /// Refuses noise that crosses a bound whatever the control does, unless the bound reflects it.

@@ -1,6 +1,7 @@
 //! What the grid solver returns.
 
 use std::borrow::Cow;
+use std::iter::zip;
 
 use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
@@ -54,14 +55,15 @@ impl GridSolution {
     core_linalg::saved!(FORMAT, Error, Self::validate);
 
     fn validate(&self) -> Result<(), InputError> {
-        let states = self.value.axes().len();
-        let sizes = self
-            .table
-            .iter()
-            .map(ControlTable::states)
-            .chain(self.layout.iter().map(|layout| layout.0.len()));
-        sizes.into_iter().try_for_each(|size| check::length("the grid's states", size, states))?;
-        self.table.iter().try_for_each(ControlTable::validate)
+        let axes = self.value.axes();
+        if let Some((spans, cells)) = &self.layout {
+            let fitting = zip(spans, axes).filter(|(span, axis)| span.fits(axis, *cells)).count();
+            check::length("the grid's layout", spans.len(), axes.len())?;
+            check::length("the grid's layout", fitting, axes.len())?;
+        }
+        let Some(table) = &self.table else { return Ok(()) };
+        check::length("the grid's states", table.states(), axes.len())?;
+        table.validate()
     }
 
     /// Whether the value settled to within the tolerance before the nodes ran out, with no path lost.
