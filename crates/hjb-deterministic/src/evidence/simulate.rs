@@ -44,7 +44,8 @@ pub struct Trajectory {
     pub controls: Mat<f64>,
     /// The discounted cost or reward, with the final one if the path reaches the problem's horizon.
     pub cost: f64,
-    /// The worst breach of a limit, as a share of its [scale](crate::Breach::scale).
+    /// The worst breach of a limit, as a share of its [scale](crate::Breach::scale). It is infinite
+    /// if the path goes where a limit is undefined.
     pub breach: f64,
 }
 

@@ -267,6 +267,8 @@ impl<'a> Walk<'a> {
                     } else {
                         times[lane] > 0.0
                     };
+                    // An interpolated point may lie outside a limit's domain although the path does not.
+                    let value = if share == 1.0 { broken_if_undefined(value) } else { value };
                     *worst = if binds { worst.max(value) } else { *worst };
                 }
             }
@@ -295,7 +297,8 @@ impl<'a> Walk<'a> {
         }
         let first = self.course.every_limit.len() - problem.final_constraints();
         for (k, value) in out.drain(count..).enumerate() {
-            self.breaches[self.lanes[k % count]][first + k / count] = value.abs();
+            self.breaches[self.lanes[k % count]][first + k / count] =
+                broken_if_undefined(value.abs());
         }
         out
     }
@@ -313,6 +316,11 @@ impl<'a> Walk<'a> {
             self.live = kept.iter().map(|&lane| self.live[lane]).collect();
         }
     }
+}
+
+/// A limit that has no value at a point of the path must not count as kept.
+fn broken_if_undefined(value: f64) -> f64 {
+    if value.is_nan() { f64::INFINITY } else { value }
 }
 
 /// The kicks of the problem's noise over `interval` at the present states and controls, and the mean

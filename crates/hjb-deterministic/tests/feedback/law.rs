@@ -3,9 +3,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use hjb_deterministic::faer::{Mat, mat};
-use hjb_deterministic::{Error, Law, Method, Problem, Region, Simulation, Solver};
+use hjb_deterministic::{Error, Horizon, Law, Method, Problem, Region, Simulation, Solver, solve};
 
-use crate::plants::{self, cube, half_squares, matrix};
+use crate::plants::{self, cube, half_squares, matrix, scalar};
 
 /// A pendulum with a bounded torque that enters linearly, or through `tanh`.
 pub fn pendulum(saturating: bool) -> Problem {
@@ -139,7 +139,7 @@ fn regulator(problem: &Problem) -> Law {
 
 #[test]
 fn a_simulation_follows_the_closed_form_to_its_horizon() {
-    let problem = plants::scalar(cube(1, 1.0, 1), 1.0, 0.2, 0.0);
+    let problem = scalar(cube(1, 1.0, 1), 1.0, 0.2, 0.0);
     let curvature = plants::scalar_curvature(1.0, 0.2);
     let simulation = Simulation { steps: 7, ..Simulation::new(5.9) };
     let path = &simulation.run(&problem, &regulator(&problem), mat![[2.0]].as_ref()).unwrap()[0];
@@ -154,7 +154,7 @@ fn a_simulation_follows_the_closed_form_to_its_horizon() {
 
 #[test]
 fn a_noisy_simulation_has_the_stationary_variance() {
-    let problem = plants::scalar(cube(1, 1.0, 1), 0.0, 1.0, 0.5);
+    let problem = scalar(cube(1, 1.0, 1), 0.0, 1.0, 0.5);
     let simulation = Simulation { steps: 2, ..Simulation::new(8.0) };
     let paths =
         simulation.run(&problem, &regulator(&problem), Mat::zeros(4000, 1).as_ref()).unwrap();
@@ -164,7 +164,7 @@ fn a_noisy_simulation_has_the_stationary_variance() {
 
 #[test]
 fn a_path_that_blows_up_is_an_error_with_its_time() {
-    let law = regulator(&plants::scalar(cube(1, 1.0, 1), 0.0, 0.0, 0.0));
+    let law = regulator(&scalar(cube(1, 1.0, 1), 0.0, 0.0, 0.0));
     let other = cube(1, 1.0, 1)
         .trace(|x, a| [x[0] * x[0] + a[0]], |x, a| half_squares(&[x[0], a[0]]))
         .unwrap();
@@ -172,6 +172,18 @@ fn a_path_that_blows_up_is_an_error_with_its_time() {
     assert!(
         matches!(result, Err(Error::Diverged { path: 1, time }) if (time - 2f64.ln()).abs() < 1e-3)
     );
+}
+
+#[test]
+fn a_limit_that_is_undefined_on_the_path_is_broken() {
+    let law = solve(&scalar(cube(1, 1.0, 1), -1.0, 0.1, 0.0)).unwrap();
+    let builder = || cube(1, 1.0, 1).horizon(Horizon::Fixed(3.0));
+    let along = builder().constraints(|at| [(at.x[0] - 0.5).sqrt() - 1.0]);
+    let at_end = builder().final_constraints(|x, _| [(x[0] - 0.5).sqrt()]);
+    for builder in [along, at_end] {
+        let path = law.simulate(&scalar(builder, -1.0, 0.1, 0.0), &[1.0], 3.0).unwrap();
+        assert_eq!(path.breach, f64::INFINITY);
+    }
 }
 
 #[test]
