@@ -10,7 +10,8 @@ pub struct Axis {
     /// One over the width of each cell.
     #[serde(skip)]
     per_width: Vec<f64>,
-    /// The first cell in each of some even buckets, of which the outer two have no end.
+    /// A lookup table for [`Self::locate`]: the first cell in each of some equal buckets. The first
+    /// and last buckets extend to the ends of the axis.
     #[serde(skip)]
     guide: Vec<u32>,
     #[serde(skip)]
@@ -63,7 +64,7 @@ impl Axis {
         self.periodic
     }
 
-    /// The width of a cell. The last node goes by the last cell.
+    /// The width of a cell. An index past the last cell gives the last cell's.
     #[inline(always)]
     pub(crate) fn width(&self, cell: usize) -> f64 {
         let cell = cell.min(self.cells() - 1);

@@ -19,8 +19,8 @@ pub struct Layer {
     pub stops: Vec<bool>,
 }
 
-/// The best control depends on more than the value's gradient under state bounds, in discrete time,
-/// and where it changes the noise. So it is interpolated itself.
+/// A law that interpolates the controls themselves. It is needed where the best control depends on
+/// more than the value's gradient: under state bounds, in discrete time, and with controlled noise.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ControlTable {
     /// From zero to the horizon, or only zero if there is none.
@@ -31,7 +31,8 @@ pub struct ControlTable {
     pub regimes: Vec<Vec<f64>>,
     /// Time by time, and within each regime by regime.
     pub layers: Vec<Layer>,
-    /// From `(x, u, t, p)` to the control made to keep the bounds, which interpolation just misses.
+    /// From `(x, u, t, p)` to the control corrected to keep the state bounds, which an interpolated
+    /// control may slightly break.
     pub guard: Function,
 }
 
@@ -155,17 +156,13 @@ impl ControlTable {
             self.each(inputs, |s, state, layer, share| {
                 let point = mesh.locate(0, state);
                 for j in 0..m {
-                    means[j * count + s] += share * mesh.interpolate(&point, |node| layer.controls[node * m + j]);
+                    let control = mesh.interpolate(&point, |node| layer.controls[node * m + j]);
+                    means[j * count + s] += share * control;
                 }
             });
         });
-        let times = if inputs.times.is_empty() { &[0.0] } else { inputs.times };
-        self.guard.eval_block(
-            workspace,
-            count,
-            &[inputs.states, means, times, inputs.parameters],
-            out,
-        );
+        let [states, times, parameters] = inputs.arguments();
+        self.guard.eval_block(workspace, count, &[states, means, times, parameters], out);
     }
 
     /// C99 for `static void name(const double *x, const double *t, const double *p, double *control)`.

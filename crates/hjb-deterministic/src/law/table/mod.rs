@@ -21,7 +21,8 @@ pub const MAX_STATES: usize = 4;
 
 type RowWriter<'a> = dyn Fn(usize, &[f64], &mut [f64]) + Sync + 'a;
 
-/// Has `write` turn each row of `states`, and its number, into a row of `width` finite numbers.
+/// Calls `write` with the index and the entries of each row of `states`, for `width` results that
+/// must be finite.
 pub(crate) fn on_rows(
     states: MatRef<f64>,
     [length, width]: [usize; 2],

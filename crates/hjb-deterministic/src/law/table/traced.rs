@@ -6,7 +6,7 @@ use super::{ControlTable, ValueGrid};
 use crate::Error;
 
 impl ValueGrid {
-    /// The numbers that its exported gradient holds.
+    /// How many numbers its exported C holds.
     pub(crate) fn numbers(&self) -> usize {
         let own = self.outer.as_ref().is_none_or(|outer| outer.turn.is_empty());
         usize::from(own) * self.slopes.len()

@@ -11,8 +11,9 @@ use crate::{Error, c_source};
 
 /// A value function and its gradient, tabulated on a mesh.
 ///
-/// Beyond the mesh it goes on with some of the regulator's curvature. In the cells that touch the
-/// equilibrium, the gradient turns into the regulator's, so that the law settles exactly there.
+/// Beyond the mesh it is extrapolated with a share of the regulator's curvature. In the cells that
+/// touch the equilibrium, the gradient blends into the regulator's, so that the law settles exactly
+/// there.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Saved")]
 pub struct ValueGrid {
@@ -24,13 +25,16 @@ pub struct ValueGrid {
     pub(crate) curvature: Vec<f64>,
     /// The node of the equilibrium, if it is optimal to rest there.
     pub(crate) resting_node: Option<usize>,
-    /// The share of that curvature that goes on beyond the mesh. It is small if the value levels off.
+    /// The share of that curvature that is used beyond the mesh. It is small if the value levels
+    /// off.
     pub(crate) growth: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) outer: Option<Box<Outer>>,
 }
 
-/// Another mesh, which answers for the states beyond a box.
+/// Another mesh, which is used for the states outside the box `beyond`. For a rotated mesh that box
+/// is empty, so it is used for all. Files from 0.2.0 have a coarse unrotated mesh around a fine
+/// one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Outer {
     pub beyond: Vec<[f64; 2]>,
@@ -41,7 +45,7 @@ pub(crate) struct Outer {
 }
 
 impl Outer {
-    /// The value, or else the gradient.
+    /// Returns the value or, if `gradient` is given, writes that instead.
     pub fn evaluate(&self, state: &[f64], gradient: Option<&mut [f64]>) -> f64 {
         if self.turn.is_empty() {
             return self.grid.dispatch(state, gradient);
@@ -90,16 +94,7 @@ impl TryFrom<Saved> for ValueGrid {
     type Error = &'static str;
 
     fn try_from(saved: Saved) -> Result<Self, Self::Error> {
-        let Saved {
-            mut axes,
-            values,
-            mut slopes,
-            mut curvature,
-            resting_node,
-            growth,
-            rest,
-            outer,
-        } = saved;
+        let Saved { mut axes, values, mut slopes, mut curvature, rest, outer, .. } = saved;
         let (d, units): (_, Vec<f64>) =
             (axes.len(), axes.iter().map(|axis| axis.spacing.unwrap_or(1.0)).collect());
         for axis in axes.iter_mut().take(MAX_STATES).filter(|axis| axis.cells < values.len()) {
@@ -112,7 +107,7 @@ impl TryFrom<Saved> for ValueGrid {
                 .zip(rest)
                 .fold(0.0, |node, (axis, at)| node * axis.nodes.len() as f64 + at.round())
         };
-        let resting_node = resting_node.or(rest.map(|rest| node_of(rest) as usize));
+        let resting_node = saved.resting_node.or(rest.map(|rest| node_of(rest) as usize));
         let increases = |nodes: &[f64]| {
             nodes.len() > 1
                 && nodes.windows(2).all(|pair| pair[0] < pair[1] && (pair[1] - pair[0]).is_finite())
@@ -133,15 +128,8 @@ impl TryFrom<Saved> for ValueGrid {
         slopes.iter_mut().enumerate().for_each(|(i, slope)| *slope /= units[i % d]);
         curvature.iter_mut().enumerate().for_each(|(i, bend)| *bend /= units[i / d] * units[i % d]);
         let axes = axes.into_iter().map(|axis| Axis::new(axis.nodes, axis.periodic)).collect();
-        Ok(Self {
-            axes,
-            values,
-            slopes,
-            curvature,
-            resting_node,
-            growth: growth.unwrap_or(1.0),
-            outer,
-        })
+        let growth = saved.growth.unwrap_or(1.0);
+        Ok(Self { axes, values, slopes, curvature, resting_node, growth, outer })
     }
 }
 
@@ -156,7 +144,8 @@ impl ValueGrid {
         &self.values
     }
 
-    /// The value, or else the gradient, which `value.c` also gives: change the two together.
+    /// Returns the value or, if `gradient` is given, writes that instead. `value.c` computes the
+    /// same gradient: change the two together.
     #[inline(always)]
     fn evaluate<const D: usize>(&self, state: &[f64], gradient: Option<&mut [f64]>) -> f64 {
         let (mesh, slopes) = (Mesh::<D>::new(&self.axes), self.slopes.as_chunks::<D>().0);
@@ -255,7 +244,7 @@ impl ValueGrid {
     fn mesh_to_c(&self, name: &str) -> String {
         let fields = [
             ("STATES", self.axes.len().to_string()),
-            ("PERIODIC", self.periodic_to_c()),
+            ("PERIODIC", self.axes_to_c(|axis| axis.is_periodic().into())),
             ("SLOPES", c_source::list(&self.slopes)),
             ("CURVATURE", c_source::list(&self.curvature)),
             ("GROWTH", c_source::list(&[self.growth])),
@@ -265,12 +254,9 @@ impl ValueGrid {
         self.corners_to_c(name) + &c_source::fill(include_str!("value.c"), &fields)
     }
 
-    fn periodic_to_c(&self) -> String {
-        self.axes
-            .iter()
-            .map(|axis| u8::from(axis.is_periodic()).to_string())
-            .collect::<Vec<_>>()
-            .join(", ")
+    /// A C list with a number for each axis.
+    fn axes_to_c(&self, number: fn(&Axis) -> usize) -> String {
+        self.axes.iter().map(|axis| number(axis).to_string()).collect::<Vec<_>>().join(", ")
     }
 
     /// C99 for `name_corners`, which finds the cell of a state.
@@ -279,15 +265,8 @@ impl ValueGrid {
         let fields = [
             ("STATES", self.axes.len().to_string()),
             ("NODES", c_source::list(&nodes)),
-            (
-                "CELLS",
-                self.axes
-                    .iter()
-                    .map(|axis| axis.cells().to_string())
-                    .collect::<Vec<_>>()
-                    .join(", "),
-            ),
-            ("PERIODIC", self.periodic_to_c()),
+            ("CELLS", self.axes_to_c(Axis::cells)),
+            ("PERIODIC", self.axes_to_c(|axis| axis.is_periodic().into())),
             ("NAME", name.into()),
         ];
         c_source::fill(include_str!("corners.c"), &fields)

@@ -4,26 +4,26 @@ use std::iter::zip;
 
 use core_linalg::check;
 
-use super::horizon::Solved;
+use super::coverage::Coverage;
+use super::horizon::Tables;
 use super::layout::{self, Span};
 use super::level::Level;
 use super::plant::Plant;
-use super::probes::{Probes, heights, relative_change};
+use super::probes::{Probes, relative_change};
 use super::scheme::quadrature;
 use super::settings::{SETTINGS, Sizes};
-use super::survey::Survey;
 use crate::Error;
 use crate::law::table::mesh::with_states;
 use crate::law::table::{Axis, Layer};
 
 /// One mesh, solved.
-pub(super) struct Stage {
+pub(super) struct MeshSolution {
     pub spans: Vec<Span>,
     pub cells: f64,
-    /// The share of the longest turn that its flowing moves could make.
+    /// The share of the largest turn that its steps along the flow could make.
     turn: f64,
-    pub solved: Solved,
-    pub survey: Survey,
+    pub tables: Tables,
+    pub coverage: Coverage,
     /// The relative changes of the value and the controls from the guess.
     pub refinement_change: f64,
     control_change: f64,
@@ -49,8 +49,9 @@ fn steps(plant: &Plant, cells: f64) -> f64 {
     }
 }
 
-impl<'a> Cascade<'a> {
-    pub fn new(plant: &'a Plant, effort: f64, second_order: bool) -> Result<Self, Error> {
+impl Sizes {
+    /// The sizes at this effort, with the finest mesh cut down to the limits on work and memory.
+    pub(super) fn affordable(plant: &Plant, effort: f64) -> Result<Self, Error> {
         let (n, m) = (plant.problem.states(), plant.problem.controls());
         let mut sizes = SETTINGS.sizes[n - 1];
         let (least, nodes) = (8.0 * sizes.ratio, |cells: f64| (cells + 2.0).powi(n as i32));
@@ -81,10 +82,17 @@ impl<'a> Cascade<'a> {
             "a grid of this effort",
             plant.regimes.len() as f64 * nodes(sizes.finest) * bytes,
         )?;
+        Ok(sizes)
+    }
+}
+
+impl<'a> Cascade<'a> {
+    pub fn new(plant: &'a Plant, effort: f64, second_order: bool) -> Result<Self, Error> {
+        let sizes = Sizes::affordable(plant, effort)?;
         Ok(Self { plant, probes: Probes::new(plant), sizes, second_order })
     }
 
-    /// The values and the controls of some layers, at the probes that `counts`.
+    /// The values and the controls of some layers, at the probes for which `counts` holds.
     fn read(&self, layers: &[Layer], counts: impl Fn(usize) -> bool) -> (Vec<f64>, Vec<f64>) {
         let (m, mut values, mut controls) = (self.plant.problem.controls(), Vec::new(), Vec::new());
         for (_, (regime, state)) in self.probes.iter().enumerate().filter(|probe| counts(probe.0)) {
@@ -99,82 +107,92 @@ impl<'a> Cascade<'a> {
         (values, controls)
     }
 
-    /// Solves on one mesh. With `traces`, or if some escape, it also finds where the paths go.
-    fn stage(
+    /// Solves on one mesh. It also finds where the paths go if `finds_paths`, or if some escape.
+    fn solve_mesh(
         &self,
         spans: Vec<Span>,
         cells: f64,
         guess: &[Layer],
-        (traces, turn): (bool, f64),
-    ) -> Result<Stage, Error> {
+        finds_paths: bool,
+        turn: f64,
+    ) -> Result<MeshSolution, Error> {
         let (plant, tolerance) = (self.plant, self.sizes.tolerance);
         for (k, span) in spans.iter().enumerate().filter(|(_, span)| span.period.is_none()) {
             let name = format!("the width of the box where the model is defined, along state {k},");
             check::positive(&name, span.walls[1].at - span.walls[0].at)?;
         }
         let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
-        let mut stage = with_states!(spans.len(), D => {
+        let steps = steps(plant, cells) as usize;
+        let (tables, coverage, roughness, iterations, sweeps) = with_states!(spans.len(), D => {
             let mut level = Level::<D>::new(plant, (&spans, cells), &axes, &self.probes, true);
             level.scheme.turn = turn;
-            (level.second_order, level.scans) = (self.second_order, cells < self.sizes.ratio.sqrt() * self.sizes.coarsest);
-            let solved = match plant.horizon {
-                Some(end) => level.solve_backwards(end, steps(plant, cells) as usize, guess, tolerance)?,
+            level.second_order = self.second_order;
+            level.is_coarse = cells < self.sizes.ratio.sqrt() * self.sizes.coarsest;
+            let tables = match plant.horizon {
+                Some(end) => level.solve_backwards(end, steps, guess, tolerance)?,
                 None => level.solve_endless(guess, tolerance)?,
             };
-            let (survey, mut roughness) = (level.survey(&solved.doubts, traces)?, vec![1e-9; D]);
-            for (point, height) in zip(&level.points, heights(&level.probed())) {
-                zip(&mut roughness, level.scheme.field.roughness(point)).for_each(|(sum, miss)| *sum += (miss / height).min(1.0));
-            }
-            let (iterations, sweeps) = (level.iterations, level.sweeps);
-            Stage { spans, cells, turn, solved, survey, refinement_change: 1.0, control_change: 1.0, roughness, iterations, sweeps }
+            let coverage = level.coverage(&tables.doubts, finds_paths)?;
+            (tables, coverage, level.roughness(), level.iterations, level.sweeps)
         });
+        let mut mesh = MeshSolution {
+            spans,
+            cells,
+            turn,
+            tables,
+            coverage,
+            refinement_change: 1.0,
+            control_change: 1.0,
+            roughness,
+            iterations,
+            sweeps,
+        };
         if !guess.is_empty() {
             // The value of a lost state depends on where the walls are, so it never settles.
             let counts = |s: usize| {
-                stage.survey.doubts[s] <= SETTINGS.escaped || stage.survey.escaped() == 1.0
+                mesh.coverage.doubts[s] <= SETTINGS.escaped || mesh.coverage.escaped() == 1.0
             };
-            let [old, new] = [guess, &stage.solved.layers].map(|layers| self.read(layers, counts));
+            let [old, new] = [guess, &mesh.tables.layers].map(|layers| self.read(layers, counts));
             let m = plant.problem.controls();
             let change = |j: usize| {
                 let pairs = || zip(&old.1, &new.1).skip(j).step_by(m);
                 pairs().map(|(old, new)| (new - old).abs()).sum::<f64>()
                     / pairs().map(|pair| pair.1.abs()).sum::<f64>()
             };
-            stage.control_change = (0..m).map(change).fold(0.0, f64::max);
-            stage.refinement_change = relative_change(&old.0, &new.0);
+            mesh.control_change = (0..m).map(change).fold(0.0, f64::max);
+            mesh.refinement_change = relative_change(&old.0, &new.0);
         }
-        Ok(stage)
+        Ok(mesh)
     }
 
-    /// A stage's layout with the walls moved out that its paths feel, if there are any.
-    fn widened(&self, Stage { spans, survey, .. }: &Stage) -> Option<Vec<Span>> {
-        let worst = survey.leaks.iter().flatten().fold(0.0, |worst: f64, leak| worst.max(*leak));
-        // Otherwise the doubt is about something that no wider box would change.
-        let explains_escapes = survey.escaped() > 0.0 && worst > 0.1 * survey.doubt();
-        let mut spans = (explains_escapes || worst.min(survey.doubt()) > self.sizes.tolerance)
+    /// The layout with the walls that cause doubt moved out, if any do.
+    fn widened(&self, MeshSolution { spans, coverage, .. }: &MeshSolution) -> Option<Vec<Span>> {
+        let worst = coverage.leaks.iter().flatten().fold(0.0, |worst: f64, leak| worst.max(*leak));
+        // If the walls explain little of the doubt, a wider box would not help.
+        let explains_escapes =
+            coverage.escaped() > 0.0 && worst > SETTINGS.wall_share * coverage.doubt();
+        let mut spans = (explains_escapes || worst.min(coverage.doubt()) > self.sizes.tolerance)
             .then(|| spans.clone())?;
         for (k, span) in spans.iter_mut().enumerate() {
-            for side in (0..2).filter(|&side| survey.leaks[k][side] > 0.1 * worst) {
-                span.place(
-                    self.plant,
-                    k,
-                    side,
-                    SETTINGS.widening * (span.walls[side].at - span.region[side]).abs(),
-                );
+            for side in (0..2).filter(|&side| coverage.leaks[k][side] > SETTINGS.wall_share * worst)
+            {
+                let distance = (span.walls[side].at - span.region[side]).abs();
+                span.place(self.plant, k, side, SETTINGS.widening * distance);
             }
         }
         Some(spans)
     }
 
-    /// Widens a stage for as long as that lessens the doubt, with so many failures in a row allowed.
-    fn explore(&self, mut best: Stage, patience: usize) -> Result<Stage, Error> {
+    /// Widens the box while that lessens the doubt, allowing `patience` failures in a row.
+    fn widen(&self, mut best: MeshSolution, patience: usize) -> Result<MeshSolution, Error> {
         let (mut latest, mut failures) = (None, 0);
-        while failures < patience * if best.survey.escaped() > SETTINGS.lost { 2 } else { 1 } {
+        while failures < patience * if best.coverage.escaped() > SETTINGS.lost { 2 } else { 1 } {
             let before = latest.as_ref().unwrap_or(&best);
             let Some(spans) = self.widened(before) else { break };
-            let wider = self.stage(spans, best.cells, &before.solved.layers, (true, best.turn))?;
-            if wider.survey.doubt() < 0.9 * best.survey.doubt()
-                && wider.solved.iteration_change.is_finite()
+            let wider =
+                self.solve_mesh(spans, best.cells, &before.tables.layers, true, best.turn)?;
+            if wider.coverage.doubt() < SETTINGS.progress * best.coverage.doubt()
+                && wider.tables.iteration_change.is_finite()
             {
                 (best, latest, failures) = (wider, None, 0);
             } else {
@@ -184,100 +202,67 @@ impl<'a> Cascade<'a> {
         Ok(best)
     }
 
-    /// A stage's layout with the nodes moved to where its paths go, and to the axes that need them.
-    fn focused(stage: &Stage) -> Vec<Span> {
+    /// The layout with the nodes moved to where the paths go, and to the axes that need them.
+    fn focused(mesh: &MeshSolution) -> Vec<Span> {
         let balanced = |shares: Vec<f64>| {
             let mean = shares.iter().map(|share| share.ln()).sum::<f64>() / shares.len() as f64;
             shares.into_iter().map(move |share| share / mean.exp())
         };
         let wanted =
-            zip(&stage.spans, &stage.roughness).map(|(span, miss)| span.aspect * miss.sqrt());
+            zip(&mesh.spans, &mesh.roughness).map(|(span, miss)| span.aspect * miss.sqrt());
         let aspects = balanced(
             balanced(wanted.collect())
                 .map(|share| share.clamp(1.0 / SETTINGS.aspect, SETTINGS.aspect))
                 .collect(),
         );
-        let mut spans = stage.spans.clone();
-        for ((span, visited), aspect) in zip(zip(&mut spans, &stage.survey.visited), aspects) {
-            (span.core, span.aspect) =
-                ([span.region[0].min(visited[0]), span.region[1].max(visited[1])], aspect);
+        let mut spans = mesh.spans.clone();
+        for ((span, visited), aspect) in zip(zip(&mut spans, &mesh.coverage.visited), aspects) {
+            span.core = [span.region[0].min(visited[0]), span.region[1].max(visited[1])];
+            span.aspect = aspect;
         }
         spans
     }
 
-    /// The last stage. A `start` is the layout, the cells and the layers of a like problem's.
-    pub fn solve(&self, start: Option<(&[Span], f64, &[Layer])>) -> Result<Stage, Error> {
+    /// The solution on the last mesh. `start` has the layout, cells and layers of a similar
+    /// problem.
+    pub fn solve(&self, start: Option<(&[Span], f64, &[Layer])>) -> Result<MeshSolution, Error> {
         let Sizes { coarsest, finest, ratio, tolerance, room } = self.sizes;
-        let [rough, shortest] = SETTINGS.smooth;
+        let (rough, shortest) = (SETTINGS.rough_change, SETTINGS.least_turn);
         let mut spans = layout::around_region(self.plant, room)?;
         let mut left = (finest / coarsest).log(ratio).round().max(1.0) as i32;
         if let Some((earlier, cells, _)) = start {
             left = left.min(1 + (finest / cells).log(ratio).round().max(0.0) as i32);
-            zip(&mut spans, earlier)
-                .enumerate()
-                .for_each(|(k, (span, earlier))| span.follow(self.plant, k, earlier));
+            for (k, (span, earlier)) in zip(&mut spans, earlier).enumerate() {
+                span.follow(self.plant, k, earlier);
+            }
         }
-        let first = self.stage(
-            spans,
-            finest / ratio.powi(left),
-            start.map_or(&[], |start| start.2),
-            (true, shortest),
-        )?;
-        let mut stage = self.explore(first, SETTINGS.patience)?;
-        let first_cells = stage.cells;
-        while left > 0 && stage.solved.iteration_change.is_finite() {
+        let (cells, guess) = (finest / ratio.powi(left), start.map_or(&[][..], |start| start.2));
+        let first = self.solve_mesh(spans, cells, guess, true, shortest)?;
+        let mut mesh = self.widen(first, SETTINGS.patience)?;
+        let first_cells = mesh.cells;
+        while left > 0 && mesh.tables.iteration_change.is_finite() {
             left -= 1;
-            let turn = if stage.cells == first_cells {
+            let turn = if mesh.cells == first_cells {
                 shortest
             } else {
-                (stage.refinement_change / rough).sqrt().clamp(shortest, 1.0)
+                (mesh.refinement_change / rough).sqrt().clamp(shortest, 1.0)
             };
-            let is_held = stage.survey.escaped() == 0.0;
-            let spans = if start.is_some() { stage.spans.clone() } else { Self::focused(&stage) };
-            stage = self.stage(
-                spans,
-                finest / ratio.powi(left),
-                &stage.solved.layers,
-                (left > 0, turn),
-            )?;
+            let is_held = mesh.coverage.escaped() == 0.0;
+            let spans = if start.is_some() { mesh.spans.clone() } else { Self::focused(&mesh) };
+            let cells = finest / ratio.powi(left);
+            mesh = self.solve_mesh(spans, cells, &mesh.tables.layers, left > 0, turn)?;
             // A coarser mesh's law may have been too rough to show how far the paths go.
             if is_held {
-                let changes = (stage.refinement_change, stage.control_change);
-                stage = self.explore(stage, 1)?;
-                (stage.refinement_change, stage.control_change) = changes;
+                let changes = (mesh.refinement_change, mesh.control_change);
+                mesh = self.widen(mesh, 1)?;
+                (mesh.refinement_change, mesh.control_change) = changes;
             }
-            let has_controls = super::plant::is_plain(self.plant.problem)
-                || stage.control_change <= SETTINGS.control_tolerance * tolerance;
-            if stage.refinement_change <= tolerance && has_controls {
+            let has_controls = self.plant.is_plain
+                || mesh.control_change <= SETTINGS.control_tolerance * tolerance;
+            if mesh.refinement_change <= tolerance && has_controls {
                 break;
             }
         }
-        Ok(stage)
-    }
-
-    /// The share of the paths at each node of some layers, in the long run.
-    pub fn distribution(
-        &self,
-        spans: &[Span],
-        cells: f64,
-        layers: &[Layer],
-    ) -> Result<Vec<f64>, Error> {
-        let cells = self.sizes.finest.min(SETTINGS.distribution_cells * cells).max(cells);
-        let axes: Vec<Axis> = spans.iter().map(|span| span.axis(cells)).collect();
-        with_states!(spans.len(), D => {
-            let mut level = Level::<D>::new(self.plant, (spans, cells), &axes, &self.probes, false);
-            level.inherit_values(layers);
-            level.inherit_controls(layers);
-            level.begin(0.0);
-            level.iterate(None, |iterations, _, _| iterations >= 2)?;
-            // Each mass is shared between the nodes about it, which keeps the mean.
-            let (mesh, nodes) = (level.scheme.field.mesh, layers[0].value.values().len());
-            let mut masses = vec![0.0; layers.len() * nodes];
-            for (site, mass) in zip(mesh.sites(0), level.distribution()?) {
-                let first = site.node / mesh.nodes * nodes;
-                layers[0].corners(&mesh.state(site), |node, weight| masses[first + node] += weight * mass);
-            }
-            Ok(masses)
-        })
+        Ok(mesh)
     }
 }

@@ -10,6 +10,8 @@ use core_linalg::krylov::{self, Goal};
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::axpy;
 
+use super::settings::SETTINGS;
+
 /// The links to the nodes before, or to those after, row by row.
 #[derive(Clone, Default)]
 struct Links {
@@ -50,16 +52,22 @@ impl Links {
 
 /// How far to solve a chain's equations.
 #[derive(Clone, Copy)]
-pub(super) struct Effort {
-    /// The share of the residual to reach, and the most iterations.
-    pub goal: (f64, usize),
-    /// Whether to use BiCGSTAB. Plain sweeps approach a huge value gently, as a law that never
-    /// arrives has without a discount.
+pub(super) struct Accuracy {
+    pub goal: Goal,
+    /// Whether to use BiCGSTAB. Without a discount, a law that never arrives has a huge value.
+    /// Plain sweeps approach that slowly, which lets the next law correct it.
     pub accelerates: bool,
     /// Whether to follow that with a plain sweep, as graded cells need.
     pub smooths: bool,
     /// Errors count relative to the size of each value, plus this.
     pub unit: f64,
+}
+
+impl Accuracy {
+    /// For doubts and occupation times, whose small entries matter too.
+    pub fn of_coverage(unit: f64) -> Self {
+        Self { goal: SETTINGS.coverage, accelerates: true, smooths: false, unit }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -115,7 +123,7 @@ impl Chain {
         (self.outflow[node], self.loss[node], self.source[node]) = (0.0, 1.0, value);
     }
 
-    /// The equations of the time that paths spend at each node, which begin at the sources.
+    /// The equations for the time that paths spend at each node, if they start as `source` says.
     pub fn transposed(&self) -> Self {
         let links = [1, 0].map(|side| self.links[side].transposed());
         Self {
@@ -134,7 +142,8 @@ impl Chain {
         values.iter().enumerate().map(of).collect()
     }
 
-    /// One over each entry of `P`. Only the way there and straight back counts, from a short row.
+    /// One over each entry of `P`. The link back from a neighbour is sought only among its first
+    /// few, which keeps this cheap for long rows.
     fn per_pivots(&self) -> Vec<f64> {
         let mut inverse: Vec<f64> = Vec::with_capacity(self.loss.len());
         for (i, (outflow, loss)) in zip(&self.outflow, &self.loss).enumerate() {
@@ -149,19 +158,15 @@ impl Chain {
         inverse
     }
 
-    /// Moves `values` most of the way to the solution. Returns the number of sweeps.
-    pub fn solve(&self, values: &mut [f64], effort: Effort) -> Result<usize, Cancelled> {
-        self.solve_beside(values, None, effort)
-    }
-
-    /// The same, with errors that count relative to `others` instead.
-    pub fn solve_beside(
+    /// Moves `values` towards the solution, and returns the number of sweeps. Errors are relative
+    /// to `others` if given, and otherwise to `values`.
+    pub fn solve(
         &self,
         values: &mut [f64],
         others: Option<&[f64]>,
-        effort: Effort,
+        accuracy: Accuracy,
     ) -> Result<usize, Cancelled> {
-        let Effort { goal: (reduction, max_iterations), accelerates, smooths, unit } = effort;
+        let Accuracy { goal, accelerates, smooths, unit } = accuracy;
         let (inverse, count, mut sweeps) = (self.per_pivots(), values.len(), 0);
         // (P − L)⁻¹, and (P − U)⁻¹ P.
         let forward = |v: &mut [f64]| {
@@ -175,7 +180,7 @@ impl Chain {
             }
         };
         let (mut first, mut swept) = (None, vec![0.0; count]);
-        for _ in 0..max_iterations {
+        for _ in 0..goal.max_iterations {
             progress::report("sweeping the grid", sweeps, None)?;
             let sizes: Vec<f64> =
                 others.unwrap_or(values).iter().map(|value| value.abs() + unit).collect();
@@ -196,14 +201,13 @@ impl Chain {
                     progress::report("sweeping the grid", sweeps, None)
                 };
                 zip(&mut change, &sizes).for_each(|(change, size)| *change /= size);
-                change =
-                    krylov::solve(apply, |_| {}, &change, Goal { reduction, max_iterations })?.x;
+                change = krylov::solve(apply, |_| {}, &change, goal)?.x;
                 zip(&mut change, &sizes).for_each(|(change, size)| *change *= size);
             }
             backward(&mut change);
             sweeps += 2;
             if accelerates && smooths {
-                // An error that is small beside the value can be large beside its change across a cell.
+                // The error may be small relative to the value but not to its change across a cell.
                 axpy(values, 1.0, &change);
                 change = self.residual(values);
                 forward(&mut change);
@@ -215,12 +219,12 @@ impl Chain {
                 total += change.abs() / size;
                 has_shrunk |= others.is_none() && value.abs() + unit < 0.25 * size;
             }
-            // The error was small beside the old sizes, and need not be beside the new.
-            if if accelerates {
-                !has_shrunk
-            } else {
-                total <= reduction * *first.get_or_insert(total)
-            } {
+            // Where a value has shrunk, an error that was small for its old size may be large now.
+            let is_done = match accelerates {
+                true => !has_shrunk,
+                false => total <= goal.reduction * *first.get_or_insert(total),
+            };
+            if is_done {
                 break;
             }
         }

@@ -21,13 +21,15 @@ pub(super) fn tabulate<const D: usize, T: Send>(
     });
 }
 
-/// The bend that some nodes agree on: their middle where they are close, little more than the least
-/// where they are not, and zero if they differ in sign. At a kink or a cliff the scheme is thus the
-/// monotone one. Up to `trusted`, the regulator's bend, the middle is believed anyway: in a narrow
-/// valley of the value, doubting it would feed the very roughness that raised the doubt.
+/// The limiter: one second derivative from neighbouring ones between `low` and `high`. It is their
+/// middle if they are close, little more than the least if they are not, and zero if they differ in
+/// sign. So at a kink or a jump the scheme is the monotone one.
+///
+/// The middle is always accepted up to `trusted`, the regulator's curvature. In a narrow valley of
+/// the value, limiting it would make the value rougher, and so cause yet more limiting.
 #[inline(always)]
-fn agreed(low: f64, high: f64, trusted: f64) -> f64 {
-    let slack = SETTINGS.bend_slack;
+fn limit_between(low: f64, high: f64, trusted: f64) -> f64 {
+    let slack = SETTINGS.limiter_slack;
     (0.5 * (low + high)).min((slack * low).max(trusted)).max(slack * high.min(0.0))
 }
 
@@ -36,20 +38,21 @@ pub(super) struct Field<'a, const D: usize> {
     pub values: Vec<f64>,
     /// The second difference along each axis. A wall has its neighbour's.
     seconds: Vec<[f64; D]>,
-    /// The second derivatives that the cell or the edges above each node are corrected with.
-    pub bends: Vec<[f64; D]>,
+    /// The limited second derivatives, which correct the cell or the edges above each node.
+    pub limited: Vec<[f64; D]>,
     /// All second differences, if the best control needs them.
     pub hessians: Vec<[[f64; D]; D]>,
 }
 
-/// How the bends are found.
-pub(super) struct Bending<'a, const D: usize> {
+/// The settings of the limiter for one iteration.
+pub(super) struct Limiter<'a, const D: usize> {
     pub trusted: [f64; D],
     /// Whether they serve whole cells, or only edges.
     pub in_cells: bool,
     /// Whether they may only shrink.
     pub settles: bool,
-    /// Whether the value at a node is still falling too fast to have one.
+    /// Whether the value at a node is still falling too fast for its second differences to be
+    /// trusted.
     pub collapses: &'a (dyn Fn(usize, f64) -> bool + Sync),
 }
 
@@ -57,7 +60,7 @@ impl<'a, const D: usize> Field<'a, D> {
     pub fn new(mesh: Mesh<'a, D>, values: Vec<f64>, needs_hessians: bool) -> Self {
         let zeros = vec![[0.0; D]; values.len()];
         let hessians = vec![[[0.0; D]; D]; if needs_hessians { values.len() } else { 0 }];
-        Self { mesh, values, seconds: zeros.clone(), bends: zeros, hessians }
+        Self { mesh, values, seconds: zeros.clone(), limited: zeros, hessians }
     }
 
     /// Brings the second differences up to date with the values.
@@ -88,10 +91,10 @@ impl<'a, const D: usize> Field<'a, D> {
         });
     }
 
-    /// Brings the bends up to date with the second differences.
-    pub fn bend(&mut self, Bending { trusted, in_cells, settles, collapses }: Bending<D>) {
+    /// Limits the present second differences.
+    pub fn limit(&mut self, Limiter { trusted, in_cells, settles, collapses }: Limiter<D>) {
         let (mesh, seconds) = (&self.mesh, &self.seconds[..]);
-        tabulate(mesh, &mut self.bends, |site, bends| {
+        tabulate(mesh, &mut self.limited, |site, limited| {
             let ahead: [usize; D] =
                 from_fn(|k| if site.index[k] < mesh.axes[k].cells() { mesh.strides[k] } else { 0 });
             let (mut low, mut high) = (seconds[site.node], seconds[site.node]);
@@ -103,8 +106,8 @@ impl<'a, const D: usize> Field<'a, D> {
                 }
             }
             let is_collapsing = collapses(site.node, self.values[site.node]);
-            *bends = from_fn(|k| {
-                let (old, new) = (bends[k], agreed(low[k], high[k], trusted[k]));
+            *limited = from_fn(|k| {
+                let (old, new) = (limited[k], limit_between(low[k], high[k], trusted[k]));
                 let new = if is_collapsing { new.clamp(0.0, trusted[k]) } else { new };
                 if settles { new.max(old.min(0.0)).min(old.max(0.0)) } else { new }
             });
@@ -115,9 +118,9 @@ impl<'a, const D: usize> Field<'a, D> {
     #[inline(always)]
     pub fn correction(&self, Point { base, fraction }: &Point<D>) -> f64 {
         let mut sag = 0.0;
-        for (k, bend) in self.bends[base.node].into_iter().enumerate() {
+        for (k, second) in self.limited[base.node].into_iter().enumerate() {
             let width = self.mesh.axes[k].width(base.index[k]);
-            sag += fraction[k] * (1.0 - fraction[k]) * width * width * bend;
+            sag += fraction[k] * (1.0 - fraction[k]) * width * width * second;
         }
         -0.5 * sag
     }
@@ -140,7 +143,7 @@ impl<'a, const D: usize> Field<'a, D> {
                 }
             });
             gradient[k] = rise * axis.per_width(base.index[k])
-                + (fraction[k] - 0.5) * axis.width(base.index[k]) * self.bends[base.node][k];
+                + (fraction[k] - 0.5) * axis.width(base.index[k]) * self.limited[base.node][k];
         }
         gradient
     }
@@ -151,11 +154,10 @@ impl<'a, const D: usize> Field<'a, D> {
         let secant = |side: usize| {
             let to = self.mesh.neighbor(site, k, side)?;
             let rise = (self.values[to.site.node] - self.values[site.node]) * to.per_distance;
-            let bend = if side == 0 { -0.5 } else { 0.5 } * to.distance;
-            Some((SIGNS[side] * rise, bend, to.edge))
+            Some((SIGNS[side] * rise, 0.5 * SIGNS[side] * to.distance, to.edge))
         };
         let one_sided =
-            |(slope, reach, edge): (f64, f64, usize)| slope - reach * self.bends[edge][k];
+            |(slope, reach, edge): (f64, f64, usize)| slope - reach * self.limited[edge][k];
         match (side, secant(0), secant(1)) {
             (None, Some(_), Some((slope, reach, _))) => slope - reach * self.seconds[site.node][k],
             (Some(0), Some(below), _) | (_, Some(below), None) => one_sided(below),
@@ -163,36 +165,37 @@ impl<'a, const D: usize> Field<'a, D> {
         }
     }
 
-    /// A weighted essentially non-oscillatory gradient at a node, which does not reach across a kink:
-    /// of the three parabolas through it, the more one bends, the less it counts.
+    /// A weighted essentially non-oscillatory (WENO) gradient at a node, which does not reach
+    /// across a kink. Of the three parabolas through the node, the more curved one is, the less it
+    /// counts.
     pub fn smooth_gradient(&self, site: Site<D>) -> [f64; D] {
         from_fn(|k| {
             let central = self.slope(site, k, None);
             let sides = [0, 1].map(|side| self.mesh.neighbor(site, k, side));
-            // Each parabola's share where the value is smooth, its slope, and its bend.
+            // Each parabola's weight where the value is smooth, its slope, and its second
+            // derivative.
             let mut parabolas = [(0.0, 0.0, 0.0); 3];
             for (side, to) in sides.into_iter().enumerate() {
                 let Some(to) = to.filter(|to| self.mesh.neighbor(to.site, k, side).is_some())
                 else {
                     continue;
                 };
-                let (rise, bend) = (
-                    self.values[to.site.node] - self.values[site.node],
-                    self.seconds[to.site.node][k],
+                let rise = self.values[to.site.node] - self.values[site.node];
+                let second = self.seconds[to.site.node][k];
+                parabolas[side] = (
+                    1.0,
+                    SIGNS[side] * (rise * to.per_distance - 0.5 * to.distance * second),
+                    second,
                 );
-                parabolas[side] =
-                    (1.0, SIGNS[side] * (rise * to.per_distance - 0.5 * to.distance * bend), bend);
             }
             if sides.iter().all(Option::is_some) {
                 parabolas[2] = (4.0, central, self.seconds[site.node][k]);
             }
             let smooth = 1e-3 * central / self.mesh.axes[k].width(site.index[k]);
-            let size = parabolas
-                .iter()
-                .fold(smooth.abs(), |size, each| size.max(each.2.abs()))
-                .max(f64::MIN_POSITIVE);
-            let weights = parabolas.map(|(share, _, bend)| {
-                share / ((bend / size).powi(2) + (smooth / size).powi(2) + 1e-100)
+            let largest = parabolas.iter().fold(smooth.abs(), |size, each| size.max(each.2.abs()));
+            let size = largest.max(f64::MIN_POSITIVE);
+            let weights = parabolas.map(|(share, _, second)| {
+                share / ((second / size).powi(2) + (smooth / size).powi(2) + 1e-100)
             });
             (0..3).map(|j| weights[j] * parabolas[j].1).sum::<f64>() / weights.iter().sum::<f64>()
         })

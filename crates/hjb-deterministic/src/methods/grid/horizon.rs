@@ -5,16 +5,18 @@ use std::iter::zip;
 use core_linalg::progress::Cancelled;
 use core_linalg::simd::axpy;
 
+use super::chain::Accuracy;
 use super::level::Level;
 use super::probes::relative_change;
 use super::settings::SETTINGS;
 use crate::law::table::Layer;
 
-/// The most improvements at one time. Each starts from the law of the next.
+/// The most improvements in one time step. Few are needed, as each step starts from the law of the
+/// one after it.
 const IMPROVEMENTS: usize = 8;
 
 /// The tables on one mesh.
-pub(super) struct Solved {
+pub(super) struct Tables {
     /// From zero to the horizon, or only zero.
     pub times: Vec<f64>,
     pub layers: Vec<Layer>,
@@ -25,7 +27,7 @@ pub(super) struct Solved {
 
 impl<const D: usize> Level<'_, D> {
     /// Solves an endless problem. `guess` has a layer for each regime, or none.
-    pub fn solve_endless(&mut self, guess: &[Layer], tolerance: f64) -> Result<Solved, Cancelled> {
+    pub fn solve_endless(&mut self, guess: &[Layer], tolerance: f64) -> Result<Tables, Cancelled> {
         if !guess.is_empty() {
             self.inherit_values(guess);
             self.inherit_controls(guess);
@@ -35,21 +37,21 @@ impl<const D: usize> Level<'_, D> {
         self.begin(0.0);
         let (first, enough) = (self.probed(), if guess.is_empty() { 0.0 } else { SETTINGS.enough });
         let iteration_change = self.iterate(None, |iterations, change, now| {
+            let refinement = relative_change(&first, now).min(0.3 * SETTINGS.unresolved);
             iterations >= 3
-                && change
-                    <= (0.1 * tolerance)
-                        .max(enough * relative_change(&first, now).min(0.3 * SETTINGS.unresolved))
+                && change <= (SETTINGS.iteration_tolerance * tolerance).max(enough * refinement)
         })?;
         let (layers, mut doubts) = (self.layers(), vec![0.0; self.chain.loss.len()]);
         self.price_doubts(-self.damping, |_| 0.0);
         self.solve_doubts(&mut doubts)?;
-        Ok(Solved { times: vec![0.0], layers, doubts, iteration_change })
+        Ok(Tables { times: vec![0.0], layers, doubts, iteration_change })
     }
 
-    /// Errors in the doubts count against the values, which may span many orders of magnitude.
+    /// Errors in the doubts are measured against the values, which may span many orders of
+    /// magnitude.
     fn solve_doubts(&self, doubts: &mut [f64]) -> Result<(), Cancelled> {
-        let effort = self.surveying(self.unit());
-        self.chain.solve_beside(doubts, Some(&self.scheme.field.values), effort).map(drop)
+        let accuracy = Accuracy::of_coverage(self.unit());
+        self.chain.solve(doubts, Some(&self.scheme.field.values), accuracy).map(drop)
     }
 
     /// Sets the values at the horizon: the final cost, or that of stopping where it is less.
@@ -57,7 +59,8 @@ impl<const D: usize> Level<'_, D> {
         let (plant, field) = (self.scheme.plant, &mut self.scheme.field);
         for block in &mut self.blocks {
             let mut x = Self::states(&field.mesh, block);
-            // A cost such as `−ln x` is finite only just within a bound.
+            // The nodes on the walls move in slightly, since a cost such as `−ln x` is infinite on
+            // its bound.
             for (line, axis) in x.chunks_mut(block.moves.len()).zip(field.mesh.axes) {
                 let [low, high] =
                     [0, axis.cells()].map(|cell| SETTINGS.creep.powi(2) * axis.width(cell));
@@ -84,7 +87,7 @@ impl<const D: usize> Level<'_, D> {
         steps: usize,
         guess: &[Layer],
         tolerance: f64,
-    ) -> Result<Solved, Cancelled> {
+    ) -> Result<Tables, Cancelled> {
         let (plant, regimes) = (self.scheme.plant, self.scheme.plant.regimes.len());
         let time = |step: usize| {
             if plant.is_discrete {
@@ -105,7 +108,7 @@ impl<const D: usize> Level<'_, D> {
             self.begin(time(step));
             let (later, length) = (self.scheme.field.values.clone(), time(step + 1) - time(step));
             if plant.is_discrete {
-                (0..if step + 1 == steps || self.scans { IMPROVEMENTS } else { 3 })
+                (0..if step + 1 == steps || self.is_coarse { IMPROVEMENTS } else { 3 })
                     .try_for_each(|_| self.improve(None))?;
                 axpy(&mut self.scheme.field.values, 1.0, &self.chain.residual(&later));
                 self.scheme.field.differentiate();
@@ -116,7 +119,8 @@ impl<const D: usize> Level<'_, D> {
                 let ratio =
                     if step + 1 < steps { length / (time(step + 2) - time(step + 1)) } else { 0.0 };
                 let (rate, unit) = ((1.0 + 2.0 * ratio) / (1.0 + ratio) / length, self.unit());
-                // A trend that is as large as the value is a transient that the steps do not resolve.
+                // BDF2 extrapolates the last step's change. That is capped, because a change as
+                // large as the value is a transient that the steps do not resolve.
                 let trend = |(&later, &farther): (&f64, &f64)| {
                     let most = 0.5 * (later.abs() + unit);
                     later
@@ -126,7 +130,8 @@ impl<const D: usize> Level<'_, D> {
                 let target: Vec<f64> = zip(&later, &farther).map(trend).collect();
                 let most = if step + 1 == steps { SETTINGS.iterations } else { IMPROVEMENTS };
                 let change = self.iterate(Some((rate, &target)), |count, change, _| {
-                    count >= 2 && (change <= 0.1 * tolerance || count == most)
+                    count >= 2
+                        && (change <= SETTINGS.iteration_tolerance * tolerance || count == most)
                 })?;
                 iteration_change =
                     if change <= iteration_change { iteration_change } else { change };
@@ -140,7 +145,8 @@ impl<const D: usize> Level<'_, D> {
                 break;
             }
         }
-        // For the survey, the first law stands for all, and its paths last about as long.
+        // The coverage uses the law at time zero for all times, with paths whose mean life is the
+        // horizon.
         let lasting = self.scheme.loss + 1.0 / end;
         zip(&mut self.chain.loss, &self.chain.outflow)
             .filter(|row| *row.1 > 0.0)
@@ -150,7 +156,7 @@ impl<const D: usize> Level<'_, D> {
         zip(&mut last[0], &others[0])
             .for_each(|(last, before)| last.controls.clone_from(&before.controls));
         let times = (steps + 1 - slices.len()..=steps).map(time).collect();
-        Ok(Solved {
+        Ok(Tables {
             times,
             layers: slices.into_iter().rev().flatten().collect(),
             doubts,

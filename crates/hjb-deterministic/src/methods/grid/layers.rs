@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::field::tabulate;
-use super::level::{Level, quadratic};
-use super::plant::is_plain;
+use super::level::Level;
+use super::plant::quadratic;
 use super::scheme::Scheme;
 use crate::law::table::{Axis, Layer, ValueGrid};
 
@@ -16,8 +16,7 @@ impl<const D: usize> Level<'_, D> {
         let mut slopes = vec![[0.0; D]; field.values.len()];
         tabulate(mesh, &mut slopes, |site, slope| *slope = field.smooth_gradient(site));
         let (mut curvature, mut resting_node, mut growth) = (vec![0.0; D * D], None, 1.0f64);
-        if let Some((node, _)) = rest.filter(|_| plant.is_undiscounted() && is_plain(plant.problem))
-        {
+        if let Some((node, _)) = rest.filter(|_| plant.is_undiscounted() && plant.is_plain) {
             (resting_node, slopes[node]) = (Some(node), [0.0; D]);
         }
         if let Some(at) = &plant.regulator {
@@ -30,7 +29,8 @@ impl<const D: usize> Level<'_, D> {
                 growth = growth.min((rise / quadratic(at, state)).abs());
             }
             mesh.corners(&point, |node, _, _| {
-                // Its neighbours sink by less than this for local reasons.
+                // Resting is optimal unless the node's value is below that of rest by more than the
+                // discretisation can explain.
                 let local = |k: usize| {
                     let width = mesh.axes[k].width(point.base.index[k]);
                     (at.costate[k].abs() + 4.0 * at.curvature[(k, k)].abs() * width) * width

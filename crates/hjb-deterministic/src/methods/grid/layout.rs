@@ -18,8 +18,9 @@ pub(super) struct Wall {
     pub at: f64,
     /// Whether the problem goes on beyond it. Otherwise it is a bound, or the model ends there.
     pub is_artificial: bool,
-    /// Whether the control must keep the state within it. Otherwise it holds the state for free, so
-    /// that the value there errs on the cheap side, and no route is missed for fear of it.
+    /// Whether the control must keep the state within it. Otherwise the wall stops the state at no
+    /// cost. That underestimates the value there, so the law never avoids a good route because of
+    /// the wall.
     pub blocks: bool,
     /// Whether cells shrink towards it.
     pub is_graded: bool,
@@ -28,7 +29,7 @@ pub(super) struct Wall {
 /// The layout along one state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Span {
-    /// Most of the region, and the equilibrium.
+    /// The bulk of the region, without outliers, and the equilibrium.
     pub near: [f64; 2],
     /// All of the region.
     pub region: [f64; 2],
@@ -37,7 +38,7 @@ pub(super) struct Span {
     pub walls: [Wall; 2],
     /// The share of the cells that this axis gets, over the geometric mean.
     pub aspect: f64,
-    /// A node.
+    /// A coordinate that must be a node: the equilibrium's, or zero.
     anchor: f64,
     pub period: Option<f64>,
 }
@@ -54,7 +55,7 @@ fn is_defined(plant: &Plant, k: usize, value: f64) -> bool {
     (0..SAMPLES).any(|s| batch::sample(&out, SAMPLES, s).all(f64::is_finite))
 }
 
-/// Whether some control would cost least if the state did not matter. Consumption has no such limit.
+/// Whether the running cost alone has a minimum over the controls. Utility of consumption has none.
 fn can_idle(plant: &Plant) -> bool {
     let (problem, mut control) = (plant.problem, plant.usual_control.clone());
     let x = problem.region().sample(1, 0);
@@ -62,7 +63,7 @@ fn can_idle(plant: &Plant) -> bool {
     control.iter().all(|control| control.is_finite())
 }
 
-/// How far along each axis the regulator's paths can go: they never climb above where they start.
+/// How far along each axis the regulator's paths can go, given that its value falls along them.
 fn regulated_reach(plant: &Plant, regions: &[[f64; 2]]) -> Option<Vec<f64>> {
     let (at, n) = (plant.regulator.as_ref()?, regions.len());
     let inverse = Cholesky::new(at.curvature.clone()).ok()?.solve(Mat::identity(n, n).as_ref());
@@ -95,12 +96,10 @@ pub(super) fn around_region(plant: &Plant, room: f64) -> Result<Vec<Span>, Error
         };
         let whole = around(regions[k]);
         if whole[0] == whole[1] {
-            return Err(Error::Unsupported(format!(
-                "the bounds of {} leave a grid no room",
-                plant.problem.names().state(k)
-            )));
+            let state = problem.names().state(k);
+            return Err(Error::Unsupported(format!("the bounds of {state} leave a grid no room")));
         }
-        // Far outliers among a region's samples must not blur the rest.
+        // Far outliers among a region's samples must not take nodes from the rest.
         let bulk = region.points().map_or(regions[k], |rows| {
             let mut column: Vec<f64> = rows.col(k).iter().copied().collect();
             column.sort_by(f64::total_cmp);
@@ -110,27 +109,16 @@ pub(super) fn around_region(plant: &Plant, room: f64) -> Result<Vec<Span>, Error
         let anchor = rest.map_or(0.0, |rest| rest[k]);
         let walls =
             whole.map(|at| Wall { at, is_artificial: false, blocks: false, is_graded: false });
-        let period = problem.periods()[k];
-        let mut span = Span {
-            near: around(bulk),
-            region: whole,
-            core: whole,
-            walls,
-            aspect: 1.0,
-            anchor,
-            period,
-        };
+        let (near, period) = (around(bulk), problem.periods()[k]);
+        let mut span =
+            Span { near, region: whole, core: whole, walls, aspect: 1.0, anchor, period };
         for side in (0..2).filter(|_| period.is_none()) {
             let width = whole[1] - whole[0];
             let regulated =
                 reach.as_ref().map_or(0.0, |reach| reach[k] - (whole[side] - anchor).abs());
-            span.place(
-                plant,
-                k,
-                side,
-                (room * width)
-                    .max((SETTINGS.regulated_room * regulated).min(SETTINGS.flare.powi(2) * width)),
-            );
+            let needed = (SETTINGS.regulated_room * regulated).min(SETTINGS.flare.powi(2) * width);
+            span.place(plant, k, side, (room * width).max(needed));
+            // The regulator's paths typically go half as far as they could.
             span.core[side] += SIGNS[side]
                 * (0.5 * regulated).clamp(0.0, (span.walls[side].at - whole[side]).abs());
         }
@@ -140,19 +128,21 @@ pub(super) fn around_region(plant: &Plant, room: f64) -> Result<Vec<Span>, Error
 }
 
 impl Span {
-    /// Puts a wall so far beyond the region, or at a bound, or where the model ends, if sooner.
+    /// Puts a wall `distance` beyond the region, or nearer if it meets a bound or the edge of the
+    /// model's domain.
     pub fn place(&mut self, plant: &Plant, k: usize, side: usize, distance: f64) {
         let (problem, inner) = (plant.problem, self.region[0].midpoint(self.region[1]));
         let bound = <[_; 2]>::from(problem.state_bounds())[side][k];
         let wanted = self.region[side] + SIGNS[side] * distance;
         let is_bound = SIGNS[side] * (wanted - bound) >= 0.0;
         let mut at = if is_bound { bound } else { wanted };
-        // A pole at zero, as in `1 / c`, has numbers beyond it, but they mean nothing.
+        // A model with a pole at zero, such as `1 / c`, is finite beyond it but meaningless there.
         if self.region[side] * at < 0.0 && !is_defined(plant, k, 0.0) {
             at = 0.0;
         }
         let is_edge = !is_defined(plant, k, at);
         if is_edge {
+            // Bisects for the edge.
             let mut last = inner;
             for _ in 0..24 {
                 let middle = last.midpoint(at);
@@ -162,7 +152,7 @@ impl Span {
         }
         let is_steered = plant.steered[k].contains(&true);
         let is_firm = is_edge || (is_bound && !problem.reflects());
-        // Held for free, a state could be spent without end.
+        // If the wall stopped this state at no cost, the control could consume it without limit.
         let blocks = is_firm || (is_steered && !can_idle(plant));
         let is_graded = is_edge || (is_firm && is_steered);
         self.walls[side] = Wall { at, is_artificial: !is_bound && !is_edge, blocks, is_graded };
@@ -184,7 +174,7 @@ impl Span {
             && [self.near, self.core].into_iter().all(is_wide)
     }
 
-    /// Takes on the room and the spacing that a like problem needed.
+    /// Adopts the margins and the spacing that a similar problem needed.
     pub fn follow(&mut self, plant: &Plant, k: usize, earlier: &Self) {
         for side in (0..2).filter(|_| earlier.period.is_none()) {
             let distance = SIGNS[side] * (earlier.walls[side].at - self.region[side]);
@@ -206,11 +196,8 @@ impl Span {
         }
         for bound in <[_; 2]>::from(problem.state_bounds()).map(|side| side[k]) {
             let out = moved(plant, k, bound);
-            if bound.is_finite()
-                && out[(n + 1 + k * n + k) * SAMPLES..][..SAMPLES]
-                    .iter()
-                    .any(|&spread| spread > 0.0)
-            {
+            let variances = &out[(n + 1 + k * n + k) * SAMPLES..][..SAMPLES];
+            if bound.is_finite() && variances.iter().any(|&variance| variance > 0.0) {
                 return Err(Error::Unsupported(format!(
                     "the noise takes {} across its bound {bound}, whatever the control: \
                      make the noise vanish there, or ask for the bound to `reflect` it",
@@ -221,7 +208,7 @@ impl Span {
         Ok(())
     }
 
-    /// The nodes in a unit of the state, up to a factor.
+    /// The density of nodes at `x`, up to a factor.
     fn density(&self, x: f64, cells: f64) -> f64 {
         let flaring = |[low, high]: [f64; 2]| {
             0.5 / (high - low + SETTINGS.flare * (low - x).max(x - high).max(0.0))
@@ -241,7 +228,8 @@ impl Span {
             let node = |i: i32| self.anchor + 0.5 * period * f64::from(i) / f64::from(half);
             return Axis::new((-half..=half).map(node).collect(), true);
         }
-        // The density's integral, in steps that each add as much.
+        // Marks off equal increments of the density's integral, between which the nodes are
+        // interpolated.
         let [low, high] = self.walls.map(|wall| wall.at);
         let march = |from: f64, to: f64| {
             let (mut marks, share) = (vec![from], 0.1 / cells.max(100.0));

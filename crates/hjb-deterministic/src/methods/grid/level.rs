@@ -6,26 +6,19 @@ use std::iter::zip;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::{parallel, simd};
 
-use super::chain::{Chain, Effort};
-use super::field::{Bending, Field, tabulate};
+use super::chain::{Accuracy, Chain};
+use super::field::{Field, Limiter, tabulate};
 use super::layout::Span;
-use super::plant::Plant;
-use super::probes::{Probes, relative_change};
+use super::plant::{Plant, median, quadratic};
+use super::probes::{Probes, heights, relative_change};
 use super::scheme::{Block, Kind, Move, Round, Scheme, Search};
 use super::settings::SETTINGS;
-use crate::Linearization;
+
 use crate::law::table::mesh::{Mesh, Point};
 use crate::law::table::{Axis, Layer};
 
 /// The nodes that are evaluated together.
 const BLOCK: usize = 256;
-
-/// The regulator's value above that at its equilibrium.
-pub(super) fn quadratic<const D: usize>(at: &Linearization, state: [f64; D]) -> f64 {
-    let offset: [f64; D] = from_fn(|k| state[k] - at.state[k]);
-    let pull = |k: usize| (0..D).map(|j| at.curvature[(k, j)] * offset[j]).sum::<f64>();
-    (0..D).map(|k| offset[k] * (at.costate[k] + 0.5 * pull(k))).sum()
-}
 
 pub(super) struct Level<'a, const D: usize> {
     pub scheme: Scheme<'a, D>,
@@ -34,14 +27,15 @@ pub(super) struct Level<'a, const D: usize> {
     /// Where the probes are.
     pub points: Vec<Point<D>>,
     pub second_order: bool,
-    /// Whether the mesh is coarse enough to search widely, and to wait for the whole of it to settle.
-    pub scans: bool,
+    /// On a coarse mesh it is affordable to try a lattice of controls, and to iterate until every
+    /// node has settled.
+    pub is_coarse: bool,
     /// The blocks' controls, node by node.
     pub policy: Vec<f64>,
     /// The improvements at this time.
     pub iterations: usize,
     pub sweeps: usize,
-    /// The rate at which each node turns into its last value. It fades as the iterations converge.
+    /// One over the length of the implicit time step that damps an iteration, or zero.
     pub damping: f64,
     /// The iterations that made no progress.
     stalls: usize,
@@ -70,32 +64,27 @@ impl<'a, const D: usize> Level<'a, D> {
         }
         let block = |(regime, first): (usize, usize)| {
             let count = BLOCK.min(mesh.nodes - first);
-            let (moves, flags) = (vec![Move::NONE; count], vec![false; count]);
-            let first = regime * mesh.nodes + first;
             Block {
-                first,
+                first: regime * mesh.nodes + first,
                 regime,
-                moves,
-                stops: flags.clone(),
-                breaches: flags,
+                moves: vec![Move::NONE; count],
+                stops: vec![false; count],
+                breaches: vec![false; count],
                 ..Block::default()
             }
         };
         let starts = (0..regimes)
             .flat_map(|regime| (0..mesh.nodes).step_by(BLOCK).map(move |first| (regime, first)));
+        let policy = plant.usual_control.repeat(values.len());
+        let field = Field::new(mesh, values, plant.needs_hessians());
         Self {
-            policy: plant.usual_control.repeat(values.len()),
-            scheme: Scheme::new(
-                plant,
-                Field::new(mesh, values, plant.needs_hessians()),
-                layout,
-                may_flow,
-            ),
+            policy,
+            scheme: Scheme::new(plant, field, layout, may_flow),
             blocks: starts.map(block).collect(),
             chain: Chain::default(),
             points: probes.iter().map(|(regime, state)| mesh.locate(regime, state)).collect(),
             second_order: true,
-            scans: false,
+            is_coarse: false,
             iterations: 0,
             sweeps: 0,
             damping: 0.0,
@@ -115,9 +104,10 @@ impl<'a, const D: usize> Level<'a, D> {
     pub fn inherit_controls(&mut self, layers: &[Layer]) {
         let (mesh, m) = (&self.scheme.field.mesh, self.scheme.plant.problem.controls());
         let (low, high) = self.scheme.plant.problem.control_bounds();
-        for (site, control) in
-            mesh.sites(0).zip(self.policy.chunks_mut(m)).filter(|_| !layers[0].controls.is_empty())
-        {
+        if layers[0].controls.is_empty() {
+            return;
+        }
+        for (site, control) in mesh.sites(0).zip(self.policy.chunks_mut(m)) {
             let layer = &layers[site.node / mesh.nodes];
             control.fill(0.0);
             layer.corners(&mesh.state(site), |node, weight| {
@@ -158,18 +148,19 @@ impl<'a, const D: usize> Level<'a, D> {
     fn differentiate(&mut self, before: &[f64], unit: f64) {
         let Scheme { plant, field, kind, .. } = &mut self.scheme;
         field.differentiate();
-        // A mesh's first law is rough, and the bends of its value are worse than the guess's.
+        // The first law on a mesh is rough, so the guess's second derivatives are better than its
+        // own.
         if self.second_order && (self.iterations != 1 || *kind != Kind::Flowing) {
-            field.bend(Bending {
+            field.limit(Limiter {
                 trusted: from_fn(|k| {
                     plant.regulator.as_ref().map_or(0.0, |at| at.curvature[(k, k)].max(0.0))
                 }),
                 in_cells: *kind != Kind::Local,
                 settles: self.stalls >= SETTINGS.stalls,
                 collapses: &|node, value| {
-                    before
-                        .get(node)
-                        .is_some_and(|old| value.abs() + unit < SETTINGS.collapse * old.abs())
+                    let is_far_less =
+                        |old: &f64| value.abs() + unit < SETTINGS.collapse * old.abs();
+                    before.get(node).is_some_and(is_far_less)
                 },
             });
         }
@@ -180,7 +171,7 @@ impl<'a, const D: usize> Level<'a, D> {
         let (scheme, nodes) = (&self.scheme, self.scheme.field.values.len());
         let round = Round {
             number: self.iterations,
-            scans: self.scans && self.iterations % 3 == 1,
+            tries_lattice: self.is_coarse && self.iterations % 3 == 1,
             policy: &self.policy,
             later,
         };
@@ -208,8 +199,8 @@ impl<'a, const D: usize> Level<'a, D> {
         Ok(())
     }
 
-    /// Whether there is no regulator to start from. One state has no flow across the cells, which is
-    /// what a poor guess gets wrong.
+    /// Whether iterations must be damped, for lack of a regulator to start from. With one state
+    /// even a poor guess converges without.
     pub fn needs_damping(&self) -> bool {
         D > 1 && self.scheme.plant.regulator.is_none()
     }
@@ -219,6 +210,17 @@ impl<'a, const D: usize> Level<'a, D> {
         self.points.iter().map(|point| self.scheme.field.value(point)).collect()
     }
 
+    /// The error of interpolation along each axis, relative to the value and summed over the
+    /// probes.
+    pub fn roughness(&self) -> Vec<f64> {
+        let mut sums = vec![1e-9; D];
+        for (point, height) in zip(&self.points, heights(&self.probed())) {
+            let misses = self.scheme.field.roughness(point);
+            zip(&mut sums, misses).for_each(|(sum, miss)| *sum += (miss / height).min(1.0));
+        }
+        sums
+    }
+
     /// The controls next to each probe, if they change the noise.
     fn probed_controls(&self) -> Vec<f64> {
         let (plant, m) = (self.scheme.plant, self.scheme.plant.problem.controls());
@@ -226,27 +228,26 @@ impl<'a, const D: usize> Level<'a, D> {
         points.flat_map(|point| &self.policy[point.base.node * m..][..m]).copied().collect()
     }
 
-    /// Whether those are still changing. Too much noise flattens the value, which then barely moves
-    /// while the noise halves in each iteration.
-    fn is_swinging(&self, before: &[f64]) -> bool {
+    /// Whether those controls are still changing. The value may not show it: too much noise
+    /// flattens the value, which then barely moves while the noise halves in each iteration.
+    fn is_noise_changing(&self, before: &[f64]) -> bool {
         let change: f64 =
             zip(before, self.probed_controls()).map(|(old, new)| (new - old).abs()).sum();
         change > SETTINGS.unresolved * before.iter().map(|control| control.abs()).sum::<f64>()
     }
 
-    /// A size below which the values of the region are small.
+    /// The absolute floor in relative errors of the value: a tenth of its median size.
     pub fn unit(&self) -> f64 {
-        let typical = super::plant::median(
-            self.probed().into_iter().map(f64::abs).filter(|size| size.is_normal()),
-        );
+        let typical =
+            median(self.probed().into_iter().map(f64::abs).filter(|size| size.is_normal()));
         0.1 * typical.unwrap_or(self.scheme.plant.typical_value)
     }
 
-    pub fn effort(&self) -> Effort {
+    pub fn accuracy(&self) -> Accuracy {
         let plant = self.scheme.plant;
         let spreads = plant.is_noisy || plant.regimes.len() > 1;
         let goal = if spreads { SETTINGS.diffusion } else { SETTINGS.evaluation };
-        Effort {
+        Accuracy {
             goal,
             accelerates: spreads || !plant.is_undiscounted(),
             smooths: self.scheme.kind != Kind::Flowing,
@@ -254,8 +255,9 @@ impl<'a, const D: usize> Level<'a, D> {
         }
     }
 
-    /// Improves and evaluates the law until `is_enough` holds of the last iteration's relative change
-    /// and the values at the probes. Returns that change, which is NaN if the value is not finite.
+    /// Improves and evaluates the law until `is_enough` holds of the iterations so far, the last
+    /// one's relative change and the values at the probes. Returns that change, or NaN if the value
+    /// is not finite.
     pub fn iterate(
         &mut self,
         later: Option<(f64, &[f64])>,
@@ -265,30 +267,26 @@ impl<'a, const D: usize> Level<'a, D> {
         loop {
             let (controls, before) = (self.probed_controls(), self.scheme.field.values.clone());
             self.improve(later.or((self.damping > 0.0).then_some((self.damping, &before))))?;
-            let effort = self.effort();
-            self.sweeps += self.chain.solve(&mut self.scheme.field.values, effort)?;
-            // The corrections could take a value below any that the law has.
+            let accuracy = self.accuracy();
+            self.sweeps += self.chain.solve(&mut self.scheme.field.values, None, accuracy)?;
+            // No law's value is below this floor, but a corrected one could be.
             let floor =
                 self.blocks.iter().fold(f64::INFINITY, |floor, block| floor.min(block.floor));
-            self.scheme
-                .field
-                .values
-                .iter_mut()
-                .filter(|value| **value < floor)
-                .for_each(|value| *value = floor);
-            self.differentiate(&before, effort.unit);
+            let values = self.scheme.field.values.iter_mut();
+            values.filter(|value| **value < floor).for_each(|value| *value = floor);
+            self.differentiate(&before, accuracy.unit);
             let now = self.probed();
             let change = relative_change(&last, &now);
             let falls =
-                |(old, new): (&f64, &f64)| old - new > SETTINGS.front * (new.abs() + effort.unit);
-            // The border between two wells moves by a cell in each iteration.
-            let has_fronts = self.scans || !plant.havens.is_empty();
+                |(old, new): (&f64, &f64)| old - new > SETTINGS.front * (new.abs() + accuracy.unit);
+            // The border between two basins of attraction moves by only a cell in each iteration.
+            let has_fronts = self.is_coarse || !plant.other_equilibria.is_empty();
             let is_moving =
                 has_fronts && later.is_none() && zip(&before, &self.scheme.field.values).any(falls);
             if change.is_nan()
                 || (is_enough(self.iterations, change, &now)
                     && !is_moving
-                    && !self.is_swinging(&controls))
+                    && !self.is_noise_changing(&controls))
                 || self.iterations == SETTINGS.iterations
             {
                 return Ok(change);

@@ -2,15 +2,18 @@
 //!
 //! A law makes a Markov chain of the nodes, whether time is continuous or discrete, and with or
 //! without noise, regimes or stopping. The scheme is monotone, so policy iteration on it finds the
-//! global optimum even where the value has kinks. A correction from limited second differences makes
-//! it exact for quadratics. That is off at kinks, and vanishes with the cells.
+//! global optimum even where the value has kinks. A correction from limited second differences
+//! makes it exact for quadratics. The limiter turns that off at kinks.
 //!
-//! The same chain tells how much of the value rests on the walls of the box. The solver widens a
-//! coarse mesh until next to none does, and then refines it until the value stops changing or the
-//! nodes run out.
+//! The same chain gives the *doubt*: the part of the value that depends on the artificial walls of
+//! the box, on a broken bound or on a path that never stops paying. The solver widens a coarse mesh
+//! until the doubt is negligible, and then refines it until the value stops changing or the nodes
+//! run out.
 
 mod cascade;
 mod chain;
+mod coverage;
+mod distribution;
 mod field;
 mod horizon;
 mod layers;
@@ -18,11 +21,10 @@ mod layout;
 mod level;
 mod plant;
 mod probes;
+mod rotation;
 mod scheme;
 mod settings;
 mod solution;
-mod survey;
-mod turning;
 
 use core_linalg::check;
 
@@ -33,12 +35,12 @@ use crate::law::Policy;
 use crate::law::table::ControlTable;
 use crate::local::limits::guard;
 use crate::{Error, Feature, Horizon, Problem};
-use cascade::{Cascade, Stage};
+use cascade::{Cascade, MeshSolution};
 use layout::Span;
 use plant::Plant;
 use probes::Probes;
+use rotation::Rotated;
 use settings::SETTINGS;
-use turning::Turned;
 
 /// The grid solver's settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,16 +61,8 @@ impl Default for GridSolver {
 /// Refuses a problem that a grid cannot take.
 fn require(problem: &Problem) -> Result<(), Error> {
     use Feature::*;
-    let mut taken = vec![
-        StateBounds,
-        FixedHorizon,
-        DiscreteTime,
-        Noise,
-        VaryingNoise,
-        Reflection,
-        Reward,
-        Stopping,
-    ];
+    let mut taken = vec![StateBounds, FixedHorizon, DiscreteTime, Reward, Stopping];
+    taken.extend([Noise, VaryingNoise, Reflection]);
     if problem.has(Switching) {
         taken.extend([Switching, Parameters]);
     }
@@ -91,7 +85,7 @@ fn plant(problem: &Problem) -> Result<Plant<'_>, Error> {
     Ok(plant)
 }
 
-/// The grid's law. The report judges it, so a value that is still moving is no reason to give it up.
+/// The grid's law. An unconverged value is still proposed, because the report will judge it.
 pub(crate) fn propose(problem: &Problem, effort: f64) -> Result<Policy, Error> {
     let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem) {
         Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => *last,
@@ -121,41 +115,46 @@ impl GridSolver {
         check::positive("effort", self.effort)?;
         let plant = plant(problem)?;
         start.iter().try_for_each(|start| start.check_fit(&plant))?;
-        let turned = Turned::find(&plant)?;
-        let other = turned.as_ref().map(|turned| Plant::new(&turned.problem)).transpose()?;
-        let start = start.filter(|_| turned.is_none());
-        let (cascade, layers) = (
-            Cascade::new(other.as_ref().unwrap_or(&plant), self.effort, self.second_order)?,
-            start.map(GridSolution::layers),
-        );
+        let rotated = Rotated::find(&plant)?;
+        let other = rotated.as_ref().map(|rotated| Plant::new(&rotated.problem)).transpose()?;
+        let start = start.filter(|_| rotated.is_none());
+        let cascade =
+            Cascade::new(other.as_ref().unwrap_or(&plant), self.effort, self.second_order)?;
+        let layers = start.map(GridSolution::layers);
         let start = start.and_then(|start| start.layout.as_ref()).zip(layers.as_deref());
-        let Stage { spans, cells, solved, survey, refinement_change, iterations, sweeps, .. } =
-            cascade.solve(start.map(|((spans, cells), layers)| (&spans[..], *cells, layers)))?;
-        let (value, spans) = match (&turned, solved.layers[0].value.clone()) {
-            (Some(turned), value) => turned.restore(&plant, value, &spans, cells),
+        let MeshSolution {
+            spans,
+            cells,
+            tables,
+            coverage,
+            refinement_change,
+            iterations,
+            sweeps,
+            ..
+        } = cascade.solve(start.map(|((spans, cells), layers)| (&spans[..], *cells, layers)))?;
+        let (value, spans) = match (&rotated, tables.layers[0].value.clone()) {
+            (Some(rotated), value) => rotated.restore(&plant, value, &spans, cells),
             (None, value) => (value, spans),
         };
         let mut solution = GridSolution {
             value,
             refinement_change,
             tolerance: cascade.sizes.tolerance,
-            iteration_change: solved.iteration_change,
-            escaped: survey.escaped(),
+            iteration_change: tables.iteration_change,
+            escaped: coverage.escaped(),
             iterations,
             sweeps,
             table: None,
             layout: Some((spans, cells)),
             is_reward: problem.sign() < 0.0,
         };
-        if !plant::is_plain(problem) {
-            let (blends, regimes, guard) =
-                (!plant.is_discrete, plant.regimes.clone(), guard(problem, 0.0)?);
+        if !plant.is_plain {
             solution.table = Some(ControlTable {
-                times: solved.times,
-                blends,
-                regimes,
-                layers: solved.layers,
-                guard,
+                times: tables.times,
+                blends: !plant.is_discrete,
+                regimes: plant.regimes.clone(),
+                layers: tables.layers,
+                guard: guard(problem, 0.0)?,
             });
         }
         let is_answer = solution.iteration_change <= SETTINGS.unsettled
@@ -165,7 +164,7 @@ impl GridSolver {
             return Err(Error::GridNotConverged { last: Box::new(solution) });
         }
         if solution.table.is_none() {
-            // Fails if no control is best somewhere.
+            // This fails if the Hamiltonian has no minimum at one of the probes.
             solution.controls(problem, Probes::new(&plant).rows().as_ref())?;
         }
         Ok(solution)

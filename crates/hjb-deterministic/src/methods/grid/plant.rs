@@ -20,14 +20,11 @@ use crate::{
 /// The states from which typical sizes are judged.
 const SAMPLES: usize = 64;
 
-/// Rest is free at this share of the typical cost, and equilibria are one within this share of the region.
+/// An equilibrium is free if its running cost is below this share of the typical one.
 const FREE: f64 = 1e-9;
-const SAME: f64 = 1e-4;
 
-/// Whether the best control follows from the state and the value's gradient alone.
-pub(super) fn is_plain(problem: &Problem) -> bool {
-    problem.features().iter().all(|each| matches!(each, Feature::Noise | Feature::Reward))
-}
+/// Equilibria within this share of the region's scales are the same one.
+const SAME: f64 = 1e-4;
 
 pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<f64> = values.collect();
@@ -35,8 +32,17 @@ pub(super) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     (!values.is_empty()).then(|| *values.select_nth_unstable_by(middle, f64::total_cmp).1)
 }
 
+/// The regulator's value at a state, less that at its equilibrium.
+pub(super) fn quadratic<const D: usize>(at: &Linearization, state: [f64; D]) -> f64 {
+    let offset: [f64; D] = std::array::from_fn(|k| state[k] - at.state[k]);
+    let pull = |k: usize| (0..D).map(|j| at.curvature[(k, j)] * offset[j]).sum::<f64>();
+    (0..D).map(|k| offset[k] * (at.costate[k] + 0.5 * pull(k))).sum()
+}
+
 pub(super) struct Plant<'a> {
     pub problem: &'a Problem,
+    /// Whether the best control follows from the state and the value's gradient alone.
+    pub is_plain: bool,
     pub is_discrete: bool,
     pub is_noisy: bool,
     pub horizon: Option<f64>,
@@ -52,8 +58,8 @@ pub(super) struct Plant<'a> {
     /// The regulator at the equilibrium, or one that suits the region if that is flat.
     pub regulator: Option<Linearization>,
     /// The regulators of the other equilibria at which paths may come to rest.
-    pub havens: Vec<Linearization>,
-    /// A control worth a try anywhere: the one that holds the equilibrium, if it is known.
+    pub other_equilibria: Vec<Linearization>,
+    /// The control that every node tries first: the one that holds the equilibrium, if it is known.
     pub usual_control: Vec<f64>,
     /// The problem's discount rate, or one that stands in for none.
     pub discount_rate: f64,
@@ -104,12 +110,18 @@ impl<'a> Plant<'a> {
         let rows = problem.parameter_region().and_then(|range| range.points());
         let regimes =
             rows.map(|rows| rows.row_iter().map(|row| row.iter().copied().collect()).collect());
-        // Noise that varies, or a deadline, makes the equilibrium meaningless. So do bounds its curvature.
+        let is_plain =
+            problem.features().iter().all(|each| matches!(each, Feature::Noise | Feature::Reward));
+        // Noise that varies or a deadline leaves no equilibrium. With bounds there is one, but only
+        // its control is of use.
         let has_rest =
-            is_plain(problem) || (problem.sources() == 0 && problem.horizon() == Horizon::Endless);
-        let regulator = if has_rest { regulator(problem)? } else { None };
+            is_plain || (problem.sources() == 0 && problem.horizon() == Horizon::Endless);
+        let regulator = if has_rest { regulator(problem, is_plain)? } else { None };
+        let usual_control =
+            regulator.as_ref().map_or(problem.reference_control(), |at| &at.control).into();
         let mut plant = Self {
             problem,
+            is_plain,
             is_discrete: problem.clock() == Clock::Discrete,
             is_noisy: problem.sources() > 0,
             horizon: if let Horizon::Fixed(end) = problem.horizon() { Some(end) } else { None },
@@ -117,31 +129,29 @@ impl<'a> Plant<'a> {
             steered: (0..n).map(|k| [k, n + 1 + k * n + k].map(is_steered)).collect(),
             minimizer: problem.minimizer().clone(),
             model,
-            usual_control: regulator
-                .as_ref()
-                .map_or(problem.reference_control(), |at| &at.control)
-                .into(),
-            regulator: regulator.filter(|_| is_plain(problem)),
-            havens: Vec::new(),
+            usual_control,
+            regulator: regulator.filter(|_| is_plain),
+            other_equilibria: Vec::new(),
             discount_rate: problem.discount_rate(),
             slowest_rate: 1.0,
             fastest_rate: 1.0,
             typical_cost: 1.0,
             typical_value: 1.0,
         };
-        if let Some(model) = plant.model.as_ref().filter(|_| !is_plain(problem)) {
+        if let Some(model) = plant.model.as_ref().filter(|_| !is_plain) {
             let hamiltonian = plant.hamiltonian(model)?;
             let sample = |count| plant.situations(problem.region().sample(count, 0), 0.0, 0);
             plant.minimizer = Minimizer::of(&hamiltonian, problem.control_ranges(), &sample)?;
         }
         plant.measure()?;
-        plant.havens = plant.find_havens()?;
+        plant.other_equilibria = plant.find_other_equilibria()?;
         Ok(plant)
     }
 
-    /// A coarse mesh does not see a narrow well, and on a fine one the news of it would travel too
-    /// slowly. So the wells are found first, and every mesh is told of them.
-    fn find_havens(&self) -> Result<Vec<Linearization>, Error> {
+    /// A coarse mesh can miss a narrow basin of attraction, and a fine one needs too many
+    /// iterations to spread its value. So equilibria are found in advance, and every mesh lets
+    /// paths end at them.
+    fn find_other_equilibria(&self) -> Result<Vec<Linearization>, Error> {
         let problem = self.problem;
         if self.is_noisy || self.horizon.is_some() || problem.parameters() > 0 {
             return Ok(Vec::new());
@@ -150,13 +160,13 @@ impl<'a> Plant<'a> {
             zip(zip(a, b), &problem.scales().states)
                 .all(|((a, b), scale)| (a - b).abs() < SAME * scale)
         };
-        let mut havens = problem.regulators_from(&guesses::wells(problem), is_same)?;
-        havens.retain(|at| {
+        let mut other_equilibria = problem.regulators_from(&guesses::wells(problem), is_same)?;
+        other_equilibria.retain(|at| {
             problem.equilibrium().is_none_or(|own| !is_same(own.0, &at.state))
                 && !(self.is_undiscounted() && at.cost_rate.abs() > FREE * self.typical_cost)
                 && Frame::around(problem, Some(at), None).decay.is_some()
         });
-        Ok(havens)
+        Ok(other_equilibria)
     }
 
     pub fn needs_hessians(&self) -> bool {
@@ -222,11 +232,8 @@ impl<'a> Plant<'a> {
         if let Some(at) = &self.regulator {
             let closed_loop: Mat<f64> = &at.a - dense::product(at.b.as_ref(), at.gain.as_ref());
             let poles = eigenvalues(closed_loop.as_ref()).unwrap_or_default();
-            let modes: Vec<f64> = poles
-                .iter()
-                .map(|pole| pole.re.hypot(pole.im))
-                .filter(|&rate| rate > 0.0)
-                .collect();
+            let sizes = poles.iter().map(|pole| pole.re.hypot(pole.im));
+            let modes: Vec<f64> = sizes.filter(|&rate| rate > 0.0).collect();
             rates = if modes.is_empty() { rates } else { modes };
         }
         self.slowest_rate = rates.iter().copied().fold(f64::INFINITY, f64::min);
@@ -291,14 +298,9 @@ impl<'a> Plant<'a> {
         scratch.black_box.evaluate(situations, u, out);
         if let Some(noise) = self.problem.noise() {
             for (k, row) in spread.chunks_mut(count).enumerate() {
-                row.fill(
-                    0.5 * noise
-                        .row(k / n)
-                        .iter()
-                        .zip(noise.row(k % n).iter())
-                        .map(|(a, b)| a * b)
-                        .sum::<f64>(),
-                );
+                let products =
+                    zip(noise.row(k / n).iter(), noise.row(k % n).iter()).map(|(a, b)| a * b);
+                row.fill(0.5 * products.sum::<f64>());
             }
         }
     }
@@ -312,12 +314,8 @@ impl<'a> Plant<'a> {
 
     fn costs(&self, function: &Function, x: &[f64], regime: usize) -> Vec<f64> {
         let mut costs = vec![0.0; x.len() / self.problem.states()];
-        function.eval_block(
-            &mut Workspace::default(),
-            costs.len(),
-            &[x, &self.regimes[regime]],
-            &mut costs,
-        );
+        let arguments = [x, &self.regimes[regime]];
+        function.eval_block(&mut Workspace::default(), costs.len(), &arguments, &mut costs);
         costs
     }
 
@@ -332,8 +330,8 @@ impl<'a> Plant<'a> {
     }
 }
 
-fn regulator(problem: &Problem) -> Result<Option<Linearization>, Error> {
-    let secant = if is_plain(problem) { problem.secant_linearization()? } else { None };
+fn regulator(problem: &Problem, is_plain: bool) -> Result<Option<Linearization>, Error> {
+    let secant = if is_plain { problem.secant_linearization()? } else { None };
     match (secant, problem.linearization()) {
         (_, Err(error @ Error::Cancelled(_))) => Err(error),
         (secant, exact) => Ok(secant.or(exact.ok().cloned())),

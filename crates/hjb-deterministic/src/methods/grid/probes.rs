@@ -37,7 +37,7 @@ impl Probes {
     }
 }
 
-/// How far each value is above the least, plus a little.
+/// How far each value is above the least, plus a floor that keeps relative errors finite.
 pub(super) fn heights(values: &[f64]) -> impl Iterator<Item = f64> {
     let least = values.iter().copied().fold(f64::INFINITY, f64::min);
     let rise = median(values.iter().map(|value| value - least).filter(|&rise| rise > 0.0));
@@ -45,8 +45,8 @@ pub(super) fn heights(values: &[f64]) -> impl Iterator<Item = f64> {
     values.iter().map(move |value| value - least + floor)
 }
 
-/// The mean change of the values, relative to their heights. A common shift leaves the law as it
-/// is, so that counts relative to the whole value.
+/// The mean change of the values, relative to their heights. A shift common to all does not change
+/// the law, so it is measured against the whole value instead.
 pub(super) fn relative_change(old: &[f64], new: &[f64]) -> f64 {
     if new.iter().any(|value| !value.is_finite()) {
         return f64::NAN;

@@ -1,121 +1,136 @@
 //! The numbers that steer the grid solver.
 
+use core_linalg::krylov::Goal;
+
+use crate::law::table::MAX_STATES;
+
 /// What depends on the number of states. Sizes are cells along an axis, in the geometric mean.
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {
-    /// The mesh on which the box is sought.
+    /// The mesh on which the box is widened.
     pub coarsest: f64,
     /// The last mesh, at unit effort.
     pub finest: f64,
-    /// From one mesh to the next.
+    /// The factor on the cells from one mesh to the next.
     pub ratio: f64,
     /// The relative change between meshes that ends the refinement, at unit effort.
     pub tolerance: f64,
-    /// The first room beyond the region, in its widths. Cells there are cheap with few states.
+    /// The first margin around the region, in its widths. With few states a wide one costs little.
     pub room: f64,
 }
 
 pub(super) struct Settings {
-    pub sizes: [Sizes; super::MAX_STATES],
-    /// The most nodes times steps over a finite horizon, at unit effort. Each one is kept.
+    pub sizes: [Sizes; MAX_STATES],
+    /// The most nodes times steps over a finite horizon, at unit effort. All are kept in memory.
     pub node_steps: f64,
-    /// In discrete time, the same for nodes times steps times the outcomes of a step.
+    /// In discrete time, the most nodes times steps times outcomes of a step, at unit effort.
     pub node_outcomes: f64,
-    /// A draw has this many points for the root of the cells, over the states and the draws squared. None
-    /// is beyond so many deviations.
+    /// A normal draw has `points · √cells / (states + draws²)` quadrature points.
     pub points: f64,
+    /// The range of those points, in standard deviations.
     pub farthest_draw: f64,
-    /// The most steps in continuous time. They are of second order, so more gain little.
+    /// The most time steps in continuous time. They are of second order, so more gain little.
     pub time_steps: usize,
-    /// The states of the region at which changes are measured.
+    /// The number of states of the region at which changes are measured.
     pub probes: usize,
 
-    /// One width away from where the paths go, cells are this many times as wide.
+    /// Cells are this many times wider at one width's distance from where the paths go.
     pub flare: f64,
     /// Cells shrink towards a bound that a control presses on, where the value is singular. This
     /// many factors of e in the distance get as many cells as the region does.
     pub grading: f64,
     /// An axis gets at most this many times the mean number of cells.
     pub aspect: f64,
-    /// A wall that the paths feel moves this many times as far from the region.
+    /// The factor on a wall's distance from the region each time that it moves out.
     pub widening: f64,
-    /// The widenings in a row that may fail to help. If every path is lost, twice as many may.
+    /// A wall moves out if it causes this share of the doubt that the worst wall does.
+    pub wall_share: f64,
+    /// The widenings in a row that may fail to help. If nearly every path escapes, twice as many.
     pub patience: usize,
-    /// A valley of the value is narrow if a mode of its curvature, with a unit diagonal, is below this.
+    /// The mesh is rotated if the regulator's curvature, scaled to a unit diagonal, has an eigenvalue
+    /// below this.
     pub valley: f64,
-    /// The regulator's paths are taken to go half as far as they could, and the walls start at this.
+    /// The first margin is at least this many times the distance that the regulator's paths can go.
     pub regulated_room: f64,
-    /// Where the paths go is where this share of them come.
+    /// A node's coordinate counts as visited if this share of the paths pass it.
     pub visited: f64,
-    /// A state has escaped if the walls account for this share of its value.
+    /// A state has escaped if this share of its value is in doubt.
     pub escaped: f64,
 
     /// The most policy iterations on one mesh. A poor guess at a singular value needs dozens.
     pub iterations: usize,
-    /// While the box is sought, a fall by this share anywhere may be a better route on its way.
+    /// Iterations on a coarse mesh go on while the value falls by this share at any node, because a
+    /// better route may be spreading from there towards the region.
     pub front: f64,
-    /// They end at this share of the change from the mesh before. Going far below it gains nothing.
+    /// Iterations end at this share of the tolerance, or at `enough` of the change from the mesh
+    /// before. Beyond that the mesh's own error dominates.
+    pub iteration_tolerance: f64,
     pub enough: f64,
-    /// After so many that do not bring the change below this share of its least, the correction may
-    /// only shrink, which ends any cycle.
-    pub stalls: usize,
+    /// A change or a doubt has made progress if it falls below this share of its least so far.
     pub progress: f64,
-    /// With no regulator to start from, an iteration is an implicit step in time, at this many times
-    /// the slowest rate. So a poor guess can neither give a law of infinite cost, nor have its
-    /// corrections paid for ever. The rate fades once the relative change is below one over the second.
+    /// After this many iterations without progress the correction may only shrink, which ends cycles.
+    pub stalls: usize,
+    /// With no regulator to start from, each iteration is an implicit time step at this many times the
+    /// slowest rate. That keeps the value finite under the poor laws of the first iterations.
     pub damping: f64,
+    /// The damping falls in proportion once the relative change is below one over this.
     pub damping_fade: f64,
-    /// A bend is believed up to this many times the least of its neighbours'.
-    pub bend_slack: f64,
-    /// Among several wells, a correction takes off at most this share of the cost above the least.
-    /// Beside a quadratic well it takes half.
-    pub rebate: f64,
-    /// A value that falls to this share of itself in an iteration has no bend worth using.
+    /// The limiter allows a second derivative up to this many times the least among its neighbours.
+    pub limiter_slack: f64,
+    /// With several equilibria, a correction removes at most this share of the running cost's excess
+    /// over the cheapest. Next to a quadratic minimum the exact correction removes half.
+    pub largest_correction: f64,
+    /// Where an iteration leaves only this share of the value, its second differences are not trusted.
     pub collapse: f64,
-    /// The share of their residual to which a law's equations are solved, and the most iterations.
-    /// The law will change again.
-    pub evaluation: (f64, usize),
-    /// The same where noise spreads the error, so that a small residual can hide a large one.
-    pub diffusion: (f64, usize),
-    /// The same for where the paths go, and for where they end up.
-    pub surveying: (f64, usize),
-    pub distribution: (f64, usize),
+    /// A law's linear equations are solved roughly, because the law will change again.
+    pub evaluation: Goal,
+    /// Under noise or switching a small residual can hide a large error, so they are solved further.
+    pub diffusion: Goal,
+    /// The equations for the doubt and for where the paths go.
+    pub coverage: Goal,
+    /// The equations of the stationary distribution, which are nearly singular.
+    pub distribution: Goal,
     /// The distribution is of first order, so it is found on up to this many times the cells.
     pub distribution_cells: f64,
     /// The most steps of a search for a control. The next iteration goes on from there.
     pub newton_steps: usize,
     /// A control that changes the noise moves by at most this many times its size in an iteration.
     pub stride: f64,
-    /// On 32 cells, a step along the flow crosses at most so many, and turns by at most this angle.
-    pub step_limits: [f64; 2],
-    /// Long steps pay at cliffs, and bias a smooth value. They have their full length once a mesh
-    /// changes the value by the first of these, and shorten with its root, down to the second share.
-    pub smooth: [f64; 2],
+    /// On a mesh of 32 cells, the most cells that a step along the flow crosses, and the most radians
+    /// by which it turns.
+    pub step_cells: f64,
+    pub step_turn: f64,
+    /// Long steps resolve discontinuities better but bias a smooth value. They may turn by all of
+    /// `step_turn` if the last refinement changed the value by `rough_change`. Below that the share
+    /// falls as the square root of the change, down to `least_turn`.
+    pub rough_change: f64,
+    pub least_turn: f64,
     /// A step along the flow is one of these shares of the longest.
     pub step_shares: [f64; 3],
 
     /// Crossing a bound that cannot be kept costs this many times the value's typical slope.
     pub breach_price: f64,
-    /// Where the model gives no number, the value is this many times the typical one.
+    /// Where the model is undefined, the value is this many times the typical one.
     pub ceiling: f64,
-    /// A bound counts as kept if the state creeps across it by this share of a cell, in the time
-    /// that matters. So a stock that must run out still has a finite value.
+    /// A bound counts as kept if the state crosses it by under this share of a cell before the future
+    /// stops mattering. This gives a finite value to a stock that must run out.
     pub creep: f64,
-    /// Without a discount, this share of the slowest rate stands in, so that any law has a value.
+    /// An undiscounted problem is discounted at this share of the slowest rate, so that every law has
+    /// a finite value.
     pub stand_in_discount: f64,
-    /// Without a discount, a state that idles next to a free resting place between the nodes pays
-    /// for this many of the slowest time constants. More than a true approach costs, so never instead.
+    /// Without a discount, a path may end next to a free equilibrium that lies between nodes, by paying
+    /// its running cost for this many of the slowest time constants. That is more than a real approach
+    /// costs, so it is chosen only where the mesh cannot resolve one.
     pub idling: f64,
-    /// It is next to one if it pays no more than a quadratic cost would, this many cells away.
+    /// A node may do so if it pays no more than a quadratic cost would, this many cells away.
     pub idle_cells: f64,
 
     /// Tabulated controls are refined until they change by this many times the value's tolerance.
     pub control_tolerance: f64,
-    /// A value that changes by more than this from the mesh before is no answer.
+    /// The solver fails if the value changed by more than `unresolved` from the mesh before, or by more
+    /// than `unsettled` in the last iteration, or if over the share `lost` of the paths escape.
     pub unresolved: f64,
-    /// Nor is one that changes by more than this in the last iteration.
     pub unsettled: f64,
-    /// Nor is one from which more than this share of the paths escape.
     pub lost: f64,
 }
 
@@ -136,6 +151,7 @@ pub(super) const SETTINGS: Settings = Settings {
     grading: 6.0,
     aspect: 2.0,
     widening: 2.5,
+    wall_share: 0.1,
     patience: 3,
     valley: 0.05,
     regulated_room: 1.5,
@@ -143,23 +159,26 @@ pub(super) const SETTINGS: Settings = Settings {
     escaped: 0.01,
     iterations: 150,
     front: 2e-3,
+    iteration_tolerance: 0.1,
     enough: 0.08,
-    stalls: 8,
     progress: 0.9,
+    stalls: 8,
     damping: 6.0,
     damping_fade: 5.0,
-    bend_slack: 1.4,
-    rebate: 0.75,
+    limiter_slack: 1.4,
+    largest_correction: 0.75,
     collapse: 0.3,
-    evaluation: (0.05, 8),
-    diffusion: (1e-3, 200),
-    surveying: (1e-3, 40),
-    distribution: (1e-8, 2000),
+    evaluation: Goal { reduction: 0.05, max_iterations: 8 },
+    diffusion: Goal { reduction: 1e-3, max_iterations: 200 },
+    coverage: Goal { reduction: 1e-3, max_iterations: 40 },
+    distribution: Goal { reduction: 1e-8, max_iterations: 2000 },
     distribution_cells: 16.0,
     newton_steps: 16,
     stride: 4.0,
-    step_limits: [14.0, 1.5],
-    smooth: [0.02, 0.4],
+    step_cells: 14.0,
+    step_turn: 1.5,
+    rough_change: 0.02,
+    least_turn: 0.4,
     step_shares: [1.0, 0.45, 0.15],
     breach_price: 30.0,
     ceiling: 1e3,

@@ -8,7 +8,7 @@ use core_linalg::save::Format;
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::cascade::Cascade;
+use super::distribution;
 use super::layout::Span;
 use super::plant::Plant;
 use super::settings::SETTINGS;
@@ -18,7 +18,7 @@ use crate::{Error, Horizon, Problem, Rows};
 
 const FORMAT: Format = Format { kind: "grid-solution", version: 2 };
 
-/// How near to a regime's parameters given ones must be, as a share of them: the rounding of an f32.
+/// Given parameters match a regime's within this relative error, which allows for single precision.
 const SAME: f64 = 2e-7;
 
 /// A value function, its law, and the evidence for them. Relative changes are means over the region.
@@ -36,8 +36,9 @@ pub struct GridSolution {
     pub tolerance: f64,
     /// The relative change of the value in the last policy iteration.
     pub iteration_change: f64,
-    /// The share of the paths from the region that no mesh could hold. The value is unreliable where
-    /// they start: the law lets them drift off, cannot keep them in bounds, or never stops paying.
+    /// The share of the paths from the region that no mesh could hold. The value is unreliable
+    /// where they start: the law lets them drift off, cannot keep them in bounds, or never stops
+    /// paying.
     pub escaped: f64,
     /// The policy iterations on the last mesh.
     pub iterations: usize,
@@ -71,7 +72,7 @@ impl GridSolution {
         self.refinement_change <= self.tolerance && self.escaped == 0.0
     }
 
-    /// Why this is no answer, and what to do about it.
+    /// Why the solver failed, and the remedy.
     pub(crate) fn fault(&self) -> String {
         let Self { refinement_change, iteration_change, escaped, .. } = self;
         let lost = format!(
@@ -100,11 +101,7 @@ impl GridSolution {
     /// Requires a problem of the same shape as the one that was solved.
     pub(super) fn check_fit(&self, plant: &Plant) -> Result<(), InputError> {
         check::length("the problem's state", plant.problem.states(), self.value.axes().len())?;
-        check::length(
-            "the problem's regimes",
-            plant.regimes.len(),
-            self.table.as_ref().map_or(1, |table| table.regimes.len()),
-        )?;
+        check::length("the problem's regimes", plant.regimes.len(), self.regimes())?;
         self.table.iter().try_for_each(|table| {
             check::length("the problem's control", plant.problem.controls(), table.controls())
         })
@@ -112,19 +109,20 @@ impl GridSolution {
 
     /// The value at each node at time zero, regime by regime, as a cost or a reward.
     pub fn node_values(&self) -> Vec<f64> {
-        let regimes = self.table.as_ref().map_or(1, |table| table.regimes.len());
-        self.layers()[..regimes]
-            .iter()
-            .flat_map(|layer| layer.value.values())
-            .map(|value| self.sign() * value)
-            .collect()
+        let layers = self.layers();
+        let costs = layers[..self.regimes()].iter().flat_map(|layer| layer.value.values());
+        costs.map(|cost| self.sign() * cost).collect()
+    }
+
+    fn regimes(&self) -> usize {
+        self.table.as_ref().map_or(1, |table| table.regimes.len())
     }
 
     fn sign(&self) -> f64 {
         if self.is_reward { -1.0 } else { 1.0 }
     }
 
-    /// Has `write` turn each of the rows, once checked, into `width` numbers.
+    /// Checks the rows, and calls `write` for the `width` results of each.
     fn read(
         &self,
         rows: Rows,
@@ -132,8 +130,8 @@ impl GridSolution {
         write: &(dyn Fn(Inputs, &mut [f64]) + Sync),
     ) -> Result<Mat<f64>, Error> {
         let (count, table) = (rows.states.nrows(), self.table.as_ref());
-        let (times, size) =
-            (rows.times.unwrap_or_default(), table.map_or(0, ControlTable::parameters));
+        let times = rows.times.unwrap_or_default();
+        let size = table.map_or(0, ControlTable::parameters);
         check::length("parameters", rows.parameters.map_or(0, |given| given.ncols()), size)?;
         check::finite_slice("time", times)?;
         if let Some(end) = table.and_then(ControlTable::last_time) {
@@ -148,25 +146,15 @@ impl GridSolution {
             check::matrix("parameters", given, if given.nrows() == 1 { 1 } else { count }, size)?;
             for row in given.row_iter() {
                 let (regime, distance) = table.regime(|j| row[j]);
-                check::range(
-                    "parameters",
-                    row[0],
-                    distance <= SAME * row.norm_l1(),
-                    "those of one of the regimes",
-                )?;
+                let is_regime = distance <= SAME * row.norm_l1();
+                check::range("parameters", row[0], is_regime, "those of one of the regimes")?;
                 regimes.push(&table.regimes[regime][..]);
             }
         }
         on_rows(rows.states, [self.value.axes().len(), width], &|s, states, out| {
             let parameters = regimes.get(s).or(regimes.first()).copied().unwrap_or_default();
-            write(
-                Inputs {
-                    states,
-                    times: times.get(s..=s).or(times.get(..1)).unwrap_or_default(),
-                    parameters,
-                },
-                out,
-            );
+            let times = times.get(s..=s).or(times.get(..1)).unwrap_or_default();
+            write(Inputs { states, times, parameters }, out);
         })
     }
 
@@ -180,7 +168,7 @@ impl GridSolution {
         Ok(costs.col(0).iter().map(|cost| self.sign() * cost).collect())
     }
 
-    /// The gradient of that.
+    /// The gradient of the [value](Self::values) at each row.
     pub fn gradients<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Mat<f64>, Error> {
         let costates =
             self.read(rows.into(), self.value.axes().len(), &|inputs, out| match &self.table {
@@ -221,15 +209,14 @@ impl GridSolution {
     pub fn distribution(&self, problem: &Problem) -> Result<Vec<f64>, Error> {
         let plant = super::plant(problem)?;
         self.check_fit(&plant)?;
-        let Some((spans, cells)) = self.layout.as_ref().filter(|_| {
-            problem.horizon() == Horizon::Endless
-                && self.table.as_ref().is_none_or(|table| table.times.len() == 1)
-        }) else {
+        let is_endless = problem.horizon() == Horizon::Endless
+            && self.table.as_ref().is_none_or(|table| table.times.len() == 1);
+        let Some((spans, cells)) = self.layout.as_ref().filter(|_| is_endless) else {
             return Err(Error::Unsupported(
                 "a stationary distribution needs an endless horizon, and a grid from this release"
                     .into(),
             ));
         };
-        Cascade::new(&plant, 1.0, true)?.distribution(spans, *cells, &self.layers())
+        distribution::stationary(&plant, spans, *cells, &self.layers())
     }
 }

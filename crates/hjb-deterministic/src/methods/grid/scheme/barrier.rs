@@ -8,7 +8,7 @@ use crate::methods::grid::settings::SETTINGS;
 
 /// Enough trials to find a price of any size, and then to within [`BRACKET`].
 const TRIALS: usize = 24;
-/// The controls at two prices this close are blended, which errs by the square of the gap.
+/// Once two prices are within this ratio their controls are blended, with an error of second order.
 const BRACKET: f64 = 1.02;
 
 /// An axis and a side.
@@ -38,7 +38,7 @@ impl<const D: usize> Scheme<'_, D> {
         SETTINGS.creep * axis.width(side * axis.cells()) * self.plant.forgetting_rate()
     }
 
-    /// The walls that a move is not known to keep within, and its excess at each.
+    /// The walls that a move crosses, and its excess at each. A NaN excess counts as a crossing.
     #[inline(always)]
     fn breaches(&self, site: Site<D>, step: &Move<D>) -> impl Iterator<Item = (Face, f64)> {
         self.barriers
@@ -49,7 +49,7 @@ impl<const D: usize> Scheme<'_, D> {
 
     /// What a move pays for the walls that it passes.
     #[inline(always)]
-    pub(super) fn fine(&self, site: Site<D>, step: &Move<D>) -> f64 {
+    pub(super) fn penalty(&self, site: Site<D>, step: &Move<D>) -> f64 {
         if self.barriers.is_empty() {
             return 0.0;
         }
@@ -59,7 +59,7 @@ impl<const D: usize> Scheme<'_, D> {
 
 /// The best control at some price on the excess.
 #[derive(Clone)]
-struct Offer {
+struct Response {
     price: f64,
     /// NaN if no control is best.
     excess: f64,
@@ -67,60 +67,59 @@ struct Offer {
 }
 
 /// The search for the price that just keeps one node within one wall.
-struct Auction<const D: usize> {
+struct PriceSearch<const D: usize> {
     sample: usize,
     site: Site<D>,
     face: Face,
-    cheap: Offer,
-    dear: Option<Offer>,
-    /// The next price, and the factor of the next leap while the right one is not yet bracketed.
+    /// The highest price known to be too low, and the lowest known to be enough.
+    under: Response,
+    over: Option<Response>,
+    /// The next price to try, and the factor by which it moves until the right one is bracketed.
     price: f64,
-    leap: f64,
+    factor: f64,
 }
 
-impl<const D: usize> Auction<D> {
-    /// Takes in an offer, and returns whether to go on.
-    fn record(&mut self, offer: Offer, creep: f64) -> bool {
-        let has_overshot = offer.excess.is_nan() && !self.cheap.excess.is_nan();
-        if offer.excess <= creep || has_overshot {
-            self.dear = Some(offer);
+impl<const D: usize> PriceSearch<D> {
+    /// Narrows the bracket with one more price's result, and returns whether to go on.
+    fn record(&mut self, response: Response, creep: f64) -> bool {
+        let has_overshot = response.excess.is_nan() && !self.under.excess.is_nan();
+        if response.excess <= creep || has_overshot {
+            self.over = Some(response);
         } else {
-            self.cheap = offer;
+            self.under = response;
         }
-        let (low, high) = (self.cheap.price, self.dear.as_ref().map(|dear| dear.price));
+        let (low, high) = (self.under.price, self.over.as_ref().map(|over| over.price));
         self.price = match high {
-            None => low * self.leap,
-            Some(high) if low == 0.0 => high / self.leap,
+            None => low * self.factor,
+            Some(high) if low == 0.0 => high / self.factor,
             Some(high) => low.sqrt() * high.sqrt(),
         };
-        self.leap *= self.leap;
+        self.factor *= self.factor;
         self.price.is_normal()
             && high.is_none_or(|high| {
-                high > BRACKET * low || self.dear.iter().any(|dear| dear.excess.is_nan())
+                high > BRACKET * low || self.over.iter().any(|over| over.excess.is_nan())
             })
     }
 
     /// The control with no excess, or the nearest to it.
     fn control(self) -> Vec<f64> {
-        let Self { cheap, dear, .. } = self;
-        match dear.filter(|dear| !dear.excess.is_nan()) {
-            Some(dear) if dear.excess < 0.0 && cheap.excess > 0.0 => {
-                let share = dear.excess / (dear.excess - cheap.excess);
-                dear.control
-                    .iter()
-                    .zip(&cheap.control)
-                    .map(|(dear, cheap)| dear + share * (cheap - dear))
-                    .collect()
+        let Self { under, over, .. } = self;
+        match over.filter(|over| !over.excess.is_nan()) {
+            Some(over) if over.excess < 0.0 && under.excess > 0.0 => {
+                let share = over.excess / (over.excess - under.excess);
+                let pairs = over.control.iter().zip(&under.control);
+                pairs.map(|(over, under)| over + share * (under - over)).collect()
             }
-            Some(dear) => dear.control,
-            None => cheap.control,
+            Some(over) => over.control,
+            None => under.control,
         }
     }
 }
 
 impl<const D: usize> Search<'_, D> {
-    /// Replaces each proposal that passes a wall by the best control that does not. That minimises
-    /// the Hamiltonian with a price on the excess, which falls as the price rises.
+    /// Replaces each proposal that crosses a wall by the best control that does not, and returns
+    /// whether there were any. That control minimises the Hamiltonian plus a price on the excess, a
+    /// Lagrange multiplier, which is found by bisection.
     pub(super) fn keep_within(&mut self, first: usize, situations: &[f64]) -> bool {
         let (scheme, count) = (self.scheme, self.moves.len());
         let mut open = Vec::new();
@@ -128,18 +127,23 @@ impl<const D: usize> Search<'_, D> {
             let is_steered =
                 |breach: &(Face, f64)| scheme.plant.steered[breach.0.0].contains(&true);
             if let Some((face, excess)) = scheme.breaches(site, step).find(is_steered) {
-                let cheap = Offer {
-                    price: 0.0,
-                    excess,
-                    control: batch::sample(&self.controls, count, sample).collect(),
-                };
+                let control = batch::sample(&self.controls, count, sample).collect();
+                let under = Response { price: 0.0, excess, control };
                 let slope = 0.5 * self.costates[face.0 * count + sample].abs();
                 let price = if slope.is_normal() {
                     slope
                 } else {
                     scheme.prices[face.0] / SETTINGS.breach_price
                 };
-                open.push(Auction { sample, site, face, cheap, dear: None, price, leap: 2.0 });
+                open.push(PriceSearch {
+                    sample,
+                    site,
+                    face,
+                    under,
+                    over: None,
+                    price,
+                    factor: 2.0,
+                });
             }
         }
         let is_needed = !open.is_empty();
@@ -151,10 +155,11 @@ impl<const D: usize> Search<'_, D> {
                 (open.iter().map(|each| each.sample).collect(), open.len());
             let [at, mut costates, mut controls] = [situations, &self.costates, &self.controls]
                 .map(|all| batch::gather(all, count, &samples));
-            for (s, &Auction { site, face: (k, side), price, .. }) in open.iter().enumerate() {
+            for (s, &PriceSearch { site, face: (k, side), price, .. }) in open.iter().enumerate() {
                 costates[k * size + s] += SIGNS[side] * price;
                 if scheme.plant.steered[k][1] {
-                    // The price of the noise's share of the excess, as a curvature.
+                    // The noise's part of the excess is priced through the value's second
+                    // derivative.
                     let (step, width) =
                         (&self.moves[samples[s]], scheme.field.mesh.axes[k].width(site.index[k]));
                     let reach = if scheme.kind == Kind::Local {
@@ -168,27 +173,19 @@ impl<const D: usize> Search<'_, D> {
             self.minimize(&at, &costates, &mut controls);
             scheme.plant.evaluate(&mut self.scratch, &at, &controls, &mut self.outputs);
             batch::scatter(&mut self.controls, count, &samples, &controls);
-            for (s, mut auction) in std::mem::take(&mut open).into_iter().enumerate() {
+            for (s, mut search) in std::mem::take(&mut open).into_iter().enumerate() {
                 let step = scheme.read(&at, &self.outputs, size, s);
                 let excess = if step.is_sound() {
-                    scheme.excess(auction.site, &step, auction.face)
+                    scheme.excess(search.site, &step, search.face)
                 } else {
                     f64::NAN
                 };
-                let offer = Offer {
-                    price: auction.price,
-                    excess,
-                    control: batch::sample(&controls, size, s).collect(),
-                };
-                if auction.record(offer, scheme.creep(auction.face)) && trial < TRIALS {
-                    open.push(auction);
+                let control = batch::sample(&controls, size, s).collect();
+                let response = Response { price: search.price, excess, control };
+                if search.record(response, scheme.creep(search.face)) && trial < TRIALS {
+                    open.push(search);
                 } else {
-                    batch::set_sample(
-                        &mut self.controls,
-                        count,
-                        auction.sample,
-                        &auction.control(),
-                    );
+                    batch::set_sample(&mut self.controls, count, samples[s], &search.control());
                 }
             }
         }

@@ -9,17 +9,19 @@ use super::search::{Block, Search};
 use crate::law::table::mesh::Mesh;
 use crate::methods::grid::settings::SETTINGS;
 
+/// A step that goes this many times further than planned has met dynamics that it cannot follow.
+const OVERRUN: f64 = 4.0;
+
 /// The most cells that a step may cross, and the most that it may turn, in radians. Both shrink more
 /// slowly than the cells, so that the errors of the step and of the interpolation both vanish.
 fn limits<const D: usize>(mesh: &Mesh<D>) -> (f64, f64) {
-    let ([reach, turn], fineness) =
-        (SETTINGS.step_limits, ((mesh.nodes as f64).powf(1.0 / D as f64) / 32.0));
-    (reach * fineness.sqrt(), turn / fineness.max(1.0).powf(0.25))
+    let fineness = (mesh.nodes as f64).powf(1.0 / D as f64) / 32.0;
+    (SETTINGS.step_cells * fineness.sqrt(), SETTINGS.step_turn / fineness.max(1.0).powf(0.25))
 }
 
 impl<const D: usize> Search<'_, D> {
-    /// Sets the block's paces: for each node, one over its reach along each axis, and then one over
-    /// the longest step that the dynamics allow.
+    /// Sets the block's `paces`: for each node, one over the furthest that a step may go along each
+    /// axis, and then one over the longest time that the dynamics' Jacobian allows.
     pub(super) fn set_paces(&mut self, block: &mut Block<D>) {
         let (plant, mesh, count) = (self.scheme.plant, &self.scheme.field.mesh, block.moves.len());
         let (reach, turn) = limits(mesh);
@@ -72,10 +74,9 @@ impl<const D: usize> Search<'_, D> {
                         *fastest = fastest.max(speed.abs() * pace);
                     }
                 }
-                times
-                    .iter_mut()
-                    .zip(&*moves)
-                    .for_each(|(time, step)| *time = SETTINGS.step_shares[step.length] / *time);
+                for (time, step) in times.iter_mut().zip(&*moves) {
+                    *time = SETTINGS.step_shares[step.length] / *time;
+                }
             }
             let (rates, weights) = rates.split_at_mut((D + 1) * count);
             for ((weight, elapsed), time) in
@@ -87,19 +88,15 @@ impl<const D: usize> Search<'_, D> {
                 rates.chunks_mut(count).zip(outputs.chunks(count)).enumerate()
             {
                 let factors = if k < D { &times[..] } else { &*weights };
-                rates
-                    .iter_mut()
-                    .zip(outputs)
-                    .zip(factors)
-                    .for_each(|((rate, output), factor)| *rate = factor * output);
+                let entries = rates.iter_mut().zip(outputs).zip(factors);
+                entries.for_each(|((rate, output), factor)| *rate = factor * output);
             }
         });
         for (s, step) in moves.iter_mut().enumerate() {
             let shift: [f64; D] =
                 from_fn(|k| path[k * count + s] - block.situations[k * count + s]);
             let duration = path[(D + 1) * count + s];
-            // A path far longer than planned has met dynamics that one step cannot follow.
-            let is_sound = (0..D).all(|k| shift[k].abs() * block.paces[k * count + s] <= 4.0);
+            let is_sound = (0..D).all(|k| shift[k].abs() * block.paces[k * count + s] <= OVERRUN);
             let cost = if is_sound { path[D * count + s] / duration } else { f64::INFINITY };
             *step = Move { shift, cost, duration, ..*step };
         }

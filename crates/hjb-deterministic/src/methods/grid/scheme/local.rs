@@ -15,9 +15,10 @@ impl<const D: usize> Scheme<'_, D> {
         step: &Move<D>,
         link: &mut impl FnMut(usize, f64),
     ) -> f64 {
-        let (mesh, bends) = (&self.field.mesh, &self.field.bends);
+        let (mesh, limited) = (&self.field.mesh, &self.field.limited);
         let neighbors: [_; D] = from_fn(|k| [mesh.neighbor(site, k, 0), mesh.neighbor(site, k, 1)]);
-        // Correlated noise links to two diagonal neighbours, at the expense of those along the axes.
+        // Correlated noise links to two diagonal neighbours, and takes that weight from the axial
+        // links.
         let mut taken = [[0.0; 2]; D];
         for k in 1..D {
             for j in (0..k).filter(|&j| step.spread[k][j] != 0.0) {
@@ -49,16 +50,17 @@ impl<const D: usize> Scheme<'_, D> {
                     link(below.site.node, (down + added) * below.per_distance * per_span);
                     link(above.site.node, (up + added) * above.per_distance * per_span);
                     correction -=
-                        0.5 * added * bends[if up > down { above.edge } else { below.edge }][k];
+                        0.5 * added * limited[if up > down { above.edge } else { below.edge }][k];
                 }
                 [Some(inner), None] | [None, Some(inner)] => {
                     let side = usize::from(site.index[k] > 0);
                     let speed = (-SIGNS[side] * drift).max(0.0);
-                    // Noise that the control chooses would gain from being reflected.
+                    // Controlled noise is not reflected at a bound, or the law would use it to
+                    // leave the bound for free.
                     let is_reflected = !(self.walls[k][side].blocks && self.plant.steered[k][1]);
                     let reflection = f64::from(is_reflected) * variance * inner.per_distance;
                     link(inner.site.node, (speed + reflection) * inner.per_distance);
-                    correction -= 0.5 * speed * inner.distance * bends[inner.edge][k];
+                    correction -= 0.5 * speed * inner.distance * limited[inner.edge][k];
                 }
                 [None, None] => {}
             }

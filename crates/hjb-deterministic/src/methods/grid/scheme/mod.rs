@@ -1,7 +1,8 @@
 //! The scheme: the row of the chain that a node has under a control, and the search for the best.
 //!
 //! In every row the weights are positive, so policy iteration finds the global optimum. The limited
-//! bends of the last iterate go into the source, and make the row exact for quadratics.
+//! second derivatives of the last iterate go into the source, and make the row exact for
+//! quadratics.
 
 mod barrier;
 mod flow;
@@ -17,8 +18,7 @@ pub(super) use search::{Block, Round, Search};
 
 use super::field::Field;
 use super::layout::{Span, Wall};
-use super::level::quadratic;
-use super::plant::Plant;
+use super::plant::{Plant, quadratic};
 use super::settings::SETTINGS;
 use crate::Linearization;
 use crate::law::table::mesh::{Mesh, Site};
@@ -28,8 +28,8 @@ use crate::law::table::mesh::{Mesh, Site};
 pub(super) enum Kind {
     /// To its neighbours, at the rates of the drift and the noise (Kushner and Dupuis).
     Local,
-    /// To where the flow takes it in a while, which smears less. That needs a path that nothing
-    /// interrupts: no noise, bound, switch or deadline.
+    /// To the end of a step along the flow (semi-Lagrangian), which adds less numerical diffusion.
+    /// It needs a path that no noise, bound, switch or deadline interrupts.
     Flowing,
     /// To the next states, in discrete time.
     Discrete,
@@ -44,7 +44,7 @@ pub(super) struct Move<const D: usize> {
     pub spread: [[f64; D]; D],
     /// Per unit of time. It is not finite if the model failed.
     pub cost: f64,
-    /// The discounted time that a flowing move takes, and which of the step shares that is.
+    /// The discounted time that a flowing move takes, and the index of its length in `step_shares`.
     pub duration: f64,
     pub length: usize,
 }
@@ -78,9 +78,10 @@ pub(super) struct Scheme<'a, const D: usize> {
     barriers: Vec<(usize, usize)>,
     /// The node of the equilibrium, and the value of resting there.
     pub rest: Option<(usize, f64)>,
-    /// The nodes about the other equilibria, each with more than it costs to go and rest there.
-    havens: Vec<(usize, f64)>,
-    /// The share of the longest turn that a flowing move may make.
+    /// The nodes around the other equilibria, each with an upper estimate of the cost of going to
+    /// rest there.
+    exits: Vec<(usize, f64)>,
+    /// The share of the largest turn that a flowing move may make.
     pub turn: f64,
     /// What the discount takes from a value, per unit of time or in a step.
     pub loss: f64,
@@ -94,8 +95,9 @@ pub(super) struct Scheme<'a, const D: usize> {
     quadrature: Vec<(f64, f64)>,
 }
 
-/// The nodes about an equilibrium, each with its regulator's value and as much again of the rise to that.
-fn approaches<const D: usize>(
+/// The nodes around an equilibrium, each with the regulator's value. Its rise is counted twice, so
+/// that the estimate errs high.
+fn exits<const D: usize>(
     plant: &Plant,
     mesh: &Mesh<D>,
     at: &Linearization,
@@ -135,8 +137,7 @@ impl<'a, const D: usize> Scheme<'a, D> {
             .map(|face| (face / 2, face % 2))
             .filter(|&(k, side)| walls[k][side].blocks)
             .collect();
-        let is_free =
-            super::plant::is_plain(plant.problem) && !plant.is_noisy && barriers.is_empty();
+        let is_free = plant.is_plain && !plant.is_noisy && barriers.is_empty();
         let (kind, loss) = match plant.is_discrete {
             true => (Kind::Discrete, -(-plant.discount_rate).exp_m1()),
             false if is_free && may_flow && D > 1 => (Kind::Flowing, plant.discount_rate),
@@ -151,24 +152,19 @@ impl<'a, const D: usize> Scheme<'a, D> {
         });
         let even_widths =
             from_fn(|k| (spans[k].core[1] - spans[k].core[0]) / field.mesh.axes[k].cells() as f64);
-        let rest = plant
-            .problem
-            .equilibrium()
-            .filter(|_| !plant.is_noisy && plant.horizon.is_none())
-            .and_then(|(state, cost)| {
-                let (mut node, value) =
-                    (None, if plant.is_undiscounted() { 0.0 } else { cost / loss });
-                field.mesh.corners(&field.mesh.locate(0, state), |corner, weight, _| {
-                    node = node.or((weight > 1.0 - 1e-6).then_some(corner))
-                });
-                Some((node?, value))
+        let equilibrium =
+            plant.problem.equilibrium().filter(|_| !plant.is_noisy && plant.horizon.is_none());
+        let rest = equilibrium.and_then(|(state, cost)| {
+            let mut node = None;
+            field.mesh.corners(&field.mesh.locate(0, state), |corner, weight, _| {
+                node = node.or((weight > 1.0 - 1e-6).then_some(corner))
             });
+            Some((node?, if plant.is_undiscounted() { 0.0 } else { cost / loss }))
+        });
+        let exits =
+            plant.other_equilibria.iter().flat_map(|at| exits(plant, &field.mesh, at, loss));
         Self {
-            havens: plant
-                .havens
-                .iter()
-                .flat_map(|at| approaches(plant, &field.mesh, at, loss))
-                .collect(),
+            exits: exits.collect(),
             turn: 1.0,
             plant,
             rest,
@@ -211,12 +207,8 @@ impl<'a, const D: usize> Scheme<'a, D> {
         let mut correction = 0.0;
         match self.kind {
             Kind::Flowing => {
-                correction = self.land(
-                    0,
-                    &self.end(site, step, 1.0),
-                    1.0 / step.duration - self.loss,
-                    &mut link,
-                )
+                let weight = 1.0 / step.duration - self.loss;
+                correction = self.land(0, &self.end(site, step, 1.0), weight, &mut link);
             }
             Kind::Discrete => self.outcomes(site, regime, step, |layer, end, chance| {
                 correction += self.land(layer, &end, chance, &mut link)

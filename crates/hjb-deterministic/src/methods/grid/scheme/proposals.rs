@@ -23,10 +23,8 @@ impl<const D: usize> Search<'_, D> {
                 let mut mean = [[0.0; D]; D];
                 scheme.outcomes(site, block.regime, step, |layer, end, chance| {
                     let point = field.mesh.locate(layer, &end);
-                    slope
-                        .iter_mut()
-                        .zip(field.gradient(&point))
-                        .for_each(|(sum, slope)| *sum += chance * slope);
+                    let gradient = field.gradient(&point);
+                    slope = from_fn(|k| slope[k] + chance * gradient[k]);
                     field.mesh.corners(&point, |node, weight, _| {
                         mean = from_fn(|k| {
                             from_fn(|j| mean[k][j] + chance * weight * field.hessians[node][k][j])
@@ -53,16 +51,14 @@ impl<const D: usize> Search<'_, D> {
                     let is_diffusing = 2.0 * step.spread[k][k]
                         > step.shift[k].abs() * field.mesh.axes[k].width(site.index[k]);
                     let side = usize::from((step.shift[k] >= 0.0) == (trial == Trial::Along));
-                    slope[k] = field.slope(
-                        site,
-                        k,
-                        (trial != Trial::Central && !is_diffusing).then_some(side),
-                    );
+                    let is_upwind = trial != Trial::Central && !is_diffusing;
+                    slope[k] = field.slope(site, k, is_upwind.then_some(side));
                 }
             }
             (0..D).for_each(|k| costates[k * count + s] = slope[k]);
             if let Some(mut hessian) = hessian {
-                // Where the value is not yet convex, the model with its own curvature has no least.
+                // Where the value is not yet convex, its quadratic model has no minimum, so the
+                // other trials make it convex.
                 (0..D)
                     .filter(|_| trial != Trial::Along)
                     .for_each(|k| hessian[k][k] = hessian[k][k].abs());
@@ -73,36 +69,28 @@ impl<const D: usize> Search<'_, D> {
         controls.clone_from(&block.controls);
         self.minimize(&situations, &costates, &mut controls);
         if scheme.plant.steers_noise() {
-            // A value that is flat for now would ask for noise without limit.
+            // Where an early iterate is flat, the Hamiltonian would ask for unbounded noise.
             let scales = &scheme.plant.problem.scales().controls;
             for (i, (control, kept)) in controls.iter_mut().zip(&block.controls).enumerate() {
                 let reach = SETTINGS.stride * (kept.abs() + scales[i / count]);
-                *control = if control.is_nan() {
-                    *control
-                } else {
-                    control.max(kept - reach).min(kept + reach)
-                };
+                if !control.is_nan() {
+                    *control = control.max(kept - reach).min(kept + reach);
+                }
             }
         }
         (self.path, self.costates, self.controls) = (situations, costates, controls);
     }
 
-    /// Proposes the most different control at some distance along an axis. Returns whether any differs.
+    /// Proposes, of the controls `distance` nodes away along an axis, the one that differs most
+    /// from the node's own. Returns whether any differs.
     #[inline(always)]
-    pub(super) fn borrow(&mut self, block: &Block<D>, distance: usize) -> bool {
+    pub(super) fn propose_neighbors(&mut self, block: &Block<D>, distance: usize) -> bool {
         let (mesh, count, policy) = (&self.scheme.field.mesh, block.moves.len(), self.round.policy);
-        let weights: Vec<f64> = self
-            .scheme
-            .plant
-            .problem
-            .control_ranges()
-            .scales
-            .iter()
-            .map(|scale| scale.recip())
-            .collect();
+        let scales = &self.scheme.plant.problem.control_ranges().scales;
+        let weights: Vec<f64> = scales.iter().map(|scale| scale.recip()).collect();
         let (m, mut differs) = (weights.len(), false);
         for (s, site) in mesh.sites(block.first).take(count).enumerate() {
-            let (mut lender, mut widest) = (site.node, 0.0);
+            let (mut source, mut widest) = (site.node, 0.0);
             for k in 0..D {
                 let room = [
                     distance.min(site.index[k]),
@@ -115,11 +103,11 @@ impl<const D: usize> Search<'_, D> {
                     for (j, weight) in weights.iter().enumerate() {
                         gap += weight * (policy[other * m + j] - policy[site.node * m + j]).abs();
                     }
-                    (lender, widest) = if gap > widest { (other, gap) } else { (lender, widest) };
+                    (source, widest) = if gap > widest { (other, gap) } else { (source, widest) };
                 }
             }
-            differs |= lender != site.node;
-            batch::set_sample(&mut self.controls, count, s, &policy[lender * m..][..m]);
+            differs |= source != site.node;
+            batch::set_sample(&mut self.controls, count, s, &policy[source * m..][..m]);
         }
         differs
     }

@@ -8,7 +8,8 @@ use std::f64::consts::TAU;
 use crate::methods::grid::plant::Plant;
 use crate::methods::grid::settings::SETTINGS;
 
-/// The points of each draw, on a mesh of so many cells. Several draws multiply, and so get fewer.
+/// The quadrature points for each draw. Their product over several draws grows fast, so each then
+/// gets fewer.
 pub fn points(plant: &Plant, cells: f64) -> usize {
     let (states, draws) = (plant.problem.states(), plant.noisy_states());
     let sizes = SETTINGS.sizes[states - 1];

@@ -26,7 +26,8 @@ impl<const D: usize> Search<'_, D> {
         let is_undiscounted = self.scheme.plant.is_undiscounted();
         let (scheme, values, mut links) = (self.scheme, &self.scheme.field.values[..], Vec::new());
         let is_backward_step = scheme.kind == Kind::Discrete && scheme.plant.horizon.is_some();
-        let least_cost = scheme.plant.havens.iter().map(|at| at.cost_rate).reduce(f64::min);
+        let least_cost =
+            scheme.plant.other_equilibria.iter().map(|at| at.cost_rate).reduce(f64::min);
         let least_cost = least_cost
             .map(|least| scheme.plant.problem.equilibrium().map_or(least, |own| least.min(own.1)));
         block.rows.clear();
@@ -40,39 +41,32 @@ impl<const D: usize> Search<'_, D> {
             if score.is_finite() {
                 correction = scheme
                     .links(site, block.regime, step, |node, weight| links.push((node, weight)));
-                // On a ridge between wells, a correction that outweighs the cost would pay two nodes
-                // for passing the path back and forth.
+                // Between two basins, a correction larger than the cost would make it profitable to
+                // cycle between two nodes.
                 if let Some(least) = least_cost {
-                    correction = correction.max(SETTINGS.rebate * (least - step.cost).min(0.0));
+                    correction =
+                        correction.max(SETTINGS.largest_correction * (least - step.cost).min(0.0));
                 }
                 let (rate, later) =
                     self.round.later.map_or((0.0, 0.0), |(rate, later)| (rate, later[site.node]));
                 (cost, loss) =
-                    (step.cost + scheme.fine(site, step) + rate * later, scheme.loss + rate);
+                    (step.cost + scheme.penalty(site, step) + rate * later, scheme.loss + rate);
             }
             let stopping = block.stopping_costs.as_ref().map(|costs| costs[s]);
             let idling =
                 if is_undiscounted && !breaches { self.idling_cost(site, step) } else { None };
-            let havens = scheme.havens.iter().filter(|haven| haven.0 == site.node);
-            let end = (havens.map(|haven| haven.1).chain(stopping).chain(idling).reduce(f64::min))
-                .filter(|&end| {
-                    let others = || links.iter().filter(|link| link.0 != site.node);
-                    let gain = cost + correction - loss * own
-                        + others()
-                            .map(|&(node, weight)| weight * (values[node] - own))
-                            .sum::<f64>();
-                    let leaving = if is_backward_step {
-                        1.0
-                    } else {
-                        loss + others().map(|link| link.1).sum::<f64>()
-                    };
-                    end < own + gain / leaving
-                });
+            let exits = scheme.exits.iter().filter(|exit| exit.0 == site.node).map(|exit| exit.1);
+            let beats_going_on = |&end: &f64| {
+                let others = || links.iter().filter(|link| link.0 != site.node);
+                let rises = others().map(|&(node, weight)| weight * (values[node] - own));
+                let gain = cost + correction - loss * own + rises.sum::<f64>();
+                let outflow: f64 = others().map(|link| link.1).sum();
+                end < own + gain / if is_backward_step { 1.0 } else { loss + outflow }
+            };
+            let end = exits.chain(stopping).chain(idling).reduce(f64::min).filter(beats_going_on);
             // Without a discount nothing beats resting, though a correction could make it seem so.
-            let end = scheme
-                .rest
-                .filter(|rest| is_undiscounted && rest.0 == site.node)
-                .map_or(end, |rest| Some(rest.1));
+            let rest = scheme.rest.filter(|rest| is_undiscounted && rest.0 == site.node);
+            let end = rest.map(|rest| rest.1).or(end);
             if let Some(end) = end {
                 (cost, loss, correction) = (end, 1.0, 0.0);
                 links.clear();

@@ -22,22 +22,23 @@ pub(in crate::methods::grid) struct Block<const D: usize> {
     pub stops: Vec<bool>,
     /// Whether each node has no move that keeps the bounds.
     pub breaches: Vec<bool>,
+    /// For flowing moves: see [`Search::set_paces`].
     pub paces: Vec<f64>,
     pub rows: Chain,
-    /// No value is below the least that any row would give if it lasted for ever.
+    /// A lower bound on the value: the least that any row would cost if it were repeated for ever.
     pub floor: f64,
 }
 
-/// What one improvement goes by.
+/// The inputs of one policy improvement.
 #[derive(Clone, Copy)]
 pub(in crate::methods::grid) struct Round<'a> {
     /// The improvements before it, on this mesh and at this time.
     pub number: usize,
     /// Whether to try a lattice of controls, in discrete time.
-    pub scans: bool,
+    pub tries_lattice: bool,
     /// The controls before it, node by node.
     pub policy: &'a [f64],
-    /// Over a finite horizon, the rate at which each node turns into a known later value.
+    /// For an implicit time step: one over its length, and the values at its end.
     pub later: Option<(f64, &'a [f64])>,
 }
 
@@ -47,18 +48,18 @@ pub(super) enum Trial<'a> {
     Present,
     /// The same control for all.
     Fixed(&'a [f64]),
-    /// The least of the Hamiltonian, with the slopes across the node.
+    /// The minimiser of the Hamiltonian, with central differences.
     Central,
-    /// The same with the slopes where the present move leads.
+    /// The same with the slopes in the direction of the present move.
     Along,
-    /// The same with those on the other side, or with a flowing move of another length. Long steps
-    /// interpolate less often, and short ones change the control more often. Both errors add to the
-    /// cost, so the cheaper is the truer.
+    /// The same with the slopes on the other side, or with a flowing move of another length. Long
+    /// steps interpolate less often, and short ones change the control more often. Both errors add
+    /// to the cost, so the cheaper step is the more accurate.
     Other,
     /// Half of the change just proposed, which may have overshot, or crossed a switch.
     Damped,
-    /// The most different control nearby, which may lead down another branch of the value.
-    Borrowed,
+    /// The most different control nearby, which may belong to a better route.
+    Neighbor,
 }
 
 /// One thread's search. Vectors are batches.
@@ -100,13 +101,8 @@ impl<'a, const D: usize> Search<'a, D> {
     }
 
     pub(super) fn minimize(&mut self, situations: &[f64], costates: &[f64], controls: &mut [f64]) {
-        let minimizer = &self.scheme.plant.minimizer;
-        minimizer.improve(
-            [situations, costates],
-            controls,
-            SETTINGS.newton_steps,
-            &mut self.workspace,
-        );
+        let (minimizer, steps) = (&self.scheme.plant.minimizer, SETTINGS.newton_steps);
+        minimizer.improve([situations, costates], controls, steps, &mut self.workspace);
     }
 
     /// Finds the moves that the trial controls make.
@@ -115,13 +111,8 @@ impl<'a, const D: usize> Search<'a, D> {
         if self.scheme.kind == Kind::Flowing {
             return self.flow(block);
         }
-        let count = self.moves.len();
-        self.scheme.plant.evaluate(
-            &mut self.scratch,
-            &block.situations,
-            &self.controls,
-            &mut self.outputs,
-        );
+        let (plant, count) = (self.scheme.plant, self.moves.len());
+        plant.evaluate(&mut self.scratch, &block.situations, &self.controls, &mut self.outputs);
         for (s, step) in self.moves.iter_mut().enumerate() {
             *step = self.scheme.read(&block.situations, &self.outputs, count, s);
         }
@@ -137,7 +128,7 @@ impl<'a, const D: usize> Search<'a, D> {
             if !step.is_sound() || (self.scores[s].1.is_finite() && *step == block.moves[s]) {
                 continue;
             }
-            let (own, fine) = (values[site.node], scheme.fine(site, step));
+            let (own, penalty) = (values[site.node], scheme.penalty(site, step));
             let (mut gain, mut leaving) = (0.0, scheme.loss);
             let correction = scheme.links(
                 site,
@@ -149,16 +140,11 @@ impl<'a, const D: usize> Search<'a, D> {
                     leaving += if node == site.node { 0.0 } else { weight };
                 },
             );
-            gain += step.cost + fine + correction;
+            gain += step.cost + penalty + correction;
             // Steps of different lengths compare by the values that they imply.
-            let score = (
-                fine > 0.0,
-                if scheme.kind == Kind::Flowing {
-                    (gain - scheme.loss * own) / leaving
-                } else {
-                    gain
-                },
-            );
+            let is_flowing = scheme.kind == Kind::Flowing;
+            let change = if is_flowing { (gain - scheme.loss * own) / leaving } else { gain };
+            let score = (penalty > 0.0, change);
             if gain.is_finite() && score < self.scores[s] {
                 (self.scores[s], block.moves[s]) = (score, *step);
                 for j in 0..m {
@@ -175,13 +161,12 @@ impl<'a, const D: usize> Search<'a, D> {
             Trial::Present => self.controls.clone_from(&block.controls),
             Trial::Fixed(control) => self.controls = batch::repeat(control, count),
             Trial::Central | Trial::Along | Trial::Other => self.propose(block, trial),
-            Trial::Damped => self
-                .controls
-                .iter_mut()
-                .zip(&block.controls)
-                .for_each(|(new, kept)| *new = new.midpoint(*kept)),
-            Trial::Borrowed if self.borrow(block, [1, 3][number / 2 % 2]) => {}
-            Trial::Borrowed => return,
+            Trial::Damped => {
+                let pairs = self.controls.iter_mut().zip(&block.controls);
+                pairs.for_each(|(new, kept)| *new = new.midpoint(*kept));
+            }
+            Trial::Neighbor if self.propose_neighbors(block, [1, 3][number / 2 % 2]) => {}
+            Trial::Neighbor => return,
         }
         if matches!(trial, Trial::Other | Trial::Damped) {
             self.fall_back(block, if trial == Trial::Other { 1.0 } else { -1.0 });
@@ -201,12 +186,12 @@ impl<'a, const D: usize> Search<'a, D> {
     /// Improves the block's controls, and writes its rows.
     #[inline(always)]
     pub fn improve(&mut self, block: &mut Block<D>) {
-        let (plant, kind, Round { number, scans, .. }) =
+        let (plant, kind, Round { number, tries_lattice, .. }) =
             (self.scheme.plant, self.scheme.kind, self.round);
         self.scores.clear();
         self.scores.resize(block.moves.len(), (true, f64::INFINITY));
         self.moves.clone_from(&block.moves);
-        let lattice = if scans && kind == Kind::Discrete {
+        let lattice = if tries_lattice && kind == Kind::Discrete {
             lattice(plant.problem.control_ranges())
         } else {
             Vec::new()
@@ -220,7 +205,7 @@ impl<'a, const D: usize> Search<'a, D> {
         }
         trials.extend(lattice.chunks(plant.problem.controls()).map(Trial::Fixed));
         trials.extend([Trial::Along, if number % 2 == 0 { Trial::Other } else { Trial::Damped }]);
-        trials.extend((number > 0).then_some(Trial::Borrowed));
+        trials.extend((number > 0).then_some(Trial::Neighbor));
         for trial in trials {
             self.attempt(block, trial);
         }

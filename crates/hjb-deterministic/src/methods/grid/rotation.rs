@@ -1,7 +1,7 @@
 //! A mesh along the axes of the value's valley.
 //!
-//! A weakly controllable plant has a long and narrow valley in its value, and its paths follow that
-//! far beyond the region. A mesh that it crosses at a slant resolves neither.
+//! A weakly controllable plant has a long and narrow valley in its value, which its paths follow
+//! far beyond the region. A mesh that lies at an angle to the valley cannot resolve it.
 
 use core_linalg::dense::{self, SymmetricEigen};
 use core_linalg::trace::{self, Expr};
@@ -16,7 +16,7 @@ use crate::law::table::{Outer, ValueGrid};
 use crate::{Error, Noise, Problem, Region, batch};
 
 /// The same problem in the coordinates `into · x`.
-pub(super) struct Turned {
+pub(super) struct Rotated {
     pub problem: Problem,
     into: Mat<f64>,
     back: Mat<f64>,
@@ -31,8 +31,8 @@ fn apply<T: Into<Expr> + Copy>(matrix: &Mat<f64>, vector: &[T]) -> Vec<Expr> {
         .collect()
 }
 
-impl Turned {
-    /// Turns a problem whose regulator has such a valley, if nothing ties its states to the axes.
+impl Rotated {
+    /// Rotates a problem whose regulator has such a valley, unless it has angles or blocking walls.
     pub fn find(plant: &Plant) -> Result<Option<Self>, Error> {
         let (problem, n, scales) =
             (plant.problem, plant.problem.states(), &plant.problem.scales().states);
@@ -40,10 +40,8 @@ impl Turned {
             return Ok(None);
         };
         let scaled = |units: &dyn Fn(usize) -> f64| {
-            SymmetricEigen::new(
-                Mat::from_fn(n, n, |i, j| units(i) * at.curvature[(i, j)] * units(j)).as_ref(),
-            )
-            .ok()
+            let matrix = Mat::from_fn(n, n, |i, j| units(i) * at.curvature[(i, j)] * units(j));
+            SymmetricEigen::new(matrix.as_ref()).ok()
         };
         let narrowest =
             scaled(&|k| at.curvature[(k, k)].sqrt().recip()).map(|modes| modes.values[0]);
@@ -70,28 +68,24 @@ impl Turned {
         Ok(Some(Self { problem, into, back, spans }))
     }
 
-    /// The value in the problem's own states, from the turned problem's value and layout. Its nodes
-    /// are only samples, to look at: `grid` goes on answering.
+    /// The value in the problem's own states, from the rotated problem's value and layout. Its
+    /// nodes are only samples to display. Every query is still answered by `grid`.
     pub fn restore(
         &self,
         plant: &Plant,
         grid: ValueGrid,
-        turned: &[Span],
+        rotated: &[Span],
         cells: f64,
     ) -> (ValueGrid, Vec<Span>) {
-        let (n, mut spans) = (turned.len(), self.spans.clone());
+        let (n, mut spans) = (rotated.len(), self.spans.clone());
         for (k, span) in spans.iter_mut().enumerate() {
-            let ends = |i: usize| turned[i].core.map(|end| self.back[(k, i)] * end);
+            let ends = |i: usize| rotated[i].core.map(|end| self.back[(k, i)] * end);
             span.core =
                 [f64::min, f64::max].map(|pick| (0..n).map(|i| pick(ends(i)[0], ends(i)[1])).sum());
             for side in 0..2 {
                 let distance = |at: f64| (at - span.region[side]).abs();
-                span.place(
-                    plant,
-                    k,
-                    side,
-                    distance(span.core[side]).max(distance(span.walls[side].at)),
-                );
+                let margin = distance(span.core[side]).max(distance(span.walls[side].at));
+                span.place(plant, k, side, margin);
             }
         }
         let turn = self.into.row_iter().flat_map(|row| row.iter().copied()).collect();
@@ -99,19 +93,13 @@ impl Turned {
         let axes: Vec<_> = spans.iter().map(|span| span.axis(0.5 * cells)).collect();
         let values: Vec<f64> = with_states!(n, D => {
             let mesh = Mesh::<D>::new(&axes);
-            mesh.sites(0).take(mesh.nodes).map(|site| outer.evaluate(&mesh.state(site), None)).collect()
+            let states = mesh.sites(0).take(mesh.nodes).map(|site| mesh.state(site));
+            states.map(|state| outer.evaluate(&state, None)).collect()
         });
         let (slopes, curvature) = (vec![0.0; n * values.len()], vec![0.0; n * n]);
+        let outer = Some(Box::new(outer));
         (
-            ValueGrid {
-                axes,
-                values,
-                slopes,
-                curvature,
-                resting_node: None,
-                growth: 0.0,
-                outer: Some(Box::new(outer)),
-            },
+            ValueGrid { axes, values, slopes, curvature, resting_node: None, growth: 0.0, outer },
             spans,
         )
     }
