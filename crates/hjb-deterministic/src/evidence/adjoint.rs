@@ -5,6 +5,8 @@
 //! of coarse steps, and all variance from noise, vanish as `V` becomes right. A grid's second
 //! derivatives are too rough for that, and there the unknown is `λ` itself.
 
+use std::iter::zip;
+
 use core_linalg::dynamics::Resolvents;
 use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::axpy;
@@ -52,7 +54,7 @@ pub struct Node {
     pub controls: Vec<f64>,
     /// The gradient of the policy's cost.
     pub costates: Vec<f64>,
-    /// That gradient less the one that the policy believes in.
+    /// That gradient less the gradient of the policy's value function.
     pub errors: Vec<f64>,
     /// How far the policy's Hamiltonian is above the least one, at the true gradient.
     pub excess: Vec<f64>,
@@ -136,17 +138,12 @@ impl Equation<'_, '_> {
             // The least Hamiltonian has symmetric second derivatives. So what the closed loop's
             // transposed Jacobian does to the costate's error is a difference along that error.
             let (mut nudged, mut best) = (costates.clone(), controls.clone());
-            nudged
-                .iter_mut()
-                .zip(&scratch.costates)
-                .for_each(|(p, own)| *p = own + NUDGE * (*p - own));
+            zip(&mut nudged, &scratch.costates).for_each(|(p, own)| *p = own + NUDGE * (*p - own));
             let mut rates = self.rates.clone();
             evaluator.minimize(&self.x, &nudged, &mut best);
             evaluator.evaluate(&self.x, &best, &mut rates);
             evaluator.hamiltonian_gradient(&self.x, &best, &nudged, 1.0, &mut rate);
-            rate.iter_mut()
-                .zip(&self.slopes)
-                .for_each(|(new, own)| *new = own + (*new - own) / NUDGE);
+            zip(&mut rate, &self.slopes).for_each(|(new, own)| *new = own + (*new - own) / NUDGE);
             for ((along, new), own) in along.iter_mut().zip(&rates).zip(&self.rates) {
                 *along += (new - own) / NUDGE;
             }
@@ -157,7 +154,8 @@ impl Equation<'_, '_> {
         rate
     }
 
-    /// The dynamics. They magnify a path's errors in stiff modes, where the secant stands in.
+    /// The dynamics, with the step's secant in their stiff modes, where they would magnify the
+    /// path's error.
     fn velocities(&self, span: Span, resolvent: Option<MatRef<f64>>) -> Vec<f64> {
         let mut rates = self.rates[..self.x.len()].to_vec();
         let Some(resolvent) = resolvent else { return rates };
@@ -192,7 +190,7 @@ impl Equation<'_, '_> {
         let [first, correction, own] =
             [&first, &correction, &self.system.scratch.costates].map(|v| self.sizes(v));
         !span.lengths.iter().enumerate().any(|(s, h)| {
-            // A gradient that has already exploded is not worth saving.
+            // Shorter steps would not help a gradient that has already blown up.
             h * (correction[s] - first[s]) > before[s] + 0.02 * own[s] && before[s] < 10.0 * own[s]
         })
     }
@@ -201,10 +199,7 @@ impl Equation<'_, '_> {
     fn sizes(&self, gradients: &[f64]) -> Vec<f64> {
         let mut squares = vec![0.0; gradients.len() / self.frame.problem.states()];
         for (line, scale) in gradients.chunks_exact(squares.len()).zip(&self.frame.spreads) {
-            squares
-                .iter_mut()
-                .zip(line)
-                .for_each(|(square, entry)| *square += (entry * scale).powi(2));
+            zip(&mut squares, line).for_each(|(square, entry)| *square += (entry * scale).powi(2));
         }
         squares.into_iter().map(f64::sqrt).collect()
     }
@@ -212,7 +207,8 @@ impl Equation<'_, '_> {
     /// Carries the unknown from the end of a step to its start.
     fn step_back(&mut self, unknown: &mut [f64], step: &Step, resolvents: Option<&Resolvents>) {
         if !self.is_smooth() && !step.kicks.is_empty() {
-            // What a kick does to the gradient has mean zero, and is taken out again.
+            // A kick changes the gradient by a term of mean zero, which is removed to lower the
+            // variance.
             self.move_to(&step.to);
             self.add_curvature(&step.kicks.iter().map(|kick| -kick).collect::<Vec<_>>(), unknown);
         }

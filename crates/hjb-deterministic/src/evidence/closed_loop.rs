@@ -8,14 +8,17 @@ use super::course::Course;
 use crate::law::{Inputs, Policy, Scratch};
 use crate::{Clock, Evaluator, batch};
 
-/// A path whose steps stay near `step` for `tries`, while in `crossings` of them its control or
-/// its velocity changes by `jump` of the usual size, is sliding along a switch. It then takes steps of that
-/// share of the fastest time constant, unless their error passes `error`.
+/// How a path is found to be sliding along a switch of the law, which no step would resolve.
 struct Chatter {
+    /// The step that a sliding path takes, as a share of the fastest time constant.
     step: f64,
+    /// It slides after this many tries in a row with steps near that, of which `crossings` met a
+    /// jump.
     tries: usize,
     crossings: usize,
+    /// A jump is a change in the control or the velocity by this share of its usual size.
     jump: f64,
+    /// The largest relative error of a step that is accepted across a jump.
     error: f64,
 }
 
@@ -24,7 +27,7 @@ const CHATTER: Chatter = Chatter { step: 5e-4, tries: 40, crossings: 8, jump: 0.
 /// What a lane has seen of switches.
 #[derive(Clone, Copy, Default)]
 struct Switch {
-    /// The tries since its last step that was too long for chatter, and the jumps taken in them.
+    /// The tries since its last long step, and how many of them were accepted across a jump.
     short_tries: usize,
     crossings: usize,
     /// Whether the last try met a jump, and whether it was then taken as sliding.
@@ -32,7 +35,7 @@ struct Switch {
     slides: bool,
 }
 
-/// A tableau's estimate of its error assumes smooth rates. Across a jump it can be this many times too small.
+/// Across a jump in the rates, a tableau's estimate of its error can be this many times too small.
 const UNDERSTATED: f64 = 100.0;
 
 /// A jump is located once the step across it is this share of the time.
@@ -41,7 +44,7 @@ const INSTANT: f64 = 1e-9;
 /// Errors of the state are relative to its distance from the origin, plus this.
 const NEAR: f64 = 0.03;
 
-/// The closed loop, with what its last evaluation left behind.
+/// The closed loop, with the controls and costates of its last evaluation.
 pub struct ClosedLoop<'a> {
     pub course: &'a Course<'a>,
     pub policy: &'a Policy,
@@ -51,7 +54,7 @@ pub struct ClosedLoop<'a> {
     pub controls: Vec<f64>,
     /// A batch of the plant's or the policy's parameters, or of both.
     pub parameters: Vec<f64>,
-    /// The running cost that each lane does not count.
+    /// Each lane's running cost at rest, which is subtracted from its own.
     pub resting: Vec<f64>,
     switches: Vec<Switch>,
     /// The controls at the start of the present try.
@@ -131,7 +134,8 @@ impl<'a> ClosedLoop<'a> {
         &self.scratch.costates
     }
 
-    /// How far the dynamics, in the frame's scales, and the running cost stray within a step.
+    /// Bounds on how far the dynamics, in the frame's scales, and the running cost vary within a
+    /// step. They reveal a narrow feature that the step's samples missed.
     fn strays(&mut self, trial: &Trial) -> Option<[Vec<f64>; 2]> {
         let (strays, count) = (self.course.strays.as_ref()?, trial.lengths.len());
         let (mut out, mut times) = (vec![0.0; trial.rates.len()], trial.from.time.clone());
@@ -162,19 +166,20 @@ impl System for ClosedLoop<'_> {
                 lane.jumped |= (new - old).abs() > CHATTER.jump * scale;
             }
         }
-        let (keeps, rate) = (&mut self.buffer, course.frame.problem.discount_rate());
-        keeps.clear();
-        keeps.extend(times.iter().map(|time| -rate * time));
-        simd::exp(keeps);
-        let costs = rates[states.len()..].iter_mut().zip(keeps).zip(&self.resting);
-        costs.for_each(|((cost, keep), resting)| *cost = *keep * (*cost - resting));
+        let (discounts, rate) = (&mut self.buffer, course.frame.problem.discount_rate());
+        discounts.clear();
+        discounts.extend(times.iter().map(|time| -rate * time));
+        simd::exp(discounts);
+        let costs = rates[states.len()..].iter_mut().zip(discounts).zip(&self.resting);
+        costs.for_each(|((cost, discount), resting)| *cost = *discount * (*cost - resting));
     }
 
     fn errors(&mut self, trial: &Trial, ratios: &mut [f64]) -> bool {
         let (Course { frame, care, .. }, size) = (self.course, trial.to.len());
         let [errors, speeds] = [trial.errors, trial.rates].map(|all| frame.norms(&all[..size]));
         let (distances, strays) = (frame.distances(&trial.from.state), self.strays(trial));
-        // A smooth model strays by less than this share of itself over a step that meets the tolerance.
+        // Over a step that meets the tolerance, a smooth model varies by less than this share of
+        // itself.
         let smooth = care.tolerance.sqrt().sqrt();
         let shortest = CHATTER.step / frame.fastest;
         let (is_stationary, slowest) = (!frame.problem.is_time_dependent(), frame.slowest);
@@ -183,15 +188,16 @@ impl System for ClosedLoop<'_> {
             let (rate, reach) = (trial.means[size + lane].abs(), distances[lane] + NEAR);
             let stake = trial.from.integrals[lane].abs() + rate / slowest + f64::MIN_POSITIVE;
             let mut cost = trial.errors[size + lane].abs() / stake;
-            // The cost of a path at rest is all rounding, and must not hold the step back.
+            // At rest the cost's error is all rounding, and must not shorten the step.
             if is_stationary {
                 cost = cost.min(distances[lane] + length * speeds[lane]);
             }
             let doubt = if is_exact && self.switches[lane].jumped { UNDERSTATED } else { 1.0 };
             let mut ratio = cost.max(doubt * errors[lane] / reach) / care.tolerance;
             if let Some([moves, costs]) = &strays {
-                let cost = costs[lane] * self.course.keep(trial.from.time[lane]);
-                // A spike must not be measured against itself.
+                let cost = costs[lane] * self.course.discount(trial.from.time[lane]);
+                // The smaller end sets the scale, so that a spike in the cost does not excuse its
+                // own error.
                 let calm = trial.from.rates[size + lane].abs().min(trial.rates[size + lane].abs());
                 let floor = 1e-3 * (rate + cost) + care.tolerance * self.resting[lane].abs();
                 let stake = trial.from.integrals[lane].abs() + (calm + floor) / slowest;
@@ -216,7 +222,8 @@ impl System for ClosedLoop<'_> {
                 is_small && length < INSTANT * (trial.from.time[lane] + frame.fastest.recip());
             ratios[lane] = if *slides || is_located { ratio.min(1.0) } else { ratio };
             if is_exact && ratios[lane] > 1.0 {
-                // The way back from a rejected step's end is no jump.
+                // Restores the controls, so that the retry does not see a jump from the rejected
+                // step's end.
                 let first = batch::sample(&self.first_controls, ratios.len(), lane);
                 let controls = self.controls.iter_mut().skip(lane).step_by(ratios.len());
                 controls.zip(first).for_each(|(now, first)| *now = first);

@@ -11,14 +11,15 @@ use crate::problem::Instant;
 /// The paths that step together.
 pub const BLOCK: usize = 64;
 
-/// The units of time for which a sampled path may be followed, and the most samples in them.
+/// A sampled plant gets enough steps for this many of the frame's units of time, up to
+/// `MOST_TICKS`.
 const SETTLING: f64 = 8.0;
 const MOST_TICKS: f64 = 1e6;
 
 /// The numbers that steer the following of paths. Distances are in the frame's scales.
 #[derive(Clone, Copy, Debug)]
 pub struct Care {
-    /// The relative error of a step, and the same under noise, where it is soon lost among the kicks.
+    /// The relative error of a step, and a looser one under noise, which soon swamps that error.
     pub tolerance: f64,
     pub noisy_tolerance: f64,
     /// The share of a path's cost that may be left to an estimate.
@@ -29,8 +30,8 @@ pub struct Care {
     pub escaped: f64,
     /// The most steps that a block may take. It is a power of two.
     pub steps: usize,
-    /// Whether the result is shown to the user. Such a path steps over no narrow feature of the
-    /// model, and is followed until it settles even if its cost no longer matters.
+    /// Whether the result is shown to the user. Then steps are checked for narrow features of the
+    /// model, and a path is followed until it settles even if its cost no longer matters.
     pub is_final: bool,
 }
 
@@ -69,13 +70,14 @@ pub struct Course<'a> {
     pub integrator: Integrator,
     /// Whether a path that comes near the frame's origin will stay, at the regulator's cost.
     pub has_target: bool,
-    /// A longer step can leave a path right and its adjoint wrong.
+    /// The longest step. Beyond it a path can still be accurate while its adjoint is not.
     pub longest: f64,
-    /// The running cost that paths do not count, unless it depends on their parameters.
+    /// The running cost at rest, which is subtracted from the paths' own. There is none here if it
+    /// depends on their parameters.
     pub resting: Option<f64>,
     /// From `(x, u, t, p)` to the dynamics and the cost, if they read the time or parameters.
     pub model: Option<Function>,
-    /// How far those stray within a step, if the care and the model call for it.
+    /// Bounds on how far those vary within a step, if the care and the model call for them.
     pub strays: Option<Function>,
     /// The limits along a path, and those with the final constraints after them.
     pub limits: Option<Limits>,
@@ -95,10 +97,8 @@ impl<'a> Course<'a> {
         }
         let (method, longest) = if frame.is_stiff() && problem.clock() == Clock::Continuous {
             let (jacobian, gamma) = (frame.jacobian.clone(), Tableau::ROS34PW2.gamma);
-            (
-                Method::Shared(Resolvents::new(jacobian, gamma, 0.1 / frame.fastest)),
-                1.0 / frame.slowest,
-            )
+            let resolvents = Resolvents::new(jacobian, gamma, 0.1 / frame.fastest);
+            (Method::Shared(resolvents), 1.0 / frame.slowest)
         } else if care.is_final && !is_noisy {
             (Method::Switching, problem.clock().period().unwrap_or(1.5 / frame.fastest))
         } else {
@@ -109,10 +109,10 @@ impl<'a> Course<'a> {
         let reads_more = problem.is_time_dependent() || problem.parameters() > 0;
         // A polynomial has no feature that the samples of a step would miss.
         let may_hide = |model: &Function| [0, 2].iter().any(|&k| model.degree(k).is_none());
-        let is_wary = care.is_final && !is_noisy && problem.clock() != Clock::Discrete;
+        let checks_steps = care.is_final && !is_noisy && problem.clock() != Clock::Discrete;
         let running = problem.traced().map(|traced| &traced.running);
-        let is_wary = is_wary && running.is_some_and(may_hide);
-        let model = running.filter(|_| reads_more || is_wary).map(|running| {
+        let checks_steps = checks_steps && running.is_some_and(may_hide);
+        let model = running.filter(|_| reads_more || checks_steps).map(|running| {
             Instant::trace(sizes, |at| at.call(running).into_iter().take(sizes[0] + 1))
         });
         let model = model.transpose()?;
@@ -123,7 +123,7 @@ impl<'a> Course<'a> {
             has_target: frame.decay.is_some() && problem.parameters() == 0,
             integrator: Integrator::new(method, care.tolerance, frame.spreads.clone()),
             resting: (!frame.rest_varies()).then(|| frame.resting_rate()),
-            strays: model.as_ref().filter(|_| is_wary).map(Function::strays).transpose()?,
+            strays: model.as_ref().filter(|_| checks_steps).map(Function::strays).transpose()?,
             model: model.filter(|_| reads_more),
             limits,
             longest: if care.is_final { longest.max(0.1 * frame.crossing) } else { longest },
@@ -138,7 +138,7 @@ impl<'a> Course<'a> {
     }
 
     /// The discount's factor at `time`.
-    pub fn keep(&self, time: f64) -> f64 {
+    pub fn discount(&self, time: f64) -> f64 {
         (-self.frame.problem.discount_rate() * time).exp()
     }
 }

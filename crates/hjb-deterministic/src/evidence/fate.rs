@@ -1,16 +1,10 @@
-//! How a path ends, and what can be told of that from ever longer stretches of it.
-//!
-//! A path need not near a known equilibrium: it may chatter, creep, cycle, or stop anywhere. So it is
-//! reviewed each time that its steps have doubled, by its means over the stretch since the last review.
-
-use super::walk::Walk;
-use crate::batch;
+//! How a path ends, what it costs, and statistics over many.
 
 /// How a path ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// At the equilibrium, near it under noise, or at a finite horizon. Where the problem has no one
-    /// equilibrium, or no discount, also wherever it comes to rest at a finite cost.
+    /// It reached the equilibrium, stayed near it under noise, or reached a finite horizon. If the
+    /// problem has no discount or no single equilibrium, rest anywhere at a finite cost counts too.
     Stabilized,
     /// At rest, though not at the equilibrium that attracts.
     Resting,
@@ -31,13 +25,13 @@ pub struct Outcome {
     /// The part of the optimal cost that is linear in the starting offset. It is zero for a cost that
     /// is least at the equilibrium.
     pub tangent: f64,
-    /// What differences of cost are relative to: the cost less its tangent.
+    /// The scale of relative differences in cost: the size of the cost less its tangent.
     pub stake: f64,
     /// The worst breach of a limit, in units of its scale.
     pub breach: f64,
     /// The estimated excess over the optimal cost, relative to the stake; NaN until estimated.
     pub gap: f64,
-    /// The steps that it took to find out, or zero if it was lost.
+    /// The steps for which it was followed, or zero if it was lost.
     pub steps: usize,
 }
 
@@ -97,53 +91,4 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) =
         values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
     (count > 0.0).then_some(sum / count)
-}
-
-/// What a path did between two reviews.
-#[derive(Clone, Default)]
-pub struct Stretch {
-    /// The state, the time and the cost at its end.
-    state: Vec<f64>,
-    time: f64,
-    pub cost: f64,
-    /// How far it took the state.
-    moved: f64,
-    /// Its length in time, what it added to the cost, and that over what the one before added.
-    pub span: f64,
-    pub paid: f64,
-    pub shrinkage: f64,
-    /// For how many stretches in a row the path has been still.
-    pub still: usize,
-}
-
-impl Stretch {
-    /// Ends the stretch of the path in `lane`, and makes this its record.
-    pub fn close(&mut self, walk: &Walk, lane: usize) {
-        let (frame, paths) = (walk.course.frame, &walk.paths);
-        let state: Vec<f64> = batch::sample(&paths.state, paths.count(), lane).collect();
-        let (time, cost) = (paths.time[lane], paths.integrals[lane]);
-        let (span, paid) = (time - self.time, cost - self.cost);
-        // At its mean speed it would not get far in as long again. Chatter can hold its clock back.
-        let pace = 2.0 * span / time.max(frame.unit_of_time());
-        let moved = if span > 0.0 { frame.separation(&state, &self.state) } else { 0.0 };
-        // Nor is it gathering speed.
-        let is_still = span > 0.0
-            && moved < walk.course.care.settled * pace
-            && moved <= 2.0 * self.moved + walk.course.care.tolerance;
-        let (shrinkage, still) =
-            ((paid / self.paid).abs(), if is_still { self.still + 1 } else { 0 });
-        *self = Self { state, time, cost, moved, span, paid, shrinkage, still };
-    }
-
-    /// The cost to come, if each stretch adds this one's share of the last. That is exact for a power
-    /// of the time, and too much for an exponential.
-    pub fn geometric_tail(&self, most: f64) -> f64 {
-        let ratio = self.shrinkage.min(most);
-        self.paid * ratio / (1.0 - ratio)
-    }
-
-    /// The cost to come, if the path keeps its mean running cost under the discount `rate`.
-    pub fn steady_tail(&self, rate: f64) -> f64 {
-        self.paid / (rate * self.span).exp_m1()
-    }
 }

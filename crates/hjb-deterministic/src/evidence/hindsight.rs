@@ -1,10 +1,10 @@
 //! A lower bound on the optimal cost under noise, from plans that know the noise in advance.
 //!
-//! Such a plan pays for what it knows: the part of each change in the law's value that no one could
-//! foresee, to first order in how far the plan is from the law's path. That is a martingale, so no law
-//! pays anything for it in the mean, and no law can cost less than the plans do (Brown and Smith,
-//! "Information Relaxations, Duality, and Convex Stochastic Dynamic Programs"). That holds for any
-//! value. The truer it is, the less is left to gain by hindsight, and the tighter the bound.
+//! Such a plan is charged for its knowledge: the unpredictable part of each change in the law's
+//! value, to first order in the plan's distance from the law's path. That charge is a martingale,
+//! so it costs any law nothing in the mean, and no law can cost less than the plans do (Brown and
+//! Smith, "Information Relaxations, Duality, and Convex Stochastic Dynamic Programs"). This holds
+//! for any value function. A more accurate one gives a tighter bound.
 
 use std::iter::zip;
 
@@ -31,11 +31,13 @@ struct Settings {
     work: f64,
     /// A step of a flow is at most this share of its fastest time constant.
     pace: f64,
-    /// An endless path is followed until the discount leaves this share, which counts as the rest did.
+    /// An endless path is cut where the discount leaves this share, and its saving is scaled up to
+    /// match.
     remainder: f64,
-    /// The opposite pairs of other draws that tell what could be foreseen.
+    /// The antithetic pairs of draws that estimate the predictable part of each change.
     pairs: usize,
-    /// The planner's. From the law's own path, a plan that needs more has no minimum.
+    /// The planner's limits. It starts from the law's path, so a plan that needs more iterations is
+    /// taken to have no minimum.
     tolerance: f64,
     iterations: usize,
 }
@@ -70,7 +72,7 @@ fn follow(
 ) -> Result<Paths, Error> {
     let [n, m, q, sources] =
         [problem.states(), problem.controls(), problem.parameters(), problem.sources()];
-    let (count, keep) = (cases.nrows(), (-problem.discount_rate() * length).exp());
+    let (count, discount) = (cases.nrows(), (-problem.discount_rate() * length).exp());
     let (states, parameters) = cases.split_at_col(n);
     let (mut x, parameters) = (batch::from_rows(states), batch::from_rows(parameters));
     let guard = guard(problem, length)?;
@@ -87,7 +89,8 @@ fn follow(
     let mut draw = || {
         let mut draws = vec![0.0; sources * count];
         stream.fill_normal(&mut draws);
-        // In the limit of short steps signs will do, and their squares leave nothing to chance.
+        // For short steps, random signs converge as normal draws do, and their squares have no
+        // variance.
         let is_flow = problem.clock() == Clock::Continuous;
         draws.iter_mut().filter(|_| is_flow).for_each(|draw| *draw = draw.signum());
         draws
@@ -103,11 +106,8 @@ fn follow(
     for k in 0..steps {
         core_linalg::progress::report("following paths", k, Some(steps))?;
         let [now, later] = [k, k + 1].map(|k| [k as f64 * length]);
-        policy.control(
-            Inputs { states: &x, times: &now, parameters: &parameters },
-            &mut u,
-            &mut scratch,
-        );
+        let inputs = Inputs { states: &x, times: &now, parameters: &parameters };
+        policy.control(inputs, &mut u, &mut scratch);
         u = eval(&guard, &[&x, &u, &now, p]);
         let mut step = |draws: &[f64]| {
             let next = eval(stage, &[&x, &u, &now, p, draws, &[length]]);
@@ -124,9 +124,9 @@ fn follow(
                 axpy(&mut prices, -0.5 / SETTINGS.pairs as f64, &step(&other).0);
             }
         }
-        prices.iter_mut().for_each(|price| *price *= keep);
+        prices.iter_mut().for_each(|price| *price *= discount);
         note(k, &[&x, &u, p, &draws, &prices]);
-        axpy(&mut costs, keep.powi(k as i32), &next[n * count..][..count]);
+        axpy(&mut costs, discount.powi(k as i32), &next[n * count..][..count]);
         x.copy_from_slice(&next[..n * count]);
     }
     let mut slopes = vec![0.0; n * count];
@@ -135,7 +135,7 @@ fn follow(
         slopes.copy_from_slice(&scratch.costates);
     }
     let finals = eval(&problem.require_traced("hindsight")?.terminal, &[&x, p]);
-    axpy(&mut costs, keep.powi(steps as i32), &finals);
+    axpy(&mut costs, discount.powi(steps as i32), &finals);
     note(steps, &[&x, &u, p, &vec![0.0; sources * count], &slopes]);
     Ok(Paths { count, steps, length, rows, costs })
 }
@@ -181,8 +181,8 @@ fn foreseen(problem: &Problem, stage: &Function, paths: &Paths) -> Result<Proble
 }
 
 /// What hindsight saves on a path from each of the first rows of `cases`. There is nothing if that
-/// would take too long, or if a plan fails, as it does where risk is free and any flaw in the value can
-/// be milked without end.
+/// would take too long or if a plan fails. Plans fail where risk costs nothing, because they can
+/// then exploit any error in the value without limit.
 fn savings(
     course: &Course,
     policy: &Policy,
@@ -229,7 +229,7 @@ fn savings(
         Start { state: &states[..n], parameters, time: 0.0, guess }
     });
     let (starts, mut costs) = (starts.collect::<Vec<_>>(), Vec::new());
-    // A failure spoils the bound, and most show on any path.
+    // One failure voids the bound, and most causes affect every path. So one is planned first.
     for starts in [&starts[..1], &starts[1..]] {
         let plans = attempt(planner.plans(starts))?;
         let Some(plans) = plans.filter(|plans| plans.iter().all(|plan| plan.is_solved())) else {
@@ -240,8 +240,8 @@ fn savings(
     Ok(Some(zip(paths.costs, costs).map(|(own, best)| (own - best).max(0.0) / whole).collect()))
 }
 
-/// The savings from the first rows of `cases`, as shares of the mean cost that is left, or none. One
-/// path's cost is too much a matter of luck to measure by. The law had these `outcomes` from the rows.
+/// The savings from the first rows of `cases`, or none, as shares of the mean optimal cost. A
+/// single path's cost is too noisy to be the scale. The law had these `outcomes` from the rows.
 pub fn gaps(
     course: &Course,
     policy: &Policy,
@@ -268,15 +268,13 @@ pub fn bound(gaps: &[f64]) -> Bound {
     Bound { gap, standard_error: (squares / (count * (count - 1.0))).sqrt() }
 }
 
-/// Whether a plan is the best of all, and the bound therefore true. The states that the controls reach
-/// must move linearly, and the costs and constraints be convex in those between many pairs of the
-/// states on these `trails`.
+/// Whether the plans are global minima, so that the bound holds. The states that the controls reach
+/// must move linearly. The costs and constraints must be convex in those, which is tested at the
+/// midpoints of many pairs of states on these `trails`.
 pub fn is_convex(problem: &Problem, trails: &[Trail]) -> Result<bool, Error> {
     const PROBES: usize = 256;
-    let (traced, [n, m, q]) = (
-        problem.require_traced("hindsight")?,
-        [problem.states(), problem.controls(), problem.parameters()],
-    );
+    let traced = problem.require_traced("hindsight")?;
+    let [n, m, q] = [problem.states(), problem.controls(), problem.parameters()];
     let (stage, sources) = (problem.stage(Scheme::Euler, 1)?, problem.sources());
     let mut is_reached: Vec<bool> =
         stage.dependencies(1).iter().take(n).map(|controls| !controls.is_empty()).collect();

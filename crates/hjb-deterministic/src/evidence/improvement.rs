@@ -1,6 +1,7 @@
 //! What one step of policy iteration would save, and the points of the paths at which it would.
 //!
-//! It converges so fast that this is nearly all there is to save along the same route.
+//! Policy iteration converges quadratically, so one step's saving is nearly the whole gap to the
+//! best law on the same route.
 
 use core_linalg::dynamics::Resolvents;
 use core_linalg::progress::Cancelled;
@@ -19,7 +20,7 @@ use crate::law::{Policy, Scratch};
 use crate::local::frame::Frame;
 use crate::{Error, Feature, Problem};
 
-/// The most numbers that the recorded steps of a path may hold, unless they are very few.
+/// About the most numbers that are recorded along one path, which bounds the memory.
 const TAPE: usize = 200_000;
 
 /// A path with a larger gap than this gives no samples.
@@ -33,7 +34,7 @@ pub struct Sample {
     /// The costate less the one that the policy used, and what that cost in the Hamiltonian.
     pub error: Vec<f64>,
     pub excess: f64,
-    /// The discounted time that the point stands for, over the stake of its path.
+    /// The discounted time that the point stands for, divided by the stake of its path.
     pub weight: f64,
     /// The estimated gap of its path.
     pub gap: f64,
@@ -62,10 +63,8 @@ impl<'a> Estimator<'a> {
         policy.control(&x, &mut own, &mut scratch);
         problem.evaluator().minimize(&x, &scratch.costates, &mut best);
         let scales = batch::repeat(&problem.scales().controls, LANES);
-        own.iter()
-            .zip(best)
-            .zip(scales)
-            .all(|((own, best), scale)| (own - best).abs() <= 1e-6 * scale)
+        let mut controls = own.iter().zip(best).zip(scales);
+        controls.all(|((own, best), scale)| (own - best).abs() <= 1e-6 * scale)
     }
 
     pub fn new(frame: &'a Frame<'a>, care: Care) -> Result<Self, Error> {
@@ -91,7 +90,7 @@ impl<'a> Estimator<'a> {
         let share = if samples.is_empty() {
             1.0
         } else {
-            self.real_share(policy, &samples, derive(seed, 1))?
+            self.unbiased_share(policy, &samples, derive(seed, 1))?
         };
         let mut gaps: Vec<f64> = outcomes.iter().map(|outcome| share * outcome.gap).collect();
         if matches!(policy, Policy::Grid(..)) && !is_noisy {
@@ -120,18 +119,24 @@ impl<'a> Estimator<'a> {
                 outcome.gap =
                     if is_known { saving.max(0.0) / outcome.stake } else { f64::INFINITY };
             }
-            let samples = thin(self.course.frame, &outcomes, &tape, &nodes, samples, &mut stream);
+            let samples =
+                draw_samples(self.course.frame, &outcomes, &tape, &nodes, samples, &mut stream);
             Ok((outcomes, samples))
         })?;
         let (outcomes, samples): (Vec<_>, Vec<_>) = blocks.into_iter().unzip();
         Ok((outcomes.concat(), samples.into_iter().flatten().collect()))
     }
 
-    /// The share of the excess at `samples` that is no accident of the noise that followed them.
+    /// The share of the excess at `samples` that is not due to the noise on the paths after them.
     ///
     /// The excess is about the square of the costate's error, so one path's estimate is too high
     /// by its variance. The product of the errors along two independent paths is not.
-    fn real_share(&self, policy: &Policy, samples: &[Sample], seed: u64) -> Result<f64, Cancelled> {
+    fn unbiased_share(
+        &self,
+        policy: &Policy,
+        samples: &[Sample],
+        seed: u64,
+    ) -> Result<f64, Cancelled> {
         let starts = Mat::from_fn(samples.len(), policy.states(), |s, i| samples[s].state[i]);
         let firsts = self.course.in_blocks(policy, starts.as_ref(), seed, |starts, stream| {
             Ok(self.follow(policy, starts, stream)?.2.swap_remove(0))
@@ -140,10 +145,9 @@ impl<'a> Estimator<'a> {
             (ClosedLoop::new(&self.course, policy, Vec::new()), 0.0, 0.0);
         for (samples, second) in samples.chunks(BLOCK).zip(firsts) {
             let collect = |field: fn(&Sample) -> &[f64]| {
-                batch::padded(
-                    Mat::from_fn(samples.len(), starts.ncols(), |s, i| field(&samples[s])[i])
-                        .as_ref(),
-                )
+                let rows =
+                    Mat::from_fn(samples.len(), starts.ncols(), |s, i| field(&samples[s])[i]);
+                batch::padded(rows.as_ref())
             };
             let (x, mut middle) =
                 (collect(|sample| &sample.state), collect(|sample| &sample.costate));
@@ -153,7 +157,8 @@ impl<'a> Estimator<'a> {
             let middle = adjoint::excess(&mut system, &x, &rates, &middle);
             for (s, sample) in samples.iter().enumerate() {
                 let mean = sample.excess.midpoint(second.excess[s]);
-                // The samples were drawn by their own excess, and a wild second path says nothing.
+                // Each sample is weighted back by its gap, since it was drawn by its excess. A
+                // second path that is an outlier is left out.
                 if second.excess[s] * sample.weight < 30.0 * sample.gap {
                     products += sample.weight * (2.0 * middle[s] - mean) / sample.gap;
                     squares += sample.weight * sample.excess / sample.gap;
@@ -163,7 +168,7 @@ impl<'a> Estimator<'a> {
         Ok(if squares > 0.0 { (products / squares).clamp(0.1, 1.0) } else { 1.0 })
     }
 
-    /// Follows a block there and back.
+    /// Follows a block forwards, and its adjoint backwards.
     fn follow(
         &self,
         policy: &Policy,
@@ -184,7 +189,7 @@ impl<'a> Estimator<'a> {
             for (lane, weight) in weights.iter_mut().enumerate().filter(|entry| *entry.1 > 0.0) {
                 let before = std::mem::replace(&mut lengths[lanes[lane]], *weight);
                 *weight = emphasis
-                    * self.course.keep(paths.time[lane] - *weight)
+                    * self.course.discount(paths.time[lane] - *weight)
                     * before.midpoint(*weight);
             }
             tape.push(Step {
@@ -215,8 +220,8 @@ fn integrate(tape: &[Step], mut integrand: impl FnMut(usize, usize) -> f64) -> V
     totals
 }
 
-/// Draws points from the paths: half by how far out they are, half by how wrong the policy is.
-fn thin(
+/// Draws points from the paths: half by their distance from the origin, half by the policy's error.
+fn draw_samples(
     frame: &Frame,
     outcomes: &[Outcome],
     tape: &[Step],
@@ -230,15 +235,16 @@ fn thin(
     let need = |gap: f64| gap.min(0.1).sqrt() + 1e-9;
     let usual =
         outcomes.iter().map(|outcome| need(outcome.gap)).sum::<f64>() / outcomes.len() as f64;
-    // Paths leave a stiff problem's region at once, but the law must be right there too.
-    let (mut samples, mut lingering) = (Vec::new(), vec![0.05 / frame.slowest; outcomes.len()]);
+    // A stiff problem's paths leave their starts at once. The first point gets extra weight,
+    // because the law must be right there too.
+    let (mut samples, mut first_weights) = (Vec::new(), vec![0.05 / frame.slowest; outcomes.len()]);
     for ((step, node), distances) in tape.iter().zip(nodes).zip(&distances) {
         for (lane, &path) in step.paths.iter().enumerate() {
             let Some(&Outcome { stake, gap, .. }) = outcomes.get(path) else { continue };
             if step.weights[lane] == 0.0 {
                 continue;
             }
-            let weight = step.weights[lane] + std::mem::take(&mut lingering[path]);
+            let weight = step.weights[lane] + std::mem::take(&mut first_weights[path]);
             let excess = node.excess[lane].max(0.0);
             let share = distances[lane].powi(2) / travel[path] + excess / (stake * (gap + 1e-9));
             let chance = 0.5 * per_path * (0.25 + 0.75 * need(gap) / usual) * weight * share;

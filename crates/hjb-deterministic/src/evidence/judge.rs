@@ -7,7 +7,7 @@ use super::course::{Care, Course};
 use super::fate::{Fate, Outcome, mean, quantile};
 use super::hindsight;
 use super::improvement::Estimator;
-use super::planning::Challenge;
+use super::planning::Baseline;
 use super::rivals::Rivals;
 use super::tracker::Trail;
 use crate::law::report::{POOR_GAPS, POOR_VALUE};
@@ -16,11 +16,12 @@ use crate::local::frame::Frame;
 use crate::plan::{Plan, Start};
 use crate::{Error, Problem, batch};
 
-/// No value's error, and no gap, is relative to less than these shares of the ninth decile's cost.
+/// The least scale of a value's error, and of a gap, as shares of the [large stake](large_stake).
+/// They keep a path that costs next to nothing from deciding a mean of relative errors.
 const SMALL_STAKE: f64 = 0.05;
 const TINY_STAKE: f64 = 0.01;
 
-/// The gap that a failure counts as, when no other counts as more than one.
+/// The gap that a failure counts as in the shortfall. Other gaps are capped at one.
 const FAILURE: f64 = 10.0;
 
 /// The most states that are planned from because the law seems to do badly there.
@@ -60,30 +61,34 @@ fn value_errors(
     cases: MatRef<f64>,
     outcomes: &[Outcome],
 ) -> Vec<Option<f64>> {
-    let floor = least_stake(outcomes);
+    let floor = SMALL_STAKE * large_stake(outcomes);
     let error = |(value, path): (f64, &Outcome)| {
         path.is_sound().then_some(at_most_one((value - path.cost) / path.stake.max(floor)))
     };
-    values(course, policy, cases).into_iter().zip(outcomes).map(error).collect()
+    values_above_rest(course, policy, cases).into_iter().zip(outcomes).map(error).collect()
 }
 
-/// The value of each case, counted as a path's cost is.
-fn values(course: &Course, policy: &Policy, cases: MatRef<f64>) -> Vec<f64> {
+/// The value of each case at time zero, and then some padding.
+pub fn values(policy: &Policy, cases: MatRef<f64>) -> Vec<f64> {
     let (states, parameters) = cases.split_at_col(policy.states());
     let [states, parameters] = [states, parameters].map(batch::padded);
     let mut values = vec![0.0; states.len() / policy.states()];
     let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
     policy.batch_values(inputs, &mut values, &mut Scratch::default());
-    values.into_iter().map(|value| value - course.frame.resting_cost()).collect()
+    values
 }
 
-/// A path that costs next to nothing should not decide a mean of relative errors.
-fn least_stake(outcomes: &[Outcome]) -> f64 {
-    SMALL_STAKE
-        * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9)
+/// The same less the cost of resting, as a path's cost is counted.
+fn values_above_rest(course: &Course, policy: &Policy, cases: MatRef<f64>) -> Vec<f64> {
+    values(policy, cases).into_iter().map(|value| value - course.frame.resting_cost()).collect()
 }
 
-/// Nor should one wild value, or NaN.
+/// The ninth decile of the stakes of the paths that are held.
+fn large_stake(outcomes: &[Outcome]) -> f64 {
+    quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9)
+}
+
+/// Caps a relative error, NaN included, so that one path cannot decide a mean.
 fn at_most_one(error: f64) -> f64 {
     if error.abs() < 1.0 { error } else { 1f64.copysign(error) }
 }
@@ -98,8 +103,8 @@ pub fn value_error(
     mean(value_errors(course, policy, cases, outcomes).into_iter().flatten().map(f64::abs))
 }
 
-/// The states whose paths cost most beyond the law's own value. A rare bad path, which a sample would
-/// miss, is mostly a surprise to the law. This only chooses where to look: plans do the judging.
+/// The states whose paths cost most beyond the law's own value. A random sample would miss a rare
+/// bad path, but the value seldom predicts one either. This only chooses where to plan from.
 fn suspects(errors: &[Option<f64>]) -> Vec<usize> {
     let excess = |s: usize| -errors[s].unwrap_or(0.0);
     let mut states: Vec<usize> = (0..errors.len()).filter(|&s| excess(s) > POOR_GAPS[0]).collect();
@@ -156,20 +161,19 @@ impl<'a> Judge<'a> {
         Self { course, rivals: Rivals::new(course, effort), effort }
     }
 
-    /// The gaps of all the states, and what they are known from. The `suspects` and the states that are
-    /// lost each stand for themselves, and the random sample for all others.
+    /// The gaps of all the states, and their basis. Each suspect and each lost state counts once.
+    /// The gaps of the random sample are repeated to stand for all the others.
     fn gaps(
         &self,
         policy: &Policy,
         (cases, seed): (MatRef<f64>, u64),
         outcomes: &[Outcome],
-        challenges: &[Challenge],
+        baselines: &[Baseline],
         suspects: &[usize],
     ) -> Result<(Vec<f64>, Basis), Error> {
-        let floor = TINY_STAKE
-            * quantile(outcomes.iter().filter(|path| path.is_held()).map(|path| path.stake), 0.9);
+        let floor = TINY_STAKE * large_stake(outcomes);
         let measured = |s: usize| {
-            let (Outcome { cost, tangent, stake, .. }, best) = (outcomes[s], challenges[s].cost);
+            let (Outcome { cost, tangent, stake, .. }, best) = (outcomes[s], baselines[s].cost);
             // The stake may have a floor of its own.
             let optimal = (best - tangent).abs() + (stake - (cost - tangent).abs()).max(0.0);
             match outcomes[s].is_held() {
@@ -178,16 +182,16 @@ impl<'a> Judge<'a> {
                 false => f64::INFINITY,
             }
         };
-        let feasible = || (0..outcomes.len()).filter(|&s| !challenges[s].is_infeasible);
+        let feasible = || (0..outcomes.len()).filter(|&s| !baselines[s].is_infeasible);
         let spread = |is_known: &dyn Fn(usize) -> bool, gap: &dyn Fn(usize) -> f64| {
             let (apart, rest): (Vec<_>, Vec<_>) = feasible()
                 .partition(|&s| !outcomes[s].is_held() || suspects.contains(&s) && is_known(s));
-            let is_sampled = |s: usize| challenges[s].is_sampled || !challenges[0].is_sampled;
+            let is_sampled = |s: usize| baselines[s].is_sampled || !baselines[0].is_sampled;
             let sample = rest.iter().copied().filter(|&s| is_sampled(s) && is_known(s));
             apart.into_iter().chain(sample.cycle().take(rest.len())).map(gap).collect()
         };
-        let is_planned = |s: usize| challenges[s].plan.is_some();
-        let sample = feasible().filter(|&s| challenges[s].is_sampled);
+        let is_planned = |s: usize| baselines[s].plan.is_some();
+        let sample = feasible().filter(|&s| baselines[s].is_sampled);
         let known = mean(sample.map(|s| f64::from(is_planned(s) || !outcomes[s].is_held())));
         let solved = feasible().filter(|&s| is_planned(s)).count();
         let is_estimable = Estimator::takes(self.course.frame.problem, policy);
@@ -207,16 +211,18 @@ impl<'a> Judge<'a> {
 
     /// The root mean square of the value's error, given one noisy path from each state.
     ///
-    /// The luck of two independent paths drops out of the mean product of their misses. Few products can
-    /// make a good value look poor, so more paths are followed while it does.
+    /// The noise of two independent paths averages out of the product of their errors. Few products
+    /// can make a good value look poor, so more paths are followed while it does.
     fn noisy_value_error(
         &self,
         policy: &Policy,
         (cases, seed): (MatRef<f64>, u64),
         outcomes: &[Outcome],
     ) -> Result<Option<f64>, Error> {
-        let (cases, floor) = (cases.subrows(0, cases.nrows().min(REPEATED)), least_stake(outcomes));
-        let (values, mut draws) = (values(self.course, policy, cases), vec![outcomes.to_vec()]);
+        let (cases, floor) =
+            (cases.subrows(0, cases.nrows().min(REPEATED)), SMALL_STAKE * large_stake(outcomes));
+        let values = values_above_rest(self.course, policy, cases);
+        let mut draws = vec![outcomes.to_vec()];
         loop {
             let seed = derive(derive(seed, 2), draws.len() as u64);
             draws.push(self.course.costs(policy, cases, seed)?);
@@ -224,11 +230,10 @@ impl<'a> Judge<'a> {
                 let paths = || draws.iter().map(|paths| &paths[s]).filter(|path| path.is_sound());
                 let misses: Vec<f64> = paths().map(|path| values[s] - path.cost).collect();
                 let pairs = (0..misses.len()).flat_map(|a| (0..a).map(move |b| (a, b)));
-                // A path's own stake would share its luck.
+                // A single path's stake would be correlated with its error.
                 let stake = mean(paths().map(|path| path.stake))?.max(floor);
-                Some(at_most_one(
-                    mean(pairs.map(|(a, b)| misses[a] * misses[b]))? / (stake * stake),
-                ))
+                let product = mean(pairs.map(|(a, b)| misses[a] * misses[b]))?;
+                Some(at_most_one(product / (stake * stake)))
             };
             let error =
                 mean((0..cases.nrows()).filter_map(square)).map(|mean| mean.max(0.0).sqrt());
@@ -249,8 +254,8 @@ impl<'a> Judge<'a> {
         let (outcomes, trails) = course.trails(policy, cases, seed)?;
         let errors = value_errors(course, policy, cases, &outcomes);
         let suspects = suspects(&errors);
-        let challenges = self.rivals.challenge(policy, cases, &outcomes, &trails, &suspects)?;
-        let (gaps, basis) = self.gaps(policy, (cases, seed), &outcomes, &challenges, &suspects)?;
+        let baselines = self.rivals.baselines(policy, cases, &outcomes, &trails, &suspects)?;
+        let (gaps, basis) = self.gaps(policy, (cases, seed), &outcomes, &baselines, &suspects)?;
         let [median, p90, p99] =
             [0.5, 0.9, 0.99].map(|share| quantile(gaps.iter().copied(), share));
 
@@ -266,35 +271,32 @@ impl<'a> Judge<'a> {
         let lqr = problem.linearization().ok().map(|local| Policy::lqr(problem, local, 1.0));
         let lqr = lqr.map(|lqr| course.costs(&lqr, cases, seed)).transpose()?;
         // A geometric mean, so that a few paths that the LQR lets run away do not decide it.
-        let both = lqr
-            .iter()
-            .flatten()
-            .zip(&outcomes)
-            .filter(|(lqr, law)| lqr.is_sound() && law.is_sound());
+        let pairs = lqr.iter().flatten().zip(&outcomes);
+        let both = pairs.filter(|(lqr, law)| lqr.is_sound() && law.is_sound());
         let cost_ratio = mean(both.map(|(lqr, law)| law.log_ratio(lqr))).map(f64::exp);
 
-        let feasible = || (0..outcomes.len()).filter(|&s| !challenges[s].is_infeasible);
+        let feasible = || (0..outcomes.len()).filter(|&s| !baselines[s].is_infeasible);
+        let held = || feasible().filter(|&s| outcomes[s].is_held());
         let rows = |chosen: &mut dyn Iterator<Item = usize>| {
             chosen.map(|s| cases.row(s).iter().copied().collect()).collect()
         };
         let breaches = course.every_limit.iter().enumerate().map(|(k, limit)| Breach {
             limit: limit.name.clone(),
-            worst: feasible()
-                .filter(|&s| outcomes[s].is_held())
-                .map(|s| trails[s].breaches[k])
-                .fold(0.0, f64::max),
+            worst: held().map(|s| trails[s].breaches[k]).fold(0.0, f64::max),
             scale: limit.scale,
         });
         let is_beaten = |s: usize, by: f64| {
             let Outcome { cost, stake, .. } = outcomes[s];
-            challenges[s].cost.is_finite()
-                && (!outcomes[s].is_sound() || challenges[s].cost < cost - by * stake)
+            baselines[s].cost.is_finite()
+                && (!outcomes[s].is_sound() || baselines[s].cost < cost - by * stake)
         };
         let drifting = || feasible().filter(|&s| outcomes[s].fate == Fate::Drifting);
         // Under a fuel cost, say, the best paths stop short of the equilibrium too.
-        let plans = drifting().filter_map(|s| challenges[s].plan.as_ref());
+        let plans = drifting().filter_map(|s| baselines[s].plan.as_ref());
         let ends = plans.map(|plan| frame.distances(plan.state(plan.times().len() - 1))[0]);
         let returning = mean(ends.map(|distance| f64::from(distance < course.care.settled)));
+        let mut infeasible = (0..outcomes.len()).filter(|&s| baselines[s].is_infeasible);
+        let is_any_sound = outcomes.iter().any(Outcome::is_sound);
         let report = Report {
             method: policy.method(),
             size: policy.size(),
@@ -313,27 +315,20 @@ impl<'a> Judge<'a> {
             breaches: breaches.collect(),
             lost_states: rows(&mut feasible().filter(|&s| !outcomes[s].is_held())),
             drifting_states: rows(&mut drifting()),
-            breaching_states: rows(
-                &mut feasible().filter(|&s| outcomes[s].is_held() && !outcomes[s].is_sound()),
-            ),
-            infeasible_states: rows(
-                &mut (0..outcomes.len()).filter(|&s| challenges[s].is_infeasible),
-            ),
-            visited: outcomes
-                .iter()
-                .any(Outcome::is_sound)
-                .then(|| visited(problem, cases, &outcomes, &trails)),
+            breaching_states: rows(&mut held().filter(|&s| !outcomes[s].is_sound())),
+            infeasible_states: rows(&mut infeasible),
+            visited: is_any_sound.then(|| visited(problem, cases, &outcomes, &trails)),
         };
-        // Only some of the failures were planned from, and they stand for all.
+        // The share of avoidable failures is estimated from those that were planned from.
         let failures: Vec<usize> = feasible().filter(|&s| !outcomes[s].is_sound()).collect();
-        let tried = failures.iter().filter(|&&s| challenges[s].is_tried);
-        let needless = mean(tried.map(|&s| f64::from(is_beaten(s, 0.0)))).unwrap_or(1.0);
+        let tried = failures.iter().filter(|&&s| baselines[s].is_tried);
+        let avoidable = mean(tried.map(|&s| f64::from(is_beaten(s, 0.0)))).unwrap_or(1.0);
         let finite = gaps.iter().filter(|gap| gap.is_finite()).map(|gap| gap.min(1.0));
         let shortfall = mean(finite).unwrap_or(0.0)
-            + FAILURE * needless * failures.len() as f64 / outcomes.len() as f64;
+            + FAILURE * avoidable * failures.len() as f64 / outcomes.len() as f64;
         let route = |s: usize| {
             let parameters = cases.row(s).iter().skip(problem.states()).copied().collect();
-            Some(Route { plan: challenges[s].plan.clone()?, parameters })
+            Some(Route { plan: baselines[s].plan.clone()?, parameters })
         };
         let better = (0..outcomes.len()).filter(|&s| is_beaten(s, POOR_GAPS[0]));
         Ok(Verdict { report, shortfall, routes: better.filter_map(route).collect() })

@@ -12,9 +12,11 @@ use crate::local::frame::Frame;
 /// The most time between kicks, in the closed loop's time constants.
 const PACE: f64 = 0.3;
 
-/// The most variance of a kick, in the frame's scales. Noise that varies is frozen over a kick, which
-/// is right only to first order, and so has a share of each.
+/// The most variance of a kick, in the frame's scales.
 const VARIANCE: f64 = 0.05;
+
+/// Noise that varies is frozen over a kick, which is only of first order. Its intervals are
+/// shortened by this factor.
 const VARYING: f64 = 0.25;
 
 /// Standard normal draws for `count` paths, times the root of `interval`.

@@ -9,12 +9,13 @@ use crate::local::frame::lifetime;
 use crate::plan::{Guess, Plan, Planner, Start, Status};
 use crate::{Breach, Error, Linearization, Problem};
 
-/// The share of a cost that marks another route, and the most that may be left to a regulator's value.
+/// A plan that saves this share of a cost has found another route. It is also the largest share of
+/// a plan's cost that may come from a regulator's value at its end.
 pub const SAVING: f64 = 0.01;
 
 /// What was found from one state.
 #[derive(Clone)]
-pub struct Challenge {
+pub struct Baseline {
     /// Whether it belongs to the random sample, and whether a plan was tried at all.
     pub is_sampled: bool,
     pub is_tried: bool,
@@ -22,12 +23,12 @@ pub struct Challenge {
     pub cost: f64,
     /// The cheapest plan that was solved.
     pub plan: Option<Plan>,
-    /// Whether the planner ended at a path that breaks the limits, and no path was found that keeps them.
+    /// Whether a plan ended in breach of the limits, and no path was found that keeps them.
     pub is_infeasible: bool,
 }
 
 /// The regulator's value, beyond that of rest, as a final cost.
-fn closing(problem: &Problem, local: &Linearization) -> Result<Function, Error> {
+fn terminal_cost(problem: &Problem, local: &Linearization) -> Result<Function, Error> {
     Ok(Function::trace([problem.states(), problem.parameters()], |[x, _]| {
         let wrapped = |offset: Expr, period: f64| offset - period * (offset / period).round();
         let offsets = x.iter().zip(&local.state).map(|(&x, rest)| x - *rest).zip(problem.periods());
@@ -39,7 +40,7 @@ fn closing(problem: &Problem, local: &Linearization) -> Result<Function, Error> 
     })?)
 }
 
-impl Challenge {
+impl Baseline {
     /// Whether a plan of this cost is the first, or takes a cheaper route.
     fn is_bettered_by(&self, cost: f64) -> bool {
         self.plan.is_none() || cost < self.cost - SAVING * cost.abs()
@@ -50,14 +51,16 @@ impl Challenge {
 pub struct Search<'a> {
     pub course: &'a Course<'a>,
     pub cases: Vec<Vec<f64>>,
-    pub found: Vec<Challenge>,
-    /// While plans are rough: the tolerance to which one that finds another route is polished.
+    pub found: Vec<Baseline>,
+    /// Set while the planner's tolerance is loose: a plan that seems to find another route is
+    /// solved again to this one.
     pub polish: Option<f64>,
 }
 
 impl Search<'_> {
-    /// Plans from each of some states, with its guess. `closed` is the regulator whose value ends a
-    /// window, if the planner has one. Returns whether any found a cheaper route than the plans before.
+    /// Plans from each of some states, with its guess. `closed` is the regulator whose value is the
+    /// planner's final cost, if any. Returns whether any plan found a cheaper route than those
+    /// before.
     fn plan(
         &mut self,
         planner: &Planner,
@@ -79,7 +82,7 @@ impl Search<'_> {
         let starts: Vec<Start> = starts.collect();
         let mut plans = attempt(planner.plans(&starts))?.unwrap_or_default();
         if let Some(tolerance) = self.polish {
-            // What a rough plan saves may be its own error.
+            // A rough plan's saving may be only its own error.
             let saves = |&k: &usize| {
                 let (found, cost) =
                     (&self.found[jobs[k].0], self.counted(jobs[k].0, &plans[k], closed));
@@ -91,22 +94,21 @@ impl Search<'_> {
                 .map(|&k| Start { guess: Some(plans[k].as_guess()), ..starts[k] })
                 .collect();
             let polished = attempt(planner.clone().tolerance(tolerance).plans(&starts))?;
-            again
-                .into_iter()
-                .zip(polished.into_iter().flatten())
-                .for_each(|(k, plan)| plans[k] = plan);
+            for (k, plan) in again.into_iter().zip(polished.into_iter().flatten()) {
+                plans[k] = plan;
+            }
         }
-        let mut is_news = false;
+        let mut is_improved = false;
         for (&(s, _), plan) in jobs.iter().zip(plans) {
             let (cost, found) = (self.counted(s, &plan, closed), &mut self.found[s]);
             found.is_tried = true;
             found.is_infeasible |= matches!(plan.status, Status::Infeasible { .. })
                 || plan.status == Status::Stalled && plan.breach > Breach::TOLERANCE;
             if let Some(cost) = cost.filter(|&cost| found.is_bettered_by(cost)) {
-                (found.plan, found.cost, is_news) = (Some(plan), found.cost.min(cost), true);
+                (found.plan, found.cost, is_improved) = (Some(plan), found.cost.min(cost), true);
             }
         }
-        Ok(is_news)
+        Ok(is_improved)
     }
 
     /// The cost of a plan from state `s`, as a law's is counted, if it can be trusted.
@@ -116,24 +118,26 @@ impl Search<'_> {
             None => frame.resting_rate_at(&self.cases[s][problem.states()..]),
             Some(_) => 0.0,
         };
-        // Where rest has a cost that nothing discounts, only the cost beyond it settles.
+        // If rest has a cost and there is no discount, the total never settles, but the excess over
+        // rest does.
         let pays_at_rest = resting_rate != 0.0 && problem.discount_rate() == 0.0;
         let is_usable = plan.is_solved() || pays_at_rest && plan.status == Status::Unsettled;
         let last = plan.times().len().checked_sub(1).filter(|_| is_usable)?;
         let (end, tail) = (plan.times()[last], problem.sign() * plan.costs_to_go()[last]);
         let mut cost = problem.sign() * plan.cost - frame.resting_cost() - resting_rate * end;
         let Some(local) = closed else { return Some(cost) };
-        let rest = local.cost_rate * lifetime(problem) * self.course.keep(end);
+        let rest = local.cost_rate * lifetime(problem) * self.course.discount(end);
         cost += if problem.discount_rate() > 0.0 { rest } else { -frame.resting_rate() * end };
         // Only near the equilibrium is the regulator's value the cost to come.
         let offsets = plan.state(last).iter().zip(&local.state).map(|(x, at)| x - at);
         let linear: f64 =
             offsets.zip(&local.costate).map(|(offset, costate)| offset * costate).sum();
-        ((tail - linear).abs() * self.course.keep(end) <= SAVING * cost.abs()).then_some(cost)
+        ((tail - linear).abs() * self.course.discount(end) <= SAVING * cost.abs()).then_some(cost)
     }
 
-    /// Plans along `trails`. Where they lead to another equilibrium than the planner's own, that one's
-    /// regulator closes a window as long as they are.
+    /// Plans with the jobs' trails as guesses. If they lead to an equilibrium other than the
+    /// planner's own, the plans cover a window as long as the trails, which ends with the value of
+    /// the regulator `local`.
     pub fn plan_along(
         &mut self,
         planner: &Planner,
@@ -141,7 +145,8 @@ impl Search<'_> {
         jobs: &[(usize, Option<&Trail>)],
     ) -> Result<bool, Error> {
         let (frame, problem) = (self.course.frame, self.course.frame.problem);
-        // Where rest has a cost that nothing discounts, a plan's length must be known too.
+        // If rest has a cost and there is no discount, plans need a window of known length even at
+        // the planner's own equilibrium.
         let is_own = |local: &&Linearization| {
             problem.linearization().is_ok_and(|own| std::ptr::eq(own, *local))
                 && (problem.discount_rate() > 0.0
@@ -155,7 +160,7 @@ impl Search<'_> {
         let length =
             problem.clock().period().map_or(length, |period| period * (length / period).ceil());
         let Some(window) =
-            attempt(planner.clone().window(length, Some(&closing(problem, local)?)))?
+            attempt(planner.clone().window(length, Some(&terminal_cost(problem, local)?)))?
         else {
             return Ok(false);
         };

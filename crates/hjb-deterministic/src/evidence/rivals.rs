@@ -11,7 +11,7 @@ use faer::{Mat, MatRef};
 use super::course::{BLOCK, Care, Course};
 use super::fate::{Fate, Outcome};
 use super::improvement::Estimator;
-use super::planning::{Challenge, SAVING, Search};
+use super::planning::{Baseline, SAVING, Search};
 use super::tracker::Trail;
 use crate::error::attempt;
 use crate::law::Policy;
@@ -25,17 +25,22 @@ struct Settings {
     /// nanoseconds in all, or else the gap is estimated if it can be.
     states: [usize; 2],
     work: f64,
-    /// The states from which other routes are sought. If one finds any, all are.
+    /// Other routes are first sought from this many states, and from the rest only if that finds
+    /// one.
     scouts: usize,
-    /// The most further states to plan from, of each kind that the law does not bring to the equilibrium.
+    /// The most extra states to plan from, for each way in which the law can miss the equilibrium.
     failures: usize,
-    /// The states from which other equilibria are sought, times the number of states.
+    /// Other equilibria are sought from this many starts, divided by the number of states.
     searches: usize,
+    /// A path to another equilibrium is planned along if it costs under this share more than the
+    /// best.
+    other_margin: f64,
     /// The most steps of another law's paths.
     steps: usize,
-    /// The planner's tolerance along the law's own path, and in a search for other routes. Where limits
-    /// may be out of reach, it takes twice the iterations to show that.
+    /// The planner's tolerance along the law's own path, and in a search for other routes.
     tolerances: [f64; 2],
+    /// The planner's iterations. With limits they are doubled, since infeasibility takes longer to
+    /// show.
     iterations: usize,
 }
 
@@ -45,6 +50,7 @@ const SETTINGS: Settings = Settings {
     scouts: 4,
     failures: 4,
     searches: 48,
+    other_margin: 0.5,
     steps: 512,
     tolerances: [1e-5, 2e-3],
     iterations: 100,
@@ -63,15 +69,14 @@ fn work_of_a_plan(problem: &Problem) -> f64 {
     1e3 * (1e3 + 0.01 * (points * size).powi(3) + points * size * problem.evaluation_cost())
 }
 
-/// A path with the same ends as `trail`, or a turn further on, which swings out between them.
+/// A random path that bulges away from `trail`, between the same ends. Each angle goes the other
+/// way round.
 fn detour(frame: &Frame, trail: &Trail, stream: &mut Stream) -> Trail {
     let (mut other, states) = (trail.clone(), frame.problem.states());
     let last = &trail.states[trail.states.len() - states..];
     for (i, period) in frame.problem.periods().iter().enumerate() {
-        let (bow, turn) = (
-            frame.spreads[i] * stream.normal(),
-            period.map_or(0.0, |p| p.copysign(trail.states[i] - last[i])),
-        );
+        let bow = frame.spreads[i] * stream.normal();
+        let turn = period.map_or(0.0, |p| p.copysign(trail.states[i] - last[i]));
         for (k, x) in other.states.iter_mut().skip(i).step_by(states).enumerate() {
             let share = (2.0 * k as f64 / trail.times.len() as f64).min(1.0);
             *x += turn * share + 4.0 * bow * share * (1.0 - share);
@@ -118,14 +123,12 @@ impl<'a> Rivals<'a> {
             let planner = attempt(Planner::new(problem))?.map(Planner::without_gains).map(tuned);
             self.planner.get_or_init(|| planner);
         }
-        Ok(self
-            .planner
-            .get()
-            .and_then(Option::as_ref)
-            .map(|planner| (affordable.clamp(fewest, most), planner)))
+        let planner = self.planner.get().and_then(Option::as_ref);
+        Ok(planner.map(|planner| (affordable.clamp(fewest, most), planner)))
     }
 
-    /// Follows other laws from the `chosen` states, and plans along their paths where those promise.
+    /// Follows other laws from the `chosen` states, and plans along their paths where those look
+    /// cheaper.
     fn try_laws(
         &self,
         search: &mut Search,
@@ -141,29 +144,22 @@ impl<'a> Rivals<'a> {
             ..self.course.clone()
         };
         let others = self.other_regulators(&search.cases)?;
-        // A path of another kind may lead to a better plan even if it is dearer itself.
-        let regulators = frame
-            .linearization
-            .iter()
-            .map(|&own| (own, -SAVING))
-            .chain(others.iter().map(|other| (other, 0.5)));
-        let regulators = regulators
-            .map(|(local, margin)| (Policy::lqr(problem, local, 1.0), Some(local), margin));
-        let idle = (
-            Policy::constant(problem.reference_control(), &frame.origin),
-            frame.linearization,
-            -SAVING,
-        );
-        for (rival, local, margin) in regulators.chain([idle]) {
+        // A path to another equilibrium may lead to a better plan even if it costs more itself.
+        let regulator = |local, margin| (Policy::lqr(problem, local, 1.0), Some(local), margin);
+        let own = frame.linearization.map(|own| regulator(own, -SAVING));
+        let others = others.iter().map(|other| regulator(other, SETTINGS.other_margin));
+        let idle = Policy::constant(problem.reference_control(), &frame.origin);
+        for (rival, local, margin) in
+            own.into_iter().chain(others).chain([(idle, frame.linearization, -SAVING)])
+        {
             let ((ends, paths), mut jobs) = (brief.trails(&rival, starts.as_ref(), 0)?, Vec::new());
             for ((&s, end), path) in
                 chosen.iter().zip(&ends).zip(&paths).filter(|job| job.0.1.is_sound())
             {
                 let known = &mut search.found[s].cost;
-                jobs.extend(
-                    (end.cost < known.min(outcomes[s].cost) + margin * end.stake)
-                        .then_some((s, Some(path))),
-                );
+                if end.cost < known.min(outcomes[s].cost) + margin * end.stake {
+                    jobs.push((s, Some(path)));
+                }
                 *known = known.min(end.cost);
             }
             if let Some(planner) = planner.filter(|_| !jobs.is_empty()) {
@@ -195,19 +191,19 @@ impl<'a> Rivals<'a> {
         Ok(())
     }
 
-    /// What can be had from each row of `cases`, where the law has these outcomes and trails. A sample
-    /// of them is tried, with the `suspects` and some of each kind of failure.
-    pub fn challenge(
+    /// The best that is found from each row of `cases`, where the law has these outcomes and
+    /// trails. It tries a sample of the rows, the `suspects`, and some of each kind of failure.
+    pub fn baselines(
         &self,
         policy: &Policy,
         cases: MatRef<f64>,
         outcomes: &[Outcome],
         trails: &[Trail],
         suspects: &[usize],
-    ) -> Result<Vec<Challenge>, Error> {
+    ) -> Result<Vec<Baseline>, Error> {
         let (frame, count, is_limited) =
             (self.course.frame, outcomes.len(), !self.course.every_limit.is_empty());
-        let nothing = Challenge {
+        let nothing = Baseline {
             is_sampled: false,
             is_tried: false,
             cost: f64::INFINITY,
@@ -233,12 +229,8 @@ impl<'a> Rivals<'a> {
             .partition(|&s| !outcomes[s].is_sound());
         let (first, failures) = failures.split_at(SETTINGS.failures.min(failures.len()));
         chosen.extend(first);
-        chosen.extend(
-            sound
-                .into_iter()
-                .filter(|&s| outcomes[s].fate != Fate::Stabilized)
-                .take(SETTINGS.failures),
-        );
+        let unsettled = sound.into_iter().filter(|&s| outcomes[s].fate != Fate::Stabilized);
+        chosen.extend(unsettled.take(SETTINGS.failures));
         let along_the_law = |states: &[usize]| -> Vec<_> {
             states.iter().map(|&s| (s, outcomes[s].is_held().then_some(&trails[s]))).collect()
         };
@@ -256,8 +248,9 @@ impl<'a> Rivals<'a> {
             along_the_law(&chosen).into_iter().filter_map(|(s, trail)| Some((s, trail?))).collect();
         self.try_routes(&mut search, planner, &held)?;
 
-        // Any failure may be a state from which nothing keeps the limits, unless plans cure many.
-        let is_hopeless = |found: &Challenge| found.is_infeasible && found.cost.is_infinite();
+        // Any remaining failure may be an infeasible state. All are tried if they are few, or if
+        // one has been found infeasible already.
+        let is_hopeless = |found: &Baseline| found.is_infeasible && found.cost.is_infinite();
         if is_limited
             && (failures.len() <= SETTINGS.states[0] || search.found.iter().any(is_hopeless))
         {

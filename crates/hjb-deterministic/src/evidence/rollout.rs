@@ -6,33 +6,37 @@ use core_linalg::simd::axpy;
 use faer::MatRef;
 
 use super::course::Course;
-use super::fate::{Fate, Outcome, Stretch, mean};
+use super::fate::{Fate, Outcome, mean};
+use super::stretch::Stretch;
 use super::walk::Walk;
 use crate::law::Policy;
 use crate::{Clock, Horizon};
 
 /// The numbers that decide when a path's fate is known. Distances are in the frame's scales.
 struct Settings {
-    /// The steps before the first review. A problem that depends on the time may yet surprise.
+    /// The steps before the first review, and more of them if the problem depends on the time,
+    /// because a path that looks settled may then be disturbed later.
     first_review: usize,
-    wary_review: usize,
+    timed_review: usize,
     /// The time constants in which a path may yet settle, once its cost no longer matters.
     patience: f64,
     /// A path beyond this is not about to settle, nor near the equilibrium under noise.
     far: f64,
-    /// One beyond this is left to pay at its present rate, before its state overflows.
+    /// A path beyond this is ended before its state overflows, and assumed to keep its running
+    /// cost.
     gone: f64,
     /// The share of the usual running cost below which rest counts as free.
     free: f64,
     /// Costs that shrink by this from one stretch to the next have a finite sum.
     converging: f64,
-    /// The time constants after which a noisy path has forgotten its start twice over.
+    /// A noisy path is followed for at most this many time constants. In half of them it forgets
+    /// its start.
     memory: f64,
 }
 
 const SETTINGS: Settings = Settings {
     first_review: 32,
-    wary_review: 1024,
+    timed_review: 1024,
     patience: 30.0,
     far: 8.0,
     gone: 1e50,
@@ -41,7 +45,7 @@ const SETTINGS: Settings = Settings {
     memory: 40.0,
 };
 
-/// Sees a walk at its start and after each step, with how many times the step counts.
+/// Called at the start of a walk and after each step, with the step's weight in the cost.
 pub type Observer<'o> = &'o mut dyn FnMut(&Walk, f64);
 
 /// A block of paths on their way.
@@ -98,7 +102,7 @@ impl<'a, 'o> Rollout<'a, 'o> {
             stretches,
             walk,
         };
-        rollout.walk.luck = (problem.sources() > 0).then(|| vec![0.0; count]);
+        rollout.walk.martingale = (problem.sources() > 0).then(|| vec![0.0; count]);
         match problem.horizon() {
             Horizon::Fixed(_) => rollout.run_to(end)?,
             _ if problem.sources() > 0 => rollout.diffuse(end)?,
@@ -120,8 +124,9 @@ impl<'a, 'o> Rollout<'a, 'o> {
         }
     }
 
-    /// Whether the path in `lane` is far away even after discounting, and its cost is not fading. A steep
-    /// cost shows that sooner, by being what a quadratic one would be there.
+    /// Whether the path in `lane` is far away even after discounting, and its cost is not fading. A
+    /// running cost as large as a quadratic one would be at that distance counts too, which catches
+    /// steep costs before they overflow.
     fn has_escaped(&self, lane: usize, distance: f64) -> bool {
         let (Walk { course, paths, .. }, time) = (&self.walk, self.walk.paths.time[lane]);
         let (running, escaped) = (paths.rates[paths.state.len() + lane], course.care.escaped);
@@ -131,12 +136,12 @@ impl<'a, 'o> Rollout<'a, 'o> {
         let is_fading = running.abs() * time < share * paths.integrals[lane].abs();
         distance > SETTINGS.far
             && !is_fading
-            && (is_dear || distance * course.keep(0.5 * time) > escaped)
+            && (is_dear || distance * course.discount(0.5 * time) > escaped)
     }
 
     /// Takes the live paths to `time`. Those that escape, or spend their budget of steps, are lost.
-    /// Paths wait for each other at each tick and kick, and waiting costs them nothing.
-    fn reach(&mut self, time: f64, emphasis: f64) -> Result<(), Cancelled> {
+    /// Paths wait for each other at each tick and kick, which does not count against the budget.
+    fn reach(&mut self, time: f64, weight: f64) -> Result<(), Cancelled> {
         let (course, problem) = (self.walk.course, self.walk.course.frame.problem);
         let from = self.walk.paths.time.iter().copied().fold(0.0, f64::max);
         let ticks = problem.clock().period().map_or(0.0, |period| (time - from) / period);
@@ -147,8 +152,8 @@ impl<'a, 'o> Rollout<'a, 'o> {
                 *budget = budget.saturating_sub(usize::from(now < stop));
             }
             self.walk.step(time)?;
-            (self.observer)(&self.walk, emphasis);
-            self.steps += usize::from(self.walk.luck.is_some());
+            (self.observer)(&self.walk, weight);
+            self.steps += usize::from(self.walk.martingale.is_some());
             let distances = course.frame.distances(&self.walk.paths.state);
             for (lane, distance) in distances.into_iter().enumerate() {
                 let is_gone =
@@ -159,12 +164,12 @@ impl<'a, 'o> Rollout<'a, 'o> {
         Ok(())
     }
 
-    /// The costs so far without their luck, plus the discounted `rests`.
+    /// The costs so far less their control variates, plus the discounted `rests`.
     fn costs_with(&self, rests: &[f64]) -> Vec<f64> {
         let (walk, mut costs) = (&self.walk, self.walk.paths.integrals.clone());
-        walk.luck.iter().for_each(|luck| axpy(&mut costs, -1.0, luck));
+        walk.martingale.iter().for_each(|martingale| axpy(&mut costs, -1.0, martingale));
         let lanes = costs.iter_mut().zip(rests).zip(&walk.paths.time);
-        lanes.for_each(|((cost, rest), &time)| *cost += walk.course.keep(time) * rest);
+        lanes.for_each(|((cost, rest), &time)| *cost += walk.course.discount(time) * rest);
         costs
     }
 
@@ -184,12 +189,12 @@ impl<'a, 'o> Rollout<'a, 'o> {
         Ok(())
     }
 
-    /// Follows noisy paths until they are discounted away or have forgotten their start. The second half
-    /// of that time also stands for all later time. With the regulator's value added, the cost grows
-    /// steadily long before then.
+    /// Follows noisy paths until they are discounted away or have forgotten their start. The cost
+    /// of the second half of that time is extrapolated to all later time. Adding the regulator's
+    /// value removes most of the transient, which makes that accurate.
     fn diffuse(&mut self, end: f64) -> Result<(), Cancelled> {
-        let (frame, keep) = (self.walk.course.frame, self.walk.course.keep(0.5 * end));
-        let late = if keep < 1.0 { 1.0 / (1.0 - keep) } else { 1.0 };
+        let (frame, discount) = (self.walk.course.frame, self.walk.course.discount(0.5 * end));
+        let late = if discount < 1.0 { 1.0 / (1.0 - discount) } else { 1.0 };
         self.reach(0.5 * end, 1.0)?;
         let early = self.costs_to_rest();
         self.reach(end, late)?;
@@ -206,9 +211,9 @@ impl<'a, 'o> Rollout<'a, 'o> {
     /// Follows endless paths without noise.
     fn settle(&mut self) -> Result<(), Cancelled> {
         let Course { frame, care, .. } = self.walk.course;
-        let is_wary = frame.problem.is_time_dependent();
+        let is_timed = frame.problem.is_time_dependent();
         let first =
-            if is_wary { SETTINGS.wary_review.min(care.steps) } else { SETTINGS.first_review };
+            if is_timed { SETTINGS.timed_review.min(care.steps) } else { SETTINGS.first_review };
         while self.walk.live.contains(&true) {
             if let Some(tick) = self.walk.next_tick() {
                 self.reach(tick, 1.0)?;
@@ -268,7 +273,8 @@ impl<'a, 'o> Rollout<'a, 'o> {
                 || running.abs() <= care.settled * frame.slowest * cost.abs();
             let is_paid = rate * time > -care.remainder.ln()
                 && running.abs() / rate.min(frame.slowest) <= care.remainder * cost.abs();
-            // A path that starts near the equilibrium has yet to show that it stays.
+            // A path that starts near the equilibrium must first approach it or stop, since it may
+            // be leaving.
             let path = self.walk.lanes[lane];
             let has_come =
                 distance <= 0.1 * self.first_distances[path] || self.stretches[path].still > 0;
@@ -298,7 +304,8 @@ impl<'a, 'o> Rollout<'a, 'o> {
         let Course { frame, care, .. } = self.walk.course;
         let (rate, share, is_last) =
             (frame.problem.discount_rate(), 10.0 * care.remainder, self.steps >= care.steps);
-        // A path that starts almost at rest has no cost of its own to measure against.
+        // A path that starts almost at rest costs too little to give a scale, so the others' costs
+        // do.
         let paths = self.outcomes.iter().zip(&self.stretches);
         let known = paths.filter(|(outcome, stretch)| outcome.is_held() || stretch.still > 0);
         let usual_cost =
@@ -312,10 +319,11 @@ impl<'a, 'o> Rollout<'a, 'o> {
             let (running, is_far) =
                 (stretch.paid.abs() / stretch.span, distances[lane] > SETTINGS.far);
             let resolution = share * (stretch.cost.abs() + usual_cost);
-            // Chatter can hold a path's clock back, so the rate must be small in itself too.
+            // Chatter can keep the elapsed time small, so the running cost must also be small in
+            // itself.
             let is_paid = running * time.max(frame.decay.map_or(0.0, f64::recip)) <= resolution
                 && running <= share * self.usual_rate;
-            // A path that has stopped dead will pay at its present rate for ever.
+            // A path that has stopped where the running cost is not zero pays that for ever.
             let is_stuck = speeds[lane] * time < 1e-3 * care.settled
                 && running > SETTINGS.free * self.usual_rate;
             let moving = if stretch.still > 0 { self.at_rest() } else { Fate::Drifting };

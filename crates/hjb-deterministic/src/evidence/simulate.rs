@@ -121,30 +121,20 @@ impl Simulation {
     ) -> Result<Trajectories, Error> {
         let (horizon, is_discrete) = (self.horizon, problem.clock() == Clock::Discrete);
         check::positive("horizon", horizon)?;
-        check::range(
-            "horizon",
-            horizon,
-            !is_discrete || horizon.fract() == 0.0,
-            "a whole number of steps",
-        )?;
+        let is_whole = !is_discrete || horizon.fract() == 0.0;
+        check::range("horizon", horizon, is_whole, "a whole number of steps")?;
         check::at_least("steps", self.steps, 1)?;
         law.check_plant(problem, Some(horizon))?;
         let cases = joined(problem, law.policy(), starts.into())?;
         let steps = if is_discrete { self.steps.min(horizon as usize) } else { self.steps };
         let (count, [states, controls]) = (cases.nrows(), [law.states(), law.controls()]);
         let rows = count as f64 * (steps as f64 + 1.0);
-        check::memory(
-            "the trajectories",
-            8.0 * (rows * (states + controls) as f64 + steps as f64),
-        )?;
+        let numbers = rows * (states + controls) as f64 + steps as f64;
+        check::memory("the trajectories", 8.0 * numbers)?;
         let frame = Frame::new(problem);
         let pace = frame.slowest.max(problem.clock().period().map_or(0.0, f64::recip));
-        check::range(
-            "horizon",
-            horizon,
-            horizon * pace < LONGEST,
-            "under 10⁹ of the problem's time constants",
-        )?;
+        let is_short = horizon * pace < LONGEST;
+        check::range("horizon", horizon, is_short, "under 10⁹ of the problem's time constants")?;
         let course = Course { resting: Some(0.0), ..Course::new(&frame, Care::SIMULATION)? };
 
         let time = |k: usize| horizon * (k as f64 / steps as f64);
@@ -202,10 +192,8 @@ fn record(
         {
             let width = now.len() / count;
             for (lane, path) in out.chunks_exact_mut(times.len() * width).enumerate() {
-                path[k * width..][..width]
-                    .iter_mut()
-                    .zip(batch::sample(now, count, lane))
-                    .for_each(|(to, x)| *to = x);
+                let row = path[k * width..][..width].iter_mut();
+                row.zip(batch::sample(now, count, lane)).for_each(|(to, x)| *to = x);
             }
         }
     }
@@ -213,8 +201,8 @@ fn record(
     let terminal =
         if problem.horizon() == Horizon::Fixed(end) { walk.terminal() } else { vec![0.0; count] };
     for lane in lanes {
-        costs[lane] =
-            problem.sign() * (walk.paths.integrals[lane] + walk.course.keep(end) * terminal[lane]);
+        costs[lane] = problem.sign()
+            * (walk.paths.integrals[lane] + walk.course.discount(end) * terminal[lane]);
         breaches[lane] = walk.breach(lane);
         if !costs[lane].is_finite() {
             return Err(diverged(&walk, lane));
@@ -252,11 +240,7 @@ impl Law {
         };
         let (end, last) =
             (end.unwrap_or(last), last.min(self.policy().last_time().unwrap_or(last)));
-        Ok(check::range(
-            "horizon",
-            end,
-            end <= last,
-            &format!("at most that of the problem and the law, {last}"),
-        )?)
+        let requirement = format!("at most that of the problem and the law, {last}");
+        Ok(check::range("horizon", end, end <= last, &requirement)?)
     }
 }

@@ -11,8 +11,8 @@ use crate::{Problem, Region};
 /// The most states that a report tests.
 const TESTS: usize = 256;
 
-/// The draws of initial states: the report's, one to compare laws on, and those of training. A later
-/// report counts down from the largest.
+/// The indices of the draws of initial states: for the report, to compare laws on, and from
+/// `FIRST_ROUND` on for training. Further reports count down from the largest index.
 pub const REPORT: u64 = 0;
 pub const COMPARISON: u64 = 1;
 pub const FIRST_ROUND: u64 = 2;
@@ -34,7 +34,8 @@ impl<'a> Starts<'a> {
         let mut trained: Vec<usize> = (0..region.points().map_or(0, |rows| rows.nrows())).collect();
         Stream::new(seed, 0).shuffle(&mut trained);
         let count = trained.len();
-        // A few samples cannot be spared. Training then sees only states beside them.
+        // With few samples, none can be held out. Training then draws states near them, never on
+        // them.
         let tested = if count < 128 {
             trained.clone()
         } else {
@@ -67,10 +68,8 @@ impl<'a> Starts<'a> {
         } else {
             distinct
         };
-        self.with_parameters(
-            Mat::from_fn(count, rows.ncols(), |s, i| rows[(self.tested[s % distinct], i)]).as_ref(),
-            draw,
-        )
+        let states = Mat::from_fn(count, rows.ncols(), |s, i| rows[(self.tested[s % distinct], i)]);
+        self.with_parameters(states.as_ref(), draw)
     }
 
     /// The states of [`Self::draw`], each followed by parameters.
@@ -91,15 +90,12 @@ impl<'a> Starts<'a> {
             let [near, other] =
                 [(); 2].map(|()| rows.row(self.trained[stream.below(self.trained.len())]));
             let share = stream.between(-0.25 * spread, spread);
-            // Beyond the samples' range a state may have no meaning, as a negative population.
+            // A state outside the samples' range may be meaningless, such as a negative population.
             let (low, high) = (self.region.low(), self.region.high());
-            let is_inside =
-                |i: usize| (low[i]..=high[i]).contains(&(near[i] + share * (other[i] - near[i])));
-            let share = if (0..low.len()).all(is_inside) { share } else { share.abs() };
-            state
-                .iter_mut()
-                .enumerate()
-                .for_each(|(i, x)| *x = near[i] + share * (other[i] - near[i]));
+            let at = |i: usize, share: f64| near[i] + share * (other[i] - near[i]);
+            let is_inside = (0..low.len()).all(|i| (low[i]..=high[i]).contains(&at(i, share)));
+            let share = if is_inside { share } else { share.abs() };
+            state.iter_mut().enumerate().for_each(|(i, x)| *x = at(i, share));
         }
         states
     }

@@ -15,7 +15,7 @@ use crate::law::Policy;
 /// A trail holds no more points than this, and drops every other to make room.
 const TRAIL: usize = 512;
 
-/// A path, with points along it.
+/// Points along a path.
 #[derive(Clone, Default)]
 pub struct Trail {
     pub times: Vec<f64>,

@@ -25,15 +25,16 @@ pub struct Walk<'a> {
     pub course: &'a Course<'a>,
     pub system: ClosedLoop<'a>,
     pub paths: Paths,
-    /// The path in each lane, and whether it goes on. One that blows up does not.
+    /// The index of the path in each lane, and whether it is still followed.
     pub lanes: Vec<usize>,
     pub live: Vec<bool>,
     /// For each path, the largest value of each limit so far, or zero.
     pub breaches: Vec<Vec<f64>>,
     /// The noise that the last step ended with, or nothing.
     pub kicks: Vec<f64>,
-    /// For each lane, the part of its cost that has mean zero and is most of its variance, if asked for.
-    pub luck: Option<Vec<f64>>,
+    /// If set, each lane's sum of the changes that the noise made in the value. It has mean zero
+    /// and explains most of the cost's variance, so it serves as a control variate.
+    pub martingale: Option<Vec<f64>>,
     /// The time between kicks, and the kicks and ticks so far.
     interval: f64,
     kicked: f64,
@@ -42,8 +43,9 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// Each row of `cases` is a state and then the parameters. Kicks of noise will fit a whole number
-    /// of times into a period of the clock, or else into `span`, but at most `most` times.
+    /// Each row of `cases` is a state and then the parameters. The interval between kicks of noise
+    /// divides the clock's period or, without one, `span`. It is no shorter than about `span /
+    /// most`.
     pub fn new(
         course: &'a Course<'a>,
         policy: &'a Policy,
@@ -57,9 +59,8 @@ impl<'a> Walk<'a> {
             (batch::padded(states), ClosedLoop::new(course, policy, batch::padded(parameters)));
         let count = x.len() / problem.states();
         let rate = |lane| {
-            frame.resting_rate_at(
-                &batch::sample(&system.parameters, count, lane).collect::<Vec<_>>(),
-            )
+            let parameters: Vec<f64> = batch::sample(&system.parameters, count, lane).collect();
+            frame.resting_rate_at(&parameters)
         };
         system.resting =
             (0..count).map(|lane| course.resting.unwrap_or_else(|| rate(lane))).collect();
@@ -75,7 +76,7 @@ impl<'a> Walk<'a> {
             live: (0..count).map(|lane| lane < cases.nrows()).collect(),
             breaches: vec![vec![0.0; course.every_limit.len()]; count],
             kicks: Vec::new(),
-            luck: None,
+            martingale: None,
             interval: if problem.sources() > 0 {
                 span / (span / shortest).ceil()
             } else {
@@ -103,7 +104,8 @@ impl<'a> Walk<'a> {
         self.course.frame.problem.clock().period().map(|period| (self.ticks + 1.0) * period)
     }
 
-    /// The times of the next tick and the next kick. A tick beside `until` is at it.
+    /// The times of the next tick and the next kick. A tick within rounding of `until` is moved to
+    /// it.
     fn next_events(&self, until: f64) -> [f64; 2] {
         let (clock, tick) = (self.course.frame.problem.clock(), self.next_tick());
         let tick = tick.unwrap_or(f64::INFINITY);
@@ -138,13 +140,12 @@ impl<'a> Walk<'a> {
         }
         let ([tick, kick], stop) = (self.next_events(until), self.next_stop(until));
         let paths = &mut self.paths;
-        paths
-            .end
-            .iter_mut()
-            .zip(&self.live)
-            .for_each(|(end, &live)| *end = if live { stop } else { 0.0 });
+        for (end, &live) in paths.end.iter_mut().zip(&self.live) {
+            *end = if live { stop } else { 0.0 };
+        }
         if self.system.begin_try(&mut paths.proposal) {
-            // A jump looks like stiffness, and implicit steps are no help with it.
+            // A jump shortens steps as stiffness does, but must not switch the integrator to
+            // implicit steps.
             paths.held_back = 0;
         }
         let is_limited = clock == Clock::Continuous && self.course.limits.is_some();
@@ -180,9 +181,8 @@ impl<'a> Walk<'a> {
             *live &= batch::sample(&paths.rates, count, lane).all(f64::is_finite);
             paths.taken[lane] = f64::from(*live);
             if *live {
-                (lane..paths.state.len())
-                    .step_by(count)
-                    .for_each(|k| paths.state[k] = paths.rates[k]);
+                let entries = (lane..paths.state.len()).step_by(count);
+                entries.for_each(|k| paths.state[k] = paths.rates[k]);
                 paths.integrals[lane] += paths.rates[paths.state.len() + lane];
                 paths.time[lane] += 1.0;
             }
@@ -202,11 +202,9 @@ impl<'a> Walk<'a> {
 
     fn add_kicks(&mut self, [mut kicks, means]: [Vec<f64>; 2]) {
         let (frame, paths, count) = (self.course.frame, &mut self.paths, self.live.len());
-        batch::scale(
-            &mut kicks,
-            &self.live.iter().map(|&live| f64::from(live)).collect::<Vec<_>>(),
-        );
-        if let Some(luck) = &mut self.luck {
+        let live: Vec<f64> = self.live.iter().map(|&live| live.into()).collect();
+        batch::scale(&mut kicks, &live);
+        if let Some(martingale) = &mut self.martingale {
             // What a kick adds to the value, less its mean.
             let mut gains =
                 batch::dots(self.system.costates(&paths.time, &paths.state), &kicks, count);
@@ -215,7 +213,7 @@ impl<'a> Walk<'a> {
                 axpy(&mut gains, -1.0, &means);
             }
             for lane in (0..count).filter(|&lane| self.live[lane] && gains[lane].is_finite()) {
-                luck[lane] += self.course.keep(paths.time[lane]) * gains[lane];
+                martingale[lane] += self.course.discount(paths.time[lane]) * gains[lane];
             }
         }
         axpy(&mut paths.state, 1.0, &kicks);
@@ -230,7 +228,7 @@ impl<'a> Walk<'a> {
         self.kicks = kicks;
     }
 
-    /// Checks the limits now and, given the states and rates `before` a step, inside that.
+    /// Records the breaches now and, given the states and rates `before` a step, within that step.
     fn note_limits(&mut self, before: Option<[Vec<f64>; 2]>) {
         let (Some(limits), paths, count) = (&self.course.limits, &self.paths, self.live.len())
         else {
@@ -277,12 +275,8 @@ impl<'a> Walk<'a> {
 
     /// The worst breach of each lane's path, in units of the limits' scales.
     pub fn breach(&self, lane: usize) -> f64 {
-        self.course
-            .every_limit
-            .iter()
-            .zip(&self.breaches[self.lanes[lane]])
-            .map(|(limit, worst)| worst / limit.scale)
-            .fold(0.0, f64::max)
+        let limits = self.course.every_limit.iter().zip(&self.breaches[self.lanes[lane]]);
+        limits.map(|(limit, worst)| worst / limit.scale).fold(0.0, f64::max)
     }
 
     /// The final cost of each lane. It notes how far the final constraints are from zero.
@@ -323,8 +317,8 @@ fn broken_if_undefined(value: f64) -> f64 {
     if value.is_nan() { f64::INFINITY } else { value }
 }
 
-/// The kicks of the problem's noise over `interval` at the present states and controls, and the mean
-/// of each in the regulator's quadratic.
+/// The kicks of the problem's noise over `interval` at the present states and controls, and the
+/// mean that each adds to the regulator's value.
 fn draw(
     system: &mut ClosedLoop,
     paths: &Paths,

@@ -3,7 +3,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use hjb_deterministic::faer::{Mat, mat};
-use hjb_deterministic::{Error, Horizon, Law, Method, Problem, Region, Simulation, Solver, solve};
+use hjb_deterministic::{Error, Horizon, Law, Method, Problem, Region, Simulation, Solver};
 
 use crate::plants::{self, cube, half_squares, matrix, scalar};
 
@@ -176,7 +176,7 @@ fn a_path_that_blows_up_is_an_error_with_its_time() {
 
 #[test]
 fn a_limit_that_is_undefined_on_the_path_is_broken() {
-    let law = solve(&scalar(cube(1, 1.0, 1), -1.0, 0.1, 0.0)).unwrap();
+    let law = regulator(&scalar(cube(1, 1.0, 1), -1.0, 0.1, 0.0));
     let builder = || cube(1, 1.0, 1).horizon(Horizon::Fixed(3.0));
     let along = builder().constraints(|at| [(at.x[0] - 0.5).sqrt() - 1.0]);
     let at_end = builder().final_constraints(|x, _| [(x[0] - 0.5).sqrt()]);
