@@ -1,5 +1,5 @@
-//! Traces all that surrounds the networks: what they read, what their outputs mean, and a step of the
-//! plant, each with its derivative.
+//! The traced functions around the networks: their features, the meaning of their outputs, and a
+//! step of the plant, each with its derivative.
 
 use std::f64::consts::TAU;
 use std::iter::zip;
@@ -14,8 +14,8 @@ use crate::law::learned::Perceptron;
 use crate::local::limits::{Limits, guard};
 use crate::{Clock, Error, Horizon, Instant, Problem, Traced};
 
-/// How the networks stand for a law.
-pub struct Coding<'a> {
+/// How the networks' inputs and outputs relate to the problem.
+pub struct Encoding<'a> {
     pub problem: &'a Problem,
     traced: &'a Traced,
     guard: Function,
@@ -26,14 +26,14 @@ pub struct Coding<'a> {
 /// The state, the time and the parameters.
 type At<'a> = [&'a [Expr]; 3];
 
-impl Coding<'_> {
+impl Encoding<'_> {
     fn maps(&self) -> usize {
         if self.end.is_some() { SETTINGS.maps } else { 1 }
     }
 
-    /// The costs say along which directions the value bends, which a narrow network would not find
-    /// among a hundred.
-    fn marks(&self, [x, t, p]: At) -> Vec<Expr> {
+    /// The costs and the parameters, as extra features. The costs reveal the directions in which
+    /// the value curves, which a narrow network would not find among a hundred states.
+    fn extras(&self, [x, t, p]: At) -> Vec<Expr> {
         let u: Vec<Expr> = self.problem.reference_control().iter().map(|&u| u.into()).collect();
         let running = Instant { x, u: &u, t: t[0], p }.call(&self.traced.running)[x.len()];
         [&[running, self.traced.terminal.call(&[x, p])[0]], p].concat()
@@ -47,9 +47,9 @@ impl Coding<'_> {
                 None => features.push(unit.of(x)),
             }
         }
-        for (mark, unit) in zip(self.marks(at), &self.units.marks) {
-            let mark = mark.abs().lt(f64::INFINITY).select(unit.of(mark).asinh(), 0.0);
-            features.extend(mark.as_constant().is_none().then_some(mark));
+        for (extra, unit) in zip(self.extras(at), &self.units.extras) {
+            let extra = extra.abs().lt(f64::INFINITY).select(unit.of(extra).asinh(), 0.0);
+            features.extend(extra.as_constant().is_none().then_some(extra));
         }
         if let Some(end) = self.end {
             // A law changes fastest just before the end, however far off that is.
@@ -59,8 +59,9 @@ impl Coding<'_> {
         features
     }
 
-    /// Blends the `outputs`, which are some vectors and then a gate for each. A network's outputs are
-    /// partly linear in its features, so this is a gain that can vary with the time and the state.
+    /// Sums the vectors in `outputs`, each times its gate, which follow them. The outputs are
+    /// partly linear in the features, so this gives a gain that can vary with the time and the
+    /// state.
     fn blend(&self, t: Expr, outputs: &[Expr]) -> Vec<Expr> {
         let size = outputs.len() / self.maps() - 1;
         let (maps, gates) = outputs.split_at(self.maps() * size);
@@ -91,9 +92,10 @@ impl Coding<'_> {
         self.guard.call(&[x, &u, t, p])
     }
 
-    /// The gradient and then the value. Half the offset times the gradient is the whole of a
-    /// quadratic, so the value's own output has only the rest to learn.
-    fn appraisal(&self, [x, t, _]: At, outputs: &[Expr]) -> Vec<Expr> {
+    /// The gradient and then the value, from the critic's outputs. The trapezoid rule on the
+    /// gradient is exact for a quadratic value, so the value's own output learns only the
+    /// remainder.
+    fn estimate(&self, [x, t, _]: At, outputs: &[Expr]) -> Vec<Expr> {
         let (own, outputs) = (outputs[0], &outputs[1..]);
         let Units { states, costates, value, .. } = self.units;
         let mut all: Vec<Expr> =
@@ -113,52 +115,57 @@ impl Coding<'_> {
 
 /// The traced parts of training. Each takes the state, the time and the parameters first.
 pub struct Steps<'a> {
-    pub coding: Coding<'a>,
+    pub encoding: Encoding<'a>,
     /// The numbers of the actor's outputs, and of the critic's.
     pub outputs: [usize; 2],
-    pub marks: Function,
-    /// To the features; and with a gradient in those, to that in the state.
-    pub sense: Function,
-    pub unsense: Function,
-    /// With the critic's outputs, to the gradient and the value. With those outputs and errors in the
-    /// gradient and the value, in their units, to the gradient of half their squares.
-    pub appraise: Function,
-    pub correct: Function,
-    /// To the final cost's gradient, and that cost.
+    /// See [`Encoding::extras`].
+    pub extras: Function,
+    pub features: Function,
+    /// From a gradient in the features to that in the state.
+    pub features_vjp: Function,
+    /// From the critic's outputs to the gradient and the value.
+    pub estimate: Function,
+    /// From the critic's outputs, and scaled errors in the gradient and the value, to the gradient
+    /// of half the squared errors in those outputs.
+    pub critic_gradient: Function,
+    /// The final cost's gradient, and that cost.
     pub ending: Function,
-    /// With `(the step's length, draws, the actor's outputs, the critic's gradient)`, to `[next state,
-    /// cost, control, drift, kick]`. The cost is less the kick's part in the value, whose mean is zero.
+    /// From `(the step's length, draws, the actor's outputs, the critic's gradient)` to `[next
+    /// state, cost, control, drift, kick]`. The kick's effect on the value has mean zero, and is
+    /// subtracted from the cost as a control variate.
     pub advance: Function,
-    /// With those and the next state's gradient and value, to the present ones, and then the gradient
-    /// in the actor's outputs. The first leaves out what acts through those.
-    pub retreat: Function,
+    /// From those and the next state's gradient and value, to the present gradient and value, and
+    /// then the gradient in the actor's outputs. The gradient in the state holds those outputs
+    /// fixed.
+    pub backward: Function,
 }
 
 impl<'a> Steps<'a> {
     pub fn new(problem: &'a Problem, units: &'a Units) -> Result<Self, Error> {
         let end = if let Horizon::Fixed(end) = problem.horizon() { Some(end) } else { None };
         let (traced, guard) = (problem.require_traced("descent")?, guard(problem, units.step)?);
-        let coding = Coding { problem, traced, guard, units, end };
+        let encoding = Encoding { problem, traced, guard, units, end };
         let [n, m, q, sources] =
             [problem.states(), problem.controls(), problem.parameters(), problem.sources()];
-        let outputs @ [acts, appraises] = [coding.maps() * (m + 1), coding.maps() * (n + 1) + 1];
-        let sense = Function::trace([n, 1, q], |at| coding.features(at))?;
+        let outputs @ [acts, appraises] =
+            [encoding.maps() * (m + 1), encoding.maps() * (n + 1) + 1];
+        let features = Function::trace([n, 1, q], |at| encoding.features(at))?;
 
-        // Only a sample time can be long beside the paths' own pace.
+        // A step needs substeps only if it is a sample time that is long for the dynamics.
         let substeps = (units.step / units.time_constant).ceil().min(SETTINGS.steps[0]);
         let (stage, limits) =
             (problem.stage(Scheme::Heun, substeps as usize)?, Limits::new(problem)?);
-        let keep = |length: &[Expr]| (-problem.discount_rate() * length[0]).exp();
+        let discount = |length: &[Expr]| (-problem.discount_rate() * length[0]).exp();
         let sizes = [n, 1, q, 1, sources, acts, n];
         let advance = Function::trace(sizes, |[x, t, p, length, draws, outputs, slope]| {
-            let u = coding.control([x, t, p], outputs);
+            let u = encoding.control([x, t, p], outputs);
             let [noisy, calm] = [draws, &vec![0.0.into(); sources]]
                 .map(|draws| stage.call(&[x, &u, t, p, draws, length]));
             let change = |to: &[Expr], from: &[Expr]| (0..n).map(|i| to[i] - from[i]).collect();
             let (drift, kick): (Vec<_>, Vec<_>) = (change(&calm, x), change(&noisy, &calm));
             let mut cost = noisy[n];
             if problem.clock() != Clock::Discrete {
-                cost -= keep(length) * trace::dot(slope, &kick);
+                cost -= discount(length) * trace::dot(slope, &kick);
             }
             for Limits { function, each } in limits.iter() {
                 let now = Instant { x, u: &u, t: t[0], p };
@@ -170,63 +177,60 @@ impl<'a> Steps<'a> {
             }
             [&noisy[..n], &[cost], &u, &drift, &kick].concat()
         })?;
-        let retreat = Function::trace([n, 1, q, 1, sources, acts, n, n + 1], |all| {
+        let backward = Function::trace([n, 1, q, 1, sources, acts, n, n + 1], |all| {
             let ([x, _, _, length, _, outputs, _, later], step) = (all, advance.call(&all[..7]));
-            let rise = step[n] + keep(length) * trace::dot(&later[..n], &step[..n]);
+            let rise = step[n] + discount(length) * trace::dot(&later[..n], &step[..n]);
             let mut back = trace::gradient(rise, &[x, outputs].concat());
-            back.insert(n, step[n] + keep(length) * later[n]);
+            back.insert(n, step[n] + discount(length) * later[n]);
             back
         })?;
-        let correct =
+        let critic_gradient =
             Function::trace([n, 1, q, appraises, n + 1], |[_, t, _, outputs, errors]| {
-                let levels = coding.blend(t[0], &outputs[1..]);
-                // The value is one output among many, and would otherwise be drowned.
+                let levels = encoding.blend(t[0], &outputs[1..]);
+                // The value's error gets more weight, or the gradient's many outputs would swamp
+                // it.
                 let own = errors[n] * (n as f64).powf(0.25);
                 [vec![own], trace::vjp(&levels, &errors[..n], &outputs[1..])].concat()
             })?;
         Ok(Self {
-            marks: Function::trace([n, 1, q], |at| coding.marks(at))?,
-            unsense: Function::trace([n, 1, q, sense.outputs()], |[x, t, p, pull]| {
-                trace::vjp(&sense.call(&[x, t, p]), pull, x)
+            extras: Function::trace([n, 1, q], |at| encoding.extras(at))?,
+            features_vjp: Function::trace([n, 1, q, features.outputs()], |[x, t, p, pull]| {
+                trace::vjp(&features.call(&[x, t, p]), pull, x)
             })?,
-            appraise: Function::trace([n, 1, q, appraises], |[x, t, p, outputs]| {
-                coding.appraisal([x, t, p], outputs)
+            estimate: Function::trace([n, 1, q, appraises], |[x, t, p, outputs]| {
+                encoding.estimate([x, t, p], outputs)
             })?,
-            ending: Function::trace([n, 1, q], |[x, _, p]| coding.ending(x, p))?,
-            coding,
+            ending: Function::trace([n, 1, q], |[x, _, p]| encoding.ending(x, p))?,
+            encoding,
             outputs,
-            sense,
-            correct,
+            features,
+            critic_gradient,
             advance,
-            retreat,
+            backward,
         })
-    }
-
-    pub fn features(&self) -> usize {
-        self.sense.outputs()
     }
 
     /// The law of trained networks.
     pub fn law(&self, actor: &Perceptron, critic: &Perceptron) -> Result<Formulas, Error> {
-        let (coding, problem) = (&self.coding, self.coding.problem);
+        let (encoding, problem) = (&self.encoding, self.encoding.problem);
         let sizes @ [n, ..] = [problem.states(), 1, problem.parameters()];
         let read = |network: &Perceptron, [x, t, p]: At| {
             let turned = |((&x, period), center): ((&Expr, &Option<f64>), f64)| {
                 period.map_or(x, |period| x - period * ((x - center) / period).round())
             };
             let x = zip(zip(x, problem.periods()), problem.region().center()).map(turned);
-            network.call(&coding.features([&x.collect::<Vec<_>>(), t, p]))
+            network.call(&encoding.features([&x.collect::<Vec<_>>(), t, p]))
         };
-        let appraisal = Function::trace(sizes, |at @ [x, t, p]| {
-            let learned = coding.appraisal(at, &read(critic, at));
-            let is_over = coding.end.map_or(0.0.into(), |end| t[0].ge(end));
-            zip(coding.ending(x, p), learned).map(move |(last, own)| is_over.select(last, own))
+        let estimate = Function::trace(sizes, |at @ [x, t, p]| {
+            let learned = encoding.estimate(at, &read(critic, at));
+            let is_over = encoding.end.map_or(0.0.into(), |end| t[0].ge(end));
+            zip(encoding.ending(x, p), learned).map(move |(last, own)| is_over.select(last, own))
         })?;
         Ok(Formulas {
-            control: Function::trace(sizes, |at| coding.control(at, &read(actor, at)))?,
-            gradient: Function::trace(sizes, |at| appraisal.call(&at).into_iter().take(n))?,
-            value: Function::trace(sizes, |at| [appraisal.call(&at)[n]])?,
-            last_time: coding.end,
+            control: Function::trace(sizes, |at| encoding.control(at, &read(actor, at)))?,
+            gradient: Function::trace(sizes, |at| estimate.call(&at).into_iter().take(n))?,
+            value: Function::trace(sizes, |at| [estimate.call(&at)[n]])?,
+            last_time: encoding.end,
         })
     }
 }

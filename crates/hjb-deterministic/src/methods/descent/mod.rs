@@ -1,10 +1,11 @@
 //! Learns a law under noise, by descent on the cost of simulated paths.
 //!
-//! One network, the actor, gives the control. Another, the critic, gives the value and its gradient.
-//! Paths are followed for a few steps, and the gradient of their cost is taken back through those
-//! steps from the critic's at the last (Xu and others, "Accelerated Policy Learning with Parallel
-//! Differentiable Simulation"). That gives the actor its direction and the critic its targets. As each
-//! draw of the noise is differentiated too, a control that changes the noise feels the value's curvature.
+//! One network, the actor, gives the control. Another, the critic, gives the value and its
+//! gradient. Paths are followed for a few steps. The gradient of their cost is then propagated back
+//! through those steps, starting from the critic's gradient at the last (Xu and others,
+//! "Accelerated Policy Learning with Parallel Differentiable Simulation"). That gives the actor its
+//! direction and the critic its targets. The noise is differentiated too, so a control that changes
+//! it responds to the value's curvature.
 
 mod formulas;
 mod paths;
@@ -18,9 +19,10 @@ use core_linalg::{parallel, progress};
 use super::neural::Learner;
 use crate::evidence::course::Course;
 use crate::evidence::fate::mean;
+use crate::evidence::judge;
 use crate::evidence::starts::{FIRST_ROUND, Starts};
-use crate::law::{Formulas, Inputs, Policy, Scratch};
-use crate::{Error, Feature, Horizon, Problem, batch};
+use crate::law::{Formulas, Policy};
+use crate::{Error, Feature, Horizon, Problem};
 use formulas::Steps;
 use paths::{Paths, Tape};
 use settings::SETTINGS;
@@ -48,8 +50,8 @@ pub fn propose(course: &Course, starts: &Starts, effort: f64) -> Result<Policy, 
     let mut blocks: Vec<Paths> = (0..SETTINGS.blocks)
         .map(|block| Paths::new(problem, starts, Stream::new(seed, block as u64)))
         .collect();
-    // The networks need the sizes of what a good law does, which short trainings find out.
-    for (round, &(updates, rate)) in SETTINGS.scouts.iter().enumerate() {
+    // The networks' units must suit the paths of a good law, which short trainings measure.
+    for (round, &(updates, rate)) in SETTINGS.warm_ups.iter().enumerate() {
         let steps = Steps::new(problem, &units)?;
         train(&steps, &mut blocks, (updates, rate), derive(seed, round as u64))?;
         let records = blocks.iter_mut().map(|block| std::mem::take(&mut block.record));
@@ -69,7 +71,7 @@ fn train(
     seed: u64,
 ) -> Result<[Learner; 2], Error> {
     let mut learners = [0, 1].map(|k| {
-        let shape = [steps.features(), SETTINGS.width, steps.outputs[k]];
+        let shape = [steps.features.outputs(), SETTINGS.width, steps.outputs[k]];
         Learner::new(shape, &mut Stream::new(seed, (SETTINGS.blocks + k) as u64))
     });
     let work = 200.0 * learners[0].network.weights.len() as f64;
@@ -95,8 +97,8 @@ fn train(
     Ok(learners)
 }
 
-/// The law with its value's level set by the report's simulator, from fresh states. The training's
-/// own steps are long, and without a horizon it leaves the level open.
+/// The law with a constant added to its value, to match the report's simulator from fresh states.
+/// Training uses long steps, and without a horizon it does not determine that constant.
 fn calibrated(
     course: &Course,
     starts: &Starts,
@@ -107,11 +109,7 @@ fn calibrated(
     let cases = starts.cases((SETTINGS.calibration * effort.max(0.125)) as usize, draw);
     let policy = Policy::Formulas(law.clone());
     let outcomes = course.costs(&policy, cases.as_ref(), starts.seed(draw))?;
-    let (states, parameters) = cases.split_at_col(problem.states());
-    let [states, parameters] = [states, parameters].map(batch::padded);
-    let mut values = vec![0.0; states.len() / problem.states()];
-    let inputs = Inputs { states: &states, times: &[0.0], parameters: &parameters };
-    policy.batch_values(inputs, &mut values, &mut Scratch::default());
+    let values = judge::values(&policy, cases.as_ref());
     let misses = outcomes.iter().zip(values).map(|(path, value)| path.cost - value);
     let miss = mean(misses.filter(|miss| miss.is_finite()));
     let shift = miss.map_or(0.0, |miss| miss + course.frame.resting_cost());

@@ -9,7 +9,7 @@ use core_linalg::trace::{Function, Workspace};
 
 use super::formulas::Steps;
 use super::settings::SETTINGS;
-use super::units::{Record, lifetime};
+use super::units::{Record, duration};
 use crate::evidence::fate::quantile;
 use crate::evidence::starts::Starts;
 use crate::law::learned::Perceptron;
@@ -26,7 +26,8 @@ const ARRIVED: f64 = 1e-3;
 enum End {
     GoesOn,
     Arrives,
-    /// Far out, or where the model has no number. The critic is taken at its word before such a step.
+    /// The path went far out, or the model is undefined. The critic's own estimate is then its
+    /// target.
     Fails,
 }
 
@@ -44,7 +45,7 @@ impl Place {
     }
 }
 
-/// What the way back needs of a step.
+/// What the backward pass needs of a step.
 struct Step {
     place: Place,
     lengths: Vec<f64>,
@@ -52,7 +53,7 @@ struct Step {
     /// The actor's and the critic's.
     outputs: [Vec<f64>; 2],
     /// The critic's gradient and value.
-    appraisal: Vec<f64>,
+    estimate: Vec<f64>,
     moved: Vec<f64>,
     ends: Vec<End>,
     /// The final cost's gradient and that cost, if any lane arrives.
@@ -81,7 +82,8 @@ pub struct Paths<'a> {
     problem: &'a Problem,
     starts: &'a Starts<'a>,
     place: Place,
-    /// The windows after which each lane starts again, whatever its time. NaN is a lane with no path yet.
+    /// The windows left until each lane restarts, whatever its time. NaN marks a lane with no path
+    /// yet.
     lives: Vec<f64>,
     is_new: Vec<bool>,
     pub record: Record,
@@ -89,9 +91,9 @@ pub struct Paths<'a> {
     workspace: Workspace,
 }
 
-/// Scales each sample of `pulls` by its weight, or less if that makes it an outlier, and all so that
-/// the usual one has length one. Returns the factors.
-fn temper(pulls: &mut [f64], weights: &[f64]) -> Vec<f64> {
+/// Multiplies each sample of `pulls` by its weight, scales all so that the median length is one,
+/// and clips outliers. Returns the factors.
+fn normalize(pulls: &mut [f64], weights: &[f64]) -> Vec<f64> {
     let squares = batch::dots(pulls, pulls, LANES);
     let sizes: Vec<f64> = zip(squares, weights).map(|(square, w)| w * square.sqrt()).collect();
     let usual = quantile(sizes.iter().copied().filter(|size| size.is_normal()), 0.5);
@@ -138,7 +140,7 @@ impl<'a> Paths<'a> {
         let (states, parameters) = cases.split_at(problem.states() * lanes.len());
         batch::scatter(x, LANES, lanes, states);
         batch::scatter(p, LANES, lanes, parameters);
-        let (steps, has_end) = (lifetime(problem) / step, problem.horizon() != Horizon::Endless);
+        let (steps, has_end) = (duration(problem) / step, problem.horizon() != Horizon::Endless);
         let windows = steps / SETTINGS.window as f64;
         for &lane in lanes {
             let is_late = has_end
@@ -149,7 +151,8 @@ impl<'a> Paths<'a> {
                 // The first paths are cut short, so that the lanes soon spread over the horizon.
                 true if self.lives[lane].is_nan() => windows * stream.uniform(),
                 true => f64::INFINITY,
-                // Short lives cover the region, and long ones wherever paths go while they matter.
+                // Short paths cover the region, and long ones the states that are reached before
+                // the discount ends them.
                 false => (2.0 * windows).max(1.0).powf(stream.uniform()),
             };
             self.is_new[lane] = true;
@@ -167,21 +170,21 @@ impl<'a> Paths<'a> {
         networks: [&Perceptron; 2],
         passes: &mut [Pass; 2],
     ) -> Step {
-        let (place, units, n) = (self.place.clone(), steps.coding.units, self.problem.states());
-        let (end, workspace) = (steps.coding.end.unwrap_or(f64::INFINITY), &mut self.workspace);
-        let features = place.eval(&steps.sense, &[], workspace);
+        let (place, units, n) = (self.place.clone(), steps.encoding.units, self.problem.states());
+        let (end, workspace) = (steps.encoding.end.unwrap_or(f64::INFINITY), &mut self.workspace);
+        let features = place.eval(&steps.features, &[], workspace);
         let outputs = [0, 1].map(|k| Self::outputs(&mut passes[k], networks[k], &features));
-        let appraisal = place.eval(&steps.appraise, &[&outputs[1]], workspace);
+        let estimate = place.eval(&steps.estimate, &[&outputs[1]], workspace);
         let mut draws = vec![0.0; self.problem.sources() * LANES];
         self.stream.fill_normal(&mut draws);
-        // In continuous time a first step of random length shows the networks every time.
+        // In continuous time the first step has a random length, so that training covers all times.
         let is_free = self.problem.clock().period().is_none();
         let length = |(is_new, time): (&mut bool, &f64)| {
             let share = if std::mem::take(is_new) && is_free { self.stream.uniform() } else { 0.0 };
             ((1.0 - share) * units.step).min(if is_free { end - time } else { end })
         };
         let lengths: Vec<f64> = zip(&mut self.is_new, &place.0[1]).map(length).collect();
-        let more = [&lengths, &draws, &outputs[0], &appraisal[..n * LANES]];
+        let more = [&lengths, &draws, &outputs[0], &estimate[..n * LANES]];
         let moved = place.eval(&steps.advance, &more, workspace);
 
         let [x, t, _] = &mut self.place.0;
@@ -206,11 +209,12 @@ impl<'a> Paths<'a> {
         };
         let ended: Vec<usize> = (0..LANES).filter(|&lane| ends[lane] != End::GoesOn).collect();
         self.restart(&ended, units.step);
-        Step { place, lengths, draws, outputs, appraisal, moved, ends, ending }
+        Step { place, lengths, draws, outputs, estimate, moved, ends, ending }
     }
 
-    /// Follows the paths for a window, and leaves the gradients in `tape`. It `records` them if asked.
-    /// Unless it `trusts` the critic, the final cost stands in for the value after the window.
+    /// Follows the paths for a window, and leaves the gradients in `tape`. If `records`, it keeps
+    /// samples for the units. Unless it `trusts` the critic, the final cost stands in for the value
+    /// after the window.
     pub fn follow(
         &mut self,
         steps: &Steps,
@@ -219,7 +223,7 @@ impl<'a> Paths<'a> {
         records: bool,
         trusts: bool,
     ) {
-        let (units, size) = (steps.coding.units, self.problem.states() * LANES);
+        let (units, size) = (steps.encoding.units, self.problem.states() * LANES);
         let spent = (0..LANES).filter(|&lane| self.lives[lane].is_nan() || self.lives[lane] <= 0.0);
         self.restart(&spent.collect::<Vec<_>>(), units.step);
         self.lives.iter_mut().for_each(|life| *life -= 1.0);
@@ -228,10 +232,10 @@ impl<'a> Paths<'a> {
             passes.iter_mut().map(|passes| self.advance(steps, networks, passes)).collect();
 
         let workspace = &mut self.workspace;
-        let features = self.place.eval(&steps.sense, &[], workspace);
+        let features = self.place.eval(&steps.features, &[], workspace);
         let outputs = Self::outputs(&mut last[0][1], networks[1], &features);
         let mut target = match trusts {
-            true => self.place.eval(&steps.appraise, &[&outputs], workspace),
+            true => self.place.eval(&steps.estimate, &[&outputs], workspace),
             false => self.place.eval(&steps.ending, &[], workspace),
         };
         tape.gradients.iter_mut().flatten().for_each(|layer| layer.fill(0.0));
@@ -242,48 +246,50 @@ impl<'a> Paths<'a> {
             }
         };
         for (step, passes) in zip(window, passes).rev() {
-            let Step { place, lengths, draws, outputs, appraisal, moved, ends, ending } = step;
+            let Step { place, lengths, draws, outputs, estimate, moved, ends, ending } = step;
             replace(&mut target, &ending, |lane| ends[lane] == End::Arrives);
-            replace(&mut target, &appraisal, |lane| ends[lane] == End::Fails);
-            let more = [&lengths, &draws, &outputs[0], &appraisal[..size], &target];
-            target = place.eval(&steps.retreat, &more, workspace);
+            replace(&mut target, &estimate, |lane| ends[lane] == End::Fails);
+            let more = [&lengths, &draws, &outputs[0], &estimate[..size], &target];
+            target = place.eval(&steps.backward, &more, workspace);
             let mut pulls = target.split_off(size + LANES);
 
-            // Steep states count for less. A weight that followed the noise would bias the descent.
-            let mut slopes = appraisal[..size].to_vec();
+            // States where the value is steep get less weight. The weight comes from the critic,
+            // because one that depended on the path's noise would bias the descent.
+            let mut slopes = estimate[..size].to_vec();
             in_units(&mut slopes);
             let weight = |square: &f64| (1.0 + square / (size / LANES) as f64).sqrt().recip();
             let weights: Vec<f64> =
                 batch::dots(&slopes, &slopes, LANES).iter().map(weight).collect();
-            let factors = temper(&mut pulls, &weights);
+            let factors = normalize(&mut pulls, &weights);
             let [actor, critic] = &mut tape.pulls;
             passes[0].pull_back(networks[0], &pulls, actor, &mut tape.gradients[0]);
             let mut through = actor.input_pulls(networks[0]);
             let undone =
                 factors.iter().map(|&factor| if factor > 0.0 { 1.0 / factor } else { 0.0 });
             batch::scale(&mut through, &undone.collect::<Vec<_>>());
-            let through = place.eval(&steps.unsense, &[&through], workspace);
+            let through = place.eval(&steps.features_vjp, &[&through], workspace);
             core_linalg::simd::axpy(&mut target[..size], 1.0, &through);
 
             let sizes = batch::dots(&target, &target, LANES);
             let fails = |lane: usize| ends[lane] == End::Fails || !sizes[lane].is_finite();
-            replace(&mut target, &appraisal, fails);
-            let mut errors: Vec<f64> = zip(&appraisal, &target).map(|(a, b)| a - b).collect();
+            replace(&mut target, &estimate, fails);
+            let mut errors: Vec<f64> = zip(&estimate, &target).map(|(a, b)| a - b).collect();
             in_units(&mut errors);
-            if steps.coding.end.is_none() {
-                // The level would take the discount's whole time to settle, and is set afterwards.
+            if steps.encoding.end.is_none() {
+                // The value's constant would converge only at the discount rate, so it is left out
+                // here and set afterwards.
                 let level = errors[size..].iter().map(|error| error.clamp(-3.0, 3.0)).sum::<f64>()
                     / LANES as f64;
                 errors[size..].iter_mut().for_each(|error| *error -= level);
             }
-            let mut pulls = place.eval(&steps.correct, &[&outputs[1], &errors], workspace);
-            temper(&mut pulls, &weights);
+            let mut pulls = place.eval(&steps.critic_gradient, &[&outputs[1], &errors], workspace);
+            normalize(&mut pulls, &weights);
             passes[1].pull_back(networks[1], &pulls, critic, &mut tape.gradients[1]);
             if records {
-                let marks = place.eval(&steps.marks, &[], workspace);
+                let extras = place.eval(&steps.extras, &[], workspace);
                 let (controls, moves) =
                     moved[size + LANES..].split_at(moved.len() - 3 * size - LANES);
-                self.record.add(&[&place.0[0], controls, &target, &marks, moves], LANES);
+                self.record.add(&[&place.0[0], controls, &target, &extras, moves], LANES);
             }
         }
     }

@@ -8,8 +8,9 @@ pub struct Settings {
     /// The width of the networks, and the linear maps that each blends over a finite horizon.
     pub width: usize,
     pub maps: usize,
-    /// The updates and the peak rate of each short training. The first only watches.
-    pub scouts: [(usize, f64); 3],
+    /// The updates and the peak rate of each short training that measures the units. The first only
+    /// measures.
+    pub warm_ups: [(usize, f64); 3],
     /// The last updates of each, in which the paths are measured.
     pub recorded: usize,
     /// The updates of the last training at unit effort, and its peak rate.
@@ -17,19 +18,21 @@ pub struct Settings {
     pub rate: f64,
     /// The paths that set the value's level, at unit effort.
     pub calibration: f64,
-    /// In a step, a state's drift plus the variance of its noise is about this.
+    /// The step is chosen so that a state's drift plus the variance of its noise is about this.
     pub pace: f64,
     /// The fewest and the most steps in the horizon, or in the time that the discount allows.
     pub steps: [f64; 2],
-    /// A control's spread shrinks by at most this from one training to the next, in case it is unlearned.
+    /// A control's spread keeps at least this share from one training to the next, since a short
+    /// training may not have learned to use it yet.
     pub shrinkage: f64,
-    /// A control rounds off into its bound over this distance, so that it can always come back.
+    /// A control approaches its bound smoothly over this distance, so that its gradient never
+    /// vanishes.
     pub rounding: f64,
     /// A step that breaks a limit by its whole scale costs this many spreads of the value.
     pub penalty: f64,
     /// A path this far out starts again.
     pub astray: f64,
-    /// No sample pulls harder than this many times the median one.
+    /// A sample's gradient is clipped at this many times the median.
     pub outlier: f64,
     /// This share of the paths from a box start at a random time, so that the law knows the whole box
     /// at every time.
@@ -41,7 +44,7 @@ pub const SETTINGS: Settings = Settings {
     window: 8,
     width: 48,
     maps: 2,
-    scouts: [(1, 0.0), (40, 4e-3), (40, 4e-3)],
+    warm_ups: [(1, 0.0), (40, 4e-3), (40, 4e-3)],
     recorded: 4,
     updates: 1500.0,
     rate: 3e-3,

@@ -25,11 +25,12 @@ impl Unit {
         self.middle + self.spread * units
     }
 
-    /// The unit of the finite `values`, whatever their tails. What they do not show stays as it is.
+    /// The unit of the finite `values`, from quantiles so that outliers do not matter. A part that
+    /// they do not determine is kept.
     fn measured(self, values: &[f64]) -> Self {
         let finite = || values.iter().copied().filter(|value| value.is_finite());
         let [low, middle, high] = [0.07, 0.5, 0.93].map(|share| quantile(finite(), share));
-        // Those of a normal distribution are three deviations apart.
+        // For a normal distribution these quantiles are three standard deviations apart.
         let spread = (high - low) / 3.0;
         let varies = spread > f64::EPSILON.sqrt() * middle.abs();
         Self {
@@ -65,14 +66,14 @@ pub struct Units {
     pub costates: Vec<Unit>,
     pub value: Unit,
     /// Of the running cost under the reference control, the final cost, and each parameter.
-    pub marks: Vec<Unit>,
-    /// The time of a step, and that in which the state changes much.
+    pub extras: Vec<Unit>,
+    /// The length of a step, and the time over which the state changes by about its spread.
     pub step: f64,
     pub time_constant: f64,
 }
 
 /// The horizon, or the time that the discount allows.
-pub fn lifetime(problem: &Problem) -> f64 {
+pub fn duration(problem: &Problem) -> f64 {
     match problem.horizon() {
         Horizon::Fixed(end) => end,
         _ => problem.discount_rate().recip(),
@@ -82,15 +83,15 @@ pub fn lifetime(problem: &Problem) -> f64 {
 impl Units {
     /// From the problem alone.
     pub fn guess(problem: &Problem) -> Self {
-        let (scales, lifetime) = (problem.scales(), lifetime(problem));
+        let (scales, duration) = (problem.scales(), duration(problem));
         let units = |middles: &[f64], spreads: &[f64]| -> Vec<Unit> {
             zip(middles, spreads).map(|(&middle, &spread)| Unit { middle, spread }).collect()
         };
         let rates = zip(&scales.speeds, &scales.states).map(|(speed, scale)| speed / scale);
-        let value = Unit { middle: 0.0, spread: scales.cost * lifetime };
+        let value = Unit { middle: 0.0, spread: scales.cost * duration };
         let costate = |scale: &f64| Unit { middle: 0.0, spread: value.spread / scale };
-        let mut marks = vec![Unit { middle: 0.0, spread: scales.cost }, value];
-        marks.extend(
+        let mut extras = vec![Unit { middle: 0.0, spread: scales.cost }, value];
+        extras.extend(
             problem.parameter_region().iter().flat_map(|all| units(&all.center(), &all.scales())),
         );
         let guess = Self {
@@ -98,7 +99,7 @@ impl Units {
             controls: units(problem.reference_control(), &scales.controls),
             costates: scales.states.iter().map(costate).collect(),
             value,
-            marks,
+            extras,
             step: 0.0,
             time_constant: 0.0,
         };
@@ -107,7 +108,7 @@ impl Units {
 
     /// With steps that suit paths which change at this `rate`.
     fn paced(self, problem: &Problem, rate: f64) -> Self {
-        let [longest, shortest] = SETTINGS.steps.map(|steps| lifetime(problem) / steps);
+        let [longest, shortest] = SETTINGS.steps.map(|steps| duration(problem) / steps);
         let step = (SETTINGS.pace / rate).clamp(shortest, longest);
         let time_constant = step / SETTINGS.pace;
         Self { step: problem.clock().period().unwrap_or(step), time_constant, ..self }
@@ -116,8 +117,8 @@ impl Units {
     /// The units of the paths in `record`.
     pub fn measured(&self, problem: &Problem, record: &Record) -> Self {
         let (mut next, mut lines) = (self.clone(), record.0.iter());
-        let Self { states, controls, costates, value, marks, .. } = &mut next;
-        let units = states.iter_mut().chain(controls).chain(costates).chain([value]).chain(marks);
+        let Self { states, controls, costates, value, extras, .. } = &mut next;
+        let units = states.iter_mut().chain(controls).chain(costates).chain([value]).chain(extras);
         zip(units, &mut lines).for_each(|(unit, line)| *unit = unit.measured(line));
         for (new, old) in zip(&mut next.controls, &self.controls) {
             new.spread = new.spread.max(SETTINGS.shrinkage * old.spread);

@@ -2,26 +2,27 @@
 
 use core_linalg::trace::{self, Expr, Function};
 
-use super::coding::Coding;
+use super::encoding::Encoding;
 use super::setpoints::nearest;
 use crate::Error;
 use crate::law::learned::{Keeper, Lookahead, Perceptron};
 use crate::problem::Instant;
 
-/// A correction aims inside the limits by this share of the worst breach, so that it arrives.
+/// A correction aims inside the limits by this share of the worst breach, so that it reaches them
+/// in few iterations.
 const OVERREACH: f64 = 0.2;
 
 /// The most that one correction moves the nudges, in the controls' spreads.
 const LONGEST_MOVE: f64 = 1.0;
 
-/// The share of the part of a correction that would undo the last, which is left out of it.
+/// A correction leaves out this share of its component that would undo the one before.
 const DEFLECTION: f64 = 0.98;
 
 /// Keeps a quotient finite, in single precision too.
 const TINY: f64 = 1e-30;
 
-/// Where the network misses a setpoint's control by more than this, in the controls' spreads, it has
-/// learned to leave for a better one, and is not held there.
+/// If the network misses a setpoint's control by more than this, in the controls' spreads, it has
+/// learned to leave for a better setpoint. Its error there is then not subtracted.
 const GREATEST_MISS: f64 = 0.05;
 
 /// The breach of a step that leaves the model's domain.
@@ -34,50 +35,45 @@ struct Frame<'a> {
     instant: &'a [Expr],
 }
 
-impl Coding<'_> {
+impl Encoding<'_> {
     fn frame<'b>(&self, frame: &'b [Expr]) -> Frame<'b> {
-        let [n, m, _] = self.course.sizes();
+        let [n, m, _] = self.plant.sizes();
         Frame { control: &frame[1..=m], instant: &frame[1 + m..2 + m + n] }
     }
 
     /// The features at an instant. The context is `[parameters, center, the
     /// setpoint's nearness, its output, its features]`.
     fn sense(&self, t: Expr, x: &[Expr], context: &[Expr]) -> Vec<Expr> {
-        let [n, _, q] = self.course.sizes();
+        let [n, _, q] = self.plant.sizes();
         self.features(x, t, &context[..q], &context[q..q + n])
     }
 
-    /// The network's levels within their ranges, less its error at the setpoint.
+    /// The network's levels within their ranges. Near a setpoint its error there is subtracted, so
+    /// that the law rests exactly on it.
     fn anchored(&self, outputs: &[Expr], context: &[Expr], anchor: &[Expr]) -> Vec<Expr> {
-        let ([n, _, q], ranges) = (self.course.sizes(), self.ranges());
+        let ([n, _, q], ranges) = (self.plant.sizes(), self.ranges());
         let [outputs, anchor] = [outputs, anchor].map(|outputs| self.levels(outputs));
         let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
         let errors: Vec<_> =
             (0..ranges.len()).map(|j| within(j, anchor[j]) - context[q + n + 1 + j]).collect();
-        let doubt = f64::from(!self.syllabus.setpoints.are_all_best(self.course));
+        let doubt = f64::from(!self.setup.setpoints.are_all_best(self.plant));
         let trust = (2.0 - doubt * trace::norm(&errors) / GREATEST_MISS).clamp(0.0, 1.0);
-        errors
-            .iter()
-            .enumerate()
-            .map(|(j, &error)| within(j, outputs[j] - context[q + n] * trust * error))
-            .collect()
+        let corrected = |j: usize| within(j, outputs[j] - context[q + n] * trust * errors[j]);
+        (0..errors.len()).map(corrected).collect()
     }
 
     /// A look-ahead of `depth` steps. A problem without limits has none, whatever the depth.
     pub fn lookahead(&self, depth: usize) -> Result<Lookahead, Error> {
-        let (course, [n, m, q]) = (self.course, self.course.sizes());
+        let (plant, [n, m, q]) = (self.plant, self.plant.sizes());
         let start = Function::trace([n, 1, q], |[x, t, p]| {
-            let (rests, center) = (self.syllabus.setpoints.at(course, p), self.center.call(&[p]));
+            let (rests, center) = (self.setup.setpoints.at(plant, p), self.center.call(&[p]));
             let choices = rests.iter().map(|rest| {
-                let outputs = rest
-                    .control
-                    .iter()
-                    .zip(&self.controls)
-                    .map(|(&u, [center, spread])| (u - *center) / *spread);
+                let controls = rest.control.iter().zip(&self.controls);
+                let outputs = controls.map(|(&u, [center, spread])| (u - *center) / *spread);
                 outputs.chain(self.features(&rest.state, t[0], p, &center)).collect()
             });
             let features = self.features(x, t[0], p, &center);
-            let rest = nearest(course, x, &rests, choices).map(|rest| {
+            let rest = nearest(plant, x, &rests, choices).map(|rest| {
                 let apart: Expr =
                     rest[m..].iter().zip(&features).map(|(&a, &b)| (a - b).powi(2)).sum();
                 [vec![(1.0 + apart * apart).recip()], rest].concat()
@@ -91,24 +87,22 @@ impl Coding<'_> {
             [frame, m, context, m, m],
             |[now, outputs, context, anchor, nudges]| {
                 let own = self.anchored(outputs, context, anchor);
-                let u = self.control(
-                    &own.iter().zip(nudges).map(|(&own, &nudge)| own + nudge).collect::<Vec<_>>(),
-                );
-                if !course.has_limits() {
+                let nudged: Vec<_> =
+                    own.iter().zip(nudges).map(|(&own, &nudge)| own + nudge).collect();
+                let u = self.control(&nudged);
+                if !plant.has_limits() {
                     return [&[0.0.into()], &u[..], &vec![0.0.into(); frame - 1 - m]].concat();
                 }
                 let instant = self.frame(now).instant;
-                let step = course.step_for(
-                    Instant { x: &instant[1..], u: &u, t: instant[0], p: &context[..q] },
-                    course.hold(),
-                );
+                let at = Instant { x: &instant[1..], u: &u, t: instant[0], p: &context[..q] };
+                let step = plant.step_for(at, plant.hold());
                 let breach = step.limits.into_iter().fold(0.0.into(), Expr::max);
                 let (breach, t) =
-                    (breach.lt(UNDEFINED).select(breach, UNDEFINED), instant[0] + course.hold());
+                    (breach.lt(UNDEFINED).select(breach, UNDEFINED), instant[0] + plant.hold());
                 [&[breach], &u[..], &[t], &step.next, &self.sense(t, &step.next, context)].concat()
             },
         )?;
-        if !course.has_limits() {
+        if !plant.has_limits() {
             return Ok(Lookahead { depth: 1, start, advance, keeper: None });
         }
         let sizes = [2 * frame, m, context, m, 1, 1 + n, features];
@@ -117,22 +111,21 @@ impl Coding<'_> {
                 let (instant, u) =
                     (self.frame(frames).instant, self.frame(&frames[frame..]).control);
                 let (t, x) = (instant[0], &instant[1..]);
-                let step = course.step_for(Instant { x, u, t, p: &context[..q] }, course.hold());
+                let step = plant.step_for(Instant { x, u, t, p: &context[..q] }, plant.hold());
                 let margin = OVERREACH * worst[0];
                 let merit: Expr =
                     step.limits.iter().map(|&limit| (limit + margin).max(0.0).powi(2)).sum();
                 let later = trace::dot(&adjoint[1..], &step.next)
-                    + trace::dot(pull, &self.sense(t + course.hold(), &step.next, context));
+                    + trace::dot(pull, &self.sense(t + plant.hold(), &step.next, context));
                 let slope = trace::gradient(0.5 * merit + later, &[x, u].concat());
                 let (own, ranges) = (self.anchored(outputs, context, anchor), self.ranges());
-                let (low, high) = course.problem.control_bounds();
+                let (low, high) = plant.problem.control_bounds();
                 let mut back =
                     [&[adjoint[0] + merit], &slope[..n], &vec![0.0.into(); 3 * m]].concat();
                 for (j, &[center, spread]) in self.controls.iter().enumerate() {
-                    let (slope, [can_fall, can_rise]) = (
-                        slope[n + j] * spread,
-                        [u[j].gt(low[j] + 1e-6 * spread), u[j].lt(high[j] - 1e-6 * spread)],
-                    );
+                    let slope = slope[n + j] * spread;
+                    let can_fall = u[j].gt(low[j] + 1e-6 * spread);
+                    let can_rise = u[j].lt(high[j] - 1e-6 * spread);
                     back[1 + n + j] = slope
                         * trace::gradient(self.levels(outputs)[j], outputs)[j]
                         * can_fall
@@ -156,23 +149,23 @@ impl Coding<'_> {
 
     /// The value as a function of `(state, time, parameters)`, less the network's error at the setpoint.
     pub fn value_function(&self, network: &Perceptron) -> Result<Function, Error> {
-        let (course, [n, _, q]) = (self.course, self.course.sizes());
+        let (plant, [n, _, q]) = (self.plant, self.plant.sizes());
         Ok(Function::trace([n, 1, q], |[x, t, p]| {
-            let (rests, center) = (self.syllabus.setpoints.at(course, p), self.center.call(&[p]));
+            let (rests, center) = (self.setup.setpoints.at(plant, p), self.center.call(&[p]));
             let value =
                 |x: &[Expr]| self.value(network.call(&self.features(x, t[0], p, &center))[0]);
-            let errors = rests.iter().map(|rest| vec![value(&rest.state) - rest.value(course)]);
+            let errors = rests.iter().map(|rest| vec![value(&rest.state) - rest.value(plant)]);
 
-            let error = nearest(course, x, &rests, errors)
-                .filter(|_| self.syllabus.setpoints.are_all_best(course));
+            let error = nearest(plant, x, &rests, errors)
+                .filter(|_| self.setup.setpoints.are_all_best(plant));
             [value(x) - error.map_or(0.0.into(), |error| error[0])]
         })?)
     }
 }
 
-/// The new nudges, and the direction of their move. It goes to where the breaches would be gone if
-/// they were linear, without undoing the `previous` move: Camerini, Fratta and Maffioli, "On
-/// Improving Relaxation Methods by Modified Gradient Techniques".
+/// The new nudges, and the direction of their move. It is the step that would remove the breaches
+/// if they were linear, deflected so as not to undo the `previous` move (Camerini, Fratta and
+/// Maffioli, "On Improving Relaxation Methods by Modified Gradient Techniques").
 fn project(nudges: &[Expr], slope: &[Expr], previous: &[Expr], merit: Expr) -> Vec<Expr> {
     let dot = trace::dot::<Expr, Expr>;
     // A control that has met its bound moves no more.

@@ -11,20 +11,20 @@ use crate::methods::neural::{Learner, Pass};
 /// The examples in a step. With fewer, the optimiser's own products would take most of the time.
 pub const BATCH: usize = 256;
 
-/// Errors beyond this, in outputs of order one, count by their size and not by its square. Where
-/// plans disagree on the route, the fit then follows most of them, and does not average them.
+/// The threshold of a pseudo-Huber loss, in outputs of order one. Where plans disagree on the
+/// route, the fit then follows the majority instead of averaging them.
 const OUTLIER: f32 = 0.05;
 
 /// Half the length of a [flat](Output::flat).
 pub const FLAT: f64 = 0.15;
 
-/// Where an output may err without harm.
+/// The ranges in which an output's error does not change the control.
 #[derive(Clone, Copy)]
 pub struct Output {
     /// Beyond these it is clipped.
     pub low: f64,
     pub high: f64,
-    /// The middle of a stretch of outputs that all stand for one control.
+    /// The middle of an interval of outputs that all give one control, at a kink of the cost.
     pub flat: Option<f64>,
 }
 
@@ -54,9 +54,9 @@ impl Fit {
         Self { learner: Learner::new([inputs, width, ranges.len()], &mut stream), ranges, stream }
     }
 
-    /// Takes this `part` of `steps` steps, each on the [`BATCH`] features and targets that `draw` writes.
-    /// The two halves of a batch pair off, and the error in a pair's difference counts `contrast` times.
-    /// That fits the slopes as well as the levels.
+    /// Takes this `part` of `steps` steps, each on the [`BATCH`] features and targets that `draw`
+    /// writes. Sample `s` is paired with `s + BATCH / 2`, and the error in a pair's difference
+    /// counts `contrast` times. That fits the slopes as well as the levels.
     pub fn train(
         &mut self,
         (part, steps): (Range<usize>, usize),
@@ -73,13 +73,8 @@ impl Fit {
         for step in part {
             progress::report("fitting the law to plans", step, Some(steps))?;
             draw(stream, &mut features, &mut targets);
-            loss_gradient(
-                pass.run(&learner.network, &features),
-                &targets,
-                ranges,
-                contrast,
-                &mut errors,
-            );
+            let outputs = pass.run(&learner.network, &features);
+            loss_gradient(outputs, &targets, ranges, contrast, &mut errors);
             gradient.iter_mut().for_each(|layer| layer.fill(0.0));
             pass.pull_back(&learner.network, &errors, &mut pulls, &mut gradient);
             learner.step(&gradient, peak_rate, [step, steps]);
@@ -88,8 +83,8 @@ impl Fit {
     }
 }
 
-/// Writes the loss's gradient. An output that lies further out of its range than its target does is
-/// right, once it is clipped.
+/// Writes the loss's gradient. If a target is on or beyond a bound, an output further out has no
+/// error, because both are clipped to that bound.
 fn loss_gradient(
     outputs: &[f32],
     targets: &[f64],

@@ -1,6 +1,6 @@
 //! Plans as examples of a law.
 
-use super::course::Course;
+use super::plant::Plant;
 use crate::plan::{Plan, Start};
 
 /// Where a plan starts.
@@ -32,36 +32,36 @@ pub struct Route {
     pub controls: Vec<f64>,
 }
 
-/// The origin of a start, and its guess at each step.
-pub fn question(course: &Course, steps: usize, start: &Start) -> (Origin, Route) {
-    let (guess, [n, m, _]) = (start.guess.unwrap_or_default(), course.sizes());
+/// A start as an origin and a route, with its guess resampled at each step.
+pub fn query(plant: &Plant, steps: usize, start: &Start) -> (Origin, Route) {
+    let (guess, [n, m, _]) = (start.guess.unwrap_or_default(), plant.sizes());
     let mut route = Route::default();
     for k in 0..if guess.times.is_empty() { 0 } else { steps } {
-        let row = guess.times.partition_point(|&time| time <= k as f64 * course.period).max(1) - 1;
+        let row = guess.times.partition_point(|&time| time <= k as f64 * plant.period).max(1) - 1;
         route.states.extend(guess.states.chunks(n).nth(row).unwrap_or_default());
         route.controls.extend(guess.controls.chunks(m).nth(row).unwrap_or_default());
     }
     (Origin { state: start.state.into(), parameters: start.parameters.into(), step: 0 }, route)
 }
 
-/// An optimal path, with what it tells of the law and the value beside it.
+/// An optimal path, with the derivatives of the law and the value along it.
 #[derive(Debug)]
 pub struct Lesson {
     pub origin: Origin,
     /// The last control is repeated, so that there are as many as states.
     pub route: Route,
-    /// For each step that teaches: the gain by rows, the value, and its gradient.
+    /// For each step that is used in training: the gain by rows, the value, and its gradient.
     pub gains: Vec<f64>,
     pub values: Vec<f64>,
     pub costates: Vec<f64>,
     /// The cost of the whole plan.
     pub cost: f64,
-    /// The further times that it is drawn, because the law has not yet learned it.
+    /// How many extra times it is drawn in training, because the law has not yet learned it.
     pub emphasis: f64,
 }
 
 impl Lesson {
-    /// The first `taught` steps of `plan`. Its costs to go each gain `beyond(steps left)`.
+    /// The first `taught` steps of `plan`. `beyond(steps left)` is added to each cost to go.
     pub fn new(origin: Origin, plan: &Plan, taught: usize, beyond: impl Fn(usize) -> f64) -> Self {
         let (path, steps) = (plan.as_guess(), plan.times().len() - 1);
         let controls =
@@ -77,7 +77,7 @@ impl Lesson {
         }
     }
 
-    /// The number of steps that teach.
+    /// The number of steps that are used in training.
     pub fn taught(&self) -> usize {
         self.values.len()
     }

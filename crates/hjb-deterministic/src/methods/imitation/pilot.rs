@@ -2,11 +2,11 @@
 
 use core_linalg::trace::{Function, Workspace};
 
-use super::course::{Course, crossing_time, last_time, quantile};
 use super::lesson::Origin;
+use super::plant::{Plant, crossing_time, last_time, quantile};
 use super::setpoints::Setpoints;
 use crate::plan::{Guess, Plan, Planner, Start};
-use crate::problem::Instant;
+
 use crate::{Clock, Error, Problem};
 
 /// The steps of the first plans, and the most that any has.
@@ -16,60 +16,58 @@ const MOST_STEPS: usize = 384;
 /// The most times that the length of a step or of a plan is changed.
 const TRIALS: usize = 12;
 
-/// A plan has settled once this share of its cost, beyond that of its end, is left to pay.
+/// A plan has settled once only this share of its cost is left, counting costs above its final
+/// rate.
 const SETTLED: f64 = 0.005;
 
 /// A flow's steps are short enough once halving them saves less than this share of the cost.
 const HOLDING_LOSS: f64 = 0.005;
 
-/// Teaching needs no more accuracy than a network can hold, and a slow plan is not worth its time.
+/// The planner's limits. A network cannot fit more accuracy, and a slow plan is not worth its time.
 const TOLERANCE: f64 = 1e-4;
 const ITERATIONS: usize = 80;
 
 /// How the problem is to be planned.
-pub struct Syllabus<'a> {
-    pub course: Course<'a>,
+pub struct Setup<'a> {
+    pub plant: Plant<'a>,
     pub setpoints: Setpoints,
     pub planner: Planner,
     /// The steps of a plan from time zero.
     pub steps: usize,
     /// The share of a plan's steps that its end does not distort.
-    pub sound_share: f64,
+    pub trusted_share: f64,
     /// The mean iterations of a plan with no guess.
     pub cold_iterations: f64,
     /// The cost from a plan's last state on, as a function of it and the parameters, if it is known.
     pub ending: Option<Function>,
 }
 
-/// The plans of one trial, with nothing at the end of an endless horizon.
+/// The plans with one choice of steps. Over an endless horizon they have no final cost.
 struct Trial<'a> {
-    course: Course<'a>,
+    plant: Plant<'a>,
     planner: Planner,
     steps: usize,
     plans: Vec<Plan>,
 }
 
 impl<'a> Trial<'a> {
-    /// Its guesses are the plans of an `earlier` trial, but for their ends.
+    /// The plans of an `earlier` trial serve as guesses, without their distorted ends.
     fn new(
-        course: Course<'a>,
+        plant: Plant<'a>,
         steps: usize,
         origins: &[Origin],
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
         let planner =
-            Planner::new(&course.discrete(steps)?)?.tolerance(TOLERANCE).max_iterations(ITERATIONS);
-        let [n, m, _] = course.sizes();
+            Planner::new(&plant.discrete(steps)?)?.tolerance(TOLERANCE).max_iterations(ITERATIONS);
+        let [n, m, _] = plant.sizes();
         let kept = earlier
-            .map_or(0, |old| if course.steps().is_some() { old.steps } else { 3 * old.steps / 4 });
-        let ratio = earlier.map_or(1.0, |old| old.course.period / course.period);
+            .map_or(0, |old| if plant.steps().is_some() { old.steps } else { 3 * old.steps / 4 });
+        let ratio = earlier.map_or(1.0, |old| old.plant.period / plant.period);
         let times: Vec<f64> = (0..kept).map(|k| k as f64 * ratio).collect();
         let starts = origins.iter().enumerate().map(|(s, origin)| {
-            let plan = earlier
-                .map(|old| &old.plans[s])
-                .filter(|plan| plan.is_solved())
-                .map(Plan::as_guess);
-            let guess = plan.map(|old| Guess {
+            let plan = earlier.map(|old| &old.plans[s]).filter(|plan| plan.is_solved());
+            let guess = plan.map(Plan::as_guess).map(|old| Guess {
                 times: &times,
                 states: &old.states[..kept * n],
                 controls: &old.controls[..kept * m],
@@ -78,7 +76,7 @@ impl<'a> Trial<'a> {
             Start { state: &origin.state, parameters: &origin.parameters, time: 0.0, guess }
         });
         let plans = planner.plans(&starts.collect::<Vec<_>>())?;
-        Ok(Self { course, planner, steps, plans })
+        Ok(Self { plant, planner, steps, plans })
     }
 
     fn solved<'b>(&'b self, origins: &'b [Origin]) -> Vec<(&'b Plan, &'b [f64])> {
@@ -89,17 +87,14 @@ impl<'a> Trial<'a> {
 
     /// The step by which most plans have settled, judged on their first three quarters.
     fn settling(&self, origins: &[Origin]) -> Result<usize, Error> {
-        let (cost, end) = (
-            Instant::trace(self.course.sizes(), |at| [self.course.step(at).cost])?,
-            3 * self.steps / 4,
-        );
-        let ([n, m, _], mut costs) = (self.course.sizes(), vec![0.0; end]);
+        let (cost, end) = (self.plant.step_cost()?, 3 * self.steps / 4);
+        let ([n, m, _], mut costs) = (self.plant.sizes(), vec![0.0; end]);
         let steps = self.solved(origins).into_iter().map(|(plan, p)| {
             let path = plan.as_guess();
             let arguments = [&path.states[..end * n], &path.controls[..end * m], &[0.0], p];
             cost.eval_rows(&mut Workspace::default(), end, &arguments, &mut costs);
             let excess =
-                |k: usize| self.course.discount.powi(k as i32) * (costs[k] - costs[end - 1]).abs();
+                |k: usize| self.plant.discount.powi(k as i32) * (costs[k] - costs[end - 1]).abs();
             let mut allowed = SETTLED * (0..end).map(excess).sum::<f64>();
             let mut spend = |&k: &usize| {
                 allowed -= excess(k);
@@ -114,25 +109,23 @@ impl<'a> Trial<'a> {
     fn holding_loss(&self, finer: &Self) -> f64 {
         let pairs =
             self.plans.iter().zip(&finer.plans).filter(|(a, b)| a.is_solved() && b.is_solved());
-        // A constant in the cost changes no decision, so the measure is how much plans differ.
+        // A constant added to the cost must not hide the loss, so the scale is at most the spread
+        // of the costs.
         let costs = || pairs.clone().map(|(_, finer)| finer.cost);
         let spread = quantile(costs(), 0.9) - quantile(costs(), 0.0);
-        quantile(
-            pairs.clone().map(|(a, b)| (a.cost - b.cost).abs() / b.cost.abs().min(spread)),
-            0.7,
-        )
+        quantile(pairs.map(|(a, b)| (a.cost - b.cost).abs() / b.cost.abs().min(spread)), 0.7)
     }
 }
 
-impl<'a> Syllabus<'a> {
+impl<'a> Setup<'a> {
     pub fn new(problem: &'a Problem, origins: &[Origin]) -> Result<Self, Error> {
         let traced = problem.require_traced("learning from plans")?;
         let (is_flow, end) = (problem.clock() == Clock::Continuous, last_time(problem));
         let try_out = |mut period: f64, mut steps: usize, earlier: Option<&Trial<'a>>| loop {
-            match Course::new(problem, traced, period)? {
-                Some(course) => {
-                    let steps = course.steps().unwrap_or(steps);
-                    break Trial::new(course, steps, origins, earlier);
+            match Plant::new(problem, traced, period)? {
+                Some(plant) => {
+                    let steps = plant.steps().unwrap_or(steps);
+                    break Trial::new(plant, steps, origins, earlier);
                 }
                 None if is_flow && 2 * steps <= MOST_STEPS => {
                     (period, steps) = (period / 2.0, 2 * steps)
@@ -152,19 +145,21 @@ impl<'a> Syllabus<'a> {
         let mut trial = try_out(period, FIRST_STEPS, None)?;
         let cold_iterations = trial.plans.iter().map(|plan| plan.iterations as f64).sum::<f64>()
             / origins.len() as f64;
+        // Lengthens endless plans until they settle within their first half.
         for _ in 0..if end.is_none() { TRIALS } else { 0 } {
-            let (period, steps) = (trial.course.period, trial.steps);
+            let (period, steps) = (trial.plant.period, trial.steps);
             if trial.solved(origins).is_empty() || 2 * trial.settling(origins)? <= steps {
                 break;
             } else if is_flow
                 && steps > FIRST_STEPS
-                && Course::new(problem, traced, 2.0 * period)?.is_some()
+                && Plant::new(problem, traced, 2.0 * period)?.is_some()
             {
                 trial = try_out(2.0 * period, steps, Some(&trial))?;
             } else if 2 * steps <= MOST_STEPS {
                 trial = try_out(period, 2 * steps, Some(&trial))?;
             }
         }
+        // Halves a flow's steps until that saves little.
         for _ in 0..if is_flow { TRIALS } else { 0 } {
             let steps = if end.is_none() {
                 (2 * trial.settling(origins)?).clamp(FIRST_STEPS / 2, trial.steps)
@@ -175,54 +170,54 @@ impl<'a> Syllabus<'a> {
                 break;
             }
             let coarse = if steps < trial.steps {
-                try_out(trial.course.period, steps, Some(&trial))?
+                try_out(trial.plant.period, steps, Some(&trial))?
             } else {
                 trial
             };
-            let finer = try_out(coarse.course.period / 2.0, 2 * steps, Some(&coarse))?;
+            let finer = try_out(coarse.plant.period / 2.0, 2 * steps, Some(&coarse))?;
             if coarse.holding_loss(&finer) < HOLDING_LOSS {
                 trial = coarse;
                 break;
             }
             trial = finer;
         }
-        Self::close(trial, origins, cold_iterations)
+        Self::finish(trial, origins, cold_iterations)
     }
 
     /// About how many seconds one iteration of a plan takes.
     pub fn iteration_time(&self) -> f64 {
-        let [n, m, _] = self.course.sizes();
-        let (size, operations) = ((n + m) as f64, self.course.operations() as f64);
+        let [n, m, _] = self.plant.sizes();
+        let (size, operations) = ((n + m) as f64, self.plant.operations() as f64);
         1e-9 * self.steps as f64 * (400.0 + 0.2 * size.powi(3) + 0.05 * size * operations)
     }
 
     /// Ends endless plans with the value near their setpoints, which lets them be shorter.
-    fn close(trial: Trial<'a>, origins: &[Origin], cold_iterations: f64) -> Result<Self, Error> {
+    fn finish(trial: Trial<'a>, origins: &[Origin], cold_iterations: f64) -> Result<Self, Error> {
         let (solved, mut setpoints) = (trial.solved(origins), Setpoints::default());
         if solved.is_empty() {
-            // Planned alone, a start says why it fails.
+            // Planning one start alone returns the reason for the failure as an error.
             let start =
                 Start { parameters: &origins[0].parameters, ..Start::at(&origins[0].state) };
             trial.planner.plan(start)?;
         }
-        let (mut planner, mut steps, mut sound_share) = (trial.planner.clone(), trial.steps, 1.0);
-        let ([n, _, q], terminal) = (trial.course.sizes(), &trial.course.traced.terminal);
+        let (mut planner, mut steps, mut trusted_share) = (trial.planner.clone(), trial.steps, 1.0);
+        let ([n, _, q], terminal) = (trial.plant.sizes(), &trial.plant.traced.terminal);
         let mut ending = Some(Function::trace([n, q], |at| [terminal.call(&at)[0]])?);
-        if trial.course.steps().is_none() {
-            setpoints = Setpoints::find(&trial.course, &solved, 5 * steps / 8)?;
-            (ending, sound_share) = (setpoints.closure(&trial.course)?, 0.5);
+        if trial.plant.steps().is_none() {
+            setpoints = Setpoints::find(&trial.plant, &solved, 5 * steps / 8)?;
+            (ending, trusted_share) = (setpoints.terminal_cost(&trial.plant)?, 0.5);
             if ending.is_some() {
-                (steps, sound_share) =
+                (steps, trusted_share) =
                     ((5 * trial.settling(origins)? / 4).max(FIRST_STEPS / 2), 0.85);
                 planner = planner.window(steps as f64, ending.as_ref())?;
             }
         }
         Ok(Self {
-            course: trial.course,
+            plant: trial.plant,
             setpoints,
             planner,
             steps,
-            sound_share,
+            trusted_share,
             cold_iterations,
             ending,
         })

@@ -1,15 +1,15 @@
-//! The conditions for rest to be optimal, with controls and states on their limits or not.
+//! The optimality conditions of a setpoint, including any active limits on the controls and states.
 
 use core_linalg::dense::{self, Cholesky};
 use core_linalg::trace::{self, Expr, Function, Workspace};
 use faer::Mat;
 
-use super::course::Course;
+use super::plant::Plant;
 use crate::problem::Instant;
 use crate::riccati::Regulator;
 use crate::{Clock, Error, batch};
 
-/// The residual at which a rest is exact.
+/// The residual at which a setpoint counts as exact.
 pub const EXACT: f64 = 1e-10;
 
 const ITERATIONS: usize = 60;
@@ -17,13 +17,14 @@ const ITERATIONS: usize = 60;
 /// The step of the differences that stand for the conditions' Jacobian.
 const NUDGE: f64 = 1e-7;
 
-/// The value's curvature is from secants of this length. A kink in the cost, as that of fuel, then makes
-/// it steep, and a plan that ends with it does not put off its last corrections.
+/// The value's curvature comes from differences of this length, not from derivatives. A kink in the
+/// cost, such as that of fuel, then gives a large curvature, so plans that end with it do not
+/// postpone their last corrections.
 const SECANT: f64 = 1e-3;
 
 /// The conditions, in unknowns of order one: `[state, control, costate, multipliers]`.
 pub struct Steady<'a> {
-    course: &'a Course<'a>,
+    plant: &'a Plant<'a>,
     /// `(unknowns, parameters)` to as many residuals.
     conditions: Function,
     /// The units of the states, the controls and the costates.
@@ -31,36 +32,34 @@ pub struct Steady<'a> {
 }
 
 impl<'a> Steady<'a> {
-    /// The plant settles in some `steps`.
-    pub fn new(course: &'a Course, steps: f64) -> Result<Self, Error> {
-        let (problem, [n, m, q]) = (course.problem, course.sizes());
+    /// `steps` is about how many the plant takes to settle, which scales the costates.
+    pub fn new(plant: &'a Plant, steps: f64) -> Result<Self, Error> {
+        let (problem, [n, m, q]) = (plant.problem, plant.sizes());
         let (ranges, scales) = (problem.control_ranges(), &problem.scales().states);
-        let costates = scales.iter().map(|scale| steps * course.cost_scale / scale);
+        let costates = scales.iter().map(|scale| steps * plant.cost_scale / scale);
         let units: Vec<f64> =
             scales.iter().chain(&ranges.scales).copied().chain(costates).collect();
-        // A flow is at rest where it is slow, however long a step is: Euler's step says just that.
+        // Euler's step has the same fixed points as the flow, however long it is.
         let is_flow = problem.clock() == Clock::Continuous;
         let interest = if is_flow {
-            problem.discount_rate() * course.period
+            problem.discount_rate() * plant.period
         } else {
-            1.0 / course.discount - 1.0
+            1.0 / plant.discount - 1.0
         };
         let parts = Function::trace([n + m, q], |[y, p]| {
             let y: Vec<Expr> = y.iter().zip(&units).map(|(&y, &unit)| y * unit).collect();
             let at = Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p };
             let (changes, cost): (Vec<Expr>, _) = if is_flow {
-                let rates = at.call(&course.traced.running);
-                (
-                    rates[..n].iter().map(|&rate| rate * course.period).collect(),
-                    rates[n] * course.period,
-                )
+                let rates = at.call(&plant.traced.running);
+                let over_step = |&rate: &Expr| rate * plant.period;
+                (rates[..n].iter().map(over_step).collect(), over_step(&rates[n]))
             } else {
-                let step = course.step(at);
+                let step = plant.step(at);
                 (step.next.iter().zip(at.x).map(|(&next, &x)| next - x).collect(), step.cost)
             };
             let changes =
-                (0..n).map(|i| changes[i] * (f64::from(course.felt[i]) * steps / scales[i]));
-            [vec![cost / course.cost_scale], changes.collect(), course.limits(at, at.x, 0.0.into())]
+                (0..n).map(|i| changes[i] * (f64::from(plant.relevant[i]) * steps / scales[i]));
+            [vec![cost / plant.cost_scale], changes.collect(), plant.limits(at, at.x, 0.0.into())]
                 .concat()
         })?;
         let conditions = Function::trace([n + m + parts.outputs() - 1, q], |[z, p]| {
@@ -79,7 +78,7 @@ impl<'a> Steady<'a> {
                 .chain(slack)
                 .collect::<Vec<_>>()
         })?;
-        Ok(Self { course, conditions, units })
+        Ok(Self { plant, conditions, units })
     }
 
     /// The unknowns for a state, a control and a costate.
@@ -100,7 +99,8 @@ impl<'a> Steady<'a> {
         self.conditions.at(&[z, p]).iter().map(|r| r * r).sum::<f64>().sqrt()
     }
 
-    /// The rest near `z`, by Levenberg and Marquardt's method, which does not mind if there are many.
+    /// The setpoint near `z`, by the Levenberg-Marquardt method, which also converges if it is not
+    /// isolated.
     pub fn solve(&self, mut z: Vec<f64>, p: &[f64]) -> Option<Vec<f64>> {
         let (size, mut workspace) = (z.len(), Workspace::default());
         let (mut residual, mut damping) = (self.residual(&z, p), 1e-3);
@@ -143,11 +143,11 @@ impl<'a> Steady<'a> {
         })?)
     }
 
-    /// The second derivative of the value at a rest, if it has a regulator.
+    /// The second derivative of the value at a setpoint, if it has a regulator.
     pub fn curvature(&self, z: &[f64], p: &[f64]) -> Result<Option<Mat<f64>>, Error> {
-        let (course, [n, m, q], point) = (self.course, self.course.sizes(), self.point(z));
+        let (plant, [n, m, q], point) = (self.plant, self.plant.sizes(), self.point(z));
         let expansion = Function::trace([n + m, q], |[y, p]| {
-            let step = course.step(Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p });
+            let step = plant.step(Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p });
             let slope = trace::gradient(step.cost + trace::dot(&point[n + m..], &step.next), y);
             [step.next, slope].concat()
         })?;
@@ -162,21 +162,22 @@ impl<'a> Steady<'a> {
         };
         let entries: Vec<f64> = (0..n + m).flat_map(across).collect();
         let (jacobian, hessian) = batch::rows(&entries, 2 * n + m).split_at_row(n);
-        let (low, high) = course.problem.control_bounds();
-        // A control on its bound stays there, and a free one is never quite free of charge.
+        let (low, high) = plant.problem.control_bounds();
+        // A huge weight keeps a control on its bound, and a tiny one keeps the others' weight
+        // definite.
         let mut hessian = hessian.to_owned();
         for (j, k) in (n..n + m).enumerate() {
             let is_held = (point[k] - low[j]).min(high[j] - point[k]) < 1e-6 * self.units[k];
             hessian[(k, k)] +=
-                if is_held { 1e6 } else { 1e-6 } * course.cost_scale / self.units[k].powi(2);
+                if is_held { 1e6 } else { 1e-6 } * plant.cost_scale / self.units[k].powi(2);
         }
         dense::symmetrize(hessian.as_mut());
         let ((a, b), (q, s, _, r)) = (jacobian.split_at_col(n), hessian.as_ref().split_at(n, n));
         // A slight discount gives a value to modes that nothing moves, such as a conserved quantity.
-        let regulator = Regulator::discrete(a, b, q, r).and_then(|plant| {
-            plant.with_cross_term(s)?.with_discount(course.discount * (1.0 - 1e-4))
+        let regulator = Regulator::discrete(a, b, q, r).and_then(|regulator| {
+            regulator.with_cross_term(s)?.with_discount(plant.discount * (1.0 - 1e-4))
         });
-        Ok(regulator.ok().and_then(|plant| plant.solve().ok()).map(|solution| solution.x))
+        Ok(regulator.ok().and_then(|regulator| regulator.solve().ok()).map(|solution| solution.x))
     }
 }
 

@@ -4,39 +4,40 @@ use core_linalg::random::Stream;
 use core_linalg::trace::Function;
 
 use super::lesson::{Lesson, Origin, Route};
-use super::pilot::Syllabus;
+use super::pilot::Setup;
 use crate::Error;
 use crate::plan::{Guess, Plan, Start};
-use crate::problem::Instant;
 
 /// Another route replaces the law's own only if it saves this share. Near ties are left as the law
 /// has them, so that the lessons agree with each other.
 const WORTH_A_CHANGE: f64 = 0.003;
 
-/// A kind of try is made on every origin while it finds a better route for this share of them.
+/// A kind of restart is tried on every origin while it finds a better route for this share of them.
 const WORTH_A_TRY: f64 = 0.015;
 
-/// Where else a plan may start from. Without a cold start, the law's own mistakes would feed on themselves.
+/// Other guesses for a plan. If plans started only from the law's paths, they would repeat its
+/// choice of a poor route.
 #[derive(Clone, Copy, PartialEq)]
-enum Try {
+enum Restart {
     Cold,
     Neighbor,
     Detour,
 }
 
-const TRIES: [Try; 4] = [Try::Cold, Try::Neighbor, Try::Detour, Try::Neighbor];
+const RESTARTS: [Restart; 4] =
+    [Restart::Cold, Restart::Neighbor, Restart::Detour, Restart::Neighbor];
 
-/// A kind of guess that has stopped paying is tried on one origin in this many.
+/// A kind of restart that has stopped helping is still tried on one origin in this many.
 const SCOUTING: usize = 8;
 
 /// A neighbour is the nearest of this many random points of other lessons, so it differs each time.
 const CANDIDATES: usize = 1500;
 
-/// The source of lessons, and those that it has given.
+/// Makes lessons, and keeps them.
 pub struct Teacher<'a> {
-    syllabus: &'a Syllabus<'a>,
+    setup: &'a Setup<'a>,
     pub lessons: Vec<Lesson>,
-    /// Whether each kind of try found better routes when it was last made.
+    /// Whether each kind of restart found better routes when it was last tried.
     pays: [bool; 3],
     /// The iterations of all plans so far.
     pub iterations: usize,
@@ -49,18 +50,18 @@ pub struct Teacher<'a> {
 }
 
 impl<'a> Teacher<'a> {
-    pub fn new(syllabus: &'a Syllabus, stream: Stream) -> Result<Self, Error> {
-        let course = &syllabus.course;
-        let costs = Function::trace([course.problem.parameters()], |[p]| {
-            syllabus.setpoints.at(course, p).into_iter().map(|rest| rest.cost)
+    pub fn new(setup: &'a Setup, stream: Stream) -> Result<Self, Error> {
+        let plant = &setup.plant;
+        let costs = Function::trace([plant.problem.parameters()], |[p]| {
+            setup.setpoints.at(plant, p).into_iter().map(|rest| rest.cost)
         })?;
-        let step_cost = Instant::trace(course.sizes(), |at| [course.step(at).cost])?;
-        let goals = Function::trace([course.problem.parameters()], |[p]| {
-            syllabus.setpoints.at(course, p).into_iter().flat_map(|rest| rest.state)
+        let step_cost = plant.step_cost()?;
+        let goals = Function::trace([plant.problem.parameters()], |[p]| {
+            setup.setpoints.at(plant, p).into_iter().flat_map(|rest| rest.state)
         })?;
         let resting_cost = (costs.outputs() > 0).then_some(costs);
         Ok(Self {
-            syllabus,
+            setup,
             lessons: Vec::new(),
             pays: [true; 3],
             iterations: 0,
@@ -73,54 +74,45 @@ impl<'a> Teacher<'a> {
 
     fn plans<'b>(
         &mut self,
-        questions: impl Iterator<Item = (&'b Origin, &'b Route)>,
+        queries: impl Iterator<Item = (&'b Origin, &'b Route)>,
     ) -> Result<Vec<Option<Lesson>>, Error> {
-        let (origins, starts): (Vec<_>, Vec<_>) = questions
-            .map(|(origin, route)| {
-                let guess =
-                    Guess { states: &route.states, controls: &route.controls, ..Guess::default() };
-                let guess = (!route.states.is_empty()).then_some(guess);
-                (
-                    origin,
-                    Start {
-                        state: &origin.state,
-                        parameters: &origin.parameters,
-                        time: origin.step as f64,
-                        guess,
-                    },
-                )
-            })
-            .unzip();
-        let plans = self.syllabus.planner.plans(&starts)?;
+        let start = |(origin, Route { states, controls }): (&'b Origin, &'b Route)| {
+            let Origin { state, parameters, step } = origin;
+            let guess =
+                (!states.is_empty()).then_some(Guess { states, controls, ..Guess::default() });
+            (origin, Start { state, parameters, time: *step as f64, guess })
+        };
+        let (origins, starts): (Vec<_>, Vec<_>) = queries.map(start).unzip();
+        let plans = self.setup.planner.plans(&starts)?;
         self.iterations += plans.iter().map(|plan| plan.iterations).sum::<usize>();
-        Ok(origins
-            .into_iter()
-            .zip(plans)
+        let plans = origins.into_iter().zip(plans);
+        Ok(plans
             .map(|(origin, plan)| plan.is_solved().then(|| self.lesson(origin, &plan)))
             .collect())
     }
 
-    /// The sound part of a plan, with values that cover all time.
+    /// The part of a plan that its end does not distort, with values extended to the whole horizon.
     fn lesson(&self, origin: &Origin, plan: &Plan) -> Lesson {
-        let (syllabus, p) = (self.syllabus, &origin.parameters[..]);
-        let taught = (syllabus.sound_share * (plan.times().len() - 1) as f64).ceil() as usize;
+        let (setup, p) = (self.setup, &origin.parameters[..]);
+        let taught = (setup.trusted_share * (plan.times().len() - 1) as f64).ceil() as usize;
         let last = [plan.state(taught - 1), plan.control(taught - 1), &[0.0], p];
-        let discount = syllabus.course.discount;
+        let discount = setup.plant.discount;
         let resting = self.resting_cost.as_ref().map_or(0.0, |cost| cost.at(&[p])[0]);
-        // A plan with no value at its end is taken to go on as it did at its last sound step.
-        let unpaid = if syllabus.ending.is_some() { 0.0 } else { self.step_cost.at(&last)[0] };
+        // Without a final cost, the plan is assumed to keep the cost of its last trusted step for
+        // ever.
+        let unpaid = if setup.ending.is_some() { 0.0 } else { self.step_cost.at(&last)[0] };
         Lesson::new(origin.clone(), plan, taught, |left| match discount {
             1.0 => -resting * left as f64,
             _ => discount.powi(left as i32) * unpaid / (1.0 - discount),
         })
     }
 
-    /// An origin between this one and a setpoint, or else the end of a plan. Plans come to rest along a
-    /// few slow directions, so only from such origins does the law see the others.
+    /// An origin between this one and a setpoint, or else the end of a plan. Plans approach rest
+    /// along a few slow modes, so only such origins show the law the other directions near it.
     pub fn nearer(&mut self, origin: &Origin) -> Option<Origin> {
         let goal = match any_goal(&self.goals, origin, &mut self.stream) {
             Some(state) => Origin { state, ..origin.clone() },
-            None if self.syllabus.course.steps().is_some() => return None,
+            None if self.setup.plant.steps().is_some() => return None,
             None => {
                 let lesson = &self.lessons[self.stream.below(self.lessons.len())];
                 Origin { state: lesson.state(lesson.taught()).into(), ..lesson.origin.clone() }
@@ -130,26 +122,22 @@ impl<'a> Teacher<'a> {
     }
 
     /// Whether a plan keeps the limits from each origin.
-    pub fn can_solve(&mut self, questions: &[(Origin, Route)]) -> Result<Vec<bool>, Error> {
-        let lessons = self.plans(questions.iter().map(|(origin, route)| (origin, route)))?;
+    pub fn can_solve(&mut self, queries: &[(Origin, Route)]) -> Result<Vec<bool>, Error> {
+        let lessons = self.plans(queries.iter().map(|(origin, route)| (origin, route)))?;
         Ok(lessons.iter().map(Option::is_some).collect())
     }
 
-    /// Adds a lesson for each origin, from its route, which may be empty, or from a better one.
-    /// Returns their costs and values.
-    pub fn teach(&mut self, questions: &[(Origin, Route)]) -> Result<Vec<Option<[f64; 2]>>, Error> {
-        let mut best = self.plans(questions.iter().map(|(origin, route)| (origin, route)))?;
-        let least = self
-            .lessons
-            .iter()
-            .chain(best.iter().flatten())
-            .map(|lesson| lesson.cost)
-            .fold(f64::INFINITY, f64::min);
-        for (attempt, &kind) in TRIES.iter().enumerate() {
-            let (is_first, pays) = (!TRIES[..attempt].contains(&kind), self.pays[kind as usize]);
+    /// Adds a lesson for each origin, planned from its route, which may be empty, or from a restart
+    /// that does better. Returns each one's cost and value.
+    pub fn teach(&mut self, queries: &[(Origin, Route)]) -> Result<Vec<Option<[f64; 2]>>, Error> {
+        let mut best = self.plans(queries.iter().map(|(origin, route)| (origin, route)))?;
+        let all = self.lessons.iter().chain(best.iter().flatten());
+        let least = all.map(|lesson| lesson.cost).fold(f64::INFINITY, f64::min);
+        for (index, &kind) in RESTARTS.iter().enumerate() {
+            let (is_first, pays) = (!RESTARTS[..index].contains(&kind), self.pays[kind as usize]);
             let known: Vec<&Lesson> = self.lessons.iter().chain(best.iter().flatten()).collect();
             let is_chosen = |&s: &usize| {
-                let is_repeat = kind == Try::Cold && questions[s].1.states.is_empty();
+                let is_repeat = kind == Restart::Cold && queries[s].1.states.is_empty();
                 !is_repeat
                     && if is_first { pays || s % SCOUTING == 0 } else { pays && best[s].is_some() }
             };
@@ -158,36 +146,26 @@ impl<'a> Teacher<'a> {
                 continue;
             }
             let other = |s: usize| {
-                let (syllabus, origin, stream) = (self.syllabus, &questions[s].0, &mut self.stream);
+                let (setup, origin, stream) = (self.setup, &queries[s].0, &mut self.stream);
                 let route = match kind {
-                    Try::Cold => Route::default(),
-                    Try::Neighbor => neighbor(syllabus, origin, &known, stream),
-                    Try::Detour => {
+                    Restart::Cold => Route::default(),
+                    Restart::Neighbor => neighbor(setup, origin, &known, stream),
+                    Restart::Detour => {
                         let own = best[s].as_ref().unwrap_or(known[0]);
                         let goal = any_goal(&self.goals, origin, stream);
-                        detour(
-                            syllabus,
-                            origin,
-                            goal.as_deref().unwrap_or(own.state(own.taught())),
-                            stream,
-                        )
+                        let goal = goal.as_deref().unwrap_or(own.state(own.taught()));
+                        detour(setup, origin, goal, stream)
                     }
                 };
                 (s, route)
             };
             let others: Vec<_> = chosen.into_iter().map(other).collect();
             let mut changed = 0.0;
-            for ((s, _), lesson) in others
-                .iter()
-                .zip(self.plans(others.iter().map(|(s, route)| (&questions[*s].0, route)))?)
-            {
+            let lessons = self.plans(others.iter().map(|(s, route)| (&queries[*s].0, route)))?;
+            for ((s, _), lesson) in others.iter().zip(lessons) {
                 let Some(lesson) = lesson else { continue };
-                let enough = WORTH_A_CHANGE
-                    * lesson
-                        .cost
-                        .abs()
-                        .min(lesson.cost - least)
-                        .max(self.syllabus.course.cost_scale);
+                let scale = lesson.cost.abs().min(lesson.cost - least);
+                let enough = WORTH_A_CHANGE * scale.max(self.setup.plant.cost_scale);
                 if best[*s].as_ref().is_none_or(|old| lesson.cost < old.cost - enough) {
                     changed += f64::from(best[*s].replace(lesson).is_some());
                 }
@@ -196,10 +174,8 @@ impl<'a> Teacher<'a> {
                 self.pays[kind as usize] = changed > WORTH_A_TRY * others.len() as f64;
             }
         }
-        let costs = best
-            .iter()
-            .map(|lesson| lesson.as_ref().map(|lesson| [lesson.cost, lesson.values[0]]))
-            .collect();
+        let summary = |lesson: &Lesson| [lesson.cost, lesson.values[0]];
+        let costs = best.iter().map(|lesson| lesson.as_ref().map(summary)).collect();
         self.lessons.extend(best.into_iter().flatten());
         Ok(costs)
     }
@@ -212,21 +188,22 @@ fn any_goal(goals: &Function, origin: &Origin, stream: &mut Stream) -> Option<Ve
     goals.nth(stream.below(goals.len())).map(<[f64]>::to_vec)
 }
 
-/// The route onward from a nearby point of another lesson, by which good routes spread.
-fn neighbor(syllabus: &Syllabus, origin: &Origin, known: &[&Lesson], stream: &mut Stream) -> Route {
-    let (course, scales) = (&syllabus.course, &syllabus.course.problem.scales().states);
-    let ranges = course.problem.parameter_region().map_or(vec![], |range| range.scales());
+/// The route onward from a nearby point of another lesson. This spreads good routes between
+/// origins.
+fn neighbor(setup: &Setup, origin: &Origin, known: &[&Lesson], stream: &mut Stream) -> Route {
+    let (plant, scales) = (&setup.plant, &setup.plant.problem.scales().states);
+    let ranges = plant.problem.parameter_region().map_or(vec![], |range| range.scales());
     let mut nearest = (f64::INFINITY, known[0], 0);
     for _ in 0..CANDIDATES {
         let lesson = known[stream.below(known.len())];
-        let k = match course.steps() {
+        let k = match plant.steps() {
             Some(_) => origin.step.checked_sub(lesson.origin.step),
             None => Some(stream.below(lesson.taught().div_ceil(3))),
         };
         let Some(k) = k else { continue };
         let apart = origin.parameters.iter().zip(&lesson.origin.parameters).zip(&ranges);
         let apart: f64 = apart.map(|((a, b), range)| ((a - b) / range).powi(2)).sum();
-        let distance = apart + course.distance(&origin.state, lesson.state(k), scales);
+        let distance = apart + plant.distance(&origin.state, lesson.state(k), scales);
         if distance < nearest.0 && lesson.origin.state != origin.state {
             nearest = (distance, lesson, k);
         }
@@ -234,16 +211,16 @@ fn neighbor(syllabus: &Syllabus, origin: &Origin, known: &[&Lesson], stream: &mu
     nearest.1.onward(nearest.2)
 }
 
-/// States that wander to `goal`, either way round each angle, and stay there.
-fn detour(syllabus: &Syllabus, origin: &Origin, goal: &[f64], stream: &mut Stream) -> Route {
-    let (course, steps) = (&syllabus.course, syllabus.steps - origin.step);
+/// A random route of states to `goal`, either way round each angle, which then stays there.
+fn detour(setup: &Setup, origin: &Origin, goal: &[f64], stream: &mut Stream) -> Route {
+    let (plant, steps) = (&setup.plant, setup.steps - origin.step);
     let (state, n) = (&origin.state, origin.state.len());
     let (arrival, reach) = (stream.between(0.15, 0.9) * steps as f64, stream.between(0.0, 0.8));
     let mut states = vec![0.0; n * (steps + 1)];
-    for (i, scale) in course.problem.scales().states.iter().copied().enumerate() {
-        let mut way = course.difference(i, goal[i], state[i]);
+    for (i, scale) in plant.problem.scales().states.iter().copied().enumerate() {
+        let mut way = plant.difference(i, goal[i], state[i]);
         if stream.below(3) == 0 {
-            way -= course.problem.periods()[i].unwrap_or(0.0).copysign(way);
+            way -= plant.problem.periods()[i].unwrap_or(0.0).copysign(way);
         }
         let swings = [1.0, 2.0, 3.0].map(|waves| (waves, reach * scale * stream.normal() / waves));
         for k in 0..=steps {

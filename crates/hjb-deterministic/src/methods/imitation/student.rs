@@ -1,26 +1,28 @@
-//! The law while it is being learned: what it is fitted to, and what it asks to be shown.
+//! The law in training: its fits, and the choice of states to plan from next.
 
 use core_linalg::check;
 use core_linalg::parallel;
 use core_linalg::random::Stream;
 
-use super::coding::Coding;
-use super::course::{last_time, quantile};
+use super::encoding::Encoding;
 use super::fit::{Fit, Output};
 use super::lesson::{Lesson, Origin, Route};
-use super::practice::Practice;
+use super::plant::{last_time, quantile};
+use super::simulator::Simulator;
 use super::teacher::Teacher;
 use crate::Error;
 use crate::law::learned::{Learned, Lookahead, Perceptron, size};
 
-/// The least width of the law's network, the width for each feature, and the most.
-const WIDTHS: [usize; 3] = [64, 3, 192];
+/// The law's network has this width for each feature, within these limits.
+const WIDTH_PER_FEATURE: usize = 3;
+const LEAST_WIDTH: usize = 64;
+const MOST_WIDTH: usize = 192;
 
-/// How many times an error in the value's slope counts. Plans that end with the value depend on it.
+/// The weight of errors in the value's slope, on which plans that end with this value depend.
 const VALUE_CONTRAST: f32 = 10.0;
 
-/// A path's trouble is its estimated gap, plus its breach at a price, each up to these. Smaller differences
-/// between a path's cost and the value's network are that network's own error.
+/// A path's priority is its estimated gap plus `BREACH_PRICE` times its breach, each capped. A gap
+/// below `VALUE_ERROR` is put down to the value network's own error.
 const BREACH_PRICE: f64 = 3.0;
 const MOST_GAP: f64 = 2.0;
 const MOST_BREACH: f64 = 0.1;
@@ -30,15 +32,18 @@ const VALUE_ERROR: f64 = 0.01;
 const FAILURE: f64 = 0.05;
 const NEAR: f64 = 0.3;
 
-/// The troubled origins are taken to hold one in this many of the failures among those screened.
+/// The screening is assumed to find one in this many of the failures among the screened origins.
 const SOUGHT: f64 = 4.0;
 
-/// The steps of a fit between reviews; the share of a lesson's emphasis that each keeps, and what it
-/// adds for each unit of gap.
+/// The steps of a fit between reviews of the lessons.
 const REVIEW: usize = 800;
-const EMPHASIS: (f64, f64) = (0.8, 8.0);
 
-/// A lesson is forgotten once the law's own path saves this share, with no worse a breach.
+/// Each review keeps this share of a lesson's emphasis, and adds so much for each unit of gap.
+const EMPHASIS_KEPT: f64 = 0.8;
+const EMPHASIS_PER_GAP: f64 = 8.0;
+
+/// A lesson is dropped once the law's own path saves this share, with a breach below the same
+/// figure.
 const OUTDONE: f64 = 0.02;
 
 /// The depths of look-ahead that are tried, the paths that each must hold, and the breach allowed.
@@ -47,22 +52,23 @@ const EXAMINED: usize = 192;
 const ALLOWED: f64 = 1e-4;
 
 /// The networks of the control and of the value.
-pub struct Pupil<'a> {
-    coding: &'a Coding<'a>,
-    practice: Practice<'a>,
+pub struct Student<'a> {
+    encoding: &'a Encoding<'a>,
+    simulator: Simulator<'a>,
     fits: [Fit; 2],
     /// The origins of the last round's failures.
     failures: Vec<Origin>,
     stream: Stream,
 }
 
-impl<'a> Pupil<'a> {
-    pub fn new(coding: &'a Coding, max_size: Option<usize>, seed: u64) -> Result<Self, Error> {
-        let (features, ranges) = (coding.sensor()?.outputs(), coding.outputs());
-        let usual = (WIDTHS[1] * features).next_multiple_of(16).clamp(WIDTHS[0], WIDTHS[2]);
+impl<'a> Student<'a> {
+    pub fn new(encoding: &'a Encoding, max_size: Option<usize>, seed: u64) -> Result<Self, Error> {
+        let (features, ranges) = (encoding.sensor()?.outputs(), encoding.outputs());
+        let usual =
+            (WIDTH_PER_FEATURE * features).next_multiple_of(16).clamp(LEAST_WIDTH, MOST_WIDTH);
         let mut width = usual;
         if let Some(most) = max_size {
-            let deepest = coding.lookahead(DEPTHS[DEPTHS.len() - 1])?;
+            let deepest = encoding.lookahead(DEPTHS[DEPTHS.len() - 1])?;
             let bytes = |width| size(&Perceptron::zeros(features, width, ranges.len()), &deepest);
             check::at_least("max_size", most, bytes(4))?;
             width = (4..=usual).rfind(|&width| bytes(width) <= most).unwrap_or(4);
@@ -72,8 +78,8 @@ impl<'a> Pupil<'a> {
             Fit::new(features, 3 * usual / 4, vec![Output::FREE], Stream::new(seed, 1)),
         ];
         Ok(Self {
-            coding,
-            practice: Practice::new(coding)?,
+            encoding,
+            simulator: Simulator::new(encoding)?,
             fits,
             failures: Vec::new(),
             stream: Stream::new(seed, 2),
@@ -81,7 +87,7 @@ impl<'a> Pupil<'a> {
     }
 
     /// Fits both networks, side by side, with a review of the lessons now and then.
-    pub fn study(
+    pub fn train(
         &mut self,
         lessons: &mut Vec<Lesson>,
         steps: usize,
@@ -91,7 +97,7 @@ impl<'a> Pupil<'a> {
             let (part, fits) =
                 (first..steps.min(first + REVIEW), self.fits.iter_mut().zip([false, true]));
             parallel::try_for_each(fits, 1e5 * part.len() as f64, |(fit, of_value)| {
-                let examples = self.coding.examples(lessons, of_value)?;
+                let examples = self.encoding.examples(lessons, of_value)?;
                 let contrast = if of_value { VALUE_CONTRAST } else { 1.0 };
                 Ok::<_, Error>(fit.train((part.clone(), steps), rate, contrast, examples)?)
             })?;
@@ -100,29 +106,29 @@ impl<'a> Pupil<'a> {
         Ok(())
     }
 
-    /// Follows the law from each lesson's origin. It dwells on those from which it does much worse,
-    /// and forgets those that took a worse route than it now does.
+    /// Follows the law from each lesson's origin. Lessons where it does much worse get more
+    /// emphasis. Those that it beats took a poor route, and up to half of all may be dropped.
     fn review(&self, lessons: &mut Vec<Lesson>) {
         let origins: Vec<_> = lessons.iter().map(|lesson| lesson.origin.clone()).collect();
         let mut outcomes =
-            self.practice.outcomes(&self.fits[0].learner.network, &origins).into_iter();
+            self.simulator.outcomes(&self.fits[0].learner.network, &origins).into_iter();
         let mut left = lessons.len();
         lessons.retain_mut(|lesson| {
             let Some([cost, breach]) = outcomes.next().filter(|_| lesson.origin.step == 0) else {
                 return true;
             };
-            let gap = (cost - lesson.cost) / self.coding.stake(lesson.values[0]);
-            let trouble = (gap.max(0.0) + BREACH_PRICE * breach).min(MOST_GAP);
-            lesson.emphasis = EMPHASIS.0 * lesson.emphasis
-                + EMPHASIS.1 * if gap.is_nan() { MOST_GAP } else { trouble };
+            let gap = (cost - lesson.cost) / self.encoding.gap_scale(lesson.values[0]);
+            let priority = (gap.max(0.0) + BREACH_PRICE * breach).min(MOST_GAP);
+            lesson.emphasis = EMPHASIS_KEPT * lesson.emphasis
+                + EMPHASIS_PER_GAP * if gap.is_nan() { MOST_GAP } else { priority };
             let is_outdone = gap < -OUTDONE && breach < OUTDONE && 2 * left > origins.len() + 1;
             left -= usize::from(is_outdone);
             !is_outdone
         });
     }
 
-    /// `count` of the origins, drawn in proportion to the trouble that the law seems to have there.
-    fn troubled(
+    /// `count` of the origins, drawn without replacement in proportion to their priority.
+    fn likely_failures(
         &mut self,
         lessons: &[Lesson],
         origins: &[Origin],
@@ -131,66 +137,54 @@ impl<'a> Pupil<'a> {
         let [law, value] = self.fits.each_ref().map(|fit| &fit.learner.network);
         // A plan's cost and the value may differ by what lies beyond the plan's end.
         let beyond = quantile(lessons.iter().map(|lesson| lesson.values[0] - lesson.cost), 0.5);
-        let outcomes = self
-            .practice
-            .outcomes(law, origins)
-            .into_iter()
-            .zip(self.practice.values(value, origins)?);
+        let values = self.simulator.values(value, origins)?;
+        let outcomes = self.simulator.outcomes(law, origins).into_iter().zip(values);
         let rank = |([cost, breach], value): ([f64; 2], f64)| {
-            let gap = (cost + beyond - value) / self.coding.stake(value);
-            let trouble =
+            let gap = (cost + beyond - value) / self.encoding.gap_scale(value);
+            let priority =
                 (gap - VALUE_ERROR).clamp(0.0, MOST_GAP) + BREACH_PRICE * breach.min(MOST_BREACH);
-            -self.stream.uniform().ln() / (trouble.min(MOST_GAP) + 1e-4)
+            -self.stream.uniform().ln() / (priority.min(MOST_GAP) + 1e-4)
         };
         let mut ranked: Vec<_> = outcomes.map(rank).zip(origins).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         Ok(ranked.into_iter().take(count).map(|(_, origin)| origin.clone()).collect())
     }
 
-    /// Asks for about `count` lessons: from the first of `fresh`, from troubled ones among the others,
-    /// from beside those where the law last failed, from near the setpoints, and from states on the way. Returns the mean gap.
-    pub fn ask(
+    /// Adds about `count` lessons, and returns an estimate of the law's mean gap. They start from
+    /// the first of `fresh`, from likely failures among the rest, near the last round's failures,
+    /// near the setpoints, and from states along the law's paths.
+    pub fn add_lessons(
         &mut self,
         teacher: &mut Teacher,
         fresh: &[Origin],
         count: usize,
     ) -> Result<f64, Error> {
-        let (syllabus, share) = (self.coding.syllabus, count.div_ceil(4));
-        let is_endless = syllabus.course.steps().is_none();
+        let (setup, share) = (self.encoding.setup, count.div_ceil(4));
+        let is_endless = setup.plant.steps().is_none();
 
         let mut origins =
-            [&fresh[..share], &self.troubled(&teacher.lessons, &fresh[share..], share)?].concat();
+            [&fresh[..share], &self.likely_failures(&teacher.lessons, &fresh[share..], share)?]
+                .concat();
         let failures = self.failures.iter().cycle().take(2 * share.min(4 * self.failures.len()));
-
-        origins.extend(
-            failures
-                .zip(fresh.iter().rev())
-                .map(|(failure, other)| failure.towards(other, NEAR * self.stream.uniform())),
-        );
-        origins.extend(
-            fresh[share..].iter().take(share / 2).filter_map(|origin| teacher.nearer(origin)),
-        );
-        let attempts = self.practice.follow(
-            &self.fits[0].learner.network,
-            None,
-            &origins,
-            syllabus.steps * if is_endless { 2 } else { 1 },
-        );
+        for (failure, other) in failures.zip(fresh.iter().rev()) {
+            origins.push(failure.towards(other, NEAR * self.stream.uniform()));
+        }
+        let inner = fresh[share..].iter().take(share / 2);
+        origins.extend(inner.filter_map(|origin| teacher.nearer(origin)));
+        let steps = setup.steps * if is_endless { 2 } else { 1 };
+        let runs = self.simulator.follow(&self.fits[0].learner.network, None, &origins, steps);
         let visited = (0..2 * share).map(|_| {
             let s = self.stream.below(origins.len());
-            let sound = attempts[s].breaches.iter().take_while(|&&breach| breach < OUTDONE).count();
+            let sound = runs[s].breaches.iter().take_while(|&&breach| breach < OUTDONE).count();
             let done = self.stream.uniform().powi(if is_endless { 2 } else { 1 });
-            (s, (1 + (done * sound.min(syllabus.steps) as f64) as usize).min(syllabus.steps - 1))
+            (s, (1 + (done * sound.min(setup.steps) as f64) as usize).min(setup.steps - 1))
         });
-        let questions = (0..origins.len()).map(|s| (s, 0)).chain(visited);
-        let best = teacher.teach(
-            &questions
-                .map(|(s, k)| self.practice.question(&origins[s], &attempts[s], k))
-                .collect::<Vec<_>>(),
-        )?;
+        let queries = (0..origins.len()).map(|s| (s, 0)).chain(visited);
+        let queries = queries.map(|(s, k)| self.simulator.query(&origins[s], &runs[s], k));
+        let best = teacher.teach(&queries.collect::<Vec<_>>())?;
         let gap = |s: usize| {
             best[s].map(|[cost, value]| {
-                ((attempts[s].cost - cost) / self.coding.stake(value)).abs().min(MOST_GAP)
+                ((runs[s].cost - cost) / self.encoding.gap_scale(value)).abs().min(MOST_GAP)
             })
         };
         self.failures = (0..origins.len())
@@ -199,49 +193,44 @@ impl<'a> Pupil<'a> {
             .collect();
         self.stream.shuffle(&mut self.failures);
         let gaps: Vec<f64> = (0..share).filter_map(gap).collect();
-        // Failures are too rare for the first origins to show, and were sought among all.
+        // Rare failures seldom show among the random origins, so those that the screening found are
+        // added.
         let sought: f64 = (share..2 * share).filter_map(gap).sum();
         Ok(gaps.iter().sum::<f64>() / gaps.len().max(1) as f64
             + SOUGHT * sought / fresh.len() as f64)
     }
 
     /// The law, with a look-ahead that keeps the limits from those `origins` where a plan can.
-    pub fn graduate(self, teacher: &mut Teacher, origins: &[Origin]) -> Result<Learned, Error> {
-        let (coding, lookahead) = (self.coding, self.lookahead(teacher, origins)?);
+    pub fn into_law(self, teacher: &mut Teacher, origins: &[Origin]) -> Result<Learned, Error> {
+        let (encoding, lookahead) = (self.encoding, self.lookahead(teacher, origins)?);
         let [law, value] = self.fits.map(|fit| fit.learner.network);
-        Ok(Learned::new(
-            law,
-            lookahead,
-            coding.value_function(&value)?,
-            last_time(coding.course.problem),
-        ))
+        let value = encoding.value_function(&value)?;
+        Ok(Learned::new(law, lookahead, value, last_time(encoding.plant.problem)))
     }
 
-    /// One step deeper, in [`DEPTHS`], than is seen to be needed.
+    /// The look-ahead that is one entry of [`DEPTHS`] deeper than the first that keeps the limits,
+    /// or than the one that fails least.
     fn lookahead(&self, teacher: &mut Teacher, origins: &[Origin]) -> Result<Lookahead, Error> {
-        let (law, steps) = (&self.fits[0].learner.network, self.coding.syllabus.steps);
-        if !self.coding.course.has_limits() {
-            return self.coding.lookahead(1);
+        let (law, steps) = (&self.fits[0].learner.network, self.encoding.setup.steps);
+        if !self.encoding.plant.has_limits() {
+            return self.encoding.lookahead(1);
         }
         let mut paths: Vec<_> =
-            origins.iter().zip(self.practice.follow(law, None, origins, steps)).collect();
+            origins.iter().zip(self.simulator.follow(law, None, origins, steps)).collect();
         paths.sort_by(|a, b| b.1.breach().total_cmp(&a.1.breach()));
         let worst = (0..EXAMINED.min(paths.len()))
             .map(|s| &paths[s.max(s.pow(2) * paths.len() / EXAMINED.pow(2))]);
-        let questions: Vec<(Origin, Route)> =
-            worst.map(|(origin, attempt)| self.practice.question(origin, attempt, 0)).collect();
-        let solvable = questions
-            .iter()
-            .zip(teacher.can_solve(&questions)?)
-            .filter(|(_, is_solved)| *is_solved);
-        let examined: Vec<Origin> = solvable.map(|(question, _)| question.0.clone()).collect();
+        let queries: Vec<(Origin, Route)> =
+            worst.map(|(origin, run)| self.simulator.query(origin, run, 0)).collect();
+        let solvable =
+            queries.iter().zip(teacher.can_solve(&queries)?).filter(|(_, is_solved)| *is_solved);
+        let examined: Vec<Origin> = solvable.map(|(query, _)| query.0.clone()).collect();
         let (mut failed, mut fewest) = (Vec::new(), (usize::MAX, DEPTHS[0]));
         for pair in DEPTHS.windows(2) {
-            let lookahead = self.coding.lookahead(pair[0])?;
+            let lookahead = self.encoding.lookahead(pair[0])?;
             let failures = |origins: &[Origin]| -> Vec<Origin> {
-                let attempts = self.practice.follow(law, Some(&lookahead), origins, steps);
-                let failed =
-                    origins.iter().zip(attempts).filter(|(_, attempt)| attempt.breach() > ALLOWED);
+                let runs = self.simulator.follow(law, Some(&lookahead), origins, steps);
+                let failed = origins.iter().zip(runs).filter(|(_, run)| run.breach() > ALLOWED);
                 failed.map(|(origin, _)| origin.clone()).collect()
             };
             // Those that failed before are the likeliest to fail again.
@@ -254,6 +243,6 @@ impl<'a> Pupil<'a> {
                 break;
             }
         }
-        self.coding.lookahead(fewest.1)
+        self.encoding.lookahead(fewest.1)
     }
 }

@@ -1,4 +1,4 @@
-//! The problem in equal steps, which is how it is planned, followed and looked ahead in.
+//! The problem in equal time steps, which planning, simulation and the look-ahead all use.
 
 use core_linalg::dynamics::Scheme;
 use core_linalg::trace::{Expr, Function};
@@ -20,10 +20,8 @@ const MOST_SUBSTEPS: usize = 16;
 fn typical(problem: &Problem, body: impl FnOnce(Instant) -> Vec<Expr>) -> Result<Vec<f64>, Error> {
     let sizes = [problem.states(), problem.controls(), problem.parameters()];
     let values = problem.probes(PROBES).values(&Instant::trace(sizes, body)?);
-    Ok(values
-        .chunks_exact(PROBES)
-        .map(|line| quantile(line.iter().map(|v| v.abs()), 0.5))
-        .collect())
+    let median = |line: &[f64]| quantile(line.iter().map(|v| v.abs()), 0.5);
+    Ok(values.chunks_exact(PROBES).map(median).collect())
 }
 
 /// The value that this share of `values` do not exceed. NaN counts as large.
@@ -33,7 +31,7 @@ pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     sorted.get((share * sorted.len() as f64) as usize).copied().unwrap_or(f64::INFINITY)
 }
 
-/// `size`, unless it is no use as a unit.
+/// `size`, unless it is zero or not finite.
 pub fn unit_or(size: f64, otherwise: f64) -> f64 {
     if size.is_normal() { size } else { otherwise }
 }
@@ -60,31 +58,31 @@ pub fn crossing_time(problem: &Problem) -> f64 {
     unit_or((squares.sum::<f64>() / problem.states() as f64).sqrt().recip(), 1.0)
 }
 
-/// Whether each state has any bearing on the costs or the limits.
-fn felt_states(problem: &Problem, traced: &Traced) -> Vec<bool> {
+/// Whether each state affects the costs or the limits, directly or through other states.
+fn relevant_states(problem: &Problem, traced: &Traced) -> Vec<bool> {
     let (n, (low, high)) = (problem.states(), problem.state_bounds());
     let reads = traced.running.dependencies(0);
     let mut found: Vec<usize> =
         (0..n).filter(|&i| low[i].is_finite() || high[i].is_finite()).collect();
     found.extend(reads[n..].iter().chain(&traced.terminal.dependencies(0)).flatten());
-    let mut felt = vec![false; n];
+    let mut relevant = vec![false; n];
     while let Some(i) = found.pop() {
-        if !std::mem::replace(&mut felt[i], true) {
+        if !std::mem::replace(&mut relevant[i], true) {
             found.extend(&reads[i]);
         }
     }
-    felt
+    relevant
 }
 
 /// A problem without its noise, whose control is held over equal steps.
-pub struct Course<'a> {
+pub struct Plant<'a> {
     pub problem: &'a Problem,
     pub traced: &'a Traced,
     /// The time that a step takes.
     pub period: f64,
     /// The discount over a step.
     pub discount: f64,
-    pub felt: Vec<bool>,
+    pub relevant: Vec<bool>,
     /// The typical cost of a step.
     pub cost_scale: f64,
     stage: Function,
@@ -99,7 +97,7 @@ pub struct Step {
     pub limits: Vec<Expr>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> Plant<'a> {
     /// There is none if the flow is too stiff for steps of this length.
     pub fn new(
         problem: &'a Problem,
@@ -133,7 +131,7 @@ impl<'a> Course<'a> {
             traced,
             period,
             discount: (-problem.discount_rate() * period).exp(),
-            felt: felt_states(problem, traced),
+            relevant: relevant_states(problem, traced),
             cost_scale: unit_or(cost, 1.0),
             stage,
             limits: Limits::new(problem)?,
@@ -161,13 +159,16 @@ impl<'a> Course<'a> {
         self.stage.call(&[at.x, at.u, &[at.t], at.p, &quiet, &[length]])
     }
 
-    /// The limits that the control at `at` answers for: those on itself, and those on the state
+    /// The limits that the control at `at` must keep: those that read it, and those on the state
     /// `next` that it reaches after `length`.
     pub fn limits(&self, at: Instant, next: &[Expr], length: Expr) -> Vec<Expr> {
         let Some(Limits { function, each }) = &self.limits else { return Vec::new() };
         let [now, then] =
             [at, Instant { x: next, t: at.t + length, ..at }].map(|at| at.call(function));
-        let scaled = |(k, limit): (usize, &Limit)| if limit.reads_control { now[k] } else { then[k] } / limit.scale;
+        let scaled = |(k, limit): (usize, &Limit)| {
+            let value = if limit.reads_control { now[k] } else { then[k] };
+            value / limit.scale
+        };
         each.iter().enumerate().map(scaled).collect()
     }
 
@@ -176,8 +177,13 @@ impl<'a> Course<'a> {
         self.step_for(at, self.period)
     }
 
-    /// How often a law acts in a step. One for continuous time has more gain than the plans' held
-    /// controls, and may be unstable if it is held as long.
+    /// The cost of a step, as a function of `(x, u, t, p)`.
+    pub fn step_cost(&self) -> Result<Function, Error> {
+        Ok(Instant::trace(self.sizes(), |at| [self.step(at).cost])?)
+    }
+
+    /// How often a law acts in a step. A law for continuous time has a higher gain than plans with
+    /// held controls, and could be unstable if it were held as long.
     pub fn pace(&self) -> usize {
         if self.problem.clock() == Clock::Continuous { 2 } else { 1 }
     }
@@ -245,8 +251,8 @@ impl<'a> Course<'a> {
 
     /// The square of the distance between two states, in these units.
     pub fn distance(&self, a: &[f64], b: &[f64], units: &[f64]) -> f64 {
-        let felt = (0..units.len()).filter(|&i| self.felt[i]);
-        felt.map(|i| (self.difference(i, a[i], b[i]) / units[i]).powi(2)).sum()
+        let relevant = (0..units.len()).filter(|&i| self.relevant[i]);
+        relevant.map(|i| (self.difference(i, a[i], b[i]) / units[i]).powi(2)).sum()
     }
 
     /// Smooth coordinates of `x - origin` in state `i`. An angle has two, of which the second is
@@ -261,10 +267,7 @@ impl<'a> Course<'a> {
     /// The parameters, centred and of order one.
     pub fn scaled_parameters(&self, p: &[Expr]) -> Vec<Expr> {
         let Some(range) = self.problem.parameter_region() else { return Vec::new() };
-        p.iter()
-            .zip(range.center())
-            .zip(range.scales())
-            .map(|((&p, center), scale)| (p - center) / scale)
-            .collect()
+        let all = p.iter().zip(range.center()).zip(range.scales());
+        all.map(|((&p, center), scale)| (p - center) / scale).collect()
     }
 }

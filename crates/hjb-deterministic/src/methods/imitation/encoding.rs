@@ -3,46 +3,49 @@
 use core_linalg::random::Stream;
 use core_linalg::trace::{self, Expr, Function, Workspace};
 
-use super::course::{Course, last_time, quantile, unit_or};
 use super::fit::{BATCH, FLAT, Output};
 use super::lesson::Lesson;
-use super::pilot::Syllabus;
+use super::pilot::Setup;
+use super::plant::{Plant, last_time, quantile, unit_or};
+use crate::evidence::fate::mean;
 use crate::problem::Instant;
 use crate::{Clock, Error};
 
-/// Examples lie beside the plans by up to this share of the states' spread, as far as that changes
-/// a control by under `MOST_CHANGE` of its own. The plan's gain or costate gives their targets.
+/// Examples are offset from the plans by up to this share of the states' spread, but not so far
+/// that a control changes by over `MOST_CHANGE` of its spread. The plan's gain or costate gives
+/// their targets.
 const BESIDE: f64 = 0.1;
 const MOST_CHANGE: f64 = 1.0;
 
-/// They go this share of the way while a control is stuck on a bound or a kink. Its gain is then zero,
-/// and does not tell how near it is to coming free.
+/// The factor on that offset while a control is on a bound or a kink. Its gain is then zero, and
+/// does not say how soon it would leave.
 const STUCK_BESIDE: f64 = 0.1;
 
 /// A level this near a bound is on it.
 const ON_BOUND: f64 = 1e-3;
 
-/// A step is drawn by this power of a uniform number. Routes are chosen early, and the ends of all
-/// plans are much alike.
+/// An example's place along its plan is a uniform number to this power. That favours the early
+/// steps, where routes are chosen, over the ends, which are much alike.
 const EARLY: f64 = 2.2;
 
-/// The value's examples go this share of the way: it bends more than the law, and a costate is only a slope.
+/// The factor on the offset of the value's examples, because the value is further from linear than
+/// the law.
 const VALUE_BESIDE: f64 = 0.15;
 
-/// A control that presses on its bound is taught as this far beyond, so that the fit reaches it.
+/// The target of a control on its bound is this far beyond it, so that the fit reaches the bound.
 const OVERSHOOT: f64 = 0.05;
 
 /// A network is slow to learn a control that changes by more than this many of its spreads over the
-/// states' spread. So it also reads that control's linear law, softly clipped at this size.
+/// states' spread. So that control's linear law, softly clipped at this size, is an extra feature.
 const STEEP: f64 = 3.0;
 
 /// Values are fitted to a relative error, down to this share of a typical one.
 const SMALL_VALUE: f64 = 0.01;
 
 /// The units of the states, the controls and the value.
-pub struct Coding<'a> {
-    pub syllabus: &'a Syllabus<'a>,
-    pub course: &'a Course<'a>,
+pub struct Encoding<'a> {
+    pub setup: &'a Setup<'a>,
+    pub plant: &'a Plant<'a>,
     /// From the parameters to the state from which others are measured.
     pub center: Function,
     pub spreads: Vec<f64>,
@@ -57,12 +60,7 @@ pub struct Coding<'a> {
     value: [f64; 2],
 }
 
-fn mean(values: impl Iterator<Item = f64>) -> f64 {
-    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
-}
-
-/// Each step that teaches, after the place of its lesson.
+/// The index of the lesson and of the step, for each step that is used in training.
 fn steps(lessons: &[Lesson]) -> impl Iterator<Item = (usize, usize)> {
     lessons.iter().enumerate().flat_map(|(l, lesson)| (0..lesson.taught()).map(move |k| (l, k)))
 }
@@ -71,53 +69,41 @@ fn centers(center: &Function, lessons: &[Lesson]) -> Vec<Vec<f64>> {
     lessons.iter().map(|lesson| center.at(&[&lesson.origin.parameters])).collect()
 }
 
-impl<'a> Coding<'a> {
+impl<'a> Encoding<'a> {
     /// Takes its units from the first lessons.
-    pub fn new(syllabus: &'a Syllabus, lessons: &[Lesson]) -> Result<Self, Error> {
-        let (course, [n, m, q]) = (&syllabus.course, syllabus.course.sizes());
+    pub fn new(setup: &'a Setup, lessons: &[Lesson]) -> Result<Self, Error> {
+        let (plant, [n, m, q]) = (&setup.plant, setup.plant.sizes());
         if lessons.is_empty() {
             return Err(Error::Unsupported("no plan was found from which to learn a law".into()));
         }
         let center = Function::trace([q], |[p]| {
-            match syllabus.setpoints.at(course, p).into_iter().next() {
-                Some(rest) => rest.state,
-                None => (0..n)
-                    .map(|i| {
-                        quantile(lessons.iter().map(|lesson| lesson.state(lesson.taught())[i]), 0.5)
-                            .into()
-                    })
-                    .collect(),
-            }
+            let end = |i: usize| {
+                quantile(lessons.iter().map(|lesson| lesson.state(lesson.taught())[i]), 0.5).into()
+            };
+            let first = setup.setpoints.at(plant, p).into_iter().next();
+            first.map_or_else(|| (0..n).map(end).collect(), |rest| rest.state)
         })?;
         let centers = centers(&center, lessons);
         let steps = || steps(lessons);
-        // Twice the mean distance: the paths spend long near their ends.
-        let spread = |mean: f64, usual: f64| {
-            if mean > 1e-4 * usual { 2.0 * mean } else { usual }
+        // A spread is twice the mean distance, because the paths spend most steps near their ends.
+        let spread = |mean: Option<f64>, usual: f64| {
+            mean.filter(|&mean| mean > 1e-4 * usual).map_or(usual, |mean| 2.0 * mean)
         };
-        let spreads =
-            course.problem.scales().states.iter().copied().enumerate().map(|(i, scale)| {
-                spread(
-                    mean(steps().map(|(l, k)| {
-                        course.difference(i, lessons[l].state(k)[i], centers[l][i]).abs()
-                    })),
-                    scale,
-                )
-            });
-        let controls = (0..m).map(|j| {
+        let scales = plant.problem.scales();
+        let state_spread = |i: usize| {
+            let offset =
+                |(l, k): (usize, usize)| plant.difference(i, lessons[l].state(k)[i], centers[l][i]);
+            spread(mean(steps().map(offset).map(f64::abs)), scales.states[i])
+        };
+        let control = |j: usize| {
             let all = || steps().map(|(l, k)| lessons[l].route.controls[k * m + j]);
-            let center = mean(all());
-            [
-                center,
-                spread(
-                    mean(all().map(|u| (u - center).abs())),
-                    course.problem.scales().controls[j],
-                ),
-            ]
-        });
-        let controls: Vec<[f64; 2]> = controls.collect();
-        let (low, high) = course.problem.control_bounds();
-        let cost = Instant::trace(course.sizes(), |at| [course.step(at).cost])?;
+            let center = mean(all()).unwrap_or(0.0);
+            [center, spread(mean(all().map(|u| (u - center).abs())), scales.controls[j])]
+        };
+        let spreads: Vec<f64> = (0..n).map(state_spread).collect();
+        let controls: Vec<[f64; 2]> = (0..m).map(control).collect();
+        let (low, high) = plant.problem.control_bounds();
+        let cost = plant.step_cost()?;
         let kink = |j: usize| {
             let (lesson, step) = (&lessons[0], 0.01 * controls[j][1]);
             let median = quantile(steps().map(|(l, k)| lessons[l].route.controls[k * m + j]), 0.5);
@@ -126,59 +112,48 @@ impl<'a> Coding<'a> {
                 control[j] = u;
                 cost.at(&[lesson.state(0), &control, &[0.0], &lesson.origin.parameters])[0]
             };
-            // Over twice the distance, a smooth cost bends four times as much, and a kink twice.
+            // At twice the step, the second difference of a smooth cost is four times as large, and
+            // that of a kink twice.
             let bend = |u: f64, step: f64| cost(u - step) + cost(u + step) - 2.0 * cost(u);
             [0.0, median].into_iter().find(|&u| {
                 low[j] < u - step
                     && u + step < high[j]
-                    && bend(u, step) > (0.4 * bend(u, 2.0 * step)).max(1e-6 * course.cost_scale)
+                    && bend(u, step) > (0.4 * bend(u, 2.0 * step)).max(1e-6 * plant.cost_scale)
             })
         };
-        let spreads: Vec<f64> = spreads.collect();
+
         let row = |j: usize| -> Vec<f64> {
-            let gain = |i| {
-                lessons
-                    .iter()
-                    .map(move |lesson| lesson.gains[((lesson.taught() - 1) * m + j) * n + i])
-            };
-            (0..n).map(|i| quantile(gain(i), 0.5) / controls[j][1]).collect()
+            let gain = |lesson: &Lesson, i| lesson.gains[((lesson.taught() - 1) * m + j) * n + i];
+            let median = |i| quantile(lessons.iter().map(|lesson| gain(lesson, i)), 0.5);
+            (0..n).map(|i| median(i) / controls[j][1]).collect()
         };
         let is_steep = |row: &Vec<f64>| {
             let square: f64 =
                 row.iter().zip(&spreads).map(|(gain, spread)| (gain * spread).powi(2)).sum();
-            course.steps().is_none() && square.is_finite() && square > STEEP * STEEP
+            plant.steps().is_none() && square.is_finite() && square > STEEP * STEEP
         };
         let steep = (0..m).map(row).filter(is_steep).collect();
         let kinks = (0..m).map(kink).collect();
         let least = steps().map(|(l, k)| lessons[l].values[k]).fold(f64::INFINITY, f64::min);
-        let small =
-            unit_or(SMALL_VALUE * mean(lessons.iter().map(|lesson| lesson.values[0] - least)), 1.0);
-        Ok(Self {
-            syllabus,
-            course,
-            spreads,
-            steep,
-            controls,
-            kinks,
-            center,
-            value: [least, small],
-        })
+        let usual = mean(lessons.iter().map(|lesson| lesson.values[0] - least)).unwrap_or(0.0);
+        let value = [least, unit_or(SMALL_VALUE * usual, 1.0)];
+        Ok(Self { setup, plant, spreads, steep, controls, kinks, center, value })
     }
 
     /// What the networks read.
     pub fn features(&self, x: &[Expr], t: Expr, p: &[Expr], center: &[Expr]) -> Vec<Expr> {
-        let mut features = self.course.scaled_parameters(p);
-        for i in (0..x.len()).filter(|&i| self.course.felt[i]) {
-            let (offset, beyond) = self.course.offset(i, x, center);
+        let mut features = self.plant.scaled_parameters(p);
+        for i in (0..x.len()).filter(|&i| self.plant.relevant[i]) {
+            let (offset, beyond) = self.plant.offset(i, x, center);
             features
                 .extend([offset].into_iter().chain(beyond).map(|offset| offset / self.spreads[i]));
         }
-        let offsets: Vec<_> = (0..x.len()).map(|i| self.course.offset(i, x, center).0).collect();
+        let offsets: Vec<_> = (0..x.len()).map(|i| self.plant.offset(i, x, center).0).collect();
         for row in &self.steep {
             let linear = trace::dot(row, &offsets);
             features.push(linear / (1.0 + (linear / STEEP).powi(2)).sqrt());
         }
-        match last_time(self.course.problem) {
+        match last_time(self.plant.problem) {
             // The law changes fastest just before the end.
             Some(end) => {
                 let left = (1.0 - t / end).max(0.0);
@@ -192,11 +167,11 @@ impl<'a> Coding<'a> {
 
     /// The features as a function of `(state, time, parameters, center)`.
     pub fn sensor(&self) -> Result<Function, Error> {
-        let [n, _, q] = self.course.sizes();
+        let [n, _, q] = self.plant.sizes();
         Ok(Function::trace([n, 1, q, n], |[x, t, p, center]| self.features(x, t[0], p, center))?)
     }
 
-    /// Where the network's outputs may err.
+    /// The range and the flat interval of each of the network's outputs.
     pub fn outputs(&self) -> Vec<Output> {
         let output =
             |(([low, high], kink), [center, spread]): (([f64; 2], &Option<f64>), &[f64; 2])| {
@@ -216,7 +191,7 @@ impl<'a> Coding<'a> {
 
     /// The bounds of the controls, as levels.
     pub fn ranges(&self) -> Vec<[f64; 2]> {
-        let (low, high) = self.course.problem.control_bounds();
+        let (low, high) = self.plant.problem.control_bounds();
         let range = |(j, [center, spread]): (usize, &[f64; 2])| {
             [low[j], high[j]].map(|u| (u - center) / spread)
         };
@@ -225,7 +200,7 @@ impl<'a> Coding<'a> {
 
     /// The controls, within their bounds, at these levels.
     pub fn control(&self, levels: &[Expr]) -> Vec<Expr> {
-        let (low, high) = self.course.problem.control_bounds();
+        let (low, high) = self.plant.problem.control_bounds();
         let control = |(j, &[center, spread]): (usize, &[f64; 2])| {
             (center + spread * levels[j]).clamp(low[j], high[j])
         };
@@ -237,8 +212,8 @@ impl<'a> Coding<'a> {
         self.value[0] + self.value[1] * (output + 2.0).sinh()
     }
 
-    /// The size against which a loss from a state of this value is judged.
-    pub fn stake(&self, value: f64) -> f64 {
+    /// The scale of a gap from a state of this value.
+    pub fn gap_scale(&self, value: f64) -> f64 {
         (value - self.value[0]).abs() + self.value[1]
     }
 
@@ -248,31 +223,26 @@ impl<'a> Coding<'a> {
         lessons: &'b [Lesson],
         of_value: bool,
     ) -> Result<impl FnMut(&mut Stream, &mut [f64], &mut [f64]) + use<'a, 'b>, Error> {
-        let (course, ranges, [n, m, q]) = (self.course, self.ranges(), self.course.sizes());
+        let (plant, ranges, [n, m, q]) = (self.plant, self.ranges(), self.plant.sizes());
         let sensor = Function::trace(
             [n, 1, q, n, if of_value { 1 } else { m }],
             |[x, t, p, center, targets]| {
-                if of_value || course.problem.clock() != Clock::Continuous {
+                if of_value || plant.problem.clock() != Clock::Continuous {
                     return self.features(x, t[0], p, center);
                 }
-                // A flow's control is held over a step only for planning. It is that of the step's middle.
-                let half = 0.5 * course.period;
-                let middle = course
-                    .step_for(
-                        Instant { x, u: &self.control(&self.levels(targets)), t: t[0], p },
-                        half,
-                    )
-                    .next;
+                // Plans hold a flow's control over a step, which best matches the continuous law at
+                // the step's middle.
+                let half = 0.5 * plant.period;
+                let u = &self.control(&self.levels(targets));
+                let middle = plant.step_for(Instant { x, u, t: t[0], p }, half).next;
                 self.features(&middle, t[0] + half, p, center)
             },
         )?;
         let centers = centers(&self.center, lessons);
         let copies = |lesson: &Lesson| 1 + if of_value { 0 } else { lesson.emphasis as usize };
-        let urn = lessons
-            .iter()
-            .enumerate()
-            .flat_map(|(l, lesson)| std::iter::repeat_n(l, copies(lesson)));
-        let (urn, mut workspace): (Vec<_>, _) = (urn.collect(), Workspace::default());
+        let repeated = |l: usize| std::iter::repeat_n(l, copies(&lessons[l]));
+        let urn: Vec<usize> = (0..lessons.len()).flat_map(repeated).collect();
+        let mut workspace = Workspace::default();
         let [mut x, mut t, mut p, mut center, mut moves] =
             [n, 1, q, n, n].map(|size| vec![0.0; size * BATCH]);
         let (mut changes, outputs) = (vec![0.0; m], self.outputs());
@@ -327,7 +297,7 @@ impl<'a> Coding<'a> {
                     x[i * BATCH + s] = now[i] + share * aside[i];
                     center[i * BATCH + s] = centers[l][i];
                 }
-                t[s] = (lesson.origin.step + k) as f64 * self.course.period;
+                t[s] = (lesson.origin.step + k) as f64 * self.plant.period;
                 crate::batch::set_sample(&mut p, BATCH, s, &lesson.origin.parameters);
             }
             sensor.eval_block(&mut workspace, BATCH, &[&x, &t, &p, &center, targets], features);
