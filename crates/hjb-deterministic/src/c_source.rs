@@ -13,8 +13,8 @@ pub(crate) fn list(values: &[f64]) -> String {
     values.chunks(6).map(line).collect::<Vec<_>>().join(",\n        ")
 }
 
-/// A line that C ignores, whatever the text. What could end a comment, open one, join lines, begin a
-/// trigraph or reorder the display is written as an escape.
+/// The text as one C comment. Characters that could end or open a comment, join lines, begin a
+/// trigraph or reorder the display are escaped.
 pub(crate) fn as_comment(text: &str) -> String {
     let spell = |c: char| match c {
         '*' | '?' | '\\' => c.escape_unicode().to_string(),
@@ -32,7 +32,7 @@ pub(crate) fn fill(template: &str, fields: &[(&str, String)]) -> String {
 
 /// A [`source`] in which every number is a `float`, for processors that have no other kind.
 pub(crate) fn in_single_precision(text: &str) -> String {
-    // The prelude ends with its checks of `double`.
+    // Drop the end of the prelude, which checks the width of `double`.
     let prelude = source(&[""]);
     let (for_any, _) = prelude.split_once("#if DBL_").unwrap_or_default();
     let (head, mut rest) = text.split_once(&prelude).unwrap_or(("", text));
@@ -58,7 +58,8 @@ pub(crate) fn in_single_precision(text: &str) -> String {
             _ if token == "double" => single += "float",
             _ if token == "HUGE_VAL" => single += "HUGE_VALF",
             _ if token.starts_with("DBL_") => single += &token.replace("DBL_", "FLT_"),
-            // The functions that have a twin for `float` are those whose twin's name is taken.
+            // `check_name` refuses the maths library's names, so it tells which have a `float`
+            // form.
             _ if is_call
                 && [token, &format!("{token}f")].iter().all(|name| check_name(name).is_err()) =>
             {

@@ -7,6 +7,10 @@ use core_linalg::trace::{self, Function, TraceError, Workspace};
 
 use crate::batch;
 
+/// The step of a central difference, relative to the entry's size: about the cube root of the
+/// rounding.
+const DIFFERENCE_STEP: f64 = 1e-5;
+
 /// A model that cannot be traced, such as a table or a foreign simulator.
 ///
 /// Prefer [`ProblemBuilder::trace`](crate::ProblemBuilder::trace) where you can: traced models
@@ -52,7 +56,7 @@ pub(crate) struct Sample {
     pub point: Vec<f64>,
     pub costate: Vec<f64>,
     pub gradient: Vec<f64>,
-    /// A gradient kept while another is taken.
+    /// The gradient in the controls, kept while a second derivative is differenced.
     pub slope: Vec<f64>,
     velocity: Vec<f64>,
 }
@@ -92,7 +96,7 @@ impl BlackBox {
             return;
         }
         for i in first..self.scales.len() {
-            let (center, step) = (sample.point[i], self.step(sample, i, 1e-5));
+            let (center, step) = (sample.point[i], self.step(sample, i, DIFFERENCE_STEP));
             let [above, below] = [center + step, center - step].map(|moved| {
                 sample.point[i] = moved;
                 self.hamiltonian(sample, weight)

@@ -1,7 +1,8 @@
-//! Two searches for the least of a function within bounds, each traced as one step of a loop.
+//! Two searches for the minimum of a function within bounds, each traced as one step of a loop.
 //!
-//! So they run in SIMD lanes, and the exported C is the same program. A search's state begins with
-//! the point to evaluate next, the best point so far, and its status.
+//! Tracing lets them run in SIMD lanes, and exported C is generated from the same trace: only the
+//! loop is written in both languages. A search's state begins with the point to evaluate next, the
+//! best point so far, and its status.
 
 use core_linalg::trace::{Expr, Function, TraceError, dot, norm};
 
@@ -12,11 +13,12 @@ pub(super) const STALLED: f64 = 2.0;
 
 /// Enough of Newton's steps for a power of a control to pass [`RUNAWAY`].
 const NEWTON_ROUNDS: f64 = 400.0;
-/// A step below this share of the control ends Newton's method, whose next would be its square.
+/// Newton's method ends at a step below this share of the control. The error is then about its
+/// square.
 const TOLERANCE: f64 = 1e-8;
-/// A step above this share that fails at every length has met a kink, and not just rounding.
+/// A step above this share that fails at every length shows a kink, not rounding.
 const KINK: f64 = 1e-5;
-/// A control of this many times its scale is running away.
+/// A control of this many times its scale shows that there is no minimum.
 const RUNAWAY: f64 = 1e14;
 /// The first ellipsoid reaches this many times the size of each control.
 const REACH: f64 = 1e3;
@@ -24,6 +26,16 @@ const REACH: f64 = 1e3;
 const EXCESS: f64 = 1e-12;
 /// Stands for an infinite derivative. Its square is finite.
 const HUGE: f64 = 1e150;
+/// A trial is accepted if its value is no higher, within this relative rounding.
+const ROUNDING: f64 = 1e-15;
+/// The factor on the step's length after a trial is refused.
+const CUT: f64 = 0.25;
+/// Steps are relative to the control's magnitude plus this share of its scale.
+const LEAST_SIZE: f64 = 1e-6;
+/// A control may be held at a bound once it is within this share of its scale.
+const NEAR_BOUND: f64 = 1e-3;
+/// No step is more than this many times the control's magnitude plus its scale.
+const LONGEST_STEP: f64 = 4.0;
 
 /// The low bound, the high bound and the typical size of each control.
 #[derive(Clone, Copy)]
@@ -49,12 +61,14 @@ fn choose(condition: Expr, then: &[Expr], otherwise: &[Expr]) -> Vec<Expr> {
     each(then.len(), |j| condition.select(then[j], otherwise[j]))
 }
 
-fn tamed(derivative: Expr) -> Expr {
+/// The derivative with infinities clamped, and NaN as zero.
+fn made_finite(derivative: Expr) -> Expr {
     derivative.abs().le(f64::INFINITY).select(derivative.clamp(-HUGE, HUGE), 0.0)
 }
 
 impl Search {
-    /// `rest` gives the state's first entries after the status, and `step` a running search's next.
+    /// `rest` gives the first values of the state's entries after the status. `step` gives the next
+    /// state from the state, the value and the derivatives.
     fn new(
         m: usize,
         rest: impl FnOnce(&[Expr]) -> Vec<Expr>,
@@ -62,7 +76,7 @@ impl Search {
     ) -> Result<Self, TraceError> {
         let begin = Function::trace([m], |[a]| [a, a, &[RUNNING.into()], &rest(a)].concat())?;
         let advance = Function::trace([begin.outputs(), 1 + m + m * m], |[state, expansion]| {
-            let derivatives: Vec<Expr> = expansion[1..].iter().copied().map(tamed).collect();
+            let derivatives: Vec<Expr> = expansion[1..].iter().copied().map(made_finite).collect();
             choose(state[2 * m].gt(RUNNING), state, &step(state, expansion[0], &derivatives))
         })?;
         Ok(Self { begin, advance })
@@ -74,19 +88,19 @@ impl Search {
         let rest = [vec![f64::INFINITY, 1.0, 0.0], vec![0.0; m]].concat();
         let step = |state: &[Expr], value: Expr, derivatives: &[Expr]| {
             let [least, length, round] = [1, 2, 3].map(|k| state[2 * m + k]);
-            let is_better = value.le(least + 1e-15 * least.abs());
+            let is_better = value.le(least + ROUNDING * least.abs());
             let least = is_better.select(value, least);
-            let length = is_better.select((2.0 * length).min(1.0), 0.25 * length);
+            let length = is_better.select((2.0 * length).min(1.0), CUT * length);
             let a = choose(is_better, &state[..m], &state[m..2 * m]);
             let step = choose(is_better, &direction(ranges, &a, derivatives), &state[2 * m + 4..]);
             let moved = |share: Expr| each(m, |j| (a[j] + share * step[j]).clamp(low[j], high[j]));
             let exceeds = |to: &[Expr], share: f64| {
-                any(m, |j| (to[j] - a[j]).abs().gt(share * (a[j].abs() + 1e-6 * scales[j])))
+                any(m, |j| (to[j] - a[j]).abs().gt(share * (a[j].abs() + LEAST_SIZE * scales[j])))
             };
             let trial = moved(length);
             let (moves, is_full) = (exceeds(&trial, TOLERANCE), length.ge(1.0));
             let is_last = round.ge(NEWTON_ROUNDS);
-            // Full steps to the very end approach a least value that is never reached.
+            // Full steps up to the last round mean that the infimum is not attained.
             let runs_away = any(m, |j| trial[j].abs().gt(RUNAWAY * scales[j]))
                 + (1.0 - least.abs().lt(f64::INFINITY))
                 + is_last * is_full * moves;
@@ -149,7 +163,7 @@ impl Search {
 /// A descent direction at `a`, from the gradient and the rows of the second derivative.
 ///
 /// A control that is about to meet its bound is uncoupled from the rest (Bertsekas). The pivots are
-/// made positive, and large enough that no step is over four times the control.
+/// made positive, and large enough to keep to [`LONGEST_STEP`].
 fn direction(Ranges(low, high, scales): Ranges, a: &[Expr], derivatives: &[Expr]) -> Vec<Expr> {
     let m = a.len();
     let (slope, curvature) = derivatives.split_at(m);
@@ -158,7 +172,7 @@ fn direction(Ranges(low, high, scales): Ranges, a: &[Expr], derivatives: &[Expr]
             return 1.0.into();
         }
         let room = slope[j].gt(0.0).select(a[j] - low[j], high[j] - a[j]);
-        1.0 - room.le(1e-3 * scales[j]) * (room * curvature[j * m + j]).le(slope[j].abs())
+        1.0 - room.le(NEAR_BOUND * scales[j]) * (room * curvature[j * m + j]).le(slope[j].abs())
     });
     // L D Lᵀ, with D on the diagonal, and the forward substitution as it goes.
     let (mut factor, mut step) = (curvature.to_vec(), each(m, |j| -slope[j]));
@@ -171,7 +185,7 @@ fn direction(Ranges(low, high, scales): Ranges, a: &[Expr], derivatives: &[Expr]
         }
         step[i] = step[i] - dot(&factor[i * m..][..i], &step[..i]);
         let pivot = factor[i * m + i] - dot(&scaled, &factor[i * m..][..i]);
-        let least = step[i].abs() / (4.0 * (a[i].abs() + scales[i]));
+        let least = step[i].abs() / (LONGEST_STEP * (a[i].abs() + scales[i]));
         factor[i * m + i] = pivot.abs().max(least).max(HUGE.recip());
     }
     for i in (0..m).rev() {

@@ -28,10 +28,10 @@ pub(crate) struct Controls {
 
 /// Turns a state and a costate into the best control. It holds all that it needs of the problem.
 ///
-/// Where the Hamiltonian is quadratic in the controls, and they are uncoupled or unbounded, the
-/// answer is a formula. So it is where each control costs a power of itself, or its logarithm.
-/// Otherwise it is projected Newton, from the best of a lattice of controls, and the ellipsoid
-/// method where that meets a kink. So it is right for any convex Hamiltonian.
+/// The answer is a formula where the Hamiltonian is quadratic in controls that are uncoupled or
+/// unbounded, and where each control costs a power or the logarithm of itself. Otherwise projected
+/// Newton starts from the best of a lattice of controls, and the ellipsoid method takes over at a
+/// kink. So the answer is right for any convex Hamiltonian.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Method")]
 pub struct Minimizer(Method);

@@ -1,5 +1,5 @@
-//! The least of the Hamiltonian, for controls that enter in any way: projected Newton from the best
-//! of a lattice, and the ellipsoid method where that sticks at a kink.
+//! The minimum of the Hamiltonian, for controls that enter in any way: projected Newton from the
+//! best of a lattice, and the ellipsoid method where that stalls at a kink.
 
 use std::sync::OnceLock;
 
@@ -10,6 +10,13 @@ use super::descent::{RUNNING, Ranges, STALLED, Search};
 use super::objective::Objective;
 use super::{Controls, MinimizerWorkspace, evaluate};
 use crate::{Error, batch, c_source};
+
+/// The places of the two searches in `Newton::searches`.
+const NEWTON: usize = 0;
+const ELLIPSOID: usize = 1;
+/// The ends of an unbounded axis of the lattice are this many times further out, to reveal a
+/// Hamiltonian that falls without end.
+const FAR: f64 = 1e6;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Newton {
@@ -40,8 +47,7 @@ pub(crate) fn starts(Controls { low, high, reference, scales }: &Controls) -> Ve
         if (high[j] - low[j]).is_finite() {
             return (low[j] + share * (high[j] - low[j])).min(high[j]);
         }
-        // The two ends are far out, to show a Hamiltonian that falls without end.
-        let far = if k == 0 || k == count - 1 { 1e6 } else { 1.0 };
+        let far = if k == 0 || k == count - 1 { FAR } else { 1.0 };
         let offset = far * (8.0 * share - 4.0).sinh() / 2.0 * reference[j].abs().max(scales[j]);
         (reference[j] + offset).clamp(low[j], high[j])
     };
@@ -62,7 +68,7 @@ impl Newton {
         let Controls { low, high, scales, .. } = controls.clone();
         let (starts, searches) = (starts(controls), Default::default());
         let newton = Self { objective, low, high, scales, starts, searches };
-        newton.search(0)?;
+        newton.search(NEWTON)?;
         Ok(newton)
     }
 
@@ -158,11 +164,11 @@ impl Newton {
             return;
         }
         self.start(x, costate, a, workspace);
-        let stalled = self.run((0, rounds), [x, costate], a, workspace);
+        let stalled = self.run((NEWTON, rounds), [x, costate], a, workspace);
         if !stalled.is_empty() {
             let [x, costate, mut stuck] =
                 [x, costate, a].map(|all| batch::gather(all, count, &stalled));
-            self.run((1, usize::MAX), [&x, &costate], &mut stuck, workspace);
+            self.run((ELLIPSOID, usize::MAX), [&x, &costate], &mut stuck, workspace);
             batch::scatter(a, count, &stalled, &stuck);
         }
     }
@@ -177,6 +183,7 @@ impl Newton {
             expansion.to_c(&format!("{name}_expansion"))?,
         ];
         let (mut size, mut calls) = (0, Vec::new());
+        // A single control never stalls, and needs no ellipsoid method.
         for which in 0..self.controls().min(2) {
             let Search { begin, advance } = self.search(which)?;
             let [first, next] = ["begin", "advance"].map(|part| format!("{name}_{part}{which}"));

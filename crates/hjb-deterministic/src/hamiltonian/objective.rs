@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{BlackBox, Sample, Scratch};
 
+/// The relative step that differences a black box's gradient, which may itself be a difference.
+const DIFFERENCE_STEP: f64 = 1e-4;
+
 /// The functions take a state, a control and a costate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Objective {
@@ -26,7 +29,7 @@ fn expand(model: &BlackBox, sample: &mut Sample, mut write: impl FnMut(usize, f6
     sample.slope.extend_from_slice(&sample.gradient[d..]);
     for j in 0..m {
         write(1 + j, sample.slope[j]);
-        let (center, step) = (sample.point[d + j], model.step(sample, d + j, 1e-4));
+        let (center, step) = (sample.point[d + j], model.step(sample, d + j, DIFFERENCE_STEP));
         sample.point[d + j] += step;
         model.differentiate(sample, 1.0, d);
         sample.point[d + j] = center;

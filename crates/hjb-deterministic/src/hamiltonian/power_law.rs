@@ -10,7 +10,13 @@ use core_linalg::trace::{Expr, Function, TraceError, Workspace};
 use super::Controls;
 use crate::batch;
 
+/// The points at which the form is tested.
 const PROBES: usize = 512;
+/// The form holds if it is within this share of its terms' magnitudes at every one.
+const MISFIT: f64 = 1e-11;
+/// The range of an exponent's magnitude. The formula divides by the exponent, and high powers
+/// overflow.
+const EXPONENTS: [f64; 2] = [1e-3, 20.0];
 
 /// The controls `sign · t`, for `t` from `low` to `high`.
 #[derive(Clone, Copy)]
@@ -45,8 +51,9 @@ impl Side {
         Some([up.or(down)?, down.or(up)?])
     }
 
-    /// A `t` at which the power is small, so that taking it from the slope cancels nothing.
-    fn quiet(&self) -> f64 {
+    /// A `t` at which the power term is small, so that subtracting it from the slope loses no
+    /// digits.
+    fn reading_point(&self) -> f64 {
         let span = self.usual - self.low;
         self.low
             + if self.exponent > 0.0 {
@@ -56,7 +63,8 @@ impl Side {
             }
     }
 
-    /// Any `t`, evenly in a bounded range or over many orders of magnitude.
+    /// A random `t`, about `orders` powers of ten from the usual one, or uniform if that passes the
+    /// bound.
     fn draw(&self, orders: f64, stream: &mut Stream) -> f64 {
         let t = self.low + (self.usual - self.low) * 10f64.powf(orders + stream.between(-0.5, 0.5));
         if t < self.high { t } else { stream.between(self.low, self.high) }
@@ -76,9 +84,9 @@ impl Curve {
         let far = if high.is_finite() { high } else { f64::NAN };
         let level = linear * -k / weight;
         let stationary = level.powf(k.recip()).clamp(low, high);
-        // Where there is no linear part, its rounding is left.
+        // A linear part of zero is read as rounding noise, hence the threshold.
         let convex = level
-            .le(1e-12 * self.side.quiet().powf(k))
+            .le(1e-12 * self.side.reading_point().powf(k))
             .select(if k > 0.0 { low } else { far }, stationary);
         let end = match (high.is_finite(), k > 0.0) {
             (true, _) => self.at(high.into()).lt(self.at(low.into())).select(high, low),
@@ -114,13 +122,15 @@ impl Form<'_> {
                 if near[own] != far[own] {
                     let k =
                         1.0 + (far[own] / near[own]).ln() / (side.usual / place(side, 0.5)).ln();
+                    // Snap to a short decimal, so that a logarithm is recognised exactly.
                     let round = (k * 1e6).round() / 1e6;
                     side.exponent = if (k - round).abs() < 1e-12 { round } else { k };
                 }
-                (side.exponent.abs() > 1e-3 && side.exponent.abs() < 20.0).then_some(())?;
+                (side.exponent.abs() > EXPONENTS[0] && side.exponent.abs() < EXPONENTS[1])
+                    .then_some(())?;
             }
         }
-        // Two sides are compared from the point where they meet.
+        // Two sides are compared by their values relative to zero, so both must be finite there.
         let meet =
             |[up, down]: &[Side; 2]| up.sign == down.sign || up.exponent.min(down.exponent) > -1.0;
         self.sides.iter().all(meet).then_some(())
@@ -129,12 +139,15 @@ impl Form<'_> {
     fn curves(&self, x: &[Expr], costate: &[Expr]) -> Vec<[Curve; 2]> {
         let m = self.sides.len();
         let expansions = [0, 1].map(|s| {
-            let a: Vec<Expr> =
-                self.sides.iter().map(|both| (both[s].sign * both[s].quiet()).into()).collect();
+            let a: Vec<Expr> = self
+                .sides
+                .iter()
+                .map(|both| (both[s].sign * both[s].reading_point()).into())
+                .collect();
             self.expansion.call(&[x, &a, costate])
         });
         let curve = |j: usize, s: usize| {
-            let (side, t) = (self.sides[j][s], self.sides[j][s].quiet());
+            let (side, t) = (self.sides[j][s], self.sides[j][s].reading_point());
             let (slope, curvature) = (expansions[s][1 + j], expansions[s][1 + m + j * m + j]);
             let linear = slope * side.sign - curvature * (t / side.exponent);
             Curve { side, linear, weight: curvature * t.powf(1.0 - side.exponent) }
@@ -152,6 +165,7 @@ impl Form<'_> {
                     self.expansion.call(&[x, a, p])[0],
                     -self.expansion.call(&[x, &usual, p])[0],
                 ];
+                // The pair of terms that cancel adds the linear part to the magnitude.
                 for ([first, second], &a) in self.curves(x, p).into_iter().zip(a) {
                     let own =
                         (a * first.side.sign).gt(0.0).select(first.at(a.abs()), second.at(a.abs()));
@@ -177,7 +191,7 @@ impl Form<'_> {
         }
         let mut out = vec![0.0; 2 * PROBES];
         misfit.eval_block(&mut Workspace::default(), PROBES, &[x, &a, costates], &mut out);
-        Ok((0..PROBES).all(|s| out[s] <= 1e-11 * out[PROBES + s] && out[s].is_finite()))
+        Ok((0..PROBES).all(|s| out[s] <= MISFIT * out[PROBES + s] && out[s].is_finite()))
     }
 }
 
@@ -191,7 +205,7 @@ pub(super) fn derive(
     let Some(sides) = sides else { return Ok(None) };
     let (mut form, mut stream) = (Form { expansion, sides }, Stream::new(0, 2));
     let (x, sizes) = (sample(PROBES), [0, 2].map(|k| expansion.arguments()[k]));
-    // With no costate the cost shows alone, and with a large one the dynamics do.
+    // A zero costate tests the cost alone, and a large one tests the dynamics.
     let costates: Vec<f64> =
         (0..sizes[1] * PROBES).map(|k| [1.0, 0.0, 1e6][k % PROBES % 3] * stream.normal()).collect();
     let [state, costate] =

@@ -21,7 +21,7 @@ fn parabola(slope: Expr, curvature: Expr, low: f64, high: f64) -> Option<Expr> {
         (Some(curvature), ..) if curvature > 0.0 => Some(clamp(slope * (-1.0 / curvature))),
         (Some(_), true, true) => Some(end()),
         (None, true, true) => Some(curvature.gt(0.0).select(clamp(-slope / curvature), end())),
-        // The roots make NaN of a negative curvature.
+        // Dividing by the root twice gives NaN for a negative curvature, which has no minimum.
         (None, false, false) => Some(-slope / curvature.sqrt() / curvature.sqrt()),
         _ => None,
     }

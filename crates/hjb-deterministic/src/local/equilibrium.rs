@@ -13,21 +13,25 @@ pub use super::stationarity::Expansion;
 use super::stationarity::Stationarity;
 use crate::problem::Problem;
 
-/// The numbers that steer the search. Residuals are in units of the unknowns' sizes.
-struct Settings {
-    /// The residual of a root, and one so small that only rounding is left.
-    root: f64,
-    exact: f64,
-    /// The first damping, and one at which the steps have become too short to matter.
-    damping: f64,
-    stuck: f64,
-    /// The steps for each start, beside one for each control, and the rounds of the multipliers.
-    steps: usize,
-    rounds: usize,
-}
-
-const SETTINGS: Settings =
-    Settings { root: 1e-8, exact: 1e-14, damping: 1e-4, stuck: 1e4, steps: 60, rounds: 30 };
+/// The largest residual of a root, in units of the unknowns' sizes.
+const ROOT: f64 = 1e-8;
+/// A residual that is only rounding.
+const EXACT: f64 = 1e-14;
+/// Past a root, a step must cut the residual to this share, or the search would follow rounding.
+const CLEAR_GAIN: f64 = 0.7;
+/// A step that leaves more than this share of the residual has stagnated.
+const STAGNANT: f64 = 0.99;
+/// The first damping, the least, and one at which the steps are too short to matter.
+const FIRST_DAMPING: f64 = 1e-4;
+const LEAST_DAMPING: f64 = 1e-15;
+const MOST_DAMPING: f64 = 1e4;
+/// The damping is divided by this after a success, and multiplied by the next after a failure.
+const DAMPING_FALL: f64 = 30.0;
+const DAMPING_RISE: f64 = 10.0;
+/// The most steps from each start, beside one for each control.
+const STEPS: usize = 60;
+/// The most updates of the limits' multipliers.
+const ROUNDS: usize = 30;
 
 /// The derivative of the conditions, with each unknown in units of its size and each row of unit
 /// length. Controls that are held have neither a row nor a column.
@@ -84,7 +88,7 @@ impl Scaled {
         let (d, (low, high)) = (problem.states(), problem.control_bounds());
         let normal = dense::product(system.transpose(), system);
         let slope = dense::product(system.transpose(), self.weigh(&at.conditions).as_ref());
-        while *damping <= SETTINGS.stuck {
+        while *damping <= MOST_DAMPING {
             let mut damped = normal.clone();
             (0..self.sizes.len()).for_each(|i| damped[(i, i)] += *damping);
             if let Ok(factor) = Cholesky::new(damped) {
@@ -94,11 +98,11 @@ impl Scaled {
                 problem.wrap(&mut trial[..d]);
                 let (conditions, cost_rate) = model.conditions(&trial);
                 if cost_rate.is_finite() && self.weigh(&conditions).norm_l2() < wanted {
-                    *damping = (*damping / 30.0).max(1e-15);
+                    *damping = (*damping / DAMPING_FALL).max(LEAST_DAMPING);
                     return Some(trial);
                 }
             }
-            *damping *= 10.0;
+            *damping *= DAMPING_RISE;
         }
         None
     }
@@ -107,29 +111,28 @@ impl Scaled {
 /// The root that the method reaches from `point` under the present multipliers, if any.
 fn descend(model: &mut Stationarity, point: Vec<f64>) -> Result<Option<Expansion>, Cancelled> {
     let (d, (low, high)) = (model.problem.states(), model.problem.control_bounds());
-    let (mut at, mut damping) = (model.expand(point), SETTINGS.damping);
+    let (mut at, mut damping) = (model.expand(point), FIRST_DAMPING);
     let mut held = at.saturated.clone();
-    for iteration in 0..SETTINGS.steps + low.len() {
+    for iteration in 0..STEPS + low.len() {
         progress::report("finding the equilibrium", iteration, None)?;
         let scaled = Scaled::new(model, &at, &held);
         let error = scaled.weigh(&at.conditions).norm_l2();
-        // At rounding level only a clear gain is worth another step.
-        let wanted = if error <= SETTINGS.root { 0.7 * error } else { error };
-        let is_open = error > SETTINGS.exact && error.is_finite();
+        let wanted = if error <= ROOT { CLEAR_GAIN * error } else { error };
+        let is_open = error > EXACT && error.is_finite();
         let next = is_open.then(|| scaled.step(model, &at, wanted, &mut damping)).flatten();
         let is_stuck = next.is_none();
-        let mut is_settled = is_stuck || error <= SETTINGS.root;
+        let mut is_settled = is_stuck || error <= ROOT;
         if let Some(point) = next {
             at = model.expand(point);
-            // Controls that are held where the state cannot rest leave a residual that hardly falls.
-            is_settled |= scaled.weigh(&at.conditions).norm_l2() > 0.99 * error;
+            // Stagnation suggests that a held control is keeping the state from resting.
+            is_settled |= scaled.weigh(&at.conditions).norm_l2() > STAGNANT * error;
             let controls = at.point[d..].iter().zip(low.iter().zip(high));
             held.iter_mut().zip(controls).for_each(|(held, (a, (l, h)))| *held = a == l || a == h);
         }
         if is_settled && held != at.saturated {
-            (held, damping) = (at.saturated.clone(), SETTINGS.damping);
+            (held, damping) = (at.saturated.clone(), FIRST_DAMPING);
         } else if is_stuck {
-            return Ok((error <= SETTINGS.root).then_some(at));
+            return Ok((error <= ROOT).then_some(at));
         }
     }
     Ok(None)
@@ -140,9 +143,9 @@ fn root(model: &mut Stationarity, state: &[f64]) -> Result<Option<Expansion>, Ca
     let mut point = [state, model.problem.reference_control(), &vec![0.0; state.len()]].concat();
     model.problem.wrap(&mut point[..state.len()]);
     model.update_multipliers(None);
-    for _ in 0..SETTINGS.rounds {
+    for _ in 0..ROUNDS {
         let Some(at) = descend(model, point)? else { break };
-        if model.update_multipliers(Some(&at.point)) <= SETTINGS.root {
+        if model.update_multipliers(Some(&at.point)) <= ROOT {
             return Ok(Some(at));
         }
         point = at.point;
@@ -150,7 +153,8 @@ fn root(model: &mut Stationarity, state: &[f64]) -> Result<Option<Expansion>, Ca
     Ok(None)
 }
 
-/// The equilibria found, cheapest first. The search ends at one that no sampled state undercuts.
+/// The equilibria found, cheapest first. The search ends at one that is as cheap as every sampled
+/// state.
 pub fn find(problem: &Problem) -> Result<Vec<Expansion>, Cancelled> {
     let (starts, least_cost) = guesses::starts(problem);
     find_from(problem, &starts, least_cost)
@@ -173,14 +177,14 @@ pub fn find_from(
     Ok(roots)
 }
 
-/// For each state and control in which the Hamiltonian flattens out towards the equilibrium, as `x⁴`
-/// does, what its curvature across the region adds. It is zero for the others.
+/// For each state and control, the Hamiltonian's curvature across the region less that at the
+/// equilibrium, if it flattens out there as `x⁴` does. Otherwise zero.
 pub fn secants(problem: &Problem, at: &Expansion) -> Vec<f64> {
     let mut model = Stationarity::new(problem);
     let [near, far] = [0.01, 0.5].map(|reach| model.differences(&at.point, reach));
     let secant = |j: usize| {
         let [exact, near, far] = [&at.hessian, &near, &far].map(|matrix| matrix[(j, j)]);
-        // A steep penalty that begins further out leaves the curvature nearby as it is.
+        // The second test excludes a steep penalty that only begins further out.
         let is_flat = exact.abs() < 1e-3 * far && exact.abs() <= 0.9 * near.abs();
         if is_flat && far.is_finite() { far - exact } else { 0.0 }
     };

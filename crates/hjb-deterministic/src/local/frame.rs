@@ -15,10 +15,21 @@ const PROBES: usize = 4096;
 /// Real paths replace the linearisation's if they are this many times as wide along some state.
 const WIDER: f64 = 1.3;
 
-/// A mode that shrinks by more than this in a period of the clock is no faster for it.
-const DEAD: f64 = 0.1;
+/// A mode's factor over one period of the clock is taken to be at least this, so that a deadbeat
+/// mode has a finite rate.
+const LEAST_FACTOR: f64 = 0.1;
+/// A loop whose rates are this many times apart is quicker to follow by implicit steps.
+const STIFF: f64 = 30.0;
+/// A pole below this share of the fastest counts as zero.
+const RESTING: f64 = 1e-6;
+/// A decay below this share of the fastest rate counts as none.
+const LEAST_RATE: f64 = 1e-9;
+/// The value is flat along modes on which its curvature is below this share of the whole.
+const FLAT: f64 = 1e-5;
+/// Without a regulator, the slowest rate is taken to be this share of the fastest.
+const SLOWEST_SHARE: f64 = 0.25;
 
-/// Where a problem's paths live, and how fast they move.
+/// The typical extent and rates of a problem's optimal paths.
 #[derive(Clone)]
 pub struct Frame<'a> {
     pub problem: &'a Problem,
@@ -53,8 +64,9 @@ impl<'a> Frame<'a> {
         Self::around(problem, usual.filter(|_| problem.parameters() == 0), usual)
     }
 
-    /// Takes the units from `secant`, if given: a flat equilibrium says nothing of the region's, and
-    /// where parameters move the equilibrium, the usual one gives nothing else.
+    /// Takes the extent and the rates from `secant`, if given, and otherwise from `linearization`.
+    /// They differ where the exact regulator is too flat to describe the region, or where
+    /// parameters move the equilibrium.
     pub fn around(
         problem: &'a Problem,
         linearization: Option<&'a Linearization>,
@@ -88,7 +100,7 @@ impl<'a> Frame<'a> {
         let speed = frame.speed();
         frame.crossing = speed.recip();
         if !is_read {
-            (frame.fastest, frame.slowest) = (speed, 0.25 * speed);
+            (frame.fastest, frame.slowest) = (speed, SLOWEST_SHARE * speed);
         }
         frame
     }
@@ -98,12 +110,13 @@ impl<'a> Frame<'a> {
         let jacobian = local.generator.clone();
         let mut poles = eigenvalues(jacobian.as_ref()).ok()?;
         if let Some(period) = self.problem.clock().period() {
-            let rate = |factor: c64| c64::new(factor.norm().max(DEAD).ln(), factor.arg()) / period;
+            let rate =
+                |factor: c64| c64::new(factor.norm().max(LEAST_FACTOR).ln(), factor.arg()) / period;
             poles.iter_mut().for_each(|pole| *pole = rate(*pole * period + 1.0));
         }
         poles.sort_by(|a, b| a.norm().total_cmp(&b.norm()));
         let resting =
-            poles.partition_point(|pole| pole.norm() < 1e-6 * poles[poles.len() - 1].norm());
+            poles.partition_point(|pole| pole.norm() < RESTING * poles[poles.len() - 1].norm());
         if resting > 0 {
             self.neutral =
                 self.neutral_modes(local, jacobian.as_ref(), resting, poles[resting].norm());
@@ -111,10 +124,11 @@ impl<'a> Frame<'a> {
         }
         let decay = poles.iter().map(|pole| -pole.re).fold(f64::INFINITY, f64::min);
         self.fastest = poles.iter().map(|pole| pole.norm()).fold(shift, f64::max);
-        self.slowest = (decay + shift).max(1e-9 * self.fastest);
-        self.decay = (decay > 1e-9 * self.fastest).then_some(decay);
+        self.slowest = (decay + shift).max(LEAST_RATE * self.fastest);
+        self.decay = (decay > LEAST_RATE * self.fastest).then_some(decay);
 
-        // The region may be flat along axes that paths then use, so follow it for one time constant.
+        // Paths may spread along axes on which the region is flat, so propagate its moments through
+        // the closed loop for one time constant.
         let (states, step) = (self.problem.states(), 0.25 / self.slowest);
         let implicit = Mat::from_fn(states, states, |i, j| {
             f64::from(i == j) * (1.0 + step * shift) - step * jacobian[(i, j)]
@@ -144,6 +158,7 @@ impl<'a> Frame<'a> {
         gap: f64,
     ) -> Option<Mat<f64>> {
         let (states, spreads) = (self.problem.states(), &self.spreads);
+        // Inverse iteration damps every mode but those at zero.
         let shifted =
             |i, j| f64::from(i == j) - jacobian[(i, j)] * spreads[j] / spreads[i] * (30.0 / gap);
         let shifted = Lu::new(Mat::from_fn(states, states, shifted)).ok()?;
@@ -153,7 +168,7 @@ impl<'a> Frame<'a> {
         let modes = svd.u.subcols(0, count);
         let curvature =
             Mat::from_fn(states, states, |i, j| local.curvature[(i, j)] * spreads[i] * spreads[j]);
-        let is_flat = product(curvature.as_ref(), modes).norm_l2() < 1e-5 * curvature.norm_l2();
+        let is_flat = product(curvature.as_ref(), modes).norm_l2() < FLAT * curvature.norm_l2();
         is_flat.then(|| symmetry::projector(modes, spreads))
     }
 
@@ -188,14 +203,14 @@ impl<'a> Frame<'a> {
         if speed.is_normal() { speed } else { 1.0 }
     }
 
-    /// The time in which a path that is going anywhere makes headway.
+    /// The time in which a converging path makes clear progress.
     pub fn unit_of_time(&self) -> f64 {
         self.crossing.max(self.slowest.recip())
     }
 
     /// Whether implicit steps pay.
     pub fn is_stiff(&self) -> bool {
-        self.fastest > 30.0 * self.slowest
+        self.fastest > STIFF * self.slowest
     }
 
     /// The running cost at the equilibrium. Paths add up what they pay beyond it.
@@ -208,8 +223,8 @@ impl<'a> Frame<'a> {
         self.resting_rate() * lifetime(self.problem)
     }
 
-    /// Whether paths must be counted beyond a cost of rest that depends on their parameters, as
-    /// nothing discounts it.
+    /// Whether the cost of rest is nonzero for some parameters of an endless, undiscounted problem.
+    /// Paths must then count only what they pay beyond it.
     pub fn rest_varies(&self) -> bool {
         let (problem, count) = (self.problem, 4);
         let is_endless = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
@@ -283,7 +298,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// What a running cost of one comes to over an endless horizon, or zero if nothing discounts it.
+/// The discounted total of a running cost of one over an endless horizon. Zero without a discount.
 pub fn lifetime(problem: &Problem) -> f64 {
     let rate = problem.discount_rate();
     let rate = if problem.clock() == Clock::Discrete { -(-rate).exp_m1() } else { rate };

@@ -3,8 +3,8 @@
 use crate::batch;
 use crate::problem::Problem;
 
-/// A state of low running cost, by a search along each axis in turn. Among many states, no random one
-/// is near the target in all.
+/// A state of low running cost, by a search along each axis in turn. In many dimensions, no random
+/// sample is near the target along every axis.
 fn cheapest_by_axes(problem: &Problem) -> Vec<f64> {
     const LEVELS: usize = 25;
     let (d, center, scales) =
@@ -42,11 +42,11 @@ fn by_cost(problem: &Problem, count: usize) -> (Vec<f64>, Vec<(usize, f64)>) {
     (x, order)
 }
 
-/// A state in each well of the running cost, for a problem of a few states.
+/// A state near each local minimum of the running cost, for a problem of a few states.
 pub fn wells(problem: &Problem) -> Vec<Vec<f64>> {
     const COUNT: usize = 2048;
     const MOST: usize = 24;
-    /// A state is in a well of its own if none is cheaper within so many of the states' spacings.
+    /// A sample is a local minimum if none is cheaper within so many of the samples' spacings.
     const APART: f64 = 4.0;
     let ((x, order), scales) = (by_cost(problem, COUNT), &problem.scales().states);
     let apart = 2.0 * APART * (COUNT as f64).powf(-1.0 / scales.len() as f64);
@@ -60,13 +60,16 @@ pub fn wells(problem: &Problem) -> Vec<Vec<f64>> {
 /// The states from which to search, best first, and the least running cost seen among them.
 pub fn starts(problem: &Problem) -> (Vec<Vec<f64>>, f64) {
     const COUNT: usize = 256;
+    /// With more states than this each search is dear, and fewer starts are tried.
+    const FEW_STATES: usize = 12;
     if let Some(guess) = problem.equilibrium_guess() {
         return (vec![guess.into()], f64::INFINITY);
     }
     let ((x, order), d) = (by_cost(problem, COUNT), problem.states());
-    let cheapest = order.iter().map(|&(s, _)| s).take(if d <= 12 { 3 } else { 1 });
-    let picked = cheapest.chain(0..if d <= 12 { 6 } else { 0 });
-    // The origin is often exact. Outside the region it may be a tie that the user does not mean.
+    let cheapest = order.iter().map(|&(s, _)| s).take(if d <= FEW_STATES { 3 } else { 1 });
+    let picked = cheapest.chain(0..if d <= FEW_STATES { 6 } else { 0 });
+    // The origin is often the exact answer. If it is outside the region the centre goes first, so
+    // that an equally cheap equilibrium in the region wins.
     let (low, high) = (problem.region().low(), problem.region().high());
     let around_zero = (0..d).all(|i| low[i] <= 0.0 && 0.0 <= high[i]);
     let mut starts = vec![vec![0.0; d], problem.region().center()];

@@ -10,7 +10,7 @@ pub struct Limit {
     pub name: String,
     /// How much its value varies over the region.
     pub scale: f64,
-    /// If not, it binds the end of a path and not its start, which no control can change.
+    /// A limit that reads no control does not bind a path's first state, but does bind its last.
     pub reads_control: bool,
 }
 
@@ -21,12 +21,17 @@ pub struct Limits {
     pub each: Vec<Limit>,
 }
 
+/// Each finite state bound: its state, −1 if it is low and 1 if high, and its value.
+fn sides(problem: &Problem) -> Vec<(usize, f64, f64)> {
+    let (low, high) = problem.state_bounds();
+    let sides = (0..problem.states()).flat_map(|i| [(i, -1.0, low[i]), (i, 1.0, high[i])]);
+    sides.filter(|side| side.2.is_finite()).collect()
+}
+
 impl Limits {
     /// `None` if the problem has none.
     pub fn new(problem: &Problem) -> Result<Option<Self>, TraceError> {
-        let ((low, high), states) = (problem.state_bounds(), problem.states());
-        let sides = (0..states).flat_map(|i| [(i, -1.0, low[i]), (i, 1.0, high[i])]);
-        let sides: Vec<(usize, f64, f64)> = sides.filter(|side| side.2.is_finite()).collect();
+        let (sides, states) = (sides(problem), problem.states());
         if sides.len() + problem.constraints() == 0 {
             return Ok(None);
         }
@@ -54,16 +59,16 @@ impl Limits {
     }
 }
 
-/// From `(x, u, t, p)` to the nearest control that takes no state across a bound within the time `span`,
-/// by one of Newton's steps for each. That is exact where the control enters linearly. Noise is left out.
+/// From `(x, u, t, p)` to the nearest control that takes no state across a bound within the time
+/// `span`, by one Newton step for each bound. That is exact where the control enters linearly.
+/// Noise is left out.
 pub fn guard(problem: &Problem, span: f64) -> Result<Function, TraceError> {
-    let ((low, high), (least, most)) = (problem.control_bounds(), problem.state_bounds());
+    let (low, high) = problem.control_bounds();
     let within = |(j, u): (usize, Expr)| u.clamp(low[j], high[j]);
     let sizes = [problem.states(), problem.controls(), problem.parameters()];
     let mut steps = Vec::new();
-    let sides = (0..sizes[0]).flat_map(|k| [(k, -1.0, least[k]), (k, 1.0, most[k])]);
-    for (k, sign, bound) in sides.filter(|side| side.2.is_finite() && !problem.reflects()) {
-        let Some(traced) = problem.traced() else { break };
+    for (k, sign, bound) in sides(problem) {
+        let Some(traced) = problem.traced().filter(|_| !problem.reflects()) else { break };
         steps.push(Instant::trace(sizes, |at| {
             let (outward, room) = (sign * at.call(&traced.running)[k], sign * (bound - at.x[k]));
             let excess = match problem.clock() {

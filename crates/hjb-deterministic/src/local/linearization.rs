@@ -2,7 +2,7 @@
 
 use core_linalg::dense::product;
 use core_linalg::progress::Cancelled;
-use core_linalg::trace::{Expr, Function, jvp};
+use core_linalg::trace::{Function, jvp};
 use faer::Mat;
 
 use crate::Error;
@@ -12,9 +12,10 @@ use crate::riccati::{self, Regulator, Source};
 
 /// An equilibrium, the model's expansion there, and the optimal linear law.
 ///
-/// Near it the gradient of the value is `costate + curvature (x − state)`, and the optimal
-/// control is `control − gain (x − state)`. Noise counts by how it varies with the state and the
-/// control, and a reward as a cost of the opposite sign. Under a sample time the law is the best of those that are held so long.
+/// Near it the gradient of the value is `costate + curvature (x − state)`, and the optimal control
+/// is `control − gain (x − state)`. Noise enters through its derivatives by the state and the
+/// control. A reward is a cost of the opposite sign. Under a sample time, the law is the best of
+/// those that hold each control for that long.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Linearization {
@@ -40,7 +41,8 @@ pub struct Linearization {
     pub curvature: Mat<f64>,
     /// The feedback gain. A control that presses on its bound has a zero row.
     pub gain: Mat<f64>,
-    /// The closed loop's rate of change by the offset, or its mean over a period of the clock.
+    /// The closed loop's Jacobian or, if the clock has a period, its transition matrix less the
+    /// identity, over that period.
     pub(crate) generator: Mat<f64>,
 }
 
@@ -51,12 +53,14 @@ enum Failure {
     NoRegulator { state: Vec<f64>, cost_rate: f64, cause: String },
 }
 
-/// The halvings of a period after which the fastest mode barely moves in one piece.
+/// A period is cut into pieces that are 2 to this power times shorter than the fastest mode's time.
 const HALVINGS: f64 = 10.0;
+/// The secant regulator is used if the exact value's curvature is below this share of its own.
+const FLATTER: f64 = 0.02;
 
-/// For `z' = Mz`: the change of `z` over `period` as a matrix, and the integral of the form `weights`.
-/// Both come from a short piece by doubling, which no stiff mode upsets.
-fn sample(generator: Mat<f64>, weights: Mat<f64>, period: f64) -> [Mat<f64>; 2] {
+/// For `z' = Mz`: `exp(M period) − I`, and the integral over `period` of the quadratic form
+/// `weights`. Both are built from a short piece by doubling, which is stable for stiff modes.
+fn discretize(generator: Mat<f64>, weights: Mat<f64>, period: f64) -> [Mat<f64>; 2] {
     let doublings = ((generator.norm_l2() * period).log2().max(0.0) + HALVINGS).min(200.0) as i32;
     let piece = period / 2f64.powi(doublings);
     let times = |a: &Mat<f64>, b: &Mat<f64>| product(a.as_ref(), b.as_ref());
@@ -77,15 +81,15 @@ fn sample(generator: Mat<f64>, weights: Mat<f64>, period: f64) -> [Mat<f64>; 2] 
     [change, form]
 }
 
-/// If the noise varies: the derivative of each source's column by the state and the control at `point`,
-/// one under another, over a period of the clock.
-fn shakes(problem: &Problem, point: &[f64]) -> Option<Mat<f64>> {
+/// If the noise varies: for each source, the derivative of its column by the state and the control
+/// at `point`. These matrices are stacked, and scaled to one period of the clock.
+fn noise_slopes(problem: &Problem, point: &[f64]) -> Option<Mat<f64>> {
     let diffusion = problem.traced()?.diffusion.as_ref().filter(|_| problem.noise().is_none())?;
     let (d, sources, root) =
         (problem.states(), problem.sources(), problem.clock().period().unwrap_or(1.0).sqrt());
     let slopes = Function::trace([point.len(); 2], |[z, direction]| {
-        let p: Vec<Expr> = problem.usual_parameters().into_iter().map(Expr::from).collect();
-        jvp(&Instant { x: &z[..d], u: &z[d..], t: 0.0.into(), p: &p }.call(diffusion), z, direction)
+        let p = problem.usual_parameters();
+        jvp(&Instant::call_at_start(diffusion, &z[..d], &z[d..], &p), z, direction)
     });
     let (slopes, mut all) = (slopes.ok()?, Mat::zeros(d * sources, point.len()));
     for j in 0..point.len() {
@@ -113,10 +117,11 @@ impl Linearization {
             if i == j && free(j) == 0.0 { 1.0 } else { free(i) * free(j) * at.hessian[(i, j)] }
         });
         if let Clock::Sampled(period) = problem.clock() {
-            // The held control is a state that stands still, and each decays at half the discount.
+            // The held control becomes a constant state. The discount is applied by making every
+            // state decay at half its rate, which `undo` then removes from the transition.
             let entry =
                 |i, j| if i < d { model[(i, j)] } else { 0.0 } - f64::from(i == j) * rate / 2.0;
-            let [change, form] = sample(Mat::from_fn(n, n, entry), weights, period);
+            let [change, form] = discretize(Mat::from_fn(n, n, entry), weights, period);
             let undo = (0.5 * rate * period).exp();
             model = Mat::from_fn(d, n, |i, j| undo * (f64::from(i == j) + change[(i, j)]));
             weights = form;
@@ -128,9 +133,9 @@ impl Linearization {
                 Regulator::discrete(a, b, q, r)?.with_discount((-rate * period).exp())?
             }
         };
-        let shakes = shakes(problem, &at.point[..n])
+        let noise_slopes = noise_slopes(problem, &at.point[..n])
             .map(|all| Mat::from_fn(all.nrows(), n, |i, j| free(j) * all[(i, j)]));
-        let source = |k: usize| Some(shakes.as_ref()?.subrows(k * d, d).split_at_col(d));
+        let source = |k: usize| Some(noise_slopes.as_ref()?.subrows(k * d, d).split_at_col(d));
         let sources: Vec<_> = (0..problem.sources())
             .filter_map(source)
             .map(|(state, input)| Source { state, input })
@@ -170,7 +175,8 @@ fn find(problem: &Problem) -> Result<Found, Cancelled> {
         };
         let (state, cost_rate) = (root.point[..problem.states()].into(), root.cost_rate);
         failure.get_or_insert(Failure::NoRegulator { state, cost_rate, cause: cause.to_string() });
-        // Where some motion is cheaper than rest, the paths go to another equilibrium.
+        // No real solution means that moving away is cheaper than resting, so try the next
+        // equilibrium. Any other failure is final.
         if !matches!(cause, riccati::Error::NoRealSolution { .. }) {
             break;
         }
@@ -234,8 +240,9 @@ impl Problem {
         Ok(found)
     }
 
-    /// A regulator that suits the region, if the Hamiltonian is so flat at the equilibrium that the
-    /// exact one is missing, or has next to no value along some state.
+    /// A regulator from the Hamiltonian's curvature across the region. It is `Some` if the
+    /// Hamiltonian is so flat at the equilibrium that the exact regulator is missing, or its value
+    /// is nearly flat along some state.
     pub(crate) fn secant_linearization(&self) -> Result<Option<Linearization>, Cancelled> {
         let Some(mut at) = equilibrium::find(self)?.into_iter().next() else { return Ok(None) };
         let secants = equilibrium::secants(self, &at);
@@ -244,7 +251,7 @@ impl Problem {
         let secant = is_flat.then(|| Linearization::at(self, &at).ok()).flatten();
         Ok(secant.filter(|secant| {
             let flatter = |exact: &Linearization, k: usize| {
-                exact.curvature[(k, k)].abs() < 0.02 * secant.curvature[(k, k)]
+                exact.curvature[(k, k)].abs() < FLATTER * secant.curvature[(k, k)]
             };
             let exact = self.usual_linearization().ok();
             exact.is_none_or(|at| (0..self.states()).any(|k| flatter(at, k)))

@@ -16,6 +16,14 @@ use crate::problem::{Clock, Evaluator, Instant, Problem};
 /// The penalty on breaking a limit by its own scale, over the spread of the running cost. Each round
 /// of the multipliers divides the breach by about this.
 const PENALTY: f64 = 100.0;
+/// The relative step that differences the gradient of a traced model.
+const TRACED_STEP: f64 = 1e-6;
+/// The same for a black box, whose gradient may itself be a difference.
+const BLACK_BOX_STEP: f64 = 1e-4;
+/// A curvature that grows this many times when the step is ten times shorter shows a kink.
+const KINKED: f64 = 5.0;
+/// The relative step of the secant that replaces the curvature at a kink.
+const SECANT_STEP: f64 = 0.25;
 
 /// A state, a control and a costate, with the model's derivatives there.
 #[derive(Clone)]
@@ -47,8 +55,8 @@ impl Penalty {
         let weight = PENALTY * problem.scales().cost;
         let function =
             Function::trace([states, problem.controls(), limits.each.len()], |[x, u, shifts]| {
-                let p: Vec<Expr> = problem.usual_parameters().into_iter().map(Expr::from).collect();
-                let values = Instant { x, u, t: 0.0.into(), p: &p }.call(&limits.function);
+                let values =
+                    Instant::call_at_start(&limits.function, x, u, &problem.usual_parameters());
                 let excess = |k: usize| (shifts[k] + values[k] / limits.each[k].scale).max(0.0);
                 let excesses: Vec<Expr> = (0..shifts.len()).map(excess).collect();
                 let penalty = 0.5 * weight * trace::dot(&excesses, &excesses);
@@ -139,17 +147,16 @@ impl<'a> Stationarity<'a> {
     }
 
     fn hessian(&mut self, point: &[f64]) -> Mat<f64> {
-        // A black box's gradient may itself be a difference, and so too rough for a short step.
-        let relative = if self.problem.function().is_some() { 1e-6 } else { 1e-4 };
+        let relative = if self.problem.function().is_some() { TRACED_STEP } else { BLACK_BOX_STEP };
         let [mut hessian, wider] =
             [relative, 10.0 * relative].map(|step| self.differences(point, step));
         // At a kink, such as that of `|a|`, the differences grow without end as the step shrinks.
         // A secant then gives a regulator that suits the region.
         let kinked: Vec<usize> = (0..self.scales.len())
-            .filter(|&j| hessian[(j, j)] > 5.0 * wider[(j, j)].abs())
+            .filter(|&j| hessian[(j, j)] > KINKED * wider[(j, j)].abs())
             .collect();
         if !kinked.is_empty() {
-            let secant = self.differences(point, 0.25);
+            let secant = self.differences(point, SECANT_STEP);
             for j in kinked.into_iter().filter(|&j| secant.col(j).is_all_finite()) {
                 hessian.col_mut(j).copy_from(secant.col(j));
             }

@@ -19,7 +19,7 @@ pub fn projector(basis: MatRef<f64>, scales: &[f64]) -> Mat<f64> {
 fn null_space(samples: MatRef<f64>, tolerance: f64) -> Option<Mat<f64>> {
     let lengths = samples.row_iter().map(|row| row.norm_l2()).enumerate();
     let kept: Vec<(usize, f64)> = lengths.filter(|row| row.1.is_normal()).collect();
-    let order = Some(samples.ncols()).filter(|order| kept.len() >= order + 8)?;
+    let order = Some(samples.ncols()).filter(|order| kept.len() >= order + SPARE_ROWS)?;
     // With rows and columns of unit length, neither far states nor slow ones decide the rank.
     let mut unit = Mat::from_fn(kept.len(), order, |s, i| samples[(kept[s].0, i)] / kept[s].1);
     let lengths = unit.col_iter().map(|column| column.norm_l2());
@@ -40,7 +40,8 @@ fn probes(problem: &Problem, count: usize, stream: &mut Stream) -> [Vec<f64>; 2]
     [x, problem.probes(count).u]
 }
 
-/// The projector on the directions that the cost never feels, as that of a vehicle along its lane.
+/// The projector on the directions that never affect the cost, such as a vehicle's position along
+/// its lane.
 pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
     let (scales, mut stream) = (&problem.scales().states, Stream::new(0, 0));
     let count = (3 * scales.len() + 32).next_multiple_of(LANES);
@@ -64,7 +65,7 @@ pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
         let entry = |s: usize, i: usize| {
             [&by_dynamics, &by_cost][s / count][i * count + s % count] * scales[i]
         };
-        match null_space(Mat::from_fn(2 * count, scales.len(), entry).as_ref(), 1e-10) {
+        match null_space(Mat::from_fn(2 * count, scales.len(), entry).as_ref(), IGNORED) {
             Some(basis) if basis.ncols() > found.ncols() => found = basis,
             _ => return (found.ncols() > 0).then(|| projector(found.as_ref(), scales)),
         }
@@ -74,10 +75,16 @@ pub fn ignored(problem: &Problem) -> Option<Mat<f64>> {
 /// The most states among which a conserved quantity may have products, and squares.
 const PRODUCTS: usize = 10;
 const SQUARES: usize = 32;
+/// A singular value of the model's slopes below this is rounding.
+const IGNORED: f64 = 1e-10;
+/// The same for conserved quantities. The region's rows may have been rounded to single precision.
+const CONSERVED: f64 = 1e-5;
+/// A rank is trusted only with this many more samples than unknowns.
+const SPARE_ROWS: usize = 8;
 
-/// If some linear or quadratic quantities never change and the whole region shares them, as the total
-/// of an epidemic's compartments or the length of a quaternion: the function from a state to about its
-/// offset from the nearest at which they have those values.
+/// Looks for linear or quadratic quantities that the dynamics conserve and that are equal all over
+/// the region, such as an epidemic's total population or a quaternion's length. Returns the
+/// function from a state to about its offset from the nearest state with those values.
 pub fn conserved(problem: &Problem) -> Option<Function> {
     let (points, scales) = (problem.region().points()?, &problem.scales().states);
     let n = scales.len();
@@ -106,15 +113,14 @@ pub fn conserved(problem: &Problem) -> Option<Function> {
     if let Some(noise) = problem.noise() {
         batch::transform(&mut rates[..x.len()], Accum::Add, &draws, noise.transpose(), count);
     }
-    let shakes: Vec<f64> = (0..x.len()).map(|k| scales[k / count] * stream.normal()).collect();
-    let (moving, shaken) = (evaluate(&x, &rates[..x.len()]), evaluate(&members, &shakes));
-    // The rows may have been rounded to single precision.
+    let directions: Vec<f64> = (0..x.len()).map(|k| scales[k / count] * stream.normal()).collect();
+    let (moving, on_region) = (evaluate(&x, &rates[..x.len()]), evaluate(&members, &directions));
     let basis = null_space(
-        faer::concat![[moving.subcols(0, order)], [shaken.subcols(order, order)]].as_ref(),
-        1e-5,
+        faer::concat![[moving.subcols(0, order)], [on_region.subcols(order, order)]].as_ref(),
+        CONSERVED,
     )?;
     // Products of conserved quantities are flat on the region, and drop out here.
-    let slopes = Svd::new(product(shaken.subcols(0, order), basis.as_ref()).as_ref()).ok()?;
+    let slopes = Svd::new(product(on_region.subcols(0, order), basis.as_ref()).as_ref()).ok()?;
     let rank = slopes.values.iter().filter(|&&value| value > 1e-3 * (count as f64).sqrt()).count();
     let weights =
         product(basis.as_ref(), slopes.v.subcols(0, Some(rank).filter(|&rank| rank > 0)?));

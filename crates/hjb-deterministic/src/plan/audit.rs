@@ -13,7 +13,8 @@ const TESTS: [f64; 3] = [0.0, 0.37, 0.84];
 /// The residuals change sign at each point, so they add up to about this share of their peak.
 pub const CANCELLED: f64 = 0.1;
 
-/// The error of a stage that goes from the middle of a ramp to its end. It falls as the others do.
+/// The error given to a stage that spans half a ramp. It scales with the fourth power of the span,
+/// as the collocation error does.
 const RAMP: f64 = 1e-3;
 /// A path this near to a ramp, in the ramp's half widths, may be on it once it has been refined.
 const NEAR: f64 = 1.5;
@@ -32,7 +33,8 @@ pub struct Audit {
     /// shares of the cost that the points have.
     pub stage: Function,
     /// From the same and two places in the stage, to the errors of the states and of the cost over
-    /// that piece: as its middle shows them, and as large as they may be. A polynomial needs none.
+    /// that piece: first as measured at its middle, and then their upper bounds. A polynomial model
+    /// hides nothing between its points, and has none.
     pub piece: Option<Function>,
 }
 
@@ -53,7 +55,7 @@ struct Test {
 }
 
 /// The constraints that hold between the points, with their places among the motion's outputs.
-fn enduring(model: &Model, layout: Layout) -> impl Iterator<Item = usize> {
+fn state_constraints(model: &Model, layout: Layout) -> impl Iterator<Item = usize> {
     let all = (layout.states..).zip(&model.is_mixed);
     all.filter(move |each| layout.is_continuous() && !each.1).map(|each| each.0)
 }
@@ -64,7 +66,7 @@ fn breach(value: Expr, normal: Expr) -> Expr {
 }
 
 /// From `(x, u, t, p, units)` to each velocity, its slope in its own state, the worst breach, and the
-/// length of each enduring constraint's normal.
+/// length of each state constraint's normal.
 fn local(model: &Model, layout: Layout) -> Result<Function, TraceError> {
     let n = layout.states;
     Function::trace(
@@ -80,7 +82,7 @@ fn local(model: &Model, layout: Layout) -> Result<Function, TraceError> {
             {
                 worst = worst.max((x[i] - x[i].clamp(low[i], high[i])).abs() / units[i]);
             }
-            for value in enduring(model, layout).map(|k| motion[k]) {
+            for value in state_constraints(model, layout).map(|k| motion[k]) {
                 let normal =
                     gradient(value, x).into_iter().zip(units).map(|(a, unit)| a.abs() * unit).sum();
                 worst = worst.max(breach(value, normal));
@@ -124,17 +126,16 @@ impl Tester<'_> {
 
     /// The cost at a collocation point, before its discount.
     fn cost(&self, point: usize) -> Expr {
-        let view = &self.view;
-        let (x, u, t) = (view.state(point), view.control(point), view.time(view.point(point).0));
-        view.model.cost.exact.call(&[&x, &u, &t, view.parameters()])[0]
+        let [x, u, t, p] = &self.view.arguments(point);
+        self.view.model.cost.exact.call(&[x, u, t, p])[0]
     }
 
     /// The largest error, in units, that these errors of the velocities make over a `share` of the
     /// stage. They are per stage, not per unit of time.
-    fn gather(&self, test: &Test, share: Expr, residuals: impl Iterator<Item = Expr>) -> Expr {
+    fn accumulate(&self, test: &Test, share: Expr, residuals: impl Iterator<Item = Expr>) -> Expr {
         let (n, length) = (self.view.layout.states, share * self.view.step());
         residuals.take(n).enumerate().fold(Expr::default(), |most, (i, residual)| {
-            // A fast state forgets its error, and does not gather it.
+            // The error of a fast stable state decays, and does not accumulate.
             let memory = share / (1.0 + length * (-test.local[n + i]).max(0.0));
             most.max(residual.abs() * memory / self.units[i])
         })
@@ -144,7 +145,7 @@ impl Tester<'_> {
     fn errors(&self, test: &Test, share: Expr) -> [Expr; 2] {
         let (view, step) = (&self.view, self.view.step());
         let slopes = view.mix(radau::slopes(test.place)).into_iter().zip(&test.local);
-        let drift = self.gather(test, share, slopes.map(|(slope, &rate)| slope - step * rate));
+        let drift = self.accumulate(test, share, slopes.map(|(slope, &rate)| slope - step * rate));
         let rates = [0, 1, 2].map(|point| view.discount(PLACES[point]) * self.cost(point));
         let miss = test.rate - dot(&radau::values(PLACES, test.place), &rates);
         [drift.max(test.local[2 * view.layout.states]), share * step * miss.abs()]
@@ -158,7 +159,7 @@ impl Tester<'_> {
         (0..places[0].len()).fold(Expr::default(), |most, k| {
             let [a, b, c, d] = places.each_ref().map(|places| places[k].clamp(-NEAR, NEAR));
             let error = RAMP * (a.max(b).max(c.max(d)) - a.min(b).min(c.min(d))).powi(4);
-            // A lead that is not defined here switches nothing.
+            // Unlike `max`, this ignores a switch whose condition is NaN here.
             most.lt(error).select(error, most)
         })
     }
@@ -184,21 +185,22 @@ impl Tester<'_> {
         outputs
     }
 
-    /// `strays` are those of the motion and of the cost.
+    /// The outputs of [`Audit::piece`]. `strays` bound how far the motion and the cost can depart
+    /// from a straight line between two points.
     fn piece(&self, [from, to]: [Expr; 2], strays: &[Function; 2]) -> Vec<Expr> {
         let (view, share, middle) = (&self.view, to - from, self.test(0.5 * (from + to)));
         let ends = [self.point(from), self.point(to)];
         let ends: Vec<&[Expr]> = ends.iter().flatten().map(Vec::as_slice).collect();
         let [motion, cost] = strays.each_ref().map(|strays| strays.call(&ends));
         let [first, last] = [&ends[..4], &ends[4..]].map(|end| view.model.motion.exact.call(end));
-        let mut doubt =
-            self.gather(&middle, share, motion.iter().map(|&stray| view.step() * stray));
+        let mut bound =
+            self.accumulate(&middle, share, motion.iter().map(|&stray| view.step() * stray));
         let normals = &middle.local[2 * view.layout.states + 1..];
-        for (k, &normal) in enduring(view.model, view.layout).zip(normals) {
-            doubt = doubt.max(breach(first[k].max(last[k]) + motion[k], normal));
+        for (k, &normal) in state_constraints(view.model, view.layout).zip(normals) {
+            bound = bound.max(breach(first[k].max(last[k]) + motion[k], normal));
         }
-        let dearer = share * view.step() * view.discount(from) * cost[0];
-        [self.errors(&middle, share), [doubt, dearer]].concat()
+        let cost_bound = share * view.step() * view.discount(from) * cost[0];
+        [self.errors(&middle, share), [bound, cost_bound]].concat()
     }
 }
 
@@ -214,7 +216,7 @@ impl Audit {
         })?;
         let exact = [&model.motion.exact, &model.cost.exact];
         let is_polynomial = exact.iter().all(|each| each.degree(0).and(each.degree(2)).is_some());
-        if !layout.is_flow() || is_polynomial && enduring(model, layout).count() == 0 {
+        if !layout.is_flow() || is_polynomial && state_constraints(model, layout).count() == 0 {
             return Ok(Self { stage, piece: None });
         }
         let strays = [exact[0].strays()?, exact[1].strays()?];

@@ -4,12 +4,11 @@ use core_linalg::trace::Workspace;
 
 use super::guess::{Cursor, Filling};
 use super::interior::Warmth;
-
 use super::path::Guess;
 
-/// The ways to make a first path, in the order in which they are tried, and how far the controls
-/// of each wander, in units. They always do: a path on a line of symmetry, such as a pendulum that
-/// hangs at rest, would never leave it.
+/// The first paths, in the order in which they are tried: the route, the amplitude of a wave on the
+/// controls in units, and the warmth. The amplitude is never zero, because a path on a line of
+/// symmetry, such as a pendulum that hangs at rest, would never leave it.
 pub const COLD: [(Route, f64, Warmth); 5] = [
     (Route::Straight, 0.01, Warmth::Cold),
     (Route::Around, 0.1, Warmth::Cold),
@@ -22,7 +21,7 @@ pub const COLD: [(Route, f64, Warmth); 5] = [
 const ROWS: usize = 49;
 const SUBSTEPS: usize = 4;
 /// A simulated state stops this many units from its start, since it may be unstable.
-const LEASH: f64 = 100.0;
+const MOST_DRIFT: f64 = 100.0;
 /// The passes over the final conditions that bring a state near to meeting them.
 const PASSES: usize = 8;
 
@@ -32,7 +31,7 @@ pub enum Route {
     Still,
     /// To where the plan should end.
     Straight,
-    /// The same, the other way round each angle, and sooner.
+    /// The same, but the other way round each angle, and in half the time.
     Around,
     /// As the controls drive them.
     Simulated,
@@ -47,13 +46,13 @@ pub struct ColdPath {
 }
 
 impl ColdPath {
-    /// A path by this route. Its controls are those of `given`, if it has any.
+    /// The first path `COLD[attempt]`. If `given` has controls, they are simulated instead.
     pub fn make(&mut self, filling: &Filling, attempt: usize, given: Guess) -> Guess<'_> {
         let (compiled, span, x0) = (filling.compiled, filling.mesh.span(), filling.start.state);
         let (problem, n, m) = (compiled.problem(), x0.len(), compiled.layout.controls);
         let rows =
             problem.clock().period().map_or(ROWS, |period| 1 + (span / period).round() as usize);
-        let ((route, wander, _), (low, high)) = (COLD[attempt], problem.control_bounds());
+        let ((route, amplitude, _), (low, high)) = (COLD[attempt], problem.control_bounds());
 
         let mut cursor = Cursor::default();
         self.controls.clear();
@@ -64,7 +63,7 @@ impl ColdPath {
                     (compiled.model.units[n + j].size(), (1 + j + 2 * attempt) as f64);
                 let own = || {
                     problem.reference_control()[j]
-                        + wander * unit * (phase + (2.0 + phase) * share).sin()
+                        + amplitude * unit * (phase + (2.0 + phase) * share).sin()
                 };
                 cursor.read(given.controls, m, j).unwrap_or_else(own).clamp(low[j], high[j])
             }));
@@ -74,7 +73,7 @@ impl ColdPath {
         match if given.controls.is_empty() { route } else { Route::Simulated } {
             Route::Still => {}
             Route::Simulated => self.simulate(filling, rows),
-            route => self.head(filling, rows, route == Route::Around),
+            route => self.interpolate(filling, rows, route == Route::Around),
         }
         Guess { states: &self.states, controls: &self.controls, ..Guess::default() }
     }
@@ -98,25 +97,29 @@ impl ColdPath {
             for i in 0..n {
                 let next =
                     if layout.is_flow() { x[i] + step * self.outputs[i] } else { self.outputs[i] };
-                if (next - start.state[i]).abs() <= LEASH * model.units[i].size() {
+                if (next - start.state[i]).abs() <= MOST_DRIFT * model.units[i].size() {
                     x[i] = next.clamp(low[i], high[i]);
                 }
             }
         }
     }
 
-    fn head(&mut self, filling: &Filling, rows: usize, goes_around: bool) {
+    fn interpolate(&mut self, filling: &Filling, rows: usize, goes_around: bool) {
         let (compiled, x0, region) =
             (filling.compiled, filling.start.state, filling.compiled.problem().region());
         let (n, units) = (x0.len(), &compiled.model.units);
         let mut goal =
             filling.tail.regulator.as_ref().map_or_else(|| region.center(), |at| at.state.clone());
         // Kaczmarz's method: onto the tangent plane of each condition in turn.
-        for aim in compiled.aim.iter().cycle().take(PASSES) {
-            self.outputs.resize(aim.outputs(), 0.0);
-            aim.eval(&mut self.workspace, &[&goal, filling.start.parameters], &mut self.outputs);
+        for conditions in compiled.final_conditions.iter().cycle().take(PASSES) {
+            self.outputs.resize(conditions.outputs(), 0.0);
+            conditions.eval(
+                &mut self.workspace,
+                &[&goal, filling.start.parameters],
+                &mut self.outputs,
+            );
             let (before, (normals, values)) =
-                (goal.clone(), self.outputs.split_at(aim.outputs() / (n + 1) * n));
+                (goal.clone(), self.outputs.split_at(conditions.outputs() / (n + 1) * n));
             for (normal, value) in normals.chunks(n).zip(values) {
                 let direction = |i: usize| normal[i] * units[i].size().powi(2);
                 let value = value + (0..n).map(|i| normal[i] * (goal[i] - before[i])).sum::<f64>();

@@ -22,8 +22,8 @@ pub struct Compiled {
     pub stages: [Transcribed; 2],
     pub program: Program,
     pub audit: Audit,
-    /// What a last state should meet, if the problem says.
-    pub aim: Option<Function>,
+    /// See [`model::final_conditions`]. An endless plan has none.
+    pub final_conditions: Option<Function>,
 }
 
 impl Compiled {
@@ -56,12 +56,12 @@ impl Compiled {
         };
         let stages = [path, model.last_stage(layout, &closure)?];
         let program = model.program(layout, stages.each_ref(), &closure);
-        let aim = match &closure {
-            Closure::Stated(ending) => Some(model::aim(ending)?),
+        let final_conditions = match &closure {
+            Closure::Stated(ending) => Some(model::final_conditions(ending)?),
             Closure::Regulator => None,
         };
         Ok(Self {
-            aim,
+            final_conditions,
             model,
             layout,
             horizon,
@@ -75,6 +75,12 @@ impl Compiled {
 
     pub fn problem(&self) -> &Problem {
         &self.model.problem
+    }
+
+    /// The discount factor over the time `elapsed`.
+    pub fn discount(&self, elapsed: f64) -> f64 {
+        let rate = self.problem().discount_rate();
+        if rate > 0.0 { (-rate * elapsed).exp() } else { 1.0 }
     }
 
     /// About the bytes of working memory that each stage takes.

@@ -1,8 +1,8 @@
 //! Short events along a path, such as a gust or a thin obstacle, which may fall between all the
 //! points of a mesh and so leave no trace in its estimated error.
 //!
-//! The trace bounds how far the model can stray over a piece of a stage. Pieces on which that could
-//! matter are halved until it cannot, or until the model is seen to differ from the polynomials.
+//! The trace bounds how far the model can depart from a straight line over a piece of a stage. A
+//! piece is halved until that bound is negligible, or until an error is measured in it.
 
 use core_linalg::trace::{Function, Workspace};
 
@@ -12,16 +12,17 @@ use super::path::Plan;
 
 /// The halvings after which a piece's ends are as close as two doubles.
 const HALVINGS: usize = 50;
-/// Beyond so many pieces, and as many for each stage, only the most doubtful are followed. The doubt
-/// of a smooth piece falls four times as fast as that of an event.
-const MOST_PIECES: [usize; 2] = [512, 4];
+/// Only so many pieces, and `PIECES_PER_STAGE` more for each stage, are followed: those with the
+/// largest bounds. Halving shrinks the bound of a smooth piece four times as fast as an event's.
+const MOST_PIECES: usize = 512;
+const PIECES_PER_STAGE: usize = 4;
 
-/// A piece of a stage, and the error that it may hide.
+/// A piece of a stage, and a bound on the error that it may hide.
 #[derive(Clone, Copy, Debug)]
 struct Piece {
     stage: usize,
     ends: [f64; 2],
-    doubt: f64,
+    bound: f64,
 }
 
 #[derive(Debug, Default)]
@@ -33,8 +34,8 @@ pub struct Events {
 }
 
 impl Events {
-    /// Gives an error of one to each stage of `plan` that hides more than the `target`, and returns
-    /// whether any does. `audit` is that of a piece.
+    /// Gives an error of at least one to each stage of `plan` that hides more than `target`, and
+    /// returns whether any does. `audit` is [`Audit::piece`](super::audit::Audit::piece).
     pub fn find(
         &mut self,
         audit: &Function,
@@ -45,9 +46,9 @@ impl Events {
         let (Self { pieces, batches: [z, data, ends, out], workspace }, path) =
             (self, &iterate.runs[0]);
         let (units, mut is_found) = (&iterate.units.sizes[..audit.arguments()[3]], false);
-        let most = MOST_PIECES[0] + MOST_PIECES[1] * path.count;
+        let most = MOST_PIECES + PIECES_PER_STAGE * path.count;
         pieces.clear();
-        pieces.extend((0..path.count).map(|stage| Piece { stage, ends: [0.0, 1.0], doubt: 0.0 }));
+        pieces.extend((0..path.count).map(|stage| Piece { stage, ends: [0.0, 1.0], bound: 0.0 }));
         for _ in 0..HALVINGS {
             let count = pieces.len();
             for (batch, all) in [(&mut *z, &path.now.z), (&mut *data, &path.data)] {
@@ -64,22 +65,22 @@ impl Events {
             // A residual that the stage's own error accounts for is no event.
             let allowed = |plan: &Plan, stage: usize| target.max(plan.errors[stage] / CANCELLED);
             for (s, piece) in pieces.iter_mut().enumerate() {
-                let [seen, doubt] = [0, 2].map(|row| {
-                    out[row * count + s] * path.worths[piece.stage]
+                let [seen, bound] = [0, 2].map(|row| {
+                    out[row * count + s] * path.discounts[piece.stage]
                         + out[(row + 1) * count + s] / plan.size
                 });
-                piece.doubt = if doubt.is_nan() { f64::INFINITY } else { doubt };
+                piece.bound = if bound.is_nan() { f64::INFINITY } else { bound };
                 if seen > allowed(plan, piece.stage) {
                     (plan.errors[piece.stage], is_found) = (seen.max(1.0), true);
                 }
             }
             pieces.retain(|piece| {
-                piece.doubt > allowed(plan, piece.stage) && plan.errors[piece.stage] < 1.0
+                piece.bound > allowed(plan, piece.stage) && plan.errors[piece.stage] < 1.0
             });
             if pieces.is_empty() {
                 break;
             } else if pieces.len() > most {
-                pieces.select_nth_unstable_by(most, |a, b| b.doubt.total_cmp(&a.doubt));
+                pieces.select_nth_unstable_by(most, |a, b| b.bound.total_cmp(&a.bound));
                 pieces.truncate(most);
             }
             for s in 0..pieces.len() {

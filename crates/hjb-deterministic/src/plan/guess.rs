@@ -10,14 +10,14 @@ use super::status::Constraint;
 use super::tail::Tail;
 use crate::Horizon;
 
-/// A free horizon may stretch or shrink by this factor in one solve. A path that is not yet feasible
-/// could otherwise shrink to nothing, where no step helps it.
+/// A free horizon may stretch or shrink by this factor in one solve. A path that is not yet
+/// feasible could otherwise shrink to zero length, where the controls have no effect.
 pub const STRETCH: f64 = 10.0;
 
-/// The cost of a control's bend of one unit within a stage, in costs of a unit move.
+/// The cost of a control's bend of one unit within a stage, in cost scales.
 const ROUGHNESS: f64 = 0.01;
 
-/// A time among a guess's rows.
+/// A place between a row of a guess and the next.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     row: usize,
@@ -40,7 +40,7 @@ pub struct Filling<'a> {
     /// The width of the model's ramps.
     pub width: f64,
     /// The factor on the controls' units.
-    pub shrink: f64,
+    pub unit_factor: f64,
     /// The least span of a free horizon.
     pub shortest: f64,
 }
@@ -74,7 +74,7 @@ impl Filling<'_> {
         let solver = &mut solver.iterate;
         solver.units.expected.clone_from(&program.units);
         for unit in &mut solver.units.expected[layout.states..][..layout.controls] {
-            *unit = unit.times(self.shrink);
+            *unit = unit.times(self.unit_factor);
         }
         self.fill_data(solver);
         self.fill_path(solver, guess, warmth);
@@ -103,7 +103,7 @@ impl Filling<'_> {
 
     fn fill_data(&self, solver: &mut Iterate) {
         let (mesh, count, layout) = (self.mesh, self.mesh.count(), self.compiled.layout);
-        let (span, rate) = (mesh.span(), self.compiled.problem().discount_rate());
+        let span = mesh.span();
         let spans = match self.compiled.horizon {
             Horizon::Free { low, high } => [low, high].map(|end| {
                 ((end - self.start.time).max(self.shortest) / span)
@@ -119,8 +119,9 @@ impl Filling<'_> {
         solver.shared.resize(solver.shared.len() + layout.controls, 0.0);
         let [path, end] = &mut solver.runs;
         for k in 0..count {
-            let worth = if rate > 0.0 { (-rate * mesh.nodes[k]).exp() } else { 1.0 };
-            (path.worths[k], path.weights[k]) = (worth, worth * mesh.step(k) * count as f64 / span);
+            let discount = self.compiled.discount(mesh.nodes[k]);
+            (path.discounts[k], path.weights[k]) =
+                (discount, discount * mesh.step(k) * count as f64 / span);
             path.data[ELAPSED * path.stride + k] = mesh.nodes[k];
             path.data[STEP * path.stride + k] = mesh.step(k);
             if mesh.is_fresh[k] {
@@ -128,7 +129,7 @@ impl Filling<'_> {
                 path.begin_sample(k);
             }
         }
-        (end.worths[0], end.weights[0]) = ((-rate * span).exp(), (-rate * span).exp());
+        [end.discounts[0], end.weights[0]] = [self.compiled.discount(span); 2];
         end.data[ELAPSED * end.stride] = span;
         for (row, &number) in
             end.data.chunks_exact_mut(end.stride).skip(DATA).zip(&self.tail.numbers)
@@ -137,8 +138,8 @@ impl Filling<'_> {
         }
     }
 
-    /// The time from the start to each point of each stage, and to the end, in order. A point is
-    /// `None` at a stage's start.
+    /// Visits the start and the collocation points of each stage, and then the end. `visit` gets
+    /// the stage, the point (`None` at a start), the time elapsed, and the place in the guess.
     fn each_point(&self, guess: Guess, mut visit: impl FnMut(usize, Option<usize>, f64, Cursor)) {
         let (mesh, layout, mut cursor) = (self.mesh, self.compiled.layout, Cursor::default());
         for k in 0..=mesh.count() {
@@ -166,7 +167,7 @@ impl Filling<'_> {
             let first = *first.get_or_insert(cursor);
             let state = |i: usize| {
                 let read = |cursor: Cursor| cursor.read(guess.states, n, i).unwrap_or(x0[i]);
-                // The guess may be whole turns away.
+                // The guess's angles may be whole turns from the start's.
                 let turns = |period: f64| period * ((x0[i] - read(first)) / period).round();
                 let value = read(cursor) + problem.periods()[i].map_or(0.0, turns);
                 match warmth {
@@ -205,13 +206,13 @@ impl Filling<'_> {
     fn fill_duals(&self, solver: &mut Iterate, guess: Guess) {
         let (problem, layout, count) =
             (self.compiled.problem(), self.compiled.layout, self.mesh.count());
-        let (n, rate, shares) = (layout.states, problem.discount_rate(), radau::integrals(1.0));
+        let (n, shares) = (layout.states, radau::integrals(1.0));
         let [path, end] = &mut solver.runs;
         self.each_point(guess, |k, point, elapsed, cursor| {
-            let worth = if rate > 0.0 { (-rate * elapsed).exp() } else { 1.0 };
+            let discount = self.compiled.discount(elapsed);
             for i in 0..n {
                 let costate =
-                    problem.sign() * worth * cursor.read(guess.costates, n, i).unwrap_or(0.0);
+                    problem.sign() * discount * cursor.read(guess.costates, n, i).unwrap_or(0.0);
                 match point {
                     Some(point) => {
                         let row = layout.carried() + layout.collocated(point, i)
@@ -227,7 +228,7 @@ impl Filling<'_> {
             if !is_last && (point.is_some() != layout.is_continuous() || !self.mesh.is_fresh[k]) {
                 return;
             }
-            let worth = worth * point.map_or(1.0, |point| shares[point] * self.mesh.step(k));
+            let discount = discount * point.map_or(1.0, |point| shares[point] * self.mesh.step(k));
             for (row, tag) in self.compiled.stages[usize::from(is_last)].tags.iter().enumerate() {
                 let multiplier = match tag.constraint.filter(|_| tag.point == point.unwrap_or(0)) {
                     None => continue,
@@ -243,7 +244,7 @@ impl Filling<'_> {
                         (tag.sign * read.unwrap_or(0.0)).max(0.0)
                     }
                 };
-                run.barrier.multipliers[row * run.stride + column] = worth * multiplier;
+                run.barrier.multipliers[row * run.stride + column] = discount * multiplier;
             }
         });
     }

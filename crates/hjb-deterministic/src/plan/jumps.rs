@@ -1,7 +1,7 @@
 //! Jumps in a flow's model, as `where`, `sign` and tables make them.
 //!
-//! One at a known time becomes a node of the mesh. One whose time the plan decides has no
-//! derivative to say what moving it would gain, so it is spread into a ramp, which the search narrows.
+//! A jump at a known time becomes a node of the mesh. A jump whose time depends on the plan has no
+//! derivative by that time, so it is spread into a smooth ramp, which the search narrows.
 
 use core_linalg::trace::{Expr, Function, Switch, TraceError, Workspace};
 
@@ -10,7 +10,8 @@ use super::mesh::{MARGIN, MOST_STAGES, Mesh};
 use super::path::Start;
 use crate::Clock;
 
-/// The most halvings in the search for the jumps of one mesh: those of a double, for each stage.
+/// The most halvings in the search for the jumps of one mesh: enough to locate one in each stage to
+/// the last bit.
 const MOST_HALVINGS: usize = 64 * MOST_STAGES;
 
 /// One number for each switch of `function`.
@@ -36,8 +37,9 @@ fn reads(function: &Function) -> Vec<[bool; 3]> {
 
 /// `running` with ramps in its first `ramped` outputs, and the place on each ramp, from −1 to 1.
 ///
-/// The time is followed by the ramps' width, relative to their leads' sizes. Jumps in time alone
-/// are ramps only if the end `is_free`, since they then move along the mesh.
+/// The time argument holds the time and then the ramps' width, relative to the typical size of each
+/// switch's condition. Jumps in time alone are ramps only if the end `is_free`, since they then
+/// move along the mesh.
 pub fn with_ramps(
     running: &Function,
     ramped: usize,
@@ -65,7 +67,7 @@ pub fn with_ramps(
             let s = place * place.sign();
             let share = 0.5 - s * (15.0 - s * s * (10.0 - 3.0 * s * s)) / 16.0;
             for (output, (&own, other)) in outputs.iter_mut().zip(own.iter().zip(others)) {
-                // A switch may guard a side that is not defined here.
+                // The other branch may be undefined here, as where a switch guards a logarithm.
                 let counts = s.lt(1.0) * (other - own).powi(2).lt(f64::INFINITY);
                 *output += counts.select(share * (other - own), 0.0);
             }
@@ -127,7 +129,7 @@ impl Timetable {
         jumps.clear();
         for node in coarse.nodes.windows(2) {
             let margin = MARGIN * (start.time.abs() + node[1]);
-            // The first of two nodes may be at a jump already.
+            // An existing node may already lie at a jump.
             if node[0] > 0.0 && between([node[0] - margin, node[0] + margin])[0] {
                 jumps.push(node[0]);
             }

@@ -1,28 +1,29 @@
 //! Functions with kinks, made fit for Newton's method.
 //!
 //! A maximum or a norm that raises the cost, or a minimum that lowers it, becomes a slack control
-//! with two limits, which is exact. Any other kink is rounded off, ever less as the barrier falls.
+//! with two limits, which is exact. Any other kink is smoothed, by a width that falls with the
+//! barrier parameter.
 
 use core_linalg::trace::{Expr, Function, Kink, TraceError, Workspace, jacobian};
 
-use super::interior::Rounding;
+use super::interior::Smoothing;
 
-/// More kinks than this are all rounded: each slack adds a control to every stage.
+/// With more kinks than this, all are smoothed: each slack adds a control to every stage.
 const MOST_SLACKS: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Cure {
+enum Treatment {
     /// It depends on no variable.
     None,
     Slack,
-    Rounding,
+    Smoothing,
 }
 
 #[derive(Debug)]
 pub struct Kinked {
     pub exact: Function,
-    /// Each kink's cure, and the typical gap between its pieces.
-    kinks: Vec<(Cure, f64)>,
+    /// Each kink's treatment, and the typical gap between its pieces.
+    kinks: Vec<(Treatment, f64)>,
 }
 
 /// A batch of typical values for each of a function's arguments.
@@ -59,7 +60,7 @@ pub fn part(function: &Function, pick: impl Fn(usize) -> bool) -> Result<Functio
     })
 }
 
-/// What a slack must not be less than, and its sign: a minimum is the negative of a maximum.
+/// The two lower bounds on a slack, and its sign: a minimum is the negative of a maximum.
 fn pieces(kink: Kink) -> Option<([Expr; 2], f64)> {
     match kink {
         Kink::Max(a, b) => Some(([a, b], 1.0)),
@@ -69,7 +70,7 @@ fn pieces(kink: Kink) -> Option<([Expr; 2], f64)> {
 }
 
 impl Kinked {
-    /// Plans to round every kink.
+    /// Marks for smoothing every kink that depends on a variable.
     pub fn new(exact: Function, samples: &Samples) -> Result<Self, TraceError> {
         let gaps = Function::try_trace(exact.arguments(), |arguments| {
             let mut gaps = Vec::new();
@@ -82,12 +83,13 @@ impl Kinked {
         let read: Vec<_> = (0..samples.variables).map(|i| gaps.dependencies(i)).collect();
         let kinks = samples.sizes(&gaps).into_iter().enumerate().map(|(k, size)| {
             let moves = read.iter().any(|read| !read[k].is_empty());
-            (if moves { Cure::Rounding } else { Cure::None }, size)
+            (if moves { Treatment::Smoothing } else { Treatment::None }, size)
         });
         Ok(Self { kinks: kinks.collect(), exact })
     }
 
-    /// Gives a slack to each kink of a cost that everything which reads it would have smaller.
+    /// Replaces a kink of a cost by a slack if the cost, and every other kink that reads it,
+    /// increase with it. Minimising then makes the slack equal to the kink.
     pub fn with_slacks(mut self, samples: &Samples) -> Result<Self, TraceError> {
         let (count, sizes) = (self.kinks.len(), self.exact.arguments());
         if count == 0 || count > MOST_SLACKS {
@@ -110,18 +112,19 @@ impl Kinked {
             Ok::<_, TraceError>(slopes.call(&[arguments, &[&tight]].concat()))
         })?;
         let (constants, values) = (slopes.constants(), samples.of(&on_path));
+        // Outer kinks come later, and are decided first. Reader 0 is the cost, then come the pieces.
         for k in (0..count).rev() {
-            let is_pressed = |reader: usize| {
-                let (entry, can_press) = (
+            let keeps_tight = |reader: usize| {
+                let (entry, is_minimised) = (
                     reader * count + k,
-                    reader == 0 || self.kinks[(reader - 1) / 2].0 == Cure::Slack,
+                    reader == 0 || self.kinks[(reader - 1) / 2].0 == Treatment::Slack,
                 );
                 let slopes = &values[entry * samples.count..][..samples.count];
                 constants[entry] == Some(0.0)
-                    || can_press && !slopes.iter().any(|&slope| slope <= 0.0)
+                    || is_minimised && !slopes.iter().any(|&slope| slope <= 0.0)
             };
-            if self.kinks[k].0 == Cure::Rounding && (0..=2 * count).all(is_pressed) {
-                self.kinks[k].0 = Cure::Slack;
+            if self.kinks[k].0 == Treatment::Smoothing && (0..=2 * count).all(keeps_tight) {
+                self.kinks[k].0 = Treatment::Slack;
             }
         }
         Ok(self)
@@ -129,15 +132,15 @@ impl Kinked {
 
     /// The unit of each slack.
     pub fn slacks(&self) -> impl Iterator<Item = f64> {
-        self.kinks.iter().filter(|kink| kink.0 == Cure::Slack).map(|kink| kink.1)
+        self.kinks.iter().filter(|kink| kink.0 == Treatment::Slack).map(|kink| kink.1)
     }
 
     /// The least value of each slack.
     pub fn least_slacks(&self, arguments: &[&[Expr]]) -> Vec<Expr> {
-        self.tight(arguments, |cure| cure == Cure::Slack)
+        self.tight(arguments, |treatment| treatment == Treatment::Slack)
     }
 
-    fn tight(&self, arguments: &[&[Expr]], is_wanted: impl Fn(Cure) -> bool) -> Vec<Expr> {
+    fn tight(&self, arguments: &[&[Expr]], is_wanted: impl Fn(Treatment) -> bool) -> Vec<Expr> {
         let (mut kinks, mut values) = (self.kinks.iter(), Vec::new());
         self.exact.call_with_kinks(arguments, |kink, value| {
             if kinks.next().is_some_and(|kink| is_wanted(kink.0)) {
@@ -153,28 +156,28 @@ impl Kinked {
         &self,
         arguments: &[&[Expr]],
         slacks: &[Expr],
-        rounding: &Rounding,
+        smoothing: &Smoothing,
     ) -> [Vec<Expr>; 2] {
         let (mut kinks, mut limits) = (self.kinks.iter(), Vec::new());
         let outputs = self.exact.call_with_kinks(arguments, |kink, value| {
-            let (cure, size) = kinks.next().copied().unwrap_or((Cure::None, 0.0));
+            let (treatment, size) = kinks.next().copied().unwrap_or((Treatment::None, 0.0));
 
-            match (cure, kink, pieces(kink)) {
-                (Cure::Slack, _, Some((both, sign))) => {
+            match (treatment, kink, pieces(kink)) {
+                (Treatment::Slack, _, Some((both, sign))) => {
                     let slack = slacks[limits.len() / 2];
                     limits.extend(both.map(|piece| piece - slack));
                     sign * slack
                 }
-                (Cure::Slack, Kink::Norm(square), _) => {
+                (Treatment::Slack, Kink::Norm(square), _) => {
                     let slack = slacks[limits.len() / 2];
                     limits.extend([square / slack - slack, -slack]);
                     slack
                 }
-                (Cure::Rounding, _, Some(([a, b], sign))) => {
-                    0.5 * sign * (a + b + rounding.abs(a - b, size))
+                (Treatment::Smoothing, _, Some(([a, b], sign))) => {
+                    0.5 * sign * (a + b + smoothing.abs(a - b, size))
                 }
-                (Cure::Rounding, Kink::Norm(square), _) => {
-                    (square + (size * rounding.blur).powi(2)).sqrt()
+                (Treatment::Smoothing, Kink::Norm(square), _) => {
+                    (square + (size * smoothing.width).powi(2)).sqrt()
                 }
                 _ => value,
             }

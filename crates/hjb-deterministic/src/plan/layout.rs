@@ -1,8 +1,9 @@
 //! Where each quantity of a problem lies among a stage's variables and data.
 //!
-//! The variables are: the states; a sampled plant's held controls; the logarithm of a free horizon's stretch; the
-//! controls, once or at each collocation point; the slacks of the cost's kinks; and the states at
-//! the collocation points. The last stage has the first three, and slacks of its own.
+//! The variables are: the states; a sampled plant's held controls; the logarithm of a free
+//! horizon's stretch; the controls, once or at each collocation point; the slacks of the cost's
+//! kinks; and the states at the collocation points. The last stage has the first three, and slacks
+//! of its own.
 
 use super::radau::POINTS;
 use super::status::Constraint;
@@ -16,8 +17,8 @@ pub const FRESH: usize = 2;
 /// The last stage's rows from here on hold the regulator that closes an endless horizon.
 pub const DATA: usize = 3;
 
-/// The places in the shared data: the start's time, the bounds on a free horizon's stretch, the ramps'
-/// width, the parameters, and last the price of each control's roughness.
+/// The places in the shared data: the start's time, the bounds on a free horizon's stretch, the
+/// ramps' width, the parameters, and last the weight of each control's roughness.
 pub const START: usize = 0;
 pub const SPANS: usize = 1;
 pub const WIDTH: usize = 3;

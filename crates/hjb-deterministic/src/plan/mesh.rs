@@ -16,8 +16,14 @@ const GRADING: f64 = 3.0;
 const ORDER: f64 = 4.0;
 /// The most pieces into which one refinement cuts an interval.
 const MOST_PIECES: f64 = 6.0;
-/// Each piece of a graded stage is this many times as long as the one before, and there are at most so many.
-const GRADED: (f64, i32) = (3.0, 20);
+/// Each piece of a graded stage is this many times as long as the one before.
+const GRADED_RATIO: f64 = 3.0;
+/// The most cuts in a graded stage.
+const MOST_GRADED: i32 = 20;
+/// A node of a guess is dropped if it lies within this share of an interval of either end.
+const SLIVER: f64 = 0.1;
+/// Refinement aims this many times below the tolerance, since the path moves on the finer mesh.
+const SAFETY: f64 = 2.0;
 
 #[derive(Clone, Debug, Default)]
 pub struct Mesh {
@@ -47,7 +53,7 @@ impl Mesh {
         self.nodes.iter_mut().for_each(|node| *node *= stretch);
     }
 
-    /// A first mesh. In continuous time it is that of the guess, as far as the guess is a plan.
+    /// A first mesh. In continuous time it reuses the nodes of a guess that is an earlier plan.
     pub fn start(&mut self, clock: Clock, span: f64, start: Start, is_endless: bool) {
         self.jumps.clear();
         let nodes = &mut self.nodes;
@@ -59,8 +65,7 @@ impl Mesh {
             let guess = start.guess.filter(|guess| !guess.costates.is_empty()).unwrap_or_default();
             let mut before = f64::NEG_INFINITY;
             for time in guess.times.iter().step_by(POINTS).map(|time| time - start.time) {
-                // A sliver at either end would only cost a stage.
-                let sliver = 0.1 * (time - before).min(span);
+                let sliver = SLIVER * (time - before).min(span);
                 if time > sliver && time < span - sliver {
                     nodes.push(time);
                 }
@@ -106,18 +111,19 @@ impl Mesh {
     /// Becomes `coarse`, with each stage cut so that its `excess` of error should fall below one.
     pub fn refine(&mut self, coarse: &Self, clock: Clock, excess: impl Fn(usize) -> f64) {
         self.cut(coarse, clock, |k| {
-            // Stages that are just within the tolerance may not be once the path has moved.
-            let pieces = (2.0 * excess(k)).powf(ORDER.recip()).min(MOST_PIECES).ceil();
+            let pieces = (SAFETY * excess(k)).powf(ORDER.recip()).min(MOST_PIECES).ceil();
             (1..pieces as usize)
                 .map(move |piece| coarse.nodes[k] + coarse.step(k) * piece as f64 / pieces)
         });
     }
 
-    /// Becomes `coarse`, with each stage cut so that it follows a transient of its `pace` from its start.
+    /// Becomes `coarse`, with each stage cut geometrically, to resolve a transient that begins at
+    /// its start and has the rate `pace`.
     pub fn grade(&mut self, coarse: &Self, mut pace: impl FnMut(usize) -> f64) {
         self.cut(coarse, Clock::Continuous, |k| {
-            let cuts = ((coarse.step(k) * pace(k)).log(GRADED.0).ceil() as i32).min(GRADED.1);
-            let lengths = (1..=cuts).rev().map(move |cut| coarse.step(k) / GRADED.0.powi(cut));
+            let cuts =
+                ((coarse.step(k) * pace(k)).log(GRADED_RATIO).ceil() as i32).min(MOST_GRADED);
+            let lengths = (1..=cuts).rev().map(move |cut| coarse.step(k) / GRADED_RATIO.powi(cut));
             lengths
                 .filter(move |&length| length > MARGIN * coarse.nodes[k])
                 .map(move |length| coarse.nodes[k] + length)

@@ -9,7 +9,7 @@ use super::kinks::{Kinked, Samples, part};
 use crate::problem::Probes;
 use crate::{Clock, Error, Horizon, Problem};
 
-/// The points at which kinks are sized up.
+/// The number of points at which the kinks' sizes are measured.
 const SAMPLES: usize = 64;
 
 #[derive(Debug)]
@@ -41,7 +41,8 @@ impl Model {
         let samples = self::samples(problem, &units);
         let arguments = samples.each_ref().map(Vec::as_slice);
         let at = Samples { count: SAMPLES, arguments: &arguments, variables: 2 };
-        // What is read only at whole steps has no jump to cross.
+        // Outputs that are read only at samples need no ramps: all in discrete time, and the
+        // constraints in sampled time.
         let (ramped, is_free) = match clock {
             Clock::Discrete => (0, false),
             Clock::Sampled(_) => (n + 1, false),
@@ -90,33 +91,36 @@ impl Model {
     }
 }
 
-/// The plant's own rate, plus that at which the cost would have the controls move it.
+/// The plant's own fastest rate, plus an estimate of the rate that optimal feedback adds.
 fn pace(running: &Function) -> Result<Function, TraceError> {
     let (n, sizes) = (running.arguments()[0], running.arguments());
     Function::try_trace(&[sizes, &[n]].concat(), |at| {
         let (outputs, z, units) = (running.call(&at[..4]), at[..2].concat(), at[4]);
-        let (slopes, bends) =
+        let (slopes, curvatures) =
             (jacobian(&outputs[..n], &z), jacobian(&gradient(outputs[n], &z), &z));
         let most = |term: &dyn Fn(usize) -> Expr| (0..n).map(term).fold(0.0.into(), Expr::max);
-        let (slope, bend) = (
+        let (slope, curvature) = (
             |i: usize, j: usize| slopes[i * z.len() + j].abs(),
-            |j: usize| bends[j * z.len() + j].abs(),
+            |j: usize| curvatures[j * z.len() + j].abs(),
         );
-        // A power of the Jacobian shows its spectral radius, in whatever units.
+        // The fourth root of the fourth power of the Jacobian estimates its spectral radius,
+        // whatever the units.
         let times = |sizes: Vec<Expr>, _| {
             (0..n).map(|i| (0..n).map(|j| slope(i, j) * sizes[j]).sum()).collect()
         };
         let grown = (0..4).fold(units.to_vec(), times);
         let own = most(&|i| grown[i] / units[i]).sqrt().sqrt();
-        let authority =
-            |j: usize| bend(j).select(most(&|i| slope(i, j) / units[i]).powi(2) / bend(j), 0.0);
-        let urge = most(&|i| bend(i) * units[i].powi(2));
-        Ok(vec![own + (urge * (n..z.len()).map(authority).sum::<Expr>()).sqrt()])
+        let authority = |j: usize| {
+            curvature(j).select(most(&|i| slope(i, j) / units[i]).powi(2) / curvature(j), 0.0)
+        };
+        let state_weight = most(&|i| curvature(i) * units[i].powi(2));
+        Ok(vec![own + (state_weight * (n..z.len()).map(authority).sum::<Expr>()).sqrt()])
     })
 }
 
-/// From `(x, p)` to the gradients of the conditions that a good last state meets, and their values.
-pub fn aim([cost, constraints]: &[Kinked; 2]) -> Result<Function, TraceError> {
+/// From `(x, p)` to the Jacobian and then the values of the conditions on an ideal last state: the
+/// final cost is stationary, and the final constraints hold.
+pub fn final_conditions([cost, constraints]: &[Kinked; 2]) -> Result<Function, TraceError> {
     Function::try_trace(cost.exact.arguments(), |at| {
         let conditions =
             [gradient(cost.exact.call(at)[0], at[0]), constraints.exact.call(at)].concat();
@@ -130,7 +134,7 @@ fn units(problem: &Problem) -> Vec<Unit> {
     let states = problem.scales().states.iter().copied().enumerate();
     let states =
         states.map(|(i, size)| if is_wide(i) { Unit::Stated(size) } else { Unit::Guessed(size) });
-    // A control's scale is measured against the region's width, so a point gives it none.
+    // A control's scale is measured against the region's width, so a one-point region gives none.
     let is_measured = (0..problem.states()).any(is_wide);
     let controls = (0..problem.controls()).map(|j| match controls.high[j] - controls.low[j] {
         _ if is_measured => Unit::Stated(controls.scales[j]),

@@ -84,10 +84,11 @@ pub struct Plan {
     /// The size against which the cost is accurate, and each stage's relative error.
     pub(super) size: f64,
     pub(super) errors: Vec<f64>,
-    /// The part of those errors that ramps make, and whether the mesh misses a ramp or an event.
+    /// The part of those errors that is due to ramps.
     pub(super) ramp_errors: Vec<f64>,
+    /// Whether the mesh is too coarse to see a ramp or a short event.
     pub(super) is_blind: bool,
-    /// The problem's, if the status needs them.
+    /// The problem's names, for the message of a plan that is not solved.
     pub(super) names: Names,
 }
 
@@ -99,6 +100,10 @@ impl Plan {
     /// Whether this is a local minimum, within the tolerance.
     pub fn is_solved(&self) -> bool {
         self.status == Status::Solved
+    }
+
+    pub(super) fn is_infeasible(&self) -> bool {
+        matches!(self.status, Status::Infeasible { .. })
     }
 
     /// The status in words: "solved", or what went wrong.

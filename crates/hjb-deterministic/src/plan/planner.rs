@@ -14,7 +14,8 @@ use super::transcription::Closure;
 use crate::{Error, Horizon, Problem};
 
 /// About the iterations of a plan, and its stages if they are not known, for sharing out the work.
-const TYPICAL: [f64; 2] = [15.0, 50.0];
+const TYPICAL_ITERATIONS: f64 = 15.0;
+const TYPICAL_STAGES: f64 = 50.0;
 
 /// A problem's stages with their derivatives, ready to plan from any start. Clones share them.
 #[derive(Clone, Debug)]
@@ -53,7 +54,7 @@ impl Planner {
         Self { max_iterations, ..self }
     }
 
-    /// Spares the work that only the gains need, for a caller that reads none.
+    /// Skips the work that only the gains need, for a caller that reads none.
     pub(crate) fn without_gains(self) -> Self {
         Self { wants_gains: false, ..self }
     }
@@ -98,13 +99,13 @@ impl Planner {
         let (layout, count) = (self.compiled.layout, starts.len() as f64);
         let stages = match (self.compiled.horizon, layout.clock.period()) {
             (Horizon::Fixed(end), Some(period)) => end / period,
-            _ => TYPICAL[1],
+            _ => TYPICAL_STAGES,
         };
         let row =
             layout.states * (layout.controls + 2) + layout.controls + layout.multipliers() + 2;
         check::memory("the plans", 8.0 * count * stages * row as f64)?;
         let mut plans = vec![Plan::default(); starts.len()];
-        let work = count * TYPICAL[0] * stages * self.compiled.work_per_stage();
+        let work = count * TYPICAL_ITERATIONS * stages * self.compiled.work_per_stage();
         parallel::try_for_each(
             starts.iter().zip(&mut plans).enumerate(),
             work,

@@ -45,7 +45,8 @@ impl Predictive {
         Ok(&self.plans[0])
     }
 
-    /// One period after the last step, or zero at first. Continuous time has no period, and stays.
+    /// The time of the last step plus one period, or zero at first. In continuous time it is the
+    /// time of the last step.
     pub fn next_time(&self) -> f64 {
         self.next_time
     }

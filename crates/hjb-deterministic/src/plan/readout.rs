@@ -41,14 +41,8 @@ impl Reading<'_> {
         self.compiled.layout
     }
 
-    /// The rows of the plan that a sample takes.
-    fn rows_per_sample(&self) -> usize {
-        self.layout().choices()
-    }
-
-    fn worth(&self, plan: &Plan, row: usize) -> f64 {
-        let rate = self.compiled.problem().discount_rate();
-        if rate > 0.0 { (-rate * (plan.times[row] - self.start.time)).exp() } else { 1.0 }
+    fn discount(&self, plan: &Plan, row: usize) -> f64 {
+        self.compiled.discount(plan.times[row] - self.start.time)
     }
 
     pub fn read(&self, reader: &mut Reader, plan: &mut Plan) {
@@ -72,14 +66,14 @@ impl Reading<'_> {
         plan.times.clear();
         for k in 0..path.count {
             if self.mesh.is_fresh[k] {
-                let places = radau::KNOTS[..self.rows_per_sample()].iter();
+                let places = radau::KNOTS[..self.layout().choices()].iter();
                 plan.times.extend(
                     places.map(|place| {
                         self.start.time + self.mesh.nodes[k] + place * self.mesh.step(k)
                     }),
                 );
             }
-            reader.rows.push(plan.times.len() - self.rows_per_sample());
+            reader.rows.push(plan.times.len() - self.layout().choices());
         }
         reader.rows.push(plan.times.len());
         plan.times.push(self.start.time + self.mesh.span());
@@ -108,14 +102,14 @@ impl Reading<'_> {
         self.read_errors(reader, plan);
         let sign = self.compiled.problem().sign();
         for row in 0..times {
-            let factor = self.worth(plan, row).recip();
+            let factor = self.discount(plan, row).recip();
             plan.costs_to_go[row] *= sign * factor;
             plan.costates[row * n..][..n].iter_mut().for_each(|costate| *costate *= sign * factor);
             let multipliers =
                 &mut plan.multipliers[row * (n + m + constraints)..][..n + m + constraints];
             multipliers.iter_mut().for_each(|multiplier| *multiplier *= factor);
         }
-        let last = self.worth(plan, times - 1);
+        let last = self.discount(plan, times - 1);
         plan.final_multipliers.iter_mut().for_each(|multiplier| *multiplier /= last);
         (plan.cost, plan.residual, plan.breach) =
             (plan.costs_to_go[0], self.outcome.residual, self.outcome.breach);
@@ -182,7 +176,7 @@ impl Reading<'_> {
                 &[plan.state(last), self.start.parameters],
                 &mut cost,
             );
-            cost[0] *= self.worth(plan, last);
+            cost[0] *= self.discount(plan, last);
         }
         let ([mut cost], shares) = (cost, radau::integrals(1.0));
         let spent = PLACES.map(radau::integrals);
@@ -214,7 +208,7 @@ impl Reading<'_> {
             for (limit, tag) in transcribed.tags.iter().enumerate() {
                 let Some(constraint) = tag.constraint else { continue };
                 let (factor, values) =
-                    (run.dials[1 + limit], &run.limits(stage)[limit * run.stride..]);
+                    (run.scalings[1 + limit], &run.limits(stage)[limit * run.stride..]);
                 let multipliers = &run.barrier.multipliers[limit * run.stride..];
                 for k in columns().skip(usize::from(stage.limits[limit].gate == Gate::LaterSamples))
                 {
@@ -234,7 +228,8 @@ impl Reading<'_> {
                     }
                 }
             }
-            // A plan that starts at a state is not bound by that state's own limits.
+            // A costate is the value's gradient for a plan that starts there. Limits do not bind a
+            // first state, so the terms of that state's limits are removed.
             for (limit, i, normals) in run.normals(stage).entries().filter(|entry| entry.1 < n) {
                 let is_own = match transcribed.tags[limit].constraint {
                     Some(Constraint::Path(_) | Constraint::StateBound(_)) => which == 1,
@@ -280,13 +275,14 @@ impl Reading<'_> {
         refill(&mut plan.errors, path.count);
         refill(&mut plan.ramp_errors, path.count);
         for k in 0..if layout.is_flow() { path.count } else { 0 } {
-            plan.ramp_errors[k] = at(RAMP_ERROR, k) * path.worths[k];
-            let error = at(STATE_ERROR, k) * path.worths[k] + at(COST_ERROR, k) / size;
+            plan.ramp_errors[k] = at(RAMP_ERROR, k) * path.discounts[k];
+            let error = at(STATE_ERROR, k) * path.discounts[k] + at(COST_ERROR, k) / size;
             plan.errors[k] = if error.is_nan() { 1.0 } else { error.max(plan.ramp_errors[k]) };
             let is_at_jump =
                 self.mesh.jumps.binary_search_by(|at| at.total_cmp(&self.mesh.nodes[k])).is_ok();
             if k > 0 && layout.is_continuous() && !is_at_jump {
-                // The Hamiltonian does not jump on an optimal path, even where the control does.
+                // The Hamiltonian is continuous on an optimal path, even where the control jumps,
+                // so its jump at a node measures the error.
                 let jump = |i: usize| at(ENDS + i, k) - at(ENDS + 1 + n + i, k - 1);
                 let jump = jump(0)
                     + (0..n)

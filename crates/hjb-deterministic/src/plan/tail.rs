@@ -4,14 +4,16 @@ use std::f64::consts::TAU;
 
 use core_linalg::trace::{Expr, dot};
 
+use crate::error::attempt;
+use crate::local::frame::lifetime;
 use crate::local::modes::eigenvalues;
-use crate::{Clock, Error, Linearization, Problem};
+use crate::{Error, Linearization, Problem};
 
 /// A first plan lasts this many of the regulator's slowest time constant.
 const TIME_CONSTANTS: f64 = 5.0;
-/// A mode this much slower than the fastest may be one that only the rounding of the cost weights.
-/// It does not set that length, since a first mesh so long would step over all the others.
-const UNFELT: f64 = 1e-6;
+/// A mode this much slower than the fastest does not set that length. It may come from rounding in
+/// the cost's weights, and so long a first mesh would step over all the other modes.
+const NEGLIGIBLE_RATE: f64 = 1e-6;
 /// A first plan has at least and at most so many steps, in discrete or sampled time.
 const STEPS: [f64; 2] = [16.0, 128.0];
 
@@ -57,17 +59,11 @@ pub struct Tail {
 impl Tail {
     pub fn new(problem: &Problem, parameters: &[f64]) -> Result<Self, Error> {
         let (n, clock, rate) = (problem.states(), problem.clock(), problem.discount_rate());
-        let regulator =
-            problem.at_parameters(parameters).and_then(|fixed| fixed.linearization().cloned());
-        let regulator = match regulator {
-            Err(Error::Cancelled(cancelled)) => return Err(cancelled.into()),
-            found => found.ok().filter(|_| !problem.is_time_dependent()),
-        };
+        let found = problem.at_parameters(parameters).and_then(|at| at.linearization().cloned());
+        let regulator = attempt(found)?.filter(|_| !problem.is_time_dependent());
         let (mut numbers, mut decay) = (vec![0.0; self::numbers(n)], rate);
         if let Some(at) = &regulator {
-            let lifetime =
-                if clock == Clock::Discrete { -1.0 / (-rate).exp_m1() } else { rate.recip() };
-            let at_rest = if rate > 0.0 { at.cost_rate * lifetime } else { 0.0 };
+            let at_rest = at.cost_rate * lifetime(problem);
             let curvature = (0..n).flat_map(|i| (0..=i).map(move |j| at.curvature[(i, j)]));
             numbers = [&[at_rest], &at.state[..], &at.costate].concat();
             numbers.extend(curvature);
@@ -77,8 +73,9 @@ impl Tail {
                 Some(period) => -(1.0 + period * pole).norm().ln() / period,
             });
             let fastest = decays.clone().filter(|decay| decay.is_finite()).fold(0.0, f64::max);
-            let felt = decays.filter(|decay| 0.5 * rate + decay >= UNFELT * fastest);
-            decay = 0.5 * rate + felt.reduce(f64::min).unwrap_or(0.0);
+            let significant =
+                decays.filter(|decay| 0.5 * rate + decay >= NEGLIGIBLE_RATE * fastest);
+            decay = 0.5 * rate + significant.reduce(f64::min).unwrap_or(0.0);
         }
         let span = if decay > 0.0 { TIME_CONSTANTS / decay } else { 1.0 };
         let span = clock
@@ -88,7 +85,7 @@ impl Tail {
     }
 
     /// The part of the regulator's cost from `x` that is of second order, which bounds its error.
-    pub fn doubt(&self, problem: &Problem, x: &[f64]) -> Option<f64> {
+    pub fn error_bound(&self, problem: &Problem, x: &[f64]) -> Option<f64> {
         let at = self.regulator.as_ref()?;
         let offset = |i: usize| {
             let offset = x[i] - at.state[i];

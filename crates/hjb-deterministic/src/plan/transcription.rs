@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use core_linalg::trace::{Expr, Function, TraceError};
 
-use super::interior::{Gate, Give, Limit, Program, Rounding, Shape, Stage, Symbols, Terms, Unit};
+use super::interior::{Gate, Kind, Limit, Program, Shape, Smoothing, Stage, Symbols, Terms, Unit};
 use super::kinks::Kinked;
 use super::layout::{DATA, Layout, PARAMETERS, SPANS};
 use super::model::Model;
@@ -17,7 +17,7 @@ use crate::{Clock, Horizon};
 /// What a row of a stage's limits stands for.
 #[derive(Clone, Copy, Debug)]
 pub struct Tag {
-    /// The slacks' and the horizon's limits have no name.
+    /// `None` for the limits on slacks and on a free horizon, which the user did not state.
     pub constraint: Option<Constraint>,
     /// −1 for a lower bound, and for the second side of an equation.
     pub sign: f64,
@@ -47,10 +47,10 @@ impl Rows {
         value: Expr,
         sign: f64,
         constraint: Option<Constraint>,
-        give: Give,
+        kind: Kind,
         gate: Gate,
     ) {
-        self.terms.limits.push((sign * value, Limit { give, gate }));
+        self.terms.limits.push((sign * value, Limit { kind, gate }));
         self.tags.push(Tag { constraint, sign, point: self.point });
     }
 
@@ -66,13 +66,14 @@ impl Rows {
         {
             for (bound, sign) in [(low[i], -1.0), (high[i], 1.0)] {
                 if bound.is_finite() {
-                    self.push(value - bound, sign, Some(name(i)), limit.give, limit.gate);
+                    self.push(value - bound, sign, Some(name(i)), limit.kind, limit.gate);
                 }
             }
         }
     }
 
-    /// The limits on the state, and on the control if there is one. `gates` are theirs.
+    /// The limits on the state, and on the control if there is one. `gates` say where those on the
+    /// state alone apply, and where those that read the control do.
     fn limits(
         &mut self,
         model: &Model,
@@ -86,10 +87,10 @@ impl Rows {
             x,
             bounds,
             Constraint::StateBound,
-            Limit { give: Give::Elastic, gate: gates[0] },
+            Limit { kind: Kind::Elastic, gate: gates[0] },
         );
         if let Some(u) = u {
-            let limit = Limit { give: Give::Rigid, gate: gates[1] };
+            let limit = Limit { kind: Kind::Hard, gate: gates[1] };
             self.bounds(u, model.problem.control_bounds(), Constraint::ControlBound, limit);
         }
         for (i, (&value, &is_mixed)) in constraints.iter().zip(&model.is_mixed).enumerate() {
@@ -98,7 +99,7 @@ impl Rows {
                     value,
                     1.0,
                     Some(Constraint::Path(i)),
-                    Give::Elastic,
+                    Kind::Elastic,
                     gates[usize::from(is_mixed)],
                 );
             }
@@ -110,12 +111,12 @@ impl Rows {
         cost: &Kinked,
         arguments: &[&[Expr]],
         slacks: &[Expr],
-        rounding: &Rounding,
+        smoothing: &Smoothing,
         share: Expr,
     ) {
-        let [cost, limits] = cost.call(arguments, slacks, rounding);
+        let [cost, limits] = cost.call(arguments, slacks, smoothing);
         self.terms.cost += share * cost[0];
-        limits.into_iter().for_each(|limit| self.push(limit, 1.0, None, Give::Rigid, Gate::Always));
+        limits.into_iter().for_each(|limit| self.push(limit, 1.0, None, Kind::Hard, Gate::Always));
     }
 }
 
@@ -124,7 +125,7 @@ impl Rows {
 pub enum Closure {
     /// With a final cost and final constraints.
     Stated([Kinked; 2]),
-    /// With a quadratic cost to go, which is data.
+    /// With a quadratic cost to go, whose coefficients are in the stage's data.
     Regulator,
 }
 
@@ -160,7 +161,7 @@ impl Model {
         layout: Layout,
         (own_units, implicit): (Vec<usize>, usize),
         data: usize,
-        body: impl Fn(&View, &Rounding) -> Rows,
+        body: impl Fn(&View, &Smoothing) -> Rows,
         slacks: impl Fn(&View) -> Vec<Expr>,
     ) -> Result<Transcribed, TraceError> {
         let horizon = layout.is_free.then_some(layout.states + layout.controls);
@@ -176,8 +177,8 @@ impl Model {
             slacks(&View { model: self, layout, z, data, shared })
         })?;
         let mut tags = Vec::new();
-        let stage = Stage::new(shape, |Symbols { z, data, shared, rounding }| {
-            let rows = body(&View { model: self, layout, z, data, shared }, rounding);
+        let stage = Stage::new(shape, |Symbols { z, data, shared, smoothing }| {
+            let rows = body(&View { model: self, layout, z, data, shared }, smoothing);
             tags = rows.tags;
             rows.terms
         })?;
@@ -193,9 +194,8 @@ impl Model {
         let units = controls.chain(slacks).chain((0..implicit).map(|at| at / POINTS)).collect();
         let least = |view: &View| {
             let at = |point| {
-                let (x, u, t) =
-                    (view.state(point), view.control(point), view.time(view.point(point).0));
-                self.cost.least_slacks(&[&x, &u, &t, view.parameters()])
+                let [x, u, t, p] = &view.arguments(point);
+                self.cost.least_slacks(&[x, u, t, p])
             };
             (0..layout.points()).flat_map(at).collect()
         };
@@ -203,21 +203,21 @@ impl Model {
             layout,
             (units, implicit),
             DATA,
-            |view, rounding| self.path_rows(view, rounding),
+            |view, smoothing| self.path_rows(view, smoothing),
             least,
         )
     }
 
-    fn path_rows(&self, view: &View, rounding: &Rounding) -> Rows {
+    fn path_rows(&self, view: &View, smoothing: &Smoothing) -> Rows {
         let (layout, n, mut rows) = (view.layout, view.layout.states, Rows::default());
         rows.terms.equations.resize(if layout.is_flow() { POINTS * n } else { 0 }, 0.0.into());
         for point in 0..layout.points() {
             let ((place, share), x, u) =
                 (view.point(point), view.state(point), view.control(point));
             let arguments = [&x[..], &u, &view.time(place), view.parameters()];
-            let [motion, _] = self.motion.call(&arguments, &[], rounding);
+            let [motion, _] = self.motion.call(&arguments, &[], smoothing);
             rows.point = point % layout.choices();
-            rows.cost(&self.cost, &arguments, &view.z[layout.slack(point, 0)..], rounding, share);
+            rows.cost(&self.cost, &arguments, &view.z[layout.slack(point, 0)..], smoothing, share);
             if layout.is_continuous() {
                 rows.limits(self, &x, Some(&u), &motion[n..], [Gate::Always; 2]);
             }
@@ -233,7 +233,7 @@ impl Model {
         } else {
             let (x, u) = (view.start(), view.control(0));
             let [motion, _] =
-                self.motion.call(&[x, &u, &view.sample_time(), view.parameters()], &[], rounding);
+                self.motion.call(&[x, &u, &view.sample_time(), view.parameters()], &[], smoothing);
             rows.limits(self, x, Some(&u), &motion[n..], [Gate::LaterSamples, Gate::Samples]);
             rows.terms.next.extend(&u[..layout.held()]);
         }
@@ -241,7 +241,7 @@ impl Model {
             let stretch = view.z[layout.carried() - 1];
             rows.terms.next.push(stretch);
             for (bound, sign) in view.shared[SPANS..].iter().zip([-1.0, 1.0]) {
-                rows.push(stretch - bound, sign, None, Give::Rigid, Gate::Always);
+                rows.push(stretch - bound, sign, None, Kind::Hard, Gate::Always);
             }
         }
         rows
@@ -258,11 +258,12 @@ impl Model {
             Closure::Stated([cost, _]) => cost.least_slacks(&[view.start(), view.parameters()]),
             Closure::Regulator => Vec::new(),
         };
-        let body = |view: &View, rounding: &Rounding| {
+        let body = |view: &View, smoothing: &Smoothing| {
             let (x, p, mut rows) = (view.start(), view.parameters(), Rows::default());
             if !layout.is_continuous() {
                 let u = vec![Expr::default(); layout.controls];
-                let [motion, _] = self.motion.call(&[x, &u, &view.sample_time(), p], &[], rounding);
+                let [motion, _] =
+                    self.motion.call(&[x, &u, &view.sample_time(), p], &[], smoothing);
                 rows.limits(self, x, None, &motion[layout.states..], [Gate::Always; 2]);
             }
             let Closure::Stated([cost, constraints]) = closure else {
@@ -270,11 +271,11 @@ impl Model {
                     view.discount(0.0) * tail::cost(&self.problem, x, &view.data[DATA..]);
                 return rows;
             };
-            rows.cost(cost, &[x, p], &view.z[layout.carried()..], rounding, view.discount(0.0));
-            let [constraints, _] = constraints.call(&[x, p], &[], rounding);
+            rows.cost(cost, &[x, p], &view.z[layout.carried()..], smoothing, view.discount(0.0));
+            let [constraints, _] = constraints.call(&[x, p], &[], smoothing);
             for (i, value) in constraints.into_iter().enumerate() {
                 for sign in [-1.0, 1.0] {
-                    rows.push(value, sign, Some(Constraint::Final(i)), Give::Paired, Gate::Always);
+                    rows.push(value, sign, Some(Constraint::Final(i)), Kind::Paired, Gate::Always);
                 }
             }
             rows

@@ -34,11 +34,12 @@ impl<'a> View<'a> {
         [self.shared[START] + self.elapsed(0.0.into()), self.shared[WIDTH]]
     }
 
-    /// The same at a place in the stage. A flow's keeps just inside, on its own side of any jump.
+    /// The same at a place in the stage. In a flow the time is moved just inside the stage, so that
+    /// a jump at a node is read from this stage's side.
     pub fn time(&self, place: impl Into<Expr>) -> [Expr; 2] {
         let (place, start) = (place.into(), self.shared[START]);
-        let reach = start * start.sign() + self.data[ELAPSED] + self.data[STEP];
-        let margin = f64::from(self.layout.is_flow()) * MARGIN * reach;
+        let magnitude = start * start.sign() + self.data[ELAPSED] + self.data[STEP];
+        let margin = f64::from(self.layout.is_flow()) * MARGIN * magnitude;
         [start + self.elapsed(place) + (1.0 - 2.0 * place) * margin, self.shared[WIDTH]]
     }
 
@@ -48,6 +49,12 @@ impl<'a> View<'a> {
 
     pub fn parameters(&self) -> &'a [Expr] {
         &self.shared[PARAMETERS..][..self.model.problem.parameters()]
+    }
+
+    /// The model's arguments `(x, u, t, p)` at a collocation point.
+    pub fn arguments(&self, point: usize) -> [Vec<Expr>; 4] {
+        let time = self.time(self.point(point).0);
+        [self.state(point), self.control(point), time.into(), self.parameters().into()]
     }
 
     pub fn start(&self) -> &'a [Expr] {
@@ -79,27 +86,30 @@ impl<'a> View<'a> {
         (place, share * self.step() * self.discount(place))
     }
 
-    /// A mixture of the state at the start and at the points.
+    /// A weighted sum of the states at the start and at the collocation points.
     pub fn mix(&self, weights: [impl Into<Expr> + Copy; POINTS + 1]) -> Vec<Expr> {
-        let knots = |i| [self.z[i], self.state_at(0, i), self.state_at(1, i), self.state_at(2, i)];
+        let at = |point, i| self.z[self.layout.collocated(point, i)];
+        let knots = |i| [self.z[i], at(0, i), at(1, i), at(2, i)];
         (0..self.layout.states).map(|i| dot(&weights, &knots(i))).collect()
     }
 
-    /// A small cost on the controls' bend within the stage. On a singular arc, a control that
-    /// chatters between the points would otherwise gain from the scheme's own damping.
+    /// A small cost on the controls' curvature within the stage. On a singular arc, a control that
+    /// chatters between the points would otherwise gain from the scheme's numerical damping.
     pub fn roughness(&self) -> Expr {
-        self.bends().map(|[price, bend, _]| price * bend.powi(2)).sum()
+        self.bends().map(|[weight, bend, _]| weight * bend.powi(2)).sum()
     }
 
-    /// What the roughness may add to the true cost: its pull on each control, over as far as that
-    /// control moves. It is large where a pulse that is shorter than the stage has been smeared.
+    /// An estimate of the bias that the roughness puts in the cost: its slope in each control,
+    /// times that control's variation. It is large where a pulse shorter than the stage has been
+    /// smeared.
     pub fn smearing(&self) -> Expr {
-        let pull =
-            |[price, bend, rise]: [Expr; 3]| 2.0 * price * bend.abs() * (bend.abs() + rise.abs());
-        self.bends().map(pull).sum()
+        let bias =
+            |[weight, bend, rise]: [Expr; 3]| 2.0 * weight * bend.abs() * (bend.abs() + rise.abs());
+        self.bends().map(bias).sum()
     }
 
-    /// For each control, the price of its bend's square, its bend, and its rise over the stage.
+    /// For each control: the weight on its bend's square, its bend (the middle point's offset from
+    /// a straight line), and its rise over the stage.
     fn bends(&self) -> impl Iterator<Item = [Expr; 3]> {
         let [first, middle, last] = [0, 1, 2].map(|point| self.control(point));
         let (line, length) =
@@ -109,9 +119,5 @@ impl<'a> View<'a> {
             let bend = middle[j] - line[0] * first[j] - line[1] * last[j];
             [length * weight, bend, last[j] - first[j]]
         })
-    }
-
-    fn state_at(&self, point: usize, i: usize) -> Expr {
-        self.z[self.layout.collocated(point, i)]
     }
 }

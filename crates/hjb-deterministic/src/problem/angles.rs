@@ -8,11 +8,18 @@ use crate::{Error, batch};
 
 const PROBES: usize = 256;
 
-/// Values that differ by less than this share of their size agree, to the rounding of a typed π.
+/// Values that differ by less than this share of their size agree. It allows for π typed as 3.14.
 const AGREE: f64 = 0.01;
 
 /// A region that covers this share of a turn shows which turn a function was written for.
 const MOST_OF_A_TURN: f64 = 0.75;
+
+/// Spreads state `i` of a batch evenly over `sweep` turns, from `first` turns past `center`.
+fn set_angles(x: &mut [f64], i: usize, center: f64, period: f64, [first, sweep]: [f64; 2]) {
+    for (s, angle) in x[i * PROBES..][..PROBES].iter_mut().enumerate() {
+        *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
+    }
+}
 
 /// Requires the dynamics to agree at the two ends of each period.
 pub(super) fn check(problem: &Problem) -> Result<(), Error> {
@@ -22,10 +29,8 @@ pub(super) fn check(problem: &Problem) -> Result<(), Error> {
         let a = batch::repeat(problem.reference_control(), PROBES);
         let mut x = problem.region().sample(PROBES, 0);
         // The whole turn gives the size of the dynamics, which may vanish all over the region.
-        let [around, start, end] = [[-0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|[first, sweep]| {
-            for (s, angle) in x[i * PROBES..][..PROBES].iter_mut().enumerate() {
-                *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
-            }
+        let [around, start, end] = [[-0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|turns| {
+            set_angles(&mut x, i, center, period, turns);
             let mut out = vec![0.0; (states + 1) * PROBES];
             problem.evaluator().evaluate(&x, &a, &mut out);
             if problem.clock() == Clock::Discrete {
@@ -34,7 +39,7 @@ pub(super) fn check(problem: &Problem) -> Result<(), Error> {
             }
             out
         });
-        // Only the dynamics: a cost may jump at the seam and still mean what its author wants.
+        // Only the dynamics are checked: a cost may jump where the angle wraps.
         let differs = (0..states).any(|k| {
             let row = k * PROBES..(k + 1) * PROBES;
             let size = around[row.clone()].iter().fold(0.0, |size, g| g.abs().max(size));
@@ -49,8 +54,9 @@ pub(super) fn check(problem: &Problem) -> Result<(), Error> {
     Ok(())
 }
 
-/// `function`, in which each of the `outputs` that was written for the region's turn of an angle
-/// reads that angle wrapped. There is none if all repeat by themselves, or show no such turn.
+/// `function`, with an angle wrapped into the region's turn for each of the `outputs` that is not
+/// periodic in it, such as `θ²`. That needs the region to cover most of a turn, or the output to
+/// agree at the turn's two ends. `None` if nothing is wrapped.
 fn wrap(
     problem: &Problem,
     function: &Function,
@@ -61,10 +67,8 @@ fn wrap(
         let Some(period) = *period else { continue };
         let (center, mut probes) = (region.center()[i], problem.probes(PROBES));
         let [around, beyond, start, end] =
-            [[-0.5, 1.0], [0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|[first, sweep]| {
-                for (s, angle) in probes.x[i * PROBES..][..PROBES].iter_mut().enumerate() {
-                    *angle = center + period * (first + sweep * s as f64 / PROBES as f64);
-                }
+            [[-0.5, 1.0], [0.5, 1.0], [-0.5, 0.0], [0.5, 0.0]].map(|turns| {
+                set_angles(&mut probes.x, i, center, period, turns);
                 probes.values(function)
             });
         let is_covered = region.high()[i] - region.low()[i] >= MOST_OF_A_TURN * period;
@@ -91,8 +95,8 @@ fn wrap(
     Ok(wrapped)
 }
 
-/// The functions of `problem` with its costs and constraints the same in every turn, unless they are.
-/// A final constraint keeps its turn, which says how often a path goes round.
+/// The functions of `problem` with its costs and constraints made periodic, or `None` if none
+/// changes. Final constraints are not wrapped, since they may say how often a path goes round.
 pub(super) fn wrapped(problem: &Problem, traced: &Traced) -> Result<Option<Traced>, TraceError> {
     let running = wrap(problem, &traced.running, problem.states()..traced.running.outputs())?;
     let terminal = wrap(problem, &traced.terminal, 0..1)?;

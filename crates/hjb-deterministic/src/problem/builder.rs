@@ -113,8 +113,7 @@ impl ProblemBuilder {
 
     /// Lets a path end at any time, for `cost(x, p)`. That is discounted like the running cost.
     pub fn stopping_cost(self, cost: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Self {
-        let [n, _, q] = self.statement.sizes();
-        Self { stopping_cost: Some(Function::trace([n, q], |[x, p]| [cost(x, p)])), ..self }
+        Self { stopping_cost: self.record_end(|x, p| [cost(x, p)]), ..self }
     }
 
     /// Declares that the dynamics and the cost repeat in this state, as they do in an angle.
@@ -147,8 +146,7 @@ impl ProblemBuilder {
 
     /// The cost of the last state, as `cost(x, p)`. It is discounted like the running cost.
     pub fn final_cost(self, cost: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Self {
-        let [n, _, q] = self.statement.sizes();
-        Self { final_cost: Some(Function::trace([n, q], |[x, p]| [cost(x, p)])), ..self }
+        Self { final_cost: self.record_end(|x, p| [cost(x, p)]), ..self }
     }
 
     /// Values that must be zero at the last state, as `values(x, p)`.
@@ -156,8 +154,7 @@ impl ProblemBuilder {
         self,
         values: impl FnOnce(&[Expr], &[Expr]) -> G,
     ) -> Self {
-        let [n, _, q] = self.statement.sizes();
-        Self { final_constraints: Some(Function::trace([n, q], |[x, p]| values(x, p))), ..self }
+        Self { final_constraints: self.record_end(values), ..self }
     }
 
     /// Takes the equilibrium at or near this state, instead of searching the region for one.
@@ -273,6 +270,15 @@ impl ProblemBuilder {
         Ok(problem)
     }
 
+    /// Records a function of `(x, p)`.
+    fn record_end<G: IntoIterator<Item = Expr>>(
+        &self,
+        body: impl FnOnce(&[Expr], &[Expr]) -> G,
+    ) -> Recorded {
+        let [n, _, q] = self.statement.sizes();
+        Some(Function::trace([n, q], |[x, p]| body(x, p)))
+    }
+
     /// The noise of either kind as one function, unless it is zero.
     fn diffusion_function(&self) -> Result<Option<Function>, Error> {
         let sizes @ [n, ..] = self.statement.sizes();
@@ -295,7 +301,7 @@ impl ProblemBuilder {
     }
 }
 
-/// The parameters that there were when `function`, which takes them last, was recorded.
+/// The parameters that had been declared when `function`, which takes them last, was recorded.
 fn known<'a>(function: &Function, p: &'a [Expr]) -> &'a [Expr] {
     function.arguments().last().and_then(|&count| p.get(..count)).unwrap_or(p)
 }

@@ -6,7 +6,7 @@ use core_linalg::random::Stream;
 use super::{Clock, Feature, Horizon, Probes, Problem, angles};
 use crate::{Error, batch};
 
-/// Refuses a problem whose functions, once tried, show that it has no meaning.
+/// Tries the functions of a new problem, and refuses one that is ill-posed.
 pub(super) fn all(problem: &Problem) -> Result<(), Error> {
     let never_ends = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
     if never_ends && problem.noise().is_some() && !problem.has(Feature::Stopping) {
@@ -17,7 +17,8 @@ pub(super) fn all(problem: &Problem) -> Result<(), Error> {
     }
     others_are_finite(problem)?;
     angles::check(problem)?;
-    // Otherwise something besides the Hamiltonian may hold the control in.
+    // Constraints, varying noise or a sample time can bound a control that the Hamiltonian does
+    // not.
     let restraints = [Feature::Constraints, Feature::VaryingNoise];
     if problem.clock() == Clock::Continuous && !restraints.iter().any(|&each| problem.has(each)) {
         minimum(problem)?;

@@ -8,7 +8,8 @@ use crate::{Error, batch};
 /// The states at which the model must be finite.
 const PROBES: usize = 256;
 
-/// What can be found of the controls within `bounds`. The reference is near `given`, if there is one.
+/// The reference value and the scale of each control. The reference is near `given`, if there is
+/// one.
 pub(super) fn measure(
     equations: &Equations,
     region: &Region,
@@ -82,8 +83,9 @@ fn finite_control(
 /// The typical size of each control: the change in it that alters the cost, or one of the
 /// velocities, as much as the state does across the region. It is at most half the control's range.
 ///
-/// A force may alter only what the state does not. Its size is then that which takes some state
-/// across the region as soon as the plant would take another, or within the `horizon`.
+/// A control may drive only outputs that do not vary with the state, as a force on a free mass
+/// does. Its size is then that which takes some state across the region at the plant's fastest
+/// rate, or within the `horizon`.
 fn control_scales(
     equations: &Equations,
     region: &Region,
@@ -108,7 +110,8 @@ fn control_scales(
     let rates = spreads.iter().zip(&widths).map(|(spread, width)| spread / width);
     let slowest = if let Horizon::Fixed(end) = horizon { end.recip() } else { 0.0 };
     let rate = rates.filter(|rate| rate.is_finite()).fold(slowest, f64::max);
-    // A faint drag or spring is no measure of the force that a deadline calls for.
+    // With a deadline, a velocity must change enough to cross the region in time, however weak the
+    // drag or the spring that it already feels.
     for (spread, width) in spreads.iter_mut().zip(&widths).filter(|pair| *pair.0 > 0.0) {
         *spread = spread.max(slowest * width);
     }
@@ -126,7 +129,8 @@ fn control_scales(
             };
             evaluate(&control).iter().enumerate().any(changes)
         };
-        // Outwards from one, as most models are near that, and a saturating one may never matter.
+        // Search outwards from one: most scales are near it, and a saturating control may never
+        // matter.
         if matters(0) {
             (-40..0).rev().find(|&exponent| !matters(exponent)).map(|exponent| exponent + 1)
         } else {
@@ -141,8 +145,8 @@ fn control_scales(
     (0..low.len()).map(scale).collect()
 }
 
-/// The control of least running cost, if it is so far from zero that zero is no guide to the model: a
-/// heater's watts, say, whose cost is measured from their usual value.
+/// The control of least running cost, if it is too far from zero for zero to be typical: for
+/// example a heater's watts, whose cost is measured from their usual value.
 fn distant_control(
     equations: &Equations,
     region: &Region,

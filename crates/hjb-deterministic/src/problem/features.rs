@@ -1,4 +1,4 @@
-//! What a problem asks of a method, so that none is ever ignored.
+//! The features of a problem, so that a method refuses those that it would otherwise ignore.
 
 use std::fmt;
 use std::ops::Range;

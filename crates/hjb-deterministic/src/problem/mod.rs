@@ -20,7 +20,7 @@ mod variants;
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use core_linalg::trace::{Expr, Function};
+use core_linalg::trace::Function;
 use faer::{Mat, MatRef};
 
 pub use builder::ProblemBuilder;
@@ -69,7 +69,8 @@ struct Parts {
     periods: Vec<Option<f64>>,
     noise: Option<Mat<f64>>,
     scales: OnceLock<Scales>,
-    /// What was found of the problem near rest, for all who ask again.
+    /// The equilibrium and its regulator, once found. The type is erased because `local`, which
+    /// finds them, depends on this module.
     memo: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
@@ -83,8 +84,7 @@ impl Problem {
         let [n, m, _] = statement.sizes();
         let center = statement.parameters.as_ref().map_or_else(Vec::new, Region::center);
         let model = Function::trace([n, m], |[x, u]| {
-            let p: Vec<Expr> = center.iter().map(|&value| value.into()).collect();
-            Instant { x, u, t: 0.0.into(), p: &p }.call(&traced.running).into_iter().take(n + 1)
+            Instant::call_at_start(&traced.running, x, u, &center).into_iter().take(n + 1)
         })?;
         let entries = traced.diffusion.as_ref().map(Function::constants);
         let entries: Option<Vec<f64>> = entries.and_then(|all| all.into_iter().collect());
@@ -266,7 +266,7 @@ impl Problem {
         }
     }
 
-    /// The first success of `find`, which must be of the same type at every call.
+    /// Caches the first success of `find`, which must be of the same type at every call.
     pub(crate) fn remembered<T: Any + Send + Sync, E>(
         &self,
         find: impl FnOnce() -> Result<T, E>,

@@ -29,6 +29,17 @@ impl Instant<'_> {
         Function::trace(sizes, |[x, u, t, p]| body(Instant { x, u, t: t[0], p }))
     }
 
+    /// Applies a function of `(x, u, t, p)` at time zero, and at these values of the parameters.
+    pub(crate) fn call_at_start(
+        function: &Function,
+        x: &[Expr],
+        u: &[Expr],
+        p: &[f64],
+    ) -> Vec<Expr> {
+        let p: Vec<Expr> = p.iter().map(|&value| value.into()).collect();
+        Instant { x, u, t: 0.0.into(), p: &p }.call(function)
+    }
+
     /// Applies a function of `(x, u, t, p)` here.
     pub fn call(self, function: &Function) -> Vec<Expr> {
         function.call(&[self.x, self.u, &[self.t], self.p])

@@ -1,4 +1,7 @@
 //! Products of small dense matrices, whose rows are `w` long: a whole number of registers.
+//!
+//! The Riccati recursion makes three of these at each stage, often 8 by 8. They are inlined into its
+//! SIMD dispatch, where `core_linalg::dense` would dispatch again for each.
 
 use core_linalg::simd::{Lanes, Simd};
 
@@ -25,7 +28,7 @@ pub fn combine<S: Simd>(
     }
 }
 
-/// The first `rows` of `base + leftᵀ right`. With a base, only the lower triangle is sure.
+/// The first `rows` of `base + leftᵀ right`. With a base, only the lower triangle is valid.
 #[inline(always)]
 pub fn product<S: Simd>(
     simd: S,

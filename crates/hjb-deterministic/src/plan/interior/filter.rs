@@ -7,17 +7,20 @@ const MARGIN: f64 = 1e-5;
 const ARMIJO: f64 = 1e-8;
 /// Residuals below this share of the first count as near feasibility.
 const SMALL: f64 = 1e-4;
-/// No residual may be this many times the first, unless it is below a unit for each equation.
+/// A trial's residual may be at most this many times the first, or one unit for each equation.
 const LARGE: f64 = 10.0;
 /// What rounding can do to an objective, relative to it.
 const ROUNDING: f64 = 1e-14;
-/// Room for the points of a warm solve, so that predictive control allocates nothing.
+/// The capacity reserved for the filter, so that predictive control allocates nothing.
 const CORNERS: usize = 256;
+/// The exponents of the switching condition, as Wächter and Biegler give them.
+const SLOPE_POWER: f64 = 2.3;
+const RESIDUAL_POWER: f64 = 1.1;
 
 /// The sum of the residuals, and the objective over its scale.
 pub type Merit = [f64; 2];
 
-/// The points that a trial must better, in its residual or in its objective.
+/// Earlier points. A trial must improve on each, in its residual or in its objective.
 #[derive(Debug, Default)]
 pub struct Filter {
     corners: Vec<Merit>,
@@ -32,7 +35,7 @@ impl Filter {
         self.corners.reserve(CORNERS);
     }
 
-    /// Forgets the points, whose objective is no longer the same function.
+    /// Forgets the points. Call it whenever the objective or the units change.
     pub fn clear(&mut self) {
         self.corners.clear();
     }
@@ -40,17 +43,18 @@ impl Filter {
     /// Whether to move from `now` to `trial`, a `length` along a step with this `slope`.
     pub fn admits(&mut self, now: Merit, trial: Merit, slope: f64, length: f64) -> bool {
         let objective = trial[1] - ROUNDING * now[1].abs().max(1.0);
-        let betters = |corner: &Merit| trial[0] <= corner[0] || objective <= corner[1];
-        let is_sound = trial[0] <= self.large.max(now[0]) && objective.is_finite();
-        if !(is_sound && self.corners.iter().all(betters)) {
+        let improves_on = |corner: &Merit| trial[0] <= corner[0] || objective <= corner[1];
+        let is_bounded = trial[0] <= self.large.max(now[0]) && objective.is_finite();
+        if !(is_bounded && self.corners.iter().all(improves_on)) {
             return false;
         }
-        let promises = slope < 0.0 && length * (-slope).powf(2.3) > now[0].powf(1.1);
+        let is_switching =
+            slope < 0.0 && length * (-slope).powf(SLOPE_POWER) > now[0].powf(RESIDUAL_POWER);
         let descends = objective <= now[1] + ARMIJO * length * slope;
         let corner = [(1.0 - MARGIN) * now[0], now[1] - ARMIJO * now[0]];
         let is_admitted =
-            if promises && now[0] <= self.small { descends } else { betters(&corner) };
-        if is_admitted && !(promises && descends) {
+            if is_switching && now[0] <= self.small { descends } else { improves_on(&corner) };
+        if is_admitted && !(is_switching && descends) {
             self.corners.push(corner);
         }
         is_admitted

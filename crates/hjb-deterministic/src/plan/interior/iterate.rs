@@ -1,22 +1,26 @@
 //! The point that the solver holds, its scales, and its errors.
 
-use super::barrier::{Balance, Pressure};
+use super::barrier::{LimitErrors, Parameters};
 use super::filter::Merit;
 use super::program::{Program, Warmth};
 use super::run::Run;
 use super::stage::Stage;
 use super::units::Units;
 
-/// The first price of a breach of one unit, in costs of a unit move.
+/// The first price of a breach of one unit, in cost scales.
 const PRICE: f64 = 100.0;
-/// The same for a soft start, and how many units its limits give at first.
-const SOFT: [f64; 2] = [10.0, 0.3];
-/// The cost is accurate relative to itself, or if it nearly vanishes to this share of a unit move.
+/// The same for a soft start.
+const SOFT_PRICE: f64 = 10.0;
+/// The barrier parameter over the price in a soft start: about the units by which limits give way.
+const SOFT_WIDTH: f64 = 0.3;
+/// The first price is at least this many times any multiplier that is guessed.
+const PRICE_MARGIN: f64 = 10.0;
+/// The cost's error is relative to the cost, or to this share of the cost scale if that is larger.
 const LEAST_SIZE: f64 = 1e-6;
-/// The Lagrangian's slope is relative to the cost's, or at least to this share of a unit move.
+/// The Lagrangian's slope is relative to the cost's, or to this share of the cost scale if larger.
 const LEAST_SLOPE: f64 = 1e-3;
-/// The effect of a unit move may fall to this share of what it was, as at a quartic's minimum.
-const LEAST_REACH: f64 = 1e-9;
+/// The cost scale stays above this share of the first. It would vanish at a quartic's minimum.
+const LEAST_COST_SCALE: f64 = 1e-9;
 
 /// The errors of an iterate.
 pub struct Errors {
@@ -25,11 +29,11 @@ pub struct Errors {
     /// The Lagrangian's largest slope, relative to `slope_scale`.
     pub slope: f64,
     pub slope_scale: f64,
-    /// The largest of the products that should be the barrier.
+    /// The largest complementarity product.
     pub product: f64,
     pub breach: f64,
     /// The largest share of the price that a multiplier has reached.
-    pub strain: f64,
+    pub saturation: f64,
 }
 
 #[derive(Debug, Default)]
@@ -40,11 +44,12 @@ pub struct Iterate {
     /// The Lagrangian's slope in the first state.
     pub first_costate: Vec<f64>,
     pub units: Units,
-    pub(super) pressure: Pressure,
+    pub(super) parameters: Parameters,
     /// The sum of the stages' weights.
     pub(super) weight: f64,
-    /// What a unit move of every variable does to the cost, at the first point and now.
-    pub(super) reach: [f64; 2],
+    /// The cost scale at the first point, and now.
+    pub(super) first_cost_scale: f64,
+    pub(super) cost_scale: f64,
     /// The size against which the cost is accurate.
     pub(super) size: f64,
 }
@@ -59,21 +64,22 @@ impl Iterate {
         self.units.measure(runs, is_trusted)
     }
 
-    pub(super) fn give_units(&mut self, program: &Program) {
-        (0..2).for_each(|i| self.units.give(&mut self.runs[i], &program.stages[i]));
+    pub(super) fn apply_units(&mut self, program: &Program) {
+        (0..2).for_each(|i| self.units.apply(&mut self.runs[i], &program.stages[i]));
     }
 
-    /// Finds the scales of the first point, and returns what a unit move does to the cost.
+    /// Finds the units of the first point, and returns its cost scale.
     pub fn scale(&mut self, program: &Program, warmth: Warmth) -> f64 {
         self.runs.iter_mut().for_each(Run::pad);
         self.measure_units(program, warmth == Warmth::PrimalDual);
-        self.give_units(program);
+        self.apply_units(program);
         self.weight =
             self.runs.iter().map(|run| run.weights[..run.count].iter().sum::<f64>()).sum();
-        self.runs.iter_mut().for_each(|run| run.dials[0] = warmth.barrier(0.0));
-        let reach: f64 = (0..2).map(|i| self.runs[i].scale(&program.stages[i], &self.shared)).sum();
-        self.reach = [if reach.is_normal() { reach } else { 1.0 }; 2];
-        self.reach[0]
+        self.runs.iter_mut().for_each(|run| run.scalings[0] = warmth.barrier(0.0));
+        let sum: f64 = (0..2).map(|i| self.runs[i].scale(&program.stages[i], &self.shared)).sum();
+        self.cost_scale = if sum.is_normal() { sum } else { 1.0 };
+        self.first_cost_scale = self.cost_scale;
+        self.first_cost_scale
     }
 
     /// Sets the first slacks and multipliers.
@@ -81,27 +87,31 @@ impl Iterate {
         self.revalue(program);
         let room = warmth.room();
         if warmth == Warmth::Soft {
-            let price = SOFT[0] * self.reach[0];
-            let pressure = Pressure { barrier: SOFT[1] * price, price };
-            self.pressure = pressure;
-            return self.each(program, |run, stage| run.centre_barrier(stage, pressure, room));
+            let price = SOFT_PRICE * self.first_cost_scale;
+            let parameters = Parameters { barrier: SOFT_WIDTH * price, price };
+            self.parameters = parameters;
+            return self.each(program, |run, stage| run.centre_barrier(stage, parameters, room));
         }
-        // Multipliers that are guessed must be well below the price.
         let guessed = self.runs.iter().flat_map(|run| {
-            let worths = run.worths.iter().cycle();
-            run.barrier.multipliers.iter().zip(worths).map(|(y, worth)| 10.0 * y.abs() / worth)
+            let discounts = run.discounts.iter().cycle();
+            run.barrier
+                .multipliers
+                .iter()
+                .zip(discounts)
+                .map(|(y, discount)| PRICE_MARGIN * y.abs() / discount)
         });
-        let price = guessed.fold(PRICE * self.reach[0], f64::max);
+        let price = guessed.fold(PRICE * self.first_cost_scale, f64::max);
         let defect = self.runs[0].mismatch(&program.stages[0]);
-        let pressure = Pressure { barrier: warmth.barrier(defect) * self.stage_reach(), price };
-        self.pressure = pressure;
+        let parameters =
+            Parameters { barrier: warmth.barrier(defect) * self.stage_cost_scale(), price };
+        self.parameters = parameters;
         let is_guessed = warmth == Warmth::PrimalDual;
-        self.each(program, |run, stage| run.start_barrier(stage, pressure, room, is_guessed));
+        self.each(program, |run, stage| run.start_barrier(stage, parameters, room, is_guessed));
     }
 
-    /// What a unit move does to the cost of one stage.
-    pub(super) fn stage_reach(&self) -> f64 {
-        self.reach[1] / self.weight
+    /// The cost scale of one stage.
+    pub(super) fn stage_cost_scale(&self) -> f64 {
+        self.cost_scale / self.weight
     }
 
     pub(super) fn evaluate(&mut self, program: &Program, length: f64) {
@@ -118,29 +128,32 @@ impl Iterate {
 
     /// The merit of the trial point, or of the present one if `length` is zero.
     pub(super) fn merit(&mut self, program: &Program, length: f64) -> Merit {
-        let [a, b] = [0, 1].map(|i| self.runs[i].merit(&program.stages[i], self.pressure, length));
+        let [a, b] =
+            [0, 1].map(|i| self.runs[i].merit(&program.stages[i], self.parameters, length));
         [a[0] + b[0], (a[1] + b[1]) / self.objective_unit()]
     }
 
     pub(super) fn objective_unit(&self) -> f64 {
-        self.reach[0] / self.weight
+        self.first_cost_scale / self.weight
     }
 
     /// Takes the derivatives of the last stage alone, and measures its limits.
-    pub(super) fn derive_end(&mut self, program: &Program) -> Balance {
+    pub(super) fn derive_end(&mut self, program: &Program) -> LimitErrors {
         let [path, end] = &mut self.runs;
-        let balance = end.balance(&program.stages[1], self.pressure);
+        let errors = end.measure_limits(&program.stages[1], self.parameters);
         end.derive(&program.stages[1], &self.shared);
         for i in 0..program.stages[0].next {
             end.derivatives[i * end.stride] -= path.duals[i * path.stride + path.count - 1];
         }
-        balance
+        errors
     }
 
     /// Takes the derivatives, and measures the iterate.
     pub(super) fn derive(&mut self, program: &Program) -> Errors {
-        let limits =
-            [self.runs[0].balance(&program.stages[0], self.pressure), self.derive_end(program)];
+        let limits = [
+            self.runs[0].measure_limits(&program.stages[0], self.parameters),
+            self.derive_end(program),
+        ];
         let path = &mut self.runs[0];
         path.derive(&program.stages[0], &self.shared);
         for (i, costate) in self.first_costate.iter_mut().enumerate() {
@@ -149,15 +162,15 @@ impl Iterate {
         let [a, b] = [0, 1].map(|i| self.runs[i].measure(&program.stages[i]));
         let [magnitude, slope, curvature] = [0, 1, 2].map(|i| a.costs[i] + b.costs[i]);
         let is_flat = slope + curvature == 0.0;
-        self.reach[1] = if is_flat {
-            self.reach[0]
+        self.cost_scale = if is_flat {
+            self.first_cost_scale
         } else {
-            (slope + curvature).max(LEAST_REACH * self.reach[0])
+            (slope + curvature).max(LEAST_COST_SCALE * self.first_cost_scale)
         };
-        // The slope stands in for a cost that hides behind a constant.
-        let size = if is_flat { self.reach[1] } else { magnitude.min(slope) };
-        self.size = size.max(LEAST_SIZE * self.reach[1]);
-        let slope_scale = slope.max(LEAST_SLOPE * self.reach[1]).max(a.costate * self.weight);
+        // A large constant in the cost must not loosen the tolerance, so the slope caps the size.
+        let size = if is_flat { self.cost_scale } else { magnitude.min(slope) };
+        self.size = size.max(LEAST_SIZE * self.cost_scale);
+        let slope_scale = slope.max(LEAST_SLOPE * self.cost_scale).max(a.costate * self.weight);
         let steepest = if (a.slope + b.slope + magnitude).is_finite() {
             a.slope.max(b.slope)
         } else {
@@ -169,7 +182,7 @@ impl Iterate {
             slope_scale,
             product: limits[0].product.max(limits[1].product),
             breach: limits[0].breach.max(limits[1].breach),
-            strain: limits[0].strain.max(limits[1].strain),
+            saturation: limits[0].saturation.max(limits[1].saturation),
         }
     }
 }

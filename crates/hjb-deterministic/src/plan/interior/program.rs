@@ -17,8 +17,9 @@ pub struct Program {
 /// How far the first point can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Warmth {
-    /// Not at all, so the limits start so soft that the dynamics can be met first. It is slow.
+    /// Not at all, and the limits start so soft that the dynamics are met first. It is slow.
     Soft,
+    /// Not at all.
     Cold,
     /// The variables are near an optimum.
     Primal,
@@ -36,12 +37,13 @@ impl Warmth {
         }
     }
 
-    /// The first barrier, in costs of a stage's unit move, at a point with defects of this size.
+    /// The first barrier parameter, in cost scales of a stage, at a point with defects of this
+    /// size.
     pub(super) fn barrier(self, defect: f64) -> f64 {
         match self {
             Self::Soft | Self::Cold => 0.03,
             Self::Primal => 1e-3,
-            // A path that must move further would jam against limits that are too sharp.
+            // Large defects need long steps, which a small barrier parameter would block.
             Self::PrimalDual => (1e-3 * defect * defect).clamp(1e-8, 1e-3),
         }
     }
@@ -68,8 +70,8 @@ pub struct Outcome {
     pub breach: f64,
     /// The size against which the cost is accurate.
     pub size: f64,
-    /// The most damping that a step's model needed for a minimum. Where there are several, some do.
-    pub bend: f64,
-    /// How many times the cost of a unit move has grown since the first point.
+    /// The largest damping that any step needed to make its model convex.
+    pub most_damping: f64,
+    /// The last cost scale over the first.
     pub growth: f64,
 }

@@ -18,12 +18,12 @@ pub struct Quadratic<'a> {
     pub transition: Sparse<'a>,
     /// The lower triangle, with the diagonal first.
     pub hessian: Sparse<'a>,
-    /// The damping of a variable at a stage is proportional to these two.
+    /// The damping of variable `i` at stage `k` is proportional to `metric[i] · weights[k]`.
     pub metric: &'a [f64],
     pub weights: &'a [f64],
 }
 
-/// The right side of a run of stages, and the places for its step.
+/// The right side of Newton's equations for a run, and the buffers that receive its step.
 pub struct Side<'a> {
     pub stride: usize,
     pub gradient: &'a [f64],
@@ -48,7 +48,7 @@ pub struct Riccati {
     /// For each stage and each variable from `given` on, its row over its pivot.
     eliminations: Aligned,
     inverse_pivots: Vec<f64>,
-    /// For each stage, the cost to go's slope, and then each control's own move.
+    /// For each stage, the cost to go's slope, and then each control's feedforward term.
     slopes: Aligned,
     scratch: Aligned,
 }
@@ -84,7 +84,7 @@ impl Riccati {
         }
     }
 
-    /// Factors the model with this damping, unless it has no minimum.
+    /// Factors the model with this damping. Returns `false` if a pivot is not positive.
     pub fn factor(&mut self, runs: [Quadratic; 2], damping: f64) -> bool {
         simd::dispatch!(|simd| match self.width {
             PAD => self.factor_in(simd, PAD, runs, damping),

@@ -1,50 +1,63 @@
-//! One step: Newton's, damped until its model has a minimum, and cut until the filter admits it.
+//! One Newton step, damped until its model is convex, and shortened until the filter admits it.
 
 use super::filter::{Filter, Merit};
 use super::iterate::Iterate;
 use super::program::Program;
 use super::riccati::Riccati;
-use super::stage::Give;
+use super::stage::Kind;
 
-/// Dampings are curvatures, in costs of a stage's unit move. The least lets a variable have no
-/// effect, the first is tried where the model has no minimum, and past the most the search ends.
+/// Dampings are curvatures, in cost scales of a stage. This one is always added, so that a variable
+/// with no effect has a positive pivot.
 const LEAST: f64 = 1e-13;
+/// The first damping that is tried on a model that is not convex.
 const FIRST: f64 = 1e-4;
+/// The damping past which the search ends.
 const MOST: f64 = 1e12;
-/// A damping that is too small grows by this factor, which itself grows by the second.
-const RISE: [f64; 2] = [3.0, 1.3];
-/// A step that must be cut to the first share damps the next, and one that must be cut to the
-/// second is itself replaced by a more damped one.
-const CUTS: [f64; 2] = [0.1, 1e-3];
-/// A move of more than this many units is trusted only if it lowers the residuals, or leaves their
-/// sum below the second number.
-const FAR: [f64; 2] = [3.0, 0.1];
-/// With defects above this, a heavy damping spoils the costates.
-const SPOILING: f64 = 1e-3;
-/// The least and the most of their distance from zero that slacks and multipliers must keep.
+/// The factor by which a damping that is too small grows.
+const RISE: f64 = 3.0;
+/// That factor itself grows by this one at each try.
+const RISE_GROWTH: f64 = 1.3;
+/// The factor by which the damping falls after a full step.
+const FALL: f64 = 0.1;
+/// A least damping below this share of the first is dropped.
+const NEGLIGIBLE: f64 = 0.01;
+/// A step that is cut below this share of its length raises the damping of the next.
+const SHORT: f64 = 0.1;
+/// A step that would be cut below this share is made again, with `FAILED_RISE` times the damping.
+const SHORTEST: f64 = 1e-3;
+const FAILED_RISE: f64 = 100.0;
+/// A move of more than this many units is made again with `FAR_RISE` times the damping, unless the
+/// residuals fall by `FAR_GAIN` of what the model predicts, or sum to less than `FAR_RESIDUAL`.
+const FAR: f64 = 3.0;
+const FAR_RISE: f64 = 10.0;
+const FAR_GAIN: f64 = 0.25;
+const FAR_RESIDUAL: f64 = 0.1;
+/// With defects above this, heavy damping inflates the costates.
+const LARGE_DEFECT: f64 = 1e-3;
+/// The range of the share of its value that a slack or a multiplier must keep in a step.
 const KEPT: [f64; 2] = [1e-4, 0.01];
-/// The factors by which final constraints may be softened, in turn, and that by which they stiffen
-/// again with each step.
+/// The factors that are tried in turn on the stiffness of the final constraints.
 const SOFTER: [f64; 4] = [1e-2, 1e-5, 1e-8, 1e-12];
+/// The factor by which that stiffness recovers at each step.
 const STIFFER: f64 = 10.0;
 
 #[derive(Debug, Default)]
 pub struct Stepper {
     pub riccati: Riccati,
     pub filter: Filter,
-    /// The last damping that a model needed for a minimum.
+    /// The last damping that a model needed to be convex.
     needed: f64,
     /// The least damping of the next step.
     least: f64,
-    /// The most that one has.
-    pub bend: f64,
+    /// The largest damping that any model has needed.
+    pub most_damping: f64,
 }
 
 impl Stepper {
     pub fn start(&mut self, program: &Program, iterate: &mut Iterate) {
         let equations = (iterate.runs[0].count * program.given) as f64;
         self.filter.start(iterate.merit(program, 0.0)[0], equations);
-        (self.needed, self.least, self.bend) = (0.0, 0.0, 0.0);
+        (self.needed, self.least, self.most_damping) = (0.0, 0.0, 0.0);
     }
 
     /// Takes in the iterate's latest derivatives.
@@ -55,16 +68,16 @@ impl Stepper {
 
     fn factor(&mut self, program: &Program, iterate: &Iterate, damping: f64) -> bool {
         let runs = [0, 1].map(|i| iterate.runs[i].quadratic(&program.stages[i]));
-        self.riccati.factor(runs, damping * iterate.stage_reach())
+        self.riccati.factor(runs, damping * iterate.stage_cost_scale())
     }
 
-    /// Whether the model has a minimum once its final constraints are softer.
+    /// Whether the model factors once its final constraints are less stiff.
     ///
-    /// Softer limits make no model more convex. So it was rounding that hid the minimum: over a long
-    /// horizon the recursion multiplies their stiffness by powers of the time.
+    /// Less stiffness cannot make a model more convex, so success shows that the failure was
+    /// rounding: over a long horizon the recursion multiplies the stiffness by powers of the time.
     fn soften(&mut self, program: &Program, iterate: &mut Iterate, damping: f64) -> bool {
         let before = iterate.runs[1].barrier.stiffest;
-        program.stages[1].limits.iter().any(|limit| limit.give == Give::Paired)
+        program.stages[1].limits.iter().any(|limit| limit.kind == Kind::Paired)
             && SOFTER.into_iter().chain([1.0]).any(|factor| {
                 iterate.runs[1].barrier.stiffest = factor * before;
                 iterate.derive_end(program);
@@ -84,8 +97,9 @@ impl Stepper {
             || self.soften(program, iterate, tolerance)
     }
 
-    /// Factors with about the least damping that gives the model a minimum, and returns that. Unless
-    /// the path `is_near` to obeying the dynamics, the model seldom has one.
+    /// Factors with about the least damping that makes the model convex, and returns it. Softening
+    /// is tried only if the path `is_near` to obeying the dynamics, since it seldom helps
+    /// otherwise.
     fn damp(
         &mut self,
         program: &Program,
@@ -94,8 +108,8 @@ impl Stepper {
         is_near: bool,
     ) -> Option<f64> {
         let mut damping = self.least.max(LEAST);
-        let first = if self.needed > 0.0 { self.needed / RISE[0] } else { FIRST };
-        let (mut rise, mut may_soften) = (RISE[0], is_near);
+        let first = if self.needed > 0.0 { self.needed / RISE } else { FIRST };
+        let (mut rise, mut may_soften) = (RISE, is_near);
         while !self.factor(program, iterate, damping) {
             if std::mem::take(&mut may_soften) && self.soften(program, iterate, damping) {
                 break;
@@ -103,13 +117,14 @@ impl Stepper {
                 return None;
             }
             damping = first.max(rise * damping).min(most);
-            rise *= RISE[1];
-            (self.needed, self.bend) = (damping, self.bend.max(damping));
+            rise *= RISE_GROWTH;
+            (self.needed, self.most_damping) = (damping, self.most_damping.max(damping));
         }
         Some(damping)
     }
 
-    /// Makes one step and returns its length, unless even the most damped one is no progress.
+    /// Makes one step and returns its length, or `None` if even the most damped step makes no
+    /// progress.
     pub fn advance(
         &mut self,
         program: &Program,
@@ -119,27 +134,28 @@ impl Stepper {
         self.load(program, iterate);
         let now = iterate.merit(program, 0.0);
         // The costates, and so the curvatures, may rightly be as large as the price.
-        let heavy = (iterate.pressure.price / iterate.reach[1]).max(1.0);
-        let mut may_forget = defect > SPOILING;
+        let heavy = (iterate.parameters.price / iterate.cost_scale).max(1.0);
+        let mut may_reset = defect > LARGE_DEFECT;
         while self.least <= MOST * heavy {
             match self.damp(
                 program,
                 iterate,
-                if may_forget { heavy } else { MOST * heavy },
-                !may_forget,
+                if may_reset { heavy } else { MOST * heavy },
+                !may_reset,
             ) {
                 Some(damping) => {
                     if let Some(length) = self.search(program, iterate, now, damping) {
                         return Some(length);
                     }
                 }
-                // Damping inflates the costates, whose curvature then asks for more. Without them
-                // the step is Gauss and Newton's, and finds new ones.
-                None if may_forget => {
+                // Damping inflates the costates, whose curvature then needs more damping. Zero
+                // costates break the cycle: the step is then Gauss-Newton, and estimates them
+                // afresh.
+                None if may_reset => {
                     iterate.runs[0].duals.fill(0.0);
                     iterate.derive(program);
                     self.load(program, iterate);
-                    (may_forget, self.needed) = (false, 0.1 * self.needed);
+                    (may_reset, self.needed) = (false, FALL * self.needed);
                 }
                 None => break,
             }
@@ -155,34 +171,36 @@ impl Stepper {
         now: Merit,
         damping: f64,
     ) -> Option<f64> {
-        let (pressure, [path, end], [stage, last]) =
-            (iterate.pressure, &mut iterate.runs, &program.stages);
-        self.riccati.solve([path.side(stage, pressure), end.side(last, pressure)]);
-        let [a, b] = [path.follow(stage, pressure), end.follow(last, pressure)];
-        let kept = (pressure.barrier / iterate.stage_reach()).clamp(KEPT[0], KEPT[1]);
+        let (parameters, [path, end], [stage, last]) =
+            (iterate.parameters, &mut iterate.runs, &program.stages);
+        self.riccati.solve([path.side(stage, parameters), end.side(last, parameters)]);
+        let [a, b] = [path.finish_step(stage, parameters), end.finish_step(last, parameters)];
+        let kept = (parameters.barrier / iterate.stage_cost_scale()).clamp(KEPT[0], KEPT[1]);
         let [longest, dual] = [0, 1].map(|i| ((1.0 - kept) / a.rates[i].max(b.rates[i])).min(1.0));
         let (mut length, slope) = (longest, (a.slope + b.slope) / iterate.objective_unit());
-        while slope.is_finite() && length > CUTS[1] * longest {
+        while slope.is_finite() && length > SHORTEST * longest {
             iterate.evaluate(program, length);
             let trial = iterate.merit(program, length);
-            let is_borne_out = trial[0] <= ((1.0 - 0.25 * length) * now[0]).max(FAR[1]);
-            if !is_borne_out && length * iterate.runs[0].largest_move(stage) > FAR[0] {
-                self.least = 10.0 * damping.max(FIRST);
+            let is_as_predicted =
+                trial[0] <= ((1.0 - FAR_GAIN * length) * now[0]).max(FAR_RESIDUAL);
+            if !is_as_predicted && length * iterate.runs[0].largest_move(stage) > FAR {
+                self.least = FAR_RISE * damping.max(FIRST);
                 return None;
             }
             if self.filter.admits(now, trial, slope, length) {
                 iterate.each(program, |run, stage| run.accept(stage, [length, dual]));
                 iterate.runs[1].barrier.stiffen(STIFFER);
-                if length < CUTS[0] * longest {
-                    self.least = (RISE[0] * damping).max(FIRST);
+                if length < SHORT * longest {
+                    self.least = (RISE * damping).max(FIRST);
                 } else if length == longest {
-                    self.least = if self.least < 0.01 * FIRST { 0.0 } else { 0.1 * self.least };
+                    self.least =
+                        if self.least < NEGLIGIBLE * FIRST { 0.0 } else { FALL * self.least };
                 }
                 return Some(length);
             }
             length *= 0.5;
         }
-        self.least = (100.0 * damping).max(FIRST);
+        self.least = (FAILED_RISE * damping).max(FIRST);
         self.filter.clear();
         None
     }

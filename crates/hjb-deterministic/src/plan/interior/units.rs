@@ -3,14 +3,14 @@
 use super::run::Run;
 use super::stage::Stage;
 
-/// An unstated unit shrinks with its variable, but no further than this share of its first guess.
+/// A guessed unit shrinks with its variable, but no further than this share of the guess.
 const SMALLEST: f64 = 1e-4;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Unit {
-    /// The problem shows this size. The path's own range replaces it, if larger.
+    /// A size that the problem states. Half the path's range replaces it, if larger.
     Stated(f64),
-    /// The path's own magnitude, and this while the path says nothing.
+    /// A guess, which the path's largest magnitude replaces.
     Guessed(f64),
 }
 
@@ -39,8 +39,8 @@ pub struct Units {
 }
 
 impl Units {
-    /// Measures the path, and returns the largest factor by which a unit has outgrown the one in
-    /// use, and the one expected. Units shrink only to a path that `is_trusted`.
+    /// Measures the path. Returns the largest ratio of a measured unit to the one in use, and to
+    /// the one expected. Guessed units shrink only if the path `is_trusted`.
     pub fn measure(&mut self, runs: [(&Run, &Stage); 2], is_trusted: bool) -> [f64; 2] {
         let units = &self.expected;
         self.ranges.clear();
@@ -69,12 +69,13 @@ impl Units {
     }
 
     /// Puts the measured units to use.
-    pub fn give(&mut self, run: &mut Run, stage: &Stage) {
+    pub fn apply(&mut self, run: &mut Run, stage: &Stage) {
         self.sizes.clone_from(&self.measured);
-        let dials = &mut run.dials[1 + stage.limits.len()..];
-        for ((dial, metric), &unit) in dials.iter_mut().zip(&mut run.metric).zip(&stage.shape.units)
+        let scalings = &mut run.scalings[1 + stage.limits.len()..];
+        for ((scaling, metric), &unit) in
+            scalings.iter_mut().zip(&mut run.metric).zip(&stage.shape.units)
         {
-            (*dial, *metric) = (self.sizes[unit], self.sizes[unit].powi(-2));
+            (*scaling, *metric) = (self.sizes[unit], self.sizes[unit].powi(-2));
         }
     }
 }

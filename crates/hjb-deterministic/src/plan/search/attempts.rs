@@ -8,22 +8,42 @@ use crate::plan::cold::COLD;
 use crate::plan::path::{Plan, Start};
 use crate::plan::status::Status;
 
-/// A second route is tried where a step needed this much damping, to this tolerance, for so many
-/// iterations. A plan that is a guess is trusted for as many.
-const BENT: f64 = 0.1;
-const ROUGHLY: f64 = 1e-2;
-pub const PATIENCE: usize = 60;
-/// A cost or a control is far below its unit at this share of it. Below the second, a control is zero.
-const FAINT: f64 = 0.05;
-const LEAST_SHRINK: f64 = 1e-13;
+/// A second route is tried if a step needed this much damping, since there may be several minima.
+const NONCONVEX: f64 = 0.1;
+/// The tolerance to which the second route is solved before the two are compared.
+const ROUGH_TOLERANCE: f64 = 1e-2;
+/// The most iterations for a second route, and for a start from an earlier plan.
+const TRIAL_ITERATIONS: usize = 60;
+/// Each first path may use a third of the iterations, or this many if that is more.
+const LEAST_ITERATIONS: usize = 100;
+/// A cost or a control is far below its unit at this share of it.
+const SMALL: f64 = 0.05;
+/// Controls below this share of their units count as zero.
+const LEAST_FACTOR: f64 = 1e-13;
 
 impl Search<'_> {
     /// The ways to use a start's guess, the more trusting first.
-    pub(super) fn warm_sources(self, start: Start) -> impl Iterator<Item = Source> + use<> {
+    fn warm_sources(self, start: Start) -> impl Iterator<Item = Source> + use<> {
         // A plan does not hold its slacks' multipliers.
         let is_plan = start.guess.is_some_and(|guess| !guess.costates.is_empty())
             && self.compiled.layout.slacks == 0;
         [is_plan.then_some(Source::Plan), start.guess.map(|_| Source::Guess)].into_iter().flatten()
+    }
+
+    /// Solves from the start's guess alone, in few iterations.
+    pub(super) fn solve_warm(
+        self,
+        work: &mut Work,
+        start: Start,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        for source in self.warm_sources(start) {
+            self.solve(work, start, source, self.max_iterations.min(TRIAL_ITERATIONS), plan)?;
+            if plan.is_solved() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Tries the guess and then cold paths, until one leads to a minimum.
@@ -35,20 +55,20 @@ impl Search<'_> {
     ) -> Result<(), Error> {
         let (last, span) =
             (work.iterations.saturating_add(self.max_iterations), work.meshes[0].span());
-        let each = self.max_iterations.min(100).max(self.max_iterations / 3);
+        let each = self.max_iterations.min(LEAST_ITERATIONS).max(self.max_iterations / 3);
         let sources = self.warm_sources(start).chain((0..COLD.len()).map(Source::Cold));
         let (mut other, mut infeasible) = (take(&mut work.spares.guess), 0);
         for (attempt, source) in sources.enumerate() {
             work.meshes[0].stretch_to(span);
-            let each = if source == Source::Plan { each.min(PATIENCE) } else { each };
+            let each = if source == Source::Plan { each.min(TRIAL_ITERATIONS) } else { each };
             self.solve(work, start, source, each.min(last - work.iterations), &mut other)?;
             let (is_infeasible, is_final) = match other.status {
                 Status::Infeasible { .. } => (true, false),
-                // A wild guess looks like a path that has run away.
+                // A guess can itself be far out, so only a cold path shows that there is no bound.
                 Status::Unbounded => (false, matches!(source, Source::Cold(_))),
                 status => (false, status == Status::Solved),
             };
-            // Of the failures, the nearest to feasible says most.
+            // Of the failures, keep the one that is nearest to feasible.
             let is_nearer = (is_infeasible || infeasible == 0) && other.breach < plan.breach;
             if attempt == 0 || is_final || is_nearer || is_infeasible && infeasible == 0 {
                 swap(plan, &mut other);
@@ -57,7 +77,7 @@ impl Search<'_> {
 
             if matches!(source, Source::Cold(1..)) {
                 // A second route has been tried already.
-                work.bend = 0.0;
+                work.most_damping = 0.0;
             }
             if is_final
                 || infeasible >= 2 && matches!(source, Source::Cold(2..))
@@ -70,34 +90,41 @@ impl Search<'_> {
         self.rescale(work, start, plan)
     }
 
-    /// Solves again in smaller units, while the controls are so far below theirs that the cost is too.
-    /// The tolerance would otherwise be relative to a cost that the plan comes nowhere near.
+    /// Solves again with smaller units for the controls, while both they and the cost are far below
+    /// their scales. The tolerance would otherwise be relative to a cost far above the plan's.
     fn rescale(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
         let (units, mut coarse) =
             (&self.compiled.model.units[start.state.len()..], take(&mut work.spares.guess));
-        // A rough mesh damps what it cannot follow, which also makes a cost vanish.
-        while plan.is_solved() && plan.mesh_error < FAINT && plan.cost.abs() < FAINT * plan.size {
+        // A coarse mesh can also make the cost small, by damping what it cannot resolve.
+        while plan.is_solved() && plan.mesh_error < SMALL && plan.cost.abs() < SMALL * plan.size {
             let shares = plan
                 .controls
                 .iter()
                 .zip(units.iter().cycle())
                 .map(|(u, unit)| u.abs() / unit.size());
-            let shrink = shares.fold(0.0, f64::max) / FAINT;
-            if !(LEAST_SHRINK..FAINT * work.shrink).contains(&shrink) {
+            let unit_factor = shares.fold(0.0, f64::max) / SMALL;
+            if !(LEAST_FACTOR..SMALL * work.unit_factor).contains(&unit_factor) {
                 break;
             }
             swap(plan, &mut coarse);
             let (before, start) = (
-                replace(&mut work.shrink, shrink),
+                replace(&mut work.unit_factor, unit_factor),
                 Start { guess: Some(coarse.as_guess()), ..start },
             );
-            self.solve(work, start, Source::Guess, self.max_iterations.min(2 * PATIENCE), plan)?;
+            self.solve(
+                work,
+                start,
+                Source::Guess,
+                self.max_iterations.min(2 * TRIAL_ITERATIONS),
+                plan,
+            )?;
             let vanishes =
-                plan.breach <= self.tolerance && plan.cost.abs() < FAINT * coarse.cost.abs();
-            if !plan.is_solved() && (plan.size > FAINT * coarse.size || vanishes) {
-                // The states set the cost's scale, or there is no cost, so nothing was to be gained.
+                plan.breach <= self.tolerance && plan.cost.abs() < SMALL * coarse.cost.abs();
+            if !plan.is_solved() && (plan.size > SMALL * coarse.size || vanishes) {
+                // Smaller units gain nothing if the states set the cost's scale, or if the cost is
+                // zero.
                 swap(plan, &mut coarse);
-                work.shrink = before;
+                work.unit_factor = before;
                 break;
             }
         }
@@ -105,7 +132,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Where the problem is far from convex, tries another route roughly, and keeps it if better.
+    /// If the problem is far from convex, solves roughly from a second route, and keeps the better.
     pub(super) fn explore(
         self,
         work: &mut Work,
@@ -113,25 +140,27 @@ impl Search<'_> {
         span: f64,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        if !plan.is_solved() || work.bend < BENT {
+        if !plan.is_solved() || work.most_damping < NONCONVEX {
             return Ok(());
         }
         let (mut rough, mut other) = (take(&mut work.spares.route), take(&mut work.spares.guess));
-        let (patience, sign) = (self.max_iterations.min(PATIENCE), self.compiled.problem().sign());
-        let roughly = Self { tolerance: self.tolerance.max(ROUGHLY), ..self };
+        let (iterations, sign) =
+            (self.max_iterations.min(TRIAL_ITERATIONS), self.compiled.problem().sign());
+        let roughly = Self { tolerance: self.tolerance.max(ROUGH_TOLERANCE), ..self };
         let is_better =
             |other: &Plan, plan: &Plan| other.is_solved() && sign * (plan.cost - other.cost) > 0.0;
-        let route = usize::from(start.guess.is_none());
+
         work.meshes[0].stretch_to(span);
-        roughly.solve(work, start, Source::Cold(route), patience, &mut rough)?;
+        roughly.solve(
+            work,
+            start,
+            Source::Cold(usize::from(start.guess.is_none())),
+            iterations,
+            &mut rough,
+        )?;
         if is_better(&rough, plan) {
             let start = Start { guess: Some(rough.as_guess()), ..start };
-            for source in self.warm_sources(start) {
-                self.solve(work, start, source, patience, &mut other)?;
-                if other.is_solved() {
-                    break;
-                }
-            }
+            self.solve_warm(work, start, &mut other)?;
             if is_better(&other, plan) {
                 swap(plan, &mut other);
             }

@@ -2,7 +2,7 @@
 
 use std::mem::{swap, take};
 
-use super::{FAINTEST, Search, Work};
+use super::{MOST_DISCOUNTING, Search, Work};
 use crate::Error;
 use crate::plan::mesh::MOST_STAGES;
 use crate::plan::path::{Plan, Start};
@@ -15,13 +15,15 @@ const DOUBLINGS: usize = 14;
 const FADED: f64 = 100.0;
 /// A state is at rest when it moves by less than this share of the way that it has come.
 const RESTING: f64 = 0.01;
+/// What is left of the cost is negligible at this many times the accuracy asked for.
+const ENOUGH: f64 = 10.0;
 
 impl Search<'_> {
     /// Doubles an endless plan's length until the rest no longer matters.
     ///
-    /// Two equal costs do not show that: a path may coast for a while, or a price change later. So
-    /// the path must also have come to rest in a problem that time does not change, or the discount
-    /// must have faded.
+    /// Equal costs at two lengths do not show that: a path may coast for a while, or the cost may
+    /// change at a later time. So the path must also have come to rest in a time-invariant problem,
+    /// or the discount must have become negligible.
     pub(super) fn lengthen(
         self,
         work: &mut Work,
@@ -36,7 +38,7 @@ impl Search<'_> {
         let period = problem.clock().period();
         let guessed =
             start.guess.and_then(|guess| Some(guess.times.last()? - start.time)).unwrap_or(0.0);
-        let longest = 0.5 * FAINTEST / rate.abs();
+        let longest = 0.5 * MOST_DISCOUNTING / rate.abs();
         let whole =
             |span: f64| period.map_or(span, |period| period * (span / period).round().max(1.0));
         let mut span = whole(work.tail.span.max(guessed).min(0.5 * longest));
@@ -45,27 +47,28 @@ impl Search<'_> {
         // The length since which the cost has not changed.
         let (mut shorter, mut settled) = (take(&mut work.spares.horizon), None);
         for doubling in 0.. {
-            let worth = (-rate * span).exp();
+            let discount = self.compiled.discount(span);
             if plan.is_solved() {
                 let accuracy = self.tolerance * plan.size;
                 if rate == 0.0 && (is_timed || cost_at_rest * span > accuracy) {
                     plan.status = Status::Unsettled;
                     break;
                 }
-                let doubt = work.tail.doubt(problem, plan.state(plan.times.len() - 1));
-                let is_closed = doubt.is_some_and(|doubt| worth * doubt <= 10.0 * accuracy);
+                let error = work.tail.error_bound(problem, plan.state(plan.times.len() - 1));
+                let is_closed = error.is_some_and(|error| discount * error <= ENOUGH * accuracy);
                 let units = &work.solver.iterate.units.sizes;
                 let is_over =
-                    worth <= FADED * self.tolerance || !is_timed && self.rests(plan, units);
+                    discount <= FADED * self.tolerance || !is_timed && self.rests(plan, units);
                 if is_closed || settled.is_some() && is_over {
                     break;
                 }
             } else if plan.status != Status::Stalled || work.iterations >= self.max_iterations {
-                // A stall is tried again: a horizon too short to reach the equilibrium may be harder.
+                // Only a stall is tried again, since a longer horizon can make the problem easier.
                 break;
             }
             if doubling == DOUBLINGS || work.meshes[0].count() > MOST_STAGES || span > longest {
-                // A state may drift for ever, and never change the cost.
+                // A settled cost is accepted even if a state never rests, unless the problem
+                // depends on time.
                 if settled.is_none() || is_timed {
                     plan.status = Status::Unsettled;
                 }
@@ -74,24 +77,24 @@ impl Search<'_> {
             swap(plan, &mut shorter);
             let guess = shorter.is_solved().then(|| shorter.as_guess());
             self.resolve(work, Start { guess, ..start }, 2.0 * span, plan)?;
-            let is_lost = !matches!(plan.status, Status::Solved | Status::Infeasible { .. });
-            if is_lost && settled.is_some() && !is_timed {
+            let has_failed = !matches!(plan.status, Status::Solved | Status::Infeasible { .. });
+            if has_failed && settled.is_some() && !is_timed {
                 swap(plan, &mut shorter);
                 break;
             }
             if plan.status == Status::Unbounded && shorter.is_solved() {
-                // It is the states that grow with the length, whichever way the cost goes.
+                // The shorter plan was bounded, so it is the states that grow with the length.
                 plan.status = Status::Unsettled;
             }
             let is_same = plan.is_solved()
                 && shorter.is_solved()
-                && (plan.cost - shorter.cost).abs() <= 10.0 * self.tolerance * plan.size;
+                && (plan.cost - shorter.cost).abs() <= ENOUGH * self.tolerance * plan.size;
             settled = settled.or(Some(span)).filter(|_| is_same);
             span *= 2.0;
         }
-        self.sharpen(work, start, plan)?;
+        self.refine_gains(work, start, plan)?;
         if let Some(span) = settled {
-            // Near its end a plan acts as if time did end, so the later part is dropped.
+            // The later part is distorted by the artificial end, and is dropped.
             let kept = plan.times.partition_point(|time| time - start.time <= span * (1.0 + 1e-9));
             plan.truncate(kept.max(2));
         }

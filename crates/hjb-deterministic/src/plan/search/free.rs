@@ -10,17 +10,23 @@ use crate::plan::guess::STRETCH;
 use crate::plan::path::{Plan, Start};
 use crate::plan::status::Status;
 
-/// The first guesses of a free end. Each is the least of a share of its range, a multiple of the time
-/// in which a typical state crosses the region, and a multiple of the discount's time, after which
-/// all ends look alike.
+/// The first guesses of a free end, past its earliest time. Each is the least of: a share of its
+/// range; a multiple of the time in which a typical state crosses the region; and a multiple of the
+/// discount's time constant, after which the end hardly affects the cost.
 const GUESSES: [[f64; 3]; 4] =
     [[0.25, 10.0, 1.0], [0.6, 300.0, 5.0], [0.004, 0.1, 0.02], [0.95, 3e4, 20.0]];
 /// After an end from which no path was found, the next is at least this many times as far.
 const LONGER: f64 = 1.5;
-/// The most times that an end moves on, each as far as one solve lets it.
+/// The most solves in a row in which an end moves as far as it may.
 const MOST_MOVES: usize = 12;
 /// The most whole horizons that are compared for a free end.
 const MOST_ENDS: f64 = 2000.0;
+/// The crossing time is taken to be at least this share of the earliest end.
+const CROSSING_SHARE: f64 = 0.1;
+/// A guessed end keeps this share of the first guess's length away from its bounds.
+const INSIDE: f64 = 1e-6;
+/// An end that used this share of the stretch that one solve allows, in logarithms, may want more.
+const AT_STRETCH: f64 = 0.8;
 
 impl Search<'_> {
     /// A free end in continuous time, whose first guess may be far too long or too short.
@@ -39,12 +45,13 @@ impl Search<'_> {
         let lesser = |time: f64| crossings.clone().filter(|&other| other <= time).count();
         let medians =
             crossings.clone().filter(|&time| 2 * lesser(time) > crossings.clone().count());
-        let crossing = medians.reduce(f64::min).unwrap_or(1.0).max(0.1 * low);
-        let spans = GUESSES.map(|[share, crossings, fadings]| {
-            let longest = (crossings * crossing).min(fadings / problem.discount_rate().abs());
+        let crossing = medians.reduce(f64::min).unwrap_or(1.0).max(CROSSING_SHARE * low);
+        let spans = GUESSES.map(|[share, crossings, time_constants]| {
+            let longest =
+                (crossings * crossing).min(time_constants / problem.discount_rate().abs());
             low + longest.min(share * (high - low))
         });
-        let room = 1e-6 * (spans[0] - low);
+        let room = INSIDE * (spans[0] - low);
         let guessed = start.guess.and_then(|guess| Some(guess.times.last()? - start.time));
         let guessed = guessed.map(|span| span.max(low + room).min(high - room));
         let (mut other, mut has_path) = (take(&mut work.spares.horizon), false);
@@ -56,13 +63,14 @@ impl Search<'_> {
             if other.is_solved() && work.shortest > 0.0 {
                 has_path = true;
                 self.release(work, start, &mut other)?;
-            } else if matches!(other.status, Status::Infeasible { .. }) {
-                // The breach need not fall steadily with the time, so the next try keeps clear of this end.
+            } else if other.is_infeasible() {
+                // The breach need not fall steadily with the time, so the next try must end well
+                // after this one.
                 let failed = work.meshes[0].span().max(work.shortest);
                 work.shortest = (LONGER * failed).min(failed.midpoint(high));
             }
-            let is_named = |plan: &Plan| matches!(plan.status, Status::Infeasible { .. });
-            let is_nearer = is_named(&other) && (!is_named(plan) || other.breach < plan.breach);
+            let is_nearer =
+                other.is_infeasible() && (!plan.is_infeasible() || other.breach < plan.breach);
             if attempt == 0 || other.is_solved() || is_nearer {
                 swap(plan, &mut other);
             }
@@ -72,14 +80,14 @@ impl Search<'_> {
                 break;
             }
         }
-        if has_path && matches!(plan.status, Status::Infeasible { .. }) {
+        if has_path && plan.is_infeasible() {
             plan.status = Status::Stalled;
         }
         work.spares.horizon = other;
         Ok(())
     }
 
-    /// Plans again from `plan`, whose end was kept late, with that end free.
+    /// Plans again from `plan`, without the lower bound that earlier failures put on its end.
     fn release(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
         let (mut late, span) = (take(&mut work.spares.route), work.meshes[0].span());
         swap(plan, &mut late);
@@ -90,7 +98,7 @@ impl Search<'_> {
         self.polish(work, start, plan)
     }
 
-    /// Plans again from `plan`, which began as long as `span`, for as long as its end moves far.
+    /// Plans again from `plan`, whose first guess lasted `span`, until its end stops moving far.
     pub(super) fn follow(
         self,
         work: &mut Work,
@@ -101,14 +109,15 @@ impl Search<'_> {
         let mut before = take(&mut work.spares.mesh);
         for moves in 0.. {
             let change = work.meshes[0].span() / span;
-            // More time than one solve may take can be all that an infeasible plan lacks.
-            let needs_time = change > 1.0 && matches!(plan.status, Status::Infeasible { .. });
+            // An infeasible plan may only need more time than one solve can add.
+            let needs_time = change > 1.0 && plan.is_infeasible();
             if !(plan.is_solved() || needs_time && moves < MOST_MOVES)
-                || change.ln().abs() < 0.8 * STRETCH.ln()
+                || change.ln().abs() < AT_STRETCH * STRETCH.ln()
             {
                 break;
             } else if moves == MOST_MOVES {
-                // An end that is by now as good as the start is one. No end is as good as never.
+                // An end that keeps shrinking has converged to the start. One that keeps growing
+                // has no optimum.
                 plan.status = if change < 1.0 { Status::Solved } else { Status::Unsettled };
                 break;
             }
@@ -148,11 +157,11 @@ impl Search<'_> {
                 swap(plan, &mut other);
                 break;
             }
-            // A cheaper path within the limits stands, though its search stopped short.
-            let is_path = |plan: &Plan| plan.is_solved() || plan.breach <= self.tolerance;
+            // A cheaper path within the limits is kept even if its search did not converge.
+            let is_feasible = |plan: &Plan| plan.is_solved() || plan.breach <= self.tolerance;
             let is_better =
-                is_path(&other) && sign * (plan.cost - other.cost) > self.tolerance * plan.size;
-            if steps == low as usize || !is_path(plan) || is_better {
+                is_feasible(&other) && sign * (plan.cost - other.cost) > self.tolerance * plan.size;
+            if steps == low as usize || !is_feasible(plan) || is_better {
                 swap(plan, &mut other);
             }
         }

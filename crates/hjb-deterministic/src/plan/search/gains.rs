@@ -1,12 +1,11 @@
 //! Gains in continuous time.
 //!
-//! A mesh follows the path, and where that rests its stages are long. A gain answers a disturbance,
-//! which dies out at the closed loop's own pace. So gains are read from a mesh that is graded after
-//! each node, as if a transient began there.
+//! A mesh is fitted to the path, so its stages are long where the path rests. But a gain describes
+//! the response to a disturbance, which can be much faster. So gains are read from a second mesh
+//! that is graded after each node, as if a transient began there.
 
 use std::mem::take;
 
-use super::attempts::PATIENCE;
 use super::{Search, Work};
 use crate::Error;
 use crate::plan::path::{Plan, Start};
@@ -14,7 +13,7 @@ use crate::plan::radau::POINTS;
 
 impl Search<'_> {
     /// Replaces the gains of a solved plan, if any of its stages is too long for them.
-    pub(super) fn sharpen(
+    pub(super) fn refine_gains(
         self,
         work: &mut Work,
         start: Start,
@@ -44,12 +43,7 @@ impl Search<'_> {
         }
         let (mut graded, start) =
             (take(&mut work.spares.mesh), Start { guess: Some(plan.as_guess()), ..start });
-        for source in self.warm_sources(start) {
-            self.solve(work, start, source, self.max_iterations.min(PATIENCE), &mut graded)?;
-            if graded.is_solved() {
-                break;
-            }
-        }
+        self.solve_warm(work, start, &mut graded)?;
         if graded.is_solved() {
             let ([fine, coarse], size) = (&work.meshes, layout.states * layout.controls);
             // A free end may have stretched the fine mesh a little.

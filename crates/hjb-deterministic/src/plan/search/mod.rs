@@ -21,12 +21,18 @@ use super::status::Status;
 use super::tail::Tail;
 use crate::{Error, Horizon};
 
-/// A plan's scales are not trusted if they grew by this factor while it was solved.
+/// A plan's error estimates are not trusted if its cost scale grew by this factor in the solve.
 const OUTGROWN: f64 = 100.0;
 /// The least tolerance that rounding lets the solver meet.
 pub const FINEST: f64 = 1e-10;
-/// A discount of e to minus this is near the smallest number whose products are accurate.
-const FAINTEST: f64 = 500.0;
+/// The largest discount rate times horizon. Past it, products of discounts underflow.
+const MOST_DISCOUNTING: f64 = 500.0;
+/// A free end is solved to this share of the tolerance, since the slope in its time is the sum of
+/// all the stages' slopes.
+const FREE_END_SHARE: f64 = 0.1;
+/// If slacks lower the cost by more than this many tolerances, they are not tight at their kinks,
+/// and the solver has solved a different problem.
+const MOST_RELAXATION: f64 = 100.0;
 
 /// Where a first path comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +44,7 @@ enum Source {
     Cold(usize),
 }
 
-/// Room for a second plan in each of the loops.
+/// A second plan for each of the loops, kept so that its memory is reused.
 #[derive(Debug, Default)]
 struct Spares {
     guess: Plan,
@@ -60,16 +66,16 @@ pub struct Work {
     workspace: Workspace,
     spares: Spares,
     iterations: usize,
-    /// Whether other routes are tried. A guess has chosen its route.
+    /// Whether a second route is tried. It is not when the caller gave a guess.
     explores: bool,
     /// The present width of the model's ramps.
     width: f64,
     /// The present factor on the controls' units.
-    shrink: f64,
+    unit_factor: f64,
     /// A span below which a free end is not sought for now.
     shortest: f64,
-    /// How far from convex the latest solve found its problem.
-    bend: f64,
+    /// The largest damping in the latest solve, which shows how far from convex the problem is.
+    most_damping: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +96,7 @@ impl Search<'_> {
         plan: &mut Plan,
     ) -> Result<(), Error> {
         (work.iterations, work.explores) = (0, start.guess.is_none());
-        (work.shrink, work.shortest) = (1.0, 0.0);
+        (work.unit_factor, work.shortest) = (1.0, 0.0);
         match (self.compiled.horizon, self.compiled.layout.clock.period()) {
             (Horizon::Fixed(_), _) => self.resolve(work, start, span, plan)?,
             (Horizon::Endless, _) => self.lengthen(work, start, plan)?,
@@ -100,14 +106,15 @@ impl Search<'_> {
             }
         }
         if self.compiled.horizon != Horizon::Endless {
-            self.sharpen(work, start, plan)?;
+            self.refine_gains(work, start, plan)?;
         }
         plan.iterations = work.iterations;
         Ok(())
     }
 
-    /// The error that a stage may have. Within it the states are of order four, and the cost and the
-    /// nodes are of order five.
+    /// The error that a stage may have. It is estimated between the nodes, where it is of order
+    /// four in the step, while the tolerance is for the cost and the nodes, which are of order
+    /// five.
     fn target(self) -> f64 {
         self.tolerance.powf(0.8)
     }
@@ -121,12 +128,12 @@ impl Search<'_> {
         max_iterations: usize,
         plan: &mut Plan,
     ) -> Result<(), Error> {
-        let (width, shrink, shortest) = (work.width, work.shrink, work.shortest);
+        let (width, unit_factor, shortest) = (work.width, work.unit_factor, work.shortest);
         let (compiled, Work { solver, meshes: [mesh, _], tail, reader, cold, events, .. }) =
             (self.compiled, &mut *work);
         check::memory("the plan", compiled.bytes_per_stage() * mesh.count() as f64)?;
         let (filling, given) = (
-            Filling { compiled, mesh, start, tail, width, shrink, shortest },
+            Filling { compiled, mesh, start, tail, width, unit_factor, shortest },
             start.guess.unwrap_or_default(),
         );
         let (guess, warmth) = match source {
@@ -138,9 +145,8 @@ impl Search<'_> {
             Source::Plan => (given, Warmth::PrimalDual),
         };
         filling.fill(solver, guess, warmth);
-        // The slope in a free end is the sum of all the stages' slopes.
         let tolerance = if compiled.layout.is_free {
-            (0.1 * self.tolerance).max(FINEST)
+            (FREE_END_SHARE * self.tolerance).max(FINEST)
         } else {
             self.tolerance
         };
@@ -157,17 +163,20 @@ impl Search<'_> {
             plan.is_blind |= events.find(piece, &solver.iterate, self.target(), plan);
         }
         plan.mesh_error = plan.errors.iter().copied().fold(0.0, f64::max);
-        // Units that were guessed far too small have overpriced the controls' roughness, and the
-        // errors are relative to that price. The next mesh starts from better ones.
+        // Units that were far too small have inflated the weight of the controls' roughness, and
+        // the size to which errors are relative. So force another mesh, which starts from better
+        // units.
         if compiled.layout.is_continuous() && outcome.growth > OUTGROWN {
             plan.mesh_error = plan.mesh_error.max(1.0);
         }
-        // A slack that the cost does not press onto its kink has solved some other problem.
-        if plan.is_solved() && reading.relaxation(plan) > 100.0 * self.tolerance * outcome.size {
+        if plan.is_solved()
+            && reading.relaxation(plan) > MOST_RELAXATION * self.tolerance * outcome.size
+        {
             plan.status = Status::Stalled;
         }
 
-        (work.iterations, work.bend) = (work.iterations + outcome.iterations, outcome.bend);
+        (work.iterations, work.most_damping) =
+            (work.iterations + outcome.iterations, outcome.most_damping);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::mem::{swap, take};
 
 use core_linalg::check;
 
-use super::{FAINTEST, Search, Work};
+use super::{MOST_DISCOUNTING, Search, Work};
 use crate::plan::mesh::MOST_STAGES;
 use crate::plan::path::{Plan, Start};
 use crate::plan::status::Status;
@@ -12,11 +12,17 @@ use crate::{Error, Horizon};
 
 /// The most refinements of a mesh.
 const REFINEMENTS: usize = 24;
-/// The first width of the ramps, and the least, which rounding still leaves some shape.
-const WIDTHS: [f64; 2] = [0.1, 1e-10];
-/// Ramps narrow by this factor, which leaves the jumps within the fine part of the mesh. If there was
-/// no plan, the width may be the cause, and they narrow by the second.
-const NARROWING: [f64; 2] = [4.0, 1e3];
+/// The first width of the ramps.
+const FIRST_WIDTH: f64 = 0.1;
+/// The least width that is well above rounding.
+const LEAST_WIDTH: f64 = 1e-10;
+/// Ramps narrow by this factor, which leaves the jumps within the fine part of the mesh.
+const NARROWING: f64 = 4.0;
+/// They narrow by this factor after a failure, since their width may be its cause.
+const NARROWING_UNSOLVED: f64 = 1e3;
+/// After a failure on the first mesh, it is refined as if each error were this many times too
+/// large.
+const RETRY_EXCESS: f64 = 100.0;
 
 impl Search<'_> {
     /// Plans over `span`, and for a flow refines the mesh to the tolerance.
@@ -40,14 +46,15 @@ impl Search<'_> {
         plan: &mut Plan,
     ) -> Result<(), Error> {
         let (model, layout) = (&self.compiled.model, self.compiled.layout);
-        if model.problem.discount_rate() * span > FAINTEST {
+        if model.problem.discount_rate() * span > MOST_DISCOUNTING {
             let requirement =
-                format!("short enough for its discount to stay above exp(-{FAINTEST})");
+                format!("short enough for its discount to stay above exp(-{MOST_DISCOUNTING})");
             check::range("the horizon", span, false, &requirement)?;
         }
         let stages = layout.clock.period().map_or(1.0, |period| span / period);
         check::memory("the plan", self.compiled.bytes_per_stage() * stages)?;
-        // The stages that an earlier plan spent on its ramps are of no use once those have moved.
+        // An earlier plan's mesh is fine where its ramps were, and they may have moved, so it is
+        // not reused.
         let guess = start.guess.filter(|_| model.ramps.outputs() == 0);
         let Work { meshes: [mesh, other], workspace, .. } = work;
         mesh.start(
@@ -62,14 +69,15 @@ impl Search<'_> {
             swap(mesh, other);
         }
         if layout.is_continuous() {
-            // The first control answers the start's fastest transient, even if that costs nothing.
+            // The first control must respond to the fastest transient at the start, even one that
+            // is too brief to affect the cost.
             let (at, units) =
                 ([start.state, model.problem.reference_control()], &model.problem.scales().states);
             let pace = model.pace(workspace, at, start.time, start.parameters, units);
             other.grade(mesh, |k| if k == 0 { pace } else { 0.0 });
             swap(mesh, other);
         }
-        work.width = WIDTHS[0];
+        work.width = FIRST_WIDTH;
         self.attempt(work, start, plan)?;
         if work.explores {
             self.explore(work, start, span, plan)?;
@@ -78,11 +86,11 @@ impl Search<'_> {
             && !matches!(plan.status, Status::Solved | Status::Unbounded)
             && work.iterations < self.max_iterations
         {
-            // The fault may be the mesh's.
+            // The first mesh may be too coarse.
             work.meshes[0].stretch_to(span);
             work.meshes.swap(0, 1);
             let [fine, coarse] = &mut work.meshes;
-            fine.refine(coarse, layout.clock, |_| 100.0);
+            fine.refine(coarse, layout.clock, |_| RETRY_EXCESS);
             let mut finer = take(&mut work.spares.mesh);
             self.attempt(work, start, &mut finer)?;
             if finer.status != Status::Stalled {
@@ -106,18 +114,18 @@ impl Search<'_> {
         self.refine(work, start, plan)?;
         let mut wider = take(&mut work.spares.ramps);
         while self.compiled.model.ramps.outputs() > 0 && plan.status != Status::Unresolved {
-            work.width /= NARROWING[usize::from(!plan.is_solved())];
-            if work.width < WIDTHS[1] {
+            work.width /= if plan.is_solved() { NARROWING } else { NARROWING_UNSOLVED };
+            if work.width < LEAST_WIDTH {
                 plan.status = if plan.is_solved() { Status::Unresolved } else { plan.status };
                 break;
             }
             swap(plan, &mut wider);
             let guess = wider.is_solved().then(|| wider.as_guess()).or(start.guess);
             if wider.is_solved() {
-                // Narrower ramps need shorter stages before they can be felt at all.
+                // Refine first, or a narrower ramp could fall between the collocation points.
                 let [mesh, other] = &mut work.meshes;
                 other.refine(mesh, self.compiled.layout.clock, |k| {
-                    wider.ramp_errors[k] * NARROWING[0].powi(4) / self.target()
+                    wider.ramp_errors[k] * NARROWING.powi(4) / self.target()
                 });
                 swap(mesh, other);
             }
@@ -169,8 +177,7 @@ impl Search<'_> {
 
     /// The largest discounted distance between two plans at the coarser one's nodes, in units.
     fn distance(self, coarse: &Plan, fine: &Plan, units: &[f64]) -> f64 {
-        let (step, rate) =
-            (self.compiled.layout.choices(), self.compiled.problem().discount_rate());
+        let step = self.compiled.layout.choices();
         let share = |plan: &Plan, row: usize| {
             (plan.times[row] - plan.times[0]) / (plan.times[plan.times.len() - 1] - plan.times[0])
         };
@@ -180,10 +187,11 @@ impl Search<'_> {
             while near + step < fine.times.len() && gap(near + step) <= gap(near) {
                 near += step;
             }
-            let worth = (-rate * (coarse.times[row] - coarse.times[0])).exp();
+            let discount = self.compiled.discount(coarse.times[row] - coarse.times[0]);
             let gaps = coarse.state(row).iter().zip(fine.state(near)).zip(units);
-            largest = gaps
-                .fold(largest, |largest, ((a, b), unit)| largest.max(worth * (a - b).abs() / unit));
+            largest = gaps.fold(largest, |largest, ((a, b), unit)| {
+                largest.max(discount * (a - b).abs() / unit)
+            });
         }
         largest
     }

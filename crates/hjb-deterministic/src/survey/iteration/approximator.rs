@@ -9,6 +9,13 @@ use faer::{Mat, MatRef};
 use super::{Method, sample_rows};
 use crate::{Error, Problem, Region};
 
+/// The default degree is the highest up to this that has at most so many terms.
+const MOST_DEGREE: u32 = 7;
+const MOST_TERMS: f64 = 150.0;
+/// The default samples for each term of a fit, and the least in all.
+const SAMPLES_PER_TERM: usize = 6;
+const LEAST_SAMPLES: usize = 128;
+
 /// The functions among which iterates are sought, by least squares at the sample states.
 #[derive(Clone, Debug)]
 pub enum Approximator {
@@ -48,13 +55,14 @@ impl Approximator {
             Self::Polynomial { degree } => {
                 let terms =
                     |degree| (1..=degree).map(|k| 1.0 + d as f64 / f64::from(k)).product::<f64>();
-                let degree =
-                    degree.or((1..=7).rfind(|&degree| terms(degree) <= 150.0)).unwrap_or(1);
+                let degree = degree
+                    .or((1..=MOST_DEGREE).rfind(|&degree| terms(degree) <= MOST_TERMS))
+                    .unwrap_or(1);
                 check::at_least("degree", degree as usize, 1)?;
                 let degrees = 1..=degree.saturating_add(u32::from(method == Method::Policy));
                 let basis =
                     Polynomial::new(d, degrees)?.scaled(&region.center(), &region.scales())?;
-                let samples = (6 * basis.count()).max(128);
+                let samples = (SAMPLES_PER_TERM * basis.count()).max(LEAST_SAMPLES);
                 Ok((basis.into(), samples))
             }
             Self::Gaussian { width } => {
@@ -65,7 +73,10 @@ impl Approximator {
             Self::Features(values) => {
                 let features = Traced::new(values.clone())?;
                 check::length("the state of features", features.inputs(), d)?;
-                Ok((Basis::Traced(features), (6 * values.outputs()).max(128)))
+                Ok((
+                    Basis::Traced(features),
+                    (SAMPLES_PER_TERM * values.outputs()).max(LEAST_SAMPLES),
+                ))
             }
             Self::Basis { basis, .. } => Ok((basis.clone(), 512)),
         }

@@ -12,14 +12,18 @@ use crate::{Error, batch};
 const BLOCK: usize = 64;
 const MAX_STEPS: usize = 100_000;
 
-/// The tolerance of an integral, and of one that is differenced over [`NUDGE`] of the states' scales.
+/// The tolerance of an integral, and of one that is differenced over the step below, which is
+/// relative to the states' scales.
 const TOLERANCE: f64 = 1e-6;
 const DIFFERENCED: f64 = 1e-8;
-const NUDGE: f64 = 3e-4;
+const DIFFERENCE_STEP: f64 = 3e-4;
 
-/// A path this many scales away is lost, and no path is judged before this many steps.
-const ASTRAY: f64 = 1e60;
+/// A path this many scales away has diverged. No path is ended before the number of steps below.
+const DIVERGED: f64 = 1e60;
 const LEAST_STEPS: usize = 16;
+/// Without a discount, an integral counts as finite if its integrand falls to this share of its
+/// peak.
+const UNDISCOUNTED_FALL: f64 = 1e-2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Integrand {
@@ -68,7 +72,7 @@ fn follow(
     let (mut actor, mut outcome, per_scale) =
         (Actor::new(iterate), Ok(()), batch::repeat(scales, count));
     let mut system = |times: &[f64], x: &[f64], out: &mut [f64]| {
-        let is_near = x.iter().zip(&per_scale).all(|(x, scale)| x.abs() <= ASTRAY * scale);
+        let is_near = x.iter().zip(&per_scale).all(|(x, scale)| x.abs() <= DIVERGED * scale);
         if is_near && outcome.is_ok() {
             outcome = rates(&mut actor, integrand, rate, [times, x], out);
         }
@@ -106,7 +110,7 @@ fn follow(
     if rate > 0.0 {
         core_linalg::simd::axpy(&mut paths.integrals, rate.recip(), integrands);
     }
-    let is_finite = rate > 0.0 || largest(integrands.iter().copied()) <= 1e-2 * peak;
+    let is_finite = rate > 0.0 || largest(integrands.iter().copied()) <= UNDISCOUNTED_FALL * peak;
     Ok((is_ended && is_finite && paths.integrals.iter().all(|sum| sum.is_finite()))
         .then_some(paths.integrals))
 }
@@ -141,7 +145,7 @@ pub(super) fn cost_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<
     let (d, scales) = (rows.ncols(), &iterate.problem.scales().states);
     let moved = Mat::from_fn(2 * d * rows.nrows(), d, |k, i| {
         let sign = if k / 2 % d == i { [1.0, -1.0][k % 2] } else { 0.0 };
-        rows[(k / (2 * d), i)] + sign * NUDGE * scales[i]
+        rows[(k / (2 * d), i)] + sign * DIFFERENCE_STEP * scales[i]
     });
     let costs = integrate(iterate, Integrand::Cost, DIFFERENCED, moved.as_ref())?;
     Ok(Mat::from_fn(rows.nrows(), d, |s, i| {

@@ -14,7 +14,8 @@ enum Map {
     Gradient(Box<Expansion>),
 }
 
-/// The box of a fit, beyond which it goes on linearly along the rays from the centre.
+/// The box in which a fit is trusted. Beyond it, the field continues linearly along rays from the
+/// centre.
 ///
 /// Paths leave the box, where a polynomial would explode. Linear functions stay exact.
 #[derive(Clone, Debug, Serialize, Deserialize)]

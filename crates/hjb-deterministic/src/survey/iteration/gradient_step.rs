@@ -1,4 +1,7 @@
 //! One step of steepest descent on the Hamiltonian, with a line search (6.10 to 6.12).
+//!
+//! Equation 6.11 asks for the exact minimum along the line, so this bisects on the slope for a whole
+//! batch at once. A search for sufficient decrease, as L-BFGS uses, would be a different method.
 
 use faer::{Mat, MatRef};
 
@@ -6,6 +9,8 @@ use crate::{Error, Problem, batch};
 
 /// The search tries lengths from 2⁻⁶⁴ to 2⁶⁴.
 const OCTAVES: i32 = 64;
+/// The bisections that then bring a bracket down to rounding.
+const BISECTIONS: i32 = 50;
 
 /// The control at the first minimum along each row's projected path of descent.
 pub(super) fn take(
@@ -28,7 +33,7 @@ pub(super) fn take(
         f64::INFINITY => 2f64.powi(-OCTAVES).max(2.0 * short),
         _ => 0.5 * (short + long),
     };
-    for _ in 0..2 * OCTAVES + 50 {
+    for _ in 0..2 * OCTAVES + BISECTIONS {
         let a: Vec<f64> = (0..start.len()).map(|k| moved(k, next(brackets[k % count]))).collect();
         evaluator.hamiltonian_gradient(&x, &a, &costate, 1.0, &mut gradient);
         for (s, bracket) in brackets.iter_mut().enumerate() {

@@ -144,10 +144,8 @@ impl Iterate {
             let (mut actor, mut out) = (Actor::new(self), vec![0.0; x.len() + count]);
             actor.act(x)?;
             actor.evaluator.evaluate(x, &actor.controls, &mut out);
-            let weights = |s| batch::sample(&actor.costates, count, s).chain([1.0]);
-            let hamiltonian =
-                |s| weights(s).zip(batch::sample(&out, count, s)).map(|(p, g)| p * g).sum::<f64>();
-            Ok((0..count).map(|s| hamiltonian(s) / alpha).collect())
+            let products = batch::dots(&actor.costates, &out, count);
+            Ok(products.iter().zip(&out[x.len()..]).map(|(p, f)| (p + f) / alpha).collect())
         })?;
         Ok(values.col_as_slice(0).into())
     }

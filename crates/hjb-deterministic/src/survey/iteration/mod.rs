@@ -33,11 +33,14 @@ use faer::{Mat, MatRef};
 pub use approximator::Approximator;
 pub use iterate::{Iterate, Snapshot};
 
-use crate::{Error, Problem, Region};
+use crate::error::attempt;
+use crate::{Error, Problem, Region, batch};
 use field::{Field, Fitting};
 
 /// A fixed point whose gradient is further than this from that of its law's cost is no solution.
 const SPURIOUS: f64 = 0.5;
+/// The states on which that is measured.
+const FRESH_STATES: usize = 64;
 
 /// The linear equation that an iteration solves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -147,8 +150,7 @@ fn distance(old: MatRef<f64>, new: MatRef<f64>) -> f64 {
 }
 
 fn sample_rows(region: &Region, count: usize, seed: u64) -> Mat<f64> {
-    let batch = region.sample(count, seed);
-    MatRef::from_column_major_slice(&batch, count, region.states()).to_owned()
+    batch::rows(&region.sample(count, seed), count).to_owned()
 }
 
 impl Start {
@@ -183,9 +185,8 @@ impl Iteration {
         check::positive("tolerance", self.tolerance)?;
         let damped = (0.0..1.0).contains(&self.damping);
         check::range("damping", self.damping, damped, "at least 0 and below 1")?;
-        if let Err(Error::Cancelled(cancelled)) = problem.linearization() {
-            return Err(cancelled.into());
-        }
+        // Later uses of the linearisation ignore its errors, so a cancellation must surface here.
+        attempt(problem.linearization())?;
         let (_, suited) = self.approximator.basis(problem.region(), self.method)?;
         let region = approximator::support(problem, suited)?;
         let (basis, _) = self.approximator.basis(&region, self.method)?;
@@ -211,7 +212,7 @@ impl Iteration {
         for done in 0..self.max_iterations {
             progress::report("iterating", done, None)?;
             if steps.step()?.change() <= self.tolerance {
-                let fresh = sample_rows(&steps.region, 64, random::derive(self.seed, 1));
+                let fresh = sample_rows(&steps.region, FRESH_STATES, random::derive(self.seed, 1));
                 let fitted = steps.iterate.gradient(fresh.as_ref())?;
                 let actual = characteristics::cost_gradient(&steps.iterate, fresh.as_ref())?;
                 let gradient_error = distance(fitted.as_ref(), actual.as_ref());

@@ -93,7 +93,7 @@ impl Lines {
         for (_, rates) in equation.rates().iter().enumerate().filter(|k| repaired || k.0 == axis) {
             zip(&mut reciprocals, rates).for_each(|(diagonal, rate)| *diagonal += rate.abs());
         }
-        // Upwind differences couple two nodes both ways only where the flow meets itself.
+        // Upwind differences couple two nodes both ways only where the flow converges between them.
         for node in 0..reciprocals.len() {
             if rates[node] < 0.0 && rates[node - stride] > 0.0 {
                 reciprocals[node] +=

@@ -30,6 +30,9 @@ pub use transport::Transport;
 use crate::Error;
 use lines::Lines;
 
+/// An error bound this many times the first shows divergence.
+const DIVERGED: f64 = 1e30;
+
 /// How the other directions enter a line's equation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -131,7 +134,8 @@ impl SplittingSteps {
         &self.iterate
     }
 
-    /// Every order is followed by its opposite.
+    /// Each iteration takes the lines in another order, and every second one reverses the one
+    /// before.
     fn sweep(&mut self) {
         let SplittingSolution { values, iterations, .. } = &mut self.iterate;
         let backwards =
@@ -162,14 +166,15 @@ impl Splitting {
         let first_bound = steps.iterate.error_bound;
         loop {
             let SplittingSolution { values, error_bound, iterations } = &steps.iterate;
-            // The solution is at most the first bound, which spares most iterations the scan.
+            // The first bound also bounds the solution, so most iterations need not compute its
+            // size.
             let size = || values.iter().fold(0.0, |size, value| value.abs().max(size));
             if *error_bound <= (self.tolerance * first_bound).min(f64::MAX)
                 && *error_bound <= self.tolerance * size()
             {
                 return Ok(steps.iterate);
             }
-            let diverged = error_bound.is_nan() || *error_bound > 1e30 * first_bound;
+            let diverged = error_bound.is_nan() || *error_bound > DIVERGED * first_bound;
             if diverged || *iterations >= self.max_iterations {
                 return Err(Error::SplittingNotConverged { last: Box::new(steps.iterate) });
             }

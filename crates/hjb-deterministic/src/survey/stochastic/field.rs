@@ -31,7 +31,7 @@ impl GradientField {
     /// The states, `λ` and the controls, as batches.
     pub(super) fn batches(&self, states: MatRef<f64>) -> Result<[Vec<f64>; 3], Error> {
         check::not_empty("states", states.nrows())?;
-        let flat = crate::batch::from_rows;
+        let flat = batch::from_rows;
         let (costates, x, count) =
             (flat(self.gradient(states)?.as_ref()), flat(states), states.nrows());
         let mut controls = vec![0.0; count * self.problem.controls()];

@@ -81,6 +81,15 @@ pub struct ParametricFeedback {
 const TOO_COARSE: f64 = 1.0;
 /// Steps this coarse are refined, unless the caller chose them.
 const COARSE: f64 = 0.3;
+/// The default horizon ends where the discount has fallen this many times.
+const LAST_DISCOUNT: f64 = 1e4;
+/// Without noise, or without a discount, it ends after this many of the slowest time constant.
+const TIME_CONSTANTS: f64 = 20.0;
+/// The default steps in the fastest time constant, and the least in all.
+const STEPS_PER_TIME_CONSTANT: f64 = 10.0;
+const LEAST_STEPS: usize = 50;
+/// The most times that the default steps are quartered.
+const REFINEMENTS: usize = 3;
 
 impl ParametricSolver {
     fn check(
@@ -119,13 +128,16 @@ impl ParametricSolver {
         problem.require("the search over a family", &[crate::Feature::Noise])?;
         self.check(problem, family, parameters)?;
         let (frame, rate) = (Frame::new(problem), problem.discount_rate());
-        let settling = frame.decay.filter(|_| problem.noise().is_none()).map(|decay| 20.0 / decay);
-        let fading = if rate > 0.0 { 1e4f64.ln() / rate } else { 20.0 / frame.slowest };
+        let settling =
+            frame.decay.filter(|_| problem.noise().is_none()).map(|decay| TIME_CONSTANTS / decay);
+        let fading =
+            if rate > 0.0 { LAST_DISCOUNT.ln() / rate } else { TIME_CONSTANTS / frame.slowest };
         let horizon =
             self.horizon.unwrap_or(settling.map_or(fading, |settling| settling.min(fading)));
-        let mut steps =
-            self.steps.unwrap_or(((10.0 * horizon * frame.fastest).ceil() as usize).max(50));
-        let mut refinements = if self.steps.is_none() { 3 } else { 0 };
+        let mut steps = self.steps.unwrap_or(
+            ((STEPS_PER_TIME_CONSTANT * horizon * frame.fastest).ceil() as usize).max(LEAST_STEPS),
+        );
+        let mut refinements = if self.steps.is_none() { REFINEMENTS } else { 0 };
         loop {
             self.check_memory(problem.states(), parameters.len(), steps)?;
             let objective = Objective::new(&frame, family, horizon, steps, self.paths)?;
@@ -189,7 +201,7 @@ impl ParametricSolver {
                 break true;
             }
         };
-        // A start that is too coarse or that diverges is where the search stayed, and shows here.
+        // If the start had no finite cost, evaluate it on the same paths again, to report why.
         let point = search.point();
         let seed = if search.value().is_finite() { derive(self.seed, 1) } else { self.seed };
         let fresh = objective.evaluate(point, seed, &mut point.to_vec())?;

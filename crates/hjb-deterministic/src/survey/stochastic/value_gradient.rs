@@ -18,12 +18,30 @@ use faer::{Mat, MatRef};
 
 use super::{GradientField, follow};
 use crate::batch::{self, rows};
+use crate::error::attempt;
 use crate::local::frame::Frame;
 use crate::local::modes::eigenvalues;
 use crate::{Error, Problem};
 
 /// The points whose paths are simulated together.
 const GROUP: usize = 16;
+/// Paths are followed until their discount has fallen to this.
+const LAST_WEIGHT: f64 = 1e-3;
+/// The longest time step, in the closed loop's fastest time constant.
+const STEP: f64 = 0.1;
+/// The default shift is at least this many times the fastest rate.
+const SHIFT: f64 = 15.0;
+/// After divergence under the default shift, it is raised so many times, by the factor below.
+const RETRIES: usize = 2;
+const SHIFT_RISE: f64 = 4.0;
+/// Divergence is judged on the sums of the changes over two windows of so many iterations.
+const WINDOW: usize = 10;
+/// The kernel's width relative to the points' spread, and its ridge, which smooths the paths'
+/// noise.
+const KERNEL_WIDTH: f64 = 0.7;
+const KERNEL_RIDGE: f64 = 1e-4;
+/// The linear trend's ridge only guards against a singular system.
+const TREND_RIDGE: f64 = 1e-10;
 
 /// The first iterate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,10 +140,10 @@ impl ValueGradientIteration {
         let (mut rates, mut sums) = (vec![0.0; size + count], vec![0.0; size]);
         let mut slopes = vec![0.0; size + count * problem.controls()];
 
-        // These weights on the midpoints have the sum and the mean of the exponential.
+        // Geometric weights on the midpoints, with the same sum and mean time as `exp(−rate t)`.
         let rate = problem.discount_rate() + self.shift;
         let ratio = (2.0 - rate * h) / (2.0 + rate * h);
-        let steps = (1e-3f64.ln() / ratio.ln()).ceil() as usize;
+        let steps = (LAST_WEIGHT.ln() / ratio.ln()).ceil() as usize;
         follow(problem, x, (steps, h), &mut stream, |k, is_middle, x, velocities| {
             let [inside, costates, controls] = self.confined(x)?;
             evaluator.evaluate(&inside, &controls, &mut rates);
@@ -156,9 +174,11 @@ impl ValueGradientIteration {
 
     /// Whether the changes have stopped shrinking while they are still large.
     fn is_diverging(&self) -> bool {
-        let total =
-            |skipped: usize| self.field.changes.iter().rev().skip(skipped).take(10).sum::<f64>();
-        self.field.changes.len() >= 20 && total(0) > (0.95 * total(10)).max(5.0 * self.pace)
+        let total = |skipped: usize| {
+            self.field.changes.iter().rev().skip(skipped).take(WINDOW).sum::<f64>()
+        };
+        self.field.changes.len() >= 2 * WINDOW
+            && total(0) > (0.95 * total(WINDOW)).max(5.0 * self.pace)
     }
 
     fn stopped(&self) -> Error {
@@ -179,10 +199,7 @@ impl ValueGradientIteration {
                     });
                     fit(&self.factors, points, values.as_ref())
                 });
-        let parts =
-            parts.map_err(
-                |error| if let Error::Cancelled(_) = error { error } else { self.stopped() },
-            )?;
+        let parts = attempt(parts)?.ok_or_else(|| self.stopped())?;
         let old = self.field.gradient(points)?;
         self.field.parts = parts;
         let new = self.field.gradient(points)?;
@@ -211,7 +228,7 @@ impl ValueGradientSolver {
         let poles = eigenvalues(frame.jacobian.as_ref()).unwrap_or_default();
         let turning =
             poles.iter().map(|pole| pole.im * pole.im / frame.slowest).fold(0.0, f64::max);
-        let shift = self.shift.unwrap_or(turning.max(15.0 * frame.fastest));
+        let shift = self.shift.unwrap_or(turning.max(SHIFT * frame.fastest));
         check::non_negative("shift", shift)?;
         let rate = problem.discount_rate() + shift;
         check::positive("discount_rate + shift", rate)?;
@@ -237,10 +254,10 @@ impl ValueGradientSolver {
             stream.shuffle(column);
         }
         let trend = Polynomial::new(states, 1..=1)?.standardized(points.as_ref())?;
-        let kernel = Kernel::for_points(Family::Gaussian, points.as_ref(), 0.7)?;
+        let kernel = Kernel::for_points(Family::Gaussian, points.as_ref(), KERNEL_WIDTH)?;
         let factors = [
-            Ridge::new(trend, 1e-10).factor(points.as_ref(), None)?,
-            Ridge::new(kernel, 1e-4).factor(points.as_ref(), None)?,
+            Ridge::new(trend, TREND_RIDGE).factor(points.as_ref(), None)?,
+            Ridge::new(kernel, KERNEL_RIDGE).factor(points.as_ref(), None)?,
         ];
         let mut first = Mat::zeros(self.points, states);
         if self.start == Start::Regulator {
@@ -252,7 +269,7 @@ impl ValueGradientSolver {
         let parts = fit(&factors, points.as_ref(), first.as_ref())?;
         Ok(ValueGradientIteration {
             field: GradientField { problem: problem.clone(), parts, changes: Vec::new() },
-            length: (0.1 / frame.fastest).min(1.0 / rate),
+            length: (STEP / frame.fastest).min(1.0 / rate),
             paths: if problem.noise().is_some() { self.paths.next_multiple_of(2) } else { 1 },
             pace: (2.0 * frame.slowest / rate).min(1.0),
             seed: self.seed,
@@ -267,7 +284,7 @@ impl ValueGradientSolver {
     pub fn solve(&self, problem: &Problem) -> Result<GradientField, Error> {
         check::positive("tolerance", self.tolerance)?;
         let (mut iteration, mut retries) =
-            (self.start(problem)?, if self.shift.is_none() { 2 } else { 0 });
+            (self.start(problem)?, if self.shift.is_none() { RETRIES } else { 0 });
         for done in 0..self.max_iterations {
             progress::report("iterating on the gradient", done, None)?;
             match iteration.step() {
@@ -279,8 +296,8 @@ impl ValueGradientSolver {
                 _ if retries == 0 => break,
                 _ => {
                     retries -= 1;
-                    iteration =
-                        Self { shift: Some(4.0 * iteration.shift), ..*self }.start(problem)?;
+                    iteration = Self { shift: Some(SHIFT_RISE * iteration.shift), ..*self }
+                        .start(problem)?;
                 }
             }
         }

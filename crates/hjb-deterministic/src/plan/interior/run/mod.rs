@@ -6,7 +6,7 @@
 use core_linalg::simd::{self, Aligned, Lanes, Simd};
 use core_linalg::trace::Workspace;
 
-use super::barrier::{Balance, Barrier, Frame, Pressure};
+use super::barrier::{Barrier, Context, LimitErrors, Parameters};
 use super::condense::{Condensed, Matrices};
 use super::sparse::{PAD, Sparse, add_scaled, clear, get, inner, lanes, largest};
 use super::stage::{GATES, Gate, Stage};
@@ -41,13 +41,13 @@ pub struct Run {
     /// Each stage's share of the horizon times its discount, relative to the mean share.
     pub weights: Aligned,
     /// Each stage's discount.
-    pub worths: Aligned,
+    pub discounts: Aligned,
     /// The costate of the next state, and then the multipliers of the equations.
     pub duals: Aligned,
     pub barrier: Barrier,
     pub derivatives: Aligned,
-    /// The blur, a factor for each limit, and the unit of each variable.
-    pub dials: Vec<f64>,
+    /// The smoothing width, a factor for each limit, and the unit of each variable.
+    pub scalings: Vec<f64>,
     /// The inverse square of each unit.
     pub metric: Vec<f64>,
     pub step: Aligned,
@@ -59,13 +59,13 @@ pub struct Run {
     pub workspace: Workspace,
 }
 
-macro_rules! frame {
-    ($run:ident, $stage:ident, $pressure:expr) => {
-        Frame {
+macro_rules! context {
+    ($run:ident, $stage:ident, $parameters:expr) => {
+        Context {
             limits: &$stage.limits,
             weights: &$run.weights,
-            worths: &$run.worths,
-            pressure: $pressure,
+            discounts: &$run.discounts,
+            parameters: $parameters,
         }
     };
 }
@@ -102,7 +102,7 @@ impl Run {
             (&mut self.gates, GATES),
             (&mut self.memory, stage.memory),
             (&mut self.weights, 1),
-            (&mut self.worths, 1),
+            (&mut self.discounts, 1),
         ] {
             clear(buffer, rows * stride);
         }
@@ -111,8 +111,8 @@ impl Run {
         self.derivatives.resize(stage.derivatives.outputs() * stride);
         self.gates[..count].fill(1.0);
         self.barrier.resize(stage.limits.len() * stride);
-        self.dials.clear();
-        self.dials.resize(1 + stage.limits.len() + size, 1.0);
+        self.scalings.clear();
+        self.scalings.resize(1 + stage.limits.len() + size, 1.0);
         self.metric.resize(size, 1.0);
         if stage.implicit() > 0 {
             self.condensed.resize(stage, stride);
@@ -127,7 +127,7 @@ impl Run {
 
     /// Fills the spare columns.
     pub fn pad(&mut self) {
-        for buffer in [&mut self.now.z, &mut self.data, &mut self.weights, &mut self.worths] {
+        for buffer in [&mut self.now.z, &mut self.data, &mut self.weights, &mut self.discounts] {
             for row in buffer.chunks_exact_mut(self.stride) {
                 let first = row[0];
                 row[self.count..].fill(first);
@@ -136,7 +136,7 @@ impl Run {
     }
 
     pub fn units(&self, stage: &Stage) -> &[f64] {
-        &self.dials[1 + stage.limits.len()..]
+        &self.scalings[1 + stage.limits.len()..]
     }
 
     /// The limits' values, each times its factor.
@@ -151,13 +151,13 @@ impl Run {
     /// Scales each limit to a size of one, and returns the cost's change over a unit move.
     pub fn scale(&mut self, stage: &Stage, shared: &[f64]) -> f64 {
         let (stride, arguments) =
-            (self.stride, [&self.now.z, &self.data, shared, &self.gates, &self.dials]);
+            (self.stride, [&self.now.z, &self.data, shared, &self.gates, &self.scalings]);
         let sizes = &mut self.derivatives[..stage.sizes.outputs() * stride];
         stage.sizes.eval_block(&mut self.workspace, stride, &arguments, sizes);
         let (costs, limits) = sizes.split_at(2 * stride);
         let rows =
             limits.chunks_exact(stride).zip(self.barrier.multipliers.chunks_exact_mut(stride));
-        for ((sizes, multipliers), factor) in rows.zip(&mut self.dials[1..]) {
+        for ((sizes, multipliers), factor) in rows.zip(&mut self.scalings[1..]) {
             let size = sizes[..self.count].iter().sum::<f64>() / self.count as f64;
             *factor = if size.is_normal() { size.recip() } else { 1.0 };
             multipliers.iter_mut().for_each(|multiplier| *multiplier /= *factor);
@@ -172,7 +172,7 @@ impl Run {
         if length != 0.0 {
             simd::dispatch!(|simd| add_scaled(simd, z, Lanes::splat(simd, length), &self.step));
         }
-        let arguments = [z, &self.data, shared, &self.gates, &self.dials];
+        let arguments = [z, &self.data, shared, &self.gates, &self.scalings];
         stage.values.eval_block(&mut self.workspace, stride, &arguments, values);
         for (i, row) in values.chunks_exact_mut(stride).take(stage.duals()).enumerate() {
             if let Some(after) = after.filter(|_| i < stage.next) {
@@ -184,17 +184,19 @@ impl Run {
         }
     }
 
-    /// The sum of all residuals and the barrier's objective, on trial if `length` is not zero.
-    pub fn merit(&mut self, stage: &Stage, pressure: Pressure, length: f64) -> [f64; 2] {
+    /// The sum of all residuals, and the barrier problem's objective: at the trial point, or at the
+    /// present one if `length` is zero.
+    pub fn merit(&mut self, stage: &Stage, parameters: Parameters, length: f64) -> [f64; 2] {
         let values = if length == 0.0 { &self.now.values } else { &self.trial.values };
         let (residuals, rest) = values.split_at(stage.duals() * self.stride);
         let (costs, limits) = rest.split_at(self.stride);
         simd::dispatch!(|simd| {
             let mut sum = 0.0;
             for (i, row) in residuals.chunks_exact(self.stride).enumerate() {
-                sum += magnitudes(simd, row).sum() / stage.unit_of_equation(&self.dials, i);
+                sum += magnitudes(simd, row).sum() / stage.unit_of_equation(&self.scalings, i);
             }
-            let barrier = self.barrier.attempt(simd, frame!(self, stage, pressure), limits, length);
+            let barrier =
+                self.barrier.attempt(simd, context!(self, stage, parameters), limits, length);
             [sum + barrier[0], inner(simd, costs, &self.gates).sum() + barrier[1]]
         })
     }
@@ -202,17 +204,17 @@ impl Run {
     pub fn start_barrier(
         &mut self,
         stage: &Stage,
-        pressure: Pressure,
+        parameters: Parameters,
         room: f64,
         is_guessed: bool,
     ) {
         let limits = &self.now.values[(stage.duals() + 1) * self.stride..];
-        self.barrier.start(frame!(self, stage, pressure), limits, room, is_guessed);
+        self.barrier.start(context!(self, stage, parameters), limits, room, is_guessed);
     }
 
-    pub fn centre_barrier(&mut self, stage: &Stage, pressure: Pressure, room: f64) {
+    pub fn centre_barrier(&mut self, stage: &Stage, parameters: Parameters, room: f64) {
         let limits = &self.now.values[(stage.duals() + 1) * self.stride..];
-        self.barrier.centre(frame!(self, stage, pressure), limits, room);
+        self.barrier.centre(context!(self, stage, parameters), limits, room);
     }
 
     /// How far a guess is from a path, in units: its defects' mean, or the first if that is larger.
@@ -220,7 +222,7 @@ impl Run {
         let rows = self.now.values.chunks_exact(self.stride).take(stage.duals()).enumerate();
         let mismatch = |(i, row): (usize, &[f64])| {
             let mean = row.iter().map(|defect| defect.abs()).sum::<f64>() / self.count as f64;
-            mean.max(row[0].abs()) / stage.unit_of_equation(&self.dials, i)
+            mean.max(row[0].abs()) / stage.unit_of_equation(&self.scalings, i)
         };
         rows.map(mismatch).fold(0.0, f64::max)
     }
@@ -233,15 +235,20 @@ impl Run {
     }
 
     pub fn raise_price(&mut self, stage: &Stage, rise: f64) {
-        self.barrier.raise(frame!(self, stage, Pressure::default()), rise);
+        self.barrier.raise(context!(self, stage, Parameters::default()), rise);
     }
 
-    pub fn balance(&mut self, stage: &Stage, pressure: Pressure) -> Balance {
+    pub fn measure_limits(&mut self, stage: &Stage, parameters: Parameters) -> LimitErrors {
         let limits = &self.now.values[(stage.duals() + 1) * self.stride..];
-        simd::dispatch!(|simd| self.barrier.balance(simd, frame!(self, stage, pressure), limits))
+        simd::dispatch!(|simd| self.barrier.measure_limits(
+            simd,
+            context!(self, stage, parameters),
+            limits
+        ))
     }
 
-    /// Takes the derivatives. The Lagrangian's slope lacks the first state's own costate.
+    /// Takes the derivatives. The Lagrangian's slope in the first state lacks the term of its
+    /// costate.
     pub fn derive(&mut self, stage: &Stage, shared: &[f64]) {
         let (y, stiffnesses) = (&self.barrier.multipliers, &self.barrier.stiffnesses);
         let arguments = [
@@ -249,7 +256,7 @@ impl Run {
             &self.data,
             shared,
             &self.gates,
-            &self.dials,
+            &self.scalings,
             &self.duals,
             y,
             stiffnesses,
@@ -275,20 +282,23 @@ impl Run {
         let (stride, size) = (self.stride, stage.size());
         simd::dispatch!(|simd| {
             let (mut defect, mut slope) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 0.0));
-            let (mut costate, mut poison) = (defect, defect);
+            // `max` drops NaN, so a sum of zeros carries it to the result.
+            let (mut costate, mut zero_or_nan) = (defect, defect);
             for column in (0..stride).step_by(lanes(simd)) {
                 let (mut steepest, mut sum) = (slope.constant(0.0), slope.constant(0.0));
                 for (i, &unit) in self.units(stage).iter().enumerate() {
                     let entry = get(simd, &self.derivatives, i * stride + column);
-                    (steepest, poison) = (steepest.max(entry.abs() * unit), poison + entry * 0.0);
+                    (steepest, zero_or_nan) =
+                        (steepest.max(entry.abs() * unit), zero_or_nan + entry * 0.0);
                 }
                 for i in 0..stage.duals() {
-                    let (at, unit) = (i * stride + column, stage.unit_of_equation(&self.dials, i));
+                    let (at, unit) =
+                        (i * stride + column, stage.unit_of_equation(&self.scalings, i));
                     defect = defect.max(get(simd, &self.now.values, at).abs() * unit.recip());
                     sum += get(simd, &self.duals, at).abs() * unit;
                 }
-                let worth = get(simd, &self.worths, column);
-                (slope, costate) = (slope.max(steepest / worth), costate + sum / worth);
+                let discount = get(simd, &self.discounts, column);
+                (slope, costate) = (slope.max(steepest / discount), costate + sum / discount);
             }
             let mut costs = [0.0; 3];
             let rows = [
@@ -302,7 +312,7 @@ impl Run {
             let costate = costate.sum() / (self.count * stage.duals().max(1)) as f64;
             Measures {
                 defect: largest(defect),
-                slope: largest(slope) + poison.sum(),
+                slope: largest(slope) + zero_or_nan.sum(),
                 costate,
                 costs,
             }

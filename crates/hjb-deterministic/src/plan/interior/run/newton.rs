@@ -1,9 +1,9 @@
-//! A run's share of Newton's step, before and after the Riccati recursion.
+//! A run's part of Newton's step, before and after the Riccati recursion.
 
 use core_linalg::simd::{self, Lanes};
 
 use super::{Run, matrices};
-use crate::plan::interior::barrier::{Approach, Frame, Pressure};
+use crate::plan::interior::barrier::{Context, Parameters, StepEffect};
 use crate::plan::interior::riccati::{Quadratic, Side};
 use crate::plan::interior::sparse::{add_scaled, inner};
 use crate::plan::interior::stage::Stage;
@@ -26,14 +26,14 @@ impl Run {
     }
 
     /// The right side of Newton's equations.
-    pub fn side(&mut self, stage: &Stage, pressure: Pressure) -> Side<'_> {
+    pub fn side(&mut self, stage: &Stage, parameters: Parameters) -> Side<'_> {
         let (stride, (all, normals)) =
             (self.stride, matrices(stage, &self.derivatives, self.stride));
         let (residuals, limits) = self.now.values.split_at((stage.duals() + 1) * stride);
         self.gradient.copy_from_slice(&self.derivatives[..stage.size() * stride]);
         simd::dispatch!(|simd| {
-            self.barrier.aim(simd, frame!(self, stage, pressure), limits);
-            normals.add_product(simd, true, &self.barrier.pull, &mut self.gradient);
+            self.barrier.begin_step(simd, context!(self, stage, parameters), limits);
+            normals.add_product(simd, true, &self.barrier.multiplier_step, &mut self.gradient);
         });
         let (gradient, defect) = if stage.implicit() > 0 {
             self.condensed.reduce(all, &self.gradient, residuals, &mut self.step);
@@ -44,8 +44,8 @@ impl Run {
         Side { stride, gradient, defect, step: &mut self.step, dual_step: &mut self.dual_step }
     }
 
-    /// Completes the step that the Riccati recursion began. The slope is the whole objective's.
-    pub fn follow(&mut self, stage: &Stage, pressure: Pressure) -> Approach {
+    /// Completes the step that the Riccati recursion began. The slope returned includes the cost's.
+    pub fn finish_step(&mut self, stage: &Stage, parameters: Parameters) -> StepEffect {
         let (all, normals) = matrices(stage, &self.derivatives, self.stride);
         if stage.implicit() > 0 {
             self.condensed.expand(all, &self.gradient, &mut self.step, &mut self.dual_step);
@@ -53,12 +53,12 @@ impl Run {
         self.barrier.change.fill(0.0);
         simd::dispatch!(|simd| {
             normals.add_product(simd, false, &self.step, &mut self.barrier.change);
-            let mut approach = self.barrier.follow(simd, frame!(self, stage, pressure));
+            let mut effect = self.barrier.finish_step(simd, context!(self, stage, parameters));
             // The step cancels the defects, which gives the cost's slope from the Lagrangian's.
             let slope = inner(simd, &self.step, &self.derivatives)
                 + inner(simd, &self.duals, &self.now.values);
-            approach.slope += slope.sum();
-            approach
+            effect.slope += slope.sum();
+            effect
         })
     }
 
@@ -70,7 +70,7 @@ impl Run {
         );
         simd::dispatch!(|simd| {
             add_scaled(simd, &mut self.duals, Lanes::splat(simd, lengths[0]), &self.dual_step);
-            self.barrier.accept(simd, frame!(self, stage, Pressure::default()), lengths[1]);
+            self.barrier.accept(simd, context!(self, stage, Parameters::default()), lengths[1]);
         });
     }
 }
