@@ -175,3 +175,27 @@ fn noise_is_left_out_and_the_plan_says_so() {
     assert!(noisy.ignores_noise && !quiet.ignores_noise);
     assert_near(noisy.cost, quiet.cost, 1e-9);
 }
+
+#[test]
+fn a_start_far_outside_the_region_has_the_same_optimum() {
+    let flow = within(1, 1.0).horizon(Horizon::Fixed(1.0)).trace(|_, u| [u[0]], squares);
+    let steps = within(1, 1.0).clock(Clock::Discrete).horizon(Horizon::Fixed(20.0));
+    let map = steps.trace(|x, u| [x[0] + u[0]], squares);
+    for (problem, curvature) in [(flow, 1f64.tanh()), (map, 0.5 + 1.25f64.sqrt())] {
+        let problem = problem.unwrap();
+        for x in (0..13).map(|power| 10f64.powi(power)) {
+            assert_near(plan(&problem, &[x]).unwrap().cost, curvature * x * x, 2e-6);
+        }
+    }
+}
+
+#[test]
+fn a_distant_start_with_a_near_target_needs_only_small_controls() {
+    for x in [1e3, 1e7] {
+        let problem = within(1, 1.0)
+            .horizon(Horizon::Fixed(1.0))
+            .control_bounds(&[-5.0], &[5.0])
+            .trace(|_, u| [u[0]], |y, u| (y[0] - x - 1.0).powi(2) + u[0] * u[0]);
+        assert_near(plan(&problem.unwrap(), &[x]).unwrap().cost, 1f64.tanh(), 1e-6);
+    }
+}

@@ -20,6 +20,8 @@ const LEAST_ITERATIONS: usize = 100;
 const SMALL: f64 = 0.05;
 /// Controls below this share of their units count as zero.
 const LEAST_FACTOR: f64 = 1e-13;
+/// A start this many units from the region's centre may need controls far above their units.
+const DISTANT: f64 = 100.0;
 
 impl Search<'_> {
     /// The ways to use a start's guess, the more trusting first.
@@ -132,6 +134,51 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// From a distant start, solves again with the controls' units grown by the distance, and keeps
+    /// the better plan. Those units were measured on the region, and a control that needs to be
+    /// millions of them looks as if it had no effect on the cost.
+    pub(super) fn enlarge_units(
+        self,
+        work: &mut Work,
+        start: Start,
+        plan: &mut Plan,
+    ) -> Result<(), Error> {
+        let (problem, units) = (self.compiled.problem(), &self.compiled.model.units);
+        let (low, high) = (problem.region().low(), problem.region().high());
+        let offset = |i: usize| (start.state[i] - low[i].midpoint(high[i])).abs() / units[i].size();
+        let distance = (0..start.state.len()).map(offset).fold(0.0, f64::max);
+        if !plan.is_solved() || distance <= DISTANT * work.unit_factor.max(1.0) {
+            return Ok(());
+        }
+        let (mut other, before) =
+            (take(&mut work.spares.route), replace(&mut work.unit_factor, distance));
+        let iterations = self.max_iterations.min(TRIAL_ITERATIONS);
+        self.solve(
+            work,
+            Start { guess: Some(plan.as_guess()), ..start },
+            Source::Guess,
+            iterations,
+            &mut other,
+        )?;
+        if other.is_solved()
+            && problem.sign() * (plan.cost - other.cost) > self.tolerance * plan.size
+        {
+            swap(plan, &mut other);
+        } else {
+            work.unit_factor = before;
+        }
+        self.fit_mesh(work, start, plan);
+        work.spares.route = other;
+        Ok(())
+    }
+
+    /// Stretches the mesh to the end of `plan`, after another plan has moved a free end.
+    fn fit_mesh(self, work: &mut Work, start: Start, plan: &Plan) {
+        if self.compiled.layout.is_free {
+            work.meshes[0].stretch_to(plan.times[plan.times.len() - 1] - start.time);
+        }
+    }
+
     /// If the problem is far from convex, solves roughly from a second route, and keeps the better.
     pub(super) fn explore(
         self,
@@ -165,9 +212,7 @@ impl Search<'_> {
                 swap(plan, &mut other);
             }
         }
-        if self.compiled.layout.is_free {
-            work.meshes[0].stretch_to(plan.times[plan.times.len() - 1] - start.time);
-        }
+        self.fit_mesh(work, start, plan);
         (work.spares.route, work.spares.guess) = (rough, other);
         Ok(())
     }

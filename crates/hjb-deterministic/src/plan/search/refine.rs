@@ -82,6 +82,7 @@ impl Search<'_> {
         if work.explores {
             self.explore(work, start, span, plan)?;
         }
+        self.enlarge_units(work, start, plan)?;
         if layout.is_continuous()
             && !matches!(plan.status, Status::Solved | Status::Unbounded)
             && work.iterations < self.max_iterations
