@@ -91,6 +91,15 @@ fn the_printed_iteration_needs_a_heavy_discount() {
 }
 
 #[test]
+fn a_shift_too_small_to_end_the_paths_is_refused() {
+    let problem = scalar(cube(1, 1.0, 1), 0.0, 0.0, 0.0);
+    for shift in [1e-8, 1e-20] {
+        let solver = ValueGradientSolver { points: 8, shift: Some(shift), ..Default::default() };
+        assert!(solver.solve(&problem).unwrap_err().to_string().contains("too long to follow"));
+    }
+}
+
+#[test]
 fn a_varying_parameter_steers_the_mean_and_pays_for_the_noise() {
     let (rate, noise, start) = (1.0, 0.5, 2.0);
     let problem = scalar(

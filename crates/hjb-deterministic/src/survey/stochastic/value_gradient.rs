@@ -42,6 +42,8 @@ const KERNEL_WIDTH: f64 = 0.7;
 const KERNEL_RIDGE: f64 = 1e-4;
 /// The linear trend's ridge only guards against a singular system.
 const TREND_RIDGE: f64 = 1e-10;
+/// The least discount over one time step, which keeps a path below a million steps.
+const LEAST_STEP_DISCOUNT: f64 = 1e-5;
 
 /// The first iterate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,6 +234,10 @@ impl ValueGradientSolver {
         check::non_negative("shift", shift)?;
         let rate = problem.discount_rate() + shift;
         check::positive("discount_rate + shift", rate)?;
+        let length = (STEP / frame.fastest).min(1.0 / rate);
+        let least = LEAST_STEP_DISCOUNT / length;
+        let requirement = format!("at least {least:.1e}, or the paths would be too long to follow");
+        check::range("discount_rate + shift", rate, rate >= least, &requirement)?;
 
         // The box holds the region, the paths' usual offsets, and a margin for the noise.
         let side = |i: usize| {
@@ -269,7 +275,7 @@ impl ValueGradientSolver {
         let parts = fit(&factors, points.as_ref(), first.as_ref())?;
         Ok(ValueGradientIteration {
             field: GradientField { problem: problem.clone(), parts, changes: Vec::new() },
-            length: (STEP / frame.fastest).min(1.0 / rate),
+            length,
             paths: if problem.noise().is_some() { self.paths.next_multiple_of(2) } else { 1 },
             pace: (2.0 * frame.slowest / rate).min(1.0),
             seed: self.seed,
