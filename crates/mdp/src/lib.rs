@@ -58,7 +58,8 @@ pub use error::{Error, PairFault, Stop};
 pub use exact::{AverageSolution, Checkpoints, HorizonSolution, Method, Solution, Solver};
 pub use faer::{self, Mat, MatRef};
 pub use learning::{
-    Environment, Evaluator, Experience, Learned, QLearning, Table, TemporalDifference, Transition,
+    Environment, Evaluator, Experience, Learned, Numbered, QLearning, StateNumber, Table,
+    TemporalDifference, Transition,
 };
 #[doc(hidden)]
 pub use model::Detached;

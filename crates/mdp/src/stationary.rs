@@ -7,12 +7,34 @@ use core_linalg::random::Stream;
 use core_linalg::{parallel, progress};
 
 use crate::Error;
-use crate::exact::ordering;
 use crate::model::Row;
-use crate::sparse::{Censoring, Csr, Resolvent, System};
+use crate::sparse::{Censoring, Csr, Resolvent, System, along_the_flow};
 
 /// Classes up to this size are always eliminated, which gets even the smallest chances right.
 const SMALL: usize = 500;
+
+/// Elimination is tried before iteration if it takes so many nanoseconds, and so many for each entry.
+const QUICK_ELIMINATION: [f64; 2] = [3e7, 1000.0];
+
+/// Two iterations have found the distribution if they are this near each other, with this residual.
+const AGREEMENT: f64 = 1e-9;
+const RESIDUAL: f64 = 1e-13;
+
+/// A disturbance of this total size is rounding.
+const VANISHED: f64 = 1e-15;
+
+/// A chain is too slow to step if a disturbance keeps this share over so many steps.
+const SLOW: (usize, f64) = (16, 0.4);
+
+/// One that keeps this share over so many may be periodic, and is made to stay put with this chance.
+const PERIODIC: (usize, f64) = (4, 0.6);
+const LAZINESS: f64 = 0.2;
+
+/// Inverse iteration's shift from the eigenvalue one, the share of the residual that each solve may
+/// leave, and its most solves.
+const SHIFT: f64 = 1e-12;
+const FORCING: f64 = 1e-6;
+const MOST_SOLVES: usize = 30;
 
 /// The distribution of a chain that has one closed class.
 pub(crate) fn distribution(matrix: &Csr) -> Result<Vec<f64>, Error> {
@@ -67,14 +89,16 @@ fn of_class(class: &Csr) -> Result<Vec<f64>, Error> {
         (first, Some(second)) => (first, second),
     };
     let transpose = transpose();
-    if let Some(found) = eliminate(&transpose, 3e7 + 1000.0 * entries)? {
+    if let Some(found) =
+        eliminate(&transpose, QUICK_ELIMINATION[0] + QUICK_ELIMINATION[1] * entries)?
+    {
         return Ok(found);
     }
     let mut ends =
         parallel::try_map([first, second], 100.0 * entries, |x| iterate(class, &transpose, x))?;
     let gap: f64 = ends[0].0.iter().zip(&ends[1].0).map(|(a, b)| (a - b).abs()).sum();
     let (last, residual) = ends.swap_remove(0);
-    if gap <= 1e-9 && residual <= 1e-13 {
+    if gap <= AGREEMENT && residual <= RESIDUAL {
         return Ok(last);
     }
     eliminate(&transpose, f64::INFINITY)?.ok_or(Error::DistributionNotConverged { last, residual })
@@ -107,12 +131,12 @@ fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
         let shrank_by = |steps: usize| {
             sizes.len().checked_sub(steps / stride + 1).map_or(0.0, |k| size / sizes[k])
         };
-        if size <= 1e-15 || shrank_by(16) > 0.4 {
-            break size <= 1e-15;
+        if size <= VANISHED || shrank_by(SLOW.0) > SLOW.1 {
+            break size <= VANISHED;
         }
         // A lazy chain has the same distribution, and no period.
-        if shrank_by(4) > 0.6 {
-            stay = 0.2;
+        if shrank_by(PERIODIC.0) > PERIODIC.1 {
+            stay = LAZINESS;
         }
         for _ in 0..stride {
             progress::report("finding the stationary distribution", sizes.len(), None)?;
@@ -171,7 +195,7 @@ fn iterate(class: &Csr, transpose: &Csr, mut x: Vec<f64>) -> Result<(Vec<f64>, f
     let floor = (Row::depth(longest) + 2) as f64 * f64::EPSILON;
     let system = System {
         matrix: transpose,
-        discount: 1.0 - 1e-12,
+        discount: 1.0 - SHIFT,
         transposed: true,
         up_to_a_constant: false,
     };
@@ -179,10 +203,13 @@ fn iterate(class: &Csr, transpose: &Csr, mut x: Vec<f64>) -> Result<(Vec<f64>, f
     loop {
         let mut step: Vec<f64> = (0..n).map(|i| transpose.dot(i, &x) - x[i]).collect();
         let residual: f64 = step.iter().map(|step| step.abs()).sum();
-        let order = || ordering::along_the_flow(class, &(0..n as u32).collect::<Vec<_>>());
-        let width = (1e-6 * residual).max(0.1 * floor) / n as f64;
+        let order = || along_the_flow(class, &(0..n as u32).collect::<Vec<_>>());
+        let width = (FORCING * residual).max(0.1 * floor) / n as f64;
         solves += 1;
-        if residual <= floor || solves > 30 || !resolvent.solve(&system, order, &mut step, width)? {
+        if residual <= floor
+            || solves > MOST_SOLVES
+            || !resolvent.solve(&system, order, &mut step, width)?
+        {
             return Ok((x, residual));
         }
         x = normalized(x.iter().zip(&step).map(|(x, step)| (x + step).max(0.0)).collect());

@@ -5,7 +5,7 @@ use core_linalg::{check, parallel, progress};
 
 use super::{Chain, checked_distribution};
 use crate::Error;
-use crate::exact::check_states;
+use crate::checks::check_states;
 
 /// The steps that share a random stream, unless one path is longer.
 const BLOCK: usize = 1 << 14;

@@ -33,7 +33,6 @@ pub(crate) use sweep::{Evidence, Expiry, Operator};
 pub(crate) use total::end_components;
 
 use crate::checks::check_discount;
-pub(crate) use crate::checks::check_states;
 use crate::{Error, Model};
 
 /// How to solve a discounted problem.

@@ -13,7 +13,6 @@ use super::Operator;
 use crate::model::{Model, NO_PAIR, Reader, block_length};
 use crate::ranks::Share;
 use crate::span::Span;
-pub(crate) use crate::sparse::along_the_flow;
 use crate::sparse::{AHEAD, Graph, Targets};
 
 /// The most edges of a graph of all transitions.

@@ -3,8 +3,8 @@
 use core_linalg::check;
 use faer::MatRef;
 
-use super::Environment;
 use super::environment::Episodes;
+use super::{Environment, Numbered};
 use crate::Error;
 use crate::approximate::{flatten, rows};
 
@@ -83,10 +83,11 @@ impl Experience {
         &self.terminated
     }
 
-    /// A payoff that may be taken from every step, and its discounted sum added to every value.
-    pub(super) fn baseline(&self, discount: f64) -> f64 {
-        let is_endless = !self.terminated.iter().fold(false, |any, &ended| any | ended);
-        if discount < 1.0 && is_endless { super::usual(&self.payoffs) } else { 0.0 }
+    /// The same steps, if each state is one number.
+    pub(super) fn numbered(&self) -> Result<Numbered<'_, f64>, Error> {
+        check::length("each state of a table", self.size, 1)?;
+        let Self { states, next, payoffs, terminated, .. } = self;
+        Ok(Numbered { states, payoffs, next_states: next, terminated })
     }
 
     /// Whether `step` goes on from the step before it.

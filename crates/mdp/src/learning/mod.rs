@@ -10,6 +10,7 @@ mod temporal;
 pub use environment::{Environment, Transition};
 pub use experience::Experience;
 pub use q_learning::{Learned, QLearning};
+pub use tabular::{Numbered, StateNumber};
 pub use temporal::{Evaluator, Table, TemporalDifference};
 
 use core_linalg::check::{self, InputError};
@@ -22,6 +23,12 @@ fn check_unit(name: &str, value: f64) -> Result<(), InputError> {
 /// whatever constant is added to all payoffs.
 fn usual(payoffs: &[f64]) -> f64 {
     crate::approximate::median(payoffs.iter().step_by(payoffs.len().div_ceil(101)).copied())
+}
+
+/// A payoff that may be taken from every step, and its discounted sum added to every value.
+fn baseline(payoffs: &[f64], terminated: &[bool], discount: f64) -> f64 {
+    let is_endless = !terminated.iter().fold(false, |any, &ended| any | ended);
+    if discount < 1.0 && is_endless { usual(payoffs) } else { 0.0 }
 }
 
 /// The mean of the iterates over the later half of a run, which removes most of their noise.
@@ -45,6 +52,11 @@ impl TailMean {
     #[inline]
     fn is_due(&self, step: usize) -> bool {
         step == self.due
+    }
+
+    /// The steps from `step` up to and including the next one that is due.
+    fn steps_until_due(&self, step: usize) -> usize {
+        (self.due - step).saturating_add(1)
     }
 
     fn take(&mut self, iterate: &[f64]) {
@@ -82,6 +94,7 @@ impl StepSizes {
 
     #[inline]
     fn after(self, updates: usize) -> f64 {
-        (self.trace_length + updates as f64 * self.fading).recip()
+        // A signed count converts in one instruction.
+        (self.trace_length + updates as i64 as f64 * self.fading).recip()
     }
 }

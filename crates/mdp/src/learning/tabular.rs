@@ -1,10 +1,12 @@
 //! TD(λ) and LSTD(λ) with a value for each state.
 
+use std::ops::Range;
+
 use core_linalg::dense::Lu;
-use core_linalg::{check, simd};
+use core_linalg::{check, progress, simd};
 use faer::Mat;
 
-use super::{Experience, StepSizes, TailMean};
+use super::{StepSizes, Table, TailMean, baseline};
 use crate::approximate::column;
 use crate::sparse::Csr;
 use crate::{Builder, Error, Fault, Objective, report_now_and_then};
@@ -12,67 +14,136 @@ use crate::{Builder, Error, Fault, Objective, report_now_and_then};
 /// With up to this many states, LSTD(λ) forms its matrix.
 const DENSE: usize = 512;
 
+/// The most steps of TD(λ) between two chances to cancel.
+const BETWEEN_REPORTS: usize = 1 << 14;
+
+/// A trace below this is dropped before it turns subnormal, and slow.
+const FADED: f64 = 1e-30;
+
+/// A type that can hold the number of a state.
+pub trait StateNumber: Copy + PartialEq + Sync {
+    /// The number, or `usize::MAX` if it is negative or not whole.
+    fn index(self) -> usize;
+
+    /// The same, to be shown in an error.
+    fn shown(self) -> f64;
+}
+
+impl StateNumber for i64 {
+    #[inline(always)]
+    fn index(self) -> usize {
+        usize::try_from(self).unwrap_or(usize::MAX)
+    }
+
+    fn shown(self) -> f64 {
+        self as f64
+    }
+}
+
+impl StateNumber for usize {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self
+    }
+
+    fn shown(self) -> f64 {
+        self as f64
+    }
+}
+
+impl StateNumber for f64 {
+    #[inline(always)]
+    fn index(self) -> usize {
+        if f64::from(self as u32) == self { self as usize } else { usize::MAX }
+    }
+
+    fn shown(self) -> f64 {
+        self
+    }
+}
+
+/// The steps of a finite chain, borrowed from wherever they are held, as in [`Experience`](super::Experience).
+#[derive(Clone, Copy, Debug)]
+pub struct Numbered<'a, S> {
+    /// Each step's first state.
+    pub states: &'a [S],
+    /// Each step's payoff.
+    pub payoffs: &'a [f64],
+    /// Each step's next state.
+    pub next_states: &'a [S],
+    /// Whether each step ended the process.
+    pub terminated: &'a [bool],
+}
+
 #[derive(Clone, Copy)]
 struct Step {
-    state: u32,
-    next: u32,
+    state: usize,
+    next: usize,
+    payoff: f64,
     terminated: bool,
     /// Whether it goes on from the step before it.
     continues: bool,
 }
 
-pub(super) struct Tabular<'t> {
-    steps: Vec<Step>,
-    payoffs: &'t [f64],
+pub(super) struct Tabular<'a, S> {
+    seen: Numbered<'a, S>,
+    states: usize,
     /// What is taken from each payoff.
-    baseline: f64,
-    pub visits: Vec<usize>,
+    pub baseline: f64,
     discount: f64,
     lambda: f64,
 }
 
-/// The state that `value` numbers, at a step of the experience.
-#[inline(always)]
-fn number(name: &str, step: usize, value: f64, states: usize) -> Result<u32, Error> {
-    let state = value as u32;
-    if f64::from(state) == value && (state as usize) < states {
-        return Ok(state);
-    }
-    std::hint::cold_path();
-    let requirement = format!("a whole number below {states}");
-    Err(Fault::OutOfRange { value, requirement }.of(format!("{name}[{step}]")).into())
-}
-
-impl<'t> Tabular<'t> {
+impl<'a, S: StateNumber> Tabular<'a, S> {
     pub fn new(
-        experience: &'t Experience,
+        seen: Numbered<'a, S>,
         states: usize,
         discount: f64,
         lambda: f64,
     ) -> Result<Self, Error> {
-        let (from, to, payoffs) =
-            (experience.states(), experience.next_states(), experience.payoffs());
-        check::length("each state of a table", from.ncols(), 1)?;
+        let count = seen.states.len();
+        check::not_empty("states", count)?;
+        check::length("next_states", seen.next_states.len(), count)?;
+        check::length("payoffs", seen.payoffs.len(), count)?;
+        check::length("terminated", seen.terminated.len(), count)?;
         check::memory("the number of states", 128.0 * states as f64)?;
-        check::memory("the experience", 64.0 * payoffs.len() as f64)?;
-        let (mut steps, mut visits) = (Vec::<Step>::with_capacity(payoffs.len()), vec![0; states]);
-        for (i, &terminated) in experience.terminated().iter().enumerate() {
-            let (state, next) = (
-                number("states", i, from[(i, 0)], states)?,
-                number("next_states", i, to[(i, 0)], states)?,
-            );
-            let continues = steps.last().is_some_and(|last| !last.terminated && last.next == state);
-            steps.push(Step { state, next, terminated, continues });
-            visits[state as usize] += 1;
+        let baseline = baseline(seen.payoffs, seen.terminated, discount);
+        Ok(Self { seen, states, baseline, discount, lambda })
+    }
+
+    /// Step `at`, with the baseline taken from its payoff. Steps are checked as they are read, since a
+    /// pass of its own would take as long as a pass of TD(0).
+    #[inline(always)]
+    fn step(&self, at: usize) -> Result<Step, Error> {
+        let Numbered { states, payoffs, next_states, terminated } = self.seen;
+        let (state, next, payoff) = (states[at].index(), next_states[at].index(), payoffs[at]);
+        if state >= self.states || next >= self.states || !payoff.is_finite() {
+            return Err(self.fault(at));
         }
-        Ok(Self {
-            steps,
-            payoffs,
-            baseline: experience.baseline(discount),
-            visits,
-            discount,
-            lambda,
+        let continues =
+            self.lambda > 0.0 && at > 0 && !terminated[at - 1] && next_states[at - 1] == states[at];
+        Ok(Step {
+            state,
+            next,
+            payoff: payoff - self.baseline,
+            terminated: terminated[at],
+            continues,
         })
+    }
+
+    #[cold]
+    fn fault(&self, at: usize) -> Error {
+        let Numbered { states, payoffs, next_states, .. } = self.seen;
+        if let Err(error) = check::finite_slice("payoffs", &payoffs[..=at]) {
+            return error.into();
+        }
+        let is_first = states[at].index() >= self.states;
+        let (name, numbers) =
+            if is_first { ("states", states) } else { ("next_states", next_states) };
+        let requirement = format!("a whole number below {}", self.states);
+        Fault::OutOfRange { value: numbers[at].shown(), requirement }
+            .of(format!("{name}[{at}]"))
+            .into()
     }
 
     /// The discount on a step's next state, and the factor by which the step fades the traces.
@@ -85,45 +156,82 @@ impl<'t> Tabular<'t> {
         )
     }
 
-    pub fn incremental(&self, passes: usize) -> Result<Vec<f64>, Error> {
-        let (total, states) = (passes.saturating_mul(self.steps.len()), self.visits.len());
+    pub fn incremental(&self, passes: usize) -> Result<Table, Error> {
+        let (count, states) = (self.seen.states.len(), self.states);
+        let total = passes.saturating_mul(count);
         let (mut table, mut mean) = (Traces::new(states), TailMean::new(total, states));
-        let (sizes, mut seen) =
+        let (sizes, mut visits) =
             (StepSizes::new(self.discount, self.discount * self.lambda), vec![0; states]);
-        let replayed = self.steps.iter().zip(self.payoffs).cycle();
-        for (done, (&step, payoff)) in (0..total).zip(replayed) {
-            report_now_and_then("learning", done, total)?;
-            let (state, next, (discount, kept)) =
-                (step.state as usize, step.next as usize, self.factors(step));
-            let (rate, payoff) = (sizes.after(seen[state]), payoff - self.baseline);
-            seen[state] += 1;
+        let mut done = 0;
+        while done < total {
+            progress::report("learning", done, Some(total))?;
+            let first = done % count;
+            let length = (count - first).min(mean.steps_until_due(done)).min(BETWEEN_REPORTS);
             if self.lambda == 0.0 {
-                table.values[state] +=
-                    rate * (payoff + discount * table.values[next] - table.values[state]);
+                self.without_traces(first..first + length, sizes, &mut table.values, &mut visits)?;
             } else {
-                table.visit(state, kept, rate);
-                table.errors +=
-                    table.fade * (payoff + discount * table.value(next) - table.values[state]);
+                self.with_traces(first..first + length, sizes, &mut table, &mut visits)?;
             }
-            if mean.is_due(done) {
+            done += length;
+            if mean.is_due(done - 1) {
                 table.settle(1.0);
                 mean.take(&table.values);
             }
         }
-        mean.finish()
+        visits.iter_mut().for_each(|visits| *visits /= passes);
+        Ok(Table { values: mean.finish()?, visits })
     }
 
-    pub fn least_squares(&self) -> Result<Vec<f64>, Error> {
-        let states = self.visits.len();
-        if self.lambda == 0.0 || states > DENSE {
-            return self.solve_the_observed_chain();
+    fn without_traces(
+        &self,
+        steps: Range<usize>,
+        sizes: StepSizes,
+        values: &mut [f64],
+        visits: &mut [usize],
+    ) -> Result<(), Error> {
+        let (values, visits) = (&mut values[..self.states], &mut visits[..self.states]);
+        for at in steps {
+            let step @ Step { state, next, payoff, .. } = self.step(at)?;
+            let error = payoff - values[state] + self.factors(step).0 * values[next];
+            values[state] += sizes.after(visits[state]) * error;
+            visits[state] += 1;
         }
-        let mut a = Mat::from_fn(states, states, |i, j| f64::from(i == j && self.visits[i] == 0));
+        Ok(())
+    }
+
+    fn with_traces(
+        &self,
+        steps: Range<usize>,
+        sizes: StepSizes,
+        table: &mut Traces,
+        visits: &mut [usize],
+    ) -> Result<(), Error> {
+        for at in steps {
+            let step @ Step { state, next, payoff, .. } = self.step(at)?;
+            let (discount, kept) = self.factors(step);
+            table.visit(state, kept, sizes.after(visits[state]));
+            table.errors +=
+                table.fade * (payoff + discount * table.value(next) - table.values[state]);
+            visits[state] += 1;
+        }
+        Ok(())
+    }
+
+    pub fn least_squares(&self) -> Result<Table, Error> {
+        let (count, states) = (self.seen.states.len(), self.states);
+        check::memory("the experience", 96.0 * count as f64)?;
+        let steps = (0..count).map(|at| self.step(at)).collect::<Result<Vec<_>, _>>()?;
+        let mut visits = vec![0; states];
+        steps.iter().for_each(|step| visits[step.state] += 1);
+        if self.lambda == 0.0 || states > DENSE {
+            return Ok(Table { values: self.solve_the_observed_chain(&steps, &visits)?, visits });
+        }
+        let mut a = Mat::from_fn(states, states, |i, j| f64::from(i == j && visits[i] == 0));
         let (mut b, mut trace) = (vec![0.0; states], vec![0.0; states]);
-        simd::dispatch!(|_simd| self.accumulate(&mut a, &mut b, &mut trace))?;
+        simd::dispatch!(|_simd| self.accumulate(&steps, &mut a, &mut b, &mut trace))?;
         let values = Lu::new(a)?.solve(column(&b));
         if values.is_all_finite() {
-            Ok(values.col_as_slice(0).into())
+            Ok(Table { values: values.col_as_slice(0).into(), visits })
         } else {
             Err(Error::Overflow)
         }
@@ -131,18 +239,23 @@ impl<'t> Tabular<'t> {
 
     /// Adds each step's trace, times its temporal difference, to the equations.
     #[inline(always)]
-    fn accumulate(&self, a: &mut Mat<f64>, b: &mut [f64], trace: &mut [f64]) -> Result<(), Error> {
-        for (done, (&step, payoff)) in self.steps.iter().zip(self.payoffs).enumerate() {
-            report_now_and_then("learning", done, self.steps.len())?;
-            let (state, (discount, kept)) = (step.state as usize, self.factors(step));
+    fn accumulate(
+        &self,
+        steps: &[Step],
+        a: &mut Mat<f64>,
+        b: &mut [f64],
+        trace: &mut [f64],
+    ) -> Result<(), Error> {
+        for (done, &step) in steps.iter().enumerate() {
+            report_now_and_then("learning", done, steps.len())?;
+            let (state, (discount, kept)) = (step.state, self.factors(step));
             let own = a.col_as_slice_mut(state).iter_mut().zip(&mut *b);
             for (k, (trace, (own, b))) in trace.iter_mut().zip(own).enumerate() {
-                // A trace that faded on would turn subnormal, and slow.
-                *trace = if *trace > 1e-30 { kept * *trace } else { 0.0 } + f64::from(k == state);
+                *trace = if *trace > FADED { kept * *trace } else { 0.0 } + f64::from(k == state);
                 *own += *trace;
-                *b += (payoff - self.baseline) * *trace;
+                *b += step.payoff * *trace;
             }
-            let next = a.col_as_slice_mut(step.next as usize);
+            let next = a.col_as_slice_mut(step.next);
             next.iter_mut().zip(&*trace).for_each(|(next, trace)| *next -= discount * trace);
         }
         Ok(())
@@ -150,24 +263,25 @@ impl<'t> Tabular<'t> {
 
     /// The equations are those of a sparse chain. From a state it replays one of the steps seen
     /// there, and after each step it replays the following one with the chance λ.
-    fn solve_the_observed_chain(&self) -> Result<Vec<f64>, Error> {
-        let (states, replays) =
-            (self.visits.len(), if self.lambda > 0.0 { self.steps.len() } else { 0 });
+    fn solve_the_observed_chain(
+        &self,
+        steps: &[Step],
+        visits: &[usize],
+    ) -> Result<Vec<f64>, Error> {
+        let (states, replays) = (self.states, if self.lambda > 0.0 { steps.len() } else { 0 });
         let end = states + replays;
         let outcomes = |at: usize| {
-            let goes_on = self.steps.get(at + 1).is_some_and(|step| step.continues);
-            let (step, chance) = (self.steps[at], if goes_on { self.lambda } else { 0.0 });
-            let next = if step.terminated { end } else { step.next as usize };
+            let goes_on = steps.get(at + 1).is_some_and(|step| step.continues);
+            let (step, chance) = (steps[at], if goes_on { self.lambda } else { 0.0 });
+            let next = if step.terminated { end } else { step.next };
             [(next, 1.0 - chance), (states + at + 1, chance)]
         };
         let by_state = Csr::from_entries(states, |put| {
-            (0..)
-                .zip(&self.steps)
-                .for_each(|(at, step)| put(step.state as usize, at, self.payoffs[at]));
+            steps.iter().enumerate().for_each(|(at, step)| put(step.state, at, step.payoff));
         });
         let mut builder = Builder::new(end + 1, Objective::Maximize);
         let (mut chances, mut reached) = (vec![0.0; end + 1], vec![]);
-        for (state, &visits) in self.visits.iter().enumerate() {
+        for (state, &visits) in visits.iter().enumerate() {
             report_now_and_then("learning", state, states)?;
             if visits == 0 {
                 builder.terminal(state);
@@ -175,7 +289,7 @@ impl<'t> Tabular<'t> {
             }
             let (share, mut payoff) = ((visits as f64).recip(), 0.0);
             for (at, seen) in by_state.row(state) {
-                payoff += share * (seen - self.baseline);
+                payoff += share * seen;
                 for (next, chance) in outcomes(at).into_iter().filter(|outcome| outcome.1 > 0.0) {
                     reached.extend((chances[next] == 0.0).then_some(next));
                     chances[next] += chance;
@@ -188,11 +302,11 @@ impl<'t> Tabular<'t> {
                 reached.drain(..).map(|next| (next, share * std::mem::take(&mut chances[next]))),
             );
         }
-        for at in 0..replays {
+        for (at, step) in steps[..replays].iter().enumerate() {
             builder.pair(
                 states + at,
                 0,
-                self.payoffs[at] - self.baseline,
+                step.payoff,
                 outcomes(at).into_iter().filter(|outcome| outcome.1 > 0.0),
             );
         }
@@ -213,6 +327,13 @@ impl<'t> Tabular<'t> {
         }
     }
 }
+
+/// All values are brought up to date once the traces have faded by this, since differences of the sum
+/// of errors lose as many digits.
+const LEAST_FADE: f64 = 1e-6;
+
+/// A smaller trace is dropped: it would change a value far less than the samples' noise does.
+const LEAST_TRACE: f64 = 1e-9;
 
 /// Values with eligibility traces. An error reaches a state only when its value is next read, so a
 /// step takes the same time however long the traces are (after Wiering and Schmidhuber).
@@ -251,8 +372,7 @@ impl Traces {
     /// Fades the traces by `kept`, and adds one to that of `state`, whose value is then current.
     #[inline(always)]
     fn visit(&mut self, state: usize, kept: f64, rate: f64) {
-        // Differences of the sum of errors lose as many digits as the traces have faded.
-        if self.fade * kept < 1e-6 {
+        if self.fade * kept < LEAST_FADE {
             self.settle(kept)
         } else {
             self.fade *= kept
@@ -270,8 +390,8 @@ impl Traces {
             self.values[state] = self.value(state);
             let trace = self.marks[state].trace * self.fade * kept;
             (self.marks[state].trace, self.marks[state].errors) =
-                (if trace > 1e-9 { trace } else { 0.0 }, 0.0);
-            trace > 1e-9
+                (if trace > LEAST_TRACE { trace } else { 0.0 }, 0.0);
+            trace > LEAST_TRACE
         });
         (self.traced, self.fade, self.errors) = (traced, 1.0, 0.0);
     }

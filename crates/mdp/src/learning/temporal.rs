@@ -7,7 +7,9 @@ use faer::{Accum, Mat};
 
 use super::features::Orthonormal;
 use super::tabular::Tabular;
-use super::{Experience, StepSizes, TailMean, check_unit, horizon};
+use super::{
+    Experience, Numbered, StateNumber, StepSizes, TailMean, baseline, check_unit, horizon,
+};
 use crate::approximate::column;
 use crate::{Approximator, Error};
 
@@ -56,15 +58,25 @@ impl TemporalDifference {
         discount: f64,
         states: usize,
     ) -> Result<Table, Error> {
-        self.check(experience, discount)?;
-        let tabular = Tabular::new(experience, states, discount, self.lambda)?;
-        let mut values = match self.evaluator {
+        self.numbered_table(experience.numbered()?, discount, states)
+    }
+
+    /// The same from steps that are held elsewhere, which are not copied.
+    pub fn numbered_table<S: StateNumber>(
+        &self,
+        seen: Numbered<S>,
+        discount: f64,
+        states: usize,
+    ) -> Result<Table, Error> {
+        self.check(seen.terminated, discount)?;
+        let tabular = Tabular::new(seen, states, discount, self.lambda)?;
+        let mut table = match self.evaluator {
             Evaluator::LeastSquares => tabular.least_squares()?,
             Evaluator::Incremental { passes } => tabular.incremental(passes)?,
         };
-        let level = experience.baseline(discount) * horizon(discount);
-        values.iter_mut().zip(&tabular.visits).filter(|at| *at.1 > 0).for_each(|at| *at.0 += level);
-        Ok(Table { values, visits: tabular.visits })
+        let visited = table.values.iter_mut().zip(&table.visits).filter(|at| *at.1 > 0);
+        visited.for_each(|(value, _)| *value += tabular.baseline * horizon(discount));
+        Ok(table)
     }
 
     /// Learns a function in the approximator's space.
@@ -74,7 +86,7 @@ impl TemporalDifference {
         discount: f64,
         approximator: &Approximator,
     ) -> Result<Expansion, Error> {
-        self.check(experience, discount)?;
+        self.check(experience.terminated(), discount)?;
         let features = Orthonormal::new(experience, approximator)?;
         let (count, payoffs, decay) =
             (features.count(), experience.payoffs(), discount * self.lambda);
@@ -106,7 +118,11 @@ impl TemporalDifference {
         let (mut weights, mut mean) =
             (vec![0.0; count], TailMean::new(passes.saturating_mul(payoffs.len()), count));
         let sizes = StepSizes::new(discount, decay);
-        let baseline = if features.has_constant() { experience.baseline(discount) } else { 0.0 };
+        let baseline = if features.has_constant() {
+            baseline(payoffs, experience.terminated(), discount)
+        } else {
+            0.0
+        };
         for pass in 0..passes {
             features.for_each_block(discount, |start, now, differences| {
                 let traces = traced(start, now);
@@ -130,10 +146,10 @@ impl TemporalDifference {
         Ok(fit.with_coefficients(fit.coefficients().to_owned(), vec![constant])?)
     }
 
-    fn check(&self, experience: &Experience, discount: f64) -> Result<(), Error> {
+    fn check(&self, terminated: &[bool], discount: f64) -> Result<(), Error> {
         check_unit("discount", discount)?;
         check_unit("lambda", self.lambda)?;
-        let is_finite = discount < 1.0 || experience.terminated().contains(&true);
+        let is_finite = discount < 1.0 || terminated.contains(&true);
         check::range("discount", discount, is_finite, "below 1 if no step terminates")?;
         if let Evaluator::Incremental { passes } = self.evaluator {
             check::at_least("passes", passes, 1)?;
