@@ -3,7 +3,7 @@
 use core_linalg::{check, memory};
 use pyo3::prelude::*;
 
-use crate::bridge::OrRaise;
+use crate::bridge::{OrRaise, add_functions};
 
 #[pyfunction]
 fn memory_limit() -> u64 {
@@ -21,7 +21,6 @@ fn check_memory(py: Python, name: &str, bytes: f64) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(memory_limit, module)?)?;
-    module.add_function(wrap_pyfunction!(set_memory_limit, module)?)?;
-    module.add_function(wrap_pyfunction!(check_memory, module)?)
+    add_functions!(module, memory_limit, set_memory_limit, check_memory);
+    Ok(())
 }

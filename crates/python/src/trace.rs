@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyFloat, PyTuple};
 
-use crate::bridge::{OrRaise, Vector, exit};
+use crate::bridge::{OrRaise, Vector, add_functions, exit};
 
 pyo3::import_exception!(covalue._recording, Untraceable);
 
@@ -116,7 +116,7 @@ fn refusal(cause: TraceError) -> PyErr {
     Untraceable::new_err(cause.to_string())
 }
 
-/// Like `operand`, for a side of a choice, where NaN may stand for a case that does not arise.
+/// Like `operand`, for a branch of `where`, which may be NaN.
 fn side(value: &Bound<PyAny>) -> PyResult<Expr> {
     value.cast::<PyFloat>().map_or_else(|_| operand(value), |float| Ok(float.value().into()))
 }
@@ -155,7 +155,7 @@ impl Rule {
         let value = match self.0 {
             Operation::Unary(function) => function(at(0)?),
             Operation::Binary(function) => function(at(0)?, at(1)?),
-            // No simplification sees through an exact division, and one by one changes nothing.
+            // Dividing by one keeps the value, and stops simplification from merging across it.
             Operation::Arithmetic([_, literal]) if IS_LITERAL.get() => {
                 literal(at(0)?, at(1)?).quotient(1.0)
             }
@@ -287,9 +287,7 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "trace")?;
     module.add("MAX_OPERATIONS", trace::MAX_OPERATIONS)?;
     module.add_class::<PyExpr>()?;
-    module.add_function(wrap_pyfunction!(rules, &module)?)?;
-    module.add_function(wrap_pyfunction!(products, &module)?)?;
-    module.add_function(wrap_pyfunction!(take, &module)?)?;
-    module.add_function(wrap_pyfunction!(record, &module)?)?;
+    module.add_class::<Rule>()?;
+    add_functions!(&module, rules, products, take, record);
     parent.add_submodule(&module)
 }

@@ -311,3 +311,21 @@ def test_a_pattern_that_each_short_run_repeats_is_unexplained():
     times, rng = np.arange(5.0), np.random.default_rng(0)
     runs = [1 / (1 + 9 * np.exp(-2 * times)) + 0.01 * rng.normal(size=5) for _ in range(20)]
     assert identify(lambda x, u, p: p[0] * x, [0.1], [times] * 20, runs, x0=[0.1]).unexplained > 0.1
+
+
+HOURS = np.datetime64("2020-01-01T00:00") + np.arange(30) * np.timedelta64(30, "m")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [HOURS, HOURS - HOURS[0], HOURS.tolist(), pd.Series(HOURS), pd.DatetimeIndex(HOURS, tz="UTC")],
+)
+def test_dates_are_refused_with_a_remedy_that_works(times):
+    def fit(times):
+        decay = np.exp(-0.1 * np.arange(30))
+        return cv.deep.identify(lambda x, u, p: -p * x, [1.0], times, decay, x0=[1.0])
+
+    with pytest.raises(cv.InputError, match=r"times .* dates or durations") as caught:
+        fit(times)
+    remedy = str(caught.value).rpartition("give ")[2]
+    assert np.allclose(fit(eval(remedy, {"np": np, "t": np.asarray(times)})).parameters, 0.2)

@@ -295,3 +295,21 @@ def test_a_sparse_matrix_for_each_action_is_the_same_model():
     assert len(repr(found)) < 200
     with pytest.raises(cv.InputError, match="swapaxes"):
         cv.mdp.Model.from_arrays(cube.swapaxes(0, 1), rewards=rewards)
+
+
+@pytest.mark.parametrize(
+    ("state", "dtype"), [(-1, "i4"), (-3, "i8"), (2, "i8"), (3 * 10**9, "i8"), (2**32, "i8")]
+)
+@pytest.mark.parametrize(
+    "make",
+    [
+        cv.mdp.Chain,
+        cv.mdp.ContinuousChain.from_rates,
+        lambda P: cv.mdp.Model.from_pairs(P, [0, 1], [0, 0]),
+    ],
+)
+def test_a_next_state_out_of_range_is_reported_as_it_was_given(make, state, dtype):
+    P = sp.csr_array(np.eye(2))
+    P.indices, P.indptr = np.array([0, state], dtype), P.indptr.astype(dtype)
+    with pytest.raises(cv.InputError, match=f"(state|index) {state}, (but|which)"):
+        make(P)

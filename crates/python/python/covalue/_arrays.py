@@ -1,5 +1,6 @@
 """Conversion of whatever users hold to the arrays that the native module reads."""
 
+import datetime
 import math
 from typing import Any, TypeAlias
 
@@ -10,6 +11,8 @@ from . import _native
 from ._errors import InputError
 
 Array: TypeAlias = NDArray[np.float64]
+
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def real(name: str, value: Any, ndim: int | None = None) -> Array:
@@ -24,6 +27,11 @@ def real(name: str, value: Any, ndim: int | None = None) -> Array:
         raise InputError(f"{name} has masked entries")
     try:
         array = np.asarray(value)
+        if array.dtype.kind in "mMO" and array.size and isinstance(array.flat[0], _TIMES):
+            raise TypeError(
+                "it holds dates or durations, which need a unit. For the hours since the first, "
+                'make it a NumPy array t and give (t - t[:1]) / np.timedelta64(1, "h")'
+            )
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype.name}")
         contiguous = array.flags.c_contiguous or (array.ndim == 2 and array.flags.f_contiguous)

@@ -102,7 +102,7 @@ def read(name: str, series: Any) -> tuple[str | None, Array]:
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"column {name!r} of X cannot be read: {error}") from error
         kinds = Counter(kind for kind, _ in known.values())
-        # Codes such as "1", "2" and "3+" are categories. A word among many numbers is a slip.
+        # Codes such as "1", "2" and "3+" are categories. One word among many numbers is a typo.
         is_plain = not any(kind.endswith("objects") for kind in kinds)
         if is_plain and 0 < kinds["categories"] >= (kinds.total() - kinds["categories"]) / 10:
             return "categories", np.empty(0)

@@ -19,7 +19,11 @@ _MOST_LEVELS = 100
 """Each level or word is an input, so only the commonest are told apart."""
 
 _STAND_INS = 16
-"""So many quantiles of a column stand for a value that is not known."""
+"""The number of a column's quantiles that stand in for an unknown value."""
+
+_RECURRING, _MOSTLY_RECURRING = 0.5, 0.9
+"""Shares of the rows whose text recurs. Below the first a column is free text, and below the
+second it may hold figures."""
 
 _CYCLES = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
@@ -82,23 +86,23 @@ def _commonest(counts: Counter[Any]) -> list[Any]:
 
 
 def _learn_levels(column: Column, series: Any, declared: list[str | None] | None) -> None:
-    # A declared level may yet come.
+    # A declared level is kept even if no row has it, since later rows may.
     counts = Counter(dict.fromkeys(declared or [], 0))
     counts.update(keys(series))
     levels = _commonest(counts)
     recurring = sum(counts[key] for key in levels if counts[key] > 1) / len(series)
-    is_free = declared is None and recurring < 0.9 and len(counts) > _MOST_LEVELS / 5
+    is_free = declared is None and recurring < _MOSTLY_RECURRING and len(counts) > _MOST_LEVELS / 5
     if is_free and all(_FIGURES.fullmatch(key) for key in counts if key):
         example = max(filter(None, counts))
         raise InputError(
             f"column {column['name']!r} of X holds figures such as {example!r}, "
             "which can be read in several ways: make them numbers, dates or categories"
         )
-    if recurring < 0.5 and declared is None:
-        # Most entries are new, so only their words can say anything of other rows.
+    if recurring < _RECURRING and declared is None:
+        # Most entries occur once, so only their words can generalise to other rows.
         found = Counter(word for words in _words(series) for word in words)
-        telling = Counter({word: n for word, n in found.items() if 1 < n < len(series)})
-        column["kind"], column["levels"] = "words", _commonest(telling)
+        common = Counter({word: n for word, n in found.items() if 1 < n < len(series)})
+        column["kind"], column["levels"] = "words", _commonest(common)
     else:
         total = sum(counts[key] for key in levels)
         column["levels"], column["shares"] = levels, [counts[key] / total for key in levels]

@@ -12,7 +12,7 @@ def memory_limit() -> int:
     Unless it has been set, it is the machine's memory, or that of the process's control group (a
     container's, or a batch job's) if that is less.
     """
-    return int(_native.memory_limit())
+    return _native.memory_limit()
 
 
 def set_memory_limit(limit: float | None) -> None:

@@ -1,7 +1,6 @@
 """What the results of every subject share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from html import escape
 from typing import Any
@@ -45,14 +44,20 @@ class Result:
         return table(rows, [type(self).__name__, ""])
 
 
-@contextmanager
-def last_iterate(wrap: Callable[[Any], object]) -> Iterator[None]:
-    """Gives the native last iterate of an error its public class."""
-    try:
-        yield
-    except ConvergenceError as error:
-        error.last = wrap(error.last)
-        raise
-    except NoSolutionError as error:
-        error.last = None if error.last is None else wrap(error.last)
-        raise
+class last_iterate:
+    """Within the block, an error's native last iterate is passed through `wrap`.
+
+    This is a class because `contextmanager` would add a microsecond to small solves.
+    """
+
+    __slots__ = ("_wrap",)
+
+    def __init__(self, wrap: Callable[[Any], object]) -> None:
+        self._wrap = wrap
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (ConvergenceError, NoSolutionError)) and error.last is not None:
+            error.last = self._wrap(error.last)

@@ -232,7 +232,7 @@ def _package(module: Any) -> str:
 
 
 def _copy(function: FunctionType, copies: dict[Any, Any]) -> FunctionType:
-    """The function among stand-ins. A library's own code changes only in what it wraps."""
+    """A copy of the function that sees stand-ins. In a library's code only the closure changes."""
     names, cells = function.__globals__, function.__closure__ or ()
     names = names if _package(names.get("__name__")) in _LIBRARIES else _Globals(names)
     closure = tuple(CellType() for _ in cells)

@@ -85,7 +85,8 @@ _PRODUCTS: dict[str, Callable[..., Any]] = {
 }
 
 
-# A function from elsewhere may have the name of one of these modules', and compute anything.
+# Rules are found by name, so a ufunc must come from one of these modules: another library's could
+# have the same name and compute something else.
 _HOMES = ("numpy._core.umath", "numpy.core.umath", "scipy.special", "scipy.special._ufuncs")
 
 
@@ -165,7 +166,7 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return method
 
 
-class Symbol(_native.trace.Expr):  # type: ignore[misc]
+class Symbol(_native.trace.Expr):
     """A real number that is not known yet."""
 
     __slots__ = ()

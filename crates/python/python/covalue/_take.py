@@ -64,7 +64,7 @@ def _among_symbols(table: Objects, places: list[Objects]) -> Any:
     number = take(np.arange(table.size).reshape(table.shape), *map(symbolic, places))
     if np.asarray(number).dtype != object:
         return symbolic(_at_numbers(table, places))
-    result = number  # It stays only where it is NaN.
+    result = number  # Where no entry matches, it is NaN, as the result must be.
     for candidate, entry in enumerate(table.flat):
         result = where(number == candidate, entry, result)
     return result

@@ -1,7 +1,7 @@
 """Records a function that is written with NumPy, by calling it on symbols.
 
-A function can tell symbols from numbers in many ways, so no trace is trusted until it has given the
-function's own values.
+A function may behave differently on symbols than on numbers, so each trace is compared with the
+function's own values before it is used.
 """
 
 import inspect
@@ -24,7 +24,7 @@ from ._witness import Witness
 
 Shape: TypeAlias = tuple[int, ...]
 
-# These are mistakes in a model. An error of another kind that it raises on numbers is its own.
+# These become an `InputError`. Any other error that a model also raises on numbers passes through.
 _MISTAKES = (ValueError, TypeError, IndexError, AttributeError)
 
 _PLAIN_NUMPY = (
@@ -46,7 +46,7 @@ _ADVICE = {
 class Traced:
     """A recorded function, with the shapes of its arguments and of its result."""
 
-    native: Any
+    native: _native.Function
     arguments: tuple[Shape, ...]
     shape: Shape
 
@@ -55,7 +55,7 @@ class Traced:
         arrays = [real("argument", value) for value in values]
         shapes = zip(arrays, self.arguments, strict=True)
         leading = max((array.shape[: array.ndim - len(shape)] for array, shape in shapes), key=len)
-        flat: Array = self.native.rows(math.prod(leading), [array.ravel() for array in arrays])
+        flat = self.native.rows(math.prod(leading), [array.ravel() for array in arrays])
         return flat.reshape(leading + self.shape)
 
     def apply(self, **values: Any) -> Any:
@@ -121,7 +121,7 @@ def trace(
     if sum(map(math.prod, shapes)) > _native.trace.MAX_OPERATIONS:
         raise InputError(f"{name} has arguments of shapes {shapes}, too large to trace")
     witness = Witness(partial(_on_numbers, function), shapes, points or [None] * len(shapes))
-    traced = _faithful(function, name, shapes, witness)
+    traced = _verified(function, name, shapes, witness)
     if shape is None:
         return traced
     if _squeezed(traced.shape) != _squeezed(shape):
@@ -130,34 +130,34 @@ def trace(
     return Traced(traced.native, shapes, shape)
 
 
-def _faithful(
+def _verified(
     function: Callable[..., Any], name: str, shapes: tuple[Shape, ...], witness: Witness
 ) -> Traced:
-    """The first trace that gives the function's values: as it is, or else among stand-ins."""
-    objection = None
+    """The first trace that gives the function's values: as written, or else with stand-ins."""
+    difference = None
     for has_stand_ins in (False, True):
         try:
-            for traced in _readings(
+            for traced in _candidates(
                 translated(function) if has_stand_ins else function, shapes, witness
             ):
-                if (found := witness.objection(traced.native)) is None:
+                if (found := witness.difference(traced.native)) is None:
                     return traced
-                objection = objection or found
+                difference = difference or found
         except (Exception, Untraceable) as error:
-            if has_stand_ins and objection is None:
+            if has_stand_ins and difference is None:
                 _explain(error, name, shapes, witness)
     raise InputError(
-        f"{name} gives other values on symbols than on numbers: {objection}. {_PLAIN_NUMPY}"
+        f"{name} gives other values on symbols than on numbers: {difference}. {_PLAIN_NUMPY}"
     )
 
 
-def _readings(
+def _candidates(
     model: Callable[..., Any], shapes: tuple[Shape, ...], witness: Witness
 ) -> Iterator[Traced]:
     """The traces that `model` may mean, the fastest first.
 
     A sum of two comparisons may count them or join them by "or". A literal trace is not simplified,
-    and so rounds as the function does. These differ at few points, which the witness must then see.
+    and so rounds as the function does. They differ at few points, so the witness is given those.
     """
     recording = Recording(adds_truths_as_or=False)
     usual = _recorded(model, shapes, recording, is_literal=False)

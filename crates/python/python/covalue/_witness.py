@@ -8,28 +8,29 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array
+from ._native import Function
 from ._points import Rows, drawn, uniform
 
 _POINTS = 16
-"""The function is called at so many points: together they cost less than its trace."""
+"""The number of calls of the function on numbers. Together they cost less than tracing it."""
 
 _SEARCHED_POINTS = 4096
-"""Two traces are compared with each other at so many, since no Python runs for that."""
+"""The number of points at which two traces are compared. It is larger because no Python runs."""
 
 _NUMBERS = 2**21
-"""Very long arguments get fewer points, which hold about so many numbers."""
+"""Very long arguments get fewer points, so that they hold about this many numbers in all."""
 
 _TOLERANCE = 1e-6
-"""It lets constants in single precision pass."""
+"""The relative difference allowed. It is loose enough for constants in single precision."""
 
 _NUDGES, _NUDGE = 8, 1e-10
-"""What so small a relative change of the arguments can do to a result, rounding can do too."""
+"""Rounding error is estimated from this many perturbations of the arguments, of this size."""
 
 
 class Witness:
     """A function's values at some points of its domain, each of which is computed once.
 
-    A point where it raises an error, or gives NaN, says nothing against a trace.
+    A point where it raises an error, or gives NaN, is not compared.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Witness:
         """Whether the function raises such an error on numbers."""
         return any(type(value) is kind for value in self._called())
 
-    def look_between(self, first: Any, second: Any) -> None:
+    def look_between(self, first: Function, second: Function) -> None:
         """Adds points at which two traces differ, so that the function can decide between them."""
         many = self._drawn(_SEARCHED_POINTS, first.outputs)
         with np.errstate(all="ignore"):
@@ -64,7 +65,7 @@ class Witness:
         chosen = np.flatnonzero(differs.any(1))[:_POINTS]
         self._points = [np.vstack([a, b[chosen]]) for a, b in zip(self._points, many, strict=True)]
 
-    def objection(self, native: Any) -> str | None:
+    def difference(self, native: Function) -> str | None:
         """How a trace differs from the function, if it does."""
         values = self._called()
         known = [i for i, value in enumerate(values) if not isinstance(value, Exception)]
@@ -96,9 +97,9 @@ class Witness:
         return self._values
 
 
-def _evaluated(native: Any, points: list[Rows]) -> Array:
+def _evaluated(native: Function, points: list[Rows]) -> Array:
     count = len(points[0])
-    flat: Array = native.rows(count, [rows.ravel().astype(float) for rows in points])
+    flat = native.rows(count, [rows.ravel().astype(float) for rows in points])
     return flat.reshape(count, native.outputs)
 
 
@@ -119,7 +120,7 @@ def _differs(found: Array, expected: Array, slack: Array | float = 0.0) -> Rows:
     return np.where(np.isinf(expected), np.isfinite(found), ~is_close & ~np.isnan(expected))
 
 
-def _rounding(native: Any, points: list[Rows], found: Array) -> Array:
+def _rounding(native: Function, points: list[Rows], found: Array) -> Array:
     """How far rounding may have moved each result, where terms cancel or a branch is near."""
     spread = np.zeros_like(found)
     for seed in range(_NUDGES):

@@ -4,13 +4,18 @@ use std::path::PathBuf;
 
 use core_linalg::check;
 use faer::MatRef;
-use numpy::ndarray::{Array2, Dimension, Ix1, Ix2};
-use numpy::{IntoPyArray, PyArray, PyArray2, PyArrayMethods, PyReadonlyArray};
+use numpy::ndarray::{self, Dimension, Ix1, Ix2};
+use numpy::{IntoPyArray, PyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray};
 use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
+use pyo3::types::{PyDict, PyFloat};
 
-use super::{InputError, OrRaise};
+use super::errors::{InputError, OrRaise};
+
+pub type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+pub type Array1<'py> = Bound<'py, PyArray1<f64>>;
+pub type Array2<'py> = Bound<'py, PyArray2<f64>>;
+pub type Dict<'py> = Bound<'py, PyDict>;
 
 /// Borrows a contiguous f64 array as it is, and has `covalue._arrays` convert anything else.
 fn borrow<'py, D: Dimension>(
@@ -131,5 +136,16 @@ pub fn path(name: &str, value: &Bound<PyAny>) -> PyResult<PathBuf> {
 
 /// A copy of `a`, in NumPy's usual order.
 pub fn array<'py>(py: Python<'py>, a: MatRef<f64>) -> Bound<'py, PyArray2<f64>> {
-    Array2::from_shape_fn(a.shape(), |place| a[place]).into_pyarray(py)
+    ndarray::Array2::from_shape_fn(a.shape(), |place| a[place]).into_pyarray(py)
 }
+
+/// A result as a dictionary. Its keys are usually the fields of one of the package's dataclasses.
+macro_rules! fields {
+    ($py:expr, $($key:ident: $value:expr),* $(,)?) => {{
+        let fields = pyo3::types::PyDict::new($py);
+        $(fields.set_item(pyo3::intern!($py, stringify!($key)), $value)?;)*
+        PyResult::Ok(fields)
+    }};
+}
+
+pub(crate) use fields;

@@ -12,6 +12,14 @@ import_exception!(covalue._errors, PairError);
 import_exception!(covalue._errors, NoSolutionError);
 import_exception!(covalue._errors, ConvergenceError);
 
+/// A `ConvergenceError` that holds the last iterate, or the error from converting that iterate.
+pub fn stopped<T>(message: String, last: PyResult<Bound<T>>) -> PyErr {
+    last.map_or_else(
+        |error| error,
+        |last| ConvergenceError::new_err((message, last.into_any().unbind())),
+    )
+}
+
 /// An error that has a Python counterpart.
 pub trait Raise {
     fn raise(self, py: Python) -> PyErr;

@@ -9,7 +9,8 @@ use core_linalg::check;
 use core_linalg::progress::{self, Progress};
 use pyo3::prelude::*;
 
-use super::{OrRaise, Raise, exit};
+use super::errors::{OrRaise, Raise};
+use super::exit;
 
 /// Taking the GIL can cost milliseconds when other threads want it, so it is done rarely.
 const POLL: Duration = Duration::from_millis(100);

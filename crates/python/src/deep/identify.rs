@@ -1,15 +1,12 @@
 //! Plants, and their fit to records.
 
 use deep_control::identify::{Identified, Plant, Run};
-use numpy::{PyArray1, PyArray2};
+use numpy::PyArray1;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use super::model::PyNetwork;
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, run};
+use crate::bridge::{self, Any, Array2, Dict, Matrix, OrRaise, Vector, array, fields, run};
 use crate::trace::PyFunction;
-
-type Any<'a, 'py> = &'a Bound<'py, PyAny>;
 
 #[pyclass(frozen, name = "Plant")]
 pub struct PyPlant(Plant);
@@ -44,11 +41,7 @@ impl PyPlant {
         self.0.clone().with_bounds(low.view(), high.view()).map(Self).or_raise(py)
     }
 
-    fn identify<'py>(
-        &self,
-        runs: Vec<Record<'py>>,
-        fit_x0: Any<'_, 'py>,
-    ) -> PyResult<Bound<'py, PyDict>> {
+    fn identify<'py>(&self, runs: Vec<Record<'py>>, fit_x0: Any<'_, 'py>) -> PyResult<Dict<'py>> {
         let (py, fit_x0) = (fit_x0.py(), bridge::flag("fit_x0", fit_x0)?);
         let borrow = |run: &Record<'py>| {
             let vectors = [Vector::new("times", &run.times)?, Vector::new("x0", &run.x0)?];
@@ -71,15 +64,10 @@ impl PyPlant {
                 }
             })
             .collect();
-        fields(py, &run(py, || self.0.identify(&runs))?)
+        identified(py, &run(py, || self.0.identify(&runs))?)
     }
 
-    fn simulate<'py>(
-        &self,
-        times: Any<'_, 'py>,
-        x0: Any,
-        inputs: Any,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn simulate<'py>(&self, times: Any<'_, 'py>, x0: Any, inputs: Any) -> PyResult<Array2<'py>> {
         let (py, times, x0) = (times.py(), Vector::new("times", times)?, Vector::new("x0", x0)?);
         let inputs = Matrix::optional("inputs", inputs)?;
         let (times, x0, inputs) = (times.view(), x0.view(), inputs.as_ref().map(Matrix::view));
@@ -87,24 +75,16 @@ impl PyPlant {
     }
 }
 
-/// The fields of a fit, by name.
-pub fn fields<'py>(py: Python<'py>, fit: &Identified) -> PyResult<Bound<'py, PyDict>> {
-    let fields = PyDict::new(py);
-    for (name, values) in [
-        ("parameters", fit.parameters()),
-        ("standard_errors", &fit.standard_errors),
-        ("noise", &fit.noise),
-        ("unexplained", &fit.unexplained),
-    ] {
-        fields.set_item(name, PyArray1::from_slice(py, values))?;
-    }
-    fields.set_item("covariance", array(py, fit.covariance.as_ref()))?;
-    fields.set_item(
-        "states",
-        fit.states.iter().map(|run| array(py, run.as_ref())).collect::<Vec<_>>(),
-    )?;
-    fields.set_item("undetermined", fit.undetermined())?;
-    fields.set_item("evaluations", fit.evaluations)?;
-    fields.set_item("network", fit.plant.network().cloned().map(PyNetwork))?;
-    Ok(fields)
+pub fn identified<'py>(py: Python<'py>, fit: &Identified) -> PyResult<Dict<'py>> {
+    fields!(py,
+        parameters: PyArray1::from_slice(py, fit.parameters()),
+        standard_errors: PyArray1::from_slice(py, &fit.standard_errors),
+        noise: PyArray1::from_slice(py, &fit.noise),
+        unexplained: PyArray1::from_slice(py, &fit.unexplained),
+        covariance: array(py, fit.covariance.as_ref()),
+        states: fit.states.iter().map(|run| array(py, run.as_ref())).collect::<Vec<_>>(),
+        undetermined: fit.undetermined(),
+        evaluations: fit.evaluations,
+        network: fit.plant.network().cloned().map(PyNetwork),
+    )
 }

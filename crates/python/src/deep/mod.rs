@@ -4,10 +4,12 @@ mod identify;
 mod model;
 mod training;
 
-use deep_control::Error;
+use deep_control::{Error, Objective, Trainer};
 use pyo3::prelude::*;
 
-use crate::bridge::{self, ConvergenceError, NoSolutionError, Raise};
+use crate::bridge::{
+    self, ConvergenceError, NoSolutionError, Raise, Settings, add_functions, stopped,
+};
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "deep")?;
@@ -15,13 +17,11 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::PyNetwork>()?;
     module.add_class::<identify::PyPlant>()?;
     module.add_class::<training::PyObjective>()?;
-    module.add_function(wrap_pyfunction!(training::value, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::gradient_into, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::inspect, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::successive_approximation, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::descend, &module)?)?;
-    module.add_function(wrap_pyfunction!(model::usual_width, &module)?)?;
-    module.add_function(wrap_pyfunction!(training::train, &module)?)?;
+    add_functions!(&module, model::usual_width, training::train, training::descend);
+    add_functions!(&module, training::value, training::gradient_into, training::inspect);
+    add_functions!(&module, training::successive_approximation);
+    module.add("OBJECTIVE", Objective::defaults(parent.py())?)?;
+    module.add("TRAINER", Trainer::defaults(parent.py())?)?;
     parent.add_submodule(&module)
 }
 
@@ -35,29 +35,12 @@ impl Raise for Error {
                 NoSolutionError::new_err((message, "not_finite"))
             }
             Error::CoarseSteps { .. } => ConvergenceError::new_err((message,)),
-            Error::Unidentified { last, .. } => identify::fields(py, &last).map_or_else(
-                |error| error,
-                |fields| ConvergenceError::new_err((message, fields.unbind())),
-            ),
+            Error::Unidentified { last, .. } => stopped(message, identify::identified(py, &last)),
             Error::NoLipschitzBound { .. } => NoSolutionError::new_err((message, "no_bound")),
-            Error::Diverged { last: fit }
-            | Error::NotConverged { last: fit }
-            | Error::Unresolved { last: fit } => training::fit(py, *fit).map_or_else(
-                |error| error,
-                |fit| ConvergenceError::new_err((message, fit.unbind())),
-            ),
+            Error::Diverged { last }
+            | Error::NotConverged { last }
+            | Error::Unresolved { last } => stopped(message, training::fit(py, *last)),
             _ => bridge::Error::new_err(message),
         }
     }
-}
-
-/// The one of `all` that `value` names.
-fn named<T: Copy>(
-    argument: &str,
-    value: &Bound<PyAny>,
-    all: &[T],
-    name: fn(T) -> &'static str,
-) -> PyResult<T> {
-    let choices: Vec<_> = all.iter().map(|&choice| (name(choice), choice)).collect();
-    bridge::choice(argument, value, &choices)
 }

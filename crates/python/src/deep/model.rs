@@ -1,20 +1,16 @@
 //! Stages and networks.
 
 use deep_control::{Activation, Architecture, Field, Flow, Network, Precision, Scheme, Stage};
-use numpy::{PyArray1, PyArray2};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::named;
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number, run};
+use crate::bridge::{self, Any, Array1, Array2, Dict, Matrix, OrRaise, Setting, Vector};
+use crate::bridge::{array, count, fields, named, number, run};
 use crate::trace::PyFunction;
 
-type Any<'a, 'py> = &'a Bound<'py, PyAny>;
-type Rows<'py> = Bound<'py, PyArray2<f64>>;
-
-fn activation(value: Any) -> PyResult<Activation> {
-    named("activation", value, &Activation::ALL, Activation::name)
-}
+named!(Activation);
+named!(Scheme);
 
 #[pyfunction]
 pub fn usual_width(samples: usize, inputs: usize, outputs: usize) -> usize {
@@ -27,16 +23,16 @@ pub struct PyStage(Stage);
 #[pymethods]
 impl PyStage {
     #[staticmethod]
-    fn dense(outputs: Any, function: Any) -> PyResult<Self> {
+    fn dense(width: Any, activation: Any) -> PyResult<Self> {
         Ok(Self(Stage::Dense {
-            outputs: count("width", outputs)?,
-            activation: activation(function)?,
+            outputs: count("width", width)?,
+            activation: Activation::read("activation", activation)?,
         }))
     }
 
     #[staticmethod]
-    fn resize(outputs: Any) -> PyResult<Self> {
-        Ok(Self(Stage::Resize { outputs: count("width", outputs)? }))
+    fn resize(width: Any) -> PyResult<Self> {
+        Ok(Self(Stage::Resize { outputs: count("width", width)? }))
     }
 
     /// `field` is a traced function if there is a `guess`, and otherwise names an activation.
@@ -59,10 +55,10 @@ impl PyStage {
                 }
                 .or_raise(field.py())?
             }
-            None => Field::Neural(activation(field)?),
+            None => Field::Neural(Activation::read("activation", field)?),
         };
         let (layers, horizon) = (count("layers", layers)?, number("horizon", horizon)?);
-        let scheme = named("scheme", scheme, &Scheme::ALL, Scheme::name)?;
+        let scheme = Scheme::read("scheme", scheme)?;
         let shared = bridge::flag("shared", shared)?;
         Ok(Self(Stage::Flow(Flow { field, layers, horizon, scheme, shared })))
     }
@@ -70,9 +66,6 @@ impl PyStage {
 
 #[pyclass(frozen, name = "Network")]
 pub struct PyNetwork(pub Network);
-
-/// A stage's kind, the range of its parameters, its inputs and outputs, and a flow's controls.
-type Layout = (&'static str, usize, usize, usize, usize, Option<usize>);
 
 #[pymethods]
 impl PyNetwork {
@@ -98,7 +91,8 @@ impl PyNetwork {
         }))
     }
 
-    fn layout(&self) -> Vec<Layout> {
+    /// The fields of `covalue.deep._objective.Layout`, for each stage.
+    fn layout<'py>(&self, py: Python<'py>) -> PyResult<Vec<Dict<'py>>> {
         let architecture = self.0.architecture();
         let describe = |(index, stage): (usize, &Stage)| {
             let (kind, controls) = match stage {
@@ -110,9 +104,14 @@ impl PyNetwork {
                 Stage::Flow(flow) => ("equation", Some(flow.controls())),
             };
             let range = architecture.parameters_of(index);
-            let [inputs, outputs] =
-                [index, index + 1].map(|index| architecture.width_before(index));
-            (kind, range.start, range.end, inputs, outputs, controls)
+            fields!(py,
+                kind: kind,
+                start: range.start,
+                end: range.end,
+                inputs: architecture.width_before(index),
+                outputs: architecture.width_before(index + 1),
+                controls: controls,
+            )
         };
         architecture.stages().iter().enumerate().map(describe).collect()
     }
@@ -121,13 +120,16 @@ impl PyNetwork {
         self.0.architecture().precision() == Precision::Single
     }
 
-    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+    fn parameters<'py>(&self, py: Python<'py>) -> Array1<'py> {
         PyArray1::from_slice(py, self.0.parameters())
     }
 
-    fn scalings(&self) -> [[&[f64]; 2]; 2] {
-        [self.0.input_scaling(), self.0.output_scaling()]
-            .map(|units| [units.offset(), units.spread()])
+    fn input_scaling(&self) -> [&[f64]; 2] {
+        [self.0.input_scaling().offset(), self.0.input_scaling().spread()]
+    }
+
+    fn output_scaling(&self) -> [&[f64]; 2] {
+        [self.0.output_scaling().offset(), self.0.output_scaling().spread()]
     }
 
     fn with_parameters(&self, parameters: Any) -> PyResult<Self> {
@@ -135,7 +137,7 @@ impl PyNetwork {
         self.0.with_parameters(values).map(Self).or_raise(parameters.py())
     }
 
-    fn predict<'py>(&self, x: Any<'_, 'py>, softmax: bool) -> PyResult<Rows<'py>> {
+    fn predict<'py>(&self, x: Any<'_, 'py>, softmax: bool) -> PyResult<Array2<'py>> {
         let (py, x) = (x.py(), Matrix::new("x", x)?);
         let x = x.view();
         let outputs =
@@ -143,13 +145,13 @@ impl PyNetwork {
         Ok(array(py, outputs.as_ref()))
     }
 
-    fn classify<'py>(&self, x: Any<'_, 'py>, labels: Any) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn classify<'py>(&self, x: Any<'_, 'py>, labels: Any) -> PyResult<Array1<'py>> {
         let (py, x, labels) = (x.py(), Matrix::new("x", x)?, Vector::new("labels", labels)?);
         let (x, labels) = (x.view(), labels.view());
         Ok(PyArray1::from_vec(py, run(py, || self.0.classify(x, labels))?))
     }
 
-    fn states<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Rows<'py>>> {
+    fn states<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Array2<'py>>> {
         let (py, x) = (x.py(), Matrix::new("x", x)?);
         let x = x.view();
         Ok(run(py, || self.0.states(x))?

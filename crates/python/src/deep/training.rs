@@ -6,11 +6,14 @@ use numpy::{IntoPyArray, PyReadwriteArray1};
 use pyo3::prelude::*;
 
 use super::model::PyNetwork;
-use super::named;
-use crate::bridge::{self, Matrix, Vector, array, count, number, optional, run};
+use crate::bridge::{self, Any, Dict, Matrix, Settings, Vector};
+use crate::bridge::{array, count, fields, named, number, run, settings};
 use crate::trace::PyFunction;
 
-type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+named!(Loss);
+named!(Method);
+settings!(Objective { loss, weight_decay, smoothness, state_cost });
+settings!(Trainer { method, iterations, batch_size, learning_rate, tol = tolerance, seed });
 
 #[pyclass(frozen, name = "Objective")]
 pub struct PyObjective(Objective);
@@ -18,29 +21,24 @@ pub struct PyObjective(Objective);
 #[pymethods]
 impl PyObjective {
     #[new]
-    fn new(
-        loss: Any,
-        weight_decay: Any,
-        smoothness: Any,
-        state_cost: Any,
-        running_cost: Option<&PyFunction>,
-    ) -> PyResult<Self> {
-        Ok(Self(Objective {
-            loss: named("loss", loss, &Loss::ALL, Loss::name)?,
-            weight_decay: optional("weight_decay", weight_decay, number)?,
-            smoothness: number("smoothness", smoothness)?,
-            state_cost: number("state_cost", state_cost)?,
-            running_cost: running_cost.map(|cost| cost.0.clone()),
-        }))
+    fn new(settings: &Dict, running_cost: Option<&PyFunction>) -> PyResult<Self> {
+        let running_cost = running_cost.map(|cost| cost.0.clone());
+        Ok(Self(Objective { running_cost, ..Objective::read(settings)? }))
     }
 }
 
-/// The samples, their targets, their weights and the objective, which is least squares if there is none.
-type Data<'py> =
-    (Bound<'py, PyAny>, Bound<'py, PyAny>, Bound<'py, PyAny>, Option<PyRef<'py, PyObjective>>);
+/// What a network is measured on. With no objective, the loss is least squares.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Data<'py> {
+    x: Bound<'py, PyAny>,
+    y: Bound<'py, PyAny>,
+    weights: Bound<'py, PyAny>,
+    objective: Option<PyRef<'py, PyObjective>>,
+}
 
 fn on_problem<T: Send>(
-    (x, y, weights, objective): &Data,
+    Data { x, y, weights, objective }: &Data,
     job: impl FnOnce(&Problem) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     let (py, x, y) = (x.py(), Matrix::new("x", x)?, Matrix::new("y", y)?);
@@ -72,16 +70,18 @@ pub fn gradient_into(
 }
 
 #[pyfunction]
-pub fn inspect<'py>(network: &PyNetwork, data: Data<'py>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, found) = (data.0.py(), on_problem(&data, |problem| problem.inspect(&network.0))?);
+pub fn inspect<'py>(network: &PyNetwork, data: Data<'py>) -> PyResult<Dict<'py>> {
+    let (py, found) = (data.x.py(), on_problem(&data, |problem| problem.inspect(&network.0))?);
     let arrays = |matrices: Vec<Mat<f64>>| {
         matrices.into_iter().map(|a| array(py, a.as_ref())).collect::<Vec<_>>()
     };
-    let (states, costates) = (arrays(found.states), arrays(found.costates));
-    let (hamiltonians, residuals) =
-        (found.hamiltonians.into_pyarray(py), found.residuals.into_pyarray(py));
-    let module = py.import("covalue.deep._objective")?;
-    module.call_method1("Inspection", (found.objective, states, costates, hamiltonians, residuals))
+    fields!(py,
+        objective: found.objective,
+        states: arrays(found.states),
+        costates: arrays(found.costates),
+        hamiltonians: found.hamiltonians.into_pyarray(py),
+        residuals: found.residuals.into_pyarray(py),
+    )
 }
 
 #[pyfunction]
@@ -115,37 +115,32 @@ pub fn train<'py>(
     network: &PyNetwork,
     resume: bool,
     data: Data<'py>,
-    settings: [Bound<'py, PyAny>; 6],
-) -> PyResult<Bound<'py, PyAny>> {
-    let [method, iterations, batch_size, learning_rate, tolerance, seed] = &settings;
-    let trainer = Trainer {
-        method: named("method", method, &Method::ALL, Method::name)?,
-        iterations: optional("iterations", iterations, count)?,
-        batch_size: optional("batch_size", batch_size, count)?,
-        learning_rate: optional("learning_rate", learning_rate, number)?,
-        tolerance: number("tol", tolerance)?,
-        seed: bridge::seed("seed", seed)?,
-    };
+    settings: &Dict,
+) -> PyResult<Dict<'py>> {
+    let trainer = Trainer::read(settings)?;
     let found = on_problem(&data, |problem| match resume {
         true => trainer.resume(&network.0, problem),
         false => trainer.fit(network.0.architecture(), problem),
     });
-    fit(method.py(), found?)
+    fit(data.x.py(), found?)
 }
 
-/// The Python `Fit`.
-pub fn fit(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyAny>> {
+pub fn fit(py: Python, fit: Fit) -> PyResult<Dict> {
     let column = |entry: fn(&Record) -> Option<f64>| {
         let entries: Option<Vec<f64>> = fit.history.iter().map(entry).collect();
         entries.map(|entries| entries.into_pyarray(py))
     };
-    let history = (
-        column(|record| Some(record.objective)),
-        column(|record| record.gradient_norm),
-        column(|record| record.validation),
-        column(|record| Some(record.passes)),
-    );
-    let parts =
-        (PyNetwork(fit.network), fit.method.name(), fit.weight_decay, fit.stop.name(), history);
-    py.import("covalue.deep._training")?.call_method1("assemble", parts)
+    let history = fields!(py,
+        objective: column(|record| Some(record.objective)),
+        gradient_norm: column(|record| record.gradient_norm),
+        validation: column(|record| record.validation),
+        passes: column(|record| Some(record.passes)),
+    )?;
+    fields!(py,
+        network: PyNetwork(fit.network),
+        method: fit.method.name(),
+        weight_decay: fit.weight_decay,
+        stop: fit.stop.name(),
+        history: history,
+    )
 }

@@ -11,13 +11,17 @@ use super::law::PyLaw;
 use super::paper::splitting_fields;
 use super::plan::PyPlans;
 use super::stochastic::{PyGradientField, parametric_fields};
-use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise};
+use crate::bridge::{self, ConvergenceError, InputError, NoSolutionError, Raise, stopped};
 
 impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
         let message = self.to_string();
         let cause = match self {
-            Self::Input(_) | Self::Trace(_) | Self::NotFinite { .. } | Self::Unsupported(_) => {
+            Self::Input(_)
+            | Self::Trace(_)
+            | Self::NotFinite { .. }
+            | Self::Unsupported(_)
+            | Self::Undefined { .. } => {
                 return InputError::new_err(message);
             }
             Self::GridNotConverged { last } => {
@@ -38,15 +42,14 @@ impl Raise for Error {
                 return ConvergenceError::new_err((message, PyIterate(*last)));
             }
             Self::SplittingNotConverged { last } => {
-                return ConvergenceError::new_err((message, splitting_fields(py, *last)));
+                return stopped(message, splitting_fields(py, *last));
             }
             Self::GradientNotConverged { last } => {
                 return ConvergenceError::new_err((message, PyGradientField(*last)));
             }
             Self::ParametersNotConverged { last } => {
-                return ConvergenceError::new_err((message, parametric_fields(py, *last)));
+                return stopped(message, parametric_fields(py, *last));
             }
-            Self::Undefined { .. } => return InputError::new_err(message),
             Self::Save(error) => return error.raise(py),
             Self::Diverged { .. } => "diverged",
             Self::NoMinimum { .. } => "no_minimum",

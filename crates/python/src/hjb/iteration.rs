@@ -5,22 +5,31 @@ use hjb_deterministic::Error;
 use hjb_deterministic::iteration::{
     Approximator, ControlUpdate, Iterate, Iteration, IterationSteps, Method, Snapshot, Start,
 };
-use numpy::PyArray2;
 use pyo3::prelude::*;
 
 use super::problem::PyProblem;
-use crate::bridge::{self, Matrix, OrRaise, array};
+use crate::bridge::{self, Any, Array2, Dict, Matrix, OrRaise, Settings, array, named, settings};
 use crate::trace::PyFunction;
 
-const METHODS: [(&str, Method); 3] = [
-    ("policy_gradient", Method::PolicyGradient),
-    ("policy", Method::Policy),
-    ("value_gradient", Method::ValueGradient),
-];
-const UPDATES: [(&str, ControlUpdate); 2] =
-    [("minimize", ControlUpdate::Minimize), ("gradient_step", ControlUpdate::GradientStep)];
+named!(Method {
+    "policy_gradient" => PolicyGradient,
+    "policy" => Policy,
+    "value_gradient" => ValueGradient,
+});
+named!(ControlUpdate { "minimize" => Minimize, "gradient_step" => GradientStep });
+named!(Start { "regulator" => Regulator, "zero" => Zero });
+settings!(Iteration {
+    method, control_update, damping, start, samples, seed, tol = tolerance, max_iterations
+});
 
-fn approximator(value: &Bound<PyAny>) -> PyResult<Approximator> {
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("ITERATION", Iteration::defaults(module.py())?)?;
+    module.add_class::<PyIteration>()?;
+    module.add_class::<PySteps>()?;
+    module.add_class::<PyIterate>()
+}
+
+fn read_approximator(value: Any) -> PyResult<Approximator> {
     if let Ok(features) = value.cast::<PyFunction>() {
         return Ok(Approximator::Features(features.get().0.clone()));
     }
@@ -38,31 +47,15 @@ pub struct PyIteration(Iteration);
 
 #[pymethods]
 impl PyIteration {
+    /// A traced `start` takes the place of the one that the settings name.
     #[new]
-    fn new(settings: &Bound<PyAny>) -> PyResult<Self> {
-        let get = |name| settings.get_item(name);
-        let start = get("start")?;
-        let start = match start.cast::<PyFunction>() {
-            Ok(function) => Start::Function(function.get().0.clone()),
-            Err(_) => bridge::choice(
-                "start",
-                &start,
-                &[("regulator", Start::Regulator), ("zero", Start::Zero)],
-            )?,
-        };
-        Ok(Self(Iteration {
-            method: bridge::choice("method", &get("method")?, &METHODS)?,
-            control_update: bridge::choice("control_update", &get("control_update")?, &UPDATES)?,
-            damping: bridge::number("damping", &get("damping")?)?,
-            start,
-            approximator: approximator(&get("approximator")?)?,
-            samples: bridge::optional("samples", &get("samples")?, bridge::count)?,
-            seed: bridge::seed("seed", &get("seed")?)?,
-            tolerance: bridge::number("tol", &get("tol")?)?,
-            max_iterations: bridge::count("max_iterations", &get("max_iterations")?)?,
-        }))
+    fn new(settings: &Dict, approximator: Any, start: Option<&PyFunction>) -> PyResult<Self> {
+        let named = Iteration::read(settings)?;
+        let start = start.map_or(named.start.clone(), |start| Start::Function(start.0.clone()));
+        Ok(Self(Iteration { start, approximator: read_approximator(approximator)?, ..named }))
     }
 
+    /// The last iterate, and the error of its gradient.
     fn solve(&self, py: Python, problem: &PyProblem) -> PyResult<(PyIterate, f64)> {
         let solution = bridge::run(py, || self.0.solve(&problem.0))?;
         Ok((PyIterate(solution.iterate), solution.gradient_error))
@@ -108,15 +101,17 @@ impl PyIterate {
         self.0.snapshot().to_bytes().or_raise(py)
     }
 
-    fn progress(&self) -> (usize, f64) {
-        (self.0.iterations(), self.0.change())
+    #[getter]
+    fn iterations(&self) -> usize {
+        self.0.iterations()
     }
 
-    fn evaluate<'py>(
-        &self,
-        name: &str,
-        x: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    #[getter]
+    fn change(&self) -> f64 {
+        self.0.change()
+    }
+
+    fn evaluate<'py>(&self, name: &str, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         let (py, rows, iterate) = (x.py(), Matrix::new("x", x)?, &self.0);
         let rows = rows.view();
         let out = bridge::run::<_, Error>(py, || match name {

@@ -2,15 +2,22 @@
 
 use core_linalg::check;
 use faer::MatMut;
-use hjb_deterministic::{Law, Method, Precision, Quantity, Rows, Solver};
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use hjb_deterministic::{Law, Method, Precision, Quantity, Rows, Simulation, Solver, Test};
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use super::evidence;
 use super::problem::PyProblem;
-use crate::bridge::{self, Matrix, OrRaise, Vector};
+use super::rows::GivenRows;
+use crate::bridge::{self, Any, Dict, Matrix, OrRaise, Settings, Vector, fields, settings};
 use crate::trace::PyFunction;
+
+settings!(Solver { effort, seed, max_size });
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("SOLVER", Solver::defaults(module.py())?)?;
+    module.add_class::<PyLaw>()
+}
 
 #[pyclass(frozen, name = "Law")]
 pub struct PyLaw(pub Law);
@@ -23,7 +30,9 @@ impl PyLaw {
     fn evaluate<'py>(
         &self,
         quantity: Quantity,
-        [x, parameters, time]: [&Bound<'py, PyAny>; 3],
+        x: Any<'_, 'py>,
+        parameters: Any,
+        time: Any,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, law) = (x.py(), &self.0);
         if x.getattr(pyo3::intern!(py, "ndim"))?.extract::<usize>()? < 2 {
@@ -42,15 +51,9 @@ impl PyLaw {
             };
             return result.or_raise(py).map(|()| PyArray1::from_slice(py, &out).into_any());
         }
-        let rows = Matrix::new("x", x)?;
-        let (parameters, times) =
-            (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
-        let (rows, width) = (rows.view(), law.width(quantity));
-        let inputs = Rows {
-            states: rows,
-            parameters: parameters.as_ref().map(Matrix::view),
-            times: times.as_ref().map(Vector::view),
-        };
+        let given = GivenRows::new(x, parameters, time)?;
+        let (inputs, width) = (given.view(), law.width(quantity));
+        let rows = inputs.states;
         check::memory("the result", 8.0 * rows.nrows() as f64 * width as f64).or_raise(py)?;
         let result = PyArray2::<f64>::zeros(py, [rows.nrows(), width], false);
         let mut entries = result.readwrite();
@@ -64,23 +67,12 @@ impl PyLaw {
 #[pymethods]
 impl PyLaw {
     #[new]
-    fn new(
-        problem: &PyProblem,
-        effort: &Bound<PyAny>,
-        seed: &Bound<PyAny>,
-        method: &Bound<PyAny>,
-        max_size: &Bound<PyAny>,
-    ) -> PyResult<Self> {
-        let py = effort.py();
+    fn new(problem: &PyProblem, settings: &Dict, method: Any) -> PyResult<Self> {
         let methods = Method::ALL.map(|method| (method.name(), Some(method)));
         let methods = [&[("auto", None)], &methods[..]].concat();
-        let solver = Solver {
-            effort: bridge::number("effort", effort)?,
-            seed: bridge::seed("seed", seed)?,
-            method: bridge::choice("method", method, &methods)?,
-            max_size: bridge::optional("max_size", max_size, bridge::count)?,
-        };
-        bridge::run(py, || solver.solve(&problem.0).map(Self))
+        let method = bridge::choice("method", method, &methods)?;
+        let solver = Solver { method, ..Solver::read(settings)? };
+        bridge::run(settings.py(), || solver.solve(&problem.0).map(Self))
     }
 
     #[staticmethod]
@@ -93,27 +85,27 @@ impl PyLaw {
     }
 
     #[staticmethod]
-    fn load(path: &Bound<PyAny>) -> PyResult<Self> {
+    fn load(path: Any) -> PyResult<Self> {
         Law::load(bridge::path("path", path)?).map(Self).or_raise(path.py())
     }
 
-    fn save(&self, path: &Bound<PyAny>) -> PyResult<()> {
+    fn save(&self, path: Any) -> PyResult<()> {
         self.0.save(bridge::path("path", path)?).or_raise(path.py())
     }
 
-    fn to_c(&self, py: Python, name: &str, precision: &Bound<PyAny>) -> PyResult<String> {
+    fn to_c(&self, py: Python, name: &str, precision: Any) -> PyResult<String> {
         let types = [("double", Precision::Double), ("float", Precision::Float)];
         self.0.to_c_in(name, bridge::choice("precision", precision, &types)?).or_raise(py)
     }
 
-    fn covers(&self, x: &Bound<PyAny>, parameters: &Bound<PyAny>) -> PyResult<Vec<bool>> {
+    fn covers(&self, x: Any, parameters: Any) -> PyResult<Vec<bool>> {
         let (states, parameters) =
             (Matrix::new("x", x)?, Matrix::optional("parameters", parameters)?);
         let parameters = parameters.as_ref().map(Matrix::view);
         self.0.covers_rows(Rows { parameters, ..states.view().into() }).or_raise(x.py())
     }
 
-    fn traced(&self, quantity: &Bound<PyAny>) -> PyResult<PyFunction> {
+    fn traced(&self, quantity: Any) -> PyResult<PyFunction> {
         let quantities = [
             ("control", Quantity::Control),
             ("value", Quantity::Value),
@@ -135,55 +127,95 @@ impl PyLaw {
         self.0.is_time_dependent()
     }
 
-    fn sizes(&self) -> (usize, usize) {
-        (self.0.states(), self.0.controls())
+    #[getter]
+    fn states(&self) -> usize {
+        self.0.states()
+    }
+
+    #[getter]
+    fn controls(&self) -> usize {
+        self.0.controls()
     }
 
     fn control<'py>(
         &self,
-        x: &Bound<'py, PyAny>,
-        parameters: &Bound<'py, PyAny>,
-        time: &Bound<'py, PyAny>,
+        x: Any<'_, 'py>,
+        parameters: Any,
+        time: Any,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Control, [x, parameters, time])
+        self.evaluate(Quantity::Control, x, parameters, time)
     }
 
     fn gradient<'py>(
         &self,
-        x: &Bound<'py, PyAny>,
-        parameters: &Bound<'py, PyAny>,
-        time: &Bound<'py, PyAny>,
+        x: Any<'_, 'py>,
+        parameters: Any,
+        time: Any,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Gradient, [x, parameters, time])
+        self.evaluate(Quantity::Gradient, x, parameters, time)
     }
 
     /// The value, with a last axis of length one.
     fn value<'py>(
         &self,
-        x: &Bound<'py, PyAny>,
-        parameters: &Bound<'py, PyAny>,
-        time: &Bound<'py, PyAny>,
+        x: Any<'_, 'py>,
+        parameters: Any,
+        time: Any,
     ) -> PyResult<Bound<'py, PyAny>> {
-        self.evaluate(Quantity::Value, [x, parameters, time])
+        self.evaluate(Quantity::Value, x, parameters, time)
     }
 
-    fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+    fn report<'py>(&self, py: Python<'py>) -> PyResult<Dict<'py>> {
         evidence::report(py, self.0.report(), self.0.states() + self.0.parameters())
     }
 
     fn test<'py>(
         &self,
         problem: &PyProblem,
-        settings: [Bound<'py, PyAny>; 4],
-    ) -> PyResult<Bound<'py, PyDict>> {
-        evidence::test(&self.0, &problem.0, settings.each_ref())
+        states: Any<'_, 'py>,
+        parameters: Any,
+        sample_time: Any,
+        seed: Any,
+    ) -> PyResult<Dict<'py>> {
+        let (py, law, problem) = (states.py(), &self.0, &problem.0);
+        let states = Matrix::optional("states", states)?;
+        let parameters = Matrix::optional("parameters", parameters)?;
+        let test = Test {
+            states: states.as_ref().map(Matrix::view),
+            parameters: parameters.as_ref().map(Matrix::view),
+            sample_time: bridge::optional("sample_time", sample_time, bridge::number)?,
+            seed: bridge::seed("seed", seed)?,
+        };
+        let width = law.states() + law.parameters().max(problem.parameters());
+        evidence::report(py, &bridge::run(py, || test.run(problem, law))?, width)
     }
 
+    /// Every array but the times has a first axis for the rows of `x0`.
     fn simulate<'py>(
         &self,
         problem: &PyProblem,
-        settings: [Bound<'py, PyAny>; 5],
-    ) -> PyResult<Bound<'py, PyDict>> {
-        evidence::simulate(&self.0, &problem.0, settings.each_ref())
+        x0: Any<'_, 'py>,
+        parameters: Any,
+        horizon: Any,
+        steps: Any,
+        seed: Any,
+    ) -> PyResult<Dict<'py>> {
+        let (py, law, problem) = (x0.py(), &self.0, &problem.0);
+        let horizon = bridge::optional("horizon", horizon, bridge::number)?;
+        let usual = Simulation::of(problem, horizon).or_raise(py)?;
+        let steps = bridge::optional("steps", steps, bridge::count)?.unwrap_or(usual.steps);
+        let simulation = Simulation { steps, seed: bridge::seed("seed", seed)?, ..usual };
+        let (x0, parameters) =
+            (Matrix::new("x0", x0)?, Matrix::optional("parameters", parameters)?);
+        let starts = Rows { parameters: parameters.as_ref().map(Matrix::view), ..x0.view().into() };
+        let paths = bridge::run(py, || simulation.record(problem, law, starts))?;
+        let (count, times) = (paths.costs.len(), paths.times.len());
+        fields!(py,
+            times: paths.times.into_pyarray(py),
+            states: paths.states.into_pyarray(py).reshape([count, times, law.states()])?,
+            controls: paths.controls.into_pyarray(py).reshape([count, times, law.controls()])?,
+            cost: paths.costs.into_pyarray(py),
+            breach: paths.breaches.into_pyarray(py),
+        )
     }
 }

@@ -8,6 +8,7 @@ mod law;
 mod paper;
 mod plan;
 mod problem;
+mod rows;
 mod stochastic;
 
 use pyo3::prelude::*;
@@ -16,15 +17,11 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "hjb")?;
     module.add_class::<problem::PyRegion>()?;
     module.add_class::<problem::PyProblem>()?;
-    module.add_class::<plan::PyPlanner>()?;
-    module.add_class::<plan::PyPlans>()?;
-    module.add_class::<grid::PyGrid>()?;
-    module.add_class::<iteration::PyIteration>()?;
-    module.add_class::<iteration::PyIterate>()?;
-    module.add_class::<paper::PyTransport>()?;
-    module.add_function(wrap_pyfunction!(paper::certify, &module)?)?;
-    module.add_class::<law::PyLaw>()?;
-    module.add_class::<stochastic::PyGradientField>()?;
-    module.add_function(wrap_pyfunction!(stochastic::solve_parametric, &module)?)?;
+    grid::register(&module)?;
+    iteration::register(&module)?;
+    law::register(&module)?;
+    paper::register(&module)?;
+    plan::register(&module)?;
+    stochastic::register(&module)?;
     parent.add_submodule(&module)
 }

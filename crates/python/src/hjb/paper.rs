@@ -4,26 +4,34 @@ use hjb_deterministic::splitting::{
     Method, Splitting, SplittingSolution, SplittingSteps, Transport,
 };
 use hjb_deterministic::theorem::Constants;
-use numpy::PyArray1;
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::problem::PyRegion;
-use crate::bridge::{self, OrRaise, Vector};
+use crate::bridge::{self, Any, Dict, OrRaise, Setting, Settings, Vector};
+use crate::bridge::{add_functions, fields, named, number, settings};
 
-type SplittingFields = (Py<PyArray1<f64>>, f64, usize);
+named!(Method {
+    "sweeping" => Sweeping,
+    "repaired" => Repaired,
+    "sequential" => Sequential,
+    "printed" => Printed,
+});
+settings!(Splitting { method, tol = tolerance, max_iterations });
 
-pub fn splitting_fields(py: Python, solution: SplittingSolution) -> SplittingFields {
-    (PyArray1::from_vec(py, solution.values).unbind(), solution.error_bound, solution.iterations)
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, certify);
+    module.add("SPLITTING", Splitting::defaults(module.py())?)?;
+    module.add_class::<PyTransport>()?;
+    module.add_class::<PySteps>()
 }
 
-fn method(name: &Bound<PyAny>) -> PyResult<Method> {
-    let choices = [
-        ("sweeping", Method::Sweeping),
-        ("repaired", Method::Repaired),
-        ("sequential", Method::Sequential),
-        ("printed", Method::Printed),
-    ];
-    bridge::choice("method", name, &choices)
+pub fn splitting_fields(py: Python, found: SplittingSolution) -> PyResult<Dict> {
+    fields!(py,
+        values: found.values.into_pyarray(py),
+        error_bound: found.error_bound,
+        iterations: found.iterations,
+    )
 }
 
 #[pyclass(frozen, name = "Transport")]
@@ -35,11 +43,11 @@ impl PyTransport {
     fn new(
         region: &PyRegion,
         shape: Vec<usize>,
-        discount_rate: &Bound<PyAny>,
-        velocity: &Bound<PyAny>,
-        source: &Bound<PyAny>,
+        discount_rate: Any,
+        velocity: Any,
+        source: Any,
     ) -> PyResult<Self> {
-        let (py, alpha) = (source.py(), bridge::number("discount_rate", discount_rate)?);
+        let (py, alpha) = (source.py(), number("discount_rate", discount_rate)?);
         let (velocity, source) =
             (Vector::new("velocity", velocity)?, Vector::new("source", source)?);
         Transport::new(&region.0, &shape, alpha, velocity.view(), source.view())
@@ -47,22 +55,13 @@ impl PyTransport {
             .or_raise(py)
     }
 
-    fn solve(
-        &self,
-        name: &Bound<PyAny>,
-        tol: &Bound<PyAny>,
-        max_iterations: &Bound<PyAny>,
-    ) -> PyResult<SplittingFields> {
-        let method = Splitting {
-            method: method(name)?,
-            tolerance: bridge::number("tol", tol)?,
-            max_iterations: bridge::count("max_iterations", max_iterations)?,
-        };
-        Ok(splitting_fields(tol.py(), bridge::run(tol.py(), || method.solve(&self.0))?))
+    fn solve<'py>(&self, settings: &Dict<'py>) -> PyResult<Dict<'py>> {
+        let (py, splitting) = (settings.py(), Splitting::read(settings)?);
+        splitting_fields(py, bridge::run(py, || splitting.solve(&self.0))?)
     }
 
-    fn steps(&self, name: &Bound<PyAny>) -> PyResult<PySteps> {
-        Ok(PySteps(SplittingSteps::new(&self.0, method(name)?)))
+    fn steps(&self, method: Any) -> PyResult<PySteps> {
+        Ok(PySteps(SplittingSteps::new(&self.0, Method::read("method", method)?)))
     }
 }
 
@@ -71,23 +70,33 @@ struct PySteps(SplittingSteps);
 
 #[pymethods]
 impl PySteps {
-    fn step(&mut self, py: Python) -> SplittingFields {
+    fn step<'py>(&mut self, py: Python<'py>) -> PyResult<Dict<'py>> {
         splitting_fields(py, py.detach(|| self.0.step().clone()))
     }
 }
 
-/// The certificate's three numbers, the iterations to `tol`, and the least discount rate.
 #[pyfunction]
-pub fn certify(arguments: &Bound<PyAny>) -> PyResult<(f64, f64, f64, usize, f64)> {
-    let (py, get) = (arguments.py(), |name| bridge::number(name, &arguments.get_item(name)?));
+fn certify<'py>(
+    discount_rate: Any,
+    drift_slope: Any,
+    drift_curvature: Any,
+    cost_curvature: Any,
+    authority: Any,
+    tol: Any<'_, 'py>,
+) -> PyResult<Dict<'py>> {
     let constants = Constants {
-        drift_slope: get("drift_slope")?,
-        drift_curvature: get("drift_curvature")?,
-        cost_curvature: get("cost_curvature")?,
-        authority: get("authority")?,
+        drift_slope: number("drift_slope", drift_slope)?,
+        drift_curvature: number("drift_curvature", drift_curvature)?,
+        cost_curvature: number("cost_curvature", cost_curvature)?,
+        authority: number("authority", authority)?,
     };
-    let found = constants.certify(get("discount_rate")?).or_raise(py)?;
-    let iterations = found.iterations(get("tol")?).or_raise(py)?;
-    let least = constants.least_discount_rate().or_raise(py)?;
-    Ok((found.growth, found.lipschitz, found.contraction, iterations, least))
+    let py = tol.py();
+    let found = constants.certify(number("discount_rate", discount_rate)?).or_raise(py)?;
+    fields!(py,
+        growth: found.growth,
+        lipschitz: found.lipschitz,
+        contraction: found.contraction,
+        iterations: found.iterations(number("tol", tol)?).or_raise(py)?,
+        least_discount_rate: constants.least_discount_rate().or_raise(py)?,
+    )
 }

@@ -1,15 +1,22 @@
 //! Plans.
 
+use std::sync::{Mutex, PoisonError};
+
+use core_linalg::check;
 use faer::MatRef;
 use hjb_deterministic::plan::{Guess, Plan, Planner, Predictive, Start};
 use numpy::ndarray::{ArrayD, IxDyn};
-use numpy::{IntoPyArray, PyArrayDyn};
+use numpy::{IntoPyArray, PyArray1, PyArrayDyn};
 use pyo3::prelude::*;
-use std::sync::{Mutex, PoisonError};
 
 use super::problem::PyProblem;
-use crate::bridge::{self, InputError, Matrix, OrRaise, Vector};
-use core_linalg::check;
+use crate::bridge::{self, Any, Dict, InputError, Matrix, OrRaise, Vector, fields};
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyPlanner>()?;
+    module.add_class::<PyPlans>()?;
+    module.add_class::<PyPredictive>()
+}
 
 #[pyclass(frozen, name = "Planner")]
 pub struct PyPlanner(Planner);
@@ -27,28 +34,30 @@ struct Starts {
     states: Vec<Vec<f64>>,
     parameters: Vec<Vec<f64>>,
     times: Vec<f64>,
-    guess: Guessed,
+    guess: Option<Guessed>,
 }
 
+#[derive(FromPyObject)]
 enum Guessed {
-    Nothing,
     Plans(Py<PyPlans>),
-    /// The times, the states and the controls.
-    Path([Vec<f64>; 3]),
+    /// Flat arrays, which are empty if they were not given.
+    #[pyo3(from_item_all)]
+    Path {
+        times: Vec<f64>,
+        states: Vec<f64>,
+        controls: Vec<f64>,
+    },
 }
 
-fn rows(name: &str, value: &Bound<PyAny>) -> PyResult<Vec<Vec<f64>>> {
+fn rows(name: &str, value: Any) -> PyResult<Vec<Vec<f64>>> {
     let Some(matrix) = Matrix::optional(name, value)? else { return Ok(vec![Vec::new()]) };
     Ok(matrix.view().row_iter().map(|row| row.iter().copied().collect()).collect())
 }
 
 impl Starts {
-    fn new([x0, parameters, time, guess]: [&Bound<PyAny>; 4]) -> PyResult<Self> {
-        let (guess, guesses) = match guess.cast::<PyPlans>() {
-            Ok(plans) => (Guessed::Plans(plans.clone().unbind()), plans.get().0.len()),
-            Err(_) if guess.is_none() => (Guessed::Nothing, 1),
-            Err(_) => (Guessed::Path(guess.extract()?), 1),
-        };
+    fn new(x0: Any, parameters: Any, time: Any, guess: Option<Guessed>) -> PyResult<Self> {
+        let guesses =
+            if let Some(Guessed::Plans(plans)) = &guess { plans.get().0.len() } else { 1 };
         let (states, parameters) = (rows("x0", x0)?, rows("parameters", parameters)?);
         let times = Vector::optional("time", time)?.map_or(vec![0.0], |time| time.view().into());
         let count = states.len();
@@ -71,12 +80,12 @@ impl Starts {
             parameters: &self.parameters[row % self.parameters.len()],
             time: self.times[row % self.times.len()],
             guess: match &self.guess {
-                Guessed::Nothing => None,
-                Guessed::Plans(plans) => {
+                None => None,
+                Some(Guessed::Plans(plans)) => {
                     let plan = &plans.get().0[row % plans.get().0.len()];
                     plan.cost.is_finite().then(|| plan.as_guess())
                 }
-                Guessed::Path([times, states, controls]) => {
+                Some(Guessed::Path { times, states, controls }) => {
                     Some(Guess { times, states, controls, ..Guess::default() })
                 }
             },
@@ -91,7 +100,7 @@ impl PyPlanner {
         bridge::run(py, || Planner::new(&problem.0)).map(Self)
     }
 
-    fn with_settings(&self, tol: &Bound<PyAny>, max_iterations: &Bound<PyAny>) -> PyResult<Self> {
+    fn with_settings(&self, tol: Any, max_iterations: Any) -> PyResult<Self> {
         let mut planner = self.0.clone();
         if let Some(tolerance) = bridge::optional("tol", tol, bridge::number)? {
             planner = planner.tolerance(tolerance);
@@ -105,11 +114,13 @@ impl PyPlanner {
     /// With `is_single`, a failure is raised.
     fn plans(
         &self,
-        py: Python,
-        arguments: [Bound<PyAny>; 4],
+        x0: Any,
+        parameters: Any,
+        time: Any,
+        guess: Option<Guessed>,
         is_single: bool,
     ) -> PyResult<PyPlans> {
-        let starts = Starts::new(arguments.each_ref())?;
+        let starts = Starts::new(x0, parameters, time, guess)?;
         let starts: Vec<_> = (0..starts.count).map(|row| starts.start(row)).collect();
         let job = || {
             if is_single {
@@ -118,7 +129,7 @@ impl PyPlanner {
                 self.0.plans(&starts)
             }
         };
-        Ok(PyPlans(bridge::run(py, job)?))
+        Ok(PyPlans(bridge::run(x0.py(), job)?))
     }
 
     fn predictive(&self, time: f64) -> PyPredictive {
@@ -133,14 +144,14 @@ impl PyPredictive {
     }
 
     /// Without a time, the step follows the last by one period.
-    fn step(&self, py: Python, arguments: [Bound<PyAny>; 4]) -> PyResult<PyPlans> {
-        let (starts, is_timed) = (Starts::new(arguments.each_ref())?, !arguments[2].is_none());
+    fn step(&self, x: Any, parameters: Any, time: Any) -> PyResult<PyPlans> {
+        let (starts, is_timed) = (Starts::new(x, parameters, time, None)?, !time.is_none());
         let job = || {
             let mut predictive = self.0.lock().unwrap_or_else(PoisonError::into_inner);
             let time = if is_timed { starts.times[0] } else { predictive.next_time() };
             predictive.step(Start { time, ..starts.start(0) }).cloned()
         };
-        Ok(PyPlans(vec![bridge::run(py, job)?]))
+        Ok(PyPlans(vec![bridge::run(x.py(), job)?]))
     }
 }
 
@@ -198,23 +209,17 @@ impl PyPlans {
         self.0.iter().map(|plan| plan.outcome()).collect()
     }
 
-    /// A row for each plan: whether it is solved, its iterations, and its four numbers.
-    fn summary<'py>(&self, py: Python<'py>) -> Bound<'py, PyArrayDyn<f64>> {
-        let row = |plan: &Plan| {
-            [
-                plan.is_solved().into(),
-                plan.iterations as f64,
-                plan.cost,
-                plan.residual,
-                plan.breach,
-                plan.mesh_error,
-            ]
-        };
-        let all = ArrayD::from_shape_vec(
-            IxDyn(&[self.0.len(), 6]),
-            self.0.iter().flat_map(row).collect(),
-        );
-        all.expect("each row has six numbers").into_pyarray(py)
+    /// The numbers that each plan has one of, as arrays.
+    fn summary<'py>(&self, py: Python<'py>) -> PyResult<Dict<'py>> {
+        let column = |read: fn(&Plan) -> f64| PyArray1::from_iter(py, self.0.iter().map(read));
+        fields!(py,
+            solved: PyArray1::from_iter(py, self.0.iter().map(Plan::is_solved)),
+            iterations: PyArray1::from_iter(py, self.0.iter().map(|plan| plan.iterations as i64)),
+            cost: column(|plan| plan.cost),
+            residual: column(|plan| plan.residual),
+            breach: column(|plan| plan.breach),
+            mesh_error: column(|plan| plan.mesh_error),
+        )
     }
 
     fn ignores_noise(&self) -> bool {

@@ -2,11 +2,12 @@
 
 use hjb_deterministic::trace::Function;
 use hjb_deterministic::{Clock, Expr, Horizon, Instant, Noise, Problem, ProblemBuilder, Region};
-use numpy::{PyArray1, PyArray2};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::bridge::{self, InputError, Matrix, OrRaise, Vector, array};
+use super::rows::GivenRows;
+use crate::bridge::{self, Any, Array2, Dict, InputError, Matrix, OrRaise, Vector, array, fields};
 use crate::trace::PyFunction;
 
 #[pyclass(frozen, name = "Region")]
@@ -15,14 +16,14 @@ pub struct PyRegion(pub Region);
 #[pymethods]
 impl PyRegion {
     #[staticmethod]
-    fn between(low: &Bound<PyAny>, high: &Bound<PyAny>) -> PyResult<Self> {
+    fn between(low: Any, high: Any) -> PyResult<Self> {
         let region =
             Region::between(Vector::new("low", low)?.view(), Vector::new("high", high)?.view());
         region.map(Self).or_raise(low.py())
     }
 
     #[staticmethod]
-    fn samples(rows: &Bound<PyAny>) -> PyResult<Self> {
+    fn samples(rows: Any) -> PyResult<Self> {
         Region::samples(Matrix::new("region", rows)?.view()).map(Self).or_raise(rows.py())
     }
 
@@ -36,9 +37,9 @@ impl PyRegion {
 pub struct PyProblem(pub Problem);
 
 /// The keyword arguments of `Problem`. One that is absent or `None` keeps its default.
-struct Settings<'a, 'py>(&'a Bound<'py, PyDict>);
+struct Keywords<'a, 'py>(&'a Dict<'py>);
 
-impl<'py> Settings<'_, 'py> {
+impl<'py> Keywords<'_, 'py> {
     fn get(&self, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
         Ok(self.0.get_item(name)?.filter(|value| !value.is_none()))
     }
@@ -46,7 +47,7 @@ impl<'py> Settings<'_, 'py> {
     fn read<T>(
         &self,
         name: &str,
-        read: impl FnOnce(&str, &Bound<'py, PyAny>) -> PyResult<T>,
+        read: impl FnOnce(&str, Any<'_, 'py>) -> PyResult<T>,
     ) -> PyResult<Option<T>> {
         self.get(name)?.map(|value| read(name, &value)).transpose()
     }
@@ -160,7 +161,7 @@ impl<'py> Settings<'_, 'py> {
     }
 }
 
-fn noise(name: &str, value: &Bound<PyAny>) -> PyResult<Noise> {
+fn noise(name: &str, value: Any) -> PyResult<Noise> {
     Ok(match value.getattr("ndim")?.extract()? {
         0 => Noise::Scalar(bridge::number(name, value)?),
         1 => Noise::Diagonal(Vector::new(name, value)?.view().into()),
@@ -176,7 +177,7 @@ fn diagonal(strengths: &[Expr], states: usize) -> Vec<Expr> {
     matrix
 }
 
-/// Python's functions take `(x, u)`, then `t` if they were said to, then `p` if there is one.
+/// Python's functions take `(x, u)`, then `t` if they are time-dependent, then any `p`.
 fn running(function: &Function, at: Instant) -> Vec<Expr> {
     match function.arguments().len() - usize::from(!at.p.is_empty()) {
         2 => call(function, at.x, &[at.u], at.p),
@@ -199,7 +200,7 @@ impl PyProblem {
         parameters: Option<&PyRegion>,
         settings: &Bound<PyDict>,
     ) -> PyResult<Self> {
-        let (py, settings) = (settings.py(), Settings(settings));
+        let (py, settings) = (settings.py(), Keywords(settings));
         let controls = settings.read("controls", bridge::count)?.unwrap_or_default();
         let mut builder = Problem::builder(region.0.clone(), controls);
         if let Some(range) = parameters {
@@ -211,23 +212,27 @@ impl PyProblem {
         bridge::run(py, job).map(Self)
     }
 
-    /// A range of columns among the dynamics, the cost and the constraints.
+    /// The "dynamics", the "cost" or the "constraints" at rows.
     fn evaluate<'py>(
         &self,
-        columns: (usize, usize),
-        x: &Bound<'py, PyAny>,
-        u: &Bound<'py, PyAny>,
-        parameters: &Bound<'py, PyAny>,
-        time: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (py, x, u) = (x.py(), Matrix::new("x", x)?, Matrix::new("u", u)?);
-        let (p, t) = (Matrix::optional("parameters", parameters)?, Vector::optional("time", time)?);
-        let (x, u) = (x.view(), u.view());
-        let (p, t) = (p.as_ref().map(Matrix::view), t.as_ref().map(Vector::view));
-        Ok(array(
-            py,
-            bridge::run(py, || self.0.evaluate_at(columns.0..columns.1, x, u, t, p))?.as_ref(),
-        ))
+        part: Any,
+        x: Any<'_, 'py>,
+        u: Any,
+        parameters: Any,
+        time: Any,
+    ) -> PyResult<Array2<'py>> {
+        let (cost, limits) = (self.0.states(), self.0.states() + 1);
+        let parts = [
+            ("dynamics", 0..cost),
+            ("cost", cost..limits),
+            ("constraints", limits..limits + self.0.constraints()),
+        ];
+        let columns = bridge::choice("part", part, &parts)?;
+        let (rows, u) = (GivenRows::new(x, parameters, time)?, Matrix::new("u", u)?);
+        let u = u.view();
+        let found =
+            rows.run(|at| self.0.evaluate_at(columns, at.states, u, at.times, at.parameters))?;
+        Ok(array(x.py(), found.as_ref()))
     }
 
     #[getter]
@@ -251,37 +256,30 @@ impl PyProblem {
     }
 
     #[getter]
-    fn constraints(&self) -> usize {
-        self.0.constraints()
-    }
-
-    #[getter]
     fn features(&self) -> Vec<String> {
         self.0.features().iter().map(ToString::to_string).collect()
     }
 
-    fn best_control<'py>(
-        &self,
-        x: &Bound<'py, PyAny>,
-        costate: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn best_control<'py>(&self, x: Any<'_, 'py>, costate: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         let (py, x, costate) = (x.py(), Matrix::new("x", x)?, Matrix::new("costate", costate)?);
         let (x, costate) = (x.view(), costate.view());
         Ok(array(py, bridge::run(py, || self.0.best_control(x, costate))?.as_ref()))
     }
 
-    fn linearization<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (at, fields) = (bridge::run(py, || self.0.linearization())?, PyDict::new(py));
-        for (name, vector) in
-            [("state", &at.state), ("control", &at.control), ("costate", &at.costate)]
-        {
-            fields.set_item(name, PyArray1::from_slice(py, vector))?;
-        }
-        let matrices = [&at.a, &at.b, &at.q, &at.r, &at.s, &at.curvature, &at.gain];
-        for (name, matrix) in ["A", "B", "Q", "R", "S", "X", "K"].into_iter().zip(matrices) {
-            fields.set_item(name, array(py, matrix.as_ref()))?;
-        }
-        fields.set_item("cost_rate", at.cost_rate)?;
-        Ok(fields)
+    fn linearization<'py>(&self, py: Python<'py>) -> PyResult<Dict<'py>> {
+        let at = bridge::run(py, || self.0.linearization())?;
+        fields!(py,
+            state: PyArray1::from_slice(py, &at.state),
+            control: PyArray1::from_slice(py, &at.control),
+            costate: PyArray1::from_slice(py, &at.costate),
+            cost_rate: at.cost_rate,
+            A: array(py, at.a.as_ref()),
+            B: array(py, at.b.as_ref()),
+            Q: array(py, at.q.as_ref()),
+            R: array(py, at.r.as_ref()),
+            S: array(py, at.s.as_ref()),
+            X: array(py, at.curvature.as_ref()),
+            K: array(py, at.gain.as_ref()),
+        )
     }
 }

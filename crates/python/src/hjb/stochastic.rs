@@ -4,30 +4,28 @@ use hjb_deterministic::Error;
 use hjb_deterministic::stochastic::{
     GradientField, ParametricFeedback, ParametricSolver, Schedule, Start, ValueGradientSolver,
 };
-use numpy::{PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
 use super::problem::PyProblem;
-use crate::bridge::{self, Matrix, OrRaise, Vector, array};
+use crate::bridge::{self, Any, Array1, Array2, Dict, Matrix, OrRaise, Settings, Vector};
+use crate::bridge::{add_functions, array, fields, named, settings};
 use crate::trace::PyFunction;
 
-/// The settings that Python passes as a dictionary.
-struct Settings<'a, 'py>(&'a Bound<'py, PyAny>);
+named!(Start { "regulator" => Regulator, "zero" => Zero });
+named!(Schedule { "constant" => Constant, "varying" => Varying });
+settings!(ValueGradientSolver {
+    points, paths, shift, start, tol = tolerance, max_iterations, seed
+});
+settings!(ParametricSolver {
+    schedule, paths, horizon, steps, tol = tolerance, max_iterations, seed
+});
 
-type Reader<T> = fn(&str, &Bound<PyAny>) -> PyResult<T>;
-
-impl Settings<'_, '_> {
-    fn get<T>(&self, name: &str, read: Reader<T>) -> PyResult<T> {
-        read(name, &self.0.get_item(name)?)
-    }
-
-    fn optional<T>(&self, name: &str, read: Reader<T>) -> PyResult<Option<T>> {
-        bridge::optional(name, &self.0.get_item(name)?, read)
-    }
-
-    fn choice<T: Clone>(&self, name: &str, choices: &[(&'static str, T)]) -> PyResult<T> {
-        bridge::choice(name, &self.0.get_item(name)?, choices)
-    }
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, solve_parametric);
+    module.add("VALUE_GRADIENT", ValueGradientSolver::defaults(module.py())?)?;
+    module.add("PARAMETRIC", ParametricSolver::defaults(module.py())?)?;
+    module.add_class::<PyGradientField>()
 }
 
 #[pyclass(frozen, name = "GradientField")]
@@ -36,18 +34,8 @@ pub struct PyGradientField(pub GradientField);
 #[pymethods]
 impl PyGradientField {
     #[new]
-    fn new(problem: &PyProblem, settings: &Bound<PyAny>) -> PyResult<Self> {
-        let (py, settings) = (settings.py(), Settings(settings));
-        let solver = ValueGradientSolver {
-            points: settings.get("points", bridge::count)?,
-            paths: settings.get("paths", bridge::count)?,
-            shift: settings.optional("shift", bridge::number)?,
-            start: settings
-                .choice("start", &[("regulator", Start::Regulator), ("zero", Start::Zero)])?,
-            tolerance: settings.get("tol", bridge::number)?,
-            max_iterations: settings.get("max_iterations", bridge::count)?,
-            seed: settings.get("seed", bridge::seed)?,
-        };
+    fn new(problem: &PyProblem, settings: &Dict) -> PyResult<Self> {
+        let (py, solver) = (settings.py(), ValueGradientSolver::read(settings)?);
         bridge::run(py, || solver.solve(&problem.0)).map(Self)
     }
 
@@ -60,25 +48,25 @@ impl PyGradientField {
         GradientField::from_bytes(&problem.0, bytes).map(Self).or_raise(py)
     }
 
-    fn changes<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+    fn changes<'py>(&self, py: Python<'py>) -> Array1<'py> {
         PyArray1::from_slice(py, self.0.changes())
     }
 
-    fn gradient<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn gradient<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         Ok(array(x.py(), on_rows(x, |rows| self.0.gradient(rows))?.as_ref()))
     }
 
-    fn control<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn control<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         Ok(array(x.py(), on_rows(x, |rows| self.0.control(rows))?.as_ref()))
     }
 
-    fn value<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn value<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array1<'py>> {
         Ok(PyArray1::from_vec(x.py(), on_rows(x, |rows| self.0.value(rows))?))
     }
 }
 
 fn on_rows<T: Send>(
-    x: &Bound<PyAny>,
+    x: Any,
     job: impl FnOnce(faer::MatRef<f64>) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     let rows = Matrix::new("x", x)?;
@@ -86,39 +74,25 @@ fn on_rows<T: Send>(
     bridge::run(x.py(), || job(rows))
 }
 
-/// The times, the parameters, the cost, its standard error and the history.
-pub type ParametricFields = (Py<PyArray1<f64>>, Py<PyArray2<f64>>, f64, f64, Py<PyArray1<f64>>);
-
-pub fn parametric_fields(py: Python, found: ParametricFeedback) -> ParametricFields {
-    let [times, history] = [found.times, found.history].map(|v| PyArray1::from_vec(py, v).unbind());
-    (
-        times,
-        array(py, found.parameters.as_ref()).unbind(),
-        found.cost,
-        found.standard_error,
-        history,
+pub fn parametric_fields(py: Python, found: ParametricFeedback) -> PyResult<Dict> {
+    fields!(py,
+        times: found.times.into_pyarray(py),
+        theta: array(py, found.parameters.as_ref()),
+        cost: found.cost,
+        standard_error: found.standard_error,
+        history: found.history.into_pyarray(py),
     )
 }
 
 #[pyfunction]
-pub fn solve_parametric(
+fn solve_parametric<'py>(
     problem: &PyProblem,
     family: &PyFunction,
-    parameters: &Bound<PyAny>,
-    settings: &Bound<PyAny>,
-) -> PyResult<ParametricFields> {
-    let (py, settings) = (settings.py(), Settings(settings));
-    let schedules = [("constant", Schedule::Constant), ("varying", Schedule::Varying)];
-    let solver = ParametricSolver {
-        schedule: settings.choice("schedule", &schedules)?,
-        paths: settings.get("paths", bridge::count)?,
-        horizon: settings.optional("horizon", bridge::number)?,
-        steps: settings.optional("steps", bridge::count)?,
-        tolerance: settings.get("tol", bridge::number)?,
-        max_iterations: settings.get("max_iterations", bridge::count)?,
-        seed: settings.get("seed", bridge::seed)?,
-    };
-    let parameters = Vector::new("theta", parameters)?;
-    let parameters = parameters.view();
-    Ok(parametric_fields(py, bridge::run(py, || solver.solve(&problem.0, &family.0, parameters))?))
+    theta: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), ParametricSolver::read(settings)?);
+    let theta = Vector::new("theta", theta)?;
+    let theta = theta.view();
+    parametric_fields(py, bridge::run(py, || solver.solve(&problem.0, &family.0, theta))?)
 }

@@ -8,24 +8,34 @@ use supervised_kernel::{Data, Error, FeatureRidge, KernelRidge, Sink};
 
 use super::model::Fitted;
 use super::parameters::Parameters;
-use crate::bridge::{Matrix, Raise, Vector, run};
+use crate::bridge::{Any, Matrix, Raise, Vector, exit, run};
 use crate::trace::PyFunction;
 
-/// The arrays of a chunk `(x, y, weights, gradients)`, borrowed.
-struct Chunk<'py>(Matrix<'py>, Matrix<'py>, Option<Vector<'py>>, Option<Matrix<'py>>);
+/// The arrays of a chunk of rows, borrowed.
+struct Chunk<'py> {
+    x: Matrix<'py>,
+    y: Matrix<'py>,
+    weights: Option<Vector<'py>>,
+    gradients: Option<Matrix<'py>>,
+}
 
 impl<'py> Chunk<'py> {
-    fn new(chunk: &Bound<'py, PyAny>) -> PyResult<Self> {
-        let [x, y, weights, gradients]: [Bound<PyAny>; 4] = chunk.extract()?;
-        let (x, y) = (Matrix::new("X", &x)?, Matrix::new("y", &y)?);
-        let weights = Vector::optional("sample_weight", &weights)?;
-        Ok(Self(x, y, weights, Matrix::optional("gradients", &gradients)?))
+    fn new(chunk: Any<'_, 'py>) -> PyResult<Self> {
+        Ok(Self {
+            x: Matrix::new("X", &chunk.get_item("x")?)?,
+            y: Matrix::new("y", &chunk.get_item("y")?)?,
+            weights: Vector::optional("sample_weight", &chunk.get_item("weights")?)?,
+            gradients: Matrix::optional("gradients", &chunk.get_item("gradients")?)?,
+        })
     }
 
     fn data(&self) -> Data<'_> {
-        let (weights, gradients) = (self.2.as_ref(), self.3.as_ref());
-        let (weights, gradients) = (weights.map(Vector::view), gradients.map(Matrix::view));
-        Data { x: self.0.view(), y: self.1.view(), gradients, weights }
+        Data {
+            x: self.x.view(),
+            y: self.y.view(),
+            weights: self.weights.as_ref().map(Vector::view),
+            gradients: self.gradients.as_ref().map(Matrix::view),
+        }
     }
 }
 
@@ -60,9 +70,7 @@ fn read(chunks: &Py<PyAny>, sink: &mut Sink) -> Result<(), Failure> {
             weights.map(Vec::from),
         )))
     };
-    while let Some((x, y, gradients, weights)) =
-        crate::bridge::exit::attach(next).map_err(Failure)?
-    {
+    while let Some((x, y, gradients, weights)) = exit::attach(next).map_err(Failure)? {
         let (gradients, weights) = (gradients.as_ref().map(|g| g.as_ref()), weights.as_deref());
         sink(&Data { x: x.as_ref(), y: y.as_ref(), gradients, weights })?;
     }
@@ -90,17 +98,21 @@ pub struct Learner(Settings);
 #[pymethods]
 impl Learner {
     #[staticmethod]
-    fn kernel(estimator: Bound<PyAny>, seed: u64) -> PyResult<Self> {
+    fn for_kernel(estimator: Bound<PyAny>, seed: u64) -> PyResult<Self> {
         Ok(Self(Settings::Kernel(Parameters(estimator).kernel_ridge(seed)?)))
     }
 
     #[staticmethod]
-    fn features(estimator: Bound<PyAny>, seed: u64, traced: Option<&PyFunction>) -> PyResult<Self> {
+    fn for_features(
+        estimator: Bound<PyAny>,
+        seed: u64,
+        traced: Option<&PyFunction>,
+    ) -> PyResult<Self> {
         let traced = traced.map(|function| function.0.clone());
         Ok(Self(Settings::Features(Parameters(estimator).feature_ridge(seed, traced)?)))
     }
 
-    fn fit(&self, py: Python, chunk: &Bound<PyAny>) -> PyResult<Fitted> {
+    fn fit(&self, py: Python, chunk: Any) -> PyResult<Fitted> {
         let chunk = Chunk::new(chunk)?;
         let data = chunk.data();
         run(py, || either!(self, fit(&data))).map(Fitted::from)
@@ -122,9 +134,9 @@ impl Learner {
     fn classify(
         &self,
         py: Python,
-        x: &Bound<PyAny>,
+        x: Any,
         labels: PyReadonlyArray1<isize>,
-        weights: &Bound<PyAny>,
+        weights: Any,
     ) -> PyResult<Fitted> {
         let (x, weights) = (Matrix::new("X", x)?, Vector::optional("sample_weight", weights)?);
         let labels: Vec<usize> = labels.as_array().iter().map(|&label| label as usize).collect();
@@ -144,7 +156,7 @@ impl Stream {
 
 #[pymethods]
 impl Stream {
-    fn push(&self, py: Python, chunk: &Bound<PyAny>) -> PyResult<()> {
+    fn push(&self, py: Python, chunk: Any) -> PyResult<()> {
         let chunk = Chunk::new(chunk)?;
         let data = chunk.data();
         run(py, || self.lock().push(&data))

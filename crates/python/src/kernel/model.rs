@@ -2,20 +2,15 @@
 
 use core_linalg::save;
 use faer::{Mat, MatRef};
-use numpy::PyArray2;
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use supervised_kernel::{Classifier, Error, Family, Kernel, Model};
 
 use super::parameters::name;
-use crate::bridge::{self, Matrix, array, run};
+use crate::bridge::{self, Any, Array2, Dict, Matrix, array, fields, run};
 use crate::trace::PyFunction;
 
-type Array<'py> = Bound<'py, PyArray2<f64>>;
-
-/// The exponents of monomials, and the origin and the scales of their inputs.
-type Monomials = (Vec<Vec<u32>>, [Vec<f64>; 2]);
-
-/// One of the kernels that a fit's is made of.
+/// One factor of one term of a fitted kernel.
 #[derive(IntoPyObject)]
 struct Part {
     term: usize,
@@ -46,9 +41,9 @@ impl From<Classifier> for Fitted {
 }
 
 fn at_rows<'py>(
-    x: &Bound<'py, PyAny>,
+    x: Any<'_, 'py>,
     job: impl FnOnce(MatRef<f64>) -> Result<Mat<f64>, Error> + Send,
-) -> PyResult<Array<'py>> {
+) -> PyResult<Array2<'py>> {
     let (py, x) = (x.py(), Matrix::new("X", x)?);
     let x = x.view();
     Ok(array(py, run(py, || job(x))?.as_ref()))
@@ -56,9 +51,9 @@ fn at_rows<'py>(
 
 /// As [`at_rows`], for a job that gives several matrices.
 fn several_at_rows<'py>(
-    x: &Bound<'py, PyAny>,
+    x: Any<'_, 'py>,
     job: impl FnOnce(MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> + Send,
-) -> PyResult<Vec<Array<'py>>> {
+) -> PyResult<Vec<Array2<'py>>> {
     let (py, x) = (x.py(), Matrix::new("X", x)?);
     let x = x.view();
     Ok(run(py, || job(x))?.iter().map(|matrix| array(py, matrix.as_ref())).collect())
@@ -90,45 +85,36 @@ impl Fitted {
 #[pymethods]
 impl Fitted {
     /// A regression's outputs, or a classifier's scores.
-    fn predict<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    fn predict<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         at_rows(x, |x| match &self.0 {
             Kind::Regression(model) => model.predict(x),
             Kind::Classifier(classifier) => classifier.scores(x),
         })
     }
 
-    fn probabilities<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>>> {
+    fn probabilities<'py>(&self, x: Any<'_, 'py>) -> PyResult<Option<Array2<'py>>> {
         let Kind::Classifier(classifier) = &self.0 else { return Ok(None) };
         at_rows(x, |x| classifier.probabilities(x)).map(Some)
     }
 
-    fn gradients<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    fn gradients<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         at_rows(x, |x| self.model().gradients(x))
     }
 
-    fn variance<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
+    fn variance<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         at_rows(x, |x| self.model().variance(x))
     }
 
-    fn covariance<'py>(&self, x: &Bound<'py, PyAny>) -> PyResult<Vec<Array<'py>>> {
+    fn covariance<'py>(&self, x: Any<'_, 'py>) -> PyResult<Vec<Array2<'py>>> {
         several_at_rows(x, |x| self.model().covariance(x))
     }
 
-    fn draws<'py>(
-        &self,
-        x: &Bound<'py, PyAny>,
-        count: &Bound<PyAny>,
-        seed: u64,
-    ) -> PyResult<Vec<Array<'py>>> {
+    fn draws<'py>(&self, x: Any<'_, 'py>, count: Any, seed: u64) -> PyResult<Vec<Array2<'py>>> {
         let count = bridge::count("n_samples", count)?;
         several_at_rows(x, |x| self.model().draws(x, count, seed))
     }
 
-    fn interval<'py>(
-        &self,
-        x: &Bound<'py, PyAny>,
-        coverage: &Bound<PyAny>,
-    ) -> PyResult<Vec<Array<'py>>> {
+    fn interval<'py>(&self, x: Any<'_, 'py>, coverage: Any) -> PyResult<Vec<Array2<'py>>> {
         let coverage = bridge::number("coverage", coverage)?;
         several_at_rows(x, |x| self.model().interval(x, coverage).map(Vec::from))
     }
@@ -169,16 +155,26 @@ impl Fitted {
         factors.map(|(place, weight, own)| part(place, weight, own.family(), Some(own))).collect()
     }
 
-    fn diagnostics(&self, py: Python) -> PyResult<[Vec<f64>; 3]> {
+    fn diagnostics<'py>(&self, py: Python<'py>) -> PyResult<Dict<'py>> {
         let found = run(py, || self.model().diagnostics().cloned())?;
-        Ok([found.leave_one_out_error, found.noise_variance, found.signal_variance])
+        fields!(py,
+            leave_one_out_error: PyArray1::from_vec(py, found.leave_one_out_error),
+            noise_variance: PyArray1::from_vec(py, found.noise_variance),
+            signal_variance: PyArray1::from_vec(py, found.signal_variance),
+        )
     }
 
-    /// The inputs, and the outputs or classes.
-    fn shape(&self) -> (usize, usize) {
+    #[getter]
+    fn inputs(&self) -> usize {
+        self.model().inputs()
+    }
+
+    /// A regression's outputs, or a classifier's classes.
+    #[getter]
+    fn outputs(&self) -> usize {
         match &self.0 {
-            Kind::Regression(model) => (model.inputs(), model.outputs()),
-            Kind::Classifier(classifier) => (classifier.model().inputs(), classifier.classes()),
+            Kind::Regression(model) => model.outputs(),
+            Kind::Classifier(classifier) => classifier.classes(),
         }
     }
 
@@ -186,16 +182,17 @@ impl Fitted {
         self.model().ridge()
     }
 
-    fn monomials(&self) -> Option<Monomials> {
-        let monomials = self.model().monomials()?;
-        Some((monomials.exponents(), [monomials.origin().into(), monomials.scales().into()]))
+    fn monomials<'py>(&self, py: Python<'py>) -> PyResult<Option<Dict<'py>>> {
+        let Some(all) = self.model().monomials() else { return Ok(None) };
+        fields!(py, exponents: all.exponents(), origin: all.origin(), scales: all.scales())
+            .map(Some)
     }
 
-    fn centers<'py>(&self, py: Python<'py>) -> Option<Array<'py>> {
+    fn centers<'py>(&self, py: Python<'py>) -> Option<Array2<'py>> {
         self.model().centers().map(|centers| array(py, centers))
     }
 
-    fn coefficients<'py>(&self, py: Python<'py>) -> Array<'py> {
+    fn coefficients<'py>(&self, py: Python<'py>) -> Array2<'py> {
         array(py, self.model().coefficients())
     }
 
@@ -212,13 +209,13 @@ impl Fitted {
         Ok(run(py, || Self::decode(bytes, classifier))?.0)
     }
 
-    fn save(&self, py: Python, path: &Bound<PyAny>, note: &str) -> PyResult<()> {
+    fn save(&self, py: Python, path: Any, note: &str) -> PyResult<()> {
         let path = bridge::path("path", path)?;
         run(py, || Ok::<(), Error>(save::write_atomically(path, &self.encode(note)?)?))
     }
 
     #[staticmethod]
-    fn load(py: Python, path: &Bound<PyAny>, classifier: bool) -> PyResult<(Self, String)> {
+    fn load(py: Python, path: Any, classifier: bool) -> PyResult<(Self, String)> {
         let path = bridge::path("path", path)?;
         run(py, || Self::decode(&save::read_bytes(path)?, classifier))
     }

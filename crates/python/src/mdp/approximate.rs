@@ -1,25 +1,48 @@
 //! Simulators written in Python, and what is fitted to them.
 
-use core_linalg::check;
 use faer::MatRef;
 use mdp::kernel::{Basis, Expansion, Family, Kernel, Ridge, Traced};
 use mdp::{Actions, Approximator, Error, Fitted, FittedIteration, FittedPolicy, MonteCarlo, Norm};
 use mdp::{FittedMethod, Objective, ResidualFit, Simulator, Steps, Stream, ValueFunction};
-use numpy::{IntoPyArray, PyArray2, PyReadonlyArray1, ToPyArray};
-use pyo3::IntoPyObjectExt;
+use numpy::{IntoPyArray, PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
 
-use super::{call_back, objective};
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number, seed};
+use super::convert::call_back;
+use crate::bridge::{self, Any, Array2, Dict, Matrix, OrRaise, Setting, Settings, Vector};
+use crate::bridge::{add_functions, array, count, fields, named, number, settings};
 use crate::trace::PyFunction;
 
+named!(Norm { "least_squares" => LeastSquares, "minimax" => Minimax });
+named!(FittedMethod {
+    "policy_iteration" => PolicyIteration,
+    "value_iteration" => ValueIteration,
+    "gradient" => Gradient,
+});
+settings!(MonteCarlo { paths, confidence, cutoff, spread, max_steps, seed });
+settings!(ResidualFit { norm, ridge, draws, seed });
+settings!(FittedIteration { method, draws, tol = tolerance, max_iterations, seed });
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, monte_carlo, fit_residual, fitted_iteration);
+    module.add("MONTE_CARLO", MonteCarlo::defaults(module.py())?)?;
+    module.add("RESIDUAL_FIT", ResidualFit::defaults(module.py())?)?;
+    module.add("FITTED_ITERATION", FittedIteration::defaults(module.py())?)?;
+    if let Approximator::Kernel { centers } = Approximator::default() {
+        module.add("CENTERS", centers)?;
+    }
     module.add_class::<PyApproximator>()?;
     module.add_class::<PyValues>()?;
-    module.add_class::<PyPolicy>()?;
-    module.add_function(wrap_pyfunction!(monte_carlo, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_residual, module)?)?;
-    module.add_function(wrap_pyfunction!(fitted_iteration, module)?)
+    module.add_class::<PyPolicy>()
+}
+
+/// What the Python step returns, as flat arrays.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Stepped<'py> {
+    next: PyReadonlyArray1<'py, f64>,
+    payoffs: PyReadonlyArray1<'py, f64>,
+    terminated: Option<PyReadonlyArray1<'py, bool>>,
+    has_drawn: bool,
 }
 
 /// `step(states, actions, state of the generator)` on flat arrays, whose results
@@ -58,19 +81,14 @@ impl Simulator for PySimulator {
         steps: Steps,
     ) -> Result<(), Error> {
         call_back(|py| {
-            // The stream moves on only if the step drew from it, which tells a random chain from a sure one.
+            // The stream advances only if the step drew from it, so that solvers can tell whether
+            // the chain is random.
             let mut drawn = stream.clone();
             let noise: [u64; 4] = std::array::from_fn(|_| drawn.bits());
             let result = self
                 .step
                 .call1(py, (states.to_pyarray(py), actions.to_pyarray(py), noise.to_pyarray(py)))?;
-            type Flat<'py, T> = PyReadonlyArray1<'py, T>;
-            let (next, payoffs, terminated, has_drawn): (
-                Flat<f64>,
-                Flat<f64>,
-                Option<Flat<bool>>,
-                bool,
-            ) = result.extract(py)?;
+            let Stepped { next, payoffs, terminated, has_drawn } = result.extract(py)?;
             if has_drawn {
                 *stream = drawn;
             }
@@ -94,23 +112,19 @@ pub struct PyApproximator(pub Approximator);
 #[pymethods]
 impl PyApproximator {
     #[staticmethod]
-    fn polynomial(degree: &Bound<PyAny>) -> PyResult<Self> {
+    fn polynomial(degree: Any) -> PyResult<Self> {
         Ok(Self(Approximator::Polynomial {
             degree: count("degree", degree)?.try_into().unwrap_or(u32::MAX),
         }))
     }
 
     #[staticmethod]
-    fn kernel(centers: &Bound<PyAny>) -> PyResult<Self> {
+    fn kernel(centers: Any) -> PyResult<Self> {
         Ok(Self(Approximator::Kernel { centers: count("centers", centers)? }))
     }
 
     #[staticmethod]
-    fn gaussian(
-        length_scale: &Bound<PyAny>,
-        ridge: &Bound<PyAny>,
-        intercept: &Bound<PyAny>,
-    ) -> PyResult<Self> {
+    fn gaussian(length_scale: Any, ridge: Any, intercept: Any) -> PyResult<Self> {
         let kernel =
             Kernel::new(Family::Gaussian, Vector::new("length_scale", length_scale)?.view());
         let ridge = Ridge::new(kernel.or_raise(ridge.py())?, number("ridge", ridge)?);
@@ -121,12 +135,12 @@ impl PyApproximator {
     }
 
     #[staticmethod]
-    fn features(function: &PyFunction, ridge: &Bound<PyAny>) -> PyResult<Self> {
+    fn features(function: &PyFunction, ridge: Any) -> PyResult<Self> {
         let features = Traced::new(function.0.clone()).or_raise(ridge.py())?;
         Ok(Self(Approximator::Custom(Ridge::new(Basis::Traced(features), number("ridge", ridge)?))))
     }
 
-    fn fit(&self, states: &Bound<PyAny>, values: &Bound<PyAny>) -> PyResult<PyValues> {
+    fn fit(&self, states: Any, values: Any) -> PyResult<PyValues> {
         let (py, states, values) =
             (states.py(), Matrix::new("states", states)?, Vector::new("values", values)?);
         let (states, values) = (states.view(), values.view());
@@ -148,7 +162,7 @@ impl PyValues {
         ValueFunction(self.0.clone()).to_bytes().or_raise(py)
     }
 
-    fn at<'py>(&self, states: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn at<'py>(&self, states: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         let (py, states) = (states.py(), Matrix::new("states", states)?);
         let states = states.view();
         Ok(array(py, bridge::run(py, || self.0.predict(states).map_err(Error::from))?.as_ref()))
@@ -169,114 +183,87 @@ impl PyPolicy {
         self.0.to_bytes().or_raise(py)
     }
 
-    fn at<'py>(&self, states: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn at<'py>(&self, states: Any<'_, 'py>) -> PyResult<Array2<'py>> {
         let (py, states) = (states.py(), Matrix::new("states", states)?);
         let states = states.view();
         Ok(array(py, bridge::run(py, || self.0.actions(states))?.as_ref()))
     }
 }
 
-pub fn fitted(py: Python, found: Fitted) -> PyResult<Py<PyAny>> {
-    let errors = array(py, found.action_errors.as_ref());
-    (PyValues(found.value), PyPolicy(found.policy), found.earned, found.iterations, errors)
-        .into_py_any(py)
-}
-
-pub fn residual_fit(norm: &str, ridge: &Bound<PyAny>) -> PyResult<ResidualFit> {
-    let norms = [("least_squares", Norm::LeastSquares), ("minimax", Norm::Minimax)];
-    let norm = check::choice("norm", norm, &norms).or_raise(ridge.py())?;
-    Ok(ResidualFit { norm, ridge: number("ridge", ridge)?, ..ResidualFit::default() })
-}
-
-/// The keyword arguments of the Python function, by name.
-type Settings<'a, 'py> = &'a Bound<'py, PyAny>;
-
-fn setting<T>(
-    settings: Settings,
-    name: &str,
-    read: fn(&str, &Bound<PyAny>) -> PyResult<T>,
-) -> PyResult<T> {
-    read(name, &settings.get_item(name)?)
+pub fn fitted(py: Python, found: Fitted) -> PyResult<Dict> {
+    fields!(py,
+        value: PyValues(found.value),
+        policy: PyPolicy(found.policy),
+        earned: found.earned,
+        iterations: found.iterations,
+        action_errors: array(py, found.action_errors.as_ref()),
+    )
 }
 
 #[pyfunction]
-fn monte_carlo(step: Py<PyAny>, states: &Bound<PyAny>, settings: Settings) -> PyResult<Py<PyAny>> {
-    let solver = MonteCarlo {
-        paths: setting(settings, "paths", count)?,
-        confidence: setting(settings, "confidence", number)?,
-        cutoff: setting(settings, "cutoff", number)?,
-        spread: setting(settings, "spread", |name, value| bridge::optional(name, value, number))?,
-        max_steps: setting(settings, "max_steps", count)?,
-        seed: setting(settings, "seed", seed)?,
-    };
-    let (py, states, discount) =
-        (states.py(), Matrix::new("states", states)?, setting(settings, "discount", number)?);
+fn monte_carlo<'py>(
+    step: Py<PyAny>,
+    states: Any,
+    discount: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), MonteCarlo::read(settings)?);
+    let (states, discount) = (Matrix::new("states", states)?, number("discount", discount)?);
     let (states, chain) = (states.view(), PySimulator::chain(step, states.view()));
     let found = bridge::run(py, || solver.evaluate(&chain, discount, states))?;
-    [found.values, found.standard_errors, found.margins]
-        .map(|values| values.into_pyarray(py))
-        .into_py_any(py)
+    fields!(py,
+        values: found.values.into_pyarray(py),
+        standard_errors: found.standard_errors.into_pyarray(py),
+        margins: found.margins.into_pyarray(py),
+    )
 }
 
+/// The fitted values, and their largest residual.
 #[pyfunction]
 fn fit_residual(
     step: Py<PyAny>,
-    states: &Bound<PyAny>,
+    states: Any,
+    discount: Any,
     approximator: &PyApproximator,
-    norm: &str,
-    settings: Settings,
+    settings: &Dict,
 ) -> PyResult<(PyValues, f64)> {
-    let solver = ResidualFit {
-        draws: setting(settings, "draws", count)?,
-        seed: setting(settings, "seed", seed)?,
-        ..residual_fit(norm, &settings.get_item("ridge")?)?
-    };
-    let (py, states, discount) =
-        (states.py(), Matrix::new("states", states)?, setting(settings, "discount", number)?);
+    let (py, solver) = (settings.py(), ResidualFit::read(settings)?);
+    let (states, discount) = (Matrix::new("states", states)?, number("discount", discount)?);
     let (states, chain) = (states.view(), PySimulator::chain(step, states.view()));
     let (values, residual) =
         bridge::run(py, || solver.fit(&chain, discount, states, &approximator.0))?;
     Ok((PyValues(values), residual))
 }
 
-/// `choices` has an action in each row or, if `continuous`, the lower and the upper limits.
+/// Either an action in each row or, if `continuous`, a row of lower and a row of upper limits.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct GivenActions<'py> {
+    rows: Bound<'py, PyAny>,
+    continuous: bool,
+}
+
 #[pyfunction]
-fn fitted_iteration(
+fn fitted_iteration<'py>(
     step: Py<PyAny>,
-    states: &Bound<PyAny>,
-    choices: (Bound<PyAny>, bool),
+    states: Any,
+    discount: Any,
+    objective: Any,
+    actions: GivenActions,
     approximator: &PyApproximator,
-    names: (String, String),
-    settings: Settings,
-) -> PyResult<Py<PyAny>> {
-    let ((choices, continuous), (goal, method)) = (choices, names);
-    let (py, states, choices) =
-        (states.py(), Matrix::new("states", states)?, Matrix::new("actions", &choices)?);
-    let methods = [
-        ("policy_iteration", FittedMethod::PolicyIteration),
-        ("value_iteration", FittedMethod::ValueIteration),
-        ("gradient", FittedMethod::Gradient),
-    ];
-    let limit = |name: &str, value: &Bound<PyAny>| bridge::optional(name, value, count);
-    let solver = FittedIteration {
-        approximator: approximator.0.clone(),
-        method: check::choice("method", &method, &methods).or_raise(py)?,
-        draws: setting(settings, "draws", count)?,
-        tolerance: setting(settings, "tol", number)?,
-        max_iterations: setting(settings, "max_iterations", limit)?,
-        seed: setting(settings, "seed", seed)?,
-    };
-    let (states, choices, discount) =
-        (states.view(), choices.view(), setting(settings, "discount", number)?);
-    let limits = |side: usize| choices.row(side).iter().copied().collect();
-    let actions = if continuous {
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, approximator) = (settings.py(), approximator.0.clone());
+    let solver = FittedIteration { approximator, ..FittedIteration::read(settings)? };
+    let (states, rows) = (Matrix::new("states", states)?, Matrix::new("actions", &actions.rows)?);
+    let (states, rows, discount) = (states.view(), rows.view(), number("discount", discount)?);
+    let limits = |side: usize| rows.row(side).iter().copied().collect();
+    let actions = if actions.continuous {
         Actions::Continuous { low: limits(0), high: limits(1) }
     } else {
-        Actions::Finite(choices.to_owned())
+        Actions::Finite(rows.to_owned())
     };
-    let maximize = check::choice("objective", &goal, &[("maximize", true), ("minimize", false)])
-        .or_raise(py)?;
-    let (action_size, objective) = (actions.size(), objective(maximize));
+    let (action_size, objective) = (actions.size(), Objective::read("objective", objective)?);
     let simulator = PySimulator { step, state_size: states.ncols(), action_size, objective };
     fitted(py, bridge::run(py, || solver.solve(&simulator, &actions, discount, states))?)
 }

@@ -1,34 +1,32 @@
 //! Processes in continuous time. Python holds each as its ticks and their rate.
 
-use mdp::{ContinuousChain, ContinuousModel};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use mdp::{ContinuousChain, ContinuousModel, Model, Solver};
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::arrays::{Arrays, labels};
+use super::arrays::{Arrays, GivenMatrix};
 use super::chain::PyChain;
-use super::model::{PyModel, PyPayoffs, payoffs};
-use super::variants::{Limits, solver};
-use super::{average_solution, solution};
-use crate::bridge::{self, OrRaise, Vector, number};
+use super::convert::{GivenPayoffs, average_solution, labels, solution};
+use super::model::PyModel;
+use crate::bridge::{self, Any, Array1, Dict, OrRaise, Settings, Vector, add_functions, number};
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(uniformized, module)?)?;
-    module.add_function(wrap_pyfunction!(solve_in_time, module)?)?;
-    module.add_function(wrap_pyfunction!(average_in_time, module)?)?;
-    module.add_function(wrap_pyfunction!(evaluate_in_time, module)?)?;
-    module.add_function(wrap_pyfunction!(advance_in_time, module)?)
+    add_functions!(module, uniformized, solve_in_time, average_in_time);
+    add_functions!(module, evaluate_in_time, advance_in_time);
+    Ok(())
 }
 
+/// The model at the ticks of a Poisson clock, and the rate of that clock.
 #[pyfunction]
 fn uniformized(
-    rates: &Bound<PyAny>,
+    py: Python,
+    rates: GivenMatrix,
     states: PyReadonlyArray1<i64>,
     actions: PyReadonlyArray1<i64>,
-    given: PyPayoffs,
+    payoffs: GivenPayoffs,
     terminal: Option<PyReadonlyArray1<i64>>,
 ) -> PyResult<(PyModel, f64)> {
-    let (py, states, actions, payoffs) =
-        (rates.py(), labels(states), labels(actions), payoffs(&given)?);
+    let (states, actions, payoffs) = (labels(states), labels(actions), payoffs.view()?);
     let terminal = terminal.map(labels).unwrap_or_default();
     let ContinuousModel { ticks, rate } = Arrays::new(rates)?.with(py, |rates| {
         bridge::run(py, || {
@@ -39,57 +37,47 @@ fn uniformized(
 }
 
 #[pyfunction]
-fn solve_in_time(
+fn solve_in_time<'py>(
     ticks: &PyModel,
     rate: f64,
-    discount_rate: &Bound<PyAny>,
-    limits: Limits,
-) -> PyResult<Py<PyAny>> {
-    let (py, discount_rate, solver) =
-        (discount_rate.py(), number("discount_rate", discount_rate)?, solver(&limits)?);
-    solution(
-        py,
-        ticks.run(py, |ticks| {
-            ContinuousModel { ticks: ticks.clone(), rate }.solve(&solver, discount_rate)
-        })?,
-    )
+    discount_rate: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), Solver::read(settings)?);
+    let discount_rate = number("discount_rate", discount_rate)?;
+    let job = |ticks: &Model| {
+        ContinuousModel { ticks: ticks.clone(), rate }.solve(&solver, discount_rate)
+    };
+    solution(py, ticks.run(py, job)?)
 }
 
 #[pyfunction]
-fn average_in_time(py: Python, ticks: &PyModel, rate: f64, limits: Limits) -> PyResult<Py<PyAny>> {
-    let solver = solver(&limits)?;
-    average_solution(
-        py,
-        ticks.run(py, |ticks| {
-            ContinuousModel { ticks: ticks.clone(), rate }.solve_average(&solver)
-        })?,
-    )
+fn average_in_time<'py>(ticks: &PyModel, rate: f64, settings: &Dict<'py>) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), Solver::read(settings)?);
+    let job = |ticks: &Model| ContinuousModel { ticks: ticks.clone(), rate }.solve_average(&solver);
+    average_solution(py, ticks.run(py, job)?)
 }
 
 #[pyfunction]
-fn evaluate_in_time(
+fn evaluate_in_time<'py>(
     ticks: &PyChain,
     rate: f64,
-    discount_rate: &Bound<PyAny>,
-    limits: Limits,
-) -> PyResult<Py<PyAny>> {
-    let (py, discount_rate, solver) =
-        (discount_rate.py(), number("discount_rate", discount_rate)?, solver(&limits)?);
-    solution(
-        py,
-        bridge::run(py, || {
-            ContinuousChain { ticks: ticks.0.clone(), rate }.evaluate(&solver, discount_rate)
-        })?,
-    )
+    discount_rate: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), Solver::read(settings)?);
+    let discount_rate = number("discount_rate", discount_rate)?;
+    let job = || ContinuousChain { ticks: ticks.0.clone(), rate }.evaluate(&solver, discount_rate);
+    solution(py, bridge::run(py, job)?)
 }
 
 #[pyfunction]
 fn advance_in_time<'py>(
     ticks: &PyChain,
     rate: f64,
-    start: &Bound<'py, PyAny>,
-    time: &Bound<PyAny>,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    start: Any<'_, 'py>,
+    time: Any,
+) -> PyResult<Array1<'py>> {
     let (py, start, time) = (start.py(), Vector::new("start", start)?, number("time", time)?);
     let (chain, start) = (ContinuousChain { ticks: ticks.0.clone(), rate }, start.view());
     Ok(bridge::run(py, || chain.advance(start, time))?.into_pyarray(py))

@@ -3,19 +3,21 @@
 use mdp::{Environment, Error, Evaluator, Experience, Objective, QLearning, Stream};
 use mdp::{TemporalDifference, Transition};
 use numpy::{IntoPyArray, PyReadonlyArray1, ToPyArray};
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::approximate::{PyApproximator, PyValues};
-use super::arrays::labels;
+use super::convert::{call_back, integers, labels};
 use super::model::PyModel;
-use super::{call_back, integers};
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use crate::bridge::{self, Any, Dict, Matrix, OrRaise, Settings, Vector};
+use crate::bridge::{add_functions, array, count, fields, number, settings};
+
+settings!(QLearning { steps, exploration, seed });
+settings!(TemporalDifference { lam = lambda });
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(collect, module)?)?;
-    module.add_function(wrap_pyfunction!(temporal_difference, module)?)?;
-    module.add_function(wrap_pyfunction!(q_learning, module)?)
+    add_functions!(module, collect, learn_table, learn_function, q_learning);
+    module.add("Q_LEARNING", QLearning::defaults(module.py())?)?;
+    module.add("TEMPORAL_DIFFERENCE", TemporalDifference::defaults(module.py())?)
 }
 
 /// A `covalue.mdp._learning._Gymnasium`.
@@ -41,12 +43,13 @@ impl Environment for PyEnvironment {
     }
 
     fn reset(&mut self, stream: &mut Stream) -> Result<usize, Error> {
-        // Environments pass their seed on to `np.random.seed` and to C, which take no more bits.
+        // Environments pass their seed on to `np.random.seed` and to C, which take only 31 bits.
         let seed = stream.bits() >> 33;
         call_back(|py| Ok(self.reset.call1(py, (seed,))?.extract::<i64>(py)? as usize))
     }
 
     fn step(&mut self, action: usize, _: &mut Stream) -> Result<Transition, Error> {
+        // These are in the order of Gymnasium's own `step`.
         let (next, payoff, terminated, truncated): (i64, _, _, _) =
             call_back(|py| self.step.call1(py, (action as i64,))?.extract(py))?;
         Ok(Transition { next: next as usize, payoff, terminated, truncated })
@@ -55,7 +58,7 @@ impl Environment for PyEnvironment {
 
 /// Runs `job` on an environment: a model with an episode length, or one written in Python.
 fn run<T: Send>(
-    source: &Bound<PyAny>,
+    source: Any,
     job: impl FnOnce(&mut dyn Environment) -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     if let Ok((model, length)) = source.extract::<(Bound<PyModel>, Bound<PyAny>)>() {
@@ -67,77 +70,89 @@ fn run<T: Send>(
 }
 
 #[pyfunction]
-fn collect(
-    source: &Bound<PyAny>,
+fn collect<'py>(
+    source: Any<'_, 'py>,
     policy: PyReadonlyArray1<i64>,
-    steps: &Bound<PyAny>,
-    seed: &Bound<PyAny>,
-) -> PyResult<Py<PyAny>> {
+    steps: Any,
+    seed: Any,
+) -> PyResult<Dict<'py>> {
     let (py, policy, steps, seed) =
         (source.py(), labels(policy), count("steps", steps)?, bridge::seed("seed", seed)?);
     let seen = run(source, |environment| Experience::collect(environment, &policy, steps, seed))?;
-    let (states, next) = (array(py, seen.states()), array(py, seen.next_states()));
-    (states, seen.payoffs().to_pyarray(py), next, seen.terminated().to_pyarray(py)).into_py_any(py)
+    fields!(py,
+        states: array(py, seen.states()),
+        payoffs: seen.payoffs().to_pyarray(py),
+        next_states: array(py, seen.next_states()),
+        terminated: seen.terminated().to_pyarray(py),
+    )
 }
 
-/// `space` is a number of states or an approximator, and `passes` is `None` for least squares.
-#[pyfunction]
-fn temporal_difference(
-    steps: (Bound<PyAny>, Bound<PyAny>, Bound<PyAny>, PyReadonlyArray1<bool>),
-    discount: &Bound<PyAny>,
-    lambda: &Bound<PyAny>,
-    passes: Option<&Bound<PyAny>>,
-    space: &Bound<PyAny>,
-) -> PyResult<Py<PyAny>> {
-    let (states, payoffs, next, terminated) = steps;
-    let (py, states, next) =
-        (space.py(), Matrix::new("states", &states)?, Matrix::new("next_states", &next)?);
-    let payoffs = Vector::new("payoffs", &payoffs)?;
-    let seen = Experience::new(states.view(), payoffs.view(), next.view(), terminated.as_slice()?)
-        .or_raise(py)?;
-    let passes = passes.map(|passes| count("passes", passes)).transpose()?;
-    let evaluator =
-        passes.map_or(Evaluator::LeastSquares, |passes| Evaluator::Incremental { passes });
-    let (learner, discount) = (
-        TemporalDifference { lambda: number("lam", lambda)?, evaluator },
-        number("discount", discount)?,
-    );
-    if let Ok(approximator) = space.cast::<PyApproximator>() {
-        let approximator = &approximator.get().0;
-        return PyValues(bridge::run(py, || learner.fit(&seen, discount, approximator))?)
-            .into_py_any(py);
+/// The steps of a chain, with a row for each state.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct GivenExperience<'py> {
+    states: Bound<'py, PyAny>,
+    payoffs: Bound<'py, PyAny>,
+    next_states: Bound<'py, PyAny>,
+    terminated: PyReadonlyArray1<'py, bool>,
+}
+
+impl GivenExperience<'_> {
+    fn checked(&self) -> PyResult<Experience> {
+        let states = Matrix::new("states", &self.states)?;
+        let next = Matrix::new("next_states", &self.next_states)?;
+        let payoffs = Vector::new("payoffs", &self.payoffs)?;
+        Experience::new(states.view(), payoffs.view(), next.view(), self.terminated.as_slice()?)
+            .or_raise(self.states.py())
     }
-    let states = count("space", space)?;
-    let table = bridge::run(py, || learner.table(&seen, discount, states))?;
-    (table.values.into_pyarray(py), integers(py, table.visits)).into_py_any(py)
+}
+
+/// The learner is incremental if the settings have `passes`, and otherwise uses least squares.
+fn learner(settings: &Dict) -> PyResult<TemporalDifference> {
+    let evaluator = match settings.get_item("passes")? {
+        Some(passes) => Evaluator::Incremental { passes: count("passes", &passes)? },
+        None => Evaluator::LeastSquares,
+    };
+    Ok(TemporalDifference { evaluator, ..TemporalDifference::read(settings)? })
 }
 
 #[pyfunction]
-fn q_learning(
-    source: &Bound<PyAny>,
-    discount: &Bound<PyAny>,
-    steps: &Bound<PyAny>,
-    exploration: &Bound<PyAny>,
-    seed: &Bound<PyAny>,
-) -> PyResult<Py<PyAny>> {
-    let (py, discount, steps) =
-        (source.py(), number("discount", discount)?, count("steps", steps)?);
-    let learner = QLearning {
-        steps,
-        exploration: number("exploration", exploration)?,
-        seed: bridge::seed("seed", seed)?,
-    };
+fn learn_table<'py>(
+    experience: GivenExperience,
+    discount: Any,
+    states: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, seen, learner) = (settings.py(), experience.checked()?, learner(settings)?);
+    let (discount, states) = (number("discount", discount)?, count("space", states)?);
+    let table = bridge::run(py, || learner.table(&seen, discount, states))?;
+    fields!(py, values: table.values.into_pyarray(py), visits: integers(py, table.visits))
+}
+
+#[pyfunction]
+fn learn_function(
+    experience: GivenExperience,
+    discount: Any,
+    approximator: &PyApproximator,
+    settings: &Dict,
+) -> PyResult<PyValues> {
+    let (py, seen, learner) = (settings.py(), experience.checked()?, learner(settings)?);
+    let discount = number("discount", discount)?;
+    bridge::run(py, || learner.fit(&seen, discount, &approximator.0)).map(PyValues)
+}
+
+#[pyfunction]
+fn q_learning<'py>(source: Any, discount: Any, settings: &Dict<'py>) -> PyResult<Dict<'py>> {
+    let (py, discount) = (settings.py(), number("discount", discount)?);
+    let learner = QLearning::read(settings)?;
     let found = run(source, |environment| learner.learn(environment, discount))?;
     let (states, actions) = found.pairs.into_iter().unzip();
-    let [policy, states, actions, visits] =
-        [found.policy, states, actions, found.visits].map(|whole| integers(py, whole));
-    (
-        found.values.into_pyarray(py),
-        policy,
-        states,
-        actions,
-        found.q_values.into_pyarray(py),
-        visits,
+    fields!(py,
+        values: found.values.into_pyarray(py),
+        policy: integers(py, found.policy),
+        states: integers(py, states),
+        actions: integers(py, actions),
+        q_values: found.q_values.into_pyarray(py),
+        visits: integers(py, found.visits),
     )
-        .into_py_any(py)
 }

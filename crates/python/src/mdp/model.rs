@@ -4,18 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use core_linalg::check;
-use mdp::{
-    Bellman, Checkpoints, Detached, Error, Method, Model, Objective, Payoffs, Sizes, Solver, Step,
-};
+use mdp::{Bellman, Checkpoints, Detached, Error, Method, Model, Objective, Sizes, Solver, Step};
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
-use super::arrays::{Arrays, labels};
+use super::arrays::{Arrays, GivenMatrix};
 use super::chain::PyChain;
+use super::convert::{GivenPayoffs, average_solution, integers, labels, solution};
 use super::ranks::PyRanks;
-use super::{average_solution, integers, objective, solution};
-use crate::bridge::{self, OrRaise, Vector, count, number};
+use crate::bridge::{
+    self, Any, Array1, Dict, OrRaise, Setting, Settings, Vector, count, fields, number,
+};
 use crate::trace::PyFunction;
 
 #[pyclass(frozen, name = "Model")]
@@ -23,14 +22,6 @@ pub struct PyModel {
     detached: Detached,
     /// The caller's arrays, unless the model made its own copy.
     arrays: Option<Arc<Arrays>>,
-}
-
-/// Whether to maximise, the payoffs, and whether there is one for each transition.
-pub type PyPayoffs<'py> = (bool, PyReadonlyArray1<'py, f64>, bool);
-
-pub fn payoffs<'p>((maximize, values, per_transition): &'p PyPayoffs) -> PyResult<Payoffs<'p>> {
-    let payoffs = Payoffs::new(objective(*maximize), values.as_slice()?);
-    Ok(if *per_transition { payoffs.per_transition() } else { payoffs })
 }
 
 impl PyModel {
@@ -54,37 +45,37 @@ impl PyModel {
     }
 }
 
-fn solver(tolerance: &Bound<PyAny>, max_sweeps: &Bound<PyAny>, method: Method) -> PyResult<Solver> {
-    Ok(Solver {
-        tolerance: number("tol", tolerance)?,
-        max_sweeps: count("max_sweeps", max_sweeps)?,
-        method,
-    })
+/// A folder or `None`, and the seconds between checkpoints.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct GivenCheckpoints<'py> {
+    folder: Bound<'py, PyAny>,
+    every: Bound<'py, PyAny>,
 }
 
-/// A folder or `None`, and the seconds between checkpoints.
-type PyCheckpoints<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
-
-fn checkpoints((folder, every): PyCheckpoints) -> PyResult<Option<Checkpoints>> {
-    let seconds = number("checkpoint_every", &every)?;
-    check::non_negative("checkpoint_every", seconds).or_raise(every.py())?;
-    let every = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-    let folder = (!folder.is_none()).then(|| bridge::path("checkpoint", &folder)).transpose()?;
-    Ok(folder.map(|folder| Checkpoints { folder, every }))
+impl GivenCheckpoints<'_> {
+    fn checked(&self) -> PyResult<Option<Checkpoints>> {
+        let seconds = number("checkpoint_every", &self.every)?;
+        check::non_negative("checkpoint_every", seconds).or_raise(self.every.py())?;
+        let every = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let folder = bridge::optional("checkpoint", &self.folder, bridge::path)?;
+        Ok(folder.map(|folder| Checkpoints { folder, every }))
+    }
 }
 
 #[pymethods]
 impl PyModel {
     #[new]
     fn new(
-        matrix: &Bound<PyAny>,
+        py: Python,
+        matrix: GivenMatrix,
         states: PyReadonlyArray1<i64>,
         actions: PyReadonlyArray1<i64>,
-        given: PyPayoffs,
+        payoffs: GivenPayoffs,
         terminal: Option<PyReadonlyArray1<i64>>,
         ranks: Option<&Bound<PyRanks>>,
     ) -> PyResult<Self> {
-        let (py, payoffs) = (matrix.py(), payoffs(&given)?);
+        let payoffs = payoffs.view()?;
         let (states, actions) = (states.as_array(), actions.as_array());
         let terminal = terminal.map(labels).unwrap_or_default();
         let pair = |row: usize| (states[row] as usize, actions[row] as usize);
@@ -121,7 +112,7 @@ impl PyModel {
         Ok(Self { arrays: detached.owned().is_none().then(|| Arc::new(arrays)), detached })
     }
 
-    /// Requires sizes that a step can have.
+    /// `sizes` are those of the coordinates of the states, the actions and the events.
     #[staticmethod]
     fn check_sizes(py: Python, sizes: [Vec<usize>; 3]) -> PyResult<()> {
         Sizes::new(&sizes[0], &sizes[1], &sizes[2]).check().or_raise(py)
@@ -131,32 +122,27 @@ impl PyModel {
     fn from_step(
         function: &Bound<PyFunction>,
         sizes: [Vec<usize>; 3],
-        objective: &Bound<PyAny>,
+        objective: Any,
         terminal: Option<PyReadonlyArray1<i64>>,
         ranks: Option<&Bound<PyRanks>>,
     ) -> PyResult<Self> {
         let ranks = ranks.map(|ranks| &ranks.get().0);
         let (py, function) = (function.py(), function.get().0.clone());
-        let objectives = [("maximize", Objective::Maximize), ("minimize", Objective::Minimize)];
-        let objective = bridge::choice("objective", objective, &objectives)?;
+        let objective = Objective::read("objective", objective)?;
         let terminal = terminal.map(labels).unwrap_or_default();
-        let detached = bridge::run(py, || {
-            let step = Step::traced(Sizes::new(&sizes[0], &sizes[1], &sizes[2]), function)?
-                .terminal(&terminal);
-            let model = match ranks {
-                Some(ranks) => Model::split_step(ranks, step, objective),
-                None => Model::from_step(step, objective),
-            };
-            model?.detach().ok_or(Error::Changed)
-        })?;
-        Ok(Self { detached, arrays: None })
+        bridge::run(py, || {
+            let sizes = Sizes::new(&sizes[0], &sizes[1], &sizes[2]);
+            let step = Step::traced(sizes, function)?.terminal(&terminal);
+            Self::owning(match ranks {
+                Some(ranks) => Model::split_step(ranks, step, objective)?,
+                None => Model::from_step(step, objective)?,
+            })
+        })
     }
 
     #[staticmethod]
     fn load(py: Python, saved: &[u8]) -> PyResult<Self> {
-        let detached =
-            bridge::run(py, || Model::from_bytes(saved)?.detach().ok_or(Error::Changed))?;
-        Ok(Self { detached, arrays: None })
+        bridge::run(py, || Self::owning(Model::from_bytes(saved)?))
     }
 
     fn own_states(&self) -> (usize, usize) {
@@ -168,17 +154,16 @@ impl PyModel {
         self.run(py, |model| model.to_bytes())
     }
 
-    fn solve(
+    fn solve<'py>(
         &self,
-        discount: &Bound<PyAny>,
-        tolerance: &Bound<PyAny>,
-        method: (String, Bound<PyAny>),
-        start: &Bound<PyAny>,
-        max_sweeps: &Bound<PyAny>,
-        saving: PyCheckpoints,
-    ) -> PyResult<Py<PyAny>> {
-        let (py, (method, evaluation_sweeps)) = (discount.py(), method);
-        let sweeps = count("evaluation_sweeps", &evaluation_sweeps)?;
+        discount: Any,
+        settings: &Dict<'py>,
+        method: Any,
+        evaluation_sweeps: Any,
+        start: Any,
+        checkpoints: GivenCheckpoints,
+    ) -> PyResult<Dict<'py>> {
+        let (py, sweeps) = (settings.py(), count("evaluation_sweeps", evaluation_sweeps)?);
         let methods = [
             ("auto", Method::Auto),
             ("value_iteration", Method::ValueIteration),
@@ -186,53 +171,50 @@ impl PyModel {
             ("policy_iteration", Method::PolicyIteration),
             ("modified_policy_iteration", Method::ModifiedPolicyIteration { sweeps }),
         ];
-        let solver = solver(
-            tolerance,
-            max_sweeps,
-            check::choice("method", &method, &methods).or_raise(py)?,
-        )?;
+        let method = bridge::choice("method", method, &methods)?;
+        let solver = Solver { method, ..Solver::read(settings)? };
         let (discount, start) = (number("discount", discount)?, Vector::optional("start", start)?);
         let start = start.as_ref().map(Vector::view);
-        let saving = checkpoints(saving)?;
+        let saving = checkpoints.checked()?;
         let found =
             self.run(py, |model| solver.solve_resumable(model, discount, start, saving.as_ref()))?;
         solution(py, found)
     }
 
-    fn solve_average(
+    fn solve_average<'py>(
         &self,
-        tolerance: &Bound<PyAny>,
-        max_sweeps: &Bound<PyAny>,
-        start: &Bound<PyAny>,
-        saving: PyCheckpoints,
-    ) -> PyResult<Py<PyAny>> {
-        let (py, solver) = (tolerance.py(), solver(tolerance, max_sweeps, Method::Auto)?);
+        settings: &Dict<'py>,
+        start: Any,
+        checkpoints: GivenCheckpoints,
+    ) -> PyResult<Dict<'py>> {
+        let (py, solver) = (settings.py(), Solver::read(settings)?);
         let start = Vector::optional("start", start)?;
         let start = start.as_ref().map(Vector::view);
-        let saving = checkpoints(saving)?;
+        let saving = checkpoints.checked()?;
         let found =
             self.run(py, |model| solver.solve_average_resumable(model, start, saving.as_ref()))?;
         average_solution(py, found)
     }
 
-    fn with_payoffs(&self, py: Python, given: PyPayoffs) -> PyResult<Self> {
-        let payoffs = payoffs(&given)?;
+    fn with_payoffs(&self, py: Python, payoffs: GivenPayoffs) -> PyResult<Self> {
+        let payoffs = payoffs.view()?;
         let detached =
             self.run(py, |model| model.with_payoffs(payoffs)?.detach().ok_or(Error::Changed))?;
         Ok(Self { detached, arrays: self.arrays.clone() })
     }
 
-    fn solve_horizon(
+    fn solve_horizon<'py>(
         &self,
-        periods: &Bound<PyAny>,
-        discount: &Bound<PyAny>,
-        last: &Bound<PyAny>,
-    ) -> PyResult<Py<PyAny>> {
+        periods: Any<'_, 'py>,
+        discount: Any,
+        final_values: Any,
+    ) -> PyResult<Dict<'py>> {
         let (py, periods, discount) =
-            (last.py(), count("periods", periods)?, number("discount", discount)?);
-        let last = Vector::optional("final_values", last)?;
+            (periods.py(), count("periods", periods)?, number("discount", discount)?);
+        let last = Vector::optional("final_values", final_values)?;
         let last = last.as_ref().map(Vector::view);
-        // NumPy asks for huge pages, which halve the time of a model with few transitions.
+        // NumPy allocates the tables because it uses huge pages, which halve the time of a model
+        // with few transitions.
         let states = self.detached.states();
         let length = Model::horizon_length(states, periods).or_raise(py)?;
         let values = PyArray1::<f64>::zeros(py, length + states, false);
@@ -242,17 +224,19 @@ impl PyModel {
         let bound = self.run(py, |model| {
             model.solve_horizon_into(periods, discount, last, tables.0, tables.1)
         })?;
-        let (values, policy) =
-            (values.reshape([periods + 1, states])?, policy.reshape([periods, states])?);
-        (values, policy.call_method1("view", ("intp",))?, bound).into_py_any(py)
+        fields!(py,
+            values: values.reshape([periods + 1, states])?,
+            policy: policy.reshape([periods, states])?.call_method1("view", ("intp",))?,
+            error_bound: bound,
+        )
     }
 
-    fn backup(
+    fn backup<'py>(
         &self,
-        values: &Bound<PyAny>,
-        discount: &Bound<PyAny>,
+        values: Any<'_, 'py>,
+        discount: Any,
         part: Option<(usize, usize)>,
-    ) -> PyResult<Py<PyAny>> {
+    ) -> PyResult<Dict<'py>> {
         let (py, values, discount) =
             (values.py(), Vector::new("values", values)?, number("discount", discount)?);
         let values = values.view();
@@ -260,15 +244,14 @@ impl PyModel {
             Some((start, end)) => Bellman::new(model, discount)?.apply_to(start..end, values),
             None => Bellman::new(model, discount)?.apply(values),
         })?;
-        (found.values.into_pyarray(py), integers(py, found.policy), found.error_bound)
-            .into_py_any(py)
+        fields!(py,
+            values: found.values.into_pyarray(py),
+            policy: integers(py, found.policy),
+            error_bound: found.error_bound,
+        )
     }
 
-    fn q_values<'py>(
-        &self,
-        values: &Bound<'py, PyAny>,
-        discount: &Bound<PyAny>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn q_values<'py>(&self, values: Any<'_, 'py>, discount: Any) -> PyResult<Array1<'py>> {
         let (py, values, discount) =
             (values.py(), Vector::new("values", values)?, number("discount", discount)?);
         let values = values.view();

@@ -1,7 +1,7 @@
 //! Ranks on a communicator of mpi4py's.
 //!
-//! Its methods are called from here and not from Python code, between whose lines Ctrl-C could strike
-//! in the middle of an exchange.
+//! Its methods are called from Rust, because Ctrl-C can interrupt Python code between any two
+//! lines, and so in the middle of an exchange.
 
 use std::fmt;
 

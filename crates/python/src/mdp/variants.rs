@@ -1,67 +1,51 @@
-//! The other questions that a finite model answers.
+//! Goals, gains by state, logit choice and constraints on a finite model.
 
-use mdp::{Constraints, Criterion, Logit, Objective, Solver};
+use mdp::{Constraints, Criterion, Logit, LogitDerivatives, Objective, Solver};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
-use super::arrays::labels;
 use super::chain::PyChain;
+use super::convert::{labels, solution};
 use super::model::PyModel;
-use super::solution;
-use crate::bridge::{self, Matrix, Vector, array, count, number};
+use crate::bridge::{self, Any, Dict, Matrix, Setting, Settings, Vector};
+use crate::bridge::{add_functions, array, fields, number, settings};
+
+settings!(Logit { scale, tol = tolerance, max_iterations });
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(gains, module)?)?;
-    module.add_function(wrap_pyfunction!(logit, module)?)?;
-    module.add_function(wrap_pyfunction!(constrained, module)?)?;
-    module.add_function(wrap_pyfunction!(randomized_chain, module)?)?;
-    module.add_function(wrap_pyfunction!(reach, module)?)
-}
-
-/// The tolerance and the most sweeps.
-pub type Limits<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
-
-pub fn solver((tolerance, max_sweeps): &Limits) -> PyResult<Solver> {
-    let (tolerance, max_sweeps) = (number("tol", tolerance)?, count("max_sweeps", max_sweeps)?);
-    Ok(Solver { tolerance, max_sweeps, ..Solver::default() })
+    add_functions!(module, reach, gains, logit, constrained, randomized_chain);
+    module.add("LOGIT", Logit::defaults(module.py())?)
 }
 
 #[pyfunction]
-fn reach(
+fn reach<'py>(
     model: &PyModel,
     goal: PyReadonlyArray1<i64>,
     avoid: PyReadonlyArray1<i64>,
-    objective: &Bound<PyAny>,
-    limits: Limits,
-) -> PyResult<Py<PyAny>> {
-    let (py, goal, avoid, solver) = (objective.py(), labels(goal), labels(avoid), solver(&limits)?);
-    let objectives = [("maximize", Objective::Maximize), ("minimize", Objective::Minimize)];
-    let objective = bridge::choice("objective", objective, &objectives)?;
+    objective: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, goal, avoid) = (settings.py(), labels(goal), labels(avoid));
+    let (solver, objective) = (Solver::read(settings)?, Objective::read("objective", objective)?);
     solution(py, model.run(py, |model| solver.reach(model, &goal, &avoid, objective))?)
 }
 
 #[pyfunction]
-fn gains(py: Python, model: &PyModel, limits: Limits) -> PyResult<Py<PyAny>> {
-    let solver = solver(&limits)?;
+fn gains<'py>(model: &PyModel, settings: &Dict<'py>) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), Solver::read(settings)?);
     solution(py, model.run(py, |model| solver.solve_gains(model))?)
 }
 
 #[pyfunction]
 fn logit<'py>(
     model: &PyModel,
-    discount: &Bound<'py, PyAny>,
-    scale: &Bound<PyAny>,
-    features: &Bound<PyAny>,
-    start: &Bound<PyAny>,
-    limits: Limits,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (py, discount) = (discount.py(), number("discount", discount)?);
-    let solver = Logit {
-        scale: number("scale", scale)?,
-        tolerance: number("tol", &limits.0)?,
-        max_iterations: count("max_iterations", &limits.1)?,
-    };
+    discount: Any,
+    features: Any,
+    start: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, discount) = (settings.py(), number("discount", discount)?);
+    let solver = Logit::read(settings)?;
     let (features, start) =
         (Matrix::optional("features", features)?, Vector::optional("start", start)?);
     let (features, start) = (features.as_ref().map(Matrix::view), start.as_ref().map(Vector::view));
@@ -69,48 +53,51 @@ fn logit<'py>(
         let found = solver.solve(model, discount, start)?;
         Ok((features.map(|features| found.derivatives(model, features)).transpose()?, found))
     })?;
-    let fields = PyDict::new(py);
-    fields.set_item("values", found.values.into_pyarray(py))?;
-    fields.set_item("probabilities", found.probabilities.into_pyarray(py))?;
-    fields.set_item("log_probabilities", found.log_probabilities.into_pyarray(py))?;
-    fields.set_item("error_bound", found.error_bound)?;
-    fields.set_item("iterations", found.iterations)?;
-    let parts = |all: mdp::LogitDerivatives| [all.values, all.probabilities, all.log_probabilities];
-    fields.set_item(
-        "derivatives",
-        slopes.map(|all| parts(all).map(|part| array(py, part.as_ref()))),
-    )?;
-    Ok(fields)
+    let derivatives = |slopes: LogitDerivatives| {
+        fields!(py,
+            values: array(py, slopes.values.as_ref()),
+            probabilities: array(py, slopes.probabilities.as_ref()),
+            log_probabilities: array(py, slopes.log_probabilities.as_ref()),
+        )
+    };
+    fields!(py,
+        values: found.values.into_pyarray(py),
+        probabilities: found.probabilities.into_pyarray(py),
+        log_probabilities: found.log_probabilities.into_pyarray(py),
+        error_bound: found.error_bound,
+        iterations: found.iterations,
+        derivatives: slopes.map(derivatives).transpose()?,
+    )
 }
 
 #[pyfunction]
 fn constrained<'py>(
     model: &PyModel,
-    discount: &Bound<'py, PyAny>,
-    uses: &Bound<PyAny>,
-    most: &Bound<PyAny>,
-    start: &Bound<PyAny>,
-    limits: Limits,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (py, solver) = (discount.py(), solver(&limits)?);
+    discount: Any,
+    uses: Any,
+    limits: Any,
+    start: Any,
+    settings: &Dict<'py>,
+) -> PyResult<Dict<'py>> {
+    let (py, solver) = (settings.py(), Solver::read(settings)?);
     let criterion = bridge::optional("discount", discount, number)?
         .map_or(Criterion::Average, Criterion::Discounted);
-    let (uses, most, start) =
-        (Matrix::new("uses", uses)?, Vector::new("limits", most)?, Vector::new("start", start)?);
-    let constraints = Constraints { uses: uses.view(), limits: most.view(), start: start.view() };
+    let (uses, limits, start) =
+        (Matrix::new("uses", uses)?, Vector::new("limits", limits)?, Vector::new("start", start)?);
+    let constraints = Constraints { uses: uses.view(), limits: limits.view(), start: start.view() };
     let found = model.run(py, |model| solver.solve_constrained(model, criterion, constraints))?;
-    let fields = PyDict::new(py);
-    fields.set_item("value", found.value)?;
-    fields.set_item("probabilities", found.probabilities.into_pyarray(py))?;
-    fields.set_item("used", found.used.into_pyarray(py))?;
-    fields.set_item("multipliers", found.multipliers.into_pyarray(py))?;
-    fields.set_item("error_bound", found.error_bound)?;
-    fields.set_item("iterations", found.iterations)?;
-    Ok(fields)
+    fields!(py,
+        value: found.value,
+        probabilities: found.probabilities.into_pyarray(py),
+        used: found.used.into_pyarray(py),
+        multipliers: found.multipliers.into_pyarray(py),
+        error_bound: found.error_bound,
+        iterations: found.iterations,
+    )
 }
 
 #[pyfunction]
-fn randomized_chain(model: &PyModel, probabilities: &Bound<PyAny>) -> PyResult<PyChain> {
+fn randomized_chain(model: &PyModel, probabilities: Any) -> PyResult<PyChain> {
     let (py, probabilities) = (probabilities.py(), Vector::new("probabilities", probabilities)?);
     let probabilities = probabilities.view();
     model.run(py, |model| model.randomized_chain(probabilities)).map(PyChain)

@@ -8,14 +8,11 @@ use core_linalg::dense::FactorError;
 use faer::Mat;
 use hjb_deterministic::riccati::{self, Contraction, Error, Iteration, Kalman, Lyapunov};
 use hjb_deterministic::riccati::{Solution, Source, Sylvester};
-use numpy::PyArray2;
 use pyo3::prelude::*;
 
-use crate::bridge::{self, Matrix, OrRaise, Raise, array, count, number, run};
-use problem::{Problem, Square, Tall, or_zeros, time};
-
-type Any<'py> = Bound<'py, PyAny>;
-type Array<'py> = Bound<'py, PyArray2<f64>>;
+use crate::bridge::{self, Any, Array2, Dict, Matrix, OrRaise, Raise};
+use crate::bridge::{add_functions, array, count, fields, number, run, stopped};
+use problem::{Problem, PyProblem, Square, Tall, or_zeros, time};
 
 impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
@@ -24,10 +21,7 @@ impl Raise for Error {
             Self::Input(error) => return error.raise(py),
             Self::UnstableGain { .. } => return bridge::InputError::new_err(message),
             Self::NotConverged { last, .. } | Self::WrongRoot { last } => {
-                return bridge::ConvergenceError::new_err((
-                    message,
-                    array(py, last.as_ref()).unbind(),
-                ));
+                return stopped(message, Ok(array(py, last.as_ref())));
             }
             Self::NotStabilizable { .. } | Self::TooNoisy => "not_stabilizable",
             Self::BoundaryMode { .. } => "boundary_mode",
@@ -46,49 +40,46 @@ impl Raise for Error {
     }
 }
 
-type SolutionFields<'py> = (Array<'py>, Array<'py>, Array<'py>, f64);
-
-fn solution_fields(py: Python, solution: Solution) -> SolutionFields {
-    let [x, gain, closed_loop] =
-        [solution.x, solution.gain, solution.closed_loop].map(|m| array(py, m.as_ref()));
-    (x, gain, closed_loop, solution.residual)
+fn solution(py: Python, found: Solution) -> PyResult<Dict> {
+    fields!(py,
+        X: array(py, found.x.as_ref()),
+        K: array(py, found.gain.as_ref()),
+        closed_loop: array(py, found.closed_loop.as_ref()),
+        residual: found.residual,
+    )
 }
 
 #[pyfunction]
-fn solve<'py>(py: Python<'py>, problem: Any, guess: Any) -> PyResult<SolutionFields<'py>> {
-    let (problem, guess) = (Problem::new(&problem)?, Matrix::optional("guess", &guess)?);
+fn solve<'py>(py: Python<'py>, problem: &PyProblem, guess: Any) -> PyResult<Dict<'py>> {
+    let (problem, guess) = (Problem::new(py, problem)?, Matrix::optional("guess", guess)?);
     let (regulator, guess) = (problem.regulator().or_raise(py)?, guess.as_ref().map(Matrix::view));
     let job = || guess.map_or_else(|| regulator.solve(), |guess| regulator.solve_from(guess));
-    run(py, job).map(|solution| solution_fields(py, solution))
+    solution(py, run(py, job)?)
 }
 
 #[pyfunction]
-fn solve_least_cost<'py>(py: Python<'py>, problem: Any) -> PyResult<SolutionFields<'py>> {
-    let problem = Problem::new(&problem)?;
+fn solve_least_cost<'py>(py: Python<'py>, problem: &PyProblem) -> PyResult<Dict<'py>> {
+    let problem = Problem::new(py, problem)?;
     let regulator = problem.regulator().or_raise(py)?;
-    run(py, || regulator.solve_least_cost()).map(|solution| solution_fields(py, solution))
+    solution(py, run(py, || regulator.solve_least_cost())?)
 }
 
 #[pyfunction]
-fn solve_with_noise<'py>(
-    py: Python<'py>,
-    problem: Any,
-    noise: Any,
-) -> PyResult<SolutionFields<'py>> {
-    let problem = Problem::new(&problem)?;
+fn solve_with_noise<'py>(py: Python<'py>, problem: &PyProblem, noise: Any) -> PyResult<Dict<'py>> {
+    let problem = Problem::new(py, problem)?;
     let regulator = problem.regulator().or_raise(py)?;
     let refusal = |_| bridge::InputError::new_err("noise must be a list of pairs (C, D)");
     let states = regulator.states();
-    let read = |(c, d): &(Any<'_>, Any<'_>)| {
+    let read = |(c, d): &(Bound<PyAny>, Bound<PyAny>)| {
         let (c, d) = (Square::new("C", c, states)?, Tall::optional("D", d, states)?);
         let d = d.map_or_else(|| Mat::zeros(states, regulator.inputs()), |d| d.view().to_owned());
         Ok((c.view().to_owned(), d))
     };
-    let pairs: Vec<(Any, Any)> = noise.extract().map_err(refusal)?;
+    let pairs: Vec<(Bound<PyAny>, Bound<PyAny>)> = noise.extract().map_err(refusal)?;
     let pairs = pairs.iter().map(read).collect::<PyResult<Vec<_>>>()?;
     let sources: Vec<_> =
         pairs.iter().map(|(c, d)| Source { state: c.as_ref(), input: d.as_ref() }).collect();
-    run(py, || regulator.solve_with_noise(&sources)).map(|solution| solution_fields(py, solution))
+    solution(py, run(py, || regulator.solve_with_noise(&sources))?)
 }
 
 #[pyfunction]
@@ -99,31 +90,25 @@ fn lyapunov<'py>(
     q: Any,
     e: Any,
     covariance: bool,
-) -> PyResult<(Array<'py>, f64, bool)> {
-    let a = Matrix::new("A", &a)?;
+) -> PyResult<Dict<'py>> {
+    let a = Matrix::new("A", a)?;
     let states = a.view().nrows();
-    let (q, e) = (Square::new("Q", &q, states)?, Square::optional("E", &e, states)?);
-    let mut equation = Lyapunov::new(time(&discrete)?, a.view(), q.view()).or_raise(py)?;
+    let (q, e) = (Square::new("Q", q, states)?, Square::optional("E", e, states)?);
+    let mut equation = Lyapunov::new(time(discrete)?, a.view(), q.view()).or_raise(py)?;
     if let Some(e) = &e {
         equation = equation.with_descriptor(e.view()).or_raise(py)?;
     }
-    let solution = run(py, || if covariance { equation.covariance() } else { equation.cost() })?;
-    Ok((array(py, solution.x.as_ref()), solution.residual, solution.stable))
+    let found = run(py, || if covariance { equation.covariance() } else { equation.cost() })?;
+    fields!(py, X: array(py, found.x.as_ref()), residual: found.residual, stable: found.stable)
 }
 
 #[pyfunction]
-fn sylvester<'py>(
-    py: Python<'py>,
-    discrete: Any,
-    a: Any,
-    b: Any,
-    q: Any,
-) -> PyResult<(Array<'py>, f64, bool)> {
-    let (a, b) = (Matrix::new("A", &a)?, Matrix::new("B", &b)?);
-    let q = Tall::new("Q", &q, a.view().nrows())?;
-    let equation = Sylvester::new(time(&discrete)?, a.view(), b.view(), q.view()).or_raise(py)?;
-    let solution = run(py, || equation.solve())?;
-    Ok((array(py, solution.x.as_ref()), solution.residual, solution.stable))
+fn sylvester<'py>(py: Python<'py>, discrete: Any, a: Any, b: Any, q: Any) -> PyResult<Dict<'py>> {
+    let (a, b) = (Matrix::new("A", a)?, Matrix::new("B", b)?);
+    let q = Tall::new("Q", q, a.view().nrows())?;
+    let equation = Sylvester::new(time(discrete)?, a.view(), b.view(), q.view()).or_raise(py)?;
+    let found = run(py, || equation.solve())?;
+    fields!(py, X: array(py, found.x.as_ref()), residual: found.residual, stable: found.stable)
 }
 
 #[pyfunction]
@@ -135,18 +120,22 @@ fn kalman<'py>(
     w: Any,
     v: Any,
     n: Any,
-) -> PyResult<(Array<'py>, Option<Array<'py>>, Array<'py>, f64)> {
-    let (a, c) = (Matrix::new("A", &a)?, Matrix::new("C", &c)?);
-    let (w, v) = (Square::new("W", &w, a.view().nrows())?, Square::new("V", &v, c.view().nrows())?);
-    let n = Tall::optional("N", &n, a.view().nrows())?;
+) -> PyResult<Dict<'py>> {
+    let (a, c) = (Matrix::new("A", a)?, Matrix::new("C", c)?);
+    let (w, v) = (Square::new("W", w, a.view().nrows())?, Square::new("V", v, c.view().nrows())?);
+    let n = Tall::optional("N", n, a.view().nrows())?;
     let mut plant =
-        Kalman::new(time(&discrete)?, a.view(), c.view(), w.view(), v.view()).or_raise(py)?;
+        Kalman::new(time(discrete)?, a.view(), c.view(), w.view(), v.view()).or_raise(py)?;
     if let Some(n) = &n {
         plant = plant.with_correlation(n.view()).or_raise(py)?;
     }
     let filter = run(py, || plant.solve())?;
-    let copy = |m: Mat<f64>| array(py, m.as_ref());
-    Ok((copy(filter.gain), filter.update_gain.map(copy), copy(filter.covariance), filter.residual))
+    fields!(py,
+        L: array(py, filter.gain.as_ref()),
+        M: filter.update_gain.map(|gain| array(py, gain.as_ref())),
+        P: array(py, filter.covariance.as_ref()),
+        residual: filter.residual,
+    )
 }
 
 #[pyfunction]
@@ -155,19 +144,20 @@ fn zero_order_hold<'py>(
     a: Any,
     b: Any,
     period: Any,
-) -> PyResult<(Array<'py>, Array<'py>)> {
-    let a = Matrix::new("A", &a)?;
-    let b = Tall::new("B", &b, a.view().nrows())?;
-    let (a, b, period) = (a.view(), b.view(), number("period", &period)?);
+) -> PyResult<(Array2<'py>, Array2<'py>)> {
+    let a = Matrix::new("A", a)?;
+    let b = Tall::new("B", b, a.view().nrows())?;
+    let (a, b, period) = (a.view(), b.view(), number("period", period)?);
     let sampled = run(py, || riccati::zero_order_hold(a, b, period))?;
     Ok((array(py, sampled.a.as_ref()), array(py, sampled.b.as_ref())))
 }
 
 #[pyfunction]
-fn contraction(py: Python, problem: Any) -> PyResult<(f64, Option<f64>, Option<f64>)> {
-    let problem = Problem::new(&problem)?;
+fn contraction<'py>(py: Python<'py>, problem: &PyProblem) -> PyResult<Dict<'py>> {
+    let problem = Problem::new(py, problem)?;
     let regulator = problem.regulator().or_raise(py)?;
-    run(py, || Contraction::new(&regulator)).map(|c| (c.threshold, c.radius, c.factor))
+    let found = run(py, || Contraction::new(&regulator))?;
+    fields!(py, threshold: found.threshold, radius: found.radius, factor: found.factor)
 }
 
 #[pyclass(name = "Iteration")]
@@ -176,28 +166,28 @@ struct PyIteration(Iteration);
 #[pymethods]
 impl PyIteration {
     #[staticmethod]
-    fn shifted(py: Python, problem: Any, start: Any, shift: Any) -> PyResult<Self> {
-        let problem = Problem::new(&problem)?;
+    fn shifted(py: Python, problem: &PyProblem, start: Any, shift: Any) -> PyResult<Self> {
+        let problem = Problem::new(py, problem)?;
         let regulator = problem.regulator().or_raise(py)?;
-        let start = or_zeros("start", &start, regulator.states(), regulator.states())?;
-        let shift = bridge::optional("shift", &shift, number)?;
+        let start = or_zeros("start", start, regulator.states(), regulator.states())?;
+        let shift = bridge::optional("shift", shift, number)?;
         run(py, || Iteration::shifted(&regulator, start.as_ref(), shift)).map(Self)
     }
 
     #[staticmethod]
-    fn newton_kleinman(py: Python, problem: Any, gain: Any) -> PyResult<Self> {
-        let problem = Problem::new(&problem)?;
+    fn newton_kleinman(py: Python, problem: &PyProblem, gain: Any) -> PyResult<Self> {
+        let problem = Problem::new(py, problem)?;
         let regulator = problem.regulator().or_raise(py)?;
-        let gain = or_zeros("gain", &gain, regulator.inputs(), regulator.states())?;
+        let gain = or_zeros("gain", gain, regulator.inputs(), regulator.states())?;
         run(py, || Iteration::newton_kleinman(&regulator, gain.as_ref())).map(Self)
     }
 
-    fn current<'py>(&self, py: Python<'py>) -> Array<'py> {
+    fn current<'py>(&self, py: Python<'py>) -> Array2<'py> {
         array(py, self.0.current())
     }
 
     fn restart(&mut self, iterate: Any) -> PyResult<()> {
-        self.0.restart(Matrix::new("iterate", &iterate)?.view()).or_raise(iterate.py())
+        self.0.restart(Matrix::new("iterate", iterate)?.view()).or_raise(iterate.py())
     }
 
     fn step(&mut self, py: Python) -> PyResult<f64> {
@@ -213,26 +203,19 @@ impl PyIteration {
         py: Python<'py>,
         tol: Any,
         max_iterations: Any,
-    ) -> PyResult<SolutionFields<'py>> {
-        let (tolerance, steps) = (number("tol", &tol)?, count("max_iterations", &max_iterations)?);
-        run(py, || self.0.solve(tolerance, steps)).map(|solution| solution_fields(py, solution))
+    ) -> PyResult<Dict<'py>> {
+        let (tolerance, steps) = (number("tol", tol)?, count("max_iterations", max_iterations)?);
+        solution(py, run(py, || self.0.solve(tolerance, steps))?)
     }
 }
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = PyModule::new(parent.py(), "riccati")?;
-    module.add_function(wrap_pyfunction!(solve, &module)?)?;
-    module.add_function(wrap_pyfunction!(lyapunov, &module)?)?;
-    module.add_function(wrap_pyfunction!(solve_with_noise, &module)?)?;
-    module.add_function(wrap_pyfunction!(solve_least_cost, &module)?)?;
+    add_functions!(&module, solve, solve_with_noise, solve_least_cost, contraction);
+    add_functions!(&module, lyapunov, sylvester, kalman, zero_order_hold);
+    add_functions!(&module, horizon::over_steps, horizon::time_varying, horizon::over_times);
+    module.add_class::<PyProblem>()?;
     module.add_class::<low_rank::PySparse>()?;
-    module.add_function(wrap_pyfunction!(sylvester, &module)?)?;
-    module.add_function(wrap_pyfunction!(kalman, &module)?)?;
-    module.add_function(wrap_pyfunction!(zero_order_hold, &module)?)?;
-    module.add_function(wrap_pyfunction!(horizon::over_steps, &module)?)?;
-    module.add_function(wrap_pyfunction!(horizon::time_varying, &module)?)?;
-    module.add_function(wrap_pyfunction!(horizon::over_times, &module)?)?;
-    module.add_function(wrap_pyfunction!(contraction, &module)?)?;
     module.add_class::<PyIteration>()?;
     parent.add_submodule(&module)
 }

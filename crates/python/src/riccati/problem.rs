@@ -5,14 +5,13 @@ use faer::{Mat, MatRef};
 use hjb_deterministic::riccati::{Regulator, Time};
 use pyo3::prelude::*;
 
-use super::Any;
-use crate::bridge::{self, Matrix, OrRaise, number};
+use crate::bridge::{self, Any, Matrix, OrRaise, number};
 
-pub fn time(discrete: &Any) -> PyResult<Time> {
+pub fn time(discrete: Any) -> PyResult<Time> {
     Ok(if bridge::flag("discrete", discrete)? { Time::Discrete } else { Time::Continuous })
 }
 
-fn axes(value: &Any) -> PyResult<usize> {
+fn axes(value: Any) -> PyResult<usize> {
     value.py().import("numpy")?.call_method1("ndim", (value,))?.extract()
 }
 
@@ -23,7 +22,7 @@ pub enum Square<'py> {
 }
 
 impl<'py> Square<'py> {
-    pub fn new(name: &str, value: &Any<'py>, order: usize) -> PyResult<Self> {
+    pub fn new(name: &str, value: Any<'_, 'py>, order: usize) -> PyResult<Self> {
         let matrix = Matrix::new(name, value)?;
         let row = matrix.view();
         let stride = match (order > 1 && row.nrows() == 1).then(|| axes(value)).transpose()? {
@@ -36,7 +35,7 @@ impl<'py> Square<'py> {
         Ok(Self::Diagonal(Mat::from_fn(order, order, entry)))
     }
 
-    pub fn optional(name: &str, value: &Any<'py>, order: usize) -> PyResult<Option<Self>> {
+    pub fn optional(name: &str, value: Any<'_, 'py>, order: usize) -> PyResult<Option<Self>> {
         bridge::optional(name, value, |name, value| Self::new(name, value, order))
     }
 
@@ -52,14 +51,14 @@ impl<'py> Square<'py> {
 pub struct Tall<'py>(Matrix<'py>, bool);
 
 impl<'py> Tall<'py> {
-    pub fn new(name: &str, value: &Any<'py>, states: usize) -> PyResult<Self> {
+    pub fn new(name: &str, value: Any<'_, 'py>, states: usize) -> PyResult<Self> {
         let matrix = Matrix::new(name, value)?;
         let is_vector = states > 1 && matrix.view().nrows() == 1 && axes(value)? == 1;
         Ok(Self(matrix, is_vector))
     }
 
-    pub fn optional(name: &str, value: &Any<'py>, states: usize) -> PyResult<Option<Self>> {
-        crate::bridge::optional(name, value, |name, value| Self::new(name, value, states))
+    pub fn optional(name: &str, value: Any<'_, 'py>, states: usize) -> PyResult<Option<Self>> {
+        bridge::optional(name, value, |name, value| Self::new(name, value, states))
     }
 
     pub fn view(&self) -> MatRef<'_, f64> {
@@ -67,7 +66,21 @@ impl<'py> Tall<'py> {
     }
 }
 
-/// The tuple `(discrete, A, B, Q, R, S, E, discount)` that states a regulator.
+/// The arguments that state a regulator, as Python gave them.
+#[pyclass(frozen, name = "Problem")]
+pub struct PyProblem([Py<PyAny>; 8]);
+
+#[pymethods]
+impl PyProblem {
+    /// In continuous time, `discount` is a rate.
+    #[new]
+    #[expect(clippy::too_many_arguments, reason = "they are the terms of the equation")]
+    fn new(discrete: Any, a: Any, b: Any, q: Any, r: Any, s: Any, e: Any, discount: Any) -> Self {
+        Self([discrete, a, b, q, r, s, e, discount].map(|given| given.clone().unbind()))
+    }
+}
+
+/// The arrays that a [`Regulator`] borrows.
 pub struct Problem<'py> {
     time: Time,
     a: Matrix<'py>,
@@ -80,21 +93,20 @@ pub struct Problem<'py> {
 }
 
 impl<'py> Problem<'py> {
-    pub fn new(tuple: &Any<'py>) -> PyResult<Self> {
-        let (discrete, a, b, q, r, s, e, discount): (Any, Any, Any, Any, Any, Any, Any, Any) =
-            tuple.extract()?;
-        let (time, a) = (time(&discrete)?, Matrix::new("A", &a)?);
+    pub fn new(py: Python<'py>, given: &PyProblem) -> PyResult<Self> {
+        let [discrete, a, b, q, r, s, e, discount] = given.0.each_ref().map(|each| each.bind(py));
+        let (time, a) = (time(discrete)?, Matrix::new("A", a)?);
         let discount_name = if time == Time::Discrete { "discount" } else { "discount_rate" };
         let states = a.view().ncols();
-        let b = Tall::new("B", &b, states)?;
+        let b = Tall::new("B", b, states)?;
         Ok(Self {
             time,
-            q: Square::new("Q", &q, states)?,
-            r: Square::new("R", &r, b.view().ncols())?,
-            s: Tall::optional("S", &s, states)?,
-            e: Square::optional("E", &e, states)?,
+            q: Square::new("Q", q, states)?,
+            r: Square::new("R", r, b.view().ncols())?,
+            s: Tall::optional("S", s, states)?,
+            e: Square::optional("E", e, states)?,
             b,
-            discount: number(discount_name, &discount)?,
+            discount: number(discount_name, discount)?,
             a,
         })
     }
@@ -131,13 +143,13 @@ impl<'py> Problem<'py> {
 }
 
 /// An optional matrix argument, or zeros.
-pub fn or_zeros(name: &str, value: &Any, rows: usize, columns: usize) -> PyResult<Mat<f64>> {
+pub fn or_zeros(name: &str, value: Any, rows: usize, columns: usize) -> PyResult<Mat<f64>> {
     let given = Matrix::optional(name, value)?;
     Ok(given.map_or_else(|| Mat::zeros(rows, columns), |given| given.view().to_owned()))
 }
 
 /// The final cost, which is zero by default.
-pub fn final_cost(value: &Any, states: usize) -> PyResult<Mat<f64>> {
+pub fn final_cost(value: Any, states: usize) -> PyResult<Mat<f64>> {
     let given = Square::optional("terminal", value, states)?;
     Ok(given.map_or_else(|| Mat::zeros(states, states), |given| given.view().to_owned()))
 }

@@ -4,7 +4,7 @@ use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use sgd_meanfield::ControlledSgd;
 
-use crate::bridge::{OrRaise, Vector, number};
+use crate::bridge::{Any, Array1, OrRaise, Vector, number};
 
 #[pyclass(name = "ControlledSgd")]
 pub struct PyControlledSgd(ControlledSgd);
@@ -12,12 +12,12 @@ pub struct PyControlledSgd(ControlledSgd);
 #[pymethods]
 impl PyControlledSgd {
     #[new]
-    fn new(initial_rate: &Bound<PyAny>, max_rate: &Bound<PyAny>) -> PyResult<Self> {
+    fn new(initial_rate: Any, max_rate: Any) -> PyResult<Self> {
         let rates = (number("initial_rate", initial_rate)?, number("max_rate", max_rate)?);
         ControlledSgd::new(rates.0, rates.1).map(Self).or_raise(max_rate.py())
     }
 
-    fn step(&mut self, parameters: &Bound<PyArray1<f64>>, gradient: &Bound<PyAny>) -> PyResult<()> {
+    fn step(&mut self, parameters: &Bound<PyArray1<f64>>, gradient: Any) -> PyResult<()> {
         let (py, gradient) = (gradient.py(), Vector::new("gradient", gradient)?);
         if let Ok(mut parameters) = parameters.try_readwrite() {
             return self.0.step(parameters.as_slice_mut()?, gradient.view()).or_raise(py);
@@ -28,11 +28,17 @@ impl PyControlledSgd {
         self.0.step(parameters.try_readwrite()?.as_slice_mut()?, &copy).or_raise(py)
     }
 
-    fn settings(&self) -> (f64, f64) {
-        (self.0.initial_rate(), self.0.max_rate())
+    #[getter]
+    fn initial_rate(&self) -> f64 {
+        self.0.initial_rate()
     }
 
-    fn rates<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+    #[getter]
+    fn max_rate(&self) -> f64 {
+        self.0.max_rate()
+    }
+
+    fn rates<'py>(&self, py: Python<'py>) -> Array1<'py> {
         self.0.rates().into_pyarray(py)
     }
 

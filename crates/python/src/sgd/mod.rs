@@ -6,9 +6,9 @@ mod paths;
 mod training;
 
 use pyo3::prelude::*;
-use sgd_meanfield::Error;
+use sgd_meanfield::{Descent, Ensemble, Error, Tuner};
 
-use crate::bridge::{ConvergenceError, InputError, Raise};
+use crate::bridge::{ConvergenceError, InputError, Raise, Settings, add_functions};
 
 impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
@@ -29,6 +29,9 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<objective::PyObjective>()?;
     module.add_class::<training::PyFeedback>()?;
     module.add_class::<training::PyTraining>()?;
-    module.add_function(wrap_pyfunction!(paths::simulate, &module)?)?;
+    add_functions!(&module, paths::simulate);
+    module.add("DESCENT", Descent::defaults(parent.py())?)?;
+    module.add("ENSEMBLE", Ensemble::defaults(parent.py())?)?;
+    module.add("TUNER", Tuner::defaults(parent.py())?)?;
     parent.add_submodule(&module)
 }

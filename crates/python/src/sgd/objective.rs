@@ -1,13 +1,14 @@
 //! Objectives, and single runs on them.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use sgd_meanfield::{Descent, Error, Objective};
 
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, number};
+use crate::bridge::{self, Any, Array1, Array2, Dict, Matrix, OrRaise, Settings, Vector};
+use crate::bridge::{array, count, number, settings};
 use crate::trace::PyFunction;
 
-type Any<'a, 'py> = &'a Bound<'py, PyAny>;
+settings!(Descent { seed, records });
 
 #[pyclass(name = "Objective", frozen)]
 pub struct PyObjective(pub Objective);
@@ -71,31 +72,30 @@ impl PyObjective {
         self.0.batch_size()
     }
 
-    fn evaluate<'py>(&self, x: Any<'_, 'py>) -> PyResult<(f64, Bound<'py, PyArray1<f64>>)> {
+    fn evaluate<'py>(&self, x: Any<'_, 'py>) -> PyResult<(f64, Array1<'py>)> {
         let (py, x) = (x.py(), Vector::new("x", x)?);
         let x = x.view();
         let found = bridge::run(py, || self.0.evaluate(x))?;
         Ok((found.value, found.gradient.into_pyarray(py)))
     }
 
-    fn noise<'py>(&self, x: Any<'_, 'py>, root: bool) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn noise<'py>(&self, x: Any<'_, 'py>, root: bool) -> PyResult<Array2<'py>> {
         let (py, x) = (x.py(), Vector::new("x", x)?);
         let (compute, x) =
             (if root { Objective::noise_root } else { Objective::noise_covariance }, x.view());
         Ok(array(py, bridge::run(py, || compute(&self.0, x))?.as_ref()))
     }
 
-    /// Gradient descent, or with a seed SGD.
+    /// The steps that were recorded, and the points there.
     fn descend<'py>(
         &self,
         x0: Any<'_, 'py>,
         rates: Any,
-        records: Any,
-        seed: Option<Any>,
-    ) -> PyResult<(Vec<usize>, Bound<'py, PyArray2<f64>>)> {
-        let run = if seed.is_some() { Descent::stochastic } else { Descent::exact };
-        let seed = seed.map_or(Ok(0), |seed| bridge::seed("seed", seed))?;
-        let descent = Descent { seed, records: count("records", records)? };
+        stochastic: bool,
+        settings: &Dict,
+    ) -> PyResult<(Vec<usize>, Array2<'py>)> {
+        let run = if stochastic { Descent::stochastic } else { Descent::exact };
+        let descent = Descent::read(settings)?;
         let (py, x0, rates) = (x0.py(), Vector::new("x0", x0)?, Vector::new("rates", rates)?);
         let (x0, rates) = (x0.view(), rates.view());
         let trajectory = bridge::run(py, || run(&descent, &self.0, x0, rates))?;

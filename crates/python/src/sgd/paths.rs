@@ -1,87 +1,94 @@
 //! Ensembles.
 
+use faer::Mat;
 use numpy::npyffi::NPY_ORDER::NPY_FORTRANORDER;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use sgd_meanfield::trace::TraceError;
 use sgd_meanfield::{Ensemble, Error, Function, Noise, Paths, Sde};
 
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, flag, number};
+use crate::bridge::{self, Any, Dict, Matrix, OrRaise, Settings, Vector};
+use crate::bridge::{array, count, fields, flag, number, settings};
 use crate::trace::PyFunction;
 
-pub fn ensemble(settings: &Bound<PyAny>) -> PyResult<Ensemble> {
-    let get = |name| settings.get_item(name);
-    Ok(Ensemble {
-        paths: count("paths", &get("paths")?)?,
-        seed: bridge::seed("seed", &get("seed")?)?,
-        records: count("records", &get("records")?)?,
-        limit: bridge::optional("limit", &get("limit")?, number)?,
-        loss_curve: flag("loss_curve", &get("loss_curve")?)?,
-        tolerance: bridge::optional("tol", &get("tol")?, number)?,
-        keep: count("keep", &get("keep")?)?,
-        quantiles: Vector::new("quantiles", &get("quantiles")?)?.view().to_vec(),
-    })
-}
+settings!(Ensemble { paths, seed, records, limit, loss_curve, tol = tolerance, keep, quantiles });
 
-pub fn fields(py: Python, paths: Paths) -> PyResult<Bound<PyDict>> {
-    let fields = PyDict::new(py);
-    // The one large result keeps its order, by columns.
+pub fn statistics(py: Python, paths: Paths) -> PyResult<Dict> {
+    // The final states are the one large result, so they stay in column order.
     let columns: Vec<_> = (0..paths.last.ncols()).map(|j| paths.last.col_as_slice(j)).collect();
     let last = columns.concat().into_pyarray(py);
-    fields.set_item("final", last.reshape_with_order(paths.last.shape(), NPY_FORTRANORDER)?)?;
-    fields.set_item("times", paths.times.into_pyarray(py))?;
-    fields.set_item("mean", array(py, paths.mean.as_ref()))?;
-    fields.set_item("variance", array(py, paths.variance.as_ref()))?;
-    fields.set_item("standard_error", array(py, paths.standard_error.as_ref()))?;
-    fields.set_item(
-        "survivors",
-        PyArray1::from_iter(py, paths.survivors.iter().map(|&n| n as i64)),
-    )?;
-    fields.set_item("step_error", paths.step_error)?;
-    fields.set_item("steps", paths.steps)?;
     let (records, d) = paths.mean.shape();
-    for (name, all) in [("kept", &paths.kept), ("quantiles", &paths.quantiles)] {
+    let stack = |all: &[Mat<f64>]| {
         let entries = all.iter().flat_map(|one| one.row_iter()).flat_map(|row| row.iter().copied());
-        fields
-            .set_item(name, PyArray1::from_iter(py, entries).reshape([all.len(), records, d])?)?;
-    }
-    fields.set_item("blown_up", paths.blown_up)?;
-    fields.set_item("loss", PyArray1::from_iter(py, paths.loss.iter().map(|loss| loss.value)))?;
-    let errors = paths.loss.iter().map(|loss| loss.standard_error);
-    fields.set_item("loss_standard_error", PyArray1::from_iter(py, errors))?;
-    Ok(fields)
+        PyArray1::from_iter(py, entries).reshape([all.len(), records, d])
+    };
+    let loss_errors = paths.loss.iter().map(|loss| loss.standard_error);
+    fields!(py,
+        final: last.reshape_with_order(paths.last.shape(), NPY_FORTRANORDER)?,
+        times: paths.times.into_pyarray(py),
+        mean: array(py, paths.mean.as_ref()),
+        variance: array(py, paths.variance.as_ref()),
+        standard_error: array(py, paths.standard_error.as_ref()),
+        survivors: PyArray1::from_iter(py, paths.survivors.iter().map(|&n| n as i64)),
+        blown_up: paths.blown_up,
+        loss: PyArray1::from_iter(py, paths.loss.iter().map(|loss| loss.value)),
+        loss_standard_error: PyArray1::from_iter(py, loss_errors),
+        step_error: paths.step_error,
+        steps: paths.steps,
+        kept: stack(&paths.kept)?,
+        quantiles: stack(&paths.quantiles)?,
+    )
 }
 
-/// An SDE's coefficients take x, then the time if there is a `clock`, and then perhaps the mean.
-fn coefficient(traced: &PyFunction, clock: bool) -> Result<Function, TraceError> {
-    match *traced.0.arguments() {
-        [d, _] if !clock => Function::trace([d, 1, d], |[x, _, mean]| traced.0.call(&[x, mean])),
-        _ => Ok(traced.0.clone()),
+/// An SDE as Python gives it. Its functions take `x`, then the time if they are `time_dependent`,
+/// and then the mean if they read it.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct GivenSde<'py> {
+    drift: Bound<'py, PyAny>,
+    /// A traced function or an array.
+    noise: Bound<'py, PyAny>,
+    noise_is_matrix: bool,
+    time_dependent: bool,
+    stratonovich: Bound<'py, PyAny>,
+}
+
+impl GivenSde<'_> {
+    /// The function with the arguments that `Sde` expects, where the time comes before the mean.
+    fn coefficient(&self, function: Any) -> PyResult<Function> {
+        let traced = &function.cast::<PyFunction>()?.get().0;
+        match *traced.arguments() {
+            [d, _] if !self.time_dependent => {
+                let timed = Function::trace([d, 1, d], |[x, _, mean]| traced.call(&[x, mean]));
+                timed.map_err(Error::from).or_raise(function.py())
+            }
+            _ => Ok(traced.clone()),
+        }
+    }
+
+    fn sde(&self) -> PyResult<Sde> {
+        let given = &self.noise;
+        let noise = match (given.is_instance_of::<PyFunction>(), self.noise_is_matrix) {
+            (true, true) => Noise::TracedMatrix(self.coefficient(given)?),
+            (true, false) => Noise::TracedDiagonal(self.coefficient(given)?),
+            (false, true) => Noise::Matrix(Matrix::new("noise", given)?.view().to_owned()),
+            (false, false) => Noise::Diagonal(Vector::new("noise", given)?.view().to_vec()),
+        };
+        let new =
+            if flag("stratonovich", &self.stratonovich)? { Sde::stratonovich } else { Sde::new };
+        new(&self.coefficient(&self.drift)?, &noise).or_raise(given.py())
     }
 }
 
 #[pyfunction]
 pub fn simulate<'py>(
-    drift: &PyFunction,
-    noise: &Bound<'py, PyAny>,
-    is_matrix: bool,
-    x0: &Bound<'py, PyAny>,
-    settings: &Bound<PyAny>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let (py, get) = (x0.py(), |name| settings.get_item(name));
-    let clock = flag("time_dependent", &get("time_dependent")?)?;
-    let traced = |function| coefficient(function, clock).map_err(Error::from).or_raise(py);
-    let noise = match (noise.cast::<PyFunction>(), is_matrix) {
-        (Ok(function), true) => Noise::TracedMatrix(traced(function.get())?),
-        (Ok(function), false) => Noise::TracedDiagonal(traced(function.get())?),
-        (Err(_), true) => Noise::Matrix(Matrix::new("noise", noise)?.view().to_owned()),
-        (Err(_), false) => Noise::Diagonal(Vector::new("noise", noise)?.view().to_vec()),
-    };
-    let new =
-        if flag("stratonovich", &get("stratonovich")?)? { Sde::stratonovich } else { Sde::new };
-    let (sde, ensemble) = (new(&traced(drift)?, &noise).or_raise(py)?, ensemble(settings)?);
-    let (x0, horizon) = (Matrix::new("x0", x0)?, number("horizon", &get("horizon")?)?);
-    let (x0, steps) = (x0.view(), bridge::optional("steps", &get("steps")?, count)?);
-    fields(py, bridge::run(py, || ensemble.simulate(&sde, x0, horizon, steps))?)
+    sde: GivenSde,
+    x0: Any<'_, 'py>,
+    horizon: Any,
+    steps: Any,
+    settings: &Dict,
+) -> PyResult<Dict<'py>> {
+    let (py, sde, ensemble) = (x0.py(), sde.sde()?, Ensemble::read(settings)?);
+    let (x0, horizon) = (Matrix::new("x0", x0)?, number("horizon", horizon)?);
+    let (x0, steps) = (x0.view(), bridge::optional("steps", steps, count)?);
+    statistics(py, bridge::run(py, || ensemble.simulate(&sde, x0, horizon, steps))?)
 }

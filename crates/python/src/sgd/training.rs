@@ -1,20 +1,27 @@
 //! Trainings, their rates, and the tuner.
 
-use numpy::{IntoPyArray, PyArray1, PyArray2};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use sgd_meanfield::{
-    Criterion, Error, Estimate, Evidence, Feedback, Rates, Training, Tuned, Tuner,
-};
+use pyo3::types::PyFloat;
+use sgd_meanfield::{Ensemble, Error, Estimate, Feedback, Rates, Training, Tuned, Tuner};
 
 use super::objective::PyObjective;
 use super::paths;
-use crate::bridge::{self, Matrix, OrRaise, Vector, array, count, flag, number};
+use crate::bridge::{self, Any, Array1, Array2, Dict, Matrix, OrRaise, Settings, Vector};
+use crate::bridge::{array, count, fields, number, settings, stopped};
 use crate::trace::PyFunction;
 
-type Any<'a, 'py> = &'a Bound<'py, PyAny>;
-type Array<'py> = Bound<'py, PyArray1<f64>>;
-type Fields<'py> = Bound<'py, PyDict>;
+settings!(Tuner {
+    max_rate,
+    min_rate,
+    loss_weight = criterion.loss,
+    variance_weight = criterion.variance,
+    paths,
+    max_iterations,
+    closed_form,
+    seed,
+});
 
 #[pyclass(name = "Feedback", frozen)]
 pub struct PyFeedback(Feedback);
@@ -41,11 +48,11 @@ impl PyFeedback {
         self.0.dimension()
     }
 
-    fn knots<'py>(&self, py: Python<'py>) -> Array<'py> {
+    fn knots<'py>(&self, py: Python<'py>) -> Array1<'py> {
         PyArray1::from_slice(py, self.0.knots())
     }
 
-    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+    fn parameters<'py>(&self, py: Python<'py>) -> Array2<'py> {
         array(py, self.0.parameters())
     }
 
@@ -55,49 +62,26 @@ impl PyFeedback {
     }
 }
 
-fn rates(value: Any) -> PyResult<Rates> {
+fn read_rates(value: Any) -> PyResult<Rates> {
     Ok(if let Ok(feedback) = value.cast::<PyFeedback>() {
         Rates::Feedback(feedback.get().0.clone())
-    } else if let Ok(rate) = value.cast::<pyo3::types::PyFloat>() {
+    } else if let Ok(rate) = value.cast::<PyFloat>() {
         Rates::Constant(rate.value())
     } else {
         Rates::Schedule(Vector::new("rates", value)?.view().to_vec())
     })
 }
 
-/// A tuner that has the settings for judging rates, and defaults for searching.
-fn judge(criterion: Any) -> PyResult<Tuner> {
-    let [loss, variance, paths, seed] = &criterion.extract::<[Bound<PyAny>; 4]>()?;
-    let (loss, variance) = (number("loss_weight", loss)?, number("variance_weight", variance)?);
-    Ok(Tuner {
-        criterion: Criterion { loss, variance },
-        paths: bridge::optional("paths", paths, count)?,
-        seed: bridge::seed("seed", seed)?,
-        ..Tuner::default()
-    })
+fn estimate(py: Python, estimate: Estimate) -> PyResult<Dict> {
+    fields!(py, value: estimate.value, standard_error: estimate.standard_error)
 }
 
-fn tuner(criterion: Any, search: Any) -> PyResult<Tuner> {
-    let [min_rate, max_rate, most, closed_form] = &search.extract::<[Bound<PyAny>; 4]>()?;
-    Ok(Tuner {
-        min_rate: number("min_rate", min_rate)?,
-        max_rate: number("max_rate", max_rate)?,
-        max_iterations: count("max_iterations", most)?,
-        closed_form: flag("closed_form", closed_form)?,
-        ..judge(criterion)?
-    })
-}
-
-fn pair(estimate: Estimate) -> (f64, f64) {
-    (estimate.value, estimate.standard_error)
-}
-
-/// The fields of a tuned result, and what is wrong with it if the search ran out of iterations.
+/// Runs a search. If it runs out of iterations, the error holds the fields of its best so far.
 fn tune<R>(
     py: Python,
     search: impl FnOnce() -> Result<Tuned<R>, Error> + Send,
     as_rates: fn(R) -> Rates,
-) -> PyResult<(Fields, Option<String>)> {
+) -> PyResult<Dict> {
     let (rates, evidence, fault) = bridge::run(py, || match search() {
         Ok(tuned) => Ok((as_rates(tuned.rates), tuned.evidence, None)),
         Err(ref error @ Error::NotConverged { ref last }) => {
@@ -105,24 +89,24 @@ fn tune<R>(
         }
         Err(error) => Err(error),
     })?;
-    let fields = measurements(py, &evidence)?;
-    match rates {
-        Rates::Feedback(feedback) => fields.set_item("rates", PyFeedback(feedback))?,
-        Rates::Schedule(rates) => fields.set_item("rates", rates.into_pyarray(py))?,
+    let rates = match rates {
+        Rates::Feedback(feedback) => PyFeedback(feedback).into_py_any(py)?,
+        Rates::Schedule(rates) => rates.into_pyarray(py).into_py_any(py)?,
         _ => unreachable!("a search returns a schedule or a feedback"),
+    };
+    let tuned = fields!(py,
+        rates: rates,
+        criterion: estimate(py, evidence.criterion)?,
+        constant_rate: evidence.constant_rate,
+        constant_criterion: estimate(py, evidence.constant_criterion)?,
+        gain: estimate(py, evidence.gain)?,
+        paths: evidence.paths,
+        iterations: evidence.iterations,
+    );
+    match fault {
+        Some(message) => Err(stopped(message, tuned)),
+        None => tuned,
     }
-    Ok((fields, fault))
-}
-
-fn measurements<'py>(py: Python<'py>, evidence: &Evidence) -> PyResult<Fields<'py>> {
-    let fields = PyDict::new(py);
-    fields.set_item("criterion", pair(evidence.criterion))?;
-    fields.set_item("constant_rate", evidence.constant_rate)?;
-    fields.set_item("constant_criterion", pair(evidence.constant_criterion))?;
-    fields.set_item("gain", pair(evidence.gain))?;
-    fields.set_item("paths", evidence.paths)?;
-    fields.set_item("iterations", evidence.iterations)?;
-    Ok(fields)
 }
 
 #[pyclass(name = "Training", frozen)]
@@ -130,23 +114,23 @@ pub struct PyTraining(Training);
 
 #[pymethods]
 impl PyTraining {
-    /// SGD, or with a scale and a horizon its diffusion.
     #[new]
-    fn new(
+    fn new(objective: &PyObjective, x0: Any, steps: Any) -> PyResult<Self> {
+        let (py, x0, steps) = (x0.py(), Matrix::new("x0", x0)?, count("steps", steps)?);
+        Training::sgd(&objective.0, x0.view(), steps).map(Self).or_raise(py)
+    }
+
+    #[staticmethod]
+    fn diffusion(
         objective: &PyObjective,
         x0: Any,
+        scale: Any,
+        horizon: Any,
         steps: Any,
-        diffusion: Option<(Bound<PyAny>, Bound<PyAny>)>,
     ) -> PyResult<Self> {
         let (py, x0, steps) = (x0.py(), Matrix::new("x0", x0)?, count("steps", steps)?);
-        let training = match diffusion {
-            None => Training::sgd(&objective.0, x0.view(), steps),
-            Some((scale, horizon)) => {
-                let (scale, horizon) = (number("scale", &scale)?, number("horizon", &horizon)?);
-                Training::diffusion(&objective.0, x0.view(), scale, horizon, steps)
-            }
-        };
-        training.map(Self).or_raise(py)
+        let (scale, horizon) = (number("scale", scale)?, number("horizon", horizon)?);
+        Training::diffusion(&objective.0, x0.view(), scale, horizon, steps).map(Self).or_raise(py)
     }
 
     fn to_bytes(&self, py: Python) -> PyResult<Vec<u8>> {
@@ -166,53 +150,47 @@ impl PyTraining {
         self.0.steps()
     }
 
-    fn simulate<'py>(&self, given: Any<'_, 'py>, settings: Any) -> PyResult<Fields<'py>> {
-        let (py, rates, ensemble) = (given.py(), rates(given)?, paths::ensemble(settings)?);
-        paths::fields(py, bridge::run(py, || ensemble.train(&self.0, &rates))?)
+    fn simulate<'py>(&self, rates: Any<'_, 'py>, settings: &Dict) -> PyResult<Dict<'py>> {
+        let (py, rates, ensemble) = (rates.py(), read_rates(rates)?, Ensemble::read(settings)?);
+        paths::statistics(py, bridge::run(py, || ensemble.train(&self.0, &rates))?)
     }
 
-    fn moments<'py>(&self, given: Any<'_, 'py>, records: Any) -> PyResult<Fields<'py>> {
-        let (py, rates, records) = (given.py(), rates(given)?, count("records", records)?);
+    fn moments<'py>(&self, rates: Any<'_, 'py>, records: Any) -> PyResult<Dict<'py>> {
+        let (py, rates, records) = (rates.py(), read_rates(rates)?, count("records", records)?);
         let moments = bridge::run(py, || self.0.moments(&rates, records))?;
-        let fields = PyDict::new(py);
-        fields.set_item("times", moments.times.into_pyarray(py))?;
-        fields.set_item("mean", array(py, moments.mean.as_ref()))?;
-        fields.set_item("variance", array(py, moments.variance.as_ref()))?;
-        fields.set_item("loss", moments.loss.into_pyarray(py))?;
-        fields.set_item("covariance", array(py, moments.covariance.as_ref()))?;
-        Ok(fields)
+        fields!(py,
+            times: moments.times.into_pyarray(py),
+            mean: array(py, moments.mean.as_ref()),
+            variance: array(py, moments.variance.as_ref()),
+            loss: moments.loss.into_pyarray(py),
+            covariance: array(py, moments.covariance.as_ref()),
+        )
     }
 
-    fn sensitivity<'py>(
-        &self,
-        given: Any<'_, 'py>,
-        criterion: Any,
-    ) -> PyResult<((f64, f64), Array<'py>)> {
-        let (py, rates, tuner) = (given.py(), rates(given)?, judge(criterion)?);
+    fn sensitivity<'py>(&self, rates: Any<'_, 'py>, settings: &Dict) -> PyResult<Dict<'py>> {
+        let (py, rates, tuner) = (rates.py(), read_rates(rates)?, Tuner::read(settings)?);
         let found = bridge::run(py, || tuner.sensitivity(&self.0, &rates))?;
-        Ok((pair(found.criterion), found.gradient.into_pyarray(py)))
+        fields!(py,
+            criterion: estimate(py, found.criterion)?,
+            gradient: found.gradient.into_pyarray(py),
+        )
     }
 
-    fn schedule<'py>(
-        &self,
-        criterion: Any<'_, 'py>,
-        search: Any,
-    ) -> PyResult<(Fields<'py>, Option<String>)> {
-        let (py, tuner) = (criterion.py(), tuner(criterion, search)?);
-        tune(py, || tuner.schedule(&self.0), Rates::Schedule)
+    fn schedule<'py>(&self, settings: &Dict<'py>) -> PyResult<Dict<'py>> {
+        let tuner = Tuner::read(settings)?;
+        tune(settings.py(), || tuner.schedule(&self.0), Rates::Schedule)
     }
 
     fn feedback<'py>(
         &self,
         family: Option<&PyFeedback>,
-        criterion: Any<'_, 'py>,
-        search: Any,
-    ) -> PyResult<(Fields<'py>, Option<String>)> {
-        let (py, tuner) = (criterion.py(), tuner(criterion, search)?);
+        settings: &Dict<'py>,
+    ) -> PyResult<Dict<'py>> {
+        let tuner = Tuner::read(settings)?;
         let search = || match family {
             Some(family) => tuner.fit(&self.0, &family.0),
             None => tuner.feedback(&self.0),
         };
-        tune(py, search, Rates::Feedback)
+        tune(settings.py(), search, Rates::Feedback)
     }
 }

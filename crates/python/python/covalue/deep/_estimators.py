@@ -1,5 +1,7 @@
 """Networks behind scikit-learn's interface."""
 
+from __future__ import annotations
+
 import copy
 import json
 import os
@@ -18,7 +20,10 @@ from .._estimator import Classifier, Estimator, RandomState, Regressor, as_json
 from ._network import Network
 from ._objective import Objective
 from ._stages import Dense, Flow, Stage
-from ._training import Fit, train
+from ._training import TRAINER, Fit, train
+
+_FEW_INPUTS = 8
+"""Classifiers generalise better with tanh up to this many inputs, and with ReLU beyond."""
 
 
 def _widths(widths: int | Iterable[int] | None, usual: int) -> list[int]:
@@ -58,8 +63,7 @@ class _Trained(Estimator):
     def _activation(self, x: Array) -> str:
         if not isinstance(self.activation, str) or self.activation != "auto":
             return self.activation
-        # Smooth boundaries generalise better in few dimensions, and ReLU's in many.
-        many = isinstance(self, Classifier) and x.shape[1] > 8
+        many = isinstance(self, Classifier) and x.shape[1] > _FEW_INPUTS
         return "relu" if many and self.optimizer != "shooting" else "tanh"
 
     def _objective(self, loss: str) -> Objective:
@@ -81,7 +85,7 @@ class _Trained(Estimator):
         new = copy.copy(self)
         x, targets, weights = new._training_data(X, y, sample_weight)
         outputs, loss = new._outputs(targets)
-        rows = len(x) if weights is None else np.count_nonzero(weights)
+        rows = len(x) if weights is None else int(np.count_nonzero(weights))
         width = _native.deep.usual_width(rows, x.shape[1], outputs)
         model: Network | list[Stage] = self._stages(width, self._activation(x), outputs)
         objective = self._objective(loss)
@@ -220,12 +224,12 @@ class _Plain(_Trained):
         hidden: int | Sequence[int] | None = None,
         activation: str = "auto",
         *,
-        optimizer: str = "auto",
+        optimizer: str = TRAINER["method"],
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
-        tol: float = 1e-3,
+        tol: float = TRAINER["tol"],
         dtype: DTypeLike = "float64",
         warm_start: bool = False,
         random_state: RandomState = None,
@@ -257,14 +261,14 @@ class _Residual(_Trained):
         horizon: float = 2.0,
         scheme: str = "euler",
         shared: bool = False,
-        optimizer: str = "auto",
+        optimizer: str = TRAINER["method"],
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
-        smoothness: float = 0.0,
-        state_cost: float = 0.0,
-        tol: float = 1e-3,
+        smoothness: float = Objective.smoothness,
+        state_cost: float = Objective.state_cost,
+        tol: float = TRAINER["tol"],
         dtype: DTypeLike = "float64",
         warm_start: bool = False,
         random_state: RandomState = None,

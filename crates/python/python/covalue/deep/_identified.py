@@ -34,7 +34,7 @@ class Equations:
     rates: Traced
     outputs: Traced
 
-    def plant(self, parameters: Array, network: Network | None) -> Any:
+    def plant(self, parameters: Array, network: Network | None) -> _native.deep.Plant:
         """The native plant."""
         net = None if network is None else network._native
         return _native.deep.Plant(self.rates.native, self.outputs.native, parameters, net)
@@ -48,7 +48,7 @@ class Identified(Result):
 
     Attributes:
         parameters: The constants, in the order of the guess.
-        standard_errors: Theirs. Misses that persist between readings count as fewer readings.
+        standard_errors: Those of the constants. They allow for errors that are correlated in time.
         undetermined: The names of the constants that could change, alone or together, with no
             effect on the fit, such as "p[2]". Their standard errors are infinite.
         x0: The first state, with a row for each run if there are several.
@@ -74,15 +74,18 @@ class Identified(Result):
     _equations: Equations = field(repr=False)
 
     @classmethod
-    def _of(cls, fields: dict[str, Any], equations: Equations, names: Any, several: bool) -> Self:
-        states, network = fields["states"], fields["network"]
-        converted = {
-            "undetermined": tuple(names[j] if names else f"p[{j}]" for j in fields["undetermined"]),
+    def _of(
+        cls, found: _native.deep.IdentifiedFields, equations: Equations, names: Any, several: bool
+    ) -> Self:
+        states, network = found["states"], found["network"]
+        converted: dict[str, Any] = {
+            **found,
+            "undetermined": tuple(names[j] if names else f"p[{j}]" for j in found["undetermined"]),
             "x0": np.array([run[0] for run in states] if several else states[0][0]),
             "states": states if several else states[0],
             "network": None if network is None else Network._wrap(network),
         }
-        return cls(**fields | converted, _equations=equations)
+        return cls(**converted, _equations=equations)
 
     def _constants(self, parameters: ArrayLike | None) -> Array:
         if parameters is None:
@@ -142,5 +145,4 @@ class Identified(Result):
             raise InputError("x0 must be given, since each of the runs has its own")
         plant = self._equations.plant(self._constants(parameters), self.network)
         held = None if inputs is None else columns("inputs", inputs)
-        states: Array = plant.simulate(times, self.x0 if x0 is None else x0, held)
-        return states
+        return plant.simulate(times, self.x0 if x0 is None else x0, held)

@@ -1,11 +1,14 @@
 """Fitting the constants of an equation to records."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
 from .._points import around
@@ -54,7 +57,8 @@ def identify(
         dynamics: Returns the rates. It is written with NumPy and is traced. With a `network` it
             takes a fourth argument, a function that applies the network.
         guess: Where the constants start. If it is a dictionary, so is `p`.
-        times: The time of each row. They need not be even, and must not fall.
+        times: The time of each row, as a number in the unit that the rates use. They need not be
+            even, and must not fall.
         observed: A row of outputs for each time. NaN is a value that was not seen.
         x0: The state at the first time.
         fit_x0: Whether `x0` is a guess, to be fitted too.
@@ -80,7 +84,7 @@ def identify(
     if bounds is not None:
         plant = plant.with_bounds(*_bounds(bounds, names, len(start)))
 
-    def result(fields: dict[str, Any]) -> Identified:
+    def result(fields: _native.deep.IdentifiedFields) -> Identified:
         return Identified._of(fields, equations, names, several)
 
     with last_iterate(result):

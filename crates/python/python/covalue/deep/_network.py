@@ -1,8 +1,10 @@
 """Networks: functions with parameters."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -12,19 +14,8 @@ from .._arrays import Array, real
 from .._checks import finite
 from .._errors import InputError
 from .._trace import Traced, has_symbols
-from ._objective import Inspection, Objective, native_data, samples
+from ._objective import Inspection, Layout, Objective, native_data, samples
 from ._stages import Flow, Stage, native_stages
-
-
-class _Layout(NamedTuple):
-    """A stage's widths, and the place of its parameters. Only flows have `controls`."""
-
-    kind: str
-    start: int
-    end: int
-    inputs: int
-    outputs: int
-    controls: int | None
 
 
 def _is_single(dtype: DTypeLike) -> bool:
@@ -69,12 +60,12 @@ class Network:
         converted = native_stages(inputs, stages)
         self._adopt(_native.deep.Network(inputs, converted, parameters, _is_single(dtype), seed))
 
-    def _adopt(self, native: Any) -> None:
+    def _adopt(self, native: _native.deep.Network) -> None:
         self._native = native
-        self._layout = [_Layout(*stage) for stage in native.layout()]
+        self._layout = [Layout(**stage) for stage in native.layout()]
 
     @classmethod
-    def _wrap(cls, native: Any) -> Self:
+    def _wrap(cls, native: _native.deep.Network) -> Self:
         network = cls.__new__(cls)
         network._adopt(native)
         return network
@@ -91,8 +82,7 @@ class Network:
         return Traced(self._native.function(parametric), arguments, (self.outputs,))
 
     def __getstate__(self) -> bytes:
-        saved: bytes = self._native.to_bytes()
-        return saved
+        return self._native.to_bytes()
 
     def __setstate__(self, saved: bytes) -> None:
         self._adopt(_native.deep.Network.from_bytes(saved))
@@ -120,18 +110,17 @@ class Network:
     @property
     def parameters(self) -> Array:
         """A copy of the parameters, as one vector."""
-        parameters: Array = self._native.parameters()
-        return parameters
+        return self._native.parameters()
 
     @property
     def input_scaling(self) -> Array:
         """The rows `offset` and `spread`: the first stage sees `(x - offset) / spread`."""
-        return np.array(self._native.scalings()[0])
+        return np.array(self._native.input_scaling())
 
     @property
     def output_scaling(self) -> Array:
         """The rows `offset` and `spread`: a prediction is `offset + spread * last state`."""
-        return np.array(self._native.scalings()[1])
+        return np.array(self._native.output_scaling())
 
     def split(self, vector: ArrayLike | None = None) -> list[dict[str, Array]]:
         """The parameters, or a gradient in `vector`, by stage.
@@ -173,8 +162,7 @@ class Network:
             )
             symbols: Array = self._traced().apply(x=rows)
             return symbols
-        outputs: Array = self._native.predict(samples("x", x, self.inputs), False)
-        return outputs
+        return self._native.predict(samples("x", x, self.inputs), False)
 
     def probabilities(self, x: ArrayLike) -> Array:
         """The softmax of `predict`."""
@@ -183,21 +171,18 @@ class Network:
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             symbols: Array = odds / odds.sum(axis=1, keepdims=True)
             return symbols
-        outputs: Array = self._native.predict(samples("x", x, self.inputs), True)
-        return outputs
+        return self._native.predict(samples("x", x, self.inputs), True)
 
     def classify(self, x: ArrayLike, labels: ArrayLike) -> Array:
         """For each row of `x`, the one of the numbers `labels` that is nearest to its output.
 
         This is for a network of one output that was fitted to the labels by least squares.
         """
-        nearest: Array = self._native.classify(samples("x", x, self.inputs), labels)
-        return nearest
+        return self._native.classify(samples("x", x, self.inputs), labels)
 
     def states(self, x: ArrayLike) -> list[Array]:
         """The state of each row of `x` before each layer and after the last."""
-        states: list[Array] = self._native.states(samples("x", x, self.inputs))
-        return states
+        return self._native.states(samples("x", x, self.inputs))
 
     def lipschitz_bound(self) -> float:
         """A `C` with `|f(x) - f(z)| <= C |x - z|` for all inputs, in the data's units.
@@ -205,7 +190,7 @@ class Network:
         Raises:
             NoSolutionError: With cause "no_bound", if there is an `Equation`.
         """
-        return float(self._native.lipschitz_bound())
+        return self._native.lipschitz_bound()
 
     def value(
         self,
@@ -220,7 +205,7 @@ class Network:
         `weights`, one for each sample, make its mean a weighted one.
         """
         data = native_data(self._layout, x, y, objective, weights)
-        return float(_native.deep.value(self._native, data))
+        return _native.deep.value(self._native, data)
 
     def value_and_gradient(
         self,
@@ -245,8 +230,7 @@ class Network:
     ) -> Inspection:
         """The states, costates and Hamiltonian at each layer."""
         data = native_data(self._layout, x, y, objective, weights)
-        found: Inspection = _native.deep.inspect(self._native, data)
-        return found
+        return Inspection(**_native.deep.inspect(self._native, data))
 
     def successive_approximation(
         self,
@@ -292,7 +276,7 @@ class Network:
         self._native.save(path)
 
     @staticmethod
-    def load(path: str | os.PathLike[str]) -> "Network":
+    def load(path: str | os.PathLike[str]) -> Network:
         """Reads a file that `save` wrote, from Python or from Rust.
 
         Raises:

@@ -1,8 +1,10 @@
 """What training minimises, and the data that it is measured on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,19 @@ from .._errors import InputError
 from .._points import between
 from .._results import Result
 from .._trace import trace
+
+_OBJECTIVE = _native.deep.OBJECTIVE
+
+
+class Layout(NamedTuple):
+    """A stage's widths, and the place of its parameters. Only flows have `controls`."""
+
+    kind: str
+    start: int
+    end: int
+    inputs: int
+    outputs: int
+    controls: int | None
 
 
 @dataclass(frozen=True)
@@ -30,10 +45,10 @@ class Objective:
             written with NumPy, whose integral along each flow is added.
     """
 
-    loss: str = "squared"
+    loss: str = _OBJECTIVE["loss"]
     weight_decay: float | None = None
-    smoothness: float = 0.0
-    state_cost: float = 0.0
+    smoothness: float = _OBJECTIVE["smoothness"]
+    state_cost: float = _OBJECTIVE["state_cost"]
     running_cost: Callable[[Any, Any, Any], Any] | None = None
 
 
@@ -62,7 +77,7 @@ class Inspection(Result):
         return float(self.residuals.max())
 
 
-def samples(name: str, value: ArrayLike, width: int) -> Any:
+def samples(name: str, value: ArrayLike, width: int) -> ArrayLike:
     """`value` as rows of `width` numbers. A vector is one row, unless the width is one."""
     if width > 1:
         return value
@@ -71,32 +86,37 @@ def samples(name: str, value: ArrayLike, width: int) -> Any:
 
 
 def native_data(
-    layout: list[Any],
+    layout: list[Layout],
     x: ArrayLike,
     y: ArrayLike,
     objective: Objective | None,
     weights: ArrayLike | None,
-) -> tuple[Any, Any, Any, Any]:
+) -> _native.deep.Data:
     """The samples, targets, weights and objective as the native module takes them."""
     inputs, outputs = layout[0].inputs, layout[-1].outputs
     x, y = samples("x", x, inputs), samples("y", y, outputs)
-    if not isinstance(objective, Objective | None):
+    if objective is not None and not isinstance(objective, Objective):
         raise InputError(f"objective is {objective!r}, but must be an Objective")
     if objective and objective.loss == "cross_entropy" and (classes := real("y", y)).ndim == 1:
         y = _one_hot(classes, outputs)
     if isinstance(y, np.ndarray) and y.ndim == 1 and len(y) != outputs:
         raise InputError(f"y has shape {y.shape}, but must have rows of length {outputs}")
     if objective is None:
-        return x, y, weights, None
+        return {"x": x, "y": y, "weights": weights, "objective": None}
     cost = None
     if objective.running_cost is not None:
         width = next((stage.inputs for stage in layout if stage.controls), inputs)
         points = [x if layout[0].controls else None, y, between(0, 1)]
         cost = trace(
             objective.running_cost, width, outputs, (), name="running_cost", shape=(), points=points
-        )
-    penalties = objective.weight_decay, objective.smoothness, objective.state_cost
-    return x, y, weights, _native.deep.Objective(objective.loss, *penalties, cost and cost.native)
+        ).native
+    settings: _native.deep.ObjectiveSettings = {
+        "loss": objective.loss,
+        "weight_decay": objective.weight_decay,
+        "smoothness": objective.smoothness,
+        "state_cost": objective.state_cost,
+    }
+    return {"x": x, "y": y, "weights": weights, "objective": _native.deep.Objective(settings, cost)}
 
 
 def _one_hot(classes: Array, count: int) -> Array:

@@ -1,5 +1,7 @@
 """The parts of a network."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
@@ -8,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._arrays import real
+from .._arrays import Array, real
 from .._checks import size
 from .._errors import InputError
 from .._points import around, between
@@ -77,33 +79,40 @@ class Equation:
 Stage: TypeAlias = Dense | Resize | Flow | Equation
 
 
-def native_stages(inputs: int, stages: Iterable[Stage], x: Any = None) -> list[Any]:
+def native_stages(inputs: int, stages: Iterable[Stage], x: Any = None) -> list[_native.deep.Stage]:
     """The stages as the native module takes them, with each equation traced at its width.
 
     `x` holds typical inputs, if any are known.
     """
     if not isinstance(stages, Iterable):
         raise InputError(f"stages is {stages!r}, but must be a list of stages")
-    converted, width, make = [], inputs, _native.deep.Stage
+    converted: list[_native.deep.Stage] = []
+    width, make = inputs, _native.deep.Stage
     for stage in stages:
         if isinstance(stage, Dense):
             converted.append(make.dense(width := stage.width, stage.activation))
         elif isinstance(stage, Resize):
             converted.append(make.resize(width := stage.width))
         elif isinstance(stage, Flow | Equation):
-            steps = stage.layers, stage.horizon, stage.scheme, stage.shared
-            converted.append(make.flow(*_field(stage, width, None if converted else x), *steps))
+            field, guess, network = _field(stage, width, None if converted else x)
+            converted.append(
+                make.flow(
+                    field, guess, network, stage.layers, stage.horizon, stage.scheme, stage.shared
+                )
+            )
         else:
             raise InputError(f"a stage is {stage!r}, but must be Dense, Resize, Flow or Equation")
     return converted
 
 
-def _field(stage: Flow | Equation, width: Any, states: Any) -> tuple[Any, Any, Any]:
+def _field(
+    stage: Flow | Equation, width: Any, states: Any
+) -> tuple[str | _native.Function, Array | None, _native.deep.Network | None]:
     if isinstance(stage, Flow):
         return stage.activation, None, None
     width = size("inputs", width, 1)
     guess = real("guess", stage.guess)
-    shape, width = guess.shape or (1,), int(width)
+    shape = guess.shape or (1,)
     points = [states, around(guess), between(0, stage.horizon)]
     if stage.network is not None:
         network = getattr(stage.network, "_native", None)

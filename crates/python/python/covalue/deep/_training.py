@@ -1,18 +1,21 @@
 """Training a network on data."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
-from .._results import Result
+from .._results import Result, last_iterate
 from ._network import Network
 from ._objective import Objective, native_data
 from ._stages import Stage
+
+TRAINER = _native.deep.TRAINER
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,9 +60,9 @@ class Fit:
         return len(self.history.objective) - 1
 
 
-def assemble(network: Any, method: str, decay: float, stop: str, history: Any) -> Fit:
-    """The native module's way to make a `Fit`."""
-    return Fit(Network._wrap(network), method, decay, stop, History(*history))
+def _fit(found: _native.deep.FitFields) -> Fit:
+    network, history = Network._wrap(found["network"]), History(**found["history"])
+    return Fit(network, found["method"], found["weight_decay"], found["stop"], history)
 
 
 def train(
@@ -69,13 +72,13 @@ def train(
     objective: Objective | None = None,
     *,
     weights: ArrayLike | None = None,
-    method: str = "auto",
+    method: str = TRAINER["method"],
     iterations: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
-    tol: float = 1e-3,
+    tol: float = TRAINER["tol"],
     dtype: DTypeLike | None = None,
-    seed: int = 0,
+    seed: int = TRAINER["seed"],
 ) -> Fit:
     """Minimises `objective` (least squares unless given) over a network's parameters.
 
@@ -112,6 +115,13 @@ def train(
     elif dtype is not None and model.dtype != dtype:
         raise InputError(f"dtype is {dtype!r}, but the network computes in {model.dtype}")
     data = native_data(model._layout, x, y, objective, weights)
-    settings = method, iterations, batch_size, learning_rate, tol, seed
-    fit: Fit = _native.deep.train(model._native, resume, data, settings)
-    return fit
+    settings: _native.deep.TrainerSettings = {
+        "method": method,
+        "iterations": iterations,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "tol": tol,
+        "seed": seed,
+    }
+    with last_iterate(_fit):
+        return _fit(_native.deep.train(model._native, resume, data, settings))

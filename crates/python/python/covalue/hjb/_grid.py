@@ -19,6 +19,8 @@ from ._problem import Problem, like
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_SOLVER = _native.hjb.GRID_SOLVER
+
 
 class GridSolution:
     """A value function on a grid, its law, and the evidence for it.
@@ -49,7 +51,7 @@ class GridSolution:
     iterations: int
     sweeps: int
 
-    def __init__(self, problem: Problem, native: Any) -> None:
+    def __init__(self, problem: Problem, native: _native.hjb.Grid) -> None:
         self._problem, self._native = problem, native
         self.axes: list[Array] = native.axes()
         self.values = self._shaped(native.values())
@@ -73,25 +75,25 @@ class GridSolution:
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The optimal cost, or reward."""
-        return like(x, self._native.value((x, parameters, time)))
+        return like(x, self._native.value(x, parameters, time))
 
     def gradient(
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The gradient of the value."""
-        return like(x, self._native.gradient((x, parameters, time)))
+        return like(x, self._native.gradient(x, parameters, time))
 
     def control(
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> Array:
         """The optimal control."""
-        return like(x, self._native.control(self._problem._native, (x, parameters, time)))
+        return like(x, self._native.control(self._problem._native, x, parameters, time))
 
     def stops(
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
     ) -> NDArray[np.bool_]:
         """Whether it is best to stop, for the problem's `stopping_cost`."""
-        return np.asarray(like(x, self._native.stops((x, parameters, time))), dtype=bool)
+        return np.asarray(like(x, self._native.stops(x, parameters, time)))
 
     def plot(
         self,
@@ -121,8 +123,8 @@ class GridSolution:
 def solve_grid(
     problem: Problem,
     *,
-    effort: float = 1.0,
-    second_order: bool = True,
+    effort: float = _SOLVER["effort"],
+    second_order: bool = _SOLVER["second_order"],
     start: GridSolution | None = None,
 ) -> GridSolution:
     """Solves a problem of up to four states on a grid, and finds the global optimum.
@@ -135,7 +137,7 @@ def solve_grid(
         effort: Scales the most nodes that may be used, and the accuracy sought.
         second_order: Whether to correct the interpolation. Without, the scheme is strictly
             monotone but of first order.
-        start: The solution of a like problem, whose grid and value to start from.
+        start: The solution of a similar problem, whose grid and value to start from.
 
     Raises:
         InputError: The grid cannot take the problem, noise crosses a bound that does not reflect
@@ -150,8 +152,9 @@ def solve_grid(
     """
     native = expect("problem", problem, Problem)._native
     earlier = None if start is None else expect("start", start, GridSolution)._native
+    settings: _native.hjb.GridSettings = {"effort": effort, "second_order": second_order}
     with last_iterate(lambda last: GridSolution(problem, last)):
-        grid = GridSolution(problem, _native.hjb.Grid(native, effort, second_order, earlier))
+        grid = GridSolution(problem, _native.hjb.Grid(native, settings, earlier))
     if grid.escaped > 0:
         lost = f"no grid holds {grid.escaped:.1%} of the paths from the region"
         warnings.warn(f"{lost}: the value is unreliable where they start", LawWarning, stacklevel=2)

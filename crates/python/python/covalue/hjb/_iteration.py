@@ -1,5 +1,7 @@
 """The iterations of section 6.1 of Bensoussan et al., *Machine Learning and Control Theory*."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +16,8 @@ from .._errors import InputError
 from .._results import last_iterate
 from .._trace import trace
 from ._problem import Problem, domain, like
+
+_ITERATION = _native.hjb.ITERATION
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,11 @@ class Iterate:
     iterations: int
     change: float
 
-    def __init__(self, problem: Problem, native: Any, gradient_error: float | None = None) -> None:
+    def __init__(
+        self, problem: Problem, native: _native.hjb.Iterate, gradient_error: float | None = None
+    ) -> None:
         self._problem, self._native, self.gradient_error = problem, native, gradient_error
-        self.iterations, self.change = native.progress()
+        self.iterations, self.change = native.iterations, native.change
 
     def __getstate__(self) -> Any:
         return self._problem, self._native.to_bytes(), self.gradient_error
@@ -68,8 +74,7 @@ class Iterate:
 
     def _evaluate(self, name: str, x: ArrayLike) -> Array:
         with last_iterate(partial(Iterate, self._problem)):
-            rows: Array = self._native.evaluate(name, x)
-        return rows
+            return self._native.evaluate(name, x)
 
     def gradient(self, x: ArrayLike) -> Array:
         """The iterate's gradient of the value."""
@@ -111,28 +116,38 @@ class Iteration:
         max_iterations: The most that `solve` makes.
     """
 
-    method: Literal["policy_gradient", "policy", "value_gradient"] = "policy_gradient"
-    control_update: Literal["minimize", "gradient_step"] = "minimize"
+    method: Literal["policy_gradient", "policy", "value_gradient"] = _ITERATION["method"]
+    control_update: Literal["minimize", "gradient_step"] = _ITERATION["control_update"]
     approximator: Polynomials | Gaussians | Callable[[Any], Any] = Polynomials()
-    damping: float = 0.0
-    start: Literal["regulator", "zero"] | Callable[[Any], Any] = "regulator"
+    damping: float = _ITERATION["damping"]
+    start: Literal["regulator", "zero"] | Callable[[Any], Any] = _ITERATION["start"]
     samples: int | None = None
-    seed: int = 0
-    tol: float = 1e-6
-    max_iterations: int = 200
+    seed: int = _ITERATION["seed"]
+    tol: float = _ITERATION["tol"]
+    max_iterations: int = _ITERATION["max_iterations"]
 
-    def _convert(self, problem: Problem) -> Any:
-        states, settings = expect("problem", problem, Problem).states, dict(vars(self))
-        points = [domain(problem.region)]
+    def _convert(self, problem: Problem) -> _native.hjb.Iteration:
+        states, points = expect("problem", problem, Problem).states, [domain(problem.region)]
+        settings: _native.hjb.IterationSettings = {
+            "method": self.method,
+            "control_update": self.control_update,
+            "damping": self.damping,
+            "samples": self.samples,
+            "seed": self.seed,
+            "tol": self.tol,
+            "max_iterations": self.max_iterations,
+        }
+        start = None
         if callable(self.start):
-            start = trace(self.start, states, name="start", shape=(states,), points=points)
-            settings["start"] = start.native
-        if callable(self.approximator):
-            features = trace(self.approximator, states, name="approximator", points=points)
-            settings["approximator"] = features.native
-        elif not isinstance(self.approximator, Polynomials | Gaussians):
+            start = trace(self.start, states, name="start", shape=(states,), points=points).native
+        else:
+            settings["start"] = self.start
+        if isinstance(self.approximator, Polynomials | Gaussians):
+            return _native.hjb.Iteration(settings, self.approximator, start)
+        if not callable(self.approximator):
             raise InputError("approximator must be Polynomials, Gaussians or a function")
-        return _native.hjb.Iteration(settings)
+        features = trace(self.approximator, states, name="approximator", points=points)
+        return _native.hjb.Iteration(settings, features.native, start)
 
     def solve(self, problem: Problem) -> Iterate:
         """Iterates to a fixed point for `problem`.

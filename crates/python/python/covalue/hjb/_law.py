@@ -25,12 +25,14 @@ if TYPE_CHECKING:
 # Pickles name these classes by this module.
 __all__ = ["Gap", "Law", "LawWarning", "Report", "Tally", "Trajectory", "solve"]
 
+_SOLVER = _native.hjb.SOLVER
+
 
 class LawWarning(UserWarning):
     """The law does not hold all of its region, or is far from optimal. Its report says more."""
 
 
-def _states(x: ArrayLike) -> Any:
+def _states(x: ArrayLike) -> Array:
     return x if type(x) is np.ndarray else real("x", x)
 
 
@@ -55,9 +57,9 @@ class Law:
     states: int
     controls: int
 
-    def __init__(self, native: Any) -> None:
+    def __init__(self, native: _native.hjb.Law) -> None:
         self._native = native
-        self.states, self.controls = native.sizes()
+        self.states, self.controls = native.states, native.controls
         self.parameters: int = native.parameters
         self.time_dependent: bool = native.is_time_dependent
         self.report = report(native.report())
@@ -89,8 +91,7 @@ class Law:
         """The control, always within its bounds."""
         if has_symbols(x, parameters, time):
             return self._on_symbols("control", x, parameters, time)
-        control: Array = self._native.control(_states(x), parameters, time)
-        return control
+        return self._native.control(_states(x), parameters, time)
 
     def value(
         self, x: ArrayLike, *, parameters: ArrayLike | None = None, time: ArrayLike | None = None
@@ -107,11 +108,10 @@ class Law:
         """The gradient of the value."""
         if has_symbols(x, parameters, time):
             return self._on_symbols("gradient", x, parameters, time)
-        gradient: Array = self._native.gradient(_states(x), parameters, time)
-        return gradient
+        return self._native.gradient(_states(x), parameters, time)
 
     def covers(self, x: ArrayLike, *, parameters: ArrayLike | None = None) -> Any:
-        """Whether the state, or each row, is in the box of the paths that the report saw held."""
+        """Whether the state, or each row, is in the box around the report's stabilised paths."""
         covered = self._native.covers(x, parameters)
         return np.array(covered, bool) if np.ndim(x) == 2 else covered[0]
 
@@ -141,9 +141,10 @@ class Law:
             NoSolutionError: A path blew up (`cause` is "diverged"). The message says when.
         """
         native = expect("problem", problem, Problem)._native
-        paths = self._native.simulate(native, [x0, parameters, horizon, steps, seed])
-        times, shaped = paths.pop("times"), {key: like(x0, paths[key]) for key in paths}
-        return Trajectory(times, **shaped, _problem=problem)
+        paths = self._native.simulate(native, x0, parameters, horizon, steps, seed)
+        for name in ("states", "controls", "cost", "breach"):
+            paths[name] = like(x0, paths[name])
+        return Trajectory(**paths, _problem=problem)
 
     def test(
         self,
@@ -165,7 +166,7 @@ class Law:
             seed: The seed of the states and the noise.
         """
         native = expect("problem", problem, Problem)._native
-        return report(self._native.test(native, [states, parameters, sample_time, seed]))
+        return report(self._native.test(native, states, parameters, sample_time, seed))
 
     def plot(
         self,
@@ -200,11 +201,11 @@ class Law:
             name: The function's name. One that C does not allow is an `InputError`.
             precision: "double", or "float" for a file in which every number is one.
         """
-        return str(self._native.to_c(expect("name", name, str), precision))
+        return self._native.to_c(expect("name", name, str), precision)
 
     def to_bytes(self) -> bytes:
         """The law and its report, under a format version and a checksum."""
-        return bytes(self._native.to_bytes())
+        return self._native.to_bytes()
 
     @staticmethod
     def from_bytes(data: bytes) -> Law:
@@ -229,8 +230,8 @@ class Law:
 def solve(
     problem: Problem,
     *,
-    seed: int = 0,
-    effort: float = 1.0,
+    seed: int = _SOLVER["seed"],
+    effort: float = _SOLVER["effort"],
     method: str = "auto",
     max_size: int | None = None,
 ) -> Law:
@@ -255,8 +256,9 @@ def solve(
         InputError: A setting is bad, or the method does not suit the problem.
     """
     native = expect("problem", problem, Problem)._native
+    settings: _native.hjb.SolverSettings = {"effort": effort, "seed": seed, "max_size": max_size}
     with last_iterate(Law):
-        law = Law(_native.hjb.Law(native, effort, seed, method, max_size))
+        law = Law(_native.hjb.Law(native, settings, method))
     for warning in law.report.warnings:
         warnings.warn(warning, LawWarning, stacklevel=2)
     return law

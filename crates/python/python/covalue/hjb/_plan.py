@@ -85,14 +85,13 @@ class Plan:
     mesh_error: Any
     iterations: Any
 
-    def __init__(self, native: Any, problem: Problem, is_single: bool) -> None:
+    def __init__(self, native: _native.hjb.Plans, problem: Problem, is_single: bool) -> None:
         self._native, self._problem, self._is_single = native, problem, is_single
 
     def __getattr__(self, name: str) -> Any:
         """Converts each array when it is first asked for."""
         if name in _NUMBERS:
-            kind = {"solved": bool, "iterations": int}.get(name, float)
-            value = self._native.summary()[:, _NUMBERS.index(name)].astype(kind)
+            value = self._native.summary()[name]
             self.__dict__[name] = value.item() if self._is_single else value
         elif name in _PATHS:
             value = self._native.field(name)
@@ -116,7 +115,7 @@ class Plan:
     @cached_property
     def ignores_noise(self) -> bool:
         """Whether the problem has noise, which the plan leaves out."""
-        return bool(self._native.ignores_noise())
+        return self._native.ignores_noise()
 
     def plot(self, plane: _pictures.Plane | None = None) -> Figure:
         """Draws each state and control in time, with its bounds.
@@ -153,32 +152,37 @@ class Plan:
 Path: TypeAlias = tuple[ArrayLike | None, ArrayLike | None, ArrayLike | None]
 
 
-def _guess(problem: Problem, guess: Any) -> Any:
+def _guess(problem: Problem, guess: Any) -> _native.hjb.Plans | _native.hjb.Path | None:
     """The native plans, or the flat times, states and controls of one path."""
     if guess is None or isinstance(guess, Plan):
         return None if guess is None else guess._native
     if not isinstance(guess, tuple) or len(guess) not in (2, 3):
         raise InputError("guess must be a Plan, (states, controls), or (times, states, controls)")
-    times, *rows = (None, *guess)[-3:]
-    flat = [np.empty(0) if times is None else real("the guess's times", times, 1)]
-    for name, part, width in zip(
-        ("states", "controls"), rows, (problem.states, problem.controls), strict=True
-    ):
-        array = np.empty((0, width)) if part is None else real(f"the guess's {name}", part)
-        array = array.reshape(-1, 1) if width == 1 and array.ndim < 2 else np.atleast_2d(array)
-        if array.shape[1:] != (width,):
-            raise InputError(
-                f"the guess's {name} have shape {array.shape}, but must be rows of length {width}"
-            )
-        flat.append(array.ravel())
-    return flat
+    times, states, controls = (None, *guess)[-3:]
+    return {
+        "times": np.empty(0) if times is None else real("the guess's times", times, 1),
+        "states": _flat_rows("states", states, problem.states),
+        "controls": _flat_rows("controls", controls, problem.controls),
+    }
+
+
+def _flat_rows(name: str, rows: ArrayLike | None, width: int) -> Array:
+    array = np.empty((0, width)) if rows is None else real(f"the guess's {name}", rows)
+    array = array.reshape(-1, 1) if width == 1 and array.ndim < 2 else np.atleast_2d(array)
+    if array.shape[1:] != (width,):
+        raise InputError(
+            f"the guess's {name} have shape {array.shape}, but must be rows of length {width}"
+        )
+    return array.ravel()
 
 
 # Tracing a problem's derivatives takes longer than a plan, so it is done once.
-_PLANNERS: WeakKeyDictionary[Problem, Any] = WeakKeyDictionary()
+_PLANNERS: WeakKeyDictionary[Problem, _native.hjb.Planner] = WeakKeyDictionary()
 
 
-def _planner(problem: Problem, tol: float | None, max_iterations: int | None) -> Any:
+def _planner(
+    problem: Problem, tol: float | None, max_iterations: int | None
+) -> _native.hjb.Planner:
     if expect("problem", problem, Problem) not in _PLANNERS:
         _PLANNERS[problem] = _native.hjb.Planner(problem._native)
     return _PLANNERS[problem].with_settings(tol, max_iterations)
@@ -215,9 +219,9 @@ def plan(
         ConvergenceError: The search stopped short. `last` is a `Plan`.
     """
     planner, x0 = _planner(problem, tol, max_iterations), real("x0", x0)
-    arguments = x0, parameters, time, _guess(problem, guess)
+    near, is_single = _guess(problem, guess), x0.ndim < 2
     with last_iterate(lambda last: Plan(last, problem, True)):
-        return Plan(planner.plans(arguments, x0.ndim < 2), problem, x0.ndim < 2)
+        return Plan(planner.plans(x0, parameters, time, near, is_single), problem, is_single)
 
 
 class Predictive:
@@ -248,6 +252,6 @@ class Predictive:
         `time` is by default one step or sample after the last. It raises what `plan` does, and
         then keeps the last good plan for the next step.
         """
-        arguments = real("x", x, 1), parameters, time, None
-        with last_iterate(lambda last: Plan(last, self._arguments[0], True)):
-            return Plan(self._native.step(arguments), self._arguments[0], True)
+        problem, state = self._arguments[0], real("x", x, 1)
+        with last_iterate(lambda last: Plan(last, problem, True)):
+            return Plan(self._native.step(state, parameters, time), problem, True)

@@ -1,11 +1,13 @@
 """The control problem."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array, real
@@ -21,10 +23,9 @@ _STEPS_TRIED = 10_000
 """The latest step at which the trace of a discrete problem is compared with its function."""
 
 
-def like(x: ArrayLike, rows: Array) -> Array:
+def like(x: ArrayLike, rows: NDArray[Any]) -> NDArray[Any]:
     """The only row if `x` is one state, and else all."""
-    result: Array = rows[0] if np.ndim(x) < 2 else rows
-    return result
+    return rows[0] if np.ndim(x) < 2 else rows
 
 
 def _bounds(kind: str, bounds: Any) -> tuple[Array, Array]:
@@ -68,7 +69,7 @@ class Box:
             object.__setattr__(self, name, own)
         self._region()
 
-    def _region(self) -> Any:
+    def _region(self) -> _native.hjb.Region:
         return _native.hjb.Region.between(self.low, self.high)
 
 
@@ -92,7 +93,7 @@ def _names(kind: str, names: Any) -> tuple[str, ...]:
     return tuple(map(str, listed))
 
 
-def _converted(region: Box | Array) -> Any:
+def _converted(region: Box | Array) -> _native.hjb.Region:
     return region._region() if isinstance(region, Box) else _native.hjb.Region.samples(region)
 
 
@@ -321,7 +322,7 @@ class Problem:
     @property
     def discount_rate(self) -> float:
         """The discount per unit time. In discrete time it is `-log(discount)`."""
-        return float(self._native.discount_rate)
+        return self._native.discount_rate
 
     @property
     def region(self) -> Box | Array:
@@ -350,7 +351,7 @@ class Problem:
         Raises:
             InputError: A shape is wrong, or the dynamics are not finite there.
         """
-        return like(x, self._native.evaluate((0, self.states), x, u, parameters, time))
+        return like(x, self._native.evaluate("dynamics", x, u, parameters, time))
 
     def cost(
         self,
@@ -361,8 +362,7 @@ class Problem:
         time: ArrayLike | None = None,
     ) -> Array:
         """The traced running cost, with the arguments and errors of `dynamics`."""
-        columns = self.states, self.states + 1
-        return like(x, self._native.evaluate(columns, x, u, parameters, time)[:, 0])
+        return like(x, self._native.evaluate("cost", x, u, parameters, time)[:, 0])
 
     def constraints(
         self,
@@ -373,8 +373,7 @@ class Problem:
         time: ArrayLike | None = None,
     ) -> Array:
         """The traced constraints, with the arguments and errors of `dynamics`."""
-        columns = self.states + 1, self.states + 1 + self._native.constraints
-        return like(x, self._native.evaluate(columns, x, u, parameters, time))
+        return like(x, self._native.evaluate("constraints", x, u, parameters, time))
 
     def best_control(self, x: ArrayLike, costate: ArrayLike) -> Array:
         """The control within the bounds that minimises `cost + costate @ dynamics`.

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from .. import _native
 from .._arrays import Array
 from .._results import Result, table
 from . import _pictures
@@ -24,7 +23,7 @@ class Tally:
         stabilized: Paths that came to rest at a finite cost, stayed near the equilibrium under
             noise, or reached a finite horizon.
         drifting: Paths that did not, but whose cost is finite.
-        lost: Paths that blew up, left the model's domain, or never stopped paying.
+        lost: Paths that blew up, left the model's domain, or had an infinite cost.
         mean_cost: The mean cost, or reward. It is infinite if any path is lost.
         standard_error: That of the mean, over the states and the noise.
     """
@@ -146,20 +145,17 @@ class Report:
         self.__dict__.update({"breaching_states": none, "infeasible_states": none, **state})
 
 
-def report(fields: dict[str, Any]) -> Report:
+def report(found: _native.hjb.ReportFields) -> Report:
     """The report of these native fields."""
-    width = fields.pop("width")
-    lists: dict[str, Any] = {
-        key: np.reshape(fields[key], (-1, width)) for key in fields if key.endswith("_states")
-    }
     parts: dict[str, Any] = {
-        "law": Tally(**fields["law"]),
-        "lqr": fields["lqr"] and Tally(**fields["lqr"]),
-        "gap": Gap(**fields["gap"]),
-        "breaches": tuple(Breach(**each) for each in fields["breaches"]),
-        "warnings": tuple(fields["warnings"]),
+        **found,
+        "law": Tally(**found["law"]),
+        "lqr": None if found["lqr"] is None else Tally(**found["lqr"]),
+        "gap": Gap(**found["gap"]),
+        "breaches": tuple(Breach(**each) for each in found["breaches"]),
+        "warnings": tuple(found["warnings"]),
     }
-    return Report(**fields | lists | parts)
+    return Report(**parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,5 +1,7 @@
 """Splitting, of section 6.2 of Bensoussan et al., *Machine Learning and Control Theory*."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -14,6 +16,8 @@ from .._results import Result, last_iterate
 from ._problem import Box
 
 Method: TypeAlias = Literal["sweeping", "repaired", "sequential", "printed"]
+
+_SPLITTING = _native.hjb.SPLITTING
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,19 +67,29 @@ class Transport:
     def __repr__(self) -> str:
         return f"Transport(shape={self._shape}, discount_rate={self._arguments[3]})"
 
-    def _solution(self, fields: Any) -> SplittingSolution:
-        return SplittingSolution(fields[0].reshape(self._shape), *fields[1:])
+    def _solution(self, found: _native.hjb.SplittingFields) -> SplittingSolution:
+        found["values"] = found["values"].reshape(self._shape)
+        return SplittingSolution(**found)
 
     def solve(
-        self, method: Method = "sweeping", *, tol: float = 1e-8, max_iterations: int = 100_000
+        self,
+        method: Method = _SPLITTING["method"],
+        *,
+        tol: float = _SPLITTING["tol"],
+        max_iterations: int = _SPLITTING["max_iterations"],
     ) -> SplittingSolution:
         """Iterates `method` until the error bound is at most `tol` times the largest value.
 
         Raises:
             ConvergenceError: It diverged or ran out of `max_iterations`. `last` is its iterate.
         """
+        settings: _native.hjb.SplittingSettings = {
+            "method": method,
+            "tol": tol,
+            "max_iterations": max_iterations,
+        }
         with last_iterate(self._solution):
-            return self._solution(self._native.solve(method, tol, max_iterations))
+            return self._solution(self._native.solve(settings))
 
     def steps(self, method: Method = "repaired") -> Iterator[SplittingSolution]:
         """Each iterate of `method` from zero, without end. Those that diverge become infinite."""

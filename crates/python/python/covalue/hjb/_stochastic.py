@@ -1,5 +1,7 @@
 """The survey's two methods for controlled diffusions (section 5)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +18,8 @@ from .._results import Result, last_iterate
 from .._trace import trace
 from ._problem import Problem, domain, like
 
+_VALUE_GRADIENT, _PARAMETRIC = _native.hjb.VALUE_GRADIENT, _native.hjb.PARAMETRIC
+
 
 class GradientField:
     """The value's gradient as a linear trend plus a kernel expansion.
@@ -26,7 +30,7 @@ class GradientField:
         changes: The relative change at the sample points in each iteration.
     """
 
-    def __init__(self, problem: Problem, native: Any) -> None:
+    def __init__(self, problem: Problem, native: _native.hjb.GradientField) -> None:
         self._problem, self._native = problem, native
         self.changes: Array = native.changes()
 
@@ -57,13 +61,13 @@ class GradientField:
 def solve_value_gradient(
     problem: Problem,
     *,
-    points: int = 128,
-    paths: int = 16,
+    points: int = _VALUE_GRADIENT["points"],
+    paths: int = _VALUE_GRADIENT["paths"],
     shift: float | None = None,
-    start: str = "regulator",
-    tol: float = 1e-3,
-    max_iterations: int = 1000,
-    seed: int = 0,
+    start: str = _VALUE_GRADIENT["start"],
+    tol: float = _VALUE_GRADIENT["tol"],
+    max_iterations: int = _VALUE_GRADIENT["max_iterations"],
+    seed: int = _VALUE_GRADIENT["seed"],
 ) -> GradientField:
     """Solves 5.9 by the iteration 5.10: simulation at sample points, and kernel extrapolation.
 
@@ -85,8 +89,15 @@ def solve_value_gradient(
         InputError: A setting is bad, or a state is periodic.
     """
     native = expect("problem", problem, Problem)._native
-    settings = {"points": points, "paths": paths, "shift": shift, "start": start}
-    settings |= {"tol": tol, "max_iterations": max_iterations, "seed": seed}
+    settings: _native.hjb.ValueGradientSettings = {
+        "points": points,
+        "paths": paths,
+        "shift": shift,
+        "start": start,
+        "tol": tol,
+        "max_iterations": max_iterations,
+        "seed": seed,
+    }
     with last_iterate(partial(GradientField, problem)):
         return GradientField(problem, _native.hjb.GradientField(native, settings))
 
@@ -115,13 +126,13 @@ def solve_parametric(
     family: Callable[[Any, Any], Any],
     theta: ArrayLike,
     *,
-    schedule: str = "constant",
-    paths: int = 1024,
+    schedule: str = _PARAMETRIC["schedule"],
+    paths: int = _PARAMETRIC["paths"],
     horizon: float | None = None,
     steps: int | None = None,
-    tol: float = 1e-6,
-    max_iterations: int = 200,
-    seed: int = 0,
+    tol: float = _PARAMETRIC["tol"],
+    max_iterations: int = _PARAMETRIC["max_iterations"],
+    seed: int = _PARAMETRIC["seed"],
 ) -> ParametricFeedback:
     """Minimises the expected cost over a family of laws, by the maximum principle (5.4 to 5.8).
 
@@ -150,13 +161,21 @@ def solve_parametric(
         raise InputError("theta is empty")
     points, shape = [domain(problem.region), around(first)], (problem.controls,)
     traced = trace(family, problem.states, first.shape, name="family", shape=shape, points=points)
-    settings = {"schedule": schedule, "paths": paths, "horizon": horizon, "steps": steps}
-    settings |= {"tol": tol, "max_iterations": max_iterations, "seed": seed}
+    settings: _native.hjb.ParametricSettings = {
+        "schedule": schedule,
+        "paths": paths,
+        "horizon": horizon,
+        "steps": steps,
+        "tol": tol,
+        "max_iterations": max_iterations,
+        "seed": seed,
+    }
 
-    def result(fields: Any) -> ParametricFeedback:
-        times, rows, *rest = fields
-        shape = first.shape if schedule == "constant" else (len(rows), *first.shape)
-        return ParametricFeedback(times, rows.reshape(shape), *rest)
+    def result(found: _native.hjb.ParametricFields) -> ParametricFeedback:
+        found["theta"] = found["theta"].reshape(
+            first.shape if schedule == "constant" else (-1, *first.shape)
+        )
+        return ParametricFeedback(**found)
 
     with last_iterate(result):
         return result(_native.hjb.solve_parametric(native, traced.native, first.ravel(), settings))

@@ -1,5 +1,7 @@
 """Theorem 2 of Bensoussan et al., *Machine Learning and Control Theory*, corrected."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from .. import _native
@@ -49,4 +51,8 @@ def certify(
     Raises:
         NoSolutionError: A hypothesis fails. `cause` is "discount" (7.5) or "curvature" (7.10).
     """
-    return Certificate(*_native.hjb.certify(locals()))
+    return Certificate(
+        **_native.hjb.certify(
+            discount_rate, drift_slope, drift_curvature, cost_curvature, authority, tol
+        )
+    )

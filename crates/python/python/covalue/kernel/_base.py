@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .. import _frames
+from .. import _frames, _native
 from .._arrays import Array, real
 from .._errors import InputError
 from .._estimator import Classifier, RandomState, Regressor, seed_of
@@ -38,15 +38,15 @@ class Regression(Regressor, Fitted):
 
     def _chunk(
         self, first: bool, X: Any, y: Any, sample_weight: Any = None, gradients: Any = None
-    ) -> tuple[Array, Array, Array | None, Array | None]:
+    ) -> _native.kernel.Chunk:
         x, targets, weights = self._training_data(X, y, sample_weight, reset=first)
         if gradients is None:
-            return x, targets, weights, None
+            return {"x": x, "y": targets, "weights": weights, "gradients": None}
         slopes = real("gradients", self._by_name(gradients))
         shape = x.shape if self._flat else (*targets.shape, x.shape[1])
         if slopes.shape != shape:
             raise InputError(f"gradients has shape {slopes.shape}, but must have shape {shape}")
-        return x, targets, weights, slopes.reshape(len(x), -1)
+        return {"x": x, "y": targets, "weights": weights, "gradients": slopes.reshape(len(x), -1)}
 
     def _by_name(self, gradients: Any) -> Any:
         """`gradients` with its columns in the order of the inputs, if both have names."""
@@ -78,7 +78,7 @@ class Regression(Regressor, Fitted):
         """
         self._forget()
         chunk = self._chunk(True, X, y, sample_weight, gradients)
-        self._model = self._learner(chunk[0]).fit(chunk)
+        self._model = self._learner(chunk["x"]).fit(chunk)
         return self
 
     def fit_chunks(self, chunks: Chunks | Callable[[], Chunks]) -> Self:
@@ -92,7 +92,7 @@ class Regression(Regressor, Fitted):
         """
         self._forget()
 
-        def read(source: Chunks, first: bool) -> Iterator[Any]:
+        def read(source: Chunks, first: bool) -> Iterator[_native.kernel.Chunk]:
             for place, chunk in enumerate(source):
                 if not (isinstance(chunk, tuple | list) and 2 <= len(chunk) <= 4):
                     raise InputError(f"chunk {place} must be (X, y[, sample_weight[, gradients]])")
@@ -108,7 +108,7 @@ class Regression(Regressor, Fitted):
         head = next(begun, None)
         if head is None:
             raise InputError("chunks is empty")
-        learner, readings = self._learner(head[0]), [chain([head], begun)]
+        learner, readings = self._learner(head["x"]), [chain([head], begun)]
         if isinstance(chunks, Iterator):
             stream = learner.stream(None)
             for chunk in readings.pop():
@@ -136,7 +136,7 @@ class Regression(Regressor, Fitted):
         The arguments and errors are those of `fit`. After an error the fit is as it was.
         """
         chunk = self._chunk(not self.__sklearn_is_fitted__(), X, y, sample_weight, gradients)
-        stream = self._stream or self._learner(chunk[0]).stream(self._model)
+        stream = self._stream or self._learner(chunk["x"]).stream(self._model)
         stream.push(chunk)
         self._model, self._stream = None, stream
         return self
@@ -167,20 +167,20 @@ class Regression(Regressor, Fitted):
     def _unknowns(self, X: Any) -> tuple[NDArray[np.intp], Array]:
         """The rows of a data frame that lack a value which no fitted row did.
 
-        With them comes how far their outputs may move for that: (rows, outputs, draws).
+        Also returns how their outputs change with each stand-in value: (rows, outputs, draws).
         """
         model, rows = self._fitted(), np.empty(0, np.intp)
         if self._columns is not None and self._is_recoded(X) and not has_symbols(X):
             rows, completions = _frames.completions(self._columns, X)
         if len(rows) == 0:
-            return rows, np.zeros((0, model.shape()[1], 1))
+            return rows, np.zeros((0, model.outputs, 1))
         own = model.predict(self._inputs(X)[rows])
         return rows, np.stack([model.predict(x) - own for x in completions], axis=-1)
 
     def predict_gradient(self, X: ArrayLike) -> Array:
         """The gradient at each row of `X`: (rows, inputs), or (rows, outputs, inputs)."""
         gradients = self._at("gradients", X)
-        return self._shaped(gradients.reshape(len(gradients), -1, self._fitted().shape()[0]))
+        return self._shaped(gradients.reshape(len(gradients), -1, self._fitted().inputs))
 
     def predict_variance(self, X: ArrayLike) -> Array:
         """The variance of the function at each row of `X`, in the squared units of `y`.
@@ -220,7 +220,8 @@ class Regression(Regressor, Fitted):
 
     def diagnostics(self) -> Diagnostics:
         """The leave-one-out error, and the noise that it implies. It needs two distinct rows."""
-        return Diagnostics(*map(self._per_output, np.array(self._fitted().diagnostics())))
+        found = self._fitted().diagnostics()
+        return Diagnostics(**{name: self._per_output(values) for name, values in found.items()})
 
 
 class Classification(Classifier, Fitted):

@@ -40,17 +40,19 @@ class _Features(Fitted):
         self.length_scale = length_scale
         self.gradient_weight = gradient_weight
 
-    def _learner(self, x: Array) -> Any:
+    def _learner(self, x: Array) -> _native.kernel.Learner:
         own = self.features
-        traced = trace(own, x.shape[1], name="features", points=[x]) if callable(own) else None
-        return _native.kernel.Learner.features(self, self._seed(), traced and traced.native)
+        traced = (
+            trace(own, x.shape[1], name="features", points=[x]).native if callable(own) else None
+        )
+        return _native.kernel.Learner.for_features(self, self._seed(), traced)
 
     @property
     def coef_(self) -> Array:
         """The coefficient of each feature: (features,), or (outputs, features)."""
         return np.asarray(self._per_output(self._fitted().coefficients())).T
 
-    def _monomials(self) -> Any:
+    def _monomials(self) -> _native.kernel.MonomialFields:
         found = self._fitted().monomials()
         if found is None:
             raise AttributeError("only polynomial features have powers_, mean_ and scale_")
@@ -59,17 +61,17 @@ class _Features(Fitted):
     @property
     def powers_(self) -> NDArray[np.int64]:
         """A row per monomial, which is `prod(((x - mean_) / scale_) ** row)`."""
-        return np.array(self._monomials()[0], np.int64)
+        return np.array(self._monomials()["exponents"], np.int64)
 
     @property
     def mean_(self) -> Array:
-        """What the monomials take from each input."""
-        return np.array(self._monomials()[1][0])
+        """What is subtracted from each input before the monomials are formed."""
+        return np.array(self._monomials()["origin"])
 
     @property
     def scale_(self) -> Array:
-        """What they then divide it by: its deviation, or infinity if it is constant."""
-        return np.array(self._monomials()[1][1])
+        """What each input is then divided by: its deviation, or infinity if it is constant."""
+        return np.array(self._monomials()["scales"])
 
 
 class FeatureRidge(Regression, _Features):

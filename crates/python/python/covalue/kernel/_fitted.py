@@ -1,5 +1,7 @@
 """What every estimator here does with its fitted model: attributes, pickles and files."""
 
+from __future__ import annotations
+
 import json
 import os
 from typing import Any, ClassVar, Self
@@ -23,10 +25,10 @@ class Fitted(Estimator):
     """An estimator whose fit is a native model, or a native stream that gives one when asked."""
 
     _classifies: ClassVar[bool] = False
-    _model: Any = None
-    _stream: Any = None
+    _model: _native.kernel.Fitted | None = None
+    _stream: _native.kernel.Stream | None = None
 
-    def _learner(self, x: Array) -> Any:
+    def _learner(self, x: Array) -> _native.kernel.Learner:
         """The native settings, for rows like those of `x`."""
         raise NotImplementedError
 
@@ -36,9 +38,10 @@ class Fitted(Estimator):
     def _forget(self) -> None:
         self._model = self._stream = None
 
-    def _fitted(self) -> Any:
+    def _fitted(self) -> _native.kernel.Fitted:
         self._require_fitted()
         if self._model is None:
+            assert self._stream is not None
             self._model = self._stream.model()
         return self._model
 
@@ -54,8 +57,7 @@ class Fitted(Estimator):
         if not has_symbols(x):
             results: Array = getattr(model, method)(x)
             return results
-        inputs, outputs = model.shape()
-        traced = Traced(getattr(model, f"traced_{method}")(), ((inputs,),), (outputs,))
+        traced = Traced(getattr(model, f"traced_{method}")(), ((model.inputs,),), (model.outputs,))
         symbols: Array = traced.apply(X=x)
         if symbols.ndim != 2:
             raise InputError("X must have rows and columns: for one point x, give [x]")
@@ -73,7 +75,7 @@ class Fitted(Estimator):
     @property
     def ridge_(self) -> float:
         """The ridge that was given or chosen."""
-        return float(self._fitted().ridge())
+        return self._fitted().ridge()
 
     @property
     def intercept_(self) -> Any:
@@ -89,10 +91,10 @@ class Fitted(Estimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._model is not None:
-            self._model = _native.kernel.Fitted.from_bytes(self._model, self._classifies)
-        if self._stream is not None:
-            self._stream = _native.kernel.Stream.from_bytes(self._stream)
+        if (model := state.get("_model")) is not None:
+            self._model = _native.kernel.Fitted.from_bytes(model, self._classifies)
+        if (stream := state.get("_stream")) is not None:
+            self._stream = _native.kernel.Stream.from_bytes(stream)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `load` and the Rust crate read.
@@ -121,11 +123,10 @@ class Fitted(Estimator):
             raise InputError(f"{path} holds a model of another kind than {cls.__name__}")
         estimator = cls()
         estimator._model = model
-        inputs, outputs = model.shape()
         try:
             note = json.loads(text.removeprefix(_MARK)) if text.startswith(_MARK) else {}
-            estimator._restore_columns(note.get("columns"), inputs)
-            estimator._restore(note, outputs)
+            estimator._restore_columns(note.get("columns"), model.inputs)
+            estimator._restore(note, model.outputs)
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(f"the note in {path} is damaged: {error}") from error
         return estimator

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -56,14 +55,20 @@ class _Kernel(Fitted):
         self.period = period
         self.gradient_weight = gradient_weight
 
-    def _learner(self, x: Array) -> Any:
-        return _native.kernel.Learner.kernel(self, self._seed())
+    def _learner(self, x: Array) -> _native.kernel.Learner:
+        return _native.kernel.Learner.for_kernel(self, self._seed())
 
     @property
     def parts_(self) -> list[Part]:
         """The factors of each term of the fitted kernel. A plain kernel has one."""
         return [
-            Part(**part | {name: np.array(part[name]) for name in ("length_scale", "period")})
+            Part(
+                part["term"],
+                part["weight"],
+                part["kernel"],
+                np.array(part["length_scale"]),
+                np.array(part["period"]),
+            )
             for part in self._fitted().parts()
         ]
 

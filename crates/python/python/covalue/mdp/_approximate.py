@@ -7,6 +7,8 @@ for the batch. All randomness must come from the NumPy generator `rng`: actions 
 replaying it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -16,11 +18,15 @@ from numpy.typing import ArrayLike
 
 from .. import _native
 from .._arrays import Array, real
-from .._errors import ConvergenceError, InputError
-from .._results import Result
+from .._errors import InputError
+from .._results import Result, last_iterate
 from .._trace import check_signature
 from ._approximators import Approximator, Policy, ValueFunction, native_space, rows
 from ._simulator import Step, adapted, chain
+
+_MONTE_CARLO = _native.mdp.MONTE_CARLO
+_RESIDUAL_FIT = _native.mdp.RESIDUAL_FIT
+_FITTED = _native.mdp.FITTED_ITERATION
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,12 +72,12 @@ def monte_carlo(
     discount: float,
     *,
     policy: Callable[[Array], Any] | None = None,
-    paths: int = 1000,
-    confidence: float = 0.95,
-    cutoff: float = 1e-6,
+    paths: int = _MONTE_CARLO["paths"],
+    confidence: float = _MONTE_CARLO["confidence"],
+    cutoff: float = _MONTE_CARLO["cutoff"],
     spread: float | None = None,
-    max_steps: int = 1_000_000,
-    seed: int = 0,
+    max_steps: int = _MONTE_CARLO["max_steps"],
+    seed: int = _MONTE_CARLO["seed"],
 ) -> Estimate:
     """Estimates the value of each of `states` from simulated paths (2.10).
 
@@ -86,9 +92,16 @@ def monte_carlo(
     finite.
     """
     points, state = rows("states", states)
-    settings = dict(discount=discount, paths=paths, confidence=confidence, spread=spread)
-    settings |= dict(cutoff=cutoff, max_steps=max_steps, seed=seed)
-    return Estimate(*_native.mdp.monte_carlo(chain(step, state, policy), points, settings))
+    settings: _native.mdp.MonteCarloSettings = {
+        "paths": paths,
+        "confidence": confidence,
+        "cutoff": cutoff,
+        "spread": spread,
+        "max_steps": max_steps,
+        "seed": seed,
+    }
+    simulator = chain(step, state, policy)
+    return Estimate(**_native.mdp.monte_carlo(simulator, points, discount, settings))
 
 
 def fit_residual(
@@ -98,10 +111,10 @@ def fit_residual(
     *,
     policy: Callable[[Array], Any] | None = None,
     approximator: Approximator | None = None,
-    norm: Literal["least_squares", "minimax"] = "least_squares",
-    ridge: float = 0.0,
-    draws: int = 128,
-    seed: int = 0,
+    norm: Literal["least_squares", "minimax"] = _RESIDUAL_FIT["norm"],
+    ridge: float = _RESIDUAL_FIT["ridge"],
+    draws: int = _RESIDUAL_FIT["draws"],
+    seed: int = _RESIDUAL_FIT["seed"],
 ) -> ResidualFit:
     """The function whose residual in u = f + αΦu is least at `states` (2.7 to 2.9).
 
@@ -112,9 +125,14 @@ def fit_residual(
     Raises `InputError` if a step is not finite, and `ConvergenceError` if a minimax fit stalls.
     """
     points, state = rows("states", states)
-    settings = dict(discount=discount, ridge=ridge, draws=draws, seed=seed)
+    settings: _native.mdp.ResidualSettings = {
+        "norm": norm,
+        "ridge": ridge,
+        "draws": draws,
+        "seed": seed,
+    }
     simulator, space = chain(step, state, policy), native_space(approximator, points, state)
-    value, residual = _native.mdp.fit_residual(simulator, points, space, str(norm), settings)
+    value, residual = _native.mdp.fit_residual(simulator, points, discount, space, settings)
     return ResidualFit(ValueFunction(value, state), residual)
 
 
@@ -127,11 +145,11 @@ def fitted_iteration(
     actions: ArrayLike | None = None,
     bounds: tuple[ArrayLike, ArrayLike] | None = None,
     approximator: Approximator | None = None,
-    method: Literal["policy_iteration", "value_iteration", "gradient"] = "policy_iteration",
-    draws: int = 32,
-    tol: float = 1e-3,
+    method: Literal["policy_iteration", "value_iteration", "gradient"] = _FITTED["method"],
+    draws: int = _FITTED["draws"],
+    tol: float = _FITTED["tol"],
     max_iterations: int | None = None,
-    seed: int = 0,
+    seed: int = _FITTED["seed"],
 ) -> Fitted:
     """Finds a policy for `step(x, a, rng)` by iterating at `states`, with a fit in between.
 
@@ -159,22 +177,25 @@ def fitted_iteration(
             raise InputError(f"bounds must be (low, high): {error}") from error
     choices, action = rows("actions", actions)
 
-    def fitted(value: Any, policy: Any, earned: float, iterations: int, errors: Array) -> Fitted:
-        functions = ValueFunction(value, state), Policy(policy, state, action)
-        return Fitted(*functions, earned, iterations, errors.reshape(-1, *action))
+    def fitted(found: _native.mdp.FittedFields) -> Fitted:
+        functions = ValueFunction(found["value"], state), Policy(found["policy"], state, action)
+        errors = found["action_errors"].reshape(-1, *action)
+        return Fitted(*functions, found["earned"], found["iterations"], errors)
 
     check_signature(step, "step", 3)
     simulator = adapted(step, state, lambda _, a: (a.reshape(-1, *action),))
-    space, names = native_space(approximator, points, state), (str(objective), str(method))
-    settings = dict(
-        discount=discount, draws=draws, tol=tol, max_iterations=max_iterations, seed=seed
-    )
-    try:
-        found = _native.mdp.fitted_iteration(
-            simulator, points, (choices, bounds is not None), space, names, settings
+    space = native_space(approximator, points, state)
+    given: _native.mdp.Actions = {"rows": choices, "continuous": bounds is not None}
+    settings: _native.mdp.FittedSettings = {
+        "method": method,
+        "draws": draws,
+        "tol": tol,
+        "max_iterations": max_iterations,
+        "seed": seed,
+    }
+    with last_iterate(fitted):
+        return fitted(
+            _native.mdp.fitted_iteration(
+                simulator, points, discount, objective, given, space, settings
+            )
         )
-    except ConvergenceError as error:
-        if isinstance(error.last, tuple):
-            error.last = fitted(*error.last)
-        raise
-    return fitted(*found)

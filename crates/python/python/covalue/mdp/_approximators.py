@@ -1,11 +1,12 @@
 """Spaces of functions of the state, and the functions that are fitted in them."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
@@ -23,7 +24,12 @@ def rows(name: str, values: Any) -> tuple[Array, tuple[int, ...]]:
 
 
 class _Fit:
-    def __init__(self, native: Any, state: tuple[int, ...], result: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self,
+        native: _native.mdp.Values | _native.mdp.Policy,
+        state: tuple[int, ...],
+        result: tuple[int, ...] = (),
+    ) -> None:
         self._native, self._state, self._result = native, state, result
 
     def __call__(self, states: ArrayLike) -> Array:
@@ -33,7 +39,7 @@ class _Fit:
         if batch + self._state != array.shape:
             raise InputError(f"states has shape {array.shape}, but a state has shape {self._state}")
         found = self._native.at(array.reshape(-1, *self._state or (1,)))
-        return np.asarray(found).reshape(batch + self._result)[()]
+        return found.reshape(batch + self._result)[()]
 
     def __repr__(self) -> str:
         action = f", action_shape={self._result}" if isinstance(self, Policy) else ""
@@ -59,7 +65,7 @@ class Approximator(ABC):
     """A space of functions of the state."""
 
     @abstractmethod
-    def _native(self, points: Array, state: tuple[int, ...]) -> Any: ...
+    def _convert(self, points: Array, state: tuple[int, ...]) -> _native.mdp.Approximator: ...
 
     def fit(self, states: ArrayLike, values: ArrayLike) -> ValueFunction:
         """Extrapolates `values` from `states` by penalised least squares (2.11).
@@ -67,7 +73,7 @@ class Approximator(ABC):
         Raises `InputError` unless there is a finite value for each state.
         """
         points, state = rows("states", states)
-        return ValueFunction(self._native(points, state).fit(points, values), state)
+        return ValueFunction(self._convert(points, state).fit(points, values), state)
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class Polynomial(Approximator):
 
     degree: int = 2
 
-    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
+    def _convert(self, points: Array, state: tuple[int, ...]) -> _native.mdp.Approximator:
         return _native.mdp.Approximator.polynomial(self.degree)
 
 
@@ -90,7 +96,7 @@ class Features(Approximator):
     function: Callable[[Any], Any]
     ridge: float = 0.0
 
-    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
+    def _convert(self, points: Array, state: tuple[int, ...]) -> _native.mdp.Approximator:
         traced = trace(self.function, state, name="features", points=[points])
         return _native.mdp.Approximator.features(traced.native, self.ridge)
 
@@ -102,9 +108,9 @@ class Kernel(Approximator):
     `fit` takes the width and the penalty of least leave-one-out error.
     """
 
-    centers: int = 300
+    centers: int = _native.mdp.CENTERS
 
-    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
+    def _convert(self, points: Array, state: tuple[int, ...]) -> _native.mdp.Approximator:
         return _native.mdp.Approximator.kernel(self.centers)
 
 
@@ -119,14 +125,16 @@ class GaussianKernel(Approximator):
     ridge: float
     intercept: bool = True
 
-    def _native(self, points: Array, state: tuple[int, ...]) -> Any:
+    def _convert(self, points: Array, state: tuple[int, ...]) -> _native.mdp.Approximator:
         return _native.mdp.Approximator.gaussian(self.length_scale, self.ridge, self.intercept)
 
 
-def native_space(approximator: Any, points: Array, state: tuple[int, ...]) -> Any:
+def native_space(
+    approximator: Any, points: Array, state: tuple[int, ...]
+) -> _native.mdp.Approximator:
     """The native form of an approximator, which is `Kernel()` by default."""
     if not isinstance(approximator, Approximator | None):
         raise InputError(
             f"{approximator!r} is no approximator: use Kernel(), Polynomial() or Features()"
         )
-    return (approximator or Kernel())._native(points, state)
+    return (approximator or Kernel())._convert(points, state)

@@ -63,5 +63,5 @@ class Builder:
         following = _inputs.whole("the next states", [outcome[0] for outcome in self._outcomes])
         probabilities = real("the probabilities", [outcome[1] for outcome in self._outcomes], 1)
         matrix = _inputs.Matrix(self._size, probabilities, (np.array([0, *ends]), following))
-        given = (self._kind == "rewards", real(self._kind, payoffs, 1), False)
+        given = _inputs.flat_payoffs(self._kind, real(self._kind, payoffs, 1))
         return Model._of(matrix, states, actions, given, terminal)

@@ -1,5 +1,7 @@
 """A finite Markov chain with payoffs."""
 
+from __future__ import annotations
+
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +13,9 @@ from .._results import last_iterate
 from . import _inputs, _steps
 from ._inputs import Integers
 from ._results import Class, LinearFit, Solution
+
+SOLVER: _native.mdp.SolverSettings = _native.mdp.SOLVER
+_RESIDUAL_FIT = _native.mdp.RESIDUAL_FIT
 
 
 class Chain:
@@ -35,13 +40,13 @@ class Chain:
         self._native = _native.mdp.Chain(matrix, payoffs, ends)
 
     @classmethod
-    def _wrap(cls, native: Any, shape: tuple[int, ...] | None = None) -> "Chain":
+    def _wrap(cls, native: _native.mdp.Chain, shape: tuple[int, ...] | None = None) -> Chain:
         chain = cls.__new__(cls)
         chain._native, chain._shape = native, shape
         return chain
 
     def __getstate__(self) -> Any:
-        saved = bytes(self._native.save())
+        saved = self._native.save()
         return saved if self._shape is None else (saved, self._shape)
 
     def __setstate__(self, state: Any) -> None:
@@ -54,7 +59,7 @@ class Chain:
     @property
     def states(self) -> int:
         """The number of states."""
-        return int(self._native.states())
+        return self._native.states()
 
     @property
     def payoffs(self) -> Array:
@@ -66,34 +71,33 @@ class Chain:
         """The matrix, as a `scipy.sparse.csr_array`. A terminal state's row is empty."""
         from scipy.sparse import csr_array
 
-        parts = self._native.transitions()
-        return csr_array(parts, shape=(len(parts[2]) - 1,) * 2)
+        return csr_array(self._native.transitions(), shape=(self.states, self.states))
 
     def expectation(self, values: ArrayLike) -> Array:
         """The expectation of `values` one step on from each state: the operator Φ of 2.1."""
         return self._shaped(self._native.expectation(_steps.flat("values", values, self._shape)))
 
-    def evaluate(self, discount: float, *, tol: float = 1e-6) -> Solution:
+    def evaluate(self, discount: float, *, tol: float = SOLVER["tol"]) -> Solution:
         """The discounted sum of payoffs from each state (2.5), as by `Model.solve`."""
         with last_iterate(self._solution):
-            return self._solution(self._native.evaluate(discount, tol))
+            return self._solution(self._native.evaluate(discount, {"tol": tol}))
 
     def series(self, discount: float, terms: int) -> Array:
         """The first `terms` terms of that sum (2.6)."""
         return self._shaped(self._native.series(discount, terms))
 
-    def reach(self, goal: Any, *, avoid: Any = (), tol: float = 1e-6) -> Solution:
+    def reach(self, goal: Any, *, avoid: Any = (), tol: float = SOLVER["tol"]) -> Solution:
         """Each state's chance of getting to `goal` before `avoid`, as by `Model.reach`."""
         goal = _inputs.chosen_states("goal", _steps.members("goal", goal, self._shape), self.states)
         avoid = _inputs.chosen_states(
             "avoid", _steps.members("avoid", avoid, self._shape), self.states
         )
         with last_iterate(self._solution):
-            return self._solution(self._native.reach(goal, avoid, tol))
+            return self._solution(self._native.reach(goal, avoid, {"tol": tol}))
 
     def classes(self) -> list[Class]:
         """The communicating classes, in the order of their first states."""
-        return [Class(*parts) for parts in self._native.classes()]
+        return [Class(**found) for found in self._native.classes()]
 
     def stationary(self, start: ArrayLike | None = None) -> Array:
         """The long-run share of time in each state, which a step leaves unchanged.
@@ -127,14 +131,14 @@ class Chain:
         States that have several coordinates are given and listed by those, along a last axis.
         """
         first = _steps.numbered("start", start, self._shape)
-        paths = np.asarray(self._native.sample(_inputs.whole("start", first), steps, seed))
+        paths = self._native.sample(_inputs.whole("start", first), steps, seed)
         paths = paths.reshape(-1, steps + 1) if np.ndim(first) else paths
         return _steps.located(paths, self._shape)
 
     def draw(self, distribution: ArrayLike, paths: int, *, seed: int = 0) -> Integers:
-        """So many states, drawn from `distribution`, for `sample` to start from."""
+        """`paths` states, drawn from `distribution`, for `sample` to start from."""
         chances = _inputs.distribution("distribution", distribution, self.states)
-        return _steps.located(np.asarray(self._native.draw(chances, paths, seed)), self._shape)
+        return _steps.located(self._native.draw(chances, paths, seed), self._shape)
 
     def _start(self, start: ArrayLike) -> Array:
         return _steps.distribution("start", start, self._shape, self.states)
@@ -142,20 +146,22 @@ class Chain:
     def _shaped(self, values: Array) -> Array:
         return _steps.shaped(values, self._shape)
 
-    def _solution(self, found: Any) -> Solution:
-        return Solution(self._shaped(found[0]), self._shaped(found[1]), *found[2:])
+    def _solution(self, found: _native.mdp.SolutionFields) -> Solution:
+        for name in ("values", "policy"):
+            found[name] = _steps.shaped(found[name], self._shape)
+        return Solution(**found)
 
     def fit(
         self,
         features: ArrayLike,
         discount: float,
         *,
-        norm: Literal["least_squares", "minimax"] = "least_squares",
-        ridge: float = 0.0,
+        norm: Literal["least_squares", "minimax"] = _RESIDUAL_FIT["norm"],
+        ridge: float = _RESIDUAL_FIT["ridge"],
     ) -> LinearFit:
         """The combination of `features`, a row for each state, of least residual (2.9).
 
         `norm` measures the residual, and `ridge` is the penalty on the squared weights. Raises
         `InputError` unless `discount` is below 1.
         """
-        return LinearFit(*self._native.fit(features, discount, str(norm), ridge))
+        return LinearFit(**self._native.fit(features, discount, {"norm": norm, "ridge": ridge}))

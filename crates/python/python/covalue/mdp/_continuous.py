@@ -1,5 +1,7 @@
 """Processes in continuous time, which jump at given rates and earn payoffs per unit of time."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,7 @@ from .._arrays import Array, real
 from .._errors import InputError
 from .._results import Result, last_iterate
 from . import _inputs
-from ._chain import Chain
+from ._chain import SOLVER, Chain
 from ._inputs import Labels, Matrix
 from ._model import Model
 from ._results import AverageSolution, Solution
@@ -31,19 +33,25 @@ class ContinuousChain(Result):
     @classmethod
     def from_rates(
         cls, rates: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
-    ) -> "ContinuousChain":
+    ) -> ContinuousChain:
         """From a square matrix of rates, or a generator. See `ContinuousModel.from_pairs`."""
         matrix = _inputs.matrix(rates)
         states, policy = np.arange(matrix.states), np.zeros(matrix.states, np.int64)
         return ContinuousModel._of(matrix, states, policy, rewards, costs, terminal).chain(policy)
 
     def evaluate(
-        self, discount_rate: float, *, tol: float = 1e-6, max_sweeps: int = 10_000_000
+        self,
+        discount_rate: float,
+        *,
+        tol: float = SOLVER["tol"],
+        max_sweeps: int = SOLVER["max_sweeps"],
     ) -> Solution:
         """The discounted total of payoffs from each state, as by `ContinuousModel.solve`."""
-        native, limits = self.ticks._native, (tol, max_sweeps)
         with last_iterate(self.ticks._solution):
-            return Solution(*_native.mdp.evaluate_in_time(native, self.rate, discount_rate, limits))
+            found = _native.mdp.evaluate_in_time(
+                self.ticks._native, self.rate, discount_rate, {"tol": tol, "max_sweeps": max_sweeps}
+            )
+        return self.ticks._solution(found)
 
     def stationary(self, start: ArrayLike | None = None) -> Array:
         """The long-run share of time in each state, as by `Chain.stationary`."""
@@ -52,7 +60,7 @@ class ContinuousChain(Result):
     def advance(self, start: ArrayLike, time: float) -> Array:
         """The distribution after some `time`, from a first state or its distribution."""
         native, start = self.ticks._native, self.ticks._start(start)
-        return np.asarray(_native.mdp.advance_in_time(native, self.rate, start, time))
+        return _native.mdp.advance_in_time(native, self.rate, start, time)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +77,7 @@ class ContinuousModel(Result):
     @classmethod
     def _of(
         cls, rates: Matrix, states: Any, actions: Any, rewards: Any, costs: Any, terminal: Any
-    ) -> "ContinuousModel":
+    ) -> ContinuousModel:
         (labels, codes), states = Labels.of(actions), _inputs.whole("states", states)
         if rewards is None and costs is None:
             rewards = np.zeros(len(states))
@@ -91,7 +99,7 @@ class ContinuousModel(Result):
         rewards: Any = None,
         costs: Any = None,
         terminal: Any = None,
-    ) -> "ContinuousModel":
+    ) -> ContinuousModel:
         """As `Model.from_pairs`, with the rate of each jump, and a payoff per unit of time.
 
         A pair's entry for its own state is ignored, but if it is negative it must be minus the sum
@@ -102,7 +110,7 @@ class ContinuousModel(Result):
     @classmethod
     def from_arrays(
         cls, rates: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
-    ) -> "ContinuousModel":
+    ) -> ContinuousModel:
         """As `from_pairs`, from `rates[s, a, next]`, with payoffs indexed `[s]` or `[s, a]`."""
         matrix, n, m = _inputs.by_state_and_action(rates)
 
@@ -122,26 +130,31 @@ class ContinuousModel(Result):
         return model
 
     def solve(
-        self, discount_rate: float, *, tol: float = 1e-6, max_sweeps: int = 10_000_000
+        self,
+        discount_rate: float,
+        *,
+        tol: float = SOLVER["tol"],
+        max_sweeps: int = SOLVER["max_sweeps"],
     ) -> Solution:
         """The best total of payoffs, discounted by exp(-discount_rate * time).
 
         A rate of 0 asks for the total until termination. Errors are as in `Model.solve`.
         """
-        native, limits = self.ticks._native, (tol, max_sweeps)
         with last_iterate(self.ticks._solution):
-            found = _native.mdp.solve_in_time(native, self.rate, discount_rate, limits)
+            found = _native.mdp.solve_in_time(
+                self.ticks._native, self.rate, discount_rate, {"tol": tol, "max_sweeps": max_sweeps}
+            )
         return self.ticks._solution(found)
 
-    def solve_average(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> AverageSolution:
+    def solve_average(
+        self, *, tol: float = SOLVER["tol"], max_sweeps: int = SOLVER["max_sweeps"]
+    ) -> AverageSolution:
         """The best long-run payoff per unit of time, as by `Model.solve_average`."""
-
-        def solution(found: Any) -> AverageSolution:
-            return AverageSolution(found[0], *self.ticks._for_caller(*found[1:]))
-
-        native, limits = self.ticks._native, (tol, max_sweeps)
-        with last_iterate(solution):
-            return solution(_native.mdp.average_in_time(native, self.rate, limits))
+        with last_iterate(self.ticks._last):
+            found = _native.mdp.average_in_time(
+                self.ticks._native, self.rate, {"tol": tol, "max_sweeps": max_sweeps}
+            )
+        return self.ticks._average(found)
 
     def chain(self, policy: ArrayLike) -> ContinuousChain:
         """The chain under `policy`. Raises `InputError` if a state does not allow its action."""

@@ -1,10 +1,13 @@
 """A finite model's arguments, in the forms that the native module reads."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError, PairError
 
@@ -92,10 +95,15 @@ def objective(rewards: Any, costs: Any) -> tuple[str, Any]:
     return ("costs", costs) if rewards is None else ("rewards", rewards)
 
 
-def payoffs(name: str, value: Any, of: Matrix) -> tuple[bool, Array, bool]:
-    """Whether to maximise, the payoffs, and whether there is one for each stored transition."""
+def flat_payoffs(name: str, values: Array, per_transition: bool = False) -> _native.mdp.Payoffs:
+    """The "rewards" or "costs": one for each pair, or for each stored transition."""
+    return {"maximize": name == "rewards", "values": values, "per_transition": per_transition}
+
+
+def payoffs(name: str, value: Any, of: Matrix) -> _native.mdp.Payoffs:
+    """As `flat_payoffs`, from a vector or from a matrix of the transitions' shape."""
     if _is_ready(value, _F64):
-        return name == "rewards", value, False
+        return flat_payoffs(name, value)
     is_sparse = of.pattern is not None and hasattr(value, "tocsr")
     value = value.tocsr() if is_sparse else real(name, value)
     rows = len(of.pattern[0]) - 1 if of.pattern else of.probabilities.size // max(of.states, 1)
@@ -103,7 +111,7 @@ def payoffs(name: str, value: Any, of: Matrix) -> tuple[bool, Array, bool]:
         if value.shape not in ((rows, 1), (1, rows)) and len(value.shape) != 1:
             expected = f"({rows},) or ({rows}, {of.states})"
             raise InputError(f"{name} has shape {value.shape}, but must have shape {expected}")
-        return name == "rewards", _flat(name, value), False
+        return flat_payoffs(name, _flat(name, value))
     if of.pattern is not None:
         offsets, columns = of.pattern
         lengths = np.diff(offsets)
@@ -111,7 +119,7 @@ def payoffs(name: str, value: Any, of: Matrix) -> tuple[bool, Array, bool]:
             raise InputError("transitions has offsets that do not fit its entries")
         # A next state out of range is reported later, with its pair.
         value = value[np.repeat(np.arange(rows), lengths), columns.clip(0, of.states - 1)]
-    return name == "rewards", _flat(name, value), True
+    return flat_payoffs(name, _flat(name, value), per_transition=True)
 
 
 def _vector(name: str, value: Any) -> NDArray[Any]:
@@ -194,7 +202,7 @@ class Labels:
         self._names = names
 
     @staticmethod
-    def of(actions: Any) -> tuple["Labels", Integers]:
+    def of(actions: Any) -> tuple[Labels, Integers]:
         array = _vector("actions", actions)
         if array.size == 0:
             return PLAIN, np.zeros(0, np.int64)

@@ -1,5 +1,7 @@
 """Learning from trials, when the chain is unknown."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -16,6 +18,8 @@ from ._approximators import Approximator, ValueFunction, native_space, rows
 from ._inputs import Integers
 from ._model import Model
 from ._results import Solution
+
+_LAM, _Q_LEARNING = _native.mdp.TEMPORAL_DIFFERENCE["lam"], _native.mdp.Q_LEARNING
 
 
 class _Gymnasium:
@@ -41,7 +45,7 @@ class _Gymnasium:
         return int(state) - self._first, float(reward), bool(terminated), bool(truncated)
 
 
-def _source(env: Any, episode_length: int) -> Any:
+def _source(env: Any, episode_length: int) -> tuple[_native.mdp.Model, int] | _Gymnasium:
     return (env._native, episode_length) if isinstance(env, Model) else _Gymnasium(env)
 
 
@@ -61,20 +65,19 @@ class Experience(Result):
     @classmethod
     def collect(
         cls, env: Any, policy: ArrayLike, steps: int, *, episode_length: int = 100, seed: int = 0
-    ) -> "Experience":
+    ) -> Experience:
         """Follows `policy`, an action for each state, for `steps` steps.
 
         `env` and `episode_length` are as in `q_learning`. An unknown action raises `InputError`.
         """
         codes = env._encoded(policy) if isinstance(env, Model) else _inputs.whole("policy", policy)
-        states, payoffs, following, ended = _native.mdp.collect(
-            _source(env, episode_length), codes, steps, seed
-        )
-        states, following = states[:, 0].astype(np.int64), following[:, 0].astype(np.int64)
+        seen = _native.mdp.collect(_source(env, episode_length), codes, steps, seed)
+        states = seen["states"][:, 0].astype(np.int64)
+        following = seen["next_states"][:, 0].astype(np.int64)
         if isinstance(env, Model):
-            # The state that stands for a Gymnasium table's termination is not the caller's.
+            # A model from Gymnasium has an extra state for termination, which stays hidden.
             following = np.where(following < env.states, following, states)
-        return cls(states, payoffs, following, ended)
+        return cls(states, seen["payoffs"], following, seen["terminated"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,21 +104,27 @@ class Learned(Result):
     visits: Integers
 
 
-def _learn(seen: Any, discount: float, space: Any, lam: float, passes: int | None) -> Any:
-    expect("experience", seen, Experience)
-    (states, state), (following, _) = (
-        rows("states", seen.states),
-        rows("next_states", seen.next_states),
-    )
+def _learn(
+    seen: Experience,
+    discount: float,
+    space: int | Approximator,
+    settings: _native.mdp.TemporalSettings,
+) -> Table | ValueFunction:
+    states, state = rows("states", expect("experience", seen, Experience).states)
     ended = np.zeros(len(states), bool) if seen.terminated is None else seen.terminated
-    data = (states, seen.payoffs, following, _inputs.flags("terminated", ended))
+    steps: _native.mdp.Experience = {
+        "states": states,
+        "payoffs": seen.payoffs,
+        "next_states": rows("next_states", seen.next_states)[0],
+        "terminated": _inputs.flags("terminated", ended),
+    }
     if isinstance(space, Approximator):
-        found = _native.mdp.temporal_difference(
-            data, discount, lam, passes, native_space(space, states, state)
+        approximator = native_space(space, states, state)
+        return ValueFunction(
+            _native.mdp.learn_function(steps, discount, approximator, settings), state
         )
-        return ValueFunction(found, state)
-    with last_iterate(lambda last: Solution(*last)):
-        return Table(*_native.mdp.temporal_difference(data, discount, lam, passes, space))
+    with last_iterate(lambda last: Solution(**last)):
+        return Table(**_native.mdp.learn_table(steps, discount, space, settings))
 
 
 @overload
@@ -124,7 +133,7 @@ def lstd(experience: Experience, discount: float, space: int, *, lam: float = ..
 def lstd(
     experience: Experience, discount: float, space: Approximator, *, lam: float = ...
 ) -> ValueFunction: ...
-def lstd(experience: Experience, discount: float, space: Any, *, lam: float = 0.0) -> Any:
+def lstd(experience: Experience, discount: float, space: Any, *, lam: float = _LAM) -> Any:
     """A chain's values by LSTD(λ), which solves the temporal-difference equations exactly.
 
     `space` is the number of states, for a table, or an approximator. `lam` is from 0, which trusts
@@ -132,7 +141,7 @@ def lstd(experience: Experience, discount: float, space: Any, *, lam: float = 0.
 
     Raises `InputError` if a state is outside the table, or if `discount` is 1 and no step ends.
     """
-    return _learn(experience, discount, space, lam, None)
+    return _learn(experience, discount, space, {"lam": lam})
 
 
 @overload
@@ -149,20 +158,21 @@ def td(
     passes: int = ...,
 ) -> ValueFunction: ...
 def td(
-    experience: Experience, discount: float, space: Any, *, lam: float = 0.0, passes: int = 10
+    experience: Experience, discount: float, space: Any, *, lam: float = _LAM, passes: int = 10
 ) -> Any:
     """As `lstd`, by TD(λ): an update after each step, over `passes` replays of the experience."""
-    return _learn(experience, discount, space, lam, passes)
+    settings: _native.mdp.IncrementalSettings = {"lam": lam, "passes": passes}
+    return _learn(experience, discount, space, settings)
 
 
 def q_learning(
     env: Any,
     discount: float,
     *,
-    steps: int = 1_000_000,
-    exploration: float = 0.5,
+    steps: int = _Q_LEARNING["steps"],
+    exploration: float = _Q_LEARNING["exploration"],
     episode_length: int = 100,
-    seed: int = 0,
+    seed: int = _Q_LEARNING["seed"],
 ) -> Learned:
     """Learns Q-values by acting, at random with the chance `exploration`.
 
@@ -171,8 +181,13 @@ def q_learning(
 
     Raises `InputError` if `env` gives a state outside its space, or a payoff that is not finite.
     """
-    found = _native.mdp.q_learning(_source(env, episode_length), discount, steps, exploration, seed)
-    values, policy, states, actions, q, visits = found
+    settings: _native.mdp.QLearningSettings = {
+        "steps": steps,
+        "exploration": exploration,
+        "seed": seed,
+    }
+    found = _native.mdp.q_learning(_source(env, episode_length), discount, settings)
     if isinstance(env, Model):
-        (values, policy), actions = env._for_caller(values, policy), env._labels.decode(actions)
-    return Learned(values, policy, states, actions, q, visits)
+        found["values"], found["policy"] = env._for_caller(found["values"], found["policy"])
+        found["actions"] = env._labels.decode(found["actions"])
+    return Learned(**found)

@@ -1,12 +1,14 @@
 """A finite Markov decision process."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _native
 from .._arrays import Array, real
@@ -14,7 +16,7 @@ from .._checks import flag
 from .._errors import InputError
 from .._results import last_iterate
 from . import _inputs, _steps
-from ._chain import Chain
+from ._chain import SOLVER, Chain
 from ._inputs import Integers, Labels, Matrix
 from ._ranks import Part, together
 from ._results import AverageSolution, Backup, HorizonSolution, Solution
@@ -39,7 +41,7 @@ class Model(Variants):
 
     __slots__ = ("_labels", "_native", "_part", "_q_shape", "_shape", "_size", "_states")
 
-    def __init__(self, native: Any, labels: Labels, size: int) -> None:
+    def __init__(self, native: _native.mdp.Model, labels: Labels, size: int) -> None:
         self._native, self._labels = native, labels
         # The caller's states, and the model's, which may have one more to stand for termination.
         self._states = self._size = size
@@ -54,10 +56,10 @@ class Model(Variants):
         matrix: Matrix,
         states: Any,
         actions: Any,
-        payoffs: Any,
+        payoffs: _native.mdp.Payoffs,
         terminal: Any,
-        ranks: Any = None,
-    ) -> "Model":
+        ranks: _native.mdp.Ranks | None = None,
+    ) -> Model:
         labels, codes = Labels.of(actions)
         states = _inputs.whole("states", states)
         ends = _inputs.terminal_states(terminal, matrix.states)
@@ -78,7 +80,7 @@ class Model(Variants):
         costs: Any = None,
         terminal: Any = None,
         comm: Any = None,
-    ) -> "Model":
+    ) -> Model:
         """Row `i` of `transitions`, dense or sparse, is the pair of `states[i]` and `actions[i]`.
 
         Pairs may come in any order, and actions are any labels that can be sorted. Payoffs are one
@@ -106,7 +108,7 @@ class Model(Variants):
     @classmethod
     def from_arrays(
         cls, transitions: Any, *, rewards: Any = None, costs: Any = None, terminal: Any = None
-    ) -> "Model":
+    ) -> Model:
         """`transitions[s, a, next]`, with payoffs indexed `[s]`, `[s, a]` or `[s, a, next]`.
 
         `transitions` may also list a sparse matrix `[s, next]` for each action, and payoffs are
@@ -122,13 +124,13 @@ class Model(Variants):
             raise InputError(f"{name} has shape {values.shape}, but must have shape {expected}")
         flat = values.repeat(m) if values.ndim == 1 else values.ravel()
         states, actions = np.divmod(np.arange(n * m), m)
-        payoffs = (name == "rewards", flat, values.ndim == 3)
+        payoffs = _inputs.flat_payoffs(name, flat, per_transition=values.ndim == 3)
         model = cls._of(matrix, states, actions, payoffs, terminal)
         model._q_shape = (n, m)
         return model
 
     @classmethod
-    def from_gymnasium(cls, env: Any) -> "Model":
+    def from_gymnasium(cls, env: Any) -> Model:
         """The table `env.unwrapped.P` of a Gymnasium environment such as FrozenLake or Taxi.
 
         Nothing accrues after a step that terminates. A time limit is no part of the table.
@@ -153,7 +155,8 @@ class Model(Variants):
             raise InputError(f"env.P[state][action] must list {form}: {error!r}") from error
         pattern = (np.cumsum([0, *map(len, rows)]), following.astype(np.int64))
         matrix = Matrix(end + 1, probabilities, pattern)
-        model = cls._of(matrix, states, actions, (True, rewards, True), [end])
+        payoffs = _inputs.flat_payoffs("rewards", rewards, per_transition=True)
+        model = cls._of(matrix, states, actions, payoffs, [end])
         model._states = end
         if all(_keys(table[key]) == _keys(table[keys[0]]) for key in keys):
             model._q_shape = (end, -1)
@@ -171,7 +174,7 @@ class Model(Variants):
         time_dependent: bool = False,
         terminal: Any = None,
         comm: Any = None,
-    ) -> "Model":
+    ) -> Model:
         """The model of `step(s, a, w)`, which gives the next state, the payoff and `w`'s chance.
 
         `s`, `a` and `w` are vectors of whole numbers below the sizes `states`, `actions` and
@@ -201,7 +204,7 @@ class Model(Variants):
 
         return together(ranks, make)
 
-    def with_payoffs(self, *, rewards: Any = None, costs: Any = None) -> "Model":
+    def with_payoffs(self, *, rewards: Any = None, costs: Any = None) -> Model:
         """The same transitions, neither copied nor checked again, with a new payoff for each pair.
 
         The payoffs are laid out as `q_values` are. They may forbid more actions, but must forbid
@@ -215,7 +218,7 @@ class Model(Variants):
             wanted = "an entry for each pair" if -1 in shape else f"shape {shape}"
             raise InputError(f"{name} has shape {values.shape}, but must have {wanted}")
         try:
-            native = self._native.with_payoffs((name == "rewards", values.ravel(), False))
+            native = self._native.with_payoffs(_inputs.flat_payoffs(name, values.ravel()))
         except InputError as error:
             raise self._labels.reword(error) from None
         model = Model(native, self._labels, self._size)
@@ -237,10 +240,10 @@ class Model(Variants):
         self,
         discount: float,
         *,
-        tol: float = 1e-6,
+        tol: float = SOLVER["tol"],
         method: Method = "auto",
         start: ArrayLike | None = None,
-        max_sweeps: int = 10_000_000,
+        max_sweeps: int = SOLVER["max_sweeps"],
         evaluation_sweeps: int = 20,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = 600.0,
@@ -263,20 +266,25 @@ class Model(Variants):
 
         def solve() -> Solution:
             guess = None if start is None else self._padded("start", start)
-            how, saving = (str(method), evaluation_sweeps), (checkpoint, checkpoint_every)
             with last_iterate(self._solution):
-                return self._solution(
-                    self._native.solve(discount, tol, how, guess, max_sweeps, saving)
+                found = self._native.solve(
+                    discount,
+                    {"tol": tol, "max_sweeps": max_sweeps},
+                    method,
+                    evaluation_sweeps,
+                    guess,
+                    {"folder": checkpoint, "every": checkpoint_every},
                 )
+            return self._solution(found)
 
         return self._together(solve)
 
     def solve_average(
         self,
         *,
-        tol: float = 1e-6,
+        tol: float = SOLVER["tol"],
         start: ArrayLike | None = None,
-        max_sweeps: int = 10_000_000,
+        max_sweeps: int = SOLVER["max_sweeps"],
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = 600.0,
     ) -> AverageSolution:
@@ -289,14 +297,15 @@ class Model(Variants):
         and `ConvergenceError` if `max_sweeps` Bellman sweeps do not meet the tolerance.
         """
 
-        def solution(found: Any) -> AverageSolution:
-            return AverageSolution(found[0], *self._for_caller(*found[1:]))._of(self._part)
-
         def solve() -> AverageSolution:
             guess = None if start is None else self._padded("start", start)
-            saving = (checkpoint, checkpoint_every)
-            with last_iterate(solution):
-                return solution(self._native.solve_average(tol, max_sweeps, guess, saving))
+            with last_iterate(self._last):
+                found = self._native.solve_average(
+                    {"tol": tol, "max_sweeps": max_sweeps},
+                    guess,
+                    {"folder": checkpoint, "every": checkpoint_every},
+                )
+            return self._average(found)
 
         return self._together(solve)
 
@@ -311,7 +320,8 @@ class Model(Variants):
         def solve() -> HorizonSolution:
             last = None if final_values is None else self._padded("final_values", final_values)
             found = self._native.solve_horizon(periods, discount, last)
-            return HorizonSolution(*self._for_caller(*found))._of(self._part)
+            values, policy = self._for_caller(found["values"], found["policy"])
+            return HorizonSolution(values, policy, found["error_bound"])._of(self._part)
 
         return self._together(solve)
 
@@ -324,12 +334,12 @@ class Model(Variants):
             raise InputError(f"states is {states!r}, but must be a part of range({self._states})")
         part = None if states is None else (states.start, states.stop)
         found = self._native.backup(self._padded("values", values), discount, part)
-        return Backup(*self._for_caller(*found))
+        return Backup(*self._for_caller(found["values"], found["policy"]), found["error_bound"])
 
     def q_values(self, values: ArrayLike, discount: float) -> Array:
         """The Q-values (2.16) given `values`: one for each pair as listed, or else `[s, a]`."""
         q = self._native.q_values(self._padded("values", values), discount)
-        return np.asarray(q).reshape(self._q_shape)
+        return q.reshape(self._q_shape)
 
     def chain(self, policy: ArrayLike) -> Chain:
         """The chain under `policy`. A Gymnasium model's has a last state, for termination.
@@ -374,12 +384,12 @@ class Model(Variants):
     def _encoded(self, policy: Any) -> Integers:
         return np.asarray(self._padded("policy", self._labels.encode(policy)))
 
-    def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]:
+    def _for_caller(self, values: Array, policy: Integers) -> tuple[Array, NDArray[Any]]:
         if self._part is not None:
-            return values, self._part.labels.decode(policy), *rest
+            return values, self._part.labels.decode(policy)
         if self._size != self._states:
             values, policy = values[..., : self._states], policy[..., : self._states]
-        return self._shaped(values), self._labels.decode(policy), *rest
+        return self._shaped(values), self._labels.decode(policy)
 
 
 def _keys(table: Any) -> list[Any]:

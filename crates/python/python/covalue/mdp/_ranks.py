@@ -1,5 +1,7 @@
 """A rank's part of a model that is split between ranks, and of its solutions."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -8,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._arrays import real
 from .._errors import InputError
 from .._results import Result
@@ -18,10 +21,9 @@ from ._steps import flat
 T = TypeVar("T")
 
 
-def together(ranks: Any, job: Callable[[], T]) -> T:
+def together(ranks: _native.mdp.Ranks | None, job: Callable[[], T]) -> T:
     """Runs `job`. If there are ranks, what it raises on one is raised on all."""
-    result: T = job() if ranks is None else ranks.together(job)
-    return result
+    return job() if ranks is None else ranks.together(job)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Part:
     """The `own` states of a rank, among states that have this `shape`."""
 
     comm: Any
-    ranks: Any
+    ranks: _native.mdp.Ranks | None
     own: range
     shape: Shape
     labels: Labels

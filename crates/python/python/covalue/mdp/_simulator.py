@@ -1,17 +1,21 @@
 """A caller's simulator, as the native module calls it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
 from .._trace import check_signature
 from ._inputs import flags
 
 Step = Callable[..., tuple[Any, ...]]
+Simulator = Callable[[Array, Array, NDArray[np.uint64]], "_native.mdp.Stepped"]
 
 
 def _flat(name: str, value: Any, shape: tuple[int, ...]) -> Array:
@@ -23,13 +27,13 @@ def _flat(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     return array.ravel() if array.ndim else np.full(shape, array).ravel()
 
 
-def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array], Any]) -> Step:
+def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array], Any]) -> Simulator:
     """`step` on flat arrays. `choose` gives its arguments between x and rng."""
     # Setting a generator's state is ten times quicker than seeding a new one.
     bits = np.random.SFC64(0)
     rng, blank = np.random.Generator(bits), bits.state
 
-    def call(states: Array, actions: Array, noise: NDArray[np.uint64]) -> tuple[Any, ...]:
+    def call(states: Array, actions: Array, noise: NDArray[np.uint64]) -> _native.mdp.Stepped:
         blank["state"]["state"] = noise
         bits.state = blank
         x = states.reshape(-1, *state)
@@ -40,15 +44,18 @@ def adapted(step: Step, state: tuple[int, ...], choose: Callable[[Array, Array],
         ended = (
             flags("terminations", _flat("terminations", result[2], batch)) if result[2:] else None
         )
-        following = _flat("next states", result[0], x.shape)
-        # The generator's last word counts its draws.
-        has_drawn = bool(bits.state["state"]["state"][3] != noise[3])
-        return following, _flat("payoffs", result[1], batch), ended, has_drawn
+        return {
+            "next": _flat("next states", result[0], x.shape),
+            "payoffs": _flat("payoffs", result[1], batch),
+            "terminated": ended,
+            # The generator's last word counts its draws.
+            "has_drawn": bool(bits.state["state"]["state"][3] != noise[3]),
+        }
 
     return call
 
 
-def chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Step:
+def chain(step: Step, state: tuple[int, ...], policy: Callable[[Array], Any] | None) -> Simulator:
     """`step` under `policy`, if it has one."""
     check_signature(step, "step", 2 if policy is None else 3, "; with a policy it takes an action")
     if policy is not None:

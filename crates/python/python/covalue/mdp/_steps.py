@@ -1,5 +1,7 @@
 """Traces a step, and turns the coordinates of its states and actions into numbers and back."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +29,7 @@ def sizes(**given: Any) -> list[Shape]:
     return shapes
 
 
-def traced(step: Callable[..., Any], shapes: list[Shape], time_dependent: bool) -> Any:
+def traced(step: Callable[..., Any], shapes: list[Shape], time_dependent: bool) -> _native.Function:
     """The step as one native function, which gives the next state, the payoff and the chance."""
     hint = "" if time_dependent else ". If it takes the period, pass time_dependent=True"
     check_signature(step, "step", 3 + time_dependent, hint)

@@ -1,26 +1,30 @@
-"""The other questions that a finite model answers."""
+"""Goals, gains by state, logit choice and constraints on a finite model."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from .. import _native
 from .._arrays import Array, real
 from .._errors import InputError
+from .._native import mdp
 from .._results import last_iterate
-from ._chain import Chain
+from ._chain import SOLVER, Chain
 from ._inputs import Integers, chosen_states
 from ._ranks import Part, T, together
-from ._results import Constrained, LogitDerivatives, LogitSolution, Solution
+from ._results import AverageSolution, Constrained, LogitDerivatives, LogitSolution, Solution
 from ._steps import distribution, members, shaped
+
+_LOGIT = mdp.LOGIT
 
 
 class Variants:
     """The methods of `Model` beyond its three criteria."""
 
     __slots__ = ()
-    _native: Any
+    _native: mdp.Model
     _part: Part | None
     _q_shape: tuple[int, ...]
     _shape: tuple[int, ...] | None
@@ -28,7 +32,7 @@ class Variants:
 
     if TYPE_CHECKING:
 
-        def _for_caller(self, values: Array, policy: Integers, *rest: Any) -> tuple[Any, ...]: ...
+        def _for_caller(self, values: Array, policy: Integers) -> tuple[Array, NDArray[Any]]: ...
 
         def _padded(self, name: str, values: Any) -> Any: ...
 
@@ -38,8 +42,8 @@ class Variants:
         *,
         avoid: Any = (),
         objective: Literal["maximize", "minimize"],
-        tol: float = 1e-6,
-        max_sweeps: int = 10_000_000,
+        tol: float = SOLVER["tol"],
+        max_sweeps: int = SOLVER["max_sweeps"],
     ) -> Solution:
         """The greatest or least chance of getting to `goal`, and a policy that has it.
 
@@ -54,28 +58,34 @@ class Variants:
                 for name, given in [("goal", goal), ("avoid", avoid)]
             )
             with last_iterate(self._solution):
-                found = _native.mdp.reach(self._native, good, bad, objective, (tol, max_sweeps))
+                found = mdp.reach(
+                    self._native, good, bad, objective, {"tol": tol, "max_sweeps": max_sweeps}
+                )
             return self._solution(found)
 
         return self._together(solve)
 
-    def solve_gains(self, *, tol: float = 1e-6, max_sweeps: int = 10_000_000) -> Solution:
+    def solve_gains(
+        self, *, tol: float = SOLVER["tol"], max_sweeps: int = SOLVER["max_sweeps"]
+    ) -> Solution:
         """Each state's best long-run payoff per step, in `values`, and a policy that earns them.
 
         Unlike `solve_average` it takes a model whose gain depends on the first state. Raises
         `ConvergenceError` if `max_sweeps` sweeps do not meet the tolerance.
         """
-        return self._solution(_native.mdp.gains(self._native, (tol, max_sweeps)))
+        with last_iterate(self._last):
+            found = mdp.gains(self._native, {"tol": tol, "max_sweeps": max_sweeps})
+        return self._solution(found)
 
     def solve_logit(
         self,
         discount: float,
         *,
-        scale: float = 1.0,
+        scale: float = _LOGIT["scale"],
         features: ArrayLike | None = None,
         start: ArrayLike | None = None,
-        tol: float = 1e-6,
-        max_iterations: int = 1000,
+        tol: float = _LOGIT["tol"],
+        max_iterations: int = _LOGIT["max_iterations"],
     ) -> LogitSolution:
         """Solves u = scale * log(sum(exp(q / scale))), as if payoffs had Gumbel shocks.
 
@@ -86,19 +96,21 @@ class Variants:
         """
         start = None if start is None else self._padded("start", start)
         features = None if features is None else self._by_row("features", features)
+        settings: mdp.LogitSettings = {"scale": scale, "tol": tol, "max_iterations": max_iterations}
         with last_iterate(self._solution):
-            limits = (tol, max_iterations)
-            found = _native.mdp.logit(self._native, discount, scale, features, start, limits)
-        values = found["values"] = shaped(found["values"][: self._states], self._shape)
-        for name in ("probabilities", "log_probabilities"):
-            found[name] = found[name].reshape(self._q_shape)
-        if found["derivatives"] is not None:
-            of_values, *by_row = found["derivatives"]
-            found["derivatives"] = LogitDerivatives(
-                of_values[: self._states].reshape(*values.shape, -1),
-                *(part.reshape(*found["probabilities"].shape, -1) for part in by_row),
+            found = mdp.logit(self._native, discount, features, start, settings)
+        values = shaped(found["values"][: self._states], self._shape)
+        chances = found["probabilities"].reshape(self._q_shape)
+        logs, derivatives = found["log_probabilities"].reshape(self._q_shape), None
+        if (slopes := found["derivatives"]) is not None:
+            derivatives = LogitDerivatives(
+                slopes["values"][: self._states].reshape(*values.shape, -1),
+                slopes["probabilities"].reshape(*chances.shape, -1),
+                slopes["log_probabilities"].reshape(*chances.shape, -1),
             )
-        return LogitSolution(**found)
+        return LogitSolution(
+            values, chances, logs, found["error_bound"], found["iterations"], derivatives
+        )
 
     def solve_constrained(
         self,
@@ -107,8 +119,8 @@ class Variants:
         uses: ArrayLike,
         limits: ArrayLike,
         start: ArrayLike,
-        tol: float = 1e-6,
-        max_sweeps: int = 10_000_000,
+        tol: float = SOLVER["tol"],
+        max_sweeps: int = SOLVER["max_sweeps"],
     ) -> Constrained:
         """The best randomised policy from `start` whose expected `uses` are at most `limits`.
 
@@ -120,9 +132,15 @@ class Variants:
         `ConvergenceError` if the policy is not proved to be within `tol`.
         """
         start = self._padded("start", distribution("start", start, self._shape, self._states))
-        found = _native.mdp.constrained(
-            self._native, discount, self._by_row("uses", uses), limits, start, (tol, max_sweeps)
-        )
+        with last_iterate(self._last):
+            found = mdp.constrained(
+                self._native,
+                discount,
+                self._by_row("uses", uses),
+                limits,
+                start,
+                {"tol": tol, "max_sweeps": max_sweeps},
+            )
         found["probabilities"] = found["probabilities"].reshape(self._q_shape)
         return Constrained(**found)
 
@@ -132,13 +150,22 @@ class Variants:
         Raises `InputError` unless those of each state's allowed actions sum to one.
         """
         columns = self._by_row("probabilities", probabilities)
-        return Chain._wrap(_native.mdp.randomized_chain(self._native, columns.ravel()), self._shape)
+        return Chain._wrap(mdp.randomized_chain(self._native, columns.ravel()), self._shape)
 
     def _together(self, job: Callable[[], T]) -> T:
-        return together(self._part and self._part.ranks, job)
+        return together(None if self._part is None else self._part.ranks, job)
 
-    def _solution(self, found: Any) -> Solution:
-        return Solution(*self._for_caller(*found))._of(self._part)
+    def _solution(self, found: mdp.SolutionFields) -> Solution:
+        found["values"], found["policy"] = self._for_caller(found["values"], found["policy"])
+        return Solution(**found)._of(self._part)
+
+    def _average(self, found: mdp.AverageFields) -> AverageSolution:
+        found["bias"], found["policy"] = self._for_caller(found["bias"], found["policy"])
+        return AverageSolution(**found)._of(self._part)
+
+    def _last(self, found: Any) -> Solution | AverageSolution:
+        """The last iterate of a method that may stop inside either kind of solve."""
+        return self._average(found) if "gain" in found else self._solution(found)
 
     def _by_row(self, name: str, given: ArrayLike) -> Array:
         """A matrix with a row for each pair as listed, from an array laid out as `q_values` are."""

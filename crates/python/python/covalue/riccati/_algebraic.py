@@ -1,5 +1,7 @@
 """The infinite horizon."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,16 +40,19 @@ class Solution(Result):
 
 
 def _variant(
-    problem: tuple[object, ...], guess: ArrayLike | None, noise: Sources | None, least_cost: bool
+    problem: _native.riccati.Problem,
+    guess: ArrayLike | None,
+    noise: Sources | None,
+    least_cost: bool,
 ) -> Solution:
     flag("least_cost", least_cost)
     if (guess is not None) + (noise is not None) + bool(least_cost) > 1:
         raise InputError("only one of guess, noise and least_cost can be given")
     if noise is not None:
-        return Solution(*_native.riccati.solve_with_noise(problem, noise))
+        return Solution(**_native.riccati.solve_with_noise(problem, noise))
     if least_cost:
-        return Solution(*_native.riccati.solve_least_cost(problem))
-    return Solution(*_native.riccati.solve(problem, guess))
+        return Solution(**_native.riccati.solve_least_cost(problem))
+    return Solution(**_native.riccati.solve(problem, guess))
 
 
 def care(
@@ -88,10 +93,10 @@ def care(
         NoSolutionError: its `cause` is "not_stabilizable", "boundary_mode" or "no_real_solution".
         ConvergenceError: the problem is too ill-conditioned for double precision.
     """
-    problem = (False, A, B, Q, R, S, E, discount_rate)
+    problem = _native.riccati.Problem(False, A, B, Q, R, S, E, discount_rate)
     if noise is not None or least_cost is not False:
         return _variant(problem, guess, noise, least_cost)
-    return Solution(*_native.riccati.solve(problem, guess))
+    return Solution(**_native.riccati.solve(problem, guess))
 
 
 def dare(
@@ -113,7 +118,7 @@ def dare(
     per step, above 0 and at most 1. `R` may be singular. The rest, and the errors, are as in
     `care`.
     """
-    problem = (True, A, B, Q, R, S, E, discount)
+    problem = _native.riccati.Problem(True, A, B, Q, R, S, E, discount)
     if noise is not None or least_cost is not False:
         return _variant(problem, guess, noise, least_cost)
-    return Solution(*_native.riccati.solve(problem, guess))
+    return Solution(**_native.riccati.solve(problem, guess))

@@ -1,7 +1,10 @@
 """Finite horizons."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -43,20 +46,22 @@ def over_steps(
     Raises:
         NoSolutionError: with the cause "no_minimum", if an input has no unique best value.
     """
-    given = dict(zip("ABQRSE", (A, B, Q, R, S, E), strict=True))
+    given: dict[str, Any] = dict(zip("ABQRSE", (A, B, Q, R, S, E), strict=True))
     arrays = {name: real(name, value) for name, value in given.items() if value is not None}
     stacks = {name: array for name, array in arrays.items() if array.ndim == 3}
     if not stacks:
-        problem = (True, *map(arrays.get, given), discount)
-        return Schedule(*_native.riccati.over_steps(problem, steps, terminal))
+        problem = _native.riccati.Problem(True, A, B, Q, R, S, E, discount)
+        return Schedule(**_native.riccati.over_steps(problem, steps, terminal))
     for name, stack in stacks.items():
         layers, rows, columns = stack.shape
         steps = layers if steps is None else steps
         if not isinstance(steps, Integral) or layers != steps:
             raise InputError(f"{name} has {layers} layers, but there are {steps} steps")
-        arrays[name] = stack.reshape(layers * rows, columns)
-    problem, varying = (True, *map(arrays.get, given), discount), [name in stacks for name in given]
-    return Schedule(*_native.riccati.time_varying(problem, steps, varying, terminal))
+        given[name] = stack.reshape(layers * rows, columns)
+    A, B, Q, R, S, E = given.values()
+    problem = _native.riccati.Problem(True, A, B, Q, R, S, E, discount)
+    varying = [name in stacks for name in given]
+    return Schedule(**_native.riccati.time_varying(problem, layers, varying, terminal))
 
 
 def over_times(
@@ -81,6 +86,5 @@ def over_times(
         NoSolutionError: with the cause "no_minimum", if an indefinite cost escapes to infinity.
         ConvergenceError: if rounding spoils the answer even at twice the precision.
     """
-    problem = (False, A, B, Q, R, S, E, discount_rate)
-    (X, K), error = _native.riccati.over_times(problem, times, terminal)
-    return Schedule(X, K, error)
+    problem = _native.riccati.Problem(False, A, B, Q, R, S, E, discount_rate)
+    return Schedule(**_native.riccati.over_times(problem, times, terminal))

@@ -1,5 +1,7 @@
 """Large sparse plants with few inputs and outputs."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +35,7 @@ def _entries(name: str, matrix: Any) -> tuple[tuple[int, ...], Array]:
     return matrix.shape, np.array([*matrix.nonzero(), matrix[matrix != 0]])
 
 
-def _plant(A: Any, E: Any) -> Any:
+def _plant(A: Any, E: Any) -> _native.riccati.Sparse:
     return _native.riccati.Sparse(_entries("A", A), None if E is None else _entries("E", E))
 
 
@@ -53,14 +55,14 @@ def low_rank_care(
     Raises:
         ConvergenceError: no law makes the outputs decay, or `X` is not of low rank.
     """
-    return LowRank(*_plant(A, E).regulator(B, C, R, discount_rate))
+    return LowRank(**_plant(A, E).regulator(B, C, R, discount_rate))
 
 
 def low_rank_cost(A: Any, C: ArrayLike, E: Any = None, *, discrete: bool = False) -> LowRank:
     """Solve `A'XE + E'XA + C'C = 0`, or `A'XA - E'XE + C'C = 0`, for a stable sparse plant."""
-    return LowRank(*_plant(A, E).cost(C, discrete))
+    return LowRank(**_plant(A, E).cost(C, discrete))
 
 
 def low_rank_covariance(A: Any, B: ArrayLike, E: Any = None, *, discrete: bool = False) -> LowRank:
     """Solve `AXE' + EXA' + BB' = 0`, or `AXA' - EXE' + BB' = 0`, for a stable sparse plant."""
-    return LowRank(*_plant(A, E).covariance(B, discrete))
+    return LowRank(**_plant(A, E).covariance(B, discrete))

@@ -3,6 +3,8 @@
 In its symbols M is `Q`, N is `R`, P is `X` and alpha is `discount_rate`.
 """
 
+from __future__ import annotations
+
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Self
@@ -30,7 +32,8 @@ def contraction(
     A: ArrayLike, B: ArrayLike, Q: ArrayLike, R: ArrayLike, *, discount_rate: float = 0.0
 ) -> Contraction:
     """The constants of the convergence theorem for the problem that `care` would be given."""
-    return Contraction(*_native.riccati.contraction((False, A, B, Q, R, None, None, discount_rate)))
+    problem = _native.riccati.Problem(False, A, B, Q, R, None, None, discount_rate)
+    return Contraction(**_native.riccati.contraction(problem))
 
 
 class Iteration:
@@ -40,12 +43,14 @@ class Iteration:
     divergence can be watched; `solve` checks the limit.
     """
 
-    def __init__(self, native: Any, recipe: tuple[Any, ...]) -> None:
+    def __init__(self, native: _native.riccati.Iteration, recipe: tuple[Any, ...]) -> None:
         self._native, self._recipe = native, deepcopy(recipe)
 
     @classmethod
-    def _make(cls, maker: str, *arguments: Any) -> Self:
-        return cls(getattr(_native.riccati.Iteration, maker)(*arguments), (maker, *arguments))
+    def _make(cls, maker: str, problem: tuple[Any, ...], *rest: Any) -> Self:
+        """Pickles hold these arguments, of which `problem` has those of the native `Problem`."""
+        native = getattr(_native.riccati.Iteration, maker)(_native.riccati.Problem(*problem), *rest)
+        return cls(native, (maker, problem, *rest))
 
     def __reduce__(self) -> Any:
         return self._make, self._recipe, self.X
@@ -102,8 +107,7 @@ class Iteration:
     @property
     def X(self) -> Array:
         """The latest iterate. Those of 7.29 are not symmetric."""
-        current: Array = self._native.current()
-        return current
+        return self._native.current()
 
     def step(self) -> float:
         """Take a step, and return its Frobenius norm.
@@ -111,11 +115,11 @@ class Iteration:
         Raises:
             ConvergenceError: the next iterate is not finite. The present one is kept.
         """
-        return float(self._native.step())
+        return self._native.step()
 
     def predicted_rate(self) -> float:
         """The factor by which the error shrinks per step near the stabilising solution."""
-        return float(self._native.predicted_rate())
+        return self._native.predicted_rate()
 
     def solve(self, *, tol: float = 1e-12, max_iterations: int = 10_000) -> Solution:
         """Step until the relative residual is at most `tol`, at most `max_iterations` times.
@@ -123,4 +127,4 @@ class Iteration:
         Raises:
             ConvergenceError: the steps ran out, or led to a root that is not the stabilising one.
         """
-        return Solution(*self._native.solve(tol, max_iterations))
+        return Solution(**self._native.solve(tol, max_iterations))

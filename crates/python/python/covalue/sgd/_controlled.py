@@ -1,5 +1,7 @@
 """The online optimiser."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from .._errors import InputError
 from ._wrapper import Wrapper
 
 
-class ControlledSGD(Wrapper):
+class ControlledSGD(Wrapper[_native.sgd.ControlledSgd]):
     """SGD that sets each coordinate's rate by the optimal feedback law, in place of a schedule.
 
     It is for convex losses, such as those of linear and logistic regression. On a neural network
@@ -52,8 +54,8 @@ class ControlledSGD(Wrapper):
     @property
     def rates(self) -> Array:
         """The current rate of each coordinate, flattened: none before the first step."""
-        rates: Array = self._native.rates()
-        return rates
+        return self._native.rates()
 
     def __repr__(self) -> str:
-        return "ControlledSGD(initial_rate={}, max_rate={})".format(*self._native.settings())
+        native = self._native
+        return f"ControlledSGD(initial_rate={native.initial_rate}, max_rate={native.max_rate})"

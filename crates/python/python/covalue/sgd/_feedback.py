@@ -1,5 +1,7 @@
 """Learning rates that depend on the state."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +15,7 @@ from .._trace import trace
 from ._wrapper import Wrapper
 
 
-class Feedback(Wrapper):
+class Feedback(Wrapper[_native.sgd.Feedback]):
     """A learning rate `law(x, mean, progress, parameters)`.
 
     Args:
@@ -41,19 +43,17 @@ class Feedback(Wrapper):
         Raises:
             InputError: if a point has the wrong length, or the rate is negative or not finite.
         """
-        return float(self._native.rate(x, mean, progress))
+        return self._native.rate(x, mean, progress)
 
     @property
     def knots(self) -> Array:
         """The values of progress at which the parameters are given."""
-        knots: Array = self._native.knots()
-        return knots
+        return self._native.knots()
 
     @property
     def parameters(self) -> Array:
         """The parameters, a row for each knot."""
-        parameters: Array = self._native.parameters()
-        return parameters
+        return self._native.parameters()
 
     def __repr__(self) -> str:
         knots, size = self.parameters.shape

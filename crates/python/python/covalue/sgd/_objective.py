@@ -1,5 +1,7 @@
 """Objectives, and single runs on them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +17,9 @@ from .._results import Result
 from .._trace import check_signature, trace
 from ._wrapper import Wrapper
 
-# Its matrices are dense, and the covariance is factored.
+_DESCENT = _native.sgd.DESCENT
+
+# A quadratic's matrices are dense and its covariance is factored, so its size is limited.
 _LARGEST_QUADRATIC = 4096
 
 
@@ -33,7 +37,7 @@ class Trajectory(Result):
         return last
 
 
-class Objective(Wrapper):
+class Objective(Wrapper[_native.sgd.Objective]):
     """A function to minimise that is the mean of `loss(x, z)` over a random z.
 
     Means are exact over data, and over Gaussian noise when the loss is a polynomial in it of degree
@@ -131,48 +135,54 @@ class Objective(Wrapper):
     @property
     def dimension(self) -> int:
         """The number of parameters."""
-        return int(self._native.dimension())
+        return self._native.dimension()
 
     def value(self, x: ArrayLike) -> float:
         """f(x), the mean of the loss."""
-        return float(self._native.evaluate(x)[0])
+        return self._native.evaluate(x)[0]
 
     def gradient(self, x: ArrayLike) -> Array:
         """The gradient of f at `x`."""
-        gradient: Array = self._native.evaluate(x)[1]
-        return gradient
+        return self._native.evaluate(x)[1]
 
     def noise_covariance(self, x: ArrayLike) -> Array:
         """The covariance of the stochastic gradient of one batch at `x`."""
-        covariance: Array = self._native.noise(x, False)
-        return covariance
+        return self._native.noise(x, False)
 
     def noise_root(self, x: ArrayLike) -> Array:
         """The symmetric square root of `noise_covariance`, which may be singular."""
-        root: Array = self._native.noise(x, True)
-        return root
+        return self._native.noise(x, True)
 
     def gradient_descent(
-        self, x0: ArrayLike, rates: ArrayLike, *, records: int = 100
+        self, x0: ArrayLike, rates: ArrayLike, *, records: int = _DESCENT["records"]
     ) -> Trajectory:
         """From `x0`, a step against the exact gradient for each of `rates`.
 
         It keeps `records` evenly spaced iterates, and raises `ConvergenceError` if they blow up.
         """
-        return self._descend(x0, rates, records, None)
+        return self._descend(x0, rates, False, {"records": records})
 
     def sgd(
-        self, x0: ArrayLike, rates: ArrayLike, *, seed: int = 0, records: int = 100
+        self,
+        x0: ArrayLike,
+        rates: ArrayLike,
+        *,
+        seed: int = _DESCENT["seed"],
+        records: int = _DESCENT["records"],
     ) -> Trajectory:
         """As `gradient_descent`, with stochastic gradients that are drawn from `seed`."""
-        if seed is None:
-            raise InputError("seed is None, but must be a whole number")
-        return self._descend(x0, rates, records, seed)
+        return self._descend(x0, rates, True, {"records": records, "seed": seed})
 
-    def _descend(self, x0: Any, rates: Any, records: int, seed: int | None) -> Trajectory:
+    def _descend(
+        self,
+        x0: ArrayLike,
+        rates: ArrayLike,
+        stochastic: bool,
+        settings: _native.sgd.DescentSettings,
+    ) -> Trajectory:
         if real("rates", rates).ndim == 0:
             raise InputError("rates is one number, but must have one a step: [rate] * steps")
-        steps, points = self._native.descend(x0, rates, records, seed)
+        steps, points = self._native.descend(x0, rates, stochastic, settings)
         return Trajectory(np.array(steps, np.int64), points)
 
     def __repr__(self) -> str:

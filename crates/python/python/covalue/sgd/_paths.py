@@ -22,6 +22,8 @@ from .._trace import check_signature, trace
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+ENSEMBLE = _native.sgd.ENSEMBLE
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Paths(Result):
@@ -66,7 +68,7 @@ class Paths(Result):
         return along(Quantity("time", self.times), together("x", entries))
 
 
-def reported(fields: dict[str, Any]) -> Paths:
+def reported(fields: _native.sgd.PathsFields) -> Paths:
     """The native result, with a warning if paths were lost or a mean is in doubt."""
     paths = Paths(**fields)
     if paths.blown_up:
@@ -89,16 +91,16 @@ def simulate(
     *,
     horizon: float,
     steps: int | None = None,
-    paths: int = 10_000,
-    seed: int = 0,
-    records: int = 100,
+    paths: int = ENSEMBLE["paths"],
+    seed: int = ENSEMBLE["seed"],
+    records: int = ENSEMBLE["records"],
     time_dependent: bool = False,
     limit: float | None = None,
     tol: float | None = None,
     mean_field: bool = False,
     stratonovich: bool = False,
-    keep: int = 0,
-    quantiles: ArrayLike = (),
+    keep: int = ENSEMBLE["keep"],
+    quantiles: ArrayLike = ENSEMBLE["quantiles"],
 ) -> Paths:
     """Simulates dX = drift(X) dt + noise dB.
 
@@ -108,8 +110,8 @@ def simulate(
             with a column for each Brownian motion; or a traced function that returns one of these.
         x0: The start, or several as rows, which the paths take in turn.
         horizon: The time at which the run ends.
-        steps: So many equal steps of Euler-Maruyama's scheme. By default, steps of weak order two
-            are chosen to meet `tol`.
+        steps: The number of equal Euler-Maruyama steps. By default, steps of weak order two are
+            chosen to meet `tol`.
         paths: The number of runs. A `seed` gives the same ones on any number of threads.
         records: At how many evenly spaced steps after the start the statistics are kept.
         time_dependent: Whether the functions take `(x, t)`.
@@ -145,6 +147,7 @@ def simulate(
             hint += f". For a function of (x, {symbol}), pass {name}=True"
     check_signature(drift, "drift", len(arguments), hint)
     traced = trace(drift, *arguments, name="drift", shape=(size,), points=points)
+    native: _native.Function | Array
     if callable(noise):
         spread = trace(noise, *arguments, name="noise", points=points)
         native, noise_shape = spread.native, spread.shape
@@ -153,20 +156,20 @@ def simulate(
         noise_shape = native.shape
     if noise_shape not in ((), (1,)) and (len(noise_shape) > 2 or noise_shape[0] != size):
         raise InputError(f"noise has shape {noise_shape}, but must be a scalar or have {size} rows")
-    settings = {
-        "horizon": horizon,
-        "steps": steps,
+    sde: _native.sgd.Sde = {
+        "drift": traced.native,
+        "noise": native,
+        "noise_is_matrix": len(noise_shape) == 2,
         "time_dependent": time_dependent,
         "stratonovich": stratonovich,
+    }
+    settings: _native.sgd.EnsembleSettings = {
         "paths": paths,
         "seed": seed,
         "records": records,
         "limit": limit,
-        "loss_curve": False,
         "tol": tol,
         "keep": keep,
         "quantiles": quantiles,
     }
-    return reported(
-        _native.sgd.simulate(traced.native, native, len(noise_shape) == 2, start, settings)
-    )
+    return reported(_native.sgd.simulate(sde, start, horizon, steps, settings))

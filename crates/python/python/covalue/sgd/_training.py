@@ -1,5 +1,7 @@
 """A run of SGD or of its diffusion: what it will do, and its best learning rates."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -8,14 +10,15 @@ from numpy.typing import ArrayLike
 from .. import _native
 from .._arrays import Array, real
 from .._checks import expect
-from .._errors import ConvergenceError
-from .._results import Result
+from .._results import Result, last_iterate
 from ._feedback import Feedback
 from ._objective import Objective
-from ._paths import Paths, reported
+from ._paths import ENSEMBLE, Paths, reported
 from ._wrapper import Wrapper
 
 R = TypeVar("R", Array, Feedback)
+
+_TUNER = _native.sgd.TUNER
 
 
 class Estimate(NamedTuple):
@@ -67,7 +70,7 @@ class Tuned(Result, Generic[R]):
     """Of L-BFGS: none for a closed form."""
 
 
-class Training(Wrapper):
+class Training(Wrapper[_native.sgd.Training]):
     """`steps` steps of SGD on an objective, from `x0`: a point, or rows that paths take in turn.
 
     Where a method takes `rates`, they are a constant, one for each step, or a `Feedback`.
@@ -79,7 +82,7 @@ class Training(Wrapper):
 
     def __init__(self, objective: Objective, x0: ArrayLike, steps: int) -> None:
         self._native = _native.sgd.Training(
-            expect("objective", objective, Objective)._native, x0, steps, None
+            expect("objective", objective, Objective)._native, x0, steps
         )
 
     @classmethod
@@ -91,20 +94,20 @@ class Training(Wrapper):
         A learning rate r means u = r / scale. It approximates horizon / scale steps of SGD.
         """
         inner = expect("objective", objective, Objective)._native
-        return cls._of(_native.sgd.Training(inner, x0, steps, (scale, horizon)))
+        return cls._of(_native.sgd.Training.diffusion(inner, x0, scale, horizon, steps))
 
     def simulate(
         self,
         rates: ArrayLike | Feedback,
         *,
-        paths: int = 10_000,
-        seed: int = 0,
-        records: int = 100,
-        loss_curve: bool = False,
+        paths: int = ENSEMBLE["paths"],
+        seed: int = ENSEMBLE["seed"],
+        records: int = ENSEMBLE["records"],
+        loss_curve: bool = ENSEMBLE["loss_curve"],
         limit: float | None = None,
         tol: float | None = None,
-        keep: int = 0,
-        quantiles: ArrayLike = (),
+        keep: int = ENSEMBLE["keep"],
+        quantiles: ArrayLike = ENSEMBLE["quantiles"],
     ) -> Paths:
         """Runs the training many times.
 
@@ -124,7 +127,7 @@ class Training(Wrapper):
             ConvergenceError: if a diffusion's steps are too long, or every path blows up. If only
                 some do, there is a `RuntimeWarning`.
         """
-        settings = {
+        settings: _native.sgd.EnsembleSettings = {
             "paths": paths,
             "seed": seed,
             "records": records,
@@ -136,7 +139,7 @@ class Training(Wrapper):
         }
         return reported(self._native.simulate(_rates(rates), settings))
 
-    def moments(self, rates: ArrayLike, *, records: int = 100) -> Moments:
+    def moments(self, rates: ArrayLike, *, records: int = ENSEMBLE["records"]) -> Moments:
         """The exact mean, covariance and loss under `rates`, at `records` evenly spaced steps.
 
         Raises:
@@ -149,13 +152,13 @@ class Training(Wrapper):
         self,
         max_rate: float,
         *,
-        min_rate: float = 0.0,
-        loss_weight: float = 1.0,
-        variance_weight: float = 0.0,
+        min_rate: float = _TUNER["min_rate"],
+        loss_weight: float = _TUNER["loss_weight"],
+        variance_weight: float = _TUNER["variance_weight"],
         paths: int | None = None,
-        max_iterations: int = 500,
-        closed_form: bool = True,
-        seed: int = 0,
+        max_iterations: int = _TUNER["max_iterations"],
+        closed_form: bool = _TUNER["closed_form"],
+        seed: int = _TUNER["seed"],
     ) -> Tuned[Array]:
         """The rates that minimise loss_weight E f(X) + variance_weight E |X - E X|**2 at the end.
 
@@ -176,21 +179,30 @@ class Training(Wrapper):
             ConvergenceError: if paths blow up at every rate allowed; or if the search is still
                 gaining at `max_iterations`, and then `last` is the `Tuned` so far.
         """
-        criterion = (loss_weight, variance_weight, paths, seed)
-        search = (min_rate, max_rate, max_iterations, closed_form)
-        return _tuned(*self._native.schedule(criterion, search))
+        settings: _native.sgd.TunerSettings = {
+            "max_rate": max_rate,
+            "min_rate": min_rate,
+            "max_iterations": max_iterations,
+            "loss_weight": loss_weight,
+            "variance_weight": variance_weight,
+            "paths": paths,
+            "seed": seed,
+            "closed_form": closed_form,
+        }
+        with last_iterate(_tuned):
+            return _tuned(self._native.schedule(settings))
 
     def best_feedback(
         self,
         max_rate: float,
         *,
         family: Feedback | None = None,
-        min_rate: float = 0.0,
-        loss_weight: float = 1.0,
-        variance_weight: float = 0.0,
+        min_rate: float = _TUNER["min_rate"],
+        loss_weight: float = _TUNER["loss_weight"],
+        variance_weight: float = _TUNER["variance_weight"],
         paths: int | None = None,
-        max_iterations: int = 500,
-        seed: int = 0,
+        max_iterations: int = _TUNER["max_iterations"],
+        seed: int = _TUNER["seed"],
     ) -> Tuned[Feedback]:
         """As `best_schedule`, for a rate that depends on the path and on the mean of all paths.
 
@@ -199,19 +211,26 @@ class Training(Wrapper):
         parameters are fitted from those it has, and its rate is clipped to the bounds.
         """
         inner = None if family is None else expect("family", family, Feedback)._native
-        criterion = (loss_weight, variance_weight, paths, seed)
-        search = (min_rate, max_rate, max_iterations, True)
-        fields, fault = self._native.feedback(inner, criterion, search)
-        return _tuned(fields | {"rates": Feedback._of(fields["rates"])}, fault)
+        settings: _native.sgd.TunerSettings = {
+            "max_rate": max_rate,
+            "min_rate": min_rate,
+            "max_iterations": max_iterations,
+            "loss_weight": loss_weight,
+            "variance_weight": variance_weight,
+            "paths": paths,
+            "seed": seed,
+        }
+        with last_iterate(_tuned):
+            return _tuned(self._native.feedback(inner, settings))
 
     def sensitivity(
         self,
         rates: ArrayLike | Feedback,
         *,
-        loss_weight: float = 1.0,
-        variance_weight: float = 0.0,
+        loss_weight: float = _TUNER["loss_weight"],
+        variance_weight: float = _TUNER["variance_weight"],
         paths: int | None = None,
-        seed: int = 0,
+        seed: int = _TUNER["seed"],
     ) -> Sensitivity:
         """The criterion under `rates` and its exact gradient in them, by the mean-field adjoint.
 
@@ -220,24 +239,34 @@ class Training(Wrapper):
         Raises:
             ConvergenceError: if a path blows up.
         """
-        criterion = (loss_weight, variance_weight, paths, seed)
-        value, gradient = self._native.sensitivity(_rates(rates), criterion)
-        return Sensitivity(Estimate(*value), gradient)
+        settings: _native.sgd.TunerSettings = {
+            "loss_weight": loss_weight,
+            "variance_weight": variance_weight,
+            "paths": paths,
+            "seed": seed,
+        }
+        found = self._native.sensitivity(_rates(rates), settings)
+        return Sensitivity(Estimate(**found["criterion"]), found["gradient"])
 
     def __repr__(self) -> str:
         return f"Training({Objective._of(self._native.objective())}, steps={self._native.steps()})"
 
 
-def _rates(rates: ArrayLike | Feedback) -> Any:
+def _rates(rates: ArrayLike | Feedback) -> float | Array | _native.sgd.Feedback:
     if isinstance(rates, Feedback):
         return rates._native
     array = real("rates", rates)
     return array if array.ndim else float(array)
 
 
-def _tuned(fields: dict[str, Any], fault: str | None) -> Tuned[Any]:
-    fields |= {name: Estimate(*v) for name, v in fields.items() if isinstance(v, tuple)}
-    tuned: Tuned[Any] = Tuned(**fields)
-    if fault:
-        raise ConvergenceError(fault, tuned)
-    return tuned
+def _tuned(found: _native.sgd.TunedFields) -> Tuned[Any]:
+    rates: Any = found["rates"]
+    return Tuned(
+        rates=Feedback._of(rates) if isinstance(rates, _native.sgd.Feedback) else rates,
+        criterion=Estimate(**found["criterion"]),
+        constant_rate=found["constant_rate"],
+        constant_criterion=Estimate(**found["constant_criterion"]),
+        gain=Estimate(**found["gain"]),
+        paths=found["paths"],
+        iterations=found["iterations"],
+    )

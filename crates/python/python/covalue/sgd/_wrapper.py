@@ -1,17 +1,21 @@
 """What the classes of this package share."""
 
-from typing import Any, Self
+from __future__ import annotations
 
-from .. import _native
+from typing import Any, Generic, Self, TypeVar
+
+from .._native import sgd
+
+Native = TypeVar("Native", bound=sgd.ControlledSgd | sgd.Feedback | sgd.Objective | sgd.Training)
 
 
-class Wrapper:
+class Wrapper(Generic[Native]):
     """Holds a native object, and pickles as its versioned, checksummed bytes."""
 
-    _native: Any
+    _native: Native
 
     @classmethod
-    def _of(cls, native: Any) -> Self:
+    def _of(cls, native: Native) -> Self:
         wrapper = cls.__new__(cls)
         wrapper._native = native
         return wrapper
@@ -21,4 +25,4 @@ class Wrapper:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         kind, saved = state["_native"]
-        vars(self).update(state, _native=getattr(_native.sgd, kind).from_bytes(saved))
+        vars(self).update(state, _native=getattr(sgd, kind).from_bytes(saved))
