@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.signal
 from harness import Solver
 
 import covalue as cv
@@ -59,7 +60,7 @@ def equation(samples: int) -> Job:
     return partial(train, [Equation(pendulum, [5, 1], horizon=0.2)], x, y)
 
 
-def record(samples: int) -> Job:
+def record(samples: int) -> Callable[[], cv.deep.Identified]:
     def spring(x: Any, u: Any, p: Any) -> list[Any]:
         return [x[1], -p[0] * x[0]]
 
@@ -67,6 +68,24 @@ def record(samples: int) -> Job:
     noise = 0.05 * np.random.default_rng(0).standard_normal((samples, 2))
     observed = np.c_[np.cos(times), -np.sin(times)] + noise
     return partial(cv.deep.identify, spring, [1.5], times, observed, x0=[1, 0])
+
+
+def replay(samples: int) -> Job:
+    return partial(record(50)().simulate, np.arange(samples) / 10)
+
+
+def grey_box(samples: int) -> Job:
+    def lag(x: Any, u: Any, p: Any, net: Any) -> Any:
+        return p[0] * u + net(x)
+
+    times = np.arange(samples) / 10
+    inputs = np.sin(times)
+    truth = scipy.signal.lfilter([0, 0.1], [1, -0.9], inputs)
+    observed = truth + 0.01 * np.random.default_rng(0).standard_normal(samples)
+    network = Network(1, [Dense(2, "tanh"), Dense(1)])
+    return partial(
+        cv.deep.identify, lag, [0.5], times, observed, x0=[0], inputs=inputs, network=network
+    )
 
 
 def bound(width: int) -> Job:
@@ -114,4 +133,6 @@ SOLVERS = [
         by_samples(f"{name}.fit", 1000, partial(estimator, name))
         for name in ("NetworkRegressor", "NetworkClassifier", "ResNetRegressor", "ResNetClassifier")
     ),
+    Solver("deep.identify, a grey box", "samples", (50, 500, 5000), grey_box, 1, 1),
+    by_samples("Identified.simulate", 5000, replay),
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from harness import Solver
@@ -11,7 +12,7 @@ import covalue as cv
 Job = Callable[[], object]
 
 
-def ring(states: int, noise: float = 0.0) -> cv.hjb.Problem:
+def ring(states: int, noise: float = 0.0, **limits: Any) -> cv.hjb.Problem:
     """Unstable cubic cells, each with its own control."""
     return cv.hjb.Problem(
         lambda x, u: 0.5 * x**3 + 0.5 * np.sin(np.roll(x, 1)) + u,
@@ -20,6 +21,7 @@ def ring(states: int, noise: float = 0.0) -> cv.hjb.Problem:
         region=cv.hjb.Box([-1] * states, 1),
         discount_rate=0.5,
         noise=noise,
+        **limits,
     )
 
 
@@ -63,6 +65,15 @@ def parametric(paths: int) -> Job:
     )
 
 
+def limited(states: int) -> Job:
+    problem = ring(states, control_bounds=(-2, 2), state_bounds=(-1.02, 1.02), sample_time=0.1)
+    return partial(cv.hjb.solve, problem, effort=0.25)
+
+
+def test(states: int) -> Job:
+    return partial(law().test, ring(6), states=rows(states))
+
+
 SOLVERS = [
     Solver("hjb.solve", "states", (1, 10, 100), partial(solve, 0.0), time=3, memory=2),
     Solver("hjb.solve, with noise", "states", (1, 6, 60), partial(solve, 0.2), time=3, memory=2),
@@ -72,9 +83,11 @@ SOLVERS = [
         Solver(
             f"hjb.Law.{name}", "rows", (1, 10**5, 10**6), partial(evaluate, name), time=1, memory=1
         )
-        for name in ("control", "value", "gradient")
+        for name in ("control", "value", "gradient", "covers")
     ),
     Solver("hjb.Law.simulate", "paths", (1, 256, 2560), simulate, time=1, memory=1),
     Solver("hjb.solve_value_gradient", "points", (8, 64, 640), value_gradient, time=2, memory=2),
     Solver("hjb.solve_parametric", "paths", (64, 1024, 10240), parametric, time=1, memory=1),
+    Solver("hjb.solve, with limits", "states", (1, 2, 20), limited, time=3, memory=2),
+    Solver("hjb.Law.test", "rows", (1, 256, 2560), test, time=1, memory=1),
 ]

@@ -34,7 +34,7 @@ def ring(states: int, discount_rate: float = 0.1) -> hjb.Problem:
     )
 
 
-def grid(noise: float, nodes: int) -> Job:
+def grid(noise: float, nodes: int) -> Callable[[], hjb.GridSolution]:
     return partial(hjb.solve_grid, pendulum(noise), effort=nodes / 256**2)
 
 
@@ -51,6 +51,42 @@ def splitting(method: str, nodes: int) -> Job:
     x = np.stack(np.meshgrid(*[np.linspace(-1, 1, round(nodes**0.5))] * 2, indexing="ij"), -1)
     velocity, box = x @ [[-1, -2], [2, -1]], hjb.Box([-1, -1], 1)
     return lambda: hjb.Transport(box, velocity, np.sin(x[..., 0]), discount_rate=1).solve(method)
+
+
+def household(regimes: int) -> Job:
+    """Saving under an income that switches between neighbouring levels."""
+    problem = hjb.Problem(
+        lambda a, c, y: 0.03 * a + y - c,
+        lambda a, c, y: np.log(c[0]),
+        controls=1,
+        region=hjb.Box(0, 5),
+        objective="maximize",
+        discount_rate=0.05,
+        control_bounds=(0.01, None),
+        state_bounds=(0, 10),
+        parameters=np.linspace(0.5, 1.5, regimes)[:, None],
+        switching=np.eye(regimes, k=1) + np.eye(regimes, k=-1),
+    )
+    return partial(hjb.solve_grid, problem)
+
+
+def stopping(periods: int) -> Job:
+    """A noisy walk over a finite horizon, which may stop at any step."""
+    problem = hjb.Problem(
+        lambda x, u: 0.9 * x + u,
+        lambda x, u: x @ x + u @ u,
+        controls=1,
+        region=hjb.Box(-1, 1),
+        noise=0.1,
+        discrete=True,
+        horizon=periods,
+        stopping_cost=lambda x: 1 + 0 * x[0],
+    )
+    return partial(hjb.solve_grid, problem, effort=0.1)
+
+
+def distribution(nodes: int) -> Job:
+    return grid(0.3, nodes)().distribution
 
 
 NODES = (4_096, 65_536, 655_360)
@@ -88,5 +124,10 @@ SOLVERS = [
             1,
         )
         for method in ["sweeping", "sequential", "repaired"]
+    ),
+    Solver("hjb.solve_grid, with regimes", "regimes", (2, 3, 30), household, 1, 1),
+    Solver("hjb.solve_grid, with stopping", "periods", (2, 20, 200), stopping, 1, 1),
+    Solver(
+        "hjb.GridSolution.distribution", "nodes", (4_096, 16_384, 163_840), distribution, 1.5, 1.1
     ),
 ]

@@ -74,4 +74,13 @@ SOLVERS = [
     by_rows("KernelRidge.predict_gradient", 10_000, partial(ask, "predict_gradient"), 1, 1),
     by_rows("KernelRidge.predict_variance", 2000, partial(ask, "predict_variance"), 1, 1),
     Solver("kernel.KernelRidge.predict", "inputs", (3, 100, 1000), predict_wide, 1, 1),
+    by_rows("KernelRidge.predict_interval", 2000, partial(ask, "predict_interval"), 1, 1),
+    by_rows("KernelRidge.sample_y", 200, partial(ask, "sample_y"), 3, 2),
+    by_rows(
+        "KernelRidge, a sum of kernels",
+        100,
+        partial(fit, partial(KernelRidge, "linear + rbf")),
+        3,
+        2,
+    ),
 ]

@@ -137,6 +137,24 @@ def features(n: int) -> Any:
     return np.random.default_rng(0).random((n, min(n // 2, 20)))
 
 
+def jumps(n: int) -> Any:
+    *pairs, r = arrays(n)
+    return mdp.ContinuousModel.from_pairs(*pairs, rewards=r)
+
+
+def jump_chain(n: int) -> Any:
+    return jumps(n).chain(np.zeros(n, int))
+
+
+def seasonal(periods: int) -> Job:
+    def step(s: Any, a: Any, w: Any, t: Any) -> Any:
+        stock = np.minimum(s[0] + a[0], 99) - w[0]
+        return np.maximum(stock, 0), abs(stock) + (2 + np.sin(t)) * a[0], 0.1
+
+    sizes = dict(states=100, actions=10, events=10, objective="minimize")
+    return partial(mdp.Model.from_step(step, **sizes, time_dependent=True).solve_horizon, periods)
+
+
 def linear(name: str, prepare: Callable[[int], Job], usual: int, unit: str = "states") -> Solver:
     return Solver(f"mdp.{name}", unit, (10, usual, 10 * usual), prepare, time=1, memory=1)
 
@@ -174,13 +192,6 @@ SOLVERS = [
         "solve_logit", lambda n: partial(model(n).solve_logit, 0.99, features=arrays(n)[3]), 5000
     ),
     linear("solve_constrained", constrained, 1000),
-    linear(
-        "ContinuousModel.solve",
-        lambda n: partial(
-            mdp.ContinuousModel.from_pairs(*arrays(n)[:3], rewards=arrays(n)[3]).solve, 0.01
-        ),
-        5000,
-    ),
     linear("Chain.classes", lambda n: chain(n).classes, 20_000),
     linear("Chain.visits", lambda n: partial(chain(n).visits, 0, 0.9), 20_000),
     linear("Chain.advance", lambda n: partial(chain(n).advance, 0, 30), 20_000),
@@ -224,4 +235,25 @@ SOLVERS = [
     ),
     linear("td, polynomial", partial(function, mdp.td), 20_000, "steps"),
     linear("lstd, polynomial", partial(function, mdp.lstd), 20_000, "steps"),
+    linear("from_step, time-dependent", seasonal, 100, "periods"),
+    linear("with_payoffs", lambda n: partial(model(n).with_payoffs, costs=line(4 * n)), 20_000),
+    linear(
+        "randomized_chain",
+        lambda n: partial(model(n).randomized_chain, np.full(4 * n, 0.25)),
+        20_000,
+    ),
+    linear(
+        "Chain.reach", lambda n: partial(walk(n).chain(np.zeros(n, int)).reach, [n - 1]), 10_000
+    ),
+    linear("Chain.stationary_distributions", lambda n: chain(n).stationary_distributions, 20_000),
+    linear("Chain.draw", lambda n: partial(chain(n).draw, np.full(n, 1 / n), n), 20_000),
+    linear(
+        "ContinuousModel.from_pairs",
+        lambda n: partial(mdp.ContinuousModel.from_pairs, *arrays(n)[:3]),
+        20_000,
+    ),
+    linear("ContinuousModel.solve", lambda n: partial(jumps(n).solve, 0.01), 5000),
+    linear("ContinuousModel.solve_average", lambda n: jumps(n).solve_average, 5000),
+    linear("ContinuousChain.evaluate", lambda n: partial(jump_chain(n).evaluate, 0.01), 5000),
+    linear("ContinuousChain.advance", lambda n: partial(jump_chain(n).advance, 0, 10), 5000),
 ]

@@ -46,8 +46,34 @@ def ring(states: int) -> Job:
     return partial(hjb.plan, problem, np.cos(np.arange(states)))
 
 
+def continuous(seconds: int) -> Job:
+    """The mesh grows with the horizon, since the wave never settles."""
+    problem = hjb.Problem(
+        lambda x, u, t: [x[1], u[0] - np.sin(x[0])],
+        lambda x, u, t: (x[0] - np.sin(t / 2)) ** 2 + 0.1 * u[0] ** 2,
+        controls=1,
+        region=hjb.Box([-1, -1], 1),
+        time_dependent=True,
+        horizon=seconds,
+    )
+    return partial(hjb.plan, problem, [1, 0])
+
+
+def predictive(stages: int) -> Job:
+    problem = tracking(stages)
+
+    def ten_steps() -> None:
+        controller, x = hjb.Predictive(problem), np.array([1.0, 0.0])
+        for _ in range(10):
+            x = controller.step(x).states[1]
+
+    return ten_steps
+
+
 SOLVERS = [
     Solver("hjb.plan", "stages", (100, 1_000, 10_000), horizon, 1, 1),
     Solver("hjb.plan", "starts", (1, 100, 1_000), starts, 1, 1),
     Solver("hjb.plan", "states", (2, 10, 100), ring, 3, 2),
+    Solver("hjb.plan, continuous", "seconds", (2, 20, 200), continuous, 1, 1),
+    Solver("hjb.Predictive.step", "stages", (10, 200, 2_000), predictive, 1, 1),
 ]

@@ -46,6 +46,16 @@ def least_cost(n: int) -> Job:
     return partial(riccati.care, A, B, Q, R, least_cost=True)
 
 
+def noisy(n: int) -> Job:
+    A, B, Q, R = plant(n)
+    return partial(riccati.care, A - Q, B, Q, R, noise=[(0.1 * A, 0.1 * B)])
+
+
+def descriptor(n: int) -> Job:
+    A, _, Q, _ = plant(n)
+    return partial(riccati.lyapunov_covariance, A - 2 * Q, Q, Q + 0.1 * A.T)
+
+
 def plate(n: int) -> tuple[sp.sparray, Array]:
     """Heat on a square of about `n` cells, and a strip along one edge."""
     side = round(n**0.5)
@@ -82,6 +92,8 @@ BY_STATES: dict[str, Callable[[int], Job]] = {
     "lyapunov_cost, unstable": partial(lyapunov, 0),
     "sylvester": sylvester,
     "care, of least cost": least_cost,
+    "care, with noise": noisy,
+    "lyapunov_covariance, descriptor": descriptor,
     "zero_order_hold": lambda n: partial(riccati.zero_order_hold, *plant(n)[:2], 0.1),
     "over_steps": lambda n: partial(riccati.over_steps, *plant(n), steps=10),
     "over_times": lambda n: partial(riccati.over_times, *plant(n), times=np.arange(10)),
@@ -102,6 +114,7 @@ SOLVERS = [
         for name, job in {
             "low_rank_care": low_rank_care,
             "low_rank_cost": lambda n: partial(riccati.low_rank_cost, *plate(n)),
+            "low_rank_covariance": lambda n: partial(riccati.low_rank_covariance, *plate(n)),
         }.items()
     ),
 ]

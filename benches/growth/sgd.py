@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from harness import Solver
@@ -9,6 +10,7 @@ from harness import Solver
 from covalue.sgd import ControlledSGD, Objective, Training, simulate
 
 Job = Callable[[], object]
+PATHS = (100, 20_000, 200_000)
 
 
 def data(rows: int, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -60,6 +62,24 @@ def tuning(method: str, rate: float, steps: int) -> Job:
     return partial(getattr(training(steps), method), rate, paths=128)
 
 
+def chosen_steps(paths: int, **options: Any) -> Job:
+    return partial(
+        simulate,
+        lambda x: -(x**3),
+        lambda x: 0.3 * np.cos(x),
+        [1.0],
+        horizon=1,
+        paths=paths,
+        **options,
+    )
+
+
+def mean_field(paths: int) -> Job:
+    return partial(
+        simulate, lambda x, mean: mean - x, 0.5, [1.0], horizon=1, paths=paths, mean_field=True
+    )
+
+
 def linear(name: str, unit: str, sizes: tuple[int, int, int], job: Callable[[int], Job]) -> Solver:
     return Solver(f"sgd.{name}", unit, sizes, job, time=1, memory=1)
 
@@ -98,4 +118,8 @@ SOLVERS = [
     ),
     linear("Training.best_feedback", "steps", (1, 50, 500), partial(tuning, "best_feedback", 5.0)),
     linear("ControlledSGD.step", "parameters", (1, 10**6, 10**7), controlled),
+    linear("simulate, chosen steps", "paths", PATHS, chosen_steps),
+    linear("simulate, Stratonovich", "paths", PATHS, partial(chosen_steps, stratonovich=True)),
+    linear("simulate, quantiles", "paths", PATHS, partial(chosen_steps, keep=10, quantiles=[0.5])),
+    linear("simulate, mean field", "paths", PATHS, mean_field),
 ]

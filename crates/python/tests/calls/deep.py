@@ -47,6 +47,10 @@ def grey(x, theta, t, net):
     return net(x) - theta[0] * x
 
 
+def grey_lag(x, u, p, net):
+    return net(x) - p[0] * x
+
+
 LAG = deep.identify(lag, [2.0], TIMES, RISE, x0=[0.0], inputs=PUSH, observe=sensor)
 RECORD = {"x0": np.zeros(1), "inputs": PUSH, "observe": sensor, "weights": PUSH}
 
@@ -94,4 +98,23 @@ CALLS = [
     Call(deep.ResNetClassifier, 2, epochs=2).then("fit", X, CLASSES).then("predict_proba", X),
     Call(CLASSIFIER.save, "classifier"),
     Call(deep.NetworkClassifier.load, saved(CLASSIFIER)).then("predict", X),
+    Call(
+        deep.identify,
+        lambda x, u, p: p["rate"] * (u - x),
+        {"rate": 2.0},
+        [TIMES, TIMES],
+        [RISE, RISE],
+        x0=np.zeros((2, 1)),
+        inputs=[PUSH, PUSH],
+        bounds={"rate": (0, 9)},
+    ).then(lambda fit: fit.states),
+    Call(
+        deep.identify,
+        grey_lag,
+        np.ones(1),
+        TIMES,
+        RISE,
+        x0=np.zeros(1),
+        network=Network(1, [Dense(1)]),
+    ).then(lambda fit: fit.states),
 ]

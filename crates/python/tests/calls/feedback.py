@@ -21,6 +21,34 @@ LAW = cv.hjb.solve(PLAIN, effort=0.01, method="network")
 FIELD = cv.hjb.solve_value_gradient(NOISY, points=16, paths=2, shift=0.0)
 
 
+# A law that reads parameters and the time, and keeps a limit.
+LIMITED = cv.hjb.Problem(
+    lambda x, u, p: x + u,
+    lambda x, u, p: (x - p) @ (x - p) + u @ u,
+    controls=1,
+    region=cv.hjb.Box(-1, 1),
+    parameters=cv.hjb.Box(0, 1),
+    state_bounds=(-1.0, 1.0),
+    discrete=True,
+    horizon=2,
+)
+KEEPER = cv.hjb.solve(LIMITED, effort=0.01, method="plans")
+X, SETPOINTS = ROWS[:, :1], abs(ROWS[:, 1:])
+WALK = cv.hjb.Problem(
+    lambda x, u: x + u,
+    lambda x, u: x @ x + u @ u,
+    controls=1,
+    region=cv.hjb.Box(-1, 1),
+    noise=0.1,
+    discrete=True,
+    horizon=2,
+)
+
+
+def size(law):
+    return law.report.size
+
+
 CALLS = [
     Call(cv.hjb.solve, PLAIN, effort=0.01, method="network").then("control", ROWS),
     *(
@@ -41,4 +69,15 @@ CALLS = [
     Call(LAW.save, "law").then(lambda _: cv.hjb.Law).then("load", "law").then("control", ROWS),
     Call(cv.hjb.solve_value_gradient, NOISY, points=16, paths=2, shift=0.0).then("control", ROWS),
     Call(cv.hjb.solve_parametric, NOISY, lambda x, k: [-k @ x], np.ones(2), paths=64, tol=1e-3),
+    Call(cv.hjb.solve, LIMITED, effort=0.01, method="plans", max_size=10**5).then(size),
+    Call(cv.hjb.solve, WALK, effort=0.01, method="paths").then(size),
+    *(
+        Call(getattr(KEEPER, name), x, parameters=p, time=1.0)
+        for name in ("control", "value", "gradient")
+        for x, p in [(X, SETPOINTS), (X[0], SETPOINTS[0])]
+    ),
+    Call(KEEPER.simulate, LIMITED, X, parameters=SETPOINTS),
+    Call(KEEPER.covers, X, parameters=SETPOINTS),
+    Call(KEEPER.test, LIMITED, states=X, parameters=SETPOINTS).then(lambda report: report.states),
+    Call(KEEPER.plot, LIMITED, parameters=SETPOINTS[0], time=1.0).then(closed),
 ]

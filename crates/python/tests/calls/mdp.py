@@ -62,6 +62,19 @@ def fitted(*args, **kwargs):
     return Call(mdp.fitted_iteration, *args, **settings)
 
 
+def drift(s, a, w, t):
+    return [a[0], w[0]], (s[0] - a[0]) ** 2 + t * s[1], 0.5
+
+
+def plane(step, **settings):
+    sizes = dict(states=[3, 2], actions=[3], events=[2], objective="minimize")
+    return Call(mdp.Model.from_step, step, **sizes, **settings)
+
+
+PLANAR = plane(lambda s, a, w: drift(s, a, w, 1)).run()
+WANDER, CORNER = PLANAR.chain(np.ones((3, 2), int)), np.array([[1, 1]])
+
+
 CALLS = [
     Call(mdp.Model.from_arrays, P, costs=R, terminal=[2]).then("solve", 1.0),
     Call(mdp.Model.from_arrays, P, rewards=P + 1).then("solve_average"),
@@ -149,4 +162,9 @@ CALLS = [
     Call(mdp.td, SEEN, 0.9, mdp.Polynomial(1), lam=0.5, passes=2),
     Call(mdp.lstd, EXPERIENCE, 0.9, mdp.Polynomial(1), lam=0.5),
     Call(mdp.q_learning, LAKE, 0.9, steps=100),
+    plane(drift, time_dependent=True).then("solve_horizon", 2, final_values=R),
+    on(PLANAR).then("reach", CORNER, objective="maximize"),
+    on(WANDER).then("sample", CORNER, 3),
+    on(WANDER).then("advance", CORNER[0]),
+    on(MODEL).then("solve_constrained", None, uses=P[..., 0], limits=0.4, start=0),
 ]

@@ -1,4 +1,5 @@
 import numpy as np
+import scipy.sparse as sp
 
 from covalue import riccati
 
@@ -34,4 +35,7 @@ CALLS = [
     FIXED_POINT.then("solve"),
     FIXED_POINT.then(lambda iteration: (iteration.step(), iteration.predicted_rate(), iteration.X)),
     Call(riccati.Iteration.newton_kleinman, *PLANT, gain=np.array([[0.0, 2.0]])).then("solve"),
+    Call(riccati.dare, *PLANT, noise=[(0.1 * Q, None)]),
+    Call(riccati.low_rank_care, sp.csr_array(A), B, Q, E=sp.csr_array(Q)).then(gram),
+    Call(riccati.sylvester, 0.5 * A, R, B, discrete=True),
 ]
