@@ -20,7 +20,7 @@ static CHOSEN: AtomicU64 = AtomicU64::new(0);
 static PROMISED: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    static IS_EQUIPPED: Cell<bool> = const { Cell::new(false) };
+    static HAS_BUFFER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The size of a thread's buffer, with a margin. It is twice all the last-level caches together.
@@ -32,7 +32,7 @@ static BUFFER: LazyLock<usize> = LazyLock::new(|| {
     2 * one.cache_bytes.max(cores * CACHE_PER_CORE) + LARGE as usize
 });
 
-/// Smaller requests are many, and are not worth a question to the system.
+/// Smaller requests are too frequent to test with a trial allocation.
 const LARGE: f64 = (16 << 20) as f64;
 
 /// The most working memory that one call may ask for, in bytes.
@@ -64,9 +64,9 @@ fn of_this_process() -> Option<u64> {
 /// Whether this thread can start work that needs so many bytes.
 pub(crate) fn has_room(bytes: f64) -> bool {
     if bytes < LARGE && CHOSEN.load(Relaxed) == 0 {
-        return equip_thread(0);
+        return allocate_buffer(0);
     }
-    let fits = bytes <= limit() && equip_thread(0) && reserve(bytes as usize).is_some();
+    let fits = bytes <= limit() && allocate_buffer(0) && reserve(bytes as usize).is_some();
     if fits {
         PROMISED.store(bytes as usize, Relaxed);
     }
@@ -75,17 +75,17 @@ pub(crate) fn has_room(bytes: f64) -> bool {
 
 /// The bytes that this thread still needs for any work at all.
 pub(crate) fn overhead() -> f64 {
-    if IS_EQUIPPED.get() { 0.0 } else { *BUFFER as f64 }
+    if HAS_BUFFER.get() { 0.0 } else { *BUFFER as f64 }
 }
 
-/// Whether this thread can help with others' work. Helpers ask once, and in turn: the question
-/// itself holds address space for a moment, which a working thread might then be refused.
+/// Whether this thread has the memory to take part in shared work. Each thread tests once, and one
+/// at a time, because the trial allocation could make a working thread's own allocation fail.
 pub(crate) fn has_room_to_help() -> bool {
     static TURN: Mutex<()> = Mutex::new(());
     thread_local! {
         static CAN_HELP: bool = {
             let _turn = TURN.lock();
-            equip_thread(PROMISED.load(Relaxed))
+            allocate_buffer(PROMISED.load(Relaxed))
         };
     }
     CAN_HELP.with(|can| *can)
@@ -106,14 +106,14 @@ fn reserve(bytes: usize) -> Option<Vec<u8>> {
 
 /// Gets this thread its buffer for matrix products, if that leaves `spare` bytes. faer would
 /// allocate it in the middle of the first product, and abort if it could not.
-fn equip_thread(spare: usize) -> bool {
+fn allocate_buffer(spare: usize) -> bool {
     /// faer multiplies smaller matrices without the buffer.
     const ORDER: usize = 17;
 
-    if !IS_EQUIPPED.get() && reserve(*BUFFER).zip(reserve(spare)).is_some() {
+    if !HAS_BUFFER.get() && reserve(*BUFFER).zip(reserve(spare)).is_some() {
         let (a, mut product) = (Mat::zeros(ORDER, ORDER), Mat::zeros(ORDER, ORDER));
         f64::tile(product.as_mut(), false, Accum::Replace, a.as_ref(), a.as_ref(), 1.0);
-        IS_EQUIPPED.set(true);
+        HAS_BUFFER.set(true);
     }
-    IS_EQUIPPED.get()
+    HAS_BUFFER.get()
 }

@@ -9,6 +9,7 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::error::Error;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -25,13 +26,25 @@ thread_local! {
     static SHARING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Marks this thread as running shared items, whose own loops then stay on it.
+/// Marks this thread as running shared items, so that loops nested in them stay on it. It holds
+/// the previous mark, which it restores.
 struct Sharing(bool);
 
 impl Drop for Sharing {
     fn drop(&mut self) {
         SHARING.set(self.0);
     }
+}
+
+/// `0..count` in consecutive ranges of at most `size`.
+pub fn blocks(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> + Send {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}
+
+/// A block size that cuts `count` into an even number of nearly equal blocks, which two threads
+/// finish together. It is a multiple of `step`, and about `most` at the largest.
+pub(crate) fn even_share(count: usize, most: usize, step: usize) -> usize {
+    count.div_ceil(count.div_ceil(2 * most).max(1) * 2).max(1).next_multiple_of(step)
 }
 
 /// How many threads a job of this cost gets from the current rayon pool.

@@ -97,7 +97,7 @@ impl Format {
         self.from_bytes(&read_bytes(path)?)
     }
 
-    /// What follows the header, once the header has vouched for it.
+    /// What follows the header, once its length and checksum are verified.
     fn body(self, bytes: &[u8]) -> Result<&[u8], SaveError> {
         let (Header { kind, version, length, checksum }, body) = split(bytes)?;
         if kind != self.kind {
@@ -125,7 +125,7 @@ pub(crate) struct Header<'a> {
     checksum: &'a str,
 }
 
-/// `value` in CBOR, under the header that vouches for it.
+/// `value` in CBOR, after its header.
 pub(crate) fn seal<T: Serialize + ?Sized>(
     kind: &str,
     version: u32,
@@ -200,7 +200,7 @@ pub fn write_atomically(path: impl AsRef<Path>, bytes: &[u8]) -> Result<(), Save
             .make_in(path.parent().unwrap_or(path), |name| std::fs::File::create_new(name))?;
         if let Ok(old) = path.metadata() {
             if old.is_dir() {
-                // The system's own refusal has an error number.
+                // This fails with the system's own error number, which callers can match.
                 std::fs::File::create(path)?;
             }
             if !old.is_file() {

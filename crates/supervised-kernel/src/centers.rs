@@ -9,10 +9,14 @@ use core_linalg::random::Stream;
 use faer::Mat;
 
 use crate::Error;
+use crate::process::unexplained;
 use crate::table::first;
 
 /// Candidates for each centre.
 pub const POOL: usize = 4;
+
+/// The fewest candidates, so that a few centres can still reach a small cluster.
+const LEAST_POOL: usize = 2000;
 
 /// The mean of `k(x, x)` over the first rows.
 pub fn prior_variance(kernel: &Kernel, data: &Data) -> Result<f64, Error> {
@@ -24,7 +28,8 @@ pub fn prior_variance(kernel: &Kernel, data: &Data) -> Result<f64, Error> {
     Ok(if mean.is_normal() { mean.abs() } else { 1.0 })
 }
 
-/// The unexplained variance, per centre, that a ridge hides when the rows weigh `weight`.
+/// The unexplained variance, per centre, that is too small to change a fit with this ridge to rows
+/// of total weight `weight`.
 pub fn negligible(ridge: f64, weight: f64) -> f64 {
     0.1 * ridge / weight
 }
@@ -39,7 +44,7 @@ pub fn choose(
     seed: u64,
 ) -> Result<Mat<f64>, Error> {
     check::memory("centers", 40.0 * (most.min(sample.x.nrows()) as f64).powi(2))?;
-    let pool = first(sample, most.saturating_mul(POOL).max(2000));
+    let pool = first(sample, most.saturating_mul(POOL).max(LEAST_POOL));
     let most = most.min(pool.x.nrows());
     let rounding = 1e-12 * prior_variance(kernel, &pool)?;
     let mut order: Vec<usize> = (0..pool.x.nrows()).collect();
@@ -49,16 +54,17 @@ pub fn choose(
         if count == most {
             return Ok(centers);
         }
-        let left = Whitening::new(kernel, centers.as_ref())?.unexplained(pool.x)?;
+        let left = unexplained(&Whitening::new(kernel, centers.as_ref())?, pool.x)?;
         let rest = &mut order[count..];
         let mean = rest.iter().map(|&row| left[row]).sum::<f64>() / rest.len() as f64;
         if enough.is_some_and(|enough| mean <= rounding.max(enough * count as f64)) {
             return Ok(centers);
         }
-        // Sorting exponential clocks draws without replacement, in proportion to their rates.
-        let clock = |left: &f64| -(-stream.uniform()).ln_1p() / (left + rounding);
-        let clocks: Vec<f64> = left.iter().map(clock).collect();
-        rest.sort_by(|&a, &b| clocks[a].total_cmp(&clocks[b]));
+        // Sorting exponential draws with these rates samples without replacement, in proportion to
+        // the unexplained variance.
+        let key = |left: &f64| -(-stream.uniform()).ln_1p() / (left + rounding);
+        let keys: Vec<f64> = left.iter().map(key).collect();
+        rest.sort_by(|&a, &b| keys[a].total_cmp(&keys[b]));
         count = most.min(count * if enough.is_some() { 3 } else { 4 } / 2);
     }
 }

@@ -12,7 +12,7 @@ use crate::held_out::PROBES;
 use crate::learner::Learner;
 use crate::repeats::Repeats;
 use crate::saving::saved_with_note;
-use crate::tune::Ladder;
+use crate::tune::Candidates;
 use crate::{Error, Model};
 
 const FORMAT: Format = Format { kind: "classifier", version: 1 };
@@ -27,7 +27,7 @@ pub struct Classifier {
     sharpness: f64,
 }
 
-/// Two classes need one output: that of the second, of which the first's is the negative.
+/// Two classes need only the second's output, since the first's is its negative.
 fn outputs(classes: usize) -> usize {
     if classes == 2 { 1 } else { classes }
 }
@@ -72,20 +72,21 @@ fn calibrate(model: &Model, classes: usize) -> Result<f64, Error> {
         own - (own - mean + error * left) / repeats.left(i, left)
     };
     let scores = per_class(Mat::from_fn(cases.len(), data.y.ncols(), score), classes);
-    // As in Platt's scaling, a little doubt in each label keeps separable data from certainty.
-    let doubt = ((0..rows.len()).map(|i| repeats.independent(i)).sum::<f64>() + 2.0).recip();
+    // As in Platt's scaling, labels are smoothed, or separable data would give an infinite sharpness.
+    let smoothing = ((0..rows.len()).map(|i| repeats.independent(i)).sum::<f64>() + 2.0).recip();
     let entropy = |sharpness| {
         progress::report("calibrating", 0, None)?;
         let chances = softmax(scores.clone(), sharpness);
         let term = |case: usize, class| {
-            let share = (1.0 - doubt) * f64::from(class == cases[case].1) + doubt / classes as f64;
+            let share =
+                (1.0 - smoothing) * f64::from(class == cases[case].1) + smoothing / classes as f64;
             -weight(cases[case]) * share * chances[(case, class)].max(1e-300).ln()
         };
         Ok(Mat::from_fn(cases.len(), classes, term).sum())
     };
-    // A large ridge shrinks the scores, so the ladder goes far up.
+    // A large ridge shrinks the scores, so the candidates go far up.
     let (sharpness, loss) =
-        Ladder::geometric(1.0, 1.05, -48..=240, 16).minimize(None, 1, entropy)?;
+        Candidates::geometric(1.0, 1.05, -48..=240, 16).minimize(None, 1, entropy)?;
     Ok(if loss.is_finite() { sharpness } else { 1.0 })
 }
 
@@ -160,7 +161,7 @@ impl Classifier {
 
     saved_with_note!(FORMAT);
 
-    /// Requires parts that agree, which those from a file need not.
+    /// Validates a value that may have come from a file.
     fn check(&self) -> Result<(), InputError> {
         self.model.check()?;
         check::positive("the sharpness", self.sharpness)?;

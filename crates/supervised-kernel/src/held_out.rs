@@ -8,14 +8,14 @@ use crate::Error;
 /// The rows of a finite fit whose leave-one-out residuals are found.
 pub const PROBES: usize = 2000;
 
-/// What a fit makes of each observation without having seen it.
+/// The leave-one-out residual of each observation.
 ///
 /// The first observations are the rows' values. Those of an exact fit's gradients follow.
 #[derive(Clone, Debug)]
 pub struct HeldOut {
-    /// The errors of those predictions times the roots of their weights, with a column per output.
+    /// The residuals times the roots of their weights, with a column per output.
     pub residuals: Mat<f64>,
-    /// For each, the share of it that is left once the observation is fitted, over the ridge.
+    /// One minus the leverage of each observation, divided by the ridge.
     pub precisions: Vec<f64>,
 }
 

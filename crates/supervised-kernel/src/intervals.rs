@@ -3,12 +3,13 @@
 //! This is conformal prediction with normalised errors (Lei, G'Sell, Rinaldo, Tibshirani and
 //! Wasserman, *Distribution-Free Predictive Inference for Regression*). Each error is divided by
 //! the deviation that the model expects, and by a second fit to the sizes of those quotients. What
-//! remains is alike everywhere, so its quantiles hold for new rows.
+//! remains has one distribution everywhere, so its quantiles hold for new rows.
 
 use core_linalg::kernel::{Data, Expansion, Family, Observed, Ridge};
 use faer::{Mat, MatRef};
 
 use crate::held_out::dual_factor;
+use crate::process::precision_matrix;
 use crate::repeats::Repeats;
 use crate::table::{Table, first};
 use crate::tune::Tuner;
@@ -17,8 +18,8 @@ use crate::{Error, Penalty};
 /// The rows to which the sizes of the errors are fitted.
 const ROWS: usize = 1000;
 
-/// This share of the mean error is added to each, so that one near zero has no vast logarithm.
-const CUSHION: f64 = 0.01;
+/// This share of the mean error is added to each, so that the logarithm of one near zero is no outlier.
+const FLOOR: f64 = 0.01;
 
 /// The ridges of that fit. The logarithm of an error is mostly noise, so none is small.
 const RIDGES: [f64; 6] = [1.0, 3.0, 10.0, 30.0, 100.0, 1000.0];
@@ -26,8 +27,8 @@ const RIDGES: [f64; 6] = [1.0, 3.0, 10.0, 30.0, 100.0, 1000.0];
 /// The most values that stand for the readings of one merged row.
 const READINGS: usize = 100;
 
-/// How one output fared at a row that was left out, in the deviations that the model expected.
-pub struct Miss {
+/// One output's leave-one-out error at a row, in units of the deviation that the model expected.
+pub struct RowError {
     pub predicted: f64,
     /// The mean error of the row's readings, and their deviation about it.
     pub error: f64,
@@ -35,8 +36,8 @@ pub struct Miss {
     pub readings: f64,
 }
 
-impl Miss {
-    /// Errors with that mean and deviation, spread as a bell, and how many readings each stands for.
+impl RowError {
+    /// Logistic quantiles with that mean and deviation, and how many readings each stands for.
     fn errors(&self) -> impl Iterator<Item = (f64, f64)> {
         let count = (self.readings as usize).clamp(1, READINGS);
         let logit = move |j: usize| ((j as f64 + 0.5) / ((count - j) as f64 - 0.5)).ln();
@@ -64,12 +65,12 @@ fn with_prediction(x: MatRef<f64>, predicted: impl Fn(usize) -> f64) -> Mat<f64>
 }
 
 impl Calibration {
-    /// From the misses at distinct rows in random order.
-    pub fn new(x: MatRef<f64>, misses: &[Miss]) -> Result<Self, Error> {
-        let x = with_prediction(x, |i| misses[i].predicted);
-        let sizes: Vec<f64> = misses.iter().map(|miss| miss.error.hypot(miss.scatter)).collect();
-        let cushion = CUSHION * sizes.iter().sum::<f64>() / sizes.len() as f64 + f64::MIN_POSITIVE;
-        let y = Mat::from_fn(sizes.len(), 1, |i, _| (sizes[i] + cushion).ln());
+    /// From the errors at distinct rows in random order.
+    pub fn new(x: MatRef<f64>, errors: &[RowError]) -> Result<Self, Error> {
+        let x = with_prediction(x, |i| errors[i].predicted);
+        let sizes: Vec<f64> = errors.iter().map(|row| row.error.hypot(row.scatter)).collect();
+        let floor = FLOOR * sizes.iter().sum::<f64>() / sizes.len() as f64 + f64::MIN_POSITIVE;
+        let y = Mat::from_fn(sizes.len(), 1, |i, _| (sizes[i] + floor).ln());
         let table = Table::of(&first(&Data::new(x.as_ref(), y.as_ref()), ROWS));
         let (rows, repeats) = (table.data(), Repeats::new(&table));
         let tuner =
@@ -78,11 +79,11 @@ impl Calibration {
         let settings = Ridge::new(kernel, ridge);
         let size = settings.fit(&rows)?;
 
-        // No error may have a say in the size that it is divided by. It has one in the error of its
-        // nearest neighbour too, so both are left out.
+        // The size that an error is divided by must not be fitted to that error. The row also enters
+        // its nearest neighbour's error, so both rows are left out.
         let mut logs = size.predict(x.as_ref())?.col_as_slice(0).to_vec();
         let factor = dual_factor(&settings, &rows)?;
-        let (p, z) = (factor.precision_matrix(), factor.solution(&rows));
+        let (p, z) = (precision_matrix(&factor), factor.solution(&rows));
         for i in 0..table.len() {
             let others = (0..table.len()).filter(|&j| j != i && table.len() > 2);
             let nearest = others.min_by(|&j, &k| p[(j, i)].total_cmp(&p[(k, i)]));
@@ -92,9 +93,9 @@ impl Calibration {
         }
         let bounds = (y.as_ref().min().unwrap_or(0.0), y.as_ref().max().unwrap_or(0.0));
         let mut quotients = Vec::new();
-        for (miss, log) in misses.iter().zip(logs) {
+        for (row, log) in errors.iter().zip(logs) {
             let size = log.max(bounds.0).min(bounds.1).exp();
-            quotients.extend(miss.errors().map(|(error, count)| (error.abs() / size, count)));
+            quotients.extend(row.errors().map(|(error, count)| (error.abs() / size, count)));
         }
         quotients.sort_by(|a, b| a.0.total_cmp(&b.0));
         (1..quotients.len()).for_each(|k| quotients[k].1 += quotients[k - 1].1);

@@ -1,4 +1,4 @@
-//! The course of a fit: sample the rows, settle the basis on the sample, and solve on them all.
+//! The steps of a fit: sample the rows, settle the basis on the sample, and solve on them all.
 
 use core_linalg::check::{self, InputError};
 use core_linalg::kernel::{Basis, Data, Family, Fourier, Kernel, Moments, Observed, Polynomial};
@@ -11,7 +11,7 @@ use crate::repeats::Repeats;
 use crate::sample::{Sample, for_tuning};
 use crate::table::{Table, kinds};
 use crate::tune::{self, Chosen, Patches, Tuner};
-use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, Sink, centers};
+use crate::{Centers, Error, FeatureMap, LengthScale, Model, Penalty, centers};
 
 /// The most observations that are fitted exactly unless the user asks.
 const EXACT: usize = 10_000;
@@ -26,10 +26,13 @@ const LAST_CENTERS: usize = 8000;
 
 /// A row this much heavier than the cap pins a finite fit to half the digits of `f64`. More weight
 /// would only drown the other rows in the sums' rounding.
-const FIRMEST: f64 = 1e7;
+const HEAVIEST: f64 = 1e7;
 
 /// The distinct rows that are kept for tuning.
 const SAMPLE: usize = 20_000;
+
+/// Takes one chunk of rows.
+pub type Sink<'a> = dyn FnMut(&Data) -> Result<(), Error> + 'a;
 
 /// Where the function is sought.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,7 +147,7 @@ impl Learner {
             return self.exact(kernel, guess, sample);
         }
         if let Penalty::Auto = self.ridge {
-            sample.cap_weights(FIRMEST);
+            sample.cap_weights(HEAVIEST);
         }
         let settings = self.plan(&sample, sample.weight, sample.table().len())?;
         if let Basis::Kernel(kernel) = settings.basis {
@@ -197,7 +200,7 @@ impl Learner {
         Ok(self.settings(basis, guess, &table.data())?)
     }
 
-    /// Centres that leave unexplained what the ridge would hide, or none for the exact fit.
+    /// Enough centres that more would not change the fit, or `None` if it has to be exact.
     fn enough_centers(
         &self,
         kernel: &Kernel,
@@ -210,7 +213,9 @@ impl Learner {
         loop {
             let chosen = centers::choose(kernel, &table.data(), most, enough, self.seed)?;
             let may_grow = chosen.nrows() == most && most < LAST_CENTERS;
-            if !(may_grow && self.tune(table, |tuner| tuner.lacks(kernel, &chosen, ridge))?) {
+            if !(may_grow
+                && self.tune(table, |tuner| tuner.needs_more_centers(kernel, &chosen, ridge))?)
+            {
                 return Ok(Some(chosen));
             } else if rows <= LARGEST_EXACT / kinds(&table.data()) {
                 return Ok(None);
@@ -230,7 +235,8 @@ impl Learner {
         Ok(Moments::new(settings, &sample.table().data())?.expecting(sample.rows, weight, least))
     }
 
-    /// What is to judge a fit on centres, if its smoothness is none of the user's choosing.
+    /// The patches on which a fit on centres will be tested for lost detail. There are none if the
+    /// user has chosen how smooth it is.
     pub fn patches(&self, settings: &Ridge, sample: &Sample) -> Option<Patches> {
         let (
             Space::Kernel { centers: Centers::Auto, length_scale, .. },
@@ -256,10 +262,9 @@ impl Learner {
         let (repeats, observed) = (Repeats::new(sample.table()), settings.observed.clone());
         let tuner = Tuner::new(&repeats, &self.ridge, self.intercept, observed, self.seed)?;
         let equations = moments.equations()?;
-        let (chosen, _) =
-            tuner.finite_ridge(settings, &equations, sample.capped_weight(), false)?;
+        let chosen = tuner.finite_ridge(settings, &equations, sample.capped_weight())?;
         let fit = equations.solve(chosen)?;
-        patches.map_or(Ok(()), |patches| patches.approve(&fit.expansion, &tuner.sample))?;
+        patches.map_or(Ok(()), |patches| patches.check_detail(&fit.expansion, &tuner.sample))?;
         Ok(Model::finite(fit, chosen, sample.table()))
     }
 
@@ -290,7 +295,7 @@ impl Learner {
         Kernel::new(family.clone(), scales)?.check(inputs)
     }
 
-    /// The settings that the rows are left to choose.
+    /// Which settings are chosen from the data.
     fn chosen(&self) -> Chosen {
         let Space::Kernel { family, length_scale, .. } = &self.space else {
             return Chosen::default();
@@ -317,7 +322,7 @@ impl Learner {
         table: &Table,
         job: impl FnOnce(&Tuner) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (rows, observed) = (for_tuning(table)?, self.observed(&table.data())?);
+        let (rows, observed) = (for_tuning(table, self.seed)?, self.observed(&table.data())?);
         job(&Tuner::new(&Repeats::new(&rows), &self.ridge, self.intercept, observed, self.seed)?)
     }
 

@@ -4,7 +4,7 @@
 //! are never new, and by that score alone a fit to them would be no better than a constant. So the
 //! score also leaves out single readings, where those are independent of the others in their row.
 
-use crate::table::{Table, bulks};
+use crate::table::{Table, robust_spreads};
 
 /// The share of the score that leaves out single readings, when the inputs are levels and when they
 /// are not. The rest keeps the fit smooth between the inputs.
@@ -13,11 +13,15 @@ const SHARES: [f64; 2] = [0.9, 1.0 / 3.0];
 /// The share of an output's spread that rounding to single precision could change it by.
 const ROUNDING: f64 = 5e-5;
 
+/// Inputs are levels if the median row has at least this many readings, and no column has more than
+/// twice as many values as it has readings.
+const LEVEL_READINGS: usize = 3;
+
 /// The readings behind each row of a table.
 pub struct Repeats<'a> {
     pub table: &'a Table,
-    /// Whether the inputs take so few values that they recur by themselves. Otherwise readings that
-    /// agree are copies of one.
+    /// Whether the inputs take so few values that independent rows share them. Otherwise rows with
+    /// equal inputs and outputs are taken as copies of one record.
     pub levels: bool,
     /// For each output, the deviation among a row's readings that rounding could cause.
     rounding: Vec<f64>,
@@ -35,11 +39,13 @@ impl<'a> Repeats<'a> {
             values.dedup();
             values.len().div_ceil(2) <= typical
         };
-        // The bulk and not the range, which one wild output would stretch over all the noise.
+        // A robust spread, since one outlier could make the range so large that all noise counts as
+        // rounding.
         let range = |y: faer::ColRef<f64>| y.max().zip(y.min()).map_or(0.0, |(a, b)| a - b);
         let ranges: Vec<f64> = data.y.col_iter().map(range).collect();
-        let rounding = bulks(data.y, &ranges).iter().map(|bulk| ROUNDING * bulk).collect();
-        Self { table, levels: typical >= 3 && data.x.col_iter().all(few), rounding }
+        let rounding =
+            robust_spreads(data.y, &ranges).iter().map(|spread| ROUNDING * spread).collect();
+        Self { table, levels: typical >= LEVEL_READINGS && data.x.col_iter().all(few), rounding }
     }
 
     /// The readings behind some of the same rows.

@@ -3,7 +3,7 @@
 //! Each row's inputs are hashed, and the rows with the least hashes are kept. So the sample does
 //! not depend on the order of the rows or on how they are cut into chunks, and any first part of it
 //! is a random sample too. Duplicates become one row, with their mean target and total weight. That
-//! changes no fit, and keeps a row's twin from flattering its leave-one-out error.
+//! changes no fit, and keeps a copy of a row from predicting it when it is left out.
 
 use std::collections::HashMap;
 
@@ -14,10 +14,13 @@ use core_linalg::{parallel, simd};
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use crate::table::{Table, bulks};
+use crate::table::{Table, robust_spreads};
 
 /// The rows that are hashed at a time.
 const BATCH: usize = 1 << 17;
+
+/// Rows are near duplicates if they agree to one part in this many of each column's spread.
+const RESOLUTION: f64 = 1e4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
@@ -66,9 +69,9 @@ impl Sample {
         report: impl Fn(usize) -> Result<(), E>,
     ) -> Result<(), E> {
         self.table.check_like(data)?;
-        for start in (0..data.x.nrows()).step_by(BATCH) {
-            report(start)?;
-            let batch = data.rows(start..data.x.nrows().min(start + BATCH));
+        for rows in parallel::blocks(data.x.nrows(), BATCH) {
+            report(rows.start)?;
+            let batch = data.rows(rows);
             let found = self.candidates(&batch);
             self.table.reserve(found.len().min(self.capacity.saturating_add(1)));
             for (hash, row) in found {
@@ -84,8 +87,8 @@ impl Sample {
         Ok(())
     }
 
-    /// The hashes and places of the rows that may be kept, in order. If there are too many, one is
-    /// left over to show it.
+    /// The hashes and places of the rows that may be kept, in order. If they exceed the capacity,
+    /// one extra is included, so that `settle` sees that rows were dropped.
     fn candidates(&self, data: &Data) -> Vec<(u64, usize)> {
         let open = |&(hash, row): &(u64, usize)| hash <= self.bound && data.weight(row) > 0.0;
         let all = hashes(self.seed, data.x);
@@ -142,15 +145,7 @@ impl Sample {
 
     /// Puts the rows in a random order that, unlike the hashes, does not depend on the columns' units.
     pub fn reshuffle(&mut self) {
-        let x = self.table.data().x;
-        let mut order: Vec<(f64, usize)> = x.col(0).iter().copied().zip(0..).collect();
-        let whole = |i: usize, j: usize| x.row(i).iter().partial_cmp(x.row(j).iter());
-        order.sort_unstable_by(|a, b| {
-            let order = if a.0 == b.0 { whole(a.1, b.1) } else { a.0.partial_cmp(&b.0) };
-            order.expect("the rows are finite")
-        });
-        let mut order: Vec<usize> = order.into_iter().map(|row| row.1).collect();
-        Stream::new(self.seed, 2).shuffle(&mut order);
+        let mut order = random_order(self.table.data().x, self.seed);
         // In place, as fresh pages cost more than the copying.
         for start in 0..order.len() {
             let mut place = start;
@@ -198,7 +193,7 @@ impl Sample {
         self.table
     }
 
-    /// Requires parts that agree, which those from a file need not.
+    /// Validates a value that may have come from a file.
     pub fn check(&self) -> Result<(), InputError> {
         self.table.check()?;
         check::at_least("the sample's capacity", self.capacity, 1)?;
@@ -206,17 +201,20 @@ impl Sample {
     }
 }
 
-/// The rows of a table, with each record merged into its first twin, and the weights capped.
+/// The rows of a table, with near duplicates merged and the weights capped.
 ///
-/// Twins differ in their inputs and outputs by little more than rounding, as when one record comes
+/// Near duplicates differ in their inputs and outputs by little more than rounding, as when one record comes
 /// from two sources. For tuning, that is as misleading as a duplicate.
-pub fn for_tuning(table: &Table) -> Result<Table, InputError> {
+pub fn for_tuning(table: &Table, seed: u64) -> Result<Table, InputError> {
     let data = table.data();
-    let sizes = |part| Columns::of(part, None).map(|columns| bulks(part, &columns.spreads));
+    let sizes =
+        |part| Columns::of(part, None).map(|columns| robust_spreads(part, &columns.spreads));
     let parts = [(data.x, sizes(data.x)?), (data.y, sizes(data.y)?)];
     let (mut places, mut merged) = (HashMap::new(), table.emptied());
     let [x, y] = parts.map(|(part, sizes)| {
-        hash_rows(0, part.shape(), |i, a| (1e4 * (part[(i, a)] - part[(0, a)]) / sizes[a]).round())
+        hash_rows(0, part.shape(), |i, a| {
+            (RESOLUTION * (part[(i, a)] - part[(0, a)]) / sizes[a]).round()
+        })
     });
     for (row, cell) in x.into_iter().zip(y).enumerate() {
         match *places.entry(cell).or_insert(merged.len()) {
@@ -224,8 +222,26 @@ pub fn for_tuning(table: &Table) -> Result<Table, InputError> {
             _ => merged.copy(table, row),
         }
     }
+    if merged.len() < table.len() {
+        // Tuning holds rows back by their place, so they take the order that they would have had
+        // without the duplicates.
+        merged = merged.select(random_order(merged.data().x, seed));
+    }
     merged.cap_weights(1.0);
     Ok(merged)
+}
+
+/// A random order of distinct rows. It depends only on their ranks, and so not on the columns' units.
+fn random_order(x: MatRef<f64>, seed: u64) -> Vec<usize> {
+    let mut order: Vec<(f64, usize)> = x.col(0).iter().copied().zip(0..).collect();
+    let whole = |i: usize, j: usize| x.row(i).iter().partial_cmp(x.row(j).iter());
+    order.sort_unstable_by(|a, b| {
+        let order = if a.0 == b.0 { whole(a.1, b.1) } else { a.0.partial_cmp(&b.0) };
+        order.expect("the rows are finite")
+    });
+    let mut order: Vec<usize> = order.into_iter().map(|row| row.1).collect();
+    Stream::new(seed, 2).shuffle(&mut order);
+    order
 }
 
 fn hashes(seed: u64, x: MatRef<f64>) -> Vec<u64> {

@@ -7,6 +7,7 @@ use faer::{Mat, MatRef};
 use serde::{Deserialize, Serialize};
 
 use crate::learner::{Learner, Space, no_rows};
+use crate::process::unexplained;
 use crate::sample::Sample;
 use crate::table::Table;
 use crate::tune::Patches;
@@ -49,9 +50,11 @@ impl Coverage {
         let Basis::Nystrom { kernel, centers } = &settings.basis else { return Ok(None) };
         let whitening = Whitening::new(kernel, centers.as_ref())?;
         // Centres are drawn from the sample's first rows, so its last rows are typical of new ones.
-        let mut left = whitening.unexplained(x.get(x.nrows().saturating_sub(500).., ..))?;
+        let mut left = unexplained(&whitening, x.get(x.nrows().saturating_sub(500).., ..))?;
         left.sort_by(f64::total_cmp);
         let usual = left[left.len() * 19 / 20];
+        // A stray is far worse than usual, and worse than the ridge or rounding would hide. Where
+        // the centres explain little anyway, a fixed margin serves, as no row exceeds one.
         let limit = (10.0 * usual).max(0.1 * settings.ridge).max(1e-9).min(usual + 0.3);
         Ok(Some(Self { whitening, limit, strays: 0.0 }))
     }
@@ -60,7 +63,7 @@ impl Coverage {
     fn strays_with(&self, x: MatRef<f64>) -> Result<f64, Error> {
         let (rows, count) = (x.nrows(), x.nrows().min(64));
         let probes = Mat::from_fn(count, x.ncols(), |i, a| x[(i * rows / count, a)]);
-        let left = self.whitening.unexplained(probes.as_ref())?;
+        let left = unexplained(&self.whitening, probes.as_ref())?;
         let found = left.iter().filter(|&&left| left > self.limit).count();
         Ok(self.strays + (found * rows) as f64 / count.max(1) as f64)
     }
@@ -146,7 +149,7 @@ impl Stream {
 
     core_linalg::saved!(FORMAT, Error, Self::check);
 
-    /// Requires parts that agree, which those from a file need not.
+    /// Validates a value that may have come from a file.
     fn check(&self) -> Result<(), InputError> {
         self.learner.check()?;
         let Some(sample) = &self.sample else { return Ok(()) };

@@ -6,7 +6,7 @@ use faer::{ColRef, MatRef};
 use serde::{Deserialize, Serialize};
 
 /// The rows of a random sample that suffice for a column's deciles.
-const BULK: usize = 2000;
+const DECILE_ROWS: usize = 2000;
 
 /// Rows of inputs, outputs and any gradients, side by side.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,7 +70,8 @@ impl Table {
         }
     }
 
-    /// Ten times the weight of the heaviest row after five, or after a tenth if that is fewer.
+    /// Ten times the largest weight, leaving aside the five heaviest rows or a tenth of the rows,
+    /// whichever is fewer.
     ///
     /// A few heavier rows, such as one that pins the fit, must not choose settings for all the others.
     pub fn weight_cap(&self) -> f64 {
@@ -112,7 +113,7 @@ impl Table {
         self.inputs + self.outputs * if self.gradients { 1 + self.inputs } else { 1 }
     }
 
-    /// Requires entries that fill the columns, which those from a file need not.
+    /// Validates a table that may have come from a file.
     pub fn check(&self) -> Result<(), InputError> {
         let most = self.entries.len().max(1 << 30);
         check::range(
@@ -211,18 +212,18 @@ impl Table {
     }
 }
 
-/// Each column's spread without its outer tenths, which outliers do not inflate, or where that
-/// leaves nothing, its entry in `spreads`.
-pub fn bulks(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
-    let bulk = |(column, spread): (ColRef<f64>, &f64)| {
-        let mut values: Vec<f64> = column.iter().take(BULK).copied().collect();
+/// Each column's standard deviation as its deciles imply it, which outliers do not inflate. Where
+/// the deciles are equal, it is the entry in `spreads`.
+pub fn robust_spreads(x: MatRef<f64>, spreads: &[f64]) -> Vec<f64> {
+    let robust = |(column, spread): (ColRef<f64>, &f64)| {
+        let mut values: Vec<f64> = column.iter().take(DECILE_ROWS).copied().collect();
         let count = values.len();
         let mut decile = |k| *values.select_nth_unstable_by(count * k / 10, f64::total_cmp).1;
         // A normal variable's first and last deciles are 2.56 deviations apart.
-        let bulk = (decile(9) - decile(1)) / 2.56;
-        if bulk > 0.0 && spread.is_finite() { bulk } else { *spread }
+        let found = (decile(9) - decile(1)) / 2.56;
+        if found > 0.0 && spread.is_finite() { found } else { *spread }
     };
-    x.col_iter().zip(spreads).map(bulk).collect()
+    x.col_iter().zip(spreads).map(robust).collect()
 }
 
 /// The first rows of `data`, as many as there are up to `count`.

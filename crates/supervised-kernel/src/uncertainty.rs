@@ -1,13 +1,14 @@
 //! How sure a model is, from its leave-one-out errors.
 
 use core_linalg::check::{self, InputError};
-use core_linalg::kernel::{DualFactor, Posterior};
+use core_linalg::kernel::Posterior;
 use core_linalg::trace::Function;
 use faer::{Col, Mat, MatRef};
 
 use crate::Error;
 use crate::held_out::HeldOut;
-use crate::intervals::{Calibration, Miss};
+use crate::intervals::{Calibration, RowError};
+use crate::process::{Process, unexplained};
 use crate::repeats::Repeats;
 use crate::table::Table;
 
@@ -31,14 +32,12 @@ pub struct Diagnostics {
 #[derive(Clone, Debug)]
 pub struct Uncertainty {
     pub diagnostics: Diagnostics,
-    /// That of an exact fit. Any other has a posterior.
-    factor: Option<DualFactor>,
-    /// Each output's variance from noise that repeated readings show, and the ridge does not.
+    /// Each output's extra variance, where repeated readings scatter more than the ridge implies.
     floors: Vec<f64>,
-    /// The rows that were left out, in random order, and how they fared.
+    /// The rows that were left out, in random order, and their residuals.
     rows: Table,
     held: HeldOut,
-    /// The share of each row's error that is left once it is fitted.
+    /// One minus each row's leverage: the share of its error that is left once it is fitted.
     left: Vec<f64>,
     ridge: f64,
 }
@@ -48,15 +47,14 @@ impl Uncertainty {
         rows: Table,
         HeldOut { residuals, mut precisions }: HeldOut,
         ridge: f64,
-        factor: Option<DualFactor>,
-        posterior: Option<&Posterior>,
+        process: Process,
     ) -> Result<Self, Error> {
         let (data, count) = (rows.data(), rows.len());
         check::at_least("the number of distinct rows, for a variance,", count, 2)?;
         let (repeats, ridge) = (Repeats::new(&rows), ridge.max(Posterior::LEAST_RIDGE));
         let left: Vec<f64> = precisions[..count].iter().map(|p| p * ridge).collect();
-        if let Some(posterior) = posterior {
-            for (i, left) in posterior.unexplained(data.x)?.iter().enumerate() {
+        if let Process::Finite(posterior) = process {
+            for (i, left) in unexplained(&posterior.whitening, data.x)?.iter().enumerate() {
                 precisions[i] = (precisions[i].recip() + data.weight(i) * left).recip();
             }
         }
@@ -83,7 +81,7 @@ impl Uncertainty {
             signal_variance: signals,
         };
         let held = HeldOut { residuals, precisions };
-        Ok(Self { diagnostics, factor, floors, rows, held, left, ridge })
+        Ok(Self { diagnostics, floors, rows, held, left, ridge })
     }
 
     /// The variance of the noise in a reading of median weight.
@@ -108,10 +106,10 @@ impl Uncertainty {
         &self.held.residuals
     }
 
-    /// What makes intervals of an output's expected deviations, given such `residuals`.
+    /// The calibration of an output's intervals, from weighted leave-one-out `residuals`.
     pub fn calibration(&self, residuals: &Mat<f64>, output: usize) -> Result<Calibration, Error> {
         let (rows, repeats) = (self.rows.data(), Repeats::new(&self.rows));
-        let miss = |i: usize| {
+        let error = |i: usize| {
             let (weight, left) = (rows.weight(i), self.left[i]);
             let error = residuals[(i, output)] / weight.sqrt();
             let unknown = (self.held.precisions[i].recip() - self.ridge).max(0.0) / weight;
@@ -121,26 +119,19 @@ impl Uncertainty {
             let variance = self.diagnostics.signal_variance[output] * unknown * kept;
             let expected = (variance + self.floors[output] + self.noise(i, output)).sqrt();
             let unit = (single * expected).max(f64::MIN_POSITIVE);
-            Miss {
+            RowError {
                 predicted: rows.y[(i, output)] - error * kept,
                 error: error * kept / unit,
                 scatter: self.rows.deviations(i)[output] / unit,
                 readings: repeats.independent(i),
             }
         };
-        Calibration::new(rows.x, &(0..self.rows.len()).map(miss).collect::<Vec<_>>())
+        Calibration::new(rows.x, &(0..self.rows.len()).map(error).collect::<Vec<_>>())
     }
 
     /// For each output, the covariance between the rows of `x`.
-    pub fn covariance(
-        &self,
-        posterior: Option<&Posterior>,
-        x: MatRef<f64>,
-    ) -> Result<Vec<Mat<f64>>, Error> {
-        let unit = match &self.factor {
-            Some(factor) => factor.covariance(x)?,
-            None => posterior.expect("a finite fit has a posterior").covariance(x)?,
-        };
+    pub fn covariance(&self, process: Process, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
+        let unit = process.covariance(x)?;
         let output = |(signal, &floor): (&f64, &f64)| {
             let covariance = Mat::from_fn(x.nrows(), x.nrows(), |i, j| {
                 let same = floor > 0.0 && x.row(i) == x.row(j);
@@ -152,11 +143,8 @@ impl Uncertainty {
     }
 
     /// The variance as a traced function of one row.
-    pub fn traced_variance(&self, posterior: Option<&Posterior>) -> Result<Function, Error> {
-        let unit = match &self.factor {
-            Some(factor) => factor.traced_variance()?,
-            None => posterior.expect("a finite fit has a posterior").traced_variance()?,
-        };
+    pub fn traced_variance(&self, process: Process) -> Result<Function, Error> {
+        let unit = process.traced_variance()?;
         let traced = Function::trace([unit.arguments()[0]], |[x]| {
             let unit = unit.call(&[x])[0];
             let outputs = self.diagnostics.signal_variance.iter().zip(&self.floors);
@@ -166,15 +154,8 @@ impl Uncertainty {
     }
 
     /// The variance at each row of `x`, with a column per output.
-    pub fn variance(
-        &self,
-        posterior: Option<&Posterior>,
-        x: MatRef<f64>,
-    ) -> Result<Mat<f64>, Error> {
-        let unit = match &self.factor {
-            Some(factor) => factor.variance(x)?,
-            None => posterior.expect("a finite fit has a posterior").variance(x)?,
-        };
+    pub fn variance(&self, process: Process, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
+        let unit = process.variance(x)?;
         let (signals, floors) = (&self.diagnostics.signal_variance, &self.floors);
         let variance =
             Mat::from_fn(x.nrows(), signals.len(), |i, o| unit[i] * signals[o] + floors[o]);

@@ -1,23 +1,28 @@
 //! Dense products and checked factorisations.
 //!
-//! faer does the arithmetic. This module adds what it leaves to the caller: a factorisation fails
-//! instead of returning infinities, and large work is cut into tiles by its shape alone, so that
-//! results do not depend on the number of threads. Shapes that do not fit are a bug in the calling
-//! crate, and panic.
+//! faer does the arithmetic, except in [`PanelCholesky`] and [`multiply_rows`], whose gain over it
+//! `cargo bench -p benches --bench dense` measures.
+//!
+//! This module adds what faer leaves to the caller: a factorisation fails instead of returning
+//! infinities, and large work is cut into tiles by its shape alone, so that results do not depend
+//! on the number of threads. Shapes that do not fit are a bug in the calling crate, and panic.
 
 mod cholesky;
 mod columns;
 mod lu;
+pub(crate) mod panels;
 mod product;
 mod rows;
 mod spectrum;
 mod triangular;
 
 pub use cholesky::Cholesky;
-pub(crate) use cholesky::{Slot, wait};
-pub(crate) use columns::column_blocks;
+pub(crate) use columns::{column_blocks, contiguous};
 pub use lu::Lu;
-pub use product::{Real, mirror_lower, multiply, multiply_lower, product, symmetrize};
+pub use panels::PanelCholesky;
+pub use product::{
+    Real, mirror_lower, multiply, multiply_lower, multiply_rows, product, symmetrize,
+};
 pub(crate) use rows::packed_rows;
 pub use rows::row_major;
 pub use spectrum::{Svd, SymmetricEigen, normalized, spectral_norm};

@@ -5,7 +5,7 @@ use faer::linalg::{cholesky::llt, matmul, triangular_solve};
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par, dyn_stack};
 
-use crate::parallel;
+use crate::{parallel, simd};
 
 /// Multiply-adds that one core does in a nanosecond.
 pub(super) const RATE: f64 = 40.0;
@@ -13,11 +13,14 @@ pub(super) const RATE: f64 = 40.0;
 /// A product with fewer multiply-adds than this is not cut.
 pub(super) const SMALL: f64 = 4e6;
 
+/// With fewer columns than this, a product is quicker as inner products, which pack no operand.
+const FEW_COLUMNS: usize = 5;
+
 /// The longest side of a tile. Smaller tiles spend too long packing their operands.
 const TILE: usize = 384;
 
 /// `f64` or `f32`. Its methods are faer's one-thread routines, compiled once, here.
-pub trait Real: faer::traits::RealField + Copy + Send + Sync + 'static {
+pub trait Real: simd::Real + faer::traits::RealField {
     #[doc(hidden)]
     fn tile(c: MatMut<Self>, lower: bool, accum: Accum, a: MatRef<Self>, b: MatRef<Self>, s: f64);
     #[doc(hidden)]
@@ -126,6 +129,20 @@ pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     let mut c = Mat::zeros(a.nrows(), b.ncols());
     multiply(c.as_mut(), Accum::Replace, a, b, 1.0);
     c
+}
+
+/// Sets `out` to `a b`, where `a` and `out` are stored row after row.
+pub fn multiply_rows(out: &mut [f64], a: &[f64], b: MatRef<f64>) {
+    let (depth, columns) = b.shape();
+    let rows = a.len() / depth;
+    if let Some(b) = b.try_as_col_major().filter(|_| columns < FEW_COLUMNS || rows == 1) {
+        for (out, row) in out.chunks_exact_mut(columns).zip(a.chunks_exact(depth)) {
+            (0..columns).for_each(|j| out[j] = simd::dot(row, b.col(j).as_slice()));
+        }
+    } else {
+        let out = MatMut::from_row_major_slice_mut(&mut out[..rows * columns], rows, columns);
+        multiply(out, Accum::Replace, MatRef::from_row_major_slice(a, rows, depth), b, 1.0);
+    }
 }
 
 /// Sets each pair of mirrored entries to `merge(lower, upper)`, in blocks that stay in cache.

@@ -7,11 +7,11 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use super::{Paths, System};
 use crate::dense::{self, Lu};
 
-/// Steps grow by this factor from one rung of the ladder to the next.
-const RUNG: f64 = std::f64::consts::SQRT_2;
-const RUNGS: usize = 96;
+/// The ratio of consecutive steps for which an inverse is kept, and the number of those steps.
+const RATIO: f64 = std::f64::consts::SQRT_2;
+const STEPS: usize = 96;
 
-/// The matrices `(I - γhJ)⁻¹` of one `J` for a ladder of steps `h`, each made when first needed.
+/// The matrices `(I - γhJ)⁻¹` of one `J` for a geometric series of `h`, each made when first needed.
 #[derive(Clone, Debug)]
 pub struct Resolvents {
     jacobian: Mat<f64>,
@@ -21,32 +21,33 @@ pub struct Resolvents {
 }
 
 impl Resolvents {
-    /// The ladder whose lowest rung is the step `shortest`.
+    /// The series that begins at the step `shortest`.
     pub fn new(jacobian: Mat<f64>, gamma: f64, shortest: f64) -> Self {
-        Self { jacobian, gamma, shortest, inverses: vec![OnceLock::new(); RUNGS] }
+        Self { jacobian, gamma, shortest, inverses: vec![OnceLock::new(); STEPS] }
     }
 
-    fn height(&self, step: f64) -> f64 {
-        (step / self.shortest).log(RUNG)
+    fn position(&self, step: f64) -> f64 {
+        (step / self.shortest).log(RATIO)
     }
 
-    /// The longest step on the ladder that is no longer than `step`.
+    /// The longest step of the series that is no longer than `step`.
     pub(super) fn round_down(&self, step: f64) -> f64 {
-        self.shortest * RUNG.powf(self.height(step).floor().min((RUNGS - 1) as f64))
+        self.shortest * RATIO.powf(self.position(step).floor().min((STEPS - 1) as f64))
     }
 
     /// A matrix that serves all of `steps`. One made for too long a step is safe.
     pub fn serving(&self, steps: &[f64]) -> MatRef<'_, f64> {
         let longest = steps.iter().copied().fold(0.0, f64::max);
-        let rung = ((self.height(longest) - 1e-6).ceil() as usize).min(RUNGS - 1);
+        let index = ((self.position(longest) - 1e-6).ceil() as usize).min(STEPS - 1);
         let make = || {
-            let (a, scale) = (&self.jacobian, self.gamma * self.shortest * RUNG.powi(rung as i32));
+            let (a, scale) =
+                (&self.jacobian, self.gamma * self.shortest * RATIO.powi(index as i32));
             let identity = Mat::identity(a.nrows(), a.nrows());
             // Where an unstable pole makes it singular, the explicit method is as good.
             Lu::new(&identity - a * scale)
                 .map_or(identity.clone(), |lu| lu.solve(identity.as_ref()))
         };
-        self.inverses[rung].get_or_init(make).as_ref()
+        self.inverses[index].get_or_init(make).as_ref()
     }
 }
 

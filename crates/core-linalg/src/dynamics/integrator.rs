@@ -129,7 +129,8 @@ impl Integrator {
             }
         }
         for (k, sum) in trial.from.integrals.iter().enumerate() {
-            // An integral that leaves zero has no size of its own, and borrows its neighbours'.
+            // An integral that starts at zero has no size to be relative to, so the largest
+            // integrand of its lane gives it one.
             let lane = k % count;
             let others = trial.rates[size..].iter().skip(lane).step_by(count);
             let pace = others.fold(trial.means[size + k].abs(), |most, rate| most.max(rate.abs()));
@@ -225,7 +226,7 @@ fn try_step(
     simd::dispatch!(|_simd| for line in errors.chunks_exact_mut(count) {
         line.iter_mut().zip(&*lengths).for_each(|(error, h)| *error *= h);
     });
-    // Some tableaux have a negative weight.
+    // A negative weight of the tableau must not make the integral of a positive integrand negative.
     for (k, mean) in means.iter_mut().enumerate().skip(size) {
         if *mean < 0.0 && stages.iter().all(|stage| stage[k] >= 0.0) {
             *mean = 0.0;
@@ -251,7 +252,7 @@ fn accept(paths: &mut Paths, tableau: &Tableau, scratch: &mut Scratch) {
         let factor = if ratio.is_nan() { 0.0 } else { SAFETY / ratio.sqrt().sqrt() };
         let mut proposal = length * factor.clamp(GROWTH.0, GROWTH.1);
         if ratio <= 1.0 && length >= paths.end[lane] - paths.time[lane] {
-            // A step that was cut short to arrive says nothing against a longer one.
+            // This step was shortened to land on the end, so the earlier proposal still stands.
             (paths.time[lane], proposal) = (paths.end[lane], proposal.max(paths.proposal[lane]));
         } else {
             paths.time[lane] += paths.taken[lane];

@@ -60,8 +60,8 @@ pub struct Paths {
     pub proposal: Vec<f64>,
     /// The length of the last step, which is zero where it was rejected or the path stood still.
     pub taken: Vec<f64>,
-    /// By how many the explicit steps that stability held back outnumber the others, lately. A caller
-    /// that knows of a jump in the rates, which looks the same, may set it to zero.
+    /// A count that rises with each explicit step that stability limited, and falls with each other.
+    /// A jump in the rates raises it too, so a caller that knows of one may set it to zero.
     pub held_back: usize,
     pub(super) scratch: Scratch,
 }

@@ -1,5 +1,5 @@
-//! What steps of a fixed length miss of a forcing: a pulse between their stages, or a period that
-//! divides them. Steps of half the length may miss it too, and then agree with them.
+//! Detects a forcing that steps of a fixed length miss: a pulse between their stages, or a period that
+//! divides them. Steps of half the length may miss it too, so halving would not show the error.
 
 use super::Tableau;
 use crate::check::{self, InputError};
@@ -16,11 +16,12 @@ const RESOLVED: f64 = 2.5e-3;
 /// Refinement ends at so many times over the horizon.
 const LONGEST_SCAN: usize = 1 << 20;
 
-/// Parts reveal a step's error if they leave at most this many times what halves leave of a smooth
-/// forcing's.
+/// Cutting a step into parts reveals its error if that shrinks the error nearly as much as halving
+/// does for a smooth forcing: to within this factor.
 const SLACK: f64 = 1.2;
 
-/// A forcing hides a pulse where it may stray by this many times the range that was seen.
+/// A pulse is suspected where the forcing's bound between two samples exceeds this many times the
+/// range of all the samples.
 const HIDDEN: f64 = 4.0;
 
 /// About how many times are evaluated together.
@@ -56,7 +57,7 @@ impl Tableau {
             found = scan(&forcing, &[1, 2].map(|n| self.rule(n)), points, horizon, steps)?;
         }
         if hidden > 0.0 {
-            // What a smooth forcing seems to hide shrinks with the spacing.
+            // For a smooth forcing the bound shrinks with the spacing. For a real pulse it does not.
             let (still, time) = found.hidden(&forcing, horizon, points * steps)?;
             let requirement = "a millionth of the horizon or more: follow the times about it apart";
             let name = format!("the length of the pulse at time {time:.6e}");
@@ -84,7 +85,7 @@ impl Tableau {
 }
 
 /// The rates that change with the time alone. A state with a constant rate is a clock, and the others
-/// are held near `state`. Since they may open or shut a gate later, each is also tried both ways.
+/// are held near `state`. A comparison on them may change later, so it is also tried both ways.
 fn forcing(
     rates: impl FnOnce(Expr, &[Expr]) -> Vec<Expr>,
     state: &[f64],
@@ -176,7 +177,7 @@ impl Scan {
     }
 }
 
-/// Sets two rules beside the mean over so many `points` of each step.
+/// Compares two rules with the mean over this many `points` of each step.
 fn scan(
     forcing: &Function,
     rules: &[Rule; 2],
@@ -220,7 +221,7 @@ fn scan(
     for o in &mut outputs {
         let rounding = (1e-12 + 1e-15 * steps as f64) * o.high.max(-o.low);
         o.unknown = 0.5 * share * (o.high - o.low) + rounding;
-        // Rounding is no pulse.
+        // This floor keeps rounding from being taken for a brief pulse.
         o.area = (o.sum - o.low * steps as f64).min(o.high * steps as f64 - o.sum);
         o.area = o.area.max(rounding / RESOLVED);
     }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::centers::Centers;
-use super::{Features, Fourier, Kernel, Polynomial, Traced};
+use super::centers::{Centers, PANEL};
+use super::{Features, Fourier, Kernel, Polynomial, RidgeError, Traced};
 use crate::check::{self, Fault, InputError};
+use crate::parallel::{self, blocks, even_share};
+use crate::progress;
 
 /// The space of functions in which a fit is sought, and the norm that the ridge penalises.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,22 +57,22 @@ impl From<Fourier> for Basis {
 
 /// A finite basis, checked and ready to evaluate. It dereferences to its functions.
 #[derive(Clone, Debug)]
-pub(super) struct Terms {
-    pub basis: Arc<Basis>,
+pub struct Terms {
+    pub(super) basis: Arc<Basis>,
     /// The functions again, if they are a kernel's.
-    pub centers: Option<Arc<Centers>>,
+    pub(super) centers: Option<Arc<Centers>>,
     functions: Arc<dyn Features>,
 }
 
 impl Terms {
-    /// With `slopes`, each centre of a kernel also has a term for each input.
-    pub fn new(basis: Basis, slopes: bool) -> Result<Self, InputError> {
+    /// With `derivatives`, each centre of a kernel also has a term for its derivative in each input.
+    pub(super) fn new(basis: Basis, derivatives: bool) -> Result<Self, InputError> {
         let mut prepared = None;
         let functions: Arc<dyn Features> = match &basis {
             Basis::Kernel(_) => return Err(Fault::Empty.of("the kernel's list of centres")),
-            Basis::Nystrom { kernel, centers } => {
-                prepared.insert(Arc::new(Centers::new(kernel, centers.as_ref(), slopes)?)).clone()
-            }
+            Basis::Nystrom { kernel, centers } => prepared
+                .insert(Arc::new(Centers::new(kernel, centers.as_ref(), derivatives)?))
+                .clone(),
             Basis::Polynomial(features) => features.check().map(|()| Arc::new(features.clone()))?,
             Basis::Fourier(features) => features.check().map(|()| Arc::new(features.clone()))?,
             Basis::Traced(features) => Arc::new(features.clone()),
@@ -86,22 +88,39 @@ impl Terms {
         check::matrix("x", x, x.nrows(), self.inputs())
     }
 
-    /// The kernel between the rows of `x`, or zeros for features.
-    pub fn prior(&self, x: MatRef<f64>) -> Result<Mat<f64>, InputError> {
-        self.check_inputs(x)?;
-        let rows = x.nrows();
-        check::memory("the covariance", 16.0 * rows as f64 * (rows + self.count()) as f64)?;
-        match &*self.basis {
-            Basis::Nystrom { kernel, .. } => kernel.matrix(x, x),
-            _ => Ok(Mat::zeros(rows, rows)),
+    /// The kernel, if the functions are a kernel's.
+    pub fn kernel(&self) -> Option<&Kernel> {
+        if let Basis::Nystrom { kernel, .. } = &*self.basis { Some(kernel) } else { None }
+    }
+
+    /// `k(x, x)` at each of the checked rows of `x`, or zeros for features.
+    pub fn kernel_diagonal(&self, x: MatRef<f64>) -> Vec<f64> {
+        match &self.centers {
+            Some(centers) => centers.diagonal(&centers.embed(x)),
+            None => vec![0.0; x.nrows()],
         }
     }
 
-    /// The values as a matrix with a column for each row of `x`, held in `buffer`.
-    pub fn columns<'a>(&self, x: MatRef<f64>, buffer: &'a mut [f64]) -> faer::MatMut<'a, f64> {
-        let buffer = &mut buffer[..x.nrows() * self.count()];
-        self.values(x, buffer);
-        faer::MatMut::from_column_major_slice_mut(buffer, self.count(), x.nrows())
+    /// A variance for each row of `x`. `job` computes those of a block of rows from the rows and
+    /// the functions' values there, as `[row][function]`, at about the cost of a triangular solve.
+    pub fn variances(
+        &self,
+        x: MatRef<f64>,
+        job: impl Fn(MatRef<f64>, &mut [f64]) -> Vec<f64> + Sync,
+    ) -> Result<Vec<f64>, RidgeError> {
+        self.check_inputs(x)?;
+        let (total, count) = (x.nrows(), self.count());
+        let work = total as f64 * (self.cost() + (count as f64).powi(2) / 60.0);
+        let parts =
+            parallel::try_map(blocks(total, even_share(total, 8 * PANEL, PANEL)), work, |rows| {
+                progress::report("finding variances", rows.start, Some(total))?;
+                let (mut values, x) = (vec![0.0; rows.len() * count], x.get(rows, ..));
+                self.values(x, &mut values);
+                Ok::<_, RidgeError>(job(x, &mut values))
+            })?;
+        let all = parts.concat();
+        let is_finite = all.iter().all(|variance| variance.is_finite());
+        if is_finite { Ok(all) } else { Err(RidgeError::Overflow { what: "the variances" }) }
     }
 }
 
@@ -115,14 +134,14 @@ impl Deref for Terms {
 
 impl Serialize for Terms {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let slopes = self.centers.as_ref().is_some_and(|centers| centers.slopes);
-        (&*self.basis, slopes).serialize(serializer)
+        let derivatives = self.centers.as_ref().is_some_and(|centers| centers.derivatives);
+        (&*self.basis, derivatives).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Terms {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (basis, slopes) = Deserialize::deserialize(deserializer)?;
-        Self::new(basis, slopes).map_err(de::Error::custom)
+        let (basis, derivatives) = Deserialize::deserialize(deserializer)?;
+        Self::new(basis, derivatives).map_err(de::Error::custom)
     }
 }

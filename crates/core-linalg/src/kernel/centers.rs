@@ -6,11 +6,13 @@ use std::sync::OnceLock;
 
 use faer::MatRef;
 
-use super::composite::Parts;
+use super::composite::Products;
 use super::family::Order;
-use super::lower::{Lower, Put, Symmetric, tiles};
-use super::{Family, Features, Kernel, NoGradient, RidgeError, blocks, contiguous, metrics};
+use super::{Family, Features, Kernel, NoGradient, RidgeError, factor, metrics};
 use crate::check::{self, InputError};
+use crate::dense::panels::{Put, Symmetric, tiles};
+use crate::dense::{PanelCholesky, contiguous};
+use crate::parallel::blocks;
 use crate::simd::{self, Aligned};
 
 /// Centres are stored in panels of this many.
@@ -27,18 +29,19 @@ pub(super) struct Axis {
     pub place: usize,
 }
 
-/// The functions `k(·, cⱼ)`, and with `slopes` also their derivatives in each input of `cⱼ`.
+/// The functions `k(·, cⱼ)`, and with `derivatives` also their derivatives in each input of `cⱼ`.
 #[derive(Debug)]
 pub(super) struct Centers {
     pub family: Family,
-    /// Those of a sum, whose own coordinates are the inputs as given.
-    pub parts: Parts,
+    /// The terms of a sum, which scale the inputs themselves. Empty for other families.
+    pub products: Products,
     pub axes: Vec<Axis>,
-    /// What is taken from each input, and the axes' weights side by side.
+    /// What is subtracted from each input.
     pub origins: Vec<f64>,
+    /// The axes' weights again, as a slice that vectorises.
     weights: Vec<f64>,
     pub len: usize,
-    pub slopes: bool,
+    pub derivatives: bool,
     /// Coordinates per point.
     pub width: usize,
     /// `[centre][coordinate]`.
@@ -52,12 +55,12 @@ pub(super) struct Centers {
 }
 
 impl Centers {
-    pub fn new(kernel: &Kernel, x: MatRef<f64>, slopes: bool) -> Result<Self, InputError> {
+    pub fn new(kernel: &Kernel, x: MatRef<f64>, derivatives: bool) -> Result<Self, InputError> {
         check::not_empty("x", x.nrows())?;
         kernel.check(x.ncols())?;
         check::finite("x", x)?;
         let (family, len, mut width) = (kernel.family().clone(), x.nrows(), 0);
-        let (parts, sum) = (Parts::new(kernel, x)?, matches!(family, Family::Sum(_)));
+        let (products, sum) = (Products::new(kernel, x)?, matches!(family, Family::Sum(_)));
         let axis = |input| {
             let (period, place) = (family.period(input), width);
             width += if period.is_some() { 2 } else { 1 };
@@ -65,7 +68,7 @@ impl Centers {
             Axis { weight, period, place }
         };
         let axes: Vec<Axis> = (0..x.ncols()).map(axis).collect();
-        // Measuring from a typical point keeps an offset out of the rounding.
+        // Coordinates are relative to a median point, so that a large offset costs no digits.
         let typical = |input| {
             let mut some: [f64; 5] = std::array::from_fn(|i| x[(i * len / 5, input)]);
             *some.select_nth_unstable_by(2, f64::total_cmp).1
@@ -76,12 +79,12 @@ impl Centers {
         let (points, panels, columns, norms) = Default::default();
         let centers = Self {
             family,
-            parts,
+            products,
             axes,
             origins,
             weights,
             len,
-            slopes,
+            derivatives,
             width,
             points,
             panels,
@@ -158,7 +161,7 @@ impl Centers {
     pub fn entry_cost(&self) -> f64 {
         match self.family {
             Family::Custom(_) => 5.0 + self.width as f64,
-            Family::Sum(_) => self.parts.entry_cost(),
+            Family::Sum(_) => self.products.entry_cost(),
             _ if self.expands() => 0.6 + 0.011 * self.width as f64,
             _ => 0.3 + 0.02 * self.width as f64,
         }
@@ -167,7 +170,7 @@ impl Centers {
     /// `k(x, x)` for each of the embedded points.
     pub fn diagonal(&self, points: &[f64]) -> Vec<f64> {
         if let Family::Sum(_) = self.family {
-            return self.parts.diagonal(self.rows(points));
+            return self.products.diagonal(self.rows(points));
         }
         let own = |point: &[f64]| match &self.family {
             Family::Custom(kernel) => kernel.value(point, point),
@@ -182,28 +185,28 @@ impl Centers {
     /// The diagonal of `S K S`, where `K` is the Gram matrix of these functions and `S` holds `roots`.
     pub fn weighted_diagonal(&self, roots: &[f64]) -> Vec<f64> {
         let mut diagonal = self.diagonal(&self.points);
-        if self.slopes {
-            diagonal.extend(self.slope_variances());
+        if self.derivatives {
+            diagonal.extend(self.derivative_variances());
         }
         diagonal.iter_mut().zip(roots).for_each(|(entry, root)| *entry = *entry * root * root);
         diagonal
     }
 
     /// The factor of `S K S + ridge I`.
-    pub fn factor(&self, roots: &[f64], ridge: f64) -> Result<Lower, RidgeError> {
+    pub fn factor(&self, roots: &[f64], ridge: f64) -> Result<PanelCholesky, RidgeError> {
         let (diagonal, cost) = (&self.weighted_diagonal(roots), self.entry_cost());
         let fill = &|rows, put: &mut Put| self.fill(rows, put);
-        Symmetric { fill, cost, roots, diagonal }.factor(ridge, |_| 0.0)
+        factor::with_ridge(&Symmetric { fill, cost, roots, diagonal }, ridge, |_| 0.0)
     }
 
-    /// Hands over some rows of `K`, as far as the last one's diagonal.
+    /// Passes these rows of `K` to `put`, from the first column to the last row's diagonal.
     pub fn fill(&self, rows: Range<usize>, put: &mut Put) {
-        if self.slopes {
+        if self.derivatives {
             let mut lines = vec![0.0; rows.len() * self.count()];
             for (j, out) in rows.clone().zip(lines.chunks_exact_mut(self.count())) {
                 let (kind, i) = (j / self.len, j % self.len);
-                let section = self.section(self.points(i..i + 1));
-                if kind == 0 { section.values(out) } else { section.along(kind - 1, out) }
+                let profile = self.profile_at(self.points(i..i + 1));
+                if kind == 0 { profile.values(out) } else { profile.along(kind - 1, out) }
             }
             return put(0, MatRef::from_row_major_slice(&lines, rows.len(), self.count()));
         }
@@ -223,7 +226,7 @@ impl Features for Centers {
     }
 
     fn count(&self) -> usize {
-        if self.slopes { self.len * (1 + self.inputs()) } else { self.len }
+        if self.derivatives { self.len * (1 + self.inputs()) } else { self.len }
     }
 
     fn cost(&self) -> f64 {
@@ -232,16 +235,18 @@ impl Features for Centers {
 
     fn values(&self, x: MatRef<f64>, out: &mut [f64]) {
         let points = self.embed(x);
-        if !self.slopes {
+        if !self.derivatives {
             return self.block(&points, 0..self.len, out);
         }
         let rows = out.chunks_exact_mut(self.count());
-        rows.zip(points.chunks_exact(self.width)).for_each(|(row, x)| self.section(x).values(row));
+        rows.zip(points.chunks_exact(self.width))
+            .for_each(|(row, x)| self.profile_at(x).values(row));
     }
 
     fn gradients(&self, x: MatRef<f64>, out: &mut [f64]) -> Result<(), NoGradient> {
         let (points, count) = (self.embed(x), self.count());
         let rows = out.chunks_exact_mut(count * self.inputs());
-        rows.zip(points.chunks_exact(self.width)).try_for_each(|(rows, x)| self.slopes_at(x, rows))
+        rows.zip(points.chunks_exact(self.width))
+            .try_for_each(|(rows, x)| self.gradients_at(x, rows))
     }
 }

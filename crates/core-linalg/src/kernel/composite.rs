@@ -1,72 +1,19 @@
-//! Sums and products of kernels.
+//! The evaluation of sums and products of kernels.
 
-use std::ops::{Add, Mul, Range};
+use std::ops::Range;
 
 use faer::MatRef;
-use serde::{Deserialize, Serialize};
 
 use super::centers::Centers;
-use super::{Family, Features, Kernel, NoGradient};
-use crate::check::{self, InputError};
+use super::{Family, Features, Kernel, NoGradient, Term};
+use crate::check::InputError;
 use crate::simd;
-
-/// A weight times a product of kernels: one term of a [`Family::Sum`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Term {
-    /// Positive.
-    pub weight: f64,
-    /// None of them is a sum.
-    pub factors: Vec<Kernel>,
-}
-
-impl Family {
-    /// The kernel as a sum of products.
-    pub fn terms(self) -> Vec<Term> {
-        match self {
-            Self::Sum(terms) => terms,
-            family => vec![Term { weight: 1.0, factors: vec![Kernel::unscaled(family)] }],
-        }
-    }
-}
-
-impl Add for Family {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self::Sum([self.terms(), other.terms()].concat())
-    }
-}
-
-impl Mul for Family {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        let (left, right) = (self.terms(), other.terms());
-        let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
-        let product = |(a, b): (&Term, &Term)| Term {
-            weight: a.weight * b.weight,
-            factors: [&a.factors[..], &b.factors].concat(),
-        };
-        Self::Sum(pairs.map(product).collect())
-    }
-}
-
-/// Requires terms that are kernels.
-pub(super) fn check_terms(terms: &[Term]) -> Result<(), InputError> {
-    check::not_empty("the sum of kernels", terms.len())?;
-    terms.iter().try_for_each(|Term { weight, factors }| {
-        check::positive("the weight of a kernel", *weight)?;
-        check::not_empty("the product of kernels", factors.len())?;
-        let sums = factors.iter().filter(|factor| matches!(factor.family(), Family::Sum(_)));
-        check::length("the list of sums within a product", sums.count(), 0)
-    })
-}
 
 /// Each term's weight, and the centres as each of its factors sees them. Only a sum has any.
 #[derive(Debug, Default)]
-pub(super) struct Parts(pub Vec<(f64, Vec<Centers>)>);
+pub(super) struct Products(pub Vec<(f64, Vec<Centers>)>);
 
-impl Parts {
+impl Products {
     pub fn new(kernel: &Kernel, x: MatRef<f64>) -> Result<Self, InputError> {
         let Family::Sum(terms) = kernel.family() else { return Ok(Self::default()) };
         let centers = |factor: &Kernel| {
@@ -99,18 +46,21 @@ impl Parts {
         out
     }
 
-    /// Writes the gradient at one row as `out[input][centre]`, by the product rule.
-    pub fn gradient(&self, x: MatRef<f64>, out: &mut [f64]) -> Result<(), NoGradient> {
-        let (mut slopes, mut values) = (vec![0.0; out.len()], vec![0.0; out.len() / x.ncols()]);
+    /// Writes the gradients at one row as `out[input][centre]`, by the product rule.
+    pub fn gradients(&self, x: MatRef<f64>, out: &mut [f64]) -> Result<(), NoGradient> {
+        let (mut gradients, mut values) = (vec![0.0; out.len()], vec![0.0; out.len() / x.ncols()]);
         out.fill(0.0);
         for (weight, factors) in &self.0 {
             for (place, factor) in factors.iter().enumerate() {
-                factor.gradients(x, &mut slopes)?;
+                factor.gradients(x, &mut gradients)?;
                 for other in factors[..place].iter().chain(&factors[place + 1..]) {
                     other.values(x, &mut values);
-                    slopes.iter_mut().zip(values.iter().cycle()).for_each(|(s, value)| *s *= value);
+                    gradients
+                        .iter_mut()
+                        .zip(values.iter().cycle())
+                        .for_each(|(s, value)| *s *= value);
                 }
-                simd::axpy(out, *weight, &slopes);
+                simd::axpy(out, *weight, &gradients);
             }
         }
         Ok(())

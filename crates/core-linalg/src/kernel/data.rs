@@ -5,8 +5,8 @@ use std::ops::Range;
 use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::contiguous;
 use crate::check::{self, InputError};
+use crate::dense::contiguous;
 
 /// Samples, one in each row. The matrices may have any strides.
 #[derive(Clone, Copy, Debug)]
@@ -131,7 +131,8 @@ fn for_each_row(x: MatRef<f64>, weights: Option<&[f64]>, mut visit: impl FnMut(&
     }
 }
 
-/// The weighted mean of each column. It is summed about an entry, so a constant comes back exactly.
+/// The weighted mean of each column. Summing differences from the first row makes it exact for a
+/// constant column.
 fn means(x: MatRef<f64>, weights: Option<&[f64]>) -> Vec<f64> {
     let (mut bases, mut sums) = (Vec::new(), vec![0.0; x.ncols()]);
     for_each_row(x, weights, |row, share| {

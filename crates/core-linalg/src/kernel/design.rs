@@ -8,6 +8,9 @@ use super::{Data, Ridge, RidgeError, Whitening};
 use crate::simd::{self, Aligned};
 use crate::{check, dense, parallel};
 
+/// The rows whose mean is the shift, which need only be near the true mean.
+const SHIFT_ROWS: usize = 16;
+
 /// Turns samples into *lines*: one for each value and each observed derivative, times the root of
 /// its weight. A sample's lines are consecutive.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,7 +21,7 @@ pub(super) struct Design {
     /// The roots of the weights of a sample's lines.
     pub kinds: Vec<f64>,
     pub intercept: bool,
-    /// Taken from every value of the terms, so that centring their sums cancels few digits.
+    /// Subtracted from every value of the terms, so that centring their sums cancels few digits.
     pub shift: Vec<f64>,
 }
 
@@ -37,7 +40,7 @@ impl Design {
         let (mut shift, mut values) = (vec![0.0; count], vec![0.0; count]);
         if intercept {
             let counts = |&i: &usize| weights.is_none_or(|weights| weights[i] > 0.0);
-            let rows: Vec<usize> = (0..x.nrows()).filter(counts).take(16).collect();
+            let rows: Vec<usize> = (0..x.nrows()).filter(counts).take(SHIFT_ROWS).collect();
             for &i in &rows {
                 terms.values(x.subrows(i, 1), &mut values);
                 simd::axpy(&mut shift, (rows.len() as f64).recip(), &values);
@@ -60,7 +63,7 @@ impl Design {
         let (terms, kinds) = (self.terms(), self.kinds.len());
         let (count, size) = (terms.count(), (96 * 1usize.max(64 / terms.count())).div_ceil(kinds));
         buffer.resize(x.nrows() * kinds * count);
-        let parts = buffer.chunks_mut(size * kinds * count).zip(super::blocks(x.nrows(), size));
+        let parts = buffer.chunks_mut(size * kinds * count).zip(parallel::blocks(x.nrows(), size));
         let work = terms.cost() * (x.nrows() * kinds) as f64;
         parallel::try_for_each(parts, work, |(out, rows)| {
             if kinds == 1 {
@@ -92,7 +95,7 @@ impl Design {
         Ok(MatRef::from_column_major_slice(buffer, count, lines))
     }
 
-    /// A row per line: the function that is one, and then each output less its level.
+    /// A row per line: the constant function, and then each output minus its level.
     pub fn targets(&self, data: &Data, levels: &[f64]) -> Mat<f64> {
         let kinds = self.kinds.len();
         let mut targets = Mat::zeros(data.x.nrows() * kinds, 1 + levels.len());

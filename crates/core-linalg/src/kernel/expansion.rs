@@ -5,19 +5,21 @@ use serde::{Deserialize, Serialize};
 
 use super::basis::Terms;
 use super::centers::PANEL;
-use super::{Basis, RidgeError, even_share, finite, multiply};
+use super::error::finite;
+use super::{Basis, RidgeError};
 use crate::check::{self, InputError};
-use crate::dense::column_blocks;
+use crate::dense::{column_blocks, multiply_rows};
+use crate::parallel::{self, even_share};
+use crate::progress;
 use crate::simd::Aligned;
 use crate::trace::{self, Expr, Function};
-use crate::{parallel, progress};
 
 /// Entries of a block of terms that stays in the second-level cache between passes.
 const BLOCK: usize = 16_384;
 
 /// The function `x ↦ intercept + Σⱼ coefficientⱼ φⱼ(x)`, with any number of outputs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Parts")]
+#[serde(try_from = "Unchecked")]
 pub struct Expansion {
     terms: Terms,
     #[serde(with = "crate::save::matrix")]
@@ -27,17 +29,19 @@ pub struct Expansion {
 
 /// An expansion whose shapes are yet to be checked.
 #[derive(Deserialize)]
-pub(super) struct Parts {
-    pub terms: Terms,
+struct Unchecked {
+    terms: Terms,
     #[serde(with = "crate::save::matrix")]
-    pub coefficients: Mat<f64>,
-    pub intercept: Vec<f64>,
+    coefficients: Mat<f64>,
+    intercept: Vec<f64>,
 }
 
-impl TryFrom<Parts> for Expansion {
+impl TryFrom<Unchecked> for Expansion {
     type Error = InputError;
 
-    fn try_from(Parts { terms, coefficients, intercept }: Parts) -> Result<Self, InputError> {
+    fn try_from(
+        Unchecked { terms, coefficients, intercept }: Unchecked,
+    ) -> Result<Self, InputError> {
         check::at_least("the number of outputs", intercept.len(), 1)?;
         check::matrix("coefficients", coefficients.as_ref(), terms.count(), intercept.len())?;
         check::finite_slice("intercept", &intercept)?;
@@ -45,22 +49,24 @@ impl TryFrom<Parts> for Expansion {
     }
 }
 
-impl Parts {
-    /// The expansion that a solve gave.
-    pub fn solved(mut self) -> Result<Expansion, RidgeError> {
-        self.coefficients = finite("the fitted coefficients", self.coefficients)?;
-        Ok(self.try_into()?)
-    }
-}
-
 impl Expansion {
+    /// The expansion that a solve gave, whose coefficients may have overflowed.
+    pub(super) fn solved(
+        terms: Terms,
+        coefficients: Mat<f64>,
+        intercept: Vec<f64>,
+    ) -> Result<Self, RidgeError> {
+        let coefficients = finite("the fitted coefficients", coefficients)?;
+        Ok(Unchecked { terms, coefficients, intercept }.try_into()?)
+    }
+
     /// An expansion in any basis but [`Basis::Kernel`], which has no centres yet.
     pub fn new(
         basis: Basis,
         coefficients: Mat<f64>,
         intercept: Vec<f64>,
     ) -> Result<Self, InputError> {
-        Parts { terms: Terms::new(basis, false)?, coefficients, intercept }.try_into()
+        Unchecked { terms: Terms::new(basis, false)?, coefficients, intercept }.try_into()
     }
 
     /// Another combination of the same terms.
@@ -69,7 +75,7 @@ impl Expansion {
         coefficients: Mat<f64>,
         intercept: Vec<f64>,
     ) -> Result<Self, InputError> {
-        Parts { terms: self.terms.clone(), coefficients, intercept }.try_into()
+        Unchecked { terms: self.terms.clone(), coefficients, intercept }.try_into()
     }
 
     /// The basis. That of an exact fit is [`Basis::Nystrom`], with the samples as centres.
@@ -134,7 +140,9 @@ impl Expansion {
         let blocks = column_blocks(design.as_mut().transpose_mut(), 16);
         let (work, scratch) = (self.terms.cost() * rows as f64, || vec![0.0; 16 * count]);
         parallel::for_each_with(blocks, work, scratch, |buffer, (rows, mut block)| {
-            block.copy_from(self.terms.columns(x.get(rows, ..), buffer));
+            let values = &mut buffer[..rows.len() * count];
+            self.terms.values(x.get(rows.clone(), ..), values);
+            block.copy_from(MatRef::from_column_major_slice(values, count, rows.len()));
         });
         finite("the features", design)
     }
@@ -173,7 +181,7 @@ impl Expansion {
             } else {
                 self.terms.values(x, terms);
             }
-            multiply(sums, terms, self.coefficients());
+            multiply_rows(sums, terms, self.coefficients());
             for (row, sums) in sums.chunks_exact(kinds * outputs).enumerate() {
                 for (kind, sums) in sums.chunks_exact(outputs).enumerate() {
                     (0..outputs).for_each(|o| block[(o * kinds + kind, row)] = sums[o]);

@@ -1,17 +1,15 @@
 //! The kernels. Each built-in one is a *profile* applied to a distance or an inner product.
 
 use std::fmt::Debug;
+use std::ops::{Add, Mul};
 use std::sync::Arc;
 
-use faer::{Mat, MatRef};
+use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
-use super::centers::Centers;
-use super::composite::{Term, check_terms};
-use super::{Columns, Features, NoGradient, RidgeError, multiply};
+use super::{Columns, NoGradient};
 use crate::check::{self, InputError};
-use crate::parallel;
-use crate::simd::{self, Aligned, Lanes, Simd};
+use crate::simd::{self, Lanes, Simd};
 
 /// A kernel of the user's own. It must be symmetric and positive semidefinite.
 ///
@@ -62,6 +60,58 @@ pub enum Family {
     /// The user's own. A model that holds one cannot be saved.
     #[serde(skip)]
     Custom(Arc<dyn CustomKernel>),
+}
+
+/// A weight times a product of kernels: one term of a [`Family::Sum`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Term {
+    /// Positive.
+    pub weight: f64,
+    /// None of them is a sum.
+    pub factors: Vec<Kernel>,
+}
+
+impl Family {
+    /// The kernel as a sum of products.
+    pub fn terms(self) -> Vec<Term> {
+        match self {
+            Self::Sum(terms) => terms,
+            family => vec![Term { weight: 1.0, factors: vec![Kernel::unscaled(family)] }],
+        }
+    }
+}
+
+impl Add for Family {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self::Sum([self.terms(), other.terms()].concat())
+    }
+}
+
+impl Mul for Family {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        let (left, right) = (self.terms(), other.terms());
+        let pairs = left.iter().flat_map(|a| right.iter().map(move |b| (a, b)));
+        let product = |(a, b): (&Term, &Term)| Term {
+            weight: a.weight * b.weight,
+            factors: [&a.factors[..], &b.factors].concat(),
+        };
+        Self::Sum(pairs.map(product).collect())
+    }
+}
+
+/// Requires positive weights, and products that are neither empty nor hold sums.
+fn check_terms(terms: &[Term]) -> Result<(), InputError> {
+    check::not_empty("the sum of kernels", terms.len())?;
+    terms.iter().try_for_each(|Term { weight, factors }| {
+        check::positive("the weight of a kernel", *weight)?;
+        check::not_empty("the product of kernels", factors.len())?;
+        let sums = factors.iter().filter(|factor| matches!(factor.family(), Family::Sum(_)));
+        check::length("the list of sums within a product", sums.count(), 0)
+    })
 }
 
 /// What a profile is applied to.
@@ -180,7 +230,7 @@ fn power<S: Simd>(mut base: Lanes<S>, mut exponent: u32) -> Lanes<S> {
 }
 
 /// The entry for an input, of a list that has one entry or one per input.
-pub(super) fn each(values: &[f64], input: usize) -> f64 {
+fn each(values: &[f64], input: usize) -> f64 {
     values[input.min(values.len() - 1)]
 }
 
@@ -210,7 +260,7 @@ impl Kernel {
     }
 
     /// A kernel with length scales of one, which is yet to be checked.
-    pub(super) fn unscaled(family: Family) -> Self {
+    fn unscaled(family: Family) -> Self {
         let family = if matches!(family, Family::Auto) { Family::Gaussian } else { family };
         Self { family, length_scales: vec![1.0], origin: vec![0.0] }
     }
@@ -246,58 +296,9 @@ impl Kernel {
         each(&self.length_scales, input)
     }
 
-    /// What is taken from an input.
+    /// What is subtracted from an input.
     pub fn origin(&self, input: usize) -> f64 {
         each(&self.origin, input)
-    }
-
-    /// The kernel between each row of `x` and each row of `y`.
-    pub fn matrix(&self, x: MatRef<f64>, y: MatRef<f64>) -> Result<Mat<f64>, InputError> {
-        check::matrix("y", y, y.nrows(), x.ncols())?;
-        check::memory("the kernel matrix", 8.0 * x.nrows() as f64 * y.nrows() as f64)?;
-        let centers = Centers::new(self, x, false)?;
-        let mut matrix = Mat::zeros(x.nrows(), y.nrows());
-        let work = centers.cost() * y.nrows() as f64;
-        let strips = crate::dense::column_blocks(matrix.as_mut(), 48);
-        parallel::for_each_with(strips, work, Vec::new, |buffer, (rows, mut strip)| {
-            buffer.resize(rows.len() * x.nrows(), 0.0);
-            centers.values(y.get(rows.clone(), ..), buffer);
-            strip.copy_from(MatRef::from_column_major_slice(buffer, x.nrows(), rows.len()));
-        });
-        check::finite("the kernel matrix", matrix.as_ref()).map(|()| matrix)
-    }
-
-    /// The functions `k(·, c)` for each row `c` of `centers`.
-    pub fn sections(&self, centers: MatRef<f64>) -> Result<impl Features + use<>, InputError> {
-        Centers::new(self, centers, false)
-    }
-
-    /// `Σⱼ weights[(j, i)] ∇k(xᵢ, xⱼ)` for each row `xᵢ` of `x`, with a column per input.
-    #[doc(hidden)]
-    pub fn gradient_sums(
-        &self,
-        x: MatRef<f64>,
-        weights: &Mat<f64>,
-    ) -> Result<Mat<f64>, RidgeError> {
-        let (centers, (count, inputs)) = (Centers::new(self, x, false)?, x.shape());
-        check::shape("weights", weights.as_ref(), count, count)?;
-        let mut sums = vec![0.0; count * inputs];
-        let parts = sums.chunks_mut(48 * inputs).zip(super::blocks(count, 48));
-        let work = 2.0 * centers.cost() * count as f64;
-        parallel::try_for_each_with(parts, work, Aligned::default, |scratch, (sums, rows)| {
-            let weights = |row: usize, _| weights.col_as_slice(rows.start + row);
-            if centers.sums_gradients() {
-                centers.gradient_sums(x.get(rows.clone(), ..), weights, scratch, sums);
-                return Ok(());
-            }
-            scratch.resize(inputs * count);
-            for (row, sums) in sums.chunks_exact_mut(inputs).enumerate() {
-                centers.gradients(x.subrows(rows.start + row, 1), scratch)?;
-                multiply(sums, scratch, MatRef::from_column_major_slice(weights(row, 0), count, 1));
-            }
-            Ok::<(), NoGradient>(())
-        })?;
-        Ok(MatRef::from_row_major_slice(&sums, count, inputs).to_owned())
     }
 
     fn check_family(&self) -> Result<(), InputError> {

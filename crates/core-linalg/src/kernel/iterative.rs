@@ -2,49 +2,72 @@
 //!
 //! Two preconditioners are tried, each only where a model of its cost says that it beats the
 //! plain factorisation: a low-rank part plus a diagonal, for kernels whose spectrum falls quickly,
-//! and then a Cholesky factor in `f32`. An answer is accepted on its true residual alone: a tiny
-//! share of the right-hand side, or what rounding would leave in a factorisation too.
+//! and then a Cholesky factor in `f32`. An answer is accepted only if its true residual is a tiny
+//! share of the right-hand side, or no more than rounding would leave in a factorisation.
 
 use faer::{Mat, MatRef};
 
 use super::centers::PANEL;
-use super::dual::Dual;
-use super::low_rank::LowRank;
-use super::lower::{Put, Symmetric};
-use super::{RidgeError, blocks};
-use crate::parallel;
+use super::dual::{Dual, DualFactor, Intercept};
+use super::low_rank::{LowRank, RATE, TOLERANCE};
+use super::{Data, Expansion, RidgeError, factor};
+use crate::dense::panels::{Put, Symmetric};
+use crate::parallel::{self, blocks};
 use crate::progress::{self, Cancelled};
 use crate::simd::{self, Aligned};
-
-/// The residual of an answer, relative to its right-hand side.
-pub(super) const TOLERANCE: f64 = 1e-10;
-
-/// Multiply-adds that one core does in a nanosecond, in `f64`.
-pub(super) const RATE: f64 = 60.0;
 
 /// Below this order the factorisation always wins.
 const SMALLEST: usize = 1200;
 
-/// The residual that a factorisation leaves too, for a unit diagonal and an answer of unit length.
+/// A factor in `f32` preconditions well if the ridge is this share of the diagonal times the root
+/// of the order: a few times its rounding.
+const SINGLE_RIDGE: f64 = 4e-7;
+
+/// The steps after which that preconditioner is abandoned. It usually needs five.
+const SINGLE_STEPS: usize = 30;
+
+/// Iteration stalls unless the ridge is this many times the rounding of the system.
+const LEAST_RIDGE: f64 = 50.0;
+
+/// The residual that a factorisation leaves, for a unit diagonal and an answer of unit length.
 fn rounding(order: usize) -> f64 {
     3.0 * f64::EPSILON * (order as f64).sqrt()
 }
 
+/// Fits once, by whichever of iteration and factorisation is quicker.
+pub(super) fn fit(dual: Dual, data: &Data) -> Result<Expansion, RidgeError> {
+    let (mut levels, constant) = (data.levels(dual.intercept), dual.constant());
+    let (mut sides, outputs) = (dual.targets(data, &levels), levels.len());
+    if dual.intercept {
+        sides.resize_with(constant.len(), outputs + 1, |j, _| constant[j]);
+    }
+    let Some(mut solved) = solve(&dual, sides.as_ref())? else {
+        return DualFactor::new(dual)?.fit(data);
+    };
+    if dual.intercept {
+        let intercept = Intercept::new(solved.col_as_slice(outputs).to_vec(), constant);
+        solved.truncate(sides.nrows(), outputs);
+        intercept.absorb(&mut solved, &mut levels);
+    }
+    dual.expansion(solved, levels)
+}
+
 /// `A⁻¹ sides`, or `None` if the system is better factored.
-pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>, RidgeError> {
+fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>, RidgeError> {
     let order = dual.roots.len();
-    if order < SMALLEST || dual.centers.slopes {
+    if order < SMALLEST || dual.centers.derivatives {
         return Ok(None);
     }
     let n = order as f64;
+    // Nanoseconds for a product with the matrix, and for a solve in each precision.
     let product = 0.5 * n * n * (dual.centers.entry_cost() + 0.1 * sides.ncols() as f64);
     let double = n * n * n / 6.0 / RATE + 0.5 * n * n * (dual.centers.entry_cost() + 3.0);
     let single = 0.5 * double + 5.0 * (product + 0.25 * n * n * (1 + sides.ncols()) as f64);
     let diagonal = dual.centers.weighted_diagonal(&dual.roots);
     let largest = diagonal.iter().copied().fold(0.0, f64::max);
-    let single_suits = single < double && dual.ridge >= 4e-7 * n.sqrt() * largest;
+    let single_suits = single < double && dual.ridge >= SINGLE_RIDGE * n.sqrt() * largest;
     let budget = if single_suits { single } else { double };
-    if dual.ridge < 50.0 * rounding(order) * largest {
+    if dual.ridge < LEAST_RIDGE * rounding(order) * largest {
         return Ok(None);
     }
     if let Some((low_rank, steps)) = LowRank::new(dual, &diagonal, product, budget)?
@@ -62,8 +85,8 @@ pub(super) fn solve(dual: &Dual, sides: MatRef<f64>) -> Result<Option<Mat<f64>>,
     let (fill, cost) =
         (&|rows, put: &mut Put| dual.centers.fill(rows, put), dual.centers.entry_cost());
     let matrix = Symmetric { fill, cost, roots: &roots, diagonal: &diagonal };
-    let Some(lower) = matrix.try_factor::<f32>()? else { return Ok(None) };
-    conjugate_gradients(dual, sides, 30, &|r| {
+    let Some(lower) = factor::exactly::<f32>(&matrix)? else { return Ok(None) };
+    conjugate_gradients(dual, sides, SINGLE_STEPS, &|r| {
         let sizes: Vec<f64> = r.col_iter().map(|r| r.norm_max().max(f64::MIN_POSITIVE)).collect();
         let mut z = Mat::from_fn(order, r.ncols(), |i, j| (r[(i, j)] / sizes[j]) as f32);
         lower.solve_in_place(z.as_mut());
@@ -79,7 +102,7 @@ fn conjugate_gradients(
     precondition: &dyn Fn(MatRef<f64>) -> Mat<f64>,
 ) -> Result<Option<Mat<f64>>, RidgeError> {
     let (order, count) = sides.shape();
-    // Lengths are those of the system with a unit diagonal, so a heavy row excuses no other.
+    // Norms are taken as if the diagonal were one, so that a heavy row cannot hide the others' errors.
     let diagonal = dual.centers.weighted_diagonal(&dual.roots);
     let sizes: Vec<f64> = diagonal.iter().map(|entry| (entry + dual.ridge).sqrt()).collect();
     let length = |v: faer::ColRef<f64>, power: i32| {

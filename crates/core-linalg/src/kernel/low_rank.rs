@@ -4,13 +4,19 @@ use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::centers::{Centers, PANEL};
 use super::dual::Dual;
-use super::iterative::{RATE, TOLERANCE};
-use super::{Basis, Kernel, RidgeError, add_squares};
+use super::factor::add_squares;
+use super::{Basis, Kernel, RidgeError};
 use crate::dense::{self, Cholesky, column_blocks};
 use crate::random::Stream;
 use crate::{check, parallel, progress, simd};
 
-/// The rows that join the landmarks in a round, or that test them.
+/// The residual of an answer, relative to its right-hand side.
+pub(super) const TOLERANCE: f64 = 1e-10;
+
+/// Multiply-adds that one core does in a nanosecond, in `f64`.
+pub(super) const RATE: f64 = 60.0;
+
+/// The rows that are added to the landmarks in a round, and the extra ones on which a rank is tested.
 const SPARE: usize = 96;
 
 /// `D + Fᵀ F`, where `F` comes from Nyström's approximation and `D` restores the diagonal.
@@ -29,7 +35,7 @@ fn landmarks(kernel: &Kernel, x: MatRef<f64>, rows: &[usize]) -> Result<Centers,
     Ok(Centers::new(kernel, marks.as_ref(), false)?)
 }
 
-/// `F D^-1/2` for these landmarks, and what they leave of each entry of the diagonal.
+/// `F D^-1/2` for these landmarks, and the part of each diagonal entry that they do not explain.
 fn project(
     dual: &Dual,
     diagonal: &[f64],
@@ -38,24 +44,24 @@ fn project(
 ) -> Result<(Mat<f64>, Vec<f64>), RidgeError> {
     let (rank, order) = (landmarks.len, diagonal.len());
     let lower = landmarks.factor(&vec![1.0; rank], 0.0)?;
-    let (mut factor, mut lefts) = (Mat::zeros(rank, order), vec![0.0; order]);
-    let strips = column_blocks(factor.as_mut(), 192).zip(lefts.chunks_mut(192));
+    let (mut factor, mut residuals) = (Mat::zeros(rank, order), vec![0.0; order]);
+    let strips = column_blocks(factor.as_mut(), 192).zip(residuals.chunks_mut(192));
     let work = (order * rank * rank) as f64 / RATE;
-    parallel::try_for_each(strips, work, |((rows, mut to), lefts)| {
+    parallel::try_for_each(strips, work, |((rows, mut to), residuals)| {
         progress::report("preconditioning", rows.start, Some(order))?;
         let mut values = vec![0.0; rank * rows.len()];
         landmarks.block(&landmarks.embed(x.get(rows.clone(), ..)), 0..rank, &mut values);
         lower.forward(MatMut::from_column_major_slice_mut(&mut values, rank, rows.len()));
-        for ((i, f), left) in rows.clone().zip(values.chunks_exact_mut(rank)).zip(lefts) {
+        for ((i, f), residual) in rows.clone().zip(values.chunks_exact_mut(rank)).zip(residuals) {
             let root = dual.roots[i];
-            *left = (diagonal[i] - root * root * simd::dot(f, f)).max(0.0);
-            let scale = root / (dual.ridge + *left).sqrt();
+            *residual = (diagonal[i] - root * root * simd::dot(f, f)).max(0.0);
+            let scale = root / (dual.ridge + *residual).sqrt();
             f.iter_mut().for_each(|f| *f *= scale);
         }
         to.copy_from(MatRef::from_column_major_slice(&values, rank, rows.len()));
         Ok::<(), RidgeError>(())
     })?;
-    Ok((factor, lefts))
+    Ok((factor, residuals))
 }
 
 impl LowRank {
@@ -78,12 +84,14 @@ impl LowRank {
         marks.truncate(most + SPARE);
         let cholesky = landmarks(kernel, x, &marks)?.factor(&vec![1.0; marks.len()], 0.0)?;
 
-        // A column of the factor samples what the landmarks before it leave of the kernel.
+        // Columns of the factor from `rank` on sample the error of the approximation of that rank.
+        // That estimates the condition number, and so the steps and the time.
         let weight = simd::dot(&dual.roots, &dual.roots);
         let plan = |rank: usize| {
             let below = |i, j| cholesky.entry(rank + 16 + i, rank + j);
-            let left = Mat::from_fn(most + SPARE - rank - 16, 16, below);
-            let mean_square = left.squared_norm_l2() / (left.nrows() * left.ncols()) as f64;
+            let residual = Mat::from_fn(most + SPARE - rank - 16, 16, below);
+            let mean_square =
+                residual.squared_norm_l2() / (residual.nrows() * residual.ncols()) as f64;
             let root = (1.0 + 2.5 * weight * mean_square / dual.ridge).sqrt();
             let steps = 3.0 + (2.0 / TOLERANCE).ln() / ((root + 1.0) / (root - 1.0)).ln();
             let size = n * rank as f64;
@@ -95,18 +103,19 @@ impl LowRank {
 
         // Random landmarks miss the few rows at the edges, each of which would cost a step.
         marks.truncate(rank);
-        let (factor, lefts) = loop {
-            let (factor, lefts) = project(dual, diagonal, x, &landmarks(kernel, x, &marks)?)?;
+        let (factor, residuals) = loop {
+            let (factor, residuals) = project(dual, diagonal, x, &landmarks(kernel, x, &marks)?)?;
             let mut worst: Vec<usize> = (0..order).collect();
-            worst.select_nth_unstable_by(SPARE, |&i, &j| lefts[j].total_cmp(&lefts[i]));
-            let missed: f64 = worst[..SPARE].iter().map(|&i| lefts[i]).sum();
-            let matters = missed > (10.0 * dual.ridge).max(lefts.iter().sum::<f64>() / 2.0);
+            worst.select_nth_unstable_by(SPARE, |&i, &j| residuals[j].total_cmp(&residuals[i]));
+            let missed: f64 = worst[..SPARE].iter().map(|&i| residuals[i]).sum();
+            let matters = missed > (10.0 * dual.ridge).max(residuals.iter().sum::<f64>() / 2.0);
             if !matters || marks.len() == rank + 2 * SPARE {
-                break (factor, lefts);
+                break (factor, residuals);
             }
             marks.extend_from_slice(&worst[..SPARE]);
         };
-        let scales = lefts.iter().map(|left| (dual.ridge + left).sqrt().recip()).collect();
+        let scales =
+            residuals.iter().map(|residual| (dual.ridge + residual).sqrt().recip()).collect();
         let mut core = Mat::identity(marks.len(), marks.len());
         add_squares(&mut core, factor.as_ref())?;
         let limit = (2.0 * steps).max(0.5 * budget / product).min(1000.0) as usize;

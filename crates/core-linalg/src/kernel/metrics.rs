@@ -9,8 +9,9 @@ use std::ops::Range;
 use super::Family;
 use super::centers::{Centers, PANEL};
 use super::family::{Metric, Order};
-use super::lower::layout;
-use super::lower::tiles::{self, Lengths};
+use crate::dense::panels::layout;
+use crate::dense::panels::tiles::{self, Lengths};
+use crate::parallel::blocks;
 use crate::simd::{self, Aligned, Lanes, Simd};
 
 /// From this many coordinates on, distances are expanded.
@@ -53,7 +54,7 @@ impl Centers {
                 row.iter_mut().zip(centers).for_each(|(to, y)| *to = kernel.value(point, y));
             }
         } else if let Family::Sum(_) = self.family {
-            self.parts.values(self.rows(points), range, out);
+            self.products.values(self.rows(points), range, out);
         } else if self.expands() && points.len() > PANEL / 2 * width {
             self.expand(points, &pack(points, width), range, out);
         } else {
@@ -67,14 +68,14 @@ impl Centers {
         self.width >= MANY && self.family.is_stationary() && self.family.metric() == Metric::Squared
     }
 
-    /// Writes squared distances, given the points both ways.
+    /// Writes squared distances, given the points both one after another and as panels.
     fn expand(&self, points: &[f64], packed: &[f64], range: Range<usize>, out: &mut [f64]) {
         let (width, len) = (self.width, range.len());
         let others: Vec<&[f64]> = packed.chunks_exact(PANEL * width).collect();
         let norms: Vec<f64> = points.chunks_exact(width).map(|x| simd::dot(x, x)).collect();
         let size = others.len() * PANEL * PANEL;
         let mut products = Aligned::zeros(size * len.div_ceil(PANEL).min(8));
-        for part in super::blocks(len, 8 * PANEL) {
+        for part in blocks(len, 8 * PANEL) {
             let own = range.start + part.start..range.start + part.end;
             let panels = self.panels(own.clone()).chunks_exact(PANEL * width);
             let mut rows: Vec<_> = panels.zip(products.chunks_exact_mut(size)).collect();
@@ -105,7 +106,7 @@ impl Centers {
 }
 
 /// Sets `out` to squared distances from negated products, which it clears, and the squared lengths
-/// of the centres and of the point. It says whether all have kept their digits.
+/// of the centres and of the point. Returns false if cancellation has spoiled any.
 #[inline(always)]
 fn complete<S: Simd>(
     simd: S,
@@ -115,14 +116,14 @@ fn complete<S: Simd>(
     norm: f64,
 ) -> bool {
     let (lanes, zero) = (Lanes::<S>::COUNT, Lanes::splat(simd, 0.0));
-    let (whole, mut doubts) = (out.len() == PANEL, zero);
+    let (whole, mut cancelled) = (out.len() == PANEL, zero);
     for start in (0..PANEL).step_by(lanes).take_while(|&start| start < norms.len()) {
         let sum = match whole {
             true => Lanes::load(simd, &norms[start..]) + norm,
             false => Lanes::load_partial(simd, &norms[start..]) + norm,
         };
         let square = Lanes::load(simd, &products[start..]).mul_add(zero + 2.0, sum);
-        doubts = square.gt(sum * APART).select(doubts, zero + 1.0);
+        cancelled = square.gt(sum * APART).select(cancelled, zero + 1.0);
         if whole {
             square.store(&mut out[start..])
         } else {
@@ -130,7 +131,7 @@ fn complete<S: Simd>(
         }
     }
     *products = [0.0; PANEL];
-    !doubts.gt(zero).any()
+    !cancelled.gt(zero).any()
 }
 
 #[inline(always)]
@@ -158,11 +159,11 @@ struct Job<'a> {
 impl Job<'_> {
     #[inline(always)]
     fn run<S: Simd>(&self, simd: S, metric: Metric, out: &mut [f64]) {
-        // A difference takes a register, and below the widest there are only sixteen.
-        let roomy = Lanes::<S>::COUNT == 8;
+        // A difference needs a spare register, so with only sixteen the group is one point smaller.
+        let has_32_registers = Lanes::<S>::COUNT == 8;
         macro_rules! sum {
-            (|$sum:ident, $x:ident, $y:ident| $body:expr, $roomy:expr) => {
-                match $roomy {
+            (|$sum:ident, $x:ident, $y:ident| $body:expr, $has_32_registers:expr) => {
+                match $has_32_registers {
                     true => self.sum::<S, 4>(
                         simd,
                         out,
@@ -179,8 +180,8 @@ impl Job<'_> {
             };
         }
         match metric {
-            Metric::Squared => sum!(|sum, x, y| (x - y).mul_add(x - y, sum), roomy),
-            Metric::Absolute => sum!(|sum, x, y| sum + (x - y).abs(), roomy),
+            Metric::Squared => sum!(|sum, x, y| (x - y).mul_add(x - y, sum), has_32_registers),
+            Metric::Absolute => sum!(|sum, x, y| sum + (x - y).abs(), has_32_registers),
             Metric::Product => sum!(|sum, x, y| x.mul_add(y, sum), true),
         }
     }
@@ -196,7 +197,7 @@ impl Job<'_> {
         let (lanes, width, len) = (Lanes::<S>::COUNT, self.width, self.len);
         let count = self.points.len() / width;
         // A run of centres stays in the first-level cache while every point passes.
-        for run in super::blocks(len, PANEL * (128 / width).max(1)) {
+        for run in blocks(len, PANEL * (128 / width).max(1)) {
             for top in (0..count).step_by(GROUP) {
                 // A short last group repeats its last point.
                 let (mut rows, mut points) = ([0; GROUP], [self.points; GROUP]);

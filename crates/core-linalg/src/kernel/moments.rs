@@ -6,14 +6,17 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Projections};
-use super::{Data, NormalEquations, Ridge, RidgeError, blocks, lines_at_a_time};
+use super::error::OVERFLOW;
+use super::factor::lines_at_a_time;
+use super::{Data, NormalEquations, Ridge, RidgeError};
 use crate::check::{self, InputError};
+use crate::parallel::{self, blocks};
 use crate::simd::Aligned;
-use crate::{dense, parallel, progress};
+use crate::{dense, progress};
 
-/// The entries that all the partial sums may have. Each thread works on one that is its own, but if
-/// there is room for only a few, threads share each block of a single one.
-const SHARES: usize = 1 << 23;
+/// The most entries of all the partial sums together. Each thread adds to a partial sum of its own.
+/// If fewer than four fit, there is a single one, and threads share each product instead.
+const PARTIAL_ENTRIES: usize = 1 << 23;
 
 /// A square matrix whose pages the system provides only once they are written. Those above the
 /// diagonal never are.
@@ -85,15 +88,15 @@ impl Moments {
         let (rows, count, kinds) = (data.x.nrows(), design.terms().count(), design.kinds.len());
         check::shape("x", data.x, rows, design.terms().inputs())?;
         check::shape("y", data.y, rows, levels.len())?;
-        super::ridge::check_gradients(data, kinds > 1)?;
-        let room = (SHARES / (count * count)).min(16);
+        super::settings::check_gradients(data, kinds > 1)?;
+        let room = (PARTIAL_ENTRIES / (count * count)).min(16);
         let (most, lines) = if room < 4 {
             (1, lines_at_a_time(count).min(1536))
         } else {
             (1 << room.ilog2(), count.clamp(256, 512))
         };
         let size = lines.div_ceil(kinds);
-        // The shares depend on the sizes alone, so the order of addition is that of any pool.
+        // The number of shares depends on the sizes alone, so any pool adds in the same order.
         let used = rows.div_ceil(8 * size).next_power_of_two().min(most);
         let empty = |_| (Square::new(count), Projections::zeros(count, levels.len()));
         let mut shares: Vec<_> = (0..used).map(empty).collect();
@@ -118,7 +121,7 @@ impl Moments {
             })?;
         }
         if !shares.iter().all(|share| share.0.view().diagonal().column_vector().is_all_finite()) {
-            return Err(super::lower::OVERFLOW);
+            return Err(OVERFLOW);
         }
         for (gram, projections) in &shares {
             (0..count).for_each(|j| self.gram.get_mut(j.., j).add_assign(gram.view().get(j.., j)));
@@ -134,7 +137,7 @@ impl Moments {
         NormalEquations::new(design, gram, projections, levels)
     }
 
-    /// Requires shapes that agree, which those from a file need not.
+    /// Validates the shapes, which may have come from a file.
     fn check(&self) -> Result<(), InputError> {
         let (Projections { cross, totals, squares }, design) = (&self.projections, &self.design);
         let (count, columns) = (design.terms().count(), 1 + self.levels.len());

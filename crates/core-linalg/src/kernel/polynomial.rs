@@ -7,8 +7,9 @@ use faer::MatRef;
 use serde::{Deserialize, Serialize};
 
 use super::family::check_sizes;
-use super::{Columns, Features, NoGradient, contiguous};
+use super::{Columns, Features, NoGradient};
 use crate::check::{self, InputError};
+use crate::dense::contiguous;
 use crate::simd::{self, Lanes, Simd};
 
 /// The most monomials. Their normal equations alone would take 80 GB.

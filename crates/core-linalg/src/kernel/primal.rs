@@ -6,12 +6,15 @@ use faer::{Accum, Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Projections};
-use super::expansion::Parts;
-use super::lower::{Lower, Put, Symmetric};
-use super::{Expansion, RidgeError, Whitening};
+use super::{Expansion, RidgeError, Whitening, factor};
 use crate::check::{self, InputError};
-use crate::trace::{self, Function};
-use crate::{dense, simd};
+use crate::dense::panels::{Put, Symmetric};
+use crate::dense::{self, PanelCholesky};
+use crate::simd;
+
+/// A sum of squared residuals below this share of the outputs' own is lost in the subtraction that
+/// finds it.
+const RESOLVED: f64 = 1e-8;
 
 /// The whitened normal equations, with the intercept eliminated. Any ridge can be applied to them.
 #[derive(Clone, Debug)]
@@ -27,7 +30,7 @@ pub struct NormalEquations {
 pub struct PrimalFit {
     /// The fitted function.
     pub expansion: Expansion,
-    /// How sure it is.
+    /// Its uncertainty.
     pub posterior: Posterior,
     /// Each output's weighted sum of squared residuals, unless it is lost in rounding.
     pub residual_squares: Vec<Option<f64>>,
@@ -86,14 +89,15 @@ impl NormalEquations {
         whitening.apply(MatMut::from_column_major_slice_mut(&mut mean, shift.len(), 1));
         let share = if *intercept { weight.recip() } else { 0.0 };
         simd::axpy(&mut mean, share, self.sums.cross.col_as_slice(0));
-        // Rounding must not be fitted: what centring leaves of a constant term, and what whitening
-        // leaves of a redundant centre.
+        // Centring a constant term, or whitening a redundant centre, leaves only rounding. This floor
+        // under the ridge keeps that from being fitted.
         let common = if whitening.terms.centers.is_some() { self.scale() } else { 0.0 };
         let floor = |j: usize| common + f64::EPSILON * weight * mean[j] * mean[j];
         let fill = &|rows: Range<usize>, put: &mut Put| put(0, self.gram.get(rows, ..));
         let diagonal: Vec<f64> = self.gram.diagonal().column_vector().iter().copied().collect();
         let (roots, diagonal) = (&vec![1.0; mean.len()], &diagonal);
-        let lower = Symmetric { fill, cost: 0.2, roots, diagonal }.factor(ridge, floor)?;
+        let lower =
+            factor::with_ridge(&Symmetric { fill, cost: 0.2, roots, diagonal }, ridge, floor)?;
         let ridge = ridge.max(Posterior::LEAST_RIDGE);
         Ok(Posterior { whitening: whitening.clone(), lower, mean, share, ridge })
     }
@@ -102,13 +106,14 @@ impl NormalEquations {
 /// The uncertainty of a fit in a finite basis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Posterior {
-    whitening: Whitening,
+    /// The basis.
+    pub whitening: Whitening,
     /// The Cholesky factor of the normal equations with their ridge.
-    lower: Lower,
+    pub lower: PanelCholesky,
     /// The mean of the whitened terms, or zero without an intercept.
-    mean: Vec<f64>,
+    pub mean: Vec<f64>,
     /// The reciprocal of the total weight, or zero without an intercept.
-    share: f64,
+    pub share: f64,
     ridge: f64,
 }
 
@@ -121,81 +126,29 @@ impl Posterior {
         self.ridge
     }
 
-    /// The part of [`Self::variance`] that lies outside the span of the centres.
-    pub fn unexplained(&self, x: MatRef<f64>) -> Result<Vec<f64>, RidgeError> {
-        self.whitening.unexplained(x)
-    }
-
     /// How much an observation of unit weight at each row of `x` would count in its own prediction.
     ///
     /// Leaving out a sample of weight `w` divides its residual by `1 − w · leverage`.
     pub fn leverage(&self, x: MatRef<f64>) -> Result<Vec<f64>, RidgeError> {
-        self.combination(x, 0.0, 1.0)
-    }
-
-    /// The variance at each row of `x`, when the noise has the variance `ridge / weight` and the
-    /// prior is the kernel's process, or standard normal coefficients.
-    pub fn variance(&self, x: MatRef<f64>) -> Result<Vec<f64>, RidgeError> {
-        self.combination(x, 1.0, self.ridge)
-    }
-
-    /// The covariance between the rows of `x`, whose diagonal is [`Self::variance`].
-    pub fn covariance(&self, x: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
         self.check()?;
-        let terms = &self.whitening.terms;
-        let (mut covariance, mut buffer) = (terms.prior(x)?, vec![0.0; x.nrows() * terms.count()]);
-        let mut columns = terms.columns(x, &mut buffer);
-        let mut add = |columns: MatRef<f64>, scale: f64| {
-            dense::multiply(covariance.as_mut(), Accum::Add, columns.transpose(), columns, scale);
-        };
-        self.whitening.apply(columns.as_mut());
-        if terms.centers.is_some() {
-            add(columns.as_ref(), -1.0);
-        }
-        self.standardize(columns.as_mut());
-        add(columns.as_ref(), self.ridge);
-        add(Mat::ones(1, x.nrows()).as_ref(), self.ridge * self.share);
-        super::finite("the covariances", covariance)
-    }
-
-    /// [`Self::variance`] as a traced function.
-    pub fn traced_variance(&self) -> Result<Function, InputError> {
-        self.check()?;
-        let Whitening { terms, lower } = &self.whitening;
-        Function::try_trace(&[terms.inputs()], |x| {
-            let mut v = terms.trace(x[0])?;
-            lower.trace_forward(&mut v)?;
-            let left = match &terms.centers {
-                Some(centers) => (centers.trace_diagonal(x[0])? - trace::dot(&v, &v)).max(0.0),
-                None => 0.0.into(),
-            };
-            v.iter_mut().zip(&self.mean).for_each(|(v, &mean)| *v -= mean);
-            self.lower.trace_forward(&mut v)?;
-            Ok(vec![left + (trace::dot(&v, &v) + self.share) * self.ridge])
+        let count = self.mean.len();
+        self.whitening.terms.variances(x, |x, values| {
+            let mut columns = MatMut::from_column_major_slice_mut(values, count, x.nrows());
+            self.whitening.apply(columns.as_mut());
+            self.standardize(columns);
+            values.chunks_exact(count).map(|row| simd::dot(row, row) + self.share).collect()
         })
     }
 
-    /// Turns whitened terms into those whose coefficients are independent given the data.
-    fn standardize(&self, mut columns: MatMut<f64>) {
+    /// Turns columns of whitened terms into terms whose coefficients are independent given the data.
+    pub fn standardize(&self, mut columns: MatMut<f64>) {
         let mean = faer::ColRef::from_slice(&self.mean);
         columns.as_mut().col_iter_mut().for_each(|mut column| column -= mean);
         self.lower.forward(columns);
     }
 
-    fn combination(&self, x: MatRef<f64>, left: f64, own: f64) -> Result<Vec<f64>, RidgeError> {
-        self.check()?;
-        self.whitening.map_rows(x, |unexplained, mut columns| {
-            self.standardize(columns.as_mut());
-            let leverages = columns.as_ref().col_iter().map(|c| c.squared_norm_l2() + self.share);
-            leverages
-                .zip(unexplained)
-                .map(|(leverage, rest)| own * leverage + left * rest)
-                .collect()
-        })
-    }
-
-    /// Requires shapes that agree, which those from a file need not.
-    fn check(&self) -> Result<(), InputError> {
+    /// Validates the shapes, which may have come from a file.
+    pub fn check(&self) -> Result<(), InputError> {
         self.whitening.check()?;
         let count = self.whitening.terms.count();
         check::length("the factor", self.lower.order(), count)?;
@@ -217,7 +170,7 @@ impl Posterior {
             intercept.push(levels[o] + mean - offset);
             let explained = simd::dot(beta, sides.col_as_slice(o)) + mean * totals[o + 1];
             let residual = squares[o + 1] - explained - self.ridge * simd::dot(beta, beta);
-            residuals.push(Some(residual).filter(|&residual| residual > 1e-8 * squares[o + 1]));
+            residuals.push(Some(residual).filter(|&residual| residual > RESOLVED * squares[o + 1]));
         }
         Solution { beta, intercept, residuals }
     }
@@ -238,6 +191,6 @@ impl Solution {
         for (o, intercept) in intercept.iter_mut().enumerate() {
             *intercept -= simd::dot(coefficients.col_as_slice(o), &design.shift);
         }
-        Parts { terms: design.terms().clone(), coefficients, intercept }.solved()
+        Expansion::solved(design.terms().clone(), coefficients, intercept)
     }
 }

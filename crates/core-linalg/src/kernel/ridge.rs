@@ -3,41 +3,25 @@
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
-use serde::{Deserialize, Serialize};
 
-use super::data::check_weights;
 use super::design::{Design, Projections};
 use super::dual::Dual;
+use super::error::{RidgeError, finite};
+use super::factor::add_squares;
 use super::primal::Solution;
+use super::settings::check_gradients;
 use super::{Basis, Data, DualFactor, Expansion, Moments, NormalEquations, Observed, Posterior};
-use super::{RidgeError, add_squares, finite, multiply};
+use super::{Ridge, iterative};
 use crate::check::{self, InputError};
+use crate::dense::multiply_rows;
 use crate::simd::Aligned;
 
-/// Minimises `Σ wᵢ |f(xᵢ) − yᵢ|² + ridge ‖f‖²`, plus the like terms of any observed gradients.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ridge {
-    /// Where `f` is sought.
-    pub basis: Basis,
-    /// Not negative. One below the rounding of the system acts as that rounding.
-    pub ridge: f64,
-    /// Whether `f` has a constant that is not penalised.
-    pub intercept: bool,
-    /// Values, or gradients too.
-    pub observed: Observed,
-}
-
 impl Ridge {
-    /// A fit to values, with an intercept.
-    pub fn new(basis: impl Into<Basis>, ridge: f64) -> Self {
-        Self { basis: basis.into(), ridge, intercept: true, observed: Observed::Values }
-    }
-
     /// Fits once. It is quicker than [`Self::factor`] on large data, and needs less memory.
     pub fn fit(&self, data: &Data) -> Result<Expansion, RidgeError> {
         self.check_data(data)?;
         if let Basis::Kernel(kernel) = &self.basis {
-            return Dual::new(self, kernel, data.x, data.weights)?.fit(data);
+            return iterative::fit(Dual::new(self, kernel, data.x, data.weights)?, data);
         }
         let (rows, weight) = (data.x.nrows(), data.total_weight());
         let mut moments = Moments::new(self, data)?.expecting(rows, weight, self.ridge);
@@ -60,35 +44,6 @@ impl Ridge {
         let (x, weights) = (x.to_owned(), weights.map(Vec::from));
         Ok(RidgeFactor { system, x, weights, observed: self.observed.clone() })
     }
-
-    fn check_points(&self, x: MatRef<f64>, weights: Option<&[f64]>) -> Result<(), InputError> {
-        check::non_negative("ridge", self.ridge)?;
-        check::not_empty("x", x.nrows())?;
-        check_weights(weights, x.nrows())?;
-        check::positive("the sum of the weights", weights.map_or(1.0, |all| all.iter().sum()))
-    }
-
-    pub(super) fn check_data(&self, data: &Data) -> Result<(), InputError> {
-        self.check_points(data.x, data.weights)?;
-        check_gradients(data, self.observed != Observed::Values)?;
-        data.check()?;
-        let heaviest = data.weights.map_or(1.0, |all| all.iter().copied().fold(0.0, f64::max));
-        let largest = data.y.norm_max();
-        let kept = !largest.is_normal() || largest * heaviest >= f64::MIN_POSITIVE;
-        check::range(
-            "the largest weight",
-            heaviest,
-            kept,
-            "such that y times it does not underflow",
-        )
-    }
-}
-
-/// Requires gradients exactly when the fit observes them.
-pub(super) fn check_gradients(data: &Data, observed: bool) -> Result<(), InputError> {
-    let expected = if observed { data.x.ncols() * data.y.ncols() } else { 0 };
-    let found = data.gradients.map_or(0, |gradients| gradients.ncols());
-    check::length("each row of gradients", found, expected)
 }
 
 /// A factored [`Ridge`], which fits any values at its points.
@@ -149,7 +104,7 @@ impl Primal {
             self.fit(data)?.predict(data.x)?
         } else {
             let (solution, mut sums) = (self.solve(data), vec![0.0; rows * outputs]);
-            multiply(&mut sums, &self.lines, solution.beta.as_ref());
+            multiply_rows(&mut sums, &self.lines, solution.beta.as_ref());
             Mat::from_fn(rows, outputs, |i, o| sums[i * outputs + o] + solution.intercept[o])
         };
         let leverages = match self.leverages.get() {
@@ -166,10 +121,14 @@ impl Primal {
 impl RidgeFactor {
     /// The fit to `values`, which have a column per output.
     pub fn fit(&self, values: MatRef<f64>) -> Result<Expansion, RidgeError> {
-        self.solve(&self.data(values)?)
+        let data = self.data(values)?;
+        match &self.system {
+            System::Dual(factor) => factor.fit(&data),
+            System::Primal(primal) => primal.fit(&data),
+        }
     }
 
-    /// Each value less its prediction by the fit to all the others, without refitting.
+    /// Each value minus its prediction by the fit to all the others, without refitting.
     pub fn leave_one_out(&self, values: MatRef<f64>) -> Result<Mat<f64>, RidgeError> {
         let data = self.data(values)?;
         let residuals = match &self.system {
@@ -188,12 +147,5 @@ impl RidgeFactor {
         let data = Data { weights: self.weights.as_deref(), ..Data::new(self.x.as_ref(), y) };
         check_gradients(&data, self.observed != Observed::Values)?;
         data.check().map(|()| data)
-    }
-
-    fn solve(&self, data: &Data) -> Result<Expansion, RidgeError> {
-        match &self.system {
-            System::Dual(factor) => factor.fit(data),
-            System::Primal(primal) => primal.fit(data),
-        }
     }
 }

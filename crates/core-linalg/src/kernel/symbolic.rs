@@ -5,16 +5,15 @@ use std::f64::consts::TAU;
 use super::basis::Terms;
 use super::centers::{Axis, Centers};
 use super::family::Metric;
-use super::lower::Lower;
 use super::{Basis, Family};
-use crate::check::{self, Fault, InputError};
-use crate::trace::{self, Expr, Function, MAX_OPERATIONS};
+use crate::check::{Fault, InputError};
+use crate::trace::{self, Expr, Function};
 
 /// Below this squared distance a Matérn profile is its Taylor series, as the derivatives of the
 /// root lose their digits there.
 const NEAR: f64 = 1e-10;
 
-fn own_code() -> InputError {
+fn untraceable() -> InputError {
     let choices = vec!["a built-in kernel", "monomials", "Fourier features", "traced features"];
     Fault::UnknownName { found: "Custom".into(), choices }.of("the basis of a traced fit")
 }
@@ -34,8 +33,17 @@ impl Terms {
                 };
                 Ok(monomials.exponents().iter().map(monomial).collect())
             }
-            _ => Err(own_code()),
+            _ => Err(untraceable()),
         }
+    }
+
+    /// [`Self::kernel_diagonal`] at the symbols `x`.
+    pub fn trace_kernel_diagonal(&self, x: &[Expr]) -> Result<Expr, InputError> {
+        let Some(centers) = &self.centers else { return Ok(0.0.into()) };
+        centers.combined(|own| match own.family.is_stationary() {
+            true => Ok(1.0.into()),
+            false => own.between(&own.coordinates(x), &own.coordinates(x)),
+        })
     }
 }
 
@@ -48,14 +56,14 @@ impl Centers {
             })
         };
         let mut terms = (0..self.len).map(against).collect::<Result<Vec<_>, _>>()?;
-        if self.slopes {
-            terms.extend(self.trace_slopes(x, &terms));
+        if self.derivatives {
+            terms.extend(self.trace_derivatives(x, &terms));
         }
         Ok(terms)
     }
 
     /// The derivatives of `values` in each input of their centres.
-    fn trace_slopes(&self, x: &[Expr], values: &[Expr]) -> Vec<Expr> {
+    fn trace_derivatives(&self, x: &[Expr], values: &[Expr]) -> Vec<Expr> {
         let point = self.coordinates(x);
         let along = |(input, axis): (usize, &Axis)| {
             if self.family.is_stationary() {
@@ -75,23 +83,15 @@ impl Centers {
         self.axes.iter().enumerate().flat_map(along).collect()
     }
 
-    /// `k(x, x)`.
-    pub fn trace_diagonal(&self, x: &[Expr]) -> Result<Expr, InputError> {
-        self.combined(|own| match own.family.is_stationary() {
-            true => Ok(1.0.into()),
-            false => own.between(&own.coordinates(x), &own.coordinates(x)),
-        })
-    }
-
     /// What `value` gives for this kernel, or the sum of its products over the parts.
     fn combined(
         &self,
         value: impl Fn(&Self) -> Result<Expr, InputError>,
     ) -> Result<Expr, InputError> {
-        if self.parts.0.is_empty() {
+        if self.products.0.is_empty() {
             return value(self);
         }
-        self.parts.0.iter().try_fold(0.0.into(), |sum: Expr, (weight, factors)| {
+        self.products.0.iter().try_fold(0.0.into(), |sum: Expr, (weight, factors)| {
             let times = |product: Expr, factor| value(factor).map(|value| product * value);
             Ok(sum + factors.iter().try_fold((*weight).into(), times)?)
         })
@@ -132,26 +132,7 @@ impl Centers {
             Family::Laplacian => (-s).exp(),
             Family::Polynomial { degree, offset } => (s + offset).powi(degree as i32),
             Family::Linear => s,
-            Family::Sum(_) | Family::Custom(_) => return Err(own_code()),
+            Family::Sum(_) | Family::Custom(_) => return Err(untraceable()),
         })
-    }
-}
-
-impl Lower {
-    /// As `forward`, on symbols.
-    pub fn trace_forward(&self, b: &mut [Expr]) -> Result<(), InputError> {
-        let (order, most) = (self.order(), MAX_OPERATIONS.isqrt());
-        let name = "the number of terms in a traced variance";
-        check::range(
-            name,
-            order as f64,
-            order < most,
-            &format!("below {most}: use fewer centres"),
-        )?;
-        for i in 0..order {
-            let row: Vec<f64> = (0..i).map(|j| self.entry(i, j)).collect();
-            b[i] = (b[i] - trace::dot(&row, &b[..i])) / self.entry(i, i);
-        }
-        Ok(())
     }
 }

@@ -6,19 +6,19 @@
 use faer::{Mat, MatMut, MatRef};
 use serde::{Deserialize, Serialize};
 
-use super::basis::Terms;
-use super::lower::Lower;
-use super::{Basis, Kernel, RidgeError, blocks, lines_at_a_time};
+use super::factor::lines_at_a_time;
+use super::{Basis, Kernel, RidgeError, Terms};
 use crate::check::{self, InputError};
+use crate::dense::{self, PanelCholesky};
 use crate::progress::{self, Cancelled};
-use crate::{dense, parallel};
 
 /// A basis, with the change to functions that are orthonormal in its norm.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Whitening {
-    pub(super) terms: Terms,
+    /// The basis.
+    pub terms: Terms,
     /// `L`, or empty for features, which are orthonormal by definition.
-    pub(super) lower: Lower,
+    pub lower: PanelCholesky,
 }
 
 impl Whitening {
@@ -31,30 +31,25 @@ impl Whitening {
     pub(super) fn of(terms: Terms) -> Result<Self, RidgeError> {
         let lower = match &terms.centers {
             Some(centers) => centers.factor(&vec![1.0; centers.len], 0.0)?,
-            None => Lower::zeros(0),
+            None => PanelCholesky::zeros(0),
         };
         Ok(Self { terms, lower })
     }
 
-    /// The variance of the kernel's process at each row of `x` that the centres do not explain.
-    pub fn unexplained(&self, x: MatRef<f64>) -> Result<Vec<f64>, RidgeError> {
-        self.map_rows(x, |left, _| left)
-    }
-
-    /// Requires shapes that agree, which those from a file need not.
-    pub(super) fn check(&self) -> Result<(), InputError> {
+    /// Validates the shapes, which may have come from a file.
+    pub fn check(&self) -> Result<(), InputError> {
         let order = self.terms.centers.as_ref().map_or(0, |_| self.terms.count());
         check::length("the whitening", self.lower.order(), order)
     }
 
     /// Whitens each column.
-    pub(super) fn apply(&self, columns: MatMut<f64>) {
+    pub fn apply(&self, columns: MatMut<f64>) {
         if self.lower.order() > 0 {
             self.lower.forward(columns);
         }
     }
 
-    /// The same, for as many columns as may take long.
+    /// The same for many columns, with reports of progress.
     pub(super) fn apply_all(&self, columns: MatMut<f64>) -> Result<(), Cancelled> {
         let (total, size) = (columns.ncols(), lines_at_a_time(columns.nrows()));
         dense::column_blocks(columns, size).try_for_each(|(part, columns)| {
@@ -69,8 +64,8 @@ impl Whitening {
         }
     }
 
-    /// The norm, per unit of weight, of the error that whitening makes of the rounding in the sums
-    /// of squared terms.
+    /// The norm, per unit of weight, of the rounding in the sums of squared terms once they are
+    /// whitened.
     pub(super) fn magnified_rounding(&self) -> f64 {
         let count = self.lower.order();
         // Inverse iteration finds the reciprocal of the least eigenvalue of `L Lᵀ`.
@@ -85,33 +80,5 @@ impl Whitening {
         let entries = dense::product(firsts.as_ref(), firsts.get(..count.min(32), ..).transpose());
         let mean_square = entries.squared_norm_l2() / (count * count.min(32)).max(1) as f64;
         f64::EPSILON / 2.0 * mean_square * (count as f64).sqrt() * growth
-    }
-
-    /// Joins what `job` makes of each block of rows, from their unexplained variances and their
-    /// whitened terms in columns.
-    pub(super) fn map_rows(
-        &self,
-        x: MatRef<f64>,
-        job: impl Fn(Vec<f64>, MatMut<f64>) -> Vec<f64> + Sync,
-    ) -> Result<Vec<f64>, RidgeError> {
-        self.check()?;
-        self.terms.check_inputs(x)?;
-        let (total, count) = (x.nrows(), self.terms.count());
-        let work = total as f64 * (self.terms.cost() + (count * count) as f64 / 40.0);
-        let parts = parallel::try_map(blocks(total, 192), work, |rows| {
-            progress::report("finding variances", rows.start, Some(total))?;
-            let x = x.get(rows, ..);
-            let (mut buffer, mut left) = (vec![0.0; x.nrows() * count], vec![0.0; x.nrows()]);
-            let mut columns = self.terms.columns(x, &mut buffer);
-            self.apply(columns.as_mut());
-            if let Some(centers) = &self.terms.centers {
-                left = centers.diagonal(&centers.embed(x));
-                for (left, column) in left.iter_mut().zip(columns.as_ref().col_iter()) {
-                    *left -= column.squared_norm_l2().min(*left);
-                }
-            }
-            Ok::<_, RidgeError>(job(left, columns))
-        })?;
-        super::dual::variances(parts)
     }
 }

@@ -24,7 +24,7 @@ fn tiled_products_equal_the_definition() {
 
 #[test]
 fn factors_solve_their_systems() {
-    for n in [1, 7, 301] {
+    for n in [1, 7, 301, 401] {
         let (a, x) = (gaussian(n, n + 50), gaussian(n, 300));
         let (gram, square) = (product(a.as_ref(), a.transpose()), a.subcols(0, n));
         let solved =
@@ -34,6 +34,20 @@ fn factors_solve_their_systems() {
             Lu::new(square.to_owned()).unwrap().solve(product(square, x.as_ref()).as_ref());
         assert!(near(solved.as_ref(), x.as_ref()));
     }
+}
+
+#[test]
+fn a_large_factor_reads_one_triangle_in_either_precision_and_any_units() {
+    let (n, a) = (401, gaussian(401, 800));
+    let gram = product(a.as_ref(), a.transpose());
+    let unit = |i: usize| 10f64.powi(i as i32 % 21 - 10);
+    let entry = |i, j| if i < j { f64::NAN } else { gram[(i, j)] * unit(i) * unit(j) };
+    let double = Cholesky::new(Mat::from_fn(n, n, entry)).unwrap();
+    let single = Cholesky::new(Mat::from_fn(n, n, |i, j| entry(i, j) as f32)).unwrap();
+    let lower = Mat::from_fn(n, n, |i, j| double.lower()[(i, j)] / unit(i));
+    assert!(near(product(lower.as_ref(), lower.transpose()).as_ref(), gram.as_ref()));
+    let rounded = Mat::from_fn(n, n, |i, j| f64::from(single.lower()[(i, j)]) / unit(i));
+    assert!((rounded - &lower).norm_l2() < 1e-5 * lower.norm_l2());
 }
 
 #[test]

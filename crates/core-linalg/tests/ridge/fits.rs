@@ -132,7 +132,7 @@ fn the_factor_equals_a_general_librarys_with_weights_of_any_size() {
         let kernel = Kernel::for_points(Family::Matern32, x.as_ref(), 0.3).unwrap();
         let [gram, cross] = [&x, &test].map(|at| kernel.matrix(x.as_ref(), at.as_ref()).unwrap());
         let entry = |i: usize, j: usize| gram[(i, j)] + if i == j { 0.1 / w[i] } else { 0.0 };
-        let general = dense::Cholesky::new(Mat::from_fn(rows, rows, entry)).unwrap();
+        let general = dense::Lu::new(Mat::from_fn(rows, rows, entry)).unwrap();
         let inverse = general.solve(Mat::identity(rows, rows).as_ref());
 
         let ridge = Ridge { intercept: false, ..Ridge::new(kernel, 0.1) };
@@ -140,13 +140,17 @@ fn the_factor_equals_a_general_librarys_with_weights_of_any_size() {
         let found = factor.fit(y.as_ref()).unwrap().coefficients().to_owned();
         assert!(distance(&found, &general.solve(y.as_ref())) < 1e-9 * found.norm_max());
         let factor = factor.into_dual().unwrap();
-        let (whole, diagonal) = (factor.precision_matrix(), factor.precisions().unwrap());
+        let (mut whole, diagonal) = (factor.cholesky().inverse(), factor.precisions().unwrap());
+        dense::mirror_lower(whole.as_mut());
         let expected = Mat::from_fn(rows, rows, |i, j| inverse[(i, j)] / (w[i] * w[j]).sqrt());
         assert!(distance(&whole, &expected) < 1e-9);
         assert!((0..rows).all(|i| (diagonal[i] - expected[(i, i)]).abs() < 1e-9));
         let explained = dense::product(cross.transpose(), general.solve(cross.as_ref()).as_ref());
-        let variances = factor.variance(test.as_ref()).unwrap();
-        assert!((0..30).all(|i| (1.0 - explained[(i, i)] - variances[i]).abs() < 1e-9));
+        let mut solved = Mat::from_fn(rows, 30, |i, j| factor.roots()[i] * cross[(i, j)]);
+        factor.cholesky().forward(solved.as_mut());
+        assert!(
+            (0..30).all(|i| (explained[(i, i)] - solved.col(i).squared_norm_l2()).abs() < 1e-9)
+        );
     }
 }
 

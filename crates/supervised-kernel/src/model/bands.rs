@@ -1,4 +1,4 @@
-//! What a model says of its own errors: variances, covariances, draws and intervals.
+//! A model's uncertainty: variances, covariances, draws and intervals.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 use std::ops::RangeInclusive;
@@ -20,11 +20,13 @@ use crate::tune::{Chosen, Tuner};
 use crate::uncertainty::OVERFLOW;
 use crate::{Error, Penalty};
 
-/// With more observations than this, settings that score alike also predict alike.
-const DOUBTED: usize = 200;
+/// Up to this many observations, the variance is averaged over the plausible settings. With more,
+/// settings that score alike also predict alike.
+const AVERAGED: usize = 200;
 
-/// Up to this many observations, they all chose the settings, and flatter them.
-const FLATTERED: usize = 1000;
+/// Up to this many observations, tuning has seen them all, so their leave-one-out errors are too
+/// small. Intervals then also use settings that were tuned on folds.
+const RETUNED: usize = 1000;
 const FOLDS: usize = 5;
 
 impl Model {
@@ -35,12 +37,12 @@ impl Model {
     /// is the mean square error under all the settings that they allow. It leaves out the noise
     /// of a new observation: see [`Self::interval`].
     pub fn variance(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        if self.rivals()?.is_empty() {
-            return self.uncertainty()?.variance(self.posterior(), x);
+        if self.alternatives()?.is_empty() {
+            return self.uncertainty()?.variance(self.process()?, x);
         }
         let (own, mut total) = (self.predict(x)?, Mat::zeros(x.nrows(), self.outputs()));
-        for (weight, rival) in self.rivals()? {
-            let (variance, gap) = (rival.variance(x)?, rival.predict(x)? - &own);
+        for (weight, alternative) in self.alternatives()? {
+            let (variance, gap) = (alternative.variance(x)?, alternative.predict(x)? - &own);
             let square = |i, o| weight * (variance[(i, o)] + gap[(i, o)] * gap[(i, o)]);
             total += Mat::from_fn(x.nrows(), self.outputs(), square);
         }
@@ -51,13 +53,13 @@ impl Model {
     pub fn covariance(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
         let rows = x.nrows();
         check::memory("the covariance", 24.0 * self.outputs() as f64 * (rows as f64).powi(2))?;
-        if self.rivals()?.is_empty() {
-            return self.uncertainty()?.covariance(self.posterior(), x);
+        if self.alternatives()?.is_empty() {
+            return self.uncertainty()?.covariance(self.process()?, x);
         }
         let (own, mut totals) = (self.predict(x)?, vec![Mat::zeros(rows, rows); self.outputs()]);
-        for (weight, rival) in self.rivals()? {
-            let gaps = rival.predict(x)? - &own;
-            for (o, covariance) in rival.covariance(x)?.into_iter().enumerate() {
+        for (weight, alternative) in self.alternatives()? {
+            let gaps = alternative.predict(x)? - &own;
+            for (o, covariance) in alternative.covariance(x)?.into_iter().enumerate() {
                 let gap = gaps.subcols(o, 1);
                 totals[o] += covariance * *weight;
                 dense::multiply(totals[o].as_mut(), Accum::Add, gap, gap.transpose(), *weight);
@@ -106,17 +108,18 @@ impl Model {
     /// [`Self::variance`] as a traced function of one row. Its size grows with the square of the
     /// centres or features.
     pub fn traced_variance(&self) -> Result<Function, Error> {
-        if self.rivals()?.is_empty() {
-            return self.uncertainty()?.traced_variance(self.posterior());
+        if self.alternatives()?.is_empty() {
+            return self.uncertainty()?.traced_variance(self.process()?);
         }
-        let parts = |(weight, rival): &(f64, Self)| {
-            Ok((*weight, rival.traced()?, rival.traced_variance()?))
+        let parts = |(weight, alternative): &(f64, Self)| {
+            Ok((*weight, alternative.traced()?, alternative.traced_variance()?))
         };
-        let rivals = self.rivals()?.iter().map(parts).collect::<Result<Vec<_>, Error>>()?;
+        let alternatives =
+            self.alternatives()?.iter().map(parts).collect::<Result<Vec<_>, Error>>()?;
         let own = self.traced()?;
         let traced = Function::trace([self.inputs()], |[x]| {
             let (own, mut total) = (own.call(&[x]), vec![Expr::from(0.0); self.outputs()]);
-            for (weight, mean, variance) in &rivals {
+            for (weight, mean, variance) in &alternatives {
                 let (mean, variance) = (mean.call(&[x]), variance.call(&[x]));
                 for (o, total) in total.iter_mut().enumerate() {
                     *total += (variance[o] + (mean[o] - own[o]).powi(2)) * *weight;
@@ -129,20 +132,27 @@ impl Model {
 
     /// Fits with other settings that the rows allow, and their weights. There are none if the
     /// settings are not in doubt.
-    fn rivals(&self) -> Result<&[(f64, Self)], Error> {
-        if let Some(known) = self.lazy.rivals.get() {
+    fn alternatives(&self) -> Result<&[(f64, Self)], Error> {
+        if let Some(known) = self.lazy.alternatives.get() {
             return Ok(known);
         }
-        let mut rivals = Vec::new();
-        if let Some((settings, kernel)) = self.tuned(2..=DOUBTED) {
-            for rival in self.tune(&self.rows, |tuner| tuner.rivals(kernel, self.chosen))? {
-                let own =
-                    Ridge { basis: rival.kernel.into(), ridge: rival.ridge, ..settings.clone() };
-                rivals
-                    .push((rival.weight, Self::exact(own, self.rows.clone(), Chosen::default())?));
+        let mut alternatives = Vec::new();
+        if let Some((settings, kernel)) = self.tuned(2..=AVERAGED) {
+            for alternative in
+                self.tune(&self.rows, |tuner| tuner.alternatives(kernel, self.chosen))?
+            {
+                let own = Ridge {
+                    basis: alternative.kernel.into(),
+                    ridge: alternative.ridge,
+                    ..settings.clone()
+                };
+                alternatives.push((
+                    alternative.weight,
+                    Self::exact(own, self.rows.clone(), Chosen::default())?,
+                ));
             }
         }
-        Ok(self.lazy.rivals.get_or_init(|| rivals))
+        Ok(self.lazy.alternatives.get_or_init(|| alternatives))
     }
 
     fn calibrations(&self) -> Result<&[Calibration], Error> {
@@ -151,9 +161,9 @@ impl Model {
         }
         let uncertainty = self.uncertainty()?;
         let (rows, mut residuals) = (uncertainty.rows(), uncertainty.residuals().clone());
-        // Settings flatter the rows that chose them. Those that other rows choose do not, but may err
-        // in other places than this model does. So each row's two squared errors are averaged.
-        let tuned = self.tuned(4 * FOLDS..=FLATTERED).filter(|_| self.chosen.width);
+        // Settings tuned without a row give an unbiased error there, but may be worse in other places
+        // than this model is. So each row's two squared errors are averaged.
+        let tuned = self.tuned(4 * FOLDS..=RETUNED).filter(|_| self.chosen.width);
         for (fold, (settings, kernel)) in (0..FOLDS).zip(tuned.into_iter().cycle()) {
             let others = rows.select((0..rows.len()).filter(|row| row % FOLDS != fold));
             let family = if self.chosen.family { &Family::Auto } else { kernel.family() };
@@ -173,7 +183,7 @@ impl Model {
         Ok(self.lazy.calibrations.get_or_init(|| found))
     }
 
-    /// The settings of an exact fit to so many observations, if they chose any of them.
+    /// The settings of an exact fit to so many observations, if any of them was tuned.
     fn tuned(&self, observations: RangeInclusive<usize>) -> Option<(&Ridge, &Kernel)> {
         let System::Exact(settings @ Ridge { basis: Basis::Kernel(kernel), .. }) = &self.system
         else {
@@ -193,7 +203,7 @@ impl Model {
             unreachable!("only exact fits are tuned")
         };
         let ridges = if self.chosen.ridge { Penalty::Auto } else { Penalty::Fixed(self.ridge()) };
-        let (rows, observed) = (for_tuning(rows)?, settings.observed.clone());
+        let (rows, observed) = (for_tuning(rows, 0)?, settings.observed.clone());
         job(&Tuner::new(&Repeats::new(&rows), &ridges, settings.intercept, observed, 0)?)
     }
 }

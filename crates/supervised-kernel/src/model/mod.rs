@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 use crate::held_out::{HeldOut, PROBES, dual_factor};
 use crate::intervals::Calibration;
+use crate::process::Process;
 use crate::sample::Sample;
 use crate::saving::saved_with_note;
 use crate::table::Table;
@@ -43,8 +44,9 @@ pub struct Model {
 /// What is worked out on first use, as it costs more than an exact fit itself.
 #[derive(Clone, Debug, Default)]
 struct Lazy {
+    factor: OnceLock<DualFactor>,
     uncertainty: OnceLock<Uncertainty>,
-    rivals: OnceLock<Vec<(f64, Model)>>,
+    alternatives: OnceLock<Vec<(f64, Model)>>,
     calibrations: OnceLock<Vec<Calibration>>,
 }
 
@@ -149,7 +151,7 @@ impl Model {
 
     saved_with_note!(FORMAT);
 
-    /// Requires parts that agree, which those from a file need not.
+    /// Validates a value that may have come from a file.
     pub(crate) fn check(&self) -> Result<(), InputError> {
         self.rows.check()?;
         check::not_empty("the samples", self.rows.len())?;
@@ -161,7 +163,7 @@ impl Model {
         check::range("the system", self.ridge, sound, "that of a kernel")
     }
 
-    /// Up to `most` distinct rows, what the fit makes of each without it, and any exact factor.
+    /// Up to `most` distinct rows, their leave-one-out residuals, and any exact factor at them.
     pub(crate) fn held_out(
         &self,
         most: usize,
@@ -173,15 +175,10 @@ impl Model {
                 let factor = dual_factor(settings, &data)?;
                 (HeldOut::exact(&factor, &data)?, Some(factor))
             }
-            System::Finite(posterior) => (
-                HeldOut::finite(
-                    &self.predict(data.x)?,
-                    &posterior.leverage(data.x)?,
-                    posterior,
-                    &data,
-                ),
-                None,
-            ),
+            System::Finite(posterior) => {
+                let (fitted, leverages) = (self.predict(data.x)?, posterior.leverage(data.x)?);
+                (HeldOut::finite(&fitted, &leverages, posterior, &data), None)
+            }
         };
         Ok((rows, held, factor))
     }
@@ -191,11 +188,19 @@ impl Model {
             return Ok(known);
         }
         let (rows, held, factor) = self.held_out(usize::MAX)?;
-        let found = Uncertainty::new(rows, held, self.ridge, factor, self.posterior())?;
+        if let Some(factor) = factor {
+            self.lazy.factor.get_or_init(|| factor);
+        }
+        let found = Uncertainty::new(rows, held, self.ridge, self.process()?)?;
         Ok(self.lazy.uncertainty.get_or_init(|| found))
     }
 
-    fn posterior(&self) -> Option<&Posterior> {
-        if let System::Finite(posterior) = &self.system { Some(posterior) } else { None }
+    fn process(&self) -> Result<Process<'_>, Error> {
+        match (&self.system, self.lazy.factor.get()) {
+            (System::Finite(posterior), _) => Ok(Process::Finite(posterior)),
+            (System::Exact(_), Some(factor)) => Ok(Process::Exact(factor)),
+            // The factor is found together with the leave-one-out errors.
+            (System::Exact(_), None) => self.uncertainty().and_then(|_| self.process()),
+        }
     }
 }

@@ -1,38 +1,71 @@
-//! The ridge and the width of a fit on centres or features, which can afford all the rows.
-
-use std::f64::consts::SQRT_2;
+//! The ridge of a fit on centres or features, and whether its centres are enough.
 
 use core_linalg::kernel::{Basis, Data, Kernel, Moments, NormalEquations, PrimalFit, Ridge};
 use core_linalg::progress;
 use faer::Mat;
 
-use super::width::Choice;
-use super::{MOST, REFINE, Tuner, search};
+use super::candidates::{Candidates, improves};
+use super::cells::Cells;
+use super::{MOST, PER_DECADE, Tuner};
+use crate::Error;
 use crate::held_out::{HeldOut, PROBES};
 use crate::table::{first, kinds};
-use crate::{Error, centers};
 
-/// The centres with which widths are tried on all the sample.
-const CENTERS: usize = 1000;
+/// Centres are too few if they raise the loss by this factor, and by this share of the variance.
+const WORSE: f64 = 1.2;
+const NOTICEABLE: f64 = 1e-4;
 
 impl Tuner<'_> {
-    /// The ridge of a finite fit to rows of total weight `weight`, and its loss. `settings` has the
-    /// basis, and for Nyström centres a guess.
+    /// The ridge of a finite fit to rows of total weight `weight`. `settings` has the basis, and
+    /// for Nyström centres a guess.
     pub fn finite_ridge(
         &self,
         settings: &Ridge,
         equations: &NormalEquations,
         weight: f64,
-        rough: bool,
-    ) -> Result<(f64, f64), Error> {
-        let (ladder, guess) = match &settings.basis {
+    ) -> Result<f64, Error> {
+        let (candidates, guess) = match &settings.basis {
             Basis::Nystrom { kernel, .. } => (self.ridges(kernel)?, Some(settings.ridge)),
-            // Features may come in any units, so their ladder reaches below the smallest.
+            // Features may come in any units, so their ridges reach below the smallest.
             _ => {
                 let decades = (equations.least_scale() / equations.scale()).log10().max(-280.0);
-                (self.ladder(equations.scale(), (decades - 12.0).min(-24.0) as i32), None)
+                (self.ridges_from(equations.scale(), (decades - 12.0).min(-24.0) as i32), None)
             }
         };
+        match candidates.only() {
+            Some(ridge) => Ok(ridge),
+            None => Ok(self.best_finite(&candidates, guess, 1, equations, weight)?.0),
+        }
+    }
+
+    /// Whether a fit on these centres is clearly worse than exact fits to neighbouring rows.
+    pub fn needs_more_centers(
+        &self,
+        kernel: &Kernel,
+        centers: &Mat<f64>,
+        ridge: f64,
+    ) -> Result<bool, Error> {
+        let (rows, ridges) = (self.rows(MOST), self.ridges(kernel)?);
+        let basis = Basis::Nystrom { kernel: kernel.clone(), centers: centers.clone() };
+        let mut moments = Moments::new(&self.settings(basis, ridge), &rows)?;
+        moments.add(&rows)?;
+        let (tuner, weight) = (Tuner { sample: rows, ..self.clone() }, rows.total_weight());
+        let (own_ridge, loss) =
+            tuner.best_finite(&ridges, Some(ridge), PER_DECADE, &moments.equations()?, weight)?;
+        let cells = Cells::new(self, kernel)?;
+        let exact = cells.score(kernel, ridge)?.loss.min(cells.score(kernel, own_ridge)?.loss);
+        Ok(loss > WORSE * exact + NOTICEABLE * self.sizes.len() as f64)
+    }
+
+    /// The ridge of least loss, and that loss: see [`Candidates::minimize`].
+    fn best_finite(
+        &self,
+        candidates: &Candidates,
+        guess: Option<f64>,
+        finest: usize,
+        equations: &NormalEquations,
+        weight: f64,
+    ) -> Result<(f64, f64), Error> {
         let (probes, cap) = (first(&self.sample, PROBES), self.repeats.table.weight_cap());
         let (mut known, mut best) =
             (vec![(f64::INFINITY, vec![0.0; probes.x.nrows()])], f64::INFINITY);
@@ -46,7 +79,7 @@ impl Tuner<'_> {
             };
             // Leverages are most of the cost. Those of a larger ridge are lower, and bound the loss.
             let larger = known.partition_point(|known| known.0 >= ridge);
-            if best.is_finite() && !search::improves(loss(&known[larger - 1].1), best) {
+            if best.is_finite() && !improves(loss(&known[larger - 1].1), best) {
                 return Ok(f64::INFINITY);
             }
             known.insert(larger, (ridge, fit.posterior.leverage(probes.x)?));
@@ -54,7 +87,7 @@ impl Tuner<'_> {
             best = best.min(found);
             Ok(found)
         };
-        ladder.minimize(guess, if rough { 4 } else { 1 }, loss)
+        candidates.minimize(guess, finest, loss)
     }
 
     /// The mean squared leave-one-out error of a finite fit to rows of total weight `weight`,
@@ -86,50 +119,5 @@ impl Tuner<'_> {
             unknown / probed + known.unwrap_or(0.0) / size / size / weight
         };
         self.sizes.iter().enumerate().map(output).sum()
-    }
-
-    /// A rough ridge for the sample on these centres, sought near `guess`, and its loss.
-    pub(super) fn on_centers(
-        &self,
-        kernel: Kernel,
-        centers: Mat<f64>,
-        guess: f64,
-    ) -> Result<(f64, f64), Error> {
-        let (rows, settings) =
-            (self.rows(MOST), self.settings(Basis::Nystrom { kernel, centers }, guess));
-        let mut moments = Moments::new(&settings, &rows)?;
-        moments.add(&rows)?;
-        let tuner = Tuner { sample: rows, ..self.clone() };
-        tuner.finite_ridge(&settings, &moments.equations()?, rows.total_weight(), true)
-    }
-
-    /// The width and ridge for all the sample, if it has many more rows than a choice was made on.
-    pub(super) fn adjust(&self, choice: &Choice) -> Result<Option<Choice>, Error> {
-        let rows = self.rows(MOST);
-        if rows.x.nrows() <= 3 * self.rows(REFINE).x.nrows() || !choice.shape.family.is_stationary()
-        {
-            return Ok(None);
-        }
-        let trial = |width: f64, ridge: f64| {
-            let kernel = choice.shape.at(width)?;
-            let enough = Some(centers::negligible(ridge, rows.total_weight()));
-            let centers = centers::choose(&kernel, &rows, CENTERS, enough, self.seed)?;
-            let (ridge, loss) = self.on_centers(kernel, centers, ridge)?;
-            Ok::<_, Error>((Choice { width, ridge, ..choice.clone() }, loss))
-        };
-        let (mut best, mut least) = trial(choice.width, choice.ridge)?;
-        for ratio in [SQRT_2.recip(), SQRT_2] {
-            for _ in 0..12 {
-                let (next, loss) = trial(best.width * ratio, best.ridge)?;
-                if loss >= 0.999 * least {
-                    break;
-                }
-                (best, least) = (next, loss);
-            }
-            if best.width != choice.width {
-                break;
-            }
-        }
-        Ok(Some(best))
     }
 }

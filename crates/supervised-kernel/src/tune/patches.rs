@@ -2,6 +2,7 @@
 
 use core_linalg::check::InputError;
 use core_linalg::kernel::{Columns, Data, Expansion, Family, Kernel, Observed};
+use core_linalg::parallel::blocks;
 use serde::{Deserialize, Serialize};
 
 use super::{SCAN, Tuner, gains};
@@ -16,8 +17,8 @@ const PLACES: usize = 4;
 /// The rows that are sifted at a time.
 const BATCH: usize = 1 << 14;
 
-/// A fit has lost detail if neighbours foretell all but this share of its squared errors, and what
-/// they foretell is this share of the outputs' variance.
+/// A fit has lost detail if neighbours predict all but this share of its squared errors, and what
+/// they predict is at least this share of the outputs' variance.
 const LEFT: f64 = 0.25;
 const LOST: f64 = 0.01;
 
@@ -56,18 +57,17 @@ impl Patches {
     }
 
     pub fn add(&mut self, chunk: &Data) {
-        for start in (0..chunk.x.nrows()).step_by(BATCH) {
-            let batch = start..chunk.x.nrows().min(start + BATCH);
+        for batch in blocks(chunk.x.nrows(), BATCH) {
             batch.filter(|&row| chunk.weight(row) > 0.0).for_each(|row| self.rows.push(chunk, row));
             self.rows = nearest(&self.rows, &self.units, SCAN.min(self.rows.len()));
         }
     }
 
-    /// Requires a fit whose errors at these rows are small, or say little about each other.
-    pub fn approve(&self, fit: &Expansion, sample: &Data) -> Result<(), Error> {
+    /// Requires a fit whose errors at these rows are small, or nearly independent of their neighbours'.
+    pub fn check_detail(&self, fit: &Expansion, sample: &Data) -> Result<(), Error> {
         let rows = Sample::of(&self.rows, SCAN, 0).settled().into_table();
         let errors = rows.data().y - fit.predict(rows.data().x)?;
-        let errors = for_tuning(&Table::of(&Data::new(rows.data().x, errors.as_ref())))?;
+        let errors = for_tuning(&Table::of(&Data::new(rows.data().x, errors.as_ref())), 0)?;
         let (repeats, rows) = (Repeats::new(&errors), errors.data());
         let sizes = Columns::of(sample.y, sample.weights)?.spreads;
         let square = |i: usize| -> f64 {
@@ -82,7 +82,7 @@ impl Patches {
         let tuner = Tuner::new(&repeats, &Penalty::Auto, true, Observed::Values, 0)?;
         let tuner = Tuner { sizes, ..tuner };
         let (kernel, ridge) = tuner.kernel(&Family::Matern32, false)?;
-        let after = tuner.squares(&kernel, ridge, &rows)?;
+        let after = tuner.score(&kernel, ridge, &rows)?.squares;
         let left: f64 = after.iter().sum();
         if left < LEFT * whole && whole - left > least && gains(&before, &after) {
             return Err(Error::FineDetail { ratio: (whole / left).sqrt() });
@@ -90,7 +90,7 @@ impl Patches {
         Ok(())
     }
 
-    /// Requires parts that agree with each other and with the `sample`, which those from a file need not.
+    /// Validates patches that may have come from a file, against the `sample`.
     pub fn check(&self, sample: &Table) -> Result<(), InputError> {
         self.rows.check()?;
         sample.check_like(&self.rows.data())?;

@@ -10,19 +10,28 @@ use core_linalg::{dense, progress};
 use faer::{Accum, Mat};
 
 use super::shape::Shape;
-use super::{Tuner, gains, is_local};
+use super::{PER_DECADE, Tuner, gains, is_local};
 use crate::Error;
 use crate::held_out::dual_factor;
+use crate::process::precision_matrix;
 use crate::table::first;
 
 /// The prior standard deviation of the logarithm of a scale about their mean.
 const PRIOR: f64 = 1.0;
 
-/// An error below this share of the outputs' spread is not worth pursuing. Rows that repeat in some inputs
-/// give a smaller one under scales that tell nothing apart but rounding.
+/// An error below this share of the outputs' spread counts as zero. Otherwise, on rows that repeat
+/// in some inputs, descent would go on to scales that fit only rounding.
 const EXACT: f64 = 1e-7;
 
+/// The most steps of a descent. It usually stalls within ten.
 const STEPS: usize = 25;
+
+/// Scales are tuned only with at least this many rows, and this many for each input.
+const FEWEST_ROWS: usize = 30;
+const ROWS_PER_INPUT: usize = 4;
+
+/// No variable may move by more than this, which keeps every scale finite.
+const REACH: f64 = 30.0;
 
 /// Whether each input can have a scale of its own.
 pub(super) fn suits(family: &Family, rows: &Data) -> bool {
@@ -44,7 +53,7 @@ pub(super) fn improve(
     let active: Vec<usize> =
         (0..shape.units.len()).filter(|&a| shape.units[a].is_finite()).collect();
     let (count, n) = (active.len(), rows.x.nrows());
-    if count < 2 || n < 30.max(4 * count) {
+    if count < 2 || n < FEWEST_ROWS.max(ROWS_PER_INPUT * count) {
         return Ok(None);
     }
     let bounds = tuner.ridges(&shape.at(1.0)?)?.bounds();
@@ -52,15 +61,13 @@ pub(super) fn improve(
     let seen = n * 3 / 5;
     // Where the kernel is nearly flat no input's scale matters by itself, and descent would stall.
     let (part, narrower) = (first(rows, seen), width.recip().min(1.0));
-    let kernel = shape.at(narrower)?;
-    let score = |ridge| tuner.score(&kernel, ridge, &part);
+    let (first_ridge, _) = tuner.best_ridge(&shape.at(narrower)?, None, PER_DECADE, &part)?;
     let mut start = vec![narrower.ln(); count];
-    start.push(
-        (tuner.ridges(&kernel)?.minimize(None, 4, score)?.0 / search.ridge).ln().clamp(-29.0, 29.0),
-    );
+    start.push((first_ridge / search.ridge).ln().clamp(1.0 - REACH, REACH - 1.0));
     let trial = search.descend(start, &part)?;
-    let (before, after) =
-        (tuner.squares(&shape.at(1.0)?, ridge, rows)?, search.squares(&trial, rows)?);
+    let (kernel, tuned_ridge) = search.kernel(&trial)?;
+    let before = tuner.score(&shape.at(1.0)?, ridge, rows)?.squares;
+    let after = tuner.score(&kernel, tuned_ridge, rows)?.squares;
     if !gains(&before[seen..], &after[seen..]) {
         return Ok(None);
     }
@@ -88,14 +95,9 @@ impl Search<'_> {
         Ok((Shape { units, ..self.shape.clone() }.at(1.0)?, ridge))
     }
 
-    fn squares(&self, point: &[f64], rows: &Data) -> Result<Vec<f64>, Error> {
-        let (kernel, ridge) = self.kernel(point)?;
-        self.tuner.squares(&kernel, ridge, rows)
-    }
-
     /// The negative logarithm of a posterior density, in which the residuals are taken as normal.
     fn objective(&self, point: &[f64], gradient: &mut [f64], rows: &Data) -> Result<f64, Error> {
-        if !point.iter().all(|change| change.abs() < 30.0) {
+        if !point.iter().all(|change| change.abs() < REACH) {
             return Ok(f64::INFINITY);
         }
         let ((kernel, ridge), (lowest, highest)) = (self.kernel(point)?, self.bounds);
@@ -103,16 +105,16 @@ impl Search<'_> {
         let (loss, by_scale, by_ridge) =
             loss_and_gradient(self.tuner, &kernel, ridge, &self.shape.origin, rows)?;
         let loss = loss + rows.x.nrows() as f64 * EXACT * EXACT;
-        let (charge, slope) = self.tuner.charge(ridge, highest);
-        let (mut value, by_ridge) = (half * loss.ln() + charge, half * by_ridge / loss + slope);
+        let (prior, slope) = self.tuner.ridge_prior(ridge, highest);
+        let (mut value, by_ridge) = (half * loss.ln() + prior, half * by_ridge / loss + slope);
         let mean = point[..count].iter().sum::<f64>() / count as f64;
         for (place, &a) in self.active.iter().enumerate() {
             let deviation = (point[place] - mean) / PRIOR;
             value += 0.5 * deviation * deviation;
             gradient[place] = half * by_scale[a] / loss + deviation / PRIOR;
         }
-        let held = if by_ridge > 0.0 { ridge <= lowest } else { ridge >= highest };
-        gradient[count] = if held { 0.0 } else { by_ridge };
+        let is_at_bound = if by_ridge > 0.0 { ridge <= lowest } else { ridge >= highest };
+        gradient[count] = if is_at_bound { 0.0 } else { by_ridge };
         Ok(if value.is_finite() { value } else { f64::INFINITY })
     }
 
@@ -126,6 +128,7 @@ impl Search<'_> {
             if idle == 2 || !before.is_finite() || !descent.step(&mut objective)? {
                 break;
             }
+            // Two steps in a row that each gain less log-likelihood than this end the descent.
             let worthwhile = 0.1 + 0.002 * rows.x.nrows() as f64;
             idle = if before - descent.value() < worthwhile { idle + 1 } else { 0 };
         }
@@ -143,7 +146,7 @@ fn loss_and_gradient(
 ) -> Result<(f64, Vec<f64>, f64), Error> {
     let factor = dual_factor(&tuner.settings(kernel.clone().into(), ridge), rows)?;
     let (mut p, z, (n, inputs)) =
-        (factor.precision_matrix(), factor.solution(rows), rows.x.shape());
+        (precision_matrix(&factor), factor.solution(rows), rows.x.shape());
     let z = Mat::from_fn(n, z.ncols(), |i, o| z[(i, o)] / tuner.sizes[o]);
     let e = Mat::from_fn(n, z.ncols(), |i, o| z[(i, o)] / p[(i, i)]);
     let scaled = Mat::from_fn(n, z.ncols(), |i, o| e[(i, o)] / p[(i, i)]);
@@ -192,8 +195,8 @@ mod tests {
         for family in [Family::Gaussian, Family::Matern12, Family::Laplacian] {
             let kernel = |scale: f64| Kernel::new(family.clone(), &[0.8, scale]).unwrap();
             let loss = |scale: f64, ridge: f64| {
-                let squares = tuner.squares(&kernel(1.5 * scale.exp()), 0.1 * ridge.exp(), &rows);
-                squares.unwrap().iter().sum::<f64>()
+                let score = tuner.score(&kernel(1.5 * scale.exp()), 0.1 * ridge.exp(), &rows);
+                score.unwrap().squares.iter().sum::<f64>()
             };
             let found = loss_and_gradient(&tuner, &kernel(1.5), 0.1, &[0.3, 0.1], &rows).unwrap();
             assert!((found.0 - loss(0.0, 0.0)).abs() < 1e-9);

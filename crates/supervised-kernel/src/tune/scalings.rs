@@ -3,7 +3,7 @@
 use core_linalg::check::InputError;
 use core_linalg::kernel::{Columns, Data, Family};
 
-use crate::table::bulks;
+use crate::table::robust_spreads;
 
 /// The statistics of the inputs. The spread of a constant column is infinite, which takes it out of
 /// the model, unless gradients say how the function depends on it.
@@ -60,7 +60,7 @@ impl Scalings {
         let ratios = || spreads.iter().zip(&reaches).map(|(s, r)| s / r).filter(|r| *r > 0.0);
         let ratio = (ratios().map(|r| r * r).sum::<f64>() / ratios().count() as f64).sqrt();
         let ranges = reaches.iter().zip(&spreads).map(|(r, s)| (r * ratio).min(1e3 * s)).collect();
-        let mut candidates = vec![spreads.clone(), ranges, bulks(data.x, &spreads)];
+        let mut candidates = vec![spreads.clone(), ranges, robust_spreads(data.x, &spreads)];
         candidates.extend(data.gradients.map(|_| gradient_lengths(data)).transpose()?);
         let active = spreads.iter().filter(|spread| spread.is_finite()).count().max(1) as f64;
         let mut units: Vec<Vec<f64>> = Vec::new();
@@ -78,7 +78,7 @@ impl Scalings {
     }
 }
 
-/// Whether two sets of units are nearly proportional.
+/// Whether two sets of units are proportional to within a factor of two.
 pub fn alike(a: &[f64], b: &[f64]) -> bool {
     let ratios = || a.iter().zip(b).map(|(a, b)| a / b).filter(|ratio| ratio.is_finite());
     ratios().fold(0.0, f64::max) <= 2.0 * ratios().fold(f64::INFINITY, f64::min)

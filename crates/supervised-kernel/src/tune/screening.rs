@@ -13,7 +13,10 @@ const BIN: usize = 6;
 
 /// The units of the inputs that show no effect, in standard deviations times the root of their
 /// number. They are finite so that descent can bring back an input that acts only with others.
-const IDLE: f64 = 20.0;
+const INACTIVE: f64 = 20.0;
+
+/// A length scale spans this many of the bins that best show an input's effect.
+const BINS_PER_SCALE: f64 = 4.0;
 
 /// An input's rows in rising order, cut into bins.
 struct Bins {
@@ -25,9 +28,9 @@ struct Bins {
 }
 
 impl Bins {
-    /// The best bins of a column, if their means differ by more than has the chance `exp(−surprise)`.
+    /// The best bins of a column, if their means differ by more than has the chance `exp(−level)`.
     /// The columns of `y` have mean zero.
-    fn best(x: ColRef<f64>, y: &Mat<f64>, surprise: f64) -> Option<Self> {
+    fn best(x: ColRef<f64>, y: &Mat<f64>, level: f64) -> Option<Self> {
         let rows = x.nrows();
         let mut order: Vec<usize> = (0..rows).collect();
         order.sort_by(|&i, &j| x[i].total_cmp(&x[j]));
@@ -47,7 +50,7 @@ impl Bins {
             let statistic = edges.windows(2).map(explained).sum::<f64>() / variance;
             // Laurent and Massart's bound on the tail of χ².
             let freedom = (edges.len() - 2) as f64;
-            let chance = freedom + 2.0 * (freedom * surprise).sqrt() + 2.0 * surprise;
+            let chance = freedom + 2.0 * (freedom * level).sqrt() + 2.0 * level;
             (freedom > 0.0 && statistic > chance).then_some((statistic - 2.0 * freedom, edges))
         });
         let (gain, edges) = trials.max_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -63,7 +66,7 @@ impl Bins {
         widths[(widths.len() - 1) / 2]
     }
 
-    /// Takes each bin's mean from its rows.
+    /// Subtracts each bin's mean from its rows.
     fn subtract(&self, y: &mut Mat<f64>) {
         for bin in self.edges.windows(2) {
             let rows = &self.order[bin[0]..bin[1]];
@@ -82,27 +85,22 @@ pub fn units(data: &Data) -> Result<Option<Vec<f64>>, Error> {
     let mut y =
         Mat::from_fn(data.y.nrows(), means.len(), |i, o| (data.y[(i, o)] - means[o]) / sizes[o]);
     let varying = spreads.iter().filter(|spread| spread.is_finite()).count() as f64;
-    let (surprise, mut widths) = (varying.ln() + 1.0, vec![None; inputs]);
-    // Strong effects hide weak ones, so they are taken out first, and the rest looked at again.
-    for _ in 0..3 {
-        let open = (0..inputs).filter(|&a| widths[a].is_none() && spreads[a].is_finite());
-        let gain = |a| Some((Bins::best(data.x.col(a), &y, surprise)?.gain, a));
-        let mut found: Vec<(f64, usize)> = open.filter_map(gain).collect();
-        if found.is_empty() {
-            break;
-        }
-        found.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for (_, a) in found {
-            if let Some(bins) = Bins::best(data.x.col(a), &y, surprise) {
-                bins.subtract(&mut y);
-                widths[a] = Some(bins.width(data.x.col(a)));
-            }
+    let (level, mut widths) = (varying.ln() + 1.0, vec![None; inputs]);
+    let gain = |a| Some((Bins::best(data.x.col(a), &y, level)?.gain, a));
+    let mut found: Vec<(f64, usize)> =
+        (0..inputs).filter(|&a| spreads[a].is_finite()).filter_map(gain).collect();
+    // The strongest effects are subtracted first, since correlated inputs would show them too.
+    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (_, a) in found {
+        if let Some(bins) = Bins::best(data.x.col(a), &y, level) {
+            bins.subtract(&mut y);
+            widths[a] = Some(bins.width(data.x.col(a)));
         }
     }
     let active = widths.iter().flatten().count();
     let unit = |(width, spread): (&Option<f64>, &f64)| match width {
-        Some(width) => 4.0 * (active as f64).sqrt() * width,
-        None => IDLE * varying.sqrt() * spread,
+        Some(width) => BINS_PER_SCALE * (active as f64).sqrt() * width,
+        None => INACTIVE * varying.sqrt() * spread,
     };
     Ok((active > 0).then(|| widths.iter().zip(&spreads).map(unit).collect()))
 }

@@ -4,7 +4,7 @@ use std::f64::consts::SQRT_2;
 
 use core_linalg::kernel::{Data, Family, Kernel};
 
-use super::{Ladder, Tuner};
+use super::{Candidates, Tuner};
 use crate::Error;
 
 /// The length scales are the width times the units.
@@ -21,21 +21,21 @@ impl Shape {
         Ok(Kernel::new(self.family.clone(), &scales)?.centered_at(&self.origin)?)
     }
 
-    /// The shape that has at a width of one what this has at `width`.
+    /// This shape with `width` multiplied into its units.
     pub fn widened(&self, width: f64) -> Self {
         Self { units: self.units.iter().map(|unit| unit * width).collect(), ..self.clone() }
     }
 
     /// From where neighbouring rows hardly see each other to where the kernel is nearly flat.
-    pub fn widths(&self, tuner: &Tuner, rows: &Data) -> Ladder {
+    pub fn widths(&self, tuner: &Tuner, rows: &Data) -> Candidates {
         let powers = match self.family {
             Family::Linear => 0..=0,
-            _ if tuner.is_blind() => 3..=3,
+            _ if tuner.is_too_small() => 3..=3,
             Family::Polynomial { .. } => -4..=8,
             Family::Periodic { .. } | Family::Sum(_) => -16..=8,
             _ => (2.0 * (self.spacing(rows) / 2.0).log2()).clamp(-60.0, -4.0).floor() as i32..=8,
         };
-        Ladder::geometric(1.0, SQRT_2, powers, 3)
+        Candidates::geometric(1.0, SQRT_2, powers, 3)
     }
 
     /// The distance to the nearest neighbour, in these units, that a quarter of the rows are within.

@@ -128,6 +128,20 @@ fn a_few_inputs_are_found_among_many() {
 }
 
 #[test]
+fn detail_that_few_rows_take_for_noise_is_fitted() {
+    let (x, test, noise) = (uniform(950, 2, 1), uniform(200, 2, 2), uniform(950, 1, 3));
+    let truth = |x: &Mat<f64>| {
+        let ripple = |i| (24.0 * x[(i, 0)]).sin() * (24.0 * x[(i, 1)]).sin();
+        Mat::from_fn(x.nrows(), 1, |i, _| 3.0 * x[(i, 0)] + ripple(i))
+    };
+    let settings = KernelRidge { length_scale: LengthScale::Shared, ..KernelRidge::default() };
+    let model = settings.fit(&data(&x, &(truth(&x) + 0.1 * noise))).unwrap();
+    let errors = model.predict(test.as_ref()).unwrap() - truth(&test);
+    // The ripple alone has a root mean square of 0.5.
+    assert!(root_mean_square(errors.as_ref()) < 0.25);
+}
+
+#[test]
 fn records_repeated_in_single_precision_do_not_mislead_the_tuning() {
     let x = uniform(80, 2, 1);
     let y = surface(&x, 0.1);

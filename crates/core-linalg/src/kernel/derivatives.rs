@@ -9,7 +9,8 @@ use faer::MatRef;
 
 use super::centers::{Axis, Centers};
 use super::family::{Metric, Order};
-use super::{Family, NoGradient, multiply};
+use super::{Family, NoGradient};
+use crate::dense::multiply_rows;
 use crate::simd::{self, Aligned};
 
 /// A derivative of one input's term: in the point, in the centre, or in both.
@@ -20,8 +21,8 @@ enum Partial {
     Both,
 }
 
-/// The profile's derivatives at one point.
-pub(super) struct Section<'a> {
+/// The metric between one point and each centre, and the profile's slope there.
+pub(super) struct Profile<'a> {
     centers: &'a Centers,
     point: &'a [f64],
     metrics: Vec<f64>,
@@ -29,16 +30,16 @@ pub(super) struct Section<'a> {
 }
 
 impl Centers {
-    pub(super) fn section<'a>(&'a self, point: &'a [f64]) -> Section<'a> {
+    pub(super) fn profile_at<'a>(&'a self, point: &'a [f64]) -> Profile<'a> {
         let mut metrics = vec![0.0; self.len];
         self.metrics(point, 0..self.len, &mut metrics);
         let mut slope = metrics.clone();
         self.family.apply(Order::Slope, &mut slope);
-        Section { centers: self, point, metrics, slope }
+        Profile { centers: self, point, metrics, slope }
     }
 
     /// Writes the gradient of every function at a point, as `out[input][function]`.
-    pub(super) fn slopes_at(&self, point: &[f64], out: &mut [f64]) -> Result<(), NoGradient> {
+    pub(super) fn gradients_at(&self, point: &[f64], out: &mut [f64]) -> Result<(), NoGradient> {
         if let Family::Custom(kernel) = &self.family {
             let mut gradient = vec![0.0; self.width];
             for j in 0..self.len {
@@ -48,18 +49,18 @@ impl Centers {
                 }
             }
         } else if let Family::Sum(_) = self.family {
-            self.parts.gradient(self.rows(point), out)?;
+            self.products.gradients(self.rows(point), out)?;
         } else {
-            let (section, count) = (self.section(point), out.len() / self.axes.len());
-            out.chunks_exact_mut(count).enumerate().for_each(|(a, row)| section.along(a, row));
+            let (profile, count) = (self.profile_at(point), out.len() / self.axes.len());
+            out.chunks_exact_mut(count).enumerate().for_each(|(a, row)| profile.along(a, row));
         }
         Ok(())
     }
 
     /// `∂²k/∂xₐ∂yₐ` at each centre against itself, one input after another.
-    pub(super) fn slope_variances(&self) -> Vec<f64> {
+    pub(super) fn derivative_variances(&self) -> Vec<f64> {
         let product = self.family.metric() == Metric::Product;
-        let [slopes, bends] = [Order::Slope, Order::Curvature].map(|order| {
+        let [slopes, curvatures] = [Order::Slope, Order::Curvature].map(|order| {
             let mut metrics = if product { self.norms().to_vec() } else { vec![0.0; self.len] };
             self.family.apply(order, &mut metrics);
             metrics
@@ -67,7 +68,7 @@ impl Centers {
         let variance = |axis: &Axis, j: usize| {
             let rate = axis.weight * axis.period.map_or(1.0, |period| TAU / period);
             let x = self.points(j..j + 1)[axis.place];
-            rate * rate * if product { slopes[j] + bends[j] * x * x } else { -2.0 * slopes[j] }
+            rate * rate * if product { slopes[j] + curvatures[j] * x * x } else { -2.0 * slopes[j] }
         };
         let each = self.axes.iter().flat_map(|axis| (0..self.len).map(move |j| (axis, j)));
         each.map(|(axis, j)| variance(axis, j)).collect()
@@ -75,7 +76,7 @@ impl Centers {
 
     /// Whether [`Self::gradient_sums`] applies: the metric's gradient is linear in the centre.
     pub(super) fn sums_gradients(&self) -> bool {
-        !self.slopes
+        !self.derivatives
             && !matches!(self.family, Family::Laplacian | Family::Sum(_) | Family::Custom(_))
     }
 
@@ -103,7 +104,7 @@ impl Centers {
                     *to = slope * weight;
                 }
             });
-            multiply(&mut sums, weighted, columns);
+            multiply_rows(&mut sums, weighted, columns);
             for (row, (x, sums)) in points.chunks(width).zip(sums.chunks(width + 1)).enumerate() {
                 let along = |place: usize| match self.family.metric() {
                     Metric::Product => sums[place],
@@ -121,7 +122,7 @@ impl Centers {
     }
 }
 
-impl Section<'_> {
+impl Profile<'_> {
     /// Writes every function's value.
     pub fn values(&self, out: &mut [f64]) {
         let (values, slopes) = out.split_at_mut(self.centers.len);
@@ -140,11 +141,11 @@ impl Section<'_> {
         if slopes.is_empty() {
             return;
         }
-        let (mut spare, mut bend) = (self.metrics.clone(), vec![0.0; len]);
+        let (mut spare, mut curved) = (self.metrics.clone(), vec![0.0; len]);
         self.centers.family.apply(Order::Curvature, &mut spare);
-        self.times(a, Partial::X, &spare, &mut bend);
+        self.times(a, Partial::X, &spare, &mut curved);
         for (b, row) in slopes.chunks_exact_mut(len).enumerate() {
-            self.times(b, Partial::Y, &bend, row);
+            self.times(b, Partial::Y, &curved, row);
         }
         self.times(a, Partial::Both, &self.slope, &mut spare);
         simd::axpy(&mut slopes[a * len..][..len], 1.0, &spare);
@@ -156,7 +157,8 @@ impl Section<'_> {
         let (w, x, last) = (axis.weight, &self.point[axis.place..], axis.period.is_some());
         let sign = if partial == Partial::Y { -1.0 } else { 1.0 };
         let metric = self.centers.family.metric();
-        // But for the sign of the absolute metric, each is p (y − shift) + q y₂ + constant.
+        // Each derivative has the form p (y − shift) + q y₂ + constant, where y and y₂ are the
+        // centre's coordinates. The absolute metric keeps only the sign of that.
         let (p, shift, q, constant) = match (axis.period.map(|p| TAU / p), metric, partial) {
             (Some(f), _, Partial::Both) => (-2.0 * f * f * x[0], 0.0, -2.0 * f * f * x[1], 0.0),
             (Some(f), _, _) => (2.0 * f * sign * x[1], 0.0, -2.0 * f * sign * x[0], 0.0),

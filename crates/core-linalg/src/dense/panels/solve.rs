@@ -5,23 +5,18 @@ use std::ops::Range;
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use super::tiles::{self, Lengths, side};
-use super::{Lower, layout};
+use super::{PanelCholesky, layout};
 use crate::dense::{self, column_blocks};
-use crate::kernel::{blocks, even_share};
-use crate::parallel;
+use crate::parallel::{self, blocks, even_share};
 use crate::progress::{self, Cancelled};
-use crate::simd::{Aligned, Real};
+use crate::simd::Aligned;
 
-/// So few right-hand sides are bound by memory, and take a pass each.
+/// Up to this many right-hand sides are solved one at a time: a panel of them would be mostly padding.
 const FEW: usize = 3;
 
 /// Solves `X Lᵀ = B` for the columns of the panels `x` that some consecutive panels of `L` have on
 /// their diagonal. The columns before those are solved, and all the panels begin at the same one.
-pub(super) fn solve_columns<T: Real + dense::Real>(
-    x: &mut [&mut [T]],
-    factor: &[&[T]],
-    lengths: Lengths,
-) {
+pub(super) fn solve_columns<T: dense::Real>(x: &mut [&mut [T]], factor: &[&[T]], lengths: Lengths) {
     let solved = factor[0].len() - side::<T>().pow(2);
     let split = x.iter_mut().map(|panel| panel.split_at_mut(solved));
     tiles::subtract(&mut split.map(|(a, c)| (&*a, c)).collect::<Vec<_>>(), factor, lengths);
@@ -30,7 +25,7 @@ pub(super) fn solve_columns<T: Real + dense::Real>(
     }
 }
 
-impl<T: Real + dense::Real> Lower<T> {
+impl<T: dense::Real> PanelCholesky<T> {
     /// The order, with the rows that fill the last panel.
     fn padded(&self) -> usize {
         self.order.next_multiple_of(side::<T>())
@@ -62,7 +57,8 @@ impl<T: Real + dense::Real> Lower<T> {
         }
     }
 
-    /// Replaces `b` by `L⁻¹ b`.
+    /// Replaces `b`, whose columns are contiguous, by `L⁻¹ b`.
+    #[inline(never)]
     pub fn forward<'b>(&self, b: MatMut<'b, T>) {
         let (side, padded) = (side::<T>(), self.padded());
         if b.ncols() <= FEW {
@@ -100,6 +96,7 @@ impl<T: Real + dense::Real> Lower<T> {
     }
 
     /// Replaces `b` by `L⁻ᵀ b`.
+    #[inline(never)]
     pub fn backward(&self, b: MatMut<T>) {
         let (side, panels) = (side::<T>(), self.panels());
         if b.ncols() <= FEW {
@@ -135,7 +132,7 @@ impl<T: Real + dense::Real> Lower<T> {
     }
 }
 
-impl Lower {
+impl PanelCholesky {
     /// Some rows of `L⁻ᵀ`, in panels that begin at the first one's diagonal.
     fn inverse_rows(&self, rows: Range<usize>) -> Aligned {
         let (side, depth) = (side::<f64>(), self.padded() - rows.start);

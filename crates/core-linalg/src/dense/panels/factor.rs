@@ -7,26 +7,62 @@ use std::f64::consts::SQRT_2;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
-use super::Lower;
+use super::PanelCholesky;
 use super::solve::solve_columns;
 use super::tiles::{self, Lengths, side};
-use crate::dense::{self, Slot, wait};
-use crate::kernel::{RidgeError, contiguous};
-use crate::parallel;
-use crate::progress::{self, Cancelled};
+use crate::dense::{self, FactorError, contiguous};
+use crate::parallel::{self, blocks};
+use crate::progress::Cancelled;
 use crate::simd::{self, Lanes, Real, Simd};
 
-pub const OVERFLOW: RidgeError =
-    RidgeError::Overflow { what: "the values of the kernel or the features" };
+/// How often a thread looks for a group before it sleeps. Most waits are shorter than waking takes.
+const SPINS: usize = 4000;
 
-/// Takes some columns of the rows that were asked for, given the place of the first.
+/// Where a group appears when it is finished. If its thread fails or panics, dropping this stores
+/// `None`, so that no other thread waits for ever.
+struct Slot<'a, T>(&'a OnceLock<Option<T>>);
+
+impl<T> Drop for Slot<'_, T> {
+    fn drop(&mut self) {
+        self.0.get_or_init(|| None);
+    }
+}
+
+/// The finished group, or `None` if it failed.
+fn wait<T: Copy>(slot: &OnceLock<Option<T>>) -> Option<T> {
+    (0..SPINS).take_while(|_| slot.get().is_none()).for_each(|_| std::hint::spin_loop());
+    *slot.wait()
+}
+
+impl<T: dense::Real> PanelCholesky<T> {
+    /// Factors the matrix whose lower triangle `a` holds.
+    pub fn new(a: &Mat<T>) -> Result<Self, FactorError> {
+        let fill = &|rows: Range<usize>, put: &mut Put| {
+            let mut block = Vec::new();
+            for columns in blocks(rows.end, side::<T>()) {
+                block.clear();
+                for j in columns.clone() {
+                    block.extend(a.col_as_slice(j)[rows.clone()].iter().map(|x| x.to_f64()));
+                }
+                let block = MatRef::from_column_major_slice(&block, rows.len(), columns.len());
+                put(columns.start, block);
+            }
+        };
+        let diagonal: Vec<f64> = (0..a.nrows()).map(|j| a[(j, j)].to_f64()).collect();
+        let matrix =
+            Symmetric { fill, cost: 0.2, roots: &vec![1.0; a.nrows()], diagonal: &diagonal };
+        matrix.factor(&|_| Ok(())).ok().flatten().ok_or(FactorError::NotPositiveDefinite)
+    }
+}
+
+/// Receives a block of the rows that were asked for, with the index of its first column.
 pub type Put<'a> = dyn FnMut(usize, MatRef<f64>) + 'a;
 
 /// The matrix `S A S`, of which `A` is evaluated as it is needed.
 pub struct Symmetric<'a> {
-    /// Hands over some rows of `A`, as far as the last one's diagonal.
+    /// Passes these rows of `A` to a [`Put`], from the first column to the last row's diagonal.
     pub fill: &'a (dyn Fn(Range<usize>, &mut Put) + Sync),
     /// Nanoseconds for an entry of `A`.
     pub cost: f64,
@@ -37,38 +73,20 @@ pub struct Symmetric<'a> {
 }
 
 impl Symmetric<'_> {
-    /// The factor of this matrix plus `ridge I`.
-    ///
-    /// Rounding leaves a semidefinite matrix slightly indefinite. So no diagonal entry gets less
-    /// than a few units of rounding of itself plus its floor, and that is raised until a factor
-    /// exists.
-    pub fn factor(&self, ridge: f64, floor: impl Fn(usize) -> f64) -> Result<Lower, RidgeError> {
-        for units in [4.0, 1e2, 1e4, 1e6] {
-            let rounding = units * f64::EPSILON * (self.roots.len() as f64).sqrt();
-            let shifted = |(j, entry): (usize, &f64)| {
-                let shift = ridge.max(rounding * (entry.abs() + floor(j)));
-                // A zero row with no ridge has no bearing on the fit.
-                let sum = entry + if shift > 0.0 { shift } else { 1.0 };
-                if (sum + floor(j)).is_finite() { Ok(sum) } else { Err(OVERFLOW) }
-            };
-            let diagonal = self.diagonal.iter().enumerate().map(shifted);
-            let diagonal = diagonal.collect::<Result<Vec<f64>, _>>()?;
-            if let Some(lower) = (Symmetric { diagonal: &diagonal, ..*self }).try_factor()? {
-                return Ok(lower);
-            }
-        }
-        Err(RidgeError::NotPositiveDefinite)
-    }
-
-    /// The factor of this matrix as it is, or `None` if it has none.
-    pub fn try_factor<T: Real + dense::Real>(&self) -> Result<Option<Lower<T>>, Cancelled> {
+    /// The factor, or `None` if the matrix is not positive definite. `report` is told how many rows
+    /// are finished, and can stop the work.
+    #[inline(never)]
+    pub fn factor<T: dense::Real>(
+        &self,
+        report: &(dyn Fn(usize) -> Result<(), Cancelled> + Sync),
+    ) -> Result<Option<PanelCholesky<T>>, Cancelled> {
         let (order, side) = (self.roots.len(), side::<T>());
         // Scaling by powers of two is exact, and makes the factor's rows alike in length.
         let power = |entry: &f64| (SQRT_2 / entry.sqrt()).to_bits() & f64::INFINITY.to_bits();
         let scales: Vec<f64> = self.diagonal.iter().map(power).map(f64::from_bits).collect();
         let roots: Vec<f64> = self.roots.iter().zip(&scales).map(|(root, s)| root * s).collect();
 
-        let mut lower = Lower::zeros(order);
+        let mut lower = PanelCholesky::zeros(order);
         let mut panels = lower.panels_mut();
         let groups = groups(&mut panels);
         let finished: Vec<OnceLock<Option<&[&mut [T]]>>> =
@@ -77,7 +95,7 @@ impl Symmetric<'_> {
         parallel::try_for_each(groups.into_iter().enumerate(), work, |(place, group)| {
             let (slot, start) = (Slot(&finished[place]), group[0].len() / side - side);
             let failed = || finished.iter().any(|group| matches!(group.get(), Some(None)));
-            progress::report("factoring", start, Some(order))?;
+            report(start)?;
             if failed() {
                 return Ok(());
             }
@@ -91,9 +109,9 @@ impl Symmetric<'_> {
             }
             let (mut solved, mut squared) = (0, 0);
             for (earlier, slot) in finished[..place].iter().enumerate() {
-                progress::report("factoring", start, Some(order))?;
+                report(start)?;
                 if earlier + 1 == place {
-                    // This much needs no waiting for the group that another thread may still hold.
+                    // Another thread may still hold the previous group, so do this before waiting.
                     subtract_squares(group, 0..solved, start);
                     squared = solved;
                 }
@@ -103,7 +121,7 @@ impl Symmetric<'_> {
                 solved += earlier.len() * side;
             }
             subtract_squares(group, squared..start, start);
-            if factor_corner(group, start) {
+            if factor_diagonal(group, start) {
                 slot.0.get_or_init(|| Some(group));
             }
             Ok(())
@@ -168,12 +186,8 @@ fn put<T: Real>(
     }
 }
 
-/// Takes the products of a group's solved `columns` from its corner, which begins at `start`.
-fn subtract_squares<T: Real + dense::Real>(
-    group: &mut [&mut [T]],
-    columns: Range<usize>,
-    start: usize,
-) {
+/// Subtracts the products of a group's solved `columns` from its diagonal block, at column `start`.
+fn subtract_squares<T: dense::Real>(group: &mut [&mut [T]], columns: Range<usize>, start: usize) {
     let side = side::<T>();
     let split = group.iter_mut().map(|panel| panel.split_at_mut(start * side));
     let mut rows: Vec<(&[T], &mut [T])> = split
@@ -183,8 +197,8 @@ fn subtract_squares<T: Real + dense::Real>(
     tiles::subtract(&mut rows, &others, Lengths::Alike);
 }
 
-/// Factors a group's corner, and says whether it could.
-fn factor_corner<T: Real + dense::Real>(group: &mut [&mut [T]], start: usize) -> bool {
+/// Factors a group's diagonal block, and says whether it could.
+fn factor_diagonal<T: dense::Real>(group: &mut [&mut [T]], start: usize) -> bool {
     let side = side::<T>();
     (0..group.len()).all(|place| {
         let (above, rest) = group.split_at_mut(place);

@@ -1,35 +1,41 @@
-//! The Cholesky factor of a large semidefinite matrix plus a ridge, held in panels of rows.
+//! The Cholesky factor of a large matrix, held in panels of rows.
+//!
+//! The generic entry points are `#[inline(never)]`, so that other crates link to the copies here
+//! and do not compile the kernels again.
 
 mod factor;
-pub(super) mod layout;
+pub mod layout;
 mod solve;
-pub(super) mod tiles;
+pub mod tiles;
 
 use std::ops::Range;
 
 use faer::{Mat, MatRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-pub(super) use factor::{OVERFLOW, Put, Symmetric};
+pub use factor::{Put, Symmetric};
 use tiles::side;
 
+use crate::parallel::blocks;
 use crate::simd::{Aligned, Real};
 use crate::{check, save};
 
-/// A lower triangular matrix. Each panel ends with its square block on the diagonal, and rows of
-/// the identity fill the last one.
+/// The factor `L` of `A = L Lᵀ`, in half the memory of a square matrix.
+///
+/// Each panel ends with its square block on the diagonal, and rows of the identity pad the last one.
 #[derive(Clone, Debug)]
-pub(super) struct Lower<T: Real = f64> {
+pub struct PanelCholesky<T: Real = f64> {
     entries: Aligned<T>,
     order: usize,
 }
 
-impl<T: Real> Lower<T> {
-    pub fn zeros(order: usize) -> Self {
+impl<T: Real> PanelCholesky<T> {
+    pub(crate) fn zeros(order: usize) -> Self {
         let len = Self::place(order.div_ceil(side::<T>())).start;
         Self { entries: Aligned::zeros(len), order }
     }
 
+    /// The number of rows.
     pub fn order(&self) -> usize {
         self.order
     }
@@ -49,6 +55,15 @@ impl<T: Real> Lower<T> {
         (0..).map_while(|i| rest.split_off_mut(..Self::place(i).len())).collect()
     }
 
+    /// Writes the factor over the lower triangle of `matrix`.
+    pub(super) fn write_to(&self, matrix: &mut Mat<T>) {
+        for (panel, rows) in self.panels().into_iter().zip(blocks(self.order, side::<T>())) {
+            for (j, column) in panel.chunks_exact(side::<T>()).take(rows.end).enumerate() {
+                matrix.col_as_slice_mut(j)[rows.clone()].copy_from_slice(&column[..rows.len()]);
+            }
+        }
+    }
+
     /// The entry in a row and a column.
     pub fn entry(&self, i: usize, j: usize) -> T {
         let side = side::<T>();
@@ -60,7 +75,7 @@ impl<T: Real> Lower<T> {
     }
 }
 
-impl Lower {
+impl PanelCholesky {
     fn from_matrix(matrix: MatRef<f64>) -> Self {
         let (mut lower, side) = (Self::zeros(matrix.nrows()), side::<f64>());
         for (place, panel) in lower.panels_mut().into_iter().enumerate() {
@@ -74,14 +89,14 @@ impl Lower {
     }
 }
 
-impl Serialize for Lower {
+impl Serialize for PanelCholesky {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let matrix = Mat::from_fn(self.order, self.order, |i, j| self.entry(i, j));
         save::matrix::serialize(&matrix, serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Lower {
+impl<'de> Deserialize<'de> for PanelCholesky {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let matrix = save::matrix::deserialize(deserializer)?;
         let order = matrix.nrows();

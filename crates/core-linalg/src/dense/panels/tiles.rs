@@ -1,7 +1,7 @@
 //! Arithmetic on *panels*: a few rows of a matrix, stored as `[column][row]`.
 //!
-//! A column of a panel fills three of the widest registers. Matrices that are born in this layout
-//! are never repacked, as a general library must do for each product.
+//! A column of a panel fills three of the widest registers. A general library repacks its operands
+//! into such a layout for each product. Matrices that are built in it skip that cost.
 
 use std::sync::LazyLock;
 
@@ -43,15 +43,15 @@ static SPARE_ADDERS: LazyLock<bool> = LazyLock::new(|| {
     false
 });
 
-/// The places of a tile's first row and first column within their panels.
+/// The indices of a tile's first row and first column within their panels.
 #[derive(Clone, Copy)]
-struct Corner<S> {
+struct Position<S> {
     simd: S,
     top: usize,
     left: usize,
 }
 
-impl<S: Simd> Corner<S> {
+impl<S: Simd> Position<S> {
     /// The columns of a tile. With sixteen registers, a fourth would push a sum out to memory.
     const COLUMNS: usize = if Lanes::<S>::COUNT == 8 { WIDE } else { 3 };
 
@@ -127,7 +127,7 @@ macro_rules! unrolled {
     };
     ($j:ident, $body:expr, $($place:literal)*) => {{$(
         let $j: usize = $place;
-        if $j < Corner::<S>::COLUMNS {
+        if $j < Position::<S>::COLUMNS {
             $body;
         }
     )*}};
@@ -160,13 +160,13 @@ impl<T: Real> Strip<'_, T> {
     #[inline(always)]
     fn excess<S: Simd>(&mut self, simd: S) -> &[T] {
         if self.excess.is_none() {
-            let (side, corner) = (side::<T>(), Corner { simd, top: 0, left: 0 });
+            let (side, at) = (side::<T>(), Position { simd, top: 0, left: 0 });
             let mut sums = [Lanes::splat(simd, T::ZERO); 3];
             for columns in self.entries.chunks_exact(2 * side) {
-                let (x0, x1) = (corner.rows(columns), corner.rows(&columns[side..]));
+                let (x0, x1) = (at.rows(columns), at.rows(&columns[side..]));
                 sums = registers!(|v| x0[v].mul_add(x1[v], sums[v]));
             }
-            corner.store(sums, self.excess.insert([T::ZERO; _]));
+            at.store(sums, self.excess.insert([T::ZERO; _]));
         }
         self.excess.as_ref().expect("it was just summed")
     }
@@ -184,18 +184,18 @@ impl<T: Real> Strip<'_, T> {
 
 /// Calls `job` on each tile of a square block.
 #[inline(always)]
-fn for_each_tile<S: Simd, T: Real>(simd: S, mut job: impl FnMut(Corner<S>)) {
+fn for_each_tile<S: Simd, T: Real>(simd: S, mut job: impl FnMut(Position<S>)) {
     let height = 3 * Lanes::<S, T>::COUNT;
-    for across in 0..side::<T>() / Corner::<S>::COLUMNS {
+    for across in 0..side::<T>() / Position::<S>::COLUMNS {
         for down in 0..side::<T>() / height {
-            job(Corner { simd, top: down * height, left: across * Corner::<S>::COLUMNS });
+            job(Position { simd, top: down * height, left: across * Position::<S>::COLUMNS });
         }
     }
 }
 
-/// For each `(a, c)` of `rows`, takes `a bᵀ` from a square block of `c` for each `b` of `others`,
+/// For each `(a, c)` of `rows`, subtracts `a bᵀ` from a square block of `c` for each `b` of `others`,
 /// while `c` has blocks. Each `b` has at least the columns of `a`, and only those count.
-pub fn subtract<'a, T: Real + dense::Real>(
+pub fn subtract<'a, T: dense::Real>(
     rows: &mut [(&'a [T], &mut [T])],
     others: &[&'a [T]],
     lengths: Lengths,
@@ -226,10 +226,10 @@ fn subtract_with<'a, S: Simd, T: Real>(
     pairs: bool,
 ) {
     let (side, len) = (side::<T>(), rows[0].0.len());
-    // Strips of like depth, in pairs of columns.
+    // Strips have nearly equal depths, and an even number of columns.
     let size = len.div_ceil(len.div_ceil(DEPTH * side).max(1)).max(1).next_multiple_of(2 * side);
     // The next ones are fetched a little at each tile, or the first tiles would wait for them.
-    let tiles = side * side / (3 * Lanes::<S, T>::COUNT * Corner::<S>::COLUMNS);
+    let tiles = side * side / (3 * Lanes::<S, T>::COUNT * Position::<S>::COLUMNS);
     let share = |blocks: usize| size.div_ceil(tiles * blocks).next_multiple_of(side / 3);
     let (own, theirs) = (share(others.len()), share(rows.len()));
     let cached = rows.len() * others.len() < 9;
@@ -251,17 +251,17 @@ fn subtract_with<'a, S: Simd, T: Real>(
                 for_each_tile::<S, T>(
                     simd,
                     #[inline(always)]
-                    |corner| {
+                    |at| {
                         a.prefetch(own);
                         b.prefetch(theirs);
                         let sums = match paired {
-                            true => corner.paired_product(&mut a, b),
-                            false => corner.product(a.entries, b.entries),
+                            true => at.paired_product(&mut a, b),
+                            false => at.product(a.entries, b.entries),
                         };
                         unrolled!(|j| {
-                            let column = &mut c[(corner.left + j) * side..];
-                            let old = corner.rows(column);
-                            corner.store(registers!(|v| old[v] - sums[j][v]), column);
+                            let column = &mut c[(at.left + j) * side..];
+                            let old = at.rows(column);
+                            at.store(registers!(|v| old[v] - sums[j][v]), column);
                         });
                     },
                 );
@@ -282,16 +282,16 @@ fn substitute_with<S: Simd, T: Real>(simd: S, x: &mut [T], l: &[T]) {
     for_each_tile::<S, T>(
         simd,
         #[inline(always)]
-        |corner| {
-            let known = l.len() - (side - corner.left) * side;
+        |at| {
+            let known = l.len() - (side - at.left) * side;
             let ((solved, open), (before, triangle)) = (x.split_at_mut(known), l.split_at(known));
-            let mut sums = corner.product(solved, before);
+            let mut sums = at.product(solved, before);
             unrolled!(|j| {
                 let (column, factors) = (&mut open[j * side..], &triangle[j * side..]);
-                let (old, inverse) = (corner.rows(column), T::ONE / factors[corner.left + j]);
-                corner.store(registers!(|v| (old[v] - sums[j][v]) * inverse), column);
-                if j + 1 < Corner::<S>::COLUMNS {
-                    corner.step(&mut sums, column, factors);
+                let (old, inverse) = (at.rows(column), T::ONE / factors[at.left + j]);
+                at.store(registers!(|v| (old[v] - sums[j][v]) * inverse), column);
+                if j + 1 < Position::<S>::COLUMNS {
+                    at.step(&mut sums, column, factors);
                 }
             });
         },
@@ -324,24 +324,24 @@ pub fn factor<T: Real>(block: &mut [T]) -> bool {
     simd::dispatch!(|_simd| kernel(block))
 }
 
-/// Takes `panel · vector` from `sums`.
+/// Subtracts `panel · vector` from `sums`.
 pub fn subtract_combination<T: Real>(sums: &mut [T], panel: &[T], vector: &[T]) {
     #[inline(always)]
     fn kernel<S: Simd, T: Real>(simd: S, sums: &mut [T], panel: &[T], vector: &[T]) {
         for top in (0..side::<T>()).step_by(3 * Lanes::<S, T>::COUNT) {
-            let corner = Corner { simd, top, left: 0 };
-            let mut left = corner.rows(sums);
+            let at = Position { simd, top, left: 0 };
+            let mut left = at.rows(sums);
             for (column, &factor) in panel.chunks_exact(side::<T>()).zip(vector) {
-                let (x, factor) = (corner.rows(column), Lanes::splat(simd, -factor));
+                let (x, factor) = (at.rows(column), Lanes::splat(simd, -factor));
                 left = registers!(|v| x[v].mul_add(factor, left[v]));
             }
-            corner.store(left, sums);
+            at.store(left, sums);
         }
     }
     simd::dispatch!(|simd| kernel(simd, sums, panel, vector));
 }
 
-/// Takes `panelᵀ · vector` from `sums`.
+/// Subtracts `panelᵀ · vector` from `sums`.
 pub fn subtract_projections<T: Real>(sums: &mut [T], panel: &[T], vector: &[T]) {
     #[inline(always)]
     fn kernel<S: Simd, T: Real>(simd: S, sums: &mut [T], panel: &[T], vector: &[T]) {

@@ -1,23 +1,15 @@
-//! The sample cut into cells of neighbouring rows, on which settings are judged.
+//! The sample cut into cells of neighbouring rows, on which settings are scored.
 
 use core_linalg::kernel::{Columns, Data, Kernel};
 use core_linalg::parallel;
 
-use super::search::improves;
-use super::{MOST, REFINE, Tuner, is_local, patches};
+use super::candidates::improves;
+use super::{MOST, REFINE, Score, Tuner, is_local, patches};
 use crate::Error;
-use crate::held_out::dual_factor;
 use crate::table::{Table, kinds};
 
-/// How some settings fare on all the rows.
-pub(super) struct Verdict {
-    pub loss: f64,
-    /// Each observation's squared error.
-    pub squares: Vec<f64>,
-}
-
 /// The sample as a kernel sees it: which rows are near which.
-pub(super) struct Neighbors<'a> {
+pub(super) struct Cells<'a> {
     tuner: &'a Tuner<'a>,
     rows: Data<'a>,
     /// The unit of distance along each input.
@@ -26,16 +18,16 @@ pub(super) struct Neighbors<'a> {
     cells: Vec<Vec<usize>>,
 }
 
-impl<'a> Neighbors<'a> {
+impl<'a> Cells<'a> {
     pub fn new(tuner: &'a Tuner<'a>, kernel: &Kernel) -> Result<Self, Error> {
         let (rows, family) = (tuner.rows(MOST), kernel.family());
         let units = match is_local(family) {
             true => (0..rows.x.ncols()).map(|input| kernel.length_scale(input)).collect(),
             false => Columns::of(rows.x, None)?.spreads,
         };
-        let mut neighbors = Self { tuner, rows, units, cells: Vec::new() };
-        neighbors.split((0..rows.x.nrows()).collect());
-        Ok(neighbors)
+        let mut cells = Self { tuner, rows, units, cells: Vec::new() };
+        cells.split((0..rows.x.nrows()).collect());
+        Ok(cells)
     }
 
     /// Halves the rows across their widest input, until they are few.
@@ -65,31 +57,20 @@ impl<'a> Neighbors<'a> {
     }
 
     /// An estimate of the loss of the exact fit to all the rows, at a cost in proportion to them.
-    ///
-    /// Each row is predicted from the rest of its cell. A kernel too stiff for the whole range may
-    /// still suit each cell, so the estimate is at least what it leaves unfitted of random rows.
-    pub fn judge(&self, kernel: &Kernel, ridge: f64) -> Result<Verdict, Error> {
+    /// Each row is predicted from the rest of its cell.
+    pub fn score(&self, kernel: &Kernel, ridge: f64) -> Result<Score, Error> {
         let (tuner, count, total) = (self.tuner, self.cells.len(), self.rows.x.nrows());
         if count == 1 {
-            let squares = tuner.squares(kernel, ridge, &self.rows)?;
-            return Ok(Verdict { loss: tuner.score(kernel, ridge, &self.rows)?, squares });
+            return tuner.score(kernel, ridge, &self.rows);
         }
-        let work = count as f64 * ((total / count * kinds(&self.rows)) as f64).powi(3) / 50.0;
-        let parts = parallel::try_map(self.cells.iter().enumerate(), work, |(place, cell)| {
+        let work = count as f64 * ((total / count * kinds(&self.rows)) as f64).powi(3) / 100.0;
+        let parts = parallel::try_map(&self.cells, work, |cell| {
             let table = tuner.repeats.table.select(cell.iter().copied());
             let repeats = tuner.repeats.within(&table);
-            let near = tuner.on(&repeats).squares(kernel, ridge, &table.data())?;
-            let random = self.rows.rows(place * total / count..(place + 1) * total / count);
-            let settings = tuner.settings(kernel.clone().into(), ridge);
-            let z = dual_factor(&settings, &random)?.solution(&random);
-            let outputs = z.col_iter().zip(&tuner.sizes);
-            let unfitted: f64 = outputs.map(|(z, size)| (z.norm_l2() * ridge / size).powi(2)).sum();
-            Ok::<_, Error>((near, unfitted))
+            tuner.on(&repeats).score(kernel, ridge, &table.data()).map(|score| score.squares)
         })?;
-        let unfitted: f64 = parts.iter().map(|part| part.1).sum();
-        let squares: Vec<f64> = parts.into_iter().flat_map(|part| part.0).collect();
-        let near: f64 = squares.iter().sum();
-        let worse = if near.is_nan() { f64::INFINITY } else { near.max(unfitted) };
-        Ok(Verdict { loss: worse / self.rows.total_weight(), squares })
+        let squares = parts.concat();
+        let loss = squares.iter().sum::<f64>() / self.rows.total_weight();
+        Ok(Score { loss: if loss.is_nan() { f64::INFINITY } else { loss }, squares })
     }
 }

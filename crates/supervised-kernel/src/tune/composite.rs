@@ -2,10 +2,10 @@
 
 use core_linalg::kernel::{Data, Family, Kernel, Term};
 
+use super::candidates::improves;
 use super::scalings::Scalings;
-use super::search::improves;
 use super::shape::Shape;
-use super::{Ladder, SCAN, Tuner, periods};
+use super::{Candidates, SCAN, Tuner, periods};
 use crate::Error;
 
 /// The passes over all the settings. The last only walks downhill, and the others scan.
@@ -15,7 +15,7 @@ const SWEEPS: usize = 3;
 const SHIFT: f64 = 1.0 / 256.0;
 
 /// Whether a family has settings beyond its length scales.
-pub fn has_parts(family: &Family) -> bool {
+pub fn is_composite(family: &Family) -> bool {
     matches!(family, Family::Sum(_)) || lacks_periods(family)
 }
 
@@ -32,12 +32,12 @@ struct Factor {
 }
 
 #[derive(Clone)]
-struct Blend {
+struct Sum {
     weights: Vec<f64>,
     factors: Vec<Factor>,
 }
 
-impl Blend {
+impl Sum {
     /// The kernel at a width of one. A lone factor stands for itself.
     fn shape(&self) -> Result<Shape, Error> {
         if let [Factor { shape, width, .. }] = &self.factors[..] {
@@ -62,14 +62,14 @@ struct Search<'a> {
     tuner: &'a Tuner<'a>,
     /// Random rows, which set the units.
     wide: &'a Data<'a>,
-    best: Blend,
+    best: Sum,
     ridge: Option<f64>,
     loss: f64,
 }
 
-/// The tuned kernel of a family that [`has_parts`], with its ridge and its score.
+/// The tuned kernel of a family that [`is_composite`], with its ridge and its score.
 pub fn tune(tuner: &Tuner, family: &Family, wide: &Data) -> Result<(Shape, f64, f64), Error> {
-    let best = Blend { weights: Vec::new(), factors: Vec::new() };
+    let best = Sum { weights: Vec::new(), factors: Vec::new() };
     let mut search = Search { tuner, wide, best, ridge: None, loss: f64::INFINITY };
     let mut unknown = Vec::new();
     for (term, Term { weight, factors }) in family.clone().terms().into_iter().enumerate() {
@@ -95,21 +95,21 @@ pub fn tune(tuner: &Tuner, family: &Family, wide: &Data) -> Result<(Shape, f64, 
         for factor in 0..search.best.factors.len() {
             let Factor { shape, width, .. } = &search.best.factors[factor];
             let (widths, guess) = (shape.widths(tuner, &tuner.rows(SCAN)), Some(*width));
-            search.vary(&widths, guess.filter(|_| sweep == SWEEPS), |blend, width| {
-                blend.factors[factor].width = width;
+            search.vary(&widths, guess.filter(|_| sweep == SWEEPS), |sum, width| {
+                sum.factors[factor].width = width;
             })?;
         }
         for term in 1..search.best.weights.len() {
-            let weights = Ladder::geometric(search.best.weights[0], 10f64.sqrt(), -12..=12, 4);
+            let weights = Candidates::geometric(search.best.weights[0], 10f64.sqrt(), -12..=12, 4);
             let guess = Some(search.best.weights[term]).filter(|_| sweep == SWEEPS);
-            search.vary(&weights, guess, |blend, weight| blend.weights[term] = weight)?;
+            search.vary(&weights, guess, |sum, weight| sum.weights[term] = weight)?;
         }
     }
-    Ok((search.best.shape()?, search.ridge.expect("a blend was visited"), search.loss))
+    Ok((search.best.shape()?, search.ridge.expect("a sum was visited"), search.loss))
 }
 
-fn set_period(blend: &mut Blend, factor: usize, input: usize, period: f64) {
-    if let Family::Periodic { periods } = &mut blend.factors[factor].shape.family {
+fn set_period(sum: &mut Sum, factor: usize, input: usize, period: f64) {
+    if let Family::Periodic { periods } = &mut sum.factors[factor].shape.family {
         periods[input] = period;
     }
 }
@@ -121,18 +121,16 @@ impl Search<'_> {
         Ok(Shape { family, origin, units: units.swap_remove(0) })
     }
 
-    /// The best ridge of a blend, near `guess` if there is one, and its score.
-    fn score(&self, blend: &Blend, guess: Option<f64>) -> Result<(f64, f64), Error> {
-        let (kernel, rows) = (blend.shape()?.at(1.0)?, self.tuner.rows(SCAN));
-        let score = |ridge| self.tuner.score(&kernel, ridge, &rows);
-        self.tuner.ridges(&kernel)?.minimize(guess, 2, score)
+    /// The best ridge of a sum, near `guess` if there is one, and its score.
+    fn score(&self, sum: &Sum, guess: Option<f64>) -> Result<(f64, f64), Error> {
+        self.tuner.best_ridge(&sum.shape()?.at(1.0)?, guess, 2, &self.tuner.rows(SCAN))
     }
 
-    /// Scores a blend, and keeps it if it is the best so far.
-    fn visit(&mut self, blend: Blend, guess: Option<f64>) -> Result<f64, Error> {
-        let (ridge, loss) = self.score(&blend, guess)?;
+    /// Scores a sum, and keeps it if it is the best so far.
+    fn visit(&mut self, sum: Sum, guess: Option<f64>) -> Result<f64, Error> {
+        let (ridge, loss) = self.score(&sum, guess)?;
         if self.ridge.is_none() || improves(loss, self.loss) {
-            (self.best, self.ridge, self.loss) = (blend, Some(ridge), loss);
+            (self.best, self.ridge, self.loss) = (sum, Some(ridge), loss);
         }
         Ok(loss)
     }
@@ -140,31 +138,33 @@ impl Search<'_> {
     /// Minimises over the one setting that `set` changes.
     fn vary(
         &mut self,
-        ladder: &Ladder,
+        candidates: &Candidates,
         guess: Option<f64>,
-        set: impl Fn(&mut Blend, f64),
+        set: impl Fn(&mut Sum, f64),
     ) -> Result<(), Error> {
         let trial = |value| {
-            let mut blend = self.best.clone();
-            set(&mut blend, value);
-            self.visit(blend, self.ridge)
+            let mut sum = self.best.clone();
+            set(&mut sum, value);
+            self.visit(sum, self.ridge)
         };
-        ladder.minimize(guess, 0, trial).map(|_| ())
+        candidates.minimize(guess, 1, trial).map(|_| ())
     }
 
     /// Gives an input the best of its likely periods, if any is clearly better than none. The result
     /// is the input's range.
     fn choose_period(&mut self, factor: usize, input: usize) -> Result<f64, Error> {
         let (range, periods) = periods::candidates(&self.tuner.sample, input)?;
+        // A period must gain two units of log-likelihood, and however many the rows, 2% of the loss.
+        let margin = (4.0 / self.tuner.readings(&self.tuner.sample).min(200.0)).exp();
         for period in periods {
-            let mut blend = self.best.clone();
-            set_period(&mut blend, factor, input, period);
-            blend.factors[factor].shape = self.shape(blend.factors[factor].shape.family.clone())?;
+            let mut sum = self.best.clone();
+            set_period(&mut sum, factor, input, period);
+            sum.factors[factor].shape = self.shape(sum.factors[factor].shape.family.clone())?;
             for width in [1.0, 0.25] {
-                blend.factors[factor].width = width;
-                let (ridge, loss) = self.score(&blend, None)?;
-                if self.tuner.beats(loss, self.loss) {
-                    (self.best, self.ridge, self.loss) = (blend.clone(), Some(ridge), loss);
+                sum.factors[factor].width = width;
+                let (ridge, loss) = self.score(&sum, None)?;
+                if loss * margin < self.loss {
+                    (self.best, self.ridge, self.loss) = (sum.clone(), Some(ridge), loss);
                 }
             }
         }
@@ -175,7 +175,7 @@ impl Search<'_> {
         let Some(period) = self.best.factors[factor].shape.family.period(input) else {
             return Ok(());
         };
-        let ladder = Ladder::geometric(period, 1.0 + SHIFT * period / range, -64..=64, 16);
-        self.vary(&ladder, None, |blend, period| set_period(blend, factor, input, period))
+        let candidates = Candidates::geometric(period, 1.0 + SHIFT * period / range, -64..=64, 16);
+        self.vary(&candidates, None, |sum, period| set_period(sum, factor, input, period))
     }
 }

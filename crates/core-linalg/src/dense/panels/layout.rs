@@ -1,4 +1,4 @@
-//! Copies between panels and rows that each lie together.
+//! Copies between panels and contiguous rows.
 
 use super::tiles::side;
 use crate::simd::{self, Lanes, Real, Simd};
