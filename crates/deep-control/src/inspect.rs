@@ -1,10 +1,11 @@
-//! A network seen as the solution of a control problem.
+//! A network on a problem: its objective, its gradient, and the quantities of the maximum principle.
 
+use core_linalg::check;
 use core_linalg::simd::{Aligned, dot};
 use faer::Mat;
 
-use crate::engine::{Evaluator, Trajectory};
-use crate::problem::{all_finite, finite};
+use crate::engine::{self, Evaluator, Trajectory};
+use crate::finite::{all_finite, finite};
 use crate::{Error, Network, Problem};
 
 /// The quantities of the maximum principle (the survey's equation 3.10), in the network's units.
@@ -23,7 +24,7 @@ pub struct Inspection {
     /// For each layer, the mean of `p[k+1] · f` and the running cost, plus the weight decay. In a
     /// flow `f` is `(X[k+1] - X[k]) / step`, and elsewhere `X[k+1]`.
     pub hamiltonians: Vec<f64>,
-    /// For each layer, the length of the Hamiltonian's gradient in `θ`, with the pull of the
+    /// For each layer, the length of the Hamiltonian's gradient in `θ`, including that of the
     /// smoothness penalty. Where layers share `θ`, it is that of their mean gradient.
     pub residuals: Vec<f64>,
 }
@@ -36,6 +37,52 @@ impl Inspection {
 }
 
 impl Problem<'_> {
+    /// The objective at `network`.
+    pub fn value(&self, network: &Network) -> Result<f64, Error> {
+        let value = Evaluator::new(self, network)?.evaluate(network.weights(), self.all(), None)?;
+        self.check_steps(network)?;
+        finite("the objective", value)
+    }
+
+    /// The objective at `network`, and its exact gradient in [`Network::parameters`] by the
+    /// discrete adjoint.
+    pub fn value_and_gradient(&self, network: &Network) -> Result<(f64, Vec<f64>), Error> {
+        let mut gradient = vec![0.0; network.parameters().len()];
+        Ok((self.gradient_into(network, &mut gradient)?, gradient))
+    }
+
+    /// As [`value_and_gradient`](Self::value_and_gradient), with a buffer for the gradient.
+    pub fn gradient_into(&self, network: &Network, gradient: &mut [f64]) -> Result<f64, Error> {
+        check::length("gradient", gradient.len(), network.parameters().len())?;
+        let evaluator = Evaluator::new(self, network)?;
+        let value = evaluator.evaluate(network.weights(), self.all(), Some(gradient))?;
+        self.check_steps(network)?;
+        finite("the objective", value)?;
+        if !all_finite(gradient) {
+            return Err(Error::NotFinite { what: "the gradient".into() });
+        }
+        Ok(value)
+    }
+
+    /// Requires that no equation's steps spoil the objective. It is a mean, so this looks at a few
+    /// samples: those with the extremes of the first inputs, and some that are evenly spaced.
+    fn check_steps(&self, network: &Network) -> Result<(), Error> {
+        const FEW: usize = 8;
+        if !network.architecture().is_physical() {
+            return Ok(());
+        }
+        let counted = (0..self.samples()).filter(|&sample| self.weight(sample) > 0.0);
+        let mut chosen: Vec<_> = counted.clone().step_by(self.samples().div_ceil(FEW)).collect();
+        for j in 0..self.inputs.min(FEW) {
+            let order = |a: &usize, b: &usize| self.input(*a)[j].total_cmp(&self.input(*b)[j]);
+            chosen.extend(
+                counted.clone().min_by(order).into_iter().chain(counted.clone().max_by(order)),
+            );
+        }
+        let x = Mat::from_fn(chosen.len(), self.inputs, |i, j| self.input(chosen[i])[j]);
+        engine::check_steps(network, x.as_ref())
+    }
+
     /// The states, costates and Hamiltonian of `network` at each layer.
     pub fn inspect(&self, network: &Network) -> Result<Inspection, Error> {
         let evaluator = Evaluator::new(self, network)?;

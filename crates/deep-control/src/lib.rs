@@ -27,11 +27,14 @@
 
 mod engine;
 mod error;
+mod finite;
 pub mod identify;
 mod inspect;
 mod model;
 mod objective;
+mod predict;
 mod problem;
+mod scratch;
 mod train;
 
 pub use core_linalg::check::{Fault, InputError};

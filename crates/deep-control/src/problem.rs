@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use core_linalg::check::{self, InputError};
-use core_linalg::simd::dot;
+use core_linalg::dense;
 use core_linalg::trace::{self, Function};
-use core_linalg::{dense, parallel};
-use faer::{Mat, MatRef};
+use faer::MatRef;
 
-use crate::engine::{self, Evaluator, Samples};
+use crate::finite::all_finite;
 use crate::objective::Penalty;
-use crate::{Architecture, Error, Loss, Network, Objective};
+use crate::{Architecture, Error, Loss, Network, Objective, Scaling};
 
 /// Inputs, their targets and an [`Objective`]: the control problem that a network solves.
 #[derive(Clone, Debug)]
@@ -21,7 +20,7 @@ pub struct Problem<'a> {
     pub(crate) weights: Option<Vec<f64>>,
     pub(crate) mean_weight: f64,
     /// The weight of each output in the squared loss.
-    pub(crate) emphasis: Vec<f64>,
+    pub(crate) output_weights: Vec<f64>,
     pub(crate) inputs: usize,
     pub(crate) outputs: usize,
     pub(crate) objective: Objective,
@@ -48,8 +47,18 @@ impl<'a> Problem<'a> {
         outputs: usize,
     ) -> Self {
         let (objective, running_cost) = (Objective::default(), None);
-        let (weights, emphasis) = (None, vec![1.0; outputs]);
-        Self { x, y, weights, mean_weight: 1.0, emphasis, inputs, outputs, objective, running_cost }
+        let (weights, output_weights) = (None, vec![1.0; outputs]);
+        Self {
+            x,
+            y,
+            weights,
+            mean_weight: 1.0,
+            output_weights,
+            inputs,
+            outputs,
+            objective,
+            running_cost,
+        }
     }
 
     /// The cross-entropy, with a class for each row of `x`. Classes count from zero.
@@ -86,7 +95,7 @@ impl<'a> Problem<'a> {
         }
         let largest = weights.iter().copied().fold(0.0, f64::max);
         check::positive("the largest of weights", largest)?;
-        // This scaling is exact, so whole weights stay the same as copies to the last bit.
+        // Dividing by a power of two is exact, so integer weights act exactly as repeated rows do.
         let unit =
             f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE);
         let weights: Vec<f64> = weights.iter().map(|weight| weight / unit).collect();
@@ -111,7 +120,7 @@ impl<'a> Problem<'a> {
         let y = samples.iter().flat_map(|&sample| self.target(sample)).copied().collect();
         let (objective, running_cost) = (self.objective.clone(), self.running_cost.clone());
         let data = Problem::of_rows(x, self.inputs, y, self.outputs);
-        Problem { objective, running_cost, emphasis: self.emphasis.clone(), ..data }
+        Problem { objective, running_cost, output_weights: self.output_weights.clone(), ..data }
             .with_weights(&weights)
     }
 
@@ -141,54 +150,17 @@ impl<'a> Problem<'a> {
         self.x.len() / self.inputs
     }
 
-    /// The objective at `network`.
-    pub fn value(&self, network: &Network) -> Result<f64, Error> {
-        let value = Evaluator::new(self, network)?.evaluate(network.weights(), self.all(), None)?;
-        self.check_steps(network)?;
-        finite("the objective", value)
-    }
-
-    /// The objective at `network`, and its exact gradient in [`Network::parameters`] by the
-    /// discrete adjoint.
-    pub fn value_and_gradient(&self, network: &Network) -> Result<(f64, Vec<f64>), Error> {
-        let mut gradient = vec![0.0; network.parameters().len()];
-        Ok((self.gradient_into(network, &mut gradient)?, gradient))
-    }
-
-    /// As [`value_and_gradient`](Self::value_and_gradient), with the caller's room for the gradient.
-    pub fn gradient_into(&self, network: &Network, gradient: &mut [f64]) -> Result<f64, Error> {
-        check::length("gradient", gradient.len(), network.parameters().len())?;
-        let evaluator = Evaluator::new(self, network)?;
-        let value = evaluator.evaluate(network.weights(), self.all(), Some(gradient))?;
-        self.check_steps(network)?;
-        finite("the objective", value)?;
-        if !all_finite(gradient) {
-            return Err(Error::NotFinite { what: "the gradient".into() });
+    /// Gives `network` the units of the inputs and least-squares targets, where its stages allow.
+    pub(crate) fn standardise(&self, network: &mut Network) -> Result<(), InputError> {
+        let ([inputs, outputs], weights) =
+            (network.architecture().absorbs_units(), self.weights.as_deref());
+        if inputs {
+            network.input_scaling = Scaling::standard(&self.x, self.inputs, weights)?;
         }
-        Ok(value)
-    }
-
-    /// Requires that no equation's steps spoil the objective. It is a mean, so this looks at a few
-    /// samples: those with the extremes of the first inputs, and some that are evenly spaced.
-    pub(crate) fn check_steps(&self, network: &Network) -> Result<(), Error> {
-        const FEW: usize = 8;
-        if !network.architecture().is_physical() {
-            return Ok(());
+        if outputs && self.objective.loss == Loss::Squared {
+            network.output_scaling = Scaling::standard(&self.y, self.outputs, weights)?;
         }
-        let counted = (0..self.samples()).filter(|&sample| self.weight(sample) > 0.0);
-        let mut chosen: Vec<_> = counted.clone().step_by(self.samples().div_ceil(FEW)).collect();
-        for j in 0..self.inputs.min(FEW) {
-            let order = |a: &usize, b: &usize| self.input(*a)[j].total_cmp(&self.input(*b)[j]);
-            chosen.extend(
-                counted.clone().min_by(order).into_iter().chain(counted.clone().max_by(order)),
-            );
-        }
-        let x = Mat::from_fn(chosen.len(), self.inputs, |i, j| self.input(chosen[i])[j]);
-        engine::check_steps(network, x.as_ref())
-    }
-
-    pub(crate) fn all(&self) -> Samples<'static> {
-        Samples::Range(0, self.samples())
+        Ok(())
     }
 
     pub(crate) fn penalty(&self) -> Penalty {
@@ -232,10 +204,12 @@ impl<'a> Problem<'a> {
     }
 
     fn check_probabilities(&self) -> Result<(), InputError> {
+        /// Probabilities may have been computed in single precision.
+        const ROUNDING: f64 = 1e-5;
         check::at_least("the number of classes", self.outputs, 2)?;
         for (i, row) in self.y.chunks_exact(self.outputs).enumerate() {
             let (least, sum) = (row.iter().copied().fold(0.0, f64::min), row.iter().sum::<f64>());
-            if least < 0.0 || (sum - 1.0).abs() > 1e-5 {
+            if least < 0.0 || (sum - 1.0).abs() > ROUNDING {
                 check::non_negative(&format!("a probability in row {i} of y"), least)?;
                 check::range(&format!("the sum of row {i} of y"), sum, false, "1")?;
             }
@@ -254,17 +228,4 @@ fn finite_rows<'a>(name: &str, a: MatRef<'a, f64>) -> Result<Cow<'a, [f64]>, Inp
         check::finite(name, a)?;
     }
     Ok(rows)
-}
-
-/// A finite sum of squares settles it at the speed of memory.
-pub(crate) fn all_finite(values: &[f64]) -> bool {
-    let check = |part: &[f64]| {
-        let finite = dot(part, part).is_finite() || part.iter().all(|value| value.is_finite());
-        finite.then_some(()).ok_or(())
-    };
-    parallel::try_for_each(values.chunks(1 << 16), 0.2 * values.len() as f64, check).is_ok()
-}
-
-pub(crate) fn finite(what: &str, value: f64) -> Result<f64, Error> {
-    if value.is_finite() { Ok(value) } else { Err(Error::NotFinite { what: what.into() }) }
 }

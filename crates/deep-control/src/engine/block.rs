@@ -2,11 +2,11 @@
 
 use core_linalg::progress::{self, Cancelled};
 
-use super::memory::take;
 use super::samples::{Samples, fill_shares, gather};
 use super::step::{Gradient, Step, scratch_rows};
-use super::{Number, UNNOTICED, loss};
+use super::{UNNOTICED, loss};
 use crate::model::Layer;
+use crate::scratch::{Number, take};
 use crate::{Network, Problem};
 
 /// A network's layers and units, with the room that they take per sample.
@@ -26,11 +26,11 @@ pub(super) struct Adjoint<'a, T> {
     pub gradient: &'a mut [T],
     /// Whether to overwrite the gradient, which is otherwise added to.
     pub overwrite: bool,
-    /// Is shown the state and the costate at each layer, from the last.
-    pub witness: Option<Witness<'a, T>>,
+    /// Receives the state and the costate at each layer, from the last.
+    pub observer: Option<Observer<'a, T>>,
 }
 
-type Witness<'a, T> = &'a mut dyn FnMut(&[T], &[T]);
+type Observer<'a, T> = &'a mut dyn FnMut(&[T], &[T]);
 
 impl<'a> Plan<'a> {
     pub fn new(network: &'a Network) -> Self {
@@ -51,7 +51,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The samples in a block of `rows` rows: few enough for it to stay in the second-level cache,
-    /// and enough to pay for fetching the weights.
+    /// and enough to make loading the weights worthwhile.
     pub fn block_size<T: Number>(&self, rows: usize) -> usize {
         const CACHE_LINES: usize = 8192;
         const MOST_LINES: usize = 1 << 22;
@@ -61,7 +61,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Reports layer `k`, if a block of `n` samples takes long enough to notice.
-    pub fn pace(&self, k: usize, n: usize) -> Result<(), Cancelled> {
+    pub fn report_layer(&self, k: usize, n: usize) -> Result<(), Cancelled> {
         if self.cost * (n as f64) < UNNOTICED {
             return Ok(());
         }
@@ -89,26 +89,32 @@ impl<'a> Plan<'a> {
 
         let mut at = 0;
         for (k, layer) in self.layers.iter().enumerate() {
-            self.pace(k, n)?;
+            self.report_layer(k, n)?;
             step(layer).forward(&mut tape[at..], scratch);
             at += layer.tape_rows() * n;
         }
         let mut cost = loss::terminal(problem, &tape[at..], targets, shares, costate);
 
-        let mut witness = adjoint.as_mut().and_then(|adjoint| adjoint.witness.take());
-        let witnessed = witness.is_some();
+        let mut observer = adjoint.as_mut().and_then(|adjoint| adjoint.observer.take());
+        let is_observed = observer.is_some();
         let mut show = |state: &[T], costate: &[T]| {
-            witness.iter_mut().for_each(|see| see(state, &costate[..state.len()]))
+            observer.iter_mut().for_each(|see| see(state, &costate[..state.len()]))
         };
         show(&tape[at..], costate);
         for (done, layer) in self.layers.iter().rev().enumerate() {
-            self.pace(done, n)?;
+            self.report_layer(done, n)?;
             at -= layer.tape_rows() * n;
             if let Some(Adjoint { gradient, overwrite, .. }) = &mut adjoint {
                 let stale = *overwrite && (layer.varies() || layer.ends_stage());
                 let gradient =
                     &mut Gradient { entries: &mut gradient[layer.parameters.clone()], stale };
-                step(layer).backward(&tape[at..], costate, at > 0 || witnessed, scratch, gradient);
+                step(layer).backward(
+                    &tape[at..],
+                    costate,
+                    at > 0 || is_observed,
+                    scratch,
+                    gradient,
+                );
             }
             let state = &tape[at..][..layer.inputs * n];
             cost += loss::running(problem, layer, [state, targets, shares], costate);

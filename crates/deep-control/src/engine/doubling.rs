@@ -4,22 +4,21 @@ use core_linalg::trace::Expr;
 use core_linalg::{parallel, progress};
 use faer::MatRef;
 
-use super::Number;
-use super::memory::{take, with_scratch};
 use super::samples::{Samples, gather};
 use super::step::{Step, scratch_rows};
 use crate::model::Layer;
+use crate::scratch::{Number, take, with_scratch};
 use crate::{Error, Field, Flow, Network, Stage};
 
 /// The samples that are followed together.
 const BLOCK: usize = 128;
 
-/// The error that spoils a component, as a share of its size over the last quarter of the horizon.
-/// That size is small after a decay, but not where an oscillation happens to cross zero.
-/// It counts as no more than the range of the whole path, so that a far origin hides no error.
+/// The largest error of a component, as a share of its peak over the last quarter of the horizon.
+/// Unlike its final value, that peak is not small just because an oscillation crosses zero. The range
+/// of the whole path is used if it is smaller, so that a large offset hides no error.
 const SPOILED: f64 = 1e-2;
 
-/// An error of this many times a component's peak is no inaccuracy, but growth that the steps made.
+/// An error of this many times a component's peak means that the steps are unstable.
 const UNSTABLE: f64 = 10.0;
 
 /// Differences below this share of a component's peak may be rounding.
@@ -49,7 +48,8 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
             if let Stage::Flow(flow @ Flow { field: Field::Custom(_), .. }) = start.stage {
                 let mut factor = 1;
                 while factor <= MOST {
-                    // What the steps miss of a forcing they miss for all rows, so one block looks.
+                    // A forcing in time is the same for all rows, so only the first block checks
+                    // whether the steps skip over it.
                     let parts = match first {
                         0 => parts_to_compare(flow, theta, &state, n, factor)?,
                         _ => 2,
@@ -62,7 +62,7 @@ pub(crate) fn check_steps(network: &Network, x: MatRef<f64>) -> Result<(), Error
                     path = if parts == 2 { finer } else { follow(factor)? };
                 }
                 if factor > 1 {
-                    // What no step makes finite is the equation's own overflow.
+                    // If the shortest steps overflow too, the cause is the equation, not the steps.
                     let finite = path.end.iter().all(|value| value.is_finite());
                     return Ok(finite.then_some((index, flow.layers, factor)));
                 }
@@ -98,7 +98,8 @@ fn parts_to_compare(
     flow.scheme.tableau().parts_to_compare(rates, &state, flow.horizon, steps)
 }
 
-/// Where a stage takes a block, with each entry's extremes on the way, and its largest size late on it.
+/// The path of a block through a stage: for each entry its end, its extremes, and its peak over the
+/// last quarter.
 struct Path {
     end: Vec<f64>,
     extremes: Vec<[f64; 2]>,

@@ -10,29 +10,16 @@ use core_linalg::progress::{self, Cancelled};
 use core_linalg::simd::dispatch;
 
 use super::block::{Adjoint, Plan};
-use super::memory::with_scratch;
 use super::samples::Samples;
-use super::{AWAKE, Number, UNNOTICED};
-use crate::model::Layer;
+use super::{AWAKE, UNNOTICED};
+use crate::model::{Layer, Weights};
 use crate::objective::Penalty;
+use crate::scratch::{Number, with_scratch};
 use crate::{Error, Network, Precision, Problem};
 
 /// The most shards of a batch, and the most numbers in their gradients together.
 const SHARDS: usize = 32;
 const SHARD_GRADIENTS: usize = 1 << 23;
-
-/// Parameters, and a place for their copy in single precision.
-#[derive(Clone, Copy)]
-pub(crate) struct Weights<'a> {
-    pub exact: &'a [f64],
-    pub rounded: &'a OnceLock<Vec<f32>>,
-}
-
-impl<'a> Weights<'a> {
-    pub(super) fn single(self) -> &'a [f32] {
-        self.rounded.get_or_init(|| self.exact.iter().map(|&weight| weight as f32).collect())
-    }
-}
 
 /// A problem's objective as a function of the parameters of one network.
 #[derive(Clone)]
@@ -148,8 +135,10 @@ impl<'a> Evaluator<'a> {
         let (plan, wanted) = (&self.plan, !gradient.is_empty());
         let blocks = shard.len().div_ceil(plan.block_size::<T>(plan.rows()));
         let n = shard.len().div_ceil(blocks).next_multiple_of(T::LINE);
-        // A small gradient is cleared at once, so that its lines leave another core's cache together.
-        let cleared = gradient.len() <= 2048;
+        // A small gradient is cleared in one pass, which fetches it from another core's cache sooner
+        // than layer by layer.
+        const SMALL: usize = 2048;
+        let cleared = gradient.len() <= SMALL;
         if cleared {
             gradient.fill(T::ZERO);
         }
@@ -157,7 +146,7 @@ impl<'a> Evaluator<'a> {
             (0..blocks).try_fold(0.0, |cost, block| {
                 report(block * n)?;
                 let adjoint =
-                    Adjoint { gradient, overwrite: block == 0 && !cleared, witness: None };
+                    Adjoint { gradient, overwrite: block == 0 && !cleared, observer: None };
                 let samples = (shard.part(block, blocks, T::LINE), 1.0 / count as f64);
                 let adjoint = wanted.then_some(adjoint);
                 Ok(cost + plan.sweep(self.problem, parameters, samples, space, adjoint)?)
@@ -165,15 +154,22 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// Each shard pays for a gradient of its own, so it must have samples and work enough.
-    /// A lone shard shares the bands of its layers instead.
+    /// The number of shards. Each has a gradient of its own to clear and add up, so it needs enough
+    /// samples and work. With one shard, threads share the bands of its layers instead.
     fn shards(&self, count: usize, work: f64) -> usize {
+        /// The samples of a shard, the fewest that are split in two, and a shard's least nanoseconds.
+        const SAMPLES: usize = 64;
+        const FEWEST_TO_SPLIT: usize = 48;
+        const LEAST_WORK: f64 = 25e3;
         let room = SHARD_GRADIENTS / self.network().parameters().len().max(1);
-        // A gradient that does not fit the cache needs more samples to pay for it.
-        let each = if room < 32 { 128 } else { 64 };
-        let by_samples =
-            if count >= 48 && room >= 4 { (count / each).max(2) } else { count / each };
-        let shards = by_samples.min((work / 25e3) as usize).min(room.max(2)).clamp(1, SHARDS);
+        // A gradient that does not fit the cache costs more, so its shard takes more samples.
+        let each = if room < SHARDS { 2 * SAMPLES } else { SAMPLES };
+        let by_samples = if count >= FEWEST_TO_SPLIT && room >= 4 {
+            (count / each).max(2)
+        } else {
+            count / each
+        };
+        let shards = by_samples.min((work / LEAST_WORK) as usize).min(room.max(2)).clamp(1, SHARDS);
         1 << shards.ilog2()
     }
 }

@@ -8,9 +8,9 @@ use core_linalg::check;
 use core_linalg::trace::{self, Expr, Function};
 
 use super::block::Plan;
-use super::memory::{take, with_scratch};
 use super::step::{Gradient, Step};
 use crate::model::{add_rows, evaluate_traced};
+use crate::scratch::{take, with_scratch};
 use crate::{Dynamics, Error, Field, Network};
 
 impl Field {

@@ -2,10 +2,12 @@
 
 use core_linalg::simd::{Lanes, Simd, dispatch, dot};
 
-use super::Number;
-use super::memory::{fill_wide, widen, with_scratch};
 use crate::model::{Layer, evaluate_traced};
+use crate::scratch::{Number, fill_wide, widen, with_scratch};
 use crate::{Loss, Problem};
+
+/// Logits further below the largest change no sum, and would bring slow subnormal numbers into the adjoint.
+const LEAST_LOGIT: f64 = -50.0;
 
 /// The loss of `outputs`. Its gradient overwrites `costate`.
 pub(super) fn terminal<T: Number>(
@@ -16,7 +18,7 @@ pub(super) fn terminal<T: Number>(
     costate: &mut [T],
 ) -> f64 {
     dispatch!(|simd| match problem.objective.loss {
-        Loss::Squared => squared(simd, &problem.emphasis, outputs, targets, shares, costate),
+        Loss::Squared => squared(simd, &problem.output_weights, outputs, targets, shares, costate),
         Loss::CrossEntropy => cross_entropy(simd, outputs, targets, shares, costate),
     })
 }
@@ -24,7 +26,7 @@ pub(super) fn terminal<T: Number>(
 #[inline(always)]
 fn squared<S: Simd, T: Number>(
     simd: S,
-    emphasis: &[f64],
+    output_weights: &[f64],
     outputs: &[T],
     targets: &[T],
     shares: &[T],
@@ -32,8 +34,8 @@ fn squared<S: Simd, T: Number>(
 ) -> f64 {
     let n = shares.len();
     let mut total = Lanes::splat(simd, T::ZERO);
-    for (row, weight) in (0..outputs.len()).step_by(n).zip(emphasis) {
-        let per_output = T::of(weight / emphasis.len() as f64);
+    for (row, weight) in (0..outputs.len()).step_by(n).zip(output_weights) {
+        let per_output = T::of(weight / output_weights.len() as f64);
         for (k, share) in shares.chunks_exact(Lanes::<S, T>::COUNT).enumerate() {
             let at = row + k * Lanes::<S, T>::COUNT;
             let error = Lanes::load(simd, &outputs[at..]) - Lanes::load(simd, &targets[at..]);
@@ -65,8 +67,7 @@ fn cross_entropy<S: Simd, T: Number>(
         for at in classes.clone() {
             let (logit, target) =
                 (Lanes::load(simd, &logits[at..]) - top, Lanes::load(simd, &targets[at..]));
-            // Smaller odds change no sum, and would bring slow subnormal numbers into the adjoint.
-            let odds = logit.max(zero.constant(-50.0)).exp();
+            let odds = logit.max(zero.constant(LEAST_LOGIT)).exp();
             odds.store(&mut costate[at..]);
             (partition, mass, score) =
                 (partition + odds, mass + target, target.mul_add(logit, score));

@@ -10,7 +10,6 @@ mod doubling;
 mod evaluator;
 mod grey_box;
 mod loss;
-mod memory;
 mod pointwise;
 mod prediction;
 mod product;
@@ -20,27 +19,14 @@ mod tiles;
 mod trajectory;
 
 pub(crate) use doubling::check_steps;
-pub(crate) use evaluator::{Evaluator, Weights};
-pub(crate) use memory::{widen, with_scratch};
-pub(crate) use pointwise::total;
+pub(crate) use evaluator::Evaluator;
 pub(crate) use prediction::{predict, states};
 pub(crate) use samples::Samples;
 pub(crate) use trajectory::{Probe, Trajectory};
 
-use core_linalg::simd;
-
-/// Gradients come one after another and find the threads awake, so sharing work pays this much
-/// sooner than it usually does.
+/// Gradients follow each other closely, so the threads are still awake and sharing pays sooner than
+/// usual. Estimates of work are multiplied by this.
 const AWAKE: f64 = 2.0;
 
 /// Work shorter than this many nanoseconds reports no progress of its own.
 const UNNOTICED: f64 = 3e7;
-
-/// `f64` or `f32`.
-pub(crate) trait Number: simd::Real {
-    /// The samples in a cache line, which is also the widest register.
-    const LINE: usize = 64 / size_of::<Self>();
-}
-
-impl Number for f64 {}
-impl Number for f32 {}

@@ -2,8 +2,8 @@
 
 use core_linalg::simd::{Lanes, Simd, dispatch};
 
-use super::Number;
 use crate::Activation;
+use crate::scratch::Number;
 
 /// Runs `body` with `activation` as a constant, so that its loop holds no branch on it.
 macro_rules! specialised {
@@ -134,13 +134,4 @@ fn combine_lanes<S: Simd, T: Number, const N: usize>(
         }
         sum.store(output);
     }
-}
-
-/// The sum of a row of a block.
-pub(crate) fn total<T: Number>(row: &[T]) -> T {
-    let mut sums = [T::ZERO; 8];
-    for chunk in row.as_chunks::<8>().0 {
-        sums.iter_mut().zip(chunk).for_each(|(sum, &value)| *sum += value);
-    }
-    sums.into_iter().fold(T::ZERO, |total, sum| total + sum)
 }

@@ -5,12 +5,11 @@ use core_linalg::{check, dense, parallel};
 use faer::reborrow::ReborrowMut;
 use faer::{Mat, MatMut, MatRef};
 
-use super::Number;
 use super::block::Plan;
-use super::memory::{take, with_scratch};
 use super::samples::{Samples, gather};
 use super::step::Step;
-use crate::problem::all_finite;
+use crate::finite::all_finite;
+use crate::scratch::{Number, take, with_scratch};
 use crate::{Error, Network, Precision};
 
 /// The network's outputs for the rows of `x`. They may have overflowed, but `x` is checked.
@@ -100,7 +99,7 @@ impl Plan<'_> {
         let scratch = take(&mut space, self.scratch_rows * n);
         gather(x, &self.network.input_scaling, Samples::Range(0, used), n, space);
         for (k, layer) in self.layers.iter().enumerate() {
-            self.pace(k, n)?;
+            self.report_layer(k, n)?;
             keep(k, space);
             let theta = &parameters[layer.parameters.clone()];
             Step { layer, theta, n, used }.forward(space, scratch);

@@ -1,16 +1,16 @@
 //! The three matrix products of a dense layer, on a block of which `used` columns are samples.
 //!
 //! The lanes usually run along the samples. Where that would leave most of them idle, or need a sum
-//! across them for every weight, the block is turned so that they run along the rows of `W`.
+//! across them for every weight, the block is transposed so that they run along the rows of `W`.
 //!
 //! A wide layer is cut into bands of units, which stay in the cache and which threads share when
 //! there are too few samples to share instead. No sum is reordered, so the cut changes no result.
 
+use crate::scratch::{Number, with_scratch};
 use core_linalg::parallel;
 
-use super::memory::with_scratch;
+use super::AWAKE;
 use super::tiles::{self, Matrix, Start};
-use super::{AWAKE, Number};
 
 /// The units in a band, and the most weights of a layer that is not cut.
 const BAND: usize = 24;
@@ -19,7 +19,7 @@ const NARROW: usize = 80 * 80;
 /// The most rows of `W` that a product walks down at once. Each lies on a page of its own.
 const DEPTH: usize = 128;
 
-/// Whether `used` samples are so few that a product with `w` does better to turn them. It then
+/// Whether `used` samples are so few that a product with `w` is quicker on their transpose. It then
 /// reads past the last row of `w`, into the biases.
 fn are_few<T: Number>(w: Matrix<T>, used: usize) -> bool {
     used <= T::LINE / 2 && w.columns >= 32 * used && w.rows >= T::LINE
@@ -63,7 +63,7 @@ fn in_bands<T: Number, P: Copy>(
 }
 
 /// Runs `job` on the transpose of the first `used` columns of `block`.
-fn turned<T: Number>(block: Matrix<T>, used: usize, job: impl FnOnce(Matrix<T>)) {
+fn on_transpose<T: Number>(block: Matrix<T>, used: usize, job: impl FnOnce(Matrix<T>)) {
     // Rows that are an odd number of cache lines apart do not evict each other.
     let stride = (block.rows.div_ceil(T::LINE) | 1) * T::LINE;
     with_scratch(used * stride, |entries| {
@@ -82,7 +82,7 @@ pub(super) fn affine<T: Number>(
 ) {
     let (n, weights) = (x.columns, w.rows * w.columns);
     if are_few(w, used) {
-        return turned(x, used, |samples| {
+        return on_transpose(x, used, |samples| {
             in_bands(weights, used, (output, n), [()], |first, output, ()| {
                 output
                     .chunks_exact_mut(n)
@@ -137,8 +137,8 @@ pub(super) fn transposed<T: Number>(
     if w.rows * w.columns <= NARROW {
         return tiles::multiply::<T, true>([&w; 2], &delta, start, output);
     }
-    // At such widths a column crowds into a few sets of the cache, so a band that is read often is
-    // copied first.
+    // When rows are a multiple of 2 KiB apart, a column maps to only a few cache sets. So a band that
+    // is read often is copied first.
     let crowded = (w.columns * size_of::<T>()).is_multiple_of(2048) && n >= 8 * tiles::span::<T>();
     let slices = slices(w.rows, DEPTH, start);
     in_bands(w.rows * w.columns, used, (output, n), slices, |first, output, (at, len, start)| {
@@ -168,11 +168,11 @@ pub(super) fn outer<T: Number>(
 ) {
     let (weights, columns) = (gradient.len(), x.rows);
     let band = |first, gradient: &[T]| delta.some_rows(first, gradient.len() / columns);
-    // The multiplications of each way, with its shuffles and its setting up counted as some more.
+    // The cost of each layout in multiplications. The added terms stand for shuffles and setup.
     let along_samples = delta.rows * columns * (x.columns + 2 * T::LINE);
     let along_rows = (delta.rows + 10) * columns.next_multiple_of(T::LINE) * (used + 4);
     if along_rows + 256 * T::LINE < along_samples {
-        return turned(x, used, |samples| {
+        return on_transpose(x, used, |samples| {
             in_bands(weights, used, (gradient, columns), [()], |first, gradient, ()| {
                 tiles::multiply::<T, false>([&band(first, gradient); 2], &samples, start, gradient);
             });

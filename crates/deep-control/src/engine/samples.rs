@@ -2,10 +2,12 @@
 
 use core_linalg::simd::{dispatch, prefetch};
 
-use super::Number;
-use super::memory::with_scratch;
 use super::tiles::{self, Matrix};
+use crate::scratch::{Number, with_scratch};
 use crate::{Problem, Scaling};
+
+/// Rows of this many entries are transposed in registers.
+const WIDE: usize = 32;
 
 /// Some of a problem's samples.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +15,12 @@ pub(crate) enum Samples<'a> {
     /// From the first number up to the second.
     Range(usize, usize),
     Listed(&'a [usize]),
+}
+
+impl Problem<'_> {
+    pub(crate) fn all(&self) -> Samples<'static> {
+        Samples::Range(0, self.samples())
+    }
 }
 
 impl Samples<'_> {
@@ -72,7 +80,7 @@ pub(super) fn gather<T: Number>(
 ) {
     let (offset, inverse) = (units.offset(), units.inverse());
     let (width, last) = (offset.len(), samples.len() - 1);
-    if width >= 32 {
+    if width >= WIDE {
         return gather_by_rows(rows, units, samples, n, block);
     }
     for first in (0..n).step_by(8) {
@@ -104,7 +112,7 @@ fn gather_by_rows<T: Number>(
     with_scratch(T::LINE * stride, |lines: &mut [T]| {
         for first in (0..n).step_by(T::LINE) {
             for (place, line) in (first..).zip(lines.chunks_exact_mut(stride)) {
-                // The rows of a batch lie anywhere in memory.
+                // The rows of a shuffled batch are scattered, so the hardware cannot prefetch them.
                 let ahead = start(place + 2);
                 (0..width).step_by(f64::LINE).for_each(|j| prefetch(rows, ahead + j));
                 dispatch!(|_simd| standardise(&rows[start(place)..], units, line));

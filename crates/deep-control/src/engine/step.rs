@@ -5,11 +5,11 @@
 
 use core_linalg::simd::axpy;
 
-use super::memory::{add_wide, fill_wide, take, widen};
 use super::pointwise::{Advance, Term, activate, combine, deactivate};
+use super::product;
 use super::tiles::{Matrix, Start};
-use super::{Number, product};
 use crate::model::Layer;
+use crate::scratch::{Number, add_wide, fill_wide, take, widen};
 use crate::{Activation, Field, Flow, Stage};
 
 /// A layer with its parameters, on blocks of `n` samples.
@@ -24,8 +24,8 @@ pub(super) struct Step<'a, T> {
 /// Where a layer sums its gradient in the parameters.
 pub(super) struct Gradient<'a, T> {
     pub entries: &'a mut [T],
-    /// Whether the entries are yet to be cleared. That is left until they are summed into, while
-    /// they are in the cache.
+    /// Whether the entries hold old values. They are cleared at their first use, which saves a pass
+    /// over memory.
     pub stale: bool,
 }
 
@@ -52,11 +52,11 @@ impl<T: Number> Step<'_, T> {
                 kept.copy_from_slice(&input[..kept.len()]);
                 padding.fill(T::ZERO);
             }
-            Stage::Flow(flow) => self.advance(flow, tape, scratch),
+            Stage::Flow(flow) => self.flow_forward(flow, tape, scratch),
         }
     }
 
-    /// Takes `costate` from the layer's output to its input, unless no one needs it there, and adds
+    /// Takes `costate` from the layer's output to its input, if it is `needed` there, and adds
     /// the gradient in the parameters to `gradient`.
     pub fn backward(
         &self,
@@ -83,12 +83,12 @@ impl<T: Number> Step<'_, T> {
             }
             Stage::Resize { .. } => costate[self.kept()..input.len()].fill(T::ZERO),
             Stage::Flow(flow) => {
-                self.retreat(flow, tape, &mut costate[..input.len()], scratch, gradient)
+                self.flow_backward(flow, tape, &mut costate[..input.len()], scratch, gradient)
             }
         }
     }
 
-    fn advance(&self, flow: &Flow, tape: &mut [T], scratch: &mut [T]) {
+    fn flow_forward(&self, flow: &Flow, tape: &mut [T], scratch: &mut [T]) {
         let (size, h, stages) =
             (self.layer.inputs * self.n, self.layer.duration(), flow.scheme.stages());
         for (i, stage) in stages.iter().enumerate() {
@@ -128,9 +128,9 @@ impl<T: Number> Step<'_, T> {
         }
     }
 
-    /// The stages of [`Self::advance`] in reverse. A slope feeds the step's result and the next
+    /// The stages of [`Self::flow_forward`] in reverse. A slope feeds the step's result and the next
     /// stage's point, so its costate is a sum of their two.
-    fn retreat(
+    fn flow_backward(
         &self,
         flow: &Flow,
         tape: &[T],

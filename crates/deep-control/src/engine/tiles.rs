@@ -3,9 +3,8 @@
 //! The operands are read where they lie. A general product would first repack them, which costs
 //! more than the arithmetic at the usual widths.
 
+use crate::scratch::Number;
 use core_linalg::simd::{Lanes, Simd, dispatch, prefetch};
-
-use super::Number;
 
 /// A matrix whose rows start `stride` entries apart. Products borrow it: at small widths, a copy
 /// for each call costs as much as the arithmetic.
@@ -57,7 +56,7 @@ macro_rules! tiles {
     ($total:expr, $largest:expr, [$($case:literal)*], |$at:ident, $size:ident| $body:expr) => {{
         let mut $at = 0;
         while $at < $total {
-            // A last tile that is too small would leave the multipliers waiting for their results.
+            // A very small last tile cannot hide the latency of its sums, so the last two are evened out.
             let left = $total - $at;
             let short_tail = left > $largest && left - $largest <= $largest / 3;
             let room = if short_tail { left.div_ceil(2) } else { left };
@@ -77,7 +76,7 @@ const fn breadth<S: Simd>(cramped: usize) -> usize {
     if S::REGISTER_COUNT >= 32 { 4 } else { cramped }
 }
 
-/// The columns of a tile of [`multiply`], which reads `a` once for each so many.
+/// The columns in a tile of [`multiply`], which reads all of `a` once for each tile of columns.
 pub(super) fn span<T: Number>() -> usize {
     fn of<S: Simd, T: Number>(_: S) -> usize {
         breadth::<S>(2) * Lanes::<S, T>::COUNT
@@ -87,7 +86,7 @@ pub(super) fn span<T: Number>() -> usize {
 
 /// `output = start + a b`, or `start + aᵀ b` if `TRANSPOSED`, with the lanes along the rows of `b`.
 ///
-/// The `a` of the `next` product is fetched from memory meanwhile.
+/// Meanwhile `next`, the `a` of the following product, is prefetched.
 pub(super) fn multiply<T: Number, const TRANSPOSED: bool>(
     [a, next]: [&Matrix<T>; 2],
     b: &Matrix<T>,

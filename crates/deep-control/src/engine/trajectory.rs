@@ -5,13 +5,13 @@ use core_linalg::check;
 use core_linalg::simd::{Aligned, axpy};
 
 use super::block::Adjoint;
-use super::memory::with_scratch;
 use super::samples::{fill_shares, gather};
 use super::step::{Gradient, Step, scratch_rows};
-use super::{Evaluator, Number, loss};
+use super::{Evaluator, loss};
 use crate::Error;
+use crate::finite::all_finite;
 use crate::model::Layer;
-use crate::problem::all_finite;
+use crate::scratch::{Number, with_scratch};
 
 /// The solution of the state and adjoint equations (the survey's 3.11) for given controls.
 pub(crate) struct Trajectory {
@@ -19,7 +19,7 @@ pub(crate) struct Trajectory {
     pub value: f64,
     pub gradient: Vec<f64>,
     /// The penalty's part of the gradient.
-    pub pull: Vec<f64>,
+    pub penalty_gradient: Vec<f64>,
     /// A block of all samples before each layer, and after the last.
     pub states: Vec<Aligned>,
     /// The derivative of the objective in each of those.
@@ -41,19 +41,28 @@ impl Trajectory {
         };
         let (share, mut gradient) = (1.0 / count as f64, vec![0.0; parameters.len()]);
         let adjoint =
-            Adjoint { gradient: &mut gradient, overwrite: false, witness: Some(&mut record) };
+            Adjoint { gradient: &mut gradient, overwrite: false, observer: Some(&mut record) };
         let cost = with_scratch(plan.rows() * n, |space| {
             plan.sweep(problem, &parameters, (problem.all(), share), space, Some(adjoint))
         })?;
-        let mut pull = vec![0.0; parameters.len()];
-        let value = cost + penalty.add(&plan.layers, &parameters, Some(&mut pull));
-        axpy(&mut gradient, 1.0, &pull);
+        let mut penalty_gradient = vec![0.0; parameters.len()];
+        let value = cost + penalty.add(&plan.layers, &parameters, Some(&mut penalty_gradient));
+        axpy(&mut gradient, 1.0, &penalty_gradient);
         states.reverse();
         costates.reverse();
         let (mut shares, mut targets) = (Aligned::zeros(n), Aligned::zeros(problem.outputs * n));
         fill_shares(problem, problem.all(), share, &mut shares);
         gather(&problem.y, &plan.network.output_scaling, problem.all(), n, &mut targets);
-        Ok(Self { parameters, value, gradient, pull, states, costates, shares, targets })
+        Ok(Self {
+            parameters,
+            value,
+            gradient,
+            penalty_gradient,
+            states,
+            costates,
+            shares,
+            targets,
+        })
     }
 
     /// Whether a method that never raises the objective may move here from `other`.

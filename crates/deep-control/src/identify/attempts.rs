@@ -1,19 +1,19 @@
-//! Where the search starts, and what is tried when its fit leaves a pattern in the misses.
+//! Where the search starts, and what is tried when its fit leaves a pattern in the residuals.
 
 use core_linalg::check;
 
 use super::equations::Equations;
 use super::iterate::Iterate;
 use super::records::Records;
-use super::shots::{Course, Lost, Point};
+use super::shots::{Lost, Point, Segmented};
 use super::{Identified, Plant, Run, lengthening, search};
 use crate::Error;
 
 /// A record is cut into at least this many segments, which fill the SIMD lanes.
 const SEGMENTS: usize = 32;
 
-/// A fit that leaves more than this share of an output's pattern is doubted, and one that leaves
-/// more than the second share of every output's is an error.
+/// A fit that leaves more than the share `DOUBTFUL` of any output's pattern gets another attempt. One
+/// that leaves more than `UNEXPLAINED` of every output's is an error.
 const DOUBTFUL: f64 = 0.25;
 const UNEXPLAINED: f64 = 0.5;
 
@@ -25,7 +25,8 @@ const SHORT: usize = 300;
 enum Attempt {
     /// Segments of the usual length, side by side. It is the quickest.
     Segments,
-    /// One path for each run, which never leaves its domain, fitted to ever more readings.
+    /// One path for each run, fitted to ever more readings. No state is set from a noisy reading, so
+    /// none leaves the equation's domain.
     Lengthening,
     /// A segment for each point, which holds the paths closest to the readings.
     Points,
@@ -59,12 +60,12 @@ impl Plant {
             let converged = search::run(&mut at)?;
             evaluations += at.evaluations;
             let fit = Identified::new(&at)?;
-            let rank = |converged: bool, fit: &Identified| (converged, fit.likelihood);
+            let rank = |converged: bool, fit: &Identified| (converged, fit.log_likelihood);
             if best.as_ref().is_none_or(|best| rank(converged, &fit) > rank(best.0, &best.1)) {
                 best = Some((converged, fit));
             }
             let is_good = |fit: &Identified| {
-                // A constant that has run off to where it has no effect is the mark of a false minimum.
+                // A constant that has drifted to where it has no effect suggests a false minimum.
                 let is_suspect = points < SHORT || !fit.undetermined().is_empty();
                 let allowed = if is_suspect && self.network.is_none() { 0.0 } else { DOUBTFUL };
                 fit.unexplained.iter().all(|&share| share <= allowed)
@@ -94,26 +95,26 @@ impl Attempt {
         equations: &'a Equations,
         records: &'a Records,
     ) -> Result<Result<Iterate<'a>, Lost>, Error> {
-        let (natural, points) = (records.memory() as f64, records.points());
-        let usual = (natural as usize / 2).min(points / SEGMENTS).max(1);
+        let (record_memory, points) = (records.memory() as f64, records.points());
+        let usual = (record_memory as usize / 2).min(points / SEGMENTS).max(1);
         let at_readings = |length: usize, unknowns: Vec<f64>, memory: f64| {
-            let course = Course::new(plant, equations, records, length);
-            let point = Point { nodes: nodes(&course), unknowns };
-            Iterate::new(course, point, memory, natural)
+            let problem = Segmented::new(plant, equations, records, length);
+            let point = Point { nodes: nodes(&problem), unknowns };
+            Iterate::new(problem, point, memory, record_memory)
         };
         let guess = plant.unknowns.clone();
         match self {
             // Inputs keep a plant in step with its record, so that its gaps can be closed at once.
             Self::Segments if plant.inputs() > 0 => at_readings(usual, guess, f64::INFINITY),
-            Self::Segments => at_readings(usual, guess, natural / 2.0),
-            Self::Points => at_readings(1, guess, natural.min(2.0) / 4.0),
+            Self::Segments => at_readings(usual, guess, record_memory / 2.0),
+            Self::Points => at_readings(1, guess, record_memory.min(2.0) / 4.0),
             Self::Lengthening => {
                 let found = lengthening::fit(plant, equations, records)?;
                 let mut at = if found.is_whole {
-                    let course = Course::new(plant, equations, records, points);
-                    Iterate::new(course, found.point, f64::INFINITY, natural)?
+                    let problem = Segmented::new(plant, equations, records, points);
+                    Iterate::new(problem, found.point, f64::INFINITY, record_memory)?
                 } else {
-                    at_readings(usual, found.point.unknowns, natural / 2.0)?
+                    at_readings(usual, found.point.unknowns, record_memory / 2.0)?
                 };
                 at.iter_mut().for_each(|at| at.evaluations += found.evaluations);
                 Ok(at)
@@ -124,29 +125,29 @@ impl Attempt {
 
 /// The first state of each segment. States that are outputs take their readings, and the others stay
 /// at the run's start.
-fn nodes(course: &Course) -> Vec<f64> {
-    let runs = course.runs.iter().zip(&course.records.starts);
+fn nodes(problem: &Segmented) -> Vec<f64> {
+    let runs = problem.runs.iter().zip(&problem.records.starts);
     let mut nodes: Vec<f64> = runs.flat_map(|(run, start)| start.repeat(run.len())).collect();
-    for (output, states) in course.plant.observe.dependencies(0).iter().enumerate() {
+    for (output, states) in problem.plant.observe.dependencies(0).iter().enumerate() {
         if let [state] = states[..] {
-            insert(course, output, state, &mut nodes);
+            set_from_readings(problem, output, state, &mut nodes);
         }
     }
-    if course.equations.is_clock.contains(&true) {
-        set_clocks(course, &mut nodes);
+    if problem.equations.is_known.contains(&true) {
+        set_known_states(problem, &mut nodes);
     }
     nodes
 }
 
-/// Puts the states that need no fit on their paths from the start of each run.
-fn set_clocks(course: &Course, nodes: &mut [f64]) {
-    let (plant, records, n) = (course.plant, course.records, course.plant.states());
-    for segment in course.links() {
+/// Integrates the states whose rates depend on the inputs alone, from the start of each run.
+fn set_known_states(problem: &Segmented, nodes: &mut [f64]) {
+    let (plant, records, n) = (problem.plant, problem.records, problem.plant.states());
+    for segment in problem.links() {
         let mut x = nodes[segment * n..][..n].to_vec();
-        for point in course.segments[segment].clone() {
+        for point in problem.segments[segment].clone() {
             let inputs = &records.inputs[point * plant.inputs()..][..plant.inputs()];
             let rates = plant.dynamics.at(&[&x, inputs, &plant.unknowns]);
-            for i in (0..n).filter(|&i| course.equations.is_clock[i]) {
+            for i in (0..n).filter(|&i| problem.equations.is_known[i]) {
                 x[i] += records.spans[point] * rates[i];
                 nodes[(segment + 1) * n + i] = x[i];
             }
@@ -155,19 +156,19 @@ fn set_clocks(course: &Course, nodes: &mut [f64]) {
 }
 
 /// Sets a state from the next reading of an output, if that is an affine function of it alone.
-fn insert(course: &Course, output: usize, state: usize, nodes: &mut [f64]) {
-    let (plant, records, n) = (course.plant, course.records, course.plant.states());
+fn set_from_readings(problem: &Segmented, output: usize, state: usize, nodes: &mut [f64]) {
+    let (plant, records, n) = (problem.plant, problem.records, problem.plant.states());
     let [at_zero, at_one, at_three] =
         [0.0, 1.0, 3.0].map(|x| plant.observe.at(&[&vec![x; n], plant.parameters()])[output]);
     let slope = at_one - at_zero;
     if !(slope.is_normal() && (at_three - at_zero - 3.0 * slope).abs() < 1e-6 * slope.abs()) {
         return;
     }
-    for (index, segments) in course.runs.iter().enumerate() {
+    for (index, segments) in problem.runs.iter().enumerate() {
         let mut reading = None;
         for segment in segments.clone().skip(usize::from(!records.fit_start[index])).rev() {
             let mut places =
-                course.segments[segment].clone().map(|point| point * records.outputs + output);
+                problem.segments[segment].clone().map(|point| point * records.outputs + output);
             reading = places.find(|&at| records.roots[at] > 0.0).or(reading);
             if let Some(at) = reading {
                 nodes[segment * n + state] = (records.readings[at] - at_zero) / slope;

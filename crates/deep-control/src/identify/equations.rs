@@ -14,11 +14,12 @@ pub(super) struct Equations {
     pub rates: Function,
     /// `(x, u, unknowns) ->` the Jacobian in `x`, row by row.
     pub jacobian: Function,
+    /// See [`strays`].
     pub strays: Option<Function>,
     /// `(extended state, unknowns) ->` for each output, its derivatives and then its value.
     pub outputs: Function,
     /// Whether each state's rate depends on the inputs alone, as a clock's does. Its path is known.
-    pub is_clock: Vec<bool>,
+    pub is_known: Vec<bool>,
 }
 
 impl Equations {
@@ -37,9 +38,9 @@ impl Equations {
             rows.flat_map(|(row, value)| row.into_iter().chain([value])).collect::<Vec<_>>()
         })?;
         let [on_states, on_unknowns] = [0, 2].map(|argument| plant.dynamics.dependencies(argument));
-        let is_clock =
+        let is_known =
             (0..n).map(|i| on_states[i].is_empty() && on_unknowns[i].is_empty()).collect();
-        Ok(Self { rates, jacobian: jacobian(plant)?, strays: strays(plant)?, outputs, is_clock })
+        Ok(Self { rates, jacobian: jacobian(plant)?, strays: strays(plant)?, outputs, is_known })
     }
 }
 
@@ -49,7 +50,8 @@ pub(super) fn jacobian(plant: &Plant) -> Result<Function, Error> {
     Ok(Function::trace(sizes, |[x, u, p]| trace::jacobian(&plant.dynamics.call(&[x, u, p]), x))?)
 }
 
-/// `(x, a later x, u, unknowns) ->` how far each rate may stray on the way. A polynomial hides nothing.
+/// `(x, a later x, u, unknowns) ->` how far each rate may vary between the two states.
+/// There is none for a polynomial, which has no pulse for a step to miss.
 pub(super) fn strays(plant: &Plant) -> Result<Option<Function>, Error> {
     if plant.dynamics.degree(0).is_some() {
         return Ok(None);
@@ -64,7 +66,7 @@ fn derivatives(values: &[Expr], extended: &[Expr], n: usize, p: &[Expr]) -> Vec<
     let (x, sensitivities) = extended.split_at(n);
     let partials = trace::jacobian(values, &[x, p].concat());
     let chain = |partials: &[Expr]| {
-        // The root of an empty tank's level has no finite slope, but only for an instant.
+        // An infinite slope, as of a square root at zero, lasts only an instant and is taken as zero.
         let finite = |&slope: &Expr| slope.abs().lt(f64::MAX).select(slope, 0.0);
         let in_x: Vec<_> = partials[..n].iter().map(finite).collect();
         let direct = std::iter::repeat_n(Expr::default(), n).chain(partials[n..].iter().copied());

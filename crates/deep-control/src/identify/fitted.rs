@@ -8,12 +8,13 @@ use super::iterate::Iterate;
 use super::noise::Persistence;
 use crate::Error;
 
-/// A vague prior keeps the covariance finite: this much for a change by a constant's own size, and
-/// this share of its own curvature, against rounding. A constant is undetermined if its error
-/// exceeds its size and a prior that is `FIRMER` times as strong halves its variance, or if that error
-/// is `BOUNDLESS` times its size.
+/// A vague prior keeps the covariance finite. Its precision is `VAGUE` over the square of a constant's
+/// size, plus the share `ROUNDING` of the constant's own curvature.
 const VAGUE: f64 = 1e-5;
 const ROUNDING: f64 = 1e-14;
+
+/// A constant is undetermined if its standard error is `BOUNDLESS` times its size, or if that error
+/// exceeds its size and comes from the prior: one that is `FIRMER` times as strong halves the variance.
 const FIRMER: f64 = 100.0;
 const BOUNDLESS: f64 = 30.0;
 
@@ -24,21 +25,21 @@ pub struct Identified {
     /// The plant with its fitted constants and network.
     pub plant: Plant,
     /// The standard error of each constant, which is infinite if the data do not determine it.
-    /// Misses that persist from one reading to the next count as fewer readings.
+    /// Residuals that persist from one reading to the next count as fewer readings.
     pub standard_errors: Vec<f64>,
     /// The covariance of the constants.
     pub covariance: Mat<f64>,
-    /// The standard deviation of each output's misses, at the largest weight.
+    /// The standard deviation of each output's residuals, at the largest weight.
     pub noise: Vec<f64>,
-    /// For each output, the share of its pattern that is left in the misses. It is zero if they
+    /// For each output, the share of its pattern that is left in the residuals. It is zero if they
     /// look like independent noise.
     pub unexplained: Vec<f64>,
     /// For each run, the fitted state at each of its times. The first row is its start.
     pub states: Vec<Mat<f64>>,
     /// How often the records were integrated.
     pub evaluations: usize,
-    /// Its logarithm, less a constant.
-    pub(super) likelihood: f64,
+    /// The log-likelihood, up to a constant.
+    pub(super) log_likelihood: f64,
 }
 
 impl Identified {
@@ -53,17 +54,17 @@ impl Identified {
     }
 
     pub(super) fn new(at: &Iterate) -> Result<Self, Error> {
-        let (guess, records) = (at.course.plant, at.course.records);
-        let (prices, misses) = (at.prices(), at.misses(&at.shots));
+        let (guess, records) = (at.problem.plant, at.problem.records);
+        let (scales, residuals) = (at.scales(), at.residuals(&at.shots));
         let patterns: Vec<_> =
-            (0..records.outputs).map(|j| Persistence::of(records, &misses, j)).collect();
-        let widened: Vec<f64> = prices
+            (0..records.outputs).map(|j| Persistence::of(records, &residuals, j)).collect();
+        let widened: Vec<f64> = scales
             .noise
             .iter()
             .zip(&patterns)
             .map(|(noise, pattern)| noise * pattern.readings.sqrt())
             .collect();
-        let (sweep, sizes) = (at.linear(&prices, &widened).sweep(), at.sizes());
+        let (sweep, sizes) = (at.linear(&scales, &widened).sweep(), at.sizes());
         let (constants, unknowns) = (guess.constants, &at.point.unknowns);
         let is_free = |j: usize| guess.low[j] < guess.high[j];
         let covariance = |strength: f64| {
@@ -97,7 +98,7 @@ impl Identified {
             .map(|network| network.with_parameters(unknowns[constants..].to_vec()));
         let states =
             MatRef::from_row_major_slice(&at.shots.states, records.points(), guess.states());
-        let terms = prices.noise.iter().zip(&records.counts);
+        let terms = scales.noise.iter().zip(&records.counts);
         Ok(Self {
             plant: Plant {
                 unknowns: unknowns.clone(),
@@ -113,8 +114,8 @@ impl Identified {
                 .map(|run| states.subrows(run.start, run.len()).to_owned())
                 .collect(),
             evaluations: at.evaluations,
-            likelihood: terms.map(|(noise, &count)| -(count as f64) * noise.ln()).sum(),
-            noise: prices.noise,
+            log_likelihood: terms.map(|(noise, &count)| -(count as f64) * noise.ln()).sum(),
+            noise: scales.noise,
         })
     }
 }

@@ -13,11 +13,14 @@ const EASY: usize = 4;
 /// A state is followed to a share of its own size, down to this share of its spread.
 const SMALLEST: f64 = 1e-4;
 
-/// No step is asked for more digits of a state than this.
+/// The least relative error that is asked of a step.
 const ROUNDING: f64 = 1e-13;
 
-/// A rate that strays within a step by more than this share of itself may hide a pulse from the stages.
+/// If a rate may vary within a step by more than this share of itself, the stages could miss a pulse.
 const SMOOTH: f64 = 0.2;
+
+/// A path is given up if its steps stall at this share of the span.
+const STALLED: f64 = 1e-6;
 
 /// The error that a step may make in one entry: `tolerance` times its size, which counts as no less
 /// than `least` and no more than `most`.
@@ -41,7 +44,7 @@ impl Allowance {
 }
 
 /// Equations with the inputs that each lane holds.
-pub(super) struct Held<'a> {
+pub(super) struct HeldInputs<'a> {
     pub rates: &'a Function,
     pub jacobian: &'a Function,
     pub strays: Option<&'a Function>,
@@ -51,7 +54,7 @@ pub(super) struct Held<'a> {
     pub space: Workspace,
 }
 
-impl System for Held<'_> {
+impl System for HeldInputs<'_> {
     fn rates(&mut self, times: &[f64], states: &[f64], rates: &mut [f64]) {
         let arguments = [states, &self.inputs, self.unknowns];
         self.rates.eval_block(&mut self.space, times.len(), &arguments, rates);
@@ -89,9 +92,9 @@ impl System for Held<'_> {
     }
 }
 
-/// A batch on its way through a record.
+/// The integration of a batch along a record.
 pub(super) struct Flow<'a> {
-    pub system: Held<'a>,
+    pub system: HeldInputs<'a>,
     pub paths: Paths,
     /// The steps that have been tried.
     pub tries: usize,
@@ -101,7 +104,7 @@ pub(super) struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(mut system: Held<'a>, states: Vec<f64>) -> Self {
+    pub fn new(mut system: HeldInputs<'a>, states: Vec<f64>) -> Self {
         let scales: Vec<f64> = system.allowances.iter().map(|allowed| allowed.least).collect();
         let integrators = [Method::Explicit(&Tableau::DORMAND_PRINCE), Method::Switching]
             .map(|method| Integrator::new(method, system.allowances[0].tolerance, scales.clone()));
@@ -113,7 +116,7 @@ impl<'a> Flow<'a> {
     /// there, because it blew up or because the tries passed `most`.
     pub fn cross(&mut self, spans: &[f64], most: usize) -> Result<Option<usize>, Error> {
         let Self { system, paths, .. } = self;
-        // Each span has a clock of its own, so that the origin of time costs no digits.
+        // Time restarts at zero in each span, so that large timestamps cause no rounding error.
         paths.time.fill(0.0);
         paths.end.copy_from_slice(spans);
         if !system.inputs.is_empty() {
@@ -121,10 +124,10 @@ impl<'a> Flow<'a> {
         }
         let first = self.tries;
         while paths.is_moving() {
-            self.is_hard |= self.tries - first >= EASY;
             if self.tries - first >= EASY {
+                self.is_hard = true;
                 let is_lost = |&lane: &usize| {
-                    let stalled = paths.has_stalled(lane, 1e-6 * spans[lane]);
+                    let stalled = paths.has_stalled(lane, STALLED * spans[lane]);
                     paths.moves(lane) && (stalled || self.tries > most)
                 };
                 if let Some(lane) = (0..spans.len()).find(is_lost) {

@@ -15,13 +15,12 @@
 //! # Ok::<(), deep_control::Error>(())
 //! ```
 //!
-//! The method is Gauss and Newton's on multiple shooting (Bock and Plitt, *A Multiple Shooting
+//! The method is Gauss-Newton on multiple shooting (Bock and Plitt, *A Multiple Shooting
 //! Algorithm for Direct Solution of Optimal Control Problems*). Each record is cut into segments that
 //! start from states of their own, and are integrated side by side. The gaps between them are at
-//! first cheap, so that every segment stays near its readings, and are then closed.
+//! first penalised lightly, so that every segment stays near its readings, and are then closed.
 
 mod attempts;
-mod caution;
 mod equations;
 mod fitted;
 mod flow;
@@ -30,13 +29,14 @@ mod lengthening;
 mod merit;
 mod noise;
 mod plant;
+mod quadratic;
 mod records;
 mod reflections;
 mod search;
 mod shots;
 mod simulation;
 mod sweep;
-mod trust;
+mod trust_region;
 
 pub use fitted::Identified;
 pub use plant::Plant;

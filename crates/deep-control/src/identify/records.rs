@@ -20,7 +20,7 @@ pub struct Run<'a> {
     pub fit_x0: bool,
     /// A row of inputs for each time, which is held until the next.
     pub inputs: Option<MatRef<'a, f64>>,
-    /// The weight of each squared miss, in the shape of `observed`. Only the ratios matter. With
+    /// The weight of each squared residual, in the shape of `observed`. Only the ratios matter. With
     /// none in any run, each output is weighted by its own estimated noise.
     pub weights: Option<MatRef<'a, f64>>,
 }
@@ -174,7 +174,8 @@ impl Records {
     }
 }
 
-/// The root mean square of `deviations` from `mean`. What does not vary is measured by its size.
+/// The root mean square of `deviations` from `mean`. For a constant series, it is the size
+/// of the mean instead, or one.
 pub(super) fn spread(deviations: &[f64], mean: f64) -> f64 {
     let squares: f64 = deviations.iter().map(|deviation| deviation * deviation).sum();
     let spread = (squares / deviations.len() as f64).sqrt();

@@ -9,7 +9,7 @@ use faer::{Accum, Mat, MatRef};
 pub(super) const LINE: usize = 8;
 
 /// Makes `columns` of `rows` upper triangular from the first row on, and keeps every sum of squares.
-/// What is left below the diagonal means nothing.
+/// The entries below the diagonal are left unspecified.
 pub(super) fn triangulate(rows: &mut [f64], width: usize, columns: Range<usize>) {
     let (lines, stride) = (rows.as_chunks_mut::<LINE>().0, width / LINE);
     dispatch!(|_simd| for (pivot, column) in columns.enumerate() {

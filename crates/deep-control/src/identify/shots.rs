@@ -7,19 +7,20 @@ use core_linalg::trace::Workspace;
 
 use super::Plant;
 use super::equations::Equations;
-use super::flow::{Allowance, Flow, Held};
+use super::flow::{Allowance, Flow, HeldInputs};
 use super::records::Records;
 use crate::Error;
 
 /// A batch has as many lanes as keep about this many numbers in each stage of a step, within limits.
 const BATCH: usize = 1024;
-const LANES: (usize, usize) = (16, 64);
+const FEWEST_LANES: usize = 16;
+const MOST_LANES: usize = 64;
 
-/// Derivatives steer the search and give standard errors, for which a few digits do.
+/// Derivatives steer the search and give standard errors, which need only a few digits.
 const DERIVATIVE_TOLERANCE: f64 = 1e-4;
 
 /// A plant, its records, and the segments that they are cut into.
-pub(super) struct Course<'a> {
+pub(super) struct Segmented<'a> {
     pub plant: &'a Plant,
     pub equations: &'a Equations,
     pub records: &'a Records,
@@ -29,7 +30,7 @@ pub(super) struct Course<'a> {
     pub runs: Vec<Range<usize>>,
 }
 
-/// What the search moves: the first state of each segment, and the plant's unknowns.
+/// The variables of the search: the first state of each segment, and the plant's unknowns.
 #[derive(Clone)]
 pub(super) struct Point {
     pub nodes: Vec<f64>,
@@ -63,8 +64,8 @@ pub(super) struct Accuracy<'a> {
 /// then the value itself.
 #[derive(Default)]
 pub(super) struct Shots {
-    /// A row for each reading: of the model's miss, times the root of its weight.
-    pub misses: Vec<f64>,
+    /// A row for each reading: of the model's residual, times the root of its weight.
+    pub residuals: Vec<f64>,
     /// A row for each state at the end of each segment.
     pub ends: Vec<f64>,
     /// The state at each point.
@@ -74,10 +75,10 @@ pub(super) struct Shots {
     pub tries: usize,
 }
 
-/// The point after which a path was lost.
+/// The point after which a path could not be integrated.
 pub(super) type Lost = usize;
 
-impl<'a> Course<'a> {
+impl<'a> Segmented<'a> {
     /// Cuts each run into segments of at most `length` points.
     pub fn new(
         plant: &'a Plant,
@@ -131,7 +132,7 @@ impl<'a> Course<'a> {
             columns.flat_map(|size| spreads.iter().map(move |spread| of_derivative(size, spread))),
         )
         .collect();
-        let lanes = (BATCH / allowances.len()).next_power_of_two().clamp(LANES.0, LANES.1);
+        let lanes = (BATCH / allowances.len()).next_power_of_two().clamp(FEWEST_LANES, MOST_LANES);
         let work = self.records.points() as f64 * self.equations.rates.operations() as f64;
         let count = self.segments.len();
         let batches = parallel::try_map((0..count).step_by(lanes), work, |first| {
@@ -139,7 +140,7 @@ impl<'a> Course<'a> {
         })?;
         let joined = batches.into_iter().reduce(|all, batch| {
             let (mut all, batch) = (all?, batch?);
-            all.misses.extend(batch.misses);
+            all.residuals.extend(batch.residuals);
             all.ends.extend(batch.ends);
             all.states.extend(batch.states);
             Ok(Shots { tries: all.tries.max(batch.tries), ..all })
@@ -168,7 +169,7 @@ impl<'a> Course<'a> {
         let (rates, jacobian, unknowns) =
             (&equations.rates, &equations.jacobian, &point.unknowns[..]);
         let held = vec![0.0; inputs * count];
-        let system = Held {
+        let system = HeldInputs {
             rates,
             jacobian,
             strays: equations.strays.as_ref(),
@@ -178,7 +179,8 @@ impl<'a> Course<'a> {
             space: Workspace::default(),
         };
         let mut flow = Flow::new(system, extended);
-        let (mut misses, mut states) = (vec![0.0; points * outputs * width], vec![0.0; points * n]);
+        let (mut residuals, mut states) =
+            (vec![0.0; points * outputs * width], vec![0.0; points * n]);
         let (mut seen, mut spans) = (vec![0.0; outputs * width * count], vec![0.0; count]);
         for offset in 0..segments.iter().map(Range::len).max().unwrap_or(0) {
             let (state, system) = (&flow.paths.state, &mut flow.system);
@@ -195,7 +197,7 @@ impl<'a> Course<'a> {
                 });
                 (0..n).for_each(|i| states[(at - first) * n + i] = state[i * count + lane]);
                 for j in (0..outputs).filter(|j| records.roots[at * outputs + j] > 0.0) {
-                    let row = &mut misses[((at - first) * outputs + j) * width..][..width];
+                    let row = &mut residuals[((at - first) * outputs + j) * width..][..width];
                     let root = records.roots[at * outputs + j];
                     let lines = seen[j * width * count..].chunks_exact(count);
                     row.iter_mut().zip(lines).for_each(|(entry, line)| *entry = root * line[lane]);
@@ -206,8 +208,8 @@ impl<'a> Course<'a> {
                 return Ok(Err(segments[lane].start + offset));
             }
         }
-        if !crate::problem::all_finite(&misses) {
-            let place = misses.iter().take_while(|entry| entry.is_finite()).count();
+        if !crate::finite::all_finite(&residuals) {
+            let place = residuals.iter().take_while(|entry| entry.is_finite()).count();
             return Ok(Err(first + place / (outputs * width)));
         }
         let mut ends = vec![0.0; count * n * width];
@@ -217,7 +219,7 @@ impl<'a> Course<'a> {
             row.iter_mut().zip((1..width).chain([0])).for_each(|(to, vector)| *to = entry(vector));
         }
         Ok(Ok(Shots {
-            misses,
+            residuals,
             ends,
             states,
             tolerance: allowances[0].tolerance,

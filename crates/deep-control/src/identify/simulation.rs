@@ -4,7 +4,7 @@ use core_linalg::check;
 use core_linalg::trace::Workspace;
 use faer::{Mat, MatRef};
 
-use super::flow::{Allowance, Flow, Held};
+use super::flow::{Allowance, Flow, HeldInputs};
 use super::records::schedule;
 use super::{Plant, equations};
 use crate::Error;
@@ -33,19 +33,25 @@ impl Plant {
     ) -> Result<Mat<f64>, Error> {
         let (spans, inputs) = schedule(self, times, inputs, x0)?;
         check::memory("the path", 32.0 * times.len() as f64 * x0.len() as f64)?;
-        let rough = self.path(&spans, &inputs, x0, ROUGH)?;
-        let allowance = |i: usize| {
-            let values = rough[i..].iter().step_by(x0.len()).copied();
-            let range = values.clone().fold(f64::MIN, f64::max) - values.fold(f64::MAX, f64::min);
-            let sizes = [range, x0[i].abs()].into_iter().find(|size| size.is_normal());
-            Allowance::of_state(TOLERANCE, sizes.unwrap_or(1.0))
+        // The first pass finds the range of each state, which sets its accuracy in the second.
+        let relative = |x: &f64| {
+            // A state that starts at zero needs some size to be measured by.
+            let least = if *x == 0.0 { 1e-30 } else { ROUGH * x.abs() };
+            Allowance { tolerance: ROUGH, least, most: f64::INFINITY }
         };
-        let path = match rough.len() == times.len() * x0.len() {
-            true => {
-                self.follow(&spans, &inputs, x0, &(0..x0.len()).map(allowance).collect::<Vec<_>>())?
-            }
-            false => rough,
-        };
+        let mut path =
+            self.follow(&spans, &inputs, x0, &Vec::from_iter(x0.iter().map(relative)))?;
+        if path.len() == times.len() * x0.len() {
+            let of_range = |i: usize| {
+                let values = path[i..].iter().step_by(x0.len()).copied();
+                let range =
+                    values.clone().fold(f64::MIN, f64::max) - values.fold(f64::MAX, f64::min);
+                let size = [range, x0[i].abs()].into_iter().find(|size| size.is_normal());
+                Allowance::of_state(TOLERANCE, size.unwrap_or(1.0))
+            };
+            path =
+                self.follow(&spans, &inputs, x0, &Vec::from_iter((0..x0.len()).map(of_range)))?;
+        }
         match path.len() / x0.len() {
             reached if reached < times.len() => {
                 Err(Error::Unintegrable { run: 0, time: times[reached - 1] })
@@ -54,23 +60,7 @@ impl Plant {
         }
     }
 
-    /// The states at the times, as far as they can be found, when their ranges are not known.
-    fn path(
-        &self,
-        spans: &[f64],
-        inputs: &[f64],
-        x0: &[f64],
-        tolerance: f64,
-    ) -> Result<Vec<f64>, Error> {
-        // A state that starts at zero needs some size to be measured by.
-        let least = |x: &f64| if *x == 0.0 { 1e-30 } else { tolerance * x.abs() };
-        let allowances: Vec<_> = x0
-            .iter()
-            .map(|x| Allowance { tolerance, least: least(x), most: f64::INFINITY })
-            .collect();
-        self.follow(spans, inputs, x0, &allowances)
-    }
-
+    /// The states at the times, as far as they can be integrated.
     fn follow(
         &self,
         spans: &[f64],
@@ -81,7 +71,7 @@ impl Plant {
         let (jacobian, width) = (&equations::jacobian(self)?, self.inputs());
         let (rates, unknowns, space) = (&self.dynamics, &self.unknowns[..], Workspace::default());
         let strays = equations::strays(self)?;
-        let system = Held {
+        let system = HeldInputs {
             rates,
             jacobian,
             strays: strays.as_ref(),

@@ -1,14 +1,14 @@
 //! The linearised fit, with the states eliminated segment by segment.
 //!
 //! A segment starts at `x + dx`, and the next at its end plus `slack * w`. The cost is the sum of the
-//! squared misses and of `w²`. Going back through a run, reflections reduce all that lies ahead to
+//! squared residuals and of `w²`. Going back through a run, reflections reduce all that lies ahead to
 //! one triangle in `dx`, as in a square-root information filter (Bierman, *Factorization Methods for
 //! Discrete Sequential Estimation*). That is stable for chaotic paths too, and for a slack of zero.
 
 use faer::Mat;
 
 use super::reflections::{LINE, add_products, substitute, triangulate};
-use super::shots::{Course, Shots};
+use super::shots::{Segmented, Shots};
 
 /// Rows that no longer involve any state join the Gram matrix when they hold this many numbers.
 const PENDING: usize = 1 << 18;
@@ -26,28 +26,28 @@ pub(super) struct Sweep {
 /// What the fit is linearised about.
 #[derive(Clone, Copy)]
 pub(super) struct Linear<'a> {
-    pub course: &'a Course<'a>,
+    pub problem: &'a Segmented<'a>,
     pub shots: &'a Shots,
     pub gaps: &'a [f64],
-    /// The gap that costs one, for each state at the end of each segment.
+    /// The scale of the gap, for each state at the end of each segment.
     pub slack: &'a [f64],
-    /// The miss that costs one, for each output.
+    /// The scale of the residuals, for each output.
     pub noise: &'a [f64],
 }
 
 impl Linear<'_> {
     pub fn sweep(self) -> Sweep {
-        let Self { course, shots, gaps, slack, noise } = self;
-        let (records, n, width) = (course.records, course.plant.states(), course.width());
+        let Self { problem, shots, gaps, slack, noise } = self;
+        let (records, n, width) = (problem.records, problem.plant.states(), problem.width());
         let (outputs, wide, rest) = (noise.len(), (n + width).next_multiple_of(LINE), width - n);
         let precision: Vec<f64> = noise.iter().map(|noise| noise.recip()).collect();
         let (mut gram, mut starts) = (Mat::zeros(rest, rest), Vec::new());
-        let mut links = vec![0.0; course.segments.len() * n * (n + width)];
+        let mut links = vec![0.0; problem.segments.len() * n * (n + width)];
         let (mut rows, mut pending) = (Vec::new(), Vec::new());
-        for (run, &is_fitted) in course.runs.iter().zip(&records.fit_start) {
+        for (run, &is_fitted) in problem.runs.iter().zip(&records.fit_start) {
             let mut ahead = vec![0.0; n * width];
             for segment in run.clone().rev() {
-                let points = &course.segments[segment];
+                let points = &problem.segments[segment];
                 rows.clear();
                 rows.resize((2 * n + points.len() * outputs) * wide, 0.0);
                 let ends = &shots.ends[segment * n * width..][..n * width];
@@ -61,10 +61,16 @@ impl Linear<'_> {
                         row[width - 1] += old[j] * gaps[segment * n + j];
                     }
                 }
-                let misses = shots.misses[points.start * outputs * width..].chunks_exact(width);
+                let residuals =
+                    shots.residuals[points.start * outputs * width..].chunks_exact(width);
                 let lower = rows[2 * n * wide..].chunks_exact_mut(wide);
-                for ((row, miss), precision) in lower.zip(misses).zip(precision.iter().cycle()) {
-                    row[n..].iter_mut().zip(miss).for_each(|(to, miss)| *to = precision * miss);
+                for ((row, residual), precision) in
+                    lower.zip(residuals).zip(precision.iter().cycle())
+                {
+                    row[n..]
+                        .iter_mut()
+                        .zip(residual)
+                        .for_each(|(to, residual)| *to = precision * residual);
                 }
                 triangulate(&mut rows[..2 * n * wide], wide, 0..n);
                 triangulate(&mut rows[n * wide..], wide, n..2 * n);
@@ -91,10 +97,10 @@ impl Linear<'_> {
 
     /// The best change of every node, and each `w`, given that of the unknowns and of the starts.
     pub fn follow(self, sweep: &Sweep, change: &[f64], starts: &[f64]) -> [Vec<f64>; 2] {
-        let (n, width) = (self.course.plant.states(), self.course.width());
+        let (n, width) = (self.problem.plant.states(), self.problem.width());
         let (mut nodes, mut ws) = (vec![0.0; self.gaps.len()], vec![0.0; self.gaps.len()]);
         let mut values = [&vec![0.0; 2 * n], change, &[1.0]].concat();
-        for (run, start) in self.course.runs.iter().zip(starts.chunks_exact(n)) {
+        for (run, start) in self.problem.runs.iter().zip(starts.chunks_exact(n)) {
             nodes[run.start * n..][..n].copy_from_slice(start);
             for segment in run.start..run.end - 1 {
                 values[n..2 * n].copy_from_slice(&nodes[segment * n..][..n]);
@@ -109,14 +115,14 @@ impl Linear<'_> {
         [nodes, ws]
     }
 
-    /// The change of each miss that follows from that of the nodes and of the unknowns.
+    /// The change of each residual that follows from that of the nodes and of the unknowns.
     pub fn moves(self, nodes: &[f64], change: &[f64]) -> Vec<f64> {
         let (n, width, outputs) =
-            (self.course.plant.states(), self.course.width(), self.noise.len());
-        let mut rows = self.shots.misses.chunks_exact(width);
+            (self.problem.plant.states(), self.problem.width(), self.noise.len());
+        let mut rows = self.shots.residuals.chunks_exact(width);
         let (mut moves, mut values) =
             (Vec::with_capacity(rows.len()), [&nodes[..n], change].concat());
-        for (points, node) in self.course.segments.iter().zip(nodes.chunks_exact(n)) {
+        for (points, node) in self.problem.segments.iter().zip(nodes.chunks_exact(n)) {
             values[..n].copy_from_slice(node);
             let product = |row: &[f64]| row.iter().zip(&values).map(|(a, b)| a * b).sum::<f64>();
             moves.extend(rows.by_ref().take(points.len() * outputs).map(product));

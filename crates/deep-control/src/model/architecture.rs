@@ -58,7 +58,7 @@ impl Flow {
     }
 
     /// Whether it stands for the solution of a user's equation. A flow by a lower order, or with
-    /// parameters for each layer, is taken to mean its very steps.
+    /// parameters for each layer, is a discrete model whose steps are kept.
     pub(crate) fn is_equation(&self) -> bool {
         matches!(self.field, Field::Custom(_)) && self.shared && self.scheme == Scheme::Rk4
     }
@@ -102,7 +102,7 @@ impl Architecture {
             let (outputs, parameters) = stage
                 .size(width)
                 .map_err(|error| error.fault.of(format!("{} of stage {index}", error.name)))?;
-            // A layer takes a description, and a register of each unit at each of its stages.
+            // Each layer needs its `Layer`, and a cache line for each unit at each Runge-Kutta stage.
             let layers = stage.layers() as f64;
             bytes += 8.0 * parameters as f64 + layers * (64.0 + 512.0 * outputs as f64);
             bounds.push((outputs, before.saturating_add(parameters)));
@@ -135,11 +135,11 @@ impl Architecture {
     }
 
     /// A width that suits `samples` samples: from 16 to 128, growing with the data's columns as far
-    /// as the samples can bear.
+    /// as there are twelve samples for each unit.
     pub fn usual_width(samples: usize, inputs: usize, outputs: usize) -> usize {
         let wanted = (inputs.max(outputs) as f64).max((samples as f64).sqrt() / 2.0);
-        let bearable = wanted.min(samples as f64 / 12.0).clamp(16.0, 128.0);
-        (bearable.ceil() as usize).next_multiple_of(8)
+        let width = wanted.min(samples as f64 / 12.0).clamp(16.0, 128.0);
+        (width.ceil() as usize).next_multiple_of(8)
     }
 
     /// The same shape, computed in another precision.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use core_linalg::check;
 use core_linalg::trace::{self, Expr, Function, Workspace};
 
-use crate::engine::{total, with_scratch};
+use crate::scratch::with_scratch;
 use crate::{Activation, Error};
 
 /// A vector field with parameters.
@@ -38,8 +38,8 @@ pub trait Dynamics: Debug + Send + Sync {
     fn pull_back(&self, x: &[f64], theta: &[f64], time: f64, costate: &[f64], gradient: &mut [f64]);
 
     /// Overwrites `in_state` with each sample's gradient of `costate · f` in `x`, and adds the sum of
-    /// those in `theta` to `in_theta`. Training calls this, so a field with many parameters can spare
-    /// the gradient of each sample.
+    /// those in `theta` to `in_theta`. Training calls this, so a field with many parameters can avoid
+    /// forming the gradient of each sample.
     fn pull_back_summed(
         &self,
         x: &[f64],
@@ -148,6 +148,15 @@ pub(crate) fn add_rows(sums: &mut [f64], rows: &[f64]) {
     for (i, sum) in sums.iter_mut().enumerate() {
         *sum += total(&rows[i * count..][..count]);
     }
+}
+
+/// The sum of a row of a block.
+fn total(row: &[f64]) -> f64 {
+    let mut sums = [0.0; 8];
+    for chunk in row.as_chunks::<8>().0 {
+        sums.iter_mut().zip(chunk).for_each(|(sum, &value)| *sum += value);
+    }
+    sums.into_iter().fold(0.0, |total, sum| total + sum)
 }
 
 /// Evaluates `function` on as many samples as `output` has room for.

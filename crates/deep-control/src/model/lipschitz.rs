@@ -4,7 +4,7 @@ use core_linalg::{dense, progress};
 use faer::{Mat, MatRef};
 
 use super::Layer;
-use crate::problem::finite;
+use crate::finite::finite;
 use crate::{Activation, Error, Field, Flow, Network, Stage};
 
 impl Network {

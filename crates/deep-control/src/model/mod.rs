@@ -16,4 +16,5 @@ pub use field::{Dynamics, Field};
 pub(crate) use field::{add_rows, evaluate_traced};
 pub(crate) use layer::Layer;
 pub use network::Network;
+pub(crate) use network::Weights;
 pub use scaling::Scaling;

@@ -2,12 +2,9 @@
 
 use std::sync::OnceLock;
 
+use core_linalg::check;
 use core_linalg::random::Stream;
-use core_linalg::{check, simd};
-use faer::{Mat, MatRef};
 
-use crate::engine::{self, Weights};
-use crate::problem::all_finite;
 use crate::{Activation, Architecture, Error, Field, Flow, Scaling, Stage};
 
 /// A function from inputs to outputs: an [`Architecture`], its parameters and its units.
@@ -72,10 +69,10 @@ impl Network {
 
     /// This network's shape and units with other parameters.
     pub fn with_parameters(&self, parameters: Vec<f64>) -> Result<Self, Error> {
-        Ok(self.lend_units(Self::new(&self.architecture, parameters)?))
+        Ok(self.with_own_units(Self::new(&self.architecture, parameters)?))
     }
 
-    fn lend_units(&self, other: Self) -> Self {
+    fn with_own_units(&self, other: Self) -> Self {
         let (input_scaling, output_scaling) =
             (self.input_scaling.clone(), self.output_scaling.clone());
         Self { input_scaling, output_scaling, notes: self.notes.clone(), ..other }
@@ -115,61 +112,6 @@ impl Network {
         Weights { exact: &self.parameters, rounded: &self.rounded }
     }
 
-    /// The output for each row of `x`. After training on the cross-entropy these are logits.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::CoarseSteps`] if an equation's steps are too long for a row.
-    pub fn predict(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let outputs = engine::predict(self, x)?;
-        engine::check_steps(self, x)?;
-        finite_results("the output", &outputs)?;
-        Ok(outputs)
-    }
-
-    /// The softmax of the output for each row of `x`: the probability of each class.
-    pub fn probabilities(&self, x: MatRef<f64>) -> Result<Mat<f64>, Error> {
-        let mut odds = self.predict(x)?;
-        let (mut tops, mut totals) = (vec![f64::MIN; x.nrows()], vec![0.0; x.nrows()]);
-        for class in 0..odds.ncols() {
-            let logits = odds.col_as_slice(class);
-            tops.iter_mut().zip(logits).for_each(|(top, logit)| *top = logit.max(*top));
-        }
-        for class in 0..odds.ncols() {
-            let column = odds.col_as_slice_mut(class);
-            simd::axpy(column, -1.0, &tops);
-            simd::exp(column);
-            simd::axpy(&mut totals, 1.0, column);
-        }
-        for class in 0..odds.ncols() {
-            let column = odds.col_as_slice_mut(class);
-            column.iter_mut().zip(&totals).for_each(|(odds, total)| *odds /= total);
-        }
-        Ok(odds)
-    }
-
-    /// The slides' classification rule, for a network of one output that was fitted to numeric
-    /// `labels` by least squares: for each row of `x`, the label that is nearest to its output.
-    /// Midway between two, it is the lower.
-    pub fn classify(&self, x: MatRef<f64>, labels: &[f64]) -> Result<Vec<f64>, Error> {
-        check::length("the network's output", self.architecture.outputs(), 1)?;
-        check::not_empty("labels", labels.len())?;
-        check::finite_slice("labels", labels)?;
-        let mut labels = labels.to_vec();
-        labels.sort_by(f64::total_cmp);
-        let midpoints: Vec<f64> = labels.windows(2).map(|pair| pair[0].midpoint(pair[1])).collect();
-        let nearest = |output: &f64| labels[midpoints.partition_point(|middle| middle < output)];
-        Ok(self.predict(x)?.col_as_slice(0).iter().map(nearest).collect())
-    }
-
-    /// The state of each row of `x` before each layer and after the last, in the network's units.
-    pub fn states(&self, x: MatRef<f64>) -> Result<Vec<Mat<f64>>, Error> {
-        let states = engine::states(self, x)?;
-        engine::check_steps(self, x)?;
-        states.iter().try_for_each(|state| finite_results("a state", state))?;
-        Ok(states)
-    }
-
     /// The network with each step of each flow cut into `factor` steps that keep its parameters.
     ///
     /// It follows the same differential equation more closely, and is a start for more training.
@@ -198,14 +140,19 @@ impl Network {
             let copies = if layer.varies() { cuts } else { usize::from(layer.index == 0) };
             (0..copies).for_each(|_| parameters.extend(&self.parameters[layer.parameters.clone()]));
         }
-        Ok(self.lend_units(Self::unscaled(&architecture, parameters)))
+        Ok(self.with_own_units(Self::unscaled(&architecture, parameters)))
     }
 }
 
-fn finite_results(what: &str, results: &Mat<f64>) -> Result<(), Error> {
-    if (0..results.ncols()).all(|j| all_finite(results.col_as_slice(j))) {
-        return Ok(());
+/// Parameters, and a place for their copy in single precision.
+#[derive(Clone, Copy)]
+pub(crate) struct Weights<'a> {
+    pub exact: &'a [f64],
+    pub rounded: &'a OnceLock<Vec<f32>>,
+}
+
+impl<'a> Weights<'a> {
+    pub fn single(self) -> &'a [f32] {
+        self.rounded.get_or_init(|| self.exact.iter().map(|&weight| weight as f32).collect())
     }
-    let row = results.row_iter().take_while(|row| row.is_all_finite()).count();
-    Err(Error::NotFinite { what: format!("{what} for row {row}") })
 }

@@ -23,7 +23,7 @@ const KEY: &str = "covalue";
 struct Header {
     version: u32,
     checksum: u32,
-    /// The checksum is of this very text, whatever the order of its keys.
+    /// The checksum covers this exact text, whatever the order of its keys.
     network: Box<RawValue>,
 }
 
@@ -215,7 +215,7 @@ fn damaged(cause: impl Display) -> SaveError {
     SaveError::Damaged(cause.to_string())
 }
 
-/// The description in the file's metadata, once the version and the checksum have vouched for it.
+/// The description in the file's metadata, if the version and the checksum are right.
 fn describe(bytes: &[u8], file: &SafeTensors) -> Result<Description, SaveError> {
     let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
     let header =

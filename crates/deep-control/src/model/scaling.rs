@@ -4,7 +4,7 @@ use core_linalg::check::{self, InputError};
 use core_linalg::parallel;
 use core_linalg::simd::{axpy, dispatch};
 
-use crate::{Activation, Architecture, Loss, Network, Problem, Stage};
+use crate::{Activation, Architecture, Stage};
 
 /// The map between a user's units and the network's: `user = offset + spread * network`.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +27,12 @@ impl Scaling {
     }
 
     /// The weighted means and standard deviations of the columns of `rows`.
-    fn standard(rows: &[f64], width: usize, weights: Option<&[f64]>) -> Result<Self, InputError> {
-        // Deviations from the heaviest row do not cancel.
+    pub(crate) fn standard(
+        rows: &[f64],
+        width: usize,
+        weights: Option<&[f64]>,
+    ) -> Result<Self, InputError> {
+        // Deviations are taken from the row of largest weight, so that a large mean costs no digits.
         let (total, heaviest) = weights.map_or(((rows.len() / width) as f64, 0), |weights| {
             let heaviest =
                 (0..weights.len()).rev().max_by(|&a, &b| weights[a].total_cmp(&weights[b]));
@@ -124,20 +128,5 @@ impl Architecture {
         let (first, last) = (self.stages().first(), self.stages().last());
         let linear = matches!(last, Some(Stage::Dense { activation: Activation::Identity, .. }));
         [matches!(first, Some(Stage::Dense { .. })), linear]
-    }
-}
-
-impl Network {
-    /// Takes the units of the problem's inputs and least-squares targets, where the stages allow.
-    pub(crate) fn standardise(&mut self, problem: &Problem) -> Result<(), InputError> {
-        let ([inputs, outputs], weights) =
-            (self.architecture().absorbs_units(), problem.weights.as_deref());
-        if inputs {
-            self.input_scaling = Scaling::standard(&problem.x, problem.inputs, weights)?;
-        }
-        if outputs && problem.objective.loss == Loss::Squared {
-            self.output_scaling = Scaling::standard(&problem.y, problem.outputs, weights)?;
-        }
-        Ok(())
     }
 }

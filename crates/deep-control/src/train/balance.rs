@@ -6,7 +6,6 @@
 
 use faer::Mat;
 
-use super::fit::joined;
 use crate::{Error, Fit, Loss, Network, Problem, Trainer, engine};
 
 /// The most fits. The weights of noisy data settle in two or three.
@@ -15,16 +14,20 @@ const ROUNDS: usize = 8;
 /// Weights have settled when none changes by more than this factor against another.
 const SETTLED: f64 = 1.5;
 
-/// A misfit below this share of an output's variance is that of the steps, and no noise.
+/// A misfit below this share of an output's variance is integration error, not noise.
 const EXACT: f64 = 1e-10;
 
-/// Gains are measured against the first objective. One that is this many times the targets'
-/// variance hides the last of them, so another fit follows.
+/// A fit ignores gains that are tiny beside its first objective. If that was this many times the
+/// targets' variance, the fit may have stopped too early, so another follows.
 const FAR: f64 = 100.0;
+
+/// An output that varies by less than this share of its mean is constant.
+const ROUNDING: f64 = 1e3 * f64::EPSILON;
 
 /// Runs `train` from `start`, and again from its result until the weights settle.
 ///
-/// A penalty or a running cost is stated in the units of the plain misfit, which then stays.
+/// With a penalty or a running cost the outputs are not weighted, since that would change their
+/// balance with the misfit.
 pub(super) fn train(
     start: &Network,
     problem: &Problem,
@@ -42,23 +45,24 @@ pub(super) fn train(
         let sum: f64 = variances.iter().zip(noise).map(|(variance, noise)| variance / noise).sum();
         noise.iter().map(|noise| if balanced { total / sum / noise } else { 1.0 }).collect()
     };
-    let mut problem = Problem { emphasis: weights(&variances), ..problem.clone() };
+    let mut problem = Problem { output_weights: weights(&variances), ..problem.clone() };
     let mut fit = train(start, &problem)?;
     let mut first = fit.history[0].objective;
     for _ in 1..if trainer.iterations.is_none() { ROUNDS } else { 0 } {
         let misfits = mean_squares(&problem, &engine::predict(&fit.network, problem.input_rows())?);
         let noise: Vec<_> = misfits.iter().zip(&variances).map(|(m, v)| m.max(EXACT * v)).collect();
-        let emphasis = weights(&noise);
-        let changes = emphasis.iter().zip(&problem.emphasis).map(|(new, old)| new / old);
+        let output_weights = weights(&noise);
+        let changes =
+            output_weights.iter().zip(&problem.output_weights).map(|(new, old)| new / old);
         let change = changes.clone().fold(0.0, f64::max) / changes.fold(f64::MAX, f64::min);
         let last = fit.history[fit.iterations()].objective;
         if change <= SETTLED && first <= FAR * total.max(last.abs()) {
             break;
         }
-        problem.emphasis = emphasis;
+        problem.output_weights = output_weights;
         let next = train(&fit.network, &problem)?;
         first = next.history[0].objective;
-        fit = Fit { history: joined(fit.history, &next.history), ..next };
+        fit = next.after(fit);
     }
     Ok(fit)
 }
@@ -74,7 +78,7 @@ fn variances(problem: &Problem) -> Vec<f64> {
     let means: Vec<f64> = (0..outputs).map(mean).collect();
     let mut variances = mean_squares(problem, &Mat::from_fn(samples, outputs, |_, j| means[j]));
     for (variance, mean) in variances.iter_mut().zip(means) {
-        if *variance <= (1e3 * f64::EPSILON * mean).powi(2) {
+        if *variance <= (ROUNDING * mean).powi(2) {
             *variance = mean * mean;
         }
     }
@@ -82,7 +86,7 @@ fn variances(problem: &Problem) -> Vec<f64> {
     variances.into_iter().map(|variance| if variance > 0.0 { variance } else { largest }).collect()
 }
 
-/// The weighted mean of each output's squared miss.
+/// The weighted mean of each output's squared residual.
 fn mean_squares(problem: &Problem, predictions: &Mat<f64>) -> Vec<f64> {
     let mass = problem.mean_weight * problem.samples() as f64;
     let of_output = |j: usize| {

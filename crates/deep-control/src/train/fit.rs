@@ -24,6 +24,11 @@ impl Fit {
     pub fn iterations(&self) -> usize {
         self.history.len() - 1
     }
+
+    /// This fit as the continuation of an `earlier` one.
+    pub(super) fn after(self, earlier: Self) -> Self {
+        Self { history: joined(earlier.history, &self.history), ..self }
+    }
 }
 
 /// The state of training after an iteration or an epoch.
@@ -72,7 +77,7 @@ impl Stop {
     }
 }
 
-/// The bare outcome of a method.
+/// What a method returns, before it becomes a [`Fit`] or an error.
 pub(super) struct Run {
     pub parameters: Vec<f64>,
     pub history: Vec<Record>,
@@ -83,6 +88,11 @@ impl Run {
     /// The objective at the end.
     pub fn value(&self) -> f64 {
         self.history[self.history.len() - 1].objective
+    }
+
+    /// This run as the continuation of an `earlier` one.
+    pub fn after(self, earlier: Self) -> Self {
+        Self { history: joined(earlier.history, &self.history), ..self }
     }
 
     pub fn conclude(self, evaluator: &Evaluator, method: Method) -> Result<Fit, Error> {
@@ -99,13 +109,14 @@ impl Run {
 }
 
 /// The history of a run that went on from where an `earlier` one ended.
-pub(super) fn joined(mut earlier: Vec<Record>, later: &[Record]) -> Vec<Record> {
+fn joined(mut earlier: Vec<Record>, later: &[Record]) -> Vec<Record> {
     let spent = earlier[earlier.len() - 1].passes;
     earlier.extend(later[1..].iter().map(|&at| Record { passes: spent + at.passes, ..at }));
     earlier
 }
 
-/// Whether an objective that started at `first` is beyond return.
+/// Whether an objective that started at `first` has grown too large to recover.
 pub(super) fn has_exploded(value: f64, first: f64) -> bool {
-    !value.is_finite() || value > 1e6 * first.abs().max(1.0)
+    const GROWTH: f64 = 1e6;
+    !value.is_finite() || value > GROWTH * first.abs().max(1.0)
 }

@@ -5,7 +5,7 @@ use core_linalg::simd::axpy;
 use core_linalg::{check, progress};
 
 use crate::engine::{Evaluator, Samples};
-use crate::problem::all_finite;
+use crate::finite::all_finite;
 use crate::{Error, Network, Problem};
 
 impl Problem<'_> {

@@ -1,4 +1,4 @@
-//! Samples that training does not see, to judge it by.
+//! Samples that training does not see, for validation.
 
 use std::cmp::Ordering;
 
@@ -8,13 +8,14 @@ use crate::engine::Evaluator;
 use crate::objective::Penalty;
 use crate::{Error, Loss, Problem};
 
-/// Where an input comes up more often than this on average, new data will repeat it too.
+/// Inputs that recur more often than this on average will recur in new data too, so they are not merged.
 const RECURRING: usize = 4;
 
 /// The problem with its samples sorted, so that their order changes no fold, and with the copies of
-/// a sample turned into its weight, so that none is judged by its twin.
+/// a sample turned into its weight, so that no held-out sample is also trained on.
 ///
-/// Equal inputs that recur often, or whose targets differ, are observations of their own.
+/// Nothing is merged if inputs recur often, or if equal inputs have different targets: those are
+/// separate observations.
 pub(super) fn merge_copies(problem: &Problem) -> Result<Problem<'static>, Error> {
     let mut samples: Vec<_> = (0..problem.samples()).map(|i| (i, problem.weight(i))).collect();
     let key = |(i, weight): (usize, f64)| (problem.input(i), problem.target(i), weight);
@@ -54,7 +55,7 @@ pub(super) fn hold_out(
 
 /// The objective without its penalties.
 pub(super) fn unpenalised<'a>(evaluator: &Evaluator<'a>) -> Evaluator<'a> {
-    let mut judge = evaluator.clone();
-    judge.penalty = Penalty { weight_decay: 0.0, smoothness: 0.0 };
-    judge
+    let mut plain = evaluator.clone();
+    plain.penalty = Penalty { weight_decay: 0.0, smoothness: 0.0 };
+    plain
 }

@@ -1,4 +1,4 @@
-//! Guesses at the inverse Hessian, for parameters that have units.
+//! Preconditioners: estimates of the inverse Hessian, for parameters that have units.
 
 use core_linalg::dense::{self, Cholesky};
 use core_linalg::random::Stream;
@@ -8,11 +8,21 @@ use faer::{Mat, MatMut};
 use crate::engine::{self, Evaluator};
 use crate::{Error, Loss, Problem};
 
-/// The most parameters whose joint effect on the outputs is measured.
+/// The most parameters for which the Gauss-Newton matrix is estimated.
 const FEW: usize = 64;
 
 /// Keeps steps short along the directions that the data do not determine.
 const DAMPING: f64 = 1e-11;
+
+/// The first step changes each parameter by at most this share of its size.
+const FIRST_STEP: f64 = 0.1;
+
+/// The probes beyond two for each parameter, which keep a small estimate well conditioned.
+const SPARE_PROBES: usize = 6;
+
+/// To save work, a probe takes only one of up to `MOST_PARTS` parts of at least `PART` samples.
+const PART: usize = 400;
+const MOST_PARTS: usize = 4;
 
 /// `D C⁻¹ D`, where `D` is diagonal and `C` has a diagonal of ones.
 pub(super) struct Metric {
@@ -21,14 +31,14 @@ pub(super) struct Metric {
 }
 
 impl Metric {
-    /// The metric whose first step changes each parameter by at most a tenth of its size.
+    /// The diagonal metric that measures each parameter by its expected size.
     pub fn of_sizes(sizes: &[f64], gradient: &[f64]) -> Self {
         let length = sizes.iter().zip(gradient).fold(0.0, |sum, (size, g)| (size * g).hypot(sum));
-        let scales = sizes.iter().map(|size| size * (0.1 / length).sqrt()).collect();
+        let scales = sizes.iter().map(|size| size * (FIRST_STEP / length).sqrt()).collect();
         Self { scales, correlations: None }
     }
 
-    /// Whether [`Self::of_outputs`] fits the objective, and is cheap.
+    /// Whether [`Self::of_outputs`] applies to the objective, and is cheap.
     pub fn is_measurable(evaluator: &Evaluator) -> bool {
         let objective = &evaluator.problem.objective;
         let running = objective.state_cost > 0.0 || objective.running_cost.is_some();
@@ -38,7 +48,8 @@ impl Metric {
     /// The Gauss-Newton metric of least squares at `parameters`, and the gradients that it took.
     ///
     /// A gradient for random misfits `z` is a multiple of `Jᵀ z`, where `J` is the Jacobian of the
-    /// outputs. The covariance of several estimates `Jᵀ J`, and needs no step of a known size.
+    /// outputs. So the covariance of several such probes estimates `Jᵀ J`. Unlike finite differences,
+    /// this needs no knowledge of the parameters' sizes.
     pub fn of_outputs(
         evaluator: &Evaluator,
         parameters: &[f64],
@@ -46,14 +57,13 @@ impl Metric {
         let (problem, len) = (evaluator.problem, parameters.len());
         let network = evaluator.network().with_parameters(parameters.to_vec())?;
         let outputs = engine::predict(&network, problem.input_rows())?;
-        let roots: Vec<f64> = problem.emphasis.iter().map(|weight| weight.sqrt()).collect();
+        let roots: Vec<f64> = problem.output_weights.iter().map(|weight| weight.sqrt()).collect();
         let sizes = outputs.col_iter().zip(&roots).map(|(column, root)| root * column.norm_max());
         let size = Some(sizes.fold(0.0, f64::max)).filter(|&size| size > 0.0).unwrap_or(1.0);
-        let (probes, mut stream) = (2 * len + 6, Stream::new(0, 0));
-        // Of many samples, each probe takes a part.
+        let (probes, mut stream) = (2 * len + SPARE_PROBES, Stream::new(0, 0));
         let mut order: Vec<usize> = (0..problem.samples()).collect();
         stream.shuffle(&mut order);
-        let count = order.len().div_ceil((order.len() / 400).clamp(1, 4));
+        let count = order.len().div_ceil((order.len() / PART).clamp(1, MOST_PARTS));
         let unit = ((count * problem.outputs) as f64 / (2 * probes) as f64).sqrt() / size;
         let (mut gradients, mut samples) = (Mat::zeros(len, probes), order.iter().cycle());
         for probe in 0..probes {
@@ -65,7 +75,7 @@ impl Metric {
                 y.extend(row.map(|(output, root)| output + spread / root * stream.normal()));
             }
             let noisy = Problem::of_rows(x.into(), problem.inputs, y.into(), problem.outputs);
-            let noisy = Problem { emphasis: problem.emphasis.clone(), ..noisy };
+            let noisy = Problem { output_weights: problem.output_weights.clone(), ..noisy };
             let gradient = Some(gradients.col_as_slice_mut(probe));
             Evaluator::new(&noisy, &network)?.at(parameters, noisy.all(), gradient)?;
         }
@@ -88,13 +98,13 @@ impl Metric {
     }
 
     /// About how much lower the minimum lies than a point with this `gradient`.
-    pub fn promise(&self, gradient: &[f64]) -> f64 {
+    pub fn predicted_gain(&self, gradient: &[f64]) -> f64 {
         let mut step = gradient.to_vec();
         self.apply(&mut step);
         dot(&step, gradient) / 2.0
     }
 
-    /// Multiplies `vector` by the guess.
+    /// Multiplies `vector` by the estimate of the inverse Hessian.
     pub fn apply(&self, vector: &mut [f64]) {
         let scale = |vector: &mut [f64]| {
             vector.iter_mut().zip(&self.scales).for_each(|(entry, scale)| *entry *= scale);

@@ -1,4 +1,4 @@
-//! Training: the settings, and the choice of a method.
+//! Training: the choice of a method, and the methods.
 
 mod balance;
 mod descent;
@@ -9,6 +9,7 @@ mod metric;
 mod newton;
 mod quasi_newton;
 mod resolution;
+mod settings;
 mod shooting;
 mod stochastic;
 mod successive;
@@ -18,98 +19,18 @@ mod tuning;
 
 use core_linalg::check;
 pub use fit::{Fit, Record, Stop};
+pub use settings::{Method, Trainer};
 use shooting::Shooting;
 use successive::Successive;
 
 use crate::engine::{self, Evaluator};
-use crate::{Architecture, Error, Loss, Network, Problem};
+use crate::{Architecture, Error, Flow, Loss, Network, Problem, Stage};
 
 /// L-BFGS wins up to this many samples, and up to this many samples times parameters. Least squares
 /// gains more from its accuracy than classes do.
 const SMALL_DATA: usize = 4000;
 const SMALL_REGRESSION: f64 = 3e7;
 const SMALL_CLASSIFICATION: f64 = 1e7;
-
-/// A way to minimise the objective.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Method {
-    /// L-BFGS with a user's field, or on up to 4000 samples and 3e7 samples times parameters (1e7
-    /// for classes). Adam on more, or when a batch size or a learning rate is given.
-    #[default]
-    Auto,
-    /// Stochastic gradient descent on batches, with momentum 0.9.
-    Sgd,
-    /// Adam on batches.
-    Adam,
-    /// L-BFGS on all samples.
-    Lbfgs,
-    /// The method of successive approximations (the survey's equations 3.11 and 3.12). It often
-    /// diverges, and is here to be studied.
-    Msa,
-    /// Successive approximations with a penalty that adapts so that the objective always falls.
-    ExtendedMsa,
-    /// Newton's method on the initial costates of the optimality system, for small problems.
-    Shooting,
-}
-
-impl Method {
-    /// Every method.
-    pub const ALL: [Self; 7] = [
-        Self::Auto,
-        Self::Sgd,
-        Self::Adam,
-        Self::Lbfgs,
-        Self::Msa,
-        Self::ExtendedMsa,
-        Self::Shooting,
-    ];
-
-    /// The name in lower case.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Sgd => "sgd",
-            Self::Adam => "adam",
-            Self::Lbfgs => "lbfgs",
-            Self::Msa => "msa",
-            Self::ExtendedMsa => "extended_msa",
-            Self::Shooting => "shooting",
-        }
-    }
-}
-
-/// The settings of training.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trainer {
-    /// The method.
-    pub method: Method,
-    /// The epochs of SGD or Adam, or the iterations of another method, which are then run in full
-    /// unless no step can lower the objective. With `None`, training stops by itself.
-    pub iterations: Option<usize>,
-    /// The samples in a step of SGD or Adam. `None` suits the number of samples.
-    pub batch_size: Option<usize>,
-    /// The first rate of SGD or Adam, which falls as training goes on. `None` suits the width.
-    pub learning_rate: Option<f64>,
-    /// Training stops once twenty iterations, or a few epochs, gain less than this share of the
-    /// objective. The default is 0.001.
-    pub tolerance: f64,
-    /// The seed of the initial weights, the batches and the held-out samples.
-    pub seed: u64,
-}
-
-impl Default for Trainer {
-    fn default() -> Self {
-        Self {
-            method: Method::Auto,
-            iterations: None,
-            batch_size: None,
-            learning_rate: None,
-            tolerance: 1e-3,
-            seed: 0,
-        }
-    }
-}
 
 impl Trainer {
     /// Trains a network from random weights.
@@ -120,7 +41,7 @@ impl Trainer {
     /// the number of samples.
     ///
     /// With a user's field nothing is scaled, and no decay is chosen. Unless the objective has
-    /// penalties, each output is weighted by its own noise. The steps of a [`Flow::ode`](crate::Flow::ode)
+    /// penalties, each output is weighted by its own noise. The steps of a [`Flow::ode`]
     /// of that field are halved until they no longer bias the parameters.
     ///
     /// # Errors
@@ -131,18 +52,21 @@ impl Trainer {
         problem.check(architecture)?;
         let problem = &*problem.pruned()?;
         let mut start = Network::random(architecture, self.seed);
+        if architecture.stages().iter().filter_map(Stage::flow).any(Flow::is_equation) {
+            return resolution::train(start, problem, self, |start| self.train_on(start, problem));
+        }
         if architecture.is_physical() {
-            return resolution::train(start, problem, self);
+            return self.resume(&start, problem);
         }
         let method = self.choose(architecture, problem);
-        let open = problem.objective.weight_decay.is_none() && self.iterations.is_none();
-        let tuned = open && method == Method::Lbfgs;
+        let chooses_decay = problem.objective.weight_decay.is_none() && self.iterations.is_none();
+        let tuned = chooses_decay && method == Method::Lbfgs;
         let problem = if tuned { &holdout::merge_copies(problem)? } else { problem };
-        start.standardise(problem)?;
+        problem.standardise(&mut start)?;
         let evaluator = Evaluator::new(problem, &start)?;
         match method {
-            Method::Lbfgs if open => tuning::train(&evaluator, self),
-            Method::Sgd | Method::Adam if open => self.run(&tuning::usual(&evaluator)),
+            Method::Lbfgs if chooses_decay => tuning::train(&evaluator, self),
+            Method::Sgd | Method::Adam if chooses_decay => self.run(&tuning::usual(&evaluator)),
             _ => self.run(&evaluator),
         }
     }
@@ -204,6 +128,7 @@ impl Trainer {
         check::positive("learning_rate", self.learning_rate.unwrap_or(1.0))?;
         check::non_negative("tolerance", self.tolerance)?;
         check::at_least("the number of parameters", architecture.parameters(), 1)?;
+        // The copies of the parameters that a method holds: L-BFGS has two for each remembered step.
         let copies = if matches!(self.method, Method::Sgd | Method::Adam) { 10.0 } else { 70.0 };
         Ok(check::memory("training", 8.0 * copies * architecture.parameters() as f64)?)
     }

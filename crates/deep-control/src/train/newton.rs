@@ -7,14 +7,23 @@ use crate::Error;
 /// A system of equations. `None` says that it cannot be evaluated at the point.
 pub(super) type System<'a> = &'a mut dyn FnMut(&[f64]) -> Result<Option<Vec<f64>>, Error>;
 
-/// How hard to try.
+/// The lengths at which a step is tried, until one cuts the residual to `SUFFICIENT` of itself. A
+/// shorter step is not worth trying, since the caller can damp the system instead.
+const LENGTHS: [f64; 3] = [1.0, 0.5, 0.2];
+const SUFFICIENT: f64 = 0.9;
+
+/// GMRES ends at a direction of whose image less than this share is new.
+const BREAKDOWN: f64 = 1e-9;
+
+/// The settings of Newton's method.
 pub(super) struct Newton {
     /// The length of a residual that counts as zero.
     pub tolerance: f64,
     /// The share of the residual that a linear solve may leave.
     pub forcing: f64,
     /// The length of the step in a difference quotient.
-    pub nudge: f64,
+    pub difference_step: f64,
+    /// The most steps.
     pub steps: usize,
     /// The most directions in a linear solve.
     pub directions: usize,
@@ -25,6 +34,15 @@ pub(super) fn norm(values: &[f64]) -> f64 {
 }
 
 impl Newton {
+    /// The same settings for unknowns of this `size`, which multiplies the two lengths.
+    pub fn for_size(self, size: f64) -> Self {
+        Self {
+            tolerance: self.tolerance * size,
+            difference_step: self.difference_step * size,
+            ..self
+        }
+    }
+
     /// Moves `point` towards a root, and returns the length of the residual that is left.
     pub fn solve(&self, system: System, point: &mut Vec<f64>) -> Result<f64, Error> {
         let Some(mut residual) = system(point)? else { return Ok(f64::INFINITY) };
@@ -33,11 +51,11 @@ impl Newton {
                 break;
             }
             let Some(step) = self.direction(system, point, &residual)? else { break };
-            for length in [1.0, 0.5, 0.2] {
+            for length in LENGTHS {
                 let mut trial = point.clone();
                 axpy(&mut trial, -length, &step);
                 if let Some(next) =
-                    system(&trial)?.filter(|next| norm(next) < 0.9 * norm(&residual))
+                    system(&trial)?.filter(|next| norm(next) < SUFFICIENT * norm(&residual))
                 {
                     (*point, residual) = (trial, next);
                     continue 'steps;
@@ -61,10 +79,10 @@ impl Newton {
         let mut basis: Vec<[Vec<f64>; 2]> = Vec::new();
         while norm(&left) > goal && basis.len() < self.directions.min(point.len()) {
             let mut direction = basis.last().map_or(&left, |[_, image]| image).clone();
-            let mut nudged = point.to_vec();
-            let length = self.nudge / norm(&direction);
-            axpy(&mut nudged, length, &direction);
-            let Some(mut image) = system(&nudged)? else { return Ok(None) };
+            let mut moved = point.to_vec();
+            let length = self.difference_step / norm(&direction);
+            axpy(&mut moved, length, &direction);
+            let Some(mut image) = system(&moved)? else { return Ok(None) };
             image.iter_mut().zip(residual).for_each(|(new, old)| *new = (*new - old) / length);
             let whole = norm(&image);
             for [earlier, earlier_image] in &basis {
@@ -73,7 +91,7 @@ impl Newton {
                 axpy(&mut direction, -overlap, earlier);
             }
             let size = norm(&image);
-            if size.is_nan() || size <= 1e-9 * whole {
+            if size.is_nan() || size <= BREAKDOWN * whole {
                 break;
             }
             image.iter_mut().chain(&mut direction).for_each(|entry| *entry /= size);

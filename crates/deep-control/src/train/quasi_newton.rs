@@ -3,7 +3,7 @@
 use core_linalg::optimize::Lbfgs;
 
 use super::descent::{self, Iterate, Iteration};
-use super::fit::{Run, joined};
+use super::fit::Run;
 use super::metric::Metric;
 use crate::engine::{Evaluator, Samples};
 use crate::{Error, Stop, Trainer};
@@ -11,11 +11,14 @@ use crate::{Error, Stop, Trainer};
 /// The most times that the fit of an equation starts again from where it stopped.
 const RESTARTS: usize = 50;
 
+/// The constants of an equation are fitted at least to this tolerance.
+const LOOSEST_TOLERANCE: f64 = 0.01;
+
 /// L-BFGS on all samples.
 ///
 /// The constants of an equation can differ in size by many orders, or lie along a narrow valley, so
-/// that progress stalls far from the minimum. Their fit is therefore restarted, with steps that are
-/// measured by their effect on the outputs, until those promise no gain.
+/// that progress stalls far from the minimum. Their fit is therefore restarted with the Gauss-Newton
+/// matrix as its preconditioner, until a Gauss-Newton step predicts no gain.
 pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Error> {
     let (network, samples) = (evaluator.network(), evaluator.problem.all());
     let mut method = QuasiNewton::new(evaluator, samples, network.parameters().to_vec())?;
@@ -26,7 +29,8 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Err
     if trainer.iterations.is_some() || !Metric::is_measurable(evaluator) {
         return descent::run(method, trainer);
     }
-    let negligible = trainer.tolerance.min(0.01).powi(2);
+    // The objective is quadratic near its minimum, so this resolves the constants to the tolerance.
+    let negligible = trainer.tolerance.min(LOOSEST_TOLERANCE).powi(2);
     let mut run = descent::run(QuasiNewton { negligible, ..method }, trainer)?;
     for _ in 0..RESTARTS {
         if !matches!(run.stop, Stop::Stalled | Stop::Stationary) {
@@ -37,14 +41,14 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Err
         };
         let method = QuasiNewton::new(evaluator, samples, run.parameters.clone())?;
         let least_gain = negligible * run.value();
-        if metric.promise(method.lbfgs.gradient()) <= least_gain {
+        if metric.predicted_gain(method.lbfgs.gradient()) <= least_gain {
             return Ok(run);
         }
         let (metric, evaluations) = (Some(metric), passes + 1);
         let next =
             descent::run(QuasiNewton { metric, evaluations, negligible, ..method }, trainer)?;
         let gain = run.value() - next.value();
-        run = Run { history: joined(run.history, &next.history), ..next };
+        run = next.after(run);
         if gain <= trainer.tolerance * run.value() {
             return Ok(run);
         }
@@ -52,13 +56,18 @@ pub(super) fn train(evaluator: &Evaluator, trainer: &Trainer) -> Result<Run, Err
     Ok(Run { stop: Stop::Exhausted, ..run })
 }
 
+/// L-BFGS on some of the samples.
 pub(super) struct QuasiNewton<'a> {
     evaluator: &'a Evaluator<'a>,
     samples: Samples<'a>,
     lbfgs: Lbfgs,
     evaluations: usize,
     metric: Option<Metric>,
-    ceiling: f64,
+    /// The objective of a network that has learnt nothing. Training crosses a plateau just below it,
+    /// so there gains are measured against the distance from it.
+    pub baseline: f64,
+    /// Gains are measured against this, once the objective is smaller.
+    pub floor: f64,
     /// A step that gains less than this share of the objective is the last.
     negligible: f64,
     settled: bool,
@@ -79,7 +88,8 @@ impl<'a> QuasiNewton<'a> {
             lbfgs,
             evaluations: 1,
             metric: None,
-            ceiling: f64::INFINITY,
+            baseline: f64::INFINITY,
+            floor: 0.0,
             negligible: 0.0,
             settled: false,
         })
@@ -88,11 +98,6 @@ impl<'a> QuasiNewton<'a> {
     /// Sets how many past steps shape the direction.
     pub fn with_memory(self, memory: usize) -> Self {
         Self { lbfgs: self.lbfgs.with_memory(memory), ..self }
-    }
-
-    /// Sets [`Iteration::ceiling`].
-    pub fn below(self, ceiling: f64) -> Self {
-        Self { ceiling, ..self }
     }
 }
 
@@ -122,7 +127,7 @@ impl Iteration for QuasiNewton<'_> {
         Iterate { point: lbfgs.point(), value: lbfgs.value(), gradient: lbfgs.gradient(), passes }
     }
 
-    fn ceiling(&self) -> f64 {
-        self.ceiling
+    fn scale(&self, value: f64) -> f64 {
+        value.abs().max(self.floor).min((self.baseline - value).abs())
     }
 }

@@ -1,78 +1,77 @@
 //! The number of steps of a user's equation.
 //!
-//! Training bends an equation's constants to make up for the error of its steps. So the steps are
+//! Training biases an equation's constants to make up for the error of its steps. So the steps are
 //! halved until that no longer changes the predictions, at the guess and again after each fit.
 
 use faer::Mat;
 
-use super::fit::joined;
 use crate::engine;
 use crate::{Error, Fit, Flow, Network, Precision, Problem, Trainer};
 
 /// The most times that the steps are halved.
 const HALVINGS: usize = 8;
 
-/// The harmless error of the steps: shares of the predictions' size and of their misfit to the data.
-const HARMLESS: [f64; 2] = [1e-7, 1e-3];
-const HARMLESS_IN_SINGLE: [f64; 2] = [1e-4, 1e-3];
-
-/// The error that is accepted once the halvings are spent: a field with a jump gains little from each.
-const TOLERABLE: [f64; 2] = [1e-3, 0.1];
-
-/// Trains from `start`, with steps that are short enough for the parameters that it ends at.
-pub(super) fn train(start: Network, problem: &Problem, trainer: &Trainer) -> Result<Fit, Error> {
-    if !start
-        .architecture()
-        .stages()
-        .iter()
-        .any(|stage| stage.flow().is_some_and(Flow::is_equation))
-    {
-        return trainer.resume(&start, problem);
-    }
-    let mut left = HALVINGS;
-    let (finer, _) = resolve(&start, problem, &mut left)?;
-    let mut fit = trainer.train_on(finer.as_ref().unwrap_or(&start), problem)?;
-    while trainer.iterations.is_none() {
-        match resolve(&fit.network, problem, &mut left)? {
-            (Some(finer), _) => {
-                let next = trainer.train_on(&finer, problem)?;
-                fit = Fit { history: joined(fit.history, &next.history), ..next };
-            }
-            (None, true) => break,
-            (None, false) => return Err(Error::Unresolved { last: Box::new(fit) }),
-        }
-    }
-    if trainer.iterations.is_some() {
-        // No more training may follow, but the result must still solve its equation.
-        fit.network = resolve(&fit.network, problem, &mut left)?.0.unwrap_or(fit.network);
-        engine::check_steps(&fit.network, problem.input_rows())?;
-    }
-    Ok(fit)
+/// The change of the predictions that halving the steps may cause: the sum of a share of their size
+/// and a share of their misfit to the data.
+#[derive(Clone, Copy)]
+struct Allowance {
+    of_size: f64,
+    of_misfit: f64,
 }
 
-/// The network with shorter steps, if it needs them and halvings are `left`, and whether the steps
-/// that it ends with will do.
-fn resolve(
-    network: &Network,
+const HARMLESS: Allowance = Allowance { of_size: 1e-7, of_misfit: 1e-3 };
+const HARMLESS_IN_SINGLE: Allowance = Allowance { of_size: 1e-4, ..HARMLESS };
+
+/// What is accepted after the last halving, since a field with a jump gains little from each.
+const TOLERABLE: Allowance = Allowance { of_size: 1e-3, of_misfit: 0.1 };
+
+/// Runs `train` from `start`, with steps that are short enough for the parameters that it ends at.
+pub(super) fn train(
+    mut start: Network,
     problem: &Problem,
-    left: &mut usize,
-) -> Result<(Option<Network>, bool), Error> {
+    trainer: &Trainer,
+    train: impl Fn(&Network) -> Result<Fit, Error>,
+) -> Result<Fit, Error> {
+    let mut left = HALVINGS;
+    refine(&mut start, problem, &mut left)?;
+    let mut fit = train(&start)?;
+    loop {
+        let before = left;
+        let is_resolved = refine(&mut fit.network, problem, &mut left)?;
+        if trainer.iterations.is_some() {
+            // The iterations are spent, but the result must still solve its equation.
+            return engine::check_steps(&fit.network, problem.input_rows()).map(|()| fit);
+        }
+        if left == before {
+            return if is_resolved {
+                Ok(fit)
+            } else {
+                Err(Error::Unresolved { last: Box::new(fit) })
+            };
+        }
+        fit = train(&fit.network)?.after(fit);
+    }
+}
+
+/// Halves the steps of `network` until they are short enough or no halvings are `left`, and returns
+/// whether they are short enough.
+fn refine(network: &mut Network, problem: &Problem, left: &mut usize) -> Result<bool, Error> {
     let single = network.architecture().precision() == Precision::Single;
     let harmless = if single { HARMLESS_IN_SINGLE } else { HARMLESS };
-    let (mut found, mut coarse) = (None, engine::predict(network, problem.input_rows())?);
+    let mut coarse = engine::predict(network, problem.input_rows())?;
     loop {
-        let finer = found.as_ref().unwrap_or(network).refine_where(2, Flow::is_equation)?;
+        let finer = network.refine_where(2, Flow::is_equation)?;
         let fine = engine::predict(&finer, problem.input_rows())?;
-        let resolved = agree(&coarse, &fine, problem, if *left > 0 { harmless } else { TOLERABLE });
-        let resolved = resolved && suffice(found.as_ref().unwrap_or(network), problem)?;
-        if resolved || *left == 0 {
-            return Ok((found, resolved));
+        let allowance = if *left > 0 { harmless } else { TOLERABLE };
+        let is_resolved = agree(&coarse, &fine, problem, allowance) && suffice(network, problem)?;
+        if is_resolved || *left == 0 {
+            return Ok(is_resolved);
         }
-        (found, coarse, *left) = (Some(finer), fine, *left - 1);
+        (*network, coarse, *left) = (finer, fine, *left - 1);
     }
 }
 
-/// Whether the steps do for each sample, however small it is beside the others.
+/// Whether the steps are short enough for each sample, however small it is beside the others.
 fn suffice(network: &Network, problem: &Problem) -> Result<bool, Error> {
     match engine::check_steps(network, problem.input_rows()) {
         Err(Error::CoarseSteps { .. }) => Ok(false),
@@ -85,7 +84,7 @@ fn agree(
     coarse: &Mat<f64>,
     fine: &Mat<f64>,
     problem: &Problem,
-    [of_size, of_misfit]: [f64; 2],
+    Allowance { of_size, of_misfit }: Allowance,
 ) -> bool {
     (0..problem.outputs).all(|output| {
         let (mut gap, mut allowed) = (0.0, 0.0);

@@ -21,8 +21,23 @@ use crate::engine::{Evaluator, Probe, Trajectory};
 use crate::model::Layer;
 use crate::{Activation, Error, Field, Flow, Stage};
 
-const DIRECTIONS: usize = 80;
+/// Each layer is solved nearly to rounding, because shots are differenced. A residual of
+/// `LAYER_SOLVED` is still accepted.
+const ON_A_LAYER: Newton =
+    Newton { tolerance: 1e-14, forcing: 1e-5, difference_step: 1e-8, steps: 8, directions: 40 };
+const LAYER_SOLVED: f64 = 1e-11;
+
+/// The end conditions are solved only roughly, to `SHOT_REDUCTION` of their first residual, because
+/// the next iteration changes them.
+const ON_A_SHOT: Newton =
+    Newton { tolerance: 1e-12, forcing: 1e-2, difference_step: 1e-7, steps: 5, directions: 80 };
+const SHOT_REDUCTION: f64 = 1e-3;
+
+/// The range of the damping, and its factors after a step that succeeds and after one that fails.
+const LEAST_DAMPING: f64 = 1e-12;
 const LARGEST_DAMPING: f64 = 1e12;
+const AFTER_SUCCESS: f64 = 0.5;
+const AFTER_FAILURE: f64 = 4.0;
 
 pub(super) struct Shooting<'a> {
     evaluator: &'a Evaluator<'a>,
@@ -54,11 +69,11 @@ impl<'a> Shooting<'a> {
             None => (vec![1.0; path.parameters.len()], 1.0),
         };
         let method = Self { evaluator, path, sizes, unit, damping: 1.0, passes: Cell::new(1.0) };
-        check::memory("shooting", 32.0 * (DIRECTIONS * method.guess().len()) as f64)?;
+        check::memory("shooting", 32.0 * (ON_A_SHOT.directions * method.guess().len()) as f64)?;
         Ok(method)
     }
 
-    /// The unknowns as they stand, stage by stage. Each is in units that make it of order one.
+    /// The current unknowns, stage by stage. Each is in units that make it of order one.
     fn guess(&self) -> Vec<f64> {
         let mut unknowns = Vec::new();
         for (k, layer) in self.first_layers() {
@@ -91,7 +106,7 @@ impl<'a> Shooting<'a> {
     }
 
     /// Marches from `unknowns`. `controls` holds the last shot's, to start from, and gets this one's.
-    /// Returns the miss of each end condition, or `None` if some layer has no control nearby.
+    /// Returns the residual of each end condition, or `None` if some layer has no control nearby.
     fn shoot(&self, mut unknowns: &[f64], controls: &mut [f64]) -> Result<Option<Vec<f64>>, Error> {
         let (layers, n) = (self.evaluator.layers(), self.path.shares.len());
         let (mut state, mut costate, mut ends) =
@@ -120,25 +135,25 @@ impl<'a> Shooting<'a> {
         }
         let path = Trajectory::new(self.evaluator, controls.to_vec())?;
         self.passes.set(self.passes.get() + 1.5);
-        let mut misses = Vec::new();
+        let mut residuals = Vec::new();
         for ((k, layer), end) in self.first_layers().zip(ends) {
             if layer.varies() {
                 let wanted = path.costates[k + layer.stage.layers()].iter();
-                misses.extend(
+                residuals.extend(
                     end.iter()
                         .zip(wanted)
                         .map(|(found, wanted)| found - wanted / self.costate_unit()),
                 );
             } else {
                 let damping = self.damping * layer.duration() * layer.stage.layers() as f64;
-                misses.extend(layer.parameters.clone().map(|i| {
+                residuals.extend(layer.parameters.clone().map(|i| {
                     let moved = (controls[i] - self.path.parameters[i]) / self.sizes[i];
                     (path.gradient[i] * self.sizes[i] / self.unit + 2.0 * damping * moved)
                         / (1.0 + 2.0 * damping)
                 }));
             }
         }
-        Ok(Some(misses))
+        Ok(Some(residuals))
     }
 
     /// Takes the costate across a layer. The adjoint equation is implicit in this direction, so the
@@ -162,25 +177,20 @@ impl<'a> Shooting<'a> {
             let (next, theta) = unknowns.split_at(state.len());
             let (theta, mut slope) = (&self.unscaled(layer, theta), vec![0.0; theta.len()]);
             probe.forward(theta, state);
-            let mut misses = difference(probe.backward(theta, next, &mut slope), costate);
-            misses.extend(place.clone().zip(theta).zip(slope).map(|((i, theta), slope)| {
+            let mut residuals = difference(probe.backward(theta, next, &mut slope), costate);
+            residuals.extend(place.clone().zip(theta).zip(slope).map(|((i, theta), slope)| {
                 let stiffness = 2.0 * (curvature + damping / self.sizes[i].powi(2));
-                (theta - self.path.parameters[i] + (share * slope + self.path.pull[i]) / stiffness)
+                (theta - self.path.parameters[i]
+                    + (share * slope + self.path.penalty_gradient[i]) / stiffness)
                     / self.sizes[i]
             }));
-            Ok(Some(misses))
+            Ok(Some(residuals))
         };
         let scaled = theta.iter().zip(&self.sizes[place.clone()]).map(|(value, size)| value / size);
         let mut unknowns: Vec<f64> = costate.iter().copied().chain(scaled).collect();
         let size = 1.0 + norm(&unknowns);
-        let newton = Newton {
-            tolerance: 1e-14 * size,
-            forcing: 1e-5,
-            nudge: 1e-8 * size,
-            steps: 8,
-            directions: 40,
-        };
-        let solved = newton.solve(&mut equations, &mut unknowns)? <= 1e-11 * size;
+        let left = ON_A_LAYER.for_size(size).solve(&mut equations, &mut unknowns)?;
+        let solved = left <= LAYER_SOLVED * size;
         if solved {
             theta.copy_from_slice(&self.unscaled(layer, &unknowns.split_off(state.len())));
             *costate = unknowns;
@@ -189,20 +199,13 @@ impl<'a> Shooting<'a> {
     }
 
     /// The controls that solve the damped optimality system, if Newton's method finds them.
-    fn aim(&self) -> Result<Option<Vec<f64>>, Error> {
+    fn solve_damped(&self) -> Result<Option<Vec<f64>>, Error> {
         let (mut unknowns, mut controls) = (self.guess(), self.path.parameters.clone());
         let Some(first) = self.shoot(&unknowns, &mut controls)?.as_deref().map(norm) else {
             return Ok(None);
         };
-        let size = 1.0 + norm(&unknowns);
-        let tolerance = (1e-3 * first).max(1e-12 * size);
-        let newton = Newton {
-            tolerance,
-            forcing: 1e-2,
-            nudge: 1e-7 * size,
-            steps: 5,
-            directions: DIRECTIONS,
-        };
+        let mut newton = ON_A_SHOT.for_size(1.0 + norm(&unknowns));
+        newton.tolerance = newton.tolerance.max(SHOT_REDUCTION * first);
         newton.solve(&mut |unknowns| self.shoot(unknowns, &mut controls), &mut unknowns)?;
         Ok(self.shoot(&unknowns, &mut controls)?.map(|_| controls))
     }
@@ -211,20 +214,20 @@ impl<'a> Shooting<'a> {
 impl Iteration for Shooting<'_> {
     fn advance(&mut self) -> Result<bool, Error> {
         while self.damping < LARGEST_DAMPING {
-            if let Some(point) = self.aim()? {
+            if let Some(point) = self.solve_damped()? {
                 let path = Trajectory::new(self.evaluator, point)?;
                 if path.improves_on(&self.path) {
                     self.path = path;
-                    self.damping = (self.damping / 2.0).max(1e-12);
+                    self.damping = (AFTER_SUCCESS * self.damping).max(LEAST_DAMPING);
                     return Ok(true);
                 }
             }
-            self.damping *= 4.0;
+            self.damping *= AFTER_FAILURE;
         }
         Ok(false)
     }
 
     fn current(&self) -> Iterate<'_> {
-        Iterate::along(&self.path, self.passes.get())
+        Iterate::of(&self.path, self.passes.get())
     }
 }

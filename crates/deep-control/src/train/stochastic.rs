@@ -8,8 +8,9 @@ use core_linalg::simd::Aligned;
 
 use super::fit::{Run, has_exploded};
 use super::holdout::{hold_out, unpenalised};
-use crate::engine::{Evaluator, Number, Samples, widen};
-use crate::problem::{all_finite, finite};
+use crate::engine::{Evaluator, Samples};
+use crate::finite::{all_finite, finite};
+use crate::scratch::{Number, widen};
 use crate::{Error, Method, Precision, Record, Stop, Trainer};
 
 const MOMENTUM: f64 = 0.9;
@@ -19,6 +20,29 @@ const MOMENTUM: f64 = 0.9;
 const CUTS: i32 = 4;
 const CUT: f64 = 0.3;
 const PATIENCE: usize = 400;
+
+/// That wait is at least this many epochs, as an epoch's score is noisy.
+const LEAST_PATIENCE: usize = 3;
+
+/// A score below this share of its first value counts as zero in the test of the gain.
+const NEGLIGIBLE: f64 = 1e-3;
+
+/// From `FEWEST_TO_VALIDATE` samples on, one of at least `FOLDS` folds is held out. It has no more than
+/// about `MOST_HELD_OUT` samples.
+const FEWEST_TO_VALIDATE: usize = 200;
+const FOLDS: usize = 10;
+const MOST_HELD_OUT: usize = 10_000;
+
+/// The usual batch gives an epoch about `BATCHES` steps, within these sizes.
+const BATCHES: usize = 32;
+const SMALLEST_BATCH: usize = 32;
+const LARGEST_BATCH: usize = 256;
+
+/// The usual rates for a layer of one input and the largest batch. A layer counts as no narrower
+/// than `NARROWEST`.
+const ADAM_RATE: f64 = 0.08;
+const SGD_RATE: f64 = 0.16;
+const NARROWEST: usize = 16;
 
 /// The most epochs of a run that is to stop by itself.
 const LIMIT: usize = 20_000;
@@ -71,7 +95,7 @@ fn step_pieces<T: Number>(rules: &mut [Rule<T>], rate: f64, parameters: &mut [T]
     );
 }
 
-/// Parameters on their way down, in the network's precision.
+/// The state of the descent, in the network's precision.
 struct Descent<'a, T> {
     evaluator: &'a Evaluator<'a>,
     rules: Vec<Rule<T>>,
@@ -142,9 +166,10 @@ fn descend<T: Number>(
 ) -> Result<Run, Error> {
     let (count, len) = (evaluator.problem.samples(), evaluator.network().parameters().len());
     let mut stream = Stream::new(trainer.seed, 1);
-    let validated = trainer.iterations.is_none() && count >= 200;
-    let (mut order, judge, probe) = if validated {
-        let (kept, held) = hold_out(evaluator.problem, (count / 10_000).max(10), 0, &mut stream);
+    let validated = trainer.iterations.is_none() && count >= FEWEST_TO_VALIDATE;
+    let (mut order, scorer, probe) = if validated {
+        let (kept, held) =
+            hold_out(evaluator.problem, (count / MOST_HELD_OUT).max(FOLDS), 0, &mut stream);
         (kept, unpenalised(evaluator), held)
     } else {
         let probed = count.min(PROBE);
@@ -153,17 +178,16 @@ fn descend<T: Number>(
     let share_trained = order.len() as f64 / count as f64;
     let batch = trainer
         .batch_size
-        .unwrap_or((count / 32).next_power_of_two().clamp(32, 256))
+        .unwrap_or((count / BATCHES).next_power_of_two().clamp(SMALLEST_BATCH, LARGEST_BATCH))
         .min(order.len());
     let batches = order.len().div_ceil(batch);
     let rules = (0..len).step_by(PIECE).map(|at| Rule::new(method, PIECE.min(len - at))).collect();
-    let usual_rate = usual_rate(evaluator, batch) * if method == Method::Sgd { 2.0 } else { 1.0 };
-    let top_rate = trainer.learning_rate.unwrap_or(usual_rate);
+    let top_rate = trainer.learning_rate.unwrap_or(usual_rate(evaluator, method, batch));
 
     let mut best = evaluator.network().parameters().to_vec();
     let (mut parameters, gradient) = (Aligned::zeros(len), Aligned::zeros(len));
     parameters.iter_mut().zip(&best).for_each(|(own, &given)| *own = T::of(given));
-    let score = |parameters: &[T]| judge.in_precision(parameters, Samples::Listed(&probe), None);
+    let score = |parameters: &[T]| scorer.in_precision(parameters, Samples::Listed(&probe), None);
     let first = finite("the objective at the start", score(&parameters)?)?;
     let record = |objective, score, epochs: usize| {
         let passes = epochs as f64 * share_trained;
@@ -183,6 +207,7 @@ fn descend<T: Number>(
             progress::report("epochs", epoch, trainer.iterations)?;
             let steps = (epoch * batches + index) as f64;
             let decay = match trainer.iterations {
+                // Constant for the first half, and then falling linearly to zero.
                 Some(epochs) => (2.0 * (1.0 - steps / (epochs as f64 * batches as f64))).min(1.0),
                 None => CUT.powi(plateau.cuts),
             };
@@ -198,29 +223,30 @@ fn descend<T: Number>(
         if has_exploded(now, first) || !mean.is_finite() || !all_finite(&reached) {
             break Stop::Diverged;
         }
-        let margin = trainer.tolerance * (lowest.abs() + 1e-3 * first.abs());
-        plateau.observe(now, margin, PATIENCE.div_ceil(batches).max(3));
+        let margin = trainer.tolerance * (lowest.abs() + NEGLIGIBLE * first.abs());
+        plateau.observe(now, margin, PATIENCE.div_ceil(batches).max(LEAST_PATIENCE));
         let finished = match trainer.iterations {
             Some(epochs) => (epoch + 1 == epochs).then_some(Stop::Completed),
             None if plateau.cuts < CUTS => (epoch + 1 == LIMIT).then_some(Stop::Exhausted),
             None => Some(if validated { Stop::Validated } else { Stop::Stalled }),
         };
-        let astray = now > first + first.abs().max(1e-3);
-        // A set number of epochs ends at a vanishing rate, with parameters better than a score on
-        // a few samples can tell.
-        if now <= lowest || (finished == Some(Stop::Completed) && !astray) {
+        let has_risen = now > first + first.abs().max(NEGLIGIBLE);
+        // After a set number of epochs the last parameters are kept: the rate has fallen to zero, so
+        // they are a safer choice than the best noisy score.
+        if now <= lowest || (finished == Some(Stop::Completed) && !has_risen) {
             best.copy_from_slice(&reached);
             lowest = now;
         }
         if let Some(stop) = finished {
-            break if astray && stop == Stop::Completed { Stop::Diverged } else { stop };
+            break if has_risen && stop == Stop::Completed { Stop::Diverged } else { stop };
         }
     };
     Ok(Run { parameters: best, history, stop })
 }
 
 /// A rate under which a step changes each layer's output by about as much at any width.
-fn usual_rate(evaluator: &Evaluator, batch: usize) -> f64 {
-    let widest = evaluator.layers().iter().map(|layer| layer.inputs).fold(16, usize::max);
-    0.08 / (widest as f64).sqrt() * (batch as f64 / 256.0).sqrt().min(1.0)
+fn usual_rate(evaluator: &Evaluator, method: Method, batch: usize) -> f64 {
+    let widest = evaluator.layers().iter().map(|layer| layer.inputs).fold(NARROWEST, usize::max);
+    let rate = if method == Method::Sgd { SGD_RATE } else { ADAM_RATE };
+    rate / (widest as f64).sqrt() * (batch as f64 / LARGEST_BATCH as f64).sqrt().min(1.0)
 }

@@ -12,14 +12,25 @@ use core_linalg::{check, parallel, progress};
 
 use super::descent::{Iterate, Iteration};
 use crate::engine::{Evaluator, Probe, Trajectory};
-use crate::problem::finite;
+use crate::finite::finite;
 use crate::{Error, Network, Problem};
 
 /// The most steps of L-BFGS on one Hamiltonian.
 const INNER_STEPS: usize = 10;
 
-/// A `ρ` so large that a step is lost in rounding.
+/// It ends sooner once the squared gradient has fallen to this share.
+const INNER_REDUCTION: f64 = 1e-12;
+
+/// The factors of `ρ` after a step that lowers the objective, and after one that does not.
+const AFTER_SUCCESS: f64 = 0.7;
+const AFTER_FAILURE: f64 = 3.0;
+
+/// A failed step raises `ρ` at least to the first. Beyond the second, a step is lost in rounding.
+const LEAST_RHO: f64 = 1e-6;
 const LARGEST_RHO: f64 = 1e12;
+
+/// The relative step of a central difference: about the cube root of the machine epsilon.
+const DIFFERENCE_STEP: f64 = 1e-5;
 
 impl Problem<'_> {
     /// One iteration of successive approximations with a fixed `rho`, whatever it does to the
@@ -58,8 +69,10 @@ impl<'a> Successive<'a> {
         let work = 30.0 * evaluator.cost() * self.path.shares.len() as f64;
         let minima = parallel::try_map(controls, work, |sharers| {
             let place = layers[sharers.start].parameters.clone();
-            let (old, pull) = (&self.path.parameters[place.clone()], &self.path.pull[place]);
-            Hamiltonian { evaluator, path: &self.path, sharers, old, pull, rho }.minimise()
+            let (old, penalty_gradient) =
+                (&self.path.parameters[place.clone()], &self.path.penalty_gradient[place]);
+            Hamiltonian { evaluator, path: &self.path, sharers, old, penalty_gradient, rho }
+                .minimise()
         })?;
         self.passes += minima.iter().map(|(_, cost)| cost / evaluator.cost()).sum::<f64>();
         Ok(minima.into_iter().flat_map(|(theta, _)| theta).collect())
@@ -76,10 +89,10 @@ impl Iteration for Successive<'_> {
             let path = Trajectory::new(self.evaluator, point)?;
             self.passes += 1.0;
             let falls = path.improves_on(&self.path);
-            self.rho = self.rho.map(|rho| rho * if falls { 0.7 } else { 3.0 });
+            self.rho = self.rho.map(|rho| rho * if falls { AFTER_SUCCESS } else { AFTER_FAILURE });
             match self.rho {
                 Some(rho) if !falls && rho > LARGEST_RHO => return Ok(false),
-                Some(rho) if !falls => self.rho = Some(rho.max(1e-6)),
+                Some(rho) if !falls => self.rho = Some(rho.max(LEAST_RHO)),
                 _ => {
                     self.path = path;
                     return Ok(true);
@@ -89,7 +102,7 @@ impl Iteration for Successive<'_> {
     }
 
     fn current(&self) -> Iterate<'_> {
-        Iterate::along(&self.path, self.passes)
+        Iterate::of(&self.path, self.passes)
     }
 }
 
@@ -101,7 +114,7 @@ struct Hamiltonian<'a> {
     sharers: Range<usize>,
     old: &'a [f64],
     /// The penalty's gradient at the old control.
-    pull: &'a [f64],
+    penalty_gradient: &'a [f64],
     rho: f64,
 }
 
@@ -119,9 +132,9 @@ impl Hamiltonian<'_> {
                 Some(self.evaluator.layers().len()),
             )?;
             let change = difference(theta, self.old);
-            gradient.copy_from_slice(self.pull);
+            gradient.copy_from_slice(self.penalty_gradient);
             axpy(gradient, 2.0 * curvature, &change);
-            let penalty = dot(self.pull, &change) + curvature * dot(&change, &change);
+            let penalty = dot(self.penalty_gradient, &change) + curvature * dot(&change, &change);
             let terms = self.sharers.clone().map(|k| self.layer_term(k, theta, gradient));
             sweeps += if self.rho > 0.0 { 4 } else { 1 };
             Ok::<_, Error>(penalty + terms.sum::<f64>())
@@ -130,7 +143,7 @@ impl Hamiltonian<'_> {
         let first = dot(lbfgs.gradient(), lbfgs.gradient());
         for _ in 0..INNER_STEPS {
             if !lbfgs.step(&mut objective)?
-                || dot(lbfgs.gradient(), lbfgs.gradient()) < 1e-12 * first
+                || dot(lbfgs.gradient(), lbfgs.gradient()) < INNER_REDUCTION * first
             {
                 break;
             }
@@ -143,33 +156,39 @@ impl Hamiltonian<'_> {
         let (layer, path) = (&self.evaluator.layers()[k], self.path);
         let (state, costate) = (&path.states[k], &path.costates[k + 1]);
         let mut probe = Probe::new(layer, path.shares.len());
-        let moved = difference(probe.forward(theta, state), &path.states[k + 1]);
-        let mut turned = difference(probe.backward(theta, costate, gradient), &path.costates[k]);
+        let state_change = difference(probe.forward(theta, state), &path.states[k + 1]);
+        let mut costate_change =
+            difference(probe.backward(theta, costate, gradient), &path.costates[k]);
         if self.rho == 0.0 {
-            return dot(costate, &moved);
+            return dot(costate, &state_change);
         }
         let weight = self.rho / layer.duration();
         let shares = path.shares.iter().cycle();
-        let drag: Vec<f64> =
-            moved.iter().zip(shares).map(|(moved, share)| weight * share * moved).collect();
-        probe.backward(theta, &drag, gradient);
+        let weighted: Vec<f64> = state_change
+            .iter()
+            .zip(shares)
+            .map(|(change, share)| weight * share * change)
+            .collect();
+        probe.backward(theta, &weighted, gradient);
 
         // The old costate also holds the running cost's gradient, which no control changes.
-        path.running_cost(self.evaluator, layer, state, &mut turned);
+        path.running_cost(self.evaluator, layer, state, &mut costate_change);
         let per_sample = weight * self.evaluator.problem.samples() as f64;
         let size = |values: &[f64]| (dot(values, values) / values.len() as f64).sqrt();
-        let nudge = 1e-5 * (1.0 + size(state)) / size(&turned);
-        if nudge.is_finite() {
+        let step = DIFFERENCE_STEP * (1.0 + size(state)) / size(&costate_change);
+        if step.is_finite() {
             // The gradient of |Δ∇ₓH|²/2 in θ is the derivative of ∇_θ H along Δ∇ₓH.
             for sign in [1.0, -1.0] {
-                let (mut nudged, mut slope) = (Aligned::clone(state), vec![0.0; theta.len()]);
-                axpy(&mut nudged, sign * nudge, &turned);
-                probe.forward(theta, &nudged);
+                let (mut shifted, mut slope) = (Aligned::clone(state), vec![0.0; theta.len()]);
+                axpy(&mut shifted, sign * step, &costate_change);
+                probe.forward(theta, &shifted);
                 probe.backward(theta, costate, &mut slope);
-                axpy(gradient, sign * per_sample / (2.0 * nudge), &slope);
+                axpy(gradient, sign * per_sample / (2.0 * step), &slope);
             }
         }
-        dot(costate, &moved) + (dot(&drag, &moved) + per_sample * dot(&turned, &turned)) / 2.0
+        dot(costate, &state_change)
+            + (dot(&weighted, &state_change) + per_sample * dot(&costate_change, &costate_change))
+                / 2.0
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::Problem;
 
-/// A column with more values than this is a measurement.
+/// A column with more values than this is taken to be continuous.
 const MOST_LEVELS: usize = 16;
 
 /// The most values in a column, if the inputs hold every point of an even grid, and equal inputs
@@ -37,6 +37,8 @@ pub(super) fn levels(problem: &Problem) -> Option<usize> {
 }
 
 fn evenly_spaced(levels: &mut [f64]) -> bool {
+    /// Levels may have been rounded when they were written down.
+    const UNEVENNESS: f64 = 1e-3;
     levels.sort_by(f64::total_cmp);
-    levels.windows(3).all(|at| ((at[2] - at[1]) / (at[1] - at[0]) - 1.0).abs() < 1e-3)
+    levels.windows(3).all(|at| ((at[2] - at[1]) / (at[1] - at[0]) - 1.0).abs() < UNEVENNESS)
 }

@@ -1,4 +1,4 @@
-//! Rough fits with a weight decay, judged on samples that they did not see.
+//! Rough fits with a given weight decay, scored by cross-validation.
 
 use core_linalg::parallel;
 use core_linalg::random::Stream;
@@ -6,129 +6,120 @@ use core_linalg::random::Stream;
 use super::descent::{self, Iterate, Iteration};
 use super::holdout::{hold_out, unpenalised};
 use super::quasi_newton::QuasiNewton;
-use super::tuning::with_weight;
 use crate::engine::{Evaluator, Samples};
 use crate::{Error, Loss, Precision, Trainer};
 
-/// Folds of a fifth of the samples are held out in turn until this many samples have been.
-const JUDGES: usize = 240;
+/// The samples are dealt into `FOLDS` folds, which are held out in turn until `HELD_OUT` samples
+/// have been. That many are enough to rank weights that are three to ten times apart.
+const FOLDS: usize = 5;
+const HELD_OUT: usize = 200;
 
-/// A fit that beats its rival on the samples that it sees is given up once it is this much worse on
-/// the others, which is checked after every `LOOK` iterations.
-const OVERFIT: f64 = 1.25;
-const LOOK: usize = 8;
+/// A trial's tolerance is this many times the user's, and at least `LEAST_TOLERANCE`.
+const ROUGHNESS: f64 = 10.0;
+const LEAST_TOLERANCE: f64 = 0.01;
 
-/// The steps that a rough fit remembers.
-const MEMORY: usize = 8;
+/// An objective below this share of the held-out loss is fitting detail that new samples lack, so
+/// its gains are measured against that share instead.
+pub(super) const HELD_OUT_SHARE: f64 = 0.3;
 
-/// With fewer samples than this, a fit is never given up and has its usual memory. There the held-out
-/// loss can rise before it falls, and both shortcuts would favour too strong a decay.
+/// The iterations between two measurements of the held-out loss.
+const INTERVAL: usize = 10;
+
+/// From `MANY` samples on, a trial's L-BFGS remembers only `SHORT_MEMORY` steps, which is quicker.
+/// On fewer it then stalls too early, and too strong a decay is chosen.
 const MANY: usize = 500;
+const SHORT_MEMORY: usize = 8;
 
 /// The folds of a problem.
 pub(super) struct Trials<'a> {
     evaluator: Evaluator<'a>,
-    judge: Evaluator<'a>,
+    unpenalised: Evaluator<'a>,
     trainer: Trainer,
     /// The samples that each fold keeps, and those that it holds out.
     folds: Vec<(Vec<usize>, Vec<usize>)>,
-    ignorant: f64,
+    baseline: f64,
 }
 
-/// What a weight of the decay gave.
+/// The result of one weight of the decay.
 pub(super) struct Trial {
     pub weight: f64,
     /// The mean held-out loss.
     pub loss: f64,
-    /// The same for classes once overconfidence is forgiven: it shows how well they are told apart.
-    pub tempered: f64,
-    /// Each fold's held-out loss and parameters.
-    pub fits: Vec<(f64, Vec<f64>)>,
+    /// Each fold's parameters.
+    pub parameters: Vec<Vec<f64>>,
 }
 
 impl<'a> Trials<'a> {
-    /// `ignorant` is the objective of a network that has learnt nothing.
-    pub fn new(evaluator: &Evaluator<'a>, trainer: &Trainer, ignorant: f64) -> Self {
-        let (problem, mut evaluator) = (evaluator.problem, evaluator.clone());
-        if evaluator.network().architecture().absorbs_units() == [true; 2] {
-            // Single precision is enough to compare rough fits of standardised data.
-            evaluator.precision = Precision::Single;
-        }
-        let folds = (0..JUDGES.div_ceil(problem.samples() / 5).min(5))
-            .map(|fold| hold_out(problem, 5, fold, &mut Stream::new(trainer.seed, 1)))
+    /// `baseline` is as for [`QuasiNewton::baseline`].
+    pub fn new(evaluator: &Evaluator<'a>, trainer: &Trainer, baseline: f64) -> Self {
+        let (problem, evaluator) = (evaluator.problem, rough(evaluator));
+        let folds = (0..HELD_OUT.div_ceil(problem.samples() / FOLDS).min(FOLDS))
+            .map(|fold| hold_out(problem, FOLDS, fold, &mut Stream::new(trainer.seed, 1)))
             .collect();
-        let tolerance = (10.0 * trainer.tolerance).max(0.01);
+        let tolerance = (ROUGHNESS * trainer.tolerance).max(LEAST_TOLERANCE);
         let trainer = Trainer { tolerance, ..trainer.clone() };
-        Self { judge: unpenalised(&evaluator), evaluator, trainer, folds, ignorant }
+        Self { unpenalised: unpenalised(&evaluator), evaluator, trainer, folds, baseline }
     }
 
-    /// Tries `weight` against a `rival`, from whose parameters it starts if `warm`.
-    pub fn run(&self, weight: f64, rival: Option<&Trial>, warm: bool) -> Result<Trial, Error> {
-        let visits = self.evaluator.problem.samples() * self.folds.len();
-        let work = 50.0 * self.evaluator.cost() * visits as f64;
-        let hasty = self.evaluator.problem.samples() >= MANY;
-        let fits =
-            parallel::try_map(self.folds.iter().enumerate(), work, |(fold, (kept, held))| {
-                let evaluator = with_weight(&self.evaluator, weight, kept.len());
-                let (kept, held) = (Samples::Listed(kept), Samples::Listed(held));
-                let (mut start, mut bar) = (evaluator.network().parameters(), None);
-                if let Some((loss, parameters)) = rival.map(|rival| &rival.fits[fold]) {
-                    if hasty {
-                        bar = Some([evaluator.at(parameters, kept, None)?, OVERFIT * loss]);
-                    }
-                    start = if warm { parameters } else { start };
-                }
-                let method = QuasiNewton::new(&evaluator, kept, start.to_vec())?;
-                let method =
-                    if hasty { method.with_memory(MEMORY) } else { method }.below(self.ignorant);
-                let watched = Watched { method, judge: &self.judge, held, bar, iterations: 0 };
-                let parameters = descent::run(watched, &self.trainer)?.parameters;
-                Ok::<_, Error>((self.judge.at(&parameters, held, None)?, parameters))
-            })?;
-        let loss = fits.iter().map(|fit| fit.0).sum::<f64>() / fits.len() as f64;
-        Ok(Trial { weight, loss, tempered: self.tempered(&fits, loss)?, fits })
-    }
-
-    /// The least of `loss` and the mean held-out losses with the logits halved up to three times.
-    fn tempered(&self, fits: &[(f64, Vec<f64>)], mut loss: f64) -> Result<f64, Error> {
-        let architecture = self.judge.network().architecture();
-        let read_out = architecture.parameters_of(architecture.stages().len() - 1);
-        if self.judge.problem.objective.loss == Loss::Squared || !architecture.absorbs_units()[1] {
-            return Ok(loss);
-        }
-        for factor in [0.5, 0.25, 0.125] {
-            let mut total = 0.0;
-            for ((_, parameters), (_, held)) in fits.iter().zip(&self.folds) {
-                let mut parameters = parameters.clone();
-                parameters[read_out.clone()].iter_mut().for_each(|parameter| *parameter *= factor);
-                total += self.judge.at(&parameters, Samples::Listed(held), None)?;
-            }
-            loss = loss.min(total / fits.len() as f64);
-        }
-        Ok(loss)
+    /// Tries `weight`, from the parameters of an `earlier` trial or else from the random ones.
+    pub fn run(&self, weight: f64, earlier: Option<&Trial>) -> Result<Trial, Error> {
+        let samples = self.evaluator.problem.samples();
+        // A trial takes some tens of gradients at the least.
+        let work = 50.0 * self.evaluator.cost() * (samples * self.folds.len()) as f64;
+        let fit = |(fold, (kept, held)): (usize, &(Vec<usize>, Vec<usize>))| {
+            let evaluator = with_weight(&self.evaluator, weight, kept.len());
+            let (kept, held) = (Samples::Listed(kept), Samples::Listed(held));
+            let random = evaluator.network().parameters();
+            let start = earlier.map_or(random, |trial| &trial.parameters[fold]);
+            let mut method = QuasiNewton::new(&evaluator, kept, start.to_vec())?;
+            method.baseline = self.baseline;
+            let method = if samples >= MANY { method.with_memory(SHORT_MEMORY) } else { method };
+            let method = Validated { method, unpenalised: &self.unpenalised, held, iterations: 0 };
+            let parameters = descent::run(method, &self.trainer)?.parameters;
+            Ok::<_, Error>((self.unpenalised.at(&parameters, held, None)?, parameters))
+        };
+        let (losses, parameters): (Vec<f64>, _) =
+            parallel::try_map(self.folds.iter().enumerate(), work, fit)?.into_iter().unzip();
+        Ok(Trial { weight, loss: losses.iter().sum::<f64>() / losses.len() as f64, parameters })
     }
 }
 
-/// L-BFGS that ends when it overfits.
-struct Watched<'a> {
+/// The objective in single precision, if the data are standardised and so cannot overflow it.
+pub(super) fn rough<'a>(evaluator: &Evaluator<'a>) -> Evaluator<'a> {
+    let mut rough = evaluator.clone();
+    if evaluator.network().architecture().absorbs_units() == [true; 2] {
+        rough.precision = Precision::Single;
+    }
+    rough
+}
+
+/// The objective in which `|θ|²` has this `weight` beside the sum of the losses of `samples` samples.
+pub(super) fn with_weight<'a>(
+    evaluator: &Evaluator<'a>,
+    weight: f64,
+    samples: usize,
+) -> Evaluator<'a> {
+    let problem = evaluator.problem;
+    let terms = if problem.objective.loss == Loss::Squared { problem.outputs } else { 1 };
+    let mut weighted = evaluator.clone();
+    weighted.penalty.weight_decay = weight / (samples * terms) as f64;
+    weighted
+}
+
+/// L-BFGS whose [floor](QuasiNewton::floor) follows its held-out loss.
+struct Validated<'a> {
     method: QuasiNewton<'a>,
-    judge: &'a Evaluator<'a>,
+    unpenalised: &'a Evaluator<'a>,
     held: Samples<'a>,
-    /// The rival's objective, and the held-out loss that is too high below it.
-    bar: Option<[f64; 2]>,
     iterations: usize,
 }
 
-impl Iteration for Watched<'_> {
+impl Iteration for Validated<'_> {
     fn advance(&mut self) -> Result<bool, Error> {
         self.iterations += 1;
-        let now = self.method.current();
-        if let Some([objective, too_high]) = self.bar
-            && self.iterations.is_multiple_of(LOOK)
-            && now.value < objective
-            && self.judge.at(now.point, self.held, None)? > too_high
-        {
-            return Ok(false);
+        if self.iterations.is_multiple_of(INTERVAL) {
+            let loss = self.unpenalised.at(self.method.current().point, self.held, None)?;
+            self.method.floor = HELD_OUT_SHARE * loss;
         }
         self.method.advance()
     }
@@ -137,7 +128,7 @@ impl Iteration for Watched<'_> {
         self.method.current()
     }
 
-    fn ceiling(&self) -> f64 {
-        self.method.ceiling()
+    fn scale(&self, value: f64) -> f64 {
+        self.method.scale(value)
     }
 }

@@ -1,11 +1,12 @@
 //! Equations whose components, or whose samples, differ in size.
 
 use deep_control::{
-    Activation, Architecture, Error, Field, Flow, Mat, Network, Objective, Scheme, Stage, Trainer,
+    Activation, Architecture, Error, Expr, Field, Flow, Mat, Network, Objective, Scheme, Stage,
+    Trainer,
 };
 use proptest::prelude::*;
 
-use crate::{cases, largest_gap, normal, problem};
+use crate::{at, cases, largest_gap, normal, problem};
 
 fn decays(rates: &[f64], layers: usize, scheme: Scheme) -> Network {
     let field = Field::trace(rates.len(), rates, |x, k, _| {
@@ -109,4 +110,41 @@ fn a_grey_box_has_the_gradient_of_its_trace() {
     let [found, right] = [network, traced].map(|net| problem.value_and_gradient(&net).unwrap());
     assert!((found.0 - right.0).abs() < 1e-12 && largest_gap(&found.1, &right.1) < 1e-12);
     assert!(Field::grey_box(1, &[], &inner, |x, _, _, _| [x[0]]).is_err());
+}
+
+/// Fits the one constant of `x' = rate(x, constant)` to `[start, end]` pairs, a time of one apart.
+fn fit_scalar(
+    rate: fn(Expr, Expr) -> Expr,
+    guess: f64,
+    pairs: &[[f64; 2]],
+    objective: Objective,
+) -> Network {
+    let field = Field::trace(1, &[guess], |x, p, _| [rate(x[0], p[0])]).unwrap();
+    let architecture = Architecture::new(1, [Stage::Flow(Flow::ode(field, 1.0, 20))]).unwrap();
+    let [x, y] = [0, 1].map(|j| Mat::from_fn(pairs.len(), 1, |s, _| pairs[s][j]));
+    Trainer::default().fit(&architecture, &problem(&x, &y, objective)).unwrap().network
+}
+
+#[test]
+fn a_far_guess_is_mended_under_a_running_cost() {
+    let objective = Objective { state_cost: 1e-12, ..Objective::default() };
+    let network = fit_scalar(|x, p| p * x, 30.0, &[[1.0, 2.0], [-0.5, -1.0]], objective);
+    assert!((network.parameters()[0] - std::f64::consts::LN_2).abs() < 1e-4);
+}
+
+#[test]
+fn the_steps_suit_a_sample_that_is_tiny_beside_the_others() {
+    // The rate saturates, so the large sample falls steadily and the tiny one decays fast.
+    let pairs = [[1e6, 1e6 - 1.0], [1e-6, 0.0]];
+    let network = fit_scalar(|x, p| -p * x / (0.018 + x), 0.9, &pairs, Objective::default());
+    assert!(at(&network, 1e-6).abs() < 1e-15);
+}
+
+#[test]
+fn a_field_with_a_jump_is_fitted() {
+    // At a constant of one, the speed halves when the state reaches one.
+    let pairs = [0.13, 0.47, 0.81].map(|x| [x, 1.0 + x / 2.0]);
+    let network =
+        fit_scalar(|x, p| p * x.lt(1.0).select(1.0, 0.5), 0.8, &pairs, Objective::default());
+    assert!((network.parameters()[0] - 1.0).abs() < 1e-3);
 }

@@ -1,11 +1,18 @@
-//! Working memory that outlives a call, so that the next one finds it mapped and cached.
+//! Working memory in either precision. It outlives a call, so that the next finds it mapped and cached.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use core_linalg::simd::Aligned;
+use core_linalg::simd::{Aligned, Real};
 
-use super::Number;
+/// `f64` or `f32`.
+pub(crate) trait Number: Real {
+    /// The samples in a cache line, which is also the widest register.
+    const LINE: usize = 64 / size_of::<Self>();
+}
+
+impl Number for f64 {}
+impl Number for f32 {}
 
 /// A thread does not keep a buffer of more numbers than this: 64 MiB.
 const KEPT: usize = 1 << 23;
@@ -27,7 +34,7 @@ pub(crate) fn with_scratch<T: Number, R>(len: usize, job: impl FnOnce(&mut [T]) 
 }
 
 /// Splits the first `len` numbers off `space`.
-pub(super) fn take<'a, T>(space: &mut &'a mut [T], len: usize) -> &'a mut [T] {
+pub(crate) fn take<'a, T>(space: &mut &'a mut [T], len: usize) -> &'a mut [T] {
     space.split_off_mut(..len).expect("the space was sized for its parts")
 }
 
@@ -41,7 +48,7 @@ pub(crate) fn widen<T: Number>(values: &[T]) -> Cow<'_, [f64]> {
 }
 
 /// Lets a user's function, which works in `f64`, add to `values`.
-pub(super) fn add_wide<T: Number>(values: &mut [T], add: impl FnOnce(&mut [f64])) {
+pub(crate) fn add_wide<T: Number>(values: &mut [T], add: impl FnOnce(&mut [f64])) {
     if size_of::<T>() == size_of::<f64>() {
         return add(bytemuck::cast_slice_mut(values));
     }
@@ -51,7 +58,7 @@ pub(super) fn add_wide<T: Number>(values: &mut [T], add: impl FnOnce(&mut [f64])
 }
 
 /// Lets a user's function, which works in `f64`, overwrite `values`.
-pub(super) fn fill_wide<T: Number>(values: &mut [T], fill: impl FnOnce(&mut [f64])) {
+pub(crate) fn fill_wide<T: Number>(values: &mut [T], fill: impl FnOnce(&mut [f64])) {
     if size_of::<T>() == size_of::<f64>() {
         return fill(bytemuck::cast_slice_mut(values));
     }

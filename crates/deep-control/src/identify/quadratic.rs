@@ -14,8 +14,8 @@ pub(super) const LEAST_DAMPING: f64 = 1e-3;
 /// The factor by which the damping rises until the step is short enough.
 const FIRMER: f64 = 3.0;
 
-/// A step leaves at least this share of a constant, until three such steps have brought it near
-/// zero. Most constants are meant to keep their sign, and many equations are singular where they lose it.
+/// A step may shrink a constant to no less than this share, until it is as near zero as three such
+/// steps from its guess. Most constants should keep their sign, and many equations are singular at zero.
 const SHRINK: f64 = 0.2;
 
 /// A quadratic, and the sizes that its variables are measured by.
@@ -24,7 +24,7 @@ pub(super) struct Quadratic<'a> {
     pub sweep: &'a Sweep,
     pub unknowns: &'a [f64],
     pub sizes: &'a [f64],
-    /// Of the entries of a start.
+    /// The sizes of the entries of a start.
     pub start_sizes: &'a [f64],
 }
 
@@ -54,7 +54,7 @@ impl Quadratic<'_> {
     }
 
     /// The step that changes nothing.
-    pub fn rest(&self) -> Step {
+    pub fn zero_step(&self) -> Step {
         let (change, starts) = (self.unknowns.len(), self.sweep.starts.len() * self.plant.states());
         Step {
             change: vec![0.0; change],
@@ -131,7 +131,7 @@ impl Quadratic<'_> {
     }
 
     /// The minimum within the bounds, by an active set. Each round stays feasible and lowers the
-    /// quadratic, so the last is of use even if the rounds run out.
+    /// quadratic, so the last is usable even if the rounds run out.
     fn bounded(&self, gram: &Mat<f64>, damping: f64) -> Option<Vec<f64>> {
         let m = self.unknowns.len();
         let entry = |i: usize, j: usize| gram[(i.max(j), i.min(j))] + damping * f64::from(i == j);
@@ -149,18 +149,18 @@ impl Quadratic<'_> {
             let mut descent = Mat::from_fn(free.len(), 1, |i, _| -slope(&step, free[i]));
             Cholesky::new(matrix).ok()?.solve_in_place(descent.as_mut());
             let moves = || free.iter().copied().zip(descent.col_as_slice(0).iter().copied());
-            let wall =
+            let bound =
                 |j: usize, by: f64| if by < 0.0 { self.limits(j).0 } else { self.limits(j).1 };
             let shares =
-                moves().map(|(j, by)| (((wall(j, by) - step[j]) / by).abs(), j, wall(j, by)));
+                moves().map(|(j, by)| (((bound(j, by) - step[j]) / by).abs(), j, bound(j, by)));
             let blocked = shares.filter(|share| share.0 < 1.0).min_by(|a, b| a.0.total_cmp(&b.0));
             moves().for_each(|(j, by)| step[j] += blocked.map_or(1.0, |blocked| blocked.0) * by);
-            if let Some((_, j, wall)) = blocked {
-                step[j] = wall;
+            if let Some((_, j, bound)) = blocked {
+                step[j] = bound;
                 held.push(j);
                 continue;
             }
-            let pulls_in = |&j: &usize| step[j] != wall(j, -slope(&step, j));
+            let pulls_in = |&j: &usize| step[j] != bound(j, -slope(&step, j));
             let Some(place) = held.iter().position(pulls_in) else { break };
             held.swap_remove(place);
         }
