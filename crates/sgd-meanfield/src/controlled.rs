@@ -143,13 +143,13 @@ impl ControlledSgd {
     }
 }
 
-/// The running means remember ten steps while the gradient is clear, and up to a third of the run as
-/// noise takes over.
+/// The weight of a new sample lies between `FORGETTING / steps` and `MOST_WEIGHT`. So the running means
+/// cover ten steps while the gradient exceeds its noise, and up to a third of the run once it does not.
 const MOST_WEIGHT: f64 = 0.1;
 const FORGETTING: f64 = 3.0;
 
-/// A variance this many times the recent squared gradients is left over from an earlier phase. Taken
-/// for noise, it would hold the rate down and lengthen its own memory, so the memory is cut short.
+/// A variance this many times the recent squared gradients is left over from an earlier phase. It would
+/// pass for noise, which lowers the rate and lengthens the memory, so the memory is reset instead.
 const STALE: f64 = 10.0;
 
 /// How many times shorter the memory of the recent gradients is, late in the run.

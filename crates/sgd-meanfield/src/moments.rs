@@ -14,12 +14,18 @@ use core_linalg::{check, dense, progress, simd};
 use faer::{Accum, Mat, MatMut, MatRef};
 
 use crate::ensemble::{marks, times};
-use crate::objective::{MeanCovariance, Shape};
+use crate::objective::{MeanCovariance, Structure};
 use crate::training::Time;
 use crate::{Error, Rates, Training};
 
 /// A Runge–Kutta step covers at most this share of the fastest decay time, for errors near 1e-9.
 const RESOLUTION: f64 = 0.02;
+
+/// The most Runge–Kutta steps in one time step.
+const MOST_PIECES: f64 = 1e7;
+
+/// Moments beyond this have blown up. It leaves room for the products of another step.
+const BLOWN_UP: f64 = 1e200;
 
 /// Exact statistics, with a row or an entry for each of `times`.
 #[derive(Clone, Debug)]
@@ -38,7 +44,7 @@ pub struct Moments {
 }
 
 /// A quadratic objective, expanded around a point.
-pub(crate) struct Quadratic {
+pub(crate) struct Expansion {
     centre: Vec<f64>,
     pub slope: Vec<f64>,
     pub hessian: Mat<f64>,
@@ -46,19 +52,19 @@ pub(crate) struct Quadratic {
     pub noise: Option<Mat<f64>>,
 }
 
-impl Quadratic {
-    /// The expansion around the mean of the start, if the objective has `least` or a simpler shape.
-    pub fn of(training: &Training, least: Shape) -> Result<Option<Self>, Error> {
+impl Expansion {
+    /// The expansion around the mean of the start, if the objective has `least` or a simpler structure.
+    pub fn of(training: &Training, least: Structure) -> Result<Option<Self>, Error> {
         let (objective, centre) = (&training.objective, training.start.mean());
-        let (d, shape) = (centre.len(), objective.loss.shape());
-        if shape < least {
+        let (d, structure) = (centre.len(), objective.loss.structure());
+        if structure < least {
             return Ok(None);
         }
         check::memory("the covariance", 128.0 * (d as f64).powi(2))?;
         let slope = objective.evaluate(&centre)?.gradient;
         let mut hessian = Mat::zeros(d, d);
         for j in 0..d {
-            // Differences of an affine gradient are exact, and a long step drowns their rounding.
+            // The gradient is affine, so a difference is exact, and a long step makes rounding negligible.
             let (mut moved, step) = (centre.clone(), 1e9 * centre[j].abs().max(1.0));
             moved[j] += step;
             let far = objective.evaluate(&moved)?.gradient;
@@ -66,7 +72,7 @@ impl Quadratic {
             progress::report("finding the Hessian", j, Some(d))?;
         }
         dense::symmetrize(hessian.as_mut());
-        let constant = shape == Shape::QuadraticWithConstantNoise;
+        let constant = structure == Structure::QuadraticWithConstantNoise;
         let noise = constant.then(|| objective.noise_covariance(&centre)).transpose()?;
         Ok(Some(Self { centre, slope, hessian, noise }))
     }
@@ -74,9 +80,9 @@ impl Quadratic {
 
 /// The right side of the moment equations.
 struct Equations<'a> {
-    quadratic: &'a Quadratic,
+    expansion: &'a Expansion,
     time: Time,
-    /// For a batch of one, unless the quadratic's noise is constant.
+    /// The mean of Σ for a batch of one. It is unused if the noise is constant.
     noise: MeanCovariance<'a>,
     batch_size: f64,
 }
@@ -85,7 +91,7 @@ impl Equations<'_> {
     /// The change in `state`, the mean and then the covariance, over one step of SGD, or over that
     /// much time of the diffusion, which lacks the term r² ACA.
     fn change(&self, rate: f64, state: &[f64], out: &mut [f64]) -> Result<(), Error> {
-        let Quadratic { centre, slope, hessian, noise } = self.quadratic;
+        let Expansion { centre, slope, hessian, noise } = self.expansion;
         let (d, a) = (centre.len(), hessian.as_ref());
         let ((mean, spread), (shift, growth)) = (state.split_at(d), out.split_at_mut(d));
         let spread = MatRef::from_column_major_slice(spread, d, d);
@@ -115,7 +121,7 @@ impl Equations<'_> {
 
     /// A bound on how fast Σ grows with the covariance of X.
     fn noise_growth(&self) -> Result<f64, Error> {
-        let Quadratic { centre, noise: None, .. } = self.quadratic else { return Ok(0.0) };
+        let Expansion { centre, noise: None, .. } = self.expansion else { return Ok(0.0) };
         let (d, at) = (centre.len(), |spread: Mat<f64>| (self.noise)(centre, spread.as_ref()));
         Ok((at(Mat::identity(d, d))? - at(Mat::zeros(d, d))?).norm_l2() / self.batch_size)
     }
@@ -130,7 +136,7 @@ impl Training {
         let d = self.objective.dimension();
         rates.check(d, self.steps())?;
         let marks = marks(self.steps(), records, d)?;
-        let quadratic = Quadratic::of(self, Shape::Quadratic)?.ok_or(Error::NoExactMoments(
+        let expansion = Expansion::of(self, Structure::Quadratic)?.ok_or(Error::NoExactMoments(
             "exact moments need a loss that is quadratic in x, with an exactly known covariance",
         ))?;
         let (scheme, stages) = match self.time {
@@ -138,12 +144,12 @@ impl Training {
             Time::Continuous { .. } => (Scheme::Rk4, 4.0),
         };
         let uses = stages * self.steps() as f64;
-        let noise = self.objective.loss.mean_covariance(&quadratic.centre, uses)?;
+        let noise = self.objective.loss.mean_covariance(&expansion.centre, uses)?;
         let batch_size = self.objective.batch_size as f64;
-        let equations = Equations { quadratic: &quadratic, time: self.time, noise, batch_size };
+        let equations = Equations { expansion: &expansion, time: self.time, noise, batch_size };
         let (stiffness, noise_growth) = match self.time {
             Time::Discrete => (0.0, 0.0),
-            _ => (dense::spectral_norm(quadratic.hessian.as_ref())?, equations.noise_growth()?),
+            _ => (dense::spectral_norm(expansion.hessian.as_ref())?, equations.noise_growth()?),
         };
 
         let deviations = self.start.deviations();
@@ -162,13 +168,13 @@ impl Training {
                     (stride, (stride * speed / RESOLUTION).ceil().max(1.0))
                 }
             };
-            check::range("rate", rate, pieces <= 1e7, "small enough for the time step")?;
+            check::range("rate", rate, pieces <= MOST_PIECES, "small enough for the time step")?;
             for _ in 0..pieces as usize {
                 let mut outcome = Ok(());
                 stepper.step(0.0, length / pieces, state, |_, state: &[f64], out: &mut [f64]| {
                     outcome = outcome.clone().and(equations.change(rate, state, out));
                 });
-                if !state.iter().all(|entry| entry.abs() < 1e200) {
+                if !state.iter().all(|entry| entry.abs() < BLOWN_UP) {
                     return Err(Error::BlownUp { step: step + 1 });
                 }
                 outcome?;
@@ -186,7 +192,7 @@ impl Training {
             let mut excess = 0.0;
             for (j, column) in spread.chunks(d).enumerate() {
                 (mean[(record, j)], variance[(record, j)]) = (centre[j], column[j]);
-                excess += 0.5 * simd::dot(column, quadratic.hessian.col_as_slice(j));
+                excess += 0.5 * simd::dot(column, expansion.hessian.col_as_slice(j));
             }
             let value = self.objective.loss.evaluate(centre)?.value + excess;
             check::range("the expected loss", value, value.is_finite(), "finite")?;

@@ -12,6 +12,11 @@ use crate::{Error, Objective, Rates, Start};
 
 const FORMAT: Format = Format { kind: "sgd-training", version: 1 };
 
+/// A path has blown up at this multiple of the problem's size, or at the largest entry whose squares
+/// can still be summed.
+const BLOW_UP: f64 = 1e15;
+const LARGEST_LIMIT: f64 = 1e140;
+
 /// An objective, a start, and a number of steps in discrete or in continuous time.
 ///
 /// It can be [saved](Self::save), if its objective can.
@@ -46,8 +51,8 @@ impl Training {
         let start = start.into();
         start.check(objective.dimension())?;
         check::at_least("steps", steps, 1)?;
-        let size = objective.reach(&start.point(0))?.max(start.0.norm_max()).max(1.0);
-        let limit = (1e15 * size).min(1e140);
+        let size = objective.newton_step(&start.point(0))?.max(start.0.norm_max()).max(1.0);
+        let limit = (BLOW_UP * size).min(LARGEST_LIMIT);
         Ok(Self { objective: objective.clone(), start, steps, time: Time::Discrete, limit })
     }
 
@@ -205,7 +210,7 @@ impl Chain for Controlled<'_> {
                     feedback.knots.interpolate(&feedback.values, progress, parameters);
                     let arguments = [x, mean, &[progress], parameters];
                     feedback.law.eval_block(&mut scratch.workspace, *count, &arguments, rates);
-                    refuse_ascent(rates, step)?;
+                    check_rates(rates, step)?;
                     subtract_scaled(x, rates, direction);
                 }
                 return Ok(());
@@ -217,7 +222,7 @@ impl Chain for Controlled<'_> {
 }
 
 /// Refuses a negative rate. NaN passes, since it is the rate of a path that has blown up.
-fn refuse_ascent(rates: &[f64], step: usize) -> Result<(), InputError> {
+fn check_rates(rates: &[f64], step: usize) -> Result<(), InputError> {
     if !rates.iter().fold(false, |any, &rate| any | (rate < 0.0)) {
         return Ok(());
     }

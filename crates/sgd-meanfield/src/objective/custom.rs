@@ -5,8 +5,11 @@ use std::ops::Range;
 use core_linalg::progress;
 use core_linalg::random::Stream;
 
-use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Shape};
+use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Structure};
 use crate::Error;
+
+/// The relative step of a central difference: about the cube root of the machine epsilon.
+const DIFFERENCE_STEP: f64 = 1e-5;
 
 /// Any source of stochastic gradients. Second derivatives, which the tuner needs, are taken by
 /// central differences.
@@ -62,8 +65,8 @@ impl Loss for Custom {
         PATH_DRAWS as f64 * self.cost()
     }
 
-    fn shape(&self) -> Shape {
-        Shape::General
+    fn structure(&self) -> Structure {
+        Structure::General
     }
 
     fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
@@ -76,7 +79,8 @@ impl Loss for Custom {
         self.accumulate(x, batch, out, |x, s, term| {
             let direction = || p[s..].iter().step_by(count);
             let size = x.iter().fold(1.0, |size, x| x.abs().max(size));
-            let step = 1e-5 * size / direction().fold(1e-200, |most, p| p.abs().max(most));
+            let step =
+                DIFFERENCE_STEP * size / direction().fold(1e-200, |most, p| p.abs().max(most));
             let mut sample = |step: f64, stream: &mut Stream, out: &mut [f64]| {
                 moved
                     .iter_mut()

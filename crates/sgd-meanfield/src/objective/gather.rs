@@ -14,7 +14,7 @@ pub(super) fn gather(data: &[f64], starts: &[usize], size: usize, out: &mut [f64
     }
 }
 
-/// Square tiles, each turned in registers. The last in each direction overlaps its neighbour.
+/// Square tiles, each transposed in registers. The last in each direction overlaps its neighbour.
 #[inline(always)]
 fn in_tiles<S: Simd>(
     simd: S,

@@ -10,14 +10,14 @@ use core_linalg::simd::{self, Aligned};
 use core_linalg::trace::Workspace;
 use faer::{Accum, Mat, MatRef};
 
-use super::factor;
-use super::saved::Source;
+use super::roots::factor;
+use super::source::Source;
 use crate::Error;
 
 /// The draws that stand for Z when a mean at one point cannot be exact.
 pub(super) const POINT_DRAWS: usize = 1 << 16;
 
-/// The largest standard error of such a mean, beside the mean size of the loss. Past it, a few draws
+/// The largest standard error of such a mean, as a share of the mean size of the loss. Past it, a few draws
 /// make up most of the sum, and the standard error itself cannot be trusted.
 const LOOSEST: f64 = 0.05;
 
@@ -38,13 +38,13 @@ pub struct Evaluation {
     pub standard_error: f64,
 }
 
-/// How far the moment equations close.
+/// How simple a loss is, which decides what can be computed exactly. Simpler ones compare greater.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(crate) enum Shape {
+pub(crate) enum Structure {
     General,
     /// Every f(·, z) is quadratic, and the covariance is known exactly.
     Quadratic,
-    /// Besides, the covariance is the same everywhere.
+    /// Quadratic, with a covariance that is the same everywhere.
     QuadraticWithConstantNoise,
 }
 
@@ -97,7 +97,7 @@ pub(crate) trait Loss: Send + Sync {
     /// Nanoseconds for all the terms of one point of [`means`](Self::means).
     fn mean_cost(&self) -> f64;
 
-    fn shape(&self) -> Shape;
+    fn structure(&self) -> Structure;
 
     /// What this was made from, unless that is the user's own code.
     fn source(&self) -> Option<Source> {
@@ -136,8 +136,9 @@ pub(crate) trait Loss: Send + Sync {
     /// each call adds the next `terms`, which start at a multiple of `CHUNK`.
     fn means(&self, x: &[f64], terms: Range<usize>, from: Sampler, out: &mut [f64]);
 
-    /// Shows `visit` samples at one point, each a gradient followed by its value, and their weights
-    /// unless those are equal. Returns whether they are exact for the mean, or if so asked, for the covariance.
+    /// Calls `visit` with samples at one point, each a gradient followed by its value, and with their
+    /// weights, which are empty if they are equal. Returns whether the samples give the mean exactly,
+    /// or the covariance if `for_covariance`.
     fn samples(
         &self,
         x: &[f64],
@@ -188,7 +189,7 @@ pub(crate) trait Loss: Send + Sync {
         Ok(sum / count)
     }
 
-    /// For a quadratic loss. It will be asked about `uses` times, at means that start from `_centre`.
+    /// The mean of Σ(X), for a quadratic loss. It will be called about `_uses` times, first at `_centre`.
     fn mean_covariance(&self, _centre: &[f64], _uses: f64) -> Result<MeanCovariance<'_>, Error> {
         // Σ is quadratic in x, so any points with the right two moments give its mean.
         Ok(Box::new(|mean, spread| {

@@ -5,7 +5,8 @@ mod gather;
 mod linear;
 mod loss;
 mod quadratic;
-mod saved;
+mod roots;
+mod source;
 mod tails;
 mod traced;
 
@@ -13,25 +14,27 @@ use std::fmt;
 use std::sync::Arc;
 
 use core_linalg::check::{self, Fault, InputError};
-use core_linalg::dense::{Cholesky, SymmetricEigen};
 use core_linalg::random::Stream;
 use core_linalg::save::Format;
 use core_linalg::trace::{Expr, Function, dot};
 use faer::{Mat, MatRef};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 pub use custom::StochasticGradient;
 pub use loss::Evaluation;
-pub(crate) use loss::{Batch, CHUNK, Loss, MeanCovariance, Sampler, Scratch, Shape};
+pub(crate) use loss::{Batch, CHUNK, Loss, MeanCovariance, Sampler, Scratch, Structure};
 
 use crate::Error;
 use linear::{Linear, Link};
 use quadratic::Quadratic;
+use roots::{factor, square_root};
+use source::Source;
 use traced::Traced;
 
 const FORMAT: Format = Format { kind: "sgd-objective", version: 1 };
 
-/// A quadratic with at most this many nonzero coefficients an entry is traced, which skips its zeros
-/// and has no call to pay for. A fuller one is left to matrix products.
+/// A quadratic with at most this many nonzero coefficients for each parameter is traced, which skips
+/// its zeros and the overhead of a matrix product. A denser one uses matrix products.
 const SPARSE: usize = 64;
 
 /// A function to minimise that is the mean of a loss f(x, Z) over a random Z.
@@ -176,9 +179,9 @@ impl Objective {
 
     /// Requires a finite stochastic gradient, so that a bad start is not taken for divergence.
     /// Returns the length of Newton's step along it, or zero where it has no curvature.
-    pub(crate) fn reach(&self, x: &[f64]) -> Result<f64, InputError> {
+    pub(crate) fn newton_step(&self, x: &[f64]) -> Result<f64, InputError> {
         let (scratch, one) = (&mut Scratch::default(), Batch::mean_of(1));
-        let (mut gradient, mut bend) = (vec![0.0; x.len()], vec![0.0; x.len() + 1]);
+        let (mut gradient, mut curvature) = (vec![0.0; x.len()], vec![0.0; x.len() + 1]);
         self.loss.gradients(
             x,
             one,
@@ -190,8 +193,10 @@ impl Objective {
         let slope = largest(&gradient);
         gradient.iter_mut().for_each(|entry| *entry /= slope.max(f64::MIN_POSITIVE));
         let from = Sampler { stream: &mut Stream::new(0, 0), scratch };
-        self.loss.curvatures(x, &gradient, one, from, &mut bend);
-        Ok(Some(slope / largest(&bend[..x.len()])).filter(|step| step.is_finite()).unwrap_or(0.0))
+        self.loss.curvatures(x, &gradient, one, from, &mut curvature);
+        Ok(Some(slope / largest(&curvature[..x.len()]))
+            .filter(|step| step.is_finite())
+            .unwrap_or(0.0))
     }
 
     fn check_point(&self, x: &[f64]) -> Result<(), InputError> {
@@ -207,35 +212,34 @@ impl fmt::Debug for Objective {
     }
 }
 
+impl Serialize for Objective {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let refusal = || ser::Error::custom("a custom objective is code, and cannot be saved");
+        (self.loss.source().ok_or_else(refusal)?, self.batch_size).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Objective {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (source, batch_size) = Deserialize::deserialize(deserializer)?;
+        let objective = match source {
+            Source::Gaussian { loss } => Self::gaussian(&loss),
+            Source::Rows { loss, data } => Self::over_rows(&loss, data.as_ref()),
+            Source::LeastSquares { features, targets, ridge } => {
+                Self::least_squares(features.as_ref(), &targets, ridge)
+            }
+            Source::Quadratic { hessian, minimizer, covariance } => {
+                Self::quadratic(hessian.as_ref(), &minimizer, covariance.as_ref())
+            }
+            Source::Logistic { features, labels, ridge } => {
+                Self::logistic(features.as_ref(), &labels, ridge)
+            }
+        };
+        objective.and_then(|each| each.with_batch_size(batch_size)).map_err(de::Error::custom)
+    }
+}
+
 fn check_signature(loss: &Function) -> Result<(), InputError> {
     check::length("the list of the loss's arguments", loss.arguments().len(), 2)?;
     check::length("the loss's result", loss.outputs(), 1)
-}
-
-/// A matrix R with RRᵀ = `covariance`, which is as accurate in small entries as in large ones, and the
-/// least eigenvalue of the correlation, if that is negative.
-fn factor(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
-    let d = covariance.nrows();
-    let sizes: Vec<f64> = (0..d).map(|i| covariance[(i, i)].abs().sqrt()).collect();
-    let units: Vec<f64> = sizes.iter().map(|&size| if size > 0.0 { size } else { 1.0 }).collect();
-    let correlation = Mat::from_fn(d, d, |i, j| covariance[(i, j)] / units[i] / units[j]);
-    let is_plain = |i, j| correlation[(i, j)] == 0.0 || (i == j && correlation[(i, j)] > 0.0);
-    let (root, least) = match (0..d).all(|j| (0..d).all(|i| is_plain(i, j))) {
-        true => (Mat::identity(d, d), 0.0),
-        false => match Cholesky::new(correlation.clone()) {
-            Ok(factor) => {
-                (Mat::from_fn(d, d, |i, j| if j <= i { factor.lower()[(i, j)] } else { 0.0 }), 0.0)
-            }
-            Err(_) => square_root(correlation.as_ref())?,
-        },
-    };
-    Ok((Mat::from_fn(d, d, |i, j| sizes[i] * root[(i, j)]), least))
-}
-
-/// The symmetric root of a covariance, and its least eigenvalue. Negative ones count as zero.
-fn square_root(covariance: MatRef<f64>) -> Result<(Mat<f64>, f64), Error> {
-    let SymmetricEigen { values, vectors } = SymmetricEigen::new(covariance)?;
-    let d = values.len();
-    let scaled = Mat::from_fn(d, d, |i, j| vectors[(i, j)] * values[j].max(0.0).sqrt());
-    Ok((core_linalg::dense::product(scaled.as_ref(), vectors.transpose()), values[0]))
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use core_linalg::dense::{self, product};
+use core_linalg::dense;
 use core_linalg::simd;
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use super::loss::{Batch, Evaluation, Loss, MeanCovariance, Sampler, Shape};
-use super::saved::Source;
+use super::loss::{Batch, Evaluation, Loss, MeanCovariance, Sampler, Structure};
+use super::source::Source;
 use crate::Error;
 
 /// (x − x*)ᵀ H (x − x*)/2 + (x − x*)ᵀ R Z.
@@ -31,13 +31,13 @@ impl Quadratic {
 
     /// Writes `scale` times the Hessian times each of `rows` to the start of `out`, and half of each
     /// row's product with that to the rest.
-    fn bend(&self, rows: MatRef<f64>, scale: f64, out: &mut [f64]) {
+    fn apply_hessian(&self, rows: MatRef<f64>, scale: f64, out: &mut [f64]) {
         let (count, d) = rows.shape();
-        let (bent, halves) = out.split_at_mut(count * d);
-        let mut bent = MatMut::from_column_major_slice_mut(bent, count, d);
-        dense::multiply(bent.as_mut(), Accum::Replace, rows, self.hessian.as_ref(), scale);
+        let (product, halves) = out.split_at_mut(count * d);
+        let mut product = MatMut::from_column_major_slice_mut(product, count, d);
+        dense::multiply(product.as_mut(), Accum::Replace, rows, self.hessian.as_ref(), scale);
         for (s, half) in halves.iter_mut().enumerate() {
-            *half = 0.5 * (0..d).map(|i| rows[(s, i)] * bent[(s, i)]).sum::<f64>();
+            *half = 0.5 * (0..d).map(|i| rows[(s, i)] * product[(s, i)]).sum::<f64>();
         }
     }
 }
@@ -55,8 +55,8 @@ impl Loss for Quadratic {
         0.02 * (self.dimension() as f64).powi(2)
     }
 
-    fn shape(&self) -> Shape {
-        Shape::QuadraticWithConstantNoise
+    fn structure(&self) -> Structure {
+        Structure::QuadraticWithConstantNoise
     }
 
     fn source(&self) -> Option<Source> {
@@ -65,7 +65,7 @@ impl Loss for Quadratic {
     }
 
     fn gradients(&self, x: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
-        self.bend(self.offsets(x).as_ref(), batch.total(), out);
+        self.apply_hessian(self.offsets(x).as_ref(), batch.total(), out);
         let draws = &mut from.scratch.buffers[0];
         draws.resize(x.len());
         from.stream.fill_normal(draws);
@@ -78,17 +78,17 @@ impl Loss for Quadratic {
     }
 
     fn curvatures(&self, x: &[f64], p: &[f64], batch: Batch, from: Sampler, out: &mut [f64]) {
-        let (bent, along) = out.split_at_mut(x.len());
-        self.gradients(x, batch, from, bent);
-        let (p, slopes) = (self.rows(p), self.rows(bent));
+        let (product, along) = out.split_at_mut(x.len());
+        self.gradients(x, batch, from, product);
+        let (p, slopes) = (self.rows(p), self.rows(product));
         for (s, along) in along.iter_mut().enumerate() {
             *along = (0..p.ncols()).map(|i| p[(s, i)] * slopes[(s, i)]).sum();
         }
-        self.bend(p, batch.total(), bent);
+        self.apply_hessian(p, batch.total(), product);
     }
 
     fn means(&self, x: &[f64], _: Range<usize>, _: Sampler, out: &mut [f64]) {
-        self.bend(self.offsets(x).as_ref(), 1.0, out);
+        self.apply_hessian(self.offsets(x).as_ref(), 1.0, out);
     }
 
     /// Two points on each axis of Z have its mean and its covariance.
@@ -101,7 +101,7 @@ impl Loss for Quadratic {
         let (Evaluation { mut gradient, value, .. }, offsets) =
             (self.evaluate(x)?, self.offsets(x));
         let (slopes, length) =
-            (product(offsets.as_ref(), self.root.as_ref()), (x.len() as f64).sqrt());
+            (dense::product(offsets.as_ref(), self.root.as_ref()), (x.len() as f64).sqrt());
         gradient.push(value);
         for (j, sign) in (0..x.len()).flat_map(|j| [(j, length), (j, -length)]) {
             let mut sample = gradient.clone();
@@ -114,7 +114,7 @@ impl Loss for Quadratic {
 
     fn evaluate(&self, x: &[f64]) -> Result<Evaluation, Error> {
         let mut gradient = vec![0.0; x.len() + 1];
-        self.bend(self.offsets(x).as_ref(), 1.0, &mut gradient);
+        self.apply_hessian(self.offsets(x).as_ref(), 1.0, &mut gradient);
         let value = gradient.remove(x.len());
         Ok(Evaluation { value, gradient, standard_error: 0.0 })
     }

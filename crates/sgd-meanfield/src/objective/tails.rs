@@ -1,8 +1,11 @@
-//! Draws of a Gaussian Z that reach the tails on which a mean rests.
+//! Importance sampling of a Gaussian Z, for means that depend on its tails.
 //!
 //! Most of E exp(4Z) comes from near Z = 4, where plain draws hardly go. So the peaks of a quantity
 //! times Z's density are found by ascent, some draws are shifted to each, and all are weighted.
 
+use std::convert::Infallible;
+
+use core_linalg::optimize::Lbfgs;
 use core_linalg::random::Stream;
 use core_linalg::simd::{axpy, dot};
 use core_linalg::trace::{self, Function, TraceError, Workspace, gradient};
@@ -22,7 +25,7 @@ const SETTLED: f64 = 0.05;
 /// Draws about one centre serve a peak within this distance of it.
 const REACH: f64 = 1.5;
 
-/// A peak that is lower than the highest by this many factors of e holds nothing of the mean.
+/// A peak that is lower than the highest by this many factors of e adds nothing to the mean.
 const DEPTH: f64 = 10.0;
 
 /// For the loss and for its gradient, a function from `[x, z]` to the slope in z of the logarithm of
@@ -88,30 +91,25 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// The height and the place of the peak above `z`, unless the quantity is zero or undefined there.
-fn ascend(function: &Function, power: f64, x: &[f64], mut z: Vec<f64>) -> Option<(f64, Vec<f64>)> {
-    let mut workspace = Workspace::default();
-    let mut climb = |z: &[f64]| {
-        let mut slope = vec![0.0; z.len() + 1];
-        function.eval(&mut workspace, &[x, z], &mut slope);
-        slope.iter_mut().for_each(|entry| *entry *= power);
-        let height = slope.pop()? - 0.5 * dot(z, z);
-        axpy(&mut slope, -1.0, z);
-        (height + dot(&slope, &slope)).is_finite().then_some((height, slope))
+fn ascend(function: &Function, power: f64, x: &[f64], z: Vec<f64>) -> Option<(f64, Vec<f64>)> {
+    let (mut workspace, mut out) = (Workspace::default(), vec![0.0; z.len() + 1]);
+    let mut depth = |z: &[f64], slope: &mut [f64]| {
+        function.eval(&mut workspace, &[x, z], &mut out);
+        slope.copy_from_slice(z);
+        axpy(slope, -power, &out[..z.len()]);
+        Ok::<_, Infallible>(0.5 * dot(z, z) - power * out[z.len()])
     };
-    // A whole step is exact where the quantity is an exponential.
-    let ((mut height, mut slope), mut length) = (climb(&z)?, 1.0);
+    let Ok(mut search) = Lbfgs::start(z, &mut depth);
     for _ in 0..STEPS {
-        let mut trial = z.clone();
-        axpy(&mut trial, length, &slope);
-        if distance(&trial, &z) < SETTLED {
+        let before = search.point().to_vec();
+        // The Hessian is the identity where the quantity is an exponential, so the first step is exact.
+        let Ok(_) = search.step_preconditioned(&mut depth, &|_| ());
+        if distance(search.point(), &before) < SETTLED {
             break;
         }
-        match climb(&trial).filter(|found| found.0 > height) {
-            Some(found) => (z, (height, slope), length) = (trial, found, (2.0 * length).min(1.0)),
-            None => length *= 0.5,
-        }
     }
-    Some((height, z))
+    let is_finite = (search.value() + dot(search.gradient(), search.gradient())).is_finite();
+    is_finite.then(|| (-search.value(), search.point().to_vec()))
 }
 
 /// Standard Gaussians about several centres, of which the first is zero.

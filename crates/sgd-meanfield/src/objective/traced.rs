@@ -10,8 +10,8 @@ use core_linalg::trace::{Function, LANES, TraceError, Workspace, dot, gradient};
 use faer::MatRef;
 
 use super::gather::gather;
-use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Shape};
-use super::saved::Source;
+use super::loss::{Batch, CHUNK, Loss, PATH_DRAWS, POINT_DRAWS, Sampler, Scratch, Structure};
+use super::source::Source;
 use super::tails::Sizes;
 use crate::Error;
 
@@ -30,7 +30,7 @@ pub(super) struct Traced {
     nodes: Option<Nodes>,
     /// Z = 0, if the loss is affine in a Gaussian Z. It then gives the mean, though not Σ.
     centre: Option<Nodes>,
-    /// What finds the tails, once a mean has to be estimated.
+    /// For importance sampling. It is traced when a mean first has to be estimated.
     sizes: OnceLock<Result<Sizes, TraceError>>,
 }
 
@@ -131,7 +131,7 @@ impl Traced {
         }
         out.fill(0.0);
         if count == 1 && batch.draws >= 4 {
-            // A single path has its batch in the lanes.
+            // With a single path, the SIMD lanes run across its batch instead.
             weights.resize(batch.draws.min(2 * LANES));
             weights.iter_mut().enumerate().for_each(|(draw, weight)| *weight = batch.weight(draw));
             for first in (0..batch.draws).step_by(weights.len()) {
@@ -168,18 +168,18 @@ impl Loss for Traced {
         0.04 * self.both.operations() as f64 * points as f64
     }
 
-    fn shape(&self) -> Shape {
-        // A constant Hessian would not do: so has a loss with kinks, such as the hinge.
+    fn structure(&self) -> Structure {
+        // Testing for a constant Hessian would wrongly accept a loss with kinks, such as the hinge.
         if !self.gradient_is_affine_in(0) || self.exact_nodes(true).is_none() {
-            return Shape::General;
+            return Structure::General;
         }
         let d = self.dimension();
         let hessian = Function::trace([d, self.size(), d], |[x, z, p]| {
             self.curvature.call(&[x, z, p]).into_iter().take(d)
         });
         match hessian.is_ok_and(|hessian| hessian.degree(1) == Some(0)) {
-            true => Shape::QuadraticWithConstantNoise,
-            false => Shape::Quadratic,
+            true => Structure::QuadraticWithConstantNoise,
+            false => Structure::Quadratic,
         }
     }
 

@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 
 use super::Criterion;
-use crate::moments::Quadratic;
-use crate::objective::Shape;
+use crate::moments::Expansion;
+use crate::objective::Structure;
 use crate::training::Time;
 use crate::{Error, Training};
 
@@ -17,8 +17,8 @@ pub(super) fn schedule(
     criterion: Criterion,
     bounds: &RangeInclusive<f64>,
 ) -> Result<Option<Vec<f64>>, Error> {
-    let quadratic = Quadratic::of(training, Shape::QuadraticWithConstantNoise)?;
-    let Some(Quadratic { slope, hessian, noise: Some(noise), .. }) = quadratic else {
+    let expansion = Expansion::of(training, Structure::QuadraticWithConstantNoise)?;
+    let Some(Expansion { slope, hessian, noise: Some(noise), .. }) = expansion else {
         return Ok(None);
     };
     let (d, a) = (slope.len(), hessian[(0, 0)]);
@@ -42,8 +42,8 @@ pub(super) fn schedule(
             };
             steps.map(step).collect()
         }
-        // The best rate is a e / Σ. It is held at its ceiling until it falls to it, and then 1 / rate
-        // grows by a for each step of SGD.
+        // The best rate is a e / Σ. While that exceeds the ceiling, the rate stays there. From the
+        // step `release` on, 1 / rate grows by a for each step of SGD.
         Time::Continuous { stride, .. } => {
             let wanted = a * error / noise;
             let release = (2.0 * wanted / high - 1.0).max(1.0).ln() / (2.0 * a * high);

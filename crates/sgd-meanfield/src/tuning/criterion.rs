@@ -39,7 +39,7 @@ impl Criterion {
         check::positive("loss_weight + variance_weight", self.loss + self.variance)
     }
 
-    /// `None` if a path has blown up: it is never dropped from a comparison.
+    /// `None` if a path has blown up, since leaving it out would favour unstable rates.
     pub(super) fn score(self, swarm: &Swarm, loss: &dyn Loss) -> Result<Option<Score>, Error> {
         if swarm.tally().count < swarm.paths {
             return Ok(None);

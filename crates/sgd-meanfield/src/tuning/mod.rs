@@ -2,24 +2,29 @@
 
 mod closed_form;
 mod criterion;
-mod judge;
 mod particles;
 mod search;
+mod validation;
 
 use core_linalg::{check, random};
 use faer::MatRef;
 
 pub use criterion::Criterion;
-use judge::Judge;
 use particles::Particles;
 pub use particles::Sensitivity;
-use search::{Search, retreats};
+use search::{Search, blends};
+use validation::Validation;
+pub use validation::{Evidence, Tuned};
 
 use crate::ensemble::Chain;
-use crate::{Ensemble, Error, Estimate, Feedback, Rates, Training};
+use crate::{Ensemble, Error, Feedback, Rates, Training};
 
 /// By default there are as many particles as run in about this many nanoseconds.
 const RUN_BUDGET: f64 = 3e7;
+
+/// The range of that default. A pilot run has the fewest.
+const FEWEST_PARTICLES: usize = 128;
+const MOST_PARTICLES: usize = 8192;
 
 /// Fresh paths for each particle.
 const FRESH: usize = 4;
@@ -59,59 +64,33 @@ impl Default for Tuner {
     }
 }
 
-/// Tuned rates, and how well they do.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Tuned<R> {
-    /// A rate for each step, or a feedback.
-    pub rates: R,
-    /// The comparison with the best constant rate.
-    pub evidence: Evidence,
-}
-
-/// Measurements on paths that the search never saw, which also chose among its few proposals. None
-/// of them blew up.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Evidence {
-    /// The criterion under the tuned rates.
-    pub criterion: Estimate,
-    /// The best constant rate within the bounds.
-    pub constant_rate: f64,
-    /// The criterion under that rate.
-    pub constant_criterion: Estimate,
-    /// How much lower the tuned rates' criterion is. Both see the same draws.
-    pub gain: Estimate,
-    /// The number of fresh paths.
-    pub paths: usize,
-    /// The iterations of L-BFGS: none for a closed form.
-    pub iterations: usize,
-}
-
 impl Tuner {
     /// The best schedule, as one learning rate for each step.
     ///
     /// It is in closed form for a quadratic with one curvature and constant noise. Otherwise it is a
-    /// local optimum on particles. If that gains nothing clearly on fresh paths, it is the best there
-    /// of some more cautious schedules and the best constant rate.
+    /// local optimum on particles. If that shows no clear gain on fresh paths, more cautious schedules
+    /// and the best constant rate are tried on them too, and the best is returned.
     pub fn schedule(&self, training: &Training) -> Result<Tuned<Vec<f64>>, Error> {
-        self.tune(training, |search, judge| self.propose_schedules(search, judge))
+        self.tune(training, |search, validation| self.propose_schedules(search, validation))
     }
 
     /// The best feedback that responds to how far a path is ahead of the mean, and how far from it.
     ///
     /// If the best schedule does better on fresh paths, the feedback is that schedule.
     pub fn feedback(&self, training: &Training) -> Result<Tuned<Feedback>, Error> {
-        self.tune(training, |search, judge| {
-            judge.hear([Rates::Constant(judge.constant_rate)])?;
-            self.propose_schedules(search, judge)?;
-            let Some(best) = judge.best.clone().filter(|_| self.min_rate < self.max_rate) else {
+        self.tune(training, |search, validation| {
+            validation.consider([Rates::Constant(validation.constant_rate)])?;
+            self.propose_schedules(search, validation)?;
+            let Some(best) = validation.best.clone().filter(|_| self.min_rate < self.max_rate)
+            else {
                 return Ok(());
             };
             let start = search.family(&Vec::of(best.rates, training)?, &self.pilot(training))?;
             let found = search.feedback(&start, &[1.0])?;
-            let values = retreats(&found.values, &start.values);
-            judge.hear(values.map(|values| Rates::Feedback(Feedback { values, ..start.clone() })))
+            let values = blends(&found.values, &start.values);
+            validation.consider(
+                values.map(|values| Rates::Feedback(Feedback { values, ..start.clone() })),
+            )
         })
     }
 
@@ -119,9 +98,9 @@ impl Tuner {
     /// clipped to the bounds. The gain is negative if the family is worse than a constant.
     pub fn fit(&self, training: &Training, family: &Feedback) -> Result<Tuned<Feedback>, Error> {
         check::length("the family's x", family.dimension(), training.objective.dimension())?;
-        self.tune(training, |search, judge| {
-            let fitted = search.clipped(family, judge.constant_rate, &self.pilot(training))?;
-            judge.hear([Rates::Feedback(fitted)])
+        self.tune(training, |search, validation| {
+            let fitted = search.clipped(family, validation.constant_rate, &self.pilot(training))?;
+            validation.consider([Rates::Feedback(fitted)])
         })
     }
 
@@ -134,35 +113,41 @@ impl Tuner {
 
     /// A small run, for the scales of a feedback.
     fn pilot(&self, training: &Training) -> Ensemble {
-        Ensemble { paths: training.start.balanced(128), seed: self.seed, ..Ensemble::default() }
+        let paths = training.start.balanced(FEWEST_PARTICLES);
+        Ensemble { paths, seed: self.seed, ..Ensemble::default() }
     }
 
     fn paths(&self, training: &Training) -> Result<usize, Error> {
         let steps = training.at(&Rates::Constant(0.0))?.cost() * training.steps() as f64;
         let affordable = RUN_BUDGET / (steps + training.objective.loss.mean_cost());
-        let default = (affordable as usize).clamp(128, 8192).next_multiple_of(64);
+        let default =
+            (affordable as usize).clamp(FEWEST_PARTICLES, MOST_PARTICLES).next_multiple_of(64);
         Ok(training.start.balanced(self.paths.unwrap_or(default)))
     }
 
-    fn propose_schedules(&self, search: &mut Search, judge: &mut Judge) -> Result<(), Error> {
-        let (training, constant) = (search.particles.training, judge.constant_rate);
+    fn propose_schedules(
+        &self,
+        search: &mut Search,
+        validation: &mut Validation,
+    ) -> Result<(), Error> {
+        let (training, constant) = (search.particles.training, validation.constant_rate);
         if self.closed_form
             && let Some(rates) = closed_form::schedule(training, self.criterion, &search.bounds)?
         {
-            return judge.hear([Rates::Schedule(rates)]);
+            return validation.consider([Rates::Schedule(rates)]);
         }
-        judge.hear([Rates::Constant(constant)])?;
+        validation.consider([Rates::Constant(constant)])?;
         if self.min_rate < self.max_rate {
-            judge.hear(search.schedules(constant)?.into_iter().map(Rates::Schedule))?;
+            validation.consider(search.schedules(constant)?.into_iter().map(Rates::Schedule))?;
         }
         Ok(())
     }
 
-    /// Has `propose` search for candidates and put them to the judge, and returns the best.
+    /// Calls `propose` to find candidates and validate them, and returns the best.
     fn tune<R: Form>(
         &self,
         training: &Training,
-        propose: impl Fn(&mut Search, &mut Judge) -> Result<(), Error>,
+        propose: impl Fn(&mut Search, &mut Validation) -> Result<(), Error>,
     ) -> Result<Tuned<R>, Error> {
         let Self { min_rate, max_rate, criterion, .. } = *self;
         check::positive("max_rate", max_rate)?;
@@ -180,10 +165,10 @@ impl Tuner {
         let (bounds, budget) = (min_rate..=max_rate, self.max_iterations);
         let mut search =
             Search { particles: &particles, bounds, budget, iterations: 0, ran_out: false };
-        let mut judge = Judge::new(fresh, search.constant()?, min_rate)?;
-        propose(&mut search, &mut judge)?;
-        let Tuned { rates, evidence } = judge.best.ok_or(Error::Unstable)?;
-        // Only the end counts for the criterion.
+        let mut validation = Validation::new(fresh, search.constant()?, min_rate)?;
+        propose(&mut search, &mut validation)?;
+        let Tuned { rates, evidence } = validation.best.ok_or(Error::Unstable)?;
+        // The time steps are checked only at the end, since the criterion depends on nothing else.
         Ensemble { records: 1, seed: self.seed, ..Ensemble::default() }
             .step_error(training, &rates)?;
         let evidence = Evidence { iterations: search.iterations, ..evidence };

@@ -45,7 +45,8 @@ pub(super) struct Particles<'a> {
     tapes: RefCell<Vec<Tape>>,
 }
 
-/// One block before each step of a stretch, and the mean of all paths then.
+/// For each step of a stretch between checkpoints: one block's points and stream before it, and the
+/// mean of all paths.
 #[derive(Default)]
 struct Tape {
     points: Vec<f64>,
@@ -100,7 +101,7 @@ impl<'a> Particles<'a> {
         Ok(self.shares(rates)?.map_or(f64::INFINITY, |shares| Estimate::of(&shares).value))
     }
 
-    /// `None` if a path or a costate blows up.
+    /// The criterion and its gradient, or `None` if a path or a costate blows up.
     pub fn sensitivity(&self, rates: &Rates) -> Result<Option<Sensitivity>, Error> {
         let (chain, steps) = (self.training.at(rates)?, self.training.steps());
         let snapshot = self.start.paths as f64 * 8.0 * (self.start.dimension + 2) as f64;
@@ -131,7 +132,7 @@ impl<'a> Particles<'a> {
                 score = self.score(&swarm)?;
             }
             let Some(score) = &mut score else { return Ok(None) };
-            adjoint.retreat(range, &tapes, &mut score.costates)?;
+            adjoint.backward(range, &tapes, &mut score.costates)?;
         }
         let gradient = adjoint.gradient;
         let score = score.filter(|_| gradient.iter().all(|slope| slope.is_finite()));
@@ -183,7 +184,7 @@ impl<'a> Adjoint<'a> {
     }
 
     /// Takes the costates from the end of `steps`, which the tapes hold, back to their start.
-    fn retreat(
+    fn backward(
         &mut self,
         steps: Range<usize>,
         tapes: &[Tape],
@@ -215,7 +216,7 @@ impl<'a> Adjoint<'a> {
             let mut sum = vec![0.0; sums[0].len()];
             sums.iter().for_each(|block| simd::axpy(&mut sum, 1.0, block));
             for step in part {
-                self.credit(step, &sum[d + (step - first) * self.width..][..self.width]);
+                self.add_to_gradient(step, &sum[d + (step - first) * self.width..][..self.width]);
             }
             for p in costates.iter_mut().filter(|_| self.chain.interacts()) {
                 let count = p.len() / d;
@@ -242,9 +243,9 @@ impl<'a> Adjoint<'a> {
         curvature.resize(size + count);
         let from = Sampler { stream, scratch };
         training.objective.loss.curvatures(x, p, self.chain.batch, from, curvature);
-        let (bend, along) = curvature.split_at(size);
+        let (hessian_p, along) = curvature.split_at(size);
         if let Some(rate) = self.chain.rates.open_loop(step) {
-            simd::axpy(p, -rate, bend);
+            simd::axpy(p, -rate, hessian_p);
             in_parameters[0] = -along.iter().sum::<f64>();
         } else if let (Rates::Feedback(feedback), Some(law)) = (self.chain.rates, &self.law) {
             let progress = training.progress(step);
@@ -252,7 +253,7 @@ impl<'a> Adjoint<'a> {
             pulled.resize(count * law.outputs());
             let arguments = [x, &tape.means[index * d..][..d], &[progress], parameters, along];
             law.eval_block(&mut scratch.workspace, count, &arguments, pulled);
-            subtract_scaled(p, &pulled[..count], bend);
+            subtract_scaled(p, &pulled[..count], hessian_p);
             simd::axpy(p, -1.0, &pulled[count..][..size]);
             let rows = pulled[count + size..].chunks(count);
             for (sum, row) in in_mean.iter_mut().chain(in_parameters).zip(rows) {
@@ -262,7 +263,7 @@ impl<'a> Adjoint<'a> {
     }
 
     /// Adds the derivative in one step's parameters to the gradient.
-    fn credit(&mut self, step: usize, slopes: &[f64]) {
+    fn add_to_gradient(&mut self, step: usize, slopes: &[f64]) {
         match self.chain.rates {
             Rates::Constant(_) => self.gradient[0] += slopes[0],
             Rates::Schedule(_) => self.gradient[step] = slopes[0],

@@ -14,6 +14,26 @@ use crate::{Ensemble, Error, Feedback, Paths, Rates};
 /// Constant rates are tried down to about 10⁻²⁴ of the ceiling.
 const HALVINGS: usize = 80;
 
+/// Halving goes on at least until the rate is this many times below the best so far.
+const PAST_THE_BEST: f64 = 8.0;
+
+/// The golden-section search probes at this share of its bracket's longer side, in logarithms, and
+/// ends when the bracket's ends are within the ratio `BRACKET`.
+const GOLDEN: f64 = 0.382;
+const BRACKET: f64 = 1.04;
+
+/// The schedules that a search may start from, as `[peak, fall, speed]`. At progress `t`, each is the
+/// best constant times `peak (1 - fall t) / (1 + speed t)`.
+const STARTS: [[f64; 3]; 6] = [
+    [1.0, 0.0, 0.0],
+    [2.0, 0.95, 0.0],
+    [4.0, 0.95, 0.0],
+    [8.0, 0.0, 30.0],
+    [6.0, 0.9, 5.0],
+    [30.0, 0.0, 100.0],
+];
+
+/// The most points in time at which parameters are given.
 const SCHEDULE_KNOTS: usize = 24;
 const FEEDBACK_KNOTS: usize = 10;
 
@@ -21,7 +41,7 @@ const FEEDBACK_KNOTS: usize = 10;
 const PATIENCE: usize = 4;
 const STALL: f64 = 2e-3;
 
-/// How far the parameters may move in the first iteration, whose first trial is at distance one.
+/// How far the parameters may move in the first iteration. L-BFGS first tries a distance of one.
 const FIRST_REACH: f64 = 1.5;
 
 pub(super) struct Search<'a> {
@@ -40,13 +60,14 @@ impl Search<'_> {
     pub fn constant(&self) -> Result<f64, Error> {
         let (low, high) = (*self.bounds.start(), *self.bounds.end());
         let trial = |rate| Ok::<_, Error>((self.particles.value(&Rates::Constant(rate))?, rate));
-        let (idle, mut best) = (trial(low)?.0, trial(high)?);
+        let (lowest, mut best) = (trial(low)?.0, trial(high)?);
         let mut last = best;
         for _ in 0..HALVINGS {
             // A bounded loss has a plateau at rates that are far too high. So halving goes on until
-            // the outcome is on its way to that of the lowest rate.
-            let fading = (last.0 - idle).abs() <= 0.5 * (best.0 - idle).abs();
-            if last.1 == low || (best.0.is_finite() && fading && last.1 <= best.1 / 8.0) {
+            // the value has moved at least halfway from the best towards that of the lowest rate.
+            let is_past = (last.0 - lowest).abs() <= 0.5 * (best.0 - lowest).abs();
+            if last.1 == low || (best.0.is_finite() && is_past && last.1 <= best.1 / PAST_THE_BEST)
+            {
                 break;
             }
             last = trial(low.max(last.1 / 2.0))?;
@@ -56,9 +77,9 @@ impl Search<'_> {
             return Err(Error::NoStableRate { rate: last.1 });
         }
         let (mut below, mut above) = (low.max(best.1 / 2.0), high.min(best.1 * 2.0));
-        while above > 1.04 * below {
+        while above > BRACKET * below {
             let far = if above / best.1 > best.1 / below { above } else { below };
-            let probe = trial(best.1 * (far / best.1).powf(0.382))?;
+            let probe = trial(best.1 * (far / best.1).powf(GOLDEN))?;
             let worse = if probe.0 < best.0 { std::mem::replace(&mut best, probe) } else { probe };
             *(if worse.1 > best.1 { &mut above } else { &mut below }) = worse.1;
         }
@@ -68,7 +89,7 @@ impl Search<'_> {
     /// The best schedule of the form low + (high − low) exp(−θ²), with θ linear between knots.
     /// That keeps it within bounds, lets it reach the ceiling, and resolves small rates.
     ///
-    /// It is followed by its retreats to the constant, and by the plain decay that it started from.
+    /// The further results are fallbacks: its blends with the constant, and the decay that it started from.
     pub fn schedules(&mut self, constant: f64) -> Result<Vec<Vec<f64>>, Error> {
         let training = self.particles.training;
         let (low, high) = (*self.bounds.start(), *self.bounds.end());
@@ -83,12 +104,10 @@ impl Search<'_> {
             angles(theta).iter().map(rate).collect()
         };
 
-        // The start is the best of the constant and of some decays. None sits at θ = 0, where the
-        // slope vanishes.
+        // The start is kept off both bounds, where the slope in θ vanishes.
         let level = ((constant - low) / range).max(1e-3 * constant / range);
         let mut best = (f64::INFINITY, Vec::new());
-        let shapes = [(1.0, 0.0, 0.0), (2.0, 0.95, 0.0), (4.0, 0.95, 0.0), (8.0, 0.0, 30.0)];
-        for (peak, fall, speed) in shapes.into_iter().chain([(6.0, 0.9, 5.0), (30.0, 0.0, 100.0)]) {
+        for [peak, fall, speed] in STARTS {
             let share = |t: f64| level * peak * (1.0 - fall * t) / (1.0 + speed * t);
             let theta: Vec<f64> =
                 knots.0.iter().map(|&t| (-share(t).min(0.9).ln()).sqrt()).collect();
@@ -112,7 +131,7 @@ impl Search<'_> {
         let [found, flat] =
             [theta.iter().map(|a| a.abs()).collect(), vec![level.ln().abs().sqrt(); theta.len()]];
         let decay = Some(best.1).filter(|start| start.first() != start.last());
-        let cautious = retreats(&found, &flat).skip(1).chain(decay);
+        let cautious = blends(&found, &flat).skip(1).chain(decay);
         Ok([theta].into_iter().chain(cautious).map(|theta| expand(&theta)).collect())
     }
 
@@ -143,6 +162,7 @@ impl Search<'_> {
     ) -> Result<Feedback, Error> {
         let (low, high) = (*self.bounds.start(), *self.bounds.end());
         let radius = (0.1 * (high - low)).min(0.5 * constant).max(1e-100);
+        // The corners are rounded over a width that is small beside both the range and the rate.
         let ramp = |excess: Expr| radius * (excess / radius).softplus();
         let rounded = |rate| (low + ramp(rate - low) - ramp(rate - high)).clamp(low, high);
         let run = pilot.descend(self.particles.training, &Rates::Constant(constant), None)?;
@@ -177,6 +197,8 @@ impl Search<'_> {
         let heading: Vec<f64> = (0..d).map(|i| travel(i) / distance).collect();
         let law = Feedback::trace(d, &[0.0; 3], |x, mean, _, theta| {
             let offset: Vec<Expr> = (0..d).map(|i| (x[i] - mean[i]) * precision(i)).collect();
+            // Both inputs are compressed, so that a stray path gets no extreme rate, and are about
+            // zero for a typical one.
             let ahead = 3.0 * (dot(&heading, &offset) / 3.0).tanh();
             let apart = (dot(&offset, &offset) / d as f64).ln_1p() - 0.5;
             low + range * (theta[0] + theta[1] * ahead + theta[2] * apart).sigmoid()
@@ -185,6 +207,7 @@ impl Search<'_> {
         let knots = Knots::clustered(training.steps(), FEEDBACK_KNOTS).0;
         let start = |t: &f64| {
             let rate = schedule[(t * schedule.len() as f64).round() as usize];
+            // Off both bounds, where the sigmoid is flat.
             let share = ((rate - low) / range).max(0.1 * rate / range).clamp(1e-12, 0.95);
             [(share / (1.0 - share)).ln(), 0.0, 0.0]
         };
@@ -220,13 +243,14 @@ impl Search<'_> {
             }
             progress::report("tuning rates", values.len(), None)?;
             // A step may at most double the distance from the start, or it could leap to where the
-            // rates rest on a bound and have no gradient. One that meets this wall is not refined.
+            // rates rest on a bound and have no gradient. Once the line search has hit that limit, its
+            // first improvement is taken, since refining would only creep up to the limit.
             let (reach, before) = (FIRST_REACH + 2.0 * distance(search.point()), search.value());
-            let (mut walled, mut improved) = (false, false);
+            let (mut hit_limit, mut improved) = (false, false);
             let moved = search.step(&mut |theta: &[f64], gradient: &mut [f64]| {
                 let within = distance(theta) <= reach;
-                walled |= !within;
-                if !within || (walled && improved) {
+                hit_limit |= !within;
+                if !within || (hit_limit && improved) {
                     return Ok(f64::INFINITY);
                 }
                 evaluate(theta, gradient).inspect(|&value| improved |= value < before)
@@ -259,9 +283,9 @@ fn effects(family: &Feedback, run: &Paths) -> Result<Vec<f64>, Error> {
     Ok(squares.iter().map(|sum| (sum / run.last.nrows() as f64).sqrt()).collect())
 }
 
-/// `found`, and then points on the way back to `safe`. An optimum on particles may lean on their luck,
-/// and lose a path or its gain on others.
-pub(super) fn retreats(found: &[f64], safe: &[f64]) -> impl Iterator<Item = Vec<f64>> {
+/// `found`, and then blends that are ever nearer to `safe`. An optimum on particles may overfit their
+/// draws, and on other paths lose its gain or blow up.
+pub(super) fn blends(found: &[f64], safe: &[f64]) -> impl Iterator<Item = Vec<f64>> {
     let at = move |share: f64| {
         found.iter().zip(safe).map(|(a, b)| share * a + (1.0 - share) * b).collect()
     };

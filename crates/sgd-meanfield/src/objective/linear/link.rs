@@ -68,7 +68,7 @@ impl Link {
         }
     }
 
-    /// The ready-made links are written out, since a single run would wait on an interpreter.
+    /// The ready-made links are written out, since interpreting a trace is slow for a single run.
     #[inline(always)]
     fn in_lanes<S: Simd>(
         &self,

@@ -15,8 +15,8 @@ use faer::{Accum, Mat, MatMut, MatRef};
 
 pub(super) use link::Link;
 
-use super::loss::{Batch, CHUNK, Evaluation, Loss, MeanCovariance, Sampler, Scratch, Shape};
-use super::saved::Source;
+use super::loss::{Batch, CHUNK, Evaluation, Loss, MeanCovariance, Sampler, Scratch, Structure};
+use super::source::Source;
 use crate::Error;
 use batches::{Draws, products};
 use link::Wanted;
@@ -29,7 +29,7 @@ fn padded(count: usize) -> usize {
     if count == 1 { 1 } else { count.next_multiple_of(PADDING) }
 }
 
-/// Is shown something, with the link's slopes and its values or curvatures there.
+/// A callback that gets a `T`, the link's slopes, and its values or curvatures.
 type Visitor<'a, T> = &'a mut dyn FnMut(T, &[f64], &[f64]);
 
 pub(super) struct Linear {
@@ -82,7 +82,7 @@ impl Linear {
         all.submatrix(rows.start, 0, rows.len(), self.dimension)
     }
 
-    /// Evaluates the link at some `rows` for each column of `points`, and shows `visit` the column's
+    /// Evaluates the link at some `rows` for each column of `points`, and gives `visit` the column's
     /// number, the slopes, and the values or the curvatures.
     fn at_rows(
         &self,
@@ -135,8 +135,8 @@ impl Loss for Linear {
         self.rows() as f64 * (2.0 + 0.05 * self.dimension as f64 + self.link.cost())
     }
 
-    fn shape(&self) -> Shape {
-        if self.link.is_quadratic() { Shape::Quadratic } else { Shape::General }
+    fn structure(&self) -> Structure {
+        if self.link.is_quadratic() { Structure::Quadratic } else { Structure::General }
     }
 
     fn source(&self) -> Option<Source> {

@@ -14,7 +14,7 @@ use super::{Linear, Visitor, chunks, column};
 use crate::Error;
 use crate::objective::loss::{CHUNK, MeanCovariance, Scratch};
 
-/// A [`Table`] has d⁴/4 numbers.
+/// The largest dimension d for which a [`Table`], of d⁴/4 numbers, is made.
 const LARGEST_TABLE: usize = 64;
 
 /// A pass over the data is cut into at most this many parts, for the threads.
@@ -34,6 +34,7 @@ pub(super) fn mean_covariance<'a>(
         add_weighted(&mut hessian, a, curvatures, share);
     })?;
     dense::mirror_lower(hessian.as_mut());
+    // Making the table costs about d²/4 passes over the data, and using it about d² rows.
     let pays = d <= LARGEST_TABLE && d * d < model.rows() && ((d * d) as f64) < 4.0 * uses;
     let table = pays.then(|| Table::new(model, centre)).transpose()?;
     Ok(Box::new(move |mean, spread| {
@@ -53,7 +54,7 @@ pub(super) fn mean_covariance<'a>(
 type Sums = (Mat<f64>, Vec<f64>);
 
 impl Linear {
-    /// Shows `visit` the features, a few rows at a time, with the link's slopes and curvatures at x.
+    /// Calls `visit` with the features, a few rows at a time, with the link's slopes and curvatures at x.
     fn expand<'a>(
         &'a self,
         rows: Range<usize>,
@@ -110,7 +111,7 @@ fn by_rows(model: &Linear, mean: &[f64], spread: MatRef<f64>) -> Result<Sums, Ca
     }))
 }
 
-/// The data's fourth moments, which stand for any number of rows.
+/// The data's fourth moments, which replace a pass over its rows.
 ///
 /// With y = (x − centre, 1) and b = (h a, s at the centre), the slope is b·y. So E[s² aaᵀ] is linear
 /// in E[yyᵀ].

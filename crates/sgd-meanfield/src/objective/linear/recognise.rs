@@ -5,7 +5,7 @@ use faer::{Mat, MatRef};
 
 use super::{Linear, Link};
 use crate::objective::loss::CHUNK;
-use crate::objective::saved::Source;
+use crate::objective::source::Source;
 
 /// Shorter rows fill no register, and are better off with the lanes across the paths.
 const FEWEST_FEATURES: usize = 8;
