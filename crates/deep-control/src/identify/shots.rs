@@ -64,7 +64,7 @@ pub(super) struct Accuracy<'a> {
 /// then the value itself.
 #[derive(Default)]
 pub(super) struct Shots {
-    /// A row for each reading: of the model's residual, times the root of its weight.
+    /// A row for each reading: its residual, times the root of its weight.
     pub residuals: Vec<f64>,
     /// A row for each state at the end of each segment.
     pub ends: Vec<f64>,

@@ -271,3 +271,11 @@ fn neither_the_order_of_samples_nor_copies_of_them_mislead_the_default() {
     };
     assert_eq!(fit(&x, &y).parameters(), fit(&twice(&x), &twice(&y)).parameters());
 }
+
+#[test]
+fn a_fit_that_chooses_its_decay_ends_in_double_precision() {
+    let (x, y) = smooth(80, 1);
+    let fit = Trainer::default().fit(&plain(), &problem(&x, &y, Objective::default())).unwrap();
+    let value = problem(&x, &y, decay(fit.weight_decay)).value(&fit.network).unwrap();
+    assert!((fit.history[fit.iterations()].objective / value - 1.0).abs() < 1e-12);
+}
