@@ -5,6 +5,12 @@ use std::collections::VecDeque;
 use super::line_search::{Objective, Sample, search};
 use crate::simd::{axpy, dot};
 
+const USUAL_MEMORY: usize = 20;
+
+/// A step is remembered only if the cosine of its angle with the gradient's change exceeds this,
+/// which keeps the estimate of the Hessian positive definite.
+const LEAST_COSINE: f64 = 1e-10;
+
 /// A change of the point, the change of the gradient with it, and their inner product.
 #[derive(Clone, Debug)]
 struct Secant {
@@ -35,11 +41,11 @@ impl Lbfgs {
         Ok(Self {
             current: Sample { point, value, gradient },
             secants: VecDeque::new(),
-            memory: 20,
+            memory: USUAL_MEMORY,
         })
     }
 
-    /// Sets how many past steps shape the direction; 20 unless told.
+    /// Sets how many past steps shape the direction; 20 by default.
     pub fn with_memory(self, memory: usize) -> Self {
         Self { memory: memory.max(1), ..self }
     }
@@ -59,7 +65,7 @@ impl Lbfgs {
         &self.current.gradient
     }
 
-    /// Takes a step, or returns `false` if not even the gradient leads further down.
+    /// Takes a step, or returns `false` if even the gradient's direction gives no lower value.
     pub fn step<E>(
         &mut self,
         objective: &mut impl FnMut(&[f64], &mut [f64]) -> Result<f64, E>,
@@ -132,7 +138,7 @@ impl Lbfgs {
             old.iter_mut().zip(new).for_each(|(old, new)| *old = new - *old);
         }
         let curvature = dot(&step, &change);
-        if curvature > 1e-10 * dot(&step, &step).sqrt() * dot(&change, &change).sqrt() {
+        if curvature > LEAST_COSINE * dot(&step, &step).sqrt() * dot(&change, &change).sqrt() {
             if self.secants.len() >= self.memory {
                 self.secants.pop_front();
             }

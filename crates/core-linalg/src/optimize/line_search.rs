@@ -2,9 +2,18 @@
 
 use crate::simd::{axpy, dot};
 
+/// The constants of the two conditions: on the value, and on the slope.
 const SUFFICIENT_DECREASE: f64 = 1e-4;
 const SUFFICIENT_FLATTENING: f64 = 0.9;
+
 const MAX_TRIALS: usize = 30;
+
+/// The factor by which a step grows until one is too long.
+const EXPANSION: f64 = 4.0;
+
+/// After a step that is too long, the next lies between these shares of the bracket.
+const LEAST_SHARE: f64 = 0.1;
+const MOST_SHARE: f64 = 0.5;
 
 pub type Objective<'a, E> = &'a mut dyn FnMut(&[f64], &mut [f64]) -> Result<f64, E>;
 
@@ -44,7 +53,7 @@ pub fn search<E>(
                 break;
             }
             (low, low_value, low_slope) = (length, value, new_slope);
-            length = if high.is_finite() { low.midpoint(high) } else { 4.0 * low };
+            length = if high.is_finite() { low.midpoint(high) } else { EXPANSION * low };
         } else {
             high = length;
             let gain = -low_slope * (high - low);
@@ -53,7 +62,8 @@ pub fn search<E>(
             }
             // The lowest point of the parabola through what is known, kept inside the bracket.
             let share = 0.5 * gain / (value - low_value + gain);
-            length = low + (high - low) * if share > 0.1 { share.min(0.5) } else { 0.1 };
+            let share = if share > LEAST_SHARE { share.min(MOST_SHARE) } else { LEAST_SHARE };
+            length = low + (high - low) * share;
         }
     }
     Ok(best)
