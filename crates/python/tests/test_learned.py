@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 import subprocess
+import warnings
 from functools import cache
 
 import numpy as np
@@ -151,6 +152,37 @@ def test_every_kind_of_law_is_exported_in_float_and_traced(tmp_path, method):
         assert control[0] == pytest.approx(law.control(x)[0], abs=1e-3)
     priced = Problem(swing, lambda x, u: law.value(x) + u @ u, **plant)
     assert priced.cost(STARTS, np.zeros((24, 1))) == pytest.approx(law.value(STARTS))
+
+
+def test_a_rollout_brings_many_coupled_states_near_their_plans(tmp_path):
+    rng, n = np.random.default_rng(3), 13
+    A, B = rng.normal(size=(n, n)) / 3, rng.normal(size=(n, 5)) / 3
+    plant = Problem(
+        lambda x, u: A @ (x - 2) - (x - 2) ** 3 + B @ u,
+        lambda x, u: (x - 2) @ (x - 2) + u @ u + 0.2 * x[0],
+        controls=5,
+        region=Box(np.ones(n), np.full(n, 3)),
+        discount_rate=0.2,
+    )
+    starts = rng.uniform(1, 3, (8, n))
+    best = np.array([cv.hjb.plan(plant, x).cost for x in starts])
+    with warnings.catch_warnings(action="ignore", category=cv.hjb.LawWarning):
+        law, network = cv.hjb.solve(plant), cv.hjb.solve(plant, method="network")
+    paths = [each.simulate(plant, starts, horizon=80) for each in (law, network)]
+    gaps = [np.median(path.cost / best - 1) for path in paths]
+    assert gaps[0] < min(0.005, gaps[1] / 2)
+    assert paths[0].states[:, -1] == pytest.approx(paths[1].states[:, -1], abs=1e-5)
+
+    # Far from the region the rollout's steps are unstable, and the network acts alone.
+    assert law.control(starts[0] + 50) == pytest.approx(network.control(starts[0] + 50))
+    controls = pickle.loads(pickle.dumps(law)).control(starts)
+    assert controls == pytest.approx(np.array([law.control(x) for x in starts]), abs=1e-9)
+    for precision, error in [("double", 1e-9), ("float", 1e-2)]:
+        (folder := tmp_path / precision).mkdir()
+        function, number = compiled(law, folder, precision), getattr(ctypes, f"c_{precision}")
+        for x, expected in zip(starts, controls, strict=True):
+            assert function((number * n)(*x), control := (number * 5)()) == 0
+            assert list(control) == pytest.approx(expected, abs=error)
 
 
 def test_the_value_closes_a_short_plan():

@@ -53,6 +53,10 @@ pub fn to_c(
         Policy::Network(network, minimizer) => {
             (vec![gradient(network, &first), minimizer.to_c(&second)?], in_two_steps)
         }
+        Policy::Rollout(rollout) => (
+            vec![gradient(&rollout.network, &first), rollout.to_c(&second, &first)?],
+            format!("{second}(state, control);"),
+        ),
         Policy::Grid(grid, minimizer) => {
             (vec![grid.to_c(&first)?, minimizer.to_c(&second)?], in_two_steps)
         }

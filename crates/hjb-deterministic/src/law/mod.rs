@@ -9,6 +9,7 @@ mod network;
 mod policy;
 pub(crate) mod profile;
 pub(crate) mod report;
+mod rollout;
 pub(crate) mod table;
 mod traced;
 
@@ -30,6 +31,7 @@ pub use inputs::Rows;
 pub(crate) use network::{Activations, Network};
 pub(crate) use policy::{Policy, Scratch};
 pub use report::{Basis, Bound, Breach, Gap, Report, Tally};
+pub(crate) use rollout::Rollout;
 
 const FORMAT: Format = Format { kind: "feedback-law", version: 2 };
 
@@ -42,7 +44,7 @@ const BLOCK: usize = 64;
 pub enum Method {
     /// A linear law from the linearisation, clipped to the control bounds.
     Lqr,
-    /// The linearisation's quadratic plus trained ridge functions.
+    /// The linearisation's quadratic plus trained ridge functions, which a rollout may improve on.
     Network,
     /// A table, for up to four states.
     Grid,

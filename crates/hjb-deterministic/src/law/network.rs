@@ -80,9 +80,17 @@ impl Network {
         self.curvature.len() + 2 * self.directions.len() + 40 * self.profiles.len()
     }
 
-    /// The value at one offset, and its gradient.
-    pub fn at(&self, offset: &[f64], gradient: &mut [f64]) -> f64 {
-        let (states, mut value) = (offset.len(), self.level);
+    /// How many numbers its C holds.
+    pub fn numbers(&self) -> usize {
+        let coefficients = profile::TERMS * self.profiles.len();
+        self.curvature.len() + self.directions.len() + coefficients + 3 * self.states()
+    }
+
+    /// The value at one state, and its gradient.
+    pub fn at(&self, x: &[f64], gradient: &mut [f64], kept: &mut Activations) -> f64 {
+        kept.offsets.resize(x.len());
+        self.origin.offsets(x, &mut kept.offsets);
+        let (offset, states, mut value) = (&kept.offsets[..], x.len(), self.level);
         for (i, row) in self.curvature.chunks_exact(states).enumerate() {
             let pull = dot(row, offset);
             gradient[i] = self.costate[i] + pull;
@@ -116,9 +124,13 @@ impl Network {
         value
     }
 
-    /// The gradients of a batch.
+    /// The gradients at one state or a padded batch.
     pub fn gradients(&self, x: &[f64], out: &mut [f64], kept: &mut Activations) {
         let count = x.len() / self.states();
+        if count == 1 {
+            self.at(x, out, kept);
+            return;
+        }
         kept.offsets.resize(x.len());
         self.origin.offsets(x, &mut kept.offsets);
         out.chunks_exact_mut(count).zip(&self.costate).for_each(|(line, &p)| line.fill(p));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::learned::{self, Learned};
 use super::network::{Activations, Network, Origin};
-use super::profile::TERMS;
+use super::rollout::{self, Rollout};
 use super::table::{ControlTable, ValueGrid};
 use super::{Formulas, Inputs, Method};
 use crate::batch;
@@ -63,6 +63,7 @@ pub enum Policy {
     Learned(Box<Learned>),
     Table(ControlTable),
     Formulas(Formulas),
+    Rollout(Box<Rollout>),
 }
 
 /// The working memory of a [`Policy`].
@@ -74,6 +75,7 @@ pub struct Scratch {
     state: Vec<f64>,
     gradient: Vec<f64>,
     learned: learned::Memory,
+    rollout: rollout::Memory,
     traced: Workspace,
 }
 
@@ -130,7 +132,7 @@ impl Policy {
     pub fn method(&self) -> Method {
         match self {
             Self::Linear(..) => Method::Lqr,
-            Self::Network(..) => Method::Network,
+            Self::Network(..) | Self::Rollout(_) => Method::Network,
             Self::Grid(..) | Self::Table(_) => Method::Grid,
             Self::Learned(_) => Method::Plans,
             Self::Formulas(_) => Method::Paths,
@@ -144,6 +146,7 @@ impl Policy {
             Self::Learned(learned) => learned.states(),
             Self::Table(table) => table.states(),
             Self::Formulas(law) => law.states(),
+            Self::Rollout(rollout) => rollout.network.states(),
         }
     }
 
@@ -154,6 +157,7 @@ impl Policy {
             Self::Learned(learned) => learned.network.outputs,
             Self::Table(table) => table.controls(),
             Self::Formulas(law) => law.control.outputs(),
+            Self::Rollout(rollout) => rollout.act.outputs(),
         }
     }
 
@@ -207,6 +211,7 @@ impl Policy {
             Self::Learned(learned) => learned.validate(),
             Self::Table(table) => table.validate(),
             Self::Formulas(law) => law.validate(),
+            Self::Rollout(rollout) => rollout.validate(),
         }
     }
 
@@ -219,6 +224,7 @@ impl Policy {
             Self::Grid(..) | Self::Table(_) => 50.0,
             Self::Learned(learned) => learned.cost(),
             Self::Formulas(law) => 0.1 * law.control.operations() as f64,
+            Self::Rollout(rollout) => 0.1 * rollout.operations() as f64,
         }
     }
 
@@ -228,11 +234,9 @@ impl Policy {
             Self::Linear(_, linear) => {
                 linear.gain.len() + 3 * linear.control.len() + 2 * self.states()
             }
-            Self::Network(network, _) => {
-                network.curvature.len()
-                    + network.directions.len()
-                    + TERMS * network.profiles.len()
-                    + 3 * self.states()
+            Self::Network(network, _) => network.numbers(),
+            Self::Rollout(rollout) => {
+                return 8 * rollout.network.numbers() + code_size(rollout.traced_operations());
             }
             Self::Grid(grid, _) => grid.numbers(),
             Self::Table(table) => {
@@ -262,10 +266,10 @@ impl Policy {
                 value[0]
             }
             Self::Linear(network, _) | Self::Network(network, _) => {
-                let offset = &mut scratch.activations.offsets;
-                offset.resize(x.len());
-                network.origin.offsets(x, offset);
-                network.at(offset, &mut scratch.costates)
+                network.at(x, &mut scratch.costates, &mut scratch.activations)
+            }
+            Self::Rollout(rollout) => {
+                rollout.network.at(x, &mut scratch.costates, &mut scratch.activations)
             }
             Self::Grid(grid, _) => {
                 grid.gradient(x, &mut scratch.costates);
@@ -289,6 +293,7 @@ impl Policy {
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.values(x, out, &mut scratch.activations);
             }
+            Self::Rollout(rollout) => rollout.network.values(x, out, &mut scratch.activations),
             Self::Grid(grid, _) => {
                 for (s, value) in out.iter_mut().enumerate() {
                     scratch.state.clear();
@@ -330,7 +335,9 @@ impl Policy {
             Self::Formulas(law) => {
                 evaluate(&law.gradient, inputs, &mut scratch.costates, &mut scratch.traced);
             }
-            _ if count == 1 => _ = self.value(x, scratch),
+            Self::Rollout(rollout) => {
+                rollout.network.gradients(x, &mut scratch.costates, &mut scratch.activations);
+            }
             Self::Linear(network, _) | Self::Network(network, _) => {
                 network.gradients(x, &mut scratch.costates, &mut scratch.activations);
             }
@@ -350,6 +357,7 @@ impl Policy {
             Self::Learned(learned) => learned.control(inputs, out, &mut scratch.learned),
             Self::Table(table) => table.act(inputs, out, &mut scratch.state, &mut scratch.traced),
             Self::Formulas(law) => evaluate(&law.control, inputs, out, &mut scratch.traced),
+            Self::Rollout(rollout) => rollout.control(x, out, &mut scratch.rollout),
             Self::Linear(network, linear) => {
                 self.costates(x, scratch);
                 linear.controls(&scratch.activations.offsets, x.len() / network.states(), out);

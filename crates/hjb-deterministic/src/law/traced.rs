@@ -21,6 +21,7 @@ pub fn function(policy: &Policy, quantity: Quantity, sign: f64) -> Result<Functi
 fn value(policy: &Policy, at: &[&[Expr]]) -> Result<Expr, Error> {
     match policy {
         Policy::Linear(network, _) | Policy::Network(network, _) => Ok(ridges(network, at[0])),
+        Policy::Rollout(rollout) => Ok(ridges(&rollout.network, at[0])),
         Policy::Learned(learned) => Ok(learned.value.call(at)[0]),
         Policy::Formulas(law) => Ok(law.value.call(at)[0]),
         Policy::Grid(grid, _) => grid.call(at[0]),
@@ -51,6 +52,17 @@ fn control(policy: &Policy, at: &[&[Expr]]) -> Result<Vec<Expr>, Error> {
                 .into(),
         )
     })
+}
+
+impl Network {
+    /// The same state, with each angle in the turn around the origin.
+    pub fn wrap(&self, x: &[Expr]) -> Vec<Expr> {
+        offsets(self, x)
+            .into_iter()
+            .zip(&self.origin.state)
+            .map(|(e, &center)| center + e)
+            .collect()
+    }
 }
 
 fn offsets(network: &Network, x: &[Expr]) -> Vec<Expr> {

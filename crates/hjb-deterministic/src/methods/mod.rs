@@ -7,6 +7,7 @@ pub mod imitation;
 mod neural;
 mod restated;
 mod ridges;
+mod rollout;
 pub mod solver;
 mod stand_in;
 pub mod testing;

@@ -7,6 +7,7 @@ use super::descent;
 use super::grid::{self, MAX_STATES};
 use super::imitation;
 use super::ridges;
+use super::rollout;
 use super::stand_in::StandIn;
 use crate::evidence::course::{Care, Course};
 use crate::evidence::fate::Fate;
@@ -31,10 +32,9 @@ struct Settings {
     rounds: f64,
     polish: f64,
     /// Beyond this many states, what plans teach of a strongly nonlinear law is no nearer than this mean
-    /// gap. A network that is already as near is trained again instead, at this multiple of the effort.
+    /// gap. A network that is already as near is improved by a rollout instead.
     many: usize,
     near: f64,
-    retraining: f64,
 }
 
 const SETTINGS: Settings = Settings {
@@ -46,7 +46,6 @@ const SETTINGS: Settings = Settings {
     polish: 5.0,
     many: 12,
     near: 0.1,
-    retraining: 4.0,
 };
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
@@ -81,7 +80,7 @@ enum Attempt {
     Lqr,
     Grid,
     Ridges,
-    MoreRidges,
+    Rollout,
     Plans,
     Paths,
 }
@@ -158,9 +157,15 @@ impl Search<'_> {
             None if states <= SETTINGS.few => [&[Lqr, Grid, Ridges], &[Plans]],
             None if is_noisy => [&[Lqr, Ridges], &[Grid, Paths, Plans]],
             None if states < MAX_STATES => [&[Lqr, Ridges], &[Grid, Plans]],
-            None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[MoreRidges, Plans]],
+            None if imitation::takes(self.frame.problem) => [&[Lqr, Ridges], &[Rollout, Plans]],
             None => [&[Lqr, Ridges], &[Grid]],
         }
+    }
+
+    /// The frame of the problem that the network is trained on, whose cost may be smoothed.
+    fn training(&self) -> Frame<'_> {
+        let smoothed = self.stand_in.training.as_ref();
+        smoothed.map_or_else(|| self.frame.clone(), |other| self.stand_in.frame(other))
     }
 
     fn propose(&self, attempt: Attempt, routes: &[Route]) -> Result<Vec<Policy>, Error> {
@@ -193,9 +198,13 @@ impl Search<'_> {
                     &routes,
                 )?])
             }
-            Attempt::Ridges | Attempt::MoreRidges => {
-                let effort =
-                    effort * if attempt == Attempt::Ridges { 1.0 } else { SETTINGS.retraining };
+            Attempt::Rollout => match self.contest.best.as_ref().map(|best| &best.policy) {
+                Some(Policy::Network(network, _)) => {
+                    Ok(rollout::propose(&self.training(), network)?.into_iter().collect())
+                }
+                _ => Ok(Vec::new()),
+            },
+            Attempt::Ridges => {
                 problem.require("the network", &[Feature::Noise, Feature::Reward])?;
                 let local = self.frame.linearization.map_or_else(|| problem.linearization(), Ok)?;
                 let best =
@@ -208,15 +217,7 @@ impl Search<'_> {
                     return Ok(Vec::new());
                 }
                 let rounds = if is_polish { SETTINGS.polish } else { SETTINGS.rounds };
-                let training =
-                    self.stand_in.training.as_ref().map(|other| self.stand_in.frame(other));
-                ridges::train(
-                    training.as_ref().unwrap_or(self.frame),
-                    local,
-                    self.starts,
-                    effort,
-                    rounds,
-                )
+                ridges::train(&self.training(), local, self.starts, effort, rounds)
             }
         }
     }
@@ -260,7 +261,8 @@ impl Search<'_> {
             && report.method == Method::Network
             && report.law.lost == 0
             && verdict.shortfall <= SETTINGS.near;
-        if next == if is_near { Attempt::Plans } else { Attempt::MoreRidges } {
+        let is_rollout = next == Attempt::Rollout;
+        if next == if is_near { Attempt::Plans } else { Attempt::Rollout } {
             return false;
         }
         let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);
@@ -269,7 +271,7 @@ impl Search<'_> {
         let median = report.gap.median;
         verdict.shortfall > share * SETTINGS.mean
             || (median.is_finite() && median > share * SETTINGS.median)
-            || report.value_error.is_some_and(|error| error > POOR_VALUE)
+            || (!is_rollout && report.value_error.is_some_and(|error| error > POOR_VALUE))
     }
 
     fn run(mut self, judge: &Judge) -> Result<(Policy, crate::Report), Error> {
