@@ -99,3 +99,29 @@ def test_quantiles_leave_out_lost_paths():
 def test_bad_settings_are_named(name, value):
     with pytest.raises(cv.InputError, match=name.rstrip("s")):
         simulate(lambda x: -x, 1, [0], horizon=1, paths=10, **{name: value})
+
+
+def test_a_long_path_is_judged_on_stretches_and_is_the_same_path():
+    run = {"horizon": 2000, "steps": 200_000, "paths": 1}
+    path = cv.sgd.simulate(lambda x: -5 * x, 1.0, [0.0], **run)
+    plain = cv.sgd.simulate(lambda x: -5 * x, 1.0, [0.0], **run, tol=np.inf)
+    assert np.array_equal(path.mean, plain.mean)
+    # Euler's stationary variance is 1 / (1 - h / 2) of the true one.
+    assert 0.5 < path.step_error / (1 / (1 - 0.05 / 2) - 1) < 2.5
+
+
+@pytest.mark.parametrize("paths", [1, 4, 40])
+@pytest.mark.parametrize(
+    ("drift", "noise", "x0"),
+    [
+        (lambda x: -100 * x, 1.0, [0.0]),
+        (lambda x: [x[1], -0.1 * x[0]], [0.0, 0.1], [1.0, 0.0]),
+        (lambda x: [0.001, -100 * x[0] ** 8 * x[1]], [0.0, 1.0], [0.0, 0.0]),
+        (lambda x, t: -100 * (t / 1000) ** 8 * x, 1.0, [0.0]),
+    ],
+    ids=["stiff", "slowly gaining energy", "stiff in a late state", "stiff at a late time"],
+)
+def test_stretches_do_not_pass_steps_that_spoil_a_long_run(drift, noise, x0, paths):
+    run = {"horizon": 1000, "steps": 100_000, "time_dependent": drift.__code__.co_argcount == 2}
+    with pytest.raises(cv.ConvergenceError, match="steps"):
+        cv.sgd.simulate(drift, noise, x0, paths=paths, **run)

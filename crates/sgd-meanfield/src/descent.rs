@@ -3,7 +3,7 @@
 use core_linalg::{check, progress, simd};
 use faer::{Mat, Row};
 
-use crate::ensemble::marks;
+use crate::population::marks;
 use crate::{Ensemble, Error, Objective, Rates, Training};
 
 /// The settings of one run, which takes a step for each of the rates that it is given.

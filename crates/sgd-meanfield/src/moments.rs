@@ -13,8 +13,8 @@ use core_linalg::dynamics::{Scheme, Stepper};
 use core_linalg::{check, dense, progress, simd};
 use faer::{Accum, Mat, MatMut, MatRef};
 
-use crate::ensemble::{marks, times};
 use crate::objective::{MeanCovariance, Structure};
+use crate::population::{marks, times};
 use crate::training::Time;
 use crate::{Error, Rates, Training};
 

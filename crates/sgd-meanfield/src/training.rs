@@ -6,8 +6,8 @@ use core_linalg::check::{self, InputError};
 use core_linalg::save::Format;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::ensemble::{Block, Buffers, Chain};
 use crate::objective::{Batch, Sampler};
+use crate::population::{Block, Buffers, Chain};
 use crate::{Error, Objective, Rates, Start};
 
 const FORMAT: Format = Format { kind: "sgd-training", version: 1 };

@@ -1,20 +1,16 @@
 //! Many independent runs, and their statistics over time.
 
-mod bias;
+mod pilot;
 mod shape;
-mod statistics;
-mod swarm;
 
 use core_linalg::{check, parallel, random};
 use faer::Mat;
 
-use bias::{Doubled, Pilot, Twins};
+use pilot::{Coupled, Doubled, Pilot, STRETCHES};
 use shape::Shape;
-pub use statistics::Estimate;
-use statistics::{Tally, has_heavy_tail};
-pub(crate) use swarm::{Block, Buffers, Chain, Swarm};
 
 use crate::objective::Loss;
+use crate::population::{Chain, Estimate, Population, Tally, has_heavy_tail, marks, times};
 use crate::sde::Scheme;
 use crate::{Error, Rates, Sde, Start, Training};
 
@@ -101,7 +97,8 @@ pub struct Paths {
     /// For training, E f(X) at the end, or at each of `times` if the loss curve was asked for.
     pub loss: Vec<Estimate>,
     /// The largest error that the time steps were seen to cause: in a variance, relative to itself,
-    /// or in a mean, relative to how far it still moves and the paths spread. SGD has no such steps.
+    /// or in a mean, relative to how far it still moves and the paths spread. A long run of few paths
+    /// projects it from stretches of that run. SGD has no such steps.
     pub step_error: Option<f64>,
     /// The number of steps that were taken.
     pub steps: usize,
@@ -138,15 +135,35 @@ impl Ensemble {
         };
         check::at_least("steps", first, 1)?;
         let mut chain = sde.chain(scheme, horizon, first, 1)?;
-        let swarm = self.swarm(&chain, &start, SDE_LIMIT)?;
-        marks(first, self.records, swarm.dimension)?;
-        let pilot = Pilot::new(self, &start, swarm.limit.max(SDE_LIMIT), usual)?;
-        let trial = |steps: usize| {
+        let population = self.population(&chain, &start, SDE_LIMIT)?;
+        marks(first, self.records, population.dimension)?;
+        let pilot = self.pilot(&start, population.limit.max(SDE_LIMIT), usual)?;
+        let coupled = |steps: usize| {
             let parts = sde.parts_to_compare(scheme, &start, horizon, steps)?;
             let whole = sde.chain(scheme, horizon, steps, parts)?;
             let cut = sde.chain(scheme, horizon, steps.saturating_mul(parts), 1)?;
-            pilot.trial(&Twins { chains: [&whole, &cut], parts }, steps)
+            Ok::<_, Error>(Coupled { chains: [Box::new(whole), Box::new(cut)], parts })
         };
+        let first_coupled = pilot.is_needed().then(|| coupled(first)).transpose()?;
+        let trial = |steps: usize| match &first_coupled {
+            Some(coupled) if steps == first => pilot.trial(coupled, steps),
+            _ => pilot.trial(&coupled(steps)?, steps),
+        };
+        if let (Some(steps), Some(coupled)) = (given, &first_coupled)
+            && let Some(length) = pilot.stretch(coupled, steps)
+        {
+            let mut stops = Vec::new();
+            let paths = self.run(&chain, population, (steps, horizon), None, Some(&mut stops));
+            let sampled = match &paths {
+                Ok(paths) if paths.blown_up == 0 => {
+                    pilot.sample(coupled, &stops, [length, steps])?
+                }
+                Ok(_) | Err(Error::BlownUp { .. }) => None,
+                Err(_) => return paths,
+            };
+            let step_error = if sampled.is_some() { sampled } else { pilot.judge(steps, trial)? };
+            return Ok(Paths { step_error, ..paths? });
+        }
         let (steps, step_error) = match given {
             Some(steps) => (steps, pilot.judge(steps, trial)?),
             None => pilot.search(first, scheme.tableau().order, f64::INFINITY, trial)?,
@@ -155,7 +172,7 @@ impl Ensemble {
             step_error.ok_or(Error::StepTooLong { least: steps as f64 })?;
             chain = sde.chain(scheme, horizon, steps, 1)?;
         }
-        let paths = self.run(&chain, swarm, (steps, horizon), None)?;
+        let paths = self.run(&chain, population, (steps, horizon), None, None)?;
         self.allow_for_interaction(Paths { step_error, ..paths }, &chain, &start, SDE_LIMIT)
     }
 
@@ -173,7 +190,7 @@ impl Ensemble {
         training: &Training,
         rates: &Rates,
     ) -> Result<Option<f64>, Error> {
-        let pilot = Pilot::new(self, &training.start, training.limit, GIVEN_STEPS_TOLERANCE)?;
+        let pilot = self.pilot(&training.start, training.limit, GIVEN_STEPS_TOLERANCE)?;
         if !training.is_diffusion() {
             return Ok(None);
         }
@@ -181,7 +198,8 @@ impl Ensemble {
         pilot.judge(training.steps(), |steps| {
             let (halved, rates) = training.refined(rates, 2 * (steps / training.steps()))?;
             let halves = halved.at(&rates)?;
-            pilot.trial(&Twins { chains: [&Doubled(&halves), &halves], parts: 2 }, steps)
+            let chains = [Box::new(Doubled(&halves)) as _, Box::new(halved.at(&rates)?) as _];
+            pilot.trial(&Coupled { chains, parts: 2 }, steps)
         })
     }
 
@@ -203,8 +221,8 @@ impl Ensemble {
         let means = parallel::map(0..REPLICAS.0 as u64, work, |replica| {
             let seed = random::derive(self.seed, 3 + replica);
             let small = Self { paths: each, seed, keep: 0, quantiles: Vec::new(), ..self.clone() };
-            let swarm = small.swarm(chain, &start, limit)?;
-            Ok::<_, Error>(small.run(chain, swarm, (paths.steps, 1.0), None)?.mean)
+            let population = small.population(chain, &start, limit)?;
+            Ok::<_, Error>(small.run(chain, population, (paths.steps, 1.0), None, None)?.mean)
         });
         let means = means.into_iter().filter(|mean| !matches!(mean, Err(Error::BlownUp { .. })));
         let means = means.collect::<Result<Vec<_>, _>>()?;
@@ -219,7 +237,7 @@ impl Ensemble {
         Ok(paths)
     }
 
-    /// The same, with no pass over the data unless there is a `loss` to measure.
+    /// Runs SGD without measuring its steps' error. It makes no pass over the data unless there is a `loss`.
     pub(crate) fn descend(
         &self,
         training: &Training,
@@ -227,38 +245,65 @@ impl Ensemble {
         loss: Option<&dyn Loss>,
     ) -> Result<Paths, Error> {
         let chain = training.at(rates)?;
-        let swarm = self.swarm(&chain, &training.start, training.limit)?;
-        self.run(&chain, swarm, (training.steps(), training.horizon()), loss)
+        let population = self.population(&chain, &training.start, training.limit)?;
+        self.run(&chain, population, (training.steps(), training.horizon()), loss, None)
     }
 
-    fn swarm(&self, chain: &dyn Chain, start: &Start, default_limit: f64) -> Result<Swarm, Error> {
+    /// `usual` is the tolerance unless the ensemble has its own.
+    fn pilot<'a>(&self, start: &'a Start, limit: f64, usual: f64) -> Result<Pilot<'a>, Error> {
+        let (&Self { paths, seed, records, .. }, tolerance) =
+            (self, self.tolerance.unwrap_or(usual));
+        check::range("tol", tolerance, tolerance > 0.0, "positive")?;
+        Ok(Pilot { start, paths, seed, records, limit, tolerance })
+    }
+
+    fn population(
+        &self,
+        chain: &dyn Chain,
+        start: &Start,
+        default_limit: f64,
+    ) -> Result<Population, Error> {
         let limit = self.limit.unwrap_or(default_limit);
         let sound = limit > start.0.norm_max() && limit <= 1e140;
         check::range("limit", limit, sound, "beyond every entry of x0, and at most 1e140")?;
-        Swarm::new(start, self.paths, self.seed, limit, chain.cost())
+        Population::new(start, self.paths, self.seed, limit, chain.cost())
     }
 
+    /// `stops` receives the points at [`STRETCHES`] steps, from the first to the last.
     fn run(
         &self,
         chain: &dyn Chain,
-        mut swarm: Swarm,
+        mut population: Population,
         (steps, horizon): (usize, f64),
         loss: Option<&dyn Loss>,
+        mut stops: Option<&mut Vec<(usize, Start)>>,
     ) -> Result<Paths, Error> {
-        let (d, limit) = (swarm.dimension, swarm.limit);
+        let (d, limit) = (population.dimension, population.limit);
         let marks = marks(steps, self.records, d)?;
-        let mut shape = Shape::new(self.keep, &self.quantiles, marks.len(), &swarm)?;
+        let mut shape = Shape::new(self.keep, &self.quantiles, marks.len(), &population)?;
         let curve = loss.filter(|_| self.loss_curve);
         let sees_all = curve.is_some() || shape.is_wanted();
-        let at_once = if sees_all { 1 } else { RECORDS_AT_ONCE.min(swarm.blocks[0].count) };
+        let at_once = if sees_all { 1 } else { RECORDS_AT_ONCE.min(population.blocks[0].count) };
+        let at_once = at_once.min(if stops.is_some() {
+            marks.len().div_ceil(STRETCHES - 1)
+        } else {
+            at_once
+        });
+        let mut stop = |step: usize, population: &Population| {
+            let due = |stops: &&mut Vec<_>| step >= steps / (STRETCHES - 1) * stops.len();
+            if let Some(stops) = stops.as_deref_mut().filter(due) {
+                stops.push((step, Start(population.points())));
+            }
+        };
         let (mut tallies, mut losses) = (Vec::with_capacity(marks.len()), Vec::new());
         for first in (0..marks.len() - 1).step_by(at_once) {
             let marks = &marks[first..marks.len().min(first + at_once + 1)];
-            losses.extend(curve.map(|loss| mean_loss(&swarm, loss)).transpose()?);
-            shape.record(first, &swarm);
-            let mut logs: Vec<Vec<Tally>> = vec![Vec::new(); swarm.blocks.len()];
+            losses.extend(curve.map(|loss| mean_loss(&population, loss)).transpose()?);
+            shape.record(first, &population);
+            stop(marks[0], &population);
+            let mut logs: Vec<Vec<Tally>> = vec![Vec::new(); population.blocks.len()];
             let span = (marks[0]..marks[marks.len() - 1], steps);
-            swarm.advance(chain, span, &mut logs, |step, _, block, log| {
+            population.advance(chain, span, &mut logs, |step, _, block, log| {
                 let is_record = step == marks[log.len()];
                 if is_record {
                     log.push(Tally::of(&block.x, block.count, limit));
@@ -274,9 +319,10 @@ impl Ensemble {
                 tallies.push(require_survivors(total, step)?);
             }
         }
-        tallies.push(require_survivors(swarm.tally(), steps)?);
-        shape.record(marks.len() - 1, &swarm);
-        losses.extend(loss.map(|loss| mean_loss(&swarm, loss)).transpose()?);
+        tallies.push(require_survivors(population.tally(), steps)?);
+        shape.record(marks.len() - 1, &population);
+        stop(steps, &population);
+        losses.extend(loss.map(|loss| mean_loss(&population, loss)).transpose()?);
         if let Some(bad) = losses.iter().find(|loss| !loss.value.is_finite()) {
             check::range("the loss along the paths", bad.value, false, "finite")?;
         }
@@ -285,7 +331,7 @@ impl Ensemble {
             |of: fn(&Tally, usize) -> f64| Mat::from_fn(marks.len(), d, |r, i| of(&tallies[r], i));
         let survivors: Vec<usize> = tallies.iter().map(|tally| tally.count).collect();
         let (last, mut standard_error) =
-            (swarm.surviving_points(survivors[marks.len() - 1]), table(Tally::standard_error));
+            (population.surviving_points(survivors[marks.len() - 1]), table(Tally::standard_error));
         let end = &tallies[marks.len() - 1];
         for i in (0..d).filter(|&i| has_heavy_tail(last.col_as_slice(i), end.mean(i))) {
             standard_error.col_as_slice_mut(i)[1..].fill(f64::INFINITY);
@@ -296,7 +342,7 @@ impl Ensemble {
             variance: table(Tally::variance),
             standard_error,
             last,
-            blown_up: swarm.paths - survivors[marks.len() - 1],
+            blown_up: population.paths - survivors[marks.len() - 1],
             survivors,
             loss: losses,
             step_error: None,
@@ -307,29 +353,15 @@ impl Ensemble {
     }
 }
 
-/// Step 0, and `records` evenly spaced steps of which the last is `steps`.
-pub(crate) fn marks(steps: usize, records: usize, dimension: usize) -> Result<Vec<usize>, Error> {
-    check::at_least("records", records, 1)?;
-    let records = records.min(steps);
-    check::memory("records", records as f64 * 64.0 * (dimension + 1) as f64)?;
-    Ok((0..=records).map(|r| (r as u128 * steps as u128 / records as u128) as usize).collect())
-}
-
-/// The times of `marks`, which end exactly at `horizon`.
-pub(crate) fn times(marks: &[usize], horizon: f64) -> Vec<f64> {
-    let steps = marks[marks.len() - 1];
-    let time = |&k: &usize| if k == steps { horizon } else { k as f64 * (horizon / steps as f64) };
-    marks.iter().map(time).collect()
-}
-
 fn require_survivors(tally: Tally, step: usize) -> Result<Tally, Error> {
     if tally.count > 0 { Ok(tally) } else { Err(Error::BlownUp { step }) }
 }
 
-fn mean_loss(swarm: &Swarm, loss: &dyn Loss) -> Result<Estimate, Error> {
-    let losses = swarm.losses(loss)?;
-    let values = swarm.blocks.iter().zip(&losses).flat_map(|(block, all)| &all[block.x.len()..]);
-    let kept: Vec<f64> = values.zip(swarm.survival()).filter(|v| v.1).map(|v| *v.0).collect();
+fn mean_loss(population: &Population, loss: &dyn Loss) -> Result<Estimate, Error> {
+    let losses = population.losses(loss)?;
+    let values =
+        population.blocks.iter().zip(&losses).flat_map(|(block, all)| &all[block.x.len()..]);
+    let kept: Vec<f64> = values.zip(population.survival()).filter(|v| v.1).map(|v| *v.0).collect();
     let mut estimate = Estimate::of(if kept.is_empty() { &[f64::INFINITY] } else { &kept });
     if has_heavy_tail(&kept, estimate.value) {
         estimate.standard_error = f64::INFINITY;

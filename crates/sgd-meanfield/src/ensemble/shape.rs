@@ -3,8 +3,8 @@
 use core_linalg::{check, parallel};
 use faer::Mat;
 
-use super::Swarm;
 use crate::Error;
+use crate::population::Population;
 
 /// Each matrix has a row for each record.
 pub(super) struct Shape<'a> {
@@ -18,9 +18,9 @@ impl<'a> Shape<'a> {
         keep: usize,
         levels: &'a [f64],
         records: usize,
-        swarm: &Swarm,
+        population: &Population,
     ) -> Result<Self, Error> {
-        let Swarm { paths, dimension, .. } = *swarm;
+        let Population { paths, dimension, .. } = *population;
         check::range("keep", keep as f64, keep <= paths, &format!("at most paths, {paths}"))?;
         for &level in levels {
             check::range("a quantile", level, (0.0..=1.0).contains(&level), "from 0 to 1")?;
@@ -35,16 +35,16 @@ impl<'a> Shape<'a> {
         !(self.kept.is_empty() && self.levels.is_empty())
     }
 
-    pub fn record(&mut self, record: usize, swarm: &Swarm) {
+    pub fn record(&mut self, record: usize, population: &Population) {
         if !self.is_wanted() {
             return;
         }
-        let points = swarm.surviving_points(0);
+        let points = population.surviving_points(0);
         for (path, point) in self.kept.iter_mut().zip(points.row_iter()) {
             path.row_mut(record).copy_from(point);
         }
-        let work = 3.0 * (self.levels.len() * swarm.paths * swarm.dimension) as f64;
-        let entries = 0..if self.levels.is_empty() { 0 } else { swarm.dimension };
+        let work = 3.0 * (self.levels.len() * population.paths * population.dimension) as f64;
+        let entries = 0..if self.levels.is_empty() { 0 } else { population.dimension };
         let found =
             parallel::map(entries, work, |i| quantiles(points.col_as_slice(i), self.levels));
         for (i, values) in found.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! Many paths at one instant, cut into blocks that advance on threads.
 
+mod statistics;
+
 use std::ops::Range;
 
 use core_linalg::check::{self, InputError};
@@ -9,9 +11,11 @@ use core_linalg::trace::LANES;
 use core_linalg::{parallel, progress};
 use faer::Mat;
 
-use super::statistics::{Tally, is_within};
 use crate::objective::{CHUNK, Loss, Sampler, Scratch};
 use crate::{Error, Start};
+pub use statistics::Estimate;
+use statistics::is_within;
+pub(crate) use statistics::{Tally, has_heavy_tail};
 
 /// No block runs for longer than this many nanoseconds without a chance to cancel.
 const LONGEST_SPAN: f64 = 2e7;
@@ -63,7 +67,7 @@ impl Block {
         }
     }
 
-    /// A step need not pass NaN on, so this follows each.
+    /// Called after each step, since a step can turn NaN back into a number.
     fn blank_lost(&mut self) {
         for &s in &self.lost {
             self.x[s..].iter_mut().step_by(self.count).for_each(|x| *x = f64::NAN);
@@ -98,7 +102,7 @@ pub(crate) trait Chain: Sync {
 }
 
 #[derive(Clone)]
-pub(crate) struct Swarm {
+pub(crate) struct Population {
     pub blocks: Vec<Block>,
     pub paths: usize,
     pub dimension: usize,
@@ -107,7 +111,7 @@ pub(crate) struct Swarm {
     seed: u64,
 }
 
-impl Swarm {
+impl Population {
     /// Paths for a chain whose steps take `cost` nanoseconds each.
     pub fn new(
         start: &Start,
@@ -260,4 +264,19 @@ impl Swarm {
         }
         Ok(all)
     }
+}
+
+/// Step 0, and `records` evenly spaced steps of which the last is `steps`.
+pub(crate) fn marks(steps: usize, records: usize, dimension: usize) -> Result<Vec<usize>, Error> {
+    check::at_least("records", records, 1)?;
+    let records = records.min(steps);
+    check::memory("records", records as f64 * 64.0 * (dimension + 1) as f64)?;
+    Ok((0..=records).map(|r| (r as u128 * steps as u128 / records as u128) as usize).collect())
+}
+
+/// The times of `marks`, which end exactly at `horizon`.
+pub(crate) fn times(marks: &[usize], horizon: f64) -> Vec<f64> {
+    let steps = marks[marks.len() - 1];
+    let time = |&k: &usize| if k == steps { horizon } else { k as f64 * (horizon / steps as f64) };
+    marks.iter().map(time).collect()
 }

@@ -7,7 +7,7 @@ use core_linalg::dynamics::Tableau;
 use core_linalg::trace::{Expr, Function, LANES};
 
 use super::{Entry, Sde};
-use crate::ensemble::{Block, Buffers, Chain};
+use crate::population::{Block, Buffers, Chain};
 use crate::{Error, Start};
 
 /// A block takes about this many draws at once: a short fill costs more a draw, and a long one
@@ -45,8 +45,8 @@ impl Sde {
         parts: usize,
     ) -> Result<Stepped, Error> {
         let (d, dt) = (self.dimension(), horizon / steps as f64);
-        let stirred = if scheme == Scheme::Platen { self.stirred() } else { Vec::new() };
-        let mixes = stirred.iter().enumerate().any(|(r, all)| all.iter().any(|e| e.motion != r));
+        let dependent = if scheme == Scheme::Platen { self.dependent() } else { Vec::new() };
+        let mixes = dependent.iter().enumerate().any(|(r, all)| all.iter().any(|e| e.motion != r));
         let draws = self.motions * if mixes { 2 } else { 1 };
         let sizes = [d, self.reads(1).into(), parts * draws, if self.reads(2) { 2 * d } else { 0 }];
         let step = Function::trace(sizes, |[x, t, z, means]| {
@@ -58,7 +58,7 @@ impl Sde {
                 if means.is_empty() { [x, x] } else { means.split_at(d).into() };
             match scheme {
                 Scheme::Euler => self.euler(x, t, means[0], dt, &increments),
-                Scheme::Platen => self.platen(x, t, means, dt, &increments, &stirred),
+                Scheme::Platen => self.platen(x, t, means, dt, &increments, &dependent),
             }
         })?;
         Ok(Stepped { step, dt })
@@ -79,10 +79,10 @@ impl Sde {
 
     fn euler(&self, x: &[Expr], t: Expr, mean: &[Expr], dt: f64, db: &[Expr]) -> Vec<Expr> {
         let [drift, noise] = [&self.drift, &self.noise].map(|f| f.call(&[x, &[t], mean]));
-        self.kicked(advanced(x, dt, &drift), &noise, db)
+        self.with_noise(advanced(x, dt, &drift), &noise, db)
     }
 
-    /// `db` holds the Brownian increments and then, if motions stir each other's noise, as many
+    /// `db` holds the Brownian increments and then, if one motion changes another's noise, as many
     /// more, whose products stand for the Lévy areas.
     fn platen(
         &self,
@@ -91,7 +91,7 @@ impl Sde {
         [mean, next_mean]: [&[Expr]; 2],
         dt: f64,
         db: &[Expr],
-        stirred: &[Vec<Entry>],
+        dependent: &[Vec<Entry>],
     ) -> Vec<Expr> {
         let now = |f: &Function, x: &[Expr]| f.call(&[x, &[t], mean]);
         let later = |f: &Function, x: &[Expr]| f.call(&[x, &[t + dt], next_mean]);
@@ -100,18 +100,18 @@ impl Sde {
         };
         let (drift, noise) = (now(&self.drift, x), now(&self.noise, x));
         let drifted = advanced(x, dt, &drift);
-        let guess = self.kicked(drifted.clone(), &noise, db);
-        let mut next = self.kicked(
+        let guess = self.with_noise(drifted.clone(), &noise, db);
+        let mut next = self.with_noise(
             advanced(x, dt, &average(&drift, later(&self.drift, &guess))),
             &average(&noise, later(&self.noise, &drifted)),
             db,
         );
         let (root, spare) = (dt.sqrt(), &db[self.motions..]);
-        for (r, entries) in stirred.iter().enumerate().filter(|all| !all.1.is_empty()) {
+        for (r, entries) in dependent.iter().enumerate().filter(|all| !all.1.is_empty()) {
             let [up, down] = [root, -root].map(|size| {
                 let push = |k| Expr::from(if k == r { size } else { 0.0 });
                 let pushes: Vec<Expr> = (0..self.motions).map(push).collect();
-                now(&self.noise, &self.kicked(x.to_vec(), &noise, &pushes))
+                now(&self.noise, &self.with_noise(x.to_vec(), &noise, &pushes))
             });
             for &Entry { row, motion: j, output } in entries {
                 let area = match r.cmp(&j) {
@@ -127,7 +127,7 @@ impl Sde {
     }
 
     /// `x`, moved by the noise over these Brownian increments.
-    fn kicked(&self, mut x: Vec<Expr>, noise: &[Expr], db: &[Expr]) -> Vec<Expr> {
+    fn with_noise(&self, mut x: Vec<Expr>, noise: &[Expr], db: &[Expr]) -> Vec<Expr> {
         self.entries
             .iter()
             .for_each(|entry| x[entry.row] += noise[entry.output] * db[entry.motion]);
@@ -135,21 +135,21 @@ impl Sde {
     }
 
     /// For each Brownian motion, the entries of the noise that depend on a state which it moves.
-    fn stirred(&self) -> Vec<Vec<Entry>> {
-        let mut stirred = vec![Vec::new(); self.motions];
+    fn dependent(&self) -> Vec<Vec<Entry>> {
+        let mut dependent = vec![Vec::new(); self.motions];
         if self.noise.degree(0) == Some(0) {
-            return stirred;
+            return dependent;
         }
         let (reads, mut movers) = (self.noise.dependencies(0), vec![Vec::new(); self.dimension()]);
         self.entries.iter().for_each(|entry| movers[entry.row].push(entry.motion));
         for entry in &self.entries {
             for &motion in reads[entry.output].iter().flat_map(|&row| &movers[row]) {
-                if stirred[motion].last() != Some(entry) {
-                    stirred[motion].push(*entry);
+                if dependent[motion].last() != Some(entry) {
+                    dependent[motion].push(*entry);
                 }
             }
         }
-        stirred
+        dependent
     }
 }
 

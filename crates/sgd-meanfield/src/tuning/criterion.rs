@@ -3,8 +3,8 @@
 use core_linalg::check::{self, InputError};
 
 use crate::Error;
-use crate::ensemble::Swarm;
 use crate::objective::Loss;
+use crate::population::Population;
 
 /// `loss` × E f(X) + `variance` × E |X − E X|², at the end of the run.
 ///
@@ -40,18 +40,22 @@ impl Criterion {
     }
 
     /// `None` if a path has blown up, since leaving it out would favour unstable rates.
-    pub(super) fn score(self, swarm: &Swarm, loss: &dyn Loss) -> Result<Option<Score>, Error> {
-        if swarm.tally().count < swarm.paths {
+    pub(super) fn score(
+        self,
+        population: &Population,
+        loss: &dyn Loss,
+    ) -> Result<Option<Score>, Error> {
+        if population.tally().count < population.paths {
             return Ok(None);
         }
-        let (paths, mean) = (swarm.paths as f64, swarm.mean());
+        let (paths, mean) = (population.paths as f64, population.mean());
         let mut costates = match self.loss > 0.0 {
-            true => swarm.losses(loss)?,
-            false => swarm.blocks.iter().map(|b| vec![0.0; b.x.len() + b.count]).collect(),
+            true => population.losses(loss)?,
+            false => population.blocks.iter().map(|b| vec![0.0; b.x.len() + b.count]).collect(),
         };
         let unbiased = self.variance * paths / (paths - 1.0);
-        let mut shares = Vec::with_capacity(swarm.paths);
-        for (block, costate) in swarm.blocks.iter().zip(&mut costates) {
+        let mut shares = Vec::with_capacity(population.paths);
+        for (block, costate) in population.blocks.iter().zip(&mut costates) {
             let first = shares.len();
             shares.extend(costate.drain(block.x.len()..).map(|value| self.loss * value));
             let rows = block.x.chunks(block.count).zip(costate.chunks_mut(block.count));

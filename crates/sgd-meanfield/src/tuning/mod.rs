@@ -16,7 +16,7 @@ use search::{Search, blends};
 use validation::Validation;
 pub use validation::{Evidence, Tuned};
 
-use crate::ensemble::Chain;
+use crate::population::Chain;
 use crate::{Ensemble, Error, Feedback, Rates, Training};
 
 /// By default there are as many particles as run in about this many nanoseconds.

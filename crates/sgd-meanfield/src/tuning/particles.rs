@@ -17,8 +17,8 @@ use core_linalg::{check, parallel, progress};
 
 use super::Criterion;
 use super::criterion::Score;
-use crate::ensemble::{Block, Buffers, Chain, Swarm};
 use crate::objective::Sampler;
+use crate::population::{Block, Buffers, Chain, Population};
 use crate::training::{Controlled, subtract_scaled};
 use crate::{Error, Estimate, Rates, Training};
 
@@ -40,7 +40,7 @@ pub struct Sensitivity {
 pub(super) struct Particles<'a> {
     pub training: &'a Training,
     criterion: Criterion,
-    start: Swarm,
+    start: Population,
     /// One for each block. They are kept, since fresh memory would slow every gradient by a sixth.
     tapes: RefCell<Vec<Tape>>,
 }
@@ -64,36 +64,36 @@ impl<'a> Particles<'a> {
         criterion.check()?;
         check::at_least("paths", paths, 2)?;
         let cost = training.at(&Rates::Constant(0.0))?.cost();
-        let start = Swarm::new(&training.start, paths, seed, training.limit, cost)?;
+        let start = Population::new(&training.start, paths, seed, training.limit, cost)?;
         let tapes = RefCell::new(start.blocks.iter().map(|_| Tape::default()).collect());
         Ok(Self { training, criterion, start, tapes })
     }
 
     fn advance(
         &self,
-        swarm: &mut Swarm,
+        population: &mut Population,
         chain: &Controlled,
         steps: Range<usize>,
     ) -> Result<(), Error> {
-        let logs = &mut vec![(); swarm.blocks.len()];
-        swarm.advance(chain, (steps, self.training.steps()), logs, |_, _, _, ()| usize::MAX)
+        let logs = &mut vec![(); population.blocks.len()];
+        population.advance(chain, (steps, self.training.steps()), logs, |_, _, _, ()| usize::MAX)
     }
 
-    fn score(&self, swarm: &Swarm) -> Result<Option<Score>, Error> {
-        self.criterion.score(swarm, &*self.training.objective.loss)
+    fn score(&self, population: &Population) -> Result<Option<Score>, Error> {
+        self.criterion.score(population, &*self.training.objective.loss)
     }
 
     /// Each path's share of the criterion, unless one blows up.
     pub fn shares(&self, rates: &Rates) -> Result<Option<Vec<f64>>, Error> {
-        let (chain, mut swarm) = (self.training.at(rates)?, self.start.clone());
+        let (chain, mut population) = (self.training.at(rates)?, self.start.clone());
         // An unstable rate usually shows early, and then costs only this first stretch.
         let (early, steps) = (self.training.steps() / 16, self.training.steps());
-        self.advance(&mut swarm, &chain, 0..early)?;
-        if swarm.tally().count < swarm.paths {
+        self.advance(&mut population, &chain, 0..early)?;
+        if population.tally().count < population.paths {
             return Ok(None);
         }
-        self.advance(&mut swarm, &chain, early..steps)?;
-        Ok(self.score(&swarm)?.map(|score| score.shares))
+        self.advance(&mut population, &chain, early..steps)?;
+        Ok(self.score(&population)?.map(|score| score.shares))
     }
 
     /// The criterion, which is infinite if a path blows up.
@@ -110,16 +110,16 @@ impl<'a> Particles<'a> {
 
         let mut checkpoints = vec![self.start.clone()];
         for end in (stretch..steps).step_by(stretch) {
-            let mut swarm = checkpoints[checkpoints.len() - 1].clone();
-            self.advance(&mut swarm, &chain, end - stretch..end)?;
-            checkpoints.push(swarm);
+            let mut population = checkpoints[checkpoints.len() - 1].clone();
+            self.advance(&mut population, &chain, end - stretch..end)?;
+            checkpoints.push(population);
         }
         let mut tapes = self.tapes.borrow_mut();
         let (mut adjoint, mut score) = (Adjoint::new(&chain, &self.start)?, None);
-        while let Some(mut swarm) = checkpoints.pop() {
+        while let Some(mut population) = checkpoints.pop() {
             let first = checkpoints.len() * stretch;
             let range = first..steps.min(first + stretch);
-            swarm.advance(
+            population.advance(
                 &chain,
                 (range.clone(), steps),
                 &mut tapes,
@@ -129,7 +129,7 @@ impl<'a> Particles<'a> {
                 },
             )?;
             if range.end == steps {
-                score = self.score(&swarm)?;
+                score = self.score(&population)?;
             }
             let Some(score) = &mut score else { return Ok(None) };
             adjoint.backward(range, &tapes, &mut score.costates)?;
@@ -156,7 +156,7 @@ impl Tape {
 
 struct Adjoint<'a> {
     chain: &'a Controlled<'a>,
-    swarm: &'a Swarm,
+    population: &'a Population,
     /// For a feedback: `[x, mean, progress, θ, p·G]` to r, and p·G times ∂r/∂x, ∂r/∂m and ∂r/∂θ.
     law: Option<Function>,
     /// The number of parameters of one step.
@@ -165,8 +165,8 @@ struct Adjoint<'a> {
 }
 
 impl<'a> Adjoint<'a> {
-    fn new(chain: &'a Controlled<'a>, swarm: &'a Swarm) -> Result<Self, Error> {
-        let d = swarm.dimension;
+    fn new(chain: &'a Controlled<'a>, population: &'a Population) -> Result<Self, Error> {
+        let d = population.dimension;
         let (law, width, total) = match chain.rates {
             Rates::Constant(_) => (None, 1, 1),
             Rates::Schedule(rates) => (None, 1, rates.len()),
@@ -180,7 +180,7 @@ impl<'a> Adjoint<'a> {
                 (Some(law), width, feedback.values.len())
             }
         };
-        Ok(Self { chain, swarm, law, width, gradient: vec![0.0; total] })
+        Ok(Self { chain, population, law, width, gradient: vec![0.0; total] })
     }
 
     /// Takes the costates from the end of `steps`, which the tapes hold, back to their start.
@@ -190,8 +190,11 @@ impl<'a> Adjoint<'a> {
         tapes: &[Tape],
         costates: &mut [Vec<f64>],
     ) -> Result<(), Error> {
-        let (d, paths, span) =
-            (self.swarm.dimension, self.swarm.paths as f64, self.swarm.span(self.chain));
+        let (d, paths, span) = (
+            self.population.dimension,
+            self.population.paths as f64,
+            self.population.span(self.chain),
+        );
         let total = self.chain.training.steps();
         for first in steps.clone().step_by(span).rev() {
             let part = first..steps.end.min(first + span);
@@ -237,7 +240,7 @@ impl<'a> Adjoint<'a> {
         [in_mean, in_parameters]: [&mut [f64]; 2],
         Buffers { scratch, first: curvature, second: pulled, parameters, .. }: &mut Buffers,
     ) {
-        let (d, size, training) = (self.swarm.dimension, p.len(), self.chain.training);
+        let (d, size, training) = (self.population.dimension, p.len(), self.chain.training);
         let (x, count) = (&tape.points[index * size..][..size], size / d);
         let stream = &mut tape.streams[index].clone();
         curvature.resize(size + count);
