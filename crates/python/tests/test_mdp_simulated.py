@@ -232,3 +232,21 @@ def test_an_environment_can_pass_its_seed_to_numpy():
             return super().reset(seed=seed)
 
     assert mdp.q_learning(Legacy(gymnasium.make("FrozenLake-v1")), 0.9, steps=9).visits.sum() == 9
+
+
+@pytest.mark.parametrize("learn", [mdp.td, mdp.lstd])
+def test_a_table_is_the_same_from_integers_and_floats(learn):
+    rng = np.random.default_rng(0)
+    path, payoffs = rng.integers(7, size=5001), rng.random(5000)
+    tables = [
+        learn(mdp.Experience(states[:-1], payoffs, states[1:]), 0.9, 7, lam=0.3)
+        for states in (path, path.astype(float), path.astype(np.int8))
+    ]
+    assert all(np.array_equal(table.values, tables[0].values) for table in tables)
+    assert np.array_equal(tables[0].visits, np.bincount(path[:-1]))
+    path[4000] = -1
+    with pytest.raises(cv.InputError, match=r"next_states\[3999\] is -1"):
+        learn(mdp.Experience(path[:-1], payoffs, path[1:]), 0.9, 7)
+    payoffs[12] = np.nan
+    with pytest.raises(cv.InputError, match=r"payoffs.*12"):
+        learn(mdp.Experience(path[:-1], payoffs, path[1:]), 0.9, 7)

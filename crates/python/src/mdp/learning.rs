@@ -1,6 +1,6 @@
 //! Learning from experience, and from environments written in Python.
 
-use mdp::{Environment, Error, Evaluator, Experience, Objective, QLearning, Stream};
+use mdp::{Environment, Error, Evaluator, Experience, Numbered, Objective, QLearning, Stream};
 use mdp::{TemporalDifference, Transition};
 use numpy::{IntoPyArray, PyReadonlyArray1, ToPyArray};
 use pyo3::prelude::*;
@@ -87,7 +87,7 @@ fn collect<'py>(
     )
 }
 
-/// The steps of a chain, with a row for each state.
+/// The steps of a chain, with a row for each state, or for a table a whole number.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct GivenExperience<'py> {
@@ -123,9 +123,23 @@ fn learn_table<'py>(
     states: Any,
     settings: &Dict<'py>,
 ) -> PyResult<Dict<'py>> {
-    let (py, seen, learner) = (settings.py(), experience.checked()?, learner(settings)?);
+    let (py, learner) = (settings.py(), learner(settings)?);
     let (discount, states) = (number("discount", discount)?, count("space", states)?);
-    let table = bridge::run(py, || learner.table(&seen, discount, states))?;
+    let numbers = [&experience.states, &experience.next_states]
+        .map(|all| all.extract::<PyReadonlyArray1<i64>>());
+    let table = if let [Ok(from), Ok(to)] = &numbers {
+        let payoffs = Vector::new("payoffs", &experience.payoffs)?;
+        let seen = Numbered {
+            states: from.as_slice()?,
+            payoffs: payoffs.view(),
+            next_states: to.as_slice()?,
+            terminated: experience.terminated.as_slice()?,
+        };
+        bridge::run(py, || learner.numbered_table(seen, discount, states))?
+    } else {
+        let seen = experience.checked()?;
+        bridge::run(py, || learner.table(&seen, discount, states))?
+    };
     fields!(py, values: table.values.into_pyarray(py), visits: integers(py, table.visits))
 }
 

@@ -145,6 +145,11 @@ def whole(name: str, value: Any) -> Integers:
     return array.astype(np.int64)
 
 
+def is_whole_vector(value: Any) -> bool:
+    """Whether the native module can borrow `value` as whole numbers."""
+    return _is_ready(value, _I64)
+
+
 def flags(name: str, value: Any) -> NDArray[np.bool_]:
     """A vector of truth values, for which numbers may stand."""
     if type(value) is np.ndarray and value.dtype == np.bool_ and value.ndim == 1:

@@ -110,12 +110,16 @@ def _learn(
     space: int | Approximator,
     settings: _native.mdp.TemporalSettings,
 ) -> Table | ValueFunction:
-    states, state = rows("states", expect("experience", seen, Experience).states)
+    ends: list[Any] = [expect("experience", seen, Experience).states, seen.next_states]
+    state: tuple[int, ...] = ()
+    if isinstance(space, Approximator) or not all(map(_inputs.is_whole_vector, ends)):
+        (ends[0], state), (ends[1], _) = rows("states", ends[0]), rows("next_states", ends[1])
+    states, following = ends
     ended = np.zeros(len(states), bool) if seen.terminated is None else seen.terminated
     steps: _native.mdp.Experience = {
         "states": states,
         "payoffs": seen.payoffs,
-        "next_states": rows("next_states", seen.next_states)[0],
+        "next_states": following,
         "terminated": _inputs.flags("terminated", ended),
     }
     if isinstance(space, Approximator):
