@@ -12,7 +12,7 @@ use core_linalg::simd::{self, Aligned, axpy, dot};
 use faer::{Accum, Mat, MatRef};
 
 use super::coordinates::Coordinates;
-use super::settings::SETTINGS;
+use super::settings::{self, SETTINGS};
 use crate::batch::{self, cast, rows};
 use crate::evidence::fate::quantile;
 use crate::evidence::improvement::Sample;
@@ -113,7 +113,7 @@ fn mean_metric(levers: &[Vec<f64>], states: usize) -> (Mat<f64>, bool) {
 /// A sample's weight, given the squares in the metric of its error and of the policy's gradient.
 fn weight(sample: &Sample, predicted: f64, believed: f64, doubted: f64) -> f64 {
     // Where a control is saturated, or its cost is far from quadratic, the metric misjudges.
-    let (least, most, slack) = SETTINGS.trust;
+    let settings::Weights { trust: [least, most], slack, .. } = SETTINGS.weights;
     let slack = slack / sample.weight;
     let least = least * (believed + slack) / (believed + predicted + slack);
     let trust = ((2.0 * sample.excess + slack) / (predicted + slack)).max(least).min(most);
@@ -137,8 +137,10 @@ impl Data<f64> {
         let shared = if varies { Mat::zeros(states, states) } else { mean.clone() };
         let mut data = Self { blocks: Vec::new(), shared, mean, scale: 0.0, rest: 0.0 };
 
-        let doubted = doubted
-            .max(SETTINGS.doubted.1 * quantile(samples.iter().map(|sample| sample.gap), 0.5));
+        let doubted = doubted.max(
+            SETTINGS.weights.doubted_medians
+                * quantile(samples.iter().map(|sample| sample.gap), 0.5),
+        );
         let blocks = samples.len().div_ceil(LARGEST_BLOCK).next_multiple_of(GROUPS);
         let (rate, mut whole) = (coordinates.cost / coordinates.time, 0.0);
         for samples in samples.chunks(samples.len().div_ceil(blocks).next_multiple_of(REGISTER)) {

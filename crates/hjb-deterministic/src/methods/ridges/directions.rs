@@ -155,12 +155,14 @@ fn scores<T: Precision>(data: &Data<T>, pulls: &[Vec<T>], directions: MatRef<f64
         sums
     });
     // A ridge along which the samples barely vary would need coefficients too large to trust.
-    let (sizes, faint) =
-        (data.sizes(directions), SETTINGS.least_seen.map(|share| share * data.total_weight()));
+    let (sizes, faint) = (
+        data.sizes(directions),
+        SETTINGS.fit.least_seen_terms.map(|share| share * data.total_weight()),
+    );
     let score = |j: usize| {
         let [a, b, aa, bb] =
             std::array::from_fn(|k| sums.iter().map(|sums| sums[j][k].to_f64()).sum::<f64>());
-        ((a * a / (aa + faint[1]) + b * b / (bb + faint[2])) / sizes[j]).max(0.0)
+        ((a * a / (aa + faint[0]) + b * b / (bb + faint[1])) / sizes[j]).max(0.0)
     };
     (0..directions.ncols()).map(score).collect()
 }
@@ -180,7 +182,7 @@ pub fn grow<T: Precision>(
     };
     let pulls: Vec<Vec<T>> = data.blocks.iter().map(pull).collect();
     let mut candidates = natural.to_vec();
-    for k in 0..SETTINGS.added.2 * count {
+    for k in 0..SETTINGS.room.candidates * count {
         let index = stream.below(data.blocks.len());
         let (block, size) = (&data.blocks[index], data.blocks[index].weights.len());
         let source = [&block.offsets[..], &block.targets, &block.offsets, &pulls[index]][k % 4];

@@ -9,7 +9,7 @@ use faer::Mat;
 
 use super::curvature::{self, Preconditioner};
 use super::data::{Data, Precision};
-use super::settings::SETTINGS;
+use super::settings::{self, SETTINGS};
 use super::units::Ridges;
 use crate::law::profile::TERMS;
 
@@ -38,7 +38,7 @@ fn hold_coefficients<T: Precision>(
         // A ridge that the samples barely see would be wild just beside them.
         let hold = share
             * (own.as_ref().sum().to_f64() / terms as f64)
-                .max(SETTINGS.least_seen[0] * total * size);
+                .max(SETTINGS.fit.least_seen * total * size);
         own.iter_mut().for_each(|entry| *entry += T::of(hold));
         [hold; TERMS]
     };
@@ -58,9 +58,9 @@ pub fn fit<T: Precision>(
     let mut gram = curvature::gram(ridges, data, freedom.first, seed)?;
 
     // A pull towards the start keeps what the samples do not determine. It fades with the loss.
-    let (share, least, most) = SETTINGS.hold;
+    let settings::Fit { hold: share, hold_bounds: [least, most], .. } = SETTINGS.fit;
     let share = freedom.restraint * (share * loss / data.scale).clamp(least, most);
-    let anchor = SETTINGS.anchor * freedom.restraint * loss / ridges.count() as f64;
+    let anchor = SETTINGS.fit.anchor * freedom.restraint * loss / ridges.count() as f64;
     let mut holds = hold_coefficients(ridges, data, share, &mut gram);
     holds.resize(start.len(), anchor);
     let Some(mut preconditioner) = Preconditioner::new(&gram, freedom.first, data) else {

@@ -112,7 +112,7 @@ impl Trainer<'_> {
             let is_failed = |path: &&Outcome| path.gap > 1.0 && !path.is_held();
             let failed = round.outcomes.iter().filter(is_failed).count() as f64;
             let score = round.gap
-                + SETTINGS.failure * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
+                + SETTINGS.goal.failure * (failed / round.outcomes.len() as f64 + 1.0 - self.reach);
             if score < self.good_enough(index) {
                 return Ok(self.calibrated(&law.policy, &round));
             }
@@ -120,16 +120,17 @@ impl Trainer<'_> {
                 best = (self.calibrated(&law.policy, &round), score);
             }
             scores.push(score);
-            let is_stuck = (self.reach == 1.0 && self.caution > SETTINGS.most_caution)
-                || self.reach < SETTINGS.least_reach;
+            let is_stuck = (self.reach == 1.0 && self.caution > SETTINGS.step.most_caution)
+                || self.reach < SETTINGS.reach.least;
             if index == most || is_stuck || has_stalled(&scores) {
                 break;
             }
-            if round.lost < SETTINGS.hopeless && !round.samples.is_empty() {
+            if round.lost < SETTINGS.reach.hopeless && !round.samples.is_empty() {
                 let fitted = self.fit(&law.ridges, &round)?;
                 law = self.step_towards(&law, &fitted, &round)?.unwrap_or(law);
             }
-            let ((closer, many), (further, few)) = (SETTINGS.draw_in, SETTINGS.let_out);
+            let settings::Reach { closer, many_lost: many, further, few_lost: few, .. } =
+                SETTINGS.reach;
             let change = if round.lost > many {
                 closer
             } else if round.lost < few {
@@ -145,23 +146,23 @@ impl Trainer<'_> {
     /// The mean gap at which to stop. A noisy or a large problem settles for more sooner.
     fn good_enough(&self, round: usize) -> f64 {
         let by_noise =
-            if self.frame.problem.noise().is_some() { SETTINGS.noisy_expense } else { 1.0 };
+            if self.frame.problem.noise().is_some() { SETTINGS.goal.noisy_expense } else { 1.0 };
         let expense =
-            by_noise * (self.coordinates.rank as f64 / SETTINGS.cheap_states).max(1.0).sqrt();
-        (SETTINGS.first_goal * SETTINGS.goal_growth.powf(expense * round as f64))
-            .min(SETTINGS.last_goal)
+            by_noise * (self.coordinates.rank as f64 / SETTINGS.goal.cheap_states).max(1.0).sqrt();
+        (SETTINGS.goal.first * SETTINGS.goal.growth.powf(expense * round as f64))
+            .min(SETTINGS.goal.last)
             / self.effort
     }
 
     /// Follows the law from some states beside the hardest of the last round, and then fresh ones.
     fn explore(&mut self, policy: &Policy, index: usize) -> Result<Round, Error> {
         // Points far apart on a path are nearly as good as points on different paths.
-        let (first, added, rounds) = SETTINGS.samples;
+        let settings::Samples { first, added, rounds, per_step, per_path: [fewest, most], .. } =
+            SETTINGS.samples;
         let wanted = (first + added * index.min(rounds) as f64) * self.effort.max(0.25).sqrt();
-        let (share, fewest, most) = SETTINGS.samples_per_path;
-        let count = ((wanted / (share * self.steps).clamp(fewest, most)) as usize)
+        let count = ((wanted / (per_step * self.steps).clamp(fewest, most)) as usize)
             .next_multiple_of(2 * BLOCK);
-        self.hard.truncate((SETTINGS.replay.0 * count as f64) as usize);
+        self.hard.truncate((SETTINGS.samples.replayed * count as f64) as usize);
         let (draw, replayed) = (FIRST_ROUND + index as u64, self.hard.len());
         let (mut states, seed) = (self.starts.draw(count, draw), self.starts.seed(draw));
         for (column, origin) in states.col_iter_mut().zip(&self.frame.origin.state) {
@@ -169,7 +170,7 @@ impl Trainer<'_> {
         }
         let mut stream = Stream::new(seed, u64::MAX - 1);
         for (state, hard) in states.row_iter_mut().zip(&self.hard) {
-            let share = stream.between(0.0, SETTINGS.replay.2);
+            let share = stream.between(0.0, SETTINGS.samples.jitter);
             state.iter_mut().zip(hard).for_each(|(x, hard)| *x = hard + share * (*x - hard));
         }
         let (outcomes, samples) =
@@ -179,13 +180,13 @@ impl Trainer<'_> {
             outcomes[replayed..].iter().map(measure).sum::<f64>() / (count - replayed) as f64
         };
         let lost = mean(|path| f64::from(path.fate == Fate::Lost));
-        let gap = mean(|path| path.gap.min(SETTINGS.clipped));
+        let gap = mean(|path| path.gap.min(SETTINGS.goal.clipped));
         Ok(Round { index, seed, states, outcomes, samples, lost, gap })
     }
 
     /// The ridges that fit the round's samples.
     fn fit(&self, ridges: &Ridges, round: &Round) -> Result<Ridges, Error> {
-        let doubted = SETTINGS.doubted.0 / self.caution;
+        let doubted = SETTINGS.weights.doubted_gap / self.caution;
         let data =
             Data::new(self.frame, &self.coordinates, &self.quadratic, &round.samples, doubted);
         match data.single() {
@@ -207,17 +208,19 @@ impl Trainer<'_> {
             first: if !is_noisy && self.frame.decay.is_some() { FIRST_CUBIC_TERM } else { 0 },
             restraint: self.caution * self.caution,
         };
-        let ((base, each, growth, rounds), rank) = (SETTINGS.room, self.coordinates.rank);
-        let room = (base + each * rank as f64)
+        let settings::Room { base, per_state, growth, rounds, .. } = SETTINGS.room;
+        let rank = self.coordinates.rank;
+        let room = (base + per_state * rank as f64)
             * (1.0 + growth * round.index.min(rounds) as f64)
             * self.effort.clamp(0.25, 16.0).sqrt();
         let (room, usual) =
-            (room.min(SETTINGS.most_ridges) as usize, (rank / 2).max(SETTINGS.added.1));
-        let [twice, once] = SETTINGS.fit_steps;
+            (room.min(SETTINGS.room.most) as usize, (rank / 2).max(SETTINGS.room.later_added));
+        let [twice, once] = SETTINGS.fit.steps;
         let passes = if ridges.count() + usual < room { vec![twice; 2] } else { vec![once] };
         let (mut ridges, mut stream) = (ridges.clone(), Stream::new(round.seed, u64::MAX));
         for steps in passes {
-            let wanted = if ridges.count() == 0 { rank.max(SETTINGS.added.0) } else { usual };
+            let wanted =
+                if ridges.count() == 0 { rank.max(SETTINGS.room.first_added) } else { usual };
             let added = wanted.min(room.saturating_sub(ridges.count()));
             if added > 0 {
                 directions::grow(&mut ridges, data, &self.natural, added, &mut stream);
@@ -237,7 +240,8 @@ impl Trainer<'_> {
         let count = (round.outcomes.len() / 3).next_multiple_of(2 * BLOCK);
         let (states, before) = (round.states.subrows(0, count), &round.outcomes[..count]);
         let (lost, mut least) = (fate::count(before, Fate::Lost), None::<(f64, Candidate)>);
-        let shares = SETTINGS.shares.into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
+        let shares =
+            SETTINGS.step.shares.into_iter().take(if law.ridges.count() == 0 { 4 } else { 3 });
         for share in shares {
             let ridges = fitted.blend(&law.ridges, share);
             let network = ridges.network(&self.quadratic, &self.coordinates);
@@ -245,16 +249,17 @@ impl Trainer<'_> {
             let outcomes = self.estimator.course.costs(&policy, states, round.seed)?;
             let (regret, trial) = (regret(&outcomes, before), Candidate { policy, ridges });
             // Within the error of the comparison, a step counts as good if it loses nothing.
-            let slack = SETTINGS.slack.0 * round.gap + SETTINGS.slack.1;
+            let slack = SETTINGS.step.relative_slack * round.gap + SETTINGS.step.slack;
             if regret < if fate::count(&outcomes, Fate::Lost) <= lost { slack } else { -slack } {
-                self.caution = (self.caution * SETTINGS.caution[usize::from(share < 1.0)]).max(1.0);
+                self.caution =
+                    (self.caution * SETTINGS.step.caution[usize::from(share < 1.0)]).max(1.0);
                 return Ok(Some(trial));
             }
             if least.as_ref().is_none_or(|least| regret < least.0) {
                 least = Some((regret, trial));
             }
         }
-        self.caution *= SETTINGS.caution[2];
+        self.caution *= SETTINGS.step.caution[2];
         // No network lies near a linear law, so the first one is taken even if it is worse.
         Ok(least.filter(|_| law.ridges.count() == 0).map(|least| least.1))
     }
@@ -281,14 +286,14 @@ impl Trainer<'_> {
 fn hardest(states: &Mat<f64>, outcomes: &[Outcome]) -> Vec<Vec<f64>> {
     let usual = fate::quantile(outcomes.iter().map(|outcome| outcome.gap), 0.5);
     let mut order: Vec<usize> =
-        (0..outcomes.len()).filter(|&s| outcomes[s].gap > SETTINGS.replay.1 * usual).collect();
+        (0..outcomes.len()).filter(|&s| outcomes[s].gap > SETTINGS.samples.hard * usual).collect();
     order.sort_by(|&a, &b| outcomes[b].gap.total_cmp(&outcomes[a].gap));
     order.into_iter().map(|s| states.row(s).iter().copied().collect()).collect()
 }
 
 /// Whether the last rounds did no better than the ones before them.
 fn has_stalled(scores: &[f64]) -> bool {
-    let (window, share) = SETTINGS.stall;
+    let settings::Goal { stall_rounds: window, stall_share: share, .. } = SETTINGS.goal;
     let total = |skipped: usize| scores.iter().rev().skip(skipped).take(window).sum::<f64>();
     scores.len() >= 3 * window && total(0) > share * total(window)
 }

@@ -1,6 +1,6 @@
 //! The linear law from which training starts, and what its paths say of the problem's sizes.
 
-use super::settings::SETTINGS;
+use super::settings::{self, SETTINGS};
 use crate::evidence::course::{BLOCK, Care};
 use crate::evidence::fate::{self, Fate, Outcome, quantile, regret};
 use crate::evidence::improvement::Estimator;
@@ -30,9 +30,9 @@ impl<'a> Opening<'a> {
         let (states, seed) = (starts.draw(BLOCK, COMPARISON), starts.seed(COMPARISON));
         let (mut policy, mut is_lqr) = (Policy::lqr(frame.problem, local, 1.0), true);
         let mut outcomes = estimator.course.costs(&policy, states.as_ref(), seed)?;
-        for power in 1..=SETTINGS.doublings {
+        for power in 1..=SETTINGS.opening.doublings {
             if fate::count(&outcomes, Fate::Lost) as f64
-                <= SETTINGS.opening_losses * outcomes.len() as f64
+                <= SETTINGS.opening.losses * outcomes.len() as f64
             {
                 break;
             }
@@ -42,7 +42,7 @@ impl<'a> Opening<'a> {
                 (policy, outcomes, is_lqr) = (other, others, false);
             }
         }
-        let (per_path, believed) = SETTINGS.opening_samples;
+        let settings::Opening { points: per_path, believed, .. } = SETTINGS.opening;
         let mut samples = estimator.gaps(&policy, states.as_ref(), seed, per_path)?.1;
         let most = quantile(samples.iter().map(|sample| sample.gap), believed);
         samples.retain(|sample| sample.gap <= most);
