@@ -75,6 +75,32 @@ def test_sylvester_equations_in_any_units(rows, columns):
         riccati.sylvester(A, -A, np.eye(rows))
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 5), (40, 7)])
+@pytest.mark.parametrize("speed", [1, 1e-6, 1e4])
+def test_sylvester_equations_of_stable_systems_of_any_speeds(rows, columns, speed):
+    rng = np.random.default_rng(rows)
+    A, B = (rng.normal(size=(n, n)) / n**0.5 / 3 for n in (rows, columns))
+    X = rng.normal(size=(rows, columns))
+    found = riccati.sylvester(A, B, X - A @ X @ B, discrete=True)
+    assert found.stable and abs(found.X - X).max() < 1e-12
+    A, B = A - np.eye(rows), speed * (B - np.eye(columns))
+    found = riccati.sylvester(A, B, -A @ X - X @ B)
+    assert found.stable and abs(found.X - X).max() < 1e-12
+    assert not riccati.sylvester(A, -10 * B, X).stable
+
+
+def test_a_sparse_system_that_is_too_large_is_refused_before_it_is_made_dense():
+    class Sparse:
+        shape = (10**6, 10**6)
+
+        def toarray(self):
+            pytest.fail("it was made dense")
+
+    for solve in (riccati.sylvester, lambda A, B, Q: riccati.care(A, B, Q, 1)):
+        with pytest.raises(cv.InputError, match="the problem"):
+            solve(Sparse(), 1, 1)
+
+
 def test_a_number_or_a_vector_is_a_diagonal_weight():
     A, B = np.random.default_rng(0).normal(size=(2, 3, 3))
     Q, R = np.diag([1.0, 2, 3]), 2 * np.eye(3)

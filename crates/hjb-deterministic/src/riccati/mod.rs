@@ -56,7 +56,7 @@ pub use low_rank::{LowRank, Sparse};
 pub use lyapunov::{Lyapunov, LyapunovSolution, Sylvester, SylvesterSolution};
 pub use noisy::Source;
 pub use paper::{Contraction, Iteration};
-pub use regulator::{Regulator, Time};
+pub use regulator::{Regulator, Time, check_order};
 pub use solution::Solution;
 
 #[cfg(doctest)]

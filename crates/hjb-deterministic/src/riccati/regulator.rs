@@ -50,7 +50,7 @@ impl Time {
 }
 
 /// Refuses a problem of this order if its working matrices would not fit in memory.
-pub(super) fn check_order(order: usize) -> Result<(), InputError> {
+pub fn check_order(order: usize) -> Result<(), InputError> {
     check::memory("the problem", 16.0 * 8.0 * (order as f64).powi(2))
 }
 

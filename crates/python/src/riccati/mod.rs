@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 use crate::bridge::{self, Any, Array2, Dict, Matrix, OrRaise, Raise};
 use crate::bridge::{add_functions, array, count, fields, number, run, stopped};
-use problem::{Problem, PyProblem, Square, Tall, or_zeros, time};
+use problem::{Problem, PyProblem, Square, Tall, or_zeros, system, time};
 
 impl Raise for Error {
     fn raise(self, py: Python) -> PyErr {
@@ -91,7 +91,7 @@ fn lyapunov<'py>(
     e: Any,
     covariance: bool,
 ) -> PyResult<Dict<'py>> {
-    let a = Matrix::new("A", a)?;
+    let a = system("A", a)?;
     let states = a.view().nrows();
     let (q, e) = (Square::new("Q", q, states)?, Square::optional("E", e, states)?);
     let mut equation = Lyapunov::new(time(discrete)?, a.view(), q.view()).or_raise(py)?;
@@ -104,7 +104,7 @@ fn lyapunov<'py>(
 
 #[pyfunction]
 fn sylvester<'py>(py: Python<'py>, discrete: Any, a: Any, b: Any, q: Any) -> PyResult<Dict<'py>> {
-    let (a, b) = (Matrix::new("A", a)?, Matrix::new("B", b)?);
+    let (a, b) = (system("A", a)?, system("B", b)?);
     let q = Tall::new("Q", q, a.view().nrows())?;
     let equation = Sylvester::new(time(discrete)?, a.view(), b.view(), q.view()).or_raise(py)?;
     let found = run(py, || equation.solve())?;
@@ -121,7 +121,7 @@ fn kalman<'py>(
     v: Any,
     n: Any,
 ) -> PyResult<Dict<'py>> {
-    let (a, c) = (Matrix::new("A", a)?, Matrix::new("C", c)?);
+    let (a, c) = (system("A", a)?, Matrix::new("C", c)?);
     let (w, v) = (Square::new("W", w, a.view().nrows())?, Square::new("V", v, c.view().nrows())?);
     let n = Tall::optional("N", n, a.view().nrows())?;
     let mut plant =
@@ -145,7 +145,7 @@ fn zero_order_hold<'py>(
     b: Any,
     period: Any,
 ) -> PyResult<(Array2<'py>, Array2<'py>)> {
-    let a = Matrix::new("A", a)?;
+    let a = system("A", a)?;
     let b = Tall::new("B", b, a.view().nrows())?;
     let (a, b, period) = (a.view(), b.view(), number("period", period)?);
     let sampled = run(py, || riccati::zero_order_hold(a, b, period))?;

@@ -2,7 +2,8 @@
 
 use core_linalg::check;
 use faer::{Mat, MatRef};
-use hjb_deterministic::riccati::{Regulator, Time};
+use hjb_deterministic::riccati::{Regulator, Time, check_order};
+use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 
 use crate::bridge::{self, Any, Matrix, OrRaise, number};
@@ -45,6 +46,17 @@ impl<'py> Square<'py> {
             Self::Diagonal(matrix) => matrix.as_ref(),
         }
     }
+}
+
+/// A system's square matrix. A sparse one that is too large to solve is refused before it is made dense.
+pub fn system<'py>(name: &str, value: Any<'_, 'py>) -> PyResult<Matrix<'py>> {
+    if !value.is_instance_of::<PyUntypedArray>()
+        && let Ok((order, _)) =
+            value.getattr("shape").and_then(|shape| shape.extract::<(usize, usize)>())
+    {
+        check_order(order).or_raise(value.py())?;
+    }
+    Matrix::new(name, value)
 }
 
 /// A matrix with a row for each state, such as `B`. A vector is its only column.
@@ -95,7 +107,7 @@ pub struct Problem<'py> {
 impl<'py> Problem<'py> {
     pub fn new(py: Python<'py>, given: &PyProblem) -> PyResult<Self> {
         let [discrete, a, b, q, r, s, e, discount] = given.0.each_ref().map(|each| each.bind(py));
-        let (time, a) = (time(discrete)?, Matrix::new("A", a)?);
+        let (time, a) = (time(discrete)?, system("A", a)?);
         let discount_name = if time == Time::Discrete { "discount" } else { "discount_rate" };
         let states = a.view().ncols();
         let b = Tall::new("B", b, states)?;

@@ -20,7 +20,7 @@ use core_linalg::check::{self, Fault};
 use faer::{Mat, MatRef};
 
 pub use newton::Candidate;
-pub use squaring::{MOST_DOUBLINGS, sum_series};
+pub use squaring::{MOST_DOUBLINGS, is_trusted, sum_between, sum_series};
 
 use super::equation::Equation;
 use super::matrix::{congruence, symmetric_part};

@@ -8,21 +8,12 @@ use core_linalg::check::{self, InputError};
 use core_linalg::dense::product;
 use faer::{Mat, MatRef};
 
-use super::algebraic::{Candidate, sum_series};
+use super::algebraic::{Candidate, is_trusted, sum_series};
 use super::equation::Equation;
-use super::matrix::norm;
 use super::regulator::{Discount, check_order};
 use super::{Error, Regulator, Time};
 pub use substitution::Substitution;
 pub use sylvester::{Sylvester, SylvesterSolution};
-
-/// A system that takes longer than this to decay, in units of its own time, may make the equation
-/// singular. Its Schur form shows whether it does.
-const SLOW: f64 = 1e11;
-
-/// Squaring loses digits to a system whose paths swell before they decay. This is the most by which
-/// that may raise the solution.
-const SWELLING: f64 = 1e3;
 
 /// A linear system `A` and a matrix `Q`, which make two equations:
 ///
@@ -108,8 +99,7 @@ fn by_squaring(equation: &Equation) -> Result<Option<Candidate>, Error> {
     let mut x = equation.q.clone();
     let decay = sum_series(equation.time, equation.a.as_ref(), Some(&mut x), f64::EPSILON)?;
     let root = decay
-        .filter(|decay| decay * equation.rate() <= SLOW)
-        .filter(|decay| norm(&x) <= SWELLING * decay * norm(&equation.q))
+        .filter(|&decay| is_trusted(decay, equation.rate(), &x, &equation.q))
         .and_then(|_| Candidate::new(equation, x));
     let root = root.map(|root| root.polish(equation)).transpose()?;
     Ok(root.filter(|root| root.polished))

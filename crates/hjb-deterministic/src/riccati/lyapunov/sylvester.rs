@@ -5,9 +5,13 @@ use core_linalg::dense::product;
 use faer::{Mat, MatRef};
 
 use super::substitution::Substitution;
+use crate::riccati::algebraic::{is_trusted, sum_between};
 use crate::riccati::matrix::{Units, add, norm};
 use crate::riccati::regulator::check_order;
 use crate::riccati::{Error, Time};
+
+/// A larger residual from squaring is more than substitution would leave.
+const ROUNDING: f64 = 1e-14;
 
 /// The equation `AX + XB + Q = 0`, or in discrete time `AXB − X + Q = 0`.
 #[derive(Clone, Copy, Debug)]
@@ -50,17 +54,30 @@ impl<'a> Sylvester<'a> {
             (units.clone(), units.dynamics(side.to_owned()))
         });
         let q = columns.reversed().output(rows.input(self.q.to_owned()));
+        let restored = |x: Mat<f64>, stable| {
+            let x = columns.output(rows.reversed().input(x));
+            SylvesterSolution { residual: self.residual(&x), x, stable }
+        };
+        let quick = self.by_squaring([&left, &right], &q)?.map(|x| restored(x, true));
+        if let Some(found) = quick.filter(|found| found.residual <= ROUNDING) {
+            return Ok(found);
+        }
         let method = Substitution::between(self.time, left.as_ref(), right.as_ref())?;
         let mut x = method.solve(q.as_ref())?;
         if method.amplifies(&x, &q) {
             x = method.refine(x, &q)?;
         }
-        let x = columns.output(rows.reversed().input(x));
-        let residual = self.residual(&x);
-        if residual.is_nan() {
-            return Err(Error::Overflow);
-        }
-        Ok(SylvesterSolution { x, residual, stable: method.is_stable() })
+        let found = restored(x, method.is_stable());
+        if found.residual.is_nan() { Err(Error::Overflow) } else { Ok(found) }
+    }
+
+    /// The quick way, where `A` and `Bᵀ` are both clearly stable.
+    fn by_squaring(&self, sides: [&Mat<f64>; 2], q: &Mat<f64>) -> Result<Option<Mat<f64>>, Error> {
+        let mut x = q.clone();
+        let decay = sum_between(self.time, sides.map(Mat::transpose), Some(&mut x), f64::EPSILON)?;
+        let rate =
+            if self.time == Time::Discrete { 1.0 } else { norm(sides[0]).max(norm(sides[1])) };
+        Ok(decay.is_some_and(|decay| is_trusted(decay, rate, &x, q)).then_some(x))
     }
 
     fn residual(&self, x: &Mat<f64>) -> f64 {
