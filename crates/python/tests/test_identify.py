@@ -226,6 +226,7 @@ def test_constants_that_act_only_together_are_named():
     assert fit.undetermined == ("g", "length", "unused")
     assert_array_equal(np.isfinite(fit.standard_errors), [False, False, True, False])
     pinned = identify(bob, guess, TIMES, NOISY, x0=[1, 0], bounds={"g": (9, 9)})
+    assert list(pinned.constants) == list(guess) and pinned.constants["g"] == 9
     assert pinned.undetermined == ("unused",)
     assert_allclose(9 / pinned.parameters[1], 9.81, rtol=0.01)
 

@@ -191,3 +191,13 @@ def test_sample_paths_follow_the_chain():
     assert mdp.Chain([[0, 1], [1, 0]], terminal={1}).sample(0, 3).tolist() == [0, 1, 1, 1]
     with pytest.raises(cv.InputError, match=r"start\[1\]"):
         chain.sample([0, 5], 3)
+
+
+def test_long_run_constraints_in_continuous_time_go_through_the_ticks():
+    # A machine fails at rate 1, and is repaired at rate 1 or, with a crew, 5. Downtime costs 10.
+    rates = np.array([[[0, 1.0], [0, 1]], [[1, 0], [5, 0]]])
+    model = cv.mdp.ContinuousModel.from_arrays(rates, costs=[0, 10])
+    found = model.ticks.solve_constrained(None, uses=[[0, 0], [0, 1]], limits=0.1, start=0)
+    # Failures balance repairs: 1 - down = down + 4 crew.
+    assert found.value * model.rate == pytest.approx(10 * (1 - 4 * 0.1) / 2)
+    assert found.multipliers[0] * model.rate == pytest.approx(20)

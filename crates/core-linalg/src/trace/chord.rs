@@ -57,14 +57,8 @@ impl Function {
     pub fn strays(&self) -> Result<Self, TraceError> {
         let (definition, sizes) = (self.definition(), self.arguments());
         Self::try_trace(&[sizes, sizes].concat(), |ends| {
-            let [from, to] = [&ends[..sizes.len()], &ends[sizes.len()..]].map(|end| {
-                let mut values = end.concat();
-                self.call_with(end, |_, value| {
-                    values.push(value);
-                    value
-                });
-                values
-            });
+            let [from, to] =
+                [&ends[..sizes.len()], &ends[sizes.len()..]].map(|end| self.nodes_at(end));
             let mut spans: Vec<Span> = Vec::with_capacity(from.len());
             for (id, &node) in definition.nodes.iter().enumerate() {
                 let stray = stray(node, |id| spans[id as usize]);

@@ -75,7 +75,7 @@ impl Function {
     }
 
     /// The value of every node in a call.
-    fn nodes_at(&self, arguments: &[&[Expr]]) -> Vec<Expr> {
+    pub(super) fn nodes_at(&self, arguments: &[&[Expr]]) -> Vec<Expr> {
         let mut values = arguments.concat();
         self.call_with(arguments, |_, value| {
             values.push(value);

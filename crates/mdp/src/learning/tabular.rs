@@ -21,8 +21,8 @@ const BETWEEN_REPORTS: usize = 1 << 14;
 const FADED: f64 = 1e-30;
 
 /// A type that can hold the number of a state.
-pub trait StateNumber: Copy + PartialEq + Sync {
-    /// The number, or `usize::MAX` if it is negative or not whole.
+pub trait StateNumber: Copy + Sync {
+    /// The number. If it is negative or not whole, this is beyond any state.
     fn index(self) -> usize;
 
     /// The same, to be shown in an error.
@@ -32,7 +32,7 @@ pub trait StateNumber: Copy + PartialEq + Sync {
 impl StateNumber for i64 {
     #[inline(always)]
     fn index(self) -> usize {
-        usize::try_from(self).unwrap_or(usize::MAX)
+        usize::try_from(self.cast_unsigned()).unwrap_or(usize::MAX)
     }
 
     fn shown(self) -> f64 {
@@ -111,23 +111,24 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
         Ok(Self { seen, states, baseline, discount, lambda })
     }
 
-    /// Step `at`, with the baseline taken from its payoff. Steps are checked as they are read, since a
-    /// pass of its own would take as long as a pass of TD(0).
+    /// Some of the steps, with the baseline taken from their payoffs. They are checked as they are read,
+    /// since a pass of its own would take as long as a pass of TD(0).
     #[inline(always)]
-    fn step(&self, at: usize) -> Result<Step, Error> {
+    fn steps(&self, range: Range<usize>) -> impl Iterator<Item = Result<Step, Error>> {
         let Numbered { states, payoffs, next_states, terminated } = self.seen;
-        let (state, next, payoff) = (states[at].index(), next_states[at].index(), payoffs[at]);
-        if state >= self.states || next >= self.states || !payoff.is_finite() {
-            return Err(self.fault(at));
-        }
-        let continues =
-            self.lambda > 0.0 && at > 0 && !terminated[at - 1] && next_states[at - 1] == states[at];
-        Ok(Step {
-            state,
-            next,
-            payoff: payoff - self.baseline,
-            terminated: terminated[at],
-            continues,
+        let (count, baseline, first) = (self.states, self.baseline, range.start);
+        let goes_to = |next: S, ended: bool| if ended { usize::MAX } else { next.index() };
+        let mut last =
+            first.checked_sub(1).map_or(usize::MAX, |at| goes_to(next_states[at], terminated[at]));
+        let ends = states[range].iter().zip(&next_states[first..]);
+        let steps = ends.zip(payoffs[first..].iter().zip(&terminated[first..])).enumerate();
+        steps.map(move |(at, ((from, &to), (payoff, &terminated)))| {
+            let (state, next) = (from.index(), to.index());
+            if state >= count || next >= count || !payoff.is_finite() {
+                return Err(self.fault(first + at));
+            }
+            let continues = std::mem::replace(&mut last, goes_to(to, terminated)) == state;
+            Ok(Step { state, next, payoff: payoff - baseline, terminated, continues })
         })
     }
 
@@ -190,10 +191,11 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
         visits: &mut [usize],
     ) -> Result<(), Error> {
         let (values, visits) = (&mut values[..self.states], &mut visits[..self.states]);
-        for at in steps {
-            let step @ Step { state, next, payoff, .. } = self.step(at)?;
-            let error = payoff - values[state] + self.factors(step).0 * values[next];
-            values[state] += sizes.after(visits[state]) * error;
+        let discount = self.discount;
+        for step in self.steps(steps) {
+            let Step { state, next, payoff, terminated, .. } = step?;
+            let later = if terminated { 0.0 } else { discount * values[next] };
+            values[state] += sizes.after(visits[state]) * (payoff - values[state] + later);
             visits[state] += 1;
         }
         Ok(())
@@ -206,8 +208,8 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
         table: &mut Traces,
         visits: &mut [usize],
     ) -> Result<(), Error> {
-        for at in steps {
-            let step @ Step { state, next, payoff, .. } = self.step(at)?;
+        for step in self.steps(steps) {
+            let step @ Step { state, next, payoff, .. } = step?;
             let (discount, kept) = self.factors(step);
             table.visit(state, kept, sizes.after(visits[state]));
             table.errors +=
@@ -220,7 +222,7 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
     pub fn least_squares(&self) -> Result<Table, Error> {
         let (count, states) = (self.seen.states.len(), self.states);
         check::memory("the experience", 96.0 * count as f64)?;
-        let steps = (0..count).map(|at| self.step(at)).collect::<Result<Vec<_>, _>>()?;
+        let steps = self.steps(0..count).collect::<Result<Vec<_>, _>>()?;
         let mut visits = vec![0; states];
         steps.iter().for_each(|step| visits[step.state] += 1);
         if self.lambda == 0.0 || states > DENSE {

@@ -35,6 +35,8 @@ class Quantity:
     band: tuple[NDArray[Any], NDArray[Any]] | None = None
     readings: NDArray[Any] | None = None
     """Drawn as dots."""
+    samples: NDArray[Any] | None = None
+    """Curves that are drawn faintly, behind the values."""
 
 
 def numbered(symbol: str, count: int) -> list[str]:
@@ -83,6 +85,8 @@ def along(across: Quantity, quantities: Sequence[Quantity]) -> Figure:
             y = np.concatenate([y, y[..., -1:]], axis=-1)
         if quantity.readings is not None:
             axes.plot(x, quantity.readings, ".", color="0.5", markersize=3)
+        if quantity.samples is not None:
+            axes.plot(x, quantity.samples.T, color="0.5", linewidth=0.5)
         if quantity.band is not None:
             axes.fill_between(x, *quantity.band, alpha=0.25, linewidth=0)
         x, y = (part.reshape(-1, part.shape[-1]).T for part in np.broadcast_arrays(x, y))

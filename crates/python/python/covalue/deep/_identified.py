@@ -48,6 +48,7 @@ class Identified(Result):
 
     Attributes:
         parameters: The constants, in the order of the guess.
+        names: Their names: the guess's keys, or "p[0]" and so on. `constants` pairs them.
         standard_errors: Those of the constants. They allow for errors that are correlated in time.
         undetermined: The names of the constants that could change, alone or together, with no
             effect on the fit, such as "p[2]". Their standard errors are infinite.
@@ -62,6 +63,7 @@ class Identified(Result):
     """
 
     parameters: Array
+    names: tuple[str, ...]
     standard_errors: Array
     undetermined: tuple[str, ...]
     x0: Array
@@ -78,14 +80,21 @@ class Identified(Result):
         cls, found: _native.deep.IdentifiedFields, equations: Equations, names: Any, several: bool
     ) -> Self:
         states, network = found["states"], found["network"]
+        names = names or tuple(f"p[{j}]" for j in range(len(found["parameters"])))
         converted: dict[str, Any] = {
             **found,
-            "undetermined": tuple(names[j] if names else f"p[{j}]" for j in found["undetermined"]),
+            "names": names,
+            "undetermined": tuple(names[j] for j in found["undetermined"]),
             "x0": np.array([run[0] for run in states] if several else states[0][0]),
             "states": states if several else states[0],
             "network": None if network is None else Network._wrap(network),
         }
         return cls(**converted, _equations=equations)
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """The constants by name, which can serve as another guess."""
+        return dict(zip(self.names, self.parameters.tolist(), strict=True))
 
     def _constants(self, parameters: ArrayLike | None) -> Array:
         if parameters is None:

@@ -63,6 +63,9 @@ def _lattice(at: Array, places: list[int], low: Array, high: Array) -> tuple[lis
 
 def _in_time(problem: Problem | None, times: Array, states: Array, controls: Array) -> Figure:
     """Each state and each control, for one path or several."""
+    if problem is not None and problem._native.holds_controls and times.shape[-1] > 1:
+        # A control at the last time is held for no time at all.
+        controls = controls[..., : times.shape[-1] - 1, :]
     quantities = [
         *_plots.together("states", _entries(problem, "state", states)),
         *_plots.together("controls", _entries(problem, "control", controls)),
@@ -139,4 +142,10 @@ def over_region(
     controls = [replace(u, is_held=False) for u in _entries(problem, "control", field(law.control))]
     states = _entries(problem, "state", points)
     axes = [replace(states[i], values=along) for i, along in zip(places, nodes, strict=True)]
-    return _plots.over(axes, [*controls, Quantity("value", field(law.value)[..., 0])])
+    figure = _plots.over(axes, [*controls, Quantity("value", field(law.value)[..., 0])])
+    if len(cases) == 1 and cases[0] is not None:
+        values = real("parameters", cases[0]).ravel()
+        names = problem.parameter_names or _plots.numbered("p", len(values))
+        title = ", ".join(f"{name} = {x:.4g}" for name, x in zip(names, values, strict=False))
+        figure.suptitle(title, parse_math=False, usetex=False, fontsize="medium")
+    return figure

@@ -146,7 +146,8 @@ class Plan:
         evidence = f"residual={self.residual:.1g}, breach={self.breach:.1g}"
         mesh = f", mesh_error={self.mesh_error:.1g}" if self.mesh_error else ""
         failure = "" if self.solved else f"; {self.status}"
-        return f"Plan(cost={self.cost:.6g}, {evidence}{mesh}{noise}{failure})"
+        kind = "reward" if self._problem._settings["objective"] == "maximize" else "cost"
+        return f"Plan({kind}={self.cost:.6g}, {evidence}{mesh}{noise}{failure})"
 
 
 Path: TypeAlias = tuple[ArrayLike | None, ArrayLike | None, ArrayLike | None]

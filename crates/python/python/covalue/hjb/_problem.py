@@ -197,7 +197,7 @@ class Problem:
         controls: int,
         region: Box | ArrayLike,
         discount_rate: float = 0.0,
-        noise: ArrayLike | Callable[..., Any] = 0.0,
+        noise: ArrayLike | Callable[..., Any] | None = None,
         control_bounds: Bounds | None = None,
         state_bounds: Bounds | None = None,
         constraints: Callable[..., Any] | None = None,
@@ -235,7 +235,9 @@ class Problem:
             "sample_time": own("sample_time", sample_time),
             "switching": own("switching", switching),
             "horizon": own("horizon", horizon),
-            "noise": None if callable(noise) else real("noise", noise).copy(),
+            "noise": None
+            if callable(noise)
+            else real("noise", 0 if noise is None else noise).copy(),
             "objective": str(objective),
             "reflect": flag("reflect", reflect),
             "periodic": dict(periodic or {}),

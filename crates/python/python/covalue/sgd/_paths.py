@@ -59,10 +59,10 @@ class Paths(Result):
 
     def plot(self) -> Figure:
         """Draws each entry's mean, a band of two standard deviations, and the paths kept."""
-        curves = self.mean[None] if self.kept is None else np.r_[self.mean[None], self.kept]
+        kept = np.empty((0, *self.mean.shape)) if self.kept is None else self.kept
         low, high = (self.mean + side * np.sqrt(self.variance) for side in (-2, 2))
         entries = [
-            Quantity(name, curves[..., i], band=(low[:, i], high[:, i]))
+            Quantity(name, self.mean[:, i], band=(low[:, i], high[:, i]), samples=kept[..., i])
             for i, name in enumerate(numbered("x", self.mean.shape[1]))
         ]
         return along(Quantity("time", self.times), together("x", entries))
