@@ -2,7 +2,7 @@
 
 use faer::MatRef;
 
-use crate::{dense, memory, simd};
+use crate::{memory, packed, simd};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -136,7 +136,7 @@ pub fn finite(name: &str, a: MatRef<f64>) -> Result<(), InputError> {
     let by_rows = a.row_stride() != 1;
     let lines = if by_rows { a.transpose() } else { a };
     // Short lines are slow to scan one by one.
-    if dense::packed_rows(lines.transpose()).is_some_and(|all| first_not_finite(all).is_none()) {
+    if packed::packed_rows(lines.transpose()).is_some_and(|all| first_not_finite(all).is_none()) {
         return Ok(());
     }
     for (j, line) in lines.col_iter().enumerate() {

@@ -11,6 +11,7 @@ pub mod kernel;
 pub mod krylov;
 pub mod memory;
 pub mod optimize;
+mod packed;
 pub mod parallel;
 pub mod progress;
 pub mod random;

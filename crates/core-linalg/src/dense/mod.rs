@@ -12,10 +12,10 @@ mod columns;
 mod lu;
 pub(crate) mod panels;
 mod product;
-mod rows;
 mod spectrum;
 mod triangular;
 
+pub use crate::packed::row_major;
 pub use cholesky::Cholesky;
 pub(crate) use columns::{column_blocks, contiguous};
 pub use lu::Lu;
@@ -23,8 +23,6 @@ pub use panels::PanelCholesky;
 pub use product::{
     Real, mirror_lower, multiply, multiply_lower, multiply_rows, product, symmetrize,
 };
-pub(crate) use rows::packed_rows;
-pub use rows::row_major;
 pub use spectrum::{Svd, SymmetricEigen, normalized, spectral_norm};
 pub use triangular::{solve_lower, solve_upper};
 

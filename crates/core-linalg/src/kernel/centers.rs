@@ -6,17 +6,29 @@ use std::sync::OnceLock;
 
 use faer::MatRef;
 
-use super::composite::Products;
 use super::family::Order;
-use super::{Family, Features, Kernel, NoGradient, RidgeError, factor, metrics};
+use super::{Family, Features, Kernel, NoGradient, RidgeError, factor};
 use crate::check::{self, InputError};
-use crate::dense::panels::{Put, Symmetric, tiles};
+use crate::dense::panels::{Put, Symmetric, layout, tiles};
 use crate::dense::{PanelCholesky, contiguous};
 use crate::parallel::blocks;
 use crate::simd::{self, Aligned};
 
 /// Centres are stored in panels of this many.
 pub(super) const PANEL: usize = tiles::side::<f64>();
+
+/// Points, one after another, as panels.
+pub(super) fn pack(points: &[f64], width: usize) -> Aligned {
+    let mut panels = Aligned::zeros(points.len().next_multiple_of(PANEL * width));
+    for (panel, points) in panels.chunks_mut(PANEL * width).zip(points.chunks(PANEL * width)) {
+        layout::pack(panel, &points.chunks_exact(width).collect::<Vec<_>>());
+    }
+    panels
+}
+
+/// Each term's weight, and the centres as each of its factors sees them. Only a sum has any.
+#[derive(Debug, Default)]
+pub(super) struct Products(pub Vec<(f64, Vec<Centers>)>);
 
 /// How an input becomes coordinates, between which the kernel's metric is taken.
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +104,7 @@ impl Centers {
             norms,
         };
         let points = centers.embed(x);
-        Ok(Self { panels: metrics::pack(&points, width), points, ..centers })
+        Ok(Self { panels: pack(&points, width), points, ..centers })
     }
 
     /// The coordinates of the rows of `x`, one point after another.

@@ -4,14 +4,10 @@ use std::ops::Range;
 
 use faer::MatRef;
 
-use super::centers::Centers;
+use super::centers::{Centers, Products};
 use super::{Family, Features, Kernel, NoGradient, Term};
 use crate::check::InputError;
 use crate::simd;
-
-/// Each term's weight, and the centres as each of its factors sees them. Only a sum has any.
-#[derive(Debug, Default)]
-pub(super) struct Products(pub Vec<(f64, Vec<Centers>)>);
 
 impl Products {
     pub fn new(kernel: &Kernel, x: MatRef<f64>) -> Result<Self, InputError> {

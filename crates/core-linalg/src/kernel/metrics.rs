@@ -7,9 +7,8 @@
 use std::ops::Range;
 
 use super::Family;
-use super::centers::{Centers, PANEL};
+use super::centers::{Centers, PANEL, pack};
 use super::family::{Metric, Order};
-use crate::dense::panels::layout;
 use crate::dense::panels::tiles::{self, Lengths};
 use crate::parallel::blocks;
 use crate::simd::{self, Aligned, Lanes, Simd};
@@ -19,15 +18,6 @@ const MANY: usize = 40;
 
 /// An expanded squared distance is kept if it has this share of `|x|² + |y|²`.
 const APART: f64 = 1.0 / 64.0;
-
-/// Points, one after another, as panels.
-pub(super) fn pack(points: &[f64], width: usize) -> Aligned {
-    let mut panels = Aligned::zeros(points.len().next_multiple_of(PANEL * width));
-    for (panel, points) in panels.chunks_mut(PANEL * width).zip(points.chunks(PANEL * width)) {
-        layout::pack(panel, &points.chunks_exact(width).collect::<Vec<_>>());
-    }
-    panels
-}
 
 impl Centers {
     /// Writes the kernel as `out[point][centre]`, for a range that begins at the start of a panel.

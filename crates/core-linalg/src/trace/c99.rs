@@ -1,7 +1,8 @@
 //! Writes a program as a C function.
 
+use super::instruction::{Instruction, Slot, Sum};
 use super::node::{Binary, Entries, Unary, WHOLE_LIMIT};
-use super::program::{Instruction, Program, Slot, Sum};
+use super::program::Program;
 use super::{TraceError, c};
 
 pub(super) fn source(program: &Program, sizes: &[usize], name: &str) -> Result<String, TraceError> {

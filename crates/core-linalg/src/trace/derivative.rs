@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use super::expr::{Expr, dot};
 use super::graph;
 use super::node::{Binary, Id, Node, Unary};
+use super::{Expr, dot};
 
 /// The derivatives of `y` in each of `x`, which are arguments of the trace.
 pub fn gradient(y: Expr, x: &[Expr]) -> Vec<Expr> {

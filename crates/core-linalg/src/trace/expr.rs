@@ -1,23 +1,10 @@
-//! The symbolic scalar, and its functions.
+//! The functions of the symbolic scalar.
 
 use std::f64::consts::{LN_2, LN_10, PI};
 
 use super::graph::{self, Cone, record};
-use super::node::{Binary, Id, Node, Unary};
-
-/// A real number that is not known yet: a constant, or a function of a trace's arguments.
-///
-/// It has the arithmetic and the method names of `f64`. It cannot be compared with `<` or `==`,
-/// because a trace sees only one side of a branch: use [`min`](Self::min), [`max`](Self::max), or
-/// [`lt`](Self::lt) with [`select`](Self::select).
-#[derive(Debug, Clone, Copy)]
-pub struct Expr(pub(super) Value);
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Value {
-    Constant(f64),
-    Symbol { epoch: u64, id: Id },
-}
+use super::node::{Binary, Node, Unary};
+use super::symbol::{Expr, Value};
 
 /// The inner product of two slices of numbers or symbols.
 pub fn dot<A: Into<Expr> + Copy, B: Into<Expr> + Copy>(a: &[A], b: &[B]) -> Expr {

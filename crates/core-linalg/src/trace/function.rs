@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Expr;
 use super::batch::{Batch, Layout, Workspace};
-use super::expr::Expr;
 use super::graph::{self, MAX_OPERATIONS, Recording};
 use super::node::{Binary, Entries, Id, Node};
 use super::program::Program;

@@ -7,8 +7,8 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::expr::{Expr, Value};
 use super::node::{Bits, Entries, Id, Node};
+use super::symbol::{Expr, Value};
 use super::{HashMap, TraceError};
 use crate::memory;
 

@@ -1,8 +1,8 @@
 //! Chooses the instructions for a graph.
 
 use super::HashMap;
+use super::instruction::{Instruction, Slot, Sum};
 use super::node::{Id, Node, Unary};
-use super::program::{Instruction, Slot, Sum};
 
 /// A value that is read more often than this is worth a register, which is aligned and close to the
 /// others. Other inputs and outputs are used where they lie.

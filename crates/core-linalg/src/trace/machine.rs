@@ -2,8 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::instruction::{Column, Instruction, ROWS, Slot, Sum};
 use super::node::{Binary, Unary};
-use super::program::{Column, Instruction, Program, ROWS, Slot, Sum};
+use super::program::Program;
 use super::strip::Slots;
 use crate::simd::{self, Lanes, Simd};
 

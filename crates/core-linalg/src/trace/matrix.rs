@@ -4,7 +4,7 @@
 //! and give the processor independent totals to work on.
 
 use super::HashMap;
-use super::program::{Column, Instruction, ROWS, Slot, Sum};
+use super::instruction::{Column, Instruction, ROWS, Slot, Sum};
 
 /// Rows must share this many operands to pay for their extra instruction.
 const FEWEST_COLUMNS: usize = 10;

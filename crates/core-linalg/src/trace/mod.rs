@@ -28,6 +28,7 @@ mod derivative;
 mod expr;
 mod function;
 mod graph;
+mod instruction;
 mod interval;
 mod kinks;
 mod lowering;
@@ -43,15 +44,17 @@ mod program;
 mod strip;
 mod structure;
 mod switches;
+mod symbol;
 mod table;
 
 pub use batch::{LANES, Workspace};
 pub use derivative::{gradient, jacobian, jvp, vjp};
-pub use expr::{Expr, dot, norm};
+pub use expr::{dot, norm};
 pub use function::Function;
 pub use graph::{MAX_OPERATIONS, status};
 pub use kinks::Kink;
 pub use switches::Switch;
+pub use symbol::Expr;
 pub use table::Table;
 
 use crate::check::{Fault, InputError};

@@ -4,9 +4,9 @@ use std::iter::{Product, Sum};
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use std::ops::{AddAssign, DivAssign, MulAssign, RemAssign, SubAssign};
 
-use super::expr::{Expr, Value};
 use super::graph::{self, record};
 use super::node::{Bits, Node, Unary};
+use super::symbol::{Expr, Value};
 
 impl Expr {
     /// This as a constant factor times the rest.

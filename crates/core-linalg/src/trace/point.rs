@@ -1,6 +1,7 @@
 //! Runs a program on one point, whose slots are plain numbers.
 
-use super::program::{Instruction, Program, ROWS, Slot};
+use super::instruction::{Instruction, ROWS, Slot};
+use super::program::Program;
 
 /// Runs the program `steps` times, as [`Batch`](super::batch::Batch) describes.
 pub(super) fn run(

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::slice;
 
-use super::program::Slot;
+use super::instruction::Slot;
 use crate::simd::{Lanes, Simd};
 
 const NUMBER: usize = size_of::<f64>();

@@ -1,6 +1,6 @@
 //! Arrays of numbers that symbols can index.
 
-use super::expr::Expr;
+use super::Expr;
 use super::graph::{self, record};
 use super::node::{Binary, Entries, Node};
 use crate::check::{self, InputError};

@@ -11,8 +11,9 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
+use crate::trace::instruction::{Column, Instruction, ROWS, Slot, Sum};
 use crate::trace::node::{Binary, Entries, Unary};
-use crate::trace::program::{Column, Instruction, Program, ROWS, Slot, Sum};
+use crate::trace::program::Program;
 
 const NUMBER: usize = size_of::<f64>();
 const TRUSTED: MemFlagsData = MemFlagsData::trusted();
