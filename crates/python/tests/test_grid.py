@@ -225,3 +225,125 @@ def test_an_expectation_across_a_kink_gives_the_base_stock():
     grid, safety = solve_grid(stock, effort=0.2), stats.norm.ppf(0.9)
     assert grid.value([0]) == pytest.approx(19 * 200 * stats.norm.pdf(safety), rel=2e-3)
     assert grid.control([0]) == pytest.approx(100 + 20 * safety, rel=5e-3)
+
+
+def retiree(aversion, volatility=0.18, bequest=0.0):
+    """Merton's life cycle, with its wealth over its spending at each time, and its value."""
+    rate, premium, impatience, years = 0.02, 0.04 * (volatility > 0), 0.03, 30
+
+    def utility(c):
+        return np.log(c) if aversion == 1 else c ** (1 - aversion) / (1 - aversion)
+
+    problem = Problem(
+        lambda w, u: (rate + premium * u[1]) * w - u[0],
+        lambda w, u: utility(u[0]),
+        noise=(lambda w, u: volatility * u[1] * w) if volatility else 0,
+        final_cost=(lambda w: bequest**aversion * utility(w[0])) if bequest else None,
+        objective="maximize",
+        horizon=years,
+        discount_rate=impatience,
+        controls=2,
+        control_bounds=(0, [None, 2 * (volatility > 0)]),
+        region=Box(1e5, 2e6),
+        state_bounds=(0, None),
+    )
+    sure = rate + (premium and premium**2 / (2 * aversion * volatility**2))
+    spent = (impatience - (1 - aversion) * sure) / aversion
+
+    def annuity(time):
+        return (1 + (spent * bequest - 1) * np.exp(-spent * (years - time))) / spent
+
+    def value(w, time):
+        level = annuity(time) * utility(w / annuity(time))
+        growth = integrate.quad(lambda t: t * np.exp(-impatience * t), 0, years - time)[0]
+        return level + (aversion == 1) * (sure - impatience) * growth
+
+    return problem, annuity, value
+
+
+WEALTH = np.geomspace(1e5, 2e6, 30)[:, None]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("aversion", "volatility", "effort"),
+    [(4, 0.18, 1), (2, 0, 0.3), (1, 0.18, 0.1), (1, 0, 0.1)],
+)
+def test_a_retiree_with_no_bequest_is_right_at_every_age(aversion, volatility, effort):
+    problem, annuity, value = retiree(aversion, volatility)
+    grid = solve_grid(problem, effort=effort)
+    for time in (0, 15, 29):
+        spending = grid.control(WEALTH, time=time)[:, :1]
+        np.testing.assert_allclose(spending, WEALTH / annuity(time), rtol=1e-3)
+        errors = abs(grid.value(WEALTH, time=time) / value(WEALTH[:, 0], time) - 1)
+        assert errors.max() < 2e-3 and errors.mean() < grid.refinement_change
+
+
+def test_a_value_that_is_rough_only_near_the_horizon_is_warned_of():
+    problem, _, value = retiree(8)
+    with pytest.warns(cv.hjb.LawWarning, match="raise the effort"):
+        grid = solve_grid(problem, effort=0.1)
+    early, late = (abs(grid.value([1e6], time=t) / value(1e6, t) - 1) for t in (0, 29))
+    assert early < 0.02 < late < grid.refinement_change
+    assert "meets_tolerance=False" in repr(grid)
+
+
+@pytest.mark.filterwarnings("ignore::covalue.hjb.LawWarning")
+def test_the_box_holds_the_paths_that_start_late():
+    """The state first shrinks and then grows, so only paths that start late leave the region."""
+    problem = Problem(
+        lambda x, u, t: cv.where(t < 1, -3, 2.5) * x,
+        lambda x, u, t: u @ u,
+        final_cost=lambda x: x @ x,
+        time_dependent=True,
+        horizon=2,
+        controls=1,
+        region=Box(-1, 1),
+    )
+    grid = solve_grid(problem, effort=0.1)
+    assert grid.escaped == 0
+    assert grid.value([1], time=1.1) == pytest.approx(np.exp(4.5), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("bequest", "max_size", "error"), [(5, None, 1e-3), (0, None, 2e-3), (5, 30_000, 5e-3)]
+)
+def test_a_table_is_thinned_to_its_accuracy_or_to_a_size(bequest, max_size, error):
+    problem, annuity, _ = retiree(4, bequest=bequest)
+    law = cv.hjb.solve(problem, max_size=max_size)
+    assert law.report.method == "grid" and law.report.size <= (max_size or 300_000)
+    for time in (0, 15, 29):
+        exact = np.c_[WEALTH / annuity(time), np.full(30, 0.04 / (4 * 0.18**2))]
+        np.testing.assert_allclose(law.control(WEALTH, time=time), exact, rtol=error)
+
+
+def test_a_table_of_megabytes_gives_way_to_a_small_one_that_costs_no_more():
+    problem = Problem(
+        lambda x, u: [x[1], u[0]],
+        lambda x, u: u @ u,
+        final_cost=lambda x: 10 * x @ x,
+        horizon=3,
+        controls=1,
+        region=Box([-2, -0.5], [2, 0.5]),
+        state_bounds=([None, -0.5], [None, 0.5]),
+    )
+    report = cv.hjb.solve(problem, method="grid").report
+    assert report.size <= 600_000 and report.gap.p90 < 2e-3
+
+
+def test_a_thinned_value_still_rests_at_the_equilibrium():
+    A, B = np.eye(2, k=1), np.array([[0.0], [1.0]])
+    problem = Problem(
+        lambda x, u: A @ x + B @ u, lambda x, u: x @ x + u @ u, controls=1, region=Box([-1, -1], 1)
+    )
+    law = cv.hjb.solve(problem, method="grid", max_size=5000)
+    x = np.array([[0, 0], [1e-3, 0], [0.7, -0.4]])
+    gain = B.T @ linalg.solve_continuous_are(A, B, np.eye(2), 1)
+    assert law.report.size <= 5000
+    np.testing.assert_allclose(law.control(x), -x @ gain.T, rtol=0.02, atol=1e-12)
+
+
+@pytest.mark.parametrize(("max_size", "cause"), [(100, "smallest law"), (3600, "costs over")])
+def test_a_size_that_leaves_no_good_law_is_refused(max_size, cause):
+    with pytest.raises(cv.InputError, match=f"max_size .* {cause}"):
+        cv.hjb.solve(retiree(4)[0], method="grid", effort=0.1, max_size=max_size)

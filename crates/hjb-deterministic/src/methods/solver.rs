@@ -1,5 +1,7 @@
 //! One call from a problem to a tested law.
 
+use std::iter::zip;
+
 use core_linalg::check;
 
 use super::contest::Contest;
@@ -10,11 +12,11 @@ use super::ridges;
 use super::rollout;
 use super::stand_in::StandIn;
 use crate::evidence::course::{Care, Course};
-use crate::evidence::fate::Fate;
-use crate::evidence::judge::{Judge, Route, Verdict};
-use crate::evidence::starts::{REPORT, Starts};
-use crate::law::report::POOR_VALUE;
-use crate::law::{Basis, Law, Method, Policy};
+use crate::evidence::fate::{Fate, mean};
+use crate::evidence::judge::{self, Judge, Route, Verdict};
+use crate::evidence::starts::{COMPARISON, REPORT, Starts};
+use crate::law::report::{POOR_GAPS, POOR_VALUE};
+use crate::law::{Basis, Breach, Gap, Law, Method, Policy};
 use crate::local::frame::Frame;
 use crate::plan::Start;
 use crate::{Error, Feature, Problem};
@@ -35,6 +37,15 @@ struct Settings {
     /// gap. A network that is already as near is improved by a rollout instead.
     many: usize,
     near: f64,
+    /// A smaller table is as good as a larger if its cost is higher by at most this share.
+    as_good: f64,
+    /// The paths on which laws of different sizes are compared.
+    paths: usize,
+    /// In that comparison no start's value counts as less than this share of the mean cost.
+    floor: f64,
+    /// A path adds to its standard error as if its cost differed by at most this many times the usual
+    /// one. Otherwise one ruinous path would make any difference look like chance.
+    outlier: f64,
 }
 
 const SETTINGS: Settings = Settings {
@@ -46,6 +57,10 @@ const SETTINGS: Settings = Settings {
     polish: 5.0,
     many: 12,
     near: 0.1,
+    as_good: 5e-4,
+    paths: 256,
+    floor: 0.01,
+    outlier: 10.0,
 };
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
@@ -64,7 +79,8 @@ pub struct Solver {
     /// Insists on one method. By default the solver tries those that suit the problem, and keeps
     /// the law that costs least.
     pub method: Option<Method>,
-    /// The most bytes that the exported law may take. By default there is no limit.
+    /// The most bytes that the exported law may take. By default there is no limit. If the limit
+    /// makes the law much worse, either the report's gap shows that or it is an error.
     pub max_size: Option<usize>,
 }
 
@@ -93,6 +109,11 @@ struct Search<'a> {
     stand_in: &'a StandIn,
     starts: &'a Starts<'a>,
     contest: Contest<'a>,
+    /// The laws that take more than `max_size`, from the smallest.
+    oversized: Vec<Policy>,
+    /// The size of the first of those that is much cheaper than the best law that fits, and the share
+    /// by which the one that fits costs more, at the least.
+    sacrifice: Option<(usize, f64)>,
     /// Why the first method that failed did.
     failure: Option<Error>,
 }
@@ -103,8 +124,8 @@ impl Solver {
     ///
     /// # Errors
     ///
-    /// [`Error::StatesLost`] if the law holds none of those states, and [`Error::Unsupported`] if no
-    /// method takes the problem.
+    /// [`Error::StatesLost`] if the law holds none of those states, [`Error::Unsupported`] if no
+    /// method takes the problem, and [`Error::Input`] if `max_size` is too small.
     pub fn solve(&self, problem: &Problem) -> Result<Law, Error> {
         let is_in_range = (0.01..=100.0).contains(&self.effort);
         check::range("effort", self.effort, is_in_range, "from 0.01 to 100")?;
@@ -115,14 +136,15 @@ impl Solver {
         let (stand_in, starts) = (&StandIn::find(problem)?, &Starts::of(problem, self.seed));
         let frame = &stand_in.frame(problem);
         let course = Course::new(frame, Care::REPORT)?;
-        let contest = Contest::new(&course, starts);
         let search = Search {
             solver: *self,
             course: &course,
             frame,
             stand_in,
             starts,
-            contest,
+            contest: Contest::new(&course, starts),
+            oversized: Vec::new(),
+            sacrifice: None,
             failure: None,
         };
         let (policy, mut report) = search.run(&Judge::new(&course, self.effort))?;
@@ -184,7 +206,9 @@ impl Search<'_> {
                 };
                 Ok(regulators.into_iter().map(|local| Policy::lqr(problem, local, 1.0)).collect())
             }
-            Attempt::Grid => Ok(vec![grid::propose(problem, effort)?]),
+            Attempt::Grid => grid::propose(problem, effort, self.max_size(), |small, large| {
+                Ok(self.excess(small, large)?[1] <= SETTINGS.as_good / effort)
+            }),
             Attempt::Paths => Ok(vec![descent::propose(self.course, self.starts, effort)?]),
             Attempt::Plans => {
                 // A region of rows has no other states to test the new law from.
@@ -233,45 +257,122 @@ impl Search<'_> {
             }
             Ok(policies) => policies,
         };
-        let most = self.solver.max_size.unwrap_or(usize::MAX);
-        if let Some(size) = policies.iter().map(Policy::size).find(|&size| size > most) {
-            let requirement = format!("at least the {size} bytes of the law that was found");
-            self.failure =
-                check::range("max_size", most as f64, false, &requirement).err().map(Error::from);
+        let mut has_won = false;
+        for policy in policies {
+            if policy.size() <= self.max_size() {
+                has_won |= self.contest.enter(policy)?;
+            } else {
+                self.oversized.push(policy);
+            }
         }
-        policies
-            .into_iter()
-            .filter(|policy| policy.size() <= most)
-            .try_fold(false, |won, policy| Ok(self.contest.enter(policy)? || won))
+        self.oversized.sort_by_key(Policy::size);
+        self.sacrifice = self.find_sacrifice()?;
+        Ok(has_won)
     }
 
+    fn max_size(&self) -> usize {
+        self.solver.max_size.unwrap_or(usize::MAX)
+    }
+
+    /// The error for a `max_size` that does not meet a requirement.
+    fn refuse(&self, requirement: &str) -> Result<(), Error> {
+        Ok(check::range("max_size", self.max_size() as f64, false, requirement)?)
+    }
+
+    fn find_sacrifice(&self) -> Result<Option<(usize, f64)>, Error> {
+        let Some(best) = &self.contest.best else { return Ok(None) };
+        for large in &self.oversized {
+            let [least, _] = self.excess(&best.policy, large)?;
+            if least > POOR_GAPS[0] {
+                return Ok(Some((large.size(), least)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The least and the most by which the mean cost of one law exceeds another's, as a share of it,
+    /// to two standard errors. The most is infinite if only the first law fails from some state.
+    fn excess(&self, small: &Policy, large: &Policy) -> Result<[f64; 2], Error> {
+        let cases = self.starts.cases(SETTINGS.paths, COMPARISON);
+        let follow = |policy: &Policy| {
+            self.course.costs(policy, cases.as_ref(), self.starts.seed(COMPARISON))
+        };
+        let [paths, others] = match (small, large) {
+            // Under noise a law's gradient is its control variate. That of a thinned table is rough,
+            // and would add more variance than the two laws' common draws leave.
+            (Policy::Table(small), Policy::Table(large)) => {
+                [small, large].map(|table| follow(&Policy::Table(table.without_gradient())))
+            }
+            _ => [small, large].map(follow),
+        };
+        let (paths, others) = (paths?, others?);
+        let pairs = || zip(&paths, &others);
+        let sound = others.iter().filter(|other| other.is_sound());
+        // Each start counts relative to its value, so that the dearest few do not decide. Its path's
+        // own cost would not do, as that would favour a law that takes risks.
+        let floor = SETTINGS.floor * mean(sound.map(|other| other.stake)).unwrap_or(0.0);
+        let (changes, stakes): (Vec<f64>, Vec<f64>) =
+            zip(pairs(), judge::values(large, cases.as_ref()))
+                .filter(|((path, other), _)| path.is_held() && other.is_sound())
+                .map(|((path, other), value)| {
+                    let size = value.abs() + floor;
+                    ((path.cost - other.cost) / size, other.stake / size)
+                })
+                .unzip();
+        let (count, stake) = (changes.len() as f64, stakes.iter().sum::<f64>());
+        let excess = changes.iter().sum::<f64>() / stake;
+        let deviation =
+            |change: &f64| (count * change / stake - excess).abs().min(SETTINGS.outlier);
+        let margin = 2.0
+            * changes.iter().map(|change| deviation(change).powi(2)).sum::<f64>().sqrt()
+            / count;
+        // A path that just keeps a limit under one law may just break it under the other.
+        let fails_alone = pairs().any(|(path, other)| {
+            other.is_sound() && (!path.is_held() || path.breach > 2.0 * Breach::TOLERANCE)
+        });
+        Ok([excess - margin, if fails_alone { f64::INFINITY } else { excess + margin }])
+    }
+
+    /// Whether the best law so far leaves enough to gain for the `next` attempt to be made.
     fn falls_short(&self, verdict: &Verdict, next: Attempt) -> bool {
         let (problem, report) = (self.frame.problem, &verdict.report);
-        match report.method {
-            _ if problem.sources() == 0 => {}
-            Method::Grid => return false,
-            // Plans leave the noise out, and can only do better by keeping a limit.
-            Method::Paths => return !report.breaching_states.is_empty(),
-            _ if report.gap.basis == Basis::Unknown && next != Attempt::Plans => {
-                return !(report.method == Method::Lqr && problem.is_linear_quadratic());
+        if problem.sources() > 0 {
+            match report.method {
+                // A grid's law is optimal, unless it was thinned too far.
+                Method::Grid => return self.sacrifice.is_some(),
+                // Plans leave the noise out, and can only do better by keeping a limit.
+                Method::Paths => return !report.breaching_states.is_empty(),
+                // With no gap to go by, only the regulator of a linear plant is known to be optimal.
+                method if report.gap.basis == Basis::Unknown && next != Attempt::Plans => {
+                    return !(method == Method::Lqr && problem.is_linear_quadratic());
+                }
+                _ => {}
             }
-            _ => {}
         }
-        let is_near = problem.states() > SETTINGS.many
+        // A large network that is nearly optimal gets a rollout, and any other law gets plans.
+        let suits_rollout = problem.states() > SETTINGS.many
             && report.method == Method::Network
             && report.law.lost == 0
             && verdict.shortfall <= SETTINGS.near;
-        let is_rollout = next == Attempt::Rollout;
-        if next == if is_near { Attempt::Plans } else { Attempt::Rollout } {
-            return false;
+        let has_poor_value = report.value_error.is_some_and(|error| error > POOR_VALUE);
+        match next {
+            // A rollout keeps the network's value, so a poor value is no reason for one.
+            Attempt::Rollout => suits_rollout && self.has_gap(verdict, 1.0),
+            Attempt::Plans if suits_rollout => false,
+            Attempt::Grid => {
+                let more = problem.states().checked_sub(SETTINGS.few + 1);
+                let bar = more.and_then(|more| SETTINGS.bars.get(more)).unwrap_or(&1.0);
+                has_poor_value || self.has_gap(verdict, *bar)
+            }
+            _ => has_poor_value || self.has_gap(verdict, 1.0),
         }
-        let more = problem.states().checked_sub(SETTINGS.few + 1).filter(|_| next == Attempt::Grid);
-        let share =
-            more.and_then(|more| SETTINGS.bars.get(more)).unwrap_or(&1.0) / self.solver.effort;
-        let median = report.gap.median;
+    }
+
+    /// Whether the mean or the median gap is over this multiple of the one that is sought.
+    fn has_gap(&self, verdict: &Verdict, multiple: f64) -> bool {
+        let (share, median) = (multiple / self.solver.effort, verdict.report.gap.median);
         verdict.shortfall > share * SETTINGS.mean
             || (median.is_finite() && median > share * SETTINGS.median)
-            || (!is_rollout && report.value_error.is_some_and(|error| error > POOR_VALUE))
     }
 
     fn run(mut self, judge: &Judge) -> Result<(Policy, crate::Report), Error> {
@@ -293,6 +394,20 @@ impl Search<'_> {
             {
                 verdict = test(&self)?;
             }
+        }
+        // Unless the report warns of the gap, nothing else would tell what the size has cost.
+        let is_warned = verdict.as_ref().is_some_and(|verdict| {
+            let Gap { median, p90, .. } = verdict.report.gap;
+            zip([median, p90], POOR_GAPS).any(|(gap, poor)| gap.is_finite() && gap > poor)
+        });
+        if let Some((size, excess)) = self.sacrifice.filter(|_| !is_warned) {
+            let percent = (100.0 * excess).floor().min(1000.0);
+            self.refuse(&format!(
+                "larger: the best law that fits costs over {percent}% more than one of {size} bytes"
+            ))?;
+        }
+        if let Some(size) = self.oversized.first().map(Policy::size).filter(|_| verdict.is_none()) {
+            self.refuse(&format!("at least the {size} bytes of the smallest law that was found"))?;
         }
         match self.contest.best.zip(verdict) {
             Some((best, verdict)) => Ok((best.policy, verdict.report)),

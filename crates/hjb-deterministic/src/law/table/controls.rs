@@ -36,6 +36,20 @@ pub struct ControlTable {
     pub guard: Function,
 }
 
+/// The indices of the `times` about a time, and their shares. Unless they blend, each holds until the
+/// next.
+#[inline]
+pub(crate) fn slices_at(
+    times: &[f64],
+    blends: bool,
+    time: f64,
+) -> impl Iterator<Item = (usize, f64)> + use<> {
+    let slice = times.partition_point(|&each| each <= time).max(1) - 1;
+    let next = times.get(slice + 1).filter(|_| blends);
+    let later = next.map_or(0.0, |next| (time - times[slice]).max(0.0) / (next - times[slice]));
+    [(slice, 1.0 - later), (slice + 1, later)].into_iter().filter(|share| share.1 != 0.0)
+}
+
 impl ControlTable {
     pub fn states(&self) -> usize {
         self.guard.arguments().first().copied().unwrap_or(0)
@@ -73,6 +87,16 @@ impl ControlTable {
         check::length("the table's layers", sound, self.times.len() * self.regimes.len())
     }
 
+    /// The same controls, with a gradient of zero.
+    pub(crate) fn without_gradient(&self) -> Self {
+        let mut table = self.clone();
+        for Layer { value, .. } in &mut table.layers {
+            value.slopes.fill(0.0);
+            value.curvature.fill(0.0);
+        }
+        table
+    }
+
     /// The regime nearest to some parameters, and how far they are from it.
     pub fn regime(&self, parameter: impl Fn(usize) -> f64) -> (usize, f64) {
         let distance = |regime: &Vec<f64>| {
@@ -84,13 +108,8 @@ impl ControlTable {
 
     /// The layers about a time, and their shares.
     pub fn layers_at(&self, time: f64, regime: usize) -> impl Iterator<Item = (&Layer, f64)> {
-        let slice = self.times.partition_point(|&each| each <= time).max(1) - 1;
-        let next = self.times.get(slice + 1).filter(|_| self.blends);
-        let later = next
-            .map_or(0.0, |next| (time - self.times[slice]).max(0.0) / (next - self.times[slice]));
-        let shares =
-            [(slice, 1.0 - later), (slice + 1, later)].into_iter().filter(|share| share.1 != 0.0);
-        shares.map(move |(slice, share)| (&self.layers[slice * self.regimes.len() + regime], share))
+        slices_at(&self.times, self.blends, time)
+            .map(move |(slice, share)| (&self.layers[slice * self.regimes.len() + regime], share))
     }
 
     /// Calls `visit` with each sample's number, its state, and each of its layers with its share.

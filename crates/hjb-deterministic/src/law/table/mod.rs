@@ -7,6 +7,7 @@ mod traced;
 mod value;
 
 pub use axis::Axis;
+pub(crate) use controls::slices_at;
 pub use controls::{ControlTable, Layer};
 pub(crate) use value::Outer;
 pub use value::ValueGrid;

@@ -14,7 +14,18 @@ use super::scheme::quadrature;
 use super::settings::{SETTINGS, Sizes};
 use crate::Error;
 use crate::law::table::mesh::with_states;
-use crate::law::table::{Axis, Layer};
+use crate::law::table::{Axis, Layer, slices_at};
+
+/// The mean relative changes from the mesh before.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    /// That of the value at time zero.
+    pub initial: f64,
+    /// That of the value at time zero or over a part of the horizon, whichever is worst.
+    pub worst: f64,
+    /// That of the controls at time zero.
+    controls: f64,
+}
 
 /// One mesh, solved.
 pub(super) struct MeshSolution {
@@ -24,9 +35,7 @@ pub(super) struct MeshSolution {
     turn: f64,
     pub tables: Tables,
     pub coverage: Coverage,
-    /// The relative changes of the value and the controls from the guess.
-    pub refinement_change: f64,
-    control_change: f64,
+    pub change: Change,
     /// How much interpolation misses along each axis, relative to the value.
     roughness: Vec<f64>,
     pub iterations: usize,
@@ -44,7 +53,7 @@ pub(super) struct Cascade<'a> {
 fn steps(plant: &Plant, cells: f64) -> f64 {
     match plant.horizon {
         Some(end) if plant.is_discrete => end.round(),
-        Some(_) => (0.5 * cells).round().clamp(8.0, SETTINGS.time_steps as f64),
+        Some(_) => (SETTINGS.steps_per_cell * cells).round(),
         None => 0.0,
     }
 }
@@ -92,21 +101,6 @@ impl<'a> Cascade<'a> {
         Ok(Self { plant, probes: Probes::new(plant), sizes, second_order })
     }
 
-    /// The values and the controls of some layers, at the probes for which `counts` holds.
-    fn read(&self, layers: &[Layer], counts: impl Fn(usize) -> bool) -> (Vec<f64>, Vec<f64>) {
-        let (m, mut values, mut controls) = (self.plant.problem.controls(), Vec::new(), Vec::new());
-        for (_, (regime, state)) in self.probes.iter().enumerate().filter(|probe| counts(probe.0)) {
-            let (layer, first) = (&layers[regime], controls.len());
-            values.push(layer.value.value(state));
-            controls.resize(first + m, 0.0);
-            layer.corners(state, |node, weight| {
-                zip(&mut controls[first..], layer.controls.iter().skip(node * m))
-                    .for_each(|(sum, control)| *sum += weight * control);
-            });
-        }
-        (values, controls)
-    }
-
     /// Solves on one mesh. It also finds where the paths go if `finds_paths`, or if some escape.
     fn solve_mesh(
         &self,
@@ -129,40 +123,80 @@ impl<'a> Cascade<'a> {
             level.second_order = self.second_order;
             level.is_coarse = cells < self.sizes.ratio.sqrt() * self.sizes.coarsest;
             let tables = match plant.horizon {
-                Some(end) => level.solve_backwards(end, steps, guess, tolerance)?,
+                Some(end) => level.solve_backwards(end, steps, guess, &self.probes, tolerance)?,
                 None => level.solve_endless(guess, tolerance)?,
             };
-            let coverage = level.coverage(&tables.doubts, finds_paths)?;
+            let coverage = level.coverage(&tables, finds_paths)?;
             (tables, coverage, level.roughness(), level.iterations, level.sweeps)
         });
-        let mut mesh = MeshSolution {
+        let change = Change { initial: 1.0, worst: 1.0, controls: 1.0 };
+        Ok(MeshSolution {
             spans,
             cells,
             turn,
             tables,
             coverage,
-            refinement_change: 1.0,
-            control_change: 1.0,
+            change,
             roughness,
             iterations,
             sweeps,
+        })
+    }
+
+    /// How much a finer mesh differs from the tables of the one before, at the probes.
+    fn change(
+        &self,
+        coarse: &Tables,
+        MeshSolution { tables: fine, coverage, .. }: &MeshSolution,
+    ) -> Change {
+        // The value of a lost state depends on where the walls are, so it never settles.
+        let counts = |doubt: f64| doubt <= SETTINGS.escaped || coverage.escaped() == 1.0;
+        let probes: Vec<_> = zip(self.probes.iter(), &coverage.doubts)
+            .filter_map(|(probe, &doubt)| counts(doubt).then_some(probe))
+            .collect();
+        let (m, regimes) = (self.plant.problem.controls(), self.plant.regimes.len());
+        let change_at = |time: f64| {
+            let [old, new] = [coarse, fine].map(|tables| {
+                let slices = slices_at(&tables.times, !self.plant.is_discrete, time);
+                let mut values = vec![0.0; probes.len()];
+                for (slice, share) in slices {
+                    for (value, (regime, state)) in zip(&mut values, &probes) {
+                        *value +=
+                            share * tables.layers[slice * regimes + regime].value.value(state);
+                    }
+                }
+                values
+            });
+            relative_change(&old, &new)
         };
-        if !guess.is_empty() {
-            // The value of a lost state depends on where the walls are, so it never settles.
-            let counts = |s: usize| {
-                mesh.coverage.doubts[s] <= SETTINGS.escaped || mesh.coverage.escaped() == 1.0
-            };
-            let [old, new] = [guess, &mesh.tables.layers].map(|layers| self.read(layers, counts));
-            let m = plant.problem.controls();
-            let change = |j: usize| {
-                let pairs = || zip(&old.1, &new.1).skip(j).step_by(m);
-                pairs().map(|(old, new)| (new - old).abs()).sum::<f64>()
-                    / pairs().map(|pair| pair.1.abs()).sum::<f64>()
-            };
-            mesh.control_change = (0..m).map(change).fold(0.0, f64::max);
-            mesh.refinement_change = relative_change(&old.0, &new.0);
+        let initial = change_at(0.0);
+        // The integral of the change over each part of the horizon, and the part's length.
+        let mut parts = [(0.0, 0.0); SETTINGS.periods];
+        for step in fine.times.windows(2) {
+            let (share, length) = (step[0] / fine.times[fine.times.len() - 1], step[1] - step[0]);
+            let part =
+                &mut parts[((share * SETTINGS.periods as f64) as usize).min(SETTINGS.periods - 1)];
+            *part = (part.0 + length * change_at(step[0]), part.1 + length);
         }
-        Ok(mesh)
+        let means = parts.iter().filter(|part| part.1 > 0.0).map(|(sum, length)| sum / length);
+        let worst = means.fold(initial, |worst, mean| if mean > worst { mean } else { worst });
+        let [old, new] = [coarse, fine].map(|tables| {
+            let mut controls = vec![0.0; probes.len() * m];
+            for (sums, &(regime, state)) in zip(controls.chunks_mut(m), &probes) {
+                let layer = &tables.layers[regime];
+                layer.corners(state, |node, weight| {
+                    zip(&mut *sums, &layer.controls[node * m..])
+                        .for_each(|(sum, control)| *sum += weight * control);
+                });
+            }
+            controls
+        });
+        let of_control = |j: usize| {
+            let pairs = || zip(&old, &new).skip(j).step_by(m);
+            pairs().map(|(old, new)| (new - old).abs()).sum::<f64>()
+                / pairs().map(|pair| pair.1.abs()).sum::<f64>()
+        };
+        Change { initial, worst, controls: (0..m).map(of_control).fold(0.0, f64::max) }
     }
 
     /// The layout with the walls that cause doubt moved out, if any do.
@@ -245,21 +279,22 @@ impl<'a> Cascade<'a> {
             let turn = if mesh.cells == first_cells {
                 shortest
             } else {
-                (mesh.refinement_change / rough).sqrt().clamp(shortest, 1.0)
+                (mesh.change.initial / rough).sqrt().clamp(shortest, 1.0)
             };
             let is_held = mesh.coverage.escaped() == 0.0;
             let spans = if start.is_some() { mesh.spans.clone() } else { Self::focused(&mesh) };
             let cells = finest / ratio.powi(left);
-            mesh = self.solve_mesh(spans, cells, &mesh.tables.layers, left > 0, turn)?;
+            let finer = self.solve_mesh(spans, cells, &mesh.tables.layers, left > 0, turn)?;
+            let change = self.change(&mesh.tables, &finer);
+            mesh = finer;
             // A coarser mesh's law may have been too rough to show how far the paths go.
             if is_held {
-                let changes = (mesh.refinement_change, mesh.control_change);
                 mesh = self.widen(mesh, 1)?;
-                (mesh.refinement_change, mesh.control_change) = changes;
             }
-            let has_controls = self.plant.is_plain
-                || mesh.control_change <= SETTINGS.control_tolerance * tolerance;
-            if mesh.refinement_change <= tolerance && has_controls {
+            mesh.change = change;
+            let has_controls =
+                self.plant.is_plain || change.controls <= SETTINGS.control_tolerance * tolerance;
+            if change.worst <= tolerance && has_controls {
                 break;
             }
         }

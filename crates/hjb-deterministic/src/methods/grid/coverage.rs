@@ -7,11 +7,12 @@ use std::iter::zip;
 use core_linalg::progress::Cancelled;
 
 use super::chain::{Accuracy, Chain};
+use super::horizon::Tables;
 use super::level::Level;
 use super::probes::heights;
 use super::settings::SETTINGS;
 
-use crate::law::table::mesh::Site;
+use crate::law::table::mesh::{Point, Site};
 
 /// A state is lost if a breach, or a path that never stops paying, makes up this share of its value.
 const LOST_SHARE: f64 = 0.5;
@@ -38,6 +39,11 @@ impl Coverage {
     }
 }
 
+/// What the doubts at the probes are measured against.
+fn sizes(values: &[f64]) -> Vec<f64> {
+    zip(heights(values), values).map(|(height, value)| height.max(value.abs())).collect()
+}
+
 impl<const D: usize> Level<'_, D> {
     fn is_at_wall(&self, site: Site<D>, k: usize, side: usize) -> bool {
         self.scheme.walls[k][side].is_artificial
@@ -50,7 +56,6 @@ impl<const D: usize> Level<'_, D> {
 
     /// Turns the chain into the equations for the doubt. Its paths end at the artificial walls, at a
     /// broken bound and where they stop. `loss` and `source` are added to the other rows.
-    /// values the part of the true ones that is in doubt. The other rows get this loss and source.
     pub fn price_doubts(&mut self, loss: f64, source: impl Fn(usize) -> f64) {
         let (plant, unit, values) = (self.scheme.plant, self.unit(), &self.scheme.field.values);
         let (mut chain, weight) = (std::mem::take(&mut self.chain), SETTINGS.escaped / LOST_SHARE);
@@ -92,15 +97,23 @@ impl<const D: usize> Level<'_, D> {
         Ok(times)
     }
 
-    /// Reads the `doubts` at the probes. If `finds_paths`, or if any escape, it also finds the
+    /// The share of a value of this size that is in doubt at a point.
+    fn share(&self, doubts: &[f64], point: &Point<D>, size: f64) -> f64 {
+        (self.scheme.field.mesh.interpolate(point, |node| doubts[node]) / size).abs().min(1.0)
+    }
+
+    /// That share at each probe.
+    pub fn doubt_shares(&self, doubts: &[f64]) -> Vec<f64> {
+        let probes = zip(&self.points, sizes(&self.probed()));
+        probes.map(|(point, size)| self.share(doubts, point, size)).collect()
+    }
+
+    /// Reads the doubts at the probes. If `finds_paths`, or if any escape, it also finds the
     /// leaks and the visited box from the chain that [`Self::price_doubts`] left.
-    pub fn coverage(&self, doubts: &[f64], finds_paths: bool) -> Result<Coverage, Cancelled> {
+    pub fn coverage(&self, tables: &Tables, finds_paths: bool) -> Result<Coverage, Cancelled> {
         let (mesh, values) = (&self.scheme.field.mesh, self.probed());
-        let sizes: Vec<f64> =
-            zip(heights(&values), &values).map(|(height, value)| height.max(value.abs())).collect();
-        let doubt = |(point, size): (_, f64)| {
-            (mesh.interpolate(point, |node| doubts[node]) / size).abs().min(1.0)
-        };
+        let sizes = sizes(&values);
+        let doubt = |(point, size)| self.share(&tables.doubts, point, size);
         // If most values are diverging, their median says nothing of the rest, so each is measured
         // against itself.
         let shares = zip(&self.points, sizes.iter().copied()).map(doubt);
@@ -114,6 +127,8 @@ impl<const D: usize> Level<'_, D> {
             leaks: vec![[0.0; 2]; D],
             visited: vec![[f64::INFINITY, f64::NEG_INFINITY]; D],
         };
+        zip(&mut coverage.doubts, &tables.worst_shares)
+            .for_each(|(share, worst)| *share = share.max(*worst));
         if !finds_paths && coverage.escaped() == 0.0 {
             return Ok(coverage);
         }
@@ -128,6 +143,16 @@ impl<const D: usize> Level<'_, D> {
                 for side in (0..2).filter(|&side| self.is_at_wall(site, k, side)) {
                     coverage.leaks[k][side] += arrivals[site.node] * self.chain.source[site.node];
                 }
+            }
+        }
+        // If the model changes with the time, the paths may reach walls that the chain at time zero
+        // does not. Then any artificial wall may be the cause of the doubt.
+        let doubt = coverage.doubt();
+        let is_explained =
+            coverage.leaks.iter().flatten().any(|&leak| leak > SETTINGS.wall_share * doubt);
+        if self.scheme.plant.problem.is_time_dependent() && !is_explained {
+            for (leaks, walls) in zip(&mut coverage.leaks, &self.scheme.walls) {
+                *leaks = walls.map(|wall| f64::from(wall.is_artificial) * doubt);
             }
         }
         for (k, [low, high]) in coverage.visited.iter_mut().enumerate() {

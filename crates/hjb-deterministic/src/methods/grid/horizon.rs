@@ -7,12 +7,12 @@ use core_linalg::simd::axpy;
 
 use super::chain::Accuracy;
 use super::level::Level;
-use super::probes::relative_change;
+use super::probes::{Probes, relative_change};
 use super::settings::SETTINGS;
 use crate::law::table::Layer;
 
-/// The most improvements in one time step. Few are needed, as each step starts from the law of the
-/// one after it.
+/// The most improvements in a time step that has nearly settled. Few are needed, as each step starts
+/// from the law of the one after it.
 const IMPROVEMENTS: usize = 8;
 
 /// The tables on one mesh.
@@ -22,7 +22,64 @@ pub(super) struct Tables {
     pub layers: Vec<Layer>,
     /// The part of the value at time zero that is in doubt, at each node.
     pub doubts: Vec<f64>,
+    /// The greatest share of each probe's value that is in doubt at any time. It is empty if there is
+    /// no horizon.
+    pub worst_shares: Vec<f64>,
     pub iteration_change: f64,
+}
+
+/// How fast a value moves away from the final cost, as a power of the time left.
+///
+/// That is one where the value is smooth. It is more where the value is singular at the horizon: if
+/// all wealth must be spent by then, it is the risk aversion. BDF2 takes that power of the time left
+/// as its variable, in which such a value is nearly linear.
+struct Growth<'a> {
+    probes: &'a Probes,
+    finals: Vec<f64>,
+    /// The power near the horizon on the mesh before. It is never exceeded, so that a cost which sets
+    /// in suddenly is not taken for a singularity.
+    most: f64,
+    /// The last time left, and how far the value had moved by then.
+    last: Option<[f64; 2]>,
+    power: f64,
+}
+
+impl<'a> Growth<'a> {
+    /// `guess` has the layers of a coarser mesh at each of its times, or none.
+    fn new(probes: &'a Probes, finals: &[Layer], guess: &[Layer]) -> Self {
+        let (coarse, finals): (Vec<_>, _) =
+            (guess.rchunks(finals.len()).collect(), probes.values(finals));
+        let mut growth = Self { probes, finals, most: SETTINGS.steepest, last: None, power: 1.0 };
+        // The very last steps are too rough to measure it by.
+        let steps = (coarse.len() / 8).max(1);
+        for step in [steps, 2 * steps].into_iter().filter(|&step| step < coarse.len()) {
+            growth.record((step as f64).powf(SETTINGS.time_grading), coarse[step]);
+        }
+        Self { most: growth.power, last: None, ..growth }
+    }
+
+    /// Takes the power from the layers at one more time.
+    fn record(&mut self, left: f64, layers: &[Layer]) {
+        if self.most == 1.0 {
+            return;
+        }
+        let moved: f64 = zip(self.probes.values(layers), &self.finals)
+            .map(|(now, last)| (now - last).abs())
+            .sum();
+        if let Some(last) = self.last.replace([left, moved]) {
+            let power = (moved / last[1]).log(left / last[0]);
+            self.power = if power.is_finite() { power.clamp(1.0, self.most) } else { 1.0 };
+        }
+    }
+
+    /// The weights of BDF2, from the times left now and at the two steps after. The value's rate of
+    /// change is `rate · (now − later − trend · (later − farther))`, and this returns `[rate, trend]`.
+    fn weights(&self, left: [f64; 3]) -> [f64; 2] {
+        let [_, later, farther] = left.map(|each| (each / left[0]).powf(self.power));
+        let ratio = if later > farther { (1.0 - later) / (later - farther) } else { 0.0 };
+        let rate = (1.0 + 2.0 * ratio) / (1.0 + ratio) * self.power / (left[0] * (1.0 - later));
+        [rate, ratio * ratio / (1.0 + 2.0 * ratio)]
+    }
 }
 
 impl<const D: usize> Level<'_, D> {
@@ -44,7 +101,7 @@ impl<const D: usize> Level<'_, D> {
         let (layers, mut doubts) = (self.layers(), vec![0.0; self.chain.loss.len()]);
         self.price_doubts(-self.damping, |_| 0.0);
         self.solve_doubts(&mut doubts)?;
-        Ok(Tables { times: vec![0.0], layers, doubts, iteration_change })
+        Ok(Tables { times: vec![0.0], layers, doubts, worst_shares: Vec::new(), iteration_change })
     }
 
     /// Errors in the doubts are measured against the values, which may span many orders of
@@ -86,6 +143,7 @@ impl<const D: usize> Level<'_, D> {
         end: f64,
         steps: usize,
         guess: &[Layer],
+        probes: &Probes,
         tolerance: f64,
     ) -> Result<Tables, Cancelled> {
         let (plant, regimes) = (self.scheme.plant, self.scheme.plant.regimes.len());
@@ -93,7 +151,7 @@ impl<const D: usize> Level<'_, D> {
             if plant.is_discrete {
                 step as f64
             } else {
-                end * (1.0 - (1.0 - step as f64 / steps as f64).powf(1.5))
+                end * (1.0 - (1.0 - step as f64 / steps as f64).powf(SETTINGS.time_grading))
             }
         };
         self.set_final_values();
@@ -101,12 +159,23 @@ impl<const D: usize> Level<'_, D> {
         let (mut slices, mut iteration_change) = (vec![self.layers()], 0.0);
         let (mut doubts, mut farther) =
             (vec![0.0; self.scheme.field.values.len()], self.scheme.field.values.clone());
+        let mut growth = Growth::new(probes, &slices[0], guess);
+        let mut worst_shares = vec![0.0; self.points.len()];
         for step in (0..steps).rev() {
-            if let Some(layers) = guess.chunks(regimes).nth(step).filter(|_| plant.is_discrete) {
-                self.inherit_controls(layers);
+            let (later, length) = (self.scheme.field.values.clone(), time(step + 1) - time(step));
+            if plant.is_discrete {
+                guess
+                    .chunks(regimes)
+                    .nth(step)
+                    .into_iter()
+                    .for_each(|at| self.inherit_controls(at));
+            } else if let Some(last) = guess.rchunks(regimes).nth(1).filter(|_| step + 1 == steps) {
+                // A final cost can be a poor guess. If it is flat, the effect of a bound spreads by
+                // only a cell in each iteration, which is too slow for any but a coarse mesh.
+                self.inherit_values(last);
+                self.inherit_controls(last);
             }
             self.begin(time(step));
-            let (later, length) = (self.scheme.field.values.clone(), time(step + 1) - time(step));
             if plant.is_discrete {
                 (0..if step + 1 == steps || self.is_coarse { IMPROVEMENTS } else { 3 })
                     .try_for_each(|_| self.improve(None))?;
@@ -116,22 +185,23 @@ impl<const D: usize> Level<'_, D> {
                 let change = self.chain.residual(&doubts);
                 axpy(&mut doubts, 1.0, &change);
             } else {
-                let ratio =
-                    if step + 1 < steps { length / (time(step + 2) - time(step + 1)) } else { 0.0 };
-                let (rate, unit) = ((1.0 + 2.0 * ratio) / (1.0 + ratio) / length, self.unit());
+                let left = [0, 1, 2].map(|ahead| end - time((step + ahead).min(steps)));
+                let ([rate, trend], unit) = (growth.weights(left), self.unit());
                 // BDF2 extrapolates the last step's change. That is capped, because a change as
-                // large as the value is a transient that the steps do not resolve.
-                let trend = |(&later, &farther): (&f64, &f64)| {
-                    let most = 0.5 * (later.abs() + unit);
-                    later
-                        + (ratio * ratio / (1.0 + 2.0 * ratio) * (later - farther))
-                            .clamp(-most, most)
+                // large as the value is a transient that the steps do not resolve, unless the value
+                // is growing from zero.
+                let extrapolated = |(&later, &farther): (&f64, &f64)| {
+                    let change = trend * (later - farther);
+                    let share = if change * later > 0.0 { trend.max(0.5) } else { 0.5 };
+                    let most = share * (later.abs() + unit);
+                    later + change.clamp(-most, most)
                 };
-                let target: Vec<f64> = zip(&later, &farther).map(trend).collect();
+                let target: Vec<f64> = zip(&later, &farther).map(extrapolated).collect();
                 let most = if step + 1 == steps { SETTINGS.iterations } else { IMPROVEMENTS };
                 let change = self.iterate(Some((rate, &target)), |count, change, _| {
-                    count >= 2
-                        && (change <= SETTINGS.iteration_tolerance * tolerance || count == most)
+                    let goal =
+                        if count < most { tolerance } else { tolerance.max(SETTINGS.unsettled) };
+                    count >= 2 && change <= SETTINGS.iteration_tolerance * goal
                 })?;
                 iteration_change =
                     if change <= iteration_change { iteration_change } else { change };
@@ -139,7 +209,11 @@ impl<const D: usize> Level<'_, D> {
                 self.price_doubts(1.0 / length - rate, |node| doubts[node] / length);
                 self.solve_doubts(&mut doubts)?;
             }
-            slices.push(self.layers());
+            let layers = self.layers();
+            growth.record(end - time(step), &layers);
+            slices.push(layers);
+            zip(&mut worst_shares, self.doubt_shares(&doubts))
+                .for_each(|(worst, share)| *worst = share.max(*worst));
             farther = later;
             if iteration_change.is_nan() {
                 break;
@@ -160,6 +234,7 @@ impl<const D: usize> Level<'_, D> {
             times,
             layers: slices.into_iter().rev().flatten().collect(),
             doubts,
+            worst_shares,
             iteration_change,
         })
     }

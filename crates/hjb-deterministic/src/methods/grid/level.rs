@@ -277,12 +277,17 @@ impl<'a, const D: usize> Level<'a, D> {
             self.differentiate(&before, accuracy.unit);
             let now = self.probed();
             let change = relative_change(&last, &now);
-            let falls =
-                |(old, new): (&f64, &f64)| old - new > SETTINGS.front * (new.abs() + accuracy.unit);
+            let falls = || {
+                let pairs = zip(&before, &self.scheme.field.values);
+                pairs.map(|(old, new)| (old - new) / (new.abs() + accuracy.unit))
+            };
             // The border between two basins of attraction moves by only a cell in each iteration.
             let has_fronts = self.is_coarse || !plant.other_equilibria.is_empty();
-            let is_moving =
-                has_fronts && later.is_none() && zip(&before, &self.scheme.field.values).any(falls);
+            let is_moving = match later {
+                None => has_fronts && falls().any(|fall| fall > SETTINGS.front),
+                // What a time step leaves wrong far from the probes reaches them at earlier times.
+                Some(_) => falls().any(|fall| fall.abs() > SETTINGS.unresolved),
+            };
             if change.is_nan()
                 || (is_enough(self.iterations, change, &now)
                     && !is_moving

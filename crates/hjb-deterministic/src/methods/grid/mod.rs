@@ -25,6 +25,7 @@ mod rotation;
 mod scheme;
 mod settings;
 mod solution;
+mod thinning;
 
 use core_linalg::check;
 
@@ -41,6 +42,7 @@ use plant::Plant;
 use probes::Probes;
 use rotation::Rotated;
 use settings::SETTINGS;
+use thinning::Thinning;
 
 /// The grid solver's settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,15 +87,39 @@ fn plant(problem: &Problem) -> Result<Plant<'_>, Error> {
     Ok(plant)
 }
 
-/// The grid's law. An unconverged value is still proposed, because the report will judge it.
-pub(crate) fn propose(problem: &Problem, effort: f64) -> Result<Policy, Error> {
+/// The grid's law, without the nodes that its accuracy does not need. If that takes over `max_size`
+/// bytes, the most accurate one that fits follows it. `is_as_good` judges a smaller law against a
+/// larger.
+///
+/// An unconverged value is still proposed, because the report will judge it.
+pub(crate) fn propose(
+    problem: &Problem,
+    effort: f64,
+    max_size: usize,
+    is_as_good: impl Fn(&Policy, &Policy) -> Result<bool, Error>,
+) -> Result<Vec<Policy>, Error> {
     let solution = match (GridSolver { effort, ..GridSolver::default() }).solve(problem) {
         Err(Error::GridNotConverged { last }) if last.iteration_change.is_finite() => *last,
         result => result?,
     };
-    Ok(solution
-        .table
-        .map_or_else(|| Policy::Grid(solution.value, problem.minimizer().clone()), Policy::Table))
+    let GridSolution { value, table, .. } = solution;
+    let whole =
+        table.map_or_else(|| Policy::Grid(value, problem.minimizer().clone()), Policy::Table);
+    if whole.size() <= SETTINGS.small_table.min(max_size) {
+        return Ok(vec![whole]);
+    }
+    let Some(thinning) = Thinning::of(&whole, problem.region()) else { return Ok(vec![whole]) };
+    let mut size = SETTINGS.small_table;
+    let mut law = thinning.within(thinning.error_at(size).min(SETTINGS.thinning / effort));
+    while law.size() > SETTINGS.large_table.max(size) {
+        let smaller = thinning.within(thinning.error_at(size));
+        if is_as_good(&smaller, &law)? {
+            law = smaller;
+        }
+        size *= SETTINGS.table_growth;
+    }
+    let fitting = (law.size() > max_size).then(|| thinning.within(thinning.error_at(max_size)));
+    Ok([law].into_iter().chain(fitting).collect())
 }
 
 impl GridSolver {
@@ -122,23 +148,15 @@ impl GridSolver {
             Cascade::new(other.as_ref().unwrap_or(&plant), self.effort, self.second_order)?;
         let layers = start.map(GridSolution::layers);
         let start = start.and_then(|start| start.layout.as_ref()).zip(layers.as_deref());
-        let MeshSolution {
-            spans,
-            cells,
-            tables,
-            coverage,
-            refinement_change,
-            iterations,
-            sweeps,
-            ..
-        } = cascade.solve(start.map(|((spans, cells), layers)| (&spans[..], *cells, layers)))?;
+        let MeshSolution { spans, cells, tables, coverage, change, iterations, sweeps, .. } =
+            cascade.solve(start.map(|((spans, cells), layers)| (&spans[..], *cells, layers)))?;
         let (value, spans) = match (&rotated, tables.layers[0].value.clone()) {
             (Some(rotated), value) => rotated.restore(&plant, value, &spans, cells),
             (None, value) => (value, spans),
         };
         let mut solution = GridSolution {
             value,
-            refinement_change,
+            refinement_change: change.worst,
             tolerance: cascade.sizes.tolerance,
             iteration_change: tables.iteration_change,
             escaped: coverage.escaped(),
@@ -158,7 +176,7 @@ impl GridSolver {
             });
         }
         let is_answer = solution.iteration_change <= SETTINGS.unsettled
-            && refinement_change <= SETTINGS.unresolved
+            && change.initial <= SETTINGS.unresolved
             && solution.escaped <= SETTINGS.lost;
         if !is_answer {
             return Err(Error::GridNotConverged { last: Box::new(solution) });

@@ -5,6 +5,7 @@ use faer::Mat;
 use super::plant::{Plant, median};
 use super::settings::SETTINGS;
 use crate::batch;
+use crate::law::table::Layer;
 
 /// A box's corners and random states of the region, within the bounds. They take the regimes in turn.
 pub(super) struct Probes {
@@ -29,6 +30,11 @@ impl Probes {
 
     pub fn rows(&self) -> Mat<f64> {
         Mat::from_fn(self.states.len(), self.states[0].len(), |s, k| self.states[s][k])
+    }
+
+    /// The value at each, from a layer for each regime.
+    pub fn values(&self, layers: &[Layer]) -> Vec<f64> {
+        self.iter().map(|(regime, state)| layers[regime].value.value(state)).collect()
     }
 
     /// Each one's regime and state.

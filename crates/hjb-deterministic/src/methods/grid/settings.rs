@@ -29,8 +29,16 @@ pub(super) struct Settings {
     pub points: f64,
     /// The range of those points, in standard deviations.
     pub farthest_draw: f64,
-    /// The most time steps in continuous time. They are of second order, so more gain little.
-    pub time_steps: usize,
+    /// The time steps for each cell of an axis, in continuous time. Each mesh shortens the steps with
+    /// the cells, so that the change between meshes shows the errors of both.
+    pub steps_per_cell: f64,
+    /// The time left is this power of the steps left. A value may be singular at the horizon, as when
+    /// all wealth must be spent by then, and its error is then in proportion to the last step.
+    pub time_grading: f64,
+    /// The highest power of the time left that the time steps are fitted to.
+    pub steepest: f64,
+    /// Changes are averaged over each of this many equal parts of a horizon, and the worst counts.
+    pub periods: usize,
     /// The number of states of the region at which changes are measured.
     pub probes: usize,
 
@@ -127,7 +135,16 @@ pub(super) struct Settings {
 
     /// Tabulated controls are refined until they change by this many times the value's tolerance.
     pub control_tolerance: f64,
-    /// The solver fails if the value changed by more than `unresolved` from the mesh before, or by more
+    /// A law's table drops the nodes and times that interpolation gives to within this relative error
+    /// at unit effort. The law's cost is of second order in it.
+    pub thinning: f64,
+    /// By default no table is thinned to fewer than this many bytes, since little would be gained.
+    pub small_table: usize,
+    /// If a table still takes over this many bytes, it is worth simulating smaller ones. Each is
+    /// `table_growth` times the size of the one before.
+    pub large_table: usize,
+    pub table_growth: usize,
+    /// The solver fails if the value at time zero changed by more than `unresolved` from the mesh before, or by more
     /// than `unsettled` in the last iteration, or if over the share `lost` of the paths escape.
     pub unresolved: f64,
     pub unsettled: f64,
@@ -145,7 +162,10 @@ pub(super) const SETTINGS: Settings = Settings {
     node_outcomes: 1.5e7,
     points: 4.0,
     farthest_draw: 4.4,
-    time_steps: 256,
+    steps_per_cell: 0.5,
+    time_grading: 2.0,
+    steepest: 16.0,
+    periods: 16,
     probes: 512,
     flare: 10.0,
     grading: 6.0,
@@ -187,6 +207,10 @@ pub(super) const SETTINGS: Settings = Settings {
     idling: 10.0,
     idle_cells: 8.0,
     control_tolerance: 4.0,
+    thinning: 5e-4,
+    small_table: 200_000,
+    large_table: 1_500_000,
+    table_growth: 3,
     unresolved: 0.1,
     unsettled: 0.01,
     lost: 0.9,

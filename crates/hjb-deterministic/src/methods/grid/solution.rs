@@ -28,7 +28,8 @@ pub struct GridSolution {
     /// The value and its gradient, at time zero and in the first regime. It is a cost, so it is the
     /// negative of a reward.
     pub value: ValueGrid,
-    /// The relative change of the value from the mesh before: an estimate of its error. States
+    /// The relative change of the value from the mesh before: an estimate of its error. With a
+    /// horizon it is that at time zero or over a sixteenth of the horizon, whichever is worst. States
     /// whose paths escape are left out.
     pub refinement_change: f64,
     /// The change that was sought. The nodes may run out first: see [`Self::meets_tolerance`].

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 _SOLVER = _native.hjb.GRID_SOLVER
 
+# A value with a kink often misses the tolerance but is still good, so only a larger miss warns.
+_ROUGH = 0.01
+
 
 class GridSolution:
     """A value function on a grid, its law, and the evidence for it.
@@ -33,12 +36,13 @@ class GridSolution:
         axes: The nodes along each state. They are closest where the paths go, and near bounds.
         values: The value at each node, at time zero. Several regimes add a first axis.
         refinement_change: The value's relative change from the grid before, which estimates its
-            error. States whose paths escape are left out.
+            error. With a horizon it is that at time zero or over a sixteenth of the horizon,
+            whichever is worst. States whose paths escape are left out.
         tolerance: The change that was sought.
         meets_tolerance: Whether that was reached before the nodes ran out, with no path lost.
         iteration_change: The value's relative change in the last policy iteration.
-        escaped: The share of the paths from the region that no grid could hold. The value is
-            unreliable where they start.
+        escaped: The share of the paths from the region, at any time, that no grid could hold. The
+            value is unreliable where they start.
         iterations: The policy iterations on the last grid.
         sweeps: The sweeps over it.
     """
@@ -65,7 +69,8 @@ class GridSolution:
 
     def __repr__(self) -> str:
         reached = f"refinement_change={self.refinement_change:.2g}, tolerance={self.tolerance:.2g}"
-        return f"GridSolution(shape={self.values.shape}, {reached}, escaped={self.escaped:.2g})"
+        verdict = f"meets_tolerance={self.meets_tolerance}, escaped={self.escaped:.2g}"
+        return f"GridSolution(shape={self.values.shape}, {reached}, {verdict})"
 
     def _shaped(self, nodes: Array) -> Array:
         regimes = nodes.reshape(-1, *map(len, self.axes))
@@ -148,7 +153,8 @@ def solve_grid(
             `last` is a `GridSolution`.
 
     Warns:
-        LawWarning: Some paths escape, so the value is unreliable where they start.
+        LawWarning: Some paths escape, so the value is unreliable where they start. Or the nodes ran
+            out while the value still changed by over 1%.
     """
     native = expect("problem", problem, Problem)._native
     earlier = None if start is None else expect("start", start, GridSolution)._native
@@ -158,4 +164,11 @@ def solve_grid(
     if grid.escaped > 0:
         lost = f"no grid holds {grid.escaped:.1%} of the paths from the region"
         warnings.warn(f"{lost}: the value is unreliable where they start", LawWarning, stacklevel=2)
+    if grid.refinement_change > max(_ROUGH, grid.tolerance):
+        warnings.warn(
+            f"the value changed by {grid.refinement_change:.1%} from the grid before, and may be "
+            "as far off: raise the effort, or shrink the region",
+            LawWarning,
+            stacklevel=2,
+        )
     return grid
