@@ -308,6 +308,7 @@ impl<'a> Judge<'a> {
             bound,
             value_error,
             smoothed: false,
+            maximizes: problem.sign() < 0.0,
             equilibrium_attracts: frame.decay.is_some(),
             drift_is_best: returning.is_some_and(|share| {
                 share < 0.5 || !drifting().any(|s| is_beaten(s, POOR_GAPS[0]))

@@ -131,6 +131,9 @@ pub struct Report {
     /// control or flat at the equilibrium.
     #[serde(default)]
     pub smoothed: bool,
+    /// Whether the mean costs are rewards.
+    #[serde(default)]
+    pub(crate) maximizes: bool,
     /// Whether the optimal law draws nearby states to an equilibrium. If not, drift is expected.
     pub equilibrium_attracts: bool,
     /// Whether plans from the drifting states show that drift is no dearer than return.
@@ -221,14 +224,20 @@ impl Report {
     }
 }
 
+impl Tally {
+    /// In words, with this `name` for the cost.
+    fn described(&self, name: &str) -> String {
+        let Self { stabilized, drifting, lost, mean_cost, standard_error } = self;
+        let error = standard_error.map_or(String::new(), |error| format!(" ± {error:.1e}"));
+        format!(
+            "{stabilized} stabilised, {drifting} drifting, {lost} lost; mean {name} {mean_cost:.4e}{error}"
+        )
+    }
+}
+
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { stabilized, drifting, lost, mean_cost, standard_error } = self;
-        write!(
-            f,
-            "{stabilized} stabilised, {drifting} drifting, {lost} lost; mean cost {mean_cost:.4e}"
-        )?;
-        standard_error.map_or(Ok(()), |error| write!(f, " ± {error:.1e}"))
+        f.write_str(&self.described("cost"))
     }
 }
 
@@ -237,9 +246,10 @@ impl fmt::Display for Report {
         self.warnings().iter().try_for_each(|warning| writeln!(f, "WARNING: {warning}"))?;
         let (method, kilobytes) = (self.method.name(), self.size.div_ceil(1000));
         writeln!(f, "{method} law, tested from {} fresh states; {kilobytes} kB in C", self.states)?;
-        writeln!(f, "  law: {}", self.law)?;
+        let name = if self.maximizes { "reward" } else { "cost" };
+        writeln!(f, "  law: {}", self.law.described(name))?;
         if let Some(lqr) = self.lqr {
-            writeln!(f, "  LQR: {lqr}")?;
+            writeln!(f, "  LQR: {}", lqr.described(name))?;
         }
         if let Some(ratio) = self.cost_ratio {
             writeln!(f, "  cost against LQR, where both hold: {ratio:.4}")?;

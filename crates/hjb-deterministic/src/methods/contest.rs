@@ -3,9 +3,10 @@
 use core_linalg::progress::Cancelled;
 use faer::Mat;
 
+use super::excess;
 use crate::evidence::course::{BLOCK, Course};
 use crate::evidence::fate::{Outcome, mean, regret};
-use crate::evidence::judge::value_error;
+use crate::evidence::judge::{value_error, values};
 use crate::evidence::starts::{COMPARISON, Starts};
 use crate::law::{Breach, Method, Policy};
 
@@ -27,6 +28,8 @@ pub struct Entry {
     pub policy: Policy,
     pub outcomes: Vec<Outcome>,
     value_error: f64,
+    /// Its value at each start, if the paths have noise.
+    values: Option<Vec<f64>>,
 }
 
 impl Entry {
@@ -49,7 +52,16 @@ impl Entry {
         } else {
             SETTINGS.size * (is_table(holder) - is_table(self)) - SETTINGS.tie
         };
-        regret(&self.outcomes, &holder.outcomes) + self.penalty() - holder.penalty() < margin
+        // The mean logarithm over noisy paths is not that of the expected cost, and would favour risk.
+        let expected = holder
+            .values
+            .as_ref()
+            .map(|values| excess::of(&self.outcomes, &holder.outcomes, values)[0]);
+        let regret = match expected.filter(|excess| !excess.is_nan()) {
+            Some(excess) => excess.abs().ln_1p().copysign(excess),
+            None => regret(&self.outcomes, &holder.outcomes),
+        };
+        regret + self.penalty() - holder.penalty() < margin
     }
 }
 
@@ -74,8 +86,10 @@ impl<'a> Contest<'a> {
     pub fn enter(&mut self, policy: Policy) -> Result<bool, Cancelled> {
         let outcomes = self.course.costs(&policy, self.cases.as_ref(), self.seed)?;
         let value_error = value_error(self.course, &policy, self.cases.as_ref(), &outcomes);
-        let value_error = value_error.filter(|_| self.course.frame.problem.sources() == 0);
-        let entry = Entry { policy, outcomes, value_error: value_error.unwrap_or(0.0) };
+        let is_noisy = self.course.frame.problem.sources() > 0;
+        let value_error = value_error.filter(|_| !is_noisy).unwrap_or(0.0);
+        let values = is_noisy.then(|| values(&policy, self.cases.as_ref()));
+        let entry = Entry { policy, outcomes, value_error, values };
         let wins = self.best.as_ref().is_none_or(|holder| entry.beats(holder));
         if wins {
             self.best = Some(entry);

@@ -2,6 +2,7 @@
 
 mod contest;
 mod descent;
+mod excess;
 pub mod grid;
 pub mod imitation;
 mod neural;

@@ -6,17 +6,18 @@ use core_linalg::check;
 
 use super::contest::Contest;
 use super::descent;
+use super::excess;
 use super::grid::{self, MAX_STATES};
 use super::imitation;
 use super::ridges;
 use super::rollout;
 use super::stand_in::StandIn;
 use crate::evidence::course::{Care, Course};
-use crate::evidence::fate::{Fate, mean};
-use crate::evidence::judge::{self, Judge, Route, Verdict};
-use crate::evidence::starts::{COMPARISON, REPORT, Starts};
+use crate::evidence::fate::Fate;
+use crate::evidence::judge::{Judge, Route, Verdict};
+use crate::evidence::starts::{REPORT, Starts};
 use crate::law::report::{POOR_GAPS, POOR_VALUE};
-use crate::law::{Basis, Breach, Gap, Law, Method, Policy};
+use crate::law::{Basis, Gap, Law, Method, Policy};
 use crate::local::frame::Frame;
 use crate::plan::Start;
 use crate::{Error, Feature, Problem};
@@ -39,13 +40,6 @@ struct Settings {
     near: f64,
     /// A smaller table is as good as a larger if its cost is higher by at most this share.
     as_good: f64,
-    /// The paths on which laws of different sizes are compared.
-    paths: usize,
-    /// In that comparison no start's value counts as less than this share of the mean cost.
-    floor: f64,
-    /// A path adds to its standard error as if its cost differed by at most this many times the usual
-    /// one. Otherwise one ruinous path would make any difference look like chance.
-    outlier: f64,
 }
 
 const SETTINGS: Settings = Settings {
@@ -58,9 +52,6 @@ const SETTINGS: Settings = Settings {
     many: 12,
     near: 0.1,
     as_good: 5e-4,
-    paths: 256,
-    floor: 0.01,
-    outlier: 10.0,
 };
 
 /// Finds a near-optimal feedback law with the default [`Solver`].
@@ -207,7 +198,8 @@ impl Search<'_> {
                 Ok(regulators.into_iter().map(|local| Policy::lqr(problem, local, 1.0)).collect())
             }
             Attempt::Grid => grid::propose(problem, effort, self.max_size(), |small, large| {
-                Ok(self.excess(small, large)?[1] <= SETTINGS.as_good / effort)
+                Ok(excess::between(self.course, self.starts, small, large)?[1]
+                    <= SETTINGS.as_good / effort)
             }),
             Attempt::Paths => Ok(vec![descent::propose(self.course, self.starts, effort)?]),
             Attempt::Plans => {
@@ -282,55 +274,12 @@ impl Search<'_> {
     fn find_sacrifice(&self) -> Result<Option<(usize, f64)>, Error> {
         let Some(best) = &self.contest.best else { return Ok(None) };
         for large in &self.oversized {
-            let [least, _] = self.excess(&best.policy, large)?;
+            let [least, _] = excess::between(self.course, self.starts, &best.policy, large)?;
             if least > POOR_GAPS[0] {
                 return Ok(Some((large.size(), least)));
             }
         }
         Ok(None)
-    }
-
-    /// The least and the most by which the mean cost of one law exceeds another's, as a share of it,
-    /// to two standard errors. The most is infinite if only the first law fails from some state.
-    fn excess(&self, small: &Policy, large: &Policy) -> Result<[f64; 2], Error> {
-        let cases = self.starts.cases(SETTINGS.paths, COMPARISON);
-        let follow = |policy: &Policy| {
-            self.course.costs(policy, cases.as_ref(), self.starts.seed(COMPARISON))
-        };
-        let [paths, others] = match (small, large) {
-            // Under noise a law's gradient is its control variate. That of a thinned table is rough,
-            // and would add more variance than the two laws' common draws leave.
-            (Policy::Table(small), Policy::Table(large)) => {
-                [small, large].map(|table| follow(&Policy::Table(table.without_gradient())))
-            }
-            _ => [small, large].map(follow),
-        };
-        let (paths, others) = (paths?, others?);
-        let pairs = || zip(&paths, &others);
-        let sound = others.iter().filter(|other| other.is_sound());
-        // Each start counts relative to its value, so that the dearest few do not decide. Its path's
-        // own cost would not do, as that would favour a law that takes risks.
-        let floor = SETTINGS.floor * mean(sound.map(|other| other.stake)).unwrap_or(0.0);
-        let (changes, stakes): (Vec<f64>, Vec<f64>) =
-            zip(pairs(), judge::values(large, cases.as_ref()))
-                .filter(|((path, other), _)| path.is_held() && other.is_sound())
-                .map(|((path, other), value)| {
-                    let size = value.abs() + floor;
-                    ((path.cost - other.cost) / size, other.stake / size)
-                })
-                .unzip();
-        let (count, stake) = (changes.len() as f64, stakes.iter().sum::<f64>());
-        let excess = changes.iter().sum::<f64>() / stake;
-        let deviation =
-            |change: &f64| (count * change / stake - excess).abs().min(SETTINGS.outlier);
-        let margin = 2.0
-            * changes.iter().map(|change| deviation(change).powi(2)).sum::<f64>().sqrt()
-            / count;
-        // A path that just keeps a limit under one law may just break it under the other.
-        let fails_alone = pairs().any(|(path, other)| {
-            other.is_sound() && (!path.is_held() || path.breach > 2.0 * Breach::TOLERANCE)
-        });
-        Ok([excess - margin, if fails_alone { f64::INFINITY } else { excess + margin }])
     }
 
     /// Whether the best law so far leaves enough to gain for the `next` attempt to be made.

@@ -114,10 +114,12 @@ fn the_gradient_iteration_takes_any_settings_states_and_bytes() {
             ..FIELD()
         };
         let (field, x) = (solver.solve(&problem)?, spoil.matrix(x.as_ref()));
-        Ok::<_, Error>((field.control(x.as_ref())?, field.value(x.as_ref())?))
+        Ok::<_, Error>((field.control_rows(x.as_ref())?, field.value_rows(x.as_ref())?))
     });
     let bytes = FIELD().solve(&problem).unwrap().to_bytes().unwrap();
-    hostile::files(&bytes, |bytes| GradientField::from_bytes(&problem, bytes)?.value(x.as_ref()));
+    hostile::files(&bytes, |bytes| {
+        GradientField::from_bytes(&problem, bytes)?.value_rows(x.as_ref())
+    });
 }
 
 #[test]

@@ -26,9 +26,9 @@ proptest! {
         let solver = ValueGradientSolver { points: 24, start: Start::Zero, ..Default::default() };
         let field = solver.solve(&scalar(cube(1, 1.0, 1), drift, rate, noise)).unwrap();
         let (x, curvature) = (mat![[0.8]], scalar_curvature(drift, rate));
-        prop_assert!((field.control(x.as_ref()).unwrap()[(0, 0)] / (0.8 * curvature) + 1.0).abs() < 5e-3);
+        prop_assert!((field.control_rows(x.as_ref()).unwrap()[(0, 0)] / (0.8 * curvature) + 1.0).abs() < 5e-3);
         let value = 0.5 * curvature * (0.64 + noise * noise / rate);
-        prop_assert!((field.value(x.as_ref()).unwrap()[0] / value - 1.0).abs() < 0.02);
+        prop_assert!((field.value_rows(x.as_ref()).unwrap()[0] / value - 1.0).abs() < 0.02);
     }
 
     #[test]
@@ -55,7 +55,7 @@ fn the_kernel_iteration_couples_components_as_riccati_does() {
     let solver =
         ValueGradientSolver { points: 24, paths: 2, start: Start::Zero, ..Default::default() };
     let identity = mat![[1.0, 0.0], [0.0, 1.0]];
-    let found = solver.solve(&problem).unwrap().gradient(identity.as_ref()).unwrap();
+    let found = solver.solve(&problem).unwrap().gradient_rows(identity.as_ref()).unwrap();
     assert!((found - &problem.linearization().unwrap().curvature).norm_max() < 0.02);
 }
 
@@ -63,7 +63,7 @@ fn the_kernel_iteration_couples_components_as_riccati_does() {
 fn the_kernel_iteration_sees_the_laplacian_of_a_nonlinear_value() {
     let field = ValueGradientSolver::default().solve(&plants::ring(cube(1, 1.5, 1), 0.8)).unwrap();
     for x in [-1.2, 0.5, 1.0f64] {
-        let found = field.gradient(mat![[x]].as_ref()).unwrap()[(0, 0)];
+        let found = field.gradient_rows(mat![[x]].as_ref()).unwrap()[(0, 0)];
         assert!((found / (2.0 * x.sinh()) - 1.0).abs() < 0.025, "{found} at {x}");
     }
 }

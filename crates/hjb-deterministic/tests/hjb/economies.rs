@@ -38,7 +38,7 @@ proptest! {
         let held = premium / (aversion * volatility * volatility);
         let eaten = (0.05 + (aversion - 1.0) * (rate + 0.5 * premium * held)) / aversion;
         let (grid, wealth) = (solve(&problem, 0.1), mat![[0.5 * unit], [2.0 * unit], [5.0 * unit]]);
-        let (controls, values) = (grid.controls(&problem, wealth.as_ref()).unwrap(), grid.values(wealth.as_ref()).unwrap());
+        let (controls, values) = (grid.control_rows(&problem, wealth.as_ref()).unwrap(), grid.value_rows(wealth.as_ref()).unwrap());
         for (s, w) in wealth.col(0).iter().enumerate() {
             assert_close(controls[(s, 0)] / (eaten * w), 1.0, 5e-3);
             assert_close(controls[(s, 1)] / (held * w), 1.0, 5e-3);
@@ -62,7 +62,7 @@ proptest! {
         prop_assert!(cell < 0.03 * edge);
         let sides = mat![[edge - cell], [edge + cell], [1.0], [2.0]];
         prop_assert_eq!(grid.stops(sides.as_ref()).unwrap(), [true, false, false, false]);
-        for (x, found) in prices.col(0).iter().zip(grid.values(prices.as_ref()).unwrap()) {
+        for (x, found) in prices.col(0).iter().zip(grid.value_rows(prices.as_ref()).unwrap()) {
             assert_close(found, if *x < edge { 1.0 - x } else { (1.0 - edge) * (x / edge).powf(-power) }, 5e-5);
         }
     }
@@ -91,7 +91,8 @@ fn a_cake_is_eaten_at_the_rate_of_impatience() {
     let stepping =
         builder.clock(Clock::Discrete).discount(0.95).trace(|w, c| [w[0] - c[0]], |_, c| c[0].ln());
     for problem in [flowing.unwrap(), stepping.unwrap()] {
-        let eaten = solve(&problem, 0.2).controls(&problem, mat![[0.5], [5.0]].as_ref()).unwrap();
+        let eaten =
+            solve(&problem, 0.2).control_rows(&problem, mat![[0.5], [5.0]].as_ref()).unwrap();
         assert_close(eaten[(0, 0)] / 0.025, 1.0, 2e-3);
         assert_close(eaten[(1, 0)] / 0.25, 1.0, 2e-3);
     }
@@ -107,17 +108,17 @@ fn a_deadline_gives_the_riccati_flow() {
     for time in [0.0, 0.7, 1.9] {
         let (times, left) = ([time], 2.0f64 - time);
         assert_close(
-            grid.values(at_time(&x, &times)).unwrap()[0],
+            grid.value_rows(at_time(&x, &times)).unwrap()[0],
             0.64 * left.tanh() + 0.25 * left.cosh().ln(),
             1e-3,
         );
         assert_close(
-            grid.controls(&problem, at_time(&x, &times)).unwrap()[(0, 0)],
+            grid.control_rows(&problem, at_time(&x, &times)).unwrap()[(0, 0)],
             -0.8 * left.tanh(),
             1e-3,
         );
     }
-    assert!(grid.values(x.as_ref()).is_err() && grid.values(at_time(&x, &[2.1])).is_err());
+    assert!(grid.value_rows(x.as_ref()).is_err() && grid.value_rows(at_time(&x, &[2.1])).is_err());
 }
 
 #[test]
@@ -131,7 +132,7 @@ fn a_life_cycle_spreads_its_wealth_over_the_steps_left() {
     let (grid, wealth) = (solve(&problem, 0.1), mat![[1.0]]);
     for step in 0..6 {
         let weights = f64::from(1 + (step + 1..=6).sum::<i32>());
-        let eaten = grid.controls(&problem, at_time(&wealth, &[step.into()])).unwrap()[(0, 0)];
+        let eaten = grid.control_rows(&problem, at_time(&wealth, &[step.into()])).unwrap()[(0, 0)];
         assert_close(eaten * weights / f64::from(step + 1), 1.0, 2e-3);
     }
 }
@@ -146,7 +147,7 @@ fn a_fixed_cost_gives_an_order_up_to_a_level() {
     .trace(|x, a| [x[0] + a[0] - 1.0], |x, a| 5.0 * a[0].gt(0.0) + 0.4 * (x[0] + a[0] - 1.0))
     .unwrap();
     let grid = solve(&problem, 0.1);
-    let orders = grid.controls(&problem, mat![[0.3], [2.5]].as_ref()).unwrap();
+    let orders = grid.control_rows(&problem, mat![[0.3], [2.5]].as_ref()).unwrap();
     assert_close(orders[(0, 0)], 4.7, 0.1);
     assert_close(orders[(1, 0)], 0.0, 1e-9);
 }
@@ -182,10 +183,10 @@ fn a_speed_limit_holds_exactly() {
     let grid = solve(&problem, 0.25);
     // Along the limit the value falls by the running cost, x² + 1/4, at the speed 1/2.
     let cruising = mat![[2.0, -0.5], [1.5, -0.5]];
-    let values = grid.values(cruising.as_ref()).unwrap();
+    let values = grid.value_rows(cruising.as_ref()).unwrap();
     assert_close(values[0] - values[1], 2.0 * (8.0 - 3.375) / 3.0 + 0.25, 5e-3);
     assert!(
-        grid.controls(&problem, cruising.as_ref())
+        grid.control_rows(&problem, cruising.as_ref())
             .unwrap()
             .col(0)
             .iter()
@@ -207,12 +208,14 @@ fn regimes_solve_the_coupled_riccati_equations() {
         curvatures[i] = half + (half * half + 1.0 + rate * curvatures[1 - i]).sqrt();
     }
     let (grid, states) = (solve(&problem, 0.1), mat![[0.9], [0.9]]);
-    let controls = grid
-        .controls(&problem, Rows { parameters: Some(growths.as_ref()), ..states.as_ref().into() });
+    let controls = grid.control_rows(
+        &problem,
+        Rows { parameters: Some(growths.as_ref()), ..states.as_ref().into() },
+    );
     (0..2)
         .for_each(|i| assert_close(controls.as_ref().unwrap()[(i, 0)], -0.9 * curvatures[i], 1e-3));
     assert!(
-        grid.values(Rows { parameters: Some(mat![[0.0]].as_ref()), ..states.as_ref().into() })
+        grid.value_rows(Rows { parameters: Some(mat![[0.0]].as_ref()), ..states.as_ref().into() })
             .is_err()
     );
 }

@@ -341,14 +341,14 @@ fn far_outliers_do_not_blur_the_rest() {
     let builder = Problem::builder(Region::samples(rows.as_ref()).unwrap(), 1).equilibrium(&[0.0]);
     let problem = builder.trace(|x, a| [drift(x) + a[0]], cost);
     let grid = solve(&problem.unwrap(), 0.1);
-    for (x, found) in rows.col(0).iter().zip(grid.values_at(rows.as_ref()).unwrap()) {
+    for (x, found) in rows.col(0).iter().zip(grid.value_rows(rows.as_ref()).unwrap()) {
         let exact = 0.5 * x * x + 0.25 * x.sin().powi(2);
         assert_close(found, exact, 2e-3 * exact + 1e-5);
     }
     let call = |x: &f64| format!("slope((double[]){{{x:?}}}, g); printf(\"%.17g\\n\", g[0]);");
     let body = format!("double g[1]; {}", rows.col(0).iter().map(call).collect::<String>());
     let (c, rust) =
-        (run_c(&grid.to_c("slope").unwrap(), &body), grid.gradients_at(rows.as_ref()).unwrap());
+        (run_c(&grid.to_c("slope").unwrap(), &body), grid.gradient_rows(rows.as_ref()).unwrap());
     (0..40).for_each(|s| assert_close(c[s][0], rust[(s, 0)], 1e-8));
 }
 

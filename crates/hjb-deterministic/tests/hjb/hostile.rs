@@ -64,7 +64,7 @@ fn problems() {
 
 fn read(grid: &GridSolution, x: &Mat<f64>) -> Result<(Vec<f64>, Mat<f64>), Error> {
     grid.value.to_c("slope")?;
-    Ok((grid.value.values_at(x.as_ref())?, grid.value.gradients_at(x.as_ref())?))
+    Ok((grid.value.value_rows(x.as_ref())?, grid.value.gradient_rows(x.as_ref())?))
 }
 
 /// Samples, of which the last is far out.
@@ -118,8 +118,8 @@ fn read_regimes(
         times: Some(&[spoil.number(0.0)]),
     };
     grid.stops(rows)?;
-    grid.gradients(rows)?;
-    Ok((grid.values(rows)?, grid.controls(problem, rows)?))
+    grid.gradient_rows(rows)?;
+    Ok((grid.value_rows(rows)?, grid.control_rows(problem, rows)?))
 }
 
 #[test]
@@ -159,8 +159,9 @@ fn saved_minimizers() {
 
 fn use_iterate(iterate: &Iterate, x: &Mat<f64>) -> Result<impl std::fmt::Debug + use<>, Error> {
     let x = x.as_ref();
-    let vectors = [iterate.gradient(x)?, iterate.control(x)?, iterate.mapped_gradient(x)?];
-    Ok((vectors, iterate.value(x)?, iterate.printed_value(x)?))
+    let vectors =
+        [iterate.gradient_rows(x)?, iterate.control_rows(x)?, iterate.mapped_gradient(x)?];
+    Ok((vectors, iterate.value_rows(x)?, iterate.printed_value(x)?))
 }
 
 #[test]

@@ -33,7 +33,7 @@ proptest! {
         for method in METHODS {
             for control_update in [ControlUpdate::Minimize, ControlUpdate::GradientStep] {
                 let solution = Iteration { control_update, ..linear_iteration(method) }.solve(&problem).unwrap();
-                let error = (solution.iterate.gradient(x.as_ref()).unwrap() - &expected).norm_max();
+                let error = (solution.iterate.gradient_rows(x.as_ref()).unwrap() - &expected).norm_max();
                 prop_assert!(error < 1e-5 * curvature.norm_max(), "{:?}: {}", method, error);
             }
         }
@@ -63,8 +63,8 @@ fn each_approximator_finds_a_value_that_no_polynomial_equals() {
             );
             for s in 0..4 {
                 let state: f64 = x[(s, 0)];
-                assert_close(iterate.control(x).unwrap()[(s, 0)], -state.sinh(), tolerance);
-                assert_close(iterate.value(x).unwrap()[s], state.cosh() - 1.0, 2e-5);
+                assert_close(iterate.control_rows(x).unwrap()[(s, 0)], -state.sinh(), tolerance);
+                assert_close(iterate.value_rows(x).unwrap()[s], state.cosh() - 1.0, 2e-5);
                 assert_close(iterate.printed_value(x).unwrap()[s], state.cosh() - 1.0, tolerance);
             }
         }
@@ -78,7 +78,7 @@ fn policy_iteration_is_newtons_method_and_needs_no_discount() {
         let (mut steps, mut p) = (linear_iteration(Method::Policy).steps(&problem).unwrap(), 0.0);
         for _ in 0..3 {
             p = (1.0 + b * b * p * p) / (2.0 * (decay + b * b * p));
-            assert_close(steps.step().unwrap().gradient(mat![[1.0]].as_ref()).unwrap()[(0, 0)] / p, 1.0, 5e-5);
+            assert_close(steps.step().unwrap().gradient_rows(mat![[1.0]].as_ref()).unwrap()[(0, 0)] / p, 1.0, 5e-5);
         }
         prop_assert!(steps.iterate().printed_value(mat![[1.0]].as_ref()).is_err());
     });
@@ -92,7 +92,7 @@ fn a_stiff_plant_and_a_region_of_one_row_recover_the_riccati_solution() {
         let settings =
             Iteration { start: Start::Regulator, ..linear_iteration(Method::PolicyGradient) };
         let found =
-            settings.solve(&problem).unwrap().iterate.gradient(Mat::identity(2, 2).as_ref());
+            settings.solve(&problem).unwrap().iterate.gradient_rows(Mat::identity(2, 2).as_ref());
         assert!((found.unwrap() - &curvature).norm_max() < 1e-4 * curvature.norm_max());
     }
 }
@@ -119,7 +119,7 @@ fn damping_rescues_an_oscillating_value_gradient_iteration() {
     );
     let damped = Iteration { damping: 0.5, ..printed }.solve(&problem).unwrap();
     assert_close(
-        damped.iterate.gradient(mat![[1.0]].as_ref()).unwrap()[(0, 0)],
+        damped.iterate.gradient_rows(mat![[1.0]].as_ref()).unwrap()[(0, 0)],
         curvature[(0, 0)],
         1e-5,
     );
@@ -145,7 +145,7 @@ fn the_gradient_step_respects_the_bounds() {
         let (problem, _) = plants::linear(builder.control_bounds(&[-bound], &[bound]), &mat![[-1.0]], &mat![[1.0]]);
         let settings = Iteration { control_update: ControlUpdate::GradientStep, ..Iteration::default() };
         let mut steps = settings.steps(&problem).unwrap();
-        let law = steps.step().unwrap().control(mat![[-30.0], [2.0], [x]].as_ref()).unwrap();
+        let law = steps.step().unwrap().control_rows(mat![[-30.0], [2.0], [x]].as_ref()).unwrap();
         prop_assert!(law[(0, 0)] == bound && law[(2, 0)].abs() <= bound);
         assert_close(law[(1, 0)], -bound, 0.02);
     });

@@ -103,9 +103,9 @@ proptest! {
         let solution = method.solve(&problem).unwrap();
         prop_assert!(solution.gradient_error < 5e-3, "{}", solution.gradient_error);
         let (x, mut steps) = (rows(&problem, 16), method.steps(&problem).unwrap());
-        let limit = solution.iterate.gradient(x.as_ref()).unwrap();
+        let limit = solution.iterate.gradient_rows(x.as_ref()).unwrap();
         for k in 1..=4 {
-            let error = ratio(steps.step().unwrap().gradient(x.as_ref()).unwrap() - &limit, &x);
+            let error = ratio(steps.step().unwrap().gradient_rows(x.as_ref()).unwrap() - &limit, &x);
             prop_assert!(error <= 2.0 * certificate.growth * certificate.contraction.powi(k));
         }
     }

@@ -60,7 +60,7 @@ impl PyGrid {
     }
 
     fn value<'py>(&self, x: Any<'_, 'py>, parameters: Any, time: Any) -> PyResult<Array1<'py>> {
-        let values = GivenRows::new(x, parameters, time)?.run(|rows| self.0.values(rows))?;
+        let values = GivenRows::new(x, parameters, time)?.run(|rows| self.0.value_rows(rows))?;
         Ok(PyArray1::from_vec(x.py(), values))
     }
 
@@ -75,7 +75,8 @@ impl PyGrid {
     }
 
     fn gradient<'py>(&self, x: Any<'_, 'py>, parameters: Any, time: Any) -> PyResult<Array2<'py>> {
-        let gradients = GivenRows::new(x, parameters, time)?.run(|rows| self.0.gradients(rows))?;
+        let gradients =
+            GivenRows::new(x, parameters, time)?.run(|rows| self.0.gradient_rows(rows))?;
         Ok(array(x.py(), gradients.as_ref()))
     }
 
@@ -87,7 +88,7 @@ impl PyGrid {
         time: Any,
     ) -> PyResult<Array2<'py>> {
         let rows = GivenRows::new(x, parameters, time)?;
-        Ok(array(x.py(), rows.run(|rows| self.0.controls(&problem.0, rows))?.as_ref()))
+        Ok(array(x.py(), rows.run(|rows| self.0.control_rows(&problem.0, rows))?.as_ref()))
     }
 
     fn distribution<'py>(&self, py: Python<'py>, problem: &PyProblem) -> PyResult<Array1<'py>> {

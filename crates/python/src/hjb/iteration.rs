@@ -115,9 +115,9 @@ impl PyIterate {
         let (py, rows, iterate) = (x.py(), Matrix::new("x", x)?, &self.0);
         let rows = rows.view();
         let out = bridge::run::<_, Error>(py, || match name {
-            "gradient" => iterate.gradient(rows),
-            "control" => iterate.control(rows),
-            "value" => iterate.value(rows).map(column),
+            "gradient" => iterate.gradient_rows(rows),
+            "control" => iterate.control_rows(rows),
+            "value" => iterate.value_rows(rows).map(column),
             "printed_value" => iterate.printed_value(rows).map(column),
             _ => iterate.mapped_gradient(rows),
         })?;

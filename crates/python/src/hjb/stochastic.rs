@@ -53,15 +53,15 @@ impl PyGradientField {
     }
 
     fn gradient<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
-        Ok(array(x.py(), on_rows(x, |rows| self.0.gradient(rows))?.as_ref()))
+        Ok(array(x.py(), on_rows(x, |rows| self.0.gradient_rows(rows))?.as_ref()))
     }
 
     fn control<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array2<'py>> {
-        Ok(array(x.py(), on_rows(x, |rows| self.0.control(rows))?.as_ref()))
+        Ok(array(x.py(), on_rows(x, |rows| self.0.control_rows(rows))?.as_ref()))
     }
 
     fn value<'py>(&self, x: Any<'_, 'py>) -> PyResult<Array1<'py>> {
-        Ok(PyArray1::from_vec(x.py(), on_rows(x, |rows| self.0.value(rows))?))
+        Ok(PyArray1::from_vec(x.py(), on_rows(x, |rows| self.0.value_rows(rows))?))
     }
 }
 

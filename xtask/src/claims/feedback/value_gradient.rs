@@ -32,7 +32,8 @@ fn errors(problem: &Problem, shift: Option<f64>, iterations: usize) -> Result<Ve
     let (mut iteration, exact) = (solver.start(problem)?, &problem.linearization()?.curvature);
     let error = |field: &GradientField| {
         Ok::<_, Error>(
-            (field.gradient(Mat::identity(2, 2).as_ref())? - exact).norm_l2() / exact.norm_l2(),
+            (field.gradient_rows(Mat::identity(2, 2).as_ref())? - exact).norm_l2()
+                / exact.norm_l2(),
         )
     };
     let mut errors = vec![error(iteration.field())?];
@@ -71,7 +72,7 @@ fn experiment() -> anyhow::Result<Finding> {
     );
 
     let x = Mat::from_fn(31, 1, |s, _| 0.1 * s as f64 - 1.5);
-    let found = ValueGradientSolver::default().solve(&cubic()?)?.gradient(x.as_ref())?;
+    let found = ValueGradientSolver::default().solve(&cubic()?)?.gradient_rows(x.as_ref())?;
     let exact = Mat::from_fn(31, 1, |s, _| 2.0 * x[(s, 0)].sinh());
     let against_x =
         |values: &Mat<f64>| (0..31).map(|s| (x[(s, 0)], values[(s, 0)])).collect::<Vec<_>>();

@@ -51,7 +51,7 @@ fn experiment() -> anyhow::Result<Finding> {
         };
         let (mut steps, mut errors) = (settings.steps(&problem)?, Vec::new());
         for _ in 0..=STEPS {
-            let found = steps.iterate().gradient(x.as_ref())?;
+            let found = steps.iterate().gradient_rows(x.as_ref())?;
             let error = |s: usize| {
                 ((found[(s, 0)] - WEIGHT * x[(s, 0)] / x[(s, 0)].hypot(1.0)) / x[(s, 0)]).abs()
             };

@@ -45,9 +45,10 @@ fn experiment() -> anyhow::Result<Finding> {
     let row = |rows: MatRef<f64>, s: usize| [rows[(s, 0)], rows[(s, 1)]];
     let (mut steps, mut slopes, mut shares) = (settings.steps(&problem)?, Vec::new(), Vec::new());
     for _ in 0..STEPS {
-        let old = steps.iterate().control(x.as_ref())?;
+        let old = steps.iterate().control_rows(x.as_ref())?;
         let iterate = steps.step()?;
-        let (new, costates) = (iterate.control(x.as_ref())?, iterate.gradient(x.as_ref())?);
+        let (new, costates) =
+            (iterate.control_rows(x.as_ref())?, iterate.gradient_rows(x.as_ref())?);
         let best = problem.best_control(x.as_ref(), costates.as_ref())?;
         let at = |a: &Mat<f64>, s: usize| [&x, a, &costates].map(|rows| row(rows.as_ref(), s));
         let total = |a: &Mat<f64>| (0..36).map(|s| hamiltonian(&problem, at(a, s))).sum::<f64>();

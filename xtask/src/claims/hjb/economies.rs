@@ -41,7 +41,8 @@ fn merton() -> anyhow::Result<Finding> {
             |w, u| [INTEREST * w[0] + premium * u[1] - u[0]],
             |_, u| u[0].powf(1.0 - aversion) / (1.0 - aversion),
         )?;
-    let controls = GridSolver::default().solve(&problem)?.controls(&problem, wealth.as_ref())?;
+    let controls =
+        GridSolver::default().solve(&problem)?.control_rows(&problem, wealth.as_ref())?;
     let held = premium / (aversion * VOLATILITY * VOLATILITY);
     let shares =
         [(impatience + (aversion - 1.0) * (INTEREST + 0.5 * premium * held)) / aversion, held];
@@ -71,7 +72,7 @@ fn put() -> anyhow::Result<Finding> {
         .stopping_cost(|x, _| (1.0 - x[0]).max(0.0))
         .trace(|x, _| [INTEREST * x[0]], |_, _| 0.0.into())?;
     let grid = GridSolver::default().solve(&problem)?;
-    let (values, stops) = (grid.values(prices.as_ref())?, grid.stops(prices.as_ref())?);
+    let (values, stops) = (grid.value_rows(prices.as_ref())?, grid.stops(prices.as_ref())?);
     let power = 2.0 * INTEREST / (VOLATILITY * VOLATILITY);
     let edge = power / (1.0 + power);
     let exact = |x: f64| if x < edge { 1.0 - x } else { (1.0 - edge) * (x / edge).powf(-power) };

@@ -41,7 +41,7 @@ fn errors(problem: &Problem, settings: &Iteration) -> Result<Vec<f64>, Error> {
     let exact = Mat::from_fn(49, 2, |s, i| x[(s, i)].sinh());
     let (mut steps, mut errors) = (settings.steps(problem)?, Vec::new());
     loop {
-        errors.push((steps.iterate().gradient(x.as_ref())? - &exact).norm_max());
+        errors.push((steps.iterate().gradient_rows(x.as_ref())? - &exact).norm_max());
         if errors.len() > STEPS || steps.iterate().change() < 1e-6 {
             return Ok(errors);
         }

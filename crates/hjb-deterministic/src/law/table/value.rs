@@ -210,14 +210,14 @@ impl ValueGrid {
     }
 
     /// The value at each row of `states`, which are checked.
-    pub fn values_at(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
+    pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
         let values =
             on_rows(states, [self.axes.len(), 1], &|_, state, out| out[0] = self.value(state))?;
         Ok(values.col_as_slice(0).into())
     }
 
     /// The gradient at each row of `states`, which are checked.
-    pub fn gradients_at(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
         on_rows(states, [self.axes.len(); 2], &|_, state, out| self.gradient(state, out))
     }
 

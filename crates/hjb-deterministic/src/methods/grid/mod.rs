@@ -183,7 +183,7 @@ impl GridSolver {
         }
         if solution.table.is_none() {
             // This fails if the Hamiltonian has no minimum at one of the probes.
-            solution.controls(problem, Probes::new(&plant).rows().as_ref())?;
+            solution.control_rows(problem, Probes::new(&plant).rows().as_ref())?;
         }
         Ok(solution)
     }

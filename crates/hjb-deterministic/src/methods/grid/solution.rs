@@ -161,7 +161,7 @@ impl GridSolution {
 
     /// The optimal cost or reward at each row. Rows need times if the horizon is finite, and the
     /// parameters of a regime if there are regimes.
-    pub fn values<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Vec<f64>, Error> {
+    pub fn value_rows<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Vec<f64>, Error> {
         let costs = self.read(rows.into(), 1, &|inputs, out| match &self.table {
             Some(table) => table.values(inputs, out),
             None => out[0] = self.value.value(inputs.states),
@@ -169,8 +169,8 @@ impl GridSolution {
         Ok(costs.col(0).iter().map(|cost| self.sign() * cost).collect())
     }
 
-    /// The gradient of the [value](Self::values) at each row.
-    pub fn gradients<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Mat<f64>, Error> {
+    /// The gradient of the [value](Self::value_rows) at each row.
+    pub fn gradient_rows<'a>(&self, rows: impl Into<Rows<'a>>) -> Result<Mat<f64>, Error> {
         let costates =
             self.read(rows.into(), self.value.axes().len(), &|inputs, out| match &self.table {
                 Some(table) => table.gradients(inputs, out),
@@ -180,14 +180,14 @@ impl GridSolution {
     }
 
     /// The optimal control at each row, for the problem that was solved.
-    pub fn controls<'a>(
+    pub fn control_rows<'a>(
         &self,
         problem: &Problem,
         rows: impl Into<Rows<'a>>,
     ) -> Result<Mat<f64>, Error> {
         let rows = rows.into();
         let Some(table) = &self.table else {
-            return problem.best_control(rows.states, self.gradients(rows)?.as_ref());
+            return problem.best_control(rows.states, self.gradient_rows(rows)?.as_ref());
         };
         self.read(rows, table.controls(), &|inputs, out| {
             table.act(inputs, out, &mut Vec::new(), &mut Default::default())

@@ -156,7 +156,7 @@ pub(super) fn cost_gradient(iterate: &Iterate, rows: MatRef<f64>) -> Result<Mat<
 
 impl Iterate {
     /// The cost of the law, integrated along its paths.
-    pub fn value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
+    pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
         self.check(states)?;
         Ok(cost(self, states)?.col_as_slice(0).into())
     }

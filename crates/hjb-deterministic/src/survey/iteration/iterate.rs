@@ -119,7 +119,7 @@ impl Iterate {
     }
 
     /// `λᵏ`.
-    pub fn gradient(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
         self.on_rows(states, states.ncols(), |x| {
             let mut out = vec![0.0; x.len()];
             self.parts.costate.evaluate(&self.problem, &mut Scratch::default(), x, &mut out)?;
@@ -128,7 +128,7 @@ impl Iterate {
     }
 
     /// `âᵏ`.
-    pub fn control(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    pub fn control_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
         self.on_rows(states, self.problem.controls(), |x| {
             let mut actor = Actor::new(self);
             actor.act(x).map(|()| actor.controls)
@@ -136,7 +136,7 @@ impl Iterate {
     }
 
     /// `(f + λ·g) / α`, as equations 6.2 and 6.4 print the value. It multiplies the gradient's
-    /// error by `|g| / α`, so prefer [`Self::value`].
+    /// error by `|g| / α`, so prefer [`Self::value_rows`].
     pub fn printed_value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
         let (alpha, count) = (self.problem.discount_rate(), states.nrows());
         check::positive("discount_rate", alpha)?;

@@ -213,7 +213,7 @@ impl Iteration {
             progress::report("iterating", done, None)?;
             if steps.step()?.change() <= self.tolerance {
                 let fresh = sample_rows(&steps.region, FRESH_STATES, random::derive(self.seed, 1));
-                let fitted = steps.iterate.gradient(fresh.as_ref())?;
+                let fitted = steps.iterate.gradient_rows(fresh.as_ref())?;
                 let actual = characteristics::cost_gradient(&steps.iterate, fresh.as_ref())?;
                 let gradient_error = distance(fitted.as_ref(), actual.as_ref());
                 if gradient_error > SPURIOUS {
@@ -237,7 +237,7 @@ impl IterationSteps {
     pub fn step(&mut self) -> Result<&Iterate, Error> {
         let Iteration { method, control_update, damping, .. } = self.settings;
         let (old, points) = (&self.iterate, self.points.as_ref());
-        let (problem, old_gradient) = (&old.problem, old.gradient(points)?);
+        let (problem, old_gradient) = (&old.problem, old.gradient_rows(points)?);
         let mut targets = match method {
             Method::ValueGradient => old.mapped_gradient(points)?,
             Method::Policy => characteristics::cost(old, points)?,
@@ -259,16 +259,16 @@ impl IterationSteps {
             problem,
             fit(targets.as_ref(), method == Method::Policy, |rest| &rest.costate)?,
         );
-        let gradient = new.gradient(points)?;
+        let gradient = new.gradient_rows(points)?;
         (new.parts.number, new.parts.change) =
             (old.iterations() + 1, distance(old_gradient.as_ref(), gradient.as_ref()));
         if control_update == ControlUpdate::GradientStep {
-            let control = old.control(points)?;
+            let control = old.control_rows(points)?;
             let stepped =
                 gradient_step::take(problem, points, control.as_ref(), gradient.as_ref())?;
             new.parts.law = Some(fit(stepped.as_ref(), false, |rest| &rest.control)?);
             new.parts.change =
-                new.change().max(distance(control.as_ref(), new.control(points)?.as_ref()));
+                new.change().max(distance(control.as_ref(), new.control_rows(points)?.as_ref()));
         }
         (self.targets, self.iterate) = (Some(targets), new);
         Ok(&self.iterate)

@@ -21,7 +21,7 @@ pub struct GradientField {
 
 impl GradientField {
     /// `λ` at each state.
-    pub fn gradient(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    pub fn gradient_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
         check::matrix("states", states, states.nrows(), self.problem.states())?;
         let gradients = self.parts[0].predict(states)? + self.parts[1].predict(states)?;
         check::finite("the gradient", gradients.as_ref())?;
@@ -33,7 +33,7 @@ impl GradientField {
         check::not_empty("states", states.nrows())?;
         let flat = batch::from_rows;
         let (costates, x, count) =
-            (flat(self.gradient(states)?.as_ref()), flat(states), states.nrows());
+            (flat(self.gradient_rows(states)?.as_ref()), flat(states), states.nrows());
         let mut controls = vec![0.0; count * self.problem.controls()];
         self.problem.evaluator().minimize(&x, &costates, &mut controls);
         match controls.iter().position(|control| !control.is_finite()) {
@@ -45,12 +45,12 @@ impl GradientField {
     }
 
     /// The control that minimises the Hamiltonian at each state.
-    pub fn control(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    pub fn control_rows(&self, states: MatRef<f64>) -> Result<Mat<f64>, Error> {
         Ok(rows(&self.batches(states)?[2], states.nrows()).to_owned())
     }
 
     /// The value by the first equation of 5.9. It divides the errors of `λ` by the discount rate.
-    pub fn value(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
+    pub fn value_rows(&self, states: MatRef<f64>) -> Result<Vec<f64>, Error> {
         check::positive("discount_rate", self.problem.discount_rate())?;
         let ([x, costates, controls], count) = (self.batches(states)?, states.nrows());
         let mut rates = vec![0.0; x.len() + count];

@@ -202,9 +202,9 @@ impl ValueGradientIteration {
                     fit(&self.factors, points, values.as_ref())
                 });
         let parts = attempt(parts)?.ok_or_else(|| self.stopped())?;
-        let old = self.field.gradient(points)?;
+        let old = self.field.gradient_rows(points)?;
         self.field.parts = parts;
-        let new = self.field.gradient(points)?;
+        let new = self.field.gradient_rows(points)?;
         let change = (&new - old).norm_l2() / (new.norm_l2() + f64::MIN_POSITIVE);
         self.field.changes.push(change);
         Ok(change)
