@@ -283,3 +283,24 @@ def test_an_end_that_is_unbounded_is_not_passed_over():
     )
     with pytest.raises(cv.NoSolutionError, match="falls without end"):
         plan(problem, [1, 0])
+
+
+TRANSIENTS = {
+    "square": (lambda x, u: x @ x + u @ u, {}, 1),
+    "kink": (lambda x, u: abs(x[0]) + u @ u, {}, 4 / 3),
+    "bounded": (lambda x, u: x @ x + u @ u, {"control_bounds": (-0.5, 0.5)}, 13 / 12),
+    "return": (lambda x, u: x @ x + u @ u, {"final_constraints": lambda x: x - 1}, 2),
+}
+
+
+@pytest.mark.parametrize("name", TRANSIENTS)
+def test_a_long_rest_does_not_hide_the_cost_of_a_transient(name):
+    cost, settings, optimum = TRANSIENTS[name]
+
+    def solved(horizon):
+        return plan(Problem(lambda x, u: u, cost, horizon=horizon, **LINE, **settings), [1])
+
+    for horizon in (1e8, 1e12):
+        assert solved(horizon).cost == pytest.approx(optimum, rel=1e-5)
+    with pytest.raises(cv.ConvergenceError):
+        solved(1e24)

@@ -18,8 +18,9 @@ const ORDER: f64 = 4.0;
 const MOST_PIECES: f64 = 6.0;
 /// Each piece of a graded stage is this many times as long as the one before.
 const GRADED_RATIO: f64 = 3.0;
-/// The most cuts in a graded stage.
-const MOST_GRADED: i32 = 20;
+/// The most cuts in a graded stage. The shortest piece of a first mesh is then within [`MARGIN`] of
+/// its span.
+const MOST_GRADED: i32 = 28;
 /// A node of a guess is dropped if it lies within this share of an interval of either end.
 const SLIVER: f64 = 0.1;
 /// Refinement aims this many times below the tolerance, since the path moves on the finer mesh.

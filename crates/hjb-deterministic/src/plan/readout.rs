@@ -7,11 +7,14 @@ use super::audit::{COST_ERROR, ENDS, RAMP_ERROR, STATE_ERROR};
 use super::compiled::Compiled;
 use super::interior::{Ending, Gate, Outcome, Solver};
 use super::layout::Layout;
-use super::mesh::Mesh;
+use super::mesh::{MARGIN, Mesh};
 use super::path::{Plan, Start};
 use super::radau::{self, PLACES, POINTS};
 use super::status::{Constraint, Status};
 use super::transcription::Closure;
+
+/// The floor on a cost's size counts the horizon only up to this many times the cost's duration.
+const COUNTED_DURATIONS: f64 = 100.0;
 
 /// Scratch space for reading.
 #[derive(Debug, Default)]
@@ -99,6 +102,8 @@ impl Reading<'_> {
         if is_minimum {
             self.read_gains(reader, plan);
         }
+        let [size, lasting] = self.size(reader, plan);
+        plan.size = size;
         self.read_errors(reader, plan);
         let sign = self.compiled.problem().sign();
         for row in 0..times {
@@ -113,9 +118,10 @@ impl Reading<'_> {
         plan.final_multipliers.iter_mut().for_each(|multiplier| *multiplier /= last);
         (plan.cost, plan.residual, plan.breach) =
             (plan.costs_to_go[0], self.outcome.residual, self.outcome.breach);
-        plan.size = self.outcome.size;
         plan.ignores_noise = self.compiled.problem().sources() > 0;
         plan.status = match self.outcome.ending {
+            // No mesh can follow a cost that is over within the rounding of the horizon.
+            Ending::Minimum if lasting < MARGIN => Status::Unresolved,
             Ending::Minimum if plan.cost.is_finite() => Status::Solved,
             Ending::Infeasible => worst,
             Ending::Unbounded => Status::Unbounded,
@@ -269,8 +275,25 @@ impl Reading<'_> {
         }
     }
 
+    /// The size against which the cost is accurate, and the share of the horizon for which the cost
+    /// lasts. The solver's size has a floor that grows with the horizon, and would hide the whole
+    /// cost of a transient that is followed by a long rest.
+    fn size(&self, reader: &Reader, plan: &Plan) -> [f64; 2] {
+        let (path, size) = (&self.solver.iterate.runs[0], self.outcome.size);
+        let (mut total, mut squares) = (0.0, 0.0);
+        for k in 0..if self.layout().is_continuous() { path.count } else { 0 } {
+            let cost: f64 = (0..POINTS).map(|i| reader.audit[i * path.stride + k].abs()).sum();
+            (total, squares) = (total + cost, squares + cost * cost / self.mesh.step(k));
+        }
+        // The length of a steady cost with the same integral, and the same integral of its square.
+        let duration = total * total / squares;
+        let share = if duration.is_normal() { duration / self.mesh.span() } else { 1.0 };
+        let magnitude = total + plan.costs_to_go[plan.times.len() - 1].abs();
+        [size.min(magnitude.max(COUNTED_DURATIONS * share * size)), share]
+    }
+
     fn read_errors(&self, reader: &Reader, plan: &mut Plan) {
-        let (layout, path, size) = (self.layout(), &self.solver.iterate.runs[0], self.outcome.size);
+        let (layout, path, size) = (self.layout(), &self.solver.iterate.runs[0], plan.size);
         let (n, at) = (layout.states, |row: usize, k: usize| reader.audit[row * path.stride + k]);
         refill(&mut plan.errors, path.count);
         refill(&mut plan.ramp_errors, path.count);

@@ -74,7 +74,9 @@ impl Status {
                  and the controls to its domain, or give a guess inside it"
             }
             Self::Stalled => "the search stalled: try a guess, or more iterations",
-            Self::Unresolved => "the mesh's error is still above the tolerance: try a looser one",
+            Self::Unresolved => {
+                "the mesh's error is still above the tolerance: try a looser one, or a shorter horizon"
+            }
             Self::Unsettled => {
                 "the cost may still change when the plan is lengthened: give a discount or a horizon"
             }

@@ -5,7 +5,7 @@ use std::mem::{swap, take};
 use core_linalg::check;
 
 use super::{MOST_DISCOUNTING, Search, Work};
-use crate::plan::mesh::MOST_STAGES;
+use crate::plan::mesh::{MARGIN, MOST_STAGES};
 use crate::plan::path::{Plan, Start};
 use crate::plan::status::Status;
 use crate::{Error, Horizon};
@@ -99,10 +99,20 @@ impl Search<'_> {
             }
             work.spares.mesh = finer;
         }
-        if !is_complete {
+        if !is_complete || self.is_beyond_rounding(span) {
             plan.status = Status::Unresolved;
         }
         Ok(())
+    }
+
+    /// Whether a flow's fixed horizon is so long that even its slowest state crosses the region
+    /// within the rounding of the time.
+    fn is_beyond_rounding(self, span: f64) -> bool {
+        let scales = self.compiled.problem().scales();
+        let rates = scales.speeds.iter().zip(&scales.states).map(|(speed, scale)| speed / scale);
+        let slowest = rates.filter(|&rate| rate > 0.0).reduce(f64::min).unwrap_or(0.0);
+        let is_fixed = matches!(self.compiled.horizon, Horizon::Fixed(_));
+        is_fixed && self.compiled.layout.is_continuous() && slowest * span * MARGIN > 1.0
     }
 
     /// Refines the mesh of `plan`, and narrows its ramps until they no longer change the cost.
@@ -167,7 +177,10 @@ impl Search<'_> {
             let moved = self.distance(&coarser, plan, &work.solver.iterate.units.sizes);
             let change = (plan.cost - coarser.cost).abs() / plan.size;
             let is_settled = change <= self.tolerance && moved <= self.tolerance.sqrt();
-            if plan.is_solved() && is_settled && !plan.is_blind && !coarser.is_blind {
+            // But two meshes that both step over a transient agree too, and its error exceeds the
+            // cost. An error that is not finite comes from a singularity at a node.
+            let is_missed = plan.mesh_error > 1.0 && plan.mesh_error.is_finite();
+            if plan.is_solved() && is_settled && !(is_missed || plan.is_blind || coarser.is_blind) {
                 plan.mesh_error = plan.mesh_error.min(change.max(moved));
                 break;
             }
