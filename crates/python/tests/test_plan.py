@@ -115,12 +115,31 @@ def test_a_search_that_stops_short_holds_its_last_path():
     assert not raised.value.last.solved and raised.value.last.states.shape == (11, 2)
 
 
-def test_a_rest_that_costs_for_ever_is_no_plan():
+@pytest.mark.parametrize(("objective", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_an_endless_cost_is_counted_beyond_rest(objective, sign):
+    def cost(x, u):
+        return sign * ((x[0] - 2) ** 2 + u[0] ** 2)
+
+    problem = Problem(lambda x, u: u - x, cost, objective=objective, controls=1, region=Box(-1, 3))
+    # Rest is at x = u = 1, where it costs 2 and the costate is -2.
+    found = plan(problem, [-1])
+    offsets = found.states[:, 0] - 1
+    values = sign * ((np.sqrt(2) - 1) * offsets**2 - 2 * offsets)
+    assert found.cost == pytest.approx(values[0], rel=1e-6)
+    assert found.costs_to_go == pytest.approx(values, abs=1e-3)
+
+
+def test_a_cost_that_never_falls_to_that_of_rest_is_no_plan():
+    # The state can rest at 0 for a cost of 1, but cannot get there from beyond 1.
     problem = Problem(
-        lambda x, u: u, lambda x, u: 1 + x @ x + u @ u, controls=1, region=Box([-1], [1])
+        lambda x, u: x * (x - 1) * (3 - x) + u,
+        lambda x, u: 1 + x @ x + u @ u,
+        controls=1,
+        region=Box(-1, 3),
+        control_bounds=(-0.1, 0.1),
     )
     with pytest.raises(cv.ConvergenceError, match="discount"):
-        plan(problem, [1])
+        plan(problem, [3])
 
 
 @pytest.mark.parametrize("side", [-1, 1])

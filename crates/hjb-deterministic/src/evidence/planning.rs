@@ -114,12 +114,12 @@ impl Search<'_> {
     /// The cost of a plan from state `s`, as a law's is counted, if it can be trusted.
     fn counted(&self, s: usize, plan: &Plan, closed: Option<&Linearization>) -> Option<f64> {
         let (frame, problem) = (self.course.frame, self.course.frame.problem);
+        // An endless plan has left out the cost of rest already, unless rest has no regulator.
         let resting_rate = match self.course.resting {
-            None => frame.resting_rate_at(&self.cases[s][problem.states()..]),
+            None => frame.resting_rate_at(&self.cases[s][problem.states()..]) - plan.resting_rate,
             Some(_) => 0.0,
         };
-        // If rest has a cost and there is no discount, the total never settles, but the excess over
-        // rest does.
+        // Such a plan's total never settles, but its excess over rest does.
         let pays_at_rest = resting_rate != 0.0 && problem.discount_rate() == 0.0;
         let is_usable = plan.is_solved() || pays_at_rest && plan.status == Status::Unsettled;
         let last = plan.times().len().checked_sub(1).filter(|_| is_usable)?;

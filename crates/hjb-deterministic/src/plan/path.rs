@@ -59,7 +59,8 @@ pub struct Guess<'a> {
 pub struct Plan {
     /// Unless this is [`Status::Solved`], the rest describes the last iterate.
     pub status: Status,
-    /// The cost, or the reward, discounted to the start.
+    /// The cost, or the reward, discounted to the start. Over an endless horizon without a discount,
+    /// it and the costs to go are counted beyond those of resting at the best steady state.
     pub cost: f64,
     /// The relative error in the conditions of optimality.
     pub residual: f64,
@@ -81,6 +82,9 @@ pub struct Plan {
     pub(super) final_multipliers: Vec<f64>,
     pub(super) gains: Vec<f64>,
     pub(super) costs_to_go: Vec<f64>,
+    /// The running cost at rest that the costs leave out, as a cost even if the problem maximises.
+    #[serde(default)]
+    pub(crate) resting_rate: f64,
     /// The size against which the cost is accurate, and each stage's relative error.
     pub(super) size: f64,
     pub(super) errors: Vec<f64>,
@@ -231,6 +235,15 @@ impl Plan {
                 }
             }
         }
+    }
+
+    /// Counts the costs beyond a running cost of `rate`. `sign` is −1 if they are rewards.
+    pub(super) fn count_beyond(&mut self, rate: f64, sign: f64) {
+        let end = self.times[self.times.len() - 1];
+        for (cost, time) in self.costs_to_go.iter_mut().zip(&self.times) {
+            *cost -= sign * rate * (end - time);
+        }
+        (self.cost, self.resting_rate) = (self.costs_to_go[0], rate);
     }
 
     /// Keeps the first `times`, and the controls that go with them.

@@ -52,6 +52,8 @@ pub struct Tail {
     pub parameters: Vec<f64>,
     pub numbers: Vec<f64>,
     pub regulator: Option<Linearization>,
+    /// The running cost at rest, if nothing discounts it. Only the cost beyond it has a finite sum.
+    pub resting_rate: f64,
     /// The length of a first plan.
     pub span: f64,
 }
@@ -81,7 +83,9 @@ impl Tail {
         let span = clock
             .period()
             .map_or(span, |period| period * (span / period).ceil().clamp(STEPS[0], STEPS[1]));
-        Ok(Self { parameters: parameters.into(), numbers, regulator, span })
+        let resting_rate =
+            regulator.as_ref().filter(|_| rate == 0.0).map_or(0.0, |at| at.cost_rate);
+        Ok(Self { parameters: parameters.into(), numbers, regulator, resting_rate, span })
     }
 
     /// The part of the regulator's cost from `x` that is of second order, which bounds its error.

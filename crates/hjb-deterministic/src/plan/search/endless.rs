@@ -17,6 +17,8 @@ const FADED: f64 = 100.0;
 const RESTING: f64 = 0.01;
 /// What is left of the cost is negligible at this many times the accuracy asked for.
 const ENOUGH: f64 = 10.0;
+/// A path has not come to rest while its second half has this share of its cost.
+const LATE_SHARE: f64 = 0.25;
 
 impl Search<'_> {
     /// Doubles an endless plan's length until the rest no longer matters.
@@ -43,19 +45,24 @@ impl Search<'_> {
             |span: f64| period.map_or(span, |period| period * (span / period).round().max(1.0));
         let mut span = whole(work.tail.span.max(guessed).min(0.5 * longest));
         self.resolve(work, start, span, plan)?;
-        let cost_at_rest = work.tail.regulator.as_ref().map_or(0.0, |at| at.cost_rate.abs());
         // The length since which the cost has not changed.
         let (mut shorter, mut settled) = (take(&mut work.spares.horizon), None);
         for doubling in 0.. {
             let discount = self.compiled.discount(span);
             if plan.is_solved() {
                 let accuracy = self.tolerance * plan.size;
-                if rate == 0.0 && (is_timed || cost_at_rest * span > accuracy) {
+                if rate == 0.0 && is_timed {
                     plan.status = Status::Unsettled;
                     break;
                 }
                 let error = work.tail.error_bound(problem, plan.state(plan.times.len() - 1));
-                let is_closed = error.is_some_and(|error| discount * error <= ENOUGH * accuracy);
+                // A path that is stuck away from the equilibrium pays without end, and that cost
+                // would in time make any error look small.
+                let middle = plan.times.partition_point(|time| time - start.time < 0.5 * span);
+                let is_stuck = rate == 0.0
+                    && plan.costs_to_go[middle].abs() > LATE_SHARE * plan.cost.abs() + accuracy;
+                let is_closed =
+                    !is_stuck && error.is_some_and(|error| discount * error <= ENOUGH * accuracy);
                 let units = &work.solver.iterate.units.sizes;
                 let is_over =
                     discount <= FADED * self.tolerance || !is_timed && self.rests(plan, units);

@@ -174,7 +174,7 @@ impl Search<'_> {
         {
             plan.status = Status::Stalled;
         }
-
+        plan.count_beyond(tail.resting_rate, compiled.problem().sign());
         (work.iterations, work.most_damping) =
             (work.iterations + outcome.iterations, outcome.most_damping);
         Ok(())
