@@ -113,6 +113,38 @@ def test_a_law_rests_at_the_best_steady_state_even_with_its_input_on_a_bound():
     assert ends == pytest.approx([rest(each) for each in p[:, 0]], abs=1e-8)
 
 
+def house(x, u, p):
+    """The air follows the heater in half an hour, and the wall takes two days."""
+    flow = (x[1] - x[0]) / 1.5e-3
+    return [(flow + u[0]) / 1.2e6, ((p[1] - x[1]) / 7e-3 - flow) / 2e7]
+
+
+def test_a_thermostat_rests_at_its_setpoint_up_to_full_power_and_falls_short_beyond():
+    problem = Problem(
+        house,
+        lambda x, u, p: (x[0] - p[0]) ** 2,
+        controls=1,
+        region=Box([14, 12], [24, 22]),
+        parameters=Box([18, -15], [22, 15]),
+        control_bounds=(0, 4000),
+        sample_time=300,
+    )
+    law = learn(problem)
+    assert law.report.law.lost == 0
+
+    # Full power holds the air 34 degrees above the outside.
+    p = np.array([[21, 21 - rise] for rise in (20, 33, 33.4, 33.7, 33.95, 34.2, 35.5)])
+    starts, days = np.tile([16.5, 14], (len(p), 1)), 60 * 86400
+    paths, rest = law.simulate(problem, starts, horizon=days, parameters=p), p[:, 1] + 34
+    assert paths.states[:, -1, 0] == pytest.approx(np.minimum(21, rest), abs=1e-6)
+    best = cv.hjb.plan(problem, starts, parameters=p).cost
+    assert paths.cost - np.maximum(21 - rest, 0) ** 2 * days == pytest.approx(best, rel=0.01)
+    # The value is steep where full power is just enough, and is right only in its size there.
+    values = law.value(starts, parameters=p)
+    assert values[0] == pytest.approx(best[0], rel=0.15)
+    assert values == pytest.approx(best, abs=2 * abs(best).max())
+
+
 def compiled(law, folder, precision):
     (folder / "law.c").write_text(law.to_c("law", precision=precision))
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]

@@ -12,6 +12,9 @@ use crate::{Clock, Horizon, Linearization, Problem};
 /// The states drawn to measure the region.
 const PROBES: usize = 4096;
 
+/// The most corners of the parameters' range at which the cost of rest is checked.
+const CORNERS: usize = 32;
+
 /// Real paths replace the linearisation's if they are this many times as wide along some state.
 const WIDER: f64 = 1.3;
 
@@ -224,16 +227,15 @@ impl<'a> Frame<'a> {
     }
 
     /// Whether the cost of rest is nonzero for some parameters of an endless, undiscounted problem.
-    /// Paths must then count only what they pay beyond it.
+    /// Paths must then count only what they pay beyond it. A limit may put the target out of reach
+    /// for only a few parameters, and does so first at a corner of their range.
     pub fn rest_varies(&self) -> bool {
         let (problem, count) = (self.problem, 4);
         let is_endless = problem.horizon() == Horizon::Endless && problem.discount_rate() == 0.0;
         let Some(range) = problem.parameter_region().filter(|_| is_endless) else { return false };
         let (all, usual) = (range.sample(count, 0), problem.scales().cost);
-        (0..count).any(|s| {
-            self.resting_rate_at(&Vec::from_iter(batch::sample(&all, count, s))).abs()
-                > 1e-12 * usual
-        })
+        let inside = (0..count).map(|s| Vec::from_iter(batch::sample(&all, count, s)));
+        inside.chain(range.corners(CORNERS)).any(|p| self.resting_rate_at(&p).abs() > 1e-12 * usual)
     }
 
     /// The running cost at the equilibrium for these parameters, or zero if there is none.

@@ -81,6 +81,17 @@ impl Region {
         self.points.as_ref().map(Mat::as_ref)
     }
 
+    /// The corners of the box, or `most` random ones if it has more.
+    pub(crate) fn corners(&self, most: usize) -> Vec<Vec<f64>> {
+        let all = 2usize.saturating_pow(self.states() as u32);
+        let mut stream = Stream::new(0, 0);
+        let mut side = |corner: usize, i: usize| {
+            let bit = if all <= most { corner >> i & 1 } else { stream.below(2) };
+            [self.low[i], self.high[i]][bit]
+        };
+        (0..all.min(most)).map(|c| (0..self.states()).map(|i| side(c, i)).collect()).collect()
+    }
+
     /// A [batch](crate#batches) of `count` states: uniform in a box, or drawn from the samples.
     pub fn sample(&self, count: usize, seed: u64) -> Vec<f64> {
         let mut stream = Stream::new(seed, 0);

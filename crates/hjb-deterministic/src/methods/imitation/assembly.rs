@@ -25,6 +25,9 @@ const TINY: f64 = 1e-30;
 /// learned to leave for a better setpoint. Its error there is then not subtracted.
 const GREATEST_MISS: f64 = 0.05;
 
+/// Two levels of a control this near are the same, in single precision too.
+const SAME_LEVEL: f64 = 1e-5;
+
 /// The breach of a step that leaves the model's domain.
 const UNDEFINED: f64 = 1e3;
 
@@ -54,8 +57,13 @@ impl Encoding<'_> {
         let ([n, _, q], ranges) = (self.plant.sizes(), self.ranges());
         let [outputs, anchor] = [outputs, anchor].map(|outputs| self.levels(outputs));
         let within = |j: usize, output: Expr| output.clamp(ranges[j][0], ranges[j][1]);
-        let errors: Vec<_> =
-            (0..ranges.len()).map(|j| within(j, anchor[j]) - context[q + n + 1 + j]).collect();
+        // An output beyond a bound is right only if the setpoint's control is on that bound.
+        let error = |j: usize| {
+            let wanted = context[q + n + 1 + j];
+            let is_right = (within(j, anchor[j]) - wanted).abs().lt(SAME_LEVEL);
+            is_right.select(within(j, anchor[j]), anchor[j]) - wanted
+        };
+        let errors: Vec<_> = (0..ranges.len()).map(error).collect();
         let doubt = f64::from(!self.setup.setpoints.are_all_best(self.plant));
         let trust = (2.0 - doubt * trace::norm(&errors) / GREATEST_MISS).clamp(0.0, 1.0);
         let corrected = |j: usize| within(j, outputs[j] - context[q + n] * trust * errors[j]);
@@ -147,18 +155,22 @@ impl Encoding<'_> {
         Ok(Lookahead { depth, start, advance, keeper: Some(Keeper { retreat, project }) })
     }
 
-    /// The value as a function of `(state, time, parameters)`, less the network's error at the setpoint.
+    /// The value as a function of `(state, time, parameters)`. The network's error at the setpoint
+    /// is subtracted from values of a like size.
     pub fn value_function(&self, network: &Perceptron) -> Result<Function, Error> {
         let (plant, [n, _, q]) = (self.plant, self.plant.sizes());
         Ok(Function::trace([n, 1, q], |[x, t, p]| {
             let (rests, center) = (self.setup.setpoints.at(plant, p), self.center.call(&[p]));
-            let value =
-                |x: &[Expr]| self.value(network.call(&self.features(x, t[0], p, &center))[0]);
-            let errors = rests.iter().map(|rest| vec![value(&rest.state) - rest.value(plant)]);
-
-            let error = nearest(plant, x, &rests, errors)
+            let output = |x: &[Expr]| network.call(&self.features(x, t[0], p, &center))[0];
+            let anchors = rests.iter().map(|rest| vec![output(&rest.state), rest.value(plant)]);
+            let anchor = nearest(plant, x, &rests, anchors)
                 .filter(|_| self.setup.setpoints.are_all_best(plant));
-            [value(x) - error.map_or(0.0.into(), |error| error[0])]
+            let own = output(x);
+            // Errors grow with the value, so the one at rest says nothing of far smaller values.
+            let error = anchor.map_or(0.0.into(), |anchor| {
+                (self.value(anchor[0]) - anchor[1]) * (-(own - anchor[0]).powi(2)).exp()
+            });
+            [self.value(own) - error]
         })?)
     }
 }

@@ -56,7 +56,7 @@ pub struct Encoding<'a> {
     kinks: Vec<Option<f64>>,
     /// The rows of the usual gain at the plans' ends, for the controls that it makes [`STEEP`].
     steep: Vec<Vec<f64>>,
-    /// The least value, and a small excess over it.
+    /// The value from which others are measured, and a small excess over it.
     value: [f64; 2],
 }
 
@@ -135,7 +135,13 @@ impl<'a> Encoding<'a> {
         let steep = (0..m).map(row).filter(is_steep).collect();
         let kinks = (0..m).map(kink).collect();
         let least = steps().map(|(l, k)| lessons[l].values[k]).fold(f64::INFINITY, f64::min);
-        let usual = mean(lessons.iter().map(|lesson| lesson.values[0] - least)).unwrap_or(0.0);
+        // Values that are counted beyond rest must be most accurate at zero, though a start that is
+        // better than rest has a negative one.
+        let is_beyond_rest =
+            plant.discount == 1.0 && plant.steps().is_none() && setup.ending.is_some();
+        let least = if is_beyond_rest { least.max(0.0) } else { least };
+        let usual = mean(lessons.iter().map(|lesson| lesson.values[0] - least).map(f64::abs))
+            .unwrap_or(0.0);
         let value = [least, unit_or(SMALL_VALUE * usual, 1.0)];
         Ok(Self { setup, plant, spreads, steep, controls, kinks, center, value })
     }
@@ -267,8 +273,9 @@ impl<'a> Encoding<'a> {
                 let mut share = BESIDE * (2 * s % BATCH) as f64 / BATCH as f64;
                 if of_value {
                     let excess = (lesson.values[k] - self.value[0]) / self.value[1];
-                    share *= VALUE_BESIDE;
-                    let change = share * along(&lesson.costates[k * n..][..n]) / self.value[1];
+                    let costate = lesson.costates.get(k * n..(k + 1) * n);
+                    share *= costate.map_or(0.0, |_| VALUE_BESIDE);
+                    let change = share * costate.map_or(0.0, along) / self.value[1];
                     targets[s] = (excess + change).asinh() - 2.0;
                 } else {
                     let level = |j: usize| {

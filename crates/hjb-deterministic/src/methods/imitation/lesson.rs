@@ -51,6 +51,7 @@ pub struct Lesson {
     /// The last control is repeated, so that there are as many as states.
     pub route: Route,
     /// For each step that is used in training: the gain by rows, the value, and its gradient.
+    /// There are no gradients if the values have been corrected.
     pub gains: Vec<f64>,
     pub values: Vec<f64>,
     pub costates: Vec<f64>,

@@ -9,6 +9,7 @@
 
 mod assembly;
 mod encoding;
+mod family;
 mod fit;
 mod lesson;
 mod pilot;
@@ -118,6 +119,9 @@ pub fn propose(
     let known = routes.iter().map(|start| lesson::query(&setup.plant, setup.steps, start));
     teacher.teach(&cold.chain(known).collect::<Vec<_>>())?;
     let encoding = Encoding::new(&setup, &teacher.lessons)?;
+    if setup.setpoints.rare_parameters().next().is_some() {
+        teacher.teach_rare(fresh(lessons / 2))?;
+    }
     let mut student = Student::new(&encoding, max_size, derive(seed, 2))?;
     let mut growth = 1.0;
     for round in 1..=MOST_ROUNDS {
@@ -135,6 +139,7 @@ pub fn propose(
             }
         }
     }
+    student.complete_values(&mut teacher.lessons)?;
     student.train(&mut teacher.lessons, scaled(growth * LAST_STEPS), LAST_RATE)?;
     Ok(Policy::Learned(Box::new(student.into_law(&mut teacher, &fresh(screened))?)))
 }

@@ -207,8 +207,11 @@ impl<'a> Setup<'a> {
             setpoints = Setpoints::find(&trial.plant, &solved, 5 * steps / 8)?;
             (ending, trusted_share) = (setpoints.terminal_cost(&trial.plant)?, 0.5);
             if ending.is_some() {
-                (steps, trusted_share) =
-                    ((5 * trial.settling(origins)? / 4).max(FIRST_STEPS / 2), 0.85);
+                // With a control on its bound at rest, the plant settles at its own pace, which may
+                // be far slower. These plans miss that if it happens for few parameters.
+                let slowest = setpoints.settling(&trial.plant, SETTLED, 3 * MOST_STEPS / 4);
+                let settling = trial.settling(origins)?.max(slowest);
+                (steps, trusted_share) = ((5 * settling / 4).max(FIRST_STEPS / 2), 0.85);
                 planner = planner.window(steps as f64, ending.as_ref())?;
             }
         }

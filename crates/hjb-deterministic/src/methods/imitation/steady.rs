@@ -14,6 +14,12 @@ pub const EXACT: f64 = 1e-10;
 
 const ITERATIONS: usize = 60;
 
+/// The steps in which a setpoint is followed from some parameters to others.
+const STRIDES: usize = 3;
+
+/// A control this near its bound is on it, and a limit with a larger multiplier is active.
+const ACTIVE: f64 = 1e-6;
+
 /// The step of the differences that stand for the conditions' Jacobian.
 const NUDGE: f64 = 1e-7;
 
@@ -21,6 +27,29 @@ const NUDGE: f64 = 1e-7;
 /// cost, such as that of fuel, then gives a large curvature, so plans that end with it do not
 /// postpone their last corrections.
 const SECANT: f64 = 1e-3;
+
+/// The closed loop near a setpoint.
+pub struct Regulated {
+    /// The second derivative of the value.
+    pub curvature: Mat<f64>,
+    transition: Mat<f64>,
+}
+
+impl Regulated {
+    /// The steps, up to `most`, after which `share` of the value of a typical offset is left.
+    pub fn settling(&self, plant: &Plant, share: f64, most: usize) -> usize {
+        let scales = &plant.problem.scales().states;
+        let typical = |form: &Mat<f64>| -> f64 {
+            scales.iter().enumerate().map(|(i, scale)| form[(i, i)].abs() * scale * scale).sum()
+        };
+        let later = |form: &Mat<f64>| {
+            let right = dense::product(form.as_ref(), self.transition.as_ref());
+            Some(dense::product(self.transition.transpose(), right.as_ref()) * plant.discount)
+        };
+        let left = std::iter::successors(Some(self.curvature.clone()), later).take(most);
+        left.take_while(|form| typical(form) > share * typical(&self.curvature)).count()
+    }
+}
 
 /// The conditions, in unknowns of order one: `[state, control, costate, multipliers]`.
 pub struct Steady<'a> {
@@ -99,6 +128,12 @@ impl<'a> Steady<'a> {
         self.conditions.at(&[z, p]).iter().map(|r| r * r).sum::<f64>().sqrt()
     }
 
+    /// The square of that, in symbols. Entries of `z` beyond the unknowns are ignored.
+    pub fn squared_residual(&self, z: &[Expr], p: &[Expr]) -> Expr {
+        let residuals = self.conditions.call(&[&z[..self.conditions.outputs()], p]);
+        trace::dot(&residuals, &residuals)
+    }
+
     /// The setpoint near `z`, by the Levenberg-Marquardt method, which also converges if it is not
     /// isolated.
     pub fn solve(&self, mut z: Vec<f64>, p: &[f64]) -> Option<Vec<f64>> {
@@ -129,6 +164,23 @@ impl<'a> Steady<'a> {
         (residual <= EXACT).then_some(z)
     }
 
+    /// Where the setpoint `z` moves as the parameters go `from` one value `to` another.
+    pub fn follow(&self, z: Vec<f64>, from: &[f64], to: &[f64]) -> Option<Vec<f64>> {
+        (1..=STRIDES).try_fold(z, |z, stride| {
+            let between =
+                |(from, to): (&f64, &f64)| from + (to - from) * stride as f64 / STRIDES as f64;
+            self.solve(z, &from.iter().zip(to).map(between).collect::<Vec<_>>())
+        })
+    }
+
+    /// Whether each bound of each control is active at the setpoint `z`, and then each other limit.
+    pub fn active(&self, z: &[f64]) -> Vec<bool> {
+        let ([n, m, _], (low, high)) = (self.plant.sizes(), self.plant.problem.control_bounds());
+        let is_on = |j: usize, bound: f64| (z[n + j] - bound / self.units[n + j]).abs() < ACTIVE;
+        let bounds = (0..m).flat_map(|j| [is_on(j, low[j]), is_on(j, high[j])]);
+        bounds.chain(z[2 * n + m..].iter().map(|&multiplier| multiplier > ACTIVE)).collect()
+    }
+
     /// One step of Newton's method, as a function of `(unknowns, parameters)`.
     pub fn newton(&self) -> Result<Function, Error> {
         Ok(Function::try_trace(self.conditions.arguments(), |given| {
@@ -143,8 +195,8 @@ impl<'a> Steady<'a> {
         })?)
     }
 
-    /// The second derivative of the value at a setpoint, if it has a regulator.
-    pub fn curvature(&self, z: &[f64], p: &[f64]) -> Result<Option<Mat<f64>>, Error> {
+    /// The plant under the regulator at a setpoint, if there is one.
+    pub fn regulated(&self, z: &[f64], p: &[f64]) -> Result<Option<Regulated>, Error> {
         let (plant, [n, m, q], point) = (self.plant, self.plant.sizes(), self.point(z));
         let expansion = Function::trace([n + m, q], |[y, p]| {
             let step = plant.step(Instant { x: &y[..n], u: &y[n..], t: 0.0.into(), p });
@@ -167,7 +219,7 @@ impl<'a> Steady<'a> {
         // definite.
         let mut hessian = hessian.to_owned();
         for (j, k) in (n..n + m).enumerate() {
-            let is_held = (point[k] - low[j]).min(high[j] - point[k]) < 1e-6 * self.units[k];
+            let is_held = (point[k] - low[j]).min(high[j] - point[k]) < ACTIVE * self.units[k];
             hessian[(k, k)] +=
                 if is_held { 1e6 } else { 1e-6 } * plant.cost_scale / self.units[k].powi(2);
         }
@@ -177,7 +229,11 @@ impl<'a> Steady<'a> {
         let regulator = Regulator::discrete(a, b, q, r).and_then(|regulator| {
             regulator.with_cross_term(s)?.with_discount(plant.discount * (1.0 - 1e-4))
         });
-        Ok(regulator.ok().and_then(|regulator| regulator.solve().ok()).map(|solution| solution.x))
+        let solution = regulator.ok().and_then(|regulator| regulator.solve().ok());
+        Ok(solution.map(|solution| Regulated {
+            transition: a - dense::product(b, solution.gain.as_ref()),
+            curvature: solution.x,
+        }))
     }
 }
 

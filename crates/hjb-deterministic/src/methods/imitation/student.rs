@@ -3,12 +3,13 @@
 use core_linalg::check;
 use core_linalg::parallel;
 use core_linalg::random::Stream;
+use core_linalg::trace::Function;
 
 use super::encoding::Encoding;
 use super::fit::{Fit, Output};
 use super::lesson::{Lesson, Origin, Route};
 use super::plant::{last_time, quantile};
-use super::simulator::Simulator;
+use super::simulator::{Run, Simulator};
 use super::teacher::Teacher;
 use crate::Error;
 use crate::law::learned::{Learned, Lookahead, Perceptron, size};
@@ -45,6 +46,11 @@ const EMPHASIS_PER_GAP: f64 = 8.0;
 /// A lesson is dropped once the law's own path saves this share, with a breach below the same
 /// figure.
 const OUTDONE: f64 = 0.02;
+
+/// Past a plan's end, the law is followed for at most this many plans' lengths, and until the
+/// value or the state changes by less than this share of its scale.
+const MOST_RUNS: usize = 256;
+const NEGLIGIBLE: f64 = 0.002;
 
 /// The depths of look-ahead that are tried, the paths that each must hold, and the breach allowed.
 const DEPTHS: [usize; 7] = [2, 3, 5, 8, 12, 16, 24];
@@ -198,6 +204,56 @@ impl<'a> Student<'a> {
         let sought: f64 = (share..2 * share).filter_map(gap).sum();
         Ok(gaps.iter().sum::<f64>() / gaps.len().max(1) as f64
             + SOUGHT * sought / fresh.len() as f64)
+    }
+
+    /// Corrects the values of an endless problem by what the law pays after each plan's end.
+    ///
+    /// Plans end with the regulator's value. That is far off if a slow state has yet to settle and
+    /// a limit stays active meanwhile, even where the plan's controls are right.
+    pub fn complete_values(&self, lessons: &mut [Lesson]) -> Result<(), Error> {
+        let (setup, [n, _, q]) = (self.encoding.setup, self.encoding.plant.sizes());
+        let (plant, steps) = (&setup.plant, setup.steps);
+        let Some(ending) = setup.ending.as_ref().filter(|_| plant.steps().is_none()) else {
+            return Ok(());
+        };
+        // What a run of a plan's length would cost if that value were right.
+        let expected = Function::trace([n, q], |[x, p]| {
+            let resting = setup.setpoints.at(plant, p)[0].cost * f64::from(plant.discount == 1.0);
+            [ending.call(&[x, p])[0] + resting * steps as f64]
+        })?;
+        let end =
+            |lesson: &Lesson| Origin { state: lesson.state(steps).into(), ..lesson.origin.clone() };
+        let (mut open, mut origins): (Vec<_>, Vec<_>) = lessons.iter().map(end).enumerate().unzip();
+        let scales: Vec<f64> =
+            lessons.iter().map(|lesson| self.encoding.gap_scale(lesson.values[0])).collect();
+        let mut extras = vec![0.0; lessons.len()];
+        for run in 1..=MOST_RUNS {
+            let runs = self.simulator.follow(&self.fits[0].learner.network, None, &origins, steps);
+            let weight = plant.discount.powi(((run - 1) * steps) as i32);
+            let go_on = |((l, origin), Run { cost, route, .. }): ((usize, Origin), Run)| {
+                let extra = weight * (cost - expected.at(&[&origin.state, &origin.parameters])[0]);
+                let state = route.states[steps * n..].to_vec();
+                let moved = plant.distance(&state, &origin.state, &self.encoding.spreads).sqrt();
+                // A path has settled if, at this rate, as many runs again would change little.
+                let matters = [extra.abs() / scales[l], moved]
+                    .iter()
+                    .all(|change| change.is_finite() && change * run as f64 > NEGLIGIBLE);
+                extras[l] += if matters { extra } else { 0.0 };
+                matters.then_some((l, Origin { state, ..origin }))
+            };
+            (open, origins) = open.into_iter().zip(origins).zip(runs).filter_map(go_on).unzip();
+        }
+        // A path that is still paying has been lost by the law, which says nothing of the value.
+        open.into_iter().for_each(|l| extras[l] = 0.0);
+        for ((lesson, extra), scale) in lessons.iter_mut().zip(extras).zip(scales) {
+            for (k, value) in lesson.values.iter_mut().enumerate() {
+                *value += plant.discount.powi((steps - k) as i32) * extra;
+            }
+            if extra.abs() > VALUE_ERROR * scale {
+                lesson.costates.clear();
+            }
+        }
+        Ok(())
     }
 
     /// The law, with a look-ahead that keeps the limits from those `origins` where a plan can.

@@ -121,6 +121,18 @@ impl<'a> Teacher<'a> {
         Some(goal.towards(origin, 0.5 * self.stream.uniform()))
     }
 
+    /// Adds lessons from these states, and from others nearer to rest, at parameters for which
+    /// unusual limits are active there. The law and the value differ most for those.
+    pub fn teach_rare(&mut self, origins: Vec<Origin>) -> Result<(), Error> {
+        let mut queries = Vec::new();
+        for (origin, p) in origins.into_iter().zip(self.setup.setpoints.rare_parameters().cycle()) {
+            let origin = Origin { parameters: p.clone(), ..origin };
+            let both = self.nearer(&origin).into_iter().chain([origin]);
+            queries.extend(both.map(|origin| (origin, Route::default())));
+        }
+        self.teach(&queries).map(drop)
+    }
+
     /// Whether a plan keeps the limits from each origin.
     pub fn can_solve(&mut self, queries: &[(Origin, Route)]) -> Result<Vec<bool>, Error> {
         let lessons = self.plans(queries.iter().map(|(origin, route)| (origin, route)))?;
