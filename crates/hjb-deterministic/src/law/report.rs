@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Method;
 
-/// The gaps, at the median and at the ninth decile, and the error of the value that are warned of.
-pub(crate) const POOR_GAPS: [f64; 2] = [0.02, 0.2];
+/// The gaps, at the median, the ninth decile and the 99th percentile, and the error of the value that are warned of.
+pub(crate) const POOR_GAPS: [f64; 3] = [0.02, 0.2, 1.0];
 pub(crate) const POOR_VALUE: f64 = 0.05;
 
 /// The fates of the tested states under one law, and their cost. It leaves out the states from which
@@ -200,7 +200,7 @@ impl Report {
         {
             warnings.push(format!("{states}, are not stabilised: they drift at a finite cost"));
         }
-        let Gap { median, p90, basis, .. } = self.gap;
+        let Gap { median, p90, p99, basis, .. } = self.gap;
         let is = if matches!(basis, Basis::Hindsight(_)) { "may be" } else { "is" };
         if median > POOR_GAPS[0] && median.is_finite() {
             warnings.push(format!(
@@ -211,6 +211,12 @@ impl Report {
             warnings.push(format!(
                 "the law {is} {:.0}% or more from optimal at a tenth of the states",
                 100.0 * p90
+            ));
+        } else if p99 > POOR_GAPS[2] && p99.is_finite() && matches!(basis, Basis::Plans(_)) {
+            // The other bases are too noisy at a single state.
+            warnings.push(format!(
+                "the law is {:.0}% or more from optimal at a hundredth of the states",
+                100.0 * p99
             ));
         }
         if let Some(error) = self.value_error.filter(|&error| error > POOR_VALUE) {
