@@ -103,7 +103,8 @@ impl Trainer<'_> {
     fn run(mut self, first: Policy, rounds: f64) -> Result<Policy, Error> {
         let most = (rounds * self.effort.sqrt()).ceil().max(4.0) as usize;
         let ridges = Ridges { states: first.states(), parameters: Vec::new() };
-        let mut law = Candidate { policy: first.clone(), ridges };
+        let opening = Candidate { policy: first.clone(), ridges };
+        let (mut law, mut restarts) = (opening.clone(), SETTINGS.step.restarts);
         let (mut best, mut scores) = ((first, f64::INFINITY), Vec::new());
         for index in 0..=most {
             progress::report("improving the law", index, Some(most))?;
@@ -116,10 +117,21 @@ impl Trainer<'_> {
             if score < self.good_enough(index) {
                 return Ok(self.calibrated(&law.policy, &round));
             }
-            if best.0.method() == Method::Lqr || score < best.1 {
+            if best.0.method() == Method::Lqr || (score < best.1 && law.ridges.count() > 0) {
                 best = (self.calibrated(&law.policy, &round), score);
             }
             scores.push(score);
+            // Lost paths give no samples, so a first fit that loses many may never be mended.
+            let is_spoiled = failed > 0.0
+                && self.caution >= SETTINGS.step.restart_caution
+                && scores[1..].iter().all(|&score| score > scores[0]);
+            if is_spoiled && restarts > 0 && index < most {
+                (law, restarts, self.caution, self.reach) =
+                    (opening.clone(), restarts - 1, 1.0, 1.0);
+                self.hard.clear();
+                scores.clear();
+                continue;
+            }
             let is_stuck = (self.reach == 1.0 && self.caution > SETTINGS.step.most_caution)
                 || self.reach < SETTINGS.reach.least;
             if index == most || is_stuck || has_stalled(&scores) {

@@ -123,6 +123,10 @@ pub struct Step {
     pub caution: [f64; 3],
     /// At this caution, fits change too little to matter.
     pub most_caution: f64,
+    /// If the caution reaches this before any network has beaten the opening law, training starts again
+    /// from that law on new paths, up to so many times.
+    pub restart_caution: f64,
+    pub restarts: usize,
 }
 
 pub const SETTINGS: Settings = Settings {
@@ -181,5 +185,7 @@ pub const SETTINGS: Settings = Settings {
         slack: 1e-4,
         caution: [0.5, 2.0, 4.0],
         most_caution: 500.0,
+        restart_caution: 16.0,
+        restarts: 2,
     },
 };
