@@ -15,7 +15,7 @@
 //! let method = Iteration { method: Method::ValueGradient, ..Iteration::default() };
 //! let solution = method.solve(&problem)?;
 //! assert!(solution.gradient_error < 1e-3);
-//! assert!(solution.iterate.control(mat![[0.5]].as_ref())?[(0, 0)] < 0.0);
+//! assert!(solution.iterate.control_rows(mat![[0.5]].as_ref())?[(0, 0)] < 0.0);
 //! # Ok::<(), hjb_deterministic::Error>(())
 //! ```
 
