@@ -9,6 +9,14 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{self, command, root};
 use crate::{notices, reproduce};
 
+/// The suites that also run without SIMD: those of `core-linalg`, which implements the lanes, and the
+/// quick ones of other crates. The rest would add two minutes, and do run at two other widths.
+const SCALAR_SUITES: [&str; 7] =
+    ["foundation", "numerics", "ridge", "trace", "hjb", "plan", "riccati"];
+
+/// Tests that spend their time in the wheel's solvers, which are the same on any Python.
+const SOLVER_TESTS: [&str; 3] = ["feedback_plants", "noise", "sgd_accuracy"];
+
 pub fn run() -> Result<()> {
     let cargo = |arguments| command(env!("CARGO"), arguments);
     shell::run(&mut cargo("fmt --all --check"))?;
@@ -17,10 +25,11 @@ pub fn run() -> Result<()> {
     shell::run(cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(&mut cargo("test --locked"))?;
     // Altered files test the loaders, which are the same on any instruction set, and take long.
-    let kernels = "test --locked --quiet --tests -- --skip hostile::files --skip an_altered_law";
-    for narrower in ["avx2", "scalar"] {
-        shell::run(cargo(kernels).env("COVALUE_SIMD", narrower))?;
-    }
+    let skipped = ["--", "--skip", "hostile::files", "--skip", "an_altered_law"];
+    shell::run(cargo("test --locked --quiet --tests").args(skipped).env("COVALUE_SIMD", "avx2"))?;
+    let suites = SCALAR_SUITES.iter().flat_map(|suite| ["--test", suite]);
+    let mut scalar = cargo("test --locked --quiet");
+    shell::run(scalar.args(suites).args(skipped).env("COVALUE_SIMD", "scalar"))?;
 
     let interpreter = shell::virtual_environment(&root().join("target/venv"))?;
     let python = |arguments| command(&interpreter, arguments);
@@ -34,7 +43,8 @@ pub fn run() -> Result<()> {
 
     thread::scope(|scope| {
         let newest = scope.spawn(|| test_on_the_newest_python(&wheel, &package));
-        shell::run(python("-m pytest --quiet").current_dir(&package))?;
+        let mut pytest = python("-m pytest --quiet");
+        shell::run(pytest.current_dir(&package).env("OPENBLAS_NUM_THREADS", "1"))?;
         reproduce::run(None)?;
         newest.join().expect("its failures are errors")
     })
@@ -69,6 +79,7 @@ fn test_on_the_newest_python(wheel: &Path, package: &Path) -> Result<()> {
 
     // Other checks run meanwhile, so the output is held back, and BLAS gets no threads to spin.
     let mut pytest = command(&interpreter, "-m pytest --quiet -p no:cacheprovider");
+    pytest.args(SOLVER_TESTS.map(|name| format!("--ignore=tests/test_{name}.py")));
     let outcome = pytest.current_dir(package).env("OPENBLAS_NUM_THREADS", "1").output()?;
     eprintln!(
         "$ {pytest:?}\n{}",
