@@ -7,6 +7,8 @@ import sys
 
 from harness import row
 
+from covalue import ConvergenceError
+
 SUITES = ["riccati", "mdp", "hjb", "plan", "feedback", "kernel", "deep", "sgd"]
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -21,7 +23,10 @@ too_fast = []
 for suite in args.suites or SUITES:
     for solver in importlib.import_module(suite).SOLVERS:
         if re.search(args.only, solver.name):
-            holds, text = row(solver)
+            try:
+                holds, text = row(solver)
+            except ConvergenceError as error:
+                holds, text = False, f"| {solver.name} | {error} | | | | |"
             print(text, flush=True)
             too_fast += [] if holds else [solver.name]
-sys.exit(f"These grow faster than they should: {', '.join(too_fast)}" if too_fast else 0)
+sys.exit(f"These fail, or grow faster than they should: {', '.join(too_fast)}" if too_fast else 0)

@@ -31,12 +31,14 @@ def well(paths: int = 1000, d: int = 1, steps: int = 100) -> Job:
     def drift(x: np.ndarray) -> np.ndarray:
         return np.roll(x, 1) - x**3
 
-    return partial(simulate, drift, 0.5, np.ones(d), horizon=1, steps=steps, paths=paths)
+    return partial(simulate, drift, 0.5, np.ones(d), horizon=0.01 * steps, steps=steps, paths=paths)
 
 
 def dense(d: int) -> Job:
     a = data(d, d)[0]
-    return partial(simulate, lambda x: a @ np.tanh(x), 0.5, np.ones(d), horizon=1, steps=1, paths=1)
+    return partial(
+        simulate, lambda x: a @ np.tanh(x), 0.5, np.ones(d), horizon=1e-3, steps=1, paths=1
+    )
 
 
 def poisson(d: int) -> Job:
