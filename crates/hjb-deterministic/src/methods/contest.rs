@@ -85,10 +85,12 @@ impl<'a> Contest<'a> {
     /// Keeps `policy` if it beats the best, and returns whether it did.
     pub fn enter(&mut self, policy: Policy) -> Result<bool, Cancelled> {
         let outcomes = self.course.costs(&policy, self.cases.as_ref(), self.seed)?;
-        let value_error = value_error(self.course, &policy, self.cases.as_ref(), &outcomes);
-        let is_noisy = self.course.frame.problem.sources() > 0;
-        let value_error = value_error.filter(|_| !is_noisy).unwrap_or(0.0);
-        let values = is_noisy.then(|| values(&policy, self.cases.as_ref()));
+        let cases = self.cases.as_ref();
+        let (value_error, values) = if self.course.frame.problem.sources() > 0 {
+            (0.0, Some(values(&policy, cases)))
+        } else {
+            (value_error(self.course, &policy, cases, &outcomes).unwrap_or(0.0), None)
+        };
         let entry = Entry { policy, outcomes, value_error, values };
         let wins = self.best.as_ref().is_none_or(|holder| entry.beats(holder));
         if wins {
