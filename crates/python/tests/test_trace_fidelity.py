@@ -193,3 +193,9 @@ def test_a_casadi_function_is_refused():
     x = casadi.SX.sym("x", 2)
     with pytest.raises(cv.InputError, match=r"^drift fails on symbols"):
         trace(casadi.Function("f", [x], [casadi.sin(x)]), 2, name="drift")
+
+
+@pytest.mark.parametrize("size", [10, 200])
+def test_whole_powers_are_exact(size):
+    exponents = np.arange(size) % 10.0
+    assert (trace(lambda k: 2.0**k, size, name="f")(exponents) == 2.0**exponents).all()

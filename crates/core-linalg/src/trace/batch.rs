@@ -6,8 +6,7 @@
 use std::ops::Range;
 
 use super::machine::usable;
-use super::point;
-use super::program::Program;
+use super::program::Listing;
 use super::strip::Strip;
 use crate::simd::{self, Aligned, Lanes, Simd};
 
@@ -22,6 +21,8 @@ const CACHED: usize = 4096;
 pub struct Workspace {
     places: Vec<usize>,
     homes: Aligned<f64>,
+    /// The slots of a single point.
+    pub(super) numbers: Aligned<f64>,
 }
 
 /// How samples and their entries are laid out in a slice.
@@ -45,24 +46,15 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    #[inline(always)]
-    pub fn run(self, program: &Program, workspace: &mut Workspace, out: &mut [f64]) {
-        match self.count {
-            0 => {}
-            1 => {
-                workspace.homes.resize(program.slots());
-                let arguments = (self.sizes, self.arguments);
-                point::run(program, arguments, self.steps, &mut workspace.homes, out);
-            }
-            _ => simd::dispatch!(|simd| self.in_strips(simd, program, workspace, out)),
-        }
+    pub fn run(self, program: &Listing, workspace: &mut Workspace, out: &mut [f64]) {
+        simd::dispatch!(|simd| self.in_strips(simd, program, workspace, out));
     }
 
     #[inline(always)]
     fn in_strips<S: Simd>(
         self,
         simd: S,
-        program: &Program,
+        program: &Listing,
         workspace: &mut Workspace,
         out: &mut [f64],
     ) {

@@ -10,7 +10,7 @@ use super::batch::{Batch, Layout, Workspace};
 use super::graph::{self, MAX_OPERATIONS, Recording};
 use super::node::{Binary, Entries, Id, Node};
 use super::program::Program;
-use super::{TraceError, c99};
+use super::{TraceError, c99, point};
 use crate::save::{Format, SaveError};
 
 const FORMAT: Format = Format { kind: "traced-function", version: 1 };
@@ -65,7 +65,7 @@ impl Function {
 
     /// It is compiled on first use, since most functions are only called by other traces.
     #[inline]
-    fn program(&self) -> &Program {
+    pub(super) fn program(&self) -> &Program {
         let Definition { arguments, nodes, outputs, tables } = self.definition();
         self.0.1.get_or_init(|| Program::new(arguments.iter().sum(), nodes, outputs, tables))
     }
@@ -85,6 +85,12 @@ impl Function {
     /// Roughly the floating-point operations in one evaluation.
     pub fn operations(&self) -> usize {
         self.program().operations
+    }
+
+    /// The time of an evaluation at a single point, in operations of compiled code.
+    pub fn point_cost(&self) -> usize {
+        let program = self.program();
+        program.loops().map_or(super::loops::unrolled_cost(program.operations), |loops| loops.cost)
     }
 
     /// Applies this to symbols or constants, as part of the function that is being traced.
@@ -193,10 +199,18 @@ impl Function {
     }
 
     /// Compiles this for single points now, and not in the middle of a loop that cannot wait.
-    /// Returns false if it is too long to gain, or the system grants no executable memory.
+    /// Returns false if that would gain nothing, or the system grants no executable memory.
     #[cfg(feature = "jit")]
     pub fn compile(&self) -> bool {
         super::native::compile(self.program(), self.arguments())
+    }
+
+    /// Says that so many evaluations at single points will follow. If they repay compiling, none of
+    /// them is then interpreted.
+    #[cfg_attr(not(feature = "jit"), allow(unused_variables))]
+    pub fn expect_points(&self, count: usize) {
+        #[cfg(feature = "jit")]
+        super::native::count(self.program(), self.arguments(), count);
     }
 
     #[inline]
@@ -236,7 +250,12 @@ impl Function {
                 && holds_all(out, self.outputs()),
             "the slices do not hold {count} samples of {self:?}"
         );
-        Batch { count, steps, layout, sizes, arguments }.run(self.program(), workspace, out);
+        let (program, batch) = (self.program(), Batch { count, steps, layout, sizes, arguments });
+        match count {
+            0 => {}
+            1 => point::run(program, batch, workspace, out),
+            _ => batch.run(&program.listing(), workspace, out),
+        }
     }
 
     /// C99 source for `static void name(const double *arg0, ..., double *out)`. `out` must not

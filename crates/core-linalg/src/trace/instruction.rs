@@ -11,7 +11,7 @@ pub(super) type Slot = u32;
 pub(super) const ROWS: usize = 4;
 
 /// Each instruction reads all its operands before it writes, so `to` may be one of them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Instruction {
     Sum(Sum),
     Rows { to: [Slot; ROWS], columns: Box<[Column]> },
@@ -24,7 +24,7 @@ pub(super) enum Instruction {
 
 /// `constant`, plus `factor · a` for each linear term, plus `factor · a · b` for each product,
 /// plus `factor · a · b · c` for each triple.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Sum {
     pub to: Slot,
     pub constant: f64,
@@ -61,6 +61,15 @@ impl Instruction {
                 each(&mut [to], &mut [condition, a, b].into_iter());
             }
         }
+    }
+
+    /// Shows `visit` only the slots that are `written`, or only those that are read.
+    pub fn each_slot(&mut self, written: bool, mut visit: impl FnMut(&mut Slot)) {
+        self.slots(|slot, is_written| {
+            if is_written == written {
+                visit(slot);
+            }
+        });
     }
 
     pub fn operations(&self) -> usize {

@@ -4,7 +4,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::instruction::{Column, Instruction, ROWS, Slot, Sum};
 use super::node::{Binary, Unary};
-use super::program::Program;
+use super::program::Listing;
 use super::strip::Slots;
 use crate::simd::{self, Lanes, Simd};
 
@@ -32,7 +32,7 @@ macro_rules! map {
 impl<S: Simd> Slots<'_, S> {
     /// Runs the program on a strip whose width is [`usable`].
     #[inline(always)]
-    pub fn run(&mut self, program: &Program) {
+    pub fn run(&mut self, program: &Listing) {
         match self.used() {
             1 => self.in_tiles::<1>(program),
             2 => self.in_tiles::<2>(program),
@@ -43,7 +43,7 @@ impl<S: Simd> Slots<'_, S> {
     /// Out of line, the loops have the processor's registers to themselves. Only the narrowest
     /// strips would feel the call.
     #[inline(never)]
-    fn run_wide(&mut self, program: &Program) {
+    fn run_wide(&mut self, program: &Listing) {
         simd::compiled_for(
             self.simd,
             #[inline(always)]
@@ -56,10 +56,10 @@ impl<S: Simd> Slots<'_, S> {
     }
 
     #[inline(always)]
-    fn in_tiles<const N: usize>(&mut self, program: &Program) {
+    fn in_tiles<const N: usize>(&mut self, program: &Listing) {
         let tiles = if N == TILE { self.used() / TILE } else { 1 };
         let mut strip = self.reborrow();
-        for instruction in &program.instructions {
+        for instruction in program.instructions {
             if let Instruction::Sum(sum) = instruction {
                 for tile in 0..tiles {
                     strip.sum::<N>(sum, N * tile);
@@ -100,7 +100,7 @@ impl<S: Simd> Slots<'_, S> {
 
     /// Every instruction but a sum. Out of line, it is compiled once and not for each tile.
     #[inline(never)]
-    fn apart(&mut self, program: &Program, instruction: &Instruction) {
+    fn apart(&mut self, program: &Listing, instruction: &Instruction) {
         simd::compiled_for(
             self.simd,
             #[inline(always)]
@@ -109,7 +109,7 @@ impl<S: Simd> Slots<'_, S> {
     }
 
     #[inline(always)]
-    fn other(mut self, program: &Program, instruction: &Instruction) {
+    fn other(mut self, program: &Listing, instruction: &Instruction) {
         match *instruction {
             Instruction::Sum(_) => unreachable!("sums are run in tiles"),
             Instruction::Rows { to, ref columns } => match self.used() {
@@ -202,10 +202,10 @@ impl<S: Simd> Slots<'_, S> {
             Binary::Index => map!(self, to, |a, b| a.index_or(b, a.constant(f64::NAN))),
             Binary::Atan2 | Binary::And => map!(self, to, |a, b| self.lane_by_lane(op, a, b)),
             Binary::Pow => map!(self, to, |a, b| {
-                // This is NaN for a negative base, and for 0⁰.
+                // This is NaN for a negative base, and not exact for a whole exponent.
                 let power = (a.ln() * b).exp();
-                let is_nan = power.eq(power).select(zero, one).eq(one);
-                if is_nan.any() { is_nan.select(self.lane_by_lane(op, a, b), power) } else { power }
+                let fails = power.eq(power).select(b.round().eq(b).select(one, zero), one).eq(one);
+                if fails.any() { fails.select(self.lane_by_lane(op, a, b), power) } else { power }
             }),
         }
     }

@@ -31,6 +31,7 @@ mod graph;
 mod instruction;
 mod interval;
 mod kinks;
+mod loops;
 mod lowering;
 mod machine;
 mod matrix;

@@ -1,32 +1,71 @@
 //! Runs a program on one point, whose slots are plain numbers.
 
-use super::instruction::{Instruction, ROWS, Slot};
-use super::program::Program;
+use faer::{Accum, MatMut, MatRef};
 
-/// Runs the program `steps` times, as [`Batch`](super::batch::Batch) describes.
-pub(super) fn run(
-    program: &Program,
-    (sizes, arguments): (&[usize], &[&[f64]]),
-    steps: usize,
-    slots: &mut [f64],
-    out: &mut [f64],
-) {
+use super::batch::{Batch, Layout, Workspace};
+use super::instruction::{Instruction, ROWS, Slot};
+use super::loops::{MOST_OPERANDS, Operand, Step};
+use super::program::{Listing, Program};
+use crate::dense;
+
+/// Runs a batch of one sample.
+pub(super) fn run(program: &Program, batch: Batch, workspace: &mut Workspace, out: &mut [f64]) {
     // A single number is not worth a call.
     let copy = |from: &[f64], to: &mut [f64]| match (from, to) {
         ([from], [to]) => *to = *from,
         (from, to) => to.copy_from_slice(from),
     };
-    for step in 0..steps {
+    let (loops, mut numbers) = (program.loops(), std::mem::take(&mut workspace.numbers));
+    numbers.resize(loops.map_or(program.listing().slots(), |loops| loops.slots));
+    let slots = &mut numbers[..];
+    for step in 0..batch.steps {
         let mut end = 0;
-        for (argument, (&size, &data)) in sizes.iter().zip(arguments).enumerate() {
+        for (argument, (&size, &data)) in batch.sizes.iter().zip(batch.arguments).enumerate() {
             let from = if argument == 0 && step > 0 { &*out } else { &data[step * size..][..size] };
             if size > 0 {
                 copy(from, &mut slots[end..][..size]);
             }
             end += size;
         }
-        program.instructions.iter().for_each(|instruction| execute(program, instruction, slots));
+        match loops {
+            Some(loops) => {
+                loops.steps.iter().for_each(|step| perform(program, step, slots, workspace))
+            }
+            None => program.instructions.iter().for_each(|each| execute(program, each, slots)),
+        }
         copy(&slots[end..][..out.len()], out);
+    }
+    workspace.numbers = numbers;
+}
+
+fn perform(program: &Program, step: &Step, slots: &mut [f64], workspace: &mut Workspace) {
+    match *step {
+        Step::Single(ref instruction) => execute(program, instruction, slots),
+        Step::Gather { to, ref from } => {
+            (to..).zip(from).for_each(|(to, &from)| slots[to] = slots[from as usize]);
+        }
+        Step::Product { to, ref weights, ref from } => {
+            let ((known, new), (rows, columns)) = (slots.split_at_mut(to), weights.shape());
+            let x = MatRef::from_column_major_slice(&known[from.clone()], columns, 1);
+            let y = MatMut::from_column_major_slice_mut(&mut new[..rows], rows, 1);
+            dense::multiply(y, Accum::Replace, weights.as_ref(), x, 1.0);
+        }
+        Step::Loop { ref to, length: count, ref body, ref operands } => {
+            let (known, new) = slots[..to.end].split_at_mut(to.start);
+            let (mut arguments, inputs) = ([&[][..]; MOST_OPERANDS], operands.len());
+            for (argument, operand) in arguments.iter_mut().zip(operands) {
+                *argument = match operand {
+                    Operand::Slots(slots) => &known[slots.clone()],
+                    Operand::Constants(constants) => constants,
+                };
+            }
+            let (instructions, tables) = (std::slice::from_ref(body), &program.tables);
+            let body =
+                Listing { instructions, tables, inputs, outputs: to.len() / count, registers: 0 };
+            let (sizes, arguments) = (&[1; MOST_OPERANDS][..inputs], &arguments[..inputs]);
+            let batch = Batch { count, steps: 1, layout: Layout::Components, sizes, arguments };
+            batch.run(&body, workspace, new);
+        }
     }
 }
 

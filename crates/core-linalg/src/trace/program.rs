@@ -1,6 +1,9 @@
 //! A graph as instructions on numbered slots: the inputs, then the outputs, then a few registers.
 
+use std::sync::OnceLock;
+
 use super::instruction::{Instruction, Slot};
+use super::loops::Loops;
 use super::lowering::lower;
 use super::matrix::share_columns;
 use super::node::{Entries, Id, Node};
@@ -16,6 +19,7 @@ pub(super) struct Program {
     pub registers: usize,
     /// Roughly the floating-point operations in one evaluation.
     pub operations: usize,
+    loops: OnceLock<Option<Loops>>,
     #[cfg(feature = "jit")]
     pub native: super::native::Native,
 }
@@ -35,6 +39,7 @@ impl Program {
                 outputs: outputs.len(),
                 registers,
                 operations,
+                loops: OnceLock::new(),
                 #[cfg(feature = "jit")]
                 native: Default::default(),
             }
@@ -50,6 +55,29 @@ impl Program {
         if 2 * reordered.registers <= recorded.registers { reordered } else { recorded }
     }
 
+    pub fn listing(&self) -> Listing<'_> {
+        let &Self { ref instructions, ref tables, inputs, outputs, registers, .. } = self;
+        Listing { instructions, tables, inputs, outputs, registers }
+    }
+
+    /// What takes the instructions' place at one point, if it is array arithmetic.
+    pub fn loops(&self) -> Option<&Loops> {
+        let find = || Loops::new(&self.instructions, [self.inputs, self.outputs]);
+        self.loops.get_or_init(find).as_ref()
+    }
+}
+
+/// What the interpreter reads of a program, or of a loop's body.
+#[derive(Clone, Copy)]
+pub(super) struct Listing<'a> {
+    pub instructions: &'a [Instruction],
+    pub tables: &'a [Entries],
+    pub inputs: usize,
+    pub outputs: usize,
+    pub registers: usize,
+}
+
+impl Listing<'_> {
     pub fn slots(&self) -> usize {
         self.inputs + self.outputs + self.registers
     }

@@ -56,6 +56,34 @@ proptest! {
         assert_close(&transposed(&out, count), &expected, 1e-12);
     }
 
+    /// At one point, the lanes run along the arrays of a function that has any.
+    #[test]
+    fn array_arithmetic_at_a_point_equals_that_on_a_block(
+        recipe in recipe(),
+        points in prop::collection::vec(point(), 12..70),
+        shift in 0..3usize,
+    ) {
+        let (inner, n) = (recipe.traced(), points.len());
+        let table = Table::new(&[3], &[0.5, -1.0, 2.0]).unwrap();
+        let f = Function::trace([n * INPUTS, 1], |[x, t]| {
+            let each = |(k, x): (usize, &[Expr])| {
+                let (y, c) = (inner.call(&[x]), (k as f64).cos());
+                c * y[0].tanh() + c * x[0] * t[0] + c + x[1].sin() * x[1].cos()
+            };
+            let y: Vec<Expr> = x.chunks(INPUTS).enumerate().map(each).collect();
+            let weights = |i: usize| (0..n).map(|j| ((i * n + j) as f64).sin()).collect::<Vec<_>>();
+            let output = |i: usize| {
+                let rises = y[(i + shift) % n].gt(y[i]);
+                dot(&weights(i), &y) + rises.select(y[i].max(t[0]), table.take(&[rises]))
+            };
+            (0..n).map(output).chain([x[0], 1.5.into()]).collect::<Vec<_>>()
+        });
+        let (f, x) = (f.unwrap(), points.concat());
+        let mut twice = vec![0.0; 2 * f.outputs()];
+        f.eval_rows(&mut Workspace::default(), 2, &[&x, &[0.3]], &mut twice);
+        assert_close(&f.at(&[&x, &[0.3]]), &twice[..f.outputs()], 1e-9);
+    }
+
     #[test]
     fn iterating_equals_repeated_evaluation(count in 1..300usize, steps in 1..6usize) {
         let f = Function::trace([3, 1, 2], |[x, t, z]| [x[1], x[0].sin() + t[0] * z[1], z[0] - x[2]]);

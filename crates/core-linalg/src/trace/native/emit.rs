@@ -56,7 +56,7 @@ pub(super) fn function(
 
     let places = sizes.iter().zip(&carried[1..]);
     let inputs = places.flat_map(|(&size, &at)| (0..size).map(move |i| (at, i))).collect();
-    let mut slots = vec![None; program.slots()];
+    let mut slots = vec![None; program.listing().slots()];
     slots.iter_mut().zip(&carried[1 + sizes.len()..]).for_each(|(slot, &x)| *slot = Some(x));
     let mut emitter =
         Emitter { code, pointer, program, inputs, slots, out, table, constants: Vec::new() };

@@ -13,15 +13,13 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 
+use super::loops::MOST_COMPILED;
 use super::program::Program;
 use crate::memory;
 
 /// Compiling costs as much as interpreting so many operations, and so many more for each in the
 /// program. Waiting until that much has been spent at worst doubles the time.
 const PRICE: [usize; 2] = [400_000, 8_000];
-
-/// Longer code no longer fits the caches, and gains nothing.
-const MOST_OPERATIONS: usize = 20_000;
 
 /// The bytes that the compiler may need for each operation.
 const BYTES_AN_OPERATION: f64 = 2048.0;
@@ -49,27 +47,26 @@ pub(super) fn run(
     steps: usize,
     out: &mut [f64],
 ) -> bool {
-    let code = program.native.code.get().or_else(|| program.native.count(program, sizes, steps));
-    code.and_then(Option::as_ref).is_some_and(|code| code.run(arguments, steps, out))
+    if program.native.code.get().is_none() {
+        count(program, sizes, steps);
+    }
+    let code = program.native.code.get().and_then(Option::as_ref);
+    code.is_some_and(|code| code.run(arguments, steps, out))
+}
+
+/// Counts so many more evaluations, and compiles once they repay it.
+pub(super) fn count(program: &Program, sizes: &[usize], more: usize) {
+    // Threads may lose each other's counts, which only delays the compiler.
+    let evaluations = program.native.evaluations.load(Relaxed).saturating_add(more);
+    program.native.evaluations.store(evaluations, Relaxed);
+    if evaluations.saturating_sub(PRICE[1]).saturating_mul(program.operations) > PRICE[0] {
+        compile(program, sizes);
+    }
 }
 
 /// Compiles now, and says whether there is code.
 pub(super) fn compile(program: &Program, sizes: &[usize]) -> bool {
-    program.native.code(program, sizes).is_some()
-}
-
-impl Native {
-    fn count(&self, program: &Program, sizes: &[usize], steps: usize) -> Option<&Option<Code>> {
-        // Threads may lose each other's counts, which only delays the compiler.
-        let evaluations = self.evaluations.load(Relaxed).saturating_add(steps);
-        self.evaluations.store(evaluations, Relaxed);
-        let repays = evaluations.saturating_sub(PRICE[1]).saturating_mul(program.operations);
-        (repays > PRICE[0]).then(|| self.code(program, sizes))
-    }
-
-    fn code(&self, program: &Program, sizes: &[usize]) -> &Option<Code> {
-        self.code.get_or_init(|| Code::new(program, sizes))
-    }
+    program.native.code.get_or_init(|| Code::new(program, sizes)).is_some()
 }
 
 struct Code {
@@ -84,8 +81,11 @@ struct Code {
 impl Code {
     /// There is none where the interpreter is as quick, or the system grants no executable memory.
     fn new(program: &Program, sizes: &[usize]) -> Option<Self> {
-        let fits = program.operations <= MOST_OPERATIONS && sizes.len() <= MOST_ARGUMENTS;
-        if !fits || !memory::has_room(BYTES_AN_OPERATION * program.operations as f64) {
+        let fits = program.operations <= MOST_COMPILED && sizes.len() <= MOST_ARGUMENTS;
+        if program.loops().is_some()
+            || !fits
+            || !memory::has_room(BYTES_AN_OPERATION * program.operations as f64)
+        {
             return None;
         }
         let flags = [
