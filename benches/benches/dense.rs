@@ -82,9 +82,19 @@ fn narrow_product(criterion: &mut Criterion, columns: usize) {
     });
 }
 
+fn tiny_product(criterion: &mut Criterion, order: usize) {
+    let a = random(order, order);
+    let (mut out, mut same) = (a.clone(), a.clone());
+    let ours = || dense::multiply(out.as_mut(), Accum::Replace, a.transpose(), a.as_ref(), 1.0);
+    compare(criterion, format!("tiny product/{order}"), ours, |threads| {
+        matmul::matmul(same.as_mut(), Accum::Replace, a.transpose(), a.as_ref(), 1.0, threads);
+    });
+}
+
 fn main() {
     let criterion = &mut benches::quick().configure_from_args();
     [400, 1000, 3000].into_iter().for_each(|order| factors(criterion, order));
     (1..=4).for_each(|columns| narrow_product(criterion, columns));
+    [2, 4].into_iter().for_each(|order| tiny_product(criterion, order));
     criterion.final_summary();
 }

@@ -1,7 +1,7 @@
 //! Dense products and checked factorisations.
 //!
-//! faer does the arithmetic, except in [`PanelCholesky`] and [`multiply_rows`], whose gain over it
-//! `cargo bench -p benches --bench dense` measures.
+//! faer does the arithmetic, except in [`PanelCholesky`], [`multiply_rows`] and products of order up
+//! to four, whose gain over it `cargo bench -p benches --bench dense` measures.
 //!
 //! This module adds what faer leaves to the caller: a factorisation fails instead of returning
 //! infinities, and large work is cut into tiles by its shape alone, so that results do not depend

@@ -1,5 +1,7 @@
 //! Matrix products, in tiles that threads share.
 
+use std::array::from_fn;
+
 use faer::linalg::matmul::triangular::BlockStructure::{Rectangular, TriangularLower};
 use faer::linalg::{cholesky::llt, matmul, triangular_solve};
 use faer::reborrow::{Reborrow, ReborrowMut};
@@ -15,6 +17,9 @@ pub(super) const SMALL: f64 = 4e6;
 
 /// With fewer columns than this, a product is quicker as inner products, which pack no operand.
 const FEW_COLUMNS: usize = 5;
+
+/// Up to this order, choosing one of faer's kernels takes longer than the whole product.
+const TINY: usize = 4;
 
 /// The longest side of a tile. Smaller tiles spend too long packing their operands.
 const TILE: usize = 384;
@@ -33,7 +38,9 @@ macro_rules! real {
     ($($t:ty),*) => {$(
         impl Real for $t {
             fn tile(c: MatMut<$t>, lower: bool, accum: Accum, a: MatRef<$t>, b: MatRef<$t>, s: f64) {
-                if lower {
+                if !lower && c.nrows().max(c.ncols()).max(a.ncols()) <= TINY {
+                    tiny(c, accum, a, b, s as $t);
+                } else if lower {
                     let (part, whole) = (TriangularLower, Rectangular);
                     matmul::triangular::matmul(c, part, accum, a, whole, b, whole, s as $t, Par::Seq);
                 } else {
@@ -55,6 +62,22 @@ macro_rules! real {
     )*};
 }
 real!(f32, f64);
+
+#[inline(always)]
+fn tiny<T: simd::Real>(mut c: MatMut<T>, accum: Accum, a: MatRef<T>, b: MatRef<T>, scale: T) {
+    assert!(a.ncols() == b.nrows() && c.shape() == (a.nrows(), b.ncols()));
+    let entry = |i, k| if i < a.nrows() && k < a.ncols() { a[(i, k)] } else { T::ZERO };
+    let columns: [[T; TINY]; TINY] = from_fn(|k| from_fn(|i| entry(i, k)));
+    for j in 0..c.ncols() {
+        let mut sums = [T::ZERO; TINY];
+        for (k, column) in columns.iter().enumerate().take(b.nrows()) {
+            sums = from_fn(|i| sums[i] + column[i] * b[(k, j)]);
+        }
+        for (i, sum) in sums.into_iter().enumerate().take(c.nrows()) {
+            c[(i, j)] = if accum == Accum::Add { c[(i, j)] + scale * sum } else { scale * sum };
+        }
+    }
+}
 
 /// Half of `n`, on a boundary of SIMD registers when `n` is large enough.
 pub(super) fn half(n: usize) -> usize {
