@@ -155,7 +155,7 @@ impl<'a> Problem<'a> {
         let ([inputs, outputs], weights) =
             (network.architecture().absorbs_units(), self.weights.as_deref());
         if inputs {
-            network.input_scaling = Scaling::standard(&self.x, self.inputs, weights)?;
+            network.input_scaling = Scaling::of_inputs(&self.x, self.inputs, weights)?;
         }
         if outputs && self.objective.loss == Loss::Squared {
             network.output_scaling = Scaling::standard(&self.y, self.outputs, weights)?;

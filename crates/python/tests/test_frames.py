@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier
+from sklearn.linear_model import RidgeCV
 
 import covalue as cv
 from covalue.kernel import FeatureRidge, KernelRidge
@@ -168,3 +169,20 @@ def test_an_exact_daily_cycle_is_learned_in_any_zone(zone):
     assert np.std(fit.predict(later) - cycle(later)) < 0.05
     with pytest.raises(cv.InputError, match="zoned dates"):
         fit.predict(later["time"].dt.tz_localize(None if zone else "UTC").to_frame())
+
+
+@pytest.mark.parametrize("model", [FeatureRidge(degree=1), cv.deep.NetworkRegressor()])
+def test_rare_levels_are_shrunk_as_ridge_regression_on_indicators_shrinks_them(model):
+    errors = np.zeros(2)
+    for seed in range(4):
+        rng, shares = np.random.default_rng(seed), 1 / np.arange(1, 61)
+        level, z = rng.choice(60, 2150, p=shares / shares.sum()), rng.standard_normal(2150)
+        truth = rng.normal(0, 0.5, 60)[level] + z
+        y, frame = (
+            truth + rng.standard_normal(2150),
+            pd.DataFrame({"level": [f"town {k}" for k in level], "z": z}),
+        )
+        peer, indicators = RidgeCV(np.logspace(-3, 3, 20)), np.c_[np.eye(60)[level], z]
+        for k, (fit, x) in enumerate([(model, frame), (peer, indicators)]):
+            errors[k] += np.std(fit.fit(x[:150], y[:150]).predict(x[150:]) - truth[150:])
+    assert errors[0] < 1.2 * errors[1]

@@ -376,7 +376,8 @@ impl Learner {
             FeatureMap::Polynomial { degree } => {
                 check::at_least("degree", *degree as usize, 1)?;
                 let monomials = Polynomial::new(inputs, u32::from(self.intercept)..=*degree)?;
-                let Columns { means, spreads, .. } = tune::columns(data)?;
+                let Columns { means, mut spreads, .. } = tune::columns(data)?;
+                core_linalg::kernel::widen_indicators(data.x, data.weights, &mut spreads);
                 monomials.scaled(&means, &spreads)?.into()
             }
             FeatureMap::Fourier { kernel, count, .. } => {

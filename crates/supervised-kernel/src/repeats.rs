@@ -7,7 +7,7 @@
 use crate::table::{Table, robust_spreads};
 
 /// The share of the score that leaves out single readings, when the inputs are levels and when they
-/// are not. The rest keeps the fit smooth between the inputs.
+/// are not. The rest keeps the fit smooth between the inputs. Indicators have nothing between.
 const SHARES: [f64; 2] = [0.9, 1.0 / 3.0];
 
 /// The share of an output's spread that rounding to single precision could change it by.
@@ -23,6 +23,8 @@ pub struct Repeats<'a> {
     /// Whether the inputs take so few values that independent rows share them. Otherwise rows with
     /// equal inputs and outputs are taken as copies of one record.
     pub levels: bool,
+    /// The share of the score that leaves out single readings.
+    share: f64,
     /// For each output, the deviation among a row's readings that rounding could cause.
     rounding: Vec<f64>,
 }
@@ -33,24 +35,29 @@ impl<'a> Repeats<'a> {
         let mut counts = table.readings().to_vec();
         counts.sort_unstable();
         let typical = counts.get(counts.len() / 2).copied().unwrap_or(0);
-        let few = |column: faer::ColRef<f64>| {
+        let distinct = |column: faer::ColRef<f64>| {
             let mut values: Vec<f64> = column.iter().copied().collect();
             values.sort_unstable_by(f64::total_cmp);
             values.dedup();
-            values.len().div_ceil(2) <= typical
+            values.len()
         };
+        let most =
+            (typical >= LEVEL_READINGS).then(|| data.x.col_iter().map(distinct).max()).flatten();
+        let levels = most.is_some_and(|most| most.div_ceil(2) <= typical);
+        let share =
+            if most.is_some_and(|most| most <= 2) { 1.0 } else { SHARES[usize::from(!levels)] };
         // A robust spread, since one outlier could make the range so large that all noise counts as
         // rounding.
         let range = |y: faer::ColRef<f64>| y.max().zip(y.min()).map_or(0.0, |(a, b)| a - b);
         let ranges: Vec<f64> = data.y.col_iter().map(range).collect();
         let rounding =
             robust_spreads(data.y, &ranges).iter().map(|spread| ROUNDING * spread).collect();
-        Self { table, levels: typical >= LEVEL_READINGS && data.x.col_iter().all(few), rounding }
+        Self { table, levels, share, rounding }
     }
 
     /// The readings behind some of the same rows.
     pub fn within<'b>(&self, table: &'b Table) -> Repeats<'b> {
-        Repeats { table, levels: self.levels, rounding: self.rounding.clone() }
+        Repeats { table, rounding: self.rounding.clone(), ..*self }
     }
 
     /// The independent readings of a row.
@@ -88,7 +95,6 @@ impl<'a> Repeats<'a> {
             return (residual / size).powi(2);
         }
         let [together, singly] = self.errors(row, output, residual, left).map(|e| e / size);
-        let share = SHARES[usize::from(!self.levels)];
-        (1.0 - share) * together * together + share * singly * singly
+        (1.0 - self.share) * together * together + self.share * singly * singly
     }
 }

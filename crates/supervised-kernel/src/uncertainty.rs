@@ -67,7 +67,10 @@ impl Uncertainty {
             errors.push(Col::from_fn(count, error).norm_l2() / data.total_weight().sqrt());
             let signal = sum(&|i| e[i] * e[i] * precisions[i]) / count as f64;
             let scatter = sum(&|i| repeats.scatter(i, o).powi(2));
-            let noise = signal * ridge * (count as f64 / readings) + scatter / readings;
+            // A row's misfit counts as far as it shows when one of its readings is left out.
+            let shown = |i: usize| left[i].max(f64::MIN_POSITIVE) / repeats.left(i, left[i]);
+            let misfit = sum(&|i| e[i] * e[i] * precisions[i] * shown(i));
+            let noise = (misfit * ridge + scatter) / readings;
             if !(signal + noise * rows.unit() + errors[o]).is_finite() {
                 return Err(OVERFLOW);
             }

@@ -148,6 +148,30 @@ fn means(x: MatRef<f64>, weights: Option<&[f64]>) -> Vec<f64> {
     sums
 }
 
+/// The standard deviation of an indicator that is set in a fifth of the rows, as a share of its step.
+const COMMON_INDICATOR: f64 = 0.4;
+
+/// Raises the `spreads` of the columns that are rare indicators to that of a common one.
+///
+/// Divided by its own standard deviation, a rare indicator would be huge, and a penalty would then
+/// shrink least the effects that the fewest rows support.
+pub fn widen_indicators(x: MatRef<f64>, weights: Option<&[f64]>, spreads: &mut [f64]) {
+    // The columns that have had at most two values so far, with those values.
+    let mut indicators: Option<Vec<(usize, [f64; 2])>> = None;
+    for_each_row(x, weights, |row, _| {
+        let start = || row.iter().map(|&value| [value; 2]).enumerate().collect();
+        indicators.get_or_insert_with(start).retain_mut(|(j, values)| {
+            if values[0] == values[1] {
+                values[1] = row[*j];
+            }
+            values.contains(&row[*j])
+        });
+    });
+    for (j, [a, b]) in indicators.unwrap_or_default() {
+        spreads[j] = spreads[j].max((COMMON_INDICATOR * a - COMMON_INDICATOR * b).abs());
+    }
+}
+
 /// The location and size of each column.
 ///
 /// A constant column has an infinite size, so that dividing by it takes the column out of a model.

@@ -34,7 +34,7 @@ mod traced;
 mod whitening;
 
 pub use basis::{Basis, Terms};
-pub use data::{Columns, Data, Observed};
+pub use data::{Columns, Data, Observed, widen_indicators};
 pub use dual::{DualFactor, Intercept};
 pub use error::RidgeError;
 pub use expansion::Expansion;

@@ -25,6 +25,12 @@ impl Activation {
     pub const ALL: [Self; 5] =
         [Self::Identity, Self::Tanh, Self::Sigmoid, Self::Relu, Self::Softplus];
 
+    /// What suits a classifier. With many inputs, ReLU generalises better than tanh.
+    pub fn for_classes(inputs: usize) -> Self {
+        const FEW_INPUTS: usize = 8;
+        if inputs > FEW_INPUTS { Self::Relu } else { Self::Tanh }
+    }
+
     /// The name in lower case.
     pub const fn name(self) -> &'static str {
         match self {

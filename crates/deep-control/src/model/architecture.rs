@@ -46,6 +46,15 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// The layers of a ResNet that suit most tables of data.
+    pub const USUAL_LAYERS: usize = 3;
+
+    /// The horizon that goes with those.
+    pub const USUAL_HORIZON: f64 = 2.0;
+
+    /// The steps from which to start on an equation. Training halves them while they bias its constants.
+    pub const USUAL_STEPS: usize = 20;
+
     /// The slides' ResNet: Euler steps of `σ(W X + b)` up to time one, each with its own weights.
     pub fn resnet(activation: Activation, layers: usize) -> Self {
         let field = Field::Neural(activation);

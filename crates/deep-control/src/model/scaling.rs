@@ -1,8 +1,10 @@
 //! The units of inputs and outputs.
 
 use core_linalg::check::{self, InputError};
+use core_linalg::kernel::widen_indicators;
 use core_linalg::parallel;
 use core_linalg::simd::{axpy, dispatch};
+use faer::MatRef;
 
 use crate::{Activation, Architecture, Stage};
 
@@ -56,6 +58,18 @@ impl Scaling {
                 (mean, if spread < 1e-290 { 1.0 } else { spread })
             })
             .unzip();
+        Self::new(offset, spread)
+    }
+
+    /// As [`Self::standard`], but a rare indicator is not magnified.
+    pub(crate) fn of_inputs(
+        rows: &[f64],
+        width: usize,
+        weights: Option<&[f64]>,
+    ) -> Result<Self, InputError> {
+        let Self { offset, mut spread, .. } = Self::standard(rows, width, weights)?;
+        let x = MatRef::from_row_major_slice(rows, rows.len() / width, width);
+        widen_indicators(x, weights, &mut spread);
         Self::new(offset, spread)
     }
 

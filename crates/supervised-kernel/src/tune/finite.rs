@@ -15,6 +15,10 @@ use crate::table::{first, kinds};
 const WORSE: f64 = 1.2;
 const NOTICEABLE: f64 = 1e-4;
 
+/// Where a fit leaves less than this share of a row's error, rounding spoils the row's leave-one-out
+/// residual. That has then reached its limit, and is kept from a larger ridge.
+const UNRESOLVED: f64 = 1e-8;
+
 impl Tuner<'_> {
     /// The ridge of a finite fit to rows of total weight `weight`. `settings` has the basis, and
     /// for Nyström centres a guess.
@@ -67,23 +71,30 @@ impl Tuner<'_> {
         weight: f64,
     ) -> Result<(f64, f64), Error> {
         let (probes, cap) = (first(&self.sample, PROBES), self.repeats.table.weight_cap());
-        let (mut known, mut best) =
-            (vec![(f64::INFINITY, vec![0.0; probes.x.nrows()])], f64::INFINITY);
+        let none = (f64::INFINITY, vec![0.0; probes.x.nrows()], None::<Mat<f64>>);
+        let (mut known, mut best) = (vec![none], f64::INFINITY);
         let loss = |ridge: f64| {
             progress::report("choosing the ridge", 0, None)?;
             let fit = equations.solve(ridge)?;
             let fitted = fit.expansion.predict(probes.x)?;
-            let loss = |leverages: &[f64]| {
-                let held = HeldOut::finite(&fitted, leverages, &fit.posterior, &probes);
-                self.finite_loss(&fit, &held, &probes, weight, cap)
-            };
+            let held_out =
+                |leverages: &[f64]| HeldOut::finite(&fitted, leverages, &fit.posterior, &probes);
+            let loss = |held: &HeldOut| self.finite_loss(&fit, held, &probes, weight, cap);
             // Leverages are most of the cost. Those of a larger ridge are lower, and bound the loss.
             let larger = known.partition_point(|known| known.0 >= ridge);
-            if best.is_finite() && !improves(loss(&known[larger - 1].1), best) {
+            let (_, lower, settled) = &known[larger - 1];
+            if best.is_finite() && !improves(loss(&held_out(lower)), best) {
                 return Ok(f64::INFINITY);
             }
-            known.insert(larger, (ridge, fit.posterior.leverage(probes.x)?));
-            let found = loss(&known[larger].1);
+            let leverages = fit.posterior.leverage(probes.x)?;
+            let mut held = held_out(&leverages);
+            for (i, precision) in held.precisions.iter().enumerate() {
+                if let Some(settled) = settled.as_ref().filter(|_| precision * ridge < UNRESOLVED) {
+                    held.residuals.row_mut(i).copy_from(settled.row(i));
+                }
+            }
+            let found = loss(&held);
+            known.insert(larger, (ridge, leverages, Some(held.residuals)));
             best = best.min(found);
             Ok(found)
         };
