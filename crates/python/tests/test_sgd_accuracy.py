@@ -209,3 +209,26 @@ def test_a_pulse_too_brief_to_follow_is_refused_whether_or_not_a_scan_meets_it(s
 
     with pytest.raises(cv.Error, match=cause):
         simulate(drift, 0.1, [0.0], horizon=1, time_dependent=True)
+
+
+def test_an_error_that_sinks_into_the_noise_is_not_taken_for_none():
+    def noise(x):
+        root = np.sqrt(np.maximum(x[1], 0))
+        return [[root * x[0], 0], [-0.9 * root, np.sqrt(0.19) * root]]
+
+    def drift(x):
+        return [0 * x[0], 0.5 * (0.04 - x[1])]
+
+    # Heston's variance touches zero, where the scheme's order is below one.
+    found = simulate(drift, noise, [100, 0.04], horizon=10, paths=2000, tol=0.05)
+    assert 0 < found.step_error <= 0.05
+
+
+def test_a_large_correlated_basket_needs_no_steps_given():
+    d = 60
+    root = 0.2 * np.linalg.cholesky(0.3 + 0.7 * np.eye(d))
+    found = simulate(
+        lambda x: 0.03 * x, lambda x: x[:, None] * root, np.ones(d), horizon=1, paths=4000
+    )
+    assert_allclose(np.log(found.final).var(axis=0), 0.04, rtol=0.1)
+    assert found.final.mean() == pytest.approx(np.exp(0.03), abs=0.008)

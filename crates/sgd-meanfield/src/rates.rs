@@ -28,7 +28,10 @@ impl Rates {
             Self::Constant(rate) => check::non_negative("rate", *rate),
             Self::Schedule(rates) => {
                 check::length("rates", rates.len(), steps)?;
-                let bad = rates.iter().position(|rate| !(0.0..f64::INFINITY).contains(rate));
+                let is_bad = |rate: &f64| !((*rate >= 0.0) & (*rate < f64::INFINITY));
+                // The scan without an early exit vectorises.
+                let any = rates.iter().fold(false, |any, rate| any | is_bad(rate));
+                let bad = any.then(|| rates.iter().position(is_bad)).flatten();
                 bad.map_or(Ok(()), |k| check::non_negative(&format!("rates[{k}]"), rates[k]))
             }
             Self::Feedback(law) => check::length("the feedback's x", law.dimension(), dimension),

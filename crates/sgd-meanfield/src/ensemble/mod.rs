@@ -14,8 +14,10 @@ use crate::population::{Chain, Estimate, Population, Tally, has_heavy_tail, mark
 use crate::sde::Scheme;
 use crate::{Error, Rates, Sde, Start, Training};
 
-/// The records that blocks gather before they are merged, which bounds their memory.
+/// The records that blocks gather before they are merged. They take no more memory than the paths
+/// do, or than so many entries.
 const RECORDS_AT_ONCE: usize = 128;
+const LOGGED_ENTRIES: usize = 1 << 14;
 
 /// A path of an SDE has blown up beyond this size, whose square can still be summed.
 const SDE_LIMIT: f64 = 1e100;
@@ -128,7 +130,7 @@ impl Ensemble {
         let (scheme, usual, first) = match given {
             Some(steps) => (Scheme::Euler, GIVEN_STEPS_TOLERANCE, steps),
             None => (
-                Scheme::Platen,
+                sde.cheapest_scheme(),
                 CHOSEN_STEPS_TOLERANCE,
                 FEWEST_STEPS.div_ceil(self.records) * self.records,
             ),
@@ -266,7 +268,14 @@ impl Ensemble {
         let limit = self.limit.unwrap_or(default_limit);
         let sound = limit > start.0.norm_max() && limit <= 1e140;
         check::range("limit", limit, sound, "beyond every entry of x0, and at most 1e140")?;
-        Population::new(start, self.paths, self.seed, limit, chain.cost())
+        Population::new(
+            start,
+            self.paths,
+            self.seed,
+            limit,
+            chain.cost(),
+            chain.prefers_alone(self.paths),
+        )
     }
 
     /// `stops` receives the points at [`STRETCHES`] steps, from the first to the last.
@@ -283,7 +292,8 @@ impl Ensemble {
         let mut shape = Shape::new(self.keep, &self.quantiles, marks.len(), &population)?;
         let curve = loss.filter(|_| self.loss_curve);
         let sees_all = curve.is_some() || shape.is_wanted();
-        let at_once = if sees_all { 1 } else { RECORDS_AT_ONCE.min(population.blocks[0].count) };
+        let room = population.blocks[0].count.max(LOGGED_ENTRIES / (d * population.blocks.len()));
+        let at_once = if sees_all { 1 } else { RECORDS_AT_ONCE.min(room) };
         let at_once = at_once.min(if stops.is_some() {
             marks.len().div_ceil(STRETCHES - 1)
         } else {

@@ -15,13 +15,16 @@ use crate::objective::{CHUNK, Loss, Sampler, Scratch};
 use crate::{Error, Start};
 pub use statistics::Estimate;
 use statistics::is_within;
-pub(crate) use statistics::{Tally, has_heavy_tail};
+pub(crate) use statistics::{Tally, has_heavy_tail, mean_and_squares};
 
 /// No block runs for longer than this many nanoseconds without a chance to cancel.
 const LONGEST_SPAN: f64 = 2e7;
 
 /// A step of a block should take this many nanoseconds, or the calls cost more than the work.
 const SHORTEST_STEP: f64 = 128.0;
+
+/// So few paths are quicker one by one as compiled code than in a block.
+pub(crate) const FEW_PATHS: usize = 4;
 
 /// Paths that share SIMD lanes and a random stream. Entry `i` of path `s` is `x[i * count + s]`.
 #[derive(Clone)]
@@ -89,6 +92,11 @@ pub(crate) trait Chain: Sync {
     /// Nanoseconds for one step of one path.
     fn cost(&self) -> f64;
 
+    /// Whether so many paths are quicker one by one than in a block.
+    fn prefers_alone(&self, paths: usize) -> bool {
+        paths <= FEW_PATHS
+    }
+
     /// Whether a step reads the mean of all paths. If not, it is given zeros.
     fn interacts(&self) -> bool;
 
@@ -119,6 +127,7 @@ impl Population {
         seed: u64,
         limit: f64,
         cost: f64,
+        alone: bool,
     ) -> Result<Self, Error> {
         let (points, dimension) = (&start.0, start.dimension());
         check::at_least("paths", paths, 1)?;
@@ -127,12 +136,10 @@ impl Population {
         check::range("paths", paths as f64, all_taken, &requirement)?;
         check::memory("paths", paths as f64 * (32.0 * dimension as f64 + 40.0))?;
         // Wide blocks spread the cost of a call; narrow ones fit the cache and keep threads busy.
-        let narrowest = match (SHORTEST_STEP / cost) as usize {
-            0 | 1 => paths.div_ceil(2).next_multiple_of(LANES / 4).min(LANES),
-            fewest => fewest.clamp(LANES, 4 * LANES) / LANES * LANES,
-        };
+        let half = if alone { 1 } else { (paths / 2).next_power_of_two().max(LANES / 4) };
+        let narrowest = ((SHORTEST_STEP / cost) as usize / LANES).clamp(1, 4) * LANES;
         let widest = (1024 / dimension).clamp(4 * LANES, 512).min(paths / 8) / LANES * LANES;
-        let width = widest.max(narrowest);
+        let width = widest.max(narrowest.min(half));
         let block = |index: usize| {
             let (first, count) = (index * width, width.min(paths - index * width));
             let mut x = Aligned::zeros(dimension * count);
@@ -218,7 +225,7 @@ impl Population {
         for first in steps.clone().step_by(span) {
             let length = span.min(steps.end - first);
             let mean = if chain.interacts() { self.mean() } else { vec![0.0; self.dimension] };
-            let work = chain.cost() * self.paths as f64 * length as f64;
+            let work = chain.cost() * self.paths.max(blocks * LANES / 4) as f64 * length as f64;
             let items = self.blocks.iter_mut().zip(&mut *logs).enumerate();
             parallel::try_for_each_with(
                 items,

@@ -9,6 +9,9 @@ const FEW: f64 = 10.0;
 /// Vehtari, Simpson, Gelman, Yao and Gabry, *Pareto Smoothed Importance Sampling*.
 const HEAVY: f64 = 0.7;
 
+/// So many numbers stay in the first-level cache between two passes.
+const CACHED: usize = 1024;
+
 /// A mean over random paths.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
@@ -30,13 +33,17 @@ impl Estimate {
 
 /// Whether the mean of these values rests on others that are too rare to be among them. NaN is left out.
 pub(crate) fn has_heavy_tail(values: &[f64], mean: f64) -> bool {
-    let kept = || values.iter().copied().filter(|value| !value.is_nan());
-    let add = |[second, fourth]: [f64; 2], square: f64| [second + square, fourth + square * square];
-    let [second, fourth] = kept().map(|value| (value - mean).powi(2)).fold([0.0; 2], add);
+    let (mut second, mut fourth) = (0.0, 0.0);
+    for some in values.chunks(CACHED) {
+        // `max` turns NaN into zero.
+        let squares: Vec<f64> = some.iter().map(|value| (value - mean).powi(2).max(0.0)).collect();
+        second += simd::dot(&squares, &[1.0; CACHED][..some.len()]);
+        fourth += simd::dot(&squares, &squares);
+    }
     if second * second > FEW * fourth {
         return false;
     }
-    let mut sizes: Vec<f64> = kept().collect();
+    let mut sizes: Vec<f64> = values.iter().copied().filter(|value| !value.is_nan()).collect();
     let count = sizes.len();
     let tail = (count / 5).min(3 * count.isqrt());
     if (tail as f64) < FEW {
@@ -130,7 +137,7 @@ pub(crate) fn is_within(x: &[f64], count: usize, s: usize, limit: f64) -> bool {
 /// One pass. Measuring from one of the values loses no digits to a large mean, and makes the
 /// variance of equal values exactly zero.
 #[inline(always)]
-fn mean_and_squares<S: Simd>(simd: S, values: &[f64]) -> (f64, f64) {
+pub(crate) fn mean_and_squares<S: Simd>(simd: S, values: &[f64]) -> (f64, f64) {
     let (origin, zero) = (values[0], Lanes::splat(simd, 0.0));
     let (mut sums, mut squares) = (zero, zero);
     let mut chunks = values.chunks_exact(2 * Lanes::<S>::COUNT);

@@ -7,12 +7,16 @@ use core_linalg::dynamics::Tableau;
 use core_linalg::trace::{Expr, Function, LANES};
 
 use super::{Entry, Sde};
-use crate::population::{Block, Buffers, Chain};
+use crate::population::{Block, Buffers, Chain, FEW_PATHS};
 use crate::{Error, Start};
 
 /// A block takes about this many draws at once: a short fill costs more a draw, and a long one
 /// leaves the first-level cache.
 const DRAWS_AT_ONCE: usize = 1024;
+
+/// Platen's step has a term for each entry of the noise and each motion that changes it. With more than
+/// so many for an entry, Euler's further steps cost less.
+const MOST_CROSS_TERMS: usize = 8;
 
 /// How a step is taken.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,6 +39,23 @@ impl Scheme {
 }
 
 impl Sde {
+    /// The scheme that is likely to meet a tolerance soonest.
+    pub(crate) fn cheapest_scheme(&self) -> Scheme {
+        let (reads, movers) = (self.noise.dependencies(0), self.movers());
+        let terms = |entry: &Entry| {
+            reads[entry.output]
+                .iter()
+                .map(|&row| movers[row].len())
+                .sum::<usize>()
+                .min(self.motions)
+        };
+        match self.entries.iter().map(terms).sum::<usize>() > MOST_CROSS_TERMS * self.entries.len()
+        {
+            true => Scheme::Euler,
+            false => Scheme::Platen,
+        }
+    }
+
     /// The chain of `steps` equal steps. Each adds up the draws of so many `parts`, and so follows the
     /// same Brownian motion as a chain of that many times the steps.
     pub(crate) fn chain(
@@ -61,7 +82,7 @@ impl Sde {
                 Scheme::Platen => self.platen(x, t, means, dt, &increments, &dependent),
             }
         })?;
-        Ok(Stepped { step, dt })
+        Ok(Stepped { step, dt, steps })
     }
 
     /// Into how many parts a step must be cut to reveal its error.
@@ -134,14 +155,20 @@ impl Sde {
         x
     }
 
+    /// For each state, the Brownian motions that move it.
+    fn movers(&self) -> Vec<Vec<usize>> {
+        let mut movers = vec![Vec::new(); self.dimension()];
+        self.entries.iter().for_each(|entry| movers[entry.row].push(entry.motion));
+        movers
+    }
+
     /// For each Brownian motion, the entries of the noise that depend on a state which it moves.
     fn dependent(&self) -> Vec<Vec<Entry>> {
         let mut dependent = vec![Vec::new(); self.motions];
         if self.noise.degree(0) == Some(0) {
             return dependent;
         }
-        let (reads, mut movers) = (self.noise.dependencies(0), vec![Vec::new(); self.dimension()]);
-        self.entries.iter().for_each(|entry| movers[entry.row].push(entry.motion));
+        let (reads, movers) = (self.noise.dependencies(0), self.movers());
         for entry in &self.entries {
             for &motion in reads[entry.output].iter().flat_map(|&row| &movers[row]) {
                 if dependent[motion].last() != Some(entry) {
@@ -162,11 +189,16 @@ fn advanced(x: &[Expr], dt: f64, drift: &[Expr]) -> Vec<Expr> {
 pub(crate) struct Stepped {
     step: Function,
     dt: f64,
+    steps: usize,
 }
 
 impl Chain for Stepped {
     fn cost(&self) -> f64 {
         0.04 * self.step.operations() as f64 + 0.6 * self.step.arguments()[2] as f64
+    }
+
+    fn prefers_alone(&self, paths: usize) -> bool {
+        paths <= FEW_PATHS && paths * self.step.point_cost() <= FEW_PATHS * self.step.operations()
     }
 
     fn interacts(&self) -> bool {
@@ -183,6 +215,9 @@ impl Chain for Stepped {
         let Buffers { scratch, first: draws, second: next, parameters: times } = buffers;
         let (clocks, size) = (self.step.arguments()[1], block.count * self.step.arguments()[2]);
         let means = if self.interacts() { block.extrapolate(mean) } else { Vec::new() };
+        if block.count == 1 && steps.start == 0 {
+            self.step.expect_points(self.steps);
+        }
         // A ragged block is copied in and out, which several steps should share.
         let fewest = if block.count.is_multiple_of(LANES) { 1 } else { 8 };
         let at_once = (DRAWS_AT_ONCE / size.max(1)).max(fewest);

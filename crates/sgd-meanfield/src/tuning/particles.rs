@@ -64,7 +64,7 @@ impl<'a> Particles<'a> {
         criterion.check()?;
         check::at_least("paths", paths, 2)?;
         let cost = training.at(&Rates::Constant(0.0))?.cost();
-        let start = Population::new(&training.start, paths, seed, training.limit, cost)?;
+        let start = Population::new(&training.start, paths, seed, training.limit, cost, false)?;
         let tapes = RefCell::new(start.blocks.iter().map(|_| Tape::default()).collect());
         Ok(Self { training, criterion, start, tapes })
     }

@@ -2,8 +2,8 @@ use proptest::prelude::*;
 use sgd_meanfield::faer::{Col, Mat};
 use sgd_meanfield::trace::dot;
 use sgd_meanfield::{
-    Descent, Ensemble, Expr, Function, Objective, Rates, StochasticGradient, Stream, Training,
-    Tuner,
+    Descent, Ensemble, Expr, Feedback, Function, Objective, Rates, StochasticGradient, Stream,
+    Training, Tuner,
 };
 
 use crate::{assert_close, assert_covers, config, labels, parabola, regression};
@@ -164,4 +164,17 @@ proptest! {
         prop_assert!((exact.last()[0] - 3.0 * f64::powi(1.0 - step, 10)).abs() < 1e-13);
         prop_assert!((noiseless.points - exact.points).norm_max() < 1e-13);
     }
+}
+
+/// A feedback takes each gradient afresh, where a single run at given rates looks one row ahead.
+#[test]
+fn a_single_run_takes_the_steps_of_its_gradients() {
+    let (a, y) = regression(50, 11, 3);
+    let objective = Objective::logistic(a.as_ref(), &labels(&y), 0.2).unwrap();
+    let training = Training::sgd(&objective, [0.1; 11], 500).unwrap();
+    let fed_back = Feedback::trace(11, &[0.05], |_, _, _, rate| rate[0]).unwrap();
+    let one = Ensemble { paths: 1, records: 7, ..Ensemble::default() };
+    let [ahead, afresh] = [Rates::Constant(0.05), Rates::Feedback(fed_back)]
+        .map(|rates| one.train(&training, &rates).unwrap().mean);
+    assert!((ahead - afresh).norm_max() < 1e-12);
 }

@@ -1,6 +1,15 @@
 //! Compares the means and variances of coupled paths, and tells the steps' error from sampling noise.
 
+use core_linalg::parallel;
+use core_linalg::simd::pulp::Scalar;
+use core_linalg::simd::{self, Lanes, Simd};
+use core_linalg::trace::LANES;
 use faer::Mat;
+
+use crate::population::mean_and_squares;
+
+/// The entries that a thread judges together.
+const ENTRIES_A_TASK: usize = 64;
 
 /// The chance of taking the noise of the pairs for an error, over all comparisons.
 const FALSE_ALARM: f64 = 1e-3;
@@ -30,6 +39,8 @@ pub(super) struct Errors {
     pub confirmed: f64,
     /// The largest that more pairs might confirm.
     pub suspected: f64,
+    /// The largest of all, which may be noise.
+    pub apparent: f64,
     /// The largest further growth over the rest of the run that stands out from the noise.
     pub projected: f64,
     /// Whether any pair stayed within the limit.
@@ -39,7 +50,7 @@ pub(super) struct Errors {
 impl Errors {
     /// From the points of both chains at records that are so many steps `apart`. The run is longer than
     /// they are by `onward` times their length.
-    pub fn of(records: &[[Mat<f64>; 2]], limit: f64, apart: f64, onward: f64) -> Self {
+    pub fn of(mut records: Vec<[Mat<f64>; 2]>, limit: f64, apart: f64, onward: f64) -> Self {
         let (pairs, d) = records[0][0].shape();
         let [whole, halved] = [0, 1].map(|chain| {
             let mut survives = vec![1.0; pairs];
@@ -52,46 +63,81 @@ impl Errors {
             survives
         });
         let kept: Vec<usize> = (0..pairs).filter(|&s| whole[s] + halved[s] == 2.0).collect();
-        let none =
-            Worst { error: 0.0, suspected: 0.0, comparisons: (2 * d * records.len()) as f64 };
-        let (mut worst, mut growth) = (none, none);
-        worst.include([&Sample::new(whole), &Sample::new(halved)], |[a, b]| a.0 - b.0);
-        for i in (0..d).filter(|_| !kept.is_empty()) {
-            let sample = |at: &Mat<f64>| {
-                let column = at.col_as_slice(i);
-                Sample::new(kept.iter().map(|&s| column[s]).collect())
-            };
-            let run: Vec<_> = records.iter().map(|at| at.each_ref().map(sample)).collect();
-            let finer: Vec<(f64, f64)> =
-                run.iter().map(|[_, halved]| halved.without(None)).collect();
-            let floors = floors(&finer, apart);
-            for (r, ([a, b], floor)) in run.iter().zip(&floors).enumerate() {
-                // A running total without noise carries its early errors along, and those were judged earlier.
-                let carried =
-                    if floor.is_sure { run[r / 2][0].mean - run[r / 2][1].mean } else { 0.0 };
-                worst.include([a, b], |[a, b]| {
-                    (a.0 - b.0).abs().min((a.0 - b.0 - carried).abs()) / floor.mean
-                });
-                worst.include([a, b], |[a, b]| floor.ratio(a.1, b.1).ln());
-            }
-            if onward > 0.0 {
-                let (middle, end) = ((run.len() - 1) / 2, run.len() - 1);
-                let ([a, b], [c, d], floor) = (&run[end], &run[middle], &floors[end]);
-                let times = onward * end as f64 / (end - middle) as f64;
-                growth.include([a, b, c, d], |[a, b, c, d]| {
-                    times * (a.0 - b.0 - c.0 + d.0) / floor.mean
-                });
-                growth.include([a, b, c, d], |[a, b, c, d]| {
-                    times * (floor.ratio(a.1, b.1) / floor.ratio(c.1, d.1)).ln()
-                });
-            }
+        for points in records.as_flattened_mut().iter_mut().filter(|_| kept.len() < pairs) {
+            *points = Mat::from_fn(kept.len(), d, |s, i| points[(kept[s], i)]);
         }
+        let comparisons = 2 * d * records.len();
+        let (mut losses, simd) = (Worst::new(pairs, comparisons), Scalar::new());
+        let survival = [&whole, &halved].map(|all| Sample::new(simd, all));
+        losses.include(simd, survival, |[a, b]| a.0 - b.0);
+
+        let entries = parallel::blocks(if kept.is_empty() { 0 } else { d }, ENTRIES_A_TASK);
+        let found = parallel::map(entries, 3.0 * (comparisons * pairs) as f64, |entries| {
+            let mut found = [(); 2].map(|()| Worst::new(kept.len(), comparisons));
+            simd::dispatch!(|simd| for i in entries {
+                judge(simd, &records, i, [apart, onward], &mut found);
+            });
+            found
+        });
+        let errors = || found.iter().map(|[errors, _]| errors).chain([&losses]);
         Self {
-            confirmed: worst.error,
-            suspected: worst.suspected,
-            projected: growth.error,
+            confirmed: errors().map(|worst| worst.error).fold(0.0, f64::max),
+            suspected: errors().map(|worst| worst.suspected).fold(0.0, f64::max),
+            apparent: errors().map(|worst| worst.apparent).fold(0.0, f64::max),
+            projected: found.iter().map(|[_, growth]| growth.error).fold(0.0, f64::max),
             any_survived: !kept.is_empty(),
         }
+    }
+}
+
+/// Takes in one entry's errors at each record, and their growth over the later half of the records.
+#[inline(always)]
+fn judge<S: Simd>(
+    simd: S,
+    records: &[[Mat<f64>; 2]],
+    entry: usize,
+    [apart, onward]: [f64; 2],
+    [worst, growth]: &mut [Worst; 2],
+) {
+    let mut run = Vec::with_capacity(records.len());
+    for [whole, halved] in records {
+        let (whole, halved) = (whole.col_as_slice(entry), halved.col_as_slice(entry));
+        run.push([Sample::new(simd, whole), Sample::new(simd, halved)]);
+    }
+    let finer: Vec<_> = run.iter().map(|[_, halved]| (halved.mean, halved.variance())).collect();
+    let floors = floors(&finer, apart);
+    for (r, (&both, floor)) in run.iter().zip(&floors).enumerate() {
+        // A running total without noise carries its early errors along, and those were judged earlier.
+        let carried = if floor.is_sure { run[r / 2][0].mean - run[r / 2][1].mean } else { 0.0 };
+        worst.include(
+            simd,
+            both,
+            #[inline(always)]
+            |[a, b]| (a.0 - b.0).abs().min((a.0 - b.0 - carried).abs()) / floor.mean,
+        );
+        worst.include(
+            simd,
+            both,
+            #[inline(always)]
+            |[a, b]| floor.ratio(a.1, b.1).ln(),
+        );
+    }
+    if onward > 0.0 {
+        let (middle, end) = ((run.len() - 1) / 2, run.len() - 1);
+        let ([a, b], [c, d], floor) = (run[end], run[middle], &floors[end]);
+        let times = onward * end as f64 / (end - middle) as f64;
+        growth.include(
+            simd,
+            [a, b, c, d],
+            #[inline(always)]
+            |[a, b, c, d]| (a.0 - b.0 - c.0 + d.0) * (times / floor.mean),
+        );
+        growth.include(
+            simd,
+            [a, b, c, d],
+            #[inline(always)]
+            |[a, b, c, d]| (floor.ratio(a.1, b.1) / floor.ratio(c.1, d.1)).ln() * times,
+        );
     }
 }
 
@@ -106,7 +152,8 @@ struct Floor {
 }
 
 impl Floor {
-    fn ratio(&self, variance: f64, other: f64) -> f64 {
+    #[inline(always)]
+    fn ratio<S: Simd>(&self, variance: Lanes<S>, other: Lanes<S>) -> Lanes<S> {
         (variance + self.variance) / (other + self.variance)
     }
 }
@@ -136,59 +183,92 @@ fn floors(moments: &[(f64, f64)], apart: f64) -> Vec<Floor> {
 }
 
 /// One entry of the paths at one time.
-struct Sample {
-    values: Vec<f64>,
+#[derive(Clone, Copy)]
+struct Sample<'a> {
+    values: &'a [f64],
     mean: f64,
     squares: f64,
 }
 
-impl Sample {
-    fn new(values: Vec<f64>) -> Self {
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let squares = values.iter().map(|value| (value - mean).powi(2)).sum();
+impl<'a> Sample<'a> {
+    #[inline(always)]
+    fn new(simd: impl Simd, values: &'a [f64]) -> Self {
+        let (mean, squares) = mean_and_squares(simd, values);
         Self { values, mean, squares }
     }
 
-    /// The mean and the variance, with one path left out or none.
-    fn without(&self, path: Option<usize>) -> (f64, f64) {
-        let n = self.values.len() as f64;
-        let Some(gap) = path.map(|s| self.values[s] - self.mean) else {
-            return (self.mean, self.squares / n);
-        };
-        let squares = (self.squares - gap * gap * n / (n - 1.0)).max(0.0);
-        (self.mean - gap / (n - 1.0), squares / (n - 1.0))
+    fn variance(&self) -> f64 {
+        self.squares / self.values.len() as f64
+    }
+
+    /// In each lane, the mean and the variance without one of the paths from `first` on.
+    #[inline(always)]
+    fn without<S: Simd>(&self, simd: S, first: usize) -> (Lanes<S>, Lanes<S>) {
+        let (n, paths) = (self.values.len() as f64, &self.values[first..]);
+        let is_whole = paths.len() >= Lanes::<S>::COUNT;
+        let left_out =
+            if is_whole { Lanes::load(simd, paths) } else { Lanes::load_partial(simd, paths) };
+        let (gap, share) = (left_out - self.mean, (n - 1.0).recip());
+        let squares = (gap * gap * (-n * share) + self.squares).max(gap.constant(0.0));
+        (gap * -share + self.mean, squares * share)
     }
 }
 
 /// The largest error so far that stands out from the noise.
-#[derive(Clone, Copy)]
 struct Worst {
     error: f64,
     /// The largest that more pairs might confirm.
     suspected: f64,
-    comparisons: f64,
+    /// The largest of all.
+    apparent: f64,
+    /// The square of Student's t, at the chance that each comparison is allowed.
+    critical: f64,
+    /// A gap without each pair in turn.
+    others: Vec<f64>,
 }
 
 impl Worst {
+    fn new(pairs: usize, comparisons: usize) -> Self {
+        let freedom = pairs as f64 - 1.0;
+        let critical = freedom * ((comparisons as f64 / FALSE_ALARM).powf(2.0 / freedom) - 1.0);
+        Self {
+            error: 0.0,
+            suspected: 0.0,
+            apparent: 0.0,
+            critical,
+            others: vec![0.0; pairs.next_multiple_of(LANES)],
+        }
+    }
+
     /// Takes in a `gap` between the means and variances of samples of the two kinds of path.
-    fn include<const N: usize>(
+    #[inline(always)]
+    fn include<S: Simd, const N: usize>(
         &mut self,
-        samples: [&Sample; N],
-        gap: impl Fn([(f64, f64); N]) -> f64,
+        simd: S,
+        samples: [Sample; N],
+        gap: impl Fn([(Lanes<S>, Lanes<S>); N]) -> Lanes<S>,
     ) {
-        let without = |path| gap(samples.map(|sample| sample.without(path)));
-        let (found, n) = (without(None).abs(), samples[0].values.len() as f64);
+        let (n, zero) = (samples[0].values.len(), Lanes::splat(simd, 0.0));
+        let mut moments = [(zero, zero); N];
+        for (moments, sample) in moments.iter_mut().zip(&samples) {
+            *moments = (zero + sample.mean, zero + sample.variance());
+        }
+        gap(moments).abs().store(&mut self.others);
         // Steps in parts remove half of the error or more, so the whole is at most twice the gap.
-        let error = 2.0 * found;
-        if error <= self.error || n < 3.0 {
+        let (found, error) = (self.others[0], 2.0 * self.others[0]);
+        self.apparent = self.apparent.max(error);
+        if error <= self.error || n < 3 {
             return;
         }
+        for first in (0..n).step_by(Lanes::<S>::COUNT) {
+            for (moments, sample) in moments.iter_mut().zip(&samples) {
+                *moments = sample.without(simd, first);
+            }
+            gap(moments).store(&mut self.others[first..]);
+        }
         // The jackknife's variance allows for a single pair whose paths went different ways.
-        let others = Sample::new((0..n as usize).map(|s| without(Some(s))).collect());
-        let variance = others.squares * (n - 1.0) / n;
-        // The square of Student's t, at the chance that each comparison is allowed.
-        let critical = (n - 1.0) * ((self.comparisons / FALSE_ALARM).powf(2.0 / (n - 1.0)) - 1.0);
-        if found * found > critical * variance {
+        let variance = Sample::new(simd, &self.others[..n]).variance() * (n - 1) as f64;
+        if found * found > self.critical * variance {
             self.error = error;
         } else if found > SUSPICIOUS * variance.sqrt() {
             self.suspected = self.suspected.max(error);

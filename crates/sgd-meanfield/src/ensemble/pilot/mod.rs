@@ -42,7 +42,7 @@ const STRETCH_RECORDS: usize = 8;
 /// than the run. An error often stops growing once the paths have forgotten their start.
 const LENGTHENING: usize = 4;
 
-/// A step of fewer paths than this takes as long as one of so many.
+/// Stretches are sized as if the run had at least this many paths.
 const NARROWEST: usize = 8;
 
 /// The number of steps that is chosen, or named in an error, aims at this share of the tolerance.
@@ -80,6 +80,8 @@ struct Stretch<'a> {
 pub(super) struct Trial {
     /// The largest relative error that stands out from the noise. There is none if every path was lost.
     error: Option<f64>,
+    /// The largest of all, which may be noise.
+    apparent: f64,
     nanoseconds: f64,
 }
 
@@ -129,7 +131,10 @@ impl<'a> Pilot<'a> {
             }
             // The steps that are found leave a margin, since a run of them may measure again.
             (multiple, goal) = (multiple * stride, MARGIN.sqrt() * self.tolerance);
+            // An error that was seen and has sunk into the noise is taken to fall only as the step does.
+            let remains = last.error.map_or(0.0, |error| error / stride);
             last = trial(times(multiple))?;
+            last.error = last.error.map(|error| error.max(remains.min(last.apparent)));
         }
         Ok((times(multiple), last.error))
     }
@@ -197,7 +202,7 @@ impl<'a> Pilot<'a> {
         let (found, pairs) = self.measure(coupled, &whole, steps, pairs)?;
         let error =
             (found.any_survived || found.confirmed > self.tolerance).then_some(found.confirmed);
-        Ok(Trial { error, nanoseconds: each * pairs as f64 })
+        Ok(Trial { error, apparent: found.apparent, nanoseconds: each * pairs as f64 })
     }
 
     /// The errors in a stretch, and the pairs that showed them. It begins with `first` pairs, and takes more
@@ -233,7 +238,7 @@ impl<'a> Pilot<'a> {
         let seed = random::derive(self.seed, 2).wrapping_add(begin as u64);
         let start = stretch.start.thinned(pairs);
         let population =
-            Population::new(&start, pairs, seed, self.limit, coupled.chains[1].cost())?;
+            Population::new(&start, pairs, seed, self.limit, coupled.chains[1].cost(), false)?;
         let d = population.dimension;
         let room = (RECORDS[1].min(RECORDS[2] / (2 * pairs)) / d).clamp(1, RECORDS[0]);
         let mut marks = marks(length, stretch.records.min(room), 2 * d)?;
@@ -273,6 +278,6 @@ impl<'a> Pilot<'a> {
             }
         }
         let onward = (steps - length) as f64 / length as f64;
-        Ok(Errors::of(&records, self.limit, length as f64 / (marks.len() - 1) as f64, onward))
+        Ok(Errors::of(records, self.limit, length as f64 / (marks.len() - 1) as f64, onward))
     }
 }

@@ -112,6 +112,46 @@ impl Linear {
         Group { paths, rows, slopes: &mut slopes[..n], curvatures: &curvatures[..n] }
     }
 
+    /// The steps of one path on one row each, at `rates` times `weight`.
+    ///
+    /// Each slope would wait for the last step and then for a product. So the product with the next
+    /// row is taken before the step, and corrected for it.
+    #[inline(always)]
+    pub(super) fn descend_alone<S: Simd>(
+        &self,
+        simd: S,
+        point: &mut [f64],
+        (rates, weight): (&[f64], f64),
+        stream: &mut Stream,
+        workspace: &mut Workspace,
+        targets: &mut Aligned,
+    ) {
+        let (features, lanes, mut found) = (&self.features[..], Lanes::<S>::COUNT, [0.0; 2]);
+        let entries = |row: usize| features[row * self.stride..][..self.stride].chunks_exact(lanes);
+        let Some(last) = rates.len().checked_sub(1) else { return };
+        let (mut row, mut fit) = (stream.below(self.rows()), [0.0]);
+        products(simd, features, &[row * self.stride], point, &mut fit);
+        targets.resize(self.targets.ncols());
+        let targets = &mut targets[..];
+        for (step, rate) in rates.iter().enumerate() {
+            let next = if step < last { stream.below(self.rows()) } else { row };
+            let [mut ahead, mut overlap] = [Lanes::splat(simd, 0.0); 2];
+            for ((x, a), b) in point.chunks_exact(lanes).zip(entries(row)).zip(entries(next)) {
+                let b = Lanes::load(simd, b);
+                ahead = Lanes::load(simd, x).mul_add(b, ahead);
+                overlap = Lanes::load(simd, a).mul_add(b, overlap);
+            }
+            let (keep, scale) = (1.0 - rate * weight * self.ridge, -rate * weight);
+            let (ahead, overlap) = (keep * ahead.sum(), scale * overlap.sum());
+            targets.iter_mut().enumerate().for_each(|(j, target)| *target = self.targets[(row, j)]);
+            self.link.evaluate(simd, Wanted::Slope, [&fit, targets], workspace, &mut found);
+            for (x, a) in point.chunks_exact_mut(lanes).zip(entries(row)) {
+                add(simd, Lanes::load(simd, x) * keep, scale * found[0], a).store(x);
+            }
+            (row, fit) = (next, [ahead + overlap * found[0]]);
+        }
+    }
+
     /// For each path of a group, sets its vector v in `out` to `keep` v plus `scale` times the
     /// batch's weighted sum of rows times slopes.
     #[inline(always)]

@@ -168,6 +168,18 @@ impl Loss for Linear {
     fn descend(&self, x: &mut [f64], rates: &[f64], batch: Batch, from: Sampler, _: &mut Aligned) {
         let Scratch { workspace, buffers: [points, numbers, ..], rows } = from.scratch;
         self.unpack(x, rows, points);
+        if x.len() == self.dimension && batch.draws == 1 {
+            let run = (rates, batch.weight(0));
+            simd::dispatch!(|simd| self.descend_alone(
+                simd,
+                points,
+                run,
+                from.stream,
+                workspace,
+                numbers
+            ));
+            return self.pack(points, rows, x);
+        }
         let groups = self.groups(x.len() / self.dimension, batch);
         let (shrink, slopes) = (self.ridge * batch.total(), (batch.draws, Wanted::Slope));
         let mut draws = Draws { stream: from.stream, workspace, rows, numbers };
