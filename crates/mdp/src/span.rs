@@ -77,3 +77,10 @@ impl Span {
         self.high.max(-self.low)
     }
 }
+
+/// A rounded sum, and exactly what rounding took from it.
+pub(crate) fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let taken = sum - a;
+    (sum, (a - (sum - taken)) + (b - taken))
+}

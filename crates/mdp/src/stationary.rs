@@ -8,10 +8,17 @@ use core_linalg::{parallel, progress};
 
 use crate::Error;
 use crate::model::Row;
+use crate::span::two_sum;
 use crate::sparse::{Censoring, Csr, Resolvent, System, along_the_flow};
 
 /// Classes up to this size are always eliminated, which gets even the smallest chances right.
 const SMALL: usize = 500;
+
+/// A class with fewer than one in so many of the states is a small share of them.
+const SMALL_SHARE: usize = 64;
+
+/// A step is cut in two, for the threads, from so many transitions on. Each part has a sum of its own.
+const SHARED: usize = 1 << 16;
 
 /// Elimination is tried before iteration if it takes so many nanoseconds, and so many for each entry.
 const QUICK_ELIMINATION: [f64; 2] = [3e7, 1000.0];
@@ -19,6 +26,9 @@ const QUICK_ELIMINATION: [f64; 2] = [3e7, 1000.0];
 /// Two iterations have found the distribution if they are this near each other, with this residual.
 const AGREEMENT: f64 = 1e-9;
 const RESIDUAL: f64 = 1e-13;
+
+/// Two that differ although only rounding is left of their residuals get so many further solves.
+const REFINEMENTS: usize = 2;
 
 /// A disturbance of this total size is rounding.
 const VANISHED: f64 = 1e-15;
@@ -59,10 +69,20 @@ pub(crate) fn of_closed(matrix: &Csr, members: &[u32]) -> Result<Vec<f64>, Error
     if members.len() == matrix.order() {
         return of_class(matrix);
     }
+    // A search is quicker than a table of all states only for a small class.
+    let places = (SMALL_SHARE * members.len() >= matrix.order()).then(|| {
+        let mut places = vec![0; matrix.order()];
+        (0u32..).zip(members).for_each(|(place, &state)| places[state as usize] = place);
+        places
+    });
+    let search = |next| members.partition_point(|&member| (member as usize) < next);
     let mut class = Csr::default();
     for &state in members {
         for (next, p) in matrix.row(state as usize) {
-            class.push(members.partition_point(|&member| (member as usize) < next), p);
+            class.push(
+                places.as_ref().map_or_else(|| search(next), |places| places[next] as usize),
+                p,
+            );
         }
         class.end_row();
     }
@@ -78,7 +98,7 @@ pub(crate) fn of_closed(matrix: &Csr, members: &[u32]) -> Result<Vec<f64>, Error
 /// The distribution of a chain whose states all lead to each other.
 fn of_class(class: &Csr) -> Result<Vec<f64>, Error> {
     let (states, entries) = (class.order(), class.columns.len() as f64);
-    let transpose = || Csr::from_entries(states, |put| class.for_each(|i, j, p| put(j, i, p)));
+    let transpose = || Csr::from_entries(states, |all| class.for_each(|i, j, p| all.put(j, i, p)));
     if states <= SMALL
         && let Some(found) = eliminate(&transpose(), f64::INFINITY)?
     {
@@ -94,13 +114,18 @@ fn of_class(class: &Csr) -> Result<Vec<f64>, Error> {
     {
         return Ok(found);
     }
-    let mut ends =
-        parallel::try_map([first, second], 100.0 * entries, |x| iterate(class, &transpose, x))?;
-    let gap: f64 = ends[0].0.iter().zip(&ends[1].0).map(|(a, b)| (a - b).abs()).sum();
-    let (last, residual) = ends.swap_remove(0);
-    if gap <= AGREEMENT && residual <= RESIDUAL {
-        return Ok(last);
+    let mut ends = vec![(first, 0.0), (second, 0.0)];
+    for round in 0..=REFINEMENTS {
+        let refine = |(x, _)| iterate(class, &transpose, x, round > 0);
+        ends = parallel::try_map(ends, 100.0 * entries, refine)?;
+        let gap: f64 = ends[0].0.iter().zip(&ends[1].0).map(|(a, b)| (a - b).abs()).sum();
+        if ends[0].1 > RESIDUAL {
+            break;
+        } else if gap <= AGREEMENT {
+            return Ok(ends.swap_remove(0).0);
+        }
     }
+    let (last, residual) = ends.swap_remove(0);
     eliminate(&transpose, f64::INFINITY)?.ok_or(Error::DistributionNotConverged { last, residual })
 }
 
@@ -115,8 +140,9 @@ pub(crate) fn normalized(mut weights: Vec<f64>) -> Vec<f64> {
 fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
     let (states, mut stream) = (class.order(), Stream::new(0, 0));
     let start = |_| [1.0, stream.between(-1.0, 1.0)].map(|weight| weight / states as f64);
-    let (mut now, mut next): (Vec<[f64; 2]>, _) =
-        ((0..states).map(start).collect(), vec![[0.0; 2]; states]);
+    let mut now: Vec<[f64; 2]> = (0..states).map(start).collect();
+    let mut parts = vec![vec![[0.0; 2]; states]; if class.columns.len() < SHARED { 1 } else { 2 }];
+    let length = states.div_ceil(parts.len());
     let (mut sizes, mut stay) = (vec![], 0.0);
     // Measuring costs as much as a step does, if rows are short.
     let stride = if class.columns.len() < 16 * states { 4 } else { 1 };
@@ -140,16 +166,21 @@ fn propagate(class: &Csr) -> Result<(Vec<f64>, Option<Vec<f64>>), Error> {
         }
         for _ in 0..stride {
             progress::report("finding the stationary distribution", sizes.len(), None)?;
-            next.iter_mut()
-                .zip(&now)
-                .for_each(|(next, now)| *next = [stay * now[0], stay * now[1]]);
-            for (state, now) in now.iter().enumerate() {
-                let leaving = [(1.0 - stay) * now[0], (1.0 - stay) * now[1]];
-                for (to, p) in class.row(state) {
-                    next[to] = [next[to][0] + p * leaving[0], next[to][1] + p * leaving[1]];
+            let tasks = parallel::blocks(states, length).zip(&mut parts);
+            parallel::for_each(tasks, 2.0 * class.columns.len() as f64, |(own, next)| {
+                let next = &mut next[..];
+                next.fill([0.0; 2]);
+                for (state, now) in own.clone().zip(&now[own]) {
+                    for (to, p) in class.row(state) {
+                        next[to] = [next[to][0] + p * now[0], next[to][1] + p * now[1]];
+                    }
+                }
+            });
+            for (part, kept) in parts.iter().zip([stay, 1.0]) {
+                for (now, arrived) in now.as_flattened_mut().iter_mut().zip(part.as_flattened()) {
+                    *now = kept * *now + (1.0 - stay) * arrived;
                 }
             }
-            std::mem::swap(&mut now, &mut next);
         }
     };
     let lane = |k: usize| normalized(now.iter().map(|x| x[k].max(0.0)).collect());
@@ -188,8 +219,30 @@ fn eliminate(transpose: &Csr, most: f64) -> Result<Option<Vec<f64>>, Error> {
     Ok(Some(normalized(factors.places().iter().map(weight).collect())))
 }
 
-/// Inverse iteration from `x`, until only rounding is left. Also returns the residual's size.
-fn iterate(class: &Csr, transpose: &Csr, mut x: Vec<f64>) -> Result<(Vec<f64>, f64), Error> {
+/// What flows into each state, less what flows out. Each flow is rounded once and summed exactly, so
+/// rounding does not pass for a trickle between two regions.
+fn net_flows(class: &Csr, x: &[f64]) -> Vec<f64> {
+    let mut totals = vec![[0.0; 2]; x.len()];
+    let mut add = |state: usize, flow: f64| {
+        let [high, low] = totals[state];
+        let (sum, lost) = two_sum(high, flow);
+        totals[state] = [sum, low + lost];
+    };
+    class.for_each(|from, to, p| {
+        add(to, p * x[from]);
+        add(from, -p * x[from]);
+    });
+    totals.into_iter().map(|[high, low]| high + low).collect()
+}
+
+/// Inverse iteration from `x`, until only rounding is left; to `refine`, one solve even then. Also
+/// returns the residual's size.
+fn iterate(
+    class: &Csr,
+    transpose: &Csr,
+    mut x: Vec<f64>,
+    refine: bool,
+) -> Result<(Vec<f64>, f64), Error> {
     let n = class.order();
     let longest = (0..n).map(|i| transpose.row(i).len().max(class.row(i).len())).max().unwrap_or(0);
     let floor = (Row::depth(longest) + 2) as f64 * f64::EPSILON;
@@ -197,13 +250,14 @@ fn iterate(class: &Csr, transpose: &Csr, mut x: Vec<f64>) -> Result<(Vec<f64>, f
         matrix: transpose,
         discount: 1.0 - SHIFT,
         transposed: true,
-        up_to_a_constant: false,
+        up_to_a_constant: true,
     };
     let (mut resolvent, mut solves) = (Resolvent::new(0.0), 0);
     loop {
-        let mut step: Vec<f64> = (0..n).map(|i| transpose.dot(i, &x) - x[i]).collect();
+        let mut step = net_flows(class, &x);
         let residual: f64 = step.iter().map(|step| step.abs()).sum();
         let order = || along_the_flow(class, &(0..n as u32).collect::<Vec<_>>());
+        let floor = if refine && solves == 0 { 0.0 } else { floor };
         let width = (FORCING * residual).max(0.1 * floor) / n as f64;
         solves += 1;
         if residual <= floor

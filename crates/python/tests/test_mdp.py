@@ -313,3 +313,25 @@ def test_a_next_state_out_of_range_is_reported_as_it_was_given(make, state, dtyp
     P.indices, P.indptr = np.array([0, state], dtype), P.indptr.astype(dtype)
     with pytest.raises(cv.InputError, match=f"(state|index) {state}, (but|which)"):
         make(P)
+
+
+def test_a_walk_on_weakly_linked_communities_stays_as_long_as_their_weights_say():
+    n, size, rng = 8000, 2000, np.random.default_rng(0)
+    ends = np.repeat(np.arange(n), 4)
+    near = ends // size * size + rng.integers(0, size, 4 * n)
+    weights = sp.csr_array((rng.random(4 * n) * (1 + ends // size), (ends, near)), shape=(n, n))
+    weights += 1e-6 * sp.csr_array((np.ones(n), (np.arange(n), rng.permutation(n))))
+    weights += weights.T
+    degrees = weights.sum(axis=1)
+    found = Chain(sp.diags_array(1 / degrees) @ weights).stationary()
+    assert np.abs(found - degrees / degrees.sum()).sum() < 1e-9
+
+
+def test_gains_that_differ_by_decades_are_reported_as_different():
+    block = np.arange(40)[:, None] // 10
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        moves = np.eye(40)[10 * block + rng.integers(0, 10, (40, 3))]
+        model = Model.from_arrays(moves, rewards=500.0**block * rng.uniform(0.5, 1.5, (40, 3)))
+        with pytest.raises(cv.NoSolutionError, match="gain"):
+            model.solve_average()

@@ -38,6 +38,9 @@ impl Model<'_> {
         )?;
         check::memory("the chain", 24.0 * entries)?;
         let (mut matrix, mut reader) = (Csr::default(), self.reader());
+        matrix.offsets.reserve(policy.len());
+        matrix.columns.reserve(entries as usize);
+        matrix.weights.reserve(entries as usize);
         for (state, &pair) in policy.iter().enumerate() {
             crate::report_now_and_then("making the chain", state, policy.len())?;
             let row = reader.chosen(state, pair);

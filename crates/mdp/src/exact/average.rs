@@ -9,7 +9,7 @@ use super::small_gain::{self, LongRun};
 use super::{Evidence, Operator, Solver, levelling, ordering, scale, total};
 use crate::span::Span;
 use crate::sparse::Graph;
-use crate::{Error, Objective, Stop};
+use crate::{Error, Model, Objective, Solution, Stop};
 
 /// A search that fails restarts from the values for a discount of one minus each of these in turn.
 /// Discounted values cannot diverge, and tend to the bias as the discount tends to 1.
@@ -68,6 +68,7 @@ pub(super) fn solve(
         Some(_) => Span::of(&model.chosen_rewards(&search.iterate.policy, 1)),
         None => Span::of(&model.pairs().rewards),
     };
+    let has_graph = || model.stepped().is_none() && share.all(ordering::graph_fits(model));
     loop {
         let evidence = search.sweep()?;
         let Evidence { change, rounding, .. } = evidence;
@@ -97,7 +98,7 @@ pub(super) fn solve(
         let stop = rule.stop(&evidence, search.sweeps);
         let interval = SUSPECT[usize::from(evidence.tally.switched > 0)];
         let is_suspect = (search.stalled() + 1) % interval == 0 || stop.is_some();
-        if is_suspect && model.stepped().is_none() && share.all(ordering::graph_fits(model)) {
+        if is_suspect && has_graph() {
             let graph = match predecessors.take() {
                 Some(graph) => graph,
                 None => ordering::successors(model, |_| true)?.reversed(),
@@ -144,6 +145,9 @@ pub(super) fn solve(
                 && let Some(found) = solve_by_totals(solver, &search)?
             {
                 return Ok(found);
+            }
+            if cause != Stop::Sweeps && !share.is_split() && has_graph() {
+                compare_gains(solver, model)?;
             }
             return Err(Error::GainNotConverged {
                 last: Box::new(solution(&search, gain, error_bound)),
@@ -237,6 +241,25 @@ fn discounted(
         search.advance(&evidence, target)?;
     }
     Ok((search.iterate.values, search.sweeps))
+}
+
+/// Fails if the gains differ when each end component is solved in its own scale.
+fn compare_gains(solver: &Solver, model: &Model) -> Result<(), Error> {
+    if ordering::successors(model, |_| true)?.closed_classes()[0].len() == model.states() {
+        return Ok(());
+    }
+    let Solution { values, error_bound, .. } = match solver.solve_gains(model) {
+        Err(cancelled @ Error::Cancelled(_)) => return Err(cancelled),
+        Err(_) => return Ok(()),
+        Ok(found) => found,
+    };
+    let Span { low, high } = Span::of(&values);
+    let state = |gain: f64| values.iter().position(|&value| value == gain).unwrap_or(0);
+    let (at_most, at_least) = (low + error_bound, high - error_bound);
+    if at_most >= at_least {
+        return Ok(());
+    }
+    Err(Error::GainDiffers { low_state: state(low), at_most, high_state: state(high), at_least })
 }
 
 /// Fails if some state can do no better than a gain that the policy beats from another.

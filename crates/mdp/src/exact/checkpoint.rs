@@ -28,6 +28,11 @@ pub struct Checkpoints {
     pub every: Duration,
 }
 
+impl Checkpoints {
+    /// An interval at which saving costs little, and a crash loses little.
+    pub const USUAL_INTERVAL: Duration = Duration::from_secs(600);
+}
+
 #[derive(Serialize, Deserialize)]
 struct Index {
     /// What was being solved, in words.

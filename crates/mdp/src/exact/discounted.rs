@@ -62,7 +62,7 @@ impl Certificate {
 
 /// Where the least state's size is below this share of the largest value, it is cheaper to meet the
 /// tolerance state by state than to hold all states to the least one's.
-const WIDE: f64 = 1e-3;
+const WIDE: f64 = 1e-6;
 
 /// Such a model is first solved to this share of the tolerance, after which refinement usually
 /// needs one sweep.

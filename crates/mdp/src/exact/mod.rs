@@ -55,6 +55,11 @@ pub enum Method {
     },
 }
 
+impl Method {
+    /// The sweeps of modified policy iteration that suit most models.
+    pub const USUAL_SWEEPS: usize = 20;
+}
+
 /// The settings of the exact solver.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Solver {

@@ -90,6 +90,9 @@ impl<'e> Episodes<'e> {
 }
 
 impl Model<'_> {
+    /// An episode's length at which a discount of 0.95 has faded, and every state is often a start.
+    pub const USUAL_EPISODE_LENGTH: usize = 100;
+
     /// The model as an environment. Each episode starts in a random state that is not terminal,
     /// and lasts at most `episode_length` steps.
     pub fn environment(&self, episode_length: usize) -> Result<impl Environment, Error> {

@@ -94,7 +94,12 @@ impl StepSizes {
 
     #[inline]
     fn after(self, updates: usize) -> f64 {
+        self.reciprocal(updates).recip()
+    }
+
+    #[inline]
+    fn reciprocal(self, updates: usize) -> f64 {
         // A signed count converts in one instruction.
-        (self.trace_length + updates as i64 as f64 * self.fading).recip()
+        self.trace_length + updates as i64 as f64 * self.fading
     }
 }

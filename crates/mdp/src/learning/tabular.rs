@@ -112,7 +112,7 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
     }
 
     /// Some of the steps, with the baseline taken from their payoffs. They are checked as they are read,
-    /// since a pass of its own would take as long as a pass of TD(0).
+    /// since a pass of its own would take nearly as long as learning from them.
     #[inline(always)]
     fn steps(&self, range: Range<usize>) -> impl Iterator<Item = Result<Step, Error>> {
         let Numbered { states, payoffs, next_states, terminated } = self.seen;
@@ -183,6 +183,8 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
         Ok(Table { values: mean.finish()?, visits })
     }
 
+    /// Out of line, the loop has the processor's registers to itself.
+    #[inline(never)]
     fn without_traces(
         &self,
         steps: Range<usize>,
@@ -190,12 +192,17 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
         values: &mut [f64],
         visits: &mut [usize],
     ) -> Result<(), Error> {
-        let (values, visits) = (&mut values[..self.states], &mut visits[..self.states]);
-        let discount = self.discount;
-        for step in self.steps(steps) {
-            let Step { state, next, payoff, terminated, .. } = step?;
-            let later = if terminated { 0.0 } else { discount * values[next] };
-            values[state] += sizes.after(visits[state]) * (payoff - values[state] + later);
+        let (visits, &Self { seen, discount, baseline, .. }) = (&mut visits[..values.len()], self);
+        let (states, next_states) = (&seen.states[steps.clone()], &seen.next_states[steps.clone()]);
+        let (payoffs, terminated) = (&seen.payoffs[steps.clone()], &seen.terminated[steps.clone()]);
+        for at in 0..states.len() {
+            let (state, next) = (states[at].index(), next_states[at].index());
+            if state >= values.len() || next >= values.len() || !payoffs[at].is_finite() {
+                return Err(self.fault(steps.start + at));
+            }
+            let later = if terminated[at] { 0.0 } else { discount * values[next] };
+            let error = payoffs[at] - baseline - values[state] + later;
+            values[state] += error / sizes.reciprocal(visits[state]);
             visits[state] += 1;
         }
         Ok(())
@@ -278,8 +285,8 @@ impl<'a, S: StateNumber> Tabular<'a, S> {
             let next = if step.terminated { end } else { step.next };
             [(next, 1.0 - chance), (states + at + 1, chance)]
         };
-        let by_state = Csr::from_entries(states, |put| {
-            steps.iter().enumerate().for_each(|(at, step)| put(step.state, at, step.payoff));
+        let by_state = Csr::from_entries(states, |all| {
+            steps.iter().enumerate().for_each(|(at, step)| all.put(step.state, at, step.payoff));
         });
         let mut builder = Builder::new(end + 1, Objective::Maximize);
         let (mut chances, mut reached) = (vec![0.0; end + 1], vec![]);

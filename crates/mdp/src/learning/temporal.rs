@@ -25,6 +25,11 @@ pub enum Evaluator {
     },
 }
 
+impl Evaluator {
+    /// The passes of TD(λ) that suit most experience.
+    pub const USUAL_PASSES: usize = 10;
+}
+
 /// The settings of temporal-difference learning.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TemporalDifference {

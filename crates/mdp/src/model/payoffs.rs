@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Transitions;
 use crate::PairFault;
+use crate::span::two_sum;
 
 /// Whether payoffs are rewards or costs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,10 +163,10 @@ fn compensated(probabilities: &[f64], payoffs: &[f64]) -> (f64, f64) {
     for (&p, &payoff) in
         probabilities.iter().zip(payoffs).filter(|(p, _)| **p > 0.0 && p.is_finite())
     {
-        let (term, before) = (p * payoff, total);
-        total += term;
-        let taken = total - before;
-        for error in [p.mul_add(payoff, -term), (before - (total - taken)) + (term - taken)] {
+        let term = p * payoff;
+        let (sum, lost) = two_sum(total, term);
+        total = sum;
+        for error in [p.mul_add(payoff, -term), lost] {
             (rest, size) = (rest + error, size + f64::abs(error));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use core_linalg::progress::Cancelled;
 use core_linalg::simd::prefetch;
 
 use super::checksum::RowChecker;
@@ -231,6 +232,33 @@ impl<'m> Reader<'m> {
             return Row { next: &[0], probabilities: &[1.0], dense: false };
         }
         Row { next, probabilities, dense: true }
+    }
+
+    /// Calls `visit` with the state, the pair and the next state of each move out of an `open` state.
+    #[inline(always)]
+    pub fn for_each_move(
+        &mut self,
+        open: &[bool],
+        mut visit: impl FnMut(usize, usize, usize),
+    ) -> Result<(), Cancelled> {
+        let Stored { row_of, offsets, next, probabilities } = self.stored;
+        // Rows that lie in the pairs' order are read straight through.
+        let is_plain = row_of.is_empty() && !offsets.is_empty();
+        for (state, ends) in self.pairs.first.windows(2).enumerate().filter(|at| open[at.0]) {
+            crate::report_now_and_then("searching the states", state, open.len())?;
+            for pair in ends[0] as usize..ends[1] as usize {
+                if !is_plain {
+                    self.row(state, pair).support().for_each(|next| visit(state, pair, next));
+                    continue;
+                }
+                for entry in offsets[pair] as usize..offsets[pair + 1] as usize {
+                    if probabilities[entry] > 0.0 {
+                        visit(state, pair, next[entry] as usize);
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The row of a policy's pair, which is empty in a terminal state.

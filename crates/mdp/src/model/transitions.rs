@@ -125,8 +125,9 @@ impl<'a> Transitions<'a> {
         if !self.dense || entries == 0 || entries > 16 * u32::MAX as usize {
             return None;
         }
-        let filled = super::scatter(SAMPLES, entries).filter(|&k| self.probabilities[k] != 0.0);
-        if 5 * filled.count() > SAMPLES {
+        let samples = SAMPLES.min(entries);
+        let mut filled = super::scatter(samples, entries).filter(|&k| self.probabilities[k] != 0.0);
+        if filled.nth(samples / 5).is_some() {
             return None;
         }
         let pieces = parallel::map(self.blocks(), 0.3 * entries as f64, |rows| {

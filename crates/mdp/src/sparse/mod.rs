@@ -74,17 +74,18 @@ impl Csr {
         }
     }
 
-    /// The matrix of the entries that `entries` passes to its argument. It is called twice.
-    pub fn from_entries(order: usize, entries: impl Fn(&mut dyn FnMut(usize, usize, f64))) -> Self {
+    /// The matrix of the entries that `entries` puts. It is called twice.
+    #[inline(always)]
+    pub fn from_entries(order: usize, entries: impl Fn(&mut Entries)) -> Self {
         let mut offsets = vec![0u32; order + 2];
-        entries(&mut |row, _, _| offsets[row + 2] += 1);
+        entries(&mut Entries { ends: &mut offsets[2..], columns: &mut [], weights: &mut [] });
         (2..order + 2).for_each(|row| offsets[row] += offsets[row - 1]);
         let count = offsets.pop().unwrap_or(0) as usize;
         let (mut columns, mut weights) = (vec![0; count], vec![0.0; count]);
-        entries(&mut |row, column, weight| {
-            let place = offsets[row + 1] as usize;
-            (columns[place], weights[place]) = (column as u32, weight);
-            offsets[row + 1] += 1;
+        entries(&mut Entries {
+            ends: &mut offsets[1..],
+            columns: &mut columns,
+            weights: &mut weights,
         });
         Self { offsets, columns, weights }
     }
@@ -99,6 +100,24 @@ impl Csr {
 
     pub fn graph(&self) -> Graph {
         Graph { offsets: self.offsets.clone(), targets: self.columns.clone() }
+    }
+}
+
+/// Takes a matrix's entries in any order. While it has no room for them, it only counts them.
+pub(crate) struct Entries<'a> {
+    ends: &'a mut [u32],
+    columns: &'a mut [u32],
+    weights: &'a mut [f64],
+}
+
+impl Entries<'_> {
+    #[inline(always)]
+    pub fn put(&mut self, row: usize, column: usize, weight: f64) {
+        let place = self.ends[row] as usize;
+        self.ends[row] += 1;
+        if place < self.columns.len() {
+            (self.columns[place], self.weights[place]) = (column as u32, weight);
+        }
     }
 }
 

@@ -37,10 +37,10 @@ pub(super) struct Plan {
 /// The entries of `matrix` in the given numbering, each filed under its earlier index. The column
 /// is twice the other index, plus one if the entry lies below the diagonal.
 pub(super) fn arrows(matrix: &Csr, ranks: &[u32]) -> Csr {
-    Csr::from_entries(ranks.len(), |put| {
+    Csr::from_entries(ranks.len(), |all| {
         matrix.for_each(|i, j, weight| {
             let (i, j) = (ranks[i] as usize, ranks[j] as usize);
-            put(i.min(j), 2 * i.max(j) + usize::from(i > j), weight);
+            all.put(i.min(j), 2 * i.max(j) + usize::from(i > j), weight);
         });
     })
 }
@@ -104,6 +104,14 @@ fn minimum_degree(graph: &Graph) -> Option<Vec<u32>> {
     Some(order)
 }
 
+/// Single pivots take about this many times as long as blocks of them.
+const SINGLE_PIVOTS: f64 = 4.0;
+
+/// Roughly the nanoseconds for a pivot that has so many rows after it.
+fn pivot_cost(rest: usize) -> f64 {
+    60.0 + 2.0 * rest as f64 + 0.04 * (rest * rest) as f64
+}
+
 impl Plan {
     /// Plans the factorisation, unless it would hold more than `most` numbers.
     pub fn new(matrix: &Csr, most: usize) -> Option<Self> {
@@ -121,6 +129,11 @@ impl Plan {
 
     /// A plan that leaves `last` to the end, unless it takes more than `most` nanoseconds by single pivots.
     pub fn ending_at(matrix: &Csr, last: Option<usize>, most: f64) -> Option<Self> {
+        let n = matrix.order();
+        if last.is_none_or(|last| last + 1 == n) && 2 * matrix.columns.len() >= n.saturating_mul(n)
+        {
+            return Self::dense(n).if_within(most);
+        }
         let propose = |graph: &Graph| {
             let mut order = minimum_degree(graph)?;
             order.sort_by_key(|&node| Some(node as usize) == last);
@@ -134,9 +147,21 @@ impl Plan {
         Self::within(matrix, &elimination_order(matrix, &|_| Some(order.into()))?, most)
     }
 
+    fn if_within(self, most: f64) -> Option<Self> {
+        (SINGLE_PIVOTS * self.cost <= most).then_some(self)
+    }
+
+    /// One front, in the matrix's own order.
+    fn dense(n: usize) -> Self {
+        let all: Vec<u32> = (0..n as u32).collect();
+        let fronts = vec![Front { rows: 0..n, pivots: n, children: 0 }];
+        let (entries, cost) = (n * (n - 1) / 2, (0..n).map(pivot_cost).sum());
+        Self { ranks: all.clone(), fronts, rows: all, entries, cost }
+    }
+
     fn within(matrix: &Csr, order: &[u32], most: f64) -> Option<Self> {
         let entries = matrix.columns.len() as f64 + (0.1 * most).min(memory::limit() / 64.0);
-        Self::in_order(matrix, order, entries as usize).filter(|plan| 4.0 * plan.cost <= most)
+        Self::in_order(matrix, order, entries as usize)?.if_within(most)
     }
 
     fn in_order(matrix: &Csr, order: &[u32], most: usize) -> Option<Self> {
@@ -188,7 +213,7 @@ impl Plan {
             front.children = front.children + children - 1;
             let rest = front.rows.len() - front.pivots;
             entries += rest;
-            cost += 60.0 + 2.0 * rest as f64 + 0.04 * (rest * rest) as f64;
+            cost += pivot_cost(rest);
             if entries > most {
                 return None;
             }

@@ -26,7 +26,8 @@ pub(crate) struct System<'s> {
     pub discount: f64,
     /// Whether it is the columns of P that sum to one.
     pub transposed: bool,
-    /// Whether every row of P sums to one, and a constant may be added to the solution.
+    /// Whether P's eigenvalue one may be moved. Either its rows sum to one and a constant may be added
+    /// to the solution, or its columns do and the right side sums to zero.
     pub up_to_a_constant: bool,
 }
 

@@ -65,7 +65,7 @@ pub(super) fn close_states(
 /// links. A reversed graph would take two passes to build, and building is most of the work if few
 /// states can reach the goal.
 fn entering(model: &Model, open: &[bool]) -> Result<(Vec<u32>, Vec<Link>), Error> {
-    let (pairs, mut reader, entries) = (model.pairs(), model.reader(), model.index.entries);
+    let (mut reader, entries) = (model.reader(), model.index.entries);
     check::range(
         "the number of transitions",
         entries as f64,
@@ -74,14 +74,9 @@ fn entering(model: &Model, open: &[bool]) -> Result<(Vec<u32>, Vec<Link>), Error
     )?;
     check::memory("the transitions' graph", (size_of::<Link>() * entries) as f64)?;
     let (mut lists, mut links) = (vec![END; open.len()], Vec::with_capacity(entries));
-    for state in (0..open.len()).filter(|&state| open[state]) {
-        crate::report_now_and_then("searching the states", state, open.len())?;
-        for pair in pairs.of(state) {
-            for next in reader.row(state, pair).support() {
-                let rest = std::mem::replace(&mut lists[next], links.len() as u32);
-                links.push(Link { state: state as u32, pair: pair as u32, rest });
-            }
-        }
-    }
+    reader.for_each_move(open, |state, pair, next| {
+        let rest = std::mem::replace(&mut lists[next], links.len() as u32);
+        links.push(Link { state: state as u32, pair: pair as u32, rest });
+    })?;
     Ok((lists, links))
 }
