@@ -304,3 +304,25 @@ def test_a_long_rest_does_not_hide_the_cost_of_a_transient(name):
         assert solved(horizon).cost == pytest.approx(optimum, rel=1e-5)
     with pytest.raises(cv.ConvergenceError):
         solved(1e24)
+
+
+@pytest.mark.parametrize("offset", [0, 0.01])
+def test_a_car_that_is_nearly_in_lane_plans_alike_in_map_coordinates(offset):
+    def cost(origin):
+        problem = Problem(
+            lambda x, u: [
+                x[3] * np.cos(x[2]),
+                x[3] * np.sin(x[2]),
+                x[3] * np.tan(u[0]) / 2.7,
+                u[1],
+            ],
+            lambda x, u: (x[1] - origin) ** 2 + (x[3] - 15) ** 2 + 10 * u[0] ** 2 + u[1] ** 2,
+            controls=2,
+            region=Box([origin, origin - 3, -0.3, 5], [origin + 200, origin + 3, 0.3, 20]),
+            control_bounds=([-0.5, -6], [0.5, 2]),
+            sample_time=0.1,
+            horizon=3,
+        )
+        return plan(problem, [origin, origin + offset, 0, 15]).cost
+
+    assert cost(5.4e6) == pytest.approx(cost(0), rel=1e-5, abs=1e-10)

@@ -191,7 +191,7 @@ fn a_start_far_outside_the_region_has_the_same_optimum() {
 
 #[test]
 fn a_distant_start_with_a_near_target_needs_only_small_controls() {
-    for x in [1e3, 1e7] {
+    for x in [1e3, 2e6, 1e7, 3e7] {
         let problem = within(1, 1.0)
             .horizon(Horizon::Fixed(1.0))
             .control_bounds(&[-5.0], &[5.0])

@@ -75,6 +75,7 @@ impl Solver {
         max_iterations: usize,
     ) -> Result<Outcome, Cancelled> {
         self.iterate.start(program, warmth);
+        let first_reach = self.iterate.units.reach();
         self.stepper.start(program, &mut self.iterate);
         let (mut jammed, mut size_at_rise) = (0, f64::INFINITY);
         let is_smoothed = program.stages.iter().any(|stage| stage.is_smoothed);
@@ -131,7 +132,12 @@ impl Solver {
                 self.stepper.filter.clear();
             }
         };
+        let shrinkage = match first_reach > OUTGROWN {
+            true => first_reach / self.iterate.measure_units(program, false)[1],
+            false => 1.0,
+        };
         Ok(Outcome {
+            shrinkage,
             ending,
             iterations,
             residual,
@@ -147,7 +153,7 @@ impl Solver {
         let at = &self.iterate;
         let relative = CENTRED * at.parameters.barrier / at.stage_cost_scale();
         let slope = errors.slope * (errors.slope_scale / at.cost_scale).min(1.0);
-        errors.defect <= relative.min(CENTRED_DEFECT)
+        errors.defect <= relative.clamp(at.units.grain, CENTRED_DEFECT)
             && slope <= relative
             && errors.product <= (1.0 + CENTRED) * at.parameters.barrier
     }

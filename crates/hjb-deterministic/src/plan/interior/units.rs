@@ -6,6 +6,10 @@ use super::stage::Stage;
 /// A guessed unit shrinks with its variable, but no further than this share of the guess.
 const SMALLEST: f64 = 1e-4;
 
+/// A step of the dynamics rounds about so many times. That excuses no more than this share of a unit.
+const ROUNDINGS: f64 = 16.0;
+const COARSEST: f64 = 1e-7;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Unit {
     /// A size that the problem states. Half the path's range replaces it, if larger.
@@ -36,6 +40,8 @@ pub struct Units {
     /// The units in use, and those of the latest path.
     pub sizes: Vec<f64>,
     measured: Vec<f64>,
+    /// The most that rounding moves a variable, in units. It matters far from the origin.
+    pub grain: f64,
 }
 
 impl Units {
@@ -56,6 +62,7 @@ impl Units {
         self.sizes.resize(units.len(), 1.0);
         self.measured.resize(units.len(), 1.0);
         let mut growth = [1f64; 2];
+        self.grain = 0.0;
         for (i, (unit, [low, high])) in units.iter().zip(&self.ranges).enumerate() {
             let floor = if is_trusted { SMALLEST } else { 1.0 };
             let new = match *unit {
@@ -64,8 +71,19 @@ impl Units {
             };
             growth = [growth[0].max(new / self.sizes[i]), growth[1].max(new / unit.size())];
             self.measured[i] = new;
+            self.grain =
+                self.grain.max(ROUNDINGS * f64::EPSILON * high.max(-low) / new).min(COARSEST);
         }
         growth
+    }
+
+    /// The largest ratio of a unit in use to the one expected.
+    pub fn reach(&self) -> f64 {
+        self.sizes
+            .iter()
+            .zip(&self.expected)
+            .map(|(size, unit)| size / unit.size())
+            .fold(1.0, f64::max)
     }
 
     /// Puts the measured units to use.

@@ -88,6 +88,12 @@ impl Search<'_> {
                 break;
             }
         }
+        if plan.is_solved() && work.is_inflated {
+            // Its tolerances were relative to that path's cost.
+            swap(plan, &mut other);
+            let start = Start { guess: Some(other.as_guess()), ..start };
+            self.solve(work, start, Source::Guess, each, plan)?;
+        }
         work.spares.guess = other;
         self.rescale(work, start, plan)
     }

@@ -21,7 +21,7 @@ use super::status::Status;
 use super::tail::Tail;
 use crate::{Error, Horizon};
 
-/// A plan's error estimates are not trusted if its cost scale grew by this factor in the solve.
+/// A plan's error estimates are not trusted if its scales changed by this factor in the solve.
 const OUTGROWN: f64 = 100.0;
 /// The least tolerance that rounding lets the solver meet.
 pub const FINEST: f64 = 1e-10;
@@ -76,6 +76,8 @@ pub struct Work {
     shortest: f64,
     /// The largest damping in the latest solve, which shows how far from convex the problem is.
     most_damping: f64,
+    /// Whether the last solve began on a path that reached far beyond its answer.
+    is_inflated: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -175,6 +177,7 @@ impl Search<'_> {
             plan.status = Status::Stalled;
         }
         plan.count_beyond(tail.resting_rate, compiled.problem().sign());
+        work.is_inflated = outcome.shrinkage > OUTGROWN;
         (work.iterations, work.most_damping) =
             (work.iterations + outcome.iterations, outcome.most_damping);
         Ok(())
