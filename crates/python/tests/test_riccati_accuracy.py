@@ -145,3 +145,16 @@ def test_a_plant_can_be_too_noisy():
     assert_allclose(riccati.care(1, 1, 0, 1, noise=[(0, 0.7)]).X, 2 / (1 - 2 * 0.49))
     with pytest.raises(cv.NoSolutionError, match="mean square"):
         riccati.care(1, 1, 1, 1, noise=[(0, 0.72)])
+
+
+@pytest.mark.parametrize(("c", "d"), [(-0.9, 0.3), (-0.7, 0.3), (-1.1, 0.3), (-0.7, 0.1)])
+def test_an_output_that_the_input_can_cancel_costs_nothing(c, d):
+    found = riccati.over_times(-1, 1, c * c, d * d, c * d, times=[0, 20])
+    assert found.X[0] == 0
+    assert_allclose(found.K[0], c / d)
+
+
+def test_times_far_from_zero_keep_their_own_intervals():
+    times = 1.7e9 + np.array([0, 1e-6, 3e-6, 4e-6, 6e-6])
+    found = riccati.over_times(0, 1, 0, 1, times=times, terminal=1e20)
+    assert_allclose(found.X[:, 0, 0], 1 / (1e-20 + (times[-1] - times)))

@@ -128,3 +128,35 @@ def test_a_constant_state_carries_a_target():
         riccati.dare(*plant)
     with pytest.raises(cv.NoSolutionError):  # holding the target takes an input for ever
         riccati.dare([[0.5, 0], [0, 1]], *plant[1:], least_cost=True)
+
+
+@pytest.mark.parametrize("penalty", [1, 1e4, 1e10])
+def test_a_fast_state_does_not_hide_the_slow_ones(penalty):
+    n = 100
+    A = sp.diags_array([1.0, -2, 1], offsets=[-1, 0, 1], shape=(n, n)).tolil()
+    A[0, 0] -= penalty
+    B = penalty * np.eye(n)[0]
+    modes, vectors = linalg.eigh_tridiagonal(A.diagonal(), A.diagonal(1), lapack_driver="stev")
+    shares = vectors[n // 2] * (B @ vectors)
+    variance = -shares @ (1 / np.add.outer(modes, modes)) @ shares
+    middle = riccati.low_rank_covariance(A, B).Z[n // 2]
+    assert middle @ middle == pytest.approx(variance, rel=1e-4)
+
+
+def test_low_rank_laws_do_not_depend_on_the_units_of_the_states():
+    n, rng = 40, np.random.default_rng(0)
+    A = sp.diags_array([1.0, -2.1, 1], offsets=[-1, 0, 1], shape=(n, n))
+    B, C, units = np.eye(n)[0], np.ones(n), 10 ** rng.uniform(-4, 4, n)
+    scaled = sp.diags_array(1 / units) @ A @ sp.diags_array(units)
+    found = riccati.low_rank_care(scaled, B / units, C * units)
+    assert_allclose(found.K / units, riccati.care(A.toarray(), B, np.outer(C, C), 1).K, rtol=1e-7)
+
+
+@pytest.mark.parametrize("n", [5, 12, 20])
+def test_the_least_cost_leaves_alone_an_unstable_mode_in_any_basis(n):
+    modes = np.r_[5, -np.logspace(-1, 2, n - 1)]
+    V = np.linalg.qr(np.random.default_rng(n).normal(size=(n, n)))[0]
+    seen, ones = V[:, 1:], np.ones(n - 1)
+    C, K = seen @ ones, riccati.care(np.diag(modes[1:]), ones, np.outer(ones, ones), 1).K
+    found = riccati.care(V * modes @ V.T, V.sum(1), np.outer(C, C), 1, least_cost=True)
+    assert_allclose(found.K, K @ seen.T, atol=1e-10)

@@ -3,7 +3,7 @@
 use core_linalg::dense::product;
 
 use core_linalg::progress;
-use faer::{Mat, MatRef, c64};
+use faer::{Col, Mat, MatRef, c64};
 
 use crate::riccati::matrix::{add, arbitrary};
 use crate::riccati::modes::eigenvectors;
@@ -23,21 +23,23 @@ const NEAR: f64 = 0.03;
 pub struct Hidden {
     time: Time,
     modes: Vec<c64>,
+    /// A column for each mode: the real or the imaginary part of a unit eigenvector.
+    vectors: Vec<Col<f64>>,
     size: f64,
 }
 
-/// The mode that `pick` chooses among those of `a` that the rows of `output` do not see. Each row
+/// What `pick` chooses among the modes of `a` that the rows of `output` do not see. Each row
 /// is measured against the same row of `sizes`, so that its units do not matter.
 ///
 /// Feeding the output back arbitrarily moves every other mode, so a hidden one is left with an
 /// eigenvector of its own, even where it shared an eigenvalue with a seen one.
-pub fn hidden_mode(
+pub fn hidden_mode<T>(
     time: Time,
     a: MatRef<f64>,
     output: MatRef<f64>,
     sizes: MatRef<f64>,
-    pick: fn(&Hidden) -> Option<c64>,
-) -> Result<Option<c64>, Error> {
+    pick: fn(&Hidden) -> Option<T>,
+) -> Result<Option<T>, Error> {
     let n = a.nrows();
     let norms: Vec<f64> =
         sizes.row_iter().map(|row| row.norm_l2().max(f64::MIN_POSITIVE)).collect();
@@ -53,9 +55,10 @@ pub fn hidden_mode(
         let mut moved = a.to_owned();
         add(&mut moved, strength * size / (output.nrows() as f64).sqrt(), injection.as_ref());
         let shares = seen_shares(moved.as_ref(), output.as_ref())?;
-        let below = |limit| shares.iter().filter(move |seen| seen.1 <= limit).map(|seen| seen.0);
-        let mode = pick(&Hidden { time, modes: below(UNSEEN).collect(), size });
-        let blurred = |mode| time.growth(mode) >= -NEAR * size;
+        let below = |limit| shares.iter().filter(move |seen| seen.share <= limit);
+        let (modes, vectors) = below(UNSEEN).map(|seen| (seen.mode, seen.vector.clone())).unzip();
+        let mode = pick(&Hidden { time, modes, vectors, size });
+        let blurred = |seen: &Seen| time.growth(seen.mode) >= -NEAR * size;
         if mode.is_some() || !below(UNSEEN.sqrt()).any(blurred) {
             return Ok(mode);
         }
@@ -63,8 +66,14 @@ pub fn hidden_mode(
     Ok(None)
 }
 
-/// Each mode of `a`, with the output of its unit eigenvector.
-fn seen_shares(a: MatRef<f64>, output: MatRef<f64>) -> Result<Vec<(c64, f64)>, Error> {
+/// A mode, with its unit eigenvector and the size of that vector's output.
+struct Seen {
+    mode: c64,
+    vector: Col<f64>,
+    share: f64,
+}
+
+fn seen_shares(a: MatRef<f64>, output: MatRef<f64>) -> Result<Vec<Seen>, Error> {
     let (modes, vectors) = eigenvectors(a)?;
     let (seen, mut shares) = (product(output, vectors.as_ref()), Vec::new());
     while let Some(mode) = modes.get(shares.len()) {
@@ -72,7 +81,12 @@ fn seen_shares(a: MatRef<f64>, output: MatRef<f64>) -> Result<Vec<(c64, f64)>, E
         let norm = |m: &Mat<f64>| m.subcols(first, count).norm_l2();
         // Only a hidden mode can stay defective, which may leave its vector NaN: `max` makes it zero.
         let share = (norm(&seen) / norm(&vectors)).max(0.0);
-        shares.extend(modes[first..first + count].iter().map(|&mode| (mode, share)));
+        let vector = |j: usize| vectors.col(j) * norm(&vectors).recip();
+        shares.extend((first..first + count).map(|j| Seen {
+            mode: modes[j],
+            vector: vector(j),
+            share,
+        }));
     }
     Ok(shares)
 }
@@ -97,6 +111,18 @@ impl Hidden {
                 scattered.then(|| c64::new(tidy(centre.re), tidy(centre.im)))
             })
         })
+    }
+
+    /// The eigenvectors of the hidden modes that do not decay. Rounding leaves at least one of a Jordan
+    /// block on the boundary among them.
+    pub fn lasting_directions(&self) -> Option<Mat<f64>> {
+        let lasts = |&k: &usize| {
+            self.time.growth(self.modes[k]) >= -UNSEEN * self.size
+                && self.vectors[k].is_all_finite()
+        };
+        let found: Vec<usize> = (0..self.modes.len()).filter(lasts).collect();
+        let n = self.vectors[*found.first()?].nrows();
+        Some(Mat::from_fn(n, found.len(), |i, j| self.vectors[found[j]][i]))
     }
 
     /// A hidden mode that does not decay.

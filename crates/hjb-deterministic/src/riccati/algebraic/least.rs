@@ -1,8 +1,9 @@
 //! The law of least cost, which leaves alone the motions that cost nothing.
 
-use core_linalg::dense::product;
+use core_linalg::dense::{SymmetricEigen, product};
 use faer::{Mat, MatRef};
 
+use super::hidden::{Hidden, hidden_mode};
 use super::{ROUNDED, climb};
 use crate::riccati::equation::Equation;
 use crate::riccati::matrix::congruence;
@@ -10,6 +11,9 @@ use crate::riccati::{Error, Regulator, Solution};
 
 /// What is left of a direction beside the others is rounding below this share of its terms.
 const ROUNDING: f64 = 1e-11;
+
+/// Eigenvectors that are nearly parallel span a further direction only above this share, in squares.
+const DISTINCT: f64 = 1e-2;
 
 impl Regulator<'_> {
     /// The solution of least cost, which long horizons tend to. It stabilises every motion that the
@@ -20,7 +24,7 @@ impl Regulator<'_> {
             Some(free) => equation.clone().beyond_gain(free.gain.as_ref()),
             None => equation.clone(),
         };
-        let seen = seen_directions(&beyond, equation.q.as_ref());
+        let seen = seen_directions(&beyond, equation.q.as_ref())?;
         let x = match seen.ncols() {
             all if all == equation.states() => return climb(&equation),
             0 => equation.uniform(0.0),
@@ -39,14 +43,40 @@ impl Regulator<'_> {
     }
 }
 
+/// An orthonormal basis of the states, and how many of its first columns span lasting motions that
+/// the cost does not see. A Jordan chain shows one link in each round.
+fn hidden_first(equation: &Equation, sizes: MatRef<f64>) -> Result<(Mat<f64>, usize), Error> {
+    let n = equation.states();
+    let (mut basis, mut count) = (Mat::identity(n, n), 0);
+    while count < n {
+        let rest = basis.subcols(count, n - count);
+        let a = product(rest.transpose(), product(equation.a.as_ref(), rest).as_ref());
+        let (cost, pick) = (product(equation.q.as_ref(), rest), Hidden::lasting_directions);
+        let Some(found) = hidden_mode(equation.time, a.as_ref(), cost.as_ref(), sizes, pick)?
+        else {
+            break;
+        };
+        let span = SymmetricEigen::new(product(found.as_ref(), found.transpose()).as_ref())?;
+        let turned = product(rest, span.vectors.reverse_cols());
+        basis.subcols_mut(count, n - count).copy_from(turned);
+        count += span.values.iter().filter(|&&value| value > DISTINCT).count();
+    }
+    Ok((basis, count))
+}
+
 /// An orthonormal basis of what the cost reads of the state, now or later. `sizes` holds the terms
 /// that its rows were summed from.
-fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Mat<f64> {
+///
+/// It is a Krylov space. Rounding grows along one until a hidden mode seems to be in it, so the
+/// hidden modes that show in their eigenvectors are set aside first.
+fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Result<Mat<f64>, Error> {
     let (n, a) = (equation.states(), equation.a.transpose());
-    let (mut basis, mut count) = (Mat::zeros(n, n), 0);
+    let (mut basis, hidden) = hidden_first(equation, sizes)?;
+    let mut count = hidden;
     let magnitudes = Mat::from_fn(n, n, |i, j| a[(i, j)].abs());
     let mut waiting: Vec<(Mat<f64>, f64)> =
         (0..n).map(|j| (equation.q.subcols(j, 1).to_owned(), sizes.col(j).norm_l2())).collect();
+    waiting.iter_mut().for_each(|(vector, _)| remove(vector, basis.subcols(0, hidden)));
     while count < n {
         // The clearest direction comes first, so that rounding in a faint one does not spread.
         let share = |(vector, size): &(Mat<f64>, f64)| vector.norm_l2() / size;
@@ -67,7 +97,7 @@ fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Mat<f64> {
         );
         waiting.push((later, terms.norm_l2()));
     }
-    basis.subcols(0, count).to_owned()
+    Ok(basis.subcols(hidden, count - hidden).to_owned())
 }
 
 fn remove(vector: &mut Mat<f64>, basis: MatRef<f64>) {

@@ -104,8 +104,9 @@ pub fn sum_between<const N: usize>(
         powers.iter_mut().for_each(|power| matrix::shift(&mut power.matrix, 1.0));
         horizon = 2.0 / gamma;
     }
-    for squarings in 0..=MOST_DOUBLINGS {
-        progress::report("squaring", squarings, None)?;
+    progress::report("squaring", 0, None)?;
+    for _ in 0..=MOST_DOUBLINGS {
+        matrix::pause(systems[0].nrows().max(systems[N - 1].nrows()))?;
         let tail = powers.iter().try_fold(0f64, |most, power| Some(most.max(power.size()?)));
         let Some(tail) = tail else { break };
         if tail <= accuracy {

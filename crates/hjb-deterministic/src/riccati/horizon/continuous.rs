@@ -21,6 +21,10 @@ const AGREEMENT: [f64; 2] = [1e-10, 1e-7];
 /// A cost that passes through zero is compared with this share of its size one point later.
 const FADING: f64 = 1e-6;
 
+/// A state's cost that the cross term cancels to this share is zero, as in `|Cx + Du|²`. What is left
+/// is the rounding of the data, which an unstable zero would magnify without bound.
+const CANCELLED: f64 = 64.0 * f64::EPSILON;
+
 /// One solve on its way back from the horizon, in some precision and some unit of time.
 struct Pass<T> {
     unit: f64,
@@ -45,10 +49,24 @@ where
         T::invert(&mut inverse)?;
         let offset = T::product(inverse.as_ref(), cross.as_ref());
         let slope = T::product(inverse.as_ref(), b.transpose());
+        let mut h =
+            sum(q.as_ref(), 1.0, symmetrized(cross.transpose(), offset.as_ref(), -1.0).as_ref());
+        let left = rounded(h.as_ref());
+        let cancels = |i: usize, j: usize| {
+            let size = equation.q[(i, i)].abs().sqrt() * equation.q[(j, j)].abs().sqrt();
+            left[(i, j)].abs() <= CANCELLED * unit * size
+        };
+        let n = left.nrows();
+        let kept: Vec<bool> = (0..n).map(|j| !(0..n).all(|i| cancels(i, j))).collect();
+        if kept.contains(&false) {
+            let mask = Mat::from_fn(n, n, |i, j| f64::from(i == j && kept[i]));
+            let mask = lifted::<T>(mask.as_ref(), 1.0);
+            h = T::product(mask.as_ref(), T::product(h.as_ref(), mask.as_ref()).as_ref());
+        }
         let coefficients = Flow {
             a: sum(a.as_ref(), -1.0, T::product(b.as_ref(), offset.as_ref()).as_ref()),
             g: symmetrized(b.as_ref(), slope.as_ref(), 1.0),
-            h: sum(q.as_ref(), 1.0, symmetrized(cross.transpose(), offset.as_ref(), -1.0).as_ref()),
+            h,
         };
         let convex =
             is_semidefinite(rounded(coefficients.h.as_ref()).as_ref(), equation.q.as_ref())
@@ -63,6 +81,7 @@ where
         if interval > 0.0 {
             // The intervals of an even grid differ by the rounding of its times, and share a flow.
             let rounding = 4.0 * f64::EPSILON * (times[index].abs() + interval).max(times[0].abs());
+            let rounding = rounding.min(AGREEMENT[1] * interval);
             let fits = |leap: &Leap<T>| (leap.interval * self.unit - interval).abs() <= rounding;
             let leap = match self.leap.take().filter(fits) {
                 Some(leap) => leap,

@@ -44,9 +44,28 @@ impl Remainder {
         self.w.col_iter().zip(&self.sizes).map(|(w, size)| (w.norm_l2() / size).powi(2)).sum()
     }
 
+    /// As [`Self::size`], for the response at the rate `sigma`. `first` is the first `W`.
+    pub fn response(
+        &self,
+        pair: &mut dyn Shifted,
+        sigma: c64,
+        first: MatRef<f64>,
+    ) -> Result<f64, Error> {
+        let (n, outputs) = first.shape();
+        let both = side_by_side(n, [self.w.as_ref(), first]);
+        let Some(v) = self.closed_loop_solve(pair, sigma, both.as_ref())? else { return Ok(0.0) };
+        let size = |j: usize| {
+            let parts = v.col_iter().skip(j).step_by(2 * outputs);
+            parts.fold(0.0, |size, part| part.norm_l2().hypot(size))
+        };
+        Ok((0..outputs).map(|j| (size(j) / size(outputs + j).max(f64::MIN_POSITIVE)).powi(2)).sum())
+    }
+
     /// Takes a step, and returns the new columns of `Z`. If it breaks down, nothing has changed.
     pub fn step(&mut self, pair: &mut dyn Shifted, sigma: c64) -> Result<Option<Mat<f64>>, Error> {
-        let Some(mut v) = self.closed_loop_solve(pair, sigma)? else { return Ok(None) };
+        let Some(mut v) = self.closed_loop_solve(pair, sigma, self.w.as_ref())? else {
+            return Ok(None);
+        };
         let (outputs, width) = (self.w.ncols(), v.ncols());
         // The rates are −H, in units of |σ|.
         let (unit, mut rates) = (sigma / sigma.norm(), Mat::zeros(width, width));
@@ -79,9 +98,10 @@ impl Remainder {
         &self,
         pair: &mut dyn Shifted,
         sigma: c64,
+        w: MatRef<f64>,
     ) -> Result<Option<Mat<f64>>, Error> {
-        let ((n, outputs), inputs) = (self.w.shape(), self.b.ncols());
-        let right = side_by_side(n, [self.w.as_ref(), self.gain.as_ref()]);
+        let ((n, outputs), inputs) = (w.shape(), self.b.ncols());
+        let right = side_by_side(n, [w, self.gain.as_ref()]);
         let Some(solved) = pair.solve(sigma, right.as_ref())? else { return Ok(None) };
         let parts = || (0..solved.ncols()).step_by(right.ncols());
         let mut v = side_by_side(n, parts().map(|first| solved.subcols(first, outputs)));

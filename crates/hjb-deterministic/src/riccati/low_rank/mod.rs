@@ -11,13 +11,19 @@ use faer::linalg::qr::no_pivoting::factor as qr;
 use faer::sparse::SparseColMatRef;
 use faer::{Accum, Mat, MatRef, Par};
 
-use super::matrix::{arbitrary, norm};
+use super::matrix::{arbitrary, norm, rescale};
 use super::{Error, Time};
 use iteration::{Remainder, side_by_side};
 use pencil::{Factors, Pencil};
 
 /// The iteration ends once each output's part of the residual has fallen to this share.
 const TOLERANCE: f64 = 1e-12;
+
+/// Where the caller's units magnify the residual, it falls by up to this further share.
+const MOST_FOR_UNITS: f64 = 1e-3;
+
+/// A fast state can dwarf the rest of the residual, so that of the slowest response must fall too.
+const SLOW_TOLERANCE: f64 = 1e-9;
 
 /// The largest residual that is left to rounding, as for dense plants.
 const ROUNDED: f64 = 1e-7;
@@ -64,7 +70,7 @@ pub struct LowRank {
     /// `K`, in the optimal law `u = −K x`. A Lyapunov equation's has no rows.
     pub gain: Mat<f64>,
     /// The Frobenius norm of the equation's residual, computed anew from `Z`, over that of its
-    /// constant term.
+    /// constant term. If the caller's units make it large, it is taken in balanced ones.
     pub residual: f64,
     /// Whether every mode under the law was seen to decay. Those that the outputs see always do.
     pub stable: bool,
@@ -152,39 +158,68 @@ impl<'a> Sparse<'a> {
 /// Solves `A X Eᵀ + E X Aᵀ − E X B Bᵀ X Eᵀ + W Wᵀ = 0` for the pencil's `A` and `E`.
 fn solve(pencil: &Pencil, b: MatRef<f64>, w: MatRef<f64>) -> Result<LowRank, Error> {
     let (n, mut factors) = (b.nrows(), Factors::new(pencil));
+    let [rows, columns] = pencil.units.each_ref().map(|units| Some(units.as_slice()));
+    let back: Vec<f64> = pencil.units[0].iter().map(|unit| unit.recip()).collect();
+    let given = Remainder::new(w, b.subcols(0, 0), Mat::new(), false);
+    let (b, w) = (rescale(b.to_owned(), columns, None), rescale(w.to_owned(), rows, None));
+    let (b, w) = (b.as_ref(), w.as_ref());
     let mut remainder = Remainder::new(w, b, Mat::zeros(n, b.ncols()), true);
-    let mut blocks = Vec::new();
-    let reached = shifts::reduce(&mut factors, &mut remainder, TOLERANCE, MOST_STEPS, |block| {
-        blocks.push(block);
-    })?;
-    let patience = 2 * blocks.len() + 100;
-    let mut probe = Remainder::new(arbitrary(n, 1).as_ref(), b, remainder.gain, false);
-    let goal = DECAYED / n as f64;
-    let stable = reached && shifts::reduce(&mut factors, &mut probe, goal, patience, drop)?;
+    let (mut blocks, mut goal, mut stable) = (Vec::new(), TOLERANCE, None);
+    let reached = loop {
+        let steps = MOST_STEPS - blocks.len();
+        if !shifts::reduce(&mut factors, &mut remainder, goal, steps, |block| blocks.push(block))? {
+            break false;
+        }
+        let w_given = rescale(remainder.w.clone(), Some(&back), None);
+        let left = Remainder { w: w_given, ..given.clone() }.size();
+        if goal == TOLERANCE && left > TOLERANCE {
+            goal = remainder.size() * (TOLERANCE / left).max(MOST_FOR_UNITS);
+            continue;
+        }
+        // Without inputs the loop is the same in every round.
+        if stable.is_none() || b.ncols() > 0 {
+            let (start, patience) = (arbitrary(n, 1), 2 * blocks.len() + 100);
+            let mut probe = Remainder::new(start.as_ref(), b, remainder.gain.clone(), false);
+            stable =
+                Some(shifts::reduce(&mut factors, &mut probe, DECAYED / n as f64, patience, drop)?);
+        }
+        // The probe has met the slowest modes, whether or not the outputs led to them.
+        let Some(slowest) = factors.slowest else { break true };
+        match remainder.response(&mut factors, slowest, w)? {
+            left if left > SLOW_TOLERANCE => goal = remainder.size() * (TOLERANCE / left).sqrt(),
+            _ => break true,
+        }
+    };
     drop(factors);
 
     let factor = side_by_side(n, blocks.iter().map(Mat::as_ref));
     drop(blocks);
-    let (gain, residual) = evidence(pencil, factor.as_ref(), b, w)?;
+    let (gain, mut residual) = evidence(pencil, factor.as_ref(), b, w, Some(&back))?;
+    if reached && residual > ROUNDED {
+        residual = residual.min(evidence(pencil, factor.as_ref(), b, w, None)?.1);
+    }
+    let factor = rescale(factor, columns, None);
     match reached && residual <= ROUNDED {
-        true => Ok(LowRank { factor, gain, residual, stable }),
+        true => Ok(LowRank { factor, gain, residual, stable: stable == Some(true) }),
         false => Err(Error::NotLowRank { residual, columns: factor.ncols() }),
     }
 }
 
-/// The gain `BᵀX Eᵀ` and the relative residual. The residual is a small form in the columns of
-/// `[AZ, EZ, W]`, so its norm is that of the same form in their triangular factor.
+/// The gain `BᵀX Eᵀ` and the relative residual, with the equations multiplied by `rows`. The residual
+/// is a small form in the columns of `[AZ, EZ, W]`, so its norm is that of the same form in their
+/// triangular factor.
 fn evidence(
     pencil: &Pencil,
     z: MatRef<f64>,
     b: MatRef<f64>,
     w: MatRef<f64>,
+    rows: Option<&[f64]>,
 ) -> Result<(Mat<f64>, f64), Error> {
     let ((n, rank), columns) = (z.shape(), 2 * z.ncols() + w.ncols());
     check::memory("the residual", 16.0 * n as f64 * columns as f64)?;
     let ([az, ez], reach) = (pencil.times(z), product(z.transpose(), b));
-    let gain = product(reach.transpose(), ez.transpose());
-    let mut all = side_by_side(n, [az.as_ref(), ez.as_ref(), w]);
+    let mut all = rescale(side_by_side(n, [az.as_ref(), ez.as_ref(), w]), rows, None);
+    let gain = product(reach.transpose(), all.subcols(rank, rank).transpose());
     let (size, block) = (n.min(columns), qr::recommended_block_size::<f64>(n, columns));
     let scratch = qr::qr_in_place_scratch::<f64>(n, columns, block, Par::Seq, Default::default());
     let (mut reflections, mut buffer) = (Mat::zeros(block, size), MemBuffer::new(scratch));

@@ -12,6 +12,7 @@ use faer::{Conj, Mat, MatMut, MatRef, Par, Side, c64};
 
 use super::iteration::{Shifted, side_by_side};
 use crate::riccati::Error;
+use crate::riccati::matrix::Units;
 
 /// So many factorisations are kept: enough for real modes that span twelve decades.
 const KEPT: usize = 12;
@@ -21,7 +22,11 @@ pub struct Pencil {
     starts: Vec<usize>,
     /// The row, and the values of `A` and `E`.
     entries: Vec<(usize, [f64; 2])>,
+    /// `A` and `E` again, for products.
+    by_rows: [Rows; 2],
     pub is_symmetric: bool,
+    /// The powers of two by which the rows and the columns were multiplied to balance the pair.
+    pub units: [Vec<f64>; 2],
 }
 
 impl Pencil {
@@ -33,7 +38,10 @@ impl Pencil {
         transposed: bool,
     ) -> Result<Self, InputError> {
         let n = a.nrows();
-        check::memory("A", 64.0 * (n + a.compute_nnz() + e.map_or(0, |e| e.compute_nnz())) as f64)?;
+        check::memory(
+            "A",
+            128.0 * (n + a.compute_nnz() + e.map_or(0, |e| e.compute_nnz())) as f64,
+        )?;
         let mut all = Vec::new();
         for (matrix, shares) in [Some(a), e].into_iter().zip(shares) {
             let mut push = |row, column, value: f64| {
@@ -51,6 +59,10 @@ impl Pencil {
             (0..2).filter(|_| is_same).for_each(|k| kept.1[k] += later.1[k]);
             is_same
         });
+        let units = balancing(n, e, &all);
+        for ((column, row), values) in &mut all {
+            *values = values.map(|value| value * units[0][*row] * units[1][*column]);
+        }
         let starts: Vec<_> = (0..=n).map(|j| all.partition_point(|entry| entry.0.0 < j)).collect();
         // Assembly may round the two triangles differently. The residual is that of the true matrices.
         let is_mirrored = |&((j, i), values): &((usize, usize), [f64; 2])| {
@@ -59,10 +71,16 @@ impl Pencil {
             (0..2).all(|k| (values[k] - other[k]).abs() <= 4.0 * f64::EPSILON * values[k].abs())
         };
         let is_symmetric = all.iter().all(is_mirrored);
+        let by_rows = [0, 1].map(|side| {
+            let entries = all.iter().map(|&((column, row), values)| (row, (column, values[side])));
+            Rows::new(n, entries.filter(|entry| entry.1.1 != 0.0).collect())
+        });
         Ok(Self {
             starts,
+            by_rows,
             entries: all.into_iter().map(|(at, v)| (at.1, v)).collect(),
             is_symmetric,
+            units,
         })
     }
 
@@ -72,21 +90,7 @@ impl Pencil {
 
     /// `[A x, E x]`.
     pub fn times(&self, x: MatRef<f64>) -> [Mat<f64>; 2] {
-        let [mut ax, mut ex] = [(); 2].map(|()| Mat::zeros(x.nrows(), x.ncols()));
-        let items: Vec<_> = ax.col_iter_mut().zip(ex.col_iter_mut()).zip(x.col_iter()).collect();
-        parallel::for_each(
-            items,
-            2.0 * (self.entries.len() * x.ncols()) as f64,
-            |((mut ax, mut ex), x)| {
-                for (column, x) in self.columns().zip(x.iter()) {
-                    for &(row, [a, e]) in column {
-                        ax[row] += a * x;
-                        ex[row] += e * x;
-                    }
-                }
-            },
-        );
-        [ax, ex]
+        self.by_rows.each_ref().map(|matrix| matrix.times(x))
     }
 
     /// `−(A + σE)`, which is positive definite if the pair is symmetric and stable. For a complex `σ`
@@ -112,6 +116,51 @@ impl Pencil {
     }
 }
 
+/// Factors for the rows and the columns that give `e` a diagonal near 1, and then balance the pair's
+/// first matrix. A symmetric pair stays so.
+fn balancing(
+    n: usize,
+    e: Option<SparseColMatRef<usize, f64>>,
+    pair: &[((usize, usize), [f64; 2])],
+) -> [Vec<f64>; 2] {
+    let mut light = vec![1.0; n];
+    for mass in e.iter().flat_map(|e| e.triplet_iter()) {
+        if mass.row == mass.col && mass.val.is_normal() {
+            light[mass.row] = (-0.5 * mass.val.abs().log2()).round().exp2();
+        }
+    }
+    let size =
+        |&((j, i), [a, _]): &((usize, usize), [f64; 2])| (i, j, a.abs() * light[i] * light[j]);
+    let d = Units::of_sparse(n, &pair.iter().map(size).collect::<Vec<_>>());
+    [-1, 1].map(|power| light.iter().zip(&d).map(|(light, d)| light * d.powi(power)).collect())
+}
+
+/// A sparse matrix by rows, in which a product reads much and writes little.
+struct Rows {
+    starts: Vec<usize>,
+    /// The column and the value.
+    entries: Vec<(usize, f64)>,
+}
+
+impl Rows {
+    fn new(order: usize, mut all: Vec<(usize, (usize, f64))>) -> Self {
+        all.sort_by_key(|entry| entry.0);
+        let starts = (0..=order).map(|i| all.partition_point(|entry| entry.0 < i)).collect();
+        Self { starts, entries: all.into_iter().map(|entry| entry.1).collect() }
+    }
+
+    fn times(&self, x: MatRef<f64>) -> Mat<f64> {
+        let mut image = Mat::zeros(x.nrows(), x.ncols());
+        let columns: Vec<_> = image.col_iter_mut().zip(x.col_iter()).collect();
+        parallel::for_each(columns, (self.entries.len() * x.ncols()) as f64, |(image, x)| {
+            for (image, ends) in image.iter_mut().zip(self.starts.windows(2)) {
+                *image = self.entries[ends[0]..ends[1]].iter().map(|&(j, a)| a * x[j]).sum();
+            }
+        });
+        image
+    }
+}
+
 enum Factor {
     Cholesky(Vec<f64>),
     Lu(Box<lu::NumericLu<usize, f64>>),
@@ -121,6 +170,8 @@ enum Factor {
 pub struct Factors<'a> {
     pub pencil: &'a Pencil,
     kept: VecDeque<(c64, Factor)>,
+    /// The shift of least modulus so far.
+    pub slowest: Option<c64>,
     cholesky: Option<SymbolicCholesky<usize>>,
     /// For real shifts, and for complex ones.
     lu: [Option<lu::SymbolicLu<usize>>; 2],
@@ -133,7 +184,7 @@ fn too_large<E>(_: E) -> Error {
 
 impl<'a> Factors<'a> {
     pub fn new(pencil: &'a Pencil) -> Self {
-        Self { pencil, kept: VecDeque::new(), cholesky: None, lu: [None, None] }
+        Self { pencil, kept: VecDeque::new(), slowest: None, cholesky: None, lu: [None, None] }
     }
 
     pub fn shifts(&self) -> impl Iterator<Item = c64> {
@@ -232,11 +283,11 @@ impl Shifted for Factors<'_> {
             Mat::from_fn(parts * n, x.ncols(), |i, j| if i < n { -x[(i, j)] } else { 0.0 });
         self.substitute(sigma, &factor, stacked.as_mut());
         self.kept.push_front((sigma, factor));
+        self.slowest = self.slowest.filter(|slowest| slowest.norm() < sigma.norm()).or(Some(sigma));
         Ok(Some(side_by_side(n, (0..parts).map(|part| stacked.subrows(part * n, n)))))
     }
 
     fn mass(&self, x: MatRef<f64>) -> Mat<f64> {
-        let [_, ex] = self.pencil.times(x);
-        ex
+        self.pencil.by_rows[1].times(x)
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Substitution<'a> {
     }
 
     fn largest_entries(&self) -> [f64; 2] {
-        self.sides().map(|side| side.matrix.norm_max())
+        self.sides().map(|side| side.schur.largest_entry)
     }
 
     fn regular(self) -> Result<Self, Error> {
@@ -90,12 +90,16 @@ impl<'a> Substitution<'a> {
     /// The two modes that come nearest to mirroring each other.
     fn nearest_pair(&self) -> [c64; 2] {
         let [left, right] = self.sides().map(|side| &side.modes);
-        let first = |i: usize| if self.right.is_some() { 0 } else { i };
-        let pairs = left
-            .iter()
-            .enumerate()
-            .flat_map(|(i, &p)| right[first(i)..].iter().map(move |&q| ([p, q], self.gap(p, q))));
-        pairs.min_by(|p, q| p.1.total_cmp(&q.1)).expect("a system has a state").0
+        let (mut nearest, mut least) = ([left[0], right[0]], f64::INFINITY);
+        for (i, &p) in left.iter().enumerate() {
+            for &q in &right[if self.right.is_some() { 0 } else { i }..] {
+                if self.gap(p, q) < least {
+                    std::hint::cold_path();
+                    (nearest, least) = ([p, q], self.gap(p, q));
+                }
+            }
+        }
+        nearest
     }
 
     fn singular(&self) -> Error {

@@ -16,21 +16,23 @@ pub use exponential::exponential;
 pub use inverse::{invert, regular_inverse};
 pub use schur::Schur;
 pub use square::{Product, Small, Square};
-pub use units::Units;
+pub use units::{Units, rescale};
 
 /// Lets the observer stop the work, after an operation on matrices of an order that takes a while.
 pub fn pause(order: usize) -> Result<(), Cancelled> {
     if order < 128 { Ok(()) } else { progress::report("matrix arithmetic", 0, None) }
 }
 
+/// The inner product. Short vectors do not repay the choice of an instruction set.
+#[inline]
+fn inner(a: &[f64], b: &[f64]) -> f64 {
+    if a.len() < 16 { a.iter().zip(b).map(|(a, b)| a * b).sum() } else { simd::dot(a, b) }
+}
+
 /// The Frobenius norm, or NaN if an entry is not finite. Small matrices need it quicker than faer's,
 /// which always guards against overflow.
 pub fn norm(a: &Mat<f64>) -> f64 {
-    let squares = |column: &[f64]| match column.len() {
-        ..16 => column.iter().map(|entry| entry * entry).sum(),
-        _ => simd::dot(column, column),
-    };
-    match (0..a.ncols()).map(|j| squares(a.col_as_slice(j))).sum::<f64>() {
+    match (0..a.ncols()).map(|j| inner(a.col_as_slice(j), a.col_as_slice(j))).sum::<f64>() {
         sum @ 1e-250..1e300 => sum.sqrt(),
         _ if a.is_all_finite() => a.norm_l2(),
         _ => f64::NAN,

@@ -4,10 +4,11 @@
 //! then give the rest of the triangle, far more quickly than carrying it along would.
 
 use core_linalg::dense::{FactorError, product};
-use core_linalg::progress::{self, Cancelled};
+use core_linalg::progress::Cancelled;
 use core_linalg::simd::{self, Aligned, Simd, dot};
 use faer::{Mat, MatRef, c64};
 
+use super::pause;
 use super::reflection::{Long, PADDING, RUN, Reflection, TINY, run_on_rows};
 use crate::riccati::Error;
 
@@ -17,11 +18,14 @@ const MOST_SWEEPS: usize = 300;
 pub struct Schur {
     pub t: Mat<f64>,
     pub z: Mat<f64>,
+    /// The size of the largest entry of `A`.
+    pub largest_entry: f64,
 }
 
 impl Schur {
     pub fn new(a: MatRef<f64>) -> Result<Self, Error> {
-        let (n, size) = (a.nrows(), a.norm_max().max(f64::MIN_POSITIVE));
+        let (n, largest_entry) = (a.nrows(), a.norm_max());
+        let size = largest_entry.max(f64::MIN_POSITIVE);
         let mut work = Reduction::new(a, size);
         work.make_hessenberg()?;
         work.make_triangular()?;
@@ -31,12 +35,12 @@ impl Schur {
             let lower = t.col_as_slice_mut(j).iter_mut().zip(column).skip(j);
             lower.for_each(|(entry, reduced)| *entry = size * reduced);
         }
-        Ok(Self { t, z })
+        Ok(Self { t, z, largest_entry })
     }
 
     /// The eigenvalues.
     pub fn modes(&self) -> Vec<c64> {
-        let (t, mut modes) = (self.t.as_ref(), Vec::new());
+        let (t, mut modes) = (self.t.as_ref(), Vec::with_capacity(self.t.nrows()));
         while let i = modes.len()
             && i < t.nrows()
         {
@@ -93,7 +97,7 @@ impl Reduction {
         let [mut v, mut sums] =
             [(); 2].map(|()| Aligned::<f64>::zeros(n.next_multiple_of(PADDING)));
         for at in 1..n.saturating_sub(1) {
-            progress::report("Hessenberg form", at, Some(n))?;
+            pause(n)?;
             let below = &mut self.t[(at - 1) * height..][at..n];
             let (first, rest) = (below[0], dot(&below[1..], &below[1..]));
             let norm = (first * first + rest).sqrt().copysign(first);
@@ -125,7 +129,7 @@ impl Reduction {
                 self.t[below(start)] = 0.0;
             }
             if end - start <= 2 {
-                progress::report("Schur form", n - start, Some(n))?;
+                pause(n)?;
                 (end, sweeps) = (start, 0);
             } else if sweeps < MOST_SWEEPS {
                 sweeps += 1;

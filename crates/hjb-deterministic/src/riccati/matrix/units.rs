@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use core_linalg::simd::dot;
 use faer::{Mat, MatRef};
+
+use super::inner;
 
 const SWEEPS: usize = 50;
 
@@ -69,7 +70,7 @@ impl Units {
             inverse.iter_mut().for_each(|inverse| *inverse /= common);
             let mut settled = true;
             for (i, lines) in couplings.chunks_exact(2 * n).enumerate() {
-                let (column, row) = (dot(&lines[..n], &inverse), dot(&lines[n..], &d));
+                let (column, row) = (inner(&lines[..n], &inverse), inner(&lines[n..], &d));
                 let up = [column * d[i], weight[i] * d[i] * d[i]];
                 let down = [row * inverse[i], reach[i] * inverse[i] * inverse[i]];
                 let factor = best_factor(up, down, a[(i, i)].abs(), d[i]);
@@ -82,6 +83,32 @@ impl Units {
             }
         }
         Self { forward: d.into(), backward: inverse.into() }
+    }
+
+    /// The diagonal of `D` for a sparse matrix, whose entries are given as row, column and size.
+    pub fn of_sparse(n: usize, entries: &[(usize, usize, f64)]) -> Vec<f64> {
+        let (mut d, mut fixed) = (vec![1.0; n], vec![0.0; n]);
+        entries.iter().filter(|e| e.0 == e.1).for_each(|&(i, _, size)| fixed[i] = size);
+        for _ in 0..SWEEPS {
+            let mut sums = vec![[0.0; 2]; n];
+            for &(i, j, size) in entries.iter().filter(|e| e.0 != e.1) {
+                let size = size * d[j] / d[i];
+                sums[j][0] += size;
+                sums[i][1] += size;
+            }
+            let mut settled = true;
+            for (i, [column, row]) in sums.into_iter().enumerate() {
+                // All states move at once, so each goes half of the way.
+                let factor = best_factor([column, 0.0], [row, 0.0], fixed[i], d[i]);
+                let doublings = (0.5 * factor.log2()).trunc();
+                d[i] *= doublings.exp2();
+                settled &= doublings == 0.0;
+            }
+            if settled {
+                break;
+            }
+        }
+        d
     }
 
     /// The change back.
@@ -127,7 +154,8 @@ impl Units {
     }
 }
 
-fn rescale(mut a: Mat<f64>, rows: Option<&[f64]>, columns: Option<&[f64]>) -> Mat<f64> {
+/// `a` with its rows and columns multiplied by these factors.
+pub fn rescale(mut a: Mat<f64>, rows: Option<&[f64]>, columns: Option<&[f64]>) -> Mat<f64> {
     for j in 0..a.ncols() {
         let (column, factor) = (a.col_as_slice_mut(j), columns.map_or(1.0, |factors| factors[j]));
         match rows {

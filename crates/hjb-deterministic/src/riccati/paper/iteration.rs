@@ -52,6 +52,12 @@ fn evaluate(equation: &Equation, gain: MatRef<f64>) -> Result<Mat<f64>, Error> {
 }
 
 impl Iteration {
+    /// A tolerance for [`Self::solve`] that is a little above rounding.
+    pub const USUAL_TOLERANCE: f64 = 1e-12;
+
+    /// A limit for it that lets an iteration contract by as little as 0.997 a step.
+    pub const USUAL_MAX_ITERATIONS: usize = 10_000;
+
     /// Iteration 7.29 from `start`: `P⁺(αI − A + BN⁻¹BᵀP) = M + AᵀP`, for a continuous regulator.
     ///
     /// Its iterates are not symmetric. [`Contraction`] says when it must converge; with a smaller

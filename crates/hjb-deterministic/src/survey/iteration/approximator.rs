@@ -41,6 +41,11 @@ pub enum Approximator {
     },
 }
 
+impl Approximator {
+    /// A width of the Gaussian kernel between smooth and local.
+    pub const USUAL_WIDTH: f64 = 0.6;
+}
+
 impl Default for Approximator {
     fn default() -> Self {
         Self::Polynomial { degree: None }

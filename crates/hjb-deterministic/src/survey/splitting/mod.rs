@@ -33,6 +33,11 @@ use lines::Lines;
 /// An error bound this many times the first shows divergence.
 const DIVERGED: f64 = 1e30;
 
+/// A sweep needs no residual, so a long run measures it only now and then. The sweeps between are at
+/// most so many, and one in so many of those before.
+const MOST_UNMEASURED: usize = 8;
+const UNMEASURED_SHARE: usize = 16;
+
 /// How the other directions enter a line's equation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Method {
@@ -125,23 +130,32 @@ impl SplittingSteps {
 
     /// Makes one iteration. A divergent one ends in values that are not finite.
     pub fn step(&mut self) -> &SplittingSolution {
-        match self.method {
-            Method::Sweeping => self.sweep(),
-            Method::Sequential => self.split(1),
-            Method::Repaired | Method::Printed => self.split(self.directions.len()),
-        }
-        self.iterate.iterations += 1;
+        self.advance(1);
         &self.iterate
+    }
+
+    /// Makes so many iterations, and measures the last.
+    fn advance(&mut self, iterations: usize) {
+        for later in (0..iterations).rev() {
+            match self.method {
+                Method::Sweeping => self.sweep(later == 0),
+                Method::Sequential => self.split(1),
+                Method::Repaired | Method::Printed => self.split(self.directions.len()),
+            }
+            self.iterate.iterations += 1;
+        }
     }
 
     /// Each iteration takes the lines in another order, and every second one reverses the one
     /// before.
-    fn sweep(&mut self) {
+    fn sweep(&mut self, is_measured: bool) {
         let SplittingSolution { values, iterations, .. } = &mut self.iterate;
         let backwards =
             |axis: usize| (*iterations ^ if axis == 0 { 0 } else { *iterations >> axis }) & 1 == 1;
         simd::dispatch!(|_simd| self.directions[0].sweep(&self.equation, backwards, values));
-        self.measure();
+        if is_measured {
+            self.measure();
+        }
     }
 
     /// Equation 6.14 is solved for the change in `λ`, whose source is the residual.
@@ -179,7 +193,9 @@ impl Splitting {
                 return Err(Error::SplittingNotConverged { last: Box::new(steps.iterate) });
             }
             progress::report("splitting", *iterations, None)?;
-            steps.step();
+            let between = if self.method == Method::Sweeping { MOST_UNMEASURED } else { 0 };
+            let between = between.min(iterations / UNMEASURED_SHARE);
+            steps.advance((1 + between).min(self.max_iterations - iterations));
         }
     }
 }
