@@ -12,6 +12,7 @@ from ._errors import InputError
 
 Array: TypeAlias = NDArray[np.float64]
 
+_F64 = np.dtype(np.float64)
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -20,6 +21,10 @@ def real(name: str, value: Any, ndim: int | None = None) -> Array:
 
     With `ndim`, an array of fewer axes gains leading ones, and one of more is an error.
     """
+    if type(value) is np.ndarray and value.dtype == _F64 and ndim in (None, value.ndim):
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned:
+            return value
     if hasattr(value, "toarray"):  # a SciPy sparse matrix
         _native.check_memory(f"{name}, made dense,", 8.0 * math.prod(value.shape))
         value = value.toarray()

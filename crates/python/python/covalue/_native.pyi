@@ -66,6 +66,9 @@ class trace:
 class deep:
     OBJECTIVE: ObjectiveSettings
     TRAINER: TrainerSettings
+    USUAL_HORIZON: float
+    USUAL_LAYERS: int
+    USUAL_STEPS: int
 
     class ObjectiveSettings(TypedDict, total=False):
         loss: str
@@ -192,6 +195,8 @@ class deep:
     @staticmethod
     def usual_width(samples: int, inputs: int, outputs: int) -> int: ...
     @staticmethod
+    def activation_for_classes(inputs: int) -> str: ...
+    @staticmethod
     def value(network: Network, data: Data) -> float: ...
     @staticmethod
     def gradient_into(network: Network, data: Data, gradient: _Array) -> float: ...
@@ -214,6 +219,7 @@ class hjb:
     PARAMETRIC: ParametricSettings
     SOLVER: SolverSettings
     SPLITTING: SplittingSettings
+    USUAL_WIDTH: float
     VALUE_GRADIENT: ValueGradientSettings
 
     class GridSettings(TypedDict, total=False):
@@ -604,6 +610,10 @@ class mdp:
     RESIDUAL_FIT: ResidualSettings
     SOLVER: SolverSettings
     TEMPORAL_DIFFERENCE: TemporalSettings
+    USUAL_EPISODE_LENGTH: int
+    USUAL_INTERVAL: float
+    USUAL_PASSES: int
+    USUAL_SWEEPS: int
 
     class FittedSettings(TypedDict, total=False):
         method: Literal["policy_iteration", "value_iteration", "gradient"]
@@ -928,6 +938,9 @@ class mdp:
     ) -> LearnedFields: ...
 
 class riccati:
+    USUAL_MAX_ITERATIONS: int
+    USUAL_TOLERANCE: float
+
     class SolutionFields(TypedDict):
         X: _Array
         K: _Array

@@ -1,9 +1,9 @@
 """What the results of every subject share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,6 +34,13 @@ def table(rows: Sequence[Sequence[object]], heads: Sequence[str] = ()) -> str:
 
 class Result:
     """A dataclass that shows its fields briefly: a long array by its shape."""
+
+    @classmethod
+    def _adopt(cls, native: Mapping[str, Any]) -> Self:
+        """Adopts a dictionary of all the fields, which is quicker than the constructor."""
+        result = object.__new__(cls)
+        object.__setattr__(result, "__dict__", native)
+        return result
 
     def __repr__(self: Any) -> str:
         shown = (f"{f.name}={_shown(getattr(self, f.name))}" for f in fields(self) if f.repr)

@@ -4,7 +4,7 @@ mod identify;
 mod model;
 mod training;
 
-use deep_control::{Error, Objective, Trainer};
+use deep_control::{Error, Flow, Objective, Trainer};
 use pyo3::prelude::*;
 
 use crate::bridge::{
@@ -19,7 +19,10 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<training::PyObjective>()?;
     add_functions!(&module, model::usual_width, training::train, training::descend);
     add_functions!(&module, training::value, training::gradient_into, training::inspect);
-    add_functions!(&module, training::successive_approximation);
+    add_functions!(&module, training::successive_approximation, model::activation_for_classes);
+    module.add("USUAL_LAYERS", Flow::USUAL_LAYERS)?;
+    module.add("USUAL_HORIZON", Flow::USUAL_HORIZON)?;
+    module.add("USUAL_STEPS", Flow::USUAL_STEPS)?;
     module.add("OBJECTIVE", Objective::defaults(parent.py())?)?;
     module.add("TRAINER", Trainer::defaults(parent.py())?)?;
     parent.add_submodule(&module)

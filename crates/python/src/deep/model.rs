@@ -17,6 +17,11 @@ pub fn usual_width(samples: usize, inputs: usize, outputs: usize) -> usize {
     Architecture::usual_width(samples, inputs, outputs)
 }
 
+#[pyfunction]
+pub fn activation_for_classes(inputs: usize) -> &'static str {
+    Activation::for_classes(inputs).name()
+}
+
 #[pyclass(frozen, name = "Stage")]
 pub struct PyStage(Stage);
 

@@ -24,6 +24,7 @@ settings!(Iteration {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("ITERATION", Iteration::defaults(module.py())?)?;
+    module.add("USUAL_WIDTH", Approximator::USUAL_WIDTH)?;
     module.add_class::<PyIteration>()?;
     module.add_class::<PySteps>()?;
     module.add_class::<PyIterate>()

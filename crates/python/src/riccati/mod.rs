@@ -214,6 +214,8 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(&module, solve, solve_with_noise, solve_least_cost, contraction);
     add_functions!(&module, lyapunov, sylvester, kalman, zero_order_hold);
     add_functions!(&module, horizon::over_steps, horizon::time_varying, horizon::over_times);
+    module.add("USUAL_TOLERANCE", Iteration::USUAL_TOLERANCE)?;
+    module.add("USUAL_MAX_ITERATIONS", Iteration::USUAL_MAX_ITERATIONS)?;
     module.add_class::<PyProblem>()?;
     module.add_class::<low_rank::PySparse>()?;
     module.add_class::<PyIteration>()?;

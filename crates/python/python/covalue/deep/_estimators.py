@@ -22,9 +22,6 @@ from ._objective import Objective
 from ._stages import Dense, Flow, Stage
 from ._training import TRAINER, Fit, train
 
-_FEW_INPUTS = 8
-"""Classifiers generalise better with tanh up to this many inputs, and with ReLU beyond."""
-
 
 def _widths(widths: int | Iterable[int] | None, usual: int) -> list[int]:
     if widths is None:
@@ -63,8 +60,9 @@ class _Trained(Estimator):
     def _activation(self, x: Array) -> str:
         if not isinstance(self.activation, str) or self.activation != "auto":
             return self.activation
-        many = isinstance(self, Classifier) and x.shape[1] > _FEW_INPUTS
-        return "relu" if many and self.optimizer != "shooting" else "tanh"
+        if isinstance(self, Classifier) and self.optimizer != "shooting":
+            return _native.deep.activation_for_classes(x.shape[1])
+        return "tanh"
 
     def _objective(self, loss: str) -> Objective:
         return Objective(loss, self.weight_decay)
@@ -255,10 +253,10 @@ class _Residual(_Trained):
     def __init__(
         self,
         width: int | Sequence[int] | None = None,
-        layers: int = 3,
+        layers: int = _native.deep.USUAL_LAYERS,
         activation: str = "auto",
         *,
-        horizon: float = 2.0,
+        horizon: float = _native.deep.USUAL_HORIZON,
         scheme: str = "euler",
         shared: bool = False,
         optimizer: str = TRAINER["method"],

@@ -70,7 +70,7 @@ class Equation:
     guess: ArrayLike
     _: KW_ONLY
     horizon: float = 1.0
-    layers: int = 20
+    layers: int = _native.deep.USUAL_STEPS
     scheme: str = "rk4"
     shared: bool = True
     network: Any = None

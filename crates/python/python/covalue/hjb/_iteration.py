@@ -34,7 +34,7 @@ class Polynomials:
 class Gaussians:
     """A Gaussian kernel at each sample state. A `width` of 1 is smooth, and 0.3 is local."""
 
-    width: float = 0.6
+    width: float = _native.hjb.USUAL_WIDTH
 
 
 class Iterate:

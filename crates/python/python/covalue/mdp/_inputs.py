@@ -23,6 +23,12 @@ class Matrix(NamedTuple):
     probabilities: Array
     pattern: tuple[NDArray[Any], NDArray[Any]] | None
 
+    @property
+    def rows(self) -> int:
+        if self.pattern:
+            return len(self.pattern[0]) - 1
+        return self.probabilities.size // max(self.states, 1)
+
 
 def _is_ready(value: Any, dtype: np.dtype[Any]) -> bool:
     if type(value) is not np.ndarray or value.dtype != dtype or value.ndim != 1:
@@ -106,7 +112,7 @@ def payoffs(name: str, value: Any, of: Matrix) -> _native.mdp.Payoffs:
         return flat_payoffs(name, value)
     is_sparse = of.pattern is not None and hasattr(value, "tocsr")
     value = value.tocsr() if is_sparse else real(name, value)
-    rows = len(of.pattern[0]) - 1 if of.pattern else of.probabilities.size // max(of.states, 1)
+    rows = of.rows
     if value.shape != (rows, of.states):
         if value.shape not in ((rows, 1), (1, rows)) and len(value.shape) != 1:
             expected = f"({rows},) or ({rows}, {of.states})"
@@ -162,6 +168,8 @@ def flags(name: str, value: Any) -> NDArray[np.bool_]:
 
 def chosen_states(name: str, given: Any, states: int) -> Integers:
     """The states that a number, a list, a set or a mask names."""
+    if isinstance(given, list | tuple) and not given:
+        return np.empty(0, np.int64)
     if isinstance(given, set | frozenset | range):
         return whole(name, list(given))
     is_mask = getattr(given, "dtype", None) == np.bool_ and given.ndim > 0
@@ -177,7 +185,8 @@ def chosen_states(name: str, given: Any, states: int) -> Integers:
             raise InputError(f"{name} is a mask of length {array.size}, but must have {states}")
         return whole(name, np.flatnonzero(array))
     listed = whole(name, array)
-    if (listed.size > 2 or listed.size == states == 2) and not (listed >> 1).any():
+    may_be_mask = (listed.size > 2 or listed.size == states == 2) and listed[-1] in (0, 1)
+    if may_be_mask and not (listed >> 1).any():
         raise InputError(
             f"{name} holds only 0 and 1, which could be a mask or a list of states: "
             "give truth values for a mask, or a set of states"

@@ -64,7 +64,13 @@ class Experience(Result):
 
     @classmethod
     def collect(
-        cls, env: Any, policy: ArrayLike, steps: int, *, episode_length: int = 100, seed: int = 0
+        cls,
+        env: Any,
+        policy: ArrayLike,
+        steps: int,
+        *,
+        episode_length: int = _native.mdp.USUAL_EPISODE_LENGTH,
+        seed: int = 0,
     ) -> Experience:
         """Follows `policy`, an action for each state, for `steps` steps.
 
@@ -162,7 +168,12 @@ def td(
     passes: int = ...,
 ) -> ValueFunction: ...
 def td(
-    experience: Experience, discount: float, space: Any, *, lam: float = _LAM, passes: int = 10
+    experience: Experience,
+    discount: float,
+    space: Any,
+    *,
+    lam: float = _LAM,
+    passes: int = _native.mdp.USUAL_PASSES,
 ) -> Any:
     """As `lstd`, by TD(λ): an update after each step, over `passes` replays of the experience."""
     settings: _native.mdp.IncrementalSettings = {"lam": lam, "passes": passes}
@@ -175,7 +186,7 @@ def q_learning(
     *,
     steps: int = _Q_LEARNING["steps"],
     exploration: float = _Q_LEARNING["exploration"],
-    episode_length: int = 100,
+    episode_length: int = _native.mdp.USUAL_EPISODE_LENGTH,
     seed: int = _Q_LEARNING["seed"],
 ) -> Learned:
     """Learns Q-values by acting, at random with the chance `exploration`.

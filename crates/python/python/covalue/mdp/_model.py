@@ -96,7 +96,7 @@ class Model(Variants):
             matrix, given = _inputs.matrix(transitions), rewards
             matrix = matrix if ranks is None else _inputs.sparse(matrix)
             if rewards is None and costs is None:
-                given = np.zeros(np.shape(transitions)[0])
+                given = np.zeros(matrix.rows)
             payoffs = _inputs.payoffs(*_inputs.objective(given, costs), matrix)
             model = cls._of(matrix, states, actions, payoffs, terminal, ranks)
             if ranks is not None:
@@ -244,9 +244,9 @@ class Model(Variants):
         method: Method = "auto",
         start: ArrayLike | None = None,
         max_sweeps: int = SOLVER["max_sweeps"],
-        evaluation_sweeps: int = 20,
+        evaluation_sweeps: int = _native.mdp.USUAL_SWEEPS,
         checkpoint: str | os.PathLike[str] | None = None,
-        checkpoint_every: float = 600.0,
+        checkpoint_every: float = _native.mdp.USUAL_INTERVAL,
     ) -> Solution:
         """The optimal values, and a policy that earns them.
 
@@ -286,7 +286,7 @@ class Model(Variants):
         start: ArrayLike | None = None,
         max_sweeps: int = SOLVER["max_sweeps"],
         checkpoint: str | os.PathLike[str] | None = None,
-        checkpoint_every: float = 600.0,
+        checkpoint_every: float = _native.mdp.USUAL_INTERVAL,
     ) -> AverageSolution:
         """The best long-run payoff per step, to a relative error of `tol`.
 

@@ -19,7 +19,6 @@ from .._results import Result
 Sources: TypeAlias = Sequence[tuple[ArrayLike, ArrayLike | None]]
 
 
-# Not frozen: that would add a twentieth to the time of a small solve.
 @dataclass(eq=False, repr=False)
 class Solution(Result):
     """The stabilising solution of an algebraic Riccati equation."""
@@ -49,10 +48,10 @@ def _variant(
     if (guess is not None) + (noise is not None) + bool(least_cost) > 1:
         raise InputError("only one of guess, noise and least_cost can be given")
     if noise is not None:
-        return Solution(**_native.riccati.solve_with_noise(problem, noise))
+        return Solution._adopt(_native.riccati.solve_with_noise(problem, noise))
     if least_cost:
-        return Solution(**_native.riccati.solve_least_cost(problem))
-    return Solution(**_native.riccati.solve(problem, guess))
+        return Solution._adopt(_native.riccati.solve_least_cost(problem))
+    return Solution._adopt(_native.riccati.solve(problem, guess))
 
 
 def care(
@@ -96,7 +95,7 @@ def care(
     problem = _native.riccati.Problem(False, A, B, Q, R, S, E, discount_rate)
     if noise is not None or least_cost is not False:
         return _variant(problem, guess, noise, least_cost)
-    return Solution(**_native.riccati.solve(problem, guess))
+    return Solution._adopt(_native.riccati.solve(problem, guess))
 
 
 def dare(
@@ -121,4 +120,4 @@ def dare(
     problem = _native.riccati.Problem(True, A, B, Q, R, S, E, discount)
     if noise is not None or least_cost is not False:
         return _variant(problem, guess, noise, least_cost)
-    return Solution(**_native.riccati.solve(problem, guess))
+    return Solution._adopt(_native.riccati.solve(problem, guess))

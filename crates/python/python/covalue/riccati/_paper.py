@@ -121,10 +121,15 @@ class Iteration:
         """The factor by which the error shrinks per step near the stabilising solution."""
         return self._native.predicted_rate()
 
-    def solve(self, *, tol: float = 1e-12, max_iterations: int = 10_000) -> Solution:
+    def solve(
+        self,
+        *,
+        tol: float = _native.riccati.USUAL_TOLERANCE,
+        max_iterations: int = _native.riccati.USUAL_MAX_ITERATIONS,
+    ) -> Solution:
         """Step until the relative residual is at most `tol`, at most `max_iterations` times.
 
         Raises:
             ConvergenceError: the steps ran out, or led to a root that is not the stabilising one.
         """
-        return Solution(**self._native.solve(tol, max_iterations))
+        return Solution._adopt(self._native.solve(tol, max_iterations))

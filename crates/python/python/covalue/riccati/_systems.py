@@ -36,7 +36,7 @@ def lyapunov_cost(
         NoSolutionError: with the cause "no_unique_solution", if two eigenvalues of `A` mirror each
             other in the stability boundary.
     """
-    return LyapunovSolution(**_native.riccati.lyapunov(discrete, A, Q, E, False))
+    return LyapunovSolution._adopt(_native.riccati.lyapunov(discrete, A, Q, E, False))
 
 
 def lyapunov_covariance(
@@ -46,7 +46,7 @@ def lyapunov_covariance(
 
     Its arguments and errors are those of `lyapunov_cost`.
     """
-    return LyapunovSolution(**_native.riccati.lyapunov(discrete, A, Q, E, True))
+    return LyapunovSolution._adopt(_native.riccati.lyapunov(discrete, A, Q, E, True))
 
 
 def sylvester(
@@ -58,7 +58,7 @@ def sylvester(
         NoSolutionError: with the cause "no_unique_solution", if an eigenvalue of `A` mirrors one of
             `B` in the stability boundary.
     """
-    return LyapunovSolution(**_native.riccati.sylvester(discrete, A, B, Q))
+    return LyapunovSolution._adopt(_native.riccati.sylvester(discrete, A, B, Q))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +94,7 @@ def kalman(
         NoSolutionError: its `cause` is "not_detectable" or "unexcited_mode".
         ConvergenceError: the problem is too ill-conditioned for double precision.
     """
-    return KalmanGain(**_native.riccati.kalman(discrete, A, C, W, V, N))
+    return KalmanGain._adopt(_native.riccati.kalman(discrete, A, C, W, V, N))
 
 
 class Sampled(NamedTuple):
