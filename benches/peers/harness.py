@@ -20,11 +20,14 @@ Cases = Iterable[tuple[str, Callable[[], Rows]]]
 
 
 def best_time(job: Callable[[], Any], budget: float = 1.0, pause: float = 0.2) -> tuple[float, Any]:
-    """The best of as many runs as fit the budget, and the last result."""
+    """The best of as many runs as fit the budget, and the last result.
+
+    A first run touches fresh memory, so it is repeated unless it took over ten times the budget.
+    """
     time.sleep(pause)  # lets the previous contender's worker threads go to sleep
     times: list[float] = []
     total = 0.0
-    while total < budget:
+    while total < budget or (len(times) < 2 and total < 10 * budget):
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
