@@ -12,6 +12,7 @@ pub mod krylov;
 pub mod memory;
 pub mod optimize;
 mod packed;
+mod pages;
 pub mod parallel;
 pub mod progress;
 pub mod random;

@@ -12,6 +12,7 @@ use faer::{Accum, Mat};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::dense::Real;
+pub use crate::pages::HugePages;
 
 /// The limit that the user has set, or zero.
 static CHOSEN: AtomicU64 = AtomicU64::new(0);

@@ -10,7 +10,11 @@ mod riccati;
 mod sgd;
 mod trace;
 
+use core_linalg::memory::HugePages;
 use pyo3::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: HugePages = HugePages;
 
 /// The module `covalue._native`, with a submodule for each subject.
 #[pymodule]
