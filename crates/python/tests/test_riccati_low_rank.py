@@ -160,3 +160,11 @@ def test_the_least_cost_leaves_alone_an_unstable_mode_in_any_basis(n):
     C, K = seen @ ones, riccati.care(np.diag(modes[1:]), ones, np.outer(ones, ones), 1).K
     found = riccati.care(V * modes @ V.T, V.sum(1), np.outer(C, C), 1, least_cost=True)
     assert_allclose(found.K, K @ seen.T, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "pole"), [(25, 3), (60, 1.5)])
+def test_the_least_cost_sees_an_unstable_mode_through_a_long_delay(n, pole):
+    A, ends = np.eye(n, k=1), np.eye(n)
+    A[-1, -1] = pole
+    K = riccati.dare(A, ends[-1], np.diag(ends[0]), 1, least_cost=True).K
+    assert K[0, -1] == pytest.approx(riccati.dare(pole, 1, 1, 1).K[0, 0])

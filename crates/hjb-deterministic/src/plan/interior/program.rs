@@ -72,7 +72,7 @@ pub struct Outcome {
     pub size: f64,
     /// The largest damping that any step needed to make its model convex.
     pub most_damping: f64,
-    /// How many times as far the first path reached as the last does.
+    /// How many times as far the first path reached as the last does, if it outgrew its units.
     pub shrinkage: f64,
     /// The last cost scale over the first.
     pub growth: f64,

@@ -113,14 +113,16 @@ impl Hidden {
         })
     }
 
-    /// The eigenvectors of the hidden modes that do not decay. Rounding leaves at least one of a Jordan
-    /// block on the boundary among them.
+    /// The eigenvectors of the hidden modes that do not decay, and of those that rounding may have
+    /// scattered from one Jordan block with them.
     pub fn lasting_directions(&self) -> Option<Mat<f64>> {
-        let lasts = |&k: &usize| {
-            self.time.growth(self.modes[k]) >= -UNSEEN * self.size
+        let lasting =
+            || self.modes.iter().filter(|&&mode| self.time.growth(mode) >= -UNSEEN * self.size);
+        let counts = |&k: &usize| {
+            lasting().any(|mode| (mode - self.modes[k]).norm() <= NEAR * self.size)
                 && self.vectors[k].is_all_finite()
         };
-        let found: Vec<usize> = (0..self.modes.len()).filter(lasts).collect();
+        let found: Vec<usize> = (0..self.modes.len()).filter(counts).collect();
         let n = self.vectors[*found.first()?].nrows();
         Some(Mat::from_fn(n, found.len(), |i, j| self.vectors[found[j]][i]))
     }

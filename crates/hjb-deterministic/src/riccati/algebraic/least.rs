@@ -1,16 +1,20 @@
 //! The law of least cost, which leaves alone the motions that cost nothing.
 
 use core_linalg::dense::{SymmetricEigen, product};
-use faer::{Mat, MatRef};
+use faer::{ColRef, Mat, MatRef};
 
 use super::hidden::{Hidden, hidden_mode};
 use super::{ROUNDED, climb};
 use crate::riccati::equation::Equation;
-use crate::riccati::matrix::congruence;
+use crate::riccati::matrix::{arbitrary, congruence};
 use crate::riccati::{Error, Regulator, Solution};
 
 /// What is left of a direction beside the others is rounding below this share of its terms.
 const ROUNDING: f64 = 1e-11;
+
+/// A direction is sure if changing the plant's entries by the first share moves it by less than the second.
+const NUDGE: f64 = 1e-13;
+const SURE: f64 = 1e-9;
 
 /// Eigenvectors that are nearly parallel span a further direction only above this share, in squares.
 const DISTINCT: f64 = 1e-2;
@@ -43,16 +47,41 @@ impl Regulator<'_> {
     }
 }
 
-/// An orthonormal basis of the states, and how many of its first columns span lasting motions that
-/// the cost does not see. A Jordan chain shows one link in each round.
-fn hidden_first(equation: &Equation, sizes: MatRef<f64>) -> Result<(Mat<f64>, usize), Error> {
+/// An orthonormal basis of what the cost reads of the state, now or later. `sizes` holds the terms
+/// that its rows were summed from.
+///
+/// It is a Krylov space. Rounding grows along one until a hidden mode seems to be in it, so only those
+/// directions are sure that survive a nudge to the plant. Modes that none of them sees are set aside.
+fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Result<Mat<f64>, Error> {
+    let (n, a, q) = (equation.states(), equation.a.as_ref(), equation.q.as_ref());
+    let (none, nudges) = (Mat::zeros(n, 0), arbitrary(n, n));
+    let nudged = Mat::from_fn(n, n, |i, j| a[(i, j)] * (1.0 + NUDGE * nudges[(i, j)]));
+    let [seen, other] = [a, nudged.as_ref()].map(|a| krylov(a, q, sizes, none.as_ref()));
+    let agrees = |(one, other): &(ColRef<f64>, ColRef<f64>)| (one - other).norm_l2() <= SURE;
+    let sure = seen.col_iter().zip(other.col_iter()).take_while(agrees).count();
+    if sure == seen.ncols() {
+        return Ok(seen);
+    }
+    let sure = seen.subcols(0, sure).transpose();
+    let (output, scales) = (faer::concat![[q], [sure]], faer::concat![[sizes], [sure]]);
+    let hidden = hidden_directions(equation, output.as_ref(), scales.as_ref())?;
+    Ok(std::cmp::min_by_key(seen, krylov(a, q, sizes, hidden.as_ref()), Mat::ncols))
+}
+
+/// An orthonormal basis of the lasting motions that `output` does not see. A Jordan chain shows one
+/// link in each round.
+fn hidden_directions(
+    equation: &Equation,
+    output: MatRef<f64>,
+    sizes: MatRef<f64>,
+) -> Result<Mat<f64>, Error> {
     let n = equation.states();
     let (mut basis, mut count) = (Mat::identity(n, n), 0);
     while count < n {
         let rest = basis.subcols(count, n - count);
         let a = product(rest.transpose(), product(equation.a.as_ref(), rest).as_ref());
-        let (cost, pick) = (product(equation.q.as_ref(), rest), Hidden::lasting_directions);
-        let Some(found) = hidden_mode(equation.time, a.as_ref(), cost.as_ref(), sizes, pick)?
+        let (read, pick) = (product(output, rest), Hidden::lasting_directions);
+        let Some(found) = hidden_mode(equation.time, a.as_ref(), read.as_ref(), sizes, pick)?
         else {
             break;
         };
@@ -61,28 +90,25 @@ fn hidden_first(equation: &Equation, sizes: MatRef<f64>) -> Result<(Mat<f64>, us
         basis.subcols_mut(count, n - count).copy_from(turned);
         count += span.values.iter().filter(|&&value| value > DISTINCT).count();
     }
-    Ok((basis, count))
+    Ok(basis.subcols(0, count).to_owned())
 }
 
-/// An orthonormal basis of what the cost reads of the state, now or later. `sizes` holds the terms
-/// that its rows were summed from.
-///
-/// It is a Krylov space. Rounding grows along one until a hidden mode seems to be in it, so the
-/// hidden modes that show in their eigenvectors are set aside first.
-fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Result<Mat<f64>, Error> {
-    let (n, a) = (equation.states(), equation.a.transpose());
-    let (mut basis, hidden) = hidden_first(equation, sizes)?;
-    let mut count = hidden;
+/// An orthonormal basis of `Q`, `AᵀQ` and so on, at right angles to the columns of `aside`.
+fn krylov(a: MatRef<f64>, q: MatRef<f64>, sizes: MatRef<f64>, aside: MatRef<f64>) -> Mat<f64> {
+    let (n, a, hidden) = (a.nrows(), a.transpose(), aside.ncols());
+    let (mut basis, mut count) = (Mat::zeros(n, n), hidden);
+    basis.subcols_mut(0, hidden).copy_from(aside);
     let magnitudes = Mat::from_fn(n, n, |i, j| a[(i, j)].abs());
     let mut waiting: Vec<(Mat<f64>, f64)> =
-        (0..n).map(|j| (equation.q.subcols(j, 1).to_owned(), sizes.col(j).norm_l2())).collect();
-    waiting.iter_mut().for_each(|(vector, _)| remove(vector, basis.subcols(0, hidden)));
+        (0..n).map(|j| (q.subcols(j, 1).to_owned(), sizes.col(j).norm_l2())).collect();
+    waiting.iter_mut().for_each(|(vector, _)| remove(vector, aside));
     while count < n {
         // The clearest direction comes first, so that rounding in a faint one does not spread.
         let share = |(vector, size): &(Mat<f64>, f64)| vector.norm_l2() / size;
         waiting.retain(|candidate| share(candidate) > ROUNDING);
-        let order = |i: &usize, j: &usize| share(&waiting[*i]).total_cmp(&share(&waiting[*j]));
-        let Some(clearest) = (0..waiting.len()).max_by(order) else { break };
+        // Shares count in whole doublings, so that rounding does not break a tie.
+        let clarity = |&i: &usize| share(&waiting[i]).log2().round() as i32;
+        let Some(clearest) = (0..waiting.len()).max_by_key(clarity) else { break };
         let mut direction = waiting.swap_remove(clearest).0;
         remove(&mut direction, basis.subcols(0, count));
         direction *= direction.norm_l2().recip();
@@ -97,7 +123,7 @@ fn seen_directions(equation: &Equation, sizes: MatRef<f64>) -> Result<Mat<f64>, 
         );
         waiting.push((later, terms.norm_l2()));
     }
-    Ok(basis.subcols(hidden, count - hidden).to_owned())
+    basis.subcols(hidden, count - hidden).to_owned()
 }
 
 fn remove(vector: &mut Mat<f64>, basis: MatRef<f64>) {

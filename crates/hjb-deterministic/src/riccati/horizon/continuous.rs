@@ -135,7 +135,8 @@ impl Regulator<'_> {
     /// at the last, with the cost `xᵀ terminal x`. `R` must be positive definite.
     ///
     /// There is no step size: the values are exact up to rounding, however far apart the times are.
-    /// That rounding is [measured](Schedule::error), and the precision is doubled if it is large.
+    /// A state's cost that the cross term cancels up to rounding counts as zero.
+    /// The solve's own rounding is [measured](Schedule::error), and the precision is doubled if it is large.
     pub fn over_times(&self, times: &[f64], terminal: MatRef<f64>) -> Result<Schedule, Error> {
         self.require(Time::Continuous)?;
         check::symmetric("terminal", terminal, self.states())?;
