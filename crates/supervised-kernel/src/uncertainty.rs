@@ -70,7 +70,7 @@ impl Uncertainty {
             // A row's misfit counts as far as it shows when one of its readings is left out.
             let shown = |i: usize| left[i].max(f64::MIN_POSITIVE) / repeats.left(i, left[i]);
             let misfit = sum(&|i| e[i] * e[i] * precisions[i] * shown(i));
-            let noise = (misfit * ridge + scatter) / readings;
+            let noise = (misfit * ridge + scatter) / (readings - sum(&|i| 1.0 - shown(i)));
             if !(signal + noise * rows.unit() + errors[o]).is_finite() {
                 return Err(OVERFLOW);
             }

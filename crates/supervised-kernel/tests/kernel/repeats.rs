@@ -95,3 +95,10 @@ fn a_stream_that_goes_on_from_a_model_remembers_its_readings() {
     assert_eq!(stream.rows(), 100);
     assert!(gap(&stream.model().unwrap(), &settings.fit(&all).unwrap()) < 1e-9);
 }
+
+#[test]
+fn duplicates_show_the_whole_noise() {
+    let (x, truth) = table(300, 2);
+    let model = KernelRidge::default().fit(&data(&x, &noisy(&truth, 0.1))).unwrap();
+    assert!((model.diagnostics().unwrap().noise_variance[0] / 0.01 - 1.0).abs() < 0.3);
+}
