@@ -2,7 +2,7 @@
 
 use super::function::Definition;
 use super::graph::Cone;
-use super::node::{Binary, Id, Node};
+use super::node::{Binary, Id, Node, Unary};
 use super::{Expr, Function};
 
 impl Function {
@@ -12,6 +12,19 @@ impl Function {
         let degrees = self.degrees(argument);
         let outputs = &self.definition().outputs;
         outputs.iter().try_fold(0, |most, &id| Some(degrees[id as usize]?.max(most)))
+    }
+
+    /// Whether one argument passes through no jump, kink or root.
+    pub fn is_smooth(&self, argument: usize) -> bool {
+        let is_rough = |node: &Node| match node {
+            Node::Unary(op, _) => {
+                matches!(op, Unary::Abs | Unary::Sign | Unary::Floor | Unary::Sqrt | Unary::Cbrt)
+            }
+            Node::Binary(op, ..) => !matches!(op, Binary::Div | Binary::Atan2),
+            _ => false,
+        };
+        let mut nodes = self.definition().nodes.iter().zip(self.degrees(argument));
+        nodes.all(|(node, degree)| degree == Some(0) || !is_rough(node))
     }
 
     /// A [`call`](Self::call) in which every comparison that ignores one argument has this truth.

@@ -6,7 +6,7 @@ mod shape;
 use core_linalg::{check, parallel, random};
 use faer::Mat;
 
-use pilot::{Coupled, Doubled, Pilot, STRETCHES};
+use pilot::{Coupled, Doubled, Order, Pilot, STRETCHES};
 use shape::Shape;
 
 use crate::objective::Loss;
@@ -130,7 +130,7 @@ impl Ensemble {
         let (scheme, usual, first) = match given {
             Some(steps) => (Scheme::Euler, GIVEN_STEPS_TOLERANCE, steps),
             None => (
-                sde.cheapest_scheme(),
+                Scheme::Platen,
                 CHOSEN_STEPS_TOLERANCE,
                 FEWEST_STEPS.div_ceil(self.records) * self.records,
             ),
@@ -168,7 +168,12 @@ impl Ensemble {
         }
         let (steps, step_error) = match given {
             Some(steps) => (steps, pilot.judge(steps, trial)?),
-            None => pilot.search(first, scheme.tableau().order, f64::INFINITY, trial)?,
+            None => pilot.search(
+                first,
+                Order { weak: scheme.tableau().order, is_sure: sde.is_smooth() },
+                f64::INFINITY,
+                trial,
+            )?,
         };
         if steps > first {
             step_error.ok_or(Error::StepTooLong { least: steps as f64 })?;

@@ -15,7 +15,7 @@ use crate::{Error, Start};
 const DRAWS_AT_ONCE: usize = 1024;
 
 /// Platen's step has a term for each entry of the noise and each motion that changes it. With more than
-/// so many for an entry, Euler's further steps cost less.
+/// so many for an entry they are left out: the further steps that this may need cost less.
 const MOST_CROSS_TERMS: usize = 8;
 
 /// How a step is taken.
@@ -39,21 +39,9 @@ impl Scheme {
 }
 
 impl Sde {
-    /// The scheme that is likely to meet a tolerance soonest.
-    pub(crate) fn cheapest_scheme(&self) -> Scheme {
-        let (reads, movers) = (self.noise.dependencies(0), self.movers());
-        let terms = |entry: &Entry| {
-            reads[entry.output]
-                .iter()
-                .map(|&row| movers[row].len())
-                .sum::<usize>()
-                .min(self.motions)
-        };
-        match self.entries.iter().map(terms).sum::<usize>() > MOST_CROSS_TERMS * self.entries.len()
-        {
-            true => Scheme::Euler,
-            false => Scheme::Platen,
-        }
+    /// Whether the coefficients are as smooth as a scheme's order supposes.
+    pub(crate) fn is_smooth(&self) -> bool {
+        self.drift.is_smooth(0) && self.noise.is_smooth(0)
     }
 
     /// The chain of `steps` equal steps. Each adds up the draws of so many `parts`, and so follows the
@@ -155,20 +143,24 @@ impl Sde {
         x
     }
 
-    /// For each state, the Brownian motions that move it.
-    fn movers(&self) -> Vec<Vec<usize>> {
-        let mut movers = vec![Vec::new(); self.dimension()];
-        self.entries.iter().for_each(|entry| movers[entry.row].push(entry.motion));
-        movers
-    }
-
     /// For each Brownian motion, the entries of the noise that depend on a state which it moves.
     fn dependent(&self) -> Vec<Vec<Entry>> {
         let mut dependent = vec![Vec::new(); self.motions];
         if self.noise.degree(0) == Some(0) {
             return dependent;
         }
-        let (reads, movers) = (self.noise.dependencies(0), self.movers());
+        let (reads, mut movers) = (self.noise.dependencies(0), vec![Vec::new(); self.dimension()]);
+        self.entries.iter().for_each(|entry| movers[entry.row].push(entry.motion));
+        let terms = |entry: &Entry| {
+            reads[entry.output]
+                .iter()
+                .map(|&row| movers[row].len())
+                .sum::<usize>()
+                .min(self.motions)
+        };
+        if self.entries.iter().map(terms).sum::<usize>() > MOST_CROSS_TERMS * self.entries.len() {
+            return dependent;
+        }
         for entry in &self.entries {
             for &motion in reads[entry.output].iter().flat_map(|&row| &movers[row]) {
                 if dependent[motion].last() != Some(entry) {

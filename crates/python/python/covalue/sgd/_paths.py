@@ -110,7 +110,7 @@ def simulate(
             with a column for each Brownian motion; or a traced function that returns one of these.
         x0: The start, or several as rows, which the paths take in turn.
         horizon: The time at which the run ends.
-        steps: The number of equal Euler-Maruyama steps. By default, steps of weak order two are
+        steps: The number of equal Euler-Maruyama steps. By default, steps of a higher order are
             chosen to meet `tol`.
         paths: The number of runs. A `seed` gives the same ones on any number of threads.
         records: At how many evenly spaced steps after the start the statistics are kept.

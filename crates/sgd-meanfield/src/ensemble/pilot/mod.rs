@@ -75,6 +75,13 @@ struct Stretch<'a> {
     records: usize,
 }
 
+/// The power of the step at which a scheme's error falls. Kinks and roots can lower it.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub weak: usize,
+    pub is_sure: bool,
+}
+
 /// What one trial found.
 #[derive(Clone, Copy)]
 pub(super) struct Trial {
@@ -98,18 +105,18 @@ impl<'a> Pilot<'a> {
         steps: usize,
         trial: impl Fn(usize) -> Result<Trial, Error>,
     ) -> Result<Option<f64>, Error> {
-        match self.search(steps, 1, LONGEST_TRIAL, trial)? {
+        match self.search(steps, Order { weak: 1, is_sure: true }, LONGEST_TRIAL, trial)? {
             (enough, _) if enough > steps => Err(Error::StepTooLong { least: enough as f64 }),
             (_, error) => Ok(error),
         }
     }
 
-    /// The multiple of `steps` that meets the tolerance at a weak `order`, and its error. If a trial
+    /// The multiple of `steps` that meets the tolerance at this `order`, and its error. If a trial
     /// would take more than `patience` nanoseconds, the steps are an estimate and have no error.
     pub fn search(
         &self,
         steps: usize,
-        order: usize,
+        order: Order,
         patience: f64,
         trial: impl Fn(usize) -> Result<Trial, Error>,
     ) -> Result<(usize, Option<f64>), Error> {
@@ -120,7 +127,8 @@ impl<'a> Pilot<'a> {
         let (mut all_lost, times) = (true, |multiple: f64| (multiple * steps as f64) as usize);
         while last.error.is_none_or(|error| error > goal) {
             all_lost &= last.error.is_none();
-            let needed = |error: f64| (error / (MARGIN * self.tolerance)).powf(1.0 / order as f64);
+            let needed =
+                |error: f64| (error / (MARGIN * self.tolerance)).powf(1.0 / order.weak as f64);
             let excess = last.error.map_or(LONGEST_STRIDE, needed);
             let stride = excess.min(LONGEST_STRIDE).ceil();
             let patience = if all_lost { LONGEST_TRIAL } else { patience };
@@ -131,8 +139,8 @@ impl<'a> Pilot<'a> {
             }
             // The steps that are found leave a margin, since a run of them may measure again.
             (multiple, goal) = (multiple * stride, MARGIN.sqrt() * self.tolerance);
-            // An error that was seen and has sunk into the noise is taken to fall only as the step does.
-            let remains = last.error.map_or(0.0, |error| error / stride);
+            // Without a sure order, an error that sinks into the noise is taken to fall as the step does.
+            let remains = last.error.filter(|_| !order.is_sure).map_or(0.0, |error| error / stride);
             last = trial(times(multiple))?;
             last.error = last.error.map(|error| error.max(remains.min(last.apparent)));
         }
