@@ -88,7 +88,7 @@ impl Search<'_> {
                 break;
             }
         }
-        if plan.is_solved() && work.is_inflated {
+        if plan.is_solved() && work.is_inflated && plan.cost.abs() < SMALL * plan.size {
             // Its tolerances were relative to that path's cost.
             swap(plan, &mut other);
             let start = Start { guess: Some(other.as_guess()), ..start };
