@@ -162,7 +162,7 @@ def test_controls_and_gains_are_right_however_far_apart_the_time_scales_are(slow
     assert abs(found.gains[found.times < 50 / slow] / gain - 1).max() < 0.03
 
 
-@pytest.mark.parametrize(("way", "time"), [(1, 1), (1, 1e3), (1, 1e4), (1e-6, 1)])
+@pytest.mark.parametrize(("way", "time"), [(1, 1), (1, 1e3), (1, 1e4), (1e-6, 1), (1e-8, 1)])
 def test_a_cost_far_below_the_regions_is_still_accurate(way, time):
     problem = Problem(
         lambda x, u: [x[1], u[0]],

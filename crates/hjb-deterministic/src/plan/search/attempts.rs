@@ -128,6 +128,20 @@ impl Search<'_> {
             )?;
             let vanishes =
                 plan.breach <= self.tolerance && plan.cost.abs() < SMALL * coarse.cost.abs();
+            if !plan.is_solved() && vanishes {
+                // The cost may only be tiny, and the coarse path too near its limits to start from.
+                let iterations = self.max_iterations.min(2 * TRIAL_ITERATIONS);
+                self.solve(
+                    work,
+                    Start { guess: None, ..start },
+                    Source::Cold(0),
+                    iterations,
+                    plan,
+                )?;
+                if plan.cost.abs() > coarse.cost.abs() {
+                    plan.status = Status::Stalled;
+                }
+            }
             if !plan.is_solved() && (plan.size > SMALL * coarse.size || vanishes) {
                 // Smaller units gain nothing if the states set the cost's scale, or if the cost is
                 // zero.
