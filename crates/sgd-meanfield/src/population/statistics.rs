@@ -33,10 +33,11 @@ impl Estimate {
 
 /// Whether the mean of these values rests on others that are too rare to be among them. NaN is left out.
 pub(crate) fn has_heavy_tail(values: &[f64], mean: f64) -> bool {
-    let (mut second, mut fourth) = (0.0, 0.0);
+    let (mut second, mut fourth, mut squares) = (0.0, 0.0, Vec::new());
     for some in values.chunks(CACHED) {
+        squares.clear();
         // `max` turns NaN into zero.
-        let squares: Vec<f64> = some.iter().map(|value| (value - mean).powi(2).max(0.0)).collect();
+        squares.extend(some.iter().map(|value| (value - mean).powi(2).max(0.0)));
         second += simd::dot(&squares, &[1.0; CACHED][..some.len()]);
         fourth += simd::dot(&squares, &squares);
     }

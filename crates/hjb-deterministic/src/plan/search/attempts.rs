@@ -103,6 +103,7 @@ impl Search<'_> {
     fn rescale(self, work: &mut Work, start: Start, plan: &mut Plan) -> Result<(), Error> {
         let (units, mut coarse) =
             (&self.compiled.model.units[start.state.len()..], take(&mut work.spares.guess));
+        let iterations = self.max_iterations.min(2 * TRIAL_ITERATIONS);
         // A coarse mesh can also make the cost small, by damping what it cannot resolve.
         while plan.is_solved() && plan.mesh_error < SMALL && plan.cost.abs() < SMALL * plan.size {
             let shares = plan
@@ -119,18 +120,11 @@ impl Search<'_> {
                 replace(&mut work.unit_factor, unit_factor),
                 Start { guess: Some(coarse.as_guess()), ..start },
             );
-            self.solve(
-                work,
-                start,
-                Source::Guess,
-                self.max_iterations.min(2 * TRIAL_ITERATIONS),
-                plan,
-            )?;
+            self.solve(work, start, Source::Guess, iterations, plan)?;
             let vanishes =
                 plan.breach <= self.tolerance && plan.cost.abs() < SMALL * coarse.cost.abs();
             if !plan.is_solved() && vanishes {
                 // The cost may only be tiny, and the coarse path too near its limits to start from.
-                let iterations = self.max_iterations.min(2 * TRIAL_ITERATIONS);
                 self.solve(
                     work,
                     Start { guess: None, ..start },
